@@ -1,0 +1,137 @@
+//! What a check reports, and how a person waives it.
+
+use std::fmt;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+use crate::model::ObjectRef;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Severity {
+    Blocker,
+    Warning,
+    Unchecked,
+    Info,
+}
+
+impl fmt::Display for Severity {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Blocker => "blocker",
+            Self::Warning => "warning",
+            Self::Unchecked => "unchecked",
+            Self::Info => "info",
+        })
+    }
+}
+
+/// One kind of finding: what `osstream explain` and the docs say of it.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Rule {
+    /// Stable: scripts and `--accept` name it.
+    pub id: &'static str,
+    pub severity: Severity,
+    pub title: &'static str,
+    /// What happens if the move goes ahead, and how that was found out.
+    pub meaning: &'static str,
+    /// The ways out, in general. A finding's own `fix` names the objects.
+    pub remedy: &'static str,
+}
+
+impl Rule {
+    pub fn finding(&'static self, message: impl Into<String>, fix: impl Into<String>) -> Finding {
+        Finding {
+            id: self.id,
+            severity: self.severity,
+            message: message.into(),
+            fix: fix.into(),
+            objects: Vec::new(),
+            accepted: false,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Finding {
+    pub id: &'static str,
+    pub severity: Severity,
+    pub message: String,
+    /// The command or patch that fixes it.
+    pub fix: String,
+    /// The culprit first, then whatever else `--accept ID:OBJECT` may name.
+    pub objects: Vec<ObjectRef>,
+    /// `--accept` waived it; a blocker is then a warning.
+    pub accepted: bool,
+}
+
+impl Finding {
+    pub fn about(mut self, objects: impl IntoIterator<Item = ObjectRef>) -> Self {
+        self.objects.extend(objects);
+        self
+    }
+
+    pub fn with_severity(self, severity: Severity) -> Self {
+        Self { severity, ..self }
+    }
+
+    pub fn blocks(&self) -> bool {
+        self.severity == Severity::Blocker
+    }
+
+    pub fn accept(&mut self) {
+        self.accepted = true;
+        self.severity = self.severity.max(Severity::Warning);
+    }
+}
+
+/// `--accept ID[:OBJECT]`, where OBJECT is `NAME`, `NAMESPACE/NAME`, `KIND/NAME` or
+/// `KIND/NAMESPACE/NAME`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Waiver {
+    pub id: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub object: Option<String>,
+}
+
+impl Waiver {
+    pub fn covers(&self, id: &str, objects: &[ObjectRef]) -> bool {
+        let names = |wanted: &str, object: &ObjectRef| {
+            let is_kind = |text: &str| text.eq_ignore_ascii_case(&object.kind);
+            let (namespace, name) = (&*object.namespace, &*object.name);
+            match wanted.split('/').collect::<Vec<_>>()[..] {
+                [only] => only == name,
+                [scope, last] => last == name && (scope == namespace || is_kind(scope)),
+                [kind, scope, last] => last == name && scope == namespace && is_kind(kind),
+                _ => false,
+            }
+        };
+        self.id == id
+            && (self.object.as_ref()).is_none_or(|wanted| objects.iter().any(|o| names(wanted, o)))
+    }
+}
+
+impl FromStr for Waiver {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let (id, object) = text.split_once(':').map_or((text, None), |(id, o)| (id, Some(o)));
+        if crate::checks::rule(id).is_none() {
+            return Err(format!("no finding has the id {id:?}; `osstream explain` lists them"));
+        }
+        if object == Some("") {
+            return Err(format!("name an object after the colon, or write {id} alone"));
+        }
+        Ok(Self { id: id.to_owned(), object: object.map(str::to_owned) })
+    }
+}
+
+impl fmt::Display for Waiver {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.object {
+            Some(object) => write!(f, "{}:{object}", self.id),
+            None => f.write_str(&self.id),
+        }
+    }
+}

@@ -1,0 +1,15 @@
+//! Everything that osstream decides, as functions of what it has seen.
+//!
+//! ```text
+//! source → Snapshot → plan → Record → step → Action → World
+//! ```
+//!
+//! Nothing here reads a file, a socket or a clock, so the rehearsal and the real move run the
+//! same code. This crate is internal: its items may change in any release.
+
+pub mod checks;
+pub mod finding;
+pub mod model;
+pub mod scene;
+pub mod stream;
+pub mod text;

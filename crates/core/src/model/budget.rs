@@ -1,0 +1,109 @@
+//! PodDisruptionBudgets and their arithmetic.
+
+use std::fmt;
+
+use serde_json::Value;
+
+use super::{Key, ObjectRef, Selector};
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Budget {
+    pub key: Key,
+    /// `None` covers no pod; an empty selector covers the namespace.
+    pub selector: Option<Selector>,
+    /// `None` where the spec sets neither field.
+    pub limit: Option<BudgetLimit>,
+    /// `unhealthyPodEvictionPolicy: AlwaysAllow`.
+    pub always_allows_unhealthy: bool,
+    /// `None` until the disruption controller has seen this generation.
+    pub status: Option<BudgetStatus>,
+}
+
+impl Budget {
+    pub fn object(&self) -> ObjectRef {
+        self.key.of_kind("PodDisruptionBudget")
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum BudgetLimit {
+    MinAvailable(Amount),
+    MaxUnavailable(Amount),
+}
+
+impl BudgetLimit {
+    /// How many of `expected` pods must stay healthy. Both percentages round up.
+    pub fn desired_healthy(self, expected: u32) -> u32 {
+        match self {
+            Self::MinAvailable(amount) => amount.rounded_up(expected),
+            Self::MaxUnavailable(amount) => expected.saturating_sub(amount.rounded_up(expected)),
+        }
+    }
+
+    /// Whether the disruption controller must ask the pods' owners for their scale.
+    pub fn needs_scale(self) -> bool {
+        !matches!(self, Self::MinAvailable(Amount::Count(_)))
+    }
+}
+
+impl fmt::Display for BudgetLimit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::MinAvailable(amount) => write!(f, "minAvailable {amount}"),
+            Self::MaxUnavailable(amount) => write!(f, "maxUnavailable {amount}"),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct BudgetStatus {
+    pub disruptions_allowed: u32,
+    pub current_healthy: u32,
+    pub desired_healthy: u32,
+    pub expected_pods: u32,
+    /// The controller could not compute it (`DisruptionAllowed` has reason `SyncFailed`).
+    pub sync_failed: bool,
+}
+
+/// Kubernetes' int-or-percentage.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Amount {
+    Count(u32),
+    Percent(u32),
+}
+
+impl Amount {
+    pub fn from_json(value: &Value) -> Option<Self> {
+        match value {
+            Value::Number(number) => u32::try_from(number.as_u64()?).ok().map(Self::Count),
+            Value::String(text) => match text.strip_suffix('%') {
+                Some(percent) => percent.parse().ok().map(Self::Percent),
+                None => text.parse().ok().map(Self::Count),
+            },
+            _ => None,
+        }
+    }
+
+    pub fn rounded_up(self, total: u32) -> u32 {
+        match self {
+            Self::Count(count) => count,
+            Self::Percent(percent) => percent.saturating_mul(total).div_ceil(100),
+        }
+    }
+
+    pub fn rounded_down(self, total: u32) -> u32 {
+        match self {
+            Self::Count(count) => count,
+            Self::Percent(percent) => percent.saturating_mul(total) / 100,
+        }
+    }
+}
+
+impl fmt::Display for Amount {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Count(count) => write!(f, "{count}"),
+            Self::Percent(percent) => write!(f, "{percent}%"),
+        }
+    }
+}

@@ -1,0 +1,16 @@
+//! How much of a kind a source holds. "None seen" and "none exist" are different facts.
+
+use super::Name;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub enum Coverage {
+    /// Every object of the kind is here, even if that is none.
+    Complete,
+    /// Only these namespaces were collected.
+    Partial(Vec<Name>),
+    /// The source did not collect the kind.
+    #[default]
+    Absent,
+    /// The API server refused to list it.
+    Forbidden,
+}

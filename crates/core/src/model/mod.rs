@@ -1,0 +1,34 @@
+//! The facts about a cluster that decisions need, and nothing else of its objects.
+
+mod budget;
+mod cluster;
+mod coverage;
+pub mod host;
+mod machine_config_pool;
+mod names;
+mod node;
+mod node_pool;
+mod object;
+mod pod;
+mod resources;
+mod selector;
+mod snapshot;
+mod storage;
+mod workload;
+
+pub use budget::{Amount, Budget, BudgetLimit, BudgetStatus};
+pub use cluster::{
+    ClusterVersion, Condition, HostedCluster, Namespace, StoredRecord, StreamCatalog,
+};
+pub use coverage::Coverage;
+pub use machine_config_pool::MachineConfigPool;
+pub use names::{Key, Labels, Name, ObjectRef};
+pub use node::{Node, Taint, TaintEffect, Toleration, labels};
+pub use node_pool::{Autoscaling, GitOpsOwner, NodePool, PoolSize, Upgrade};
+pub use object::{Change, Kind, Object};
+pub use pod::{HostPort, Owner, Pod, PodAffinityTerm, PodPhase, PodShape, Spread};
+pub use resources::Resources;
+pub use selector::{NodeSelector, NodeSelectorTerm, Operator, Requirement, Selector};
+pub use snapshot::{Members, Snapshot};
+pub use storage::{Claim, CsiNode, StorageClass, Volume};
+pub use workload::{JobPolicy, PodTemplate, Workload};

@@ -1,0 +1,114 @@
+//! Nodes and their taints.
+
+use super::{Key, Labels, Name, ObjectRef, Resources};
+
+/// Label, annotation and taint keys that mean something to us.
+pub mod labels {
+    pub const HOSTNAME: &str = "kubernetes.io/hostname";
+    pub const ZONE: &str = "topology.kubernetes.io/zone";
+    pub const NODE_POOL: &str = "hypershift.openshift.io/nodePool";
+    pub const UNSCHEDULABLE: &str = "node.kubernetes.io/unschedulable";
+    /// Annotation on a node that we cordoned; its value names the migration.
+    pub const CORDONED_BY: &str = "osstream.dev/cordoned-by";
+    /// `PreferNoSchedule` taint that steers evicted pods away from nodes that have yet to move.
+    pub const STEER_AWAY: &str = "osstream.dev/not-on-target";
+    /// Label on a migration's record, and annotation on the pools that it created.
+    pub const MIGRATION: &str = "osstream.dev/migration";
+    /// Annotation on a clone: the names of the pools before it, oldest first, with commas.
+    pub const REPLACES: &str = "osstream.dev/replaces";
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Node {
+    pub name: Name,
+    pub uid: Name,
+    pub labels: Labels,
+    pub taints: Vec<Taint>,
+    pub unschedulable: bool,
+    /// The value of [`labels::CORDONED_BY`].
+    pub cordoned_by: Option<Name>,
+    pub ready: bool,
+    pub deleting: bool,
+    pub allocatable: Resources,
+    /// Empty where the node has not reported it.
+    pub os_image: Name,
+    pub architecture: Name,
+    pub kernel_version: Name,
+    /// The Cluster API Machine behind it, from the node's annotations.
+    pub machine: Option<Key>,
+    /// Label key to the field manager that set it, where `managedFields` tell.
+    pub label_managers: Labels,
+}
+
+impl Node {
+    pub fn object(&self) -> ObjectRef {
+        ObjectRef::cluster_scoped("Node", self.name.clone())
+    }
+
+    /// The HyperShift NodePool that it belongs to.
+    pub fn pool(&self) -> Option<&Name> {
+        self.labels.get(labels::NODE_POOL)
+    }
+
+    pub fn zone(&self) -> Option<&Name> {
+        self.labels.get(labels::ZONE)
+    }
+
+    pub fn has_taint(&self, key: &str) -> bool {
+        self.taints.iter().any(|taint| &*taint.key == key)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum TaintEffect {
+    NoSchedule,
+    PreferNoSchedule,
+    NoExecute,
+}
+
+impl TaintEffect {
+    pub fn parse(text: &str) -> Option<Self> {
+        match text {
+            "NoSchedule" => Some(Self::NoSchedule),
+            "PreferNoSchedule" => Some(Self::PreferNoSchedule),
+            "NoExecute" => Some(Self::NoExecute),
+            _ => None,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Taint {
+    pub key: Name,
+    pub value: Name,
+    pub effect: TaintEffect,
+}
+
+impl Taint {
+    /// What a cordon amounts to.
+    pub fn cordon() -> Self {
+        Self {
+            key: labels::UNSCHEDULABLE.into(),
+            value: "".into(),
+            effect: TaintEffect::NoSchedule,
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Toleration {
+    /// Empty for every key.
+    pub key: Name,
+    /// `None` for operator `Exists`.
+    pub value: Option<Name>,
+    /// `None` for every effect.
+    pub effect: Option<TaintEffect>,
+}
+
+impl Toleration {
+    pub fn tolerates(&self, taint: &Taint) -> bool {
+        (self.key.is_empty() || self.key == taint.key)
+            && self.value.as_ref().is_none_or(|value| *value == taint.value)
+            && self.effect.is_none_or(|effect| effect == taint.effect)
+    }
+}

@@ -1,0 +1,264 @@
+//! HyperShift's NodePool. A cluster has few, and a faithful clone needs every field, so the
+//! manifest is kept beside the facts.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::{Amount, Condition, Key, Labels, Name, ObjectRef, Taint, TaintEffect, labels};
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct NodePool {
+    pub key: Key,
+    pub uid: Name,
+    pub generation: i64,
+    pub deleting: bool,
+    pub cluster: Name,
+    pub spec_stream: Option<Name>,
+    pub status_stream: Option<Name>,
+    pub release_image: Name,
+    /// `status.version`.
+    pub version: Option<Name>,
+    pub arch: Name,
+    pub platform: Name,
+    pub size: PoolSize,
+    /// `status.replicas`.
+    pub available: u32,
+    pub upgrade: Upgrade,
+    pub paused_until: Option<Name>,
+    /// The ConfigMaps of `spec.config` and `spec.tuningConfig`.
+    pub config: Vec<Name>,
+    pub tuning: Vec<Name>,
+    pub node_labels: Labels,
+    pub taints: Vec<Taint>,
+    pub conditions: Vec<Condition>,
+    pub gitops: Option<GitOpsOwner>,
+    pub manifest: Value,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum PoolSize {
+    Fixed(u32),
+    Autoscaled(Autoscaling),
+}
+
+impl Default for PoolSize {
+    fn default() -> Self {
+        Self::Fixed(0)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Autoscaling {
+    pub min: u32,
+    pub max: u32,
+}
+
+/// How HyperShift gives existing machines a new configuration.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Upgrade {
+    Replace { surge: Amount, unavailable: Amount },
+    ReplaceOnDelete,
+    InPlace { unavailable: Amount },
+}
+
+impl Default for Upgrade {
+    fn default() -> Self {
+        Self::Replace { surge: Amount::Count(1), unavailable: Amount::Count(0) }
+    }
+}
+
+/// The tool that applies an object from Git, and will undo other people's changes to it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct GitOpsOwner {
+    pub tool: Name,
+    pub application: Name,
+}
+
+impl GitOpsOwner {
+    pub fn from_metadata(metadata: &Value) -> Option<Self> {
+        let label = |key: &str| metadata["labels"][key].as_str();
+        let managed_by = |prefix: &str| {
+            items(&metadata["managedFields"])
+                .any(|entry| entry["manager"].as_str().is_some_and(|m| m.starts_with(prefix)))
+        };
+        // Helm sets `app.kubernetes.io/instance` too, so alone it proves nothing.
+        let argo = (metadata["annotations"]["argocd.argoproj.io/tracking-id"].as_str())
+            .and_then(|id| id.split(':').next())
+            .or(label("argocd.argoproj.io/instance"))
+            .or(managed_by("argocd").then(|| label("app.kubernetes.io/instance").unwrap_or("")));
+        let flux =
+            label("kustomize.toolkit.fluxcd.io/name")
+                .or(label("helm.toolkit.fluxcd.io/name"))
+                .or((managed_by("kustomize-controller") || managed_by("helm-controller"))
+                    .then_some(""));
+        let (tool, application) = argo.map(|a| ("Argo CD", a)).or(flux.map(|a| ("Flux", a)))?;
+        Some(Self { tool: tool.into(), application: application.into() })
+    }
+}
+
+impl std::fmt::Display for GitOpsOwner {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match &*self.application {
+            "" => f.write_str(&self.tool),
+            application => write!(f, "{} ({application})", self.tool),
+        }
+    }
+}
+
+impl Condition {
+    /// The conditions in an object's `status`.
+    pub fn list(status: &Value) -> Vec<Self> {
+        let read = |condition: &Value| Self {
+            kind: text(&condition["type"]).unwrap_or_default(),
+            holds: match &condition["status"] {
+                Value::Bool(holds) => Some(*holds),
+                status => status.as_str().and_then(|s| s.to_ascii_lowercase().parse().ok()),
+            },
+            reason: text(&condition["reason"]).unwrap_or_default(),
+            message: text(&condition["message"]).unwrap_or_default(),
+            observed_generation: condition["observedGeneration"].as_i64(),
+        };
+        items(&status["conditions"]).map(read).collect()
+    }
+}
+
+impl NodePool {
+    /// Fails with the field at fault and what it should hold.
+    pub fn from_manifest(mut manifest: Value) -> Result<Self, String> {
+        let gitops = GitOpsOwner::from_metadata(&manifest["metadata"]);
+        if let Some(Value::Object(metadata)) = manifest.get_mut("metadata") {
+            metadata.remove("managedFields");
+        }
+        let (metadata, spec, status) =
+            (&manifest["metadata"], &manifest["spec"], &manifest["status"]);
+        let names = |list: &Value| items(list).filter_map(|item| text(&item["name"])).collect();
+        Ok(Self {
+            key: Key::new(
+                text(&metadata["namespace"]).unwrap_or_default(),
+                text(&metadata["name"]).ok_or("metadata.name is missing")?,
+            ),
+            uid: text(&metadata["uid"]).unwrap_or_default(),
+            generation: metadata["generation"].as_i64().unwrap_or(0),
+            deleting: !metadata["deletionTimestamp"].is_null(),
+            cluster: text(&spec["clusterName"]).ok_or("spec.clusterName is missing")?,
+            spec_stream: stream(&spec["osImageStream"]),
+            status_stream: stream(&status["osImageStream"]),
+            release_image: text(&spec["release"]["image"]).unwrap_or_default(),
+            version: text(&status["version"]),
+            arch: text(&spec["arch"]).unwrap_or_else(|| "amd64".into()),
+            platform: text(&spec["platform"]["type"]).unwrap_or_default(),
+            size: size(spec)?,
+            available: number(&status["replicas"], "status.replicas")?,
+            upgrade: upgrade(&spec["management"]),
+            paused_until: scalar(&spec["pausedUntil"]),
+            config: names(&spec["config"]),
+            tuning: names(&spec["tuningConfig"]),
+            node_labels: (spec["nodeLabels"].as_object().into_iter().flatten())
+                .map(|(key, value)| (key.as_str(), scalar(value).unwrap_or_default()))
+                .collect(),
+            taints: items(&spec["taints"]).map(taint).collect::<Result<_, _>>()?,
+            conditions: Condition::list(status),
+            gitops,
+            manifest,
+        })
+    }
+
+    pub fn object(&self) -> ObjectRef {
+        self.key.of_kind("NodePool")
+    }
+
+    pub fn annotation(&self, key: &str) -> Option<&str> {
+        self.manifest["metadata"]["annotations"][key].as_str()
+    }
+
+    /// The names of the pools that this one took over from, oldest first.
+    pub fn replaces(&self) -> impl Iterator<Item = &str> {
+        self.annotation(labels::REPLACES).into_iter().flat_map(|names| names.split(','))
+    }
+
+    /// The condition, unless it describes an earlier generation of the spec.
+    pub fn condition(&self, kind: &str) -> Option<&Condition> {
+        self.conditions.iter().find(|condition| {
+            &*condition.kind == kind
+                && condition.observed_generation.is_none_or(|g| g == 0 || g >= self.generation)
+        })
+    }
+
+    pub fn is_paused(&self, now: Timestamp) -> bool {
+        self.paused_until.as_deref().is_some_and(|until| {
+            until.eq_ignore_ascii_case("true") || until.parse().is_ok_and(|t: Timestamp| t > now)
+        })
+    }
+
+    /// How many nodes it has, or is about to have.
+    pub fn replicas(&self) -> u32 {
+        match self.size {
+            PoolSize::Fixed(replicas) => replicas,
+            PoolSize::Autoscaled(range) => self.available.max(range.min),
+        }
+    }
+}
+
+fn items(list: &Value) -> impl Iterator<Item = &Value> {
+    list.as_array().into_iter().flatten()
+}
+
+fn text(value: &Value) -> Option<Name> {
+    value.as_str().filter(|text| !text.is_empty()).map(Name::from)
+}
+
+/// Hand-written YAML leaves `true` and `1` unquoted where the schema wants a string.
+fn scalar(value: &Value) -> Option<Name> {
+    match value {
+        Value::Bool(_) | Value::Number(_) => Some(value.to_string().into()),
+        _ => text(value),
+    }
+}
+
+/// The API has `{name}`; upstream's manual prints a bare string.
+fn stream(value: &Value) -> Option<Name> {
+    text(&value["name"]).or_else(|| text(value))
+}
+
+fn number(value: &Value, field: &str) -> Result<u32, String> {
+    match Amount::from_json(value) {
+        Some(Amount::Count(count)) => Ok(count),
+        None if value.is_null() => Ok(0),
+        _ => Err(format!("{field} is {value}, but must be a whole number from 0")),
+    }
+}
+
+fn size(spec: &Value) -> Result<PoolSize, String> {
+    Ok(match &spec["autoScaling"] {
+        Value::Null => PoolSize::Fixed(number(&spec["replicas"], "spec.replicas")?),
+        range => PoolSize::Autoscaled(Autoscaling {
+            min: number(&range["min"], "spec.autoScaling.min")?,
+            max: number(&range["max"], "spec.autoScaling.max")?,
+        }),
+    })
+}
+
+fn upgrade(management: &Value) -> Upgrade {
+    let amount = |value, default| Amount::from_json(value).unwrap_or(Amount::Count(default));
+    let replace = &management["replace"];
+    if management["upgradeType"] == "InPlace" {
+        Upgrade::InPlace { unavailable: amount(&management["inPlace"]["maxUnavailable"], 1) }
+    } else if replace["strategy"] == "OnDelete" {
+        Upgrade::ReplaceOnDelete
+    } else {
+        Upgrade::Replace {
+            surge: amount(&replace["rollingUpdate"]["maxSurge"], 1),
+            unavailable: amount(&replace["rollingUpdate"]["maxUnavailable"], 0),
+        }
+    }
+}
+
+fn taint(taint: &Value) -> Result<Taint, String> {
+    Ok(Taint {
+        key: text(&taint["key"]).ok_or("a taint in spec.taints has no key")?,
+        value: scalar(&taint["value"]).unwrap_or_default(),
+        effect: (taint["effect"].as_str().and_then(TaintEffect::parse))
+            .ok_or("a taint's effect must be NoSchedule, PreferNoSchedule or NoExecute")?,
+    })
+}

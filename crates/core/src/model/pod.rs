@@ -1,0 +1,150 @@
+//! A pod is a small row; what the scheduler reads of it is a shape that its siblings share.
+
+use std::sync::Arc;
+
+use super::{Key, Labels, Name, NodeSelector, ObjectRef, Resources, Selector, Taint, Toleration};
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Pod {
+    pub key: Key,
+    pub uid: Name,
+    pub labels: Labels,
+    pub node: Option<Name>,
+    /// Its controller; `None` for a bare pod.
+    pub owner: Option<Arc<Owner>>,
+    pub shape: Arc<PodShape>,
+    /// The PersistentVolumeClaims that it mounts, those of generic ephemeral volumes aside.
+    pub claims: Box<[Name]>,
+    pub finalizers: Box<[Name]>,
+    pub phase: PodPhase,
+    /// The `Ready` condition alone; see [`Pod::is_available`].
+    pub ready: bool,
+    pub terminating: bool,
+    pub mirror: bool,
+    /// Why it is not running: the scheduler's message, or a container's waiting reason.
+    pub trouble: Option<Name>,
+    /// Seconds from being scheduled to being ready, where its conditions show a first start.
+    pub start_seconds: Option<u32>,
+}
+
+impl Pod {
+    pub fn object(&self) -> ObjectRef {
+        self.key.of_kind("Pod")
+    }
+
+    pub fn workload(&self) -> Option<&ObjectRef> {
+        self.owner.as_ref().map(|owner| &owner.workload)
+    }
+
+    /// What a finding about this pod should name: its workload, or itself.
+    pub fn subject(&self) -> ObjectRef {
+        self.workload().cloned().unwrap_or_else(|| self.object())
+    }
+
+    pub fn is_finished(&self) -> bool {
+        matches!(self.phase, PodPhase::Succeeded | PodPhase::Failed)
+    }
+
+    /// Healthy, as a budget counts it.
+    pub fn is_available(&self) -> bool {
+        self.ready && !self.terminating && !self.is_finished()
+    }
+
+    pub fn is_daemon(&self) -> bool {
+        self.workload().is_some_and(|workload| &*workload.kind == "DaemonSet")
+    }
+
+    /// Whether a drain must get it off its node. The others end with the node.
+    pub fn is_movable(&self) -> bool {
+        !self.mirror && !self.is_daemon() && !self.is_finished()
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum PodPhase {
+    Pending,
+    #[default]
+    Running,
+    Succeeded,
+    Failed,
+    Unknown,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Owner {
+    /// The owner reference with `controller: true`.
+    pub controller: ObjectRef,
+    /// The API group of the controller: `apps`, `batch`, or an operator's own.
+    pub group: Name,
+    /// What people call the workload: the Deployment behind a ReplicaSet whose name ends in the
+    /// pod's `pod-template-hash`, otherwise the controller.
+    pub workload: ObjectRef,
+}
+
+/// What decides where a pod can run, and what an eviction costs it.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct PodShape {
+    /// As the scheduler sums them: containers, sidecars, init containers, pod-level requests
+    /// and overhead. The pod's own slot is not included.
+    pub requests: Resources,
+    pub node_selector: Labels,
+    /// Required node affinity. A DaemonSet pod's tie to its own node is left out.
+    pub node_affinity: Option<NodeSelector>,
+    pub tolerations: Vec<Toleration>,
+    /// Required terms only.
+    pub affinity: Vec<PodAffinityTerm>,
+    pub anti_affinity: Vec<PodAffinityTerm>,
+    /// `DoNotSchedule` constraints only.
+    pub spread: Vec<Spread>,
+    pub host_ports: Vec<HostPort>,
+    /// Names of its emptyDir volumes.
+    pub empty_dirs: Vec<Name>,
+    /// Host paths that some container mounts writable.
+    pub host_paths: Vec<Name>,
+    /// Names of its generic ephemeral volumes, whose claims are `<pod>-<volume>`.
+    pub ephemeral_volumes: Vec<Name>,
+    /// `None` for the default scheduler.
+    pub scheduler: Option<Name>,
+    pub runtime_class: Option<Name>,
+    pub priority: i32,
+    /// It claims devices through dynamic resource allocation.
+    pub claims_devices: bool,
+    pub grace_seconds: u32,
+}
+
+impl PodShape {
+    pub fn tolerates(&self, taint: &Taint) -> bool {
+        self.tolerations.iter().any(|toleration| toleration.tolerates(taint))
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct PodAffinityTerm {
+    /// With `matchLabelKeys` and `mismatchLabelKeys` merged in. `None` matches no pod.
+    pub selector: Option<Selector>,
+    /// With no namespace selector, an empty list means the pod's own namespace.
+    pub namespaces: Vec<Name>,
+    pub namespace_selector: Option<Selector>,
+    pub topology_key: Name,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Spread {
+    /// With `matchLabelKeys` merged in. `None` matches no pod.
+    pub selector: Option<Selector>,
+    pub topology_key: Name,
+    pub max_skew: u32,
+    pub min_domains: Option<u32>,
+    /// `nodeAffinityPolicy: Honor`, the default.
+    pub honors_node_affinity: bool,
+    /// `nodeTaintsPolicy: Honor`; the default is `Ignore`.
+    pub honors_taints: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct HostPort {
+    /// `None` for every address.
+    pub ip: Option<Name>,
+    pub protocol: Name,
+    pub port: u16,
+}

@@ -1,0 +1,309 @@
+//! One cluster at one moment, indexed so that a change costs about as much as its object.
+
+mod budget_index;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::hash::Hash;
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+
+use self::budget_index::BudgetIndex;
+use super::host::HostObject;
+use super::{
+    Budget, BudgetStatus, Change, Claim, ClusterVersion, Coverage, CsiNode, HostedCluster, Key,
+    Kind, MachineConfigPool, Name, Namespace, Node, NodePool, Object, ObjectRef, Pod, StorageClass,
+    StoredRecord, StreamCatalog, Volume, Workload,
+};
+
+/// The nodes and workloads of one cluster, with the pools that supply those nodes. For a hosted
+/// cluster the pools, their ConfigMaps and the records come from its management cluster.
+#[derive(Clone, Debug, Default)]
+pub struct Snapshot {
+    pub hosted_cluster: Option<Arc<HostedCluster>>,
+    pub cluster_version: Option<Arc<ClusterVersion>>,
+    pub catalog: Option<Arc<StreamCatalog>>,
+    /// See [`Object::NodePoolStreams`]; `None` where the CRD was not seen.
+    pub node_pool_streams: Option<Arc<[Name]>>,
+    pub node_pools: BTreeMap<Key, Arc<NodePool>>,
+    pub machine_config_pools: BTreeMap<Name, Arc<MachineConfigPool>>,
+    pub host: BTreeMap<ObjectRef, Arc<HostObject>>,
+    pub records: BTreeMap<Key, Arc<StoredRecord>>,
+    pub nodes: BTreeMap<Name, Arc<Node>>,
+    pub namespaces: BTreeMap<Name, Arc<Namespace>>,
+    pub workloads: FxHashMap<ObjectRef, Arc<Workload>>,
+    pub claims: FxHashMap<Key, Arc<Claim>>,
+    pub volumes: FxHashMap<Name, Arc<Volume>>,
+    pub storage_classes: BTreeMap<Name, Arc<StorageClass>>,
+    pub csi_nodes: BTreeMap<Name, Arc<CsiNode>>,
+    /// A kind that is not listed is absent.
+    pub coverage: BTreeMap<Kind, Coverage>,
+    pods: FxHashMap<Key, Arc<Pod>>,
+    budgets: BudgetIndex,
+    by_node: FxHashMap<Name, Members>,
+    by_workload: FxHashMap<ObjectRef, Members>,
+    by_budget: FxHashMap<Key, Members>,
+}
+
+/// The pods of a node, a workload or a budget.
+#[derive(Clone, Debug, Default)]
+pub struct Members {
+    pods: BTreeSet<Key>,
+    /// How many are ready and not on their way out.
+    pub available: u32,
+}
+
+static NO_MEMBERS: Members = Members { pods: BTreeSet::new(), available: 0 };
+
+impl Members {
+    pub fn len(&self) -> usize {
+        self.pods.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.pods.is_empty()
+    }
+}
+
+impl Snapshot {
+    pub fn coverage(&self, kind: Kind) -> &Coverage {
+        self.coverage.get(&kind).unwrap_or(&Coverage::Absent)
+    }
+
+    pub fn pod(&self, key: &Key) -> Option<&Arc<Pod>> {
+        self.pods.get(key)
+    }
+
+    /// Every pod, in no particular order.
+    pub fn pods(&self) -> impl ExactSizeIterator<Item = &Arc<Pod>> {
+        self.pods.values()
+    }
+
+    /// The pods of a group, by namespace and name.
+    pub fn pods_of<'a>(&'a self, members: &'a Members) -> impl Iterator<Item = &'a Arc<Pod>> {
+        members.pods.iter().filter_map(|key| self.pods.get(key))
+    }
+
+    pub fn pods_on<'a>(&'a self, node: &str) -> impl Iterator<Item = &'a Arc<Pod>> + use<'a> {
+        self.pods_of(self.by_node.get(node).unwrap_or(&NO_MEMBERS))
+    }
+
+    pub fn workload_members(&self, workload: &ObjectRef) -> &Members {
+        self.by_workload.get(workload).unwrap_or(&NO_MEMBERS)
+    }
+
+    pub fn budget_members(&self, budget: &Key) -> &Members {
+        self.by_budget.get(budget).unwrap_or(&NO_MEMBERS)
+    }
+
+    pub fn budget(&self, key: &Key) -> Option<&Arc<Budget>> {
+        self.budgets.get(key)
+    }
+
+    /// Every budget, in no particular order.
+    pub fn budgets(&self) -> impl ExactSizeIterator<Item = &Arc<Budget>> {
+        self.budgets.iter()
+    }
+
+    /// The budgets that cover a pod, by name.
+    pub fn budgets_of(&self, pod: &Pod) -> Vec<&Arc<Budget>> {
+        self.budgets.covering(pod)
+    }
+
+    /// The object of a pod's workload, or of its controller where only that was seen.
+    pub fn workload_of(&self, pod: &Pod) -> Option<&Arc<Workload>> {
+        let owner = pod.owner.as_ref()?;
+        self.workloads.get(&owner.workload).or_else(|| self.workloads.get(&owner.controller))
+    }
+
+    /// The bound volumes that a pod mounts, as far as they were seen.
+    pub fn volumes_of<'a>(&'a self, pod: &'a Pod) -> impl Iterator<Item = &'a Arc<Volume>> {
+        pod.claims.iter().filter_map(|claim| {
+            self.volumes.get(self.claims.get(&pod.key.sibling(claim.clone()))?.volume.as_ref()?)
+        })
+    }
+
+    /// The nodes of a HyperShift NodePool, by name.
+    pub fn nodes_of<'a>(&'a self, pool: &'a str) -> impl Iterator<Item = &'a Arc<Node>> {
+        self.nodes.values().filter(move |node| node.pool().is_some_and(|name| &**name == pool))
+    }
+
+    /// The status that the disruption controller gives a budget for the pods in this snapshot.
+    pub fn computed_status(&self, budget: &Budget) -> BudgetStatus {
+        let members = self.budget_members(&budget.key);
+        let reported = budget.status.unwrap_or_default();
+        let expected_pods = match budget.limit {
+            Some(limit) if limit.needs_scale() => self.scale_of(members, reported),
+            Some(_) => members.len() as u32,
+            None => 0,
+        };
+        let desired_healthy = budget.limit.map_or(0, |limit| limit.desired_healthy(expected_pods));
+        let frozen = expected_pods == 0 || reported.sync_failed;
+        BudgetStatus {
+            disruptions_allowed: match frozen {
+                true => 0,
+                false => members.available.saturating_sub(desired_healthy),
+            },
+            current_healthy: members.available,
+            desired_healthy,
+            expected_pods,
+            sync_failed: reported.sync_failed,
+        }
+    }
+
+    /// The replicas that the owners of these pods want. Bare pods add none.
+    fn scale_of(&self, members: &Members, reported: BudgetStatus) -> u32 {
+        let mut owners: FxHashMap<&ObjectRef, u32> = FxHashMap::default();
+        let mut all_known = true;
+        for pod in self.pods_of(members) {
+            let Some(workload) = pod.workload() else { continue };
+            let scale = owners.entry(workload).or_default();
+            match self.workload_of(pod) {
+                Some(known) => *scale = known.replicas,
+                None => {
+                    all_known = false;
+                    *scale += u32::from(!pod.terminating && !pod.is_finished());
+                }
+            }
+        }
+        match reported.expected_pods {
+            expected if !all_known && expected > 0 => expected,
+            _ => owners.values().fold(0, |sum, scale| sum.saturating_add(*scale)),
+        }
+    }
+
+    /// Adds an object or replaces the one of its name.
+    pub fn insert(&mut self, object: Object) -> Change {
+        Change { before: self.store(&object, true), after: Some(object) }
+    }
+
+    /// Removes the object of this one's kind and name.
+    pub fn remove(&mut self, object: &Object) -> Change {
+        Change { before: self.store(object, false), after: None }
+    }
+
+    fn store(&mut self, object: &Object, present: bool) -> Option<Object> {
+        macro_rules! keyed {
+            ($map:ident, $key:expr, $new:ident) => {
+                if present {
+                    self.$map.insert($key.clone(), $new.clone())
+                } else {
+                    self.$map.remove(&$key)
+                }
+            };
+        }
+        macro_rules! single {
+            ($field:ident, $new:ident) => {
+                std::mem::replace(&mut self.$field, present.then(|| $new.clone()))
+            };
+        }
+        use Object as O;
+        match object {
+            O::Pod(pod) => self.store_pod(pod, present).map(O::Pod),
+            O::Budget(budget) => self.store_budget(budget, present).map(O::Budget),
+            O::Node(o) => keyed!(nodes, o.name, o).map(O::Node),
+            O::Workload(o) => keyed!(workloads, o.object, o).map(O::Workload),
+            O::Claim(o) => keyed!(claims, o.key, o).map(O::Claim),
+            O::Volume(o) => keyed!(volumes, o.name, o).map(O::Volume),
+            O::StorageClass(o) => keyed!(storage_classes, o.name, o).map(O::StorageClass),
+            O::CsiNode(o) => keyed!(csi_nodes, o.name, o).map(O::CsiNode),
+            O::Namespace(o) => keyed!(namespaces, o.name, o).map(O::Namespace),
+            O::NodePool(o) => keyed!(node_pools, o.key, o).map(O::NodePool),
+            O::MachineConfigPool(o) => {
+                keyed!(machine_config_pools, o.name, o).map(O::MachineConfigPool)
+            }
+            O::Host(o) => keyed!(host, o.object, o).map(O::Host),
+            O::Record(o) => keyed!(records, o.key, o).map(O::Record),
+            O::HostedCluster(o) => single!(hosted_cluster, o).map(O::HostedCluster),
+            O::ClusterVersion(o) => single!(cluster_version, o).map(O::ClusterVersion),
+            O::StreamCatalog(o) => single!(catalog, o).map(O::StreamCatalog),
+            O::NodePoolStreams(o) => single!(node_pool_streams, o).map(O::NodePoolStreams),
+        }
+    }
+
+    fn store_pod(&mut self, pod: &Arc<Pod>, present: bool) -> Option<Arc<Pod>> {
+        let before = match present {
+            true => self.pods.insert(pod.key.clone(), pod.clone()),
+            false => self.pods.remove(&pod.key),
+        };
+        if let Some(before) = &before {
+            self.index(before, false);
+        }
+        if present {
+            self.index(pod, true);
+        }
+        before
+    }
+
+    fn index(&mut self, pod: &Pod, present: bool) {
+        if let Some(node) = &pod.node {
+            set_member(&mut self.by_node, node, pod, present);
+        }
+        if let Some(workload) = pod.workload() {
+            set_member(&mut self.by_workload, workload, pod, present);
+        }
+        for budget in self.budgets.covering(pod) {
+            set_member(&mut self.by_budget, &budget.key, pod, present);
+        }
+    }
+
+    fn store_budget(&mut self, budget: &Arc<Budget>, present: bool) -> Option<Arc<Budget>> {
+        let before = self.budgets.store(budget, present);
+        if present && before.as_ref().is_some_and(|before| before.selector == budget.selector) {
+            return before;
+        }
+        self.by_budget.remove(&budget.key);
+        if let Some(selector) = budget.selector.as_ref().filter(|_| present) {
+            for pod in self.pods.values() {
+                if pod.key.namespace == budget.key.namespace && selector.matches(&pod.labels) {
+                    set_member(&mut self.by_budget, &budget.key, pod, true);
+                }
+            }
+        }
+        before
+    }
+}
+
+fn set_member<K: Hash + Eq + Clone>(
+    groups: &mut FxHashMap<K, Members>,
+    group: &K,
+    pod: &Pod,
+    present: bool,
+) {
+    let available = u32::from(pod.is_available());
+    match groups.get_mut(group) {
+        Some(members) if present => {
+            members.pods.insert(pod.key.clone());
+            members.available += available;
+        }
+        Some(members) if members.pods.len() > 1 => {
+            members.pods.remove(&pod.key);
+            members.available -= available;
+        }
+        Some(_) => drop(groups.remove(group)),
+        None if present => {
+            groups.insert(group.clone(), Members { pods: [pod.key.clone()].into(), available });
+        }
+        None => {}
+    }
+}
+
+/// Pods go in last: a budget that arrives after them costs a pass over all of them.
+impl Extend<Object> for Snapshot {
+    fn extend<I: IntoIterator<Item = Object>>(&mut self, objects: I) {
+        let (pods, others): (Vec<_>, Vec<_>) =
+            objects.into_iter().partition(|object| matches!(object, Object::Pod(_)));
+        self.pods.reserve(pods.len());
+        for object in others.into_iter().chain(pods) {
+            self.store(&object, true);
+        }
+    }
+}
+
+impl FromIterator<Object> for Snapshot {
+    fn from_iter<I: IntoIterator<Item = Object>>(objects: I) -> Self {
+        let mut snapshot = Self::default();
+        snapshot.extend(objects);
+        snapshot
+    }
+}

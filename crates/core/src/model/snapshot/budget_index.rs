@@ -1,0 +1,83 @@
+//! Finds a pod's budgets without trying every budget of its namespace.
+
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+
+use crate::model::{Budget, Key, Name, Operator, Pod};
+
+/// Each budget is filed under one label that its selector requires.
+#[derive(Clone, Debug, Default)]
+pub(super) struct BudgetIndex {
+    budgets: FxHashMap<Key, Arc<Budget>>,
+    namespaces: FxHashMap<Name, Shelf>,
+}
+
+#[derive(Clone, Debug, Default)]
+struct Shelf {
+    by_label: FxHashMap<Name, FxHashMap<Name, Vec<Key>>>,
+    /// Budgets whose selector requires no particular value.
+    unfiled: Vec<Key>,
+}
+
+impl BudgetIndex {
+    pub fn get(&self, key: &Key) -> Option<&Arc<Budget>> {
+        self.budgets.get(key)
+    }
+
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = &Arc<Budget>> {
+        self.budgets.values()
+    }
+
+    pub fn covering(&self, pod: &Pod) -> Vec<&Arc<Budget>> {
+        let Some(shelf) = self.namespaces.get(&pod.key.namespace) else { return Vec::new() };
+        let filed =
+            pod.labels.iter().filter_map(|(key, value)| shelf.by_label.get(key)?.get(value));
+        let mut covering: Vec<_> = (filed.flatten().chain(&shelf.unfiled))
+            .filter_map(|key| self.budgets.get(key))
+            .filter(|budget| budget.selector.as_ref().is_some_and(|s| s.matches(&pod.labels)))
+            .collect();
+        covering.sort_by(|a, b| a.key.cmp(&b.key));
+        covering
+    }
+
+    pub fn store(&mut self, budget: &Arc<Budget>, present: bool) -> Option<Arc<Budget>> {
+        let before = match present {
+            true => self.budgets.insert(budget.key.clone(), budget.clone()),
+            false => self.budgets.remove(&budget.key),
+        };
+        if present && before.as_ref().is_some_and(|before| before.selector == budget.selector) {
+            return before;
+        }
+        let shelf = self.namespaces.entry(budget.key.namespace.clone()).or_default();
+        if let Some(before) = &before {
+            for (key, value) in required_labels(before) {
+                shelf.slot(key, value).retain(|filed| *filed != budget.key);
+            }
+            shelf.unfiled.retain(|filed| *filed != budget.key);
+        }
+        if present {
+            // The emptiest slot, so that a label which every budget shares is not the one.
+            match required_labels(budget).min_by_key(|(key, value)| shelf.slot(key, value).len()) {
+                Some((key, value)) => shelf.slot(key, value).push(budget.key.clone()),
+                None => shelf.unfiled.push(budget.key.clone()),
+            }
+        }
+        before
+    }
+}
+
+impl Shelf {
+    fn slot(&mut self, key: &Name, value: &Name) -> &mut Vec<Key> {
+        self.by_label.entry(key.clone()).or_default().entry(value.clone()).or_default()
+    }
+}
+
+fn required_labels(budget: &Budget) -> impl Iterator<Item = (&Name, &Name)> {
+    budget.selector.iter().flat_map(|selector| &selector.0).filter_map(|requirement| {
+        match (requirement.operator, requirement.values.as_slice()) {
+            (Operator::In, [value]) => Some((&requirement.key, value)),
+            _ => None,
+        }
+    })
+}

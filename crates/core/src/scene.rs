@@ -1,0 +1,43 @@
+//! A move as the pods experience it: which nodes go, and which come.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use crate::model::{Name, Node, Pod, Selector, Snapshot};
+
+pub struct Scene<'a> {
+    pub snapshot: &'a Snapshot,
+    /// The nodes that will be emptied.
+    pub leaving: BTreeSet<Name>,
+    /// Nodes that do not exist yet, as they will be once ready, without their DaemonSet pods.
+    pub arriving: Vec<Arc<Node>>,
+    /// Pods that `--keep` leaves where they are.
+    pub keep: Option<Selector>,
+    pub turnover: Turnover,
+}
+
+/// The order in which nodes come and go.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Turnover {
+    /// Side by side, and `drain`: all arriving nodes are ready and all leaving nodes cordoned
+    /// before the first eviction. Leaving nodes exist until the last pod is ready elsewhere.
+    AllAtOnce,
+    /// Someone else replaces leaving nodes with arriving ones, with up to `surge` extra nodes
+    /// and up to `unavailable` missing ones.
+    Replace { surge: u32, unavailable: u32 },
+    /// Someone else drains, reboots and uncordons the leaving nodes, `unavailable` at a time.
+    /// They keep their names, labels and disks, and nothing arrives.
+    InPlace { unavailable: u32 },
+}
+
+impl<'a> Scene<'a> {
+    pub fn is_kept(&self, pod: &Pod) -> bool {
+        self.keep.as_ref().is_some_and(|keep| keep.matches(&pod.labels))
+    }
+
+    /// The pods that must leave their nodes, by node and name.
+    pub fn moving(&self) -> impl Iterator<Item = &'a Arc<Pod>> {
+        (self.leaving.iter().flat_map(|node| self.snapshot.pods_on(node)))
+            .filter(|pod| pod.is_movable() && !self.is_kept(pod))
+    }
+}

@@ -1,0 +1,68 @@
+//! Small pieces of wording that messages share.
+
+use std::fmt::Display;
+use std::time::Duration;
+
+/// A list stays readable on one line up to about this many names.
+const NAMES_SHOWN: usize = 5;
+
+/// `1 node`, `3 nodes`.
+pub fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+/// `a, b, c, d, e and 7 more`.
+pub fn some_of<T: Display>(items: impl IntoIterator<Item = T>) -> String {
+    let mut items = items.into_iter();
+    let shown: Vec<String> = items.by_ref().take(NAMES_SHOWN).map(|i| i.to_string()).collect();
+    match items.count() {
+        0 => shown.join(", "),
+        more => format!("{} and {more} more", shown.join(", ")),
+    }
+}
+
+/// `45s`, `8m05s`, `2h03m`.
+pub fn span(duration: Duration) -> String {
+    let seconds = duration.as_secs();
+    match (seconds / 3600, seconds / 60 % 60, seconds % 60) {
+        (0, 0, s) => format!("{s}s"),
+        (0, m, 0) => format!("{m}m"),
+        (0, m, s) => format!("{m}m{s:02}s"),
+        (h, m, _) => format!("{h}h{m:02}m"),
+    }
+}
+
+/// Quotes a value for a command that the user will paste into a shell.
+pub fn shell_word(word: &str) -> String {
+    let plain = |c: char| c.is_ascii_alphanumeric() || "-_./:=@,".contains(c);
+    if !word.is_empty() && word.chars().all(plain) {
+        word.to_owned()
+    } else {
+        format!("'{}'", word.replace('\'', r"'\''"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn long_lists_are_cut() {
+        assert_eq!(some_of(1..=2), "1, 2");
+        assert_eq!(some_of(1..=7), "1, 2, 3, 4, 5 and 2 more");
+    }
+
+    #[test]
+    fn spans_keep_two_units() {
+        for (seconds, text) in [(0, "0s"), (60, "1m"), (485, "8m05s"), (7385, "2h03m")] {
+            assert_eq!(span(Duration::from_secs(seconds)), text);
+        }
+    }
+
+    #[test]
+    fn names_stay_one_word_in_a_shell() {
+        assert_eq!(shell_word("shop/db-0"), "shop/db-0");
+        assert_eq!(shell_word("a; $(b) 'c'"), r"'a; $(b) '\''c'\'''");
+        assert_eq!(shell_word(""), "''");
+    }
+}
