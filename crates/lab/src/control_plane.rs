@@ -1,0 +1,280 @@
+//! etcd and the Kubernetes servers, on loopback.
+
+use std::fs;
+use std::net::{Ipv4Addr, TcpListener};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, ensure};
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use crate::pki::{Authority, Identity};
+use crate::process::Server;
+use crate::slot::Slot;
+use crate::{Api, Assets, eventually, kind};
+
+/// etcd wants a host and port even in a socket's name. These are files in the lab's directory.
+const ETCD_CLIENTS: &str = "unix://etcd:1";
+const ETCD_PEERS: &str = "unix://etcd:2";
+/// Another process can take a free port before the API server binds it.
+const PORT_ATTEMPTS: usize = 3;
+
+/// Which servers to run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Parts {
+    /// etcd and the API server: objects are validated and stored, and nothing acts on them.
+    ApiOnly,
+    /// Also the scheduler, but no controller that would create or delete pods.
+    WithScheduler,
+    /// Also the scheduler and the controller manager.
+    Full,
+}
+
+/// A running control plane with RBAC on. Dropping it stops the servers and removes their data.
+pub struct ControlPlane {
+    // Fields drop in order: the servers stop before their directory goes and the slot is free.
+    servers: Vec<Server>,
+    api: Api,
+    site: Site,
+    url: String,
+    slot: Arc<Slot>,
+}
+
+impl ControlPlane {
+    /// Waits its turn if many are running, and returns when the servers answer.
+    pub async fn start(parts: Parts) -> Result<Self> {
+        Self::start_in(Arc::new(Slot::take().await?), parts).await
+    }
+
+    /// Starts a second control plane for the same test, without waiting for another turn.
+    pub async fn start_beside(&self, parts: Parts) -> Result<Self> {
+        Self::start_in(self.slot.clone(), parts).await
+    }
+
+    async fn start_in(slot: Arc<Slot>, parts: Parts) -> Result<Self> {
+        let site = Site::new()?;
+        let mut etcd = site.start_etcd()?;
+        let mut attempt = 1;
+        let (api_server, url, api) = loop {
+            match site.start_api_server(&mut etcd).await {
+                Err(_) if attempt < PORT_ATTEMPTS => attempt += 1,
+                started => break started?,
+            }
+        };
+        let mut plane = Self { servers: vec![api_server, etcd], api, site, url, slot };
+        if parts != Parts::ApiOnly {
+            plane.servers.push(plane.site.start_scheduler()?);
+        }
+        if parts == Parts::Full {
+            plane.servers.push(plane.site.start_controller_manager()?);
+        }
+        // The controller manager's first visible deed is the default ServiceAccount.
+        let (kind, key) = match parts {
+            Parts::Full => (kind::SERVICE_ACCOUNT, "default/default"),
+            _ => (kind::NAMESPACE, "default"),
+        };
+        eventually("the control plane", async || {
+            if let Err(exit) = plane.servers.iter_mut().try_for_each(Server::check) {
+                return Ok(Err(exit));
+            }
+            plane.api.get(kind, key).await.map(Ok)
+        })
+        .await??;
+        Ok(plane)
+    }
+
+    /// An administrator's client, on the runtime that started the control plane. From another
+    /// runtime, use [`Api::connect`].
+    pub fn api(&self) -> &Api {
+        &self.api
+    }
+
+    /// An administrator's kubeconfig.
+    pub fn kubeconfig(&self) -> PathBuf {
+        self.dir().join("admin.kubeconfig")
+    }
+
+    pub fn url(&self) -> &str {
+        &self.url
+    }
+
+    /// Holds the servers' logs, and any file that a test cares to put there.
+    pub fn dir(&self) -> &Path {
+        self.site.dir.path()
+    }
+
+    /// `kubectl`, as the administrator.
+    pub fn kubectl(&self) -> Result<Command> {
+        let mut command = Command::new(self.site.assets.program("kubectl")?);
+        command.env("KUBECONFIG", self.kubeconfig());
+        command.env("KUBECACHEDIR", self.dir().join("kubectl-cache"));
+        command.env("NO_PROXY", "127.0.0.1");
+        Ok(command)
+    }
+
+    /// A kubeconfig for a user who may do what `rules`, a ClusterRole's, allow.
+    pub async fn user_kubeconfig(&self, user: &str, rules: &Value) -> Result<PathBuf> {
+        let group = "rbac.authorization.k8s.io";
+        let (version, metadata) = (format!("{group}/v1"), json!({"name": format!("lab:{user}")}));
+        let role = json!({
+            "apiVersion": version, "kind": "ClusterRole", "metadata": metadata, "rules": rules,
+        });
+        let binding = json!({
+            "apiVersion": version, "kind": "ClusterRoleBinding", "metadata": metadata,
+            "roleRef": {"apiGroup": group, "kind": "ClusterRole", "name": metadata["name"]},
+            "subjects": [{"apiGroup": group, "kind": "User", "name": user}],
+        });
+        self.api.apply(&role).await?;
+        self.api.apply(&binding).await?;
+        if let Some(rule) = rules.get(0) {
+            self.wait_until_allowed(user, rule).await?;
+        }
+        let identity = self.site.authority.user(user, None)?;
+        self.site.write_kubeconfig(user, &self.url, &certificate_credentials(&identity))
+    }
+
+    /// A kubeconfig with a token of an existing ServiceAccount.
+    pub async fn service_account_kubeconfig(&self, namespace: &str, name: &str) -> Result<PathBuf> {
+        let path = format!("{}/token", kind::SERVICE_ACCOUNT.path(&format!("{namespace}/{name}")));
+        let granted = self.api.post(&path, &json!({"spec": {}})).await?;
+        let credentials = json!({"token": granted["status"]["token"]});
+        self.site.write_kubeconfig(&format!("{namespace}.{name}"), &self.url, &credentials)
+    }
+
+    /// The authorizer learns of a binding a moment after it is stored.
+    async fn wait_until_allowed(&self, user: &str, rule: &Value) -> Result<()> {
+        let review = json!({"spec": {"user": user, "resourceAttributes": {
+            "group": rule["apiGroups"][0], "resource": rule["resources"][0],
+            "verb": rule["verbs"][0], "name": rule["resourceNames"][0],
+        }}});
+        eventually("a role binding to take effect", async || {
+            let path = "/apis/authorization.k8s.io/v1/subjectaccessreviews";
+            ensure!(self.api.post(path, &review).await?["status"]["allowed"] == true);
+            Ok(())
+        })
+        .await
+    }
+}
+
+/// The directory that the servers run in, with their keys.
+struct Site {
+    dir: TempDir,
+    assets: Assets,
+    authority: Authority,
+}
+
+impl Site {
+    fn new() -> Result<Self> {
+        let assets = Assets::find()?;
+        let dir = tempfile::Builder::new().prefix("osstream-lab-").tempdir()?;
+        let authority = Authority::new()?;
+        let serving = authority.loopback_server()?;
+        let token_key = rcgen::KeyPair::generate()?;
+        for (file, pem) in [
+            ("ca.crt", &authority.pem),
+            ("serving.crt", &serving.certificate),
+            ("serving.key", &serving.key),
+            ("tokens.key", &token_key.serialize_pem()),
+            ("tokens.pub", &token_key.public_key_pem()),
+        ] {
+            fs::write(dir.path().join(file), pem)?;
+        }
+        Ok(Self { dir, assets, authority })
+    }
+
+    fn spawn(&self, program: &str, args: &[&str]) -> Result<Server> {
+        Server::spawn(&self.assets.program(program)?, args, self.dir.path())
+    }
+
+    fn start_etcd(&self) -> Result<Server> {
+        let args = [
+            "--data-dir=etcd-data",
+            "--unsafe-no-fsync",
+            &format!("--listen-client-urls={ETCD_CLIENTS}"),
+            &format!("--advertise-client-urls={ETCD_CLIENTS}"),
+            &format!("--listen-peer-urls={ETCD_PEERS}"),
+            &format!("--initial-advertise-peer-urls={ETCD_PEERS}"),
+            &format!("--initial-cluster=default={ETCD_PEERS}"),
+        ];
+        self.spawn("etcd", &args)
+    }
+
+    async fn start_api_server(&self, etcd: &mut Server) -> Result<(Server, String, Api)> {
+        let port = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?.port();
+        let url = format!("https://127.0.0.1:{port}");
+        let admin = certificate_credentials(&self.authority.user("admin", Some("system:masters"))?);
+        let api = Api::connect(&self.write_kubeconfig("admin", &url, &admin)?).await?;
+        let args = [
+            &format!("--etcd-servers={ETCD_CLIENTS}"),
+            &format!("--secure-port={port}"),
+            "--bind-address=127.0.0.1",
+            "--advertise-address=127.0.0.1",
+            "--endpoint-reconciler-type=none",
+            "--service-cluster-ip-range=10.96.0.0/16",
+            "--client-ca-file=ca.crt",
+            "--tls-cert-file=serving.crt",
+            "--tls-private-key-file=serving.key",
+            "--service-account-issuer=https://kubernetes.default.svc",
+            "--service-account-key-file=tokens.pub",
+            "--service-account-signing-key-file=tokens.key",
+            "--authorization-mode=Node,RBAC",
+            "--allow-privileged",
+            // Both wait for a controller: one to make each namespace's account, the other to
+            // lift a new node's not-ready taint.
+            "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition",
+        ];
+        let mut server = self.spawn("kube-apiserver", &args)?;
+        eventually("the API server", async || match etcd.check().and_then(|()| server.check()) {
+            Ok(()) => api.text("/readyz").await.map(Ok),
+            Err(exit) => Ok(Err(exit)),
+        })
+        .await??;
+        Ok((server, url, api))
+    }
+
+    fn start_scheduler(&self) -> Result<Server> {
+        self.spawn("kube-scheduler", &CONTROLLER_ARGS)
+    }
+
+    fn start_controller_manager(&self) -> Result<Server> {
+        // No kubelet renews its node's lease.
+        let own = ["--node-monitor-grace-period=24h", "--node-startup-grace-period=24h"];
+        self.spawn("kube-controller-manager", &[&CONTROLLER_ARGS[..], &own].concat())
+    }
+
+    fn write_kubeconfig(&self, user: &str, url: &str, credentials: &Value) -> Result<PathBuf> {
+        let authority = BASE64_STANDARD.encode(&self.authority.pem);
+        let kubeconfig = json!({
+            "apiVersion": "v1", "kind": "Config", "current-context": "lab",
+            "clusters": [{"name": "lab", "cluster": {
+                "server": url, "certificate-authority-data": authority,
+            }}],
+            "users": [{"name": user, "user": credentials}],
+            "contexts": [{"name": "lab", "context": {"cluster": "lab", "user": user}}],
+        });
+        let path = self.dir.path().join(format!("{user}.kubeconfig"));
+        fs::write(&path, format!("{kubeconfig:#}"))
+            .with_context(|| format!("writing {}", path.display()))?;
+        Ok(path)
+    }
+}
+
+/// At their default request rates these two would set the pace of every benchmark.
+const CONTROLLER_ARGS: [&str; 5] = [
+    "--kubeconfig=admin.kubeconfig",
+    "--secure-port=0",
+    "--leader-elect=false",
+    "--kube-api-qps=2000",
+    "--kube-api-burst=4000",
+];
+
+fn certificate_credentials(identity: &Identity) -> Value {
+    json!({
+        "client-certificate-data": BASE64_STANDARD.encode(&identity.certificate),
+        "client-key-data": BASE64_STANDARD.encode(&identity.key),
+    })
+}

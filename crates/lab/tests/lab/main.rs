@@ -1,0 +1,3 @@
+//! The lab judges the product, so it is tested itself.
+
+mod control_plane;
