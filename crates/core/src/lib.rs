@@ -11,5 +11,6 @@ pub mod checks;
 pub mod finding;
 pub mod model;
 pub mod scene;
+pub mod status;
 pub mod stream;
 pub mod text;

@@ -1,10 +1,12 @@
 //! Everything that `plan` checks. Each module states its rules beside the code that raises them.
 
+pub mod hazards;
+
 use crate::finding::Rule;
 
 /// Every rule, in the order of the docs, under its heading.
 pub fn catalog() -> Vec<(&'static str, Vec<&'static Rule>)> {
-    vec![]
+    vec![("Hosts", hazards::rules())]
 }
 
 pub fn rule(id: &str) -> Option<&'static Rule> {

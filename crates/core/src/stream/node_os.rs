@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{RHEL_9, RHEL_10};
+use super::{RHEL_9, RHEL_10, rhel_of_release};
 
 const RHCOS: &str = "Red Hat Enterprise Linux CoreOS ";
 
@@ -20,12 +20,11 @@ pub fn stream_of(os_image: &str) -> Option<String> {
         .iter()
         .find_map(|(name, family)| Some((*name, family, os_image.split_once(name)?.1)))?;
     let mut parts = version.split(['.', ' ', '-']);
-    let first: u32 = parts.next()?.parse().ok()?;
+    let first: u64 = parts.next()?.parse().ok()?;
     let second = parts.next().unwrap_or("");
     let major = match first {
-        // OpenShift's own version, as its manual prints it. RHEL 9 came with 4.13.
-        4 if name.contains("CoreOS") => 8 + u32::from(second.parse::<u32>().ok()? >= 13),
-        5 if name.contains("CoreOS") => 10,
+        // OpenShift's own version, as its manual prints it.
+        4 | 5 if name.contains("CoreOS") => rhel_of_release(first, second.parse().ok()?),
         // `416.94`: OpenShift 4.16 on RHEL 9.4.
         41..=49 | 410..=599 => {
             [10, 9, 8].into_iter().find(|m| second.starts_with(&m.to_string()))?
@@ -36,11 +35,15 @@ pub fn stream_of(os_image: &str) -> Option<String> {
     Some(format!("{family}-{major}"))
 }
 
-/// Whether a node with this OS is on `stream`. OKD runs CentOS Stream under RHEL's names.
+/// Whether a node with this OS is on `stream`.
 pub fn satisfies(os_image: &str, stream: &str) -> bool {
-    stream_of(os_image).is_some_and(|running| {
-        running == stream || running.replacen("centos-", "rhel-", 1) == stream
-    })
+    stream_of(os_image).is_some_and(|running| is_same(&running, stream))
+}
+
+/// Whether running one stream counts as being on another. OKD runs CentOS Stream under RHEL's
+/// names.
+pub fn is_same(running: &str, stream: &str) -> bool {
+    running == stream || running.replacen("centos-", "rhel-", 1) == stream
 }
 
 /// HyperShift's own reading, faults included: it takes RHEL 8 builds for RHEL 9.

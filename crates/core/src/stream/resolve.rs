@@ -52,10 +52,34 @@ pub enum Reason {
 
 /// The stream that HyperShift gives a pool's next machine.
 pub fn resolve(request: Request<'_>) -> Result<Resolved<'_>, StreamError> {
-    match (request.spec, request.status) {
-        (None, Some(stream)) => Ok(Resolved { stream, reason: Reason::Observed }),
-        (None, None) if !request.gate => Ok(Resolved { stream: RHEL_9, reason: Reason::GateOff }),
-        _ => table(request.release, request.spec, request.runc),
+    unpinned(request.spec, request.status, request.gate)
+        .map_or_else(|| table(request.release, request.spec, request.runc), Ok)
+}
+
+/// [`resolve`] for a pool of a snapshot. The feature gate counts as on unless the CRD was seen
+/// without it. A pin stands where the release is not known.
+pub fn resolve_pool<'a>(
+    snapshot: &Snapshot,
+    pool: &'a NodePool,
+) -> Result<Resolved<'a>, StreamError> {
+    let spec = pool.spec_stream.as_deref();
+    let release = release_of(snapshot, pool);
+    if let (Some(stream), None) = (spec, &release) {
+        return Ok(Resolved { stream, reason: Reason::Explicit });
+    }
+    let gate = snapshot.node_pool_streams.as_ref().is_none_or(|streams| !streams.is_empty());
+    unpinned(spec, pool.status_stream.as_deref(), gate).map_or_else(
+        || table(release.as_deref().unwrap_or(""), spec, uses_runc(snapshot, pool)),
+        Ok,
+    )
+}
+
+/// The two rules that come before the table.
+fn unpinned<'a>(spec: Option<&str>, status: Option<&'a str>, gate: bool) -> Option<Resolved<'a>> {
+    match (spec, status) {
+        (None, Some(stream)) => Some(Resolved { stream, reason: Reason::Observed }),
+        (None, None) if !gate => Some(Resolved { stream: RHEL_9, reason: Reason::GateOff }),
+        _ => None,
     }
 }
 

@@ -1,0 +1,237 @@
+//! What `status` reports: the stream that every pool should run, and what its nodes do run.
+
+mod warnings;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde::Serialize;
+
+pub use self::warnings::Warning;
+use crate::model::{MachineConfigPool, Name, Node, NodePool, ObjectRef, Snapshot};
+use crate::stream::machine_config_pool::{self, Unmanaged};
+use crate::stream::{self, Source, StreamError};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct Status {
+    pub pools: Vec<PoolStatus>,
+    pub nodes: Vec<NodeStatus>,
+    pub warnings: Vec<Warning>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct PoolStatus {
+    /// The kubeconfig context, when several were read.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub context: Option<Name>,
+    pub kind: Name,
+    /// Empty for a MachineConfigPool.
+    pub namespace: Name,
+    pub name: Name,
+    /// The hosted cluster of a NodePool.
+    pub cluster: Option<Name>,
+    pub release: Option<Name>,
+    pub desired: Desired,
+    /// Stream to the number of nodes that run it, by our own reading of their OS.
+    pub observed: BTreeMap<String, usize>,
+    /// The nodes that we count, those whose OS has no stream included.
+    pub node_count: usize,
+    pub ready_count: usize,
+    /// The pool's own count: `status.machineCount`, or a NodePool's `status.replicas`.
+    pub machine_count: Option<u32>,
+    /// `status.osImageStream`.
+    pub reported_stream: Option<Name>,
+    /// The stream that HyperShift's majority vote gives these nodes.
+    pub upstream_vote: Option<&'static str>,
+    pub paused: bool,
+    pub migration: Option<MigrationSummary>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct Desired {
+    pub stream: Option<Name>,
+    pub source: Source,
+    /// Why the pool's controller refuses its spec.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub error: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct MigrationSummary {
+    pub to: String,
+    pub phase: String,
+    pub paused: bool,
+    pub new_pool: Option<String>,
+    /// Why it stopped, if it did.
+    pub stopped: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct NodeStatus {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub context: Option<Name>,
+    pub name: Name,
+    /// Its hosted cluster.
+    pub cluster: Option<Name>,
+    pub pool: Option<Name>,
+    pub os_image: Name,
+    pub stream: Option<String>,
+    pub ready: bool,
+    pub cordoned: bool,
+    /// Its pool's place in [`Status::pools`]. Names alone repeat across a fleet.
+    #[serde(skip)]
+    pub pool_index: Option<usize>,
+}
+
+pub fn status(clusters: &[Snapshot]) -> Status {
+    let mut status = Status::default();
+    for snapshot in clusters {
+        status.add_cluster(snapshot);
+    }
+    status
+}
+
+impl Status {
+    /// Appends what one kubeconfig context holds.
+    pub fn add_context(&mut self, context: &str, other: Self) {
+        let context = Some(Name::from(context));
+        let offset = self.pools.len();
+        self.pools.extend(
+            other.pools.into_iter().map(|pool| PoolStatus { context: context.clone(), ..pool }),
+        );
+        self.nodes.extend(other.nodes.into_iter().map(|node| NodeStatus {
+            context: context.clone(),
+            pool_index: node.pool_index.map(|index| index + offset),
+            ..node
+        }));
+        self.warnings
+            .extend(other.warnings.into_iter().map(|w| Warning { context: context.clone(), ..w }));
+    }
+
+    fn add_cluster(&mut self, snapshot: &Snapshot) {
+        let mut pool_of: BTreeMap<Name, usize> = BTreeMap::new();
+        let mut add = |status: &mut Self, pool: PoolStatus, nodes: &[Arc<Node>]| {
+            pool_of.extend(nodes.iter().map(|node| (node.name.clone(), status.pools.len())));
+            status.warnings.extend(warnings::of_counts(&pool, !snapshot.nodes.is_empty()));
+            status.pools.push(pool);
+        };
+        let members = machine_config_pool::members(snapshot);
+        for (pool, nodes) in snapshot.machine_config_pools.values().zip(members.values()) {
+            add(self, machine_config_pool_status(snapshot, pool, nodes), nodes);
+        }
+        for pool in snapshot.node_pools.values() {
+            let nodes: Vec<_> = snapshot.nodes_of(&pool.key.name).cloned().collect();
+            let row = node_pool_status(snapshot, pool, &nodes);
+            self.warnings.extend(warnings::of_node_pool(snapshot, pool, &row));
+            add(self, row, &nodes);
+        }
+        for node in snapshot.nodes.values() {
+            let pool_index = pool_of.get(&node.name).copied();
+            let pool = pool_index.and_then(|index| self.pools.get(index));
+            if let Err(why @ Unmanaged::SeveralCustomPools(_)) =
+                machine_config_pool::owner(snapshot, node)
+            {
+                self.warnings.push(warnings::unmanaged(node, &why));
+            }
+            self.nodes.push(NodeStatus {
+                context: None,
+                name: node.name.clone(),
+                cluster: (pool.and_then(|pool| pool.cluster.clone()))
+                    .or_else(|| Some(snapshot.hosted_cluster.as_ref()?.key.name.clone())),
+                pool: pool.map(|pool| &pool.name).or(node.pool()).cloned(),
+                os_image: node.os_image.clone(),
+                stream: stream::stream_of(&node.os_image),
+                ready: node.ready,
+                cordoned: node.unschedulable,
+                pool_index,
+            });
+        }
+    }
+}
+
+impl PoolStatus {
+    pub fn object(&self) -> ObjectRef {
+        ObjectRef::new(self.kind.clone(), self.namespace.clone(), self.name.clone())
+    }
+
+    /// How many of its nodes run an OS that has no streams, or have not reported one.
+    pub fn without_stream(&self) -> usize {
+        self.node_count.saturating_sub(self.observed.values().sum())
+    }
+
+    /// The pool's own count, where it is not ours. A NodePool counts only available machines.
+    pub fn disputed_count(&self) -> Option<u32> {
+        let least = if &*self.kind == "NodePool" { self.ready_count } else { self.node_count };
+        self.machine_count.filter(|count| !(least..=self.node_count).contains(&(*count as usize)))
+    }
+
+    fn counting(object: ObjectRef, nodes: &[Arc<Node>]) -> Self {
+        let mut observed = BTreeMap::new();
+        for stream in nodes.iter().filter_map(|node| stream::stream_of(&node.os_image)) {
+            *observed.entry(stream).or_default() += 1;
+        }
+        Self {
+            kind: object.kind,
+            namespace: object.namespace,
+            name: object.name,
+            observed,
+            node_count: nodes.len(),
+            ready_count: nodes.iter().filter(|node| node.ready).count(),
+            ..Self::default()
+        }
+    }
+}
+
+fn node_pool_status(snapshot: &Snapshot, pool: &NodePool, nodes: &[Arc<Node>]) -> PoolStatus {
+    let desired = match (stream::resolve_pool(snapshot, pool), &pool.spec_stream) {
+        (Ok(found), _) => {
+            Desired { stream: Some(found.stream.into()), source: found.reason.into(), error: None }
+        }
+        (Err(_), None) => Desired::default(),
+        (Err(error), Some(pinned)) => Desired {
+            stream: Some(pinned.clone()),
+            source: Source::Explicit,
+            error: (!matches!(error, StreamError::BadVersion(_))).then(|| error.to_string()),
+        },
+    };
+    // Without a clock, only the controller can tell whether a pause until a time has ended.
+    let paused = pool.paused_until.as_deref().is_some_and(|until| {
+        until.eq_ignore_ascii_case("true")
+            || pool.condition("ReconciliationActive").is_some_and(|c| c.holds == Some(false))
+    });
+    PoolStatus {
+        cluster: Some(pool.cluster.clone()),
+        release: stream::release_of(snapshot, pool).map(Name::from),
+        desired,
+        machine_count: pool.manifest["status"].get("replicas").map(|_| pool.available),
+        reported_stream: pool.status_stream.clone(),
+        upstream_vote: stream::upstream_majority(nodes.iter().map(|node| &*node.os_image)),
+        paused,
+        ..PoolStatus::counting(pool.object(), nodes)
+    }
+}
+
+fn machine_config_pool_status(
+    snapshot: &Snapshot,
+    pool: &MachineConfigPool,
+    nodes: &[Arc<Node>],
+) -> PoolStatus {
+    let desired = machine_config_pool::desired_stream(snapshot, pool).map(|found| {
+        let offered = snapshot.catalog.as_ref().map_or(&[][..], |catalog| &catalog.available);
+        let error = (!offered.is_empty() && !offered.contains(&found.stream)).then(|| {
+            format!("the cluster offers {}, and not {}", offered.join(", "), found.stream)
+        });
+        Desired { stream: Some(found.stream), source: found.source, error }
+    });
+    PoolStatus {
+        release: snapshot.cluster_version.as_ref().and_then(|cluster| cluster.version.clone()),
+        desired: desired.unwrap_or_default(),
+        machine_count: pool.machine_count,
+        reported_stream: pool.status_stream.clone(),
+        paused: pool.paused,
+        ..PoolStatus::counting(pool.object(), nodes)
+    }
+}

@@ -1,0 +1,129 @@
+//! What `status` points out beside its table.
+
+use serde::Serialize;
+
+use super::PoolStatus;
+use crate::model::{Name, Node, NodePool, ObjectRef, Snapshot};
+use crate::stream::machine_config_pool::Unmanaged;
+use crate::stream::{self, RHEL_9, RHEL_10, Source};
+use crate::text::{count, shell_word};
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Warning {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub context: Option<Name>,
+    pub id: &'static str,
+    pub object: Option<ObjectRef>,
+    pub message: String,
+    pub fix: Option<String>,
+}
+
+impl Warning {
+    /// For what the caller could not read, such as a cluster that does not answer.
+    pub fn new(id: &'static str, message: impl Into<String>) -> Self {
+        Self { context: None, id, object: None, message: message.into(), fix: None }
+    }
+
+    fn about(object: ObjectRef, id: &'static str, predicate: String) -> Self {
+        let message = format!("{object} {predicate}");
+        Self { object: Some(object), ..Self::new(id, message) }
+    }
+
+    fn fixed_by(self, fix: impl Into<String>) -> Self {
+        Self { fix: Some(fix.into()), ..self }
+    }
+}
+
+pub(super) fn unmanaged(node: &Node, why: &Unmanaged) -> Warning {
+    Warning::about(node.object(), "node-unmanaged", format!("gets no updates, because {why}."))
+        .fixed_by("Remove the labels of all but one of those pools from the node.")
+}
+
+/// `saw_nodes`: the source holds some node of the pool's cluster.
+pub(super) fn of_counts(pool: &PoolStatus, saw_nodes: bool) -> Vec<Warning> {
+    let about = |id, predicate| Warning::about(pool.object(), id, predicate);
+    let refused = (pool.desired.error.as_ref())
+        .map(|error| about("stream-refused", format!("cannot get its stream: {error}.")));
+    let disputed = pool.disputed_count().map(|theirs| {
+        let theirs = count(theirs as usize, "machine");
+        match saw_nodes {
+            true => about(
+                "count-differs",
+                format!(
+                    "reports {theirs}, but the labels of the nodes give it {}. Its status is \
+                     stale, or the source lacks some nodes.",
+                    pool.node_count
+                ),
+            ),
+            false => about(
+                "nodes-not-seen",
+                format!("reports {theirs}, but no node of its cluster was seen."),
+            ),
+        }
+    });
+    refused.into_iter().chain(disputed).collect()
+}
+
+pub(super) fn of_node_pool(snapshot: &Snapshot, pool: &NodePool, row: &PoolStatus) -> Vec<Warning> {
+    unpinned(snapshot, pool, row).into_iter().chain(outvoted(row)).collect()
+}
+
+/// Upstream's manual and its code disagree on what release 5.0 does to an unpinned pool.
+fn unpinned(snapshot: &Snapshot, pool: &NodePool, row: &PoolStatus) -> Option<Warning> {
+    // With runc, both keep the pool on RHEL 9.
+    if pool.spec_stream.is_some()
+        || row.desired.stream.as_deref() == Some(RHEL_10)
+        || stream::uses_runc(snapshot, pool)
+    {
+        return None;
+    }
+    let code = match row.desired.source {
+        Source::Observed => "its code keeps the pool on rhel-9, the stream in its status",
+        Source::GateOff => "its code keeps the pool on rhel-9 while the OSStreams gate is off",
+        _ => {
+            "its code does so too, unless the pool's status names a stream by then, and this \
+             one's does not yet"
+        }
+    };
+    let (namespace, name) = (shell_word(&pool.key.namespace), shell_word(&pool.key.name));
+    let pin = format!(
+        "kubectl patch nodepool {name} -n {namespace} --type merge \
+         -p '{{\"spec\":{{\"osImageStream\":{{\"name\":\"{RHEL_9}\"}}}}}}'"
+    );
+    let rolls = (row.release.as_deref())
+        .and_then(|release| stream::hash_term(release, Some(RHEL_9), false).ok())
+        .map(|term| !term.is_empty());
+    let (pinning, fix) = match (row.desired.source, rolls) {
+        (Source::GateOff, _) => (
+            "It cannot be pinned without that gate.",
+            format!("Turn on the OSStreams feature gate, then: {pin}"),
+        ),
+        (_, Some(false)) => ("Pinning rhel-9 now would roll no node.", pin),
+        (_, Some(true)) => (
+            "Pinning rhel-9 now would roll every node, and pinning rhel-10 would not move them.",
+            format!("osstream plan {} --to {RHEL_10}", shell_word(&pool.key.to_string())),
+        ),
+        (_, None) => (
+            "Its release is not known: pinning rhel-9 rolls no node before 5.0, and every node \
+             from 5.0 on.",
+            pin,
+        ),
+    };
+    let predicate = format!(
+        "is not pinned. HyperShift's documentation says that release 5.0 moves such a pool to \
+         rhel-10; {code}. {pinning}"
+    );
+    Some(Warning::about(pool.object(), "unpinned", predicate).fixed_by(fix))
+}
+
+/// A pool's status is a majority vote, so it can say that a move is over when it is not.
+fn outvoted(pool: &PoolStatus) -> Option<Warning> {
+    let reported = pool.reported_stream.as_deref()?;
+    let others: Vec<String> = (pool.observed.iter())
+        .filter(|(running, _)| !stream::is_same(running, reported))
+        .map(|(running, nodes)| format!("{} on {running}", count(*nodes, "node")))
+        .collect();
+    let predicate =
+        format!("reports {reported}, which is a majority vote, but has {}.", others.join(" and "));
+    (!others.is_empty()).then(|| Warning::about(pool.object(), "status-differs", predicate))
+}
