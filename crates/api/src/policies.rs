@@ -1,0 +1,76 @@
+//! The admission policies that guard the catalog on a cluster without the Machine Config Operator.
+
+use serde_json::{Value, json};
+
+use crate::SINGLETON;
+use crate::machine_configuration::GROUP;
+
+/// Each ValidatingAdmissionPolicy, followed by its binding.
+pub fn all() -> Vec<Value> {
+    [pool_names_available_stream(), catalog_stays()].into_iter().flatten().collect()
+}
+
+/// A pool that keeps the stream it has always passes, so it can be paused or repaired even after
+/// that stream has left the catalog.
+fn pool_names_available_stream() -> [Value; 2] {
+    let policy = json!({
+        "paramKind": { "apiVersion": format!("{GROUP}/v1"), "kind": "OSImageStream" },
+        "matchConstraints": matching("machineconfigpools", &["CREATE", "UPDATE"]),
+        "variables": [
+            { "name": "wanted", "expression": "object.?spec.?osImageStream.?name.orValue('')" },
+            {
+                "name": "before",
+                "expression": "oldObject == null ? '' : oldObject.?spec.?osImageStream.?name.orValue('')",
+            },
+            {
+                "name": "available",
+                "expression": "params.?status.?availableStreams.orValue([]).map(s, string(s.name))",
+            },
+        ],
+        "validations": [{
+            "expression": "variables.wanted in ['', variables.before] || variables.wanted in variables.available",
+            "messageExpression": "'the catalog has no stream ' + string(variables.wanted) + '; ' + \
+                (size(variables.available) == 0 ? 'it is still empty' : 'choose one of: ' + variables.available.join(', '))",
+            "reason": "Invalid",
+        }],
+    });
+    let binding = json!({ "paramRef": { "name": SINGLETON, "parameterNotFoundAction": "Deny" } });
+    bound("osstream-pool-names-available-stream", policy, binding)
+}
+
+fn catalog_stays() -> [Value; 2] {
+    let policy = json!({
+        "matchConstraints": matching("osimagestreams", &["DELETE"]),
+        "validations": [{
+            "expression": "false",
+            "message": "every pool takes its image from this catalog, so it stays until osstream is uninstalled",
+            "reason": "Forbidden",
+        }],
+    });
+    bound("osstream-catalog-stays", policy, json!({}))
+}
+
+fn matching(resource: &str, operations: &[&str]) -> Value {
+    json!({ "resourceRules": [{
+        "apiGroups": [GROUP],
+        "apiVersions": ["*"],
+        "resources": [resource],
+        "operations": operations,
+    }] })
+}
+
+fn bound(name: &str, mut policy: Value, mut binding: Value) -> [Value; 2] {
+    policy["failurePolicy"] = json!("Fail");
+    binding["policyName"] = json!(name);
+    binding["validationActions"] = json!(["Deny"]);
+    [("ValidatingAdmissionPolicy", policy), ("ValidatingAdmissionPolicyBinding", binding)].map(
+        |(kind, spec)| {
+            json!({
+                "apiVersion": "admissionregistration.k8s.io/v1",
+                "kind": kind,
+                "metadata": { "name": name },
+                "spec": spec,
+            })
+        },
+    )
+}

@@ -1,0 +1,21 @@
+//! The kinds of `osstream.dev/v1alpha1`.
+
+mod bootc_stream;
+mod catalog;
+mod registry_access;
+
+pub use bootc_stream::*;
+pub use catalog::*;
+pub use registry_access::*;
+
+pub const GROUP: &str = "osstream.dev";
+
+/// The types of condition that these kinds report.
+pub mod condition {
+    /// There is a result that pools can use.
+    pub const READY: &str = "Ready";
+    /// Something could not be read or published, so the result may be old or partial.
+    pub const DEGRADED: &str = "Degraded";
+    /// A followed tag has moved, and its new digest waits to be accepted.
+    pub const UPDATE_AVAILABLE: &str = "UpdateAvailable";
+}
