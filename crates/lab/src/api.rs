@@ -2,17 +2,23 @@
 
 use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
+use futures::StreamExt;
+use futures::stream::BoxStream;
 use http::Method;
+use kube::api::{ApiResource, DynamicObject, GroupVersionKind};
 use kube::config::{KubeConfigOptions, Kubeconfig};
+use kube::runtime::WatchStreamExt;
+use kube::runtime::watcher::{self, Event, watcher};
 use kube::{Client, Config};
 use serde_json::{Value, json};
 
 use crate::kind::{self, Kind, collection, group_path};
+use crate::object::{is_deleting, is_ready, key, selects};
 use crate::wait::eventually;
 
-const JSON: &str = "application/json";
-const MERGE_PATCH: &str = "application/merge-patch+json";
+pub(crate) const JSON: &str = "application/json";
+pub(crate) const MERGE_PATCH: &str = "application/merge-patch+json";
 const APPLY_PATCH: &str = "application/apply-patch+yaml";
 
 /// A client of one API server. Objects are named by key: `NAME` or `NAMESPACE/NAME`.
@@ -137,6 +143,56 @@ impl Api {
         .await
     }
 
+    /// Waits until every Deployment, StatefulSet and DaemonSet has all its pods ready, no pod is
+    /// terminating, and every budget has counted them.
+    pub async fn wait_until_settled(&self) -> Result<()> {
+        eventually("the workloads to settle", async || self.check_settled().await).await
+    }
+
+    /// Fails, naming an object, where [`Self::wait_until_settled`] would wait.
+    pub async fn check_settled(&self) -> Result<()> {
+        let pods = self.list(kind::POD, "").await?;
+        if let Some(pod) = pods.iter().find(|pod| is_deleting(pod)) {
+            bail!("pod {} is terminating", key(pod));
+        }
+        for kind in [kind::DEPLOYMENT, kind::STATEFUL_SET, kind::DAEMON_SET, kind::BUDGET] {
+            for object in self.list(kind, "").await? {
+                let (name, status) = (key(&object), &object["status"]);
+                let wanted = match kind {
+                    kind::BUDGET => &status["currentHealthy"],
+                    kind::DAEMON_SET => &status["desiredNumberScheduled"],
+                    _ => &object["spec"]["replicas"],
+                };
+                let ready = pods.iter().filter(|pod| selects(&object, pod) && is_ready(pod));
+                let ready = ready.count();
+                let seen = status["observedGeneration"] == object["metadata"]["generation"];
+                ensure!(seen && *wanted == ready, "{} {name}: {ready} of {wanted}", kind.plural);
+            }
+        }
+        Ok(())
+    }
+
+    /// Every change to objects of a kind, after a list of those that exist.
+    pub(crate) fn watch(&self, kind: Kind) -> BoxStream<'static, Event<Value>> {
+        let (group, version) = kind.api_version.split_once('/').unwrap_or(("", kind.api_version));
+        let resource = ApiResource::from_gvk_with_plural(
+            &GroupVersionKind::gvk(group, version, ""),
+            kind.plural,
+        );
+        let objects = kube::Api::<DynamicObject>::all_with(self.client(), &resource);
+        // The watcher retries by itself, so its errors carry no news.
+        let events = watcher(objects, watcher::Config::default()).default_backoff();
+        let events = events.filter_map(|event| std::future::ready(event.ok()));
+        let events = events.map(|event| match event {
+            Event::Init => Event::Init,
+            Event::InitApply(object) => Event::InitApply(json!(object)),
+            Event::InitDone => Event::InitDone,
+            Event::Apply(object) => Event::Apply(json!(object)),
+            Event::Delete(object) => Event::Delete(json!(object)),
+        });
+        events.boxed()
+    }
+
     /// GETs any path, such as `/metrics`.
     pub async fn text(&self, path: &str) -> Result<String> {
         let request = http::Request::get(path).body(Vec::new())?;
@@ -147,7 +203,7 @@ impl Api {
         self.send(Method::POST, path, JSON, body).await
     }
 
-    async fn read(&self, path: &str) -> Result<Value> {
+    pub(crate) async fn read(&self, path: &str) -> Result<Value> {
         Ok(serde_json::from_str(&self.text(path).await?)?)
     }
 

@@ -223,6 +223,9 @@ impl Site {
             "--service-account-signing-key-file=tokens.key",
             "--authorization-mode=Node,RBAC",
             "--allow-privileged",
+            // So that a test can alter requests without serving a webhook.
+            "--feature-gates=MutatingAdmissionPolicy=true",
+            "--runtime-config=admissionregistration.k8s.io/v1beta1=true",
             // Both wait for a controller: one to make each namespace's account, the other to
             // lift a new node's not-ready taint.
             "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition",

@@ -11,22 +11,38 @@
 //! # Ok(()) }
 //! ```
 //!
+//! [`Lab`] adds stand-ins for kubelets and HyperShift, and a [`Witness`] counts what a run did to
+//! the workloads.
+//!
 //! A crate that tests with the lab picks the Kubernetes version in its dev-dependencies:
 //! `k8s-openapi = { workspace = true, features = ["v1_33"] }`.
 
 mod api;
 mod assets;
 mod control_plane;
+mod gitops;
+mod hypershift;
 pub mod kind;
+mod kubelet;
+mod lab;
+pub mod manifest;
+pub mod object;
 mod pki;
 mod process;
 mod shared;
 mod slot;
+mod task;
 mod wait;
+mod witness;
 
 pub use api::Api;
 pub use assets::Assets;
 pub use control_plane::{ControlPlane, Parts};
+pub use gitops::GitOps;
+pub use hypershift::{Crds, Fault, HyperShift};
 pub use kind::Kind;
+pub use kubelet::{Kubelets, UNREADY};
+pub use lab::{Lab, Options};
 pub use shared::shared;
 pub use wait::{PATIENCE, eventually};
+pub use witness::{Availability, Testimony, Witness};

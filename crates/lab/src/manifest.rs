@@ -1,0 +1,129 @@
+//! Small valid objects for tests to apply. Change one with [`merged`].
+
+use serde_json::{Value, json};
+
+use crate::object::POOL;
+
+/// The namespace of the HostedCluster and its pools.
+pub const CLUSTERS: &str = "clusters";
+pub const CLUSTER_NAME: &str = "demo";
+/// The namespace of the workloads here.
+pub const APPS: &str = "apps";
+
+pub const RHEL_9: &str = "Red Hat Enterprise Linux CoreOS 9.8.20261006-0 (Plow)";
+pub const RHEL_10: &str = "Red Hat Enterprise Linux CoreOS 10.2.20260622-0 (Coughlan)";
+
+/// The stand-in for HyperShift reads the version from the tag. Nothing pulls it.
+pub fn release_image(version: &str) -> String {
+    format!("images.invalid/release:{version}-x86_64")
+}
+
+/// `base` after a JSON merge patch: objects merge, and `null` removes.
+pub fn merged(mut base: Value, patch: Value) -> Value {
+    json_patch::merge(&mut base, &patch);
+    base
+}
+
+pub fn namespace(name: &str) -> Value {
+    json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}})
+}
+
+/// A Replace pool on AWS, pinned to `rhel-9`. The subnet's last letter is its zone.
+pub fn node_pool(name: &str, replicas: usize) -> Value {
+    json!({
+        "apiVersion": "hypershift.openshift.io/v1beta1", "kind": "NodePool",
+        "metadata": {"namespace": CLUSTERS, "name": name},
+        "spec": {
+            "clusterName": CLUSTER_NAME,
+            "replicas": replicas,
+            "release": {"image": release_image("5.0.0")},
+            "osImageStream": {"name": "rhel-9"},
+            "management": {"upgradeType": "Replace"},
+            "platform": {"type": "AWS", "aws": {
+                "instanceType": "m6i.xlarge", "subnet": {"id": "subnet-0a"},
+            }},
+        },
+    })
+}
+
+/// A Ready node, for [`Api::create`](crate::Api::create), which also writes the status.
+pub fn node(name: &str, pool: &str, os_image: &str) -> Value {
+    let resources =
+        json!({"cpu": "4", "memory": "16Gi", "ephemeral-storage": "100Gi", "pods": "250"});
+    let now = crate::object::now();
+    json!({
+        "apiVersion": "v1", "kind": "Node",
+        "metadata": {"name": name, "labels": {
+            POOL: pool,
+            "kubernetes.io/hostname": name,
+            "kubernetes.io/os": "linux",
+            "kubernetes.io/arch": "amd64",
+            "node-role.kubernetes.io/worker": "",
+            "node.kubernetes.io/instance-type": "m6i.xlarge",
+            "topology.kubernetes.io/region": "us-east-1",
+            "topology.kubernetes.io/zone": "us-east-1a",
+        }},
+        "status": {
+            "capacity": resources,
+            "allocatable": resources,
+            "conditions": [{
+                "type": "Ready", "status": "True", "reason": "KubeletReady",
+                "lastHeartbeatTime": now, "lastTransitionTime": now,
+            }],
+            "nodeInfo": {
+                "osImage": os_image, "architecture": "amd64", "operatingSystem": "linux",
+                "kubeletVersion": "v1.34.0", "containerRuntimeVersion": "cri-o://1.34.0",
+            },
+        },
+    })
+}
+
+/// Its pods carry the label `app: <name>`, as do those of the other workloads here.
+pub fn deployment(name: &str, replicas: usize) -> Value {
+    merged(workload("Deployment", name), json!({"spec": {"replicas": replicas}}))
+}
+
+pub fn stateful_set(name: &str, replicas: usize) -> Value {
+    let spec = json!({"replicas": replicas, "serviceName": name});
+    merged(workload("StatefulSet", name), json!({"spec": spec}))
+}
+
+pub fn daemon_set(name: &str) -> Value {
+    workload("DaemonSet", name)
+}
+
+/// A pod that no controller would bring back.
+pub fn bare_pod(name: &str, node: &str) -> Value {
+    let identity = json!({
+        "apiVersion": "v1", "kind": "Pod",
+        "metadata": {"namespace": APPS, "name": name}, "spec": {"nodeName": node},
+    });
+    merged(pod_template(name), identity)
+}
+
+/// A budget for the workload of the same name.
+pub fn budget(name: &str, max_unavailable: usize) -> Value {
+    json!({
+        "apiVersion": "policy/v1", "kind": "PodDisruptionBudget",
+        "metadata": {"namespace": APPS, "name": name},
+        "spec": {"maxUnavailable": max_unavailable, "selector": {"matchLabels": {"app": name}}},
+    })
+}
+
+fn workload(kind: &str, name: &str) -> Value {
+    json!({
+        "apiVersion": "apps/v1", "kind": kind,
+        "metadata": {"namespace": APPS, "name": name},
+        "spec": {"selector": {"matchLabels": {"app": name}}, "template": pod_template(name)},
+    })
+}
+
+fn pod_template(app: &str) -> Value {
+    json!({
+        "metadata": {"labels": {"app": app}},
+        "spec": {"containers": [{
+            "name": "main", "image": format!("images.invalid/{app}:1"),
+            "resources": {"requests": {"cpu": "50m", "memory": "64Mi"}},
+        }]},
+    })
+}
