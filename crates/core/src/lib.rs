@@ -7,6 +7,7 @@
 //! Nothing here reads a file, a socket or a clock, so the rehearsal and the real move run the
 //! same code. This crate is internal: its items may change in any release.
 
+pub mod boot_image;
 pub mod checks;
 pub mod finding;
 pub mod model;

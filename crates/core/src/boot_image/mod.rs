@@ -1,0 +1,234 @@
+//! The image that a new machine starts from, by stream, architecture, platform and region.
+
+mod metadata;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::Serialize;
+use serde_json::Value;
+
+pub use self::metadata::StreamMetadata;
+
+/// The ConfigMap in which a release, and a cluster that runs it, keeps its boot images.
+pub const CONFIG_MAP: &str = "coreos-bootimages";
+
+/// The boot images of one release.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct BootImages {
+    /// The version of the release, where the source says.
+    pub release: Option<String>,
+    pub streams: BTreeMap<String, StreamMetadata>,
+    /// The one document of releases that predate streams. It answers for any stream's name,
+    /// unless there are `streams`.
+    pub legacy: Option<StreamMetadata>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct BootImage {
+    /// As the kernel spells it: `x86_64`, `aarch64`.
+    pub architecture: String,
+    /// As CoreOS spells it: `aws`, `metal`, `vmware`.
+    pub platform: String,
+    /// `None` for an image that serves every region.
+    pub region: Option<String>,
+    /// Tells a platform's images apart: a file format, or an Azure plan and generation.
+    pub variant: String,
+    /// It is the variant that machines on its platform are created from.
+    #[serde(skip)]
+    pub usual: bool,
+    /// What the platform knows it by: an AMI, an image path, a URN, a reference or a URL.
+    pub id: String,
+    /// The CoreOS build in it.
+    pub build: Option<String>,
+}
+
+/// Names are matched in any case, and in Kubernetes' spelling as well as CoreOS's.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Query<'a> {
+    /// `None` asks the legacy document.
+    pub stream: Option<&'a str>,
+    pub architecture: &'a str,
+    pub platform: &'a str,
+    pub region: Option<&'a str>,
+    pub variant: Option<&'a str>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct ParseError(String);
+
+/// The first part of a query that nothing matches, and what exists in its place.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{}", self.in_words())]
+pub struct Absent {
+    pub part: Part,
+    /// `None` where the query must name this part and does not.
+    pub wanted: Option<String>,
+    /// The parts that did match.
+    pub within: Vec<String>,
+    pub present: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Part {
+    Stream,
+    Architecture,
+    Platform,
+    Region,
+    Variant,
+}
+
+impl Absent {
+    fn in_words(&self) -> String {
+        let part = format!("{:?}", self.part).to_lowercase();
+        let within = match self.within.is_empty() {
+            true => String::new(),
+            false => format!(" of {}", self.within.join(" ")),
+        };
+        let problem = match (&self.wanted, self.part) {
+            (Some(wanted), _) => format!("there is no boot image{within} for {part} {wanted:?}"),
+            (None, Part::Variant) => format!("the usual boot image{within} is not published"),
+            (None, _) => format!("the boot image{within} depends on the {part}"),
+        };
+        match self.present.is_empty() {
+            true => format!("{problem}, nor for any other {part}"),
+            false => format!("{problem}; {part}s that have one: {}", self.present.join(", ")),
+        }
+    }
+}
+
+impl BootImages {
+    /// Reads the `data` of a [`CONFIG_MAP`].
+    pub fn from_config_map(data: &BTreeMap<String, String>) -> Result<Self, ParseError> {
+        let document = |key: &str| {
+            let text = data.get(key).filter(|text| !text.trim().is_empty());
+            text.map(|text| serde_json::from_str::<Value>(text))
+                .transpose()
+                .map_err(|error| ParseError(format!("data.{key} is not JSON: {error}")))
+        };
+        let metadata = |place: String, document: &Value| {
+            StreamMetadata::from_json(document).map_err(|e| ParseError(format!("{place}: {e}")))
+        };
+        let streams: BTreeMap<_, _> = match document("streams")? {
+            None => BTreeMap::new(),
+            Some(Value::Object(streams)) => (streams.iter())
+                .map(|(name, doc)| {
+                    Ok((name.clone(), metadata(format!("data.streams.{name}"), doc)?))
+                })
+                .collect::<Result<_, _>>()?,
+            Some(_) => return Err(ParseError("data.streams must map names to metadata".into())),
+        };
+        let legacy = document("stream")?.map(|doc| metadata("data.stream".into(), &doc));
+        if legacy.is_none() && streams.is_empty() {
+            return Err(ParseError("it has neither data.streams nor data.stream".into()));
+        }
+        // Manifests carry this placeholder until a release is built from them.
+        let release = data.get("releaseVersion").filter(|v| !v.starts_with("0.0.1-snapshot"));
+        Ok(Self { release: release.cloned(), streams, legacy: legacy.transpose()? })
+    }
+
+    /// Reads plain CoreOS stream metadata, which then answers as a legacy document does.
+    pub fn from_stream_metadata(document: &Value) -> Result<Self, ParseError> {
+        Ok(Self { legacy: Some(StreamMetadata::from_json(document)?), ..Self::default() })
+    }
+
+    /// The document that answers for a stream.
+    pub fn document(&self, stream: Option<&str>) -> Result<&StreamMetadata, Absent> {
+        let found = match stream {
+            Some(name) if !self.streams.is_empty() => self.streams.get(name),
+            _ => self.legacy.as_ref(),
+        };
+        found.ok_or_else(|| Absent {
+            part: Part::Stream,
+            wanted: stream.map(str::to_owned),
+            within: Vec::new(),
+            present: self.streams.keys().cloned().collect(),
+        })
+    }
+
+    pub fn find(&self, query: Query<'_>) -> Result<&BootImage, Absent> {
+        let document = self.document(query.stream)?;
+        let name = query.stream.filter(|_| !self.streams.is_empty()).unwrap_or(&document.name);
+        let mut search = Search {
+            images: document.images.iter().collect(),
+            within: Some(name.to_owned()).filter(|name| !name.is_empty()).into_iter().collect(),
+        };
+        let architecture = architecture_name(query.architecture);
+        search.narrow(Part::Architecture, Some(&architecture), |i| Some(&i.architecture))?;
+        let platform = platform_name(query.platform);
+        search.narrow(Part::Platform, Some(&platform), |image| Some(&image.platform))?;
+        match query.variant {
+            None if search.images.iter().any(|image| image.usual) => {
+                search.images.retain(|image| image.usual);
+            }
+            variant => search.narrow(Part::Variant, variant, |image| Some(&image.variant))?,
+        }
+        if search.images.iter().any(|image| image.region.is_some()) {
+            let storage = query.region.filter(|_| platform == "powervs").and_then(storage_region);
+            search.narrow(Part::Region, storage.or(query.region), |image| image.region.as_ref())?;
+        }
+        search.images.first().copied().ok_or_else(|| search.absent(Part::Variant, None, Vec::new()))
+    }
+}
+
+struct Search<'a> {
+    images: Vec<&'a BootImage>,
+    within: Vec<String>,
+}
+
+impl<'a> Search<'a> {
+    fn narrow(
+        &mut self,
+        part: Part,
+        wanted: Option<&str>,
+        of: impl Fn(&'a BootImage) -> Option<&'a String>,
+    ) -> Result<(), Absent> {
+        let present: BTreeSet<&String> = self.images.iter().filter_map(|image| of(image)).collect();
+        let matches = |name: &&&String| wanted.is_some_and(|w| name.eq_ignore_ascii_case(w.trim()));
+        let Some(&found) = present.iter().find(matches) else {
+            return Err(self.absent(part, wanted, present.into_iter().cloned().collect()));
+        };
+        self.images.retain(|image| of(image) == Some(found));
+        self.within.push(found.clone());
+        Ok(())
+    }
+
+    fn absent(&self, part: Part, wanted: Option<&str>, present: Vec<String>) -> Absent {
+        Absent { part, wanted: wanted.map(str::to_owned), within: self.within.clone(), present }
+    }
+}
+
+fn architecture_name(name: &str) -> String {
+    match name.trim().to_ascii_lowercase().as_str() {
+        "amd64" | "x86-64" => "x86_64".into(),
+        "arm64" => "aarch64".into(),
+        other => other.into(),
+    }
+}
+
+fn platform_name(name: &str) -> String {
+    match name.trim().to_ascii_lowercase().as_str() {
+        "baremetal" | "agent" | "none" => "metal".into(),
+        "vsphere" => "vmware".into(),
+        "alibabacloud" => "aliyun".into(),
+        "gce" => "gcp".into(),
+        "aws-windows" => "aws-winli".into(),
+        other => other.into(),
+    }
+}
+
+/// PowerVS images lie in object storage, whose regions have other names (HyperShift's table).
+pub fn storage_region(powervs_region: &str) -> Option<&'static str> {
+    Some(match powervs_region {
+        "lon" => "eu-gb",
+        "osa" => "jp-osa",
+        "tok" => "jp-tok",
+        "syd" => "au-syd",
+        "sao" => "br-sao",
+        "tor" => "ca-tor",
+        "eu-de" => "eu-de",
+        "us-east" => "us-east",
+        "dal" | "us-south" => "us-south",
+        _ => return None,
+    })
+}
