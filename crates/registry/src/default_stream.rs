@@ -1,0 +1,65 @@
+//! Which stream a catalog offers to pools that name none.
+
+/// What the rule goes by, in the order in which it counts.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct DefaultHints<'a> {
+    /// `spec.defaultStream` and `status.defaultStream` of the existing catalog.
+    pub spec: Option<&'a str>,
+    pub status: Option<&'a str>,
+    /// The version that the cluster was installed with, else the one it runs.
+    pub install_version: Option<&'a str>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum DefaultError {
+    #[error("no OS stream was found")]
+    NoStreams,
+    #[error("the default stream would be {wanted}, but the streams are {}", .available.join(", "))]
+    Unavailable { wanted: String, available: Vec<String> },
+}
+
+/// The Machine Config Operator's rule. That knows from its own build whether it is OKD; here the
+/// version says so.
+pub fn default_stream<'a>(
+    available: impl IntoIterator<Item = &'a str>,
+    hints: DefaultHints<'_>,
+) -> Result<&'a str, DefaultError> {
+    let available: Vec<&str> = available.into_iter().collect();
+    let existing = [hints.spec, hints.status].into_iter().flatten().find(|name| !name.is_empty());
+    let version = hints.install_version.unwrap_or_default();
+    let wanted = match (existing, &available[..]) {
+        (_, []) => return Err(DefaultError::NoStreams),
+        (Some(name), _) | (None, &[name]) => name,
+        _ if version.contains("okd") || version.contains("scos") => "centos-10",
+        _ if version.trim_start_matches('v').starts_with("4.") => "rhel-9",
+        _ => "rhel-10",
+    };
+    available.iter().copied().find(|name| *name == wanted).ok_or_else(|| {
+        let available = available.iter().map(|name| (*name).to_owned()).collect();
+        DefaultError::Unavailable { wanted: wanted.to_owned(), available }
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_first_rule_that_applies_decides() {
+        let both = &["rhel-10", "rhel-9"][..];
+        for (available, spec, status, version, expected) in [
+            (both, Some("rhel-9"), Some("rhel-10"), "5.0.0", Some("rhel-9")),
+            (both, Some(""), Some("rhel-10"), "4.22.0", Some("rhel-10")),
+            (both, None, None, "4.23.1", Some("rhel-9")),
+            (both, None, None, "5.0.0-ec.2", Some("rhel-10")),
+            (&["rhel-9"], None, None, "5.0.0", Some("rhel-9")),
+            (&["centos-10", "centos-9"], None, None, "4.22.0-okd-scos.1", Some("centos-10")),
+            (&["rhel-9"], Some("rhel-10"), None, "5.0.0", None),
+            (&["a", "b"], None, None, "5.0.0", None),
+            (&[], None, None, "5.0.0", None),
+        ] {
+            let hints = DefaultHints { spec, status, install_version: Some(version) };
+            assert_eq!(default_stream(available.iter().copied(), hints).ok(), expected);
+        }
+    }
+}

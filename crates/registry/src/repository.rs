@@ -1,0 +1,191 @@
+//! Manifests and blobs from one repository, checked against their digests.
+
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use reqwest::header::HeaderValue;
+use reqwest::{StatusCode, Url};
+
+use crate::auth::{self, Challenge, Grant};
+use crate::cache::lock;
+use crate::credentials::Secret;
+use crate::digest::Digest;
+use crate::http::{Answer, Http, NOT_TLS, Request};
+use crate::layer::{self, Changes};
+use crate::manifest::{self, Descriptor, Manifest};
+use crate::mirrors::Endpoint;
+use crate::reference::DOCKER_HUB;
+use crate::{Cause, Reference};
+
+/// Registries refuse larger manifests, and containers/image larger configurations.
+const MAX_DOCUMENT_BYTES: u64 = 4 << 20;
+/// A release's manifests take a few megabytes, and its largest layer under 200.
+const MAX_LAYER_BYTES: u64 = 512 << 20;
+/// A layer may take this many times as long as a document, so long as it keeps coming.
+const LAYER_TIME_FACTOR: u32 = 10;
+
+/// What a registry taught us about itself, which saves a refused request for each repository.
+#[derive(Default)]
+pub(crate) struct HostState {
+    challenge: Mutex<Option<Challenge>>,
+    plain_http: AtomicBool,
+}
+
+/// Held while a token is fetched, so that concurrent requests share one.
+pub(crate) type GrantSlot = tokio::sync::Mutex<Option<Grant>>;
+
+pub(crate) struct Repository<'a> {
+    pub http: &'a Http,
+    pub endpoint: &'a Endpoint,
+    pub secret: Option<&'a Secret>,
+    pub host: &'a HostState,
+    pub grant: &'a GrantSlot,
+}
+
+impl Repository<'_> {
+    /// The manifest that a reference names, and its digest.
+    pub async fn manifest(&self, reference: &Reference) -> Result<(Digest, Manifest), Cause> {
+        let version = reference.version();
+        let (what, path) = (format!("manifest {version}"), format!("manifests/{version}"));
+        let fetch = || async {
+            let answer = self.get(&path, &what, manifest::MEDIA_TYPES, self.http.timeout).await?;
+            let claimed = (answer.response.headers().get("docker-content-digest"))
+                .and_then(|value| Digest::try_from(value.to_str().ok()?.to_owned()).ok());
+            Ok((claimed, answer.body(&what, MAX_DOCUMENT_BYTES).await?))
+        };
+        let (claimed, body) = self.http.retrying(fetch).await?;
+        if let Some(promised) = reference.digest.as_ref().or(claimed.as_ref()) {
+            promised.check(&body)?;
+        }
+        let digest = reference.digest.clone().unwrap_or_else(|| Digest::sha256_of(&body));
+        Ok((digest, manifest::parse(&what, &body)?))
+    }
+
+    /// A blob that is small enough to hold in memory.
+    pub async fn document(&self, blob: &Descriptor) -> Result<Vec<u8>, Cause> {
+        let (what, path) = locate(blob, MAX_DOCUMENT_BYTES)?;
+        let fetch = || async {
+            self.get(&path, &what, "*/*", self.http.timeout).await?.body(&what, blob.size).await
+        };
+        let body = self.http.retrying(fetch).await?;
+        blob.digest.check(&body).map(|()| body)
+    }
+
+    /// What a layer does to these files. It is unpacked as it arrives and never held whole, and
+    /// nothing in it is believed until its digest has matched.
+    pub async fn layer(&self, blob: &Descriptor, files: &[&'static str]) -> Result<Changes, Cause> {
+        let (what, path) = locate(blob, MAX_LAYER_BYTES)?;
+        let time_limit = self.http.timeout.saturating_mul(LAYER_TIME_FACTOR);
+        let fetch = || async {
+            let mut answer = self.get(&path, &what, "*/*", time_limit).await?;
+            let (pipe, scan) = layer::scan_in_background(files.to_vec());
+            let (mut hasher, mut received) = (blob.digest.hasher(), 0);
+            while let Some(chunk) = answer.chunk().await? {
+                received += chunk.len() as u64;
+                if received > blob.size {
+                    return Err(Cause::TooLarge { what: what.clone(), limit: blob.size });
+                }
+                hasher.update(&chunk);
+                // The scan may end before the layer does; the rest is still hashed.
+                pipe.send(chunk).await.ok();
+            }
+            drop(pipe);
+            blob.digest.check_hash(&hasher.finish())?;
+            scan.await.map_err(|_| Cause::Invalid(format!("reading {what} was cut short")))?
+        };
+        self.http.retrying(fetch).await
+    }
+
+    async fn get(
+        &self,
+        path: &str,
+        what: &str,
+        accept: &'static str,
+        time_limit: Duration,
+    ) -> Result<Answer, Cause> {
+        let request = |plain_http: bool| {
+            let Endpoint { host, path: repository, insecure } = self.endpoint;
+            let scheme = if plain_http { "http" } else { "https" };
+            let host = if host == DOCKER_HUB { "registry-1.docker.io" } else { host };
+            let url = Url::parse(&format!("{scheme}://{host}/v2/{repository}/{path}"))
+                .map_err(|error| Cause::Invalid(format!("{host} is not a host: {error}")))?;
+            let insecure = *insecure;
+            Ok(Request { url, accept, authorization: None, form: None, insecure, time_limit })
+        };
+        let secure = request(false)?;
+        let may_be_plain = self.endpoint.insecure || is_loopback(&secure.url);
+        let answer = if may_be_plain && self.host.plain_http.load(Ordering::Relaxed) {
+            self.authorized(request(true)?).await?
+        } else {
+            // Without a port, plain HTTP is on another one, so any failure to connect may mean it.
+            let other_port = self.endpoint.insecure && secure.url.port().is_none();
+            match self.authorized(secure).await {
+                Err(Cause::Unreachable { host, detail })
+                    if may_be_plain
+                        && host == self.endpoint.host
+                        && (detail == NOT_TLS || other_port) =>
+                {
+                    let answer = self.authorized(request(true)?).await?;
+                    self.host.plain_http.store(true, Ordering::Relaxed);
+                    answer
+                }
+                answer => answer?,
+            }
+        };
+        answer.success(what, self.secret.is_some())
+    }
+
+    /// Sends a request, and once more if the registry's challenge gives us something new to show.
+    async fn authorized(&self, request: Request) -> Result<Answer, Cause> {
+        let shown = self.authorization(&request, None).await?;
+        let answer =
+            self.http.send(Request { authorization: shown.clone(), ..request.clone() }).await?;
+        // A challenge from where a redirect led must not steer our credentials.
+        let challenged = answer.response.status() == StatusCode::UNAUTHORIZED
+            && answer.response.url().origin() == request.url.origin();
+        let Some(challenge) = Challenge::of(answer.response.headers()).filter(|_| challenged)
+        else {
+            return Ok(answer);
+        };
+        *lock(&self.host.challenge) = Some(challenge);
+        match self.authorization(&request, shown.as_ref()).await? {
+            authorization if authorization == shown => Ok(answer),
+            authorization => {
+                // Reading the refusal to its end frees the connection for the second request.
+                answer.body("a refusal", MAX_DOCUMENT_BYTES).await.ok();
+                self.http.send(Request { authorization, ..request }).await
+            }
+        }
+    }
+
+    async fn authorization(
+        &self,
+        request: &Request,
+        refused: Option<&HeaderValue>,
+    ) -> Result<Option<HeaderValue>, Cause> {
+        let Some(challenge) = lock(&self.host.challenge).clone() else { return Ok(None) };
+        let mut grant = self.grant.lock().await;
+        if !grant.as_ref().is_some_and(|grant| grant.is_fresh() && Some(&grant.header) != refused) {
+            let path = &self.endpoint.path;
+            // A token service that has moved must not be asked for ever.
+            *grant = (auth::answer(self.http, &challenge, self.secret, path, request).await)
+                .inspect_err(|_| *lock(&self.host.challenge) = None)?;
+        }
+        Ok(grant.as_ref().map(|grant| grant.header.clone()))
+    }
+}
+
+/// A blob's name in messages and its path, unless it is too large to ask for.
+fn locate(blob: &Descriptor, limit: u64) -> Result<(String, String), Cause> {
+    let what = format!("blob {}", blob.digest);
+    match blob.size <= limit {
+        true => Ok((what, format!("blobs/{}", blob.digest))),
+        false => Err(Cause::TooLarge { what, limit }),
+    }
+}
+
+fn is_loopback(url: &Url) -> bool {
+    let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
+    host == "localhost" || host.parse().is_ok_and(|ip: std::net::IpAddr| ip.is_loopback())
+}
