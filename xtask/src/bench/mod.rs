@@ -1,0 +1,35 @@
+//! Benchmarks: one module each, which measures the product beside a peer in the same run.
+
+mod drain;
+
+use std::env;
+use std::process::Command;
+
+use anyhow::{Context, Result};
+use clap::Subcommand;
+
+use crate::cargo;
+
+#[derive(Subcommand)]
+pub enum Benchmark {
+    /// `osstream drain` beside a `kubectl drain` loop, on a real control plane
+    Drain,
+}
+
+impl Benchmark {
+    pub async fn run(self) -> Result<()> {
+        let xtask = env::current_exe()?;
+        let target = xtask.ancestors().nth(2).context("xtask is not in a target directory")?;
+        let release = target.join("release");
+        cargo::run(cargo::command().args(["build", "--release", "-p", "osstream", "-p", "xtask"]))?;
+        // The stand-ins run in this process. Unoptimised, they would set the pace.
+        if cfg!(debug_assertions) && !xtask.starts_with(&release) {
+            return cargo::run(Command::new(release.join("xtask")).args(env::args_os().skip(1)));
+        }
+
+        let osstream = release.join("osstream");
+        match self {
+            Self::Drain => drain::run(&osstream).await,
+        }
+    }
+}

@@ -1,0 +1,30 @@
+//! Running cargo in the workspace.
+
+use std::env;
+use std::path::Path;
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+
+pub fn command() -> Command {
+    let mut command = Command::new(env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
+    command.current_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join(".."));
+    // `cargo run` sets these for us. Build scripts watch them, so passing them on would rebuild
+    // dependencies at every switch between `cargo xtask` and plain `cargo`.
+    for (name, _) in env::vars_os() {
+        let is_ours =
+            |name: &str| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_");
+        if name.to_str().is_some_and(is_ours) {
+            command.env_remove(name);
+        }
+    }
+    command
+}
+
+/// Runs a command on our terminal, and fails if it does.
+pub fn run(command: &mut Command) -> Result<()> {
+    let program = Path::new(command.get_program()).display().to_string();
+    let status = command.status().with_context(|| format!("running {program}"))?;
+    ensure!(status.success(), "{program} ended with {status}");
+    Ok(())
+}

@@ -1,0 +1,54 @@
+//! `cargo xtask`: what a contributor runs.
+
+mod bench;
+mod cargo;
+mod lab;
+
+use std::ffi::OsString;
+
+use anyhow::Result;
+use clap::{Parser, Subcommand};
+use osstream_lab::Assets;
+
+/// Tests, benchmarks and a lab cluster for osstream.
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask")]
+enum Task {
+    /// Run every test, after finding or installing etcd and the Kubernetes servers
+    Test {
+        /// Passed on to `cargo test`
+        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+        args: Vec<OsString>,
+    },
+    /// The cluster that the live tests use
+    #[command(subcommand)]
+    Lab(LabTask),
+    /// Measure the release binary beside a peer, in one run
+    #[command(subcommand)]
+    Bench(bench::Benchmark),
+}
+
+#[derive(Subcommand)]
+enum LabTask {
+    /// Start it, with a pool and workloads, and keep it running until Ctrl-C
+    Up,
+}
+
+#[tokio::main]
+async fn main() -> Result<()> {
+    match Task::parse() {
+        // As typed, because the parser swallows a leading `--`, which `cargo test` needs.
+        Task::Test { .. } => test(&std::env::args_os().skip(2).collect::<Vec<_>>()),
+        Task::Lab(LabTask::Up) => lab::up().await,
+        Task::Bench(benchmark) => benchmark.run().await,
+    }
+}
+
+fn test(args: &[OsString]) -> Result<()> {
+    // Before the long build, so that a machine which cannot run the live tests hears at once.
+    let api_server = Assets::find()?.program("kube-apiserver")?;
+    eprintln!("Live tests use {}", api_server.display());
+    let picks_packages = args.iter().any(|arg| arg == "-p" || arg == "--package");
+    let scope = (!picks_packages).then_some("--workspace");
+    cargo::run(cargo::command().arg("test").args(scope).args(args))
+}
