@@ -1,10 +1,31 @@
 //! What breaks on the hosts when a pool changes its stream.
+//!
+//! What differs between two streams is data: a `Step` for each pair, such as `rhel_10`. Readers
+//! [`scan`] each file for the signs of every step and keep only the marks; [`check`] reports the
+//! marks of a pool's effective configuration that belong to the steps of its move.
 
+mod effective;
+mod hardware;
+mod platform;
+mod rhel_10;
+mod rules;
+mod runtime;
+mod signs;
+mod step;
+
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use crate::finding::{Finding, Rule, Severity};
-use crate::model::{MachineConfigPool, Node, NodePool, Snapshot};
-use crate::stream::RHEL_10;
+use regex_lite::Regex;
+
+use self::effective::{Applied, Effective};
+pub use self::rules::rules;
+pub use self::signs::{SCAN_REVISION, is_examined, scan};
+use self::step::{Hazard, Step};
+use crate::finding::Finding;
+use crate::model::host::Medium;
+use crate::model::{MachineConfigPool, Node, NodePool, ObjectRef, Snapshot};
+use crate::text::{shell_word, some_of};
 
 pub struct HostChange<'a> {
     pub snapshot: &'a Snapshot,
@@ -25,28 +46,130 @@ pub enum HostPool<'a> {
     MachineConfigPool(&'a MachineConfigPool),
 }
 
-static RUNC: Rule = Rule {
-    id: "runc",
-    severity: Severity::Blocker,
-    title: "The pool uses runc",
-    meaning: "RHEL 10 does not ship runc.",
-    remedy: "Switch the pool to crun first.",
-};
-
-pub fn rules() -> Vec<&'static Rule> {
-    vec![&RUNC]
+pub fn check(change: &HostChange) -> Vec<Finding> {
+    let config = Effective::of(change);
+    let mut findings = image_overrides(change, &config);
+    findings.extend(boot_streams(change, &config));
+    for step in step::between(change.from, change.to) {
+        if step.drops_runc {
+            findings.extend(runtime::check(change, &config));
+        }
+        findings.extend(platform::check(change, &config, step));
+        findings.extend(hardware::check(change, step));
+        findings.extend(step.hazards.iter().flat_map(|hazard| marked(&config, hazard)));
+        findings.extend(kernel_modules(change, &config, step));
+    }
+    findings.extend(config.gaps);
+    if !step::is_known(change.to) && change.from != Some(change.to) {
+        findings.push(rules::STREAM_UNKNOWN.finding(
+            format!(
+                "What breaks on hosts that move to {} is not known to this version.",
+                change.to
+            ),
+            "Read that stream's release notes, and move one node first.",
+        ));
+    }
+    findings
 }
 
-pub fn check(change: &HostChange) -> Vec<Finding> {
-    let (HostPool::NodePool(pool), RHEL_10) = (change.pool, change.to) else { return Vec::new() };
-    (pool.config.iter())
-        .filter_map(|name| {
-            change.snapshot.host.get(&pool.key.sibling(name.clone()).of_kind("ConfigMap"))
+/// One finding for each object that shows signs of a hazard.
+fn marked(config: &Effective, hazard: &Hazard) -> Vec<Finding> {
+    let mut places: BTreeMap<&ObjectRef, BTreeMap<String, BTreeSet<&str>>> = BTreeMap::new();
+    for Applied { holder, setting } in config.settings.iter().filter(|a| !a.holder.stock) {
+        for mark in setting.marks.iter().filter(|mark| &*mark.rule == hazard.rule.id) {
+            let words = places.entry(&holder.object).or_default().entry(setting.to_string());
+            words.or_default().extend(Some(&*mark.word).filter(|word| !word.is_empty()));
+        }
+    }
+    let describe = |(place, words): (String, BTreeSet<&str>)| match words.is_empty() {
+        true => place,
+        false => format!("{} in {place}", some_of(words)),
+    };
+    (places.into_iter())
+        .map(|(object, places)| {
+            let places = some_of(places.into_iter().map(describe));
+            let message = format!("{object} {}: {places}.{}", hazard.claim, hazard.caveat());
+            hazard.rule.finding(message, edit(object, hazard.fix)).about([object.clone()])
         })
-        .filter(|config| config.selects_runc)
-        .map(|config| {
-            RUNC.finding(format!("{} selects runc.", config.object), "Set defaultRuntime: crun.")
-                .about([config.object.clone()])
+        .collect()
+}
+
+/// Advice, with the command that opens the object.
+fn edit(object: &ObjectRef, advice: &str) -> String {
+    match &*object.kind {
+        "MachineConfig" if object.name.starts_with("rendered-") => {
+            format!("{advice}, in the MachineConfig that this one was rendered from.")
+        }
+        "NodeNetworkState" => format!("{advice}, on that node."),
+        _ => format!("{advice}: kubectl edit {}", arguments(object)),
+    }
+}
+
+/// The object as kubectl's arguments.
+fn arguments(object: &ObjectRef) -> String {
+    let resource = match &*object.kind {
+        // These share their kind's name with better-known ones.
+        "Node" => "nodes.config.openshift.io".into(),
+        "MachineSet" => "machinesets.machine.openshift.io".into(),
+        kind => kind.to_lowercase(),
+    };
+    match &*object.namespace {
+        "" => format!("{resource} {}", shell_word(&object.name)),
+        namespace => {
+            format!("{resource} {} -n {}", shell_word(&object.name), shell_word(namespace))
+        }
+    }
+}
+
+fn image_overrides(change: &HostChange, config: &Effective) -> Vec<Finding> {
+    let overrides = || config.of_medium(Medium::ImageOverride);
+    // A rendered config says only that some source overrides; name that source if it is here.
+    let source_seen = overrides().any(|applied| !applied.is_rendered());
+    (overrides().filter(|applied| !(source_seen && applied.is_rendered())))
+        .map(|Applied { holder, setting }| {
+            let (object, to) = (&holder.object, change.to);
+            let message =
+                format!("{object} sets {setting}, which takes the place of {to}'s image.");
+            let fix = edit(object, "Remove the field, and layer on the stream's image instead");
+            rules::IMAGE_OVERRIDE.finding(message, fix).about([object.clone()])
+        })
+        .collect()
+}
+
+fn boot_streams(change: &HostChange, config: &Effective) -> Vec<Finding> {
+    let finding = |Applied { holder, setting }: &Applied| {
+        let stream = setting.values.first().filter(|stream| &***stream != change.to)?;
+        let (object, to) = (&holder.object, change.to);
+        let message = format!(
+            "{object} is labelled for {stream}: its new machines will boot that, then rebase to \
+             {to}."
+        );
+        let fix = edit(object, &format!("After the move, give it {to}'s boot image and label"));
+        Some(rules::BOOT_STREAM_LABEL.finding(message, fix).about([object.clone()]))
+    };
+    config.of_medium(Medium::BootStream).filter_map(finding).collect()
+}
+
+fn kernel_modules(change: &HostChange, config: &Effective, step: &Step) -> Vec<Finding> {
+    let kernels: Vec<String> = (platform::architectures(change).into_iter())
+        .map(|architecture| format!("{}.{}", step.kernel, platform::machine_name(architecture)))
+        .collect();
+    // A mapping for one particular build of the target's kernel matches no sample of it.
+    let fits = |mapping: &str| {
+        mapping.contains(step.dist_tag)
+            || Regex::new(mapping).is_ok_and(|regex| kernels.iter().any(|k| regex.is_match(k)))
+    };
+    (config.of_medium(Medium::KernelMappings))
+        .filter(|applied| !applied.setting.values.iter().any(|mapping| fits(mapping)))
+        .map(|applied| {
+            let (object, tag) = (&applied.holder.object, step.dist_tag);
+            let message = format!(
+                "{object} has no kernel mapping for an {tag} kernel such as {}.{}",
+                step.kernel,
+                step::HEURISTIC
+            );
+            let fix = edit(object, &format!("Build the module for {tag} and add a mapping"));
+            rules::KERNEL_MODULE.finding(message, fix).about([object.clone()])
         })
         .collect()
 }
