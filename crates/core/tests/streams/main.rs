@@ -1,0 +1,45 @@
+//! The stream rules and `status`: our own tables, and upstream's vectors where they are present.
+
+mod machine_config_pools;
+mod node_os;
+mod status;
+mod vectors;
+
+use std::path::Path;
+use std::sync::Arc;
+
+use osstream_core::model::{MachineConfigPool, Node, Object};
+
+const NINE: &str = "Red Hat Enterprise Linux CoreOS 9.8.20260403-0 (Plow)";
+const TEN: &str = "Red Hat Enterprise Linux CoreOS 10.2.20260405-0 (Coughlan)";
+
+/// A file of the folder `shared` beside the checkout, which holds other people's data.
+fn shared(file: &str) -> Option<String> {
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared");
+    if !folder.exists() {
+        eprintln!("skipped: ../shared/{file} is absent");
+        return None;
+    }
+    Some(std::fs::read_to_string(folder.join(file)).unwrap())
+}
+
+fn node(name: &str, os_image: &str, labels: &[(&str, &str)]) -> Object {
+    Object::Node(Arc::new(Node {
+        name: name.into(),
+        os_image: os_image.into(),
+        labels: labels.iter().copied().collect(),
+        ready: true,
+        ..Default::default()
+    }))
+}
+
+/// A pool that selects the nodes with a label of its own name.
+fn config_pool(name: &str, change: impl FnOnce(&mut MachineConfigPool)) -> Object {
+    let mut pool = MachineConfigPool {
+        name: name.into(),
+        node_selector: Some(name.parse().unwrap()),
+        ..Default::default()
+    };
+    change(&mut pool);
+    Object::MachineConfigPool(Arc::new(pool))
+}
