@@ -1,0 +1,160 @@
+//! How much of each kind the sources hold of one cluster. docs/sources.md states the rules.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use osstream_core::model::{Coverage, Kind, Name, Object, Snapshot};
+
+use super::{Entry, namespaces};
+use crate::collect::{Found, List};
+use crate::kinds;
+use crate::layout::Format;
+use crate::read::File;
+
+/// Every cluster has these, and nobody asks for them by name: a dump with both took all.
+const UNASKED_FOR: [&str; 2] = ["kube-public", "kube-node-lease"];
+
+/// Each file's format. `kubectl cluster-info dump` is known by its lists: one typed list for each
+/// namespace, in a folder of that name or all in one stream with the events.
+pub fn formats(files: &[Arc<File>], entries: &[Entry], lists: &[Found<List>]) -> Vec<Format> {
+    let unless_cluster_info = |file: &Arc<File>| match file.place.format {
+        Format::ClusterInfo => Format::Plain,
+        format => format,
+    };
+    let mut formats: Vec<Format> = files.iter().map(unless_cluster_info).collect();
+    for list in lists {
+        let is_in_folder = files[list.file].place.format == Format::ClusterInfo;
+        let is_in_stream = formats[list.file] == Format::Plain && list.value.kind == "Event";
+        if (is_in_folder && !list.value.kind.is_empty()) || is_in_stream {
+            formats[list.file] = Format::ClusterInfo;
+        }
+    }
+    for entry in entries {
+        let place = &files[entry.file].place;
+        if place.format == Format::ClusterInfo
+            && namespaces::of(&entry.object) != place.namespace.as_ref()
+        {
+            formats[entry.file] = Format::Plain;
+        }
+    }
+    formats
+}
+
+#[derive(Default)]
+pub struct Evidence {
+    kinds: BTreeMap<Kind, Collected>,
+    /// The namespaces that a dump went through.
+    visited: BTreeSet<Name>,
+    /// The sources list all of the cluster's namespaces.
+    lists_namespaces: bool,
+    /// Empty pod lists of `cluster-info dump`, which do not say which namespace they are of.
+    nameless_pod_lists: usize,
+}
+
+#[derive(Default)]
+struct Collected {
+    /// By a command that took all namespaces at once.
+    at_once: bool,
+    /// The namespaces that it was collected from.
+    from: BTreeSet<Name>,
+    /// Only a selection was kept, so a namespace's being here proves nothing.
+    is_sample: bool,
+    /// Something was refused, or a page is missing.
+    has_gaps: bool,
+}
+
+impl Evidence {
+    pub fn object(&mut self, object: &Object, file: &File, format: Format) {
+        if let Some(kind) = kind_of(object) {
+            self.saw(kind, namespaces::of(object), file, format);
+        }
+    }
+
+    pub fn list(&mut self, list: &List, file: &File, format: Format) {
+        let Some(kind) = list.resource.and_then(|resource| resource.covers) else { return };
+        self.lists_namespaces |= list.kind == "Namespace" && !list.has_more;
+        let namespace = file.place.namespace.as_ref();
+        let is_nameless = format == Format::ClusterInfo && namespace.is_none();
+        self.nameless_pod_lists += usize::from(is_nameless && kind == Kind::Pod && list.is_empty);
+        if list.is_empty {
+            self.saw(kind, namespace, file, format);
+        }
+        if list.has_more {
+            self.kinds.entry(kind).or_default().has_gaps = true;
+        }
+    }
+
+    pub fn file(&mut self, file: &File, format: Format) {
+        let place = &file.place;
+        if format != Format::Plain {
+            self.visited.extend(place.namespace.clone());
+        }
+        let kind = place.resource.and_then(|resource| resource.covers);
+        self.lists_namespaces |= format == Format::Inspect && kind == Some(Kind::Namespace);
+    }
+
+    fn saw(&mut self, kind: Kind, namespace: Option<&Name>, file: &File, format: Format) {
+        let collected = self.kinds.entry(kind).or_default();
+        if let Some(namespace) = namespace.filter(|name| !collected.from.contains(*name)) {
+            collected.from.insert(namespace.clone());
+        }
+        collected.is_sample |= format == Format::Insights;
+        collected.at_once |= match format {
+            Format::Plain => true,
+            // `hypershift dump` asks the guest for each kind in all namespaces.
+            Format::Inspect if file.place.guest().is_some() => true,
+            Format::Insights => matches!(kind, Kind::Node | Kind::StorageClass),
+            _ => !kinds::is_namespaced(kind) && kind != Kind::Namespace,
+        };
+    }
+
+    pub fn coverage(self, snapshot: &Snapshot) -> BTreeMap<Kind, Coverage> {
+        let with_pods = self.kinds.get(&Kind::Pod).map(|pods| &pods.from);
+        let went_everywhere = self.lists_namespaces
+            || UNASKED_FOR.iter().all(|name| self.visited.contains(*name))
+            || self.nameless_pod_lists >= UNASKED_FOR.len();
+        let in_use = || self.visited.iter().chain(snapshot.namespaces.keys());
+        let judge = |(kind, collected): (&Kind, &Collected)| {
+            let is_everywhere = match kind {
+                Kind::Namespace => true,
+                _ if self.nameless_pod_lists > 0 => true,
+                Kind::Pod => in_use().all(|name| collected.from.contains(name)),
+                // Where no pod is, nothing else matters to a move.
+                _ => (snapshot.pods()).all(|pod| collected.from.contains(&pod.key.namespace)),
+            };
+            let is_whole =
+                collected.at_once || (went_everywhere && is_everywhere && !collected.is_sample);
+            let is_contradicted = *kind == Kind::Pod
+                && with_pods.is_some_and(|seen| has_pods_elsewhere(snapshot, seen));
+            let coverage = match is_whole && !collected.has_gaps && !is_contradicted {
+                true => Coverage::Complete,
+                false => Coverage::Partial(collected.from.iter().cloned().collect()),
+            };
+            (*kind, coverage)
+        };
+        self.kinds.iter().map(judge).collect()
+    }
+}
+
+/// Whether a budget counts healthy pods in a namespace of which the sources hold none.
+fn has_pods_elsewhere(snapshot: &Snapshot, seen: &BTreeSet<Name>) -> bool {
+    snapshot.budgets().any(|budget| {
+        budget.status.is_some_and(|status| status.current_healthy > 0)
+            && !seen.contains(&budget.key.namespace)
+    })
+}
+
+fn kind_of(object: &Object) -> Option<Kind> {
+    Some(match object {
+        Object::Node(_) => Kind::Node,
+        Object::Pod(_) => Kind::Pod,
+        Object::Budget(_) => Kind::Budget,
+        Object::Claim(_) => Kind::Claim,
+        Object::Volume(_) => Kind::Volume,
+        Object::StorageClass(_) => Kind::StorageClass,
+        Object::CsiNode(_) => Kind::CsiNode,
+        Object::Namespace(_) => Kind::Namespace,
+        Object::Workload(workload) => kinds::find("", &workload.object.kind)?.covers?,
+        _ => return None,
+    })
+}

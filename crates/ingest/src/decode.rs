@@ -1,0 +1,143 @@
+//! From an object's kind to the code that reads it.
+
+use std::sync::Arc;
+
+use osstream_core::model::{NodePool, Object};
+use serde_json::Value;
+
+use crate::error::{Error, Fault};
+use crate::intern::Interner;
+use crate::wire::{self, Wire, cluster};
+use crate::{host, kinds};
+
+/// Decodes single objects, and shares what they have in common.
+#[derive(Default)]
+pub struct Decoder {
+    interner: Interner,
+}
+
+/// An object, with the `resourceVersion` that tells which of two copies is newer.
+pub(crate) struct Decoded {
+    pub object: Object,
+    pub revision: u64,
+}
+
+impl Decoder {
+    /// `None` for an object that we have no use for. The JSON need not repeat its kind.
+    pub fn decode(
+        &mut self,
+        api_version: &str,
+        kind: &str,
+        json: &[u8],
+    ) -> Result<Option<Object>, Error> {
+        match self.read(api_version, kind, json) {
+            Ok(decoded) => Ok(decoded.map(|decoded| decoded.object)),
+            Err(fault) => Err(live_error(fault)),
+        }
+    }
+
+    pub(crate) fn read(
+        &self,
+        api_version: &str,
+        kind: &str,
+        json: &[u8],
+    ) -> Result<Option<Decoded>, Fault> {
+        if kinds::find(api_version, kind).is_none() {
+            return wire::validate(json).map(|()| None);
+        }
+        self.read_known(api_version, kind, json).map_err(|fault| wire::naming(kind, json, fault))
+    }
+
+    fn read_known(
+        &self,
+        api_version: &str,
+        kind: &str,
+        json: &[u8],
+    ) -> Result<Option<Decoded>, Fault> {
+        let shared = &self.interner;
+        match kind {
+            "Pod" => convert(json, |pod: wire::Pod| Ok(Object::Pod(shared.pod(pod.model()?)))),
+            "Node" => {
+                convert(json, |node: wire::Node| Ok(Object::Node(shared.node(node.model()?))))
+            }
+            _ if wire::WORKLOADS.contains(&kind) => convert(json, |workload: wire::Workload| {
+                Ok(Object::Workload(shared.workload(workload.model(kind)?)))
+            }),
+            "PodDisruptionBudget" => convert(json, |budget: wire::Budget| {
+                Ok(Object::Budget(budget.model(api_version)?.into()))
+            }),
+            "PersistentVolumeClaim" => {
+                convert(json, |claim: wire::Claim| Ok(Object::Claim(claim.model().into())))
+            }
+            "PersistentVolume" => {
+                convert(json, |volume: wire::Volume| Ok(Object::Volume(volume.model()?.into())))
+            }
+            "StorageClass" => convert(json, |class: wire::StorageClass| {
+                Ok(Object::StorageClass(class.model().into()))
+            }),
+            "CSINode" => {
+                convert(json, |node: wire::CsiNode| Ok(Object::CsiNode(node.model().into())))
+            }
+            "Namespace" => convert(json, |namespace: cluster::Namespace| {
+                Ok(Object::Namespace(namespace.model().into()))
+            }),
+            "HostedCluster" => convert(json, |hosted: cluster::HostedCluster| {
+                Ok(Object::HostedCluster(hosted.model().into()))
+            }),
+            "ClusterVersion" => convert(json, |version: cluster::ClusterVersion| {
+                Ok(Object::ClusterVersion(version.model().into()))
+            }),
+            "MachineConfigPool" => convert(json, |pool: wire::MachineConfigPool| {
+                Ok(Object::MachineConfigPool(pool.model()?.into()))
+            }),
+            "OSImageStream" if wire::name(json)? == cluster::CATALOG => {
+                convert(json, |catalog: cluster::Catalog| {
+                    Ok(Object::StreamCatalog(catalog.model().into()))
+                })
+            }
+            "CustomResourceDefinition" if wire::name(json)? == cluster::NODE_POOL_CRD => {
+                convert(json, |crd: cluster::Crd| Ok(Object::NodePoolStreams(crd.streams())))
+            }
+            "OSImageStream" | "CustomResourceDefinition" => Ok(None),
+            _ => untyped(api_version, kind, wire::typed_value(api_version, kind, json)?),
+        }
+    }
+}
+
+pub(crate) fn live_error(fault: Fault) -> Error {
+    let fix = "look at the object with `kubectl get -o yaml`";
+    Fault { line: None, fix, ..fault }.at("the cluster")
+}
+
+fn convert<W: Wire>(
+    json: &[u8],
+    model: impl FnOnce(W) -> Result<Object, String>,
+) -> Result<Option<Decoded>, Fault> {
+    let wire: W = wire::parse(json)?;
+    let metadata = wire.metadata();
+    if metadata.name.is_empty() {
+        // A manifest with `generateName` describes no object yet.
+        let is_manifest = !metadata.generate_name.is_empty() && metadata.uid.is_empty();
+        return if is_manifest {
+            Ok(None)
+        } else {
+            Err(Fault::invalid("metadata.name is missing"))
+        };
+    }
+    let revision = metadata.resource_version.parse().unwrap_or(0);
+    Ok(Some(Decoded { object: model(wire).map_err(Fault::invalid)?, revision }))
+}
+
+/// Kinds that a cluster has few of, and that are read from their whole manifest.
+fn untyped(api_version: &str, kind: &str, value: Value) -> Result<Option<Decoded>, Fault> {
+    let revision = value["metadata"]["resourceVersion"].as_str().and_then(|text| text.parse().ok());
+    let object = if kind == "NodePool" {
+        Some(Object::NodePool(NodePool::from_manifest(value).map_err(Fault::invalid)?.into()))
+    } else if let Some(record) = cluster::record(kind, &value) {
+        Some(Object::Record(record.into()))
+    } else {
+        let facts = host::decode(api_version, kind, &value).map_err(Fault::invalid)?;
+        facts.map(|facts| Object::Host(Arc::new(facts)))
+    };
+    Ok(object.map(|object| Decoded { object, revision: revision.unwrap_or(0) }))
+}

@@ -1,0 +1,79 @@
+//! What went wrong, where, and what to do. No message quotes a value: it may be a secret.
+
+use std::io;
+
+pub(crate) const SAVE_AGAIN: &str = "save it again, and check that the command ran to its end";
+pub(crate) const CORRECT_IT: &str = "correct it there, or save the file again";
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{place}{}: {cause}; {fix}", line.map(|line| format!(", line {line}")).unwrap_or_default())]
+pub struct Error {
+    /// A file, a member of an archive, or a live object's kind.
+    pub place: String,
+    pub line: Option<u64>,
+    pub cause: String,
+    pub fix: String,
+}
+
+/// An error that does not know its file yet.
+#[derive(Debug)]
+pub(crate) struct Fault {
+    /// Counted from 1, within the text at hand.
+    pub line: Option<u64>,
+    pub cause: String,
+    pub fix: &'static str,
+    /// A limit was passed, which is an error even in a file that we could do without.
+    pub is_refusal: bool,
+}
+
+impl Fault {
+    pub fn new(cause: impl Into<String>, fix: &'static str) -> Self {
+        Self { line: None, cause: cause.into(), fix, is_refusal: false }
+    }
+
+    pub fn invalid(cause: impl Into<String>) -> Self {
+        Self::new(cause, CORRECT_IT)
+    }
+
+    pub fn refusal(cause: impl Into<String>, fix: &'static str) -> Self {
+        Self { is_refusal: true, ..Self::new(cause, fix) }
+    }
+
+    pub fn on_line(self, line: u64) -> Self {
+        Self { line: Some(line), ..self }
+    }
+
+    /// Counts the line in a file where the text at hand starts on `first`.
+    pub fn counted_from(self, first: u64) -> Self {
+        let line = first + self.line.map_or(0, |line| line.saturating_sub(1));
+        self.on_line(line)
+    }
+
+    pub fn at(self, place: &str) -> Error {
+        let (place, cause) = (printable(place), printable(&self.cause));
+        Error { place, line: self.line, cause, fix: self.fix.into() }
+    }
+}
+
+impl From<io::Error> for Fault {
+    fn from(error: io::Error) -> Self {
+        use io::ErrorKind::*;
+        match error.kind() {
+            NotFound => Self::new("no such file or directory", "check the path"),
+            PermissionDenied => Self::new("permission denied", "make it readable to this user"),
+            IsADirectory => Self::new("it is a directory", "name a file"),
+            FileTooLarge => Self::refusal(error.to_string(), "if you trust it, unpack it first"),
+            UnexpectedEof => Self::new("it is cut short", "copy or download it again"),
+            _ => Self::new(format!("cannot be read: {error}"), "copy or download it again"),
+        }
+    }
+}
+
+/// Names of files and objects stay text in a terminal.
+pub(crate) fn printable(text: &str) -> String {
+    let mut shown = String::with_capacity(text.len());
+    for c in text.chars() {
+        if c.is_control() { shown.extend(c.escape_default()) } else { shown.push(c) }
+    }
+    shown
+}

@@ -1,0 +1,104 @@
+//! A stream of UTF-8 with lookahead, which knows its line.
+
+use std::io::{self, Read};
+
+use encoding_rs::{UTF_16BE, UTF_16LE};
+use encoding_rs_io::DecodeReaderBytesBuilder;
+
+use crate::error::Fault;
+use crate::limits::{self, DOCUMENT_BYTES};
+
+/// Small enough to stay in cache, and to cost little for each of a dump's many files.
+const BUFFER_BYTES: usize = 64 << 10;
+
+pub struct Input<'a> {
+    reader: Box<dyn Read + 'a>,
+    buffer: Vec<u8>,
+    start: usize,
+    pub line: u64,
+}
+
+/// The first bytes of a reader, and the reader as it was.
+pub fn sniff<'a>(mut reader: impl Read + 'a, bytes: u64) -> io::Result<(Vec<u8>, impl Read + 'a)> {
+    let mut head = Vec::with_capacity(bytes as usize);
+    reader.by_ref().take(bytes).read_to_end(&mut head)?;
+    Ok((head.clone(), io::Cursor::new(head).chain(reader)))
+}
+
+impl<'a> Input<'a> {
+    /// Reads UTF-8, or UTF-16 as PowerShell's `>` writes it.
+    pub fn decoding(reader: impl Read + 'a) -> io::Result<Self> {
+        let (head, reader) = sniff(reader, 4)?;
+        let encoding = match head[..] {
+            [0xFF, 0xFE, ..] | [1..=127, 0, 1..=127, 0] => UTF_16LE,
+            [0xFE, 0xFF, ..] | [0, 1..=127, 0, 1..=127] => UTF_16BE,
+            _ => return Ok(Self::new(reader)),
+        };
+        Ok(Self::new(DecodeReaderBytesBuilder::new().encoding(Some(encoding)).build(reader)))
+    }
+
+    pub fn new(reader: impl Read + 'a) -> Self {
+        Self { reader: Box::new(reader), buffer: Vec::new(), start: 0, line: 1 }
+    }
+
+    /// At least this many bytes, unless the input ends first.
+    pub fn peek(&mut self, bytes: usize) -> Result<&[u8], Fault> {
+        if self.buffer.len() - self.start < bytes {
+            self.buffer.drain(..self.start);
+            self.start = 0;
+            self.buffer.reserve(BUFFER_BYTES);
+            let more = self.reader.by_ref().take(BUFFER_BYTES as u64).read_to_end(&mut self.buffer);
+            more.map_err(|error| Fault::from(error).on_line(self.line))?;
+        }
+        Ok(&self.buffer[self.start..])
+    }
+
+    /// Passes bytes that [`Self::peek`] has shown.
+    pub fn skip(&mut self, bytes: usize) {
+        let passed = &self.buffer[self.start..self.start + bytes];
+        self.line += memchr::memchr_iter(b'\n', passed).count() as u64;
+        self.start += bytes;
+    }
+
+    pub fn copy(&mut self, bytes: usize, text: &mut Vec<u8>) -> Result<(), Fault> {
+        if text.len() + bytes > DOCUMENT_BYTES {
+            let limit = limits::mebibytes(DOCUMENT_BYTES);
+            let cause = format!("one object or document is larger than the limit of {limit}");
+            return Err(
+                Fault::refusal(cause, "save it with `kubectl get -o json`").on_line(self.line)
+            );
+        }
+        text.extend_from_slice(&self.buffer[self.start..self.start + bytes]);
+        self.skip(bytes);
+        Ok(())
+    }
+
+    pub fn copy_line(&mut self, text: &mut Vec<u8>) -> Result<(), Fault> {
+        loop {
+            let ahead = self.peek(1)?;
+            let end = memchr::memchr(b'\n', ahead);
+            let bytes = end.map_or(ahead.len(), |end| end + 1);
+            self.copy(bytes, text)?;
+            if end.is_some() || bytes == 0 {
+                return Ok(());
+            }
+        }
+    }
+
+    pub fn skip_line(&mut self) -> Result<(), Fault> {
+        self.copy_line(&mut Vec::new())
+    }
+
+    /// The next byte that is not white space, which stays unread.
+    pub fn next_token(&mut self) -> Result<Option<u8>, Fault> {
+        loop {
+            let ahead = self.peek(1)?;
+            let blank = ahead.len() - ahead.trim_ascii_start().len();
+            let token = ahead.get(blank).copied();
+            self.skip(blank);
+            if token.is_some() || blank == 0 {
+                return Ok(token);
+            }
+        }
+    }
+}

@@ -1,0 +1,111 @@
+//! From paths to pieces: texts of one document, or of some items of a list.
+
+mod input;
+mod json;
+mod split;
+mod unpack;
+mod walk;
+pub(crate) mod yaml;
+
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
+
+use serde_json::Value;
+
+pub(crate) use self::json::{Part, Type, parts_of};
+use self::walk::Walker;
+use crate::error::{Error, Fault};
+use crate::layout::Place;
+use crate::wire;
+
+#[derive(Clone, Copy)]
+pub(crate) enum Sources<'a> {
+    Paths(&'a [PathBuf]),
+    Texts(&'a [(&'a str, &'a str)]),
+}
+
+pub(crate) struct File {
+    /// Its position in [`Files::files`].
+    pub index: usize,
+    /// Which of the sources it is, or is in.
+    pub source: usize,
+    /// As the user would name it. An archive counts as a folder.
+    pub name: String,
+    /// The user named this very file, so it must hold objects.
+    pub is_named: bool,
+    pub place: Place,
+}
+
+#[derive(Default)]
+pub(crate) struct Files {
+    pub sources: Vec<String>,
+    pub files: Vec<Arc<File>>,
+    pub notes: Vec<String>,
+    /// What stopped the reading. A fault in a piece before it says more.
+    pub error: Option<Error>,
+}
+
+/// The type of a list's items, which kubectl prints after them.
+pub(crate) type ItemType = Arc<OnceLock<Type>>;
+
+pub(crate) struct Piece {
+    pub file: Arc<File>,
+    pub line: u64,
+    pub text: Vec<u8>,
+    pub role: Role,
+    pub items: ItemType,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Role {
+    /// A JSON document without its items, and how many it had.
+    JsonDocument(Option<usize>),
+    JsonItem,
+    /// A YAML document, or what is left of it after items were cut out.
+    YamlDocument,
+    /// A YAML sequence.
+    YamlItems,
+}
+
+/// Takes a piece, and says whether to go on.
+pub(crate) type Sink<'a> = &'a mut dyn FnMut(Piece) -> bool;
+
+impl Sources<'_> {
+    pub fn read(self, sink: Sink) -> Files {
+        let mut walker = Walker::new(sink);
+        let outcome = match self {
+            Self::Paths(paths) => paths.iter().try_for_each(|path| walker.path(path)),
+            Self::Texts(texts) => texts.iter().try_for_each(|(name, text)| walker.text(name, text)),
+        };
+        Files { error: outcome.err(), ..walker.files }
+    }
+}
+
+/// The documents of a YAML or JSON text, such as a ConfigMap holds. Empty ones are left out.
+pub(crate) fn documents(text: &str) -> Result<Vec<Value>, String> {
+    split::whole_documents(&mut text.as_bytes()).map_err(|fault| match fault.line {
+        Some(line) => format!("line {line}: {}", fault.cause),
+        None => fault.cause,
+    })
+}
+
+pub(crate) fn single_document(path: &Path) -> Result<Value, Error> {
+    let read = || {
+        let mut documents = match path.to_str() {
+            Some("-") => split::whole_documents(&mut std::io::stdin().lock())?,
+            _ => split::whole_documents(&mut std::fs::File::open(path)?)?,
+        };
+        let fix = "give one YAML or JSON mapping or list";
+        match (documents.pop(), documents.len()) {
+            (Some(value @ (Value::Object(_) | Value::Array(_))), 0) => Ok(value),
+            (None, _) => Err(Fault::new("it is empty", fix).on_line(1)),
+            (_, 0) => Err(Fault::new("it holds only text", fix).on_line(1)),
+            (_, more) => Err(Fault::new(format!("it holds {} documents", more + 1), fix)),
+        }
+    };
+    read().map_err(|fault| fault.at(&walk::name_of(path)))
+}
+
+fn value_of(text: &[u8], is_yaml: bool) -> Result<Value, Fault> {
+    if is_yaml { wire::parse(&yaml::to_json(text)?) } else { wire::parse(text) }
+}

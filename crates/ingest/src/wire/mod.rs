@@ -1,0 +1,142 @@
+//! The fields that we read of each kind, and their meaning.
+//!
+//! These structs also say what a snapshot file keeps: a field that is not named here, such as a
+//! container's environment, is never stored.
+
+/// Declares structs in which every field may be absent or null.
+macro_rules! wire {
+    ($(struct $name:ident { $($(#[$attribute:meta])* $field:ident: $type:ty),* $(,)? })*) => {$(
+        #[derive(Default, PartialEq, serde::Deserialize, serde::Serialize)]
+        #[serde(rename_all = "camelCase", expecting = "a mapping")]
+        pub struct $name {$(
+            $(#[$attribute])*
+            #[serde(default, deserialize_with = "super::scalar::or_default")]
+            #[serde(skip_serializing_if = "super::scalar::is_default")]
+            pub $field: $type,
+        )*}
+    )*};
+}
+
+mod budget;
+pub mod cluster;
+mod machine_config_pool;
+mod meta;
+mod node;
+mod pod;
+mod requests;
+mod scalar;
+mod selector;
+mod shape;
+mod storage;
+mod workload;
+
+use osstream_core::model::Key;
+use serde::Serialize;
+use serde::de::{DeserializeOwned, IgnoredAny};
+use serde_json::Value;
+use serde_json::error::Category;
+
+pub use self::budget::Budget;
+pub use self::machine_config_pool::MachineConfigPool;
+use self::meta::{Metadata, Named};
+pub use self::node::Node;
+pub use self::pod::Pod;
+pub use self::storage::{Claim, CsiNode, StorageClass, Volume};
+pub use self::workload::{WORKLOADS, Workload};
+use crate::error::{Fault, SAVE_AGAIN};
+
+/// A whole object.
+pub trait Wire: DeserializeOwned + Serialize {
+    fn metadata(&self) -> Identity<'_>;
+}
+
+pub struct Identity<'a> {
+    pub name: &'a str,
+    pub generate_name: &'a str,
+    pub uid: &'a str,
+    pub resource_version: &'a str,
+}
+
+macro_rules! objects {
+    ($($type:ty),*) => {$(
+        impl Wire for $type {
+            fn metadata(&self) -> Identity<'_> {
+                let metadata = &self.metadata;
+                Identity {
+                    name: &metadata.name,
+                    generate_name: &metadata.generate_name,
+                    uid: &metadata.uid,
+                    resource_version: &metadata.resource_version,
+                }
+            }
+        }
+    )*};
+}
+
+objects!(Pod, Node, Workload, Budget, Claim, Volume, StorageClass, CsiNode, MachineConfigPool);
+objects!(cluster::Namespace, cluster::HostedCluster, cluster::ClusterVersion);
+objects!(cluster::Catalog, cluster::Crd);
+
+pub fn parse<T: DeserializeOwned>(json: &[u8]) -> Result<T, Fault> {
+    // Text that was saved in a legacy code page differs only in descriptions and messages.
+    let text = match std::str::from_utf8(json) {
+        Ok(text) => text.into(),
+        Err(_) => String::from_utf8_lossy(json),
+    };
+    serde_json::from_str(&text).map_err(|error| explain::<T>(&text, &error))
+}
+
+pub fn validate(json: &[u8]) -> Result<(), Fault> {
+    parse(json).map(|IgnoredAny| ())
+}
+
+/// The whole object, with the type that an item of a list leaves out.
+pub fn typed_value(api_version: &str, kind: &str, json: &[u8]) -> Result<Value, Fault> {
+    let mut object: serde_json::Map<String, Value> = parse(json)?;
+    object.insert("apiVersion".into(), api_version.into());
+    object.insert("kind".into(), kind.into());
+    Ok(object.into())
+}
+
+pub fn key(json: &[u8]) -> Result<Key, Fault> {
+    let Named { metadata } = parse(json)?;
+    Ok(Key::new(metadata.namespace.name(), metadata.name.name()))
+}
+
+pub fn name(json: &[u8]) -> Result<String, Fault> {
+    key(json).map(|key| key.name.to_string())
+}
+
+/// Says which object a fault is about, where the object can tell.
+pub fn naming(kind: &str, json: &[u8], fault: Fault) -> Fault {
+    let cause = match key(json) {
+        Ok(key) if !key.name.is_empty() => format!("{kind} {key}: {}", fault.cause),
+        _ => format!("a {kind}: {}", fault.cause),
+    };
+    Fault { cause, ..fault }
+}
+
+/// serde's own message quotes the value that it did not like.
+fn explain<T: DeserializeOwned>(text: &str, error: &serde_json::Error) -> Fault {
+    let message = error.to_string();
+    let message = message.rsplit_once(" at line ").map_or(&*message, |(message, _)| message);
+    let fault = match error.classify() {
+        Category::Eof => Fault::new("the JSON is cut short", SAVE_AGAIN),
+        Category::Syntax | Category::Io => Fault::invalid(format!("not valid JSON: {message}")),
+        Category::Data => {
+            let again = &mut serde_json::Deserializer::from_str(text);
+            let field = match serde_path_to_error::deserialize::<_, T>(again) {
+                Err(error) if error.path().iter().len() > 0 => error.path().to_string(),
+                _ => "it".into(),
+            };
+            Fault::invalid(match message.rsplit_once(", expected ") {
+                Some((_, expected)) => format!("{field} must be {expected}"),
+                None if message.starts_with("duplicate field") => {
+                    format!("{field} has a {message}")
+                }
+                None => format!("{field} is not valid"),
+            })
+        }
+    };
+    fault.on_line(error.line() as u64)
+}

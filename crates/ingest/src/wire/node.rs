@@ -1,0 +1,88 @@
+//! Nodes.
+
+use osstream_core::model::{self, Key, Labels};
+
+use super::meta::Condition;
+use super::requests::Amounts;
+use super::scalar::{Flag, Map, Present, Text};
+use super::shape::effect;
+
+wire! {
+    struct Node { metadata: Metadata, spec: Spec, status: Status }
+    struct Metadata {
+        name: Text,
+        generate_name: Text,
+        uid: Text,
+        resource_version: Text,
+        deletion_timestamp: Text,
+        labels: Map<Text>,
+        annotations: Annotations,
+        managed_fields: Vec<Manager>,
+    }
+    struct Annotations {
+        #[serde(rename = "osstream.dev/cordoned-by")]
+        cordoned_by: Text,
+        #[serde(rename = "cluster.x-k8s.io/machine")]
+        machine: Text,
+        #[serde(rename = "cluster.x-k8s.io/cluster-namespace")]
+        cluster_namespace: Text,
+    }
+    struct Manager { manager: Text, fields_v1: Fields }
+    struct Fields {
+        #[serde(rename = "f:metadata")]
+        metadata: MetadataFields,
+    }
+    struct MetadataFields {
+        #[serde(rename = "f:labels")]
+        labels: Map<Present>,
+    }
+    struct Spec { unschedulable: Flag, taints: Vec<Taint> }
+    struct Taint { key: Text, value: Text, effect: Text }
+    struct Status {
+        allocatable: Option<Amounts>,
+        capacity: Amounts,
+        conditions: Vec<Condition>,
+        node_info: Info,
+    }
+    struct Info { os_image: Text, architecture: Text, kernel_version: Text }
+}
+
+impl Node {
+    pub fn model(&self) -> Result<model::Node, String> {
+        let Self { metadata, spec, status } = self;
+        let annotations = &metadata.annotations;
+        let taint = |taint: &Taint| {
+            let effect = effect(&taint.effect)?;
+            Ok(model::Taint { key: taint.key.name(), value: taint.value.name(), effect })
+        };
+        Ok(model::Node {
+            name: metadata.name.name(),
+            uid: metadata.uid.name(),
+            labels: metadata.labels.labels(),
+            taints: spec.taints.iter().map(taint).collect::<Result<_, String>>()?,
+            unschedulable: spec.unschedulable.0,
+            cordoned_by: annotations.cordoned_by.given(),
+            ready: Condition::is_true(&status.conditions, "Ready"),
+            deleting: !metadata.deletion_timestamp.is_empty(),
+            allocatable: status.allocatable.as_ref().unwrap_or(&status.capacity).model(),
+            os_image: status.node_info.os_image.name(),
+            architecture: status.node_info.architecture.name(),
+            kernel_version: status.node_info.kernel_version.name(),
+            machine: (!annotations.machine.is_empty() || !annotations.cluster_namespace.is_empty())
+                .then(|| {
+                    Key::new(annotations.cluster_namespace.name(), annotations.machine.name())
+                }),
+            label_managers: self.label_managers(),
+        })
+    }
+
+    fn label_managers(&self) -> Labels {
+        let mut managers = Vec::new();
+        for entry in &self.metadata.managed_fields {
+            let fields = entry.fields_v1.metadata.labels.0.iter();
+            let keys = fields.filter_map(|(field, _)| field.strip_prefix("f:"));
+            managers.extend(keys.map(|key| (key, entry.manager.name())));
+        }
+        managers.into_iter().collect()
+    }
+}

@@ -1,0 +1,137 @@
+//! Pods.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use osstream_core::model::{self, Name, ObjectRef, Owner, PodPhase, PodShape};
+
+use super::Metadata;
+use super::meta::Condition;
+use super::requests::Amounts;
+use super::scalar::{Int, Text, names};
+use super::shape::PodSpec;
+use crate::kinds;
+
+/// A pod that turned ready later than this after it was scheduled has lost its readiness at some
+/// time since, and its conditions no longer show its start.
+const LONGEST_START_SECONDS: u32 = 30 * 60;
+
+wire! {
+    struct Pod { metadata: Metadata, spec: PodSpec, status: PodStatus }
+    struct PodStatus {
+        phase: Text,
+        reason: Text,
+        resize: Text,
+        conditions: Vec<Condition>,
+        container_statuses: Vec<ContainerStatus>,
+        init_container_statuses: Vec<ContainerStatus>,
+    }
+    struct ContainerStatus {
+        name: Text,
+        restart_count: Int,
+        state: ContainerState,
+        resources: Option<Granted>,
+        allocated_resources: Amounts,
+    }
+    struct Granted { requests: Amounts }
+    struct ContainerState { waiting: Waiting }
+    struct Waiting { reason: Text }
+}
+
+impl Pod {
+    pub fn model(&self) -> Result<model::Pod, String> {
+        let Self { metadata, spec, status } = self;
+        if spec.containers.is_empty() && spec.node_name.is_empty() {
+            return Err("spec.containers is missing, as if the file were cut short".into());
+        }
+        let labels = metadata.labels.labels();
+        let owner = self.owner();
+        let is_owned_by = |kind| owner.as_ref().is_some_and(|o| &*o.controller.kind == kind);
+        let mut shape = spec.shape(&labels, status)?;
+        if is_owned_by("DaemonSet") {
+            untie_from_node(&mut shape);
+        }
+        Ok(model::Pod {
+            key: metadata.key(),
+            uid: metadata.uid.name(),
+            labels,
+            node: spec.node_name.given(),
+            mirror: metadata.annotations.mirror.is_some() || is_owned_by("Node"),
+            owner: owner.map(Arc::new),
+            shape: Arc::new(shape),
+            claims: spec.claims(),
+            finalizers: names(&metadata.finalizers).into(),
+            phase: self.phase()?,
+            ready: Condition::is_true(&status.conditions, "Ready"),
+            terminating: metadata.is_deleting(),
+            trouble: status.trouble(),
+            start_seconds: status.start_seconds(),
+        })
+    }
+
+    fn phase(&self) -> Result<PodPhase, String> {
+        Ok(match &*self.status.phase {
+            "" if self.spec.node_name.is_empty() => PodPhase::Pending,
+            "" | "Running" => PodPhase::Running,
+            "Pending" => PodPhase::Pending,
+            "Succeeded" => PodPhase::Succeeded,
+            "Failed" => PodPhase::Failed,
+            "Unknown" => PodPhase::Unknown,
+            _ => {
+                return Err(
+                    "status.phase must be Pending, Running, Succeeded, Failed or Unknown".into()
+                );
+            }
+        })
+    }
+
+    fn owner(&self) -> Option<Owner> {
+        let reference = self.metadata.controller()?;
+        let controller = reference.object(&self.metadata);
+        let deployment = (self.metadata.labels.get("pod-template-hash"))
+            .filter(|_| reference.kind.is("ReplicaSet"))
+            .and_then(|hash| reference.name.strip_suffix(&**hash)?.strip_suffix('-'))
+            .map(|name| ObjectRef::new("Deployment", controller.namespace.clone(), name));
+        Some(Owner {
+            group: kinds::group(&reference.api_version).into(),
+            workload: deployment.unwrap_or_else(|| controller.clone()),
+            controller,
+        })
+    }
+}
+
+/// The DaemonSet controller adds the node's name to every term, or makes a term for it.
+fn untie_from_node(shape: &mut PodShape) {
+    let Some(affinity) = &mut shape.node_affinity else { return };
+    affinity.0.iter_mut().for_each(|term| term.names.clear());
+    if affinity.0.iter().any(|term| term.labels.0.is_empty()) {
+        shape.node_affinity = None;
+    }
+}
+
+impl PodStatus {
+    pub fn containers(&self) -> impl Iterator<Item = &ContainerStatus> {
+        self.init_container_statuses.iter().chain(&self.container_statuses)
+    }
+
+    fn trouble(&self) -> Option<Name> {
+        let unscheduled = Condition::find(&self.conditions, "PodScheduled").filter(|c| !c.holds());
+        let waiting = || self.containers().filter_map(|c| c.state.waiting.reason.given());
+        (unscheduled.and_then(|condition| condition.message.given().or(condition.reason.given())))
+            .or_else(|| waiting().find(|reason| &**reason != "PodInitializing"))
+            .or_else(|| waiting().next())
+            .or_else(|| self.reason.given())
+    }
+
+    fn start_seconds(&self) -> Option<u32> {
+        if self.containers().any(|container| container.restart_count.0.unwrap_or(0) > 0) {
+            return None;
+        }
+        let since = |kind| {
+            let condition = Condition::find(&self.conditions, kind).filter(|c| c.holds())?;
+            condition.last_transition_time.parse().ok().map(Timestamp::as_second)
+        };
+        let seconds = u32::try_from(since("Ready")? - since("PodScheduled")?).ok()?;
+        (seconds <= LONGEST_START_SECONDS).then_some(seconds)
+    }
+}

@@ -1,0 +1,65 @@
+//! Label and node selectors.
+
+use osstream_core::model::{self, Operator, Requirement, Selector};
+
+use super::scalar::{Map, Text, names};
+
+wire! {
+    struct LabelSelector { match_labels: Map<Text>, match_expressions: Vec<Expression> }
+    struct Expression { key: Text, operator: Text, values: Vec<Text> }
+    struct NodeSelector { node_selector_terms: Vec<NodeSelectorTerm> }
+    struct NodeSelectorTerm { match_expressions: Vec<Expression>, match_fields: Vec<Expression> }
+}
+
+/// Sorted, so that selectors that say the same are equal.
+pub fn normalized(mut requirements: Vec<Requirement>) -> Selector {
+    requirements.sort();
+    requirements.dedup();
+    Selector(requirements)
+}
+
+impl LabelSelector {
+    pub fn model(&self) -> Result<Selector, String> {
+        let mut all = requirements(&self.match_expressions)?;
+        let labels = self.match_labels.0.iter();
+        all.extend(labels.map(|(key, value)| Requirement::equals(key.clone(), value.name())));
+        Ok(normalized(all))
+    }
+}
+
+pub fn optional(selector: &Option<LabelSelector>) -> Result<Option<Selector>, String> {
+    selector.as_ref().map(LabelSelector::model).transpose()
+}
+
+impl NodeSelector {
+    pub fn model(&self) -> Result<model::NodeSelector, String> {
+        let term = |term: &NodeSelectorTerm| {
+            Ok(model::NodeSelectorTerm {
+                labels: normalized(requirements(&term.match_expressions)?),
+                names: requirements(&term.match_fields)?,
+            })
+        };
+        self.node_selector_terms.iter().map(term).collect::<Result<_, _>>().map(model::NodeSelector)
+    }
+}
+
+fn requirements(expressions: &[Expression]) -> Result<Vec<Requirement>, String> {
+    let requirement = |expression: &Expression| {
+        let operator = match &*expression.operator {
+            "In" => Operator::In,
+            "NotIn" => Operator::NotIn,
+            "Exists" => Operator::Exists,
+            "DoesNotExist" => Operator::DoesNotExist,
+            "Gt" => Operator::Gt,
+            "Lt" => Operator::Lt,
+            _ => {
+                return Err(format!(
+                    "the operator for {} must be In, NotIn, Exists, DoesNotExist, Gt or Lt",
+                    &*expression.key
+                ));
+            }
+        };
+        Ok(Requirement { key: expression.key.name(), operator, values: names(&expression.values) })
+    };
+    expressions.iter().map(requirement).collect()
+}

@@ -1,0 +1,3 @@
+//! Reads files as users have them, and checks the model that comes out.
+
+mod real_dumps;
