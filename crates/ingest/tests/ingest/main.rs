@@ -1,3 +1,4 @@
 //! Reads files as users have them, and checks the model that comes out.
 
+mod examples;
 mod real_dumps;

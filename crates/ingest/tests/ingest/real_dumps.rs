@@ -54,7 +54,7 @@ fn a_support_bundle_lacks_what_it_did_not_collect() {
 fn gitops_folders_give_one_cluster_for_each_hosted_cluster() {
     let Some(source) = read("data/gitops") else { return };
     let with_pools = source.clusters.iter().filter(|cluster| !cluster.node_pools.is_empty());
-    assert_eq!(with_pools.filter(|cluster| cluster.hosted_cluster.is_some()).count(), 3);
+    assert_eq!(with_pools.filter(|cluster| cluster.hosted_cluster.is_some()).count(), 4);
 }
 
 #[test]
