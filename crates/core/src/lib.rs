@@ -11,6 +11,7 @@ pub mod boot_image;
 pub mod checks;
 pub mod finding;
 pub mod model;
+pub mod placement;
 pub mod scene;
 pub mod status;
 pub mod stream;

@@ -1,12 +1,33 @@
 //! Everything that `plan` checks. Each module states its rules beside the code that raises them.
 
+mod evictions;
 pub mod hazards;
+mod losses;
+mod moving;
+mod placement;
 
-use crate::finding::Rule;
+use crate::finding::{Finding, Rule};
+use crate::scene::Scene;
+
+/// Whether every pod can be evicted, finds a place, and loses nothing on the way.
+pub fn workloads(scene: &Scene) -> Vec<Finding> {
+    let evicted = moving::evicted(scene);
+    let (mut findings, lost_claims) = losses::volumes::check(scene, &evicted);
+    findings.extend(placement::check(scene, &evicted, &lost_claims));
+    findings.extend(evictions::check(scene, &evicted));
+    findings.extend(losses::check(scene, &evicted));
+    findings.sort_by_key(|finding| finding.severity);
+    findings
+}
 
 /// Every rule, in the order of the docs, under its heading.
 pub fn catalog() -> Vec<(&'static str, Vec<&'static Rule>)> {
-    vec![("Hosts", hazards::rules())]
+    vec![
+        ("Placement", placement::rules()),
+        ("Evictions", evictions::rules()),
+        ("Losses", losses::rules()),
+        ("Hosts", hazards::rules()),
+    ]
 }
 
 pub fn rule(id: &str) -> Option<&'static Rule> {

@@ -113,6 +113,12 @@ pub struct PodShape {
 }
 
 impl PodShape {
+    /// Whether its node selector and node affinity admit the node.
+    pub fn selects(&self, node: &super::Node) -> bool {
+        self.node_selector.iter().all(|(key, value)| node.labels.get(key) == Some(value))
+            && self.node_affinity.as_ref().is_none_or(|a| a.matches(&node.name, &node.labels))
+    }
+
     pub fn tolerates(&self, taint: &Taint) -> bool {
         self.tolerations.iter().any(|toleration| toleration.tolerates(taint))
     }

@@ -1,0 +1,134 @@
+//! Whether every pod can be got off its node.
+
+mod budgets;
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use serde_json::json;
+
+use super::moving::{Pods, Workloads, kubectl, merged, patch, pod_names, with_pods};
+use crate::finding::{Finding, Rule, Severity};
+use crate::model::{Name, ObjectRef, Pod};
+use crate::scene::{Scene, Turnover};
+use crate::text::some_of;
+
+static STUCK_FINALIZER: Rule = Rule {
+    id: "stuck-finalizer",
+    severity: Severity::Blocker,
+    title: "A finalizer holds a terminating pod",
+    meaning: "The pod was deleted, but stays on its node until some controller removes its \
+              finalizer. A drain waits for that.",
+    remedy: "Mend the controller that owns the finalizer. If it is gone for good, remove the \
+             finalizer, which skips the clean-up that it stood for.",
+};
+
+static FINALIZER: Rule = Rule {
+    id: "pod-finalizer",
+    severity: Severity::Warning,
+    title: "Pods carry a finalizer that Kubernetes does not remove",
+    meaning: "Once evicted, they stay until the finalizer's controller lets them go. Whether it \
+              is running cannot be seen.",
+    remedy: "Check that the controller is running.",
+};
+
+static UNREACHABLE: Rule = Rule {
+    id: "node-unreachable",
+    severity: Severity::Blocker,
+    title: "Pods are on a node whose kubelet does not answer",
+    meaning: "Only the kubelet confirms that a pod has stopped, so evicted pods would stay \
+              Terminating, and a StatefulSet would not replace them.",
+    remedy: "Bring the node back. If its machine is off for good, taint it out of service.",
+};
+
+static ORDERED: Rule = Rule {
+    id: "statefulset-waits",
+    severity: Severity::Blocker,
+    title: "A StatefulSet would not recreate an evicted pod",
+    meaning: "With podManagementPolicy OrderedReady it creates a pod only while every pod before \
+              it is ready, and one of those is not.",
+    remedy: "Get the earlier pod ready first.",
+};
+
+/// Kubernetes' own controllers remove these.
+const BUILT_IN_FINALIZERS: [&str; 3] =
+    ["batch.kubernetes.io/job-tracking", "foregroundDeletion", "orphan"];
+
+pub(super) fn rules() -> Vec<&'static Rule> {
+    let own = [&STUCK_FINALIZER, &FINALIZER, &UNREACHABLE, &ORDERED];
+    budgets::rules().into_iter().chain(own).collect()
+}
+
+pub(super) fn check(scene: &Scene, evicted: &Workloads) -> Vec<Finding> {
+    let mut findings = budgets::check(scene, evicted);
+    for (subject, pods) in evicted {
+        findings.extend(stuck_finalizer(subject, pods));
+        findings.extend(waits_for_earlier_pod(scene, subject, pods));
+    }
+    let is_held = |pod: &&Arc<Pod>| !pod.terminating && foreign_finalizers(pod).next().is_some();
+    let held = evicted.iter().filter(|(_, pods)| pods.iter().any(is_held));
+    let message = |names| format!("evicted pods will wait for a finalizer's controller: {names}");
+    findings.extend(merged(&FINALIZER, held.map(|(name, _)| name), message, FINALIZER.remedy));
+    // Upstream's drains give up on such pods after a while; ours waits.
+    if scene.turnover == Turnover::AllAtOnce {
+        findings.extend(scene.leaving.iter().filter_map(|node| unreachable(scene, node)));
+    }
+    findings
+}
+
+fn foreign_finalizers(pod: &Pod) -> impl Iterator<Item = &Name> {
+    pod.finalizers.iter().filter(|name| !BUILT_IN_FINALIZERS.contains(&&***name))
+}
+
+fn stuck_finalizer(subject: &ObjectRef, pods: &Pods) -> Option<Finding> {
+    let is_stuck = |pod: &&Arc<Pod>| pod.terminating && foreign_finalizers(pod).next().is_some();
+    let stuck: Pods = pods.iter().copied().filter(is_stuck).collect();
+    let first = stuck.first()?.object();
+    let finalizers: BTreeSet<_> = stuck.iter().flat_map(|pod| foreign_finalizers(pod)).collect();
+    let message = format!(
+        "finalizer {} keeps {} in {} from terminating",
+        some_of(finalizers),
+        pod_names(&stuck),
+        subject.namespace
+    );
+    let fix = patch(&first, &json!([{"op": "remove", "path": "/metadata/finalizers"}]));
+    let fix = format!("if its controller is gone for good: {fix}");
+    let workload = Some(subject.clone()).filter(|subject| *subject != first);
+    Some(STUCK_FINALIZER.finding(message, fix).about(with_pods(&first, &stuck)).about(workload))
+}
+
+fn waits_for_earlier_pod(scene: &Scene, subject: &ObjectRef, pods: &Pods) -> Option<Finding> {
+    let snapshot = scene.snapshot;
+    snapshot.workloads.get(subject).filter(|workload| workload.ordered)?;
+    let ordinal = |pod: &Pod| pod.key.name.rsplit_once('-')?.1.parse::<u32>().ok();
+    let unready = (snapshot.pods_of(snapshot.workload_members(subject)))
+        .filter(|pod| !pod.ready && !pod.terminating)
+        .min_by_key(|pod| ordinal(pod))?;
+    let is_later = |pod: &&Arc<Pod>| pod.is_available() && ordinal(pod) > ordinal(unready);
+    let later: Pods = pods.iter().copied().filter(is_later).collect();
+    let message = format!(
+        "{subject} would not recreate {} while {} is not ready",
+        pod_names(&later),
+        unready.key.name
+    );
+    let fix = format!("get it ready: {}", kubectl("describe", &unready.object()));
+    let finding = ORDERED.finding(message, fix).about([unready.object()]);
+    (!later.is_empty()).then(|| finding.about(with_pods(subject, &later)))
+}
+
+fn unreachable(scene: &Scene, name: &Name) -> Option<Finding> {
+    let node = scene.snapshot.nodes.get(name)?;
+    if node.ready
+        || !node.has_taint("node.kubernetes.io/unreachable")
+        || node.has_taint("node.kubernetes.io/out-of-service")
+    {
+        return None;
+    }
+    scene.snapshot.pods_on(name).find(|pod| pod.is_movable() && !scene.is_kept(pod))?;
+    let message = format!("node {name} is unreachable, so its pods would never finish terminating");
+    let fix = format!(
+        "if its machine is off for good: {} node.kubernetes.io/out-of-service=nodeshutdown:NoExecute",
+        kubectl("taint", &node.object())
+    );
+    Some(UNREACHABLE.finding(message, fix).about([node.object()]))
+}

@@ -1,0 +1,122 @@
+//! Volumes that cannot follow their pods.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+
+use crate::checks::moving::{Workloads, kubectl, pod_names, with_pods};
+use crate::finding::{Finding, Rule, Severity};
+use crate::model::{Key, Name, ObjectRef, Pod, Volume};
+use crate::placement::confined_volumes;
+use crate::scene::Scene;
+use crate::text::some_of;
+
+static LOCAL: Rule = Rule {
+    id: "local-volume",
+    severity: Severity::Blocker,
+    title: "A volume's data is on a leaving node",
+    meaning: "Its pod cannot start elsewhere with its data, and the data goes when the node is \
+              deleted. That holds for a bound volume that no pod mounts, too.",
+    remedy: "Copy or replicate the data, then delete the claim and its pod. Or keep the workload \
+             on the old pool with --keep.",
+};
+
+static ZONAL: Rule = Rule {
+    id: "volume-unreachable",
+    severity: Severity::Blocker,
+    title: "No node will be left in a volume's zone",
+    meaning: "The data is safe, but nothing could mount it after the move.",
+    remedy: "Put the new pool in the volume's zone, or restore a snapshot of it in another.",
+};
+
+pub(super) fn rules() -> [&'static Rule; 2] {
+    [&LOCAL, &ZONAL]
+}
+
+struct Loss<'a> {
+    volume: &'a Volume,
+    claim: &'a Key,
+    node: Name,
+    pod: Option<&'a Arc<Pod>>,
+}
+
+/// The findings, and the claims that they are about.
+pub fn check(scene: &Scene, evicted: &Workloads) -> (Vec<Finding>, BTreeSet<Key>) {
+    let mut confined = confined_volumes(scene);
+    // A hostPath volume without node affinity follows its pod anywhere, and arrives empty.
+    for pod in evicted.values().flatten() {
+        let unpinned = (scene.snapshot.volumes_of(pod))
+            .filter(|volume| volume.local_path.is_some() && volume.node_affinity.is_none());
+        confined.extend(unpinned.filter_map(|volume| Some((volume, pod.node.clone()?))));
+    }
+    if confined.is_empty() {
+        return Default::default();
+    }
+
+    let mut users: FxHashMap<Key, &Arc<Pod>> = FxHashMap::default();
+    let mut spared = BTreeSet::new();
+    for pod in scene.leaving.iter().flat_map(|node| scene.snapshot.pods_on(node)) {
+        let scratch = pod.shape.ephemeral_volumes.iter();
+        spared.extend(scratch.map(|name| pod.key.sibling(format!("{}-{name}", pod.key.name))));
+        for claim in pod.claims.iter().map(|claim| pod.key.sibling(claim.clone())) {
+            if scene.is_kept(pod) && !pod.is_finished() {
+                spared.insert(claim);
+            } else if !pod.is_finished() {
+                users.insert(claim, pod);
+            }
+        }
+    }
+    let mut lost = BTreeSet::new();
+    let mut losses: BTreeMap<(ObjectRef, bool), Vec<Loss>> = BTreeMap::new();
+    for (volume, node) in confined {
+        let Some(claim) = volume.claim.as_ref().filter(|key| !spared.contains(key)) else {
+            continue;
+        };
+        if lost.insert(claim.clone()) {
+            let pod = users.get(claim).copied();
+            let subject = pod.map_or_else(|| claim_object(claim), |pod| pod.subject());
+            let loss = Loss { volume, claim, node, pod };
+            losses.entry((subject, is_zonal(volume))).or_default().push(loss);
+        }
+    }
+    let findings =
+        losses.iter().filter_map(|((subject, zonal), all)| finding(subject, *zonal, all));
+    (findings.collect(), lost)
+}
+
+fn claim_object(claim: &Key) -> ObjectRef {
+    claim.of_kind("PersistentVolumeClaim")
+}
+
+fn is_zonal(volume: &Volume) -> bool {
+    let mut terms = volume.node_affinity.iter().flat_map(|affinity| &affinity.0);
+    let is_zone = |key: &str| ["zone", "region", "zone-id"].iter().any(|end| key.ends_with(end));
+    volume.local_path.is_none()
+        && terms.all(|term| term.names.is_empty() && term.labels.0.iter().all(|r| is_zone(&r.key)))
+}
+
+fn finding(subject: &ObjectRef, zonal: bool, losses: &[Loss]) -> Option<Finding> {
+    let mut pods: Vec<_> = losses.iter().filter_map(|loss| loss.pod).collect();
+    pods.sort_by_key(|pod| &pod.key);
+    pods.dedup_by_key(|pod| &pod.key);
+    let user = match pods[..] {
+        [] => format!("{subject}, which no pod mounts,"),
+        [only] if only.owner.is_none() => subject.to_string(),
+        _ => format!("{subject} ({})", pod_names(&pods)),
+    };
+    let volumes = some_of(losses.iter().map(|loss| &loss.volume.name));
+    let nodes = some_of(losses.iter().map(|loss| &loss.node).collect::<BTreeSet<_>>());
+    let finding = if zonal {
+        let message = format!("{user} has volume {volumes}, and no node will be left in its zone");
+        ZONAL.finding(message, format!("put the new nodes in the zone of {nodes}"))
+    } else {
+        let delete = kubectl("delete", &claim_object(losses.first()?.claim));
+        LOCAL.finding(
+            format!("{user} keeps data in volume {volumes}, which exists only on {nodes}"),
+            format!("copy or replicate the data, then {delete} --wait=false"),
+        )
+    };
+    let storage = losses.iter().flat_map(|loss| [claim_object(loss.claim), loss.volume.object()]);
+    Some(finding.about(with_pods(subject, &pods)).about(storage.filter(|object| object != subject)))
+}

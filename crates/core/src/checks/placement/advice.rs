@@ -1,0 +1,143 @@
+//! Says which of a stranded workload's rules is at fault, and how to change it.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+
+use crate::checks::moving::{kubectl, patch_template};
+use crate::model::{Name, Node, Pod, PodShape, Requirement, TaintEffect, labels};
+use crate::placement::{Obstacle, Replacements, Stranded, is_os_label, taints_in_effect};
+use crate::scene::{Scene, Turnover};
+use crate::text::{count, shell_word};
+
+pub(super) struct Advisor<'a> {
+    scene: &'a Scene<'a>,
+    missing_nodes: usize,
+    /// The nodes that will take pods, new ones first.
+    open: Vec<&'a Arc<Node>>,
+    is_met: BTreeMap<Requirement, bool>,
+    replacements: Replacements,
+}
+
+impl<'a> Advisor<'a> {
+    pub fn new(scene: &'a Scene<'a>, missing_nodes: usize) -> Self {
+        let stays = |node: &&Arc<Node>| !scene.leaving.contains(&node.name) && !node.unschedulable;
+        let open = scene.arriving.iter().chain(scene.snapshot.nodes.values().filter(stays));
+        let (is_met, replacements) = Default::default();
+        Self { scene, missing_nodes, open: open.collect(), is_met, replacements }
+    }
+
+    pub fn grow(&self) -> String {
+        let (scene, missing) = (self.scene, self.missing_nodes);
+        match (scene.turnover, scene.arriving.len()) {
+            (Turnover::AllAtOnce, new @ 1..) => {
+                format!("run again with --replicas {}", new + missing)
+            }
+            _ => format!("first add {} like those that leave", count(missing, "node")),
+        }
+    }
+
+    /// The fix for a workload that some nodes admit.
+    pub fn loosen(&mut self, stranded: &Stranded) -> String {
+        let subject = &stranded.subject;
+        let shape = stranded.pods.first().map(|pod| self.shape(pod)).unwrap_or_default();
+        let spread = stranded.why.0.iter().find_map(|obstacle| match obstacle {
+            Obstacle::Spread(key) => shape.spread.iter().find(|s| s.topology_key == *key),
+            _ => None,
+        });
+        let change = spread.map(|spread| {
+            let key = &spread.topology_key;
+            let mut kept = self.open.iter().filter_map(|node| node.labels.get(key));
+            let first = self.scene.leaving.first().and_then(|n| self.scene.snapshot.nodes.get(n));
+            let is_abandoned = |domain: &Name| !kept.any(|other| other == domain);
+            let abandoned = first.and_then(|node| node.labels.get(key)).is_some_and(is_abandoned);
+            let constraint = match abandoned
+                && !spread.honors_taints
+                && spread.min_domains.is_none()
+            {
+                true => json!({"topologyKey": key, "nodeTaintsPolicy": "Honor"}),
+                false => json!({
+                    "topologyKey": key, "whenUnsatisfiable": "ScheduleAnyway", "minDomains": null,
+                }),
+            };
+            patch_template(subject, json!({"topologySpreadConstraints": [constraint]}))
+        });
+        match (change, stranded.wants_nodes) {
+            (Some(change), true) => format!("{change}, or {}", self.grow()),
+            (Some(change), false) => change,
+            (None, true) => self.grow(),
+            (None, false) => format!("{}, and loosen what it asks for", kubectl("edit", subject)),
+        }
+    }
+
+    /// The reason and the fix for a workload that no node admits.
+    pub fn mismatch(&mut self, stranded: &Stranded) -> (String, String) {
+        let specific = stranded.pods.first().and_then(|pod| match stranded.why.0.first()? {
+            Obstacle::Selector => self.label(stranded, pod),
+            Obstacle::Taint => self.taint(stranded, pod),
+            Obstacle::NoOpenNode => {
+                Some((stranded.why.to_string(), "add or uncordon a node first".to_owned()))
+            }
+            _ => None,
+        });
+        specific.unwrap_or_else(|| (stranded.why.to_string(), self.loosen(stranded)))
+    }
+
+    fn shape(&mut self, pod: &Pod) -> Arc<PodShape> {
+        self.replacements.shape(self.scene.snapshot, pod)
+    }
+
+    fn label(&mut self, stranded: &Stranded, pod: &Pod) -> Option<(String, String)> {
+        let (shape, subject) = (self.shape(pod), &stranded.subject);
+        let selected = (shape.node_selector.iter())
+            .map(|(key, value)| Requirement::equals(key.clone(), value.clone()));
+        let terms = shape.node_affinity.iter().flat_map(|affinity| &affinity.0);
+        let mut unmet: Vec<_> = selected.chain(terms.flat_map(|t| t.labels.0.clone())).collect();
+        unmet.retain(|wanted| {
+            let is_met = || self.open.iter().any(|node| wanted.matches(&node.labels));
+            !*self.is_met.entry(wanted.clone()).or_insert_with(is_met)
+        });
+        let wanted = unmet.iter().find(|wanted| is_os_label(&wanted.key)).or(unmet.first())?;
+        let key = &*wanted.key;
+        let drop_it = match shape.node_selector.get(key) {
+            Some(_) => patch_template(subject, json!({"nodeSelector": {key: Value::Null}})),
+            None => {
+                format!("{}, and take {key} out of its node affinity", kubectl("edit", subject))
+            }
+        };
+        let home = pod.node.as_ref().and_then(|node| self.scene.snapshot.nodes.get(node));
+        let had = home.filter(|node| wanted.matches(&node.labels)).and_then(|n| n.labels.get(key));
+        let (cause, fix) = match (key, had) {
+            (labels::NODE_POOL, _) => ("the new pool has another name", drop_it),
+            (labels::HOSTNAME, _) => ("that node is leaving", drop_it),
+            _ if is_os_label(key) => ("that label changes with the OS", drop_it),
+            (_, Some(value)) if self.scene.arriving.is_empty() => {
+                let label = shell_word(&format!("{key}={value}"));
+                ("only leaving nodes have it", format!("kubectl label node NODE {label}"))
+            }
+            (_, Some(value)) => (
+                "the old nodes have it, but the new pool does not declare it",
+                format!(
+                    "run again with --carry-labels, or add {key}: {value:?} to spec.nodeLabels"
+                ),
+            ),
+            (_, None) => ("no open node will match that", drop_it),
+        };
+        Some((format!("it needs nodes with {wanted}, and {cause}"), fix))
+    }
+
+    fn taint(&mut self, stranded: &Stranded, pod: &Pod) -> Option<(String, String)> {
+        let shape = self.shape(pod);
+        let node = self.open.iter().find(|node| shape.selects(node))?;
+        let taint = taints_in_effect(node).find(|taint| {
+            taint.effect != TaintEffect::PreferNoSchedule && !shape.tolerates(taint)
+        })?;
+        let reason = format!(
+            "every node that it selects has a taint that it does not tolerate, such as {} on {}",
+            taint.key, node.name
+        );
+        let edit = kubectl("edit", &stranded.subject);
+        Some((reason, format!("add nodes without that taint, or tolerate it: {edit}")))
+    }
+}

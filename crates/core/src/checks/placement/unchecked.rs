@@ -1,0 +1,114 @@
+//! What the placement proof had to assume.
+
+use crate::checks::moving::{Workloads, merged};
+use crate::finding::{Finding, Rule, Severity};
+use crate::model::{Coverage, Kind, Pod, labels};
+use crate::placement::{INSTANCE_TYPE, Proof, is_guessed};
+use crate::scene::Scene;
+use crate::text::count;
+
+static SCORING: Rule = Rule {
+    id: "scheduler-scoring",
+    severity: Severity::Unchecked,
+    title: "A fit rests on the scheduler spreading load",
+    meaning: "Counting alone could not prove that these workloads fit, so the move was played in \
+              orders chosen to strand them, and none did. Those trials assume the default \
+              scoring, which prefers emptier nodes.",
+    remedy: "Nothing, unless the scheduler packs nodes (MostAllocated, or OpenShift's \
+             HighNodeUtilization). Then add nodes until this finding goes away.",
+};
+
+static OTHER_SCHEDULER: Rule = Rule {
+    id: "other-scheduler",
+    severity: Severity::Unchecked,
+    title: "Pods use another scheduler",
+    meaning: "They were placed by the default scheduler's filters. Theirs may have more.",
+    remedy: "Check that their scheduler accepts the new nodes.",
+};
+
+static DEVICES: Rule = Rule {
+    id: "device-claims",
+    severity: Severity::Unchecked,
+    title: "Pods claim devices",
+    meaning: "Dynamic resource allocation is not modelled.",
+    remedy: "Check that the new nodes publish the devices in their ResourceSlices.",
+};
+
+static NAMESPACES: Rule = Rule {
+    id: "namespace-labels",
+    severity: Severity::Unchecked,
+    title: "Pod affinity selects namespaces that were not collected",
+    meaning: "A namespace that is not in the source is taken to have no label but its name.",
+    remedy: "Add the output of kubectl get namespaces -o yaml to the source.",
+};
+
+static NEW_ZONES: Rule = Rule {
+    id: "new-node-zones",
+    severity: Severity::Unchecked,
+    title: "The zones of the new nodes are inferred",
+    meaning: "The old nodes span several zones, or the new pool names another subnet or zone. \
+              The new nodes are taken to be spread like the old ones.",
+    remedy: "Create the pool with --provision-only, then plan again with the real nodes.",
+};
+
+static NEW_SIZE: Rule = Rule {
+    id: "new-node-size",
+    severity: Severity::Unchecked,
+    title: "The size of the new nodes is inferred",
+    meaning: "The new pool asks for a kind of machine that no node runs yet. Its size is scaled \
+              from the old nodes' where an AWS instance type's name tells how, and else taken to \
+              be the same.",
+    remedy: "Create the pool with --provision-only, then plan again with the real nodes.",
+};
+
+static ADMISSION: Rule = Rule {
+    id: "admission",
+    severity: Severity::Unchecked,
+    title: "Admission may refuse evictions or replacements",
+    meaning: "Webhooks, admission policies and resource quotas are not evaluated, and nor is \
+              whether images can still be pulled. A replacement is taken to be admitted and to \
+              start as its predecessor did.",
+    remedy: "Look for webhooks on pods/eviction, and for quotas that are nearly used up.",
+};
+
+pub(super) fn rules() -> [&'static Rule; 7] {
+    [&SCORING, &OTHER_SCHEDULER, &DEVICES, &NAMESPACES, &NEW_ZONES, &NEW_SIZE, &ADMISSION]
+}
+
+pub(super) fn check(scene: &Scene, evicted: &Workloads, proof: &Proof) -> Vec<Finding> {
+    let of = |rule: &'static Rule, has: &dyn Fn(&Pod) -> bool, what: &str| {
+        let subjects = evicted.iter().filter(|(_, pods)| pods.iter().any(|pod| has(pod)));
+        let message = |names| format!("{what}: {names}");
+        merged(rule, subjects.map(|(subject, _)| subject), message, rule.remedy)
+    };
+    let guessed = |rule: &'static Rule, label: &str, message: &str| {
+        let applies = scene.arriving.iter().any(|node| is_guessed(node, label));
+        applies.then(|| rule.finding(message, rule.remedy))
+    };
+    let has_namespaces = *scene.snapshot.coverage(Kind::Namespace) == Coverage::Complete;
+    let selects_namespaces = |pod: &Pod| {
+        let terms = pod.shape.affinity.iter().chain(&pod.shape.anti_affinity);
+        let mut wanted = terms.flat_map(|term| &term.namespace_selector).flat_map(|s| &s.0);
+        !has_namespaces && wanted.any(|wanted| &*wanted.key != "kubernetes.io/metadata.name")
+    };
+    let scoring = |_| {
+        format!(
+            "the fit of {} held in {} hostile orders, but assumes a scheduler that spreads load",
+            count(proof.searched.len(), "workload"),
+            proof.orders
+        )
+    };
+    let admission = "admission webhooks, quotas and image pulls were not tried";
+    [
+        merged(&SCORING, &proof.searched, scoring, SCORING.remedy),
+        of(&OTHER_SCHEDULER, &|pod| pod.shape.scheduler.is_some(), "another scheduler places"),
+        of(&DEVICES, &|pod| pod.shape.claims_devices, "device claims were not checked"),
+        of(&NAMESPACES, &selects_namespaces, "namespace labels are needed, but missing"),
+        guessed(&NEW_ZONES, labels::ZONE, "new nodes are taken to be in the old nodes' zones"),
+        guessed(&NEW_SIZE, INSTANCE_TYPE, "no node shows the size of the new pool's machines"),
+        Some(ADMISSION.finding(admission, ADMISSION.remedy)),
+    ]
+    .into_iter()
+    .flatten()
+    .collect()
+}

@@ -1,0 +1,253 @@
+//! Who is where: the state that the scheduler's filters read, kept current pod by pod.
+
+mod fit;
+
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+
+pub(crate) use self::fit::Obstacle;
+use super::class::{Class, ClassId};
+use super::node_set::{NodeId, NodeSet};
+use super::node_table::{NodeFilter, NodeTable, TopologyId};
+use super::tally::Tally;
+use crate::model::{Name, Node, Resources, Snapshot};
+
+pub(super) type Column = usize;
+pub(super) type FilterId = usize;
+pub(super) type TallyId = usize;
+
+pub(super) const CPU: Column = 0;
+pub(super) const MEMORY: Column = 1;
+pub(super) const PODS: Column = 2;
+
+/// An attach limit is a resource like any other, under the name that kubelets once gave it.
+pub(crate) const ATTACH_LIMIT_PREFIX: &str = "attachable-volumes-csi-";
+
+/// The kubelet's default, for a node that does not state it.
+const DEFAULT_MAX_PODS: i64 = 110;
+
+/// More than any node can attach, and far from overflowing.
+const UNLIMITED: i64 = 1 << 40;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Resident {
+    pub class: ClassId,
+    pub terminating: bool,
+}
+
+impl Resident {
+    pub fn running(class: ClassId) -> Self {
+        Self { class, terminating: false }
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+struct Supply {
+    resource: Name,
+    allocatable: Vec<i64>,
+    free: Vec<i64>,
+}
+
+/// A filter's answer, worked out again on first use after a node changed.
+#[derive(Clone, Debug, Default)]
+struct Filtered {
+    filter: Arc<NodeFilter>,
+    as_of: u64,
+    nodes: NodeSet,
+    /// Those of them with a `PreferNoSchedule` taint that is not tolerated.
+    shunned: NodeSet,
+    domain_counts: Vec<(TopologyId, u32)>,
+    /// Where the next search starts, so that every node gets its turn.
+    cursor: NodeId,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct Board {
+    pub nodes: NodeTable,
+    classes: Vec<Arc<Class>>,
+    tallies: Vec<Tally>,
+    residents: Vec<Vec<Resident>>,
+    supplies: Vec<Supply>,
+    /// For each node, how many of its pods request no CPU.
+    undeclared: Vec<i64>,
+    filters: Vec<Filtered>,
+    filter_ids: Arc<FxHashMap<Arc<NodeFilter>, FilterId>>,
+    node_changes: u64,
+    /// How many pods have left uncordoned nodes, and cordoned ones.
+    departures: [u64; 2],
+    /// For each class, the [`Board::moment`] at which it last fitted nowhere.
+    refused_at: Vec<Option<u64>>,
+}
+
+impl Board {
+    pub fn new() -> Self {
+        let mut board = Self { node_changes: 1, ..Self::default() };
+        for resource in [Resources::CPU, Resources::MEMORY, Resources::PODS] {
+            board.column(resource);
+        }
+        board
+    }
+
+    pub fn node_id(&mut self, name: &Name) -> NodeId {
+        let id = self.nodes.reserve(name);
+        if id as usize == self.residents.len() {
+            self.residents.push(Vec::new());
+            self.undeclared.push(0);
+            for supply in &mut self.supplies {
+                supply.allocatable.push(0);
+                supply.free.push(0);
+            }
+        }
+        id
+    }
+
+    /// Adds, changes or removes a node. Its pods stay, and count for as long as it exists.
+    pub fn set_node(&mut self, id: NodeId, node: Option<Arc<Node>>) {
+        let residents = std::mem::take(&mut self.residents[id as usize]);
+        residents.iter().for_each(|resident| self.count(id, *resident, false));
+        for supply in &mut self.supplies {
+            let allocatable = node.as_ref().map_or(0, |node| allocatable(node, &supply.resource));
+            supply.allocatable[id as usize] = allocatable;
+            supply.free[id as usize] = allocatable;
+        }
+        self.nodes.set(id, node);
+        self.node_changes += 1;
+        residents.iter().for_each(|resident| self.count(id, *resident, true));
+        self.residents[id as usize] = residents;
+    }
+
+    pub fn add(&mut self, node: NodeId, resident: Resident) {
+        self.count(node, resident, true);
+        self.residents[node as usize].push(resident);
+    }
+
+    pub fn remove(&mut self, node: NodeId, resident: Resident) {
+        let residents = &mut self.residents[node as usize];
+        let Some(at) = residents.iter().position(|other| *other == resident) else { return };
+        residents.swap_remove(at);
+        self.count(node, resident, false);
+        self.departures[usize::from(self.nodes.cordoned().contains(node))] += 1;
+    }
+
+    fn count(&mut self, node: NodeId, resident: Resident, up: bool) {
+        let class = self.class(resident.class).clone();
+        for (column, amount) in &class.demand {
+            let free = &mut self.supplies[*column].free[node as usize];
+            *free = if up { free.saturating_sub(*amount) } else { free.saturating_add(*amount) };
+        }
+        if class.demand_of(CPU) == 0 {
+            self.undeclared[node as usize] += if up { 1 } else { -1 };
+        }
+        for id in &class.marks {
+            let Tally { topology, scope, .. } = self.tallies[*id];
+            let counts = |scope| !resident.terminating && self.passing(scope).contains(node);
+            if scope.is_none_or(counts)
+                && let Some(domain) = self.nodes.topology(topology).domain(node)
+            {
+                self.tallies[*id].shift(domain, up);
+            }
+        }
+    }
+
+    pub fn passing(&mut self, filter: FilterId) -> &NodeSet {
+        let filtered = &mut self.filters[filter];
+        if filtered.as_of != self.node_changes {
+            filtered.as_of = self.node_changes;
+            filtered.nodes = self.nodes.passing(&filtered.filter);
+            let tolerations = filtered.filter.tolerations.as_deref();
+            filtered.shunned = self.nodes.repelling(tolerations.unwrap_or_default(), true);
+            filtered.shunned.keep(&filtered.nodes);
+            filtered.domain_counts.clear();
+        }
+        &filtered.nodes
+    }
+
+    pub fn class(&self, class: ClassId) -> &Arc<Class> {
+        &self.classes[class as usize]
+    }
+
+    pub fn filter(&self, filter: FilterId) -> &NodeFilter {
+        &self.filters[filter].filter
+    }
+
+    pub fn topology_key(&self, tally: TallyId) -> Name {
+        self.nodes.topology(self.tallies[tally].topology).key.clone()
+    }
+
+    pub fn free(&self, column: Column, node: NodeId) -> i64 {
+        self.supplies[column].free[node as usize]
+    }
+
+    /// The most of each resource that any node has.
+    pub fn largest_node(&self) -> Vec<f64> {
+        let most = |supply: &Supply| supply.allocatable.iter().copied().fold(1, i64::max) as f64;
+        self.supplies.iter().map(most).collect()
+    }
+
+    /// Whether each domain of a tally holds one node at most.
+    pub fn is_per_node(&self, tally: TallyId) -> bool {
+        self.nodes.topology(self.tallies[tally].topology).is_per_node()
+    }
+
+    pub fn class_count(&self) -> usize {
+        self.classes.len()
+    }
+
+    pub fn node_count(&self) -> usize {
+        self.residents.len()
+    }
+
+    pub fn add_class(&mut self, class: Class) -> ClassId {
+        self.classes.push(Arc::new(class));
+        self.refused_at.push(None);
+        self.classes.len() as ClassId - 1
+    }
+
+    pub fn add_tally(&mut self, tally: Tally) -> TallyId {
+        self.tallies.push(tally);
+        self.tallies.len() - 1
+    }
+
+    pub fn filter_id(&mut self, filter: NodeFilter) -> FilterId {
+        self.filter_ids.get(&filter).copied().unwrap_or_else(|| {
+            let filter = Arc::new(filter);
+            Arc::make_mut(&mut self.filter_ids).insert(filter.clone(), self.filters.len());
+            self.filters.push(Filtered { filter, ..Filtered::default() });
+            self.filters.len() - 1
+        })
+    }
+
+    pub fn column(&mut self, resource: &str) -> Column {
+        self.supplies.iter().position(|supply| &*supply.resource == resource).unwrap_or_else(|| {
+            let free: Vec<i64> = (0..self.residents.len() as NodeId)
+                .map(|id| self.nodes.node(id).map_or(0, |node| allocatable(node, resource)))
+                .collect();
+            self.supplies.push(Supply {
+                resource: resource.into(),
+                allocatable: free.clone(),
+                free,
+            });
+            self.supplies.len() - 1
+        })
+    }
+}
+
+fn allocatable(node: &Node, resource: &str) -> i64 {
+    node.allocatable.0.get(resource).copied().unwrap_or(match resource {
+        Resources::PODS => DEFAULT_MAX_PODS,
+        _ if resource.starts_with(ATTACH_LIMIT_PREFIX) => UNLIMITED,
+        _ => 0,
+    })
+}
+
+/// A node with the attach limits of its CSINode among its resources.
+pub(super) fn with_attach_limits(snapshot: &Snapshot, node: &Arc<Node>) -> Arc<Node> {
+    let mut node = node.clone();
+    for (driver, limit) in snapshot.csi_nodes.get(&node.name).iter().flat_map(|c| &c.attach_limits)
+    {
+        let resource = format!("{ATTACH_LIMIT_PREFIX}{driver}");
+        Arc::make_mut(&mut node).allocatable.0.insert(resource.into(), i64::from(*limit));
+    }
+    node
+}

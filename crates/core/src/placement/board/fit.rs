@@ -1,0 +1,265 @@
+//! The filters that depend on other pods, and the search for nodes that pass them.
+
+use std::fmt;
+
+use super::{ATTACH_LIMIT_PREFIX, Board, CPU, Column, MEMORY};
+use crate::model::{Name, Resources};
+use crate::placement::class::{Class, ClassId, Skew};
+use crate::placement::node_set::{NodeId, NodeSet};
+use crate::placement::node_table::NodeFilter;
+
+/// After this many refusals in a row, ruling out whole domains is cheaper than trying on.
+const REFUSALS_BEFORE_NARROWING: usize = 64;
+
+/// With one node found, look at no more than this many for each that is still wanted.
+const PATIENCE: usize = 4;
+
+/// The reasons of this many nodes stand for those of all.
+const NODES_ASKED_WHY: usize = 64;
+
+/// The scheduler scores a pod without requests as one this small, so that those spread too.
+const UNDECLARED_MILLICORES: i64 = 100;
+
+/// Why a node refuses a pod. Relations name their topology key, never the other pods.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Obstacle {
+    NoOpenNode,
+    Selector,
+    Taint,
+    Volume,
+    Resource(Name),
+    HostPort(u16),
+    Affinity(Name),
+    AntiAffinity(Name),
+    Repelled(Name),
+    Spread(Name),
+}
+
+impl fmt::Display for Obstacle {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::NoOpenNode => write!(f, "no other node is open to pods"),
+            Self::Selector => write!(f, "no open node matches its node selector and affinity"),
+            Self::Taint => write!(f, "the nodes that it selects have taints it does not tolerate"),
+            Self::Volume => write!(f, "no node that it may use can reach its volumes"),
+            Self::Resource(name) => match name.strip_prefix(ATTACH_LIMIT_PREFIX) {
+                Some(driver) => write!(f, "the attach limit of {driver} is reached"),
+                None if &**name == Resources::PODS => write!(f, "the limit on pods is reached"),
+                None => write!(f, "too little {name} is free"),
+            },
+            Self::HostPort(port) => write!(f, "host port {port} is taken"),
+            Self::Affinity(key) => write!(f, "its pod affinity on {key} is not met"),
+            Self::AntiAffinity(key) => write!(f, "its pod anti-affinity on {key} is not met"),
+            Self::Repelled(key) => write!(f, "another pod's anti-affinity on {key} keeps it out"),
+            Self::Spread(key) => write!(f, "its topology spread on {key} is not met"),
+        }
+    }
+}
+
+/// The first rule of a class that a node breaks.
+#[derive(Clone, Copy)]
+enum Breach {
+    Demand(Column),
+    Avoid(usize),
+    Need(usize),
+    Spread(usize),
+}
+
+/// A class, with what holds for it on every node just now.
+struct Ask<'a> {
+    class: &'a Class,
+    /// For each spread constraint, the most pods that the node's domain may already hold.
+    ceilings: Vec<i64>,
+    /// It is the first of a group of pods with affinity to each other, and may go anywhere.
+    founds_group: bool,
+}
+
+impl Board {
+    /// Up to `wanted` nodes that take the pod, and none only if there is none. Nodes with a
+    /// `PreferNoSchedule` taint come up only when no other does.
+    pub fn candidates(&mut self, id: ClassId, wanted: usize, found: &mut Vec<NodeId>) {
+        found.clear();
+        let class = self.class(id).clone();
+        let moment = self.moment(&class);
+        if self.refused_at[id as usize] == Some(moment) {
+            return;
+        }
+        let ask = self.ask(&class);
+        let filtered = &self.filters[class.filter];
+        let mut last = None;
+        if !filtered.shunned.is_empty() {
+            let mut favoured = filtered.nodes.clone();
+            favoured.subtract(&filtered.shunned);
+            last = self.search(&ask, &favoured, wanted, found);
+        }
+        match last.or_else(|| self.search(&ask, &filtered.nodes, wanted, found)) {
+            Some(last) => self.filters[class.filter].cursor = last + 1,
+            None => self.refused_at[id as usize] = Some(moment),
+        }
+    }
+
+    /// Returns the last node found.
+    fn search(
+        &self,
+        ask: &Ask,
+        among: &NodeSet,
+        wanted: usize,
+        found: &mut Vec<NodeId>,
+    ) -> Option<NodeId> {
+        let cursor = self.filters[ask.class.filter].cursor;
+        let mut scan = |nodes: &NodeSet, give_up: usize| {
+            for (tried, node) in nodes.iter_from(cursor).enumerate() {
+                let limit = if found.is_empty() { give_up } else { wanted * PATIENCE };
+                if found.len() == wanted || tried >= limit {
+                    break;
+                }
+                if self.breach(ask, node).is_none() {
+                    found.push(node);
+                }
+            }
+            found.last().copied()
+        };
+        scan(among, REFUSALS_BEFORE_NARROWING)
+            .or_else(|| scan(&self.narrowed(ask, among), usize::MAX))
+    }
+
+    fn narrowed(&self, ask: &Ask, among: &NodeSet) -> NodeSet {
+        let above = |tally: usize, ceiling: i64| {
+            let tally = &self.tallies[tally];
+            let domains = tally.counts.iter().filter(|(_, count)| i64::from(**count) > ceiling);
+            self.nodes.topology(tally.topology).nodes_in(domains.map(|(domain, _)| *domain))
+        };
+        let mut nodes = among.clone();
+        ask.class.avoids.iter().for_each(|(tally, _)| nodes.subtract(&above(*tally, 0)));
+        if !ask.founds_group {
+            ask.class.needs.iter().for_each(|tally| nodes.keep(&above(*tally, 0)));
+        }
+        for (skew, ceiling) in ask.class.spreads.iter().zip(&ask.ceilings) {
+            nodes.subtract(&above(skew.tally, *ceiling));
+        }
+        nodes
+    }
+
+    /// Rises whenever something happens that could make room for the class.
+    fn moment(&self, class: &Class) -> u64 {
+        let watched = (class.avoids.iter().map(|(tally, _)| tally).chain(&class.needs))
+            .chain(class.spreads.iter().map(|skew| &skew.tally));
+        let departures =
+            self.departures[0] + self.departures[1] * u64::from(class.tolerates_cordon);
+        self.node_changes + departures + watched.map(|at| self.tallies[*at].changes).sum::<u64>()
+    }
+
+    fn ask<'a>(&mut self, class: &'a Class) -> Ask<'a> {
+        self.passing(class.filter);
+        let ceilings = class.spreads.iter().map(|skew| self.ceiling(class, skew)).collect();
+        let first = |at: &usize| self.tallies[*at].counts.is_empty() && class.marks.contains(at);
+        Ask { class, ceilings, founds_group: class.needs.iter().all(first) }
+    }
+
+    fn ceiling(&mut self, class: &Class, skew: &Skew) -> i64 {
+        self.passing(skew.scope);
+        let (tally, scope) = (&self.tallies[skew.tally], &mut self.filters[skew.scope]);
+        let known = scope.domain_counts.iter().find(|(topology, _)| *topology == tally.topology);
+        let domains = known.map(|(_, count)| *count).unwrap_or_else(|| {
+            let members = &self.nodes.topology(tally.topology).members;
+            let count = members.iter().filter(|nodes| nodes.count_in(&scope.nodes) > 0).count();
+            scope.domain_counts.push((tally.topology, count as u32));
+            count as u32
+        });
+        let minimum = if domains < skew.min_domains { 0 } else { tally.minimum(domains) };
+        i64::from(minimum) + i64::from(skew.max) - i64::from(class.marks.contains(&skew.tally))
+    }
+
+    fn breach(&self, ask: &Ask, node: NodeId) -> Option<Breach> {
+        let class = ask.class;
+        let count = |tally: usize| {
+            let tally = &self.tallies[tally];
+            Some(i64::from(tally.count(self.nodes.topology(tally.topology).domain(node)?)))
+        };
+        let short = class.demand.iter().find(|(column, amount)| self.free(*column, node) < *amount);
+        let unmet = |tally: &usize| count(*tally).is_none_or(|n| n == 0 && !ask.founds_group);
+        let skewed = |(skew, most): (&Skew, &i64)| count(skew.tally).is_none_or(|n| n > *most);
+        (short.map(|(column, _)| Breach::Demand(*column)))
+            .or_else(|| class.avoids.iter().position(|a| count(a.0) > Some(0)).map(Breach::Avoid))
+            .or_else(|| class.needs.iter().position(unmet).map(Breach::Need))
+            .or_else(|| {
+                class.spreads.iter().zip(&ask.ceilings).position(skewed).map(Breach::Spread)
+            })
+    }
+
+    /// Every node that takes the pod.
+    pub fn accepting(&mut self, id: ClassId) -> NodeSet {
+        let class = self.class(id).clone();
+        let ask = self.ask(&class);
+        let nodes = self.filters[class.filter].nodes.iter();
+        nodes.filter(|node| self.breach(&ask, *node).is_none()).collect()
+    }
+
+    /// Why no node takes the pod.
+    pub fn obstacles(&mut self, id: ClassId) -> Vec<Obstacle> {
+        let class = self.class(id).clone();
+        if self.passing(class.filter).is_empty() {
+            return vec![self.why_no_node_passes(&class)];
+        }
+        let ask = self.ask(&class);
+        let nodes = &self.filters[class.filter].nodes;
+        let promising = self.narrowed(&ask, nodes);
+        let asked =
+            promising.iter().take(NODES_ASKED_WHY).chain(nodes.iter().take(NODES_ASKED_WHY));
+        let mut obstacles: Vec<Obstacle> = (asked.filter_map(|node| self.breach(&ask, node)))
+            .map(|breach| match breach {
+                Breach::Demand(at) => Obstacle::Resource(self.supplies[at].resource.clone()),
+                Breach::Avoid(at) => class.avoids[at].1.clone(),
+                Breach::Need(at) => Obstacle::Affinity(self.topology_key(class.needs[at])),
+                Breach::Spread(at) => Obstacle::Spread(self.topology_key(class.spreads[at].tally)),
+            })
+            .collect();
+        obstacles.sort();
+        obstacles.dedup();
+        obstacles
+    }
+
+    fn why_no_node_passes(&mut self, class: &Class) -> Obstacle {
+        let whole = self.filter(class.filter).clone();
+        let mut open = self.nodes.passing(&NodeFilter::default());
+        open.subtract(self.nodes.cordoned());
+        let mut leaves_none = |filter: &NodeFilter| !self.nodes.passing(filter).intersects(&open);
+        let mut filter = NodeFilter::default();
+        if leaves_none(&filter) {
+            return Obstacle::NoOpenNode;
+        }
+        (filter.selector, filter.affinity) = (whole.selector, whole.affinity);
+        if leaves_none(&filter) {
+            return Obstacle::Selector;
+        }
+        filter.tolerations = whole.tolerations;
+        if leaves_none(&filter) {
+            return Obstacle::Taint;
+        }
+        for key in whole.keys {
+            filter.keys.push(key.clone());
+            if leaves_none(&filter) {
+                return Obstacle::Spread(key);
+            }
+        }
+        Obstacle::Volume
+    }
+
+    /// How full the node would be with the pod, in thousandths of its scarcer resource. The
+    /// default scheduler's two resource scores, least allocated and balanced, add up to this.
+    pub fn load(&self, id: ClassId, node: NodeId) -> i64 {
+        let share = |column: Column, unstated: i64| {
+            let asked = self.class(id).demand_of(column) as f64 + unstated as f64;
+            let total = self.supplies[column].allocatable[node as usize].max(1) as f64;
+            (1000.0 * (1.0 - (self.free(column, node) as f64 - asked) / total)) as i64
+        };
+        share(CPU, self.undeclared[node as usize] * UNDECLARED_MILLICORES).max(share(MEMORY, 0))
+    }
+
+    /// How many replicas of the same workload the node holds.
+    pub fn siblings(&self, id: ClassId, node: NodeId) -> usize {
+        let family = self.class(id).family;
+        let residents = self.residents[node as usize].iter();
+        residents.filter(|other| self.class(other.class).family == family).count()
+    }
+}

@@ -1,0 +1,96 @@
+//! The nodes that a pool will bring, inferred from the nodes that it replaces.
+
+mod machine;
+mod os;
+mod supplied;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+pub(crate) use self::os::is_os_label;
+pub use self::os::on_stream;
+use super::board::with_attach_limits;
+use crate::model::{Labels, Name, Node, NodePool, Snapshot, labels};
+
+/// Stands in [`Node::label_managers`] of a future node for a label that could not be known.
+const GUESSED: &str = "osstream.dev/guessed";
+
+pub(crate) const INSTANCE_TYPE: &str = "node.kubernetes.io/instance-type";
+
+/// Whether a future node's zone or size, named by its label, is a guess.
+pub(crate) fn is_guessed(node: &Node, label: &str) -> bool {
+    node.label_managers.get(label).is_some_and(|manager| &**manager == GUESSED)
+}
+
+/// `count` nodes of `new_pool` as they will be once ready: what the pool declares, and what the
+/// kubelet, the cloud and drivers supplied to the `old` nodes, but nothing added by hand.
+pub fn future_nodes(
+    snapshot: &Snapshot,
+    old: &[Arc<Node>],
+    old_pool: &NodePool,
+    new_pool: &NodePool,
+    stream: &str,
+    count: u32,
+) -> Vec<Node> {
+    let models = zones_in_turn(old);
+    let changes = machine::Changes::between(snapshot, old_pool, new_pool);
+    let zones_vary = old.windows(2).any(|pair| pair[0].zone() != pair[1].zone());
+    let names = (1u64..)
+        .map(|number| Name::from(format!("{}-{number}", new_pool.key.name)))
+        .filter(|name| !snapshot.nodes.contains_key(name));
+    let blank = Arc::new(Node::default());
+    let models = models.iter().copied().cycle().chain(std::iter::repeat(&blank));
+    let future = |(name, model): (Name, &Arc<Node>)| {
+        let own = [
+            (labels::HOSTNAME, name.clone()),
+            (labels::NODE_POOL, new_pool.key.name.clone()),
+            ("kubernetes.io/arch", new_pool.arch.clone()),
+        ];
+        let defaults = [("kubernetes.io/os", "linux"), ("node-role.kubernetes.io/worker", "")];
+        let defaults = defaults.into_iter().filter(|_| old.is_empty());
+        let mut node = Node {
+            uid: name.clone(),
+            labels: (defaults.map(|(key, value)| (key.into(), value.into())))
+                .chain(supplied::labels(snapshot, model, old_pool, &name))
+                .chain(own.into_iter().filter(|(_, v)| !v.is_empty()).map(|(k, v)| (k.into(), v)))
+                .collect(),
+            taints: new_pool.taints.clone(),
+            ready: true,
+            allocatable: with_attach_limits(snapshot, model).allocatable.clone(),
+            os_image: model.os_image.clone(),
+            architecture: new_pool.arch.clone(),
+            kernel_version: model.kernel_version.clone(),
+            name,
+            ..Node::default()
+        };
+        if zones_vary {
+            guess(&mut node, labels::ZONE);
+        }
+        changes.apply(&mut node);
+        let mut node = on_stream(&node, stream);
+        node.labels = overlaid(&node.labels, new_pool.node_labels.iter());
+        node
+    };
+    names.zip(models).take(count as usize).map(future).collect()
+}
+
+fn guess(node: &mut Node, label: &str) {
+    node.label_managers = node.label_managers.with(label, GUESSED);
+}
+
+fn overlaid<'a>(base: &'a Labels, top: impl Iterator<Item = (&'a Name, &'a Name)>) -> Labels {
+    base.iter().chain(top).map(|(key, value)| (key.clone(), value.clone())).collect()
+}
+
+/// One from each zone in turn, so that any first few are spread like the whole. A node that has
+/// not reported its resources is no model while another has.
+fn zones_in_turn(nodes: &[Arc<Node>]) -> Vec<&Arc<Node>> {
+    let reported = |node: &Arc<Node>| !node.allocatable.0.is_empty();
+    let any_reported = nodes.iter().any(reported);
+    let mut seen: BTreeMap<Option<&Name>, usize> = BTreeMap::new();
+    let mut ranked: Vec<_> = (nodes.iter().filter(|node| reported(node) || !any_reported))
+        .map(|node| (*seen.entry(node.zone()).and_modify(|n| *n += 1).or_default(), node))
+        .collect();
+    ranked.sort_by_key(|(turn, node)| (*turn, node.zone()));
+    ranked.into_iter().map(|(_, node)| node).collect()
+}

@@ -1,0 +1,52 @@
+//! What a node reports differently on another stream.
+
+use crate::model::{Name, Node};
+use crate::stream::satisfies;
+
+const OS_ID: &str = "node.openshift.io/os_id";
+const RELEASE: &str = "feature.node.kubernetes.io/system-os_release.";
+const KERNEL: &str = "feature.node.kubernetes.io/kernel-version.";
+
+/// Each major version with the minor version and the kernel that OpenShift 5.0 ships of it.
+const RELEASES: &[(&str, &str, [&str; 3])] =
+    &[("9", "8", ["5", "14", "0"]), ("10", "2", ["6", "12", "0"])];
+
+pub(crate) fn is_os_label(key: &str) -> bool {
+    key == OS_ID || key.starts_with(RELEASE) || key.starts_with(KERNEL)
+}
+
+/// The node after it has booted `stream`: its OS name, its kernel and the labels that tell them.
+pub fn on_stream(node: &Node, stream: &str) -> Node {
+    if satisfies(&node.os_image, stream) {
+        return node.clone();
+    }
+    let (family, major) = stream.rsplit_once('-').unwrap_or(("rhel", stream));
+    let centos = family == "centos" || node.os_image.contains("CentOS");
+    let known = RELEASES.iter().find(|(known, ..)| *known == major);
+    let (minor, kernel) = known.map_or(("0", ["0"; 3]), |(_, minor, kernel)| (*minor, *kernel));
+    let version = format!("{major}.{minor}");
+    let kernel_version = format!("{}-0.el{major}", kernel.join("."));
+    let relabelled = |key: &str, value: &Name| -> Name {
+        match (key.strip_prefix(RELEASE), key.strip_prefix(KERNEL)) {
+            _ if key == OS_ID => if centos { "centos" } else { "rhel" }.into(),
+            (Some("ID"), _) => if centos { "centos" } else { "rhel" }.into(),
+            (Some("VERSION_ID" | "RHEL_VERSION" | "OSTREE_VERSION"), _) => version.as_str().into(),
+            (Some("VERSION_ID.major"), _) => major.into(),
+            (Some("VERSION_ID.minor"), _) => minor.into(),
+            (_, Some("full")) => kernel_version.as_str().into(),
+            (_, Some("major")) => kernel[0].into(),
+            (_, Some("minor")) => kernel[1].into(),
+            (_, Some("revision")) => kernel[2].into(),
+            _ => value.clone(),
+        }
+    };
+    Node {
+        labels: node.labels.iter().map(|(key, v)| (key.clone(), relabelled(key, v))).collect(),
+        os_image: match centos {
+            true => format!("CentOS Stream CoreOS {major}.0").into(),
+            false => format!("Red Hat Enterprise Linux CoreOS {version}").into(),
+        },
+        kernel_version: kernel_version.into(),
+        ..node.clone()
+    }
+}

@@ -1,0 +1,121 @@
+//! The scheduler of the embedded cluster.
+
+use std::fmt;
+use std::sync::Arc;
+
+use super::board::{Board, Obstacle, Resident, with_attach_limits};
+use super::class::Classifier;
+use super::node_set::NodeId;
+use crate::model::{Change, Name, Object, Pod, Snapshot};
+
+/// The best of this many nodes is taken. Like the real scheduler in a large cluster, the next
+/// search starts where this one ended, which keeps the load level.
+const NODES_COMPARED: usize = 16;
+
+/// Why no node takes a pod.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Unschedulable(pub(crate) Vec<Obstacle>);
+
+impl fmt::Display for Unschedulable {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0.iter().map(ToString::to_string).collect::<Vec<_>>().join(", or "))
+    }
+}
+
+impl std::error::Error for Unschedulable {}
+
+pub struct Scheduler {
+    board: Board,
+    classifier: Classifier,
+    /// Something changed that gives pods other classes. That is rare, so all is built anew.
+    outdated: bool,
+    found: Vec<NodeId>,
+}
+
+impl Scheduler {
+    pub fn new(snapshot: &Snapshot) -> Self {
+        Self::knowing(snapshot, None)
+    }
+
+    fn knowing(snapshot: &Snapshot, newcomer: Option<&Pod>) -> Self {
+        let (mut board, mut classifier) = (Board::new(), Classifier::default());
+        for node in snapshot.nodes.values() {
+            let id = board.node_id(&node.name);
+            board.set_node(id, Some(with_attach_limits(snapshot, node)));
+        }
+        for pod in snapshot.pods().map(|pod| &**pod).chain(newcomer) {
+            classifier.learn(&mut board, &pod.key.namespace, &pod.shape);
+        }
+        for workload in snapshot.workloads.values() {
+            if let Some(template) = &workload.template {
+                classifier.learn(&mut board, &workload.object.namespace, &template.shape);
+            }
+        }
+        let mut scheduler = Self { board, classifier, outdated: false, found: Vec::new() };
+        snapshot.pods().for_each(|pod| scheduler.count(snapshot, pod, true));
+        scheduler
+    }
+
+    /// Call it after each change to the snapshot.
+    pub fn observe(&mut self, snapshot: &Snapshot, change: &Change) {
+        match (&change.before, &change.after) {
+            _ if self.outdated => {}
+            (Some(Object::Pod(a)), Some(Object::Pod(b))) if schedule_alike(a, b) => {}
+            (before, after) => {
+                for (version, present) in [(before, false), (after, true)] {
+                    match version {
+                        Some(Object::Pod(pod)) => self.count(snapshot, pod, present),
+                        Some(_) if !present && after.is_some() => {}
+                        Some(Object::Node(node)) => self.refresh(snapshot, &node.name),
+                        Some(Object::CsiNode(node)) => self.refresh(snapshot, &node.name),
+                        Some(
+                            Object::Claim(_)
+                            | Object::Volume(_)
+                            | Object::StorageClass(_)
+                            | Object::Namespace(_),
+                        ) => self.outdated = true,
+                        _ => {}
+                    }
+                }
+            }
+        }
+    }
+
+    /// Chooses a lightly loaded node for a pod that is not bound. It does not bind it.
+    pub fn place(&mut self, snapshot: &Snapshot, pod: &Pod) -> Result<Name, Unschedulable> {
+        self.classifier.learn(&mut self.board, &pod.key.namespace, &pod.shape);
+        if self.outdated || self.classifier.is_outdated() {
+            *self = Self::knowing(snapshot, Some(pod));
+        }
+        let class = self.classifier.classify(&mut self.board, snapshot, pod);
+        self.board.candidates(class, NODES_COMPARED, &mut self.found);
+        let best = self.found.iter().min_by_key(|node| self.board.load(class, **node));
+        match best.and_then(|node| self.board.nodes.node(*node)) {
+            Some(node) => Ok(node.name.clone()),
+            None => Err(Unschedulable(self.board.obstacles(class))),
+        }
+    }
+
+    fn refresh(&mut self, snapshot: &Snapshot, name: &Name) {
+        let id = self.board.node_id(name);
+        let node = snapshot.nodes.get(name).map(|node| with_attach_limits(snapshot, node));
+        self.board.set_node(id, node);
+    }
+
+    fn count(&mut self, snapshot: &Snapshot, pod: &Pod, present: bool) {
+        let Some(node) = pod.node.as_ref().filter(|_| !pod.is_finished()) else { return };
+        let node = self.board.node_id(node);
+        let class = self.classifier.classify(&mut self.board, snapshot, pod);
+        let resident = Resident { class, terminating: pod.terminating };
+        match present {
+            true => self.board.add(node, resident),
+            false => self.board.remove(node, resident),
+        }
+    }
+}
+
+fn schedule_alike(a: &Pod, b: &Pod) -> bool {
+    (&a.node, a.terminating, a.is_finished()) == (&b.node, b.terminating, b.is_finished())
+        && Arc::ptr_eq(&a.shape, &b.shape)
+        && (&a.labels, &a.claims) == (&b.labels, &b.claims)
+}
