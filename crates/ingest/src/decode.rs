@@ -57,7 +57,7 @@ impl Decoder {
         let shared = &self.interner;
         match kind {
             "Pod" => convert(json, |pod: wire::Pod| Ok(Object::Pod(shared.pod(pod.model()?)))),
-            "Node" => {
+            "Node" if kinds::group(api_version).is_empty() => {
                 convert(json, |node: wire::Node| Ok(Object::Node(shared.node(node.model()?))))
             }
             _ if wire::WORKLOADS.contains(&kind) => convert(json, |workload: wire::Workload| {

@@ -186,7 +186,7 @@ fn trimmed(api_version: &str, kind: &str, json: &[u8]) -> Result<Option<Value>, 
     match kind {
         _ if kinds::find(api_version, kind).is_none() => Ok(None),
         "Pod" => through::<wire::Pod>(json),
-        "Node" => through::<wire::Node>(json),
+        "Node" if kinds::group(api_version).is_empty() => through::<wire::Node>(json),
         _ if wire::WORKLOADS.contains(&kind) => through::<wire::Workload>(json),
         "PodDisruptionBudget" => through::<wire::Budget>(json),
         "PersistentVolumeClaim" => through::<wire::Claim>(json),

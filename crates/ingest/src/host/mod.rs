@@ -1,37 +1,90 @@
 //! What configures hosts, reduced to facts.
 
+mod facts;
+mod machine_config;
+mod operators;
+
 use osstream_core::model::ObjectRef;
 use osstream_core::model::host::HostObject;
 use serde_json::{Value, json};
 
+use self::facts::Facts;
+
+const MACHINE_CONFIG: &str = "machineconfiguration.openshift.io/v1";
+
 /// API version, kind and plural of everything that [`decode`] reads. Any version of the group
 /// is passed to it.
-pub const KINDS: &[(&str, &str, &str)] = &[("v1", "ConfigMap", "configmaps")];
+pub const KINDS: &[(&str, &str, &str)] = &[
+    ("v1", "ConfigMap", "configmaps"),
+    (MACHINE_CONFIG, "MachineConfig", "machineconfigs"),
+    (MACHINE_CONFIG, "ContainerRuntimeConfig", "containerruntimeconfigs"),
+    (MACHINE_CONFIG, "MachineOSConfig", "machineosconfigs"),
+    ("config.openshift.io/v1", "Node", "nodes"),
+    ("machine.openshift.io/v1beta1", "MachineSet", "machinesets"),
+    ("node.k8s.io/v1", "RuntimeClass", "runtimeclasses"),
+    ("nmstate.io/v1", "NodeNetworkConfigurationPolicy", "nodenetworkconfigurationpolicies"),
+    ("nmstate.io/v1beta1", "NodeNetworkState", "nodenetworkstates"),
+    ("sriovnetwork.openshift.io/v1", "SriovNetworkNodePolicy", "sriovnetworknodepolicies"),
+    ("local.storage.openshift.io/v1", "LocalVolume", "localvolumes"),
+    ("kmm.sigs.x-k8s.io/v1beta1", "Module", "modules"),
+];
+
+/// The field that takes the place of an object's contents in a snapshot file.
+const STORED: &str = "osstream.dev/facts";
 
 /// `None` for an object that says nothing about hosts. An error must not quote file contents.
 pub fn decode(_api_version: &str, kind: &str, value: &Value) -> Result<Option<HostObject>, String> {
-    let Some(config) = value["data"]["config"].as_str() else { return Ok(None) };
-    let documents =
-        crate::read::documents(config).map_err(|cause| format!("data.config: {cause}"))?;
-    let selects_runc = documents.iter().any(|document| {
-        document["kind"] == "ContainerRuntimeConfig"
-            && document["spec"]["containerRuntimeConfig"]["defaultRuntime"] == "runc"
-    });
-    let text = |field: &str| value["metadata"][field].as_str().unwrap_or_default();
-    let object = ObjectRef::new(kind, text("namespace"), text("name"));
-    Ok(Some(HostObject { object, selects_runc, ..HostObject::default() }))
+    let facts = match value.get(STORED) {
+        Some(stored) => Some(Facts::from_stored(stored)?),
+        None => facts_of(kind, value),
+    };
+    let metadata = &value["metadata"];
+    let (Some(facts), Some(name)) = (facts, metadata["name"].as_str()) else { return Ok(None) };
+    // Kustomize gives a namespace to cluster-scoped objects of kinds that it does not know.
+    let namespace = metadata["namespace"].as_str().filter(|_| is_namespaced(kind));
+    facts.model(ObjectRef::new(kind, namespace.unwrap_or(""), name)).map(Some)
 }
 
 /// The object without secrets, such that [`decode`] finds the same in it. `None` leaves it out.
 pub fn for_snapshot(kind: &str, value: Value) -> Option<Value> {
-    let facts = decode("", kind, &value).ok()??;
-    let runtime = if facts.selects_runc { "runc" } else { "crun" };
-    let config = json!({
-        "kind": "ContainerRuntimeConfig",
-        "spec": {"containerRuntimeConfig": {"defaultRuntime": runtime}},
-    });
+    let metadata = &value["metadata"];
     Some(json!({
-        "metadata": {"namespace": facts.object.namespace, "name": facts.object.name},
-        "data": {"config": config.to_string()},
+        "metadata": {"namespace": metadata["namespace"], "name": metadata["name"]},
+        STORED: facts_of(kind, &value)?.stored(),
     }))
+}
+
+fn is_namespaced(kind: &str) -> bool {
+    ["ConfigMap", "MachineSet", "SriovNetworkNodePolicy", "LocalVolume", "Module"].contains(&kind)
+}
+
+fn facts_of(kind: &str, value: &Value) -> Option<Facts> {
+    match kind {
+        "ConfigMap" => machine_config::config_map(value),
+        "MachineConfig" => Some(machine_config::machine_config(value)),
+        "ContainerRuntimeConfig" => machine_config::runtime_config(value),
+        "MachineOSConfig" => operators::layered_image(value),
+        "Node" => operators::node_config(value),
+        "MachineSet" => operators::machine_set(value),
+        "RuntimeClass" => operators::runtime_class(value),
+        "NodeNetworkConfigurationPolicy" => operators::network_policy(value),
+        "NodeNetworkState" => operators::network_state(value),
+        "SriovNetworkNodePolicy" => operators::sriov_policy(value),
+        "LocalVolume" => operators::local_volume(value),
+        "Module" => operators::kernel_module(value),
+        _ => None,
+    }
+}
+
+fn items(list: &Value) -> impl Iterator<Item = &Value> {
+    list.as_array().into_iter().flatten()
+}
+
+/// Hand-written YAML leaves `true` and `1003` unquoted where the schema wants a string.
+fn text(value: &Value) -> String {
+    match value {
+        Value::String(text) => text.clone(),
+        Value::Bool(_) | Value::Number(_) => value.to_string(),
+        _ => String::new(),
+    }
 }

@@ -25,7 +25,7 @@ mod node;
 mod pod;
 mod requests;
 mod scalar;
-mod selector;
+pub mod selector;
 mod shape;
 mod storage;
 mod workload;
