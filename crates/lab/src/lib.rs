@@ -29,6 +29,7 @@ pub mod manifest;
 pub mod object;
 mod pki;
 mod process;
+pub mod registry;
 mod shared;
 mod slot;
 mod task;
