@@ -160,7 +160,7 @@ impl Shared {
             Some(Fault::Challenge(challenge)) => return bare(401, "www-authenticate", challenge),
             Some(Fault::Disconnect) => bail!("disconnecting"),
             Some(Fault::Hang) => std::future::pending().await,
-            Some(Fault::Gather(barrier)) => drop(barrier.wait().await),
+            Some(Fault::Gather(barrier)) => _ = barrier.wait().await,
             _ => {}
         }
         let Ok(response) = self.forward(request).await else { return bare(502, "server", "front") };
