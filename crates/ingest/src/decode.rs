@@ -20,6 +20,8 @@ pub struct Decoder {
 pub(crate) struct Decoded {
     pub object: Object,
     pub revision: u64,
+    /// Its status says that it has ready pods, which the source should then hold.
+    pub has_ready_pods: bool,
 }
 
 impl Decoder {
@@ -125,7 +127,8 @@ fn convert<W: Wire>(
         };
     }
     let revision = metadata.resource_version.parse().unwrap_or(0);
-    Ok(Some(Decoded { object: model(wire).map_err(Fault::invalid)?, revision }))
+    let has_ready_pods = wire.has_ready_pods();
+    Ok(Some(Decoded { object: model(wire).map_err(Fault::invalid)?, revision, has_ready_pods }))
 }
 
 /// Kinds that a cluster has few of, and that are read from their whole manifest.
@@ -139,5 +142,9 @@ fn untyped(api_version: &str, kind: &str, value: Value) -> Result<Option<Decoded
         let facts = host::decode(api_version, kind, &value).map_err(Fault::invalid)?;
         facts.map(|facts| Object::Host(Arc::new(facts)))
     };
-    Ok(object.map(|object| Decoded { object, revision: revision.unwrap_or(0) }))
+    Ok(object.map(|object| Decoded {
+        object,
+        revision: revision.unwrap_or(0),
+        has_ready_pods: false,
+    }))
 }

@@ -48,6 +48,13 @@ impl Place {
         let parts: Vec<&str> = without_extensions(path).split('/').collect();
         for start in (0..parts.len()).rev() {
             let Some((format, namespace, name)) = recognise(&parts[start..]) else { continue };
+            // GitOps repositories have folders of the same names, but in YAML.
+            if format != Format::Inspect
+                && !name.is_empty()
+                && strip(uncompressed(path), &[".json"]).is_none()
+            {
+                continue;
+            }
             if PASSED_OVER.contains(&name) {
                 return None;
             }
@@ -111,6 +118,7 @@ fn recognise<'a>(parts: &[&'a str]) -> Option<(Format, Option<&'a str>, &'a str)
         | [
             "config",
             name @ ("node"
+            | "pdbs"
             | "machineconfigpools"
             | "machineconfigs"
             | "persistentvolumes"

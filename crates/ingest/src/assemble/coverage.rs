@@ -45,6 +45,8 @@ pub struct Evidence {
     kinds: BTreeMap<Kind, Collected>,
     /// The namespaces that a dump went through.
     visited: BTreeSet<Name>,
+    /// Where a workload or a budget reports ready pods.
+    with_ready_pods: BTreeSet<Name>,
     /// The sources list all of the cluster's namespaces.
     lists_namespaces: bool,
     /// Empty pod lists of `cluster-info dump`, which do not say which namespace they are of.
@@ -57,6 +59,8 @@ struct Collected {
     at_once: bool,
     /// The namespaces that it was collected from.
     from: BTreeSet<Name>,
+    /// A namespace that has none of the kind may have no file for it.
+    omits_empty: bool,
     /// Only a selection was kept, so a namespace's being here proves nothing.
     is_sample: bool,
     /// Something was refused, or a page is missing.
@@ -64,10 +68,12 @@ struct Collected {
 }
 
 impl Evidence {
-    pub fn object(&mut self, object: &Object, file: &File, format: Format) {
-        if let Some(kind) = kind_of(object) {
-            self.saw(kind, namespaces::of(object), file, format);
+    pub fn object(&mut self, entry: &Entry, format: Format) {
+        let namespace = namespaces::of(&entry.object);
+        if let Some(kind) = kind_of(&entry.object) {
+            self.saw(kind, namespace, format);
         }
+        self.with_ready_pods.extend(namespace.filter(|_| entry.has_ready_pods).cloned());
     }
 
     pub fn list(&mut self, list: &List, file: &File, format: Format) {
@@ -77,7 +83,7 @@ impl Evidence {
         let is_nameless = format == Format::ClusterInfo && namespace.is_none();
         self.nameless_pod_lists += usize::from(is_nameless && kind == Kind::Pod && list.is_empty);
         if list.is_empty {
-            self.saw(kind, namespace, file, format);
+            self.saw(kind, namespace, format);
         }
         if list.has_more {
             self.kinds.entry(kind).or_default().has_gaps = true;
@@ -90,26 +96,26 @@ impl Evidence {
             self.visited.extend(place.namespace.clone());
         }
         let kind = place.resource.and_then(|resource| resource.covers);
-        self.lists_namespaces |= format == Format::Inspect && kind == Some(Kind::Namespace);
+        // `hypershift dump` inspects every namespace of the guest.
+        self.lists_namespaces |=
+            format == Format::Inspect && (kind == Some(Kind::Namespace) || place.guest().is_some());
     }
 
-    fn saw(&mut self, kind: Kind, namespace: Option<&Name>, file: &File, format: Format) {
+    fn saw(&mut self, kind: Kind, namespace: Option<&Name>, format: Format) {
         let collected = self.kinds.entry(kind).or_default();
         if let Some(namespace) = namespace.filter(|name| !collected.from.contains(*name)) {
             collected.from.insert(namespace.clone());
         }
+        collected.omits_empty |= format == Format::Inspect;
         collected.is_sample |= format == Format::Insights;
         collected.at_once |= match format {
             Format::Plain => true,
-            // `hypershift dump` asks the guest for each kind in all namespaces.
-            Format::Inspect if file.place.guest().is_some() => true,
             Format::Insights => matches!(kind, Kind::Node | Kind::StorageClass),
             _ => !kinds::is_namespaced(kind) && kind != Kind::Namespace,
         };
     }
 
     pub fn coverage(self, snapshot: &Snapshot) -> BTreeMap<Kind, Coverage> {
-        let with_pods = self.kinds.get(&Kind::Pod).map(|pods| &pods.from);
         let went_everywhere = self.lists_namespaces
             || UNASKED_FOR.iter().all(|name| self.visited.contains(*name))
             || self.nameless_pod_lists >= UNASKED_FOR.len();
@@ -119,13 +125,14 @@ impl Evidence {
                 Kind::Namespace => true,
                 _ if self.nameless_pod_lists > 0 => true,
                 Kind::Pod => in_use().all(|name| collected.from.contains(name)),
+                _ if collected.omits_empty => true,
                 // Where no pod is, nothing else matters to a move.
                 _ => (snapshot.pods()).all(|pod| collected.from.contains(&pod.key.namespace)),
             };
             let is_whole =
                 collected.at_once || (went_everywhere && is_everywhere && !collected.is_sample);
-            let is_contradicted = *kind == Kind::Pod
-                && with_pods.is_some_and(|seen| has_pods_elsewhere(snapshot, seen));
+            let is_contradicted =
+                *kind == Kind::Pod && !self.with_ready_pods.is_subset(&collected.from);
             let coverage = match is_whole && !collected.has_gaps && !is_contradicted {
                 true => Coverage::Complete,
                 false => Coverage::Partial(collected.from.iter().cloned().collect()),
@@ -134,14 +141,6 @@ impl Evidence {
         };
         self.kinds.iter().map(judge).collect()
     }
-}
-
-/// Whether a budget counts healthy pods in a namespace of which the sources hold none.
-fn has_pods_elsewhere(snapshot: &Snapshot, seen: &BTreeSet<Name>) -> bool {
-    snapshot.budgets().any(|budget| {
-        budget.status.is_some_and(|status| status.current_healthy > 0)
-            && !seen.contains(&budget.key.namespace)
-    })
 }
 
 fn kind_of(object: &Object) -> Option<Kind> {

@@ -4,7 +4,7 @@ mod coverage;
 mod namespaces;
 mod sorter;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use osstream_core::model::{Coverage, Key, Kind, Object, Snapshot};
@@ -14,7 +14,7 @@ use self::sorter::Sorter;
 use crate::Source;
 use crate::collect::{self, Found, Raw};
 use crate::decode::{Decoded, Decoder};
-use crate::error::{Error, Fault, SAVE_AGAIN};
+use crate::error::{Error, Fault, SAVE_AGAIN, printable};
 use crate::read::{File, Sources};
 use crate::snapshot_file::{self, Mark};
 
@@ -37,6 +37,7 @@ enum Item {
 struct Entry {
     object: Object,
     revision: u64,
+    has_ready_pods: bool,
     file: usize,
     /// What a snapshot file says of it.
     stated_home: Option<Arc<Home>>,
@@ -70,7 +71,7 @@ pub fn source(sources: Sources) -> Result<Source, Error> {
             let (objects, evidence) = clusters.entry(home).or_default();
             objects.push(entry.object.clone());
             if entry.stated_home.is_none() {
-                evidence.object(&entry.object, &files[entry.file], formats[entry.file]);
+                evidence.object(entry, formats[entry.file]);
             }
         }
     }
@@ -96,7 +97,35 @@ pub fn source(sources: Sources) -> Result<Source, Error> {
         }
         snapshot
     };
-    Ok(Source { clusters: clusters.into_iter().map(finish).collect(), notes })
+    notes.extend(clusters.values().filter_map(|(objects, _)| mixed_clusters_note(objects)));
+    let clusters: Vec<Snapshot> = clusters.into_iter().map(finish).collect();
+    if stated.is_empty() {
+        notes.extend(clusters.iter().filter_map(one_namespace_note));
+    }
+    Ok(Source { clusters, notes })
+}
+
+fn mixed_clusters_note(objects: &[Object]) -> Option<String> {
+    let ids = objects.iter().filter_map(|object| match object {
+        Object::ClusterVersion(version) => version.cluster_id.as_ref(),
+        _ => None,
+    });
+    let count = ids.collect::<BTreeSet<_>>().len();
+    (count > 1).then(|| {
+        format!("The sources are of {count} clusters, and were read as one. Give one at a time")
+    })
+}
+
+/// A file does not say whether kubectl was given `-A`.
+fn one_namespace_note(cluster: &Snapshot) -> Option<String> {
+    let namespace = &cluster.pods().next()?.key.namespace;
+    let is_alone = cluster.pods().all(|pod| pod.key.namespace == *namespace);
+    (is_alone && cluster.coverage(Kind::Pod) == &Coverage::Complete).then(|| {
+        printable(&format!(
+            "All pods are in namespace {namespace}, and are taken for all that the cluster has. \
+             If it has more, save them with `kubectl get --all-namespaces`"
+        ))
+    })
 }
 
 #[derive(Default)]
@@ -120,10 +149,11 @@ impl Contents {
                 None => {}
             }
             match value {
-                Item::Object(Decoded { object, revision }) => {
+                Item::Object(Decoded { object, revision, has_ready_pods }) => {
                     contents.entries.push(Entry {
                         object,
                         revision,
+                        has_ready_pods,
                         file,
                         stated_home: home.clone(),
                     });

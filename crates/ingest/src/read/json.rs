@@ -7,7 +7,7 @@ use serde::de::{self, Deserializer, IgnoredAny, MapAccess, Visitor};
 
 use super::input::Input;
 use crate::error::{Fault, SAVE_AGAIN};
-use crate::limits::NESTING;
+use crate::limits::{DOCUMENT_BYTES, NESTING};
 
 pub enum Part {
     /// What came before the items.
@@ -48,28 +48,18 @@ pub fn cut(input: &mut Input, take: Take) -> Result<(), Fault> {
 
 fn cut_object(input: &mut Input, take: Take) -> Result<(), Fault> {
     let (line, mut text, mut items) = (input.line, Vec::new(), None);
-    let mut text_line = line;
-    // Keeps each field on its line, so that a later error names the right one.
-    let mut keep_line = |text: &mut Vec<u8>, copied_from: usize, line: u64| {
-        text_line += memchr::memchr_iter(b'\n', &text[copied_from..]).count() as u64;
-        text.resize(text.len() + line.saturating_sub(text_line) as usize, b'\n');
-        text_line = text_line.max(line);
-        text.len()
-    };
     input.copy(1, &mut text)?;
-    let mut counted = 0;
-    let mut more = input.next_token()? != Some(b'}');
+    let mut more = keep_lines(input, &mut text)? != Some(b'}');
     while more {
+        keep_lines(input, &mut text)?;
         expect(input, b"\"", "a field's name in quotes")?;
-        if items.is_none() {
-            counted = keep_line(&mut text, counted, input.line);
-        }
         let key_at = text.len();
         copy_value(input, &mut text)?;
         let is_items = &text[key_at..] == br#""items""#;
+        keep_lines(input, &mut text)?;
         expect(input, b":", "`:`")?;
         input.copy(1, &mut text)?;
-        match input.next_token()? {
+        match keep_lines(input, &mut text)? {
             Some(b'[') if is_items => {
                 take(Part::Head(Type::of(&text)))?;
                 items = Some(cut_items(input, take)?);
@@ -85,6 +75,7 @@ fn cut_object(input: &mut Input, take: Take) -> Result<(), Fault> {
                 }
             }
         }
+        keep_lines(input, &mut text)?;
         more = expect(input, b",}", "`,` or `}`")? == b',';
         if more {
             input.copy(1, &mut text)?;
@@ -92,6 +83,15 @@ fn cut_object(input: &mut Input, take: Take) -> Result<(), Fault> {
     }
     input.copy(1, &mut text)?;
     take(Part::Rest { line, text, items })
+}
+
+/// Passes white space, but keeps what follows on its line, so that an error names the right one.
+fn keep_lines(input: &mut Input, text: &mut Vec<u8>) -> Result<Option<u8>, Fault> {
+    let before = input.line;
+    let token = input.next_token()?;
+    let lines = (input.line - before) as usize;
+    text.resize(DOCUMENT_BYTES.min(text.len() + lines), b'\n');
+    Ok(token)
 }
 
 fn cut_items(input: &mut Input, take: Take) -> Result<usize, Fault> {

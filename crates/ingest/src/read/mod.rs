@@ -62,7 +62,9 @@ pub(crate) enum Role {
     JsonDocument(Option<usize>),
     JsonItem,
     /// A YAML document, or what is left of it after items were cut out.
-    YamlDocument,
+    YamlDocument {
+        is_last: bool,
+    },
     /// A YAML sequence.
     YamlItems,
 }

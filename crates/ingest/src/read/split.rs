@@ -45,7 +45,7 @@ pub fn pieces(input: &mut Input, file: &Arc<File>, emit: Emit) -> Result<(), Fau
                 let line = input.line;
                 let cut_out = &mut |line, text| piece(Role::YamlItems, line, text);
                 let rest = yaml_document(input, Some(cut_out))?;
-                piece(Role::YamlDocument, line, rest)?;
+                piece(Role::YamlDocument { is_last: input.peek(1)?.is_empty() }, line, rest)?;
             }
         }
     }
@@ -145,14 +145,17 @@ fn yaml_document(input: &mut Input, mut cut_out: Option<CutOut>) -> Result<Vec<u
     input.copy_line(&mut text)?;
     // Outputs that were appended to one file have no `---`, but start with the same field.
     let first_field = [&b"apiVersion:"[..], b"kind:"].into_iter().find(|f| text.starts_with(f));
+    // No field of a block mapping starts with a brace, but JSON that was appended does.
+    let json_start = first_field.map(|_| &b"{"[..]);
+    let ends = [Some(BOM), Some(LOGS_START), Some(b"Warning: "), first_field, json_start];
     let mut list = ListCutter { in_items: opens_items(&text), ..ListCutter::default() };
     loop {
         let line_number = input.line;
         let ahead = input.peek(LOOKAHEAD)?;
         if !ahead.starts_with(b" ") {
             let line = first_line(ahead);
-            let ends = [BOM, LOGS_START, b"Warning: ", b"{\"", first_field.unwrap_or(BOM)];
-            if ahead.is_empty() || is_marker(line) || ends.iter().any(|end| line.starts_with(end)) {
+            let starts_another = |end: &&[u8]| line.starts_with(end) && !line.starts_with(b"{{");
+            if ahead.is_empty() || is_marker(line) || ends.iter().flatten().any(starts_another) {
                 return Ok(text);
             }
             if !matches!(line.trim_ascii().first(), None | Some(b'-' | b'#')) {

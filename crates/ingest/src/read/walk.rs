@@ -12,6 +12,7 @@ use memchr::memmem;
 use super::input::{Input, sniff};
 use super::unpack::{MAGIC_BYTES, Meter, Wrapping};
 use super::{File, Files, Sink, split};
+use crate::collect::skipping::{is_template, template_note};
 use crate::error::{Error, Fault};
 use crate::layout::{self, Place};
 use crate::limits::{PIPED_ZIP_BYTES, WRAPPINGS};
@@ -226,6 +227,8 @@ impl<'a> Walker<'a> {
         if stream.is_named && head.contains(&0) {
             let fix = "give YAML, JSON, a folder, or a tar, gzip, zstd or zip archive";
             return Err(stream.error(Fault::new("it is not text", fix).on_line(1)));
+        } else if !stream.is_named && head.is_empty() && is_expected {
+            self.files.notes.push(format!("Skipped {}: it is empty", stream.name));
         } else if !stream.is_named && !is_of_objects && !is_expected {
             return Ok(());
         }
@@ -240,7 +243,7 @@ impl<'a> Walker<'a> {
         if file.place.is_error_report {
             return Ok(());
         }
-        let is_template = !stream.is_named && crate::collect::is_template(head);
+        let is_template = !stream.is_named && is_template(head, None);
         let mut is_stopped = false;
         let outcome = split::pieces(&mut input, &file, &mut |piece| {
             is_stopped = !(self.sink)(piece);
@@ -248,7 +251,7 @@ impl<'a> Walker<'a> {
         });
         match outcome {
             Err(fault) if is_template && !is_stopped && !fault.is_refusal => {
-                self.files.notes.push(crate::collect::template_note(&file));
+                self.files.notes.push(template_note(&file));
                 Ok(())
             }
             outcome => outcome.map_err(|fault| stream.error(fault)),

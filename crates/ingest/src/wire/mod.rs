@@ -48,6 +48,10 @@ use crate::error::{Fault, SAVE_AGAIN};
 /// A whole object.
 pub trait Wire: DeserializeOwned + Serialize {
     fn metadata(&self) -> Identity<'_>;
+
+    fn has_ready_pods(&self) -> bool {
+        false
+    }
 }
 
 pub struct Identity<'a> {
@@ -58,8 +62,10 @@ pub struct Identity<'a> {
 }
 
 macro_rules! objects {
-    ($($type:ty),*) => {$(
+    ($($type:ty $({ $more:item })?),*) => {$(
         impl Wire for $type {
+            $($more)?
+
             fn metadata(&self) -> Identity<'_> {
                 let metadata = &self.metadata;
                 Identity {
@@ -73,7 +79,17 @@ macro_rules! objects {
     )*};
 }
 
-objects!(Pod, Node, Workload, Budget, Claim, Volume, StorageClass, CsiNode, MachineConfigPool);
+objects!(Workload {
+    fn has_ready_pods(&self) -> bool {
+        self.status.ready_replicas.0.or(self.status.number_ready.0) > Some(0)
+    }
+});
+objects!(Budget {
+    fn has_ready_pods(&self) -> bool {
+        self.status.current_healthy.0 > Some(0)
+    }
+});
+objects!(Pod, Node, Claim, Volume, StorageClass, CsiNode, MachineConfigPool);
 objects!(cluster::Namespace, cluster::HostedCluster, cluster::ClusterVersion);
 objects!(cluster::Catalog, cluster::Crd);
 

@@ -5,7 +5,7 @@ use std::marker::PhantomData;
 use std::ops::Deref;
 
 use osstream_core::model::{Labels, Name};
-use serde::de::{self, Deserialize, Deserializer, MapAccess, Unexpected, Visitor};
+use serde::de::{self, Deserialize, Deserializer, MapAccess, SeqAccess, Unexpected, Visitor};
 use serde::{Serialize, Serializer};
 
 use crate::quantity;
@@ -37,6 +37,14 @@ impl<'de, T: Scalar> Visitor<'de> for ScalarVisitor<T> {
 
     fn visit_str<E: de::Error>(self, text: &str) -> Result<T, E> {
         T::read(text).ok_or_else(|| E::invalid_value(Unexpected::Other("value"), &self))
+    }
+
+    /// Unquoted, `[REDACTED]` is a sequence.
+    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<T, A::Error> {
+        match items.next_element::<String>() {
+            Ok(Some(word)) if !word.is_empty() && is_redacted(&word) => self.visit_str(&word),
+            _ => Err(de::Error::invalid_type(Unexpected::Seq, &self)),
+        }
     }
 
     fn visit_unit<E: de::Error>(self) -> Result<T, E> {

@@ -32,7 +32,13 @@ wire! {
     }
     struct Template { metadata: TemplateMetadata, spec: PodSpec }
     struct TemplateMetadata { labels: Map<Text> }
-    struct Status { succeeded: Int, failed: Int, conditions: Vec<Condition> }
+    struct Status {
+        ready_replicas: Int,
+        number_ready: Int,
+        succeeded: Int,
+        failed: Int,
+        conditions: Vec<Condition>,
+    }
     struct FailurePolicy { rules: Vec<FailureRule> }
     struct FailureRule {
         action: Text,

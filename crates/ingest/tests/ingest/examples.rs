@@ -1,12 +1,8 @@
 //! The clusters under `examples/`.
 
-use std::path::{Path, PathBuf};
-
 use osstream_core::model::{Key, Snapshot};
 
-fn example(path: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("../../examples").join(path)
-}
+use crate::support::example;
 
 fn cluster(name: &str) -> Snapshot {
     let mut source = osstream_ingest::load(&[example(name)]).unwrap();

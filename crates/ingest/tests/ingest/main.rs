@@ -1,4 +1,13 @@
 //! Reads files as users have them, and checks the model that comes out.
 
+mod clusters;
+mod dumps;
 mod examples;
+mod faults;
+mod forms;
+mod objects;
+mod pods;
 mod real_dumps;
+mod snapshot;
+mod support;
+mod yaml;

@@ -70,3 +70,11 @@ fn every_case_is_one_whole_hosted_cluster() {
         }
     }
 }
+
+#[test]
+fn real_objects_survive_a_snapshot() {
+    for dump in ["kurl-support-bundle", "inspect-nodes", "oc-lists/4.16.0-single-node"] {
+        let Some(path) = shared(&format!("data/clusters/{dump}")) else { return };
+        crate::snapshot::assert_survives(&path);
+    }
+}

@@ -3,15 +3,17 @@
 //! Nodes are placed by their pool, pods by their node, and all else by the company that it keeps.
 //! A *dump* here is what one command wrote: a plain file, or a tree of a known layout.
 
+mod nodes;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use osstream_core::model::{Key, Name, Node, Object, Pod};
-use osstream_core::text::some_of;
+
 use rustc_hash::FxHashMap;
 
 use super::{Entry, Home, namespaces};
-use crate::error::printable;
+
 use crate::layout::Format;
 use crate::read::File;
 
@@ -32,6 +34,8 @@ pub struct Sorter {
     dumps: Vec<Dump>,
     /// What is known of all dumps together.
     all: Dump,
+    /// By address: two clusters may each have a node of one name.
+    node_homes: FxHashMap<*const Node, usize>,
 }
 
 #[derive(Default)]
@@ -41,7 +45,8 @@ struct Hosted {
     /// Where its control plane and its Machines are, in the management cluster.
     control_plane: String,
     id: Option<Name>,
-    pools: BTreeSet<Name>,
+    /// Its pools, and how many nodes each reports.
+    pools: BTreeMap<Name, u32>,
 }
 
 #[derive(Default)]
@@ -50,6 +55,8 @@ struct Dump {
     is_of: Option<usize>,
     /// The hosted clusters whose HostedCluster or NodePools it holds.
     describes: Homes,
+    /// Those whose ID is in one of its ClusterVersions.
+    identifies: Homes,
     nodes: FxHashMap<Name, Homes>,
     with_nodes: Homes,
     with_pods: Homes,
@@ -80,6 +87,7 @@ impl Sorter {
         for file in files {
             sorter.read_layout(file, &roots);
         }
+        sorter.read_cluster_ids(entries);
         sorter.place_nodes(entries, notes);
         sorter.place_pods(entries);
         sorter
@@ -126,9 +134,11 @@ impl Sorter {
                 Object::HostedCluster(cluster) => {
                     (cluster.key.clone(), cluster.cluster_id.clone(), None)
                 }
-                Object::NodePool(pool) => {
-                    (pool.key.sibling(pool.cluster.clone()), None, Some(pool.key.name.clone()))
-                }
+                Object::NodePool(pool) => (
+                    pool.key.sibling(pool.cluster.clone()),
+                    None,
+                    Some((pool.key.name.clone(), pool.available)),
+                ),
                 _ => continue,
             };
             let home = self.register(key);
@@ -157,77 +167,21 @@ impl Sorter {
         }
     }
 
-    fn place_nodes(&mut self, entries: &[Entry], notes: &mut Vec<String>) {
-        let mut identified: FxHashMap<usize, Homes> = FxHashMap::default();
+    fn read_cluster_ids(&mut self, entries: &[Entry]) {
+        let mut named: BTreeMap<usize, BTreeSet<Option<usize>>> = BTreeMap::new();
         for entry in entries {
             if let Object::ClusterVersion(version) = &entry.object {
                 let same = self.hosted_where(|h| h.id.is_some() && h.id == version.cluster_id);
-                identified.entry(self.dump_of_file[entry.file]).or_default().extend(same);
+                named.entry(self.dump_of_file[entry.file]).or_default().insert(only(&same));
             }
         }
-        let mut unplaced = BTreeSet::new();
-        // Nodes whose pool is missing come last, and follow the others.
-        for has_known_pool in [true, false] {
-            for entry in entries {
-                let Object::Node(node) = &entry.object else { continue };
-                let pools = self.hosted_where(|h| node.pool().is_some_and(|p| h.pools.contains(p)));
-                if pools.is_empty() == has_known_pool {
-                    continue;
-                }
-                let at = self.dump_of_file[entry.file];
-                let home = match &entry.stated_home {
-                    Some(home) => self.position(home),
-                    None => self.home_of_node(node, pools, &self.dumps[at], identified.get(&at)),
-                };
-                if home.is_none() {
-                    unplaced.insert(&node.name);
-                }
-                for dump in [&mut self.dumps[at], &mut self.all] {
-                    dump.nodes.entry(node.name.clone()).or_default().insert(home.unwrap_or(OWN));
-                    dump.with_nodes.insert(home.unwrap_or(OWN));
-                }
+        for (at, homes) in named {
+            let dump = &mut self.dumps[at];
+            dump.identifies = homes.iter().flatten().copied().collect();
+            if homes.len() == 1 && dump.describes.is_empty() {
+                dump.is_of = dump.is_of.or(only(&dump.identifies));
             }
         }
-        if !unplaced.is_empty() {
-            notes.push(printable(&format!(
-                "Several hosted clusters have a pool of the same name, and nothing says which of \
-                 them these nodes are in: {}. Give the files of one cluster at a time",
-                some_of(unplaced)
-            )));
-        }
-    }
-
-    /// `None` where several hosted clusters have a pool of its pool's name.
-    fn home_of_node(
-        &self,
-        node: &Node,
-        mut pools: Homes,
-        dump: &Dump,
-        identified: Option<&Homes>,
-    ) -> Option<usize> {
-        if let Some(home) = dump.is_of.filter(|home| *home != OWN) {
-            return Some(home);
-        }
-        // A management cluster may be hosted itself, with pools of the same names.
-        if let Some(machine) = node.machine.as_ref().filter(|m| !m.namespace.is_empty()) {
-            let by_machine = self.hosted_where(|h| h.control_plane == *machine.namespace);
-            return Some(only(&by_machine).unwrap_or(OWN));
-        }
-        if dump.is_of == Some(OWN) || node.pool().is_none() {
-            return Some(OWN);
-        }
-        if pools.is_empty() {
-            let mut guests =
-                identified.filter(|ids| !ids.is_empty()).unwrap_or(&dump.with_nodes).clone();
-            if guests.is_empty() && dump.describes.is_empty() && dump.with_pods.is_empty() {
-                guests = self.hosted_where(|hosted| hosted.pools.is_empty());
-            }
-            guests.remove(&OWN);
-            return Some(only(&guests).unwrap_or(OWN));
-        }
-        narrow(&mut pools, identified.unwrap_or(&Homes::new()));
-        narrow(&mut pools, &dump.describes);
-        only(&pools)
     }
 
     fn place_pods(&mut self, entries: &[Entry]) {
@@ -262,7 +216,7 @@ impl Sorter {
         let namespace = namespaces::of(&entry.object);
         let beside = || self.hosted_where(|hosted| Some(&hosted.namespace) == namespace);
         let standalone = || Homes::from([dump.is_of.unwrap_or(OWN)]);
-        let of_node = |name| dump.nodes.get(name).or(self.all.nodes.get(name)).cloned();
+
         let is_guest = dump.is_of.is_some_and(|home| home != OWN);
         let known = match &entry.object {
             _ if self.hosted.is_empty() => Some([OWN].into()),
@@ -275,8 +229,12 @@ impl Sorter {
                 Some(standalone())
             }
             Object::Host(_) | Object::Record(_) => Some(beside()),
-            Object::Node(node) => of_node(&node.name),
-            Object::CsiNode(node) => of_node(&node.name),
+            Object::Node(node) => {
+                self.node_homes.get(&Arc::as_ptr(node)).map(|home| [*home].into())
+            }
+            Object::CsiNode(node) => {
+                dump.nodes.get(&node.name).or(self.all.nodes.get(&node.name)).cloned()
+            }
             Object::Pod(pod) => self.home_of_pod(pod, dump).map(|home| [home].into()),
             Object::Volume(volume) if dump.is_of.is_none() && dump.with_pods.len() != 1 => {
                 self.all.volumes.get(&volume.name).cloned()
@@ -296,7 +254,7 @@ impl Sorter {
     }
 
     fn home_of_pod(&self, pod: &Pod, dump: &Dump) -> Option<usize> {
-        // A file of pods on none of the nodes that we know is from another cluster.
+        // Pods that came with the pools, and run on none of the nodes that we know.
         let is_foreign = pod.node.is_some()
             && dump.with_pods.is_empty()
             && !self.all.with_pods.is_empty()

@@ -1,0 +1,192 @@
+//! Finds the objects in a document, and notices one that was cut short.
+
+use serde_json::Value;
+
+use super::skipping::{is_placeholder, template_note};
+use super::{Collector, Decode, Found, List, Raw};
+use crate::error::{Fault, SAVE_AGAIN};
+use crate::layout::Format;
+use crate::read::{self, File, ItemType, Part, Piece, Role, Type};
+use crate::{kinds, wire};
+
+impl<T> Collector<T> {
+    pub(super) fn open(&mut self, piece: &Piece, decode: Decode<T>) -> Result<(), Fault> {
+        let Piece { line, text, .. } = piece;
+        match piece.role {
+            Role::JsonItem => self.item(piece, *line, text, decode),
+            Role::JsonDocument(items) => self.document(piece, *line, text, items, decode),
+            Role::YamlDocument { .. } | Role::YamlItems => {
+                let json = read::yaml::to_json(text).map_err(|fault| fault.counted_from(*line))?;
+                if !matches!(json.trim_ascii_start(), [b'{' | b'[', ..]) {
+                    return stray_text(piece, &json);
+                }
+                read::parts_of(&json, *line, &mut |part| match part {
+                    Part::Head(_) => Ok(()),
+                    Part::Item { line, text } => self.item(piece, line, &text, decode),
+                    Part::Rest { .. } if piece.role == Role::YamlItems => Ok(()),
+                    Part::Rest { line, text, items } => {
+                        self.document(piece, line, &text, items, decode)
+                    }
+                })
+            }
+        }
+    }
+
+    fn item(&mut self, of: &Piece, line: u64, json: &[u8], decode: Decode<T>) -> Result<(), Fault> {
+        let own = Type::of(json);
+        let item_type = if own.kind.is_empty() { of.items.get() } else { Some(&own) };
+        match item_type {
+            // `jq -s` and the like put whole lists in a list.
+            Some(_) if own.kind.ends_with("List") => {
+                let inner = Piece { items: ItemType::default(), ..of.part(line, &[]) };
+                read::parts_of(json, line, &mut |part| match part {
+                    Part::Head(_) => Ok(()),
+                    Part::Item { line, text } => self.item(&inner, line, &text, decode),
+                    Part::Rest { line, text, items } => {
+                        self.document(&inner, line, &text, items, decode)
+                    }
+                })
+            }
+            Some(item_type) => self.object(&of.file, line, item_type, json, decode),
+            None => {
+                self.untyped.push(of.part(line, json));
+                Ok(())
+            }
+        }
+    }
+
+    fn document(
+        &mut self,
+        of: &Piece,
+        line: u64,
+        json: &[u8],
+        items: Option<usize>,
+        decode: Decode<T>,
+    ) -> Result<(), Fault> {
+        let (own, file) = (Type::of(json), &of.file);
+        let is_list = own.kind.ends_with("List");
+        let cut_short = |cause: &str| {
+            let last_line =
+                of.line + memchr::memchr_iter(b'\n', of.text.trim_ascii_end()).count() as u64;
+            Err(Fault::new(format!("{cause}, so it is cut short"), SAVE_AGAIN).on_line(last_line))
+        };
+        if items.is_none() && !is_list && !own.kind.is_empty() {
+            if of.role == (Role::YamlDocument { is_last: true }) && lacks_its_end(&own.kind, json) {
+                return cut_short("the last object is not whole");
+            }
+            return self.object(file, line, &own, json, decode);
+        }
+        let rest: Value = wire::parse(json).map_err(|fault| fault.counted_from(line))?;
+        let by_place = typed_by_place(file);
+        let has_version = !own.api_version.is_empty();
+        match items {
+            None if is_list && rest.get("spec").is_some() => {
+                self.object(file, line, &own, json, decode)
+            }
+            None if is_list && kinds::group(&own.api_version).contains('.') => Ok(()),
+            None if is_list => cut_short("the list has no `items`"),
+            None if let Some(known) =
+                by_place.as_ref().filter(|_| rest["metadata"].is_object()) =>
+            {
+                self.object(file, line, known, json, decode)
+            }
+            None if has_version && (file.is_named || rest.get("metadata").is_some()) => {
+                cut_short("the object has no `kind`")
+            }
+            None => Ok(()),
+            // kubectl prints `kind` after the items, and so a list that has one is whole.
+            Some(_) if !is_list && has_version && matches!(of.role, Role::YamlDocument { .. }) => {
+                cut_short("the list has no `kind: List` after its items")
+            }
+            Some(count) => {
+                let item_type = own.of_items().or(by_place).unwrap_or_default();
+                let list = List {
+                    resource: kinds::find(&item_type.api_version, &item_type.kind),
+                    kind: own.of_items().unwrap_or_default().kind,
+                    is_empty: count == 0,
+                    has_more: rest["metadata"]["continue"]
+                        .as_str()
+                        .is_some_and(|at| !at.is_empty()),
+                };
+                if list.is_empty || !item_type.kind.is_empty() {
+                    self.fruitful.push(file.index);
+                }
+                self.lists.push(Found { file: file.index, line, value: list });
+                let _ = of.items.set(item_type);
+                Ok(())
+            }
+        }
+    }
+
+    fn object(
+        &mut self,
+        file: &File,
+        line: u64,
+        of_type: &Type,
+        json: &[u8],
+        decode: Decode<T>,
+    ) -> Result<(), Fault> {
+        if !file.is_named && is_placeholder(json) {
+            self.notes.push((file.index, template_note(file)));
+            return Ok(());
+        }
+        if self.fruitful.last() != Some(&file.index) {
+            self.fruitful.push(file.index);
+        }
+        let raw = Raw { api_version: &of_type.api_version, kind: &of_type.kind, json };
+        let value = decode(&raw).map_err(|fault| fault.counted_from(line))?;
+        self.found.extend(value.map(|value| Found { file: file.index, line, value }));
+        Ok(())
+    }
+
+    pub(super) fn late_item(&mut self, item: &Piece, decode: Decode<T>) -> Result<(), Fault> {
+        if let Some(item_type) = item.items.get().filter(|known| !known.kind.is_empty()) {
+            return self.object(&item.file, item.line, item_type, &item.text, decode);
+        }
+        let value: Value =
+            wire::parse(&item.text).map_err(|fault| fault.counted_from(item.line))?;
+        if item.file.is_named
+            && (value.get("apiVersion").is_some() || value.get("metadata").is_some())
+        {
+            let fix =
+                "save it with `kubectl get -o yaml`, and check that the command ran to its end";
+            return Err(Fault::new("an item has no `kind`", fix).on_line(item.line));
+        }
+        Ok(())
+    }
+}
+
+impl Piece {
+    fn part(&self, line: u64, json: &[u8]) -> Self {
+        let (file, items) = (self.file.clone(), self.items.clone());
+        Self { file, line, text: json.into(), role: Role::JsonItem, items }
+    }
+}
+
+/// Insights and older support bundles leave out what kind their objects are.
+fn typed_by_place(file: &File) -> Option<Type> {
+    let known = file.place.resource.filter(|_| file.place.format != Format::Plain)?;
+    Some(Type { api_version: known.api_version.into(), kind: known.kind.into() })
+}
+
+/// A YAML document that is one scalar: prose, or the first letters of an object.
+fn stray_text(piece: &Piece, json: &[u8]) -> Result<(), Fault> {
+    if json.trim_ascii() == b"null" || !piece.file.is_named {
+        return Ok(());
+    }
+    let fix =
+        "give objects as `kubectl get -o yaml` prints them, and check that nothing is cut off";
+    Err(Fault::new("this is text, not a Kubernetes object", fix).on_line(piece.line))
+}
+
+/// YAML that is cut at the end of a line still parses. What an API server returned has a status,
+/// which comes last.
+fn lacks_its_end(kind: &str, json: &[u8]) -> bool {
+    let Ok(Value::Object(fields)) = wire::parse(json) else { return false };
+    let is_stored = fields.get("metadata").is_some_and(|metadata| metadata["uid"].is_string());
+    let has = |field| fields.get(field).is_some_and(|value| !value.is_null());
+    match kind {
+        "Pod" | "Node" if is_stored => !has("status"),
+        _ => fields.len() <= 2 && kind != "Kustomization",
+    }
+}

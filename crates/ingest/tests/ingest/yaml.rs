@@ -1,0 +1,64 @@
+//! Single documents, read and written as kubectl reads them.
+
+use osstream_ingest::{Error, read_document};
+use serde_json::{Value, json};
+
+use crate::support::{save, yaml};
+
+fn document(text: &str) -> Result<Value, Error> {
+    let top = tempfile::tempdir().unwrap();
+    save(top.path(), &[("patch", text)]);
+    read_document(&top.path().join("patch"))
+}
+
+#[test]
+fn documents_are_typed_by_yaml_1_1() {
+    for (text, value) in [
+        ("\u{FEFF}---\r\nspec:\r\n  gone: null\r\n", json!({"spec": {"gone": null}})),
+        ("- {op: remove, path: /a}", json!([{"op": "remove", "path": "/a"}])),
+        (r#"[{"op": "remove"}]"#, json!([{"op": "remove"}])),
+        ("[yes, off, 'on', !!str 1, ~]", json!([true, false, "on", "1", null])),
+        (
+            "[0644, 0x1F, -3, 1.5, 1.2.3, 4.20, 12e456]",
+            json!([420, 31, -3, 1.5, "1.2.3", "4.20", "12e456"]),
+        ),
+        (
+            "a: &a {x: 1, z: 1}\nb: {z: 2, <<: [*a, {x: 3}]}",
+            json!({"a": {"x": 1, "z": 1}, "b": {"x": 1, "z": 2}}),
+        ),
+    ] {
+        assert_eq!(document(text).as_ref(), Ok(&value), "{text}");
+    }
+    for (text, cause) in [("", "empty"), ("words", "only text"), ("a: 1\n---\nb: 2", "2 documents")]
+    {
+        assert!(document(text).unwrap_err().cause.contains(cause), "{text}");
+    }
+}
+
+#[test]
+fn text_that_looks_like_something_else_is_quoted() {
+    let lookalikes =
+        "y N on Off yes null ~ 0644 0o7 0x1F 0b11 1e3 1_000 4.20 12:30 .inf 2026-10-05 = << *a";
+    for text in lookalikes.split(' ').chain([""]) {
+        let written = yaml(&json!({text: text}));
+        assert_eq!(written.matches(['"', '\'']).count(), 4, "{written}");
+    }
+}
+
+#[test]
+fn what_is_written_reads_the_same() {
+    let texts = [
+        "a: b",
+        " a",
+        "a #b",
+        "one\ntwo\n",
+        "one\n\n",
+        "\ttab\n x",
+        "\u{1b}[2J",
+        "a\r\n",
+        "\u{85}",
+    ];
+    let value =
+        json!({"texts": texts, "long": "word ".repeat(60), "empty": [{}, [], null], "n": 1.5});
+    assert_eq!(document(&yaml(&value)), Ok(value));
+}
