@@ -8,6 +8,11 @@
 //! Both are stored formats: a field may be added, but never renamed, retyped or given a new
 //! meaning. Doc comments on fields become the text of `kubectl explain`.
 
+#![allow(
+    clippy::duplicated_attributes,
+    reason = "it takes printer columns of one type for repeats"
+)]
+
 pub mod crds;
 pub mod machine_configuration;
 pub mod policies;

@@ -21,6 +21,11 @@ impl ImageStream {
         Self::from_object(&object.map_err(|_| InputError("it is neither JSON nor YAML".into()))?)
     }
 
+    /// The images of the tags worth inspecting.
+    pub fn images(&self) -> impl Iterator<Item = &str> {
+        self.candidates.iter().map(|(_, image)| image.as_str())
+    }
+
     pub fn from_object(object: &Value) -> Result<Self, InputError> {
         let is_image_stream = object["kind"].as_str().is_none_or(|kind| kind == "ImageStream");
         let tags =

@@ -1,0 +1,141 @@
+//! Reads the Secrets, ConfigMaps and mirror rules that an object names.
+//!
+//! A [`Reader`] is bound to one namespace, and no reference has a field for another. That keeps
+//! the author of a StreamCatalog from the pull secrets of other tenants.
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::api::core::v1::{ConfigMap, Secret};
+use kube::Api;
+use kube::api::ListParams;
+use osstream_api::v1alpha1::RegistryAccess;
+use osstream_registry::{Proxy, Settings};
+use serde::de::DeserializeOwned;
+use serde_json::json;
+
+use crate::conditions::Cause;
+use crate::context::{Context, why};
+use crate::install::{Permission, Where, command_to_open};
+use crate::kinds::{self, Kind};
+
+const MIRROR_KINDS: [Kind; 3] =
+    [kinds::DIGEST_MIRROR_SET, kinds::TAG_MIRROR_SET, kinds::CONTENT_SOURCE_POLICY];
+const PULL_SECRET_KEYS: [&str; 2] = [".dockerconfigjson", ".dockercfg"];
+const REGISTRIES_CONF: &str = "registries.conf";
+
+pub(crate) const PERMISSIONS: &[Permission] = &[
+    Permission::new(Where::OpenedNamespaces, "", "secrets", &["get"]),
+    Permission::new(Where::OpenedNamespaces, "", "configmaps", &["get"]),
+    Permission::on(kinds::DIGEST_MIRROR_SET, &["list"]),
+    Permission::on(kinds::TAG_MIRROR_SET, &["list"]),
+    Permission::on(kinds::CONTENT_SOURCE_POLICY, &["list"]),
+];
+
+pub(crate) struct Reader<'a> {
+    context: &'a Context,
+    namespace: &'a str,
+}
+
+impl<'a> Reader<'a> {
+    /// For an object of this namespace, or for a cluster-scoped one.
+    pub fn new(context: &'a Context, namespace: Option<&'a str>) -> Self {
+        Self { context, namespace: namespace.unwrap_or(&context.settings.namespace) }
+    }
+
+    pub async fn registry_settings(
+        &self,
+        access: Option<&RegistryAccess>,
+    ) -> Result<Settings, Cause> {
+        let access = access.cloned().unwrap_or_default();
+        let mut settings = Settings {
+            proxy: Proxy::from_env(),
+            timeout: self.context.settings.registry_timeout,
+            ..Settings::default()
+        };
+        if let Some(secret) = &access.pull_secret {
+            let config = self.pull_secret(&secret.name).await?;
+            let added = settings.credentials.add_docker_config(&config);
+            added.map_err(|error| self.invalid("Secret", &secret.name, error))?;
+        }
+        if let Some(bundle) = &access.trusted_ca {
+            let data = self.config_map(&bundle.name).await?;
+            let pem = data.into_values().collect::<Vec<_>>().join("\n");
+            if !pem.contains("-----BEGIN CERTIFICATE-----") {
+                return Err(self.invalid("ConfigMap", &bundle.name, "it holds no PEM certificate"));
+            }
+            settings.ca_bundles.push(pem.into_bytes());
+        }
+        if let Some(conf) = &access.registries_conf {
+            let text = self.value(&conf.name, REGISTRIES_CONF).await?;
+            let added = settings.mirrors.add_registries_conf(&text);
+            added.map_err(|error| self.invalid("ConfigMap", &conf.name, error))?;
+        }
+
+        let mut rules = vec![json!({
+            "kind": kinds::DIGEST_MIRROR_SET.kind,
+            "metadata": { "name": "made from spec.registry.mirrors" },
+            "spec": { "imageDigestMirrors": access.mirrors },
+        })];
+        for kind in MIRROR_KINDS.into_iter().filter(|kind| self.context.survey.serves(*kind)) {
+            let list = kind.api(&self.context.client).list(&ListParams::default()).await;
+            let list = list.map_err(|error| unreadable(kind.plural, &error))?;
+            rules.extend(list.into_iter().map(|object| {
+                json!({ "kind": kind.kind, "metadata": object.metadata, "spec": object.data["spec"] })
+            }));
+        }
+        for object in &rules {
+            settings.mirrors.add_object(object).map_err(|e| Cause::new("InvalidInput", e))?;
+        }
+        Ok(settings)
+    }
+
+    /// One key of a ConfigMap.
+    pub async fn value(&self, name: &str, key: &str) -> Result<String, Cause> {
+        let mut data = self.config_map(name).await?;
+        data.remove(key).ok_or_else(|| {
+            let keys: Vec<_> = data.into_keys().collect();
+            self.invalid("ConfigMap", name, format!("it needs the key {key}, and has {keys:?}"))
+        })
+    }
+
+    pub fn invalid(&self, kind: &str, name: &str, why: impl ToString) -> Cause {
+        let message = format!("{kind} {}/{name}: {}", self.namespace, why.to_string());
+        Cause::new("InvalidInput", message)
+    }
+
+    async fn config_map(&self, name: &str) -> Result<BTreeMap<String, String>, Cause> {
+        Ok(self.get::<ConfigMap>(name).await?.data.unwrap_or_default())
+    }
+
+    async fn pull_secret(&self, name: &str) -> Result<Vec<u8>, Cause> {
+        let mut data = self.get::<Secret>(name).await?.data.unwrap_or_default();
+        let config = PULL_SECRET_KEYS.iter().find_map(|key| data.remove(*key));
+        let fix =
+            "it has no key .dockerconfigjson; make it with `kubectl create secret docker-registry`";
+        config.map(|bytes| bytes.0).ok_or_else(|| self.invalid("Secret", name, fix))
+    }
+
+    async fn get<K>(&self, name: &str) -> Result<K, Cause>
+    where
+        K: kube::Resource<DynamicType = (), Scope = kube::core::NamespaceResourceScope>,
+        K: Clone + DeserializeOwned + std::fmt::Debug,
+    {
+        let namespace = self.namespace;
+        let object = format!("{} {namespace}/{name}", K::kind(&()));
+        match Api::<K>::namespaced(self.context.client.clone(), namespace).get_opt(name).await {
+            Ok(Some(found)) => Ok(found),
+            Ok(None) => Err(Cause::new("InputMissing", format!("{object} does not exist"))),
+            Err(kube::Error::Api(status)) if status.is_forbidden() => {
+                let command = command_to_open(namespace, &self.context.settings.namespace);
+                let message =
+                    format!("osstream may not read {object}; to allow it, run `{command}`");
+                Err(Cause::new("NamespaceNotOpened", message))
+            }
+            Err(error) => Err(unreadable(&object, &error)),
+        }
+    }
+}
+
+pub(crate) fn unreadable(what: &str, error: &kube::Error) -> Cause {
+    Cause::new("InputUnreadable", format!("cannot read {what}: {}", why(error)))
+}

@@ -1,0 +1,13 @@
+//! What the controllers of streams and catalogs share.
+//!
+//! ```text
+//! inputs (the cluster) → visits (registries) → contents (no I/O) → status
+//! ```
+
+mod contents;
+pub(crate) mod inputs;
+pub(crate) mod pin;
+mod visits;
+
+pub(crate) use contents::Contents;
+pub(crate) use visits::{Answer, Visits};

@@ -1,0 +1,55 @@
+//! A pin is a reference as the user wrote it, with the digest that it had: `NAME:TAG@DIGEST`.
+//! Stored in a status, it tells both what runs and which request that answers.
+
+use osstream_registry::Reference;
+
+use crate::conditions::Cause;
+
+/// A reference from a spec, in its one full spelling.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Asked {
+    text: String,
+    repository: String,
+}
+
+impl Asked {
+    pub fn parse(text: &str) -> Result<Self, Cause> {
+        let reference: Reference = text.parse().map_err(|e| Cause::new("InvalidReference", e))?;
+        Ok(Self { text: reference.to_string(), repository: reference.repository() })
+    }
+
+    /// The whole reference, if it names a digest.
+    pub fn exact(&self) -> Option<&str> {
+        self.text.contains('@').then_some(&self.text)
+    }
+
+    /// The name to follow. A digest without a tag has none, and a bare name means `latest`.
+    pub fn followed(&self) -> Option<&str> {
+        Some(self.name()).filter(|name| self.exact().is_none() || *name != self.repository)
+    }
+
+    /// The pin for the digest of `pinned`, which a registry gave.
+    pub fn pinned_as(&self, pinned: &str) -> String {
+        format!("{}@{}", self.name(), pinned.rsplit('@').next().unwrap_or(pinned))
+    }
+
+    /// Whether `pin` was made for this very request.
+    pub fn is_answered_by(&self, pin: &str) -> bool {
+        pin == self.text || pin.split_once('@').is_some_and(|(name, _)| name == self.text)
+    }
+
+    /// What to read: the earlier pin while it answers this request, so a moved tag changes nothing.
+    pub fn or_pin(&self, pin: Option<&str>) -> String {
+        pin.filter(|pin| self.is_answered_by(pin)).unwrap_or(&self.text).into()
+    }
+
+    fn name(&self) -> &str {
+        self.text.split('@').next().unwrap_or(&self.text)
+    }
+}
+
+/// A pin as an OSImageStream holds it, which is without the tag.
+pub(crate) fn without_tag(pin: &str) -> Option<String> {
+    let (_, digest) = pin.split_once('@')?;
+    Some(format!("{}@{digest}", pin.parse::<Reference>().ok()?.repository()))
+}

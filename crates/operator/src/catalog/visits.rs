@@ -1,0 +1,156 @@
+//! Decides when a registry is asked again.
+//!
+//! An object is reconciled for many reasons, its own status among them. It goes back to the
+//! registry only when its question or its credentials changed, or its answer is due.
+
+use std::collections::HashMap;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use kube::runtime::controller::Action;
+use osstream_registry::{Client, Settings};
+
+use crate::conditions::Cause;
+
+/// Secrets and ConfigMaps are read, not watched, which would need the right to list them all.
+/// This is how long an edit to one can go unnoticed.
+const REREAD_INPUTS: Duration = Duration::from_secs(60);
+/// The same, while something is wrong and someone may be fixing it.
+const REREAD_BAD_INPUTS: Duration = Duration::from_secs(5);
+const FIRST_RETRY: Duration = Duration::from_secs(1);
+/// A long outage is noticed to be over within this time.
+const LONGEST_RETRY: Duration = Duration::from_secs(300);
+/// A whole visit may take this many timeouts. It ends one that a registry keeps alive by the byte.
+const TIMEOUTS_PER_VISIT: u32 = 20;
+/// Live objects come by every [`REREAD_INPUTS`], so one that stays away this long was deleted.
+const FORGET_AFTER: Duration = Duration::from_secs(3600);
+
+pub(crate) trait Answer: Clone {
+    /// Whether nothing in it calls for another try.
+    fn is_complete(&self) -> bool;
+}
+
+/// The latest visit of each object, by UID. Each has a client of its own, because a shared cache
+/// would give one tenant what another's credentials had fetched.
+pub(crate) struct Visits<Q, A>(Mutex<HashMap<String, Visit<Q, A>>>);
+
+struct Visit<Q, A> {
+    client: Client,
+    asked: (Settings, Q),
+    answer: Result<A, Cause>,
+    failures: u32,
+    ended: Instant,
+    used: Instant,
+}
+
+impl<Q, A> Default for Visits<Q, A> {
+    fn default() -> Self {
+        Self(Mutex::default())
+    }
+}
+
+impl<Q: Clone + PartialEq, A: Answer> Visits<Q, A> {
+    /// The answer to a question, and when to reconcile next. A complete answer is kept for
+    /// `valid_for`; any other is retried with backoff.
+    pub async fn ask<F: Future<Output = A>>(
+        &self,
+        uid: String,
+        asked: Result<(Settings, Q), Cause>,
+        valid_for: Duration,
+        read: impl FnOnce(Client, Q) -> F,
+    ) -> (Result<A, Cause>, Action) {
+        let refuse = |cause| (Err(cause), Action::requeue(REREAD_BAD_INPUTS));
+        let asked = match asked {
+            Ok(asked) => asked,
+            Err(cause) => return refuse(cause),
+        };
+        let last = self.visits().remove(&uid);
+        let mut visit = match last {
+            Some(last) if last.asked == asked && !last.due_in(valid_for).is_zero() => last,
+            last => {
+                let (settings, question) = asked.clone();
+                let limit = settings.timeout.saturating_mul(TIMEOUTS_PER_VISIT);
+                let client = match &last {
+                    Some(last) => last.client.reconfigured(settings),
+                    None => Client::new(settings),
+                };
+                let client = match client {
+                    Ok(client) => client,
+                    Err(error) => return refuse(Cause::new("InvalidInput", error)),
+                };
+                let answer = tokio::time::timeout(limit, read(client.clone(), question)).await;
+                let too_slow = format!("the registry had not sent everything after {limit:?}");
+                let answer = answer.map_err(|_| Cause::new("RegistryTimeout", too_slow));
+                let earlier =
+                    last.filter(|last| last.asked == asked).map_or(0, |last| last.failures);
+                let complete = answer.as_ref().is_ok_and(A::is_complete);
+                let failures = if complete { 0 } else { earlier.saturating_add(1) };
+                let now = Instant::now();
+                Visit { client, asked, answer, failures, ended: now, used: now }
+            }
+        };
+        visit.used = Instant::now();
+        let reread = if visit.failures == 0 { REREAD_INPUTS } else { REREAD_BAD_INPUTS };
+        let result = (visit.answer.clone(), Action::requeue(visit.due_in(valid_for).min(reread)));
+        let mut visits = self.visits();
+        visits.retain(|_, visit| visit.used.elapsed() < FORGET_AFTER);
+        visits.insert(uid, visit);
+        result
+    }
+
+    fn visits(&self) -> MutexGuard<'_, HashMap<String, Visit<Q, A>>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl<Q, A> Visit<Q, A> {
+    fn due_in(&self, valid_for: Duration) -> Duration {
+        wait_after(self.failures).min(valid_for).saturating_sub(self.ended.elapsed())
+    }
+}
+
+fn wait_after(failures: u32) -> Duration {
+    match failures.checked_sub(1) {
+        None => Duration::MAX,
+        Some(n) => FIRST_RETRY.saturating_mul(2u32.saturating_pow(n)).min(LONGEST_RETRY),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::cell::Cell;
+
+    use super::*;
+
+    impl Answer for bool {
+        fn is_complete(&self) -> bool {
+            *self
+        }
+    }
+
+    #[tokio::test]
+    async fn only_a_new_question_object_or_due_date_causes_a_visit() {
+        let (visits, count) = (Visits::default(), Cell::new(0));
+        for (uid, question, valid_for, expected) in [
+            ("a", 1, Duration::MAX, 1),
+            ("a", 1, Duration::MAX, 1),
+            ("a", 2, Duration::MAX, 2),
+            ("b", 2, Duration::MAX, 3),
+            ("b", 2, Duration::ZERO, 4),
+        ] {
+            let asked = Ok((Settings::default(), question));
+            let read = async |_, _| {
+                count.set(count.get() + 1);
+                true
+            };
+            assert_eq!(visits.ask(uid.into(), asked, valid_for, read).await.0, Ok(true));
+            assert_eq!(count.get(), expected);
+        }
+    }
+
+    #[test]
+    fn retries_slow_down_but_never_stop() {
+        let seconds = [1, 2, 3, 9, 10, u32::MAX].map(|failures| wait_after(failures).as_secs());
+        assert_eq!(seconds, [1, 2, 4, 256, 300, 300]);
+    }
+}

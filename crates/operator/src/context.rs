@@ -1,0 +1,232 @@
+//! What every controller is given, and the habits that they share.
+
+use std::fmt::Debug;
+use std::hash::Hash;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use futures::StreamExt;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
+use kube::api::PostParams;
+use kube::core::object::HasStatus;
+use kube::runtime::controller::{self, Action, Controller};
+use kube::runtime::events::{Event, EventType, Recorder, Reporter};
+use kube::runtime::reflector::{ObjectRef, Store};
+use kube::{Api, Client, Resource, ResourceExt};
+use osstream_api::v1alpha1::{BootcStream, ClusterStreamCatalog, StreamCatalog, condition};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use tokio_util::sync::CancellationToken;
+
+use crate::Settings;
+use crate::conditions::printable;
+use crate::install::{Permission, Where};
+use crate::metrics::{Described, Metrics, Shown};
+use crate::survey::Survey;
+
+pub(crate) const MANAGER: &str = "osstream-operator";
+
+pub(crate) const PERMISSIONS: &[Permission] =
+    &[Permission::new(Where::Cluster, "events.k8s.io", "events", &["create", "patch"])];
+
+/// Reconciles at once, per controller: one slow registry must not hold up the rest, and hundreds
+/// of hosted clusters must not all read their releases together.
+const CONCURRENCY: u16 = 8;
+const RETRY_AFTER_ERROR: Duration = Duration::from_secs(5);
+/// A conflict only means that someone else wrote first.
+const RETRY_AFTER_CONFLICT: Duration = Duration::from_millis(250);
+
+const CONDITION: Described =
+    ("condition", "Whether a condition of an osstream.dev object is true.");
+
+pub(crate) struct Context {
+    pub client: Client,
+    pub settings: Settings,
+    pub survey: Survey,
+    pub metrics: Arc<Metrics>,
+    /// Cancelled when controllers should finish the work in hand and return.
+    pub stop: CancellationToken,
+    recorder: Recorder,
+}
+
+/// One of our kinds, with conditions in its status.
+pub(crate) trait Reporting:
+    Resource<DynamicType = ()>
+    + HasStatus<Status: PartialEq + Send>
+    + Clone
+    + Debug
+    + Serialize
+    + DeserializeOwned
+    + Send
+    + Sync
+    + 'static
+{
+    fn conditions(&self) -> &[Condition];
+
+    /// The present status, but for these conditions and the generation that they answer.
+    fn status_with(&self, conditions: Vec<Condition>) -> Self::Status;
+}
+
+macro_rules! reporting {
+    ($($kind:ty),*) => {$(
+        impl Reporting for $kind {
+            fn conditions(&self) -> &[Condition] {
+                self.status.as_ref().map_or(&[], |status| &status.conditions)
+            }
+
+            fn status_with(&self, conditions: Vec<Condition>) -> Self::Status {
+                let mut status = self.status.clone().unwrap_or_default();
+                status.observed_generation = self.metadata.generation;
+                status.conditions = conditions;
+                status
+            }
+        }
+    )*};
+}
+reporting!(BootcStream, ClusterStreamCatalog, StreamCatalog);
+
+impl Context {
+    pub fn new(
+        client: &Client,
+        settings: &Settings,
+        metrics: &Arc<Metrics>,
+        survey: Survey,
+        stop: CancellationToken,
+    ) -> Self {
+        let reporter =
+            Reporter { controller: MANAGER.into(), instance: Some(settings.identity.clone()) };
+        Self {
+            client: client.clone(),
+            settings: settings.clone(),
+            survey,
+            metrics: metrics.clone(),
+            stop,
+            recorder: Recorder::new(client.clone(), reporter),
+        }
+    }
+
+    /// Runs a controller until it is told to stop, with its metrics, logs and retries.
+    pub async fn drive<K, F>(
+        &self,
+        name: &'static str,
+        controller: Controller<K>,
+        reconcile: impl Fn(Arc<K>) -> F,
+    ) where
+        K: Resource + Clone + Debug + DeserializeOwned + Send + Sync + 'static,
+        K::DynamicType: Eq + Hash + Clone + Debug + Unpin,
+        F: Future<Output = kube::Result<Action>> + Send + 'static,
+    {
+        let timed = |object, metrics: Arc<Metrics>| {
+            let work = reconcile(object);
+            async move {
+                let started = Instant::now();
+                let result = work.await;
+                metrics.reconciled(name, result.is_ok(), started.elapsed());
+                result
+            }
+        };
+        let retry = |object: Arc<K>, error: &kube::Error, _| match error {
+            kube::Error::Api(status) if status.code == 409 => Action::requeue(RETRY_AFTER_CONFLICT),
+            _ => {
+                tracing::warn!(controller = name, object = object.name_any(), "{}", why(error));
+                Action::requeue(RETRY_AFTER_ERROR)
+            }
+        };
+        let results = controller
+            .with_config(controller::Config::default().concurrency(CONCURRENCY))
+            .graceful_shutdown_on(self.stop.clone().cancelled_owned())
+            .run(timed, retry, self.metrics.clone());
+        let mut results = std::pin::pin!(results);
+        while let Some(result) = results.next().await {
+            if let Err(controller::Error::QueueError(error)) = result {
+                tracing::warn!(controller = name, "{error}");
+            }
+        }
+    }
+
+    /// Writes a status that differs from the stored one, with an Event for each condition that
+    /// has news. It fails with a conflict if the object has changed since it was read.
+    pub async fn report<K: Reporting>(
+        &self,
+        api: &Api<K>,
+        object: &K,
+        status: K::Status,
+    ) -> kube::Result<()> {
+        if object.status() == Some(&status) {
+            return Ok(());
+        }
+        let mut next = object.clone();
+        *next.status_mut() = Some(status);
+        api.replace_status(&object.name_any(), &post_params(), &next).await?;
+
+        for now in next.conditions() {
+            let before = object.conditions().iter().find(|c| c.type_ == now.type_);
+            let holds = now.status == "True";
+            let is_news = match before {
+                // To start out free of trouble is no news.
+                None => holds || now.type_ == condition::READY,
+                Some(before) => (&before.status, &before.reason) != (&now.status, &now.reason),
+            };
+            if is_news {
+                let warning = holds && now.type_ == condition::DEGRADED;
+                let type_ = if warning { EventType::Warning } else { EventType::Normal };
+                let note = format!("{}={} {}", now.type_, now.status, now.message);
+                self.announce(object, type_, &now.reason, note.trim_end()).await;
+            }
+        }
+        Ok(())
+    }
+
+    /// Logs, and records an Event. A lost Event is not worth repeating the work for.
+    pub async fn announce<K: Reporting>(
+        &self,
+        object: &K,
+        type_: EventType,
+        reason: &str,
+        note: &str,
+    ) {
+        let note = printable(note);
+        tracing::info!(object = %ObjectRef::from_obj(object), reason, "{note}");
+        let event = Event {
+            type_,
+            reason: reason.into(),
+            note: Some(note),
+            action: "Reconcile".into(),
+            secondary: None,
+        };
+        if let Err(error) = self.recorder.publish(&event, &object.object_ref(&())).await {
+            tracing::warn!("cannot record an Event: {}", why(&error));
+        }
+    }
+
+    pub fn show_conditions<K: Reporting>(&self, objects: Store<K>) -> Shown {
+        self.metrics.show(CONDITION, move || {
+            let mut rows = Vec::new();
+            for object in objects.state() {
+                rows.extend(object.conditions().iter().map(|condition| {
+                    let labels = vec![
+                        ("kind", K::kind(&()).into()),
+                        ("namespace", object.namespace().unwrap_or_default()),
+                        ("name", object.name_any()),
+                        ("type", condition.type_.clone()),
+                    ];
+                    (labels, (condition.status == "True").into())
+                }));
+            }
+            rows
+        })
+    }
+}
+
+pub(crate) fn post_params() -> PostParams {
+    PostParams { field_manager: Some(MANAGER.into()), ..PostParams::default() }
+}
+
+/// The API server's own sentence, or else the innermost cause.
+pub(crate) fn why(error: &kube::Error) -> String {
+    if let kube::Error::Api(status) = error {
+        return status.message.clone();
+    }
+    let chain = std::iter::successors(Some(error as &dyn std::error::Error), |e| e.source());
+    chain.last().map(ToString::to_string).unwrap_or_default()
+}

@@ -1,0 +1,35 @@
+//! One module per controller.
+
+mod bootc_stream;
+mod cluster_catalog;
+mod hosted_cluster;
+mod node_census;
+mod standby;
+mod stream_catalog;
+
+use std::sync::Arc;
+
+use futures::future::BoxFuture;
+
+use crate::context::Context;
+use crate::install::Permission;
+use crate::survey::{Off, Survey};
+
+pub(crate) struct Entry {
+    pub name: &'static str,
+    /// Whether only `install --standalone` grants its permissions.
+    pub standalone: bool,
+    pub permissions: &'static [Permission],
+    pub may_run: fn(&Survey) -> Result<(), Off>,
+    /// Returns once [`Context::stop`] is cancelled and the work in hand is done.
+    pub run: fn(Arc<Context>) -> BoxFuture<'static, ()>,
+}
+
+pub(crate) const ALL: [Entry; 6] = [
+    bootc_stream::ENTRY,
+    cluster_catalog::ENTRY,
+    hosted_cluster::ENTRY,
+    node_census::ENTRY,
+    standby::ENTRY,
+    stream_catalog::ENTRY,
+];

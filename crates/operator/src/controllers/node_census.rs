@@ -1,0 +1,124 @@
+//! Counts nodes by pool and by the stream that they run, for the metrics. It writes nothing.
+
+use std::collections::BTreeMap;
+use std::fmt::Debug;
+use std::sync::Arc;
+
+use futures::future::BoxFuture;
+use futures::{FutureExt, StreamExt};
+use k8s_openapi::api::core::v1::Node;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use kube::runtime::reflector::{self, Store};
+use kube::runtime::{WatchStreamExt, watcher};
+use kube::{Api, Resource, ResourceExt};
+use osstream_api::machine_configuration::MachineConfigPool;
+use osstream_core::model::{self, Snapshot};
+use osstream_core::stream;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+
+use super::Entry;
+use crate::context::Context;
+use crate::install::{Permission, Where};
+use crate::kinds;
+use crate::metrics::{Described, Labels};
+
+pub(super) const ENTRY: Entry = Entry {
+    name: "node-census",
+    standalone: false,
+    permissions: &[
+        Permission::new(Where::Cluster, "", "nodes", Permission::WATCH),
+        Permission::on(kinds::POOL, Permission::WATCH),
+    ],
+    may_run: |_| Ok(()),
+    run: |context| run(context).boxed(),
+};
+
+const NODES: Described = ("nodes", "Nodes, by their pool and by the stream that their OS reports.");
+
+/// A Node without the image lists and conditions that make up most of its size.
+#[derive(Resource, Clone, Debug, Deserialize)]
+#[resource(inherit = Node)]
+struct SlimNode {
+    metadata: ObjectMeta,
+    #[serde(default)]
+    status: SlimStatus,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct SlimStatus {
+    node_info: SlimInfo,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct SlimInfo {
+    os_image: String,
+}
+
+async fn run(context: Arc<Context>) {
+    let (nodes, watch_nodes) = mirror::<SlimNode>(&context);
+    let (pools, watch_pools) = mirror::<MachineConfigPool>(&context);
+    let has_pools = context.survey.serves(kinds::POOL);
+    let show = async {
+        // Until both lists are in, a count would be wrong rather than missing.
+        if nodes.wait_until_ready().await.is_ok()
+            && (!has_pools || pools.wait_until_ready().await.is_ok())
+        {
+            let _shown = context.metrics.show(NODES, move || count(&nodes, &pools));
+            std::future::pending().await
+        }
+    };
+    let watch_pools = async {
+        if has_pools {
+            watch_pools.await;
+        }
+    };
+    context.stop.run_until_cancelled(async { tokio::join!(watch_nodes, watch_pools, show) }).await;
+}
+
+/// A copy of every object of a kind, and the work that keeps it current.
+fn mirror<K>(context: &Context) -> (Store<K>, BoxFuture<'static, ()>)
+where
+    K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned + Send + Sync + 'static,
+{
+    let (store, writer) = reflector::store();
+    let events = watcher(Api::<K>::all(context.client.clone()), watcher::Config::default())
+        .default_backoff()
+        .modify(|object| {
+            let ObjectMeta { name, labels, .. } = std::mem::take(object.meta_mut());
+            *object.meta_mut() = ObjectMeta { name, labels, ..ObjectMeta::default() };
+        })
+        .reflect(writer);
+    let work = events.for_each(|event| {
+        if let Err(error) = event {
+            tracing::warn!(controller = ENTRY.name, "{error}");
+        }
+        std::future::ready(())
+    });
+    (store, work.boxed())
+}
+
+fn count(nodes: &Store<SlimNode>, pools: &Store<MachineConfigPool>) -> Vec<(Labels, i64)> {
+    let mut snapshot = Snapshot::default();
+    for pool in pools.state() {
+        let name = model::Name::from(pool.name_any());
+        // Membership is core's rule, and kubectl's syntax is a form that both sides know.
+        let selector = pool.spec.node_selector.clone().map(kube::core::Selector::try_from);
+        let node_selector = selector.and_then(|selector| selector.ok()?.to_string().parse().ok());
+        let pool =
+            model::MachineConfigPool { name: name.clone(), node_selector, ..Default::default() };
+        snapshot.machine_config_pools.insert(name, Arc::new(pool));
+    }
+    let mut counts: BTreeMap<Labels, i64> = BTreeMap::new();
+    for slim in nodes.state() {
+        let labels = slim.labels().iter().map(|(key, value)| (&**key, &**value)).collect();
+        let node = model::Node { labels, ..Default::default() };
+        let pool = node.pool().or(stream::machine_config_pool::owner(&snapshot, &node).ok());
+        let runs = stream::stream_of(&slim.status.node_info.os_image).unwrap_or_default();
+        let pool = pool.map(ToString::to_string).unwrap_or_default();
+        *counts.entry(vec![("pool", pool), ("stream", runs)]).or_default() += 1;
+    }
+    counts.into_iter().collect()
+}

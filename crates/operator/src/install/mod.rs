@@ -1,0 +1,57 @@
+//! The objects that `osstream install` prints.
+
+mod rbac;
+mod workload;
+
+use osstream_api::{crds, policies};
+pub(crate) use rbac::{Permission, Where, command_to_open};
+use serde_json::{Value, json};
+
+use crate::FeatureGates;
+
+pub const DEFAULT_NAMESPACE: &str = "osstream-system";
+/// The port of the probes and the metrics.
+pub const PORT: u16 = 8080;
+
+/// The name of the Deployment, its ServiceAccount and its roles.
+const NAME: &str = "osstream-operator";
+
+#[derive(Clone, Debug)]
+pub struct Installation {
+    pub namespace: String,
+    pub image: String,
+    /// Also serve OpenShift's kinds, on a cluster without the Machine Config Operator.
+    pub standalone: bool,
+    /// The namespaces in which a StreamCatalog may name a Secret or a ConfigMap.
+    pub catalog_namespaces: Vec<String>,
+    pub gates: FeatureGates,
+}
+
+impl Installation {
+    /// Everything, in an order that `kubectl apply` can follow.
+    pub fn all(&self) -> Vec<Value> {
+        [self.crds(), vec![workload::namespace(self)], self.removable()].concat()
+    }
+
+    pub fn crds(&self) -> Vec<Value> {
+        let upstream = self.standalone.then(crds::machine_configuration).unwrap_or_default();
+        crds::own().iter().chain(&upstream).map(|crd| labelled(json!(crd))).collect()
+    }
+
+    /// What uninstalling deletes. The CRDs stay, since their objects would go with them, and so
+    /// does the namespace, which holds the user's pull secrets.
+    pub fn removable(&self) -> Vec<Value> {
+        let mut objects = rbac::all(self);
+        // With the gate off there is no catalog, and without one the policies refuse every pool.
+        if self.standalone && self.gates.os_streams {
+            objects.extend(policies::all());
+        }
+        objects.extend([workload::deployment(self), workload::service(self)]);
+        objects.into_iter().map(labelled).collect()
+    }
+}
+
+fn labelled(mut object: Value) -> Value {
+    object["metadata"]["labels"]["app.kubernetes.io/part-of"] = json!("osstream");
+    object
+}

@@ -1,0 +1,129 @@
+//! Roles, built from what each controller says that it touches.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde_json::{Value, json};
+
+use super::{Installation, NAME};
+use crate::catalog::inputs;
+use crate::kinds::Kind;
+use crate::{context, controllers, leader, survey};
+
+/// Lets the operator read what the objects of one namespace name. It is never bound cluster-wide.
+const READER: &str = "osstream-catalog-reader";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Where {
+    Cluster,
+    OwnNamespace,
+    /// The operator's namespace, and each that an administrator opens to it.
+    OpenedNamespaces,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Permission {
+    place: Where,
+    group: &'static str,
+    resource: &'static str,
+    status: bool,
+    name: Option<&'static str>,
+    verbs: &'static [&'static str],
+}
+
+impl Permission {
+    pub const WATCH: &[&str] = &["list", "watch"];
+
+    pub const fn new(
+        place: Where,
+        group: &'static str,
+        resource: &'static str,
+        verbs: &'static [&'static str],
+    ) -> Self {
+        Self { place, group, resource, status: false, name: None, verbs }
+    }
+
+    pub const fn on(kind: Kind, verbs: &'static [&'static str]) -> Self {
+        Self::new(Where::Cluster, kind.group, kind.plural, verbs)
+    }
+
+    pub const fn status_of(kind: Kind) -> Self {
+        Self { status: true, ..Self::on(kind, &["update"]) }
+    }
+
+    pub const fn named(self, name: &'static str) -> Self {
+        Self { name: Some(name), ..self }
+    }
+}
+
+/// What belongs to no one controller.
+const SHARED: [&[Permission]; 4] =
+    [leader::PERMISSIONS, survey::PERMISSIONS, context::PERMISSIONS, inputs::PERMISSIONS];
+
+pub(super) fn all(installation: &Installation) -> Vec<Value> {
+    let own = Some(&*installation.namespace);
+    let role = |kind, namespace, name, place| {
+        let mut role = object(kind, namespace, name);
+        role["rules"] = rules(installation, place);
+        role
+    };
+    let binding = |namespace: Option<&str>, role_kind: &str, name: &str| {
+        let kind = if namespace.is_some() { "RoleBinding" } else { "ClusterRoleBinding" };
+        let mut binding = object(kind, namespace, name);
+        binding["roleRef"] =
+            json!({ "apiGroup": "rbac.authorization.k8s.io", "kind": role_kind, "name": name });
+        binding["subjects"] = json!([{ "kind": "ServiceAccount", "namespace": own, "name": NAME }]);
+        binding
+    };
+    let mut objects = vec![
+        json!({
+            "apiVersion": "v1",
+            "kind": "ServiceAccount",
+            "metadata": { "namespace": own, "name": NAME },
+        }),
+        role("ClusterRole", None, NAME, Where::Cluster),
+        role("ClusterRole", None, READER, Where::OpenedNamespaces),
+        role("Role", own, NAME, Where::OwnNamespace),
+        binding(None, "ClusterRole", NAME),
+        binding(own, "Role", NAME),
+    ];
+    let opened = installation.catalog_namespaces.iter().chain([&installation.namespace]);
+    let opened: BTreeSet<&String> = opened.collect();
+    objects.extend(opened.iter().map(|name| binding(Some(name), "ClusterRole", READER)));
+    objects
+}
+
+/// The command that opens a namespace to an operator that is already installed.
+pub(crate) fn command_to_open(namespace: &str, own_namespace: &str) -> String {
+    format!(
+        "kubectl -n {namespace} create rolebinding {READER} --clusterrole {READER} \
+         --serviceaccount {own_namespace}:{NAME}"
+    )
+}
+
+fn object(kind: &str, namespace: Option<&str>, name: &str) -> Value {
+    let mut metadata = json!({ "name": name });
+    if let Some(namespace) = namespace {
+        metadata["namespace"] = json!(namespace);
+    }
+    json!({ "apiVersion": "rbac.authorization.k8s.io/v1", "kind": kind, "metadata": metadata })
+}
+
+fn rules(installation: &Installation, place: Where) -> Value {
+    let installed = controllers::ALL.iter().filter(|c| installation.standalone || !c.standalone);
+    let permissions = SHARED.into_iter().chain(installed.map(|controller| controller.permissions));
+
+    let mut verbs: BTreeMap<_, BTreeSet<&str>> = BTreeMap::new();
+    for permission in permissions.flatten().filter(|permission| permission.place == place) {
+        let Permission { group, resource, status, name, .. } = *permission;
+        let resource = if status { format!("{resource}/status") } else { resource.into() };
+        verbs.entry((group, resource, name)).or_default().extend(permission.verbs);
+    }
+    let rules = verbs.into_iter().map(|((group, resource, name), verbs)| {
+        let mut rule = json!({ "apiGroups": [group], "resources": [resource], "verbs": verbs });
+        if let Some(name) = name {
+            rule["resourceNames"] = json!([name]);
+        }
+        rule
+    });
+    rules.collect()
+}

@@ -1,0 +1,94 @@
+//! The operator's namespace, pods and Service.
+
+use serde_json::{Value, json};
+
+use super::{DEFAULT_NAMESPACE, Installation, NAME, PORT};
+use crate::supervisor::DRAIN;
+
+/// The node under the leader is drained in every migration, so another replica stands by.
+const REPLICAS: u32 = 2;
+/// Time to free the Lease after the controllers have ended.
+const SECONDS_TO_RESIGN: u64 = 10;
+/// The `nonroot` user of distroless images.
+const USER: u32 = 65532;
+
+pub(super) fn namespace(installation: &Installation) -> Value {
+    let mut metadata = json!({ "name": installation.namespace });
+    // A namespace of the user's choosing may hold other pods, which this label could lock out.
+    if installation.namespace == DEFAULT_NAMESPACE {
+        metadata["labels"] = json!({ "pod-security.kubernetes.io/enforce": "restricted" });
+    }
+    json!({ "apiVersion": "v1", "kind": "Namespace", "metadata": metadata })
+}
+
+fn pod_labels() -> Value {
+    json!({ "app.kubernetes.io/name": NAME })
+}
+
+pub(super) fn deployment(installation: &Installation) -> Value {
+    let mut security =
+        json!({ "runAsNonRoot": true, "seccompProfile": { "type": "RuntimeDefault" } });
+    // OpenShift gives each namespace its own user IDs, and refuses a pod that asks for another.
+    if installation.standalone {
+        security["runAsUser"] = json!(USER);
+    }
+    let probe = |path| json!({ "httpGet": { "path": path, "port": "http" }, "timeoutSeconds": 5 });
+    let container = json!({
+        "name": "operator",
+        "image": installation.image,
+        "command": ["osstream"],
+        "args": [
+            "operator",
+            format!("--namespace={}", installation.namespace),
+            format!("--listen=[::]:{PORT}"),
+            format!("--feature-gates={}", installation.gates),
+        ],
+        "ports": [{ "name": "http", "containerPort": PORT }],
+        "livenessProbe": probe("/healthz"),
+        "readinessProbe": probe("/readyz"),
+        "resources": { "requests": { "cpu": "10m", "memory": "64Mi" } },
+        "terminationMessagePolicy": "FallbackToLogsOnError",
+        "securityContext": {
+            "allowPrivilegeEscalation": false,
+            "readOnlyRootFilesystem": true,
+            "capabilities": { "drop": ["ALL"] },
+        },
+    });
+    json!({
+        "apiVersion": "apps/v1",
+        "kind": "Deployment",
+        "metadata": { "namespace": installation.namespace, "name": NAME },
+        "spec": {
+            "replicas": REPLICAS,
+            "selector": { "matchLabels": pod_labels() },
+            "template": {
+                "metadata": { "labels": pod_labels() },
+                "spec": {
+                    "serviceAccountName": NAME,
+                    "nodeSelector": { "kubernetes.io/os": "linux" },
+                    "terminationGracePeriodSeconds": DRAIN.as_secs() + SECONDS_TO_RESIGN,
+                    "topologySpreadConstraints": [{
+                        "maxSkew": 1,
+                        "topologyKey": "kubernetes.io/hostname",
+                        "whenUnsatisfiable": "ScheduleAnyway",
+                        "labelSelector": { "matchLabels": pod_labels() },
+                    }],
+                    "securityContext": security,
+                    "containers": [container],
+                },
+            },
+        },
+    })
+}
+
+pub(super) fn service(installation: &Installation) -> Value {
+    json!({
+        "apiVersion": "v1",
+        "kind": "Service",
+        "metadata": { "namespace": installation.namespace, "name": NAME, "labels": pod_labels() },
+        "spec": {
+            "selector": pod_labels(),
+            "ports": [{ "name": "metrics", "port": PORT, "targetPort": "http" }],
+        },
+    })
+}

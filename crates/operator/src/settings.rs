@@ -1,0 +1,69 @@
+//! What the operator is told when it starts.
+
+use std::fmt;
+use std::net::SocketAddr;
+use std::str::FromStr;
+use std::time::Duration;
+
+#[derive(Clone, Debug)]
+pub struct Settings {
+    /// Holds the Lease, and the Secrets and ConfigMaps that cluster-scoped objects name.
+    pub namespace: String,
+    /// Tells this process from every other replica, past and present.
+    pub identity: String,
+    pub listen: SocketAddr,
+    pub gates: FeatureGates,
+    /// The longest wait for one answer of a registry.
+    pub registry_timeout: Duration,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct FeatureGates {
+    /// Off, no catalog is published and pools have only the legacy image.
+    pub os_streams: bool,
+}
+
+impl Default for FeatureGates {
+    fn default() -> Self {
+        Self { os_streams: true }
+    }
+}
+
+/// Reads Kubernetes' syntax, `Gate=true,Other=false`.
+impl FromStr for FeatureGates {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let mut gates = Self::default();
+        for setting in text.split(',').map(str::trim).filter(|setting| !setting.is_empty()) {
+            let (name, value) = setting.split_once('=').unwrap_or((setting, ""));
+            let gate = match name.trim() {
+                "OSStreams" => &mut gates.os_streams,
+                name => return Err(format!("there is no gate {name:?}, only OSStreams")),
+            };
+            *gate = (value.trim().to_ascii_lowercase().parse())
+                .map_err(|_| format!("write {name}=true or {name}=false"))?;
+        }
+        Ok(gates)
+    }
+}
+
+impl fmt::Display for FeatureGates {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "OSStreams={}", self.os_streams)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn gates_are_on_unless_turned_off_by_name() {
+        let read = |text: &str| text.parse::<FeatureGates>().map(|gates| gates.os_streams);
+        assert_eq!(read(""), Ok(true));
+        assert_eq!(read(" OSStreams = False ,"), Ok(false));
+        assert_eq!(read("OSStreams"), Err("write OSStreams=true or OSStreams=false".into()));
+        assert!(read("osstreams=false").unwrap_err().contains("only OSStreams"));
+    }
+}
