@@ -1,5 +1,6 @@
 //! The kinds that we read, and what dumps call them.
 
+use osstream_core::boot_image::PLAIN_METADATA;
 use osstream_core::model::Kind;
 
 use crate::host;
@@ -50,6 +51,7 @@ const RESOURCES: &[Resource] = &[
     namespaced("v1", "ConfigMap", &["configmaps"], None),
     namespaced(HYPERSHIFT, "NodePool", &["nodepools"], None),
     namespaced(HYPERSHIFT, "HostedCluster", &["hostedclusters"], None),
+    namespaced("osstream.dev/v1alpha1", "StreamCatalog", &["streamcatalogs"], None),
     cluster("v1", "Node", &["nodes", "node"], Some(Kind::Node)),
     cluster("v1", "Namespace", &["namespaces"], Some(Kind::Namespace)),
     cluster("v1", "PersistentVolume", &["persistentvolumes", "pvs"], Some(Kind::Volume)),
@@ -59,6 +61,7 @@ const RESOURCES: &[Resource] = &[
     cluster(MACHINE_CONFIG, "OSImageStream", &["osimagestreams"], None),
     cluster("config.openshift.io/v1", "ClusterVersion", &["clusterversions", "version"], None),
     cluster("apiextensions.k8s.io/v1", "CustomResourceDefinition", &["customresourcedefinitions", "custom-resource-definitions"], None),
+    cluster("v1", PLAIN_METADATA, &[], None),
 ];
 
 fn all() -> impl Iterator<Item = Resource> {

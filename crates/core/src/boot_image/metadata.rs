@@ -32,6 +32,17 @@ impl StreamMetadata {
         }
         Ok(Self { name: text(&document["stream"]).unwrap_or_default(), images })
     }
+
+    /// The OS stream that a document of RHEL CoreOS describes. Its builds are named for RHEL
+    /// 10.2 as `10.2.DATE`, and were named for OpenShift 4.14 on RHEL 9.2 as `414.92.DATE`.
+    pub fn os_stream(&self) -> Option<String> {
+        let is_rhel = self.name.starts_with("rhcos") || self.name.starts_with("rhel");
+        let build =
+            self.images.iter().find_map(|image| image.build.as_ref()).filter(|_| is_rhel)?;
+        let (first, rest) = build.split_once('.')?;
+        let major = if first.starts_with('4') { rest.get(..1)? } else { first };
+        Some(format!("rhel-{}", major.parse::<u8>().ok()?))
+    }
 }
 
 /// The images of one architecture.

@@ -1,22 +1,21 @@
 //! The image that a new machine starts from, by stream, architecture, platform and region.
 
 mod metadata;
+mod sources;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
-use serde_json::Value;
 
 pub use self::metadata::StreamMetadata;
-
-/// The ConfigMap in which a release, and a cluster that runs it, keeps its boot images.
-pub const CONFIG_MAP: &str = "coreos-bootimages";
+pub use self::sources::{CONFIG_MAP, CONFIG_MAP_NAMESPACE, PLAIN_METADATA};
 
 /// The boot images of one release.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct BootImages {
     /// The version of the release, where the source says.
     pub release: Option<String>,
+    pub release_image: Option<String>,
     pub streams: BTreeMap<String, StreamMetadata>,
     /// The one document of releases that predate streams. It answers for any stream's name,
     /// unless there are `streams`.
@@ -98,40 +97,6 @@ impl Absent {
 }
 
 impl BootImages {
-    /// Reads the `data` of a [`CONFIG_MAP`].
-    pub fn from_config_map(data: &BTreeMap<String, String>) -> Result<Self, ParseError> {
-        let document = |key: &str| {
-            let text = data.get(key).filter(|text| !text.trim().is_empty());
-            text.map(|text| serde_json::from_str::<Value>(text))
-                .transpose()
-                .map_err(|error| ParseError(format!("data.{key} is not JSON: {error}")))
-        };
-        let metadata = |place: String, document: &Value| {
-            StreamMetadata::from_json(document).map_err(|e| ParseError(format!("{place}: {e}")))
-        };
-        let streams: BTreeMap<_, _> = match document("streams")? {
-            None => BTreeMap::new(),
-            Some(Value::Object(streams)) => (streams.iter())
-                .map(|(name, doc)| {
-                    Ok((name.clone(), metadata(format!("data.streams.{name}"), doc)?))
-                })
-                .collect::<Result<_, _>>()?,
-            Some(_) => return Err(ParseError("data.streams must map names to metadata".into())),
-        };
-        let legacy = document("stream")?.map(|doc| metadata("data.stream".into(), &doc));
-        if legacy.is_none() && streams.is_empty() {
-            return Err(ParseError("it has neither data.streams nor data.stream".into()));
-        }
-        // Manifests carry this placeholder until a release is built from them.
-        let release = data.get("releaseVersion").filter(|v| !v.starts_with("0.0.1-snapshot"));
-        Ok(Self { release: release.cloned(), streams, legacy: legacy.transpose()? })
-    }
-
-    /// Reads plain CoreOS stream metadata, which then answers as a legacy document does.
-    pub fn from_stream_metadata(document: &Value) -> Result<Self, ParseError> {
-        Ok(Self { legacy: Some(StreamMetadata::from_json(document)?), ..Self::default() })
-    }
-
     /// The document that answers for a stream.
     pub fn document(&self, stream: Option<&str>) -> Result<&StreamMetadata, Absent> {
         let found = match stream {
@@ -144,6 +109,12 @@ impl BootImages {
             within: Vec::new(),
             present: self.streams.keys().cloned().collect(),
         })
+    }
+
+    /// The stream that the legacy document is really of, where it answers for another.
+    pub fn stands_in_for(&self, stream: &str) -> Option<String> {
+        let legacy = self.legacy.as_ref().filter(|_| self.streams.is_empty())?;
+        legacy.os_stream().filter(|own| own != stream && legacy.name != stream)
     }
 
     pub fn find(&self, query: Query<'_>) -> Result<&BootImage, Absent> {

@@ -4,6 +4,7 @@
 //! [`scan`] each file for the signs of every step and keep only the marks; [`check`] reports the
 //! marks of a pool's effective configuration that belong to the steps of its move.
 
+mod boot_image;
 mod effective;
 mod hardware;
 mod platform;
@@ -58,6 +59,9 @@ pub fn check(change: &HostChange) -> Vec<Finding> {
         findings.extend(hardware::check(change, step));
         findings.extend(step.hazards.iter().flat_map(|hazard| marked(&config, hazard)));
         findings.extend(kernel_modules(change, &config, step));
+    }
+    if findings.iter().all(|finding| finding.id != rules::NO_BOOT_IMAGE.id) {
+        findings.extend(boot_image::check(change));
     }
     findings.extend(config.gaps);
     if !step::is_known(change.to) && change.from != Some(change.to) {

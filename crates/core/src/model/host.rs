@@ -8,6 +8,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use super::{Labels, Name, NodeSelector, ObjectRef, Selector};
+use crate::boot_image::{BootImages, ParseError};
 
 /// An object that says something about hosts, reduced to facts without file bodies.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -23,6 +24,18 @@ pub struct HostObject {
     pub stripped: bool,
     pub fips: bool,
     pub settings: Vec<Setting>,
+    /// The boot images that it lists, or why they cannot be read.
+    pub boot_images: Option<Result<BootImages, ParseError>>,
+}
+
+impl HostObject {
+    /// Every release calls its ConfigMap the same, so the version joins the name.
+    pub fn of_boot_images(mut object: ObjectRef, images: Result<BootImages, ParseError>) -> Self {
+        if let Ok(BootImages { release: Some(release), .. }) = &images {
+            object.name = format!("{} ({release})", object.name).into();
+        }
+        Self { object, boot_images: Some(images), ..Self::default() }
+    }
 }
 
 /// The hosts that an object applies to.

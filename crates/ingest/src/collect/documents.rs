@@ -1,5 +1,6 @@
 //! Finds the objects in a document, and notices one that was cut short.
 
+use osstream_core::boot_image::PLAIN_METADATA;
 use serde_json::Value;
 
 use super::skipping::{is_placeholder, template_note};
@@ -85,6 +86,10 @@ impl<T> Collector<T> {
             }
             None if is_list && kinds::group(&own.api_version).contains('.') => Ok(()),
             None if is_list => cut_short("the list has no `items`"),
+            None if rest["architectures"].is_object() => {
+                let plain = Type { api_version: "v1".into(), kind: PLAIN_METADATA.into() };
+                self.object(file, line, &plain, json, decode)
+            }
             None if let Some(known) =
                 by_place.as_ref().filter(|_| rest["metadata"].is_object()) =>
             {

@@ -72,6 +72,7 @@ impl Facts {
             stripped: self.stripped,
             fips: self.fips,
             settings: self.settings,
+            boot_images: None,
         })
     }
 }

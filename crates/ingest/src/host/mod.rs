@@ -1,5 +1,6 @@
 //! What configures hosts, reduced to facts.
 
+mod boot_images;
 mod facts;
 mod machine_config;
 mod operators;
@@ -34,6 +35,9 @@ const STORED: &str = "osstream.dev/facts";
 
 /// `None` for an object that says nothing about hosts. An error must not quote file contents.
 pub fn decode(_api_version: &str, kind: &str, value: &Value) -> Result<Option<HostObject>, String> {
+    if let Some(list) = boot_images::decode(kind, value) {
+        return Ok(Some(list));
+    }
     let facts = match value.get(STORED) {
         Some(stored) => Some(Facts::from_stored(stored)?),
         None => facts_of(kind, value),
@@ -47,6 +51,9 @@ pub fn decode(_api_version: &str, kind: &str, value: &Value) -> Result<Option<Ho
 
 /// The object without secrets, such that [`decode`] finds the same in it. `None` leaves it out.
 pub fn for_snapshot(kind: &str, value: Value) -> Option<Value> {
+    if let Some(list) = boot_images::for_snapshot(kind, &value) {
+        return Some(list);
+    }
     let metadata = &value["metadata"];
     Some(json!({
         "metadata": {"namespace": metadata["namespace"], "name": metadata["name"]},

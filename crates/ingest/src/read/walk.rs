@@ -222,7 +222,9 @@ impl<'a> Walker<'a> {
         let place = Place::of(&stream.name).unwrap_or_default();
         let has = |word: &str| memmem::find(head, word.as_bytes()).is_some();
         let is_of_objects =
-            ["apiVersion", "kind:", "\"kind\"", "\"metadata\""].into_iter().any(has);
+            ["apiVersion", "kind:", "\"kind\"", "\"metadata\"", "\"architectures\""]
+                .into_iter()
+                .any(has);
         let is_expected = place.resource.is_some();
         if stream.is_named && head.contains(&0) {
             let fix = "give YAML, JSON, a folder, or a tar, gzip, zstd or zip archive";

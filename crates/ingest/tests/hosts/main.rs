@@ -1,5 +1,6 @@
 //! From manifests to findings about hosts, and to `status`.
 
+mod boot_images;
 mod effective;
 mod files;
 mod objects;

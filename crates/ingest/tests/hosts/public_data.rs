@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use crate::platforms::on_platform;
 use crate::{check, config_map, config_pool, load, node, node_pool, with};
 
-fn shared(path: &str) -> Option<PathBuf> {
+pub fn shared(path: &str) -> Option<PathBuf> {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared");
     if !folder.exists() {
         eprintln!("skipped: ../shared/{path} is absent");

@@ -9,6 +9,7 @@ pub fn rules() -> Vec<&'static Rule> {
         &IMAGE_OVERRIDE,
         &BOOT_STREAM_LABEL,
         &NO_BOOT_IMAGE,
+        &BOOT_IMAGE_UNSEEN,
         &PLATFORM_DISPUTED,
         &FIPS,
         &CPU_LEVEL,
@@ -81,11 +82,22 @@ pub(super) static NO_BOOT_IMAGE: Rule = Rule {
     id: "no-boot-image",
     severity: Severity::Blocker,
     title: "The stream has no boot image for this pool",
-    meaning: "No image of the stream is published for the pool's platform and architecture, so its \
-              machines cannot be created. Without the release's own metadata, this follows the \
-              matrix in OKD's manual.",
-    remedy: "Keep the pool on its stream, or move its workloads to a pool on another platform or \
-             architecture with `--into`.",
+    meaning: "No image of the stream is published for the pool's platform, architecture and \
+              region, so its machines cannot be created. This follows the matrix in OKD's manual, \
+              and the release's own list of boot images where the source has it.",
+    remedy: "Upload an image of the stream and name it with `--image`, keep the pool on its \
+             stream, or move its workloads to a pool on another architecture with `--into`.",
+};
+
+pub(super) static BOOT_IMAGE_UNSEEN: Rule = Rule {
+    id: "boot-image-unseen",
+    severity: Severity::Unchecked,
+    title: "The boot images of the pool's release were not seen",
+    meaning: "A stream's image may be missing from one region, and then no new machine comes. \
+              Only the pool's own release says so: a management cluster's list is of the release \
+              that it runs itself.",
+    remedy: "Pass the pool's release image with `--release`, or add its `coreos-bootimages` \
+             ConfigMap to the source. The operator publishes the list for each hosted cluster.",
 };
 
 pub(super) static PLATFORM_DISPUTED: Rule = Rule {

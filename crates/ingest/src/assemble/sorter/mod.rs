@@ -222,6 +222,8 @@ impl Sorter {
             _ if self.hosted.is_empty() => Some([OWN].into()),
             Object::HostedCluster(cluster) => Some(hosted(cluster.key.clone())),
             Object::NodePool(pool) => Some(hosted(pool.key.sibling(pool.cluster.clone()))),
+            // The check picks the list of the pool's release, wherever that was found.
+            Object::Host(host) if host.boot_images.is_some() => Some(self.hosted_where(|_| true)),
             _ if is_guest => Some(standalone()),
             Object::NodePoolStreams(_) => Some(self.hosted_where(|_| true)),
             Object::MachineConfigPool(_) | Object::StreamCatalog(_) => Some(standalone()),
