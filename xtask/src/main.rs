@@ -48,6 +48,7 @@ fn test(args: &[OsString]) -> Result<()> {
     // Before the long build, so that a machine which cannot run the live tests hears at once.
     let api_server = Assets::find()?.program("kube-apiserver")?;
     eprintln!("Live tests use {}", api_server.display());
+    eprintln!("Registry tests use {}", osstream_lab::registry::program()?.display());
     let picks_packages = args.iter().any(|arg| arg == "-p" || arg == "--package");
     let scope = (!picks_packages).then_some("--workspace");
     cargo::run(cargo::command().arg("test").args(scope).args(args))

@@ -1,5 +1,6 @@
 //! Benchmarks: one module each, which measures the product beside a peer in the same run.
 
+mod discovery;
 mod drain;
 
 use std::env;
@@ -12,12 +13,18 @@ use crate::cargo;
 
 #[derive(Subcommand)]
 pub enum Benchmark {
+    /// The HTTP exchanges that discovering a release waits for, on a real registry
+    Discovery,
     /// `osstream drain` beside a `kubectl drain` loop, on a real control plane
     Drain,
 }
 
 impl Benchmark {
     pub async fn run(self) -> Result<()> {
+        // It counts exchanges, which optimisation does not change.
+        if matches!(self, Self::Discovery) {
+            return discovery::run().await;
+        }
         let xtask = env::current_exe()?;
         let target = xtask.ancestors().nth(2).context("xtask is not in a target directory")?;
         let release = target.join("release");
@@ -29,6 +36,7 @@ impl Benchmark {
 
         let osstream = release.join("osstream");
         match self {
+            Self::Discovery => Ok(()),
             Self::Drain => drain::run(&osstream).await,
         }
     }

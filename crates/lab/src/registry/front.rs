@@ -104,7 +104,8 @@ impl Front {
         lock(&self.shared.state).faults.clear();
     }
 
-    /// Holds back every answer, the token service's too. Connections are set up at full speed.
+    /// Holds back every answer, the token service's too, until no request has arrived for this
+    /// long. Requests that differ only by the time of their TLS handshakes are answered together.
     pub fn delay(&self, delay: Duration) {
         lock(&self.shared.state).delay = delay;
     }
@@ -135,10 +136,16 @@ impl Shared {
             });
             (state.delay, fault)
         };
-        tokio::time::sleep(delay).await;
+        while let Some(quiet_from) = self.last_arrival().filter(|last| last.elapsed() < delay) {
+            tokio::time::sleep_until((quiet_from + delay).into()).await;
+        }
         let response = self.answer(request, fault).await;
         lock(&entry).answered = Some(Instant::now());
         response
+    }
+
+    fn last_arrival(&self) -> Option<Instant> {
+        lock(&self.state).log.last().map(|entry| lock(entry).arrived)
     }
 
     async fn answer(

@@ -173,6 +173,12 @@ impl Registry {
         Ok((Front::start(self.upstream.clone(), &own, true).await?, own.certificate))
     }
 
+    /// What the token service tells clients from now on. The tokens themselves last longer, so
+    /// that a slow machine does not fail a test.
+    pub fn announce_token_lifetime(&self, seconds: i64) {
+        self.upstream.tokens.iter().for_each(|tokens| tokens.announce_lifetime(seconds));
+    }
+
     /// Ends the registry's process. A front then answers 502.
     pub fn stop(&self) {
         server::lock(&self.server).take();

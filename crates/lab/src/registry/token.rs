@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicI64, Ordering};
 
 use anyhow::{Result, anyhow};
 use base64::Engine;
@@ -33,6 +34,7 @@ pub(super) struct TokenService {
 struct Signer {
     key: EcdsaKeyPair,
     certificate: String,
+    announced_lifetime: AtomicI64,
 }
 
 impl TokenService {
@@ -43,12 +45,17 @@ impl TokenService {
         let signer = Arc::new(Signer {
             key: EcdsaKeyPair::from_pkcs8(algorithm, key.secret_der(), &SystemRandom::new())
                 .map_err(|error| anyhow!("the signing key: {error}"))?,
+            announced_lifetime: LIFETIME_SECONDS.into(),
             certificate: STANDARD
                 .encode(CertificateDer::from_pem_slice(identity.certificate.as_bytes())?),
         });
         let serving = signer.clone();
         let (host, task) = serve(Some(tls), move |request| serving.clone().answer(request)).await?;
         Ok(Self { host, signer, _task: task })
+    }
+
+    pub fn announce_lifetime(&self, seconds: i64) {
+        self.signer.announced_lifetime.store(seconds, Ordering::SeqCst);
     }
 
     pub fn mint(&self, repository: &str, actions: &[&str]) -> Result<String> {
@@ -78,7 +85,8 @@ impl Signer {
         }
         let name = if form.is_empty() { "token" } else { "access_token" };
         let token = self.mint(repository, &["pull"])?;
-        Ok(Response::new(body(json!({name: token, "expires_in": LIFETIME_SECONDS}).to_string())))
+        let lifetime = self.announced_lifetime.load(Ordering::SeqCst);
+        Ok(Response::new(body(json!({name: token, "expires_in": lifetime}).to_string())))
     }
 
     fn mint(&self, repository: &str, actions: &[&str]) -> Result<String> {

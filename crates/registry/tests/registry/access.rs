@@ -63,6 +63,21 @@ async fn a_token_that_is_no_longer_accepted_is_replaced() -> Result<()> {
 }
 
 #[tokio::test]
+async fn an_expired_token_is_renewed_before_it_is_refused() -> Result<()> {
+    let (registry, front) = Registry::start_with_front(Auth::Token).await?;
+    registry.push("me/os:9", &Image::bootc()).await?;
+    registry.announce_token_lifetime(1);
+    let (client, tagged) = (client(&registry), format!("{}/me/os:9", registry.host()));
+    client.inspect(&tagged).await?;
+    tokio::time::sleep(std::time::Duration::from_secs(1)).await;
+    front.take_log();
+    client.inspect(&tagged).await?;
+    let paths: Vec<_> = front.take_log().into_iter().map(|exchange| exchange.path).collect();
+    assert_eq!(paths, ["/token", "/v2/me/os/manifests/9"]);
+    Ok(())
+}
+
+#[tokio::test]
 async fn credentials_do_not_follow_a_redirect_to_another_host() -> Result<()> {
     for auth in [Auth::Basic, Auth::Token] {
         let (registry, front) = Registry::start_with_front(auth).await?;
