@@ -28,7 +28,8 @@ fn pool_names_available_stream() -> [Value; 2] {
             },
         ],
         "validations": [{
-            "expression": "variables.wanted in ['', variables.before] || variables.wanted in variables.available",
+            "expression": "variables.wanted == '' || variables.wanted == variables.before \
+                || variables.wanted in variables.available",
             "messageExpression": "'the catalog has no stream ' + string(variables.wanted) + '; ' + \
                 (size(variables.available) == 0 ? 'it is still empty' : 'choose one of: ' + variables.available.join(', '))",
             "reason": "Invalid",
