@@ -80,6 +80,11 @@ impl Finding {
         self.severity == Severity::Blocker
     }
 
+    /// It says that the source is too thin for any verdict but `incomplete`.
+    pub fn leaves_verdict_open(&self) -> bool {
+        self.id == crate::checks::coverage::SOURCE_INCOMPLETE.id
+    }
+
     pub fn accept(&mut self) {
         self.accepted = true;
         self.severity = self.severity.max(Severity::Warning);

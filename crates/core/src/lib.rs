@@ -9,9 +9,12 @@
 
 pub mod boot_image;
 pub mod checks;
+mod drain;
 pub mod finding;
+pub mod migration;
 pub mod model;
 pub mod placement;
+pub mod plan;
 pub mod scene;
 pub mod status;
 pub mod stream;

@@ -1,10 +1,15 @@
 //! Everything that `plan` checks. Each module states its rules beside the code that raises them.
 
+pub(crate) mod coverage;
 mod evictions;
 pub mod hazards;
 mod losses;
 mod moving;
 mod placement;
+pub(crate) mod pool;
+mod run;
+
+pub(crate) use run::{NOT_AS_READY, REHEARSAL_STALLED, loss_by_eviction};
 
 use crate::finding::{Finding, Rule};
 use crate::scene::Scene;
@@ -23,10 +28,20 @@ pub fn workloads(scene: &Scene) -> Vec<Finding> {
 /// Every rule, in the order of the docs, under its heading.
 pub fn catalog() -> Vec<(&'static str, Vec<&'static Rule>)> {
     vec![
+        ("Pools", pool::rules()),
         ("Placement", placement::rules()),
         ("Evictions", evictions::rules()),
         ("Losses", losses::rules()),
         ("Hosts", hazards::rules()),
+        (
+            "The source and the run",
+            vec![
+                &coverage::SOURCE_INCOMPLETE,
+                &coverage::NOT_READABLE,
+                &REHEARSAL_STALLED,
+                &NOT_AS_READY,
+            ],
+        ),
     ]
 }
 

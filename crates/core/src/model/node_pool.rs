@@ -33,6 +33,8 @@ pub struct NodePool {
     pub taints: Vec<Taint>,
     pub conditions: Vec<Condition>,
     pub gitops: Option<GitOpsOwner>,
+    /// The field manager, other than us, that last wrote to its spec.
+    pub last_manager: Option<Name>,
     pub manifest: Value,
 }
 
@@ -48,7 +50,7 @@ impl Default for PoolSize {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Autoscaling {
     pub min: u32,
     pub max: u32,
@@ -127,6 +129,12 @@ impl NodePool {
     /// Fails with the field at fault and what it should hold.
     pub fn from_manifest(mut manifest: Value) -> Result<Self, String> {
         let gitops = GitOpsOwner::from_metadata(&manifest["metadata"]);
+        let last_manager = items(&manifest["metadata"]["managedFields"])
+            .filter(|entry| {
+                entry["manager"] != "osstream" && !entry["fieldsV1"]["f:spec"].is_null()
+            })
+            .max_by_key(|entry| entry["time"].as_str())
+            .and_then(|entry| text(&entry["manager"]));
         if let Some(Value::Object(metadata)) = manifest.get_mut("metadata") {
             metadata.remove("managedFields");
         }
@@ -160,6 +168,7 @@ impl NodePool {
             taints: items(&spec["taints"]).map(taint).collect::<Result<_, _>>()?,
             conditions: Condition::list(status),
             gitops,
+            last_manager,
             manifest,
         })
     }

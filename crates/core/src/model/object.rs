@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::host::HostObject;
 use super::{
-    Budget, Claim, ClusterVersion, CsiNode, HostedCluster, MachineConfigPool, Name, Namespace,
+    Budget, Claim, ClusterVersion, CsiNode, HostedCluster, Key, MachineConfigPool, Name, Namespace,
     Node, NodePool, Pod, StorageClass, StoredRecord, StreamCatalog, Volume, Workload,
 };
 
@@ -45,6 +45,32 @@ pub enum Object {
     Record(Arc<StoredRecord>),
     /// The NodePool CRD: the streams that its schema admits, and none without the feature gate.
     NodePoolStreams(Arc<[Name]>),
+}
+
+impl Object {
+    /// Tells it from the other objects of its Kubernetes kind.
+    pub fn key(&self) -> Key {
+        let named = |name: &Name| Key::new("", name.clone());
+        match self {
+            Self::Node(node) => named(&node.name),
+            Self::Pod(pod) => pod.key.clone(),
+            Self::Budget(budget) => budget.key.clone(),
+            Self::Workload(workload) => workload.object.key(),
+            Self::Claim(claim) => claim.key.clone(),
+            Self::Volume(volume) => named(&volume.name),
+            Self::StorageClass(class) => named(&class.name),
+            Self::CsiNode(node) => named(&node.name),
+            Self::Namespace(namespace) => named(&namespace.name),
+            Self::NodePool(pool) => pool.key.clone(),
+            Self::MachineConfigPool(pool) => named(&pool.name),
+            Self::HostedCluster(cluster) => cluster.key.clone(),
+            Self::Host(host) => host.object.key(),
+            Self::Record(record) => record.key.clone(),
+            Self::ClusterVersion(_) | Self::StreamCatalog(_) | Self::NodePoolStreams(_) => {
+                Key::default()
+            }
+        }
+    }
 }
 
 /// One object as it was and as it is. A new object has no `before`, a deleted one no `after`.

@@ -38,6 +38,8 @@ pub struct Snapshot {
     pub csi_nodes: BTreeMap<Name, Arc<CsiNode>>,
     /// A kind that is not listed is absent.
     pub coverage: BTreeMap<Kind, Coverage>,
+    /// Resources that we were not allowed to list, such as `runtimeclasses.node.k8s.io`.
+    pub forbidden: BTreeSet<String>,
     pods: FxHashMap<Key, Arc<Pod>>,
     budgets: BudgetIndex,
     by_node: FxHashMap<Name, Members>,
@@ -68,6 +70,13 @@ impl Members {
 impl Snapshot {
     pub fn coverage(&self, kind: Kind) -> &Coverage {
         self.coverage.get(&kind).unwrap_or(&Coverage::Absent)
+    }
+
+    /// The HostedCluster that this is, whether or not that object was seen.
+    pub fn hosted_key(&self) -> Option<Key> {
+        let of_pool =
+            || self.node_pools.values().next().map(|pool| pool.key.sibling(pool.cluster.clone()));
+        self.hosted_cluster.as_ref().map(|cluster| cluster.key.clone()).or_else(of_pool)
     }
 
     pub fn pod(&self, key: &Key) -> Option<&Arc<Pod>> {

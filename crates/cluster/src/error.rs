@@ -1,0 +1,72 @@
+//! What can go wrong between us and a cluster. None of these ever quotes a credential.
+
+use osstream_core::migration::RecordError;
+use osstream_core::model::Key;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("{origin} cannot be used: {cause}")]
+    Kubeconfig { origin: String, cause: String, fix: &'static str },
+    #[error("{cluster} cannot be reached: {cause}")]
+    Unreachable { cluster: String, cause: String },
+    #[error("{cluster} does not accept your credentials")]
+    Unauthorized { cluster: String },
+    #[error("in {cluster} you may not {}", .denied.join("; "))]
+    Forbidden { cluster: String, denied: Vec<String> },
+    #[error("{cluster} refused to {request}: {cause}")]
+    Refused { cluster: String, request: String, cause: String, is_transient: bool },
+    #[error("{cluster} is the wrong cluster: {cause}")]
+    WrongCluster { cluster: String, cause: String },
+    #[error("the API server drops spec.osImageStream from NodePool {0}, so nothing was changed")]
+    StreamDropped(Key),
+    #[error("another osstream ({holder}) is driving this migration")]
+    Driven { holder: String },
+    #[error("ConfigMap {0}, the migration's record, was deleted or replaced")]
+    RecordLost(Key),
+    #[error("ConfigMap {0} exists already")]
+    RecordExists(Key),
+    #[error(transparent)]
+    Record(#[from] RecordError),
+    #[error(transparent)]
+    Decode(#[from] osstream_ingest::Error),
+}
+
+impl Error {
+    /// What the user can do, where the message does not say it.
+    pub fn fix(&self) -> Option<&'static str> {
+        Some(match self {
+            Self::Kubeconfig { fix, .. } => fix,
+            Self::Unreachable { .. } => {
+                "check the network and the kubeconfig's server; for a hosted cluster, \
+                 --hosted-kubeconfig FILE takes another way in"
+            }
+            Self::Unauthorized { .. } => "log in again",
+            Self::Forbidden { .. } => {
+                "ask for these permissions, or use a kubeconfig that has them"
+            }
+            Self::Refused { is_transient: true, .. } => "run the command again",
+            Self::Refused { .. } => "correct what the server names, with --patch for a new pool",
+            Self::WrongCluster { .. } => "check --kubeconfig, --context and --hosted-kubeconfig",
+            Self::StreamDropped(_) => {
+                "turn on HyperShift's OSStreams feature gate, and look for an admission webhook \
+                 that removes the field"
+            }
+            Self::Driven { .. } => "let it run, or use `osstream pause` or `osstream rollback`",
+            Self::RecordLost(_) => {
+                "see `osstream status`; `osstream migrate` takes up the pool already made"
+            }
+            Self::RecordExists(_) => "if it is a migration, run the command again; else rename it",
+            Self::Record(_) | Self::Decode(_) => return None,
+        })
+    }
+
+    /// Whether the same request may succeed later.
+    pub(crate) fn is_transient(&self) -> bool {
+        matches!(self, Self::Unreachable { .. } | Self::Refused { is_transient: true, .. })
+    }
+}
+
+/// The innermost cause: the layers above it only say "client error".
+pub(crate) fn root_cause(error: &dyn std::error::Error) -> String {
+    error.source().map_or_else(|| error.to_string(), root_cause)
+}

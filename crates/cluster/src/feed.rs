@@ -1,0 +1,192 @@
+//! One query's objects: listed once, then kept current by a watch.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use futures::{AsyncBufReadExt, StreamExt};
+use osstream_core::model::{Coverage, Key, Name, Object};
+use osstream_ingest::Decoder;
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use tokio::sync::mpsc::UnboundedSender;
+
+use crate::connection::Connection;
+use crate::error::Error;
+use crate::query::{Query, escape};
+use crate::world::Message;
+
+/// The server ends each watch after this long. A connection that died silently is noticed soon
+/// after, and until then we would be deciding on a frozen picture.
+const WATCH_SECONDS: u64 = 45;
+const SILENCE_LIMIT: Duration = Duration::from_secs(WATCH_SECONDS + 15);
+/// Between tries at a cluster that is away.
+const RECONNECT_DELAY: Duration = Duration::from_secs(2);
+
+pub(crate) struct Feed {
+    pub connection: Connection,
+    pub query: Query,
+    /// Drops the NodePools of other hosted clusters, which no selector can do.
+    pub cluster: Option<Name>,
+    pub objects: HashMap<Key, Object>,
+    decoder: Decoder,
+    /// `None` until the objects have been listed.
+    resource_version: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct WatchEvent<'a> {
+    r#type: &'a str,
+    #[serde(borrow)]
+    object: &'a RawValue,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Header {
+    metadata: Identity,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Identity {
+    namespace: String,
+    name: String,
+    resource_version: String,
+}
+
+impl Feed {
+    pub fn new(connection: &Connection, query: Query) -> Self {
+        Self {
+            connection: connection.clone(),
+            query,
+            cluster: None,
+            objects: HashMap::new(),
+            decoder: Decoder::default(),
+            resource_version: None,
+        }
+    }
+
+    /// Lists the objects anew.
+    pub async fn list(&mut self) -> Result<Coverage, Error> {
+        let (connection, query) = (self.connection.clone(), self.query.clone());
+        let mut objects = HashMap::new();
+        let add = |json: &[u8]| {
+            objects.extend(self.decode(json)?.map(|object| (object.key(), object)));
+            Ok(())
+        };
+        let listing = query.list(&connection, add).await?;
+        if listing.coverage == Coverage::Complete {
+            (self.objects, self.resource_version) = (objects, Some(listing.resource_version));
+        }
+        Ok(listing.coverage)
+    }
+
+    pub fn decode(&mut self, json: &[u8]) -> Result<Option<Object>, Error> {
+        let resource = self.query.resource;
+        let object = self.decoder.decode(resource.api_version, resource.kind, json)?;
+        Ok(object.filter(|object| match (object, &self.cluster) {
+            (Object::NodePool(pool), Some(cluster)) => pool.cluster == *cluster,
+            _ => true,
+        }))
+    }
+
+    /// Reports changes for as long as anyone listens. After any failure it says so and lists
+    /// again: a half-known cluster must never pass for one without pods.
+    pub async fn follow(
+        mut self,
+        index: usize,
+        mut is_stale: bool,
+        messages: UnboundedSender<Message>,
+    ) {
+        while !messages.is_closed() {
+            let result = match is_stale {
+                true => self.relist(index, &messages).await,
+                false => self.watch(&messages).await,
+            };
+            is_stale = result.is_err();
+            if let Err(error) = result {
+                let _ =
+                    messages.send(Message::Sight { feed: index, trouble: Some(error.to_string()) });
+                tokio::time::sleep(RECONNECT_DELAY).await;
+            }
+        }
+    }
+
+    async fn relist(
+        &mut self,
+        index: usize,
+        messages: &UnboundedSender<Message>,
+    ) -> Result<(), Error> {
+        let before = self.objects.clone();
+        if self.list().await? != Coverage::Complete {
+            let denied = vec![self.query.describe("list")];
+            return Err(Error::Forbidden { cluster: self.connection.label.clone(), denied });
+        }
+        let gone = before.iter().filter(|(key, _)| !self.objects.contains_key(key));
+        let changed = self.objects.iter().filter(|(key, object)| before.get(key) != Some(object));
+        let updates = (gone.map(|(_, object)| Message::Deleted(object.clone())))
+            .chain(changed.map(|(_, object)| Message::Put(object.clone())));
+        for message in updates.chain([Message::Sight { feed: index, trouble: None }]) {
+            let _ = messages.send(message);
+        }
+        Ok(())
+    }
+
+    /// One watch, until the server ends it.
+    async fn watch(&mut self, messages: &UnboundedSender<Message>) -> Result<(), Error> {
+        let connection = self.connection.clone();
+        let from = escape(self.resource_version.as_deref().unwrap_or_default());
+        let parameters = format!(
+            "watch=true&allowWatchBookmarks=true&timeoutSeconds={WATCH_SECONDS}&resourceVersion={from}"
+        );
+        let request = http::Request::get(self.query.url(&parameters)).body(Vec::new());
+        let request = request.map_err(|error| connection.unreachable(&error))?;
+        let events = async {
+            let body = connection.client().request_stream(request).await;
+            let mut lines =
+                std::pin::pin!(body.map_err(|error| connection.unreachable(&error))?.lines());
+            while let Some(line) = lines.next().await {
+                let line = line.map_err(|error| connection.unreachable(&error))?;
+                if let Some(message) = self.read_event(&line)? {
+                    let _ = messages.send(message);
+                }
+            }
+            Ok(())
+        };
+        (tokio::time::timeout(SILENCE_LIMIT, events).await)
+            .map_err(|elapsed| connection.unreachable(&elapsed))?
+    }
+
+    fn read_event(&mut self, line: &str) -> Result<Option<Message>, Error> {
+        let event: WatchEvent =
+            serde_json::from_str(line).map_err(|e| self.connection.unreachable(&e))?;
+        let json = event.object.get();
+        if event.r#type == "ERROR" {
+            let status: serde_json::Value = serde_json::from_str(json).unwrap_or_default();
+            return Err(Error::Refused {
+                cluster: self.connection.label.clone(),
+                request: self.query.describe("watch"),
+                cause: status["message"].as_str().unwrap_or_default().into(),
+                is_transient: true,
+            });
+        }
+        let Header { metadata } =
+            serde_json::from_str(json).map_err(|e| self.connection.unreachable(&e))?;
+        self.resource_version = Some(metadata.resource_version);
+        let key = Key::new(metadata.namespace, metadata.name);
+        let object = match event.r#type {
+            "BOOKMARK" => return Ok(None),
+            "DELETED" => None,
+            _ => self.decode(json.as_bytes())?,
+        };
+        Ok(match object {
+            // Most updates, such as a node's heartbeat, touch nothing that we read.
+            Some(object) if self.objects.get(&key) == Some(&object) => None,
+            Some(object) => {
+                self.objects.insert(key, object.clone());
+                Some(Message::Put(object))
+            }
+            None => self.objects.remove(&key).map(Message::Deleted),
+        })
+    }
+}

@@ -1,0 +1,100 @@
+//! The way into a hosted cluster, and the checks that it is the right one.
+
+use base64::Engine;
+use kube::config::Kubeconfig;
+use osstream_core::model::{HostedCluster, Key, Name, Snapshot};
+
+use crate::connection::{Access, Connection, unusable};
+use crate::error::Error;
+use crate::query::{NAMESPACES, SECRETS};
+
+const OTHER_WAY_IN: &str = "give the hosted cluster's kubeconfig with --hosted-kubeconfig FILE";
+
+pub(crate) async fn connect(
+    management: &Connection,
+    access: &Access,
+    key: &Key,
+    cluster: Option<&HostedCluster>,
+) -> Result<Connection, Error> {
+    let role = format!("hosted cluster {key}");
+    if let Some(path) = &access.hosted_kubeconfig {
+        let origin = format!("kubeconfig {}", path.display());
+        let kubeconfig =
+            Kubeconfig::read_from(path).map_err(|error| unusable(origin.clone(), &error))?;
+        return Connection::from_kubeconfig(kubeconfig, None, origin, &role).await;
+    }
+    let name = cluster.and_then(|cluster| cluster.kubeconfig_secret.clone());
+    let secret =
+        key.sibling(name.unwrap_or_else(|| format!("{}-admin-kubeconfig", key.name).into()));
+    let origin = format!("Secret {secret}, the kubeconfig of {role},");
+    let fault = |cause: &str| Error::Kubeconfig {
+        origin: origin.clone(),
+        cause: cause.into(),
+        fix: OTHER_WAY_IN,
+    };
+    let stored = match management
+        .get(&SECRETS.object_path(&secret), &format!("get Secret {secret}"))
+        .await
+    {
+        Err(Error::Forbidden { .. }) => {
+            return Err(fault("you are forbidden to get secrets there"));
+        }
+        stored => stored?.ok_or_else(|| fault("it does not exist"))?,
+    };
+    let text = (stored["data"]["kubeconfig"].as_str())
+        .and_then(|encoded| base64::engine::general_purpose::STANDARD.decode(encoded).ok())
+        .and_then(|bytes| String::from_utf8(bytes).ok())
+        .ok_or_else(|| fault("it has no key `kubeconfig`"))?;
+    let kubeconfig = Kubeconfig::from_yaml(&text).map_err(|_| fault("it is not a kubeconfig"))?;
+    // Whoever can write the Secret must not get to run programs here, or read our files.
+    let mut users = kubeconfig.auth_infos.iter().filter_map(|user| user.auth_info.as_ref());
+    if users.any(|user| {
+        user.exec.is_some() || user.auth_provider.is_some() || user.token_file.is_some()
+    }) {
+        return Err(fault("it would run a command or read a token file on this machine"));
+    }
+    Connection::from_kubeconfig(kubeconfig, None, origin.clone(), &role).await
+}
+
+/// The UID of `kube-system`, or `None` where we may not read it.
+pub(crate) async fn identity(connection: &Connection) -> Result<Option<Name>, Error> {
+    let path = NAMESPACES.object_path(&Key::new("", "kube-system"));
+    match connection.get(&path, "get namespace kube-system").await {
+        Ok(namespace) => Ok(namespace.and_then(|n| n["metadata"]["uid"].as_str().map(Name::from))),
+        Err(Error::Forbidden { .. }) => Ok(None),
+        Err(error) => Err(error),
+    }
+}
+
+/// With the wrong kubeconfig a drain finds nothing to do, and the pool would look empty.
+pub(crate) fn require_right_cluster(
+    connection: &Connection,
+    key: &Key,
+    seen: &Snapshot,
+) -> Result<(), Error> {
+    let wrong = |cause| Err(Error::WrongCluster { cluster: connection.label.clone(), cause });
+    let expected = seen.hosted_cluster.as_ref().and_then(|cluster| cluster.cluster_id.as_ref());
+    let found = seen.cluster_version.as_ref().and_then(|version| version.cluster_id.as_ref());
+    if let Some((expected, found)) = expected.zip(found) {
+        return match expected == found {
+            true => Ok(()),
+            false => {
+                wrong(format!("its cluster ID is {found}, and the HostedCluster's is {expected}"))
+            }
+        };
+    }
+    let machines_namespace = format!("{}-{}", key.namespace, key.name).replace('.', "-");
+    let members = || seen.node_pools.values().flat_map(|pool| seen.nodes_of(&pool.key.name));
+    let foreign = members().find_map(|node| {
+        Some((&node.name, node.machine.as_ref().filter(|m| *m.namespace != machines_namespace)?))
+    });
+    if let Some((node, machine)) = foreign {
+        return wrong(format!("its node {node} belongs to Machine {machine}, of another cluster"));
+    }
+    match seen.node_pools.values().find(|pool| pool.available > 0 && !pool.deleting) {
+        Some(pool) if members().next().is_none() => {
+            wrong(format!("it has no node of NodePool {}", pool.key))
+        }
+        _ => Ok(()),
+    }
+}

@@ -1,0 +1,25 @@
+//! The live [`osstream_engine::World`]: what osstream reads from a cluster, and every write of a
+//! migration.
+//!
+//! Objects travel as raw JSON straight into `ingest`, which keeps only the facts that we need;
+//! kube's typed lists and watchers would build each whole pod first. This crate is internal: its
+//! items may change in any release.
+
+mod actions;
+mod connection;
+mod error;
+mod feed;
+mod hosted;
+mod lease;
+mod preflight;
+mod query;
+mod store;
+mod view;
+mod world;
+
+pub use connection::{Access, Connection};
+pub use error::Error;
+pub use lease::{Lease, Patience};
+pub use store::Store;
+pub use view::{Depth, Live, View};
+pub use world::LiveWorld;

@@ -1,0 +1,202 @@
+//! The resources that we use, and paged lists of them.
+
+use http::{Method, StatusCode};
+use osstream_core::model::{Coverage, Key, Kind, Name};
+use serde::Deserialize;
+use serde_json::value::RawValue;
+
+use crate::connection::Connection;
+use crate::error::Error;
+
+/// kubectl's page size: a few megabytes of pods, which neither side minds holding.
+const PAGE: usize = 500;
+/// How often a page is asked for again when the server is too busy to answer.
+const BUSY_RETRIES: u32 = 5;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Resource {
+    pub api_version: &'static str,
+    pub kind: &'static str,
+    pub plural: &'static str,
+}
+
+pub(crate) const fn resource(
+    api_version: &'static str,
+    kind: &'static str,
+    plural: &'static str,
+) -> Resource {
+    Resource { api_version, kind, plural }
+}
+
+const HYPERSHIFT: &str = "hypershift.openshift.io/v1beta1";
+const MACHINE_CONFIG: &str = "machineconfiguration.openshift.io/v1";
+
+pub(crate) const NODES: Resource = resource("v1", "Node", "nodes");
+pub(crate) const PODS: Resource = resource("v1", "Pod", "pods");
+pub(crate) const NAMESPACES: Resource = resource("v1", "Namespace", "namespaces");
+pub(crate) const SECRETS: Resource = resource("v1", "Secret", "secrets");
+pub(crate) const CONFIG_MAPS: Resource = resource("v1", "ConfigMap", "configmaps");
+pub(crate) const VOLUMES: Resource = resource("v1", "PersistentVolume", "persistentvolumes");
+pub(crate) const LEASES: Resource = resource("coordination.k8s.io/v1", "Lease", "leases");
+pub(crate) const NODE_POOLS: Resource = resource(HYPERSHIFT, "NodePool", "nodepools");
+pub(crate) const HOSTED_CLUSTERS: Resource =
+    resource(HYPERSHIFT, "HostedCluster", "hostedclusters");
+pub(crate) const MACHINES: Resource = resource("cluster.x-k8s.io/v1beta1", "Machine", "machines");
+pub(crate) const MACHINE_CONFIG_POOLS: Resource =
+    resource(MACHINE_CONFIG, "MachineConfigPool", "machineconfigpools");
+pub(crate) const CATALOGS: Resource = resource(MACHINE_CONFIG, "OSImageStream", "osimagestreams");
+pub(crate) const CLUSTER_VERSIONS: Resource =
+    resource("config.openshift.io/v1", "ClusterVersion", "clusterversions");
+pub(crate) const CRDS: Resource =
+    resource("apiextensions.k8s.io/v1", "CustomResourceDefinition", "customresourcedefinitions");
+
+/// What decides whether pods can move, besides nodes.
+pub(crate) const POD_RESOURCES: [(Resource, Kind); 13] = [
+    (PODS, Kind::Pod),
+    (resource("policy/v1", "PodDisruptionBudget", "poddisruptionbudgets"), Kind::Budget),
+    (resource("apps/v1", "Deployment", "deployments"), Kind::Workload),
+    (resource("apps/v1", "ReplicaSet", "replicasets"), Kind::Workload),
+    (resource("apps/v1", "StatefulSet", "statefulsets"), Kind::Workload),
+    (resource("v1", "ReplicationController", "replicationcontrollers"), Kind::Workload),
+    (resource("apps/v1", "DaemonSet", "daemonsets"), Kind::DaemonSet),
+    (resource("batch/v1", "Job", "jobs"), Kind::Job),
+    (resource("v1", "PersistentVolumeClaim", "persistentvolumeclaims"), Kind::Claim),
+    (VOLUMES, Kind::Volume),
+    (resource("storage.k8s.io/v1", "StorageClass", "storageclasses"), Kind::StorageClass),
+    (resource("storage.k8s.io/v1", "CSINode", "csinodes"), Kind::CsiNode),
+    (NAMESPACES, Kind::Namespace),
+];
+
+impl Resource {
+    pub fn group(self) -> &'static str {
+        self.api_version.split_once('/').map_or("", |(group, _)| group)
+    }
+
+    /// As kubectl writes it: `pods`, `leases.coordination.k8s.io`.
+    pub fn name(self) -> String {
+        match self.group() {
+            "" => self.plural.into(),
+            group => format!("{}.{group}", self.plural),
+        }
+    }
+
+    /// The collection, in one namespace or with `""` in all.
+    pub fn path(self, namespace: &str) -> String {
+        let root = if self.group().is_empty() { "api" } else { "apis" };
+        let scope = match namespace {
+            "" => String::new(),
+            namespace => format!("namespaces/{}/", escape(namespace)),
+        };
+        format!("/{root}/{}/{scope}{}", self.api_version, self.plural)
+    }
+
+    pub fn object_path(self, key: &Key) -> String {
+        format!("{}/{}", self.path(&key.namespace), escape(&key.name))
+    }
+}
+
+pub(crate) fn escape(text: &str) -> String {
+    percent_encoding::utf8_percent_encode(text, RESERVED).to_string()
+}
+
+const RESERVED: &percent_encoding::AsciiSet =
+    &percent_encoding::NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
+
+#[derive(Clone, Debug)]
+pub(crate) struct Query {
+    pub resource: Resource,
+    /// Empty for all.
+    pub namespace: Name,
+    /// Selectors, as query parameters that each start with `&`.
+    filter: String,
+}
+
+/// How a list went.
+pub(crate) struct Listing {
+    pub coverage: Coverage,
+    /// Where a watch can take over.
+    pub resource_version: String,
+}
+
+#[derive(Deserialize)]
+struct Page<'a> {
+    metadata: PageMetadata,
+    #[serde(borrow)]
+    items: Option<Vec<&'a RawValue>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct PageMetadata {
+    resource_version: String,
+    r#continue: String,
+}
+
+impl Query {
+    pub fn all(resource: Resource) -> Self {
+        Self::within(resource, "")
+    }
+
+    pub fn within(resource: Resource, namespace: &str) -> Self {
+        Self { resource, namespace: namespace.into(), filter: String::new() }
+    }
+
+    pub fn named(self, name: &str) -> Self {
+        Self {
+            filter: format!("&fieldSelector={}", escape(&format!("metadata.name={name}"))),
+            ..self
+        }
+    }
+
+    pub fn labelled(self, label: &str) -> Self {
+        Self { filter: format!("&labelSelector={}", escape(label)), ..self }
+    }
+
+    pub fn url(&self, parameters: &str) -> String {
+        format!("{}?{parameters}{}", self.resource.path(&self.namespace), self.filter)
+    }
+
+    /// Completes "you may not ...".
+    pub fn describe(&self, verb: &str) -> String {
+        match &*self.namespace {
+            "" => format!("{verb} {}", self.resource.name()),
+            namespace => format!("{verb} {} in namespace {namespace}", self.resource.name()),
+        }
+    }
+
+    /// Hands over each object's JSON, from a consistent read and never from a cache of ours.
+    pub async fn list(
+        &self,
+        connection: &Connection,
+        mut each: impl FnMut(&[u8]) -> Result<(), Error>,
+    ) -> Result<Listing, Error> {
+        let ended = |coverage| Ok(Listing { coverage, resource_version: String::new() });
+        let (mut parameters, mut retries) = (format!("limit={PAGE}"), 0);
+        loop {
+            let reply = connection.send(Method::GET, &self.url(&parameters), None).await?;
+            match (reply.status, reply.retry_after) {
+                (StatusCode::OK, _) => {}
+                (StatusCode::NOT_FOUND, _) => return ended(Coverage::Absent),
+                (StatusCode::FORBIDDEN, _) => return ended(Coverage::Forbidden),
+                (_, Some(delay)) if retries < BUSY_RETRIES => {
+                    retries += 1;
+                    tokio::time::sleep(delay.min(std::time::Duration::from_secs(retries.into())))
+                        .await;
+                    continue;
+                }
+                _ => return Err(connection.refusal(&reply, &self.describe("list"))),
+            }
+            let page: Page =
+                serde_json::from_slice(&reply.body).map_err(|_| Error::WrongCluster {
+                    cluster: connection.label.clone(),
+                    cause: "it does not answer as a Kubernetes API server".into(),
+                })?;
+            page.items.iter().flatten().try_for_each(|item| each(item.get().as_bytes()))?;
+            let PageMetadata { resource_version, r#continue: next } = page.metadata;
+            if next.is_empty() {
+                return Ok(Listing { coverage: Coverage::Complete, resource_version });
+            }
+            parameters = format!("limit={PAGE}&continue={}", escape(&next));
+        }
+    }
+}

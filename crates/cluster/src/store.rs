@@ -1,0 +1,107 @@
+//! A migration's record, in a ConfigMap beside its pools, so that nothing needs installing.
+
+use http::{Method, StatusCode};
+use osstream_core::migration::Record;
+use osstream_core::model::{Key, StoredRecord, labels};
+use osstream_engine::Commit;
+use serde_json::{Value, json};
+
+use crate::connection::Connection;
+use crate::error::Error;
+use crate::query::CONFIG_MAPS;
+use crate::view::Live;
+
+#[derive(Clone)]
+pub struct Store {
+    pub(crate) connection: Connection,
+    pub(crate) key: Key,
+}
+
+impl Live {
+    pub fn store(&self, key: Key) -> Store {
+        Store { connection: self.connection.clone(), key }
+    }
+
+    /// Stores a new migration under the name of its first pool.
+    pub async fn begin(&self, record: &Record) -> Result<Store, Error> {
+        let pool = record.plan.pools().first().map(|pool| (*pool).clone()).unwrap_or_default();
+        let store = self.store(pool.sibling(format!("osstream-{}", pool.name)));
+        let mut config_map = json!({
+            "apiVersion": "v1",
+            "kind": "ConfigMap",
+            "metadata": {"name": store.key.name, "labels": {labels::MIGRATION: record.id}},
+        });
+        put_record(&mut config_map, record);
+        let reply = self
+            .connection
+            .send(Method::POST, &CONFIG_MAPS.path(&pool.namespace), Some(&config_map))
+            .await?;
+        match reply.status {
+            status if status.is_success() => Ok(store),
+            StatusCode::CONFLICT => Err(Error::RecordExists(store.key)),
+            _ => Err(self.connection.refusal(&reply, &format!("create ConfigMap {}", store.key))),
+        }
+    }
+}
+
+impl Store {
+    pub async fn read(&self) -> Result<Record, Error> {
+        self.fetch()
+            .await?
+            .map(|(_, record)| record)
+            .ok_or_else(|| Error::RecordLost(self.key.clone()))
+    }
+
+    /// The ConfigMap and the record in it.
+    pub(crate) async fn fetch(&self) -> Result<Option<(Value, Record)>, Error> {
+        let request = format!("get ConfigMap {}", self.key);
+        let Some(config_map) =
+            self.connection.get(&CONFIG_MAPS.object_path(&self.key), &request).await?
+        else {
+            return Ok(None);
+        };
+        let document =
+            config_map["data"][StoredRecord::DATA_KEY].as_str().unwrap_or_default().to_owned();
+        let record = Record::parse(&StoredRecord { key: self.key.clone(), document })?;
+        Ok(Some((config_map, record)))
+    }
+
+    /// Stores `next` if its predecessor is still the stored one. A final record is deleted.
+    pub async fn commit(&self, next: &Record) -> Result<Commit, Error> {
+        let is_final = next.progress.phase.is_final();
+        loop {
+            let (mut config_map, stored) = match self.fetch().await? {
+                Some((config_map, stored)) if stored.id == next.id => (config_map, stored),
+                _ if is_final => return Ok(Commit::Stored),
+                _ => return Err(Error::RecordLost(self.key.clone())),
+            };
+            if stored.sequence + 1 != next.sequence {
+                return Ok(Commit::Superseded(Box::new(stored)));
+            }
+            let (method, body) = if is_final {
+                let seen = &config_map["metadata"]["resourceVersion"];
+                (Method::DELETE, json!({"preconditions": {"resourceVersion": seen}}))
+            } else {
+                put_record(&mut config_map, next);
+                (Method::PUT, config_map)
+            };
+            let reply = self
+                .connection
+                .send(method, &CONFIG_MAPS.object_path(&self.key), Some(&body))
+                .await?;
+            match reply.status {
+                status if status.is_success() => return Ok(Commit::Stored),
+                StatusCode::CONFLICT | StatusCode::NOT_FOUND => {}
+                _ => {
+                    return Err(self
+                        .connection
+                        .refusal(&reply, &format!("update ConfigMap {}", self.key)));
+                }
+            }
+        }
+    }
+}
+
+fn put_record(config_map: &mut Value, record: &Record) {
+    config_map["data"][StoredRecord::DATA_KEY] = json!(record).to_string().into();
+}

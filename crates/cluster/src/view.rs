@@ -1,0 +1,284 @@
+//! Reads a live cluster into snapshots.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Instant;
+
+use futures::future::try_join_all;
+use osstream_core::migration::ClusterIds;
+use osstream_core::model::{Coverage, Key, Kind, Object, Snapshot, labels};
+use osstream_ingest::SnapshotWriter;
+
+use crate::connection::{Access, Connection};
+use crate::error::Error;
+use crate::feed::Feed;
+use crate::hosted;
+use crate::query::{
+    CATALOGS, CLUSTER_VERSIONS, CONFIG_MAPS, CRDS, HOSTED_CLUSTERS, MACHINE_CONFIG_POOLS,
+    NODE_POOLS, NODES, POD_RESOURCES, Query, resource,
+};
+
+/// How much of a cluster to read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Depth {
+    /// Pools and nodes, for `status`.
+    Nodes,
+    /// All that a running migration or drain follows.
+    Pods,
+    /// That, and the configuration of hosts, for `plan`.
+    Everything,
+}
+
+/// The cluster that the kubeconfig names, and through it any hosted ones.
+pub struct Live {
+    pub(crate) connection: Connection,
+    access: Access,
+}
+
+/// One cluster as just read, ready to be followed.
+pub struct View {
+    pub snapshot: Snapshot,
+    pub ids: ClusterIds,
+    /// Where the pools are, and where the nodes are. The same for a cluster that is not hosted.
+    pub(crate) management: Connection,
+    pub(crate) guest: Connection,
+    pub(crate) feeds: Vec<Feed>,
+    /// `None` if it must be listed again before it is followed.
+    pub(crate) read_at: Option<Instant>,
+}
+
+impl View {
+    /// For a view read while another driver was still acting.
+    pub fn expired(self) -> Self {
+        Self { read_at: None, ..self }
+    }
+}
+
+/// One list of a view.
+struct Part {
+    feed: Feed,
+    covers: Option<Kind>,
+    is_followed: bool,
+}
+
+impl Part {
+    fn once(connection: &Connection, query: Query) -> Self {
+        Self { feed: Feed::new(connection, query), covers: None, is_followed: false }
+    }
+
+    fn followed(connection: &Connection, query: Query, covers: Option<Kind>) -> Self {
+        Self { covers, is_followed: true, ..Self::once(connection, query) }
+    }
+
+    /// Without these, nothing can be said or done.
+    fn is_essential(&self) -> bool {
+        matches!(self.covers, Some(Kind::Node | Kind::Pod | Kind::Budget))
+            || self.feed.query.resource == NODE_POOLS
+    }
+}
+
+impl Live {
+    pub async fn connect(access: &Access) -> Result<Self, Error> {
+        Ok(Self { connection: Connection::open(access).await?, access: access.clone() })
+    }
+
+    pub fn connection(&self) -> &Connection {
+        &self.connection
+    }
+
+    /// The pools and migration records alone: one snapshot for each hosted cluster, then one for
+    /// the cluster itself if it has pools or hosts none. Enough to know which to [`Live::open`].
+    pub async fn inventory(&self, namespace: Option<&str>) -> Result<Vec<Snapshot>, Error> {
+        let mut pools =
+            Feed::new(&self.connection, Query::within(NODE_POOLS, namespace.unwrap_or("")));
+        let mut own = Feed::new(&self.connection, Query::all(MACHINE_CONFIG_POOLS));
+        let (mut coverage, own_coverage) = futures::try_join!(pools.list(), own.list())?;
+        if coverage == Coverage::Forbidden && namespace.is_none() {
+            pools.query = Query::within(NODE_POOLS, self.connection.client().default_namespace());
+            coverage = pools.list().await?;
+        }
+        // Authorization comes before routing, so a 403 may be for a kind that does not exist.
+        let denied = [(&pools, coverage), (&own, own_coverage)].into_iter();
+        let denied: Vec<_> = denied
+            .filter(|(_, c)| *c == Coverage::Forbidden)
+            .map(|(f, _)| f.query.describe("list"))
+            .collect();
+        if pools.objects.is_empty() && own.objects.is_empty() && !denied.is_empty() {
+            return Err(Error::Forbidden { cluster: self.connection.label.clone(), denied });
+        }
+
+        let mut hosted: BTreeMap<Key, Snapshot> = BTreeMap::new();
+        for object in pools.objects.into_values() {
+            if let Object::NodePool(pool) = &object {
+                hosted.entry(pool.key.sibling(pool.cluster.clone())).or_default().insert(object);
+            }
+        }
+        let namespaces: BTreeSet<_> = hosted.keys().map(|key| key.namespace.clone()).collect();
+        let mut records: Vec<_> = (namespaces.iter())
+            .map(|namespace| Feed::new(&self.connection, records_in(namespace)))
+            .collect();
+        try_join_all(records.iter_mut().map(Feed::list)).await?;
+        for (key, snapshot) in &mut hosted {
+            let beside = records.iter().filter(|feed| feed.query.namespace == key.namespace);
+            snapshot.extend(beside.flat_map(|feed| feed.objects.values().cloned()));
+        }
+        let own = (hosted.is_empty() || !own.objects.is_empty())
+            .then(|| own.objects.into_values().collect());
+        Ok(hosted.into_values().chain(own).collect())
+    }
+
+    /// Reads a hosted cluster with its pools, or with `None` the cluster itself.
+    pub async fn open(&self, hosted: Option<&Key>, depth: Depth) -> Result<View, Error> {
+        let read_at = Some(Instant::now());
+        let guest = self.guest(hosted).await?;
+        let mut parts = self.management_parts(hosted, depth);
+        parts.extend(guest_parts(&guest, depth));
+        let (snapshot, management_id, hosted_id) = futures::try_join!(
+            read(&mut parts),
+            hosted::identity(&self.connection),
+            hosted::identity(&guest)
+        )?;
+        if let Some(key) = hosted {
+            hosted::require_right_cluster(&guest, key, &snapshot)?;
+        }
+        Ok(View {
+            snapshot,
+            ids: ClusterIds { management: management_id, hosted: hosted_id },
+            management: self.connection.clone(),
+            guest,
+            feeds: parts
+                .into_iter()
+                .filter(|part| part.is_followed)
+                .map(|part| part.feed)
+                .collect(),
+            read_at,
+        })
+    }
+
+    /// What the management cluster alone knows of a hosted cluster that cannot be reached.
+    pub async fn pools_of(&self, hosted: &Key) -> Result<Snapshot, Error> {
+        read(&mut self.management_parts(Some(hosted), Depth::Nodes)).await
+    }
+
+    /// Adds everything that [`Live::open`] would read to a snapshot file.
+    pub async fn save(
+        &self,
+        hosted: Option<&Key>,
+        writer: &mut SnapshotWriter,
+    ) -> Result<(), Error> {
+        self.open(hosted, Depth::Nodes).await?;
+        let guest = self.guest(hosted).await?;
+        let mut parts = self.management_parts(hosted, Depth::Everything);
+        parts.extend(guest_parts(&guest, Depth::Everything));
+        writer.begin_cluster(hosted.cloned());
+        let mut coverage = BTreeMap::new();
+        for Part { mut feed, covers, .. } in parts {
+            let (connection, query) = (feed.connection.clone(), feed.query.clone());
+            let add = |json: &[u8]| match feed.decode(json)? {
+                Some(_) => Ok(writer.add(query.resource.api_version, query.resource.kind, json)?),
+                None => Ok(()),
+            };
+            let listing = query.list(&connection, add).await?;
+            note_coverage(&mut coverage, covers, listing.coverage);
+        }
+        coverage.into_iter().for_each(|(kind, coverage)| writer.coverage(kind, coverage));
+        Ok(())
+    }
+
+    async fn guest(&self, hosted: Option<&Key>) -> Result<Connection, Error> {
+        let Some(key) = hosted else { return Ok(self.connection.clone()) };
+        let mut feed = Feed::new(&self.connection, hosted_cluster(key));
+        feed.list().await?;
+        let seen: Snapshot = feed.objects.into_values().collect();
+        hosted::connect(&self.connection, &self.access, key, seen.hosted_cluster.as_deref()).await
+    }
+
+    fn management_parts(&self, hosted: Option<&Key>, depth: Depth) -> Vec<Part> {
+        let once = |query| Part::once(&self.connection, query);
+        let Some(key) = hosted else {
+            let boot_images = Query::within(CONFIG_MAPS, "openshift-machine-config-operator")
+                .named("coreos-bootimages");
+            let pools = [Query::all(MACHINE_CONFIG_POOLS), Query::all(CATALOGS)];
+            return match depth {
+                Depth::Nodes => pools.map(once).into(),
+                Depth::Pods => Vec::new(),
+                Depth::Everything => pools.into_iter().chain([boot_images]).map(once).collect(),
+            };
+        };
+        let mut pools =
+            Part::followed(&self.connection, Query::within(NODE_POOLS, &key.namespace), None);
+        pools.feed.cluster = Some(key.name.clone());
+        vec![
+            once(hosted_cluster(key)),
+            once(Query::all(CRDS).named(&NODE_POOLS.name())),
+            once(
+                Query::within(CONFIG_MAPS, &key.namespace)
+                    .labelled(&format!("!{}", labels::MIGRATION)),
+            ),
+            Part::followed(&self.connection, records_in(&key.namespace), None),
+            pools,
+        ]
+    }
+}
+
+fn hosted_cluster(key: &Key) -> Query {
+    Query::within(HOSTED_CLUSTERS, &key.namespace).named(&key.name)
+}
+
+fn records_in(namespace: &str) -> Query {
+    Query::within(CONFIG_MAPS, namespace).labelled(labels::MIGRATION)
+}
+
+fn guest_parts(guest: &Connection, depth: Depth) -> Vec<Part> {
+    let mut parts = vec![
+        Part::followed(guest, Query::all(NODES), Some(Kind::Node)),
+        Part::once(guest, Query::all(CLUSTER_VERSIONS)),
+    ];
+    if depth != Depth::Nodes {
+        parts.extend(
+            POD_RESOURCES
+                .map(|(resource, kind)| Part::followed(guest, Query::all(resource), Some(kind))),
+        );
+    }
+    if depth == Depth::Everything {
+        let kinds = osstream_ingest::host::KINDS
+            .iter()
+            .map(|(version, kind, plural)| resource(version, kind, plural));
+        parts.extend(
+            kinds
+                .filter(|kind| *kind != CONFIG_MAPS)
+                .map(|kind| Part::once(guest, Query::all(kind))),
+        );
+    }
+    parts
+}
+
+/// Lists all parts at once, and stops following those that could not be listed.
+async fn read(parts: &mut [Part]) -> Result<Snapshot, Error> {
+    let coverages = try_join_all(parts.iter_mut().map(|part| part.feed.list())).await?;
+    let mut snapshot: Snapshot =
+        parts.iter().flat_map(|part| part.feed.objects.values().cloned()).collect();
+    for (part, coverage) in parts.iter_mut().zip(coverages) {
+        let Feed { connection, query, .. } = &part.feed;
+        if coverage == Coverage::Forbidden && part.is_essential() {
+            return Err(Error::Forbidden {
+                cluster: connection.label.clone(),
+                denied: vec![query.describe("list")],
+            });
+        }
+        if coverage == Coverage::Forbidden {
+            snapshot.forbidden.insert(query.resource.name());
+        }
+        part.is_followed &= coverage == Coverage::Complete;
+        note_coverage(&mut snapshot.coverage, part.covers, coverage);
+    }
+    Ok(snapshot)
+}
+
+/// A kind made of several resources is as well covered as the worst of them.
+fn note_coverage(all: &mut BTreeMap<Kind, Coverage>, kind: Option<Kind>, coverage: Coverage) {
+    if let Some(kind) = kind
+        && all.get(&kind).is_none_or(|earlier| *earlier == Coverage::Complete)
+    {
+        all.insert(kind, coverage);
+    }
+}

@@ -1,0 +1,170 @@
+//! Watches in, requests out: a live cluster as the engine sees it.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use osstream_core::migration::{Action, Outcome, Record};
+use osstream_core::model::{Key, Object, Snapshot};
+use osstream_engine::{Commit, Observation, World};
+use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
+use tokio::sync::{Mutex, Semaphore};
+use tokio::task::JoinSet;
+
+use crate::actions::Executor;
+use crate::error::Error;
+use crate::lease::Lease;
+use crate::view::View;
+
+/// Enough to hide the round trips of a large drain, and well within the API server's default
+/// share for one user.
+const CONCURRENT_REQUESTS: usize = 32;
+/// Observations come at least this often, so that progress and the Lease are looked at.
+const HEARTBEAT: Duration = Duration::from_secs(1);
+/// A view older than this, say after a prompt, is listed again before anything is decided.
+const FRESH_FOR: Duration = Duration::from_secs(3);
+/// A commit rides out an API server's restart, but a driver that cannot commit should exit.
+const COMMIT_TRIES: u32 = 60;
+
+pub(crate) enum Message {
+    Put(Object),
+    Deleted(Object),
+    /// A feed has lost or regained its sight.
+    Sight {
+        feed: usize,
+        trouble: Option<String>,
+    },
+    Answered(Action, Outcome),
+}
+
+pub struct LiveWorld {
+    snapshot: Snapshot,
+    executor: Executor,
+    /// `None` for a drain, which stores nothing.
+    lease: Option<Lease>,
+    sender: UnboundedSender<Message>,
+    messages: UnboundedReceiver<Message>,
+    /// Why each blind feed is so; empty while it merely lists again.
+    blind: BTreeMap<usize, String>,
+    /// Watches and requests, all cancelled when the world is dropped.
+    tasks: JoinSet<()>,
+    requests: Arc<Semaphore>,
+    budget_turns: HashMap<Key, Arc<Mutex<()>>>,
+}
+
+impl LiveWorld {
+    pub fn follow(view: View, lease: Option<Lease>) -> Self {
+        let (sender, messages) = unbounded_channel();
+        let is_stale = view.read_at.is_none_or(|time| time.elapsed() > FRESH_FOR);
+        let blind =
+            (0..view.feeds.len()).filter(|_| is_stale).map(|feed| (feed, String::new())).collect();
+        let mut tasks = JoinSet::new();
+        for (index, feed) in view.feeds.into_iter().enumerate() {
+            tasks.spawn(feed.follow(index, is_stale, sender.clone()));
+        }
+        Self {
+            snapshot: view.snapshot,
+            executor: Executor { management: view.management, guest: view.guest },
+            lease,
+            sender,
+            messages,
+            blind,
+            tasks,
+            requests: Arc::new(Semaphore::new(CONCURRENT_REQUESTS)),
+            budget_turns: HashMap::new(),
+        }
+    }
+
+    /// Stops all requests, and only then lets the next driver in.
+    pub async fn close(mut self) {
+        self.tasks.shutdown().await;
+        if let Some(lease) = self.lease {
+            lease.release().await;
+        }
+    }
+
+    fn take(&mut self, message: Message, observation: &mut Observation) -> Result<(), Error> {
+        let own_key = self.lease.as_ref().map(|lease| &lease.store.key);
+        match message {
+            Message::Put(Object::Record(stored)) if own_key == Some(&stored.key) => {
+                observation.record = Some(Record::parse(&stored)?);
+            }
+            Message::Deleted(Object::Record(stored)) if own_key == Some(&stored.key) => {
+                return Err(Error::RecordLost(stored.key.clone()));
+            }
+            Message::Put(object) => observation.changes.push(self.snapshot.insert(object)),
+            Message::Deleted(object) => observation.changes.push(self.snapshot.remove(&object)),
+            Message::Sight { feed, trouble: Some(trouble) } => {
+                drop(self.blind.insert(feed, trouble))
+            }
+            Message::Sight { feed, trouble: None } => drop(self.blind.remove(&feed)),
+            Message::Answered(action, outcome) => observation.outcomes.push((action, outcome)),
+        }
+        Ok(())
+    }
+}
+
+impl World for LiveWorld {
+    type Error = Error;
+
+    fn snapshot(&self) -> &Snapshot {
+        &self.snapshot
+    }
+
+    async fn observe(&mut self, until: Option<Timestamp>) -> Result<Observation, Error> {
+        let remaining =
+            |until| Timestamp::now().duration_until(until).try_into().unwrap_or_default();
+        let patience = until.map_or(HEARTBEAT, remaining).min(HEARTBEAT);
+        let mut observation = Observation::default();
+        let mut next = tokio::time::timeout(patience, self.messages.recv()).await.ok().flatten();
+        while let Some(message) = next {
+            self.take(message, &mut observation)?;
+            next = self.messages.try_recv().ok();
+        }
+        while self.tasks.try_join_next().is_some() {}
+        observation.now = Timestamp::now();
+        observation.blind = self.blind.values().max_by_key(|trouble| !trouble.is_empty()).cloned();
+        if let Some(lease) = &self.lease
+            && !lease.is_held()?
+        {
+            observation
+                .blind
+                .get_or_insert_with(|| format!("Lease {} cannot be renewed", lease.store.key));
+        }
+        Ok(observation)
+    }
+
+    async fn commit(&mut self, record: &Record) -> Result<Commit, Error> {
+        let Some(lease) = &self.lease else { return Ok(Commit::Stored) };
+        for _ in 1..COMMIT_TRIES {
+            match lease.store.commit(record).await {
+                Err(error) if error.is_transient() => tokio::time::sleep(2 * HEARTBEAT).await,
+                result => return result,
+            }
+        }
+        lease.store.commit(record).await
+    }
+
+    fn start(&mut self, actions: Vec<Action>) {
+        for action in actions {
+            let turn = match &action {
+                Action::Evict { budget: Some(budget), .. } => {
+                    Some(self.budget_turns.entry(budget.clone()).or_default().clone())
+                }
+                _ => None,
+            };
+            let (executor, requests, sender) =
+                (self.executor.clone(), self.requests.clone(), self.sender.clone());
+            self.tasks.spawn(async move {
+                let _turn = match &turn {
+                    Some(turn) => Some(turn.lock().await),
+                    None => None,
+                };
+                let _slot = requests.acquire().await;
+                let outcome = executor.apply(&action).await;
+                let _ = sender.send(Message::Answered(action, outcome));
+            });
+        }
+    }
+}

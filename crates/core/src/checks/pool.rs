@@ -1,0 +1,181 @@
+//! The rules about pools themselves. `plan` raises them while it works out the move.
+
+use crate::finding::Rule;
+use crate::finding::Severity::{Blocker, Info, Unchecked, Warning};
+
+pub(super) fn rules() -> Vec<&'static Rule> {
+    vec![
+        &RELEASE_TOO_OLD,
+        &RELEASE_UNKNOWN,
+        &FEATURE_GATE,
+        &POOL_PAUSED,
+        &POOL_BUSY,
+        &NAME_TAKEN,
+        &UNSUITABLE_POOL,
+        &PINNED_BOOT_IMAGE,
+        &ONE_WAY,
+        &ROLLING_REFUSED,
+        &ROLLING_NO_EFFECT,
+        &GITOPS_OWNED,
+        &KEPT_PODS,
+        &SPARE_MACHINES,
+        &ALREADY_ON_TARGET,
+        &MOVED_BY_HAND,
+    ]
+}
+
+pub const RELEASE_TOO_OLD: Rule = Rule {
+    id: "release-too-old",
+    severity: Blocker,
+    title: "The pool's release does not have the stream",
+    meaning: "`rhel-10` needs OpenShift 5.0 or later; 4.23 does not have it. HyperShift would \
+        set `ValidMachineConfig` to false and make no machine.",
+    remedy: "Upgrade the HostedCluster to 5.0, then the NodePool, or give the new pool that \
+        release with `--patch`.",
+};
+
+pub const RELEASE_UNKNOWN: Rule = Rule {
+    id: "release-unknown",
+    severity: Unchecked,
+    title: "The pool's release could not be read",
+    meaning: "Its release image has no version in its tag, and no status reports one. If the \
+        release lacks the stream, the move stops before anything is cordoned.",
+    remedy: "Use a source that has the NodePool's status.",
+};
+
+pub const FEATURE_GATE: Rule = Rule {
+    id: "feature-gate-off",
+    severity: Blocker,
+    title: "NodePools cannot name a stream",
+    meaning: "Without HyperShift's `OSStreams` feature gate the NodePool CRD has no \
+        `spec.osImageStream`, and the API server drops the field without an error. Where the CRD \
+        was not seen and no pool has the field, this is reported as unchecked; `migrate` reads \
+        the field back in any case.",
+    remedy: "Install the HyperShift operator with a feature set that has `OSStreams`.",
+};
+
+pub const POOL_PAUSED: Rule = Rule {
+    id: "pool-paused",
+    severity: Blocker,
+    title: "The pool is paused",
+    meaning: "A paused pool neither scales nor rolls, and deleting a paused NodePool can hang.",
+    remedy: "Find out why it was paused, then unpause it.",
+};
+
+pub const POOL_BUSY: Rule = Rule {
+    id: "pool-busy",
+    severity: Blocker,
+    title: "The pool is updating, degraded or being deleted",
+    meaning: "Its own controller is draining or replacing nodes, or has failed to, so the nodes \
+        that were checked are not the nodes that would move.",
+    remedy: "Let the update end, or repair it, then plan again.",
+};
+
+pub const NAME_TAKEN: Rule = Rule {
+    id: "name-taken",
+    severity: Blocker,
+    title: "A pool of the new name exists",
+    meaning: "It was not made to replace this pool, so osstream neither uses nor changes it.",
+    remedy: "Choose a name with `--new-name`, or move into that pool with `--into`.",
+};
+
+pub const UNSUITABLE_POOL: Rule = Rule {
+    id: "new-pool-unsuitable",
+    severity: Blocker,
+    title: "The pool to move into is not on the target",
+    meaning: "The pool given with `--into` resolves to another stream, has nodes on another \
+        stream, or reports that its configuration is invalid.",
+    remedy: "Use a pool whose `spec.osImageStream.name` is the target, or let osstream clone one.",
+};
+
+pub const PINNED_BOOT_IMAGE: Rule = Rule {
+    id: "pinned-boot-image",
+    severity: Blocker,
+    title: "The pool pins its boot image",
+    meaning: "HyperShift never checks a pinned image against the stream, so a faithful clone \
+        would boot the old OS. On Azure, HyperShift writes its default into the spec, where it \
+        acts as a pin.",
+    remedy: "Name the target's image with `--image`. Accepting this finding drops the pin from \
+        the clone, which then boots the release's image for its stream.",
+};
+
+pub const ONE_WAY: Rule = Rule {
+    id: "one-way",
+    severity: Blocker,
+    title: "A rolling move cannot be rolled back",
+    meaning: "The stream is written to the pool's own spec, and HyperShift refuses both a \
+        downgrade and the removal of the field. HyperShift also does the draining: it honours \
+        budgets, but gives none to workloads that have none.",
+    remedy: "Accept it, or use `--strategy side-by-side`, which keeps the old nodes until \
+        `finish`.",
+};
+
+pub const ROLLING_REFUSED: Rule = Rule {
+    id: "rolling-refused",
+    severity: Blocker,
+    title: "The pool cannot roll to this stream",
+    meaning: "Admission refuses to change `rhel-10` to `rhel-9`, and a pool with the `OnDelete` \
+        strategy replaces no machine by itself.",
+    remedy: "Use `--strategy side-by-side`.",
+};
+
+pub const ROLLING_NO_EFFECT: Rule = Rule {
+    id: "rolling-no-effect",
+    severity: Blocker,
+    title: "Setting the stream would roll no node",
+    meaning: "HyperShift rolls nodes when its configuration hash changes, and leaves the \
+        release's default stream out of that hash. An unpinned pool that was upgraded to 5.0 \
+        still runs `rhel-9`; pinning `rhel-10` leaves the hash, and so the nodes, as they are, \
+        and cannot be undone.",
+    remedy: "Use `--strategy side-by-side`, or change `spec.config` in the same write with \
+        `--patch`, which gives a new hash.",
+};
+
+pub const GITOPS_OWNED: Rule = Rule {
+    id: "gitops-owned",
+    severity: Warning,
+    title: "Argo CD or Flux applies the pool from Git",
+    meaning: "It would undo our changes to the pool and create it again after a deletion. \
+        `migrate` stops when a write is undone, and `finish` waits for Git's prune.",
+    remedy: "Write the commits with `plan --write-manifests DIR`. Merge the first two, run \
+        `migrate` and `finish`, and merge the last when `finish` asks for it.",
+};
+
+pub const KEPT_PODS: Rule = Rule {
+    id: "kept-pods",
+    severity: Warning,
+    title: "Some pods stay on the old stream",
+    meaning: "Pods that match `--keep` are not evicted. `finish` removes the other old nodes and \
+        leaves the pool with the nodes that hold them. The clone omits each `spec.config` \
+        ConfigMap that selects runc. A kept pod that restarts may land on any node that it \
+        allows.",
+    remedy: "Tie kept workloads to the old pool with a node selector on \
+        `hypershift.openshift.io/nodePool`.",
+};
+
+pub const SPARE_MACHINES: Rule = Rule {
+    id: "spare-machines",
+    severity: Unchecked,
+    title: "Cloud quota, free subnet addresses and spare hosts",
+    meaning: "The cluster's objects do not show whether the platform can supply the extra \
+        machines. If it cannot, a side-by-side move stops at `--provision-timeout` with nothing \
+        cordoned.",
+    remedy: "Check with the provider, or try it with `migrate --provision-only`.",
+};
+
+pub const ALREADY_ON_TARGET: Rule = Rule {
+    id: "already-on-target",
+    severity: Info,
+    title: "There is nothing to move",
+    meaning: "The pool resolves to the target and none of its nodes runs anything else.",
+    remedy: "Nothing.",
+};
+
+pub const MOVED_BY_HAND: Rule = Rule {
+    id: "checked-only",
+    severity: Info,
+    title: "MachineConfigPools are checked, not moved",
+    meaning: "`plan` checks an in-place move of a MachineConfigPool but does not rehearse it, \
+        and `migrate` does not perform it.",
+    remedy: "Set the pool's `spec.osImageStream.name`; the Machine Config Operator rolls it out.",
+};

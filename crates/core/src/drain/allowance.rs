@@ -1,0 +1,106 @@
+//! How many pods of a gate may leave now.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use super::{Gate, Queue};
+use crate::migration::{Baseline, Record, after};
+use crate::model::{Budget, ObjectRef, Pod, PodPhase, Snapshot};
+
+/// A workload that starts with a quarter already down may only be starting up. It gets this long
+/// to recover; after that it moves one pod at a time, or it would never move.
+const RECOVERY_TIME: Duration = Duration::from_secs(30);
+
+#[derive(Default)]
+pub(super) struct Allowance {
+    pub available: usize,
+    /// Running pods that are not ready may leave too.
+    unready: bool,
+    /// How many available pods must remain.
+    pub floor: u32,
+    pub grows_at: Option<Timestamp>,
+}
+
+impl Allowance {
+    /// The eviction API consults no budget for a Pending pod.
+    pub fn admits_unavailable(&self, pod: &Pod) -> bool {
+        self.unready || pod.phase == PodPhase::Pending
+    }
+}
+
+impl Queue {
+    pub(super) fn allowance(
+        &mut self,
+        gate: &Gate,
+        record: &Record,
+        seen: &Snapshot,
+        now: Timestamp,
+    ) -> Allowance {
+        if let Gate::Workload(workload) = gate {
+            self.peak = self.peak.max(seen.workload_members(workload).available);
+        }
+        self.current_allowance(gate, record, seen, now)
+    }
+
+    pub(super) fn current_allowance(
+        &self,
+        gate: &Gate,
+        record: &Record,
+        seen: &Snapshot,
+        now: Timestamp,
+    ) -> Allowance {
+        let mut allowance = match gate {
+            Gate::Budget(key) => seen.budget(key).map(|b| explicit(b, seen)).unwrap_or_default(),
+            Gate::Workload(workload) => self.implicit(workload, record, seen, now),
+        };
+        let still_counted = |key| seen.pod(key).is_some_and(|pod| pod.is_available());
+        let asked = self.asked.iter().filter(|key| still_counted(key)).count();
+        allowance.available = allowance.available.saturating_sub(asked);
+        allowance
+    }
+
+    /// A quarter of the replicas may be down, and at least one.
+    fn implicit(
+        &self,
+        workload: &ObjectRef,
+        record: &Record,
+        seen: &Snapshot,
+        now: Timestamp,
+    ) -> Allowance {
+        let waived =
+            record.plan.accepts(crate::checks::NOT_AS_READY.id, std::slice::from_ref(workload));
+        if &*workload.kind == "Pod" || waived {
+            return Allowance { available: usize::MAX, unready: true, ..Allowance::default() };
+        }
+        let best = self.peak.max(record.progress.baseline.get(workload).unwrap_or(0));
+        let wanted = Baseline::wanted(seen, workload).unwrap_or(best);
+        let mut floor = wanted.saturating_sub((wanted / 4).max(1));
+        let mut grows_at = None;
+        if best <= floor {
+            let recovered_by = after(self.opened, RECOVERY_TIME);
+            match now < recovered_by {
+                true => grows_at = Some(recovered_by),
+                false => floor = best.saturating_sub(1),
+            }
+        }
+        let available = seen.workload_members(workload).available.saturating_sub(floor) as usize;
+        Allowance { available, unready: true, floor, grows_at }
+    }
+}
+
+/// The API server decides; this only avoids asking in vain. The pods that we see are counted as
+/// well, since a budget's status trails them.
+fn explicit(budget: &Budget, seen: &Snapshot) -> Allowance {
+    let Some(status) = budget.status else {
+        return Allowance { unready: budget.always_allows_unhealthy, ..Allowance::default() };
+    };
+    let spare = seen.budget_members(&budget.key).available.saturating_sub(status.desired_healthy);
+    let is_met = status.desired_healthy > 0 && status.current_healthy >= status.desired_healthy;
+    Allowance {
+        available: spare.min(status.disruptions_allowed) as usize,
+        unready: budget.always_allows_unhealthy || is_met || status.disruptions_allowed > 0,
+        floor: status.desired_healthy,
+        grows_at: None,
+    }
+}

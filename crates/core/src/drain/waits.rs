@@ -1,0 +1,106 @@
+//! Says what holds each pod that has not left. Only reports ask, so this may look at every pod.
+
+use jiff::Timestamp;
+
+use super::{Drain, Gate, Queue};
+use crate::migration::{Record, Wait};
+use crate::model::{Key, Members, Name, Pod, PodPhase, Snapshot};
+
+impl Drain {
+    pub fn waits(&self, record: &Record, seen: &Snapshot, now: Timestamp) -> Vec<Wait> {
+        let mut gates: Vec<_> = self.queues.iter().collect();
+        gates.sort_by_key(|(gate, _)| *gate);
+        let mut waits: Vec<Wait> = (gates.into_iter())
+            .filter_map(|(gate, queue)| self.wait_at(gate, queue, record, seen, now))
+            .collect();
+        let mut terminating: Vec<_> = self
+            .pods
+            .keys()
+            .filter_map(|key| seen.pod(key))
+            .filter(|pod| pod.terminating)
+            .collect();
+        terminating.sort_by_key(|pod| &pod.key);
+        waits.extend(terminating.into_iter().map(|pod| Wait::Terminating {
+            pod: pod.key.clone(),
+            finalizers: pod.finalizers.to_vec(),
+        }));
+        waits
+    }
+
+    fn wait_at(
+        &self,
+        gate: &Gate,
+        queue: &Queue,
+        record: &Record,
+        seen: &Snapshot,
+        now: Timestamp,
+    ) -> Option<Wait> {
+        let next = seen.pod(queue.available.last().or(queue.unavailable.last())?)?;
+        if queue.is_returning() {
+            return Some(Wait::Returning { subject: next.subject(), pod: next.key.clone() });
+        }
+        if let Some((pod, cause)) = &queue.refusal {
+            return Some(Wait::Refused { pod: pod.clone(), cause: cause.clone() });
+        }
+        if let Some(objection) = objection(record, seen, next) {
+            return Some(objection);
+        }
+        let floor = queue.current_allowance(gate, record, seen, now).floor;
+        Some(match gate {
+            Gate::Workload(workload) => {
+                let members = seen.workload_members(workload);
+                Wait::Workload {
+                    workload: workload.clone(),
+                    ready: members.available,
+                    needed: floor + 1,
+                    unready: first_unready(seen, members),
+                }
+            }
+            Gate::Budget(key) => {
+                let (budget, members) = (seen.budget(key)?, seen.budget_members(key));
+                let in_flux = |pod: &&std::sync::Arc<Pod>| {
+                    let elsewhere = !self.pods.contains_key(&pod.key);
+                    pod.terminating || (elsewhere && !pod.ready && !pod.is_finished())
+                };
+                let replacement =
+                    seen.pods_of(members).filter(in_flux).find(|pod| !pod.terminating);
+                Wait::Budget {
+                    budget: key.clone(),
+                    limit: budget.limit,
+                    healthy: members.available,
+                    needed: floor,
+                    next: next.key.clone(),
+                    unready: (replacement.map(|pod| (pod.key.clone(), pod.trouble.clone())))
+                        .or_else(|| first_unready(seen, members)),
+                    stuck: queue.asked.is_empty()
+                        && !seen.pods_of(members).any(|pod| in_flux(&pod)),
+                }
+            }
+        })
+    }
+}
+
+/// A pod that should be ready and is not, with the reason where it gives one.
+pub(crate) fn first_unready(seen: &Snapshot, members: &Members) -> Option<(Key, Option<Name>)> {
+    let unready = seen.pods_of(members).filter(|p| !p.ready && !p.terminating && !p.is_finished());
+    unready
+        .min_by_key(|pod| pod.trouble.is_none())
+        .map(|pod| (pod.key.clone(), pod.trouble.clone()))
+}
+
+/// Why a pod must not be asked to leave, whatever its budget says. The plan checked the pods of
+/// its day; this catches those that came later.
+pub(super) fn objection(record: &Record, seen: &Snapshot, pod: &Pod) -> Option<Wait> {
+    let budgets = seen.budgets_of(pod);
+    if budgets.len() > 1 && pod.phase != PodPhase::Pending {
+        let budgets = budgets.iter().map(|budget| budget.key.clone()).collect();
+        return Some(Wait::Overlap { pod: pod.key.clone(), budgets });
+    }
+    let (rule, loss, objects) = crate::checks::loss_by_eviction(seen, pod)?;
+    (!record.plan.accepts(rule, &objects)).then(|| Wait::Precious {
+        pod: pod.key.clone(),
+        subject: pod.subject(),
+        rule,
+        loss,
+    })
+}

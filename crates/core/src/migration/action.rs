@@ -1,0 +1,150 @@
+//! Every write that a migration makes. Each can be repeated, and each has a precondition.
+
+use std::collections::BTreeSet;
+use std::fmt;
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use super::Wait;
+use crate::model::{Autoscaling, Key, Name};
+use crate::text::count;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Action {
+    /// Done if the pool exists with the stream stored, whoever made the request.
+    CreatePool {
+        pool: Key,
+        manifest: Value,
+    },
+    ChangePool {
+        pool: Key,
+        uid: Name,
+        change: PoolChange,
+    },
+    /// Leaves a node alone that is already cordoned, so that the mark means "ours to undo".
+    Cordon {
+        node: Name,
+        mark: Name,
+    },
+    /// Only where the cordon carries this mark.
+    Uncordon {
+        node: Name,
+        mark: Name,
+    },
+    /// Adds or removes our `PreferNoSchedule` taint.
+    Steer {
+        node: Name,
+        mark: Name,
+        away: bool,
+    },
+    /// Requests under one budget are sent in turn, since they would conflict on its status.
+    Evict {
+        pod: Key,
+        uid: Name,
+        budget: Option<Key>,
+    },
+    Remove(Removal),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum PoolChange {
+    /// A fixed size, in place of autoscaling if it had that.
+    Size(u32),
+    Autoscale(Autoscaling),
+    Pause(bool),
+    /// The rolling strategy's patch, which sets the stream.
+    Spec(Value),
+}
+
+impl PoolChange {
+    /// As a merge patch. Size and autoscaling swap in one write: neither would mean zero nodes.
+    pub fn patch(&self) -> Value {
+        match self {
+            Self::Size(replicas) => json!({"spec": {"replicas": replicas, "autoScaling": null}}),
+            Self::Autoscale(range) => json!({"spec": {"replicas": null, "autoScaling": range}}),
+            Self::Pause(paused) => json!({"spec": {"pausedUntil": paused.then_some("true")}}),
+            Self::Spec(patch) => patch.clone(),
+        }
+    }
+}
+
+/// Takes nodes away, but only after [`super::obstacles`] finds none in an uncached read.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Removal {
+    pub pool: Key,
+    pub uid: Name,
+    /// Every pool that goes in this migration: their nodes cannot stand in for each other.
+    pub together: Vec<Name>,
+    /// Nodes of those pools that stay.
+    pub kept_nodes: BTreeSet<Name>,
+    pub method: RemovalMethod,
+    /// The pool itself is Git's to change, so stop short of that.
+    pub by_git: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum RemovalMethod {
+    Delete,
+    /// Marks the emptied nodes' Machines for deletion, then lowers the pool to this size.
+    Shrink(u32),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Outcome {
+    Done,
+    /// A change to a pool is in this generation of its spec.
+    Stored {
+        generation: i64,
+    },
+    /// 404: there is nothing left to act on.
+    Gone,
+    /// 409: it changed or was replaced since we saw it.
+    Conflict,
+    /// 429 from a budget.
+    OverBudget,
+    /// 429 from a busy server or an admission webhook, or a 5xx. Worth another try.
+    Busy {
+        cause: String,
+        retry_after: Option<Duration>,
+    },
+    /// No answer came, so it may have happened. Observe, then try again.
+    Unknown(String),
+    /// It will not work until a person changes something.
+    Rejected(String),
+    /// The check before a removal found these in the way.
+    Obstructed(Vec<Wait>),
+}
+
+impl fmt::Display for Action {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::CreatePool { pool, .. } => write!(f, "create NodePool {pool}"),
+            Self::ChangePool { pool, change, .. } => match change {
+                PoolChange::Size(size) => {
+                    write!(f, "hold NodePool {pool} at {}", count(*size as usize, "node"))
+                }
+                PoolChange::Autoscale(Autoscaling { min, max }) => {
+                    write!(f, "let NodePool {pool} autoscale from {min} to {max} nodes")
+                }
+                PoolChange::Pause(true) => write!(f, "pause NodePool {pool}"),
+                PoolChange::Pause(false) => write!(f, "unpause NodePool {pool}"),
+                PoolChange::Spec(_) => write!(f, "set the stream of NodePool {pool}"),
+            },
+            Self::Cordon { node, .. } => write!(f, "cordon node {node}"),
+            Self::Uncordon { node, .. } => write!(f, "uncordon node {node}"),
+            Self::Steer { node, away: true, .. } => write!(f, "steer pods away from node {node}"),
+            Self::Steer { node, .. } => write!(f, "stop steering pods away from node {node}"),
+            Self::Evict { pod, .. } => write!(f, "evict pod {pod}"),
+            Self::Remove(Removal { pool, by_git: true, .. }) => {
+                write!(f, "clear NodePool {pool} for removal through Git")
+            }
+            Self::Remove(Removal { pool, method, .. }) => match method {
+                RemovalMethod::Delete => write!(f, "delete NodePool {pool}"),
+                RemovalMethod::Shrink(size) => {
+                    write!(f, "shrink NodePool {pool} to {}", count(*size as usize, "node"))
+                }
+            },
+        }
+    }
+}

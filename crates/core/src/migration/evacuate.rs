@@ -1,0 +1,171 @@
+//! What every direction shares: cordon, evict, verify.
+
+use std::ops::ControlFlow::Continue;
+use std::sync::Arc;
+
+use super::stepper::{Flow, Tick};
+use super::{Action, Goal, Phase, Record, Wait, Work};
+use crate::checks::NOT_AS_READY;
+use crate::drain::first_unready;
+use crate::model::{Node, Pod, Snapshot};
+
+impl Record {
+    /// Whether this node is to be emptied, in the direction that the migration now has.
+    pub(super) fn empties(&self, node: &Node) -> bool {
+        let progress = &self.progress;
+        match &self.plan.work {
+            Work::Drain { nodes, selector } => {
+                nodes.contains(&node.name)
+                    || selector.as_ref().is_some_and(|s| s.matches(&node.labels))
+            }
+            Work::SideBySide { pools, .. } if progress.goal == Goal::Rollback => {
+                // The user's own pool is touched only if pods were moved onto it.
+                let touched =
+                    pools.iter().filter(|h| h.manifest.is_some() || !progress.baseline.is_empty());
+                touched.into_iter().any(|handover| node.pool() == Some(&handover.new.name))
+            }
+            Work::SideBySide { pools, .. } => {
+                pools.iter().any(|handover| node.pool() == Some(&handover.old.name))
+                    && !progress.kept_nodes.contains(&node.name)
+            }
+            Work::Rolling { .. } => false,
+        }
+    }
+
+    /// Whether a movable pod on such a node must leave it.
+    pub(super) fn must_move(&self, seen: &Snapshot, pod: &Pod) -> bool {
+        let Work::SideBySide { pools, keep, .. } = &self.plan.work else { return true };
+        if self.progress.goal != Goal::Rollback {
+            return !keep.as_ref().is_some_and(|keep| keep.matches(&pod.labels));
+        }
+        let pool = pod.node.as_ref().and_then(|node| seen.nodes.get(node)?.pool());
+        pools.iter().any(|handover| handover.manifest.is_some() && pool == Some(&handover.new.name))
+            || pod.workload().is_some_and(|workload| self.progress.baseline.get(workload).is_some())
+    }
+}
+
+impl<'a> Tick<'a> {
+    pub(super) fn nodes_to_empty(&self) -> impl Iterator<Item = &'a Arc<Node>> + use<'a> {
+        let record = self.record;
+        self.seen.nodes.values().filter(move |node| record.empties(node))
+    }
+
+    /// `osstream drain`.
+    pub(super) fn drain_nodes(&mut self) -> Flow {
+        self.cordon_all()?;
+        if self.progress().phase == Phase::Cordoning {
+            return self.advance(Phase::Draining);
+        }
+        self.evacuate_and_verify()?;
+        self.advance(Phase::Finished)
+    }
+
+    /// Goes on only once every node to empty is seen cordoned. Otherwise an evicted pod could
+    /// land on one of them and have to move twice.
+    pub(super) fn cordon_all(&mut self) -> Flow {
+        if !self.memory.nodes_changed {
+            return Continue(());
+        }
+        let (mut open, mut total) = (0, 0);
+        for node in self.nodes_to_empty() {
+            total += 1;
+            if !node.unschedulable {
+                open += 1;
+                self.want(Action::Cordon {
+                    node: node.name.clone(),
+                    mark: self.record.id.clone(),
+                })?;
+            }
+        }
+        if open > 0 {
+            self.count(total - open, total, "nodes cordoned");
+            self.stop_if_stalled(usize::MAX)?;
+            return self.until(false);
+        }
+        let (record, seen) = (self.record, self.seen);
+        for node in self.nodes_to_empty() {
+            self.memory.drain.add_node(
+                seen,
+                &node.name,
+                &|pod| record.must_move(seen, pod),
+                self.now,
+            );
+        }
+        self.memory.nodes_changed = false;
+        Continue(())
+    }
+
+    /// Goes on once no node for which `reopens` holds carries our cordon.
+    pub(super) fn uncordon(&mut self, reopens: impl Fn(&Node) -> bool) -> Flow {
+        let mark = &self.record.id;
+        let mut done = true;
+        for node in self.seen.nodes.values() {
+            if node.cordoned_by.as_ref() == Some(mark) && reopens(node) {
+                done = false;
+                self.want(Action::Uncordon { node: node.name.clone(), mark: mark.clone() })?;
+            }
+        }
+        self.until(done)
+    }
+
+    /// Draining and Verifying; a pod that arrives late leads back from one to the other.
+    pub(super) fn evacuate_and_verify(&mut self) -> Flow {
+        let phase =
+            if self.memory.drain.remaining() > 0 { Phase::Draining } else { Phase::Verifying };
+        if self.progress().phase != phase {
+            return self.advance(phase);
+        }
+        self.evacuate()?;
+        self.verify()
+    }
+
+    /// Goes on once the nodes hold no pod that must move.
+    pub(super) fn evacuate(&mut self) -> Flow {
+        let drain = &mut self.memory.drain;
+        let (remaining, departed) = (drain.remaining(), drain.departed());
+        if remaining == 0 {
+            return Continue(());
+        }
+        if let Some((pod, cause)) = drain.rejection() {
+            let reason = format!("could not evict pod {pod}: {cause}");
+            return self.stop(reason, Vec::new());
+        }
+        let unrecorded = drain.unrecorded(self.record).clone();
+        if !unrecorded.is_empty() {
+            return self.commit(|progress| {
+                unrecorded.iter().for_each(|workload| progress.baseline.note(self.seen, workload));
+            });
+        }
+        self.count(departed, departed + remaining, "pods moved");
+        self.stop_if_stalled(Self::left_after(departed))?;
+        self.evict()
+    }
+
+    /// Every departure is progress, even where late arrivals keep the remainder up.
+    pub(super) fn left_after(departed: usize) -> usize {
+        usize::MAX - 1 - departed
+    }
+
+    /// Goes on once every workload is as ready as before.
+    pub(super) fn verify(&mut self) -> Flow {
+        let missing = self.note_shortfalls();
+        if missing > 0 {
+            self.stop_if_stalled(missing)?;
+        }
+        self.until(missing == 0)
+    }
+
+    /// Notes each workload that is less ready than before, and returns the pods that they lack.
+    pub(super) fn note_shortfalls(&mut self) -> usize {
+        let mut missing = 0;
+        for (workload, needed) in self.progress().baseline.shortfalls(self.seen) {
+            if !self.record.plan.accepts(NOT_AS_READY.id, std::slice::from_ref(&workload)) {
+                let members = self.seen.workload_members(&workload);
+                let (ready, unready) = (members.available, first_unready(self.seen, members));
+                missing += (needed - ready) as usize;
+                self.note(Wait::Workload { workload, ready, needed, unready });
+            }
+        }
+        missing
+    }
+}

@@ -1,0 +1,28 @@
+//! A migration: its stored record, and the decisions that take it from phase to phase.
+//!
+//! Every decision is derived from the record and the cluster as seen now. A [`Stepper`] keeps
+//! indexes and timers, but nothing that a restart could not rebuild.
+
+mod action;
+mod attempts;
+mod baseline;
+mod control;
+mod evacuate;
+mod record;
+mod removal;
+mod rollback;
+mod rolling;
+mod side_by_side;
+mod stepper;
+mod wait;
+
+pub use action::{Action, Outcome, PoolChange, Removal, RemovalMethod};
+pub(crate) use attempts::{after, backoff};
+pub use baseline::Baseline;
+pub use control::Refusal;
+pub use record::{
+    ClusterIds, Goal, Handover, Phase, Plan, Progress, Record, RecordError, Stop, Timeouts, Work,
+};
+pub use removal::obstacles;
+pub use stepper::{Decision, End, Report, Stepper};
+pub use wait::Wait;

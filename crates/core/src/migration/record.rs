@@ -1,0 +1,285 @@
+//! What a migration stores. Every later release must read this format: add fields with
+//! defaults, and raise [`FORMAT_VERSION`] when an older release must not touch a record.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::Baseline;
+use crate::finding::Waiver;
+use crate::model::{Autoscaling, Key, Name, ObjectRef, Selector, StoredRecord};
+
+const FORMAT_VERSION: u32 = 1;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Record {
+    format_version: u32,
+    /// Marks what this migration created or cordoned.
+    pub id: Name,
+    /// Counts commits, so that a late watch event is not taken for news.
+    pub sequence: u64,
+    pub clusters: ClusterIds,
+    pub plan: Plan,
+    pub progress: Progress,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum RecordError {
+    #[error(
+        "ConfigMap {key} holds a migration in format {version}, and this osstream reads up to \
+         format {FORMAT_VERSION}; use the release that started it, or a later one"
+    )]
+    Newer { key: Key, version: u32 },
+    #[error(
+        "ConfigMap {key} does not hold a readable migration ({cause}); undo the edit to it, or \
+         delete it and run `osstream migrate` again, which takes up the pool already made"
+    )]
+    Damaged { key: Key, cause: serde_json::Error },
+}
+
+impl Record {
+    pub fn new(id: impl Into<Name>, clusters: ClusterIds, plan: Plan, goal: Goal) -> Self {
+        let phase = match plan.work {
+            Work::SideBySide { .. } => Phase::Provisioning,
+            Work::Rolling { .. } => Phase::Rolling,
+            Work::Drain { .. } => Phase::Cordoning,
+        };
+        let progress = Progress { phase, goal, ..Progress::default() };
+        Self {
+            format_version: FORMAT_VERSION,
+            id: id.into(),
+            sequence: 0,
+            clusters,
+            plan,
+            progress,
+        }
+    }
+
+    pub fn parse(stored: &StoredRecord) -> Result<Self, RecordError> {
+        #[derive(Deserialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Header {
+            format_version: u32,
+        }
+        let damaged = |cause| RecordError::Damaged { key: stored.key.clone(), cause };
+        let Header { format_version: version } =
+            serde_json::from_str(&stored.document).map_err(damaged)?;
+        if version > FORMAT_VERSION {
+            return Err(RecordError::Newer { key: stored.key.clone(), version });
+        }
+        serde_json::from_str(&stored.document).map_err(damaged)
+    }
+
+    /// The record to commit after this one.
+    pub fn advanced(&self, progress: Progress) -> Self {
+        Self { sequence: self.sequence + 1, progress, ..self.clone() }
+    }
+}
+
+/// The UIDs of `kube-system`, so that a record is never applied to another cluster.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ClusterIds {
+    pub management: Option<Name>,
+    pub hosted: Option<Name>,
+}
+
+/// What to do, specific enough that running it chooses no name and no field.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Plan {
+    #[serde(flatten)]
+    pub work: Work,
+    pub accepted: Vec<Waiver>,
+    pub timeouts: Timeouts,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "strategy", rename_all = "kebab-case", rename_all_fields = "camelCase")]
+pub enum Work {
+    /// New pools beside the old ones, all of one hosted cluster.
+    SideBySide { cluster: Name, to: Name, pools: Vec<Handover>, keep: Option<Selector> },
+    /// One merge patch to the pool's spec; HyperShift does the rest.
+    Rolling { cluster: Name, to: Name, pool: Key, uid: Name, patch: Value },
+    /// Nodes by name, or every node that matches, late arrivals too.
+    Drain { nodes: BTreeSet<Name>, selector: Option<Selector> },
+}
+
+/// One old pool and the pool that takes its pods.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Handover {
+    pub old: Key,
+    pub old_uid: Name,
+    pub new: Key,
+    /// The clone to create. `None` for a pool that the user made, which we never delete.
+    pub manifest: Option<Value>,
+    /// The clone's size while pods move. An autoscaler would shrink it while it is empty.
+    pub replicas: u32,
+    /// What the clone gets once it holds the pods.
+    pub autoscaling: Option<Autoscaling>,
+}
+
+impl Plan {
+    pub fn to(&self) -> Option<&Name> {
+        match &self.work {
+            Work::SideBySide { to, .. } | Work::Rolling { to, .. } => Some(to),
+            Work::Drain { .. } => None,
+        }
+    }
+
+    /// The HostedCluster, which is beside the pools.
+    pub fn cluster(&self) -> Option<Key> {
+        match &self.work {
+            Work::SideBySide { cluster, .. } | Work::Rolling { cluster, .. } => {
+                Some(self.pools().first()?.sibling(cluster.clone()))
+            }
+            Work::Drain { .. } => None,
+        }
+    }
+
+    pub fn handovers(&self) -> &[Handover] {
+        match &self.work {
+            Work::SideBySide { pools, .. } => pools,
+            _ => &[],
+        }
+    }
+
+    /// The pools being moved.
+    pub fn pools(&self) -> Vec<&Key> {
+        match &self.work {
+            Work::Rolling { pool, .. } => vec![pool],
+            _ => self.handovers().iter().map(|handover| &handover.old).collect(),
+        }
+    }
+
+    /// Whether this pool is moved, or takes the pods of one that is.
+    pub fn involves(&self, pool: &Key) -> bool {
+        self.pools().contains(&pool) || self.handovers().iter().any(|h| h.new == *pool)
+    }
+
+    pub fn accepts(&self, id: &str, objects: &[ObjectRef]) -> bool {
+        self.accepted.iter().any(|waiver| waiver.covers(id, objects))
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Timeouts {
+    /// For all new nodes to be ready.
+    pub provision_seconds: u64,
+    /// For any pod to leave or become ready.
+    pub stall_seconds: u64,
+}
+
+impl Timeouts {
+    pub fn provision(self) -> Duration {
+        Duration::from_secs(self.provision_seconds)
+    }
+
+    pub fn stall(self) -> Duration {
+        Duration::from_secs(self.stall_seconds)
+    }
+}
+
+/// Machines take 5 to 15 minutes, and a slow database as long to start; twice that is a fault.
+impl Default for Timeouts {
+    fn default() -> Self {
+        Self { provision_seconds: 30 * 60, stall_seconds: 30 * 60 }
+    }
+}
+
+/// How far it has come, and what an undo needs. Which pods remain follows from observation.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Progress {
+    pub phase: Phase,
+    pub goal: Goal,
+    pub paused: bool,
+    /// Why it gave up. Running a command again clears it.
+    pub stopped: Option<Stop>,
+    /// The autoscaling that we took from each old pool, by name.
+    pub frozen: BTreeMap<Name, Autoscaling>,
+    /// Old nodes that stay because they hold kept pods.
+    pub kept_nodes: BTreeSet<Name>,
+    /// We set `pausedUntil` on a rolling pool.
+    pub pool_paused: bool,
+    pub baseline: Baseline,
+}
+
+/// Where the person wants it to end; each goes further than the one before.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Goal {
+    Provision,
+    #[default]
+    Migrate,
+    Finish,
+    Rollback,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Phase {
+    /// The new pools are made; left when every new node is ready on the target.
+    #[default]
+    Provisioning,
+    /// Left when the checks pass again, now against the real new nodes.
+    Provisioned,
+    /// The old pools stop autoscaling; left when all their nodes are cordoned.
+    Cordoning,
+    /// Left when no movable pod is on an old node.
+    Draining,
+    /// HyperShift replaces or updates the nodes; left when every one reports the target.
+    Rolling,
+    /// Left when every workload is as ready as before.
+    Verifying,
+    /// The old pools are empty and wait for `finish` or `rollback`.
+    Migrated,
+    /// Left when the old pools are gone.
+    Finishing,
+    Finished,
+    /// The old nodes are uncordoned and the pods move back.
+    RollingBack,
+    /// Left when the clones are gone.
+    RemovingClone,
+    RolledBack,
+}
+
+impl Phase {
+    /// Nothing remains, so the record goes too.
+    pub fn is_final(self) -> bool {
+        matches!(self, Self::Finished | Self::RolledBack)
+    }
+}
+
+impl fmt::Display for Phase {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Provisioning => "provisioning",
+            Self::Provisioned => "provisioned",
+            Self::Cordoning => "cordoning",
+            Self::Draining => "draining",
+            Self::Rolling => "rolling",
+            Self::Verifying => "verifying",
+            Self::Migrated => "migrated",
+            Self::Finishing => "finishing",
+            Self::Finished => "finished",
+            Self::RollingBack => "rolling-back",
+            Self::RemovingClone => "removing-clone",
+            Self::RolledBack => "rolled-back",
+        })
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Stop {
+    pub reason: String,
+    /// What was in the way, each with what would clear it.
+    pub details: Vec<String>,
+    pub objects: Vec<ObjectRef>,
+}

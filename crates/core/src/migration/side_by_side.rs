@@ -1,0 +1,398 @@
+//! New pools beside the old ones: provision, check again, cordon, drain, verify, finish.
+
+use std::collections::BTreeSet;
+use std::ops::ControlFlow::Continue;
+use std::time::Duration;
+
+use super::attempts::after;
+use super::stepper::{Flow, Tick};
+use super::{
+    Action, Goal, Handover, Outcome, Phase, PoolChange, Removal, RemovalMethod, Stop, Wait, Work,
+};
+use crate::checks;
+use crate::model::{Autoscaling, Name, Node, NodePool, PoolSize, labels};
+use crate::scene::{Scene, Turnover};
+use crate::stream::{satisfies, stream_of};
+use crate::text::span;
+
+/// A blocker that appears between plan and cordon, or between `migrate` and `finish`, may be a
+/// rollout passing through. It stops the move if it outlasts this.
+const PASSING_TROUBLE: Duration = Duration::from_secs(15);
+/// The checks look at every pod, so they do not run on every change.
+const RECHECK_INTERVAL: Duration = Duration::from_secs(3);
+
+/// Taints of a node that says Ready but takes no pods yet.
+const STARTUP_TAINTS: [&str; 5] = [
+    "node.kubernetes.io/not-ready",
+    "node.kubernetes.io/unreachable",
+    "node.kubernetes.io/network-unavailable",
+    "node.cloudprovider.kubernetes.io/uninitialized",
+    "node.cluster.x-k8s.io/uninitialized",
+];
+
+/// Conditions on which HyperShift stops making machines.
+const FATAL_CONDITIONS: [&str; 3] =
+    ["ValidMachineConfig", "ValidPlatformImage", "ValidReleaseImage"];
+
+pub(super) fn serves(node: &Node, stream: &str) -> bool {
+    node.ready
+        && !node.deleting
+        && satisfies(&node.os_image, stream)
+        && !STARTUP_TAINTS.iter().any(|taint| node.has_taint(taint))
+}
+
+impl Tick<'_> {
+    pub(super) fn side_by_side(&mut self, to: &str) -> Flow {
+        let (phase, goal) = (self.progress().phase, self.progress().goal);
+        match phase {
+            Phase::Provisioning => {
+                self.provision(to)?;
+                self.advance(Phase::Provisioned)
+            }
+            Phase::Provisioned => {
+                self.provision(to)?;
+                if goal == Goal::Provision {
+                    return self.reached();
+                }
+                self.recheck()?;
+                self.advance(Phase::Cordoning)
+            }
+            Phase::Cordoning => {
+                self.require_new_pools()?;
+                self.freeze_old_pools()?;
+                self.steer(|node| {
+                    stream_of(&node.os_image).is_some() && !satisfies(&node.os_image, to)
+                })?;
+                self.cordon_all()?;
+                self.advance(Phase::Draining)
+            }
+            Phase::Draining | Phase::Verifying => {
+                self.require_new_pools()?;
+                self.freeze_old_pools()?;
+                self.cordon_all()?;
+                self.evacuate_and_verify()?;
+                let kept = self.nodes_with_kept_pods();
+                self.commit(|progress| {
+                    (progress.phase, progress.kept_nodes) = (Phase::Migrated, kept)
+                })
+            }
+            Phase::Migrated => {
+                self.settle()?;
+                if goal != Goal::Finish {
+                    return self.reached();
+                }
+                self.confirm_still_migrated()?;
+                self.advance(Phase::Finishing)
+            }
+            Phase::Finishing => {
+                self.remove_old_pools()?;
+                self.advance(Phase::Finished)
+            }
+            _ => self.stop(format!("a side-by-side move has no phase {phase}"), Vec::new()),
+        }
+    }
+
+    /// Goes on once every new pool has all its nodes, ready and on the target.
+    fn provision(&mut self, to: &str) -> Flow {
+        let (mut ready, mut wanted, mut done) = (0, 0, true);
+        for handover in self.record.plan.handovers() {
+            let (has, needs, is_complete) = self.provision_pool(handover, to)?;
+            (ready, wanted, done) = (ready + has, wanted + needs, done && is_complete);
+        }
+        self.count(ready, wanted, "new nodes ready");
+        let limit = self.record.plan.timeouts.provision();
+        if !done && self.is_stalled(0, limit) {
+            let reason = format!("the new nodes were not ready within {}", span(limit));
+            return self.stop(reason, self.waits());
+        }
+        self.until(done)
+    }
+
+    fn provision_pool(&mut self, handover: &Handover, to: &str) -> Flow<(usize, usize, bool)> {
+        let key = &handover.new;
+        let Some(pool) = self.seen.node_pools.get(key) else {
+            let Some(manifest) = &handover.manifest else {
+                let reason = format!("NodePool {key} no longer exists");
+                return self.stop_for_pool(key, reason, "create it again, or roll back");
+            };
+            let mut manifest = manifest.clone();
+            manifest["metadata"]["annotations"][labels::MIGRATION] = (*self.record.id).into();
+            self.want(Action::CreatePool { pool: key.clone(), manifest })?;
+            return Continue((0, handover.replicas as usize, false));
+        };
+        let mut wanted = pool.replicas();
+        if handover.manifest.is_some() {
+            self.require_our_clone(pool, to)?;
+            if wanted < handover.replicas {
+                wanted = handover.replicas;
+                self.change_pool(pool, PoolChange::Size(wanted))?;
+            }
+        }
+        self.require_valid(pool)?;
+        let nodes: Vec<_> = self.seen.nodes_of(&key.name).filter(|node| !node.deleting).collect();
+        let stray = nodes.iter().find(|node| node.ready && !satisfies(&node.os_image, to));
+        if let Some(node) = stray.filter(|node| stream_of(&node.os_image).is_some()) {
+            let reason =
+                format!("new node {} runs {}, which is not {to}", node.name, node.os_image);
+            return self.stop_for_pool(key, reason, "check the pool's boot image, then roll back");
+        }
+        let ready = nodes.iter().filter(|node| serves(node, to)).count();
+        let wanted = nodes.len().max(wanted as usize);
+        if ready < wanted {
+            let note = match stray {
+                Some(node) => {
+                    Some(format!("node {} reports the OS {:?}", node.name, node.os_image))
+                }
+                None => upstream_complaint(pool),
+            };
+            self.note(Wait::Nodes { pool: key.clone(), ready, wanted, note });
+        }
+        Continue((ready, wanted, ready == wanted))
+    }
+
+    fn require_our_clone(&self, pool: &NodePool, to: &str) -> Flow {
+        let key = &pool.key;
+        if pool.annotation(labels::MIGRATION) != Some(&self.record.id) {
+            let reason = format!("NodePool {key} exists, but this migration did not make it");
+            return self.stop_for_pool(key, reason, "roll back, then use --new-name or --into");
+        }
+        if pool.spec_stream.as_deref() != Some(to) {
+            return self.stop_for_pool(
+                key,
+                format!("the API server did not store spec.osImageStream {to} on NodePool {key}"),
+                "roll back, and turn on the OSStreams feature gate of the HyperShift operator",
+            );
+        }
+        Continue(())
+    }
+
+    /// Stops with HyperShift's own words where it has given up on a pool.
+    pub(super) fn require_valid(&self, pool: &NodePool) -> Flow {
+        let mut conditions = FATAL_CONDITIONS.iter().filter_map(|kind| pool.condition(kind));
+        let Some(failed) = conditions.find(|condition| condition.holds == Some(false)) else {
+            return Continue(());
+        };
+        let (key, kind) = (&pool.key, &failed.kind);
+        self.stop_for_pool(
+            key,
+            format!("NodePool {key} reports {kind}=False, {}: {}", failed.reason, failed.message),
+            "correct the pool's spec or its ConfigMaps",
+        )
+    }
+
+    fn require_new_pools(&self) -> Flow {
+        let is_gone = |key| self.seen.node_pools.get(key).is_none_or(|pool| pool.deleting);
+        match self.record.plan.handovers().iter().find(|handover| is_gone(&handover.new)) {
+            Some(Handover { new, .. }) => {
+                let reason = format!("NodePool {new}, which takes the pods, was deleted");
+                self.stop_for_pool(new, reason, "roll back to reopen the old nodes")
+            }
+            None => Continue(()),
+        }
+    }
+
+    /// The plan's checks once more, against the nodes that really came.
+    fn recheck(&mut self) -> Flow {
+        if self.memory.skips_recheck {
+            return Continue(());
+        }
+        let (checked_at, blockers) = match self.memory.rechecked.take() {
+            Some((at, blockers)) if self.now < after(at, RECHECK_INTERVAL) => (at, blockers),
+            _ => {
+                let Work::SideBySide { keep, .. } = &self.record.plan.work else {
+                    return Continue(());
+                };
+                let mut findings = checks::workloads(&Scene {
+                    snapshot: self.seen,
+                    leaving: self.nodes_to_empty().map(|node| node.name.clone()).collect(),
+                    arriving: Vec::new(),
+                    keep: keep.clone(),
+                    turnover: Turnover::AllAtOnce,
+                });
+                findings.retain(|f| f.blocks() && !self.record.plan.accepts(f.id, &f.objects));
+                (self.now, findings)
+            }
+        };
+        if blockers.is_empty() {
+            return Continue(());
+        }
+        if self.has_outlasted(PASSING_TROUBLE) {
+            return self.stop_with(Stop {
+                reason: "the move is blocked now, so nothing was cordoned".into(),
+                details: (blockers.iter())
+                    .map(|finding| {
+                        format!("{}: {} Fix: {}", finding.id, finding.message, finding.fix)
+                    })
+                    .collect(),
+                objects: blockers.into_iter().flat_map(|finding| finding.objects).collect(),
+            });
+        }
+        self.memory.rechecked = Some((checked_at, blockers));
+        self.wake_by(Some(after(checked_at, RECHECK_INTERVAL)));
+        self.until(false)
+    }
+
+    /// An autoscaler would answer our evictions by growing the old pool.
+    fn freeze_old_pools(&mut self) -> Flow {
+        let mut done = true;
+        for handover in self.record.plan.handovers() {
+            let Some(pool) = self.live_pool(&handover.old, &handover.old_uid) else { continue };
+            let PoolSize::Autoscaled(range) = pool.size else { continue };
+            let name = &pool.key.name;
+            if !self.progress().frozen.contains_key(name) {
+                return self.commit(|progress| {
+                    progress.frozen.insert(name.clone(), range);
+                });
+            }
+            done = false;
+            self.freeze(pool)?;
+        }
+        self.until(done)
+    }
+
+    /// Never below the nodes that it has, ready or not: shrinking would drain one of them.
+    pub(super) fn freeze(&mut self, pool: &NodePool) -> Flow {
+        let nodes = self.seen.nodes_of(&pool.key.name).count() as u32;
+        self.change_pool(pool, PoolChange::Size(pool.replicas().max(nodes)))
+    }
+
+    /// Goes on once exactly the bystander nodes for which `avoid` holds carry our soft taint.
+    pub(super) fn steer(&mut self, avoid: impl Fn(&Node) -> bool) -> Flow {
+        let (mark, handovers) = (&self.record.id, self.record.plan.handovers());
+        let mut done = true;
+        for node in self.seen.nodes.values() {
+            let is_bystander = node.pool().is_some_and(|pool| {
+                handovers.iter().all(|h| h.old.name != *pool && h.new.name != *pool)
+            });
+            let taint = node.taints.iter().find(|taint| &*taint.key == labels::STEER_AWAY);
+            let away = is_bystander && avoid(node);
+            // Another migration's taint does the job as well, and is not ours to remove.
+            if taint.map_or(away, |taint| !away && taint.value == *mark) {
+                done = false;
+                self.want(Action::Steer { node: node.name.clone(), mark: mark.clone(), away })?;
+            }
+        }
+        self.until(done)
+    }
+
+    fn nodes_with_kept_pods(&self) -> BTreeSet<Name> {
+        let holds_pods = |node: &str| self.seen.pods_on(node).any(|pod| pod.is_movable());
+        self.nodes_to_empty()
+            .map(|node| node.name.clone())
+            .filter(|node| holds_pods(node))
+            .collect()
+    }
+
+    /// Hands the cluster back to its owners: only the emptied nodes stay closed.
+    fn settle(&mut self) -> Flow {
+        self.steer(|_| false)?;
+        let kept = &self.progress().kept_nodes;
+        self.uncordon(|node| kept.contains(&node.name))?;
+        let mut done = true;
+        for handover in self.record.plan.handovers() {
+            if let Some(range) = handover.autoscaling
+                && let Some(pool) = self.seen.node_pools.get(&handover.new)
+            {
+                done &= self.autoscale(pool, range)?;
+            }
+        }
+        self.until(done)
+    }
+
+    /// Whether the pool autoscales. A range that someone has set meanwhile is left as it is.
+    pub(super) fn autoscale(&mut self, pool: &NodePool, range: Autoscaling) -> Flow<bool> {
+        let is_fixed = matches!(pool.size, PoolSize::Fixed(_)) && !pool.deleting;
+        if is_fixed {
+            self.change_pool(pool, PoolChange::Autoscale(range))?;
+        }
+        Continue(!is_fixed)
+    }
+
+    /// Days may have passed since the move.
+    fn confirm_still_migrated(&mut self) -> Flow {
+        self.require_new_pools()?;
+        if self.note_shortfalls() == 0 {
+            return Continue(());
+        }
+        if self.has_outlasted(PASSING_TROUBLE) {
+            let reason =
+                "not every workload is as ready as before the move, so nothing was deleted";
+            return self.stop(reason.into(), self.waits());
+        }
+        self.until(false)
+    }
+
+    fn remove_old_pools(&mut self) -> Flow {
+        let handovers = self.record.plan.handovers();
+        let kept_nodes = &self.progress().kept_nodes;
+        let mut left = 0;
+        for handover in handovers {
+            let Some(pool) = self.live_pool(&handover.old, &handover.old_uid) else { continue };
+            let (kept, emptied): (Vec<_>, Vec<_>) = self
+                .seen
+                .nodes_of(&pool.key.name)
+                .partition(|node| kept_nodes.contains(&node.name));
+            let size = kept.len() as u32;
+            if size > 0 && emptied.is_empty() {
+                if let Some(range) = self.progress().frozen.get(&pool.key.name) {
+                    let range = Autoscaling { min: range.min.min(size), max: range.max };
+                    left += usize::from(pool.gitops.is_none() && !self.autoscale(pool, range)?);
+                }
+                continue;
+            }
+            left += 1 + emptied.len();
+            let method = if size > 0 { RemovalMethod::Shrink(size) } else { RemovalMethod::Delete };
+            let together = handovers.iter().map(|handover| handover.old.name.clone()).collect();
+            self.remove(pool, method, together)?;
+        }
+        if left > 0 {
+            self.stop_if_stalled(left)?;
+        }
+        self.until(left == 0)
+    }
+
+    pub(super) fn remove(
+        &mut self,
+        pool: &NodePool,
+        method: RemovalMethod,
+        together: Vec<Name>,
+    ) -> Flow {
+        let key = &pool.key;
+        let is_shrunk =
+            matches!(method, RemovalMethod::Shrink(size) if pool.size == PoolSize::Fixed(size));
+        if pool.deleting || is_shrunk {
+            self.note(Wait::Removal { pool: key.clone() });
+            return Continue(());
+        }
+        if pool.is_paused(self.now) {
+            let reason = format!("NodePool {key} is paused, and removing a paused pool can hang");
+            return self.stop_for_pool(key, reason, "remove its spec.pausedUntil");
+        }
+        self.cordon_all()?;
+        let kept_nodes = self.progress().kept_nodes.clone();
+        let action = Action::Remove(Removal {
+            pool: key.clone(),
+            uid: pool.uid.clone(),
+            together,
+            kept_nodes,
+            method,
+            by_git: pool.gitops.is_some(),
+        });
+        match &pool.gitops {
+            Some(owner) if self.memory.attempts.outcome(&action) == Some(&Outcome::Done) => {
+                self.note(Wait::Prune { pool: key.clone(), owner: owner.clone() });
+                Continue(())
+            }
+            _ => self.want(action),
+        }
+    }
+}
+
+/// What HyperShift says of machines that are not coming.
+pub(super) fn upstream_complaint(pool: &NodePool) -> Option<String> {
+    let kinds =
+        ["ValidArchPlatform", "SupportedVersionSkew", "AllMachinesReady", "AllNodesHealthy"];
+    let failed = (kinds.iter().filter_map(|kind| pool.condition(kind)))
+        .find(|condition| condition.holds == Some(false) && !condition.message.is_empty())?;
+    Some(format!("{}=False: {}", failed.kind, failed.message))
+}

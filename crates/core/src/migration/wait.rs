@@ -1,0 +1,237 @@
+//! Why a migration is not moving, and what would move it.
+
+use std::fmt;
+
+use crate::model::{BudgetLimit, GitOpsOwner, Key, Name, ObjectRef};
+use crate::text::{count, shell_word, some_of};
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Wait {
+    /// The clone has too few nodes that are ready on the target.
+    Nodes {
+        pool: Key,
+        ready: usize,
+        wanted: usize,
+        note: Option<String>,
+    },
+    /// A budget allows no eviction, or none that is certain to be accepted.
+    Budget {
+        budget: Key,
+        limit: Option<BudgetLimit>,
+        healthy: u32,
+        needed: u32,
+        next: Key,
+        /// A pod of the budget that is not ready, and why.
+        unready: Option<(Key, Option<Name>)>,
+        /// No replacement is on its way, so only a person can free it.
+        stuck: bool,
+    },
+    /// The eviction API refuses a pod that more than one budget covers.
+    Overlap {
+        pod: Key,
+        budgets: Vec<Key>,
+    },
+    /// A workload has too few ready pods, to go on or to count as moved.
+    Workload {
+        workload: ObjectRef,
+        ready: u32,
+        needed: u32,
+        unready: Option<(Key, Option<Name>)>,
+    },
+    Terminating {
+        pod: Key,
+        finalizers: Vec<Name>,
+    },
+    /// Evicting it would lose something, and nobody has accepted that.
+    Precious {
+        pod: Key,
+        subject: ObjectRef,
+        rule: &'static str,
+        loss: &'static str,
+    },
+    /// Its replacements keep landing on cordoned nodes.
+    Returning {
+        subject: ObjectRef,
+        pod: Key,
+    },
+    Refused {
+        pod: Key,
+        cause: String,
+    },
+    Retrying {
+        action: String,
+        cause: String,
+    },
+    PodLeft {
+        pod: Key,
+        node: Name,
+    },
+    VolumeConfined {
+        volume: Name,
+        claim: Key,
+    },
+    Uncordoned {
+        node: Name,
+    },
+    Removal {
+        pool: Key,
+    },
+    Prune {
+        pool: Key,
+        owner: GitOpsOwner,
+    },
+    Paused,
+}
+
+impl Wait {
+    /// Whether nothing under way will end it.
+    pub fn needs_a_person(&self) -> bool {
+        match self {
+            Self::Budget { stuck, .. } => *stuck,
+            Self::Overlap { .. }
+            | Self::Precious { .. }
+            | Self::Returning { .. }
+            | Self::PodLeft { .. }
+            | Self::VolumeConfined { .. }
+            | Self::Prune { .. }
+            | Self::Paused => true,
+            _ => false,
+        }
+    }
+
+    /// The culprit first.
+    pub fn objects(&self) -> Vec<ObjectRef> {
+        let budget = |key: &Key| key.of_kind("PodDisruptionBudget");
+        match self {
+            Self::Nodes { pool, .. } | Self::Removal { pool } | Self::Prune { pool, .. } => {
+                vec![pool.of_kind("NodePool")]
+            }
+            Self::Budget { budget: key, next, .. } => vec![budget(key), next.of_kind("Pod")],
+            Self::Overlap { pod, budgets } => {
+                budgets.iter().map(budget).chain([pod.of_kind("Pod")]).collect()
+            }
+            Self::Workload { workload, .. } => vec![workload.clone()],
+            Self::Precious { pod, subject, .. } | Self::Returning { subject, pod } => {
+                vec![subject.clone(), pod.of_kind("Pod")]
+            }
+            Self::Terminating { pod, .. }
+            | Self::Refused { pod, .. }
+            | Self::PodLeft { pod, .. } => {
+                vec![pod.of_kind("Pod")]
+            }
+            Self::VolumeConfined { volume, claim } => vec![
+                ObjectRef::cluster_scoped("PersistentVolume", volume.clone()),
+                claim.of_kind("PersistentVolumeClaim"),
+            ],
+            Self::Uncordoned { node } => vec![ObjectRef::cluster_scoped("Node", node.clone())],
+            Self::Retrying { .. } | Self::Paused => Vec::new(),
+        }
+    }
+
+    /// What would end the wait.
+    pub fn remedy(&self) -> String {
+        let kubectl = |verb: &str, key: &Key| {
+            format!("kubectl -n {} {verb} {}", shell_word(&key.namespace), shell_word(&key.name))
+        };
+        match self {
+            Self::Nodes { pool, .. } | Self::Removal { pool } => {
+                format!("HyperShift does this; see `{}`", kubectl("describe nodepool", pool))
+            }
+            Self::Budget { unready: Some((pod, _)), stuck: false, .. }
+            | Self::Workload { unready: Some((pod, _)), .. } => {
+                format!("it goes on when that pod is ready; see `{}`", kubectl("describe pod", pod))
+            }
+            Self::Budget { budget, unready: Some(_), .. } => format!(
+                "repair the unready pods, or set unhealthyPodEvictionPolicy: AlwaysAllow with `{}`",
+                kubectl("edit pdb", budget)
+            ),
+            Self::Budget { budget, stuck: true, .. } => {
+                format!(
+                    "add a replica, or loosen the budget with `{}`",
+                    kubectl("edit pdb", budget)
+                )
+            }
+            Self::Budget { .. } => "it goes on when the replacement is ready".into(),
+            Self::Overlap { .. } => "delete or narrow all but one of them".into(),
+            Self::Workload { workload, .. } => format!(
+                "it goes on when its controller makes a ready pod, or with --accept {}",
+                shell_word(&format!("{}:{}", crate::checks::NOT_AS_READY.id, workload.key()))
+            ),
+            Self::Terminating { finalizers, .. } if finalizers.is_empty() => {
+                "it goes on when the kubelet has stopped it".into()
+            }
+            Self::Terminating { .. } => {
+                "the controller that owns the finalizer must remove it".into()
+            }
+            Self::Precious { subject, rule, .. } => format!(
+                "let it end or remove it yourself, or run again with --accept {}",
+                shell_word(&format!("{rule}:{}", subject.key()))
+            ),
+            Self::Returning { .. } => {
+                "remove its toleration of node.kubernetes.io/unschedulable, or its nodeName".into()
+            }
+            Self::Refused { .. } | Self::Retrying { .. } => "osstream keeps trying".into(),
+            Self::PodLeft { .. } | Self::Uncordoned { .. } => {
+                "run the command that emptied the pool again".into()
+            }
+            Self::VolumeConfined { claim, .. } => {
+                format!("copy its data elsewhere, then `{}`", kubectl("delete pvc", claim))
+            }
+            Self::Prune { .. } => "it is empty: merge the commit that removes it".into(),
+            Self::Paused => "`osstream resume` goes on".into(),
+        }
+    }
+}
+
+impl fmt::Display for Wait {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let not_ready = |unready: &Option<(Key, Option<Name>)>| match unready {
+            Some((pod, Some(trouble))) => format!("; pod {pod} is not ready ({trouble})"),
+            Some((pod, None)) => format!("; pod {pod} is not ready"),
+            None => String::new(),
+        };
+        match self {
+            Self::Nodes { pool, ready, wanted, note } => {
+                let wanted = count(*wanted, "node");
+                write!(f, "NodePool {pool} has {ready} of {wanted} ready on the target")?;
+                note.iter().try_for_each(|note| write!(f, "; {note}"))
+            }
+            Self::Budget { budget, limit, healthy, needed, next, unready, .. } => write!(
+                f,
+                "PodDisruptionBudget {budget} holds pod {next} ({}{healthy} healthy, {needed} \
+                 needed){}",
+                limit.map(|limit| format!("{limit}: ")).unwrap_or_default(),
+                not_ready(unready)
+            ),
+            Self::Overlap { pod, budgets } => {
+                write!(f, "pod {pod} cannot be evicted under several budgets: {}", some_of(budgets))
+            }
+            Self::Workload { workload, ready, needed, unready } => {
+                let ready = count(*ready as usize, "ready pod");
+                write!(f, "{workload} has {ready} and needs {needed}{}", not_ready(unready))
+            }
+            Self::Terminating { pod, finalizers } if finalizers.is_empty() => {
+                write!(f, "pod {pod} is terminating")
+            }
+            Self::Terminating { pod, finalizers } => {
+                write!(f, "pod {pod} is terminating, with finalizer {}", some_of(finalizers))
+            }
+            Self::Precious { pod, loss, .. } => write!(f, "pod {pod} is not evicted: {loss}"),
+            Self::Returning { subject, pod } => {
+                write!(f, "{subject} keeps coming back to cordoned nodes, now as pod {pod}")
+            }
+            Self::Refused { pod, cause } => write!(f, "pod {pod} could not be evicted: {cause}"),
+            Self::Retrying { action, cause } => write!(f, "could not {action}: {cause}"),
+            Self::PodLeft { pod, node } => write!(f, "pod {pod} is still on node {node}"),
+            Self::VolumeConfined { volume, claim } => write!(
+                f,
+                "PersistentVolume {volume}, bound to claim {claim}, can be reached only from the \
+                 nodes that would go"
+            ),
+            Self::Uncordoned { node } => write!(f, "node {node} is not cordoned"),
+            Self::Removal { pool } => write!(f, "NodePool {pool} is removing its machines"),
+            Self::Prune { pool, owner } => write!(f, "NodePool {pool} is for {owner} to prune"),
+            Self::Paused => f.write_str("the migration is paused"),
+        }
+    }
+}

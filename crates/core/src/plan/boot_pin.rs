@@ -1,0 +1,99 @@
+//! The fields with which a NodePool overrides the boot image of its stream.
+
+use serde_json::{Value, json};
+
+use super::{Intent, UsageError};
+use crate::checks::pool::PINNED_BOOT_IMAGE;
+use crate::finding::Finding;
+use crate::model::NodePool;
+
+/// Paths under `spec.platform`.
+const PINS: [&str; 7] = [
+    "aws/ami",
+    "azure/image/imageID",
+    "azure/image/azureMarketplace/version",
+    "gcp/image",
+    "kubevirt/rootVolume/diskImage/containerDiskImage",
+    "openstack/imageName",
+    "powervs/image",
+];
+
+fn pin(manifest: &Value) -> Option<(&'static str, &Value)> {
+    PINS.iter().find_map(|path| {
+        let value = manifest.pointer(&format!("/spec/platform/{path}"))?;
+        (!value.is_null() && value != "").then_some((*path, value))
+    })
+}
+
+/// Pins `image`, in the form that the pool's platform takes.
+pub(super) fn set(manifest: &mut Value, image: &str) -> Result<(), UsageError> {
+    let platform = manifest["spec"]["platform"]["type"].as_str().unwrap_or("");
+    let change = match (platform, image.split(':').collect::<Vec<_>>().as_slice()) {
+        ("AWS", _) => json!({"aws": {"ami": image}}),
+        ("GCP", _) => json!({"gcp": {"image": image}}),
+        ("OpenStack", _) => json!({"openstack": {"imageName": image}}),
+        ("KubeVirt", _) => {
+            json!({"kubevirt": {"rootVolume": {"diskImage": {"containerDiskImage": image}}}})
+        }
+        ("PowerVS", _) if is_uuid(image) => {
+            json!({"powervs": {"image": {"id": image, "name": null}}})
+        }
+        ("PowerVS", _) => json!({"powervs": {"image": {"id": null, "name": image}}}),
+        ("Azure", [publisher, offer, sku, version]) => azure_marketplace(
+            json!({"publisher": publisher, "offer": offer, "sku": sku, "version": version}),
+        ),
+        ("Azure", _) => {
+            json!({"azure": {"image": {"type": "ImageID", "imageID": image, "azureMarketplace": null}}})
+        }
+        _ => {
+            let cause = format!("a NodePool on platform {platform} has no boot image to set");
+            return Err(UsageError::new(cause, "leave out --image"));
+        }
+    };
+    json_patch::merge(manifest, &json!({"spec": {"platform": change}}));
+    Ok(())
+}
+
+/// Removes a pin that the clone has only because the old pool had it, and says so.
+pub(super) fn drop_inherited(
+    old: &NodePool,
+    clone: &mut Value,
+    intent: &Intent,
+) -> Option<Finding> {
+    let (path, value) =
+        pin(&old.manifest).filter(|old| intent.image.is_none() && pin(clone) == Some(*old))?;
+    let change = match path.split_once('/')? {
+        ("azure", _) => {
+            let generation = &old.manifest["spec"]["platform"]["azure"]["image"]["azureMarketplace"]
+                ["imageGeneration"];
+            // The block may stay only if it still says something.
+            azure_marketplace(match generation {
+                Value::Null => Value::Null,
+                _ => json!({"publisher": null, "offer": null, "sku": null, "version": null}),
+            })
+        }
+        ("kubevirt", _) => json!({"kubevirt": {"rootVolume": {"diskImage": null}}}),
+        (platform, field) => json!({platform: {field: null}}),
+    };
+    json_patch::merge(clone, &json!({"spec": {"platform": change}}));
+    let message = format!(
+        "{} pins its boot image (spec.platform.{}: {}), which is not checked against {}.",
+        old.object(),
+        path.replace('/', "."),
+        value.as_str().map_or_else(|| value.to_string(), str::to_owned),
+        intent.to
+    );
+    let fix = format!(
+        "Add --image with an image of {}, or --accept {} for the release's own.",
+        intent.to, PINNED_BOOT_IMAGE.id
+    );
+    Some(PINNED_BOOT_IMAGE.finding(message, fix).about([old.object()]))
+}
+
+fn azure_marketplace(fields: Value) -> Value {
+    json!({"azure": {"image": {"type": "AzureMarketplace", "imageID": null, "azureMarketplace": fields}}})
+}
+
+fn is_uuid(text: &str) -> bool {
+    text.len() == 36 && text.bytes().all(|c| c.is_ascii_hexdigit() || c == b'-')
+}

@@ -1,0 +1,257 @@
+//! From what a person asks for to findings and, where one exists, a plan.
+
+mod boot_pin;
+mod clone;
+mod commits;
+mod in_place;
+mod node_pool;
+mod report;
+mod resume;
+mod rolling;
+mod select;
+mod side_by_side;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use serde::Serialize;
+use serde_json::Value;
+
+pub use commits::{Commit, commits};
+pub use report::{Availability, PlanReport, Rehearsal, Step, Verdict};
+pub use rolling::turnover;
+pub use select::{Group, Pool, PoolName, Selection, find_records, group, is_on_target};
+
+use crate::checks::{self, coverage};
+use crate::finding::{Finding, Waiver};
+use crate::migration::{Goal, Plan, Timeouts, Work};
+use crate::model::{Name, Node, ObjectRef, Selector, Snapshot};
+use crate::scene::{Scene, Turnover};
+use crate::stream::stream_of;
+use crate::text::some_of;
+
+/// A request that makes no sense for this source. Nothing was checked.
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{cause}")]
+pub struct UsageError {
+    pub cause: String,
+    pub fix: String,
+}
+
+impl UsageError {
+    fn new(cause: impl Into<String>, fix: impl Into<String>) -> Self {
+        Self { cause: cause.into(), fix: fix.into() }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Strategy {
+    SideBySide,
+    Rolling,
+    InPlace,
+    Drain,
+}
+
+impl fmt::Display for Strategy {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::SideBySide => "side-by-side",
+            Self::Rolling => "rolling",
+            Self::InPlace => "in-place",
+            Self::Drain => "drain",
+        })
+    }
+}
+
+/// The options of `plan` and `migrate`.
+#[derive(Clone, Debug, Default)]
+pub struct Intent {
+    pub to: Name,
+    /// `None` for the pool's default.
+    pub strategy: Option<Strategy>,
+    pub accept: Vec<Waiver>,
+    pub keep: Option<Selector>,
+    pub new_name: Option<Name>,
+    pub replicas: Option<u32>,
+    pub image: Option<String>,
+    /// A merge patch for the clone, or for a rolling pool.
+    pub patch: Option<Value>,
+    pub into: Option<PoolName>,
+    pub provision_only: bool,
+    pub timeouts: Timeouts,
+}
+
+impl Intent {
+    /// Where `migrate` ends, with or without `--finish`.
+    pub fn goal(&self, finish: bool) -> Goal {
+        match (self.provision_only, finish) {
+            (true, _) => Goal::Provision,
+            (_, true) => Goal::Finish,
+            _ => Goal::Migrate,
+        }
+    }
+
+    fn require_no_new_pool(&self, pool: &ObjectRef, fix: &str) -> Result<(), UsageError> {
+        let given = [
+            ("--new-name", self.new_name.is_some()),
+            ("--replicas", self.replicas.is_some()),
+            ("--into", self.into.is_some()),
+            ("--keep", self.keep.is_some()),
+            ("--provision-only", self.provision_only),
+        ];
+        given.into_iter().find(|(_, is_given)| *is_given).map_or(Ok(()), |(option, _)| {
+            Err(UsageError::new(
+                format!("{option} needs a new pool, but {pool} keeps its own nodes"),
+                fix,
+            ))
+        })
+    }
+}
+
+/// One proof, for pools that move together or for the nodes of one drain.
+#[derive(Clone, Debug)]
+pub struct Assessment {
+    pub strategy: Strategy,
+    pub to: Option<Name>,
+    pub subjects: Vec<Subject>,
+    /// The most severe first.
+    pub findings: Vec<Finding>,
+    /// `None` where there is nothing for the engine to do.
+    pub plan: Option<Plan>,
+    /// The nodes that the plan will bring, as the checks assumed them.
+    pub arriving: Vec<Arc<Node>>,
+    pub rehearsal: Option<Rehearsal>,
+    accept: Vec<Waiver>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Subject {
+    /// `None` for a drain.
+    pub pool: Option<ObjectRef>,
+    pub from: Option<Name>,
+    pub new_pool: Option<Name>,
+    pub nodes: Vec<Arc<Node>>,
+    /// How many nodes the pool says that it has.
+    reported_nodes: usize,
+}
+
+impl Subject {
+    fn new(pool: Option<ObjectRef>, nodes: Vec<Arc<Node>>, reported_nodes: u32) -> Self {
+        let mut streams: BTreeMap<String, usize> = BTreeMap::new();
+        for stream in nodes.iter().filter_map(|node| stream_of(&node.os_image)) {
+            *streams.entry(stream).or_default() += 1;
+        }
+        let from = streams.into_iter().max_by_key(|(_, count)| *count).map(|(s, _)| s.into());
+        Self { pool, from, new_pool: None, nodes, reported_nodes: reported_nodes as usize }
+    }
+}
+
+/// Checks the move of one group of pools.
+pub fn assess(
+    seen: &Snapshot,
+    group: &Group,
+    intent: &Intent,
+    now: Timestamp,
+) -> Result<Assessment, UsageError> {
+    group.pools.iter().try_for_each(|pool| pool.require_stream(seen, &intent.to))?;
+    let mut assessment = Assessment::new(group.strategy, Some(intent.to.clone()), &intent.accept);
+    let node_pools: Vec<_> = group.pools.iter().filter_map(Pool::as_node_pool).collect();
+    let turnover = match (group.pools.as_slice(), group.strategy) {
+        ([pool], _) if is_on_target(seen, pool, &intent.to) => {
+            assessment.nothing_to_move(seen, pool, &intent.to);
+            return Ok(assessment);
+        }
+        ([Pool::MachineConfig(pool)], _) => in_place::plan(&mut assessment, seen, pool, intent)?,
+        ([Pool::Node(pool)], Strategy::Rolling) => {
+            rolling::plan(&mut assessment, seen, pool, intent, now)?
+        }
+        _ => side_by_side::plan(&mut assessment, seen, &node_pools, intent, now)?,
+    };
+    assessment.check_pods(seen, intent.keep.clone(), turnover);
+    Ok(assessment)
+}
+
+/// Checks a drain of the named nodes and of those that match.
+pub fn assess_drain(
+    seen: &Snapshot,
+    names: BTreeSet<Name>,
+    selector: Option<Selector>,
+    accept: &[Waiver],
+    timeouts: Timeouts,
+) -> Result<Assessment, UsageError> {
+    let wrong_cluster = || match seen.nodes.is_empty() {
+        true => "this cluster has no nodes; check --kubeconfig, --context or -f".to_owned(),
+        false => format!("this cluster has {}; is it the right one?", some_of(seen.nodes.keys())),
+    };
+    if let Some(name) = names.iter().find(|name| !seen.nodes.contains_key(*name)) {
+        return Err(UsageError::new(format!("there is no node {name}"), wrong_cluster()));
+    }
+    let is_chosen = |node: &&Arc<Node>| {
+        names.contains(&node.name) || selector.as_ref().is_some_and(|s| s.matches(&node.labels))
+    };
+    let nodes: Vec<_> = seen.nodes.values().filter(is_chosen).cloned().collect();
+    if nodes.is_empty() {
+        let cause = format!("no node matches {}", selector.unwrap_or_default());
+        return Err(UsageError::new(cause, wrong_cluster()));
+    }
+    let mut assessment = Assessment::new(Strategy::Drain, None, accept);
+    assessment.subjects.push(Subject::new(None, nodes, 0));
+    let work = Work::Drain { nodes: names, selector };
+    assessment.plan = Some(Plan { work, accepted: accept.to_vec(), timeouts });
+    assessment.check_pods(seen, None, Turnover::AllAtOnce);
+    Ok(assessment)
+}
+
+impl Assessment {
+    fn new(strategy: Strategy, to: Option<Name>, accept: &[Waiver]) -> Self {
+        Self {
+            strategy,
+            to,
+            subjects: Vec::new(),
+            findings: Vec::new(),
+            plan: None,
+            arriving: Vec::new(),
+            rehearsal: None,
+            accept: accept.to_vec(),
+        }
+    }
+
+    fn set_work(&mut self, work: Work, intent: &Intent) {
+        self.plan = Some(Plan { work, accepted: intent.accept.clone(), timeouts: intent.timeouts });
+    }
+
+    fn nothing_to_move(&mut self, seen: &Snapshot, pool: &Pool, to: &str) {
+        let object = pool.object();
+        let message = format!("{object} is on {to} already.");
+        self.findings
+            .push(checks::pool::ALREADY_ON_TARGET.finding(message, "").about([object.clone()]));
+        self.subjects.push(Subject::new(Some(object), pool.nodes(seen), 0));
+    }
+
+    fn check_pods(&mut self, seen: &Snapshot, keep: Option<Selector>, turnover: Turnover) {
+        let leaving = self.subjects.iter().flat_map(|s| &s.nodes).map(|n| n.name.clone()).collect();
+        let scene =
+            Scene { snapshot: seen, leaving, arriving: self.arriving.clone(), keep, turnover };
+        let expected: Vec<_> = (self.subjects.iter())
+            .filter_map(|s| Some((s.pool.clone()?, s.nodes.len(), s.reported_nodes)))
+            .collect();
+        self.findings.extend(coverage::check(&scene, &expected));
+        if !scene.leaving.is_empty() {
+            self.findings.extend(checks::workloads(&scene));
+        }
+        self.apply_waivers();
+    }
+
+    fn apply_waivers(&mut self) {
+        for finding in self.findings.iter_mut().filter(|f| !f.leaves_verdict_open()) {
+            if self.accept.iter().any(|waiver| waiver.covers(finding.id, &finding.objects)) {
+                finding.accept();
+            }
+        }
+        self.findings.sort_by_key(|finding| finding.severity);
+        self.findings.dedup();
+    }
+}

@@ -1,0 +1,207 @@
+//! An assessment as it is printed. The field names are the JSON output's, and only ever grow.
+
+use std::collections::BTreeSet;
+use std::fmt;
+
+use rustc_hash::FxHashSet;
+use serde::Serialize;
+
+use super::{Assessment, Strategy, Subject};
+use crate::checks::REHEARSAL_STALLED;
+use crate::finding::Finding;
+use crate::migration::{Stop, Wait};
+use crate::model::{Name, ObjectRef, Snapshot};
+
+/// From best to worst.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Verdict {
+    Ready,
+    Incomplete,
+    Blocked,
+}
+
+impl Verdict {
+    fn of(findings: &[Finding]) -> Self {
+        if findings.iter().any(Finding::blocks) {
+            Self::Blocked
+        } else if findings.iter().any(Finding::leaves_verdict_open) {
+            Self::Incomplete
+        } else {
+            Self::Ready
+        }
+    }
+}
+
+impl fmt::Display for Verdict {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Ready => "ready",
+            Self::Incomplete => "incomplete",
+            Self::Blocked => "blocked",
+        })
+    }
+}
+
+/// What happened when the plan ran on the embedded cluster.
+#[derive(Clone, Debug, Default)]
+pub struct Rehearsal {
+    pub steps: Vec<Step>,
+    pub seconds: u64,
+    /// The most nodes that existed beyond those at the start.
+    pub extra_nodes: usize,
+    /// Each workload that moved, by name.
+    pub workloads: Vec<Availability>,
+    /// Why it did not reach its goal, and what it was waiting for.
+    pub stop: Option<(Stop, Vec<Wait>)>,
+}
+
+impl Rehearsal {
+    /// The workload that was last to be whole again, and so sets the length of the drain.
+    pub fn slowest(&self) -> Option<&Availability> {
+        self.workloads.iter().rev().max_by_key(|workload| workload.moved_at_seconds)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Step {
+    pub at_seconds: u64,
+    pub description: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Availability {
+    pub workload: ObjectRef,
+    /// Ready pods before the move, at the worst moment, and at the end.
+    pub before: u32,
+    pub lowest: u32,
+    pub after: u32,
+    /// Its PodDisruptionBudget, if it has one.
+    pub budget: Option<Name>,
+    pub evictions: u32,
+    pub first_eviction_at_seconds: u64,
+    pub moved_at_seconds: u64,
+}
+
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct PlanReport {
+    pub kind: Option<Name>,
+    pub namespace: Option<Name>,
+    pub pool: Option<Name>,
+    pub from: Option<Name>,
+    pub to: Option<Name>,
+    pub strategy: Strategy,
+    pub verdict: Verdict,
+    pub new_pool: Option<Name>,
+    pub nodes: Vec<Name>,
+    /// The other pools of the same proof. They move only if all are ready.
+    pub moves_with: Vec<Name>,
+    pub findings: Vec<Finding>,
+    pub steps: Vec<Step>,
+    pub estimated_seconds: Option<u64>,
+    pub extra_nodes: Option<usize>,
+    pub slowest_workload: Option<ObjectRef>,
+    pub workloads: Vec<Availability>,
+}
+
+impl Assessment {
+    pub fn verdict(&self) -> Verdict {
+        Verdict::of(&self.findings)
+    }
+
+    /// A rehearsal that stalls is a blocker, unless an accepted finding foretold it.
+    pub fn add_rehearsal(&mut self, seen: &Snapshot, rehearsal: Rehearsal) {
+        if let Some((stop, waits)) = &rehearsal.stop {
+            let accepted: BTreeSet<ObjectRef> = self
+                .findings
+                .iter()
+                .filter(|f| f.accepted)
+                .flat_map(|f| f.objects.clone())
+                .collect();
+            let mut stalls: Vec<_> = waits.iter().map(|wait| stall(seen, wait)).collect();
+            if stalls.is_empty() {
+                let message = format!("The rehearsal stopped: {}.", stop.reason);
+                stalls.push(
+                    REHEARSAL_STALLED
+                        .finding(message, stop.details.join("; "))
+                        .about(stop.objects.clone()),
+                );
+            }
+            for mut finding in stalls {
+                if finding.objects.iter().any(|object| accepted.contains(object)) {
+                    finding.accept();
+                }
+                self.findings.push(finding);
+            }
+            self.apply_waivers();
+        }
+        self.rehearsal = Some(rehearsal);
+    }
+
+    /// One report for each pool, with the findings that concern it.
+    pub fn reports(&self, seen: &Snapshot) -> Vec<PlanReport> {
+        let own: Vec<_> = match self.subjects.len() {
+            1 => vec![FxHashSet::default()],
+            _ => self.subjects.iter().map(|subject| objects_of(seen, subject)).collect(),
+        };
+        let names = |objects: &FxHashSet<ObjectRef>, finding: &Finding| {
+            finding.objects.iter().any(|object| objects.contains(object))
+        };
+        let report = |(subject, objects): (&Subject, _)| {
+            let concerns =
+                |f: &&Finding| names(objects, f) || !own.iter().any(|other| names(other, f));
+            self.report(subject, self.findings.iter().filter(concerns).cloned().collect())
+        };
+        self.subjects.iter().zip(&own).map(report).collect()
+    }
+
+    fn report(&self, subject: &Subject, findings: Vec<Finding>) -> PlanReport {
+        let pool = subject.pool.as_ref();
+        let rehearsal = self.rehearsal.as_ref();
+        let completed = rehearsal.filter(|rehearsal| rehearsal.stop.is_none());
+        let others =
+            self.subjects.iter().filter_map(|s| s.pool.as_ref()).filter(|p| Some(*p) != pool);
+        PlanReport {
+            kind: pool.map(|pool| pool.kind.clone()),
+            namespace: pool.map(|pool| pool.namespace.clone()).filter(|name| !name.is_empty()),
+            pool: pool.map(|pool| pool.name.clone()),
+            from: subject.from.clone(),
+            to: self.to.clone(),
+            strategy: self.strategy,
+            verdict: Verdict::of(&findings),
+            new_pool: subject.new_pool.clone(),
+            nodes: subject.nodes.iter().map(|node| node.name.clone()).collect(),
+            moves_with: others.map(|pool| pool.name.clone()).collect(),
+            findings,
+            steps: rehearsal.map(|rehearsal| rehearsal.steps.clone()).unwrap_or_default(),
+            estimated_seconds: completed.map(|rehearsal| rehearsal.seconds),
+            extra_nodes: completed.map(|rehearsal| rehearsal.extra_nodes),
+            slowest_workload: completed.and_then(Rehearsal::slowest).map(|w| w.workload.clone()),
+            workloads: rehearsal.map(|rehearsal| rehearsal.workloads.clone()).unwrap_or_default(),
+        }
+    }
+}
+
+fn stall(seen: &Snapshot, wait: &Wait) -> Finding {
+    let mut objects = wait.objects();
+    let pods = objects.iter().filter(|object| &*object.kind == "Pod");
+    let workloads: Vec<_> =
+        pods.filter_map(|pod| seen.pod(&pod.key())?.workload().cloned()).collect();
+    objects.extend(workloads.into_iter().filter(|workload| !wait.objects().contains(workload)));
+    REHEARSAL_STALLED
+        .finding(format!("The rehearsal stalled: {wait}."), wait.remedy())
+        .about(objects)
+}
+
+/// The pool, and everything that has a pod on it.
+fn objects_of(seen: &Snapshot, subject: &Subject) -> FxHashSet<ObjectRef> {
+    let mut objects: FxHashSet<_> = subject.pool.iter().cloned().collect();
+    for pod in subject.nodes.iter().flat_map(|node| seen.pods_on(&node.name)) {
+        objects.insert(pod.subject());
+        objects.extend(seen.budgets_of(pod).iter().map(|budget| budget.object()));
+    }
+    objects
+}

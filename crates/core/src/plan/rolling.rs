@@ -1,0 +1,116 @@
+//! Plans a move through the pool's own spec.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use serde_json::{Value, json};
+
+use super::{Assessment, Intent, UsageError, clone, node_pool};
+use crate::checks::pool as rules;
+use crate::finding::Finding;
+use crate::migration::Work;
+use crate::model::{NodePool, Snapshot, Upgrade};
+use crate::placement::future_nodes;
+use crate::scene::Turnover;
+use crate::stream::{check_transition, hash_term, release_of, uses_runc};
+
+const SIDE_BY_SIDE: &str = "Add --strategy side-by-side.";
+
+pub(super) fn plan(
+    assessment: &mut Assessment,
+    seen: &Snapshot,
+    pool: &NodePool,
+    intent: &Intent,
+    now: Timestamp,
+) -> Result<Turnover, UsageError> {
+    intent.require_no_new_pool(&pool.object(), "add --strategy side-by-side")?;
+    let mut manifest = pool.manifest.clone();
+    json_patch::merge(&mut manifest, &json!({"spec": {"osImageStream": {"name": intent.to}}}));
+    clone::apply_options(&mut manifest, intent)?;
+    let future = node_pool::read_planned(&manifest)?;
+    let subject = node_pool::subject(seen, pool);
+
+    let findings = &mut assessment.findings;
+    findings.extend(node_pool::paused(pool, now));
+    // Someone has set the stream already; all that is left is to watch it through.
+    let is_rolling_there =
+        pool.spec_stream == future.spec_stream && node_pool::update_under_way(pool).is_some();
+    if !is_rolling_there {
+        findings.extend(node_pool::busy(pool));
+        findings.push(refusal(seen, pool, &future, &intent.to).about([pool.object()]));
+    }
+    findings.extend(node_pool::target(seen, pool, &future, &subject, &intent.to));
+
+    let size = pool.replicas();
+    let turnover = turnover(&future, size);
+    if let Turnover::Replace { surge, .. } = turnover {
+        let nodes = future_nodes(seen, &subject.nodes, pool, &future, &intent.to, size);
+        assessment.arriving.extend(nodes.into_iter().map(Arc::new));
+        findings.extend(node_pool::spare_machines(pool, surge.min(size) as usize));
+    }
+    assessment.subjects.push(subject);
+    let work = Work::Rolling {
+        cluster: pool.cluster.clone(),
+        to: intent.to.clone(),
+        pool: pool.key.clone(),
+        uid: pool.uid.clone(),
+        patch: difference(&pool.manifest, &manifest),
+    };
+    assessment.set_work(work, intent);
+    Ok(turnover)
+}
+
+/// How HyperShift will pace a roll-out of this many nodes.
+pub fn turnover(pool: &NodePool, size: u32) -> Turnover {
+    match pool.upgrade {
+        Upgrade::InPlace { unavailable } => {
+            Turnover::InPlace { unavailable: unavailable.rounded_up(size).max(1) }
+        }
+        Upgrade::Replace { surge, unavailable } => {
+            let (surge, unavailable) = (surge.rounded_up(size), unavailable.rounded_down(size));
+            Turnover::Replace { surge, unavailable: unavailable.max(u32::from(surge == 0)) }
+        }
+        Upgrade::ReplaceOnDelete => Turnover::Replace { surge: 0, unavailable: 1 },
+    }
+}
+
+/// Why the pool cannot roll; at best, that it cannot roll back.
+fn refusal(seen: &Snapshot, pool: &NodePool, future: &NodePool, to: &str) -> Finding {
+    let object = pool.object();
+    if let Err(error) = check_transition(pool.spec_stream.as_deref(), Some(to)) {
+        return rules::ROLLING_REFUSED
+            .finding(format!("{object} cannot roll: {error}."), SIDE_BY_SIDE);
+    }
+    if future.upgrade == Upgrade::ReplaceOnDelete {
+        let message =
+            format!("{object} has the OnDelete strategy, so no machine would be replaced.");
+        return rules::ROLLING_REFUSED.finding(message, SIDE_BY_SIDE);
+    }
+    let (release, runc) = (release_of(seen, pool).unwrap_or_default(), uses_runc(seen, pool));
+    let terms = [pool, future].map(|pool| hash_term(&release, pool.spec_stream.as_deref(), runc));
+    let hashed =
+        |pool: &NodePool| (pool.config.clone(), pool.tuning.clone(), pool.release_image.clone());
+    if terms[0].is_ok() && terms[0] == terms[1] && hashed(pool) == hashed(future) {
+        let message = format!(
+            "Setting {to} on {object} leaves HyperShift's configuration hash as it is on release \
+             {release}, so no node would change its OS."
+        );
+        return rules::ROLLING_NO_EFFECT.finding(message, rules::ROLLING_NO_EFFECT.remedy);
+    }
+    rules::ONE_WAY.finding(
+        format!("Rolling {object} to {to} is one-way: it cannot be rolled back."),
+        format!("Add --accept {}, or --strategy side-by-side.", rules::ONE_WAY.id),
+    )
+}
+
+/// The merge patch that turns one document into the other, so that we write no other field.
+fn difference(from: &Value, to: &Value) -> Value {
+    let (Value::Object(from), Value::Object(to)) = (from, to) else { return to.clone() };
+    let removed =
+        from.keys().filter(|key| !to.contains_key(*key)).map(|key| (key.clone(), Value::Null));
+    let changed =
+        (to.iter().filter(|(key, value)| from.get(*key) != Some(value))).map(|(key, value)| {
+            (key.clone(), difference(from.get(key).unwrap_or(&Value::Null), value))
+        });
+    removed.chain(changed).collect()
+}

@@ -1,0 +1,195 @@
+//! Plans new pools beside the old ones.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+
+use super::{Assessment, Intent, Subject, UsageError, boot_pin, clone, node_pool};
+use crate::checks::pool as rules;
+use crate::finding::Finding;
+use crate::migration::{Handover, Work};
+use crate::model::{NodePool, Selector, Snapshot};
+use crate::placement::future_nodes;
+use crate::scene::Turnover;
+use crate::stream::satisfies;
+use crate::text::{count, shell_word, some_of};
+
+pub(super) fn plan(
+    assessment: &mut Assessment,
+    seen: &Snapshot,
+    pools: &[&Arc<NodePool>],
+    intent: &Intent,
+    now: Timestamp,
+) -> Result<Turnover, UsageError> {
+    if pools.len() > 1 && intent.new_name.is_some() {
+        return Err(UsageError::new(
+            "--new-name names one pool, but several move",
+            "move them one by one",
+        ));
+    }
+    let mut handovers: Vec<Handover> = Vec::new();
+    for &old in pools {
+        let mut subject = node_pool::subject(seen, old);
+        let findings = &mut assessment.findings;
+        findings.extend(node_pool::paused(old, now).into_iter().chain(node_pool::busy(old)));
+        let taken: Vec<_> = handovers.iter().map(|handover| &handover.new.name).collect();
+        let name = intent.new_name.clone().unwrap_or_else(|| clone::name(old, &intent.to, &taken));
+        let (future, handover) = match existing_pool(seen, pools, old, &name, intent)? {
+            Some(into) => {
+                findings.extend(
+                    node_pool::paused(into, now)
+                        .into_iter()
+                        .chain(unsuitable(seen, into, &intent.to)),
+                );
+                let (new, replicas) = (into.key.clone(), into.replicas());
+                let old_uid = old.uid.clone();
+                (
+                    into.clone(),
+                    Handover {
+                        old: old.key.clone(),
+                        old_uid,
+                        new,
+                        manifest: None,
+                        replicas,
+                        autoscaling: None,
+                    },
+                )
+            }
+            None => {
+                findings.extend(name_taken(seen, old, &name));
+                let mut handover = clone::handover(seen, old, &name, subject.nodes.len(), intent)?;
+                let manifest = handover.manifest.get_or_insert_default();
+                findings.extend(boot_pin::drop_inherited(old, manifest, intent));
+                (node_pool::read_planned(manifest)?, handover)
+            }
+        };
+        findings.extend(node_pool::target(seen, old, &future, &subject, &intent.to));
+        if let Some(keep) = &intent.keep {
+            findings.push(kept_pods(seen, old, &future, &subject, keep));
+        }
+        if !handovers.iter().any(|earlier| earlier.new == handover.new) {
+            let missing = (handover.replicas as usize)
+                .saturating_sub(seen.nodes_of(&future.key.name).count());
+            let nodes =
+                future_nodes(seen, &subject.nodes, old, &future, &intent.to, missing as u32);
+            assessment.arriving.extend(nodes.into_iter().map(Arc::new));
+            findings.extend(node_pool::spare_machines(old, missing));
+        }
+        subject.new_pool = Some(handover.new.name.clone());
+        assessment.subjects.push(subject);
+        handovers.push(handover);
+    }
+    let cluster = pools.first().map(|pool| pool.cluster.clone()).unwrap_or_default();
+    let (to, keep) = (intent.to.clone(), intent.keep.clone());
+    assessment.set_work(Work::SideBySide { cluster, to, pools: handovers, keep }, intent);
+    Ok(Turnover::AllAtOnce)
+}
+
+/// The pool given with `--into`, or the clone that Git or an earlier run has already made.
+fn existing_pool<'a>(
+    seen: &'a Snapshot,
+    moving: &[&Arc<NodePool>],
+    old: &NodePool,
+    name: &str,
+    intent: &Intent,
+) -> Result<Option<&'a Arc<NodePool>>, UsageError> {
+    let mut others =
+        seen.node_pools.values().filter(|pool| moving.iter().all(|m| m.key != pool.key));
+    let Some(into) = &intent.into else {
+        let is_clone = |pool: &&Arc<NodePool>| {
+            pool.replaces().last() == Some(&old.key.name)
+                && pool.spec_stream.as_ref() == Some(&intent.to)
+                && (intent.new_name.is_none() || *pool.key.name == *name)
+                && !pool.deleting
+        };
+        return match others.find(is_clone) {
+            Some(pool)
+                if intent.replicas.is_some()
+                    || intent.image.is_some()
+                    || intent.patch.is_some() =>
+            {
+                Err(UsageError::new(
+                    format!(
+                        "{} already replaces {}, so no pool will be made",
+                        pool.object(),
+                        old.key
+                    ),
+                    "edit that pool, and leave out --replicas, --image and --patch",
+                ))
+            }
+            found => Ok(found),
+        };
+    };
+    let candidates = some_of(others.clone().map(|pool| &pool.key.name));
+    others.find(|pool| into.matches(&pool.object())).map(Some).ok_or_else(|| {
+        UsageError::new(
+            format!("--into {into} is not another NodePool of cluster {}", old.cluster),
+            match candidates.as_str() {
+                "" => "create that pool first, or leave out --into to get a clone".to_owned(),
+                _ => format!("name one of: {candidates}"),
+            },
+        )
+    })
+}
+
+fn name_taken(seen: &Snapshot, old: &NodePool, name: &str) -> Option<Finding> {
+    let other = seen.node_pools.get(&old.key.sibling(name))?;
+    let message =
+        format!("{} exists, and was not made to replace {}.", other.object(), old.key.name);
+    let fix = format!("Add --new-name NAME, or --into {}.", shell_word(name));
+    Some(rules::NAME_TAKEN.finding(message, fix).about([other.object(), old.object()]))
+}
+
+fn unsuitable(seen: &Snapshot, pool: &NodePool, to: &str) -> Option<Finding> {
+    let stray =
+        seen.nodes_of(&pool.key.name).find(|node| node.ready && !satisfies(&node.os_image, to));
+    let invalid = (["ValidMachineConfig", "ValidPlatformImage"].iter())
+        .filter_map(|kind| pool.condition(kind))
+        .find(|condition| condition.holds == Some(false));
+    let fault = match (node_pool::desired_stream(seen, pool), stray, invalid) {
+        _ if pool.deleting => "is being deleted".to_owned(),
+        (Some(stream), ..) if *stream != *to => format!("is on {stream}, not {to}"),
+        (_, Some(node), _) => format!("has node {}, which runs {}", node.name, node.os_image),
+        (.., Some(condition)) => format!("reports {}=False: {}", condition.kind, condition.message),
+        _ => return None,
+    };
+    let rule = &rules::UNSUITABLE_POOL;
+    Some(rule.finding(format!("{} {fault}.", pool.object()), rule.remedy).about([pool.object()]))
+}
+
+fn kept_pods(
+    seen: &Snapshot,
+    old: &NodePool,
+    future: &NodePool,
+    subject: &Subject,
+    keep: &Selector,
+) -> Finding {
+    let kept_on =
+        |node: &str| seen.pods_on(node).filter(|pod| pod.is_movable() && keep.matches(&pod.labels));
+    let nodes = subject.nodes.iter().filter(|node| kept_on(&node.name).next().is_some()).count();
+    let workloads: std::collections::BTreeSet<_> = subject
+        .nodes
+        .iter()
+        .flat_map(|node| kept_on(&node.name))
+        .map(|pod| pod.subject())
+        .collect();
+    let mut message = match nodes {
+        0 => format!("--keep {keep} matches no pod on {}, so all of it goes.", old.object()),
+        _ => format!(
+            "{} keeps {nodes} of its {} for {}.",
+            old.object(),
+            count(subject.nodes.len(), "node"),
+            some_of(&workloads)
+        ),
+    };
+    let omitted: Vec<_> = old.config.iter().filter(|name| !future.config.contains(name)).collect();
+    if !omitted.is_empty() {
+        message += &format!(" The new pool goes without ConfigMap {}.", some_of(omitted));
+    }
+    let fix = format!(
+        "So that restarted pods stay there, give them the nodeSelector \
+         hypershift.openshift.io/nodePool: {}",
+        old.key.name
+    );
+    rules::KEPT_PODS.finding(message, fix).about([old.object()])
+}

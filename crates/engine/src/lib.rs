@@ -1,0 +1,119 @@
+//! Runs a migration: observe, step, commit, act.
+//!
+//! The loop knows nothing of Kubernetes. A [`World`] is a live cluster or the embedded one, so
+//! what was rehearsed is what runs. This crate is internal: its items may change in any release.
+
+use jiff::Timestamp;
+use osstream_core::migration::{Action, Decision, End, Goal, Outcome, Record, Report, Stepper};
+use osstream_core::model::{Change, Snapshot};
+
+/// Everything that happened since the last observation.
+#[derive(Debug, Default)]
+pub struct Observation {
+    pub now: Timestamp,
+    /// Already applied to [`World::snapshot`].
+    pub changes: Vec<Change>,
+    pub outcomes: Vec<(Action, Outcome)>,
+    /// The stored record, if someone has written it.
+    pub record: Option<Record>,
+    /// Why the snapshot cannot be trusted for now. Nothing is decided until it can.
+    pub blind: Option<String>,
+}
+
+pub enum Commit {
+    Stored,
+    /// Someone else wrote first, and this is what they wrote.
+    Superseded(Box<Record>),
+}
+
+// The loop runs on its caller's task, so its futures need not be `Send`.
+#[allow(async_fn_in_trait)]
+pub trait World {
+    type Error;
+
+    fn snapshot(&self) -> &Snapshot;
+
+    /// Waits for news, but not past `until`. It may return early with none.
+    async fn observe(&mut self, until: Option<Timestamp>) -> Result<Observation, Self::Error>;
+
+    /// Stores the record if the stored one is its predecessor. A final record is removed.
+    async fn commit(&mut self, record: &Record) -> Result<Commit, Self::Error>;
+
+    /// Starts the actions and returns at once, so that a slow request holds up no other. Each
+    /// outcome comes with a later observation.
+    fn start(&mut self, actions: Vec<Action>);
+}
+
+/// Told what happens, for a terminal or a timeline.
+pub trait Observer {
+    /// The record has been read or has changed.
+    fn record(&mut self, _record: &Record, _now: Timestamp) {}
+    fn answered(&mut self, _action: &Action, _outcome: &Outcome, _now: Timestamp) {}
+    fn changed(&mut self, _seen: &Snapshot, _changes: &[Change], _now: Timestamp) {}
+    /// A tick has ended. A report costs a pass over the remaining pods, so ask only when due.
+    fn waiting(&mut self, _report: &dyn Fn() -> Report, _now: Timestamp) {}
+    fn blind(&mut self, _reason: &str, _now: Timestamp) {}
+}
+
+pub enum Ending {
+    Ended(End),
+    /// Someone has asked for a rollback, and their command takes over.
+    HandedOver,
+}
+
+/// Drives `record` until it reaches its goal or stops.
+pub async fn drive<W: World>(
+    world: &mut W,
+    stepper: &mut Stepper,
+    record: &mut Record,
+    observer: &mut impl Observer,
+) -> Result<Ending, W::Error> {
+    let is_rollback = |record: &Record| record.progress.goal == Goal::Rollback;
+    let started_as_rollback = is_rollback(record);
+    let mut wake_at = Some(Timestamp::MIN);
+    let mut is_announced = false;
+    loop {
+        let Observation { now, changes, outcomes, record: stored, blind } =
+            world.observe(wake_at).await?;
+        if let Some(stored) = stored.filter(|stored| stored.sequence > record.sequence) {
+            (*record, is_announced) = (stored, false);
+        }
+        stepper.absorb(record, world.snapshot(), &changes, &outcomes, now);
+        outcomes.iter().for_each(|(action, outcome)| observer.answered(action, outcome, now));
+        observer.changed(world.snapshot(), &changes, now);
+        if let Some(reason) = blind {
+            observer.blind(&reason, now);
+            stepper.restart_timeouts();
+            wake_at = None;
+            continue;
+        }
+        wake_at = loop {
+            if is_rollback(record) != started_as_rollback {
+                return Ok(Ending::HandedOver);
+            }
+            if !std::mem::replace(&mut is_announced, true) {
+                observer.record(record, now);
+            }
+            match stepper.step(record, world.snapshot(), now) {
+                Decision::End(end) => return Ok(Ending::Ended(end)),
+                Decision::Act { actions, wake_at } => {
+                    world.start(actions);
+                    break wake_at;
+                }
+                Decision::Commit(progress) => {
+                    let next = record.advanced(progress);
+                    *record = match world.commit(&next).await? {
+                        Commit::Stored => next,
+                        Commit::Superseded(stored) => *stored,
+                    };
+                    observer.record(record, now);
+                    // A commit takes time, and the next step must not act on what was seen before.
+                    if record.progress.stopped.is_none() && !record.progress.phase.is_final() {
+                        break Some(Timestamp::MIN);
+                    }
+                }
+            }
+        };
+        observer.waiting(&|| stepper.report(record, world.snapshot(), now), now);
+    }
+}

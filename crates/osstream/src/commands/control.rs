@@ -1,0 +1,171 @@
+//! `osstream pause`, `resume`, `rollback` and `finish`. Each edits the record; a driver, this one
+//! or one that is running, then follows it.
+
+use clap::Args;
+use osstream_cluster::{Depth, Error, Lease, Live, Patience, Store, View};
+use osstream_core::migration::Record;
+use osstream_core::plan::{PoolName, find_records};
+use osstream_core::text::some_of;
+
+use super::migrate::Log;
+use crate::args::{Format, RunArgs, SourceArgs};
+use crate::failure::{Exit, Failure, Result};
+use crate::{driver, source, terminal};
+
+#[derive(Args)]
+pub struct Target {
+    /// The old or the new pool, as NAME, NAMESPACE/NAME or KIND/NAME
+    pool: PoolName,
+    #[arg(short, long, value_enum, default_value_t)]
+    output: Format,
+    /// These commands do not ask; accepted so that scripts can pass it to all
+    #[arg(short, long, hide = true)]
+    yes: bool,
+}
+
+#[derive(Args)]
+pub struct Options {
+    #[command(flatten)]
+    target: Target,
+    #[command(flatten)]
+    run: RunArgs,
+}
+
+struct Migration {
+    live: Live,
+    store: Store,
+    record: Record,
+}
+
+impl Migration {
+    /// `Err(true)` inside means that the pool's name belongs to a pool already replaced.
+    async fn find(source: &SourceArgs, target: &Target) -> Result<std::result::Result<Self, bool>> {
+        let live = source.connect("leave out -f").await?;
+        let selection = source.select(std::slice::from_ref(&target.pool), None);
+        let known = source::inventory(&live, &selection).await?;
+        let mut records = find_records(&known, &selection)?;
+        match records.pop() {
+            Some((key, record)) if records.is_empty() => {
+                Ok(Ok(Self { store: live.store(key), live, record }))
+            }
+            Some(last) => {
+                let pools =
+                    records.iter().chain([&last]).flat_map(|(_, record)| record.plan.pools());
+                let cause = format!("{} has a part in several migrations", target.pool);
+                Err(Failure::usage(cause, format!("name one of: {}", some_of(pools))))
+            }
+            None => Ok(Err(selection
+                .pools(&known)?
+                .iter()
+                .all(|(_, pool)| !target.pool.matches(&pool.object())))),
+        }
+    }
+
+    async fn require(source: &SourceArgs, target: &Target) -> Result<Self> {
+        Self::find(source, target).await?.map_err(|is_replaced| none_under_way(target, is_replaced))
+    }
+
+    async fn view(&self) -> Result<View> {
+        Ok(self.live.open(self.record.plan.cluster().as_ref(), Depth::Pods).await?)
+    }
+}
+
+fn none_under_way(target: &Target, is_replaced: bool) -> Failure {
+    let fix = match is_replaced {
+        true => "its migration has finished; the way back is `osstream migrate` to the old stream",
+        false => "`osstream status` lists those that are",
+    };
+    Failure::usage(format!("no migration of {} is under way", target.pool), fix)
+}
+
+fn with_options(mut record: Record, options: &Options) -> Record {
+    record.plan.timeouts = options.run.timeouts(record.plan.timeouts);
+    record
+}
+
+async fn drive(target: &Target, view: View, lease: Lease, record: Record) -> Result {
+    let mut log = Log::new(target.output);
+    let result = driver::drive(view, Some(lease), record).await;
+    let result = result.and_then(|summary| log.reached(summary)).map(|()| Exit::Done);
+    log.close(result)
+}
+
+fn report(target: &Target, record: &Record) -> Result {
+    let mut log = Log::new(target.output);
+    log.reached(driver::summary(record))?;
+    log.close(Ok(Exit::Done))
+}
+
+/// Needs only the management cluster, so it works when the hosted one is in trouble.
+pub async fn pause(source: &SourceArgs, target: &Target) -> Result {
+    let Migration { live, store, .. } = Migration::require(source, target).await?;
+    let known = live.pools_of(&store.read().await?.plan.cluster().unwrap_or_default()).await?;
+    let record =
+        driver::update(&store, |record| Ok(record.pause(&known, jiff::Timestamp::now()))).await?;
+    live.pause_rolling_pool(&record).await?;
+    report(target, &record)
+}
+
+pub async fn resume(source: &SourceArgs, options: &Options) -> Result {
+    let migration = Migration::require(source, &options.target).await?;
+    let edit = |record: &Record| Ok(with_options(record.resume(&options.run.accept), options));
+    let view = migration.view().await?;
+    view.preflight(&migration.record.resume(&[])).await?;
+    let record = driver::update(&migration.store, edit).await?;
+    match Lease::acquire(&migration.store, Patience::Refuse, |_| {}).await {
+        Ok(lease) => drive(&options.target, view, lease, migration.store.read().await?).await,
+        // A driver was waiting, and has gone on or even reached the end meanwhile.
+        Err(Error::Driven { .. } | Error::RecordLost(_)) => {
+            terminal::tell("The osstream that was running goes on with it.");
+            report(&options.target, &record)
+        }
+        Err(error) => Err(error.into()),
+    }
+}
+
+pub async fn rollback(source: &SourceArgs, options: &Options) -> Result {
+    let migration = Migration::require(source, &options.target).await?;
+    let view = migration.view().await?;
+    let edit = |record: &Record| {
+        let next = record.rollback(&view.snapshot, &options.run.accept);
+        Ok(with_options(
+            next.map_err(|refusal| driver::refused(record, "roll back", &refusal))?,
+            options,
+        ))
+    };
+    view.preflight(&edit(&migration.record)?).await?;
+    // A running `migrate` sees the record change and lets go; a running `rollback` would not.
+    let patience = match migration.record.progress.goal {
+        osstream_core::migration::Goal::Rollback => Patience::Refuse,
+        _ => Patience::AwaitHandover,
+    };
+    driver::update(&migration.store, edit).await?;
+    let lease = driver::acquire(&migration.store, patience).await?;
+    let record = migration.store.read().await?;
+    drive(&options.target, view.expired(), lease, record).await
+}
+
+pub async fn finish(source: &SourceArgs, options: &Options) -> Result {
+    let migration = match Migration::find(source, &options.target).await? {
+        Ok(migration) => migration,
+        Err(false) => return Err(none_under_way(&options.target, false)),
+        Err(true) => {
+            terminal::tell(&format!(
+                "The migration of {} has finished already.",
+                options.target.pool
+            ));
+            return Log::new(options.target.output).close(Ok(Exit::Done));
+        }
+    };
+    let view = migration.view().await?;
+    let edit = |record: &Record| {
+        let next = record.finish(&view.snapshot, &options.run.accept);
+        Ok(with_options(
+            next.map_err(|refusal| driver::refused(record, "finish", &refusal))?,
+            options,
+        ))
+    };
+    view.preflight(&edit(&migration.record)?).await?;
+    let (lease, record) = driver::take_over(&migration.store, edit).await?;
+    drive(&options.target, view, lease, record).await
+}

@@ -1,0 +1,116 @@
+//! `osstream drain`: the same checked drain, on any nodes.
+
+use std::collections::BTreeSet;
+
+use clap::Args;
+use jiff::Timestamp;
+use osstream_cluster::Depth;
+use osstream_core::migration::{Goal, Record, Timeouts};
+use osstream_core::model::{Name, Selector, Snapshot};
+use osstream_core::plan::{Assessment, Verdict, assess_drain};
+use osstream_core::text::count;
+
+use super::migrate::Log;
+use super::plan;
+use crate::args::{Format, RunArgs, SourceArgs};
+use crate::failure::{Exit, Failure, Result};
+use crate::render::plan::Detail;
+use crate::{driver, terminal};
+
+/// The mark on a drain's cordons. No rollback takes it for its own.
+const MARK: &str = "drain";
+
+#[derive(Args)]
+pub struct Options {
+    #[arg(value_name = "NODE", required_unless_present = "selector", conflicts_with = "selector")]
+    nodes: Vec<String>,
+    /// Every node with these labels, those that join meanwhile too
+    #[arg(short = 'l', long)]
+    selector: Option<Selector>,
+    /// Only plan; works with -f too
+    #[arg(long)]
+    dry_run: bool,
+    /// Do not ask
+    #[arg(short, long)]
+    yes: bool,
+    #[command(flatten)]
+    run: RunArgs,
+    #[arg(short, long, value_enum, default_value_t)]
+    output: Format,
+}
+
+impl Options {
+    fn names(&self) -> BTreeSet<Name> {
+        self.nodes.iter().map(|name| name.strip_prefix("node/").unwrap_or(name).into()).collect()
+    }
+
+    fn assess(&self, seen: &Snapshot) -> Result<Assessment> {
+        let timeouts = self.run.timeouts(Timeouts::default());
+        let mut assessment =
+            assess_drain(seen, self.names(), self.selector.clone(), &self.run.accept, timeouts)?;
+        osstream_sim::rehearse(seen, &mut assessment, Goal::Migrate, Timestamp::now());
+        Ok(assessment)
+    }
+
+    fn print_plan(&self, seen: &Snapshot) -> Result {
+        let reports = self.assess(seen)?.reports(seen);
+        plan::print(&reports, self.output, Detail::Availability)?;
+        Ok(plan::worst(&reports).into())
+    }
+
+    /// The one cluster of a dump that has the nodes.
+    fn cluster_among<'a>(&self, clusters: &'a [Snapshot]) -> Result<Option<&'a Snapshot>> {
+        let names = self.names();
+        let mut found = clusters.iter().filter(|seen| {
+            let mut nodes = seen.nodes.values();
+            nodes.any(|node| {
+                names.contains(&node.name)
+                    || self.selector.as_ref().is_some_and(|s| s.matches(&node.labels))
+            })
+        });
+        match (found.next(), found.next()) {
+            (Some(_), Some(_)) => Err(Failure::usage(
+                "nodes of several clusters in the source match",
+                "narrow the selector, or give -f one cluster",
+            )),
+            (only, _) => Ok(only.or_else(|| clusters.iter().max_by_key(|seen| seen.nodes.len()))),
+        }
+    }
+}
+
+pub async fn run(source: &SourceArgs, options: &Options) -> Result {
+    if options.dry_run && !source.is_live() {
+        let clusters = source.load_files()?;
+        return options
+            .print_plan(options.cluster_among(&clusters)?.unwrap_or(&Snapshot::default()));
+    }
+    // Nodes live in the hosted cluster, so its kubeconfig is the one that is meant.
+    let source = match &source.hosted_kubeconfig {
+        Some(hosted) => {
+            &SourceArgs { kubeconfig: Some(hosted.clone()), context: None, ..source.clone() }
+        }
+        None => source,
+    };
+    let view =
+        source.connect("add --dry-run, or leave out -f").await?.open(None, Depth::Pods).await?;
+    if options.dry_run {
+        return options.print_plan(&view.snapshot);
+    }
+    let mut log = Log::new(options.output);
+    let result = async {
+        let assessment = options.assess(&view.snapshot)?;
+        let verdict = log.planned(assessment.reports(&view.snapshot))?;
+        let Some(plan) = assessment.plan.filter(|_| verdict == Verdict::Ready) else {
+            return Ok(verdict.into());
+        };
+        let record = Record::new(MARK, view.ids.clone(), plan, Goal::Migrate);
+        view.preflight(&record).await?;
+        let nodes =
+            count(assessment.subjects.iter().map(|subject| subject.nodes.len()).sum(), "node");
+        terminal::confirm(&format!("Cordon and drain {nodes}?"), options.yes)?;
+        log.reached(driver::drive(view, None, record).await?)?;
+        Ok(Exit::Done)
+    };
+    let result = result.await;
+    log.close(result)
+}

@@ -1,0 +1,243 @@
+//! `osstream migrate`: resume what is under way, then plan, ask and move the rest.
+
+use clap::Args;
+use jiff::Timestamp;
+use osstream_cluster::{Depth, Live, Patience, View};
+use osstream_core::migration::{Goal, Plan, Record};
+use osstream_core::model::{Key, Name};
+use osstream_core::plan::{Intent, PlanReport, Pool, PoolName, Selection, Verdict, find_records};
+use osstream_core::text::some_of;
+use serde::Serialize;
+
+use super::plan;
+use crate::args::{Format, MoveArgs, SourceArgs};
+use crate::driver::{self, Summary};
+use crate::failure::{Exit, Failure, Result};
+use crate::render::plan::Detail;
+use crate::{source, terminal};
+
+#[derive(Args)]
+pub struct Options {
+    /// NAME, NAMESPACE/NAME or KIND/NAME
+    #[arg(value_name = "POOL", required_unless_present = "cluster")]
+    pools: Vec<PoolName>,
+    /// Do not ask
+    #[arg(short, long)]
+    yes: bool,
+    /// Delete the old pool once it is verified empty
+    #[arg(long, conflicts_with = "provision_only")]
+    finish: bool,
+    /// Run it on an embedded copy of the cluster, and change nothing
+    #[arg(long)]
+    simulate: bool,
+    #[arg(short, long, value_enum, default_value_t)]
+    output: Format,
+    #[command(flatten)]
+    movement: MoveArgs,
+}
+
+/// What a command that changes a cluster prints: as it goes for people, at the end for programs.
+#[derive(Serialize)]
+pub struct Log {
+    #[serde(skip)]
+    format: Format,
+    plans: Vec<PlanReport>,
+    migrations: Vec<Summary>,
+    error: Option<String>,
+}
+
+impl Log {
+    pub fn new(format: Format) -> Self {
+        Self { format, plans: Vec::new(), migrations: Vec::new(), error: None }
+    }
+
+    /// Notes the plans, and returns the worst verdict.
+    pub fn planned(&mut self, reports: Vec<PlanReport>) -> Result<Verdict> {
+        if self.format == Format::Table {
+            plan::print(&reports, Format::Table, Detail::Steps)?;
+        }
+        self.plans = reports;
+        Ok(plan::worst(&self.plans))
+    }
+
+    pub fn reached(&mut self, summary: Summary) -> Result<()> {
+        if self.format == Format::Table {
+            terminal::print(&format!("{}\n", terminal::plain(&summary.message)))?;
+        }
+        self.migrations.push(summary);
+        Ok(())
+    }
+
+    pub fn close(mut self, result: Result) -> Result {
+        self.error = result.as_ref().err().map(|failure| failure.cause.clone());
+        match self.format {
+            _ if result.as_ref().is_err_and(|failure| failure.exit == Exit::Usage) => {}
+            Format::Table => {}
+            Format::Json => terminal::print_json(&self)?,
+            Format::Yaml => terminal::print_yaml(&self)?,
+        }
+        result
+    }
+}
+
+pub async fn run(source: &SourceArgs, options: &Options) -> Result {
+    let intent = options.movement.intent()?;
+    let goal = intent.goal(options.finish);
+    let selection = source.select(&options.pools, options.movement.cluster.as_ref());
+    if options.simulate {
+        let clusters = source.clusters(&selection).await?;
+        selection.pools(&clusters)?.iter().try_for_each(|(_, pool)| require_movable(pool))?;
+        let reports = plan::reports(&plan::assess_all(&clusters, &selection, &intent, goal)?);
+        plan::print(&reports, options.output, Detail::Availability)?;
+        return Ok(plan::worst(&reports).into());
+    }
+    let live =
+        source.connect("add --simulate to run it on an embedded copy, or leave out -f").await?;
+    let mut run = Run { live, options, intent, goal, log: Log::new(options.output) };
+    let result = run.all(selection).await;
+    run.log.close(result)
+}
+
+fn require_movable(pool: &Pool) -> Result<()> {
+    match pool {
+        Pool::Node(_) => Ok(()),
+        Pool::MachineConfig(pool) => Err(Failure::usage(
+            format!("`migrate` moves NodePools, and {} is a MachineConfigPool", pool.name),
+            "check it with `osstream plan`, then set its spec.osImageStream.name",
+        )),
+    }
+}
+
+struct Run<'a> {
+    live: Live,
+    options: &'a Options,
+    intent: Intent,
+    goal: Goal,
+    log: Log,
+}
+
+impl Run<'_> {
+    async fn all(&mut self, mut selection: Selection) -> Result {
+        let known = source::inventory(&self.live, &selection).await?;
+        let was_named = !selection.names.is_empty();
+        let mut resumed: Vec<Plan> = Vec::new();
+        for (key, record) in find_records(&known, &selection)? {
+            let is_covered = |name: &PoolName| {
+                record.plan.pools().iter().any(|p| name.matches(&p.of_kind("NodePool")))
+            };
+            if self.resume(key, &record).await? {
+                selection.names.retain(|name| !is_covered(name));
+                resumed.push(record.plan);
+            }
+        }
+        if was_named && selection.names.is_empty() {
+            return Ok(Exit::Done);
+        }
+
+        let (mut reports, mut pending) = (Vec::new(), Vec::new());
+        for (cluster, pools) in selection.by_cluster(&known)? {
+            pools.iter().try_for_each(require_movable)?;
+            pools.iter().try_for_each(|pool| pool.require_stream(cluster, &self.intent.to))?;
+            let view = self.live.open(cluster.hosted_key().as_ref(), Depth::Everything).await?;
+            let keys = pools
+                .iter()
+                .map(|pool| pool.object().key())
+                .filter(|key| !resumed.iter().any(|plan| plan.involves(key)));
+            let pools = keys
+                .filter_map(|key| view.snapshot.node_pools.get(&key).cloned().map(Pool::Node))
+                .collect();
+            let assessments =
+                plan::assess(&view.snapshot, pools, &selection, &self.intent, self.goal)?;
+            reports.extend(
+                assessments.iter().flat_map(|assessment| assessment.reports(&view.snapshot)),
+            );
+            let plans = assessments.into_iter().filter_map(|assessment| assessment.plan);
+            let records: Vec<_> = plans
+                .map(|plan| Record::new(new_id(), view.ids.clone(), plan, self.goal))
+                .collect();
+            pending.push((view, records));
+        }
+        let verdict = self.log.planned(reports)?;
+        if verdict != Verdict::Ready || pending.iter().all(|(_, records)| records.is_empty()) {
+            return Ok(verdict.into());
+        }
+        for (view, records) in &pending {
+            for record in records {
+                view.preflight(record).await?;
+            }
+        }
+        let pools =
+            pending.iter().flat_map(|(_, records)| records).flat_map(|record| record.plan.pools());
+        terminal::confirm(&self.question(&some_of(pools)), self.options.yes)?;
+        for (view, records) in pending {
+            let mut view = Some(view);
+            for record in records {
+                self.begin(view.take(), record).await?;
+            }
+        }
+        Ok(Exit::Done)
+    }
+
+    fn question(&self, pools: &str) -> String {
+        let to = &self.intent.to;
+        match self.goal {
+            Goal::Provision => format!("Provision new nodes on {to} for {pools}?"),
+            Goal::Finish => format!("Move {pools} to {to}, and delete the old nodes?"),
+            _ => format!("Move {pools} to {to}?"),
+        }
+    }
+
+    async fn begin(&mut self, view: Option<View>, record: Record) -> Result<()> {
+        let view = match view {
+            Some(view) => view,
+            None => self.live.open(record.plan.cluster().as_ref(), Depth::Pods).await?,
+        };
+        let store = self.live.begin(&record).await?;
+        let lease = driver::acquire(&store, Patience::Refuse).await?;
+        self.log.reached(driver::drive(view, Some(lease), record).await?)
+    }
+
+    /// False if the record was only cleared, to make way for a move in another direction.
+    async fn resume(&mut self, key: Key, stored: &Record) -> Result<bool> {
+        let store = self.live.store(key);
+        if stored.plan.to() != Some(&self.intent.to) && stored.abandon().is_some() {
+            terminal::confirm("Close the record of the earlier rolling move?", self.options.yes)?;
+            let abandon =
+                |record: &Record| Ok(record.abandon().unwrap_or_else(|| record.resume(&[])));
+            driver::take_over(&store, abandon).await?.0.release().await;
+            return Ok(false);
+        }
+        let edit = |record: &Record| -> Result<Record> {
+            let mut next = (record.migrate(self.goal, &self.intent.accept))
+                .map_err(|refusal| driver::refused(record, "migrate", &refusal))?;
+            next.plan.reconcile(&self.intent)?;
+            next.plan.timeouts = self.options.movement.timeouts(next.plan.timeouts);
+            Ok(next)
+        };
+        let next = edit(stored)?;
+        let view = self.live.open(stored.plan.cluster().as_ref(), Depth::Pods).await?;
+        view.preflight(&next).await?;
+        let pools = some_of(stored.plan.pools());
+        terminal::tell(&format!(
+            "Resuming the migration of {pools}, which is {}.",
+            stored.progress.phase
+        ));
+        if next.progress.goal > stored.progress.goal {
+            terminal::confirm(&self.question(&pools), self.options.yes)?;
+        }
+        let (lease, record) = driver::take_over(&store, edit).await?;
+        self.log.reached(driver::drive(view, Some(lease), record).await?)?;
+        Ok(true)
+    }
+}
+
+/// Unique enough to tell migrations apart, and valid as a label's or a taint's value.
+fn new_id() -> Name {
+    let now = Timestamp::now();
+    format!(
+        "{}-{:08x}",
+        now.strftime("%Y%m%d-%H%M%S"),
+        now.subsec_nanosecond().unsigned_abs() ^ std::process::id()
+    )
+    .into()
+}

@@ -1,0 +1,37 @@
+//! One module for each command.
+
+pub mod control;
+mod demo;
+pub mod drain;
+pub mod explain;
+pub mod migrate;
+pub mod plan;
+pub mod snapshot;
+pub mod status;
+
+use clap::CommandFactory;
+
+use crate::args::{Cli, Command};
+use crate::failure::{Exit, Result};
+use crate::terminal;
+
+pub async fn run(Cli { command, source }: Cli) -> Result {
+    match command {
+        Command::Status(options) => status::run(&source, &options).await,
+        Command::Plan(options) => plan::run(&source, &options).await,
+        Command::Migrate(options) => migrate::run(&source, &options).await,
+        Command::Pause(target) => control::pause(&source, &target).await,
+        Command::Resume(options) => control::resume(&source, &options).await,
+        Command::Rollback(options) => control::rollback(&source, &options).await,
+        Command::Finish(options) => control::finish(&source, &options).await,
+        Command::Drain(options) => drain::run(&source, &options).await,
+        Command::Snapshot(options) => snapshot::run(&source, &options).await,
+        Command::Explain(options) => explain::run(&options),
+        Command::Demo => demo::run(),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "osstream", &mut script);
+            terminal::print(&String::from_utf8_lossy(&script)).map(|()| Exit::Done)
+        }
+    }
+}

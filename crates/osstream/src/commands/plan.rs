@@ -1,0 +1,165 @@
+//! `osstream plan`, and the planning that `migrate`, `drain` and `demo` share.
+
+use std::path::{Path, PathBuf};
+
+use clap::Args;
+use jiff::Timestamp;
+use osstream_core::migration::Goal;
+use osstream_core::model::Snapshot;
+use osstream_core::plan::{
+    self, Assessment, Commit, Intent, PlanReport, Pool, PoolName, Selection, Verdict,
+};
+use serde_json::json;
+
+use crate::args::{Format, MoveArgs, SourceArgs};
+use crate::failure::{Failure, Result};
+use crate::render::plan::Detail;
+use crate::{render, terminal};
+
+#[derive(Args)]
+pub struct Options {
+    /// NAME, NAMESPACE/NAME or KIND/NAME [default: every pool not yet on the stream]
+    #[arg(value_name = "POOL")]
+    pools: Vec<PoolName>,
+    /// Write the move as commits, for pools that Argo CD or Flux applies
+    #[arg(long, value_name = "DIR")]
+    write_manifests: Option<PathBuf>,
+    #[arg(short, long, value_enum, default_value_t)]
+    output: Format,
+    #[command(flatten)]
+    movement: MoveArgs,
+}
+
+pub async fn run(source: &SourceArgs, options: &Options) -> Result {
+    let intent = options.movement.intent()?;
+    let selection = source.select(&options.pools, options.movement.cluster.as_ref());
+    let clusters = source.clusters(&selection).await?;
+    let assessments = assess_all(&clusters, &selection, &intent, intent.goal(false))?;
+    let reports = reports(&assessments);
+    let verdict = worst(&reports);
+    if let Some(directory) = &options.write_manifests {
+        match verdict {
+            Verdict::Blocked => {
+                terminal::tell("No manifest was written, since the plan is blocked.")
+            }
+            _ => write_commits(directory, &assessments)?,
+        }
+    }
+    if reports.is_empty() {
+        terminal::tell(&format!("Every pool is on {} already.", intent.to));
+    }
+    print(&reports, options.output, Detail::Steps)?;
+    Ok(verdict.into())
+}
+
+/// Checks and rehearses every selected pool.
+pub fn assess_all<'a>(
+    clusters: &'a [Snapshot],
+    selection: &Selection,
+    intent: &Intent,
+    goal: Goal,
+) -> Result<Vec<(&'a Snapshot, Assessment)>> {
+    let mut all = Vec::new();
+    for (seen, pools) in selection.by_cluster(clusters)? {
+        all.extend(
+            assess(seen, pools, selection, intent, goal)?
+                .into_iter()
+                .map(|assessment| (seen, assessment)),
+        );
+    }
+    Ok(all)
+}
+
+/// The same for the pools of one cluster.
+pub fn assess(
+    seen: &Snapshot,
+    mut pools: Vec<Pool>,
+    selection: &Selection,
+    intent: &Intent,
+    goal: Goal,
+) -> Result<Vec<Assessment>> {
+    pools.iter().try_for_each(|pool| pool.require_stream(seen, &intent.to))?;
+    if selection.names.is_empty() {
+        pools.retain(|pool| !plan::is_on_target(seen, pool, &intent.to));
+    }
+    let now = Timestamp::now();
+    let rehearsed = |group| {
+        let mut assessment = plan::assess(seen, &group, intent, now)?;
+        osstream_sim::rehearse(seen, &mut assessment, goal, now);
+        Ok(assessment)
+    };
+    plan::group(seen, pools, intent).into_iter().map(rehearsed).collect()
+}
+
+pub fn reports(assessments: &[(&Snapshot, Assessment)]) -> Vec<PlanReport> {
+    assessments.iter().flat_map(|(seen, assessment)| assessment.reports(seen)).collect()
+}
+
+pub fn worst(reports: &[PlanReport]) -> Verdict {
+    reports.iter().map(|report| report.verdict).max().unwrap_or(Verdict::Ready)
+}
+
+pub fn print(reports: &[PlanReport], format: Format, detail: Detail) -> Result<()> {
+    #[derive(serde::Serialize)]
+    struct Plans<'a> {
+        plans: &'a [PlanReport],
+    }
+    match format {
+        Format::Table => terminal::print(&render::plan::plans(reports, detail)),
+        Format::Json => terminal::print_json(&Plans { plans: reports }),
+        Format::Yaml => terminal::print_yaml(&Plans { plans: reports }),
+    }
+}
+
+/// A folder for each commit. A pool to remove gets a Kustomize patch that deletes it, which is
+/// also a note of which manifest to take out.
+fn write_commits(directory: &Path, assessments: &[(&Snapshot, Assessment)]) -> Result<()> {
+    let mut commits: Vec<Commit> = (assessments.iter())
+        .flat_map(|(seen, assessment)| {
+            assessment.plan.iter().flat_map(|plan| plan::commits(seen, plan))
+        })
+        .filter(|commit| !(commit.write.is_empty() && commit.remove.is_empty()))
+        .collect();
+    commits.sort_by_key(|commit| commit.name);
+    let mut files = Vec::new();
+    for commit in &commits {
+        let path = |key: &osstream_core::model::Key, ending: &str| {
+            let stem = format!("{}.{}", key.namespace, key.name)
+                .replace(|c: char| !c.is_alphanumeric() && !"-.".contains(c), "_");
+            directory.join(commit.name).join(format!("{stem}.{ending}"))
+        };
+        for (key, manifest) in &commit.write {
+            files.push((
+                path(key, "yaml"),
+                format!("# {}\n{}", commit.when, osstream_ingest::to_yaml(manifest)?),
+            ));
+        }
+        for key in &commit.remove {
+            let patch = json!({
+                "$patch": "delete",
+                "apiVersion": "hypershift.openshift.io/v1beta1",
+                "kind": "NodePool",
+                "metadata": {"name": key.name, "namespace": key.namespace},
+            });
+            let note = "Delete this pool's manifest from Git, or list this file under Kustomize's `patches`.";
+            files.push((
+                path(key, "delete"),
+                format!("# {}\n# {note}\n{}", commit.when, osstream_ingest::to_yaml(&patch)?),
+            ));
+        }
+    }
+    for (path, text) in files {
+        let written = path
+            .parent()
+            .map_or(Ok(()), std::fs::create_dir_all)
+            .and_then(|()| std::fs::write(&path, text));
+        written.map_err(|error| {
+            Failure::usage(
+                format!("cannot write {}: {error}", path.display()),
+                "give --write-manifests a folder that you may write",
+            )
+        })?;
+        terminal::tell(&format!("wrote {}", path.display()));
+    }
+    Ok(())
+}

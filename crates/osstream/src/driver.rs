@@ -1,0 +1,182 @@
+//! Runs a migration against a live cluster, and says how it ended.
+
+use osstream_cluster::{Lease, LiveWorld, Patience, Store, View};
+use osstream_core::migration::{End, Goal, Phase, Record, Refusal, Stepper, Work};
+use osstream_core::text::{shell_word, some_of};
+use osstream_engine::{Commit, Ending};
+use serde::Serialize;
+
+use crate::failure::{Exit, Failure, Result};
+use crate::progress::Progress;
+use crate::terminal;
+
+/// Where a migration stands, for `-o json`.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Summary {
+    pools: Vec<String>,
+    new_pools: Vec<String>,
+    to: Option<String>,
+    phase: Phase,
+    pub message: String,
+}
+
+pub async fn acquire(store: &Store, patience: Patience) -> Result<Lease> {
+    let waiting = |holder: &str| {
+        terminal::tell(&format!("The last driver was {holder}; making sure that it has ended."))
+    };
+    Ok(Lease::acquire(store, patience, waiting).await?)
+}
+
+/// Applies a command to the stored record, whoever else is writing it.
+pub async fn update(store: &Store, edit: impl Fn(&Record) -> Result<Record>) -> Result<Record> {
+    let mut record = store.read().await?;
+    loop {
+        let next = edit(&record)?;
+        match store.commit(&next).await? {
+            Commit::Stored => return Ok(next),
+            Commit::Superseded(stored) => record = *stored,
+        }
+    }
+}
+
+/// Takes the Lease first, so that a refused second driver has changed nothing.
+pub async fn take_over(
+    store: &Store,
+    edit: impl Fn(&Record) -> Result<Record>,
+) -> Result<(Lease, Record)> {
+    let lease = acquire(store, Patience::Refuse).await?;
+    match update(store, edit).await {
+        Ok(record) => Ok((lease, record)),
+        Err(failure) => {
+            lease.release().await;
+            Err(failure)
+        }
+    }
+}
+
+pub fn refused(record: &Record, verb: &str, refusal: &Refusal) -> Failure {
+    Failure::new(Exit::Failed, format!("cannot {verb} {}: {refusal}", some_of(record.plan.pools())))
+}
+
+/// Drives the record to its goal. Any other end is a failure that says how to go on.
+pub async fn drive(view: View, lease: Option<Lease>, mut record: Record) -> Result<Summary> {
+    let mut world = LiveWorld::follow(view, lease);
+    let (mut stepper, mut progress) = (Stepper::default(), Progress::new());
+    let ending = tokio::select! {
+        ending = osstream_engine::drive(&mut world, &mut stepper, &mut record, &mut progress) => Some(ending),
+        () = interruption() => None,
+    };
+    drop(progress);
+    world.close().await;
+    let unfinished =
+        |exit, cause: String| Failure { fix: Some(ways_on(&record)), ..Failure::new(exit, cause) };
+    match ending {
+        Some(Ok(Ending::Ended(End::Reached(_)))) => Ok(summary(&record)),
+        Some(Ok(Ending::Ended(End::Stopped(stop)))) => Err(Failure {
+            details: stop.details,
+            ..unfinished(Exit::Failed, format!("stopped: {}", stop.reason))
+        }),
+        Some(Ok(Ending::HandedOver)) => Err(Failure::new(
+            Exit::Failed,
+            "the migration is being rolled back by another osstream",
+        )),
+        // Something has been changed by now, which exit code 2 would deny.
+        Some(Err(error)) => Err(Failure { exit: Exit::Failed, ..error.into() }),
+        None => Err(unfinished(
+            Exit::Interrupted,
+            format!("interrupted while {}", record.progress.phase),
+        )),
+    }
+}
+
+#[cfg(unix)]
+async fn interruption() {
+    use tokio::signal::unix::{SignalKind, signal};
+    match (signal(SignalKind::interrupt()), signal(SignalKind::terminate())) {
+        (Ok(mut interrupt), Ok(mut terminate)) => {
+            tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} }
+        }
+        // The signal then ends the process, which is safe at any moment.
+        _ => std::future::pending().await,
+    }
+}
+
+#[cfg(not(unix))]
+async fn interruption() {
+    std::future::pending().await
+}
+
+fn pool_argument(record: &Record) -> String {
+    record.plan.pools().first().map(|pool| shell_word(&pool.to_string())).unwrap_or_default()
+}
+
+fn ways_on(record: &Record) -> String {
+    let pool = pool_argument(record);
+    match (&record.plan.work, record.progress.phase) {
+        (Work::Drain { .. }, _) => {
+            "the nodes stay cordoned: run the same command to go on, or `kubectl uncordon` them"
+                .into()
+        }
+        (Work::Rolling { .. }, _) => {
+            "HyperShift goes on by itself; run the same command to follow it".into()
+        }
+        _ if record.progress.goal == Goal::Rollback => {
+            format!("`osstream rollback {pool}` goes on from here")
+        }
+        (_, Phase::Provisioning | Phase::Provisioned) => format!(
+            "nothing has been cordoned; run the same command to go on, or `osstream rollback {pool}` to undo it"
+        ),
+        (_, Phase::Finishing) if record.progress.stopped.is_none() => {
+            "run the same command to go on".into()
+        }
+        _ => format!("run the same command to go on, or `osstream rollback {pool}` to undo it"),
+    }
+}
+
+pub fn summary(record: &Record) -> Summary {
+    let (plan, pool) = (&record.plan, pool_argument(record));
+    let new_pools: std::collections::BTreeSet<_> =
+        plan.handovers().iter().map(|h| h.new.to_string()).collect();
+    let (old, new) = (some_of(plan.pools()), some_of(&new_pools));
+    let to = plan.to().map(ToString::to_string);
+    let stream = to.as_deref().unwrap_or_default();
+    let kept = match record.progress.kept_nodes.len() {
+        0 => None,
+        nodes => Some(osstream_core::text::count(nodes, "node")),
+    };
+    let message = match (&plan.work, record.progress.phase) {
+        _ if record.progress.paused => {
+            format!("The migration of {old} is paused. `osstream resume {pool}` goes on.")
+        }
+        (Work::Drain { .. }, _) => {
+            "The nodes are cordoned and empty, and every workload is as ready as before.".into()
+        }
+        (_, Phase::RolledBack) => format!("The migration of {old} is rolled back."),
+        (Work::Rolling { .. }, Phase::Finished) => format!("Every node of {old} runs {stream}."),
+        (Work::Rolling { .. }, Phase::Migrated) => {
+            format!(
+                "Every node of {old} runs {stream}. `osstream finish {pool}` clears the record."
+            )
+        }
+        (_, Phase::Provisioned) => format!(
+            "{new} is ready on {stream}, and nothing is cordoned. Run `migrate` without --provision-only to move the pods."
+        ),
+        (_, Phase::Migrated) => format!(
+            "The pods have left {old} for {new}, on {stream}. `osstream finish {pool}` deletes the emptied nodes; \
+             until then `osstream rollback {pool}` goes back."
+        ),
+        (Work::SideBySide { keep: Some(_), .. }, Phase::Finished) if let Some(kept) = kept => {
+            format!("{new} runs {stream}, and {old} is down to {kept} for the kept pods.")
+        }
+        (_, Phase::Finished) => format!("{new} has replaced {old}, on {stream}."),
+        (_, phase) => format!("The migration of {old} is {phase}."),
+    };
+    Summary {
+        pools: plan.pools().iter().map(ToString::to_string).collect(),
+        new_pools: new_pools.into_iter().collect(),
+        to,
+        phase: record.progress.phase,
+        message,
+    }
+}

@@ -1,0 +1,35 @@
+//! The `osstream` command: flags in, tables and exit codes out.
+
+mod args;
+mod commands;
+mod driver;
+mod failure;
+mod progress;
+mod render;
+mod source;
+mod terminal;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+fn main() -> ExitCode {
+    let cli = args::Cli::parse();
+    let result = match tokio::runtime::Runtime::new() {
+        Ok(runtime) => {
+            let result = runtime.block_on(commands::run(cli));
+            // A credential plugin or a name lookup may still be blocking a thread.
+            runtime.shutdown_background();
+            result
+        }
+        Err(error) => Err(failure::Failure::usage(
+            format!("cannot start: {error}"),
+            "raise the limits on threads and open files",
+        )),
+    };
+    let exit = result.unwrap_or_else(|failure| {
+        failure.print();
+        failure.exit
+    });
+    ExitCode::from(exit as u8)
+}

@@ -1,0 +1,158 @@
+//! A running migration on stderr: a live bar on a terminal, plain lines otherwise.
+
+use std::collections::HashSet;
+use std::time::Duration;
+
+use indicatif::{ProgressBar, ProgressStyle};
+use jiff::Timestamp;
+use osstream_core::migration::{Action, Outcome, Phase, Record, Report, Wait};
+use osstream_core::text::span;
+use osstream_engine::Observer;
+
+use crate::terminal::{self, Tone, paint, plain};
+
+/// A report looks at every remaining pod, and nobody reads faster than this.
+const BAR_INTERVAL: Duration = Duration::from_millis(250);
+const LINE_INTERVAL: Duration = Duration::from_secs(2);
+/// In a log, a wait that has not changed is repeated this often, as a sign of life.
+const REMINDER_INTERVAL: Duration = Duration::from_secs(60);
+/// With many workloads, most waits are a replacement that is starting. Those that need a person
+/// sort first.
+const WAITS_SHOWN: usize = 4;
+
+pub struct Progress {
+    bar: Option<ProgressBar>,
+    started: Timestamp,
+    phase: Option<Phase>,
+    reported_at: Timestamp,
+    reminded_at: Timestamp,
+    /// The lines of the last report, which a log does not repeat.
+    told: HashSet<String>,
+}
+
+impl Progress {
+    pub fn new() -> Self {
+        let bar = ProgressBar::new(0);
+        let bar = (!bar.is_hidden()).then(|| {
+            bar.enable_steady_tick(BAR_INTERVAL);
+            bar.with_style(style(false))
+        });
+        let now = Timestamp::now();
+        Self {
+            bar,
+            started: now,
+            phase: None,
+            reported_at: now,
+            reminded_at: now,
+            told: HashSet::new(),
+        }
+    }
+
+    fn line(&self, now: Timestamp, text: &str) {
+        let elapsed = format!("{:>6}", span(since(self.started, now)));
+        let line = format!("{}  {}", paint(Tone::Quiet, &elapsed).for_stderr(), plain(text));
+        match &self.bar {
+            Some(bar) => bar.println(line),
+            None => terminal::tell_styled(&line),
+        }
+    }
+
+    fn is_due(&mut self, now: Timestamp) -> bool {
+        let interval = if self.bar.is_some() { BAR_INTERVAL } else { LINE_INTERVAL };
+        let is_due = since(self.reported_at, now) >= interval;
+        if is_due {
+            self.reported_at = now;
+        }
+        is_due
+    }
+
+    fn show(&mut self, report: &Report, waits: Vec<String>, now: Timestamp) {
+        let count =
+            (report.total > 0).then(|| format!("{}/{} {}", report.done, report.total, report.unit));
+        if let Some(bar) = &self.bar {
+            let width = usize::from(console::Term::stderr().size().1).saturating_sub(1);
+            let fit = |text: &String| console::truncate_str(&plain(text), width, "…").into_owned();
+            let waits =
+                waits.iter().flat_map(|wait| wait.splitn(2, REMEDY_MARK).zip(["  ", "    "]));
+            let waits = waits.map(|(part, indent)| fit(&format!("{indent}{part}")));
+            bar.set_style(style(count.is_some()));
+            bar.set_length(report.total as u64);
+            bar.set_position(report.done as u64);
+            bar.set_message(
+                [count.unwrap_or_default()].into_iter().chain(waits).collect::<Vec<_>>().join("\n"),
+            );
+            return;
+        }
+        if since(self.reminded_at, now) >= REMINDER_INTERVAL {
+            self.reminded_at = now;
+            self.told.clear();
+        }
+        let lines: Vec<String> = count.into_iter().chain(waits).collect();
+        lines
+            .iter()
+            .filter(|line| !self.told.contains(*line))
+            .for_each(|line| self.line(now, line));
+        self.told = lines.into_iter().collect();
+    }
+}
+
+/// Stands between a wait and what would end it.
+const REMEDY_MARK: &str = " -> ";
+
+impl Drop for Progress {
+    fn drop(&mut self) {
+        self.bar.iter().for_each(ProgressBar::finish_and_clear);
+    }
+}
+
+impl Observer for Progress {
+    fn record(&mut self, record: &Record, now: Timestamp) {
+        let phase = record.progress.phase;
+        if self.phase.replace(phase) != Some(phase) {
+            self.line(now, &phase.to_string());
+            self.bar.iter().for_each(|bar| bar.set_prefix(phase.to_string()));
+        }
+    }
+
+    fn answered(&mut self, action: &Action, outcome: &Outcome, now: Timestamp) {
+        let is_routine = !matches!(
+            action,
+            Action::CreatePool { .. } | Action::ChangePool { .. } | Action::Remove(_)
+        );
+        if matches!(outcome, Outcome::Done | Outcome::Stored { .. })
+            && !(is_routine && self.bar.is_some())
+        {
+            self.line(now, &format!("  {action}"));
+        }
+    }
+
+    fn waiting(&mut self, report: &dyn Fn() -> Report, now: Timestamp) {
+        if self.is_due(now) {
+            let report = report();
+            let describe = |wait: &Wait| format!("waiting: {wait}{REMEDY_MARK}{}", wait.remedy());
+            let mut waits: Vec<_> = report.waits.iter().take(WAITS_SHOWN).map(describe).collect();
+            let more = report.waits.len() - waits.len();
+            waits.extend((more > 0).then(|| format!("waiting for {more} more")));
+            self.show(&report, waits, now);
+        }
+    }
+
+    fn blind(&mut self, reason: &str, now: Timestamp) {
+        if !reason.is_empty() && self.is_due(now) {
+            let wait = format!("waiting: {reason}{REMEDY_MARK}nothing is decided until it answers");
+            self.show(&Report::default(), vec![wait], now);
+        }
+    }
+}
+
+fn since(earlier: Timestamp, now: Timestamp) -> Duration {
+    now.duration_since(earlier).try_into().unwrap_or_default()
+}
+
+fn style(has_count: bool) -> ProgressStyle {
+    let template = match has_count {
+        true => "{spinner} {prefix:.bold} {bar:30.green/dim} {msg}",
+        false => "{spinner} {prefix:.bold} {msg}",
+    };
+    ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_spinner())
+}

@@ -1,0 +1,152 @@
+//! A plan: its findings, its rehearsal and its verdict.
+
+use std::time::Duration;
+
+use osstream_core::finding::{Finding, Severity};
+use osstream_core::plan::{Availability, PlanReport, Verdict};
+use osstream_core::text::{count, some_of, span};
+
+use crate::terminal::{Tone, paint, plain};
+
+/// The table lists the workloads that suffer most; `-o json` has them all.
+const WORKLOADS_SHOWN: usize = 25;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Detail {
+    /// The timeline.
+    Steps,
+    /// Also what each workload goes through.
+    Availability,
+}
+
+pub fn plans(reports: &[PlanReport], detail: Detail) -> String {
+    let mut sections = Vec::new();
+    for (index, report) in reports.iter().enumerate() {
+        // Pools that move together share a rehearsal, told once, with the last of them.
+        let shares_with_next = reports
+            .get(index + 1)
+            .and_then(|next| next.pool.as_ref())
+            .is_some_and(|next| report.moves_with.contains(next));
+        sections.push(heading(report));
+        sections.push(report.findings.iter().map(finding).collect());
+        if !shares_with_next {
+            sections.push(timeline(report));
+            sections
+                .extend((detail == Detail::Availability).then(|| availability(&report.workloads)));
+        }
+        sections.push(verdict(report));
+    }
+    sections.retain(|section| !section.is_empty());
+    sections.join("\n")
+}
+
+fn heading(report: &PlanReport) -> String {
+    let nodes = count(report.nodes.len(), "node");
+    let (Some(kind), Some(pool), Some(to)) = (&report.kind, &report.pool, &report.to) else {
+        return format!(
+            "{}: {}\n",
+            paint(Tone::Strong, &format!("Drain of {nodes}")),
+            plain(&some_of(&report.nodes))
+        );
+    };
+    let namespace =
+        report.namespace.as_ref().map(|namespace| format!("{namespace}/")).unwrap_or_default();
+    let from = report.from.as_deref().unwrap_or("unknown");
+    let mut how = format!("{nodes}, {from} → {to}, {}", report.strategy);
+    how.extend(report.new_pool.iter().map(|new| format!(" into {new}")));
+    if !report.moves_with.is_empty() {
+        how += &format!(", together with {}", some_of(&report.moves_with));
+    }
+    format!("{}: {}\n", paint(Tone::Strong, &format!("{kind} {namespace}{pool}")), plain(&how))
+}
+
+fn finding(finding: &Finding) -> String {
+    let tone = match finding.severity {
+        Severity::Blocker => Tone::Bad,
+        Severity::Warning => Tone::Caution,
+        Severity::Unchecked | Severity::Info => Tone::Quiet,
+    };
+    let label = format!(
+        "{:<9}",
+        if finding.accepted { "accepted".into() } else { finding.severity.to_string() }
+    );
+    let mut text = format!(
+        "  {}  {}: {}\n",
+        paint(tone, &label),
+        paint(Tone::Strong, finding.id),
+        plain(&finding.message)
+    );
+    // `explain` has the advice for what merely could not be checked.
+    let needs_action = finding.severity <= Severity::Warning || finding.leaves_verdict_open();
+    if needs_action && !finding.accepted && !finding.fix.is_empty() {
+        text += &format!("  {:9}  {} {}\n", "", paint(Tone::Quiet, "fix:"), plain(&finding.fix));
+    }
+    text
+}
+
+fn time(seconds: u64) -> String {
+    span(Duration::from_secs(seconds))
+}
+
+fn timeline(report: &PlanReport) -> String {
+    let steps = report.steps.iter().map(|step| {
+        format!(
+            "  {}  {}\n",
+            paint(Tone::Quiet, &format!("{:>9}", time(step.at_seconds))),
+            plain(&step.description)
+        )
+    });
+    steps.collect()
+}
+
+fn availability(workloads: &[Availability]) -> String {
+    let mut worst: Vec<_> = workloads.iter().collect();
+    worst.sort_by_key(|w| u64::from(w.lowest) * 1000 / u64::from(w.before.max(1)));
+    let rows = worst.iter().take(WORKLOADS_SHOWN).map(|w| {
+        let budget = w.budget.as_deref().unwrap_or("(implicit)");
+        vec![w.workload.to_string(), format!("{} of {}", w.lowest, w.before), budget.into()]
+    });
+    match workloads.len() {
+        0 => String::new(),
+        total => {
+            let mut text = super::table("  ", &["WORKLOAD", "LOWEST AVAILABILITY", "BUDGET"], rows);
+            let more = total.saturating_sub(WORKLOADS_SHOWN);
+            text.extend(
+                (more > 0)
+                    .then(|| format!("  and {more} more that fare no worse; -o json lists them\n")),
+            );
+            text
+        }
+    }
+}
+
+fn verdict(report: &PlanReport) -> String {
+    let blockers = report.findings.iter().filter(|finding| finding.blocks()).count();
+    let (tone, text) = match (report.verdict, report.estimated_seconds) {
+        (Verdict::Blocked, _) => (
+            Tone::Bad,
+            format!(
+                "{}. `osstream explain ID` says more; --accept ID waives one.",
+                count(blockers, "blocker")
+            ),
+        ),
+        (Verdict::Incomplete, _) => {
+            (Tone::Caution, "no blocker was found, but the source proves nothing.".into())
+        }
+        (Verdict::Ready, None) => (Tone::Good, "no blocker was found.".into()),
+        (Verdict::Ready, Some(seconds)) => {
+            let mut text = format!("duration about {}", time(seconds));
+            text.extend(
+                report
+                    .extra_nodes
+                    .filter(|n| *n > 0)
+                    .map(|n| format!(", with {}", count(n, "extra node"))),
+            );
+            text.extend(
+                report.slowest_workload.iter().map(|slowest| format!("; {slowest} takes longest")),
+            );
+            (Tone::Good, text + ".")
+        }
+    };
+    format!("{} {}\n", paint(tone, &format!("{}:", report.verdict)), plain(&text))
+}

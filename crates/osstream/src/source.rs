@@ -1,0 +1,63 @@
+//! Where a command's clusters come from: files, or the kubeconfig.
+
+use osstream_cluster::{Access, Depth, Live};
+use osstream_core::model::Snapshot;
+use osstream_core::plan::Selection;
+
+use crate::args::SourceArgs;
+use crate::failure::{Failure, Result};
+use crate::terminal;
+
+impl SourceArgs {
+    pub fn is_live(&self) -> bool {
+        self.files.is_empty()
+    }
+
+    pub fn access(&self) -> Access {
+        Access {
+            kubeconfig: self.kubeconfig.clone(),
+            context: self.context.clone(),
+            hosted_kubeconfig: self.hosted_kubeconfig.clone(),
+        }
+    }
+
+    pub fn load_files(&self) -> Result<Vec<Snapshot>> {
+        let source = osstream_ingest::load(&self.files)?;
+        source.notes.iter().for_each(|note| terminal::tell(&format!("note: {note}")));
+        Ok(source.clusters)
+    }
+
+    /// For commands that act on a cluster. `instead` is what works with files.
+    pub async fn connect(&self, instead: &str) -> Result<Live> {
+        if !self.is_live() {
+            return Err(Failure::usage("this needs a live cluster, and -f reads files", instead));
+        }
+        Ok(Live::connect(&self.access()).await?)
+    }
+
+    /// Whole snapshots: all in the files, or those live clusters that have a selected pool.
+    pub async fn clusters(&self, selection: &Selection) -> Result<Vec<Snapshot>> {
+        if !self.is_live() {
+            return self.load_files();
+        }
+        let live = Live::connect(&self.access()).await?;
+        let known = inventory(&live, selection).await?;
+        let mut clusters = Vec::new();
+        for (seen, _) in selection.by_cluster(&known)? {
+            clusters.push(live.open(seen.hosted_key().as_ref(), Depth::Everything).await?.snapshot);
+        }
+        Ok(clusters)
+    }
+}
+
+/// The pools and records in the one namespace that the selection names, or else in all.
+pub async fn inventory(live: &Live, selection: &Selection) -> Result<Vec<Snapshot>> {
+    let mut named = selection.names.iter().map(|name| name.namespace());
+    let shared = named.next().flatten().filter(|first| named.all(|other| other == Some(first)));
+    let within = live.inventory(selection.namespace.as_deref().or(shared)).await?;
+    // A slip in the namespace deserves the list of what does exist.
+    if shared.is_some() && within.iter().all(|seen| seen.node_pools.is_empty()) {
+        return Ok(live.inventory(None).await.unwrap_or(within));
+    }
+    Ok(within)
+}

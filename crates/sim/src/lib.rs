@@ -1,0 +1,49 @@
+//! The embedded cluster: a [`osstream_engine::World`] in memory and in virtual time.
+//!
+//! It starts as a copy of a snapshot and plays the controllers that a move depends on: the
+//! eviction API, the disruption and workload controllers, the scheduler's filters, kubelets and
+//! HyperShift. This crate is internal: its items may change in any release.
+
+mod cluster;
+mod pods;
+mod pools;
+mod rollout;
+mod timeline;
+mod world;
+
+use jiff::Timestamp;
+use osstream_core::migration::{ClusterIds, End, Goal, Record, Stepper};
+use osstream_core::model::Snapshot;
+use osstream_core::plan::{Assessment, Rehearsal, Verdict};
+use osstream_engine::{Ending, World, drive};
+
+pub use cluster::{Cluster, Timing};
+
+/// Runs a plan that nothing blocks, and adds what happened to its assessment.
+pub fn rehearse(seen: &Snapshot, assessment: &mut Assessment, goal: Goal, now: Timestamp) {
+    let Some(plan) = assessment.plan.clone().filter(|_| assessment.verdict() == Verdict::Ready)
+    else {
+        return;
+    };
+    let mut record = Record::new("rehearsal", ClusterIds::default(), plan, goal);
+    // Our boot time is an assumption, so it must not decide against the user's limit.
+    let timing = Timing::default();
+    let timeouts = &mut record.plan.timeouts;
+    let least = osstream_core::migration::Timeouts::default();
+    timeouts.provision_seconds = timeouts.provision_seconds.max(least.provision_seconds);
+    timeouts.stall_seconds = timeouts.stall_seconds.max(least.stall_seconds);
+
+    let mut cluster = Cluster::new(seen.clone(), assessment.arriving.clone(), timing, now);
+    let mut stepper = Stepper::without_recheck();
+    let mut timeline = timeline::Timeline::new(seen, now);
+    let ending =
+        futures::executor::block_on(drive(&mut cluster, &mut stepper, &mut record, &mut timeline));
+    let waits = || stepper.report(&record, cluster.snapshot(), cluster.now()).waits;
+    let stop = match ending {
+        Ok(Ending::Ended(End::Stopped(stop))) => Some((stop, waits())),
+        Ok(_) => None,
+        Err(standstill) => Some((standstill.into(), waits())),
+    };
+    let rehearsal = Rehearsal { stop, ..timeline.finish(&cluster) };
+    assessment.add_rehearsal(seen, rehearsal);
+}

@@ -1,0 +1,197 @@
+//! The life of pods: the eviction API, workload controllers, the scheduler and kubelets.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use osstream_core::migration::Outcome;
+use osstream_core::model::{Key, Name, Object, Pod, PodPhase};
+use osstream_core::plan::Availability;
+
+use crate::cluster::{Cluster, Event};
+
+/// The Job controller waits this long before it replaces a pod that failed.
+const JOB_BACKOFF: Duration = Duration::from_secs(10);
+
+impl Cluster {
+    /// The eviction API's rules, in its order.
+    pub(crate) fn evict(&mut self, key: &Key, uid: &Name) -> Outcome {
+        let Some(pod) = self.state.pod(key).cloned() else { return Outcome::Gone };
+        if pod.uid != *uid {
+            return Outcome::Conflict;
+        }
+        if pod.terminating {
+            return Outcome::Done;
+        }
+        let budgets = self.state.budgets_of(&pod);
+        let budget = budgets.first().map(|budget| budget.key.name.clone());
+        match budgets.as_slice() {
+            _ if pod.phase == PodPhase::Pending || pod.is_finished() => {}
+            [] => {}
+            [budget] => {
+                let status = budget.status.unwrap_or_default();
+                let healthy = self.state.budget_members(&budget.key).available;
+                let is_met = status.desired_healthy > 0 && healthy >= status.desired_healthy;
+                let is_free = !pod.ready && (budget.always_allows_unhealthy || is_met);
+                if !is_free
+                    && (status.disruptions_allowed == 0 || healthy <= status.desired_healthy)
+                {
+                    return Outcome::OverBudget;
+                }
+            }
+            _ => {
+                let cause = "more than one PodDisruptionBudget covers it".into();
+                return Outcome::Busy { cause, retry_after: None };
+            }
+        }
+        self.note_eviction(&pod, budget);
+        self.put(Object::Pod(Arc::new(Pod { terminating: true, ..(*pod).clone() })));
+        self.stop_pod(&pod);
+        if !is_stateful(&pod) {
+            self.replace(&pod);
+        }
+        Outcome::Done
+    }
+
+    fn note_eviction(&mut self, pod: &Pod, budget: Option<Name>) {
+        let Some(workload) = pod.workload() else { return };
+        let (ready, elapsed) = (self.state.workload_members(workload).available, self.elapsed());
+        let noted = self.availability.entry(workload.clone()).or_insert_with(|| Availability {
+            workload: workload.clone(),
+            before: ready,
+            lowest: ready,
+            after: ready,
+            budget,
+            first_eviction_at_seconds: elapsed,
+            ..Availability::default()
+        });
+        noted.evictions += 1;
+        noted.moved_at_seconds = elapsed;
+    }
+
+    fn stop_pod(&mut self, pod: &Pod) {
+        let delay = self.timing.pod_stop.min(Duration::from_secs(pod.shape.grace_seconds.into()));
+        self.later(delay, Event::PodGone { pod: pod.key.clone(), uid: pod.uid.clone() });
+    }
+
+    /// Pods that the source caught while they were stopping.
+    pub(crate) fn resume_pods_in_flight(&mut self) {
+        let stopping: Vec<_> = self.state.pods().filter(|pod| pod.terminating).cloned().collect();
+        stopping.iter().for_each(|pod| self.stop_pod(pod));
+    }
+
+    pub(crate) fn pod_gone(&mut self, key: &Key, uid: &Name) {
+        let Some(pod) = self.state.pod(key).filter(|pod| pod.uid == *uid).cloned() else { return };
+        self.delete(&Object::Pod(pod.clone()));
+        self.pending.remove(key);
+        // A StatefulSet's pod has one name, so its successor waits for it to be gone.
+        if is_stateful(&pod) {
+            self.owed.entry(pod.subject()).or_default().push(pod);
+        }
+    }
+
+    /// With `OrderedReady`, a pod is made only while every lower ordinal is ready.
+    pub(crate) fn recreate_owed_pods(&mut self) {
+        for (workload, mut owed) in std::mem::take(&mut self.owed) {
+            owed.sort_by_key(|pod| ordinal(pod));
+            let is_ordered = self.state.workloads.get(&workload).is_some_and(|set| set.ordered);
+            owed.retain(|pod| {
+                let mut siblings = self.state.pods_of(self.state.workload_members(&workload));
+                let waits =
+                    is_ordered && siblings.any(|s| !s.is_available() && ordinal(s) < ordinal(pod));
+                drop(siblings);
+                if !waits {
+                    self.replace(pod);
+                }
+                waits
+            });
+            if !owed.is_empty() {
+                self.owed.insert(workload, owed);
+            }
+        }
+    }
+
+    fn replace(&mut self, old: &Pod) {
+        let Some(owner) = &old.owner else { return };
+        self.pods_made += 1;
+        let uid: Name = format!("new{}", self.pods_made).into();
+        let key = match is_stateful(old) {
+            true => old.key.clone(),
+            false => old.key.sibling(format!("{}-{uid}", owner.workload.name)),
+        };
+        let template = self.state.workload_of(old).and_then(|workload| workload.template.as_ref());
+        let node = template.and_then(|template| template.node_name.clone());
+        // One that was still waiting for a node or starting is no sicker than its siblings.
+        if !old.ready && (old.phase != PodPhase::Pending || old.trouble.is_some()) {
+            self.ailing.insert(key.clone());
+        }
+        let pod = Pod {
+            key,
+            uid,
+            node,
+            phase: PodPhase::Pending,
+            ready: false,
+            terminating: false,
+            ..old.clone()
+        };
+        self.launch(pod);
+    }
+
+    /// Stores a pod that is not running yet, bound if there is a node for it.
+    fn launch(&mut self, mut pod: Pod) {
+        let placed = match pod.node.clone() {
+            Some(node) => Ok(node),
+            None => self.scheduler.place(&self.state, &pod),
+        };
+        match placed {
+            Ok(node) => {
+                let is_job = pod.workload().is_some_and(|workload| &*workload.kind == "Job");
+                let start = pod
+                    .start_seconds
+                    .map_or(self.timing.pod_start, |s| Duration::from_secs(s.max(1).into()));
+                let delay = if is_job { start + JOB_BACKOFF } else { start };
+                self.later(delay, Event::PodReady { pod: pod.key.clone(), uid: pod.uid.clone() });
+                self.pending.remove(&pod.key);
+                pod.node = Some(node);
+            }
+            Err(_) if self.pending.contains(&pod.key) => return,
+            Err(reason) => {
+                self.pending.insert(pod.key.clone());
+                pod.trouble = Some(reason.to_string().into());
+            }
+        }
+        self.put(Object::Pod(Arc::new(pod)));
+    }
+
+    pub(crate) fn schedule_pending(&mut self) {
+        while std::mem::take(&mut self.room_changed) {
+            let pending: Vec<_> =
+                self.pending.iter().filter_map(|key| self.state.pod(key)).cloned().collect();
+            for pod in pending.into_iter().filter(|pod| !pod.terminating) {
+                self.launch((*pod).clone());
+            }
+        }
+    }
+
+    pub(crate) fn pod_ready(&mut self, key: &Key, uid: &Name) {
+        let Some(pod) = self.state.pod(key).filter(|pod| pod.uid == *uid && !pod.terminating)
+        else {
+            return;
+        };
+        let ready = !self.ailing.contains(key);
+        let trouble = pod.trouble.clone().filter(|_| !ready);
+        self.put(Object::Pod(Arc::new(Pod {
+            phase: PodPhase::Running,
+            ready,
+            trouble,
+            ..(**pod).clone()
+        })));
+    }
+}
+
+fn is_stateful(pod: &Pod) -> bool {
+    pod.workload().is_some_and(|workload| &*workload.kind == "StatefulSet")
+}
+
+fn ordinal(pod: &Pod) -> u32 {
+    pod.key.name.rsplit('-').next().and_then(|number| number.parse().ok()).unwrap_or(0)
+}

@@ -1,0 +1,164 @@
+//! HyperShift: pools become nodes, and take them away again.
+
+use std::sync::Arc;
+
+use osstream_core::migration::{Outcome, PoolChange, Removal, RemovalMethod, obstacles};
+use osstream_core::model::{Condition, Key, Name, Node, NodePool, Object};
+use osstream_core::placement::daemon_pods;
+use osstream_core::stream;
+use serde_json::Value;
+
+use crate::cluster::{Cluster, Event};
+
+impl Cluster {
+    pub(crate) fn create_pool(&mut self, key: &Key, manifest: &Value) -> Outcome {
+        if self.state.node_pools.contains_key(key) {
+            return Outcome::Done;
+        }
+        match NodePool::from_manifest(manifest.clone()) {
+            Ok(pool) => {
+                self.store_pool(NodePool {
+                    uid: format!("uid-{key}").into(),
+                    generation: 1,
+                    ..pool
+                });
+                self.scale_up(key);
+                Outcome::Done
+            }
+            Err(cause) => Outcome::Rejected(cause),
+        }
+    }
+
+    pub(crate) fn change_pool(&mut self, key: &Key, uid: &Name, change: &PoolChange) -> Outcome {
+        let Some(old) = self.state.node_pools.get(key).filter(|pool| pool.uid == *uid).cloned()
+        else {
+            return Outcome::Gone;
+        };
+        let mut manifest = old.manifest.clone();
+        json_patch::merge(&mut manifest, &change.patch());
+        let pool = match NodePool::from_manifest(manifest) {
+            Ok(pool) => pool,
+            Err(cause) => return Outcome::Rejected(cause),
+        };
+        if let Err(refusal) =
+            stream::check_transition(old.spec_stream.as_deref(), pool.spec_stream.as_deref())
+        {
+            return Outcome::Rejected(refusal.to_string());
+        }
+        let generation = old.generation + 1;
+        let is_valid = self.store_pool(NodePool {
+            uid: uid.clone(),
+            generation,
+            gitops: old.gitops.clone(),
+            ..pool
+        });
+        match change {
+            PoolChange::Spec(_) if is_valid => self.start_rollout(key),
+            PoolChange::Size(_) => self.scale_up(key),
+            _ => {}
+        }
+        Outcome::Stored { generation }
+    }
+
+    /// Stores the pool with HyperShift's judgement of its stream, and returns that.
+    fn store_pool(&mut self, mut pool: NodePool) -> bool {
+        let release = stream::release_of(&self.state, &pool).unwrap_or_default();
+        let runc = stream::uses_runc(&self.state, &pool);
+        let fault = match stream::table(&release, pool.spec_stream.as_deref(), runc) {
+            Ok(_) | Err(stream::StreamError::BadVersion(_)) => None,
+            Err(fault) => Some(fault),
+        };
+        pool.conditions = Vec::from_iter(fault.iter().map(|fault| Condition {
+            kind: "ValidMachineConfig".into(),
+            holds: Some(false),
+            reason: "ValidationFailed".into(),
+            message: fault.to_string().into(),
+            observed_generation: None,
+        }));
+        self.put(Object::NodePool(Arc::new(pool)));
+        fault.is_none()
+    }
+
+    /// Pools that the source caught while they were growing or rolling.
+    pub(crate) fn resume_pools_in_flight(&mut self) {
+        for pool in self.state.node_pools.values().cloned().collect::<Vec<_>>() {
+            let is_updating =
+                pool.condition("UpdatingConfig").is_some_and(|c| c.holds == Some(true));
+            if is_updating {
+                self.store_pool((*pool).clone());
+                self.start_rollout(&pool.key);
+            } else {
+                self.scale_up(&pool.key);
+            }
+        }
+    }
+
+    fn scale_up(&mut self, key: &Key) {
+        let Some(pool) = self.state.node_pools.get(key) else { return };
+        let missing =
+            (pool.replicas() as usize).saturating_sub(self.state.nodes_of(&key.name).count());
+        self.boot(&key.name, missing);
+    }
+
+    /// Starts up to `count` machines of the pool, and returns how many there were to start.
+    pub(crate) fn boot(&mut self, pool: &Name, count: usize) -> usize {
+        let nodes: Vec<_> =
+            self.unborn.extract_if(.., |node| node.pool() == Some(pool)).take(count).collect();
+        let started = nodes.len();
+        if started > 0 {
+            self.later(self.timing.boot, Event::NodesJoin(nodes));
+        }
+        started
+    }
+
+    pub(crate) fn nodes_join(&mut self, mut nodes: Vec<Arc<Node>>) {
+        let pools = &self.state.node_pools;
+        nodes.retain(|node| {
+            pools.values().any(|pool| Some(&pool.key.name) == node.pool() && !pool.deleting)
+        });
+        let daemons = daemon_pods(&self.state, &nodes);
+        for node in nodes {
+            self.machine_joined(&node);
+            self.put(Object::Node(node));
+        }
+        daemons.into_iter().for_each(|pod| self.put(Object::Pod(Arc::new(pod))));
+    }
+
+    /// Git is taken to prune as soon as it is asked.
+    pub(crate) fn remove(&mut self, removal: &Removal) -> Outcome {
+        let pool = self.state.node_pools.get(&removal.pool).filter(|pool| pool.uid == removal.uid);
+        let Some(pool) = pool.cloned() else { return Outcome::Gone };
+        let obstacles = obstacles(&self.state, removal);
+        if !obstacles.is_empty() {
+            return Outcome::Obstructed(obstacles);
+        }
+        let nodes = removal.nodes(&self.state).map(|node| node.name.clone()).collect();
+        let pool = match removal.method {
+            RemovalMethod::Shrink(size) => {
+                self.change_pool(&pool.key, &pool.uid, &PoolChange::Size(size));
+                None
+            }
+            RemovalMethod::Delete => {
+                self.put(Object::NodePool(Arc::new(NodePool {
+                    deleting: true,
+                    ..(*pool).clone()
+                })));
+                Some(pool.key.clone())
+            }
+        };
+        self.later(self.timing.teardown, Event::MachinesGone { nodes, pool });
+        Outcome::Done
+    }
+
+    pub(crate) fn machines_gone(&mut self, nodes: &[Name], pool: Option<&Key>) {
+        let mut gone = Vec::new();
+        for name in nodes {
+            gone.extend(self.state.pods_on(name).cloned().map(Object::Pod));
+            gone.extend(self.state.nodes.get(name).cloned().map(Object::Node));
+        }
+        gone.extend(
+            pool.and_then(|key| self.state.node_pools.get(key)).cloned().map(Object::NodePool),
+        );
+        gone.iter().for_each(|object| self.delete(object));
+    }
+}

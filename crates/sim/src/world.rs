@@ -1,0 +1,80 @@
+//! The embedded cluster as the engine sees it.
+
+use jiff::Timestamp;
+use osstream_core::migration::{Action, Outcome, Record, Stop};
+use osstream_core::model::{Snapshot, Taint, TaintEffect, labels};
+use osstream_engine::{Commit, Observation, World};
+
+use crate::cluster::Cluster;
+
+/// The engine waits without a deadline, and nothing will ever happen.
+#[derive(Debug)]
+pub struct Standstill;
+
+impl From<Standstill> for Stop {
+    fn from(_: Standstill) -> Self {
+        Self { reason: "nothing more happens".into(), ..Self::default() }
+    }
+}
+
+impl World for Cluster {
+    type Error = Standstill;
+
+    fn snapshot(&self) -> &Snapshot {
+        &self.state
+    }
+
+    async fn observe(&mut self, until: Option<Timestamp>) -> Result<Observation, Standstill> {
+        self.reconcile();
+        if self.changes.is_empty() && self.outcomes.is_empty() {
+            if !self.advance(until) {
+                return Err(Standstill);
+            }
+            self.reconcile();
+        }
+        Ok(Observation {
+            now: self.now,
+            changes: std::mem::take(&mut self.changes),
+            outcomes: std::mem::take(&mut self.outcomes),
+            ..Observation::default()
+        })
+    }
+
+    async fn commit(&mut self, _record: &Record) -> Result<Commit, Standstill> {
+        Ok(Commit::Stored)
+    }
+
+    fn start(&mut self, actions: Vec<Action>) {
+        for action in actions {
+            let outcome = self.apply(&action);
+            self.outcomes.push((action, outcome));
+        }
+    }
+}
+
+impl Cluster {
+    fn apply(&mut self, action: &Action) -> Outcome {
+        match action {
+            Action::CreatePool { pool, manifest } => self.create_pool(pool, manifest),
+            Action::ChangePool { pool, uid, change } => self.change_pool(pool, uid, change),
+            Action::Evict { pod, uid, .. } => self.evict(pod, uid),
+            Action::Remove(removal) => self.remove(removal),
+            Action::Cordon { node, mark } => self.edit_node(node, |node| {
+                if !node.unschedulable {
+                    (node.unschedulable, node.cordoned_by) = (true, Some(mark.clone()));
+                }
+            }),
+            Action::Uncordon { node, mark } => self.edit_node(node, |node| {
+                if node.cordoned_by.as_ref() == Some(mark) {
+                    (node.unschedulable, node.cordoned_by) = (false, None);
+                }
+            }),
+            Action::Steer { node, mark, away } => self.edit_node(node, |node| {
+                let effect = TaintEffect::PreferNoSchedule;
+                let taint = Taint { key: labels::STEER_AWAY.into(), value: mark.clone(), effect };
+                node.taints.retain(|other| *other != taint);
+                node.taints.extend(away.then_some(taint));
+            }),
+        }
+    }
+}
