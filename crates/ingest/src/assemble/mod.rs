@@ -8,6 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use osstream_core::model::{Coverage, Key, Kind, Object, Snapshot};
+use rustc_hash::FxHashMap;
 
 use self::coverage::Evidence;
 use self::sorter::Sorter;
@@ -59,54 +60,67 @@ pub fn source(sources: Sources) -> Result<Source, Error> {
     namespaces::fill_in(&mut entries, &files, &kustomizations);
 
     let sorter = Sorter::new(&entries, &files, stated.iter().map(|(home, _)| home), &mut notes);
-    let mut clusters: BTreeMap<&Home, (Vec<Object>, Evidence)> = BTreeMap::new();
-    for home in sorter.hosted().chain(stated.iter().map(|(home, _)| home)) {
-        clusters.entry(home).or_default();
-    }
-    // A later object replaces an earlier one of its name.
-    entries.sort_by_key(|entry| entry.revision);
     let formats = coverage::formats(&files, &entries, &collected.lists);
+    let known = sorter.hosted().chain(stated.iter().map(|(home, _)| home));
+    let mut members: BTreeMap<&Home, Vec<&Entry>> = known.map(|home| (home, Vec::new())).collect();
     for entry in &entries {
-        for home in sorter.homes(entry) {
-            let (objects, evidence) = clusters.entry(home).or_default();
-            objects.push(entry.object.clone());
-            if entry.stated_home.is_none() {
-                evidence.object(entry, formats[entry.file]);
-            }
+        sorter.homes(entry).for_each(|home| members.entry(home).or_default().push(entry));
+    }
+    if members.is_empty() {
+        members.insert(&Home::Own, Vec::new());
+    }
+
+    let mut clusters = Vec::new();
+    for (home, members) in members {
+        let mut evidence = Evidence::default();
+        for entry in members.iter().filter(|entry| entry.stated_home.is_none()) {
+            evidence.object(entry, formats[entry.file]);
         }
-    }
-    if clusters.is_empty() {
-        clusters.entry(&Home::Own).or_default();
-    }
-    let finish = |(home, (objects, mut evidence)): (&Home, (Vec<Object>, Evidence))| {
-        let is_about_home = |file: usize| sorter.speaks_of(file, home);
-        for file in files.iter().filter(|file| is_about_home(file.index)) {
+        for file in files.iter().filter(|file| sorter.speaks_of(file.index, home)) {
             evidence.file(file, formats[file.index]);
         }
-        for list in collected.lists.iter().filter(|list| is_about_home(list.file)) {
+        for list in collected.lists.iter().filter(|list| sorter.speaks_of(list.file, home)) {
             evidence.list(&list.value, &files[list.file], formats[list.file]);
         }
-        let mut snapshot: Snapshot = objects.into_iter().collect();
-        snapshot.coverage = evidence.coverage(&snapshot);
-        for (_, stated) in stated.iter().filter(|(of, _)| of == home) {
-            for (kind, coverage) in stated {
-                if snapshot.coverage(*kind) != &Coverage::Complete {
-                    snapshot.coverage.insert(*kind, coverage.clone());
-                }
+        notes.extend(mixed_clusters_note(&members));
+        let mut cluster = snapshot_of(members);
+        cluster.coverage = evidence.coverage(&cluster);
+        notes.extend(one_namespace_note(&cluster));
+        for (kind, coverage) in stated.iter().filter(|(of, _)| of == home).flat_map(|(_, all)| all)
+        {
+            if cluster.coverage(*kind) != &Coverage::Complete {
+                cluster.coverage.insert(*kind, coverage.clone());
             }
         }
-        snapshot
-    };
-    notes.extend(clusters.values().filter_map(|(objects, _)| mixed_clusters_note(objects)));
-    let clusters: Vec<Snapshot> = clusters.into_iter().map(finish).collect();
-    if stated.is_empty() {
-        notes.extend(clusters.iter().filter_map(one_namespace_note));
+        clusters.push(cluster);
     }
     Ok(Source { clusters, notes })
 }
 
-fn mixed_clusters_note(objects: &[Object]) -> Option<String> {
-    let ids = objects.iter().filter_map(|object| match object {
+/// Of two copies of an object the newer stays, or else the later.
+fn snapshot_of(members: Vec<&Entry>) -> Snapshot {
+    // Pods are not sorted: in the order of their files, they are indexed faster.
+    let (mut pods, mut others) = (Vec::<&Entry>::new(), Vec::new());
+    let mut positions = FxHashMap::default();
+    for entry in members {
+        let Object::Pod(pod) = &entry.object else {
+            others.push(entry);
+            continue;
+        };
+        let position = *positions.entry(&pod.key).or_insert(pods.len());
+        match pods.get_mut(position) {
+            Some(known) if known.revision <= entry.revision => *known = entry,
+            Some(_) => {}
+            None => pods.push(entry),
+        }
+    }
+    drop(positions);
+    others.sort_by_key(|entry| entry.revision);
+    others.into_iter().chain(pods).map(|entry| entry.object.clone()).collect()
+}
+
+fn mixed_clusters_note(members: &[&Entry]) -> Option<String> {
+    let ids = members.iter().filter_map(|entry| match &entry.object {
         Object::ClusterVersion(version) => version.cluster_id.as_ref(),
         _ => None,
     });

@@ -72,7 +72,7 @@ impl<T> Collector<T> {
             Err(Fault::new(format!("{cause}, so it is cut short"), SAVE_AGAIN).on_line(last_line))
         };
         if items.is_none() && !is_list && !own.kind.is_empty() {
-            if of.role == (Role::YamlDocument { is_last: true }) && lacks_its_end(&own.kind, json) {
+            if of.role == (Role::YamlDocument { is_last: true }) && lacks_its_end(&own, json) {
                 return cut_short("the last object is not whole");
             }
             return self.object(file, line, &own, json, decode);
@@ -131,7 +131,9 @@ impl<T> Collector<T> {
         json: &[u8],
         decode: Decode<T>,
     ) -> Result<(), Fault> {
-        if !file.is_named && is_placeholder(json) {
+        let is_openshift_template =
+            of_type.kind == "Template" && of_type.api_version.starts_with("template.openshift.io/");
+        if is_openshift_template || (!file.is_named && is_placeholder(json)) {
             self.notes.push((file.index, template_note(file)));
             return Ok(());
         }
@@ -186,12 +188,12 @@ fn stray_text(piece: &Piece, json: &[u8]) -> Result<(), Fault> {
 
 /// YAML that is cut at the end of a line still parses. What an API server returned has a status,
 /// which comes last.
-fn lacks_its_end(kind: &str, json: &[u8]) -> bool {
+fn lacks_its_end(of_type: &Type, json: &[u8]) -> bool {
     let Ok(Value::Object(fields)) = wire::parse(json) else { return false };
     let is_stored = fields.get("metadata").is_some_and(|metadata| metadata["uid"].is_string());
     let has = |field| fields.get(field).is_some_and(|value| !value.is_null());
-    match kind {
-        "Pod" | "Node" if is_stored => !has("status"),
-        _ => fields.len() <= 2 && kind != "Kustomization",
+    match (&*of_type.api_version, &*of_type.kind) {
+        ("v1", "Pod" | "Node") if is_stored => !has("status"),
+        (_, kind) => fields.len() <= 2 && !["Kustomization", "Component"].contains(&kind),
     }
 }

@@ -14,7 +14,7 @@ use crate::limits::{self, ALIAS_BYTES, ALIAS_GROWTH, NESTING};
 const MERGE_KEY: &[u8] = br#""<<""#;
 
 pub fn to_json(yaml: &[u8]) -> Result<Vec<u8>, Fault> {
-    let yaml = String::from_utf8_lossy(yaml);
+    let yaml = crate::wire::text_of(yaml);
     let mut options = Options::default();
     options.emit_comments = false;
     options.emit_unresolved_aliases = true;

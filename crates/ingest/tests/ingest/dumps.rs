@@ -48,7 +48,7 @@ fn a_plain_file_holds_all_of_a_kind_or_none() {
 #[test]
 fn a_must_gather_holds_some_namespaces() {
     let openshifts_own_node =
-        "apiVersion: config.openshift.io/v1\nkind: Node\nmetadata: {name: cluster}\n";
+        "apiVersion: config.openshift.io/v1\nkind: Node\nmetadata: {name: cluster, uid: u}\n";
     let mut files = vec![
         ("image/cluster-scoped-resources/core/nodes/a.yaml", yaml(&node("a", None))),
         (

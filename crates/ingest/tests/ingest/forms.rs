@@ -84,13 +84,16 @@ fn every_form_reads_like_the_clean_one() {
 fn the_newer_of_two_copies_wins_in_either_order() {
     let copy = |revision: &str, node: &str| {
         let mut pod = pod("apps", "web", node);
+        let mut host = crate::support::node("host", Some(node));
         pod["metadata"]["resourceVersion"] = revision.into();
-        yaml(&pod)
+        host["metadata"]["resourceVersion"] = revision.into();
+        yaml(&list(&[pod, host]))
     };
     let (older, newer) = (copy("99", "before"), copy("100", "after"));
     for files in [[("a", &*older), ("b", &*newer)], [("a", &*newer), ("b", &*older)]] {
         let cluster = only_cluster(load_text(&files));
         assert_eq!(cluster.pod(&Key::new("apps", "web")).unwrap().node.as_deref(), Some("after"));
+        assert_eq!(cluster.nodes_of("after").count(), 1);
     }
 }
 
