@@ -2,6 +2,7 @@
 
 mod discovery;
 mod drain;
+mod plan;
 
 use std::env;
 use std::process::Command;
@@ -17,6 +18,8 @@ pub enum Benchmark {
     Discovery,
     /// `osstream drain` beside a `kubectl drain` loop, on a real control plane
     Drain,
+    /// `osstream plan` of 5,000 nodes beside Python parsing the same source
+    Plan(plan::Options),
 }
 
 impl Benchmark {
@@ -38,6 +41,7 @@ impl Benchmark {
         match self {
             Self::Discovery => Ok(()),
             Self::Drain => drain::run(&osstream).await,
+            Self::Plan(options) => plan::run(&osstream, &options),
         }
     }
 }
