@@ -42,6 +42,10 @@ pub enum Command {
     Drain(commands::drain::Options),
     /// Save what `plan` needs of a live cluster, without secrets, for -f
     Snapshot(commands::snapshot::Options),
+    /// Print the operator's manifests, for `kubectl apply -f -`
+    Install(commands::install::Options),
+    /// Run the controllers that publish the catalog of streams
+    Operator(commands::operator::Options),
     /// Say what a finding means and how to fix it
     Explain(commands::explain::Options),
     /// Show a blocked plan, its fix and the migration on a built-in example
@@ -186,7 +190,7 @@ impl MoveArgs {
 }
 
 /// `90s`, `30m`, `1h30m`; a bare number is seconds.
-fn seconds(text: &str) -> std::result::Result<u64, String> {
+pub fn seconds(text: &str) -> std::result::Result<u64, String> {
     let with_unit = || u64::try_from(text.parse::<jiff::SignedDuration>().ok()?.as_secs()).ok();
     (text.parse().ok().or_else(with_unit))
         .filter(|seconds| *seconds > 0)

@@ -4,7 +4,9 @@ pub mod control;
 mod demo;
 pub mod drain;
 pub mod explain;
+pub mod install;
 pub mod migrate;
+pub mod operator;
 pub mod plan;
 pub mod snapshot;
 pub mod status;
@@ -26,6 +28,8 @@ pub async fn run(Cli { command, source }: Cli) -> Result {
         Command::Finish(options) => control::finish(&source, &options).await,
         Command::Drain(options) => drain::run(&source, &options).await,
         Command::Snapshot(options) => snapshot::run(&source, &options).await,
+        Command::Install(options) => install::run(&source, options),
+        Command::Operator(options) => operator::run(&source, &options).await,
         Command::Explain(options) => explain::run(&options),
         Command::Demo => demo::run(),
         Command::Completions { shell } => {

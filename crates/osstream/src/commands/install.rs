@@ -1,0 +1,87 @@
+//! `osstream install`.
+
+use clap::Args;
+use osstream_operator::FeatureGates;
+use osstream_operator::install::{DEFAULT_NAMESPACE, Installation};
+use osstream_registry::Reference;
+
+use crate::args::SourceArgs;
+use crate::failure::{Exit, Failure, Result};
+use crate::terminal;
+
+/// No image is published, and under `localhost` nobody else can publish one by this name.
+const LOCAL_IMAGE: &str = concat!("localhost/osstream:", env!("CARGO_PKG_VERSION"));
+const LONGEST_NAMESPACE: usize = 63;
+
+#[derive(Args)]
+#[command(after_help = "With -n, the operator runs in that namespace instead of osstream-system.")]
+pub struct Options {
+    /// Add OpenShift's kinds and the admission policies; never on a cluster with the Machine Config Operator
+    #[arg(long)]
+    standalone: bool,
+    /// Only the CustomResourceDefinitions
+    #[arg(long)]
+    crds_only: bool,
+    /// Print what to `kubectl delete`: all but the CRDs, their objects and the namespace
+    #[arg(long, conflicts_with = "crds_only")]
+    uninstall: bool,
+    /// The operator's image
+    #[arg(long, default_value = LOCAL_IMAGE, value_parser = image)]
+    image: String,
+    /// Let catalogs in this namespace use its pull secrets, as hosted clusters need; repeatable
+    #[arg(long, value_name = "NAME", value_parser = namespace_name)]
+    catalog_namespace: Vec<String>,
+    /// With OSStreams=false, no catalog is published
+    #[arg(long, value_name = "GATE=BOOL", default_value_t)]
+    feature_gates: FeatureGates,
+}
+
+pub fn run(source: &SourceArgs, options: Options) -> Result {
+    let installation = Installation {
+        namespace: operator_namespace(source)?,
+        image: options.image,
+        standalone: options.standalone,
+        catalog_namespaces: options.catalog_namespace,
+        gates: options.feature_gates,
+    };
+    let objects = if options.crds_only {
+        installation.crds()
+    } else if options.uninstall {
+        installation.removable()
+    } else {
+        if installation.image == LOCAL_IMAGE {
+            terminal::tell(&format!(
+                "The pods will start only on nodes that have {LOCAL_IMAGE}; name your own with --image."
+            ));
+        }
+        installation.all()
+    };
+    let mut text = String::new();
+    for object in &objects {
+        text.push_str("---\n");
+        text.push_str(&osstream_ingest::to_yaml(object)?);
+    }
+    terminal::print(&text).map(|()| Exit::Done)
+}
+
+pub fn operator_namespace(source: &SourceArgs) -> Result<String> {
+    let name = source.namespace.as_deref().unwrap_or(DEFAULT_NAMESPACE);
+    namespace_name(name)
+        .map_err(|fix| Failure::usage(format!("{name:?} cannot name a namespace"), fix))
+}
+
+fn namespace_name(text: &str) -> std::result::Result<String, String> {
+    let plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
+    let valid = text.len() <= LONGEST_NAMESPACE
+        && text.starts_with(plain)
+        && text.ends_with(plain)
+        && text.chars().all(|c| plain(c) || c == '-');
+    let fix = || format!("use up to {LONGEST_NAMESPACE} lower-case letters, digits and inner '-'");
+    valid.then(|| text.into()).ok_or_else(fix)
+}
+
+/// A short name stays short, since the nodes' own search rules may apply to it.
+fn image(text: &str) -> std::result::Result<String, String> {
+    text.parse::<Reference>().map_err(|error| error.to_string())?;
+    Ok(text.trim().trim_start_matches("docker://").into())
+}

@@ -1,0 +1,69 @@
+//! `osstream operator`.
+
+use std::net::{Ipv4Addr, SocketAddr};
+use std::time::Duration;
+
+use clap::Args;
+use osstream_cluster::Connection;
+use osstream_operator::install::PORT;
+use osstream_operator::{Error, FeatureGates, Settings};
+use tokio::signal::unix::{SignalKind, signal};
+use tracing_subscriber::filter::{LevelFilter, Targets};
+use tracing_subscriber::prelude::*;
+
+use super::install::operator_namespace;
+use crate::args::SourceArgs;
+use crate::failure::{Exit, Failure, Result};
+
+#[derive(Args)]
+#[command(after_help = "Give -n the namespace that `osstream install` was given, if any.")]
+pub struct Options {
+    /// Where to serve /healthz, /readyz and /metrics
+    #[arg(long, value_name = "IP:PORT", default_value_t = (Ipv4Addr::LOCALHOST, PORT).into())]
+    listen: SocketAddr,
+    /// With OSStreams=false, no catalog is published
+    #[arg(long, value_name = "GATE=BOOL", default_value_t)]
+    feature_gates: FeatureGates,
+    /// The longest wait for one answer of a registry
+    #[arg(long, value_name = "DURATION", default_value = "30s", value_parser = crate::args::seconds)]
+    registry_timeout: u64,
+}
+
+pub async fn run(source: &SourceArgs, options: &Options) -> Result {
+    if !source.is_live() {
+        return Err(Failure::usage("the operator works on a live cluster", "leave out -f"));
+    }
+    let host = gethostname::gethostname();
+    let settings = Settings {
+        namespace: operator_namespace(source)?,
+        // A restarted container has the same host name and process ID.
+        identity: format!("{}_{}", host.to_string_lossy(), jiff::Timestamp::now().as_nanosecond()),
+        listen: options.listen,
+        gates: options.feature_gates,
+        registry_timeout: Duration::from_secs(options.registry_timeout),
+    };
+    let client = Connection::open(&source.access()).await?.client().clone();
+
+    let listen_for = |kind| {
+        signal(kind)
+            .map_err(|e| Failure::new(Exit::Failed, format!("cannot listen for signals: {e}")))
+    };
+    let (mut terminate, mut interrupt) =
+        (listen_for(SignalKind::terminate())?, listen_for(SignalKind::interrupt())?);
+    let shutdown = async { tokio::select!(_ = terminate.recv() => {}, _ = interrupt.recv() => {}) };
+
+    // Only our own lines: kube logs the body of a response that it cannot decode, Secrets included.
+    let ours = Targets::new().with_target("osstream_operator", LevelFilter::INFO);
+    tracing_subscriber::fmt()
+        .with_writer(std::io::stderr)
+        .with_target(false)
+        .finish()
+        .with(ours)
+        .init();
+
+    match osstream_operator::run(client, settings, shutdown).await {
+        Ok(()) => Ok(Exit::Done),
+        Err(error @ Error::Listen { .. }) => Err(Failure::new(Exit::Usage, error.to_string())),
+        Err(error @ Error::LostLeadership(_)) => Err(Failure::new(Exit::Failed, error.to_string())),
+    }
+}
