@@ -18,6 +18,7 @@ use osstream_core::plan::{Assessment, Rehearsal, Verdict};
 use osstream_engine::{Ending, World, drive};
 
 pub use cluster::{Cluster, Timing};
+pub use world::Standstill;
 
 /// Runs a plan that nothing blocks, and adds what happened to its assessment.
 pub fn rehearse(seen: &Snapshot, assessment: &mut Assessment, goal: Goal, now: Timestamp) {

@@ -35,7 +35,13 @@ impl Drain {
         seen: &Snapshot,
         now: Timestamp,
     ) -> Option<Wait> {
-        let next = seen.pod(queue.available.last().or(queue.unavailable.last())?)?;
+        let Some(next) = queue.available.last().or(queue.unavailable.last()) else {
+            return queue
+                .asked
+                .first()
+                .map(|pod| Wait::Terminating { pod: pod.clone(), finalizers: Vec::new() });
+        };
+        let next = seen.pod(next)?;
         if queue.is_returning() {
             return Some(Wait::Returning { subject: next.subject(), pod: next.key.clone() });
         }
@@ -58,12 +64,11 @@ impl Drain {
             }
             Gate::Budget(key) => {
                 let (budget, members) = (seen.budget(key)?, seen.budget_members(key));
-                let in_flux = |pod: &&std::sync::Arc<Pod>| {
-                    let elsewhere = !self.pods.contains_key(&pod.key);
-                    pod.terminating || (elsewhere && !pod.ready && !pod.is_finished())
-                };
-                let replacement =
-                    seen.pods_of(members).filter(in_flux).find(|pod| !pod.terminating);
+                let is_replacement =
+                    |pod: &Pod| !self.pods.contains_key(&pod.key) && is_unready(pod);
+                let replacement = seen.pods_of(members).find(|pod| is_replacement(pod));
+                let is_in_flux =
+                    |pod: &Pod| pod.terminating || (is_replacement(pod) && is_starting(pod));
                 Wait::Budget {
                     budget: key.clone(),
                     limit: budget.limit,
@@ -73,16 +78,27 @@ impl Drain {
                     unready: (replacement.map(|pod| (pod.key.clone(), pod.trouble.clone())))
                         .or_else(|| first_unready(seen, members)),
                     stuck: queue.asked.is_empty()
-                        && !seen.pods_of(members).any(|pod| in_flux(&pod)),
+                        && !seen.pods_of(members).any(|pod| is_in_flux(pod)),
                 }
             }
         })
     }
 }
 
+fn is_unready(pod: &Pod) -> bool {
+    !pod.ready && !pod.terminating && !pod.is_finished()
+}
+
+/// As opposed to crashing, or finding no node.
+fn is_starting(pod: &Pod) -> bool {
+    pod.trouble
+        .as_deref()
+        .is_none_or(|reason| ["ContainerCreating", "PodInitializing"].contains(&reason))
+}
+
 /// A pod that should be ready and is not, with the reason where it gives one.
 pub(crate) fn first_unready(seen: &Snapshot, members: &Members) -> Option<(Key, Option<Name>)> {
-    let unready = seen.pods_of(members).filter(|p| !p.ready && !p.terminating && !p.is_finished());
+    let unready = seen.pods_of(members).filter(|pod| is_unready(pod));
     unready
         .min_by_key(|pod| pod.trouble.is_none())
         .map(|pod| (pod.key.clone(), pod.trouble.clone()))

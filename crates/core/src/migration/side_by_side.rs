@@ -68,6 +68,7 @@ impl Tick<'_> {
             }
             Phase::Draining | Phase::Verifying => {
                 self.require_new_pools()?;
+                self.await_somewhere_to_go(to)?;
                 self.freeze_old_pools()?;
                 self.cordon_all()?;
                 self.evacuate_and_verify()?;
@@ -189,6 +190,24 @@ impl Tick<'_> {
             }
             None => Continue(()),
         }
+    }
+
+    /// A lone replica has no budget to stop its eviction into a pool whose nodes have all failed.
+    fn await_somewhere_to_go(&mut self, to: &str) -> Flow {
+        if !self.memory.nodes_changed {
+            return Continue(());
+        }
+        let is_dead = |handover: &&Handover| {
+            handover.replicas > 0
+                && !self.seen.nodes_of(&handover.new.name).any(|node| serves(node, to))
+        };
+        let Some(handover) = self.record.plan.handovers().iter().find(is_dead) else {
+            return Continue(());
+        };
+        let wanted = handover.replicas as usize;
+        self.note(Wait::Nodes { pool: handover.new.clone(), ready: 0, wanted, note: None });
+        self.stop_if_stalled(usize::MAX)?;
+        self.until(false)
     }
 
     /// The plan's checks once more, against the nodes that really came.

@@ -1,0 +1,240 @@
+//! What the drain does when the cluster changes under it.
+
+use std::sync::Arc;
+
+use osstream_core::migration::{Action, Goal, Outcome, Phase};
+use osstream_core::model::{Amount, Budget, BudgetLimit, Key, Node, NodePool, Object, Pod, labels};
+use osstream_engine::World;
+use osstream_sim::Cluster;
+use serde_json::json;
+
+use crate::stage::{
+    START, Stage, bare_pod, deployment, pods_of, pool_key, shop, shop_with, to_rhel_10,
+};
+
+fn first_old_node(cluster: &Cluster) -> Node {
+    (**cluster.snapshot().nodes_of("workers").next().unwrap()).clone()
+}
+
+fn set_db_minimum(cluster: &mut Cluster, pods: u32) {
+    let budget = (**cluster.snapshot().budget(&Key::new("shop", "db")).unwrap()).clone();
+    let mut budget =
+        Budget { limit: Some(BudgetLimit::MinAvailable(Amount::Count(pods))), ..budget };
+    budget.status = Some(cluster.snapshot().computed_status(&budget));
+    cluster.put(Object::Budget(Arc::new(budget)));
+}
+
+#[test]
+fn nothing_is_evicted_until_every_old_node_is_cordoned() {
+    let mut stage = Stage::new(&shop(), &to_rhel_10(), Goal::Migrate);
+    let mut conflicts = 0..3;
+    stage.sabotage(move |action| {
+        (matches!(action, Action::Cordon { .. }) && conflicts.next().is_some())
+            .then_some((Outcome::Conflict, false))
+    });
+    stage.reaches(Phase::Migrated);
+    let before_evicting =
+        stage.applied.iter().take_while(|action| !matches!(action, Action::Evict { .. }));
+    assert_eq!(before_evicting.filter(|action| matches!(action, Action::Cordon { .. })).count(), 6);
+}
+
+#[test]
+fn workloads_move_side_by_side_so_the_slowest_sets_the_time() {
+    let mut stage = Stage::new(&shop(), &to_rhel_10(), Goal::Migrate);
+    stage.reaches(Phase::Migrated);
+    let one_by_one: u32 = pods_of(&shop(), "db").map(|pod| pod.start_seconds.unwrap() + 2).sum();
+    assert_eq!(stage.cluster.now().duration_since(START).as_secs(), 600 + i64::from(one_by_one));
+}
+
+#[test]
+fn a_node_that_joins_late_is_cordoned_and_emptied() {
+    let mut stage = Stage::new(&shop(), &to_rhel_10(), Goal::Migrate);
+    stage.during(Phase::Draining, |cluster| {
+        let node = Node {
+            name: "late".into(),
+            unschedulable: false,
+            cordoned_by: None,
+            ..first_old_node(cluster)
+        };
+        let sibling = (**pods_of(cluster.snapshot(), "storefront").next().unwrap()).clone();
+        let pod = Pod {
+            key: Key::new("shop", "late"),
+            uid: "late".into(),
+            node: Some("late".into()),
+            ..sibling
+        };
+        cluster.put(Object::Node(Arc::new(node)));
+        cluster.put(Object::Pod(Arc::new(pod)));
+    });
+    stage.reaches(Phase::Migrated);
+    assert_eq!(stage.cordoned().len(), 7);
+    stage.assert_all_ready_on("workers-rhel-10");
+}
+
+#[test]
+fn a_blocker_that_appears_during_provisioning_stops_before_any_cordon() {
+    let mut stage = Stage::new(&shop(), &to_rhel_10(), Goal::Migrate);
+    stage.during(Phase::Provisioning, |cluster| set_db_minimum(cluster, 3));
+    assert!(stage.stops().contains("budget-no-headroom"));
+    assert!(stage.cordoned().is_empty());
+}
+
+#[test]
+fn a_bare_pod_that_arrives_after_the_checks_is_evicted_only_once_accepted() {
+    let mut stage = Stage::new(&shop(), &to_rhel_10(), Goal::Finish);
+    stage.during(Phase::Draining, |cluster| {
+        cluster.put(bare_pod("notebook", &first_old_node(cluster).name))
+    });
+    let stop = stage.stops();
+    assert!(stop.contains("--accept bare-pod:shop/notebook"), "{stop}");
+    assert_eq!(stage.evictions(), 20);
+
+    stage.stored = stage.stored.resume(&["bare-pod:shop/notebook".parse().unwrap()]);
+    stage.reaches(Phase::Finished);
+}
+
+#[test]
+fn a_budget_that_closes_holds_only_its_own_pods_and_is_named() {
+    let mut stage = Stage::new(&shop(), &to_rhel_10(), Goal::Finish);
+    stage.during(Phase::Cordoning, |cluster| set_db_minimum(cluster, 3));
+    let stop = stage.stops();
+    assert!(
+        stop.starts_with(
+            "nothing has moved for 30m: PodDisruptionBudget shop/db holds pod shop/db-2"
+        ),
+        "{stop}"
+    );
+    assert_eq!(stage.evictions(), 17);
+
+    set_db_minimum(&mut stage.cluster, 2);
+    stage.stored = stage.stored.resume(&[]);
+    stage.reaches(Phase::Finished);
+}
+
+#[test]
+fn a_budget_that_blocks_the_way_back_stops_the_rollback_soon() {
+    let mut stage = Stage::new(&shop(), &to_rhel_10(), Goal::Migrate);
+    stage.reaches(Phase::Migrated);
+    set_db_minimum(&mut stage.cluster, 3);
+    let began = stage.cluster.now();
+    stage.roll_back();
+    let stop = stage.stops();
+    assert!(
+        stop.starts_with("the way back is blocked") && stop.contains("pod shop/db-2"),
+        "{stop}"
+    );
+    assert!(stage.cluster.now().duration_since(began).as_secs() < 180);
+    assert_eq!(stage.pools().len(), 2);
+}
+
+#[test]
+fn rollback_leaves_someone_elses_cordon() {
+    let mut seen = shop();
+    let mut node = (**seen.nodes.values().next().unwrap()).clone();
+    // With a twin in its zone, so that its pods have somewhere to come back to.
+    (node.name, node.unschedulable) = ("under-repair".into(), true);
+    node.labels = node.labels.with(labels::HOSTNAME, "under-repair");
+    seen.insert(Object::Node(Arc::new(node)));
+    let mut stage = Stage::new(&seen, &to_rhel_10(), Goal::Migrate);
+    stage.reaches(Phase::Migrated);
+    stage.roll_back();
+    stage.reaches(Phase::RolledBack);
+    assert_eq!(
+        stage.cordoned().iter().map(|node| &*node.name).collect::<Vec<_>>(),
+        ["under-repair"]
+    );
+}
+
+#[test]
+fn a_degraded_workload_without_a_budget_moves_one_ready_pod_at_a_time() {
+    let mut seen = shop();
+    let crashing: Vec<_> = pods_of(&seen, "mailer")
+        .take(2)
+        .map(|pod| Pod { ready: false, ..(**pod).clone() })
+        .collect();
+    seen.extend(crashing.into_iter().map(|pod| Object::Pod(Arc::new(pod))));
+    let mut stage = Stage::new(&seen, &to_rhel_10(), Goal::Finish);
+    stage.unchecked.push("mailer");
+    stage.meddle(|cluster, _| {
+        assert!(cluster.snapshot().workload_members(&deployment("mailer")).available >= 1);
+        false
+    });
+    stage.reaches(Phase::Finished);
+    assert_eq!(stage.snapshot().workload_members(&deployment("mailer")).available, 2);
+}
+
+#[test]
+fn a_workload_that_does_not_recover_keeps_the_old_pool() {
+    let mut stage = Stage::new(&shop(), &to_rhel_10(), Goal::Finish);
+    stage.unchecked.push("mailer");
+    stage.during(Phase::Verifying, |cluster| {
+        let pod = (**pods_of(cluster.snapshot(), "mailer").next().unwrap()).clone();
+        cluster.put(Object::Pod(Arc::new(Pod {
+            ready: false,
+            trouble: Some("CrashLoopBackOff".into()),
+            ..pod
+        })));
+    });
+    let stop = stage.stops();
+    assert!(
+        stop.contains("Deployment shop/mailer has 3 ready pods and needs 4")
+            && stop.contains("CrashLoopBackOff"),
+        "{stop}"
+    );
+    assert_eq!(stage.pools().len(), 2);
+}
+
+#[test]
+fn nothing_is_evicted_while_no_new_node_works() {
+    let mut stage = Stage::new(&shop(), &to_rhel_10(), Goal::Migrate);
+    stage.during(Phase::Cordoning, |cluster| {
+        let nodes: Vec<_> = cluster.snapshot().nodes_of("workers-rhel-10").cloned().collect();
+        nodes.iter().for_each(|node| {
+            cluster.put(Object::Node(Arc::new(Node { ready: false, ..(**node).clone() })))
+        });
+    });
+    assert!(stage.stops().contains("has 0 of 6 nodes ready"));
+    assert_eq!(stage.evictions(), 0);
+}
+
+#[test]
+fn a_reverted_freeze_stops_the_move_and_names_the_owner() {
+    let seen = shop_with(&json!({
+        "metadata": {"annotations": {"argocd.argoproj.io/tracking-id": "fleet:hypershift/NodePool:clusters/workers"}},
+        "spec": {"replicas": null, "autoScaling": {"min": 3, "max": 9}},
+    }));
+    let in_git = (*seen.node_pools[&pool_key("workers")]).clone();
+    let mut stage = Stage::new(&seen, &to_rhel_10(), Goal::Finish);
+    stage.meddle(move |cluster, _| {
+        let live = &cluster.snapshot().node_pools[&in_git.key];
+        if live.size != in_git.size {
+            let reverted = NodePool { generation: live.generation + 1, ..in_git.clone() };
+            cluster.put(Object::NodePool(Arc::new(reverted)));
+        }
+        false
+    });
+    assert!(stage.stops().starts_with("Argo CD (fleet) undid our write"));
+    assert_eq!(
+        stage.applied.iter().filter(|action| matches!(action, Action::ChangePool { .. })).count(),
+        1
+    );
+    assert!(stage.cordoned().is_empty());
+}
+
+#[test]
+fn pods_are_steered_past_a_pool_that_has_yet_to_move() {
+    let mut seen = shop();
+    let bystanders: Vec<_> = (seen.nodes.values().enumerate())
+        .map(|(index, node)| {
+            let name = format!("other-{index}");
+            let labels =
+                node.labels.with(labels::NODE_POOL, "other").with(labels::HOSTNAME, name.as_str());
+            Object::Node(Arc::new(Node { name: name.into(), labels, ..(**node).clone() }))
+        })
+        .collect();
+    seen.extend(bystanders);
+    let mut stage = Stage::new(&seen, &to_rhel_10(), Goal::Migrate);
+    stage.reaches(Phase::Migrated);
+    stage.assert_all_ready_on("workers-rhel-10");
+    assert!(stage.snapshot().nodes.values().all(|node| node.taints.is_empty()));
+}

@@ -1,0 +1,8 @@
+//! The real engine on the embedded cluster, under a checker that shares none of its arithmetic.
+
+mod crashes;
+mod draining;
+mod planning;
+mod record_format;
+mod removal;
+mod stage;
