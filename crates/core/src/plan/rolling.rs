@@ -70,7 +70,7 @@ pub fn turnover(pool: &NodePool, size: u32) -> Turnover {
             let (surge, unavailable) = (surge.rounded_up(size), unavailable.rounded_down(size));
             Turnover::Replace { surge, unavailable: unavailable.max(u32::from(surge == 0)) }
         }
-        Upgrade::ReplaceOnDelete => Turnover::Replace { surge: 0, unavailable: 1 },
+        Upgrade::ReplaceOnDelete => Turnover::Replace { surge: 1, unavailable: 0 },
     }
 }
 

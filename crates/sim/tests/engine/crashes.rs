@@ -5,7 +5,7 @@ use osstream_core::model::{Autoscaling, PoolSize, Snapshot};
 use osstream_engine::World;
 use serde_json::json;
 
-use crate::stage::{Stage, pool_key, shop_with, to_rhel_10};
+use crate::stage::{Stage, plan, pool_key, shop_with, to_rhel_10};
 
 const RANGE: PoolSize = PoolSize::Autoscaled(Autoscaling { min: 3, max: 9 });
 
@@ -16,8 +16,9 @@ fn autoscaled_shop() -> Snapshot {
 /// The move, cut short after each number of writes in turn.
 fn crashed_moves(goal: Goal) -> impl Iterator<Item = Stage> {
     let seen = autoscaled_shop();
+    let assessment = plan(&seen, &to_rhel_10()).unwrap();
     (0..).map_while(move |fuel| {
-        let mut stage = Stage::new(&seen, &to_rhel_10(), goal);
+        let mut stage = Stage::planned(&seen, assessment.clone(), goal);
         stage.fuel = Some(fuel);
         stage.run().err()?;
         stage.fuel = None;

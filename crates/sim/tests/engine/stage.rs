@@ -105,7 +105,10 @@ impl Observer for Nobody {}
 
 impl Stage {
     pub fn new(seen: &Snapshot, intent: &Intent, goal: Goal) -> Self {
-        let assessment = plan(seen, intent).unwrap();
+        Self::planned(seen, plan(seen, intent).unwrap(), goal)
+    }
+
+    pub fn planned(seen: &Snapshot, assessment: Assessment, goal: Goal) -> Self {
         let blockers: Vec<_> =
             assessment.findings.iter().filter(|finding| finding.blocks()).collect();
         assert!(blockers.is_empty(), "{blockers:#?}");
