@@ -6,6 +6,7 @@
 //! items may change in any release.
 
 mod actions;
+mod catalog;
 mod connection;
 mod error;
 mod feed;

@@ -8,6 +8,7 @@ use osstream_core::migration::ClusterIds;
 use osstream_core::model::{Coverage, Key, Kind, Object, Snapshot, labels};
 use osstream_ingest::SnapshotWriter;
 
+use crate::catalog;
 use crate::connection::{Access, Connection};
 use crate::error::Error;
 use crate::feed::Feed;
@@ -195,19 +196,19 @@ impl Live {
     fn management_parts(&self, hosted: Option<&Key>, depth: Depth) -> Vec<Part> {
         let once = |query| Part::once(&self.connection, query);
         let Some(key) = hosted else {
-            let boot_images = Query::within(CONFIG_MAPS, "openshift-machine-config-operator")
-                .named("coreos-bootimages");
             let pools = [Query::all(MACHINE_CONFIG_POOLS), Query::all(CATALOGS)];
             return match depth {
                 Depth::Nodes => pools.map(once).into(),
                 Depth::Pods => Vec::new(),
-                Depth::Everything => pools.into_iter().chain([boot_images]).map(once).collect(),
+                Depth::Everything => {
+                    pools.into_iter().chain([catalog::boot_images()]).map(once).collect()
+                }
             };
         };
         let mut pools =
             Part::followed(&self.connection, Query::within(NODE_POOLS, &key.namespace), None);
         pools.feed.cluster = Some(key.name.clone());
-        vec![
+        let mut parts = vec![
             once(hosted_cluster(key)),
             once(Query::all(CRDS).named(&NODE_POOLS.name())),
             once(
@@ -216,7 +217,11 @@ impl Live {
             ),
             Part::followed(&self.connection, records_in(&key.namespace), None),
             pools,
-        ]
+        ];
+        if depth == Depth::Everything {
+            parts.extend(catalog::boot_image_lists(&key.namespace).map(once));
+        }
+        parts
     }
 }
 
@@ -265,7 +270,7 @@ async fn read(parts: &mut [Part]) -> Result<Snapshot, Error> {
                 denied: vec![query.describe("list")],
             });
         }
-        if coverage == Coverage::Forbidden {
+        if coverage == Coverage::Forbidden && !catalog::lists_boot_images(query) {
             snapshot.forbidden.insert(query.resource.name());
         }
         part.is_followed &= coverage == Coverage::Complete;

@@ -10,6 +10,7 @@ use osstream_core::plan::{Intent, PoolName, Selection, Strategy};
 
 use crate::commands;
 use crate::failure::Result;
+use crate::registry::ReleaseArgs;
 
 /// Moves Kubernetes node pools from one operating-system stream to another, without an outage.
 #[derive(Parser)]
@@ -46,6 +47,10 @@ pub enum Command {
     Install(commands::install::Options),
     /// Run the controllers that publish the catalog of streams
     Operator(commands::operator::Options),
+    /// List the OS streams of a cluster, or discover those of a release
+    Streams(commands::streams::Options),
+    /// Print the image that a new machine of a stream starts from
+    BootImage(commands::boot_image::Options),
     /// Say what a finding means and how to fix it
     Explain(commands::explain::Options),
     /// Show a blocked plan, its fix and the migration on a built-in example
@@ -139,6 +144,9 @@ pub struct MoveArgs {
     /// Stop if its nodes are not all ready after this long [default: 30m]
     #[arg(long, value_name = "DURATION", help_heading = NEW_POOL, value_parser = seconds)]
     provision_timeout: Option<u64>,
+
+    #[command(flatten)]
+    pub release: ReleaseArgs,
 }
 
 const NEW_POOL: &str = "The new pool";

@@ -1,10 +1,12 @@
 //! The `osstream` command: flags in, tables and exit codes out.
 
 mod args;
+mod catalog;
 mod commands;
 mod driver;
 mod failure;
 mod progress;
+mod registry;
 mod render;
 mod source;
 mod terminal;

@@ -41,11 +41,8 @@ impl Credentials {
             let (line, column) = (error.line(), error.column());
             InputError(format!("the pull secret is not JSON (line {line}, column {column})"))
         })?;
-        let is_old_form = || {
-            let mut entries = config.as_object().into_iter().flatten();
-            entries.all(|(key, entry)| entry.is_object() || key == "credsStore")
-        };
-        let auths = config.get("auths").or(is_old_form().then_some(&config));
+        // Docker's own file may hold nothing but other settings, which read as no entries.
+        let auths = config.get("auths").or(config.get("kind").is_none().then_some(&config));
         let auths = auths.and_then(Value::as_object).ok_or_else(|| {
             InputError(r#"a pull secret must look like {"auths": {"HOST": {"auth": …}}}"#.into())
         })?;

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::time::Duration;
 
-use crate::{Credentials, Mirrors};
+use crate::{Credentials, InputError, Mirrors, tls};
 
 /// Registries answer in well under a second; a busy proxy may take several.
 const TIMEOUT: Duration = Duration::from_secs(30);
@@ -24,6 +24,13 @@ pub struct Settings {
     pub timeout: Duration,
     /// The wait before a request is first repeated. It doubles each time.
     pub backoff: Duration,
+}
+
+impl Settings {
+    /// Adds to [`Self::ca_bundles`], checking at once, while the caller knows where it came from.
+    pub fn add_ca_bundle(&mut self, pem: Vec<u8>) -> Result<(), InputError> {
+        tls::certificates(&pem).map(|_| self.ca_bundles.push(pem))
+    }
 }
 
 impl Default for Settings {

@@ -30,20 +30,24 @@ struct Verifier {
 
 /// Trusts the system's CAs and those in the bundles.
 pub(crate) fn verifying(bundles: &[Vec<u8>]) -> Result<ClientConfig, InputError> {
+    let supplied = bundles.iter().map(|b| certificates(b)).collect::<Result<Vec<_>, _>>()?.concat();
     let mut roots = RootCertStore::empty();
-    let mut supplied = Vec::new();
-    for bundle in bundles {
-        let certificates: Vec<_> =
-            CertificateDer::pem_slice_iter(without_bom(bundle)).flatten().collect();
-        if roots.add_parsable_certificates(certificates.clone()).0 == 0 {
-            let advice = "it must hold a block that starts with -----BEGIN CERTIFICATE-----";
-            return Err(InputError(format!("the CA bundle has no usable certificate: {advice}")));
-        }
-        supplied.extend(certificates);
-    }
+    roots.add_parsable_certificates(supplied.clone());
     roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
     let chains = WebPkiServerVerifier::builder_with_provider(roots.into(), provider()).build().ok();
     config(Trust::Roots { chains, supplied })
+}
+
+/// Lines may be indented, as they are when a bundle is cut out of YAML.
+pub(crate) fn certificates(bundle: &[u8]) -> Result<Vec<CertificateDer<'static>>, InputError> {
+    let lines = without_bom(bundle).split(|byte| b"\r\n".contains(byte)).map(<[u8]>::trim_ascii);
+    let pem = lines.collect::<Vec<_>>().join(&b'\n');
+    let certificates: Vec<_> = CertificateDer::pem_slice_iter(&pem).flatten().collect();
+    if RootCertStore::empty().add_parsable_certificates(certificates.clone()).0 == 0 {
+        let advice = "it must hold a block that starts with -----BEGIN CERTIFICATE-----";
+        return Err(InputError(format!("the CA bundle has no usable certificate: {advice}")));
+    }
+    Ok(certificates)
 }
 
 pub(crate) fn insecure() -> Result<ClientConfig, InputError> {

@@ -85,7 +85,8 @@ pub async fn run(source: &SourceArgs, options: &Options) -> Result {
     let goal = intent.goal(options.finish);
     let selection = source.select(&options.pools, options.movement.cluster.as_ref());
     if options.simulate {
-        let clusters = source.clusters(&selection).await?;
+        let mut clusters = source.clusters(&selection).await?;
+        options.movement.release.add_to(&mut clusters).await?;
         selection.pools(&clusters)?.iter().try_for_each(|(_, pool)| require_movable(pool))?;
         let reports = plan::reports(&plan::assess_all(&clusters, &selection, &intent, goal)?);
         plan::print(&reports, options.output, Detail::Availability)?;
@@ -138,7 +139,8 @@ impl Run<'_> {
         for (cluster, pools) in selection.by_cluster(&known)? {
             pools.iter().try_for_each(require_movable)?;
             pools.iter().try_for_each(|pool| pool.require_stream(cluster, &self.intent.to))?;
-            let view = self.live.open(cluster.hosted_key().as_ref(), Depth::Everything).await?;
+            let mut view = self.live.open(cluster.hosted_key().as_ref(), Depth::Everything).await?;
+            self.options.movement.release.add_to(std::slice::from_mut(&mut view.snapshot)).await?;
             let keys = pools
                 .iter()
                 .map(|pool| pool.object().key())

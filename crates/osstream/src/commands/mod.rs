@@ -1,5 +1,6 @@
 //! One module for each command.
 
+pub mod boot_image;
 pub mod control;
 mod demo;
 pub mod drain;
@@ -10,6 +11,7 @@ pub mod operator;
 pub mod plan;
 pub mod snapshot;
 pub mod status;
+pub mod streams;
 
 use clap::CommandFactory;
 
@@ -30,6 +32,8 @@ pub async fn run(Cli { command, source }: Cli) -> Result {
         Command::Snapshot(options) => snapshot::run(&source, &options).await,
         Command::Install(options) => install::run(&source, options),
         Command::Operator(options) => operator::run(&source, &options).await,
+        Command::Streams(options) => streams::run(&source, &options).await,
+        Command::BootImage(options) => boot_image::run(&source, &options).await,
         Command::Explain(options) => explain::run(&options),
         Command::Demo => demo::run(),
         Command::Completions { shell } => {

@@ -33,7 +33,8 @@ pub struct Options {
 pub async fn run(source: &SourceArgs, options: &Options) -> Result {
     let intent = options.movement.intent()?;
     let selection = source.select(&options.pools, options.movement.cluster.as_ref());
-    let clusters = source.clusters(&selection).await?;
+    let mut clusters = source.clusters(&selection).await?;
+    options.movement.release.add_to(&mut clusters).await?;
     let assessments = assess_all(&clusters, &selection, &intent, intent.goal(false))?;
     let reports = reports(&assessments);
     let verdict = worst(&reports);

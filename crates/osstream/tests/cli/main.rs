@@ -1,5 +1,6 @@
 //! The binary as users run it, on files.
 
+mod catalog;
 mod story;
 
 use std::path::{Path, PathBuf};

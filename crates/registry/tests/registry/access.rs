@@ -131,7 +131,7 @@ async fn a_private_ca_must_be_supplied_or_waived() -> Result<()> {
         let mut wrong = trusting(other);
         let error = Client::new(wrong.clone())?.inspect(image).await.unwrap_err();
         assert!(matches!(error.cause, Cause::Untrusted { .. }), "{error}");
-        let as_saved = format!("\u{feff}{}", ca.replace('\n', "\r\n"));
+        let as_saved = format!("\u{feff}{}", ca.replace('\n', "\r\n    "));
         assert!(Client::new(trusting(&as_saved))?.inspect(image).await?.is_bootable());
         wrong.mirrors.allow_insecure(image.split_once('/').unwrap().0)?;
         assert!(Client::new(wrong)?.inspect(image).await?.is_bootable());

@@ -1,0 +1,189 @@
+//! `osstream streams`.
+
+use std::path::{Path, PathBuf};
+
+use clap::Args;
+use osstream_registry::{
+    DefaultError, DefaultHints, Discovery, ImageStream, LegacyPair, Sources, default_stream,
+};
+use serde_json::{Value, json};
+
+use crate::args::{Format, SourceArgs};
+use crate::catalog::name_of;
+use crate::failure::{Exit, Failure, Result};
+use crate::registry::{RegistryArgs, bad_input, unreadable, unusable};
+use crate::{render, terminal};
+
+#[derive(Args)]
+#[command(group = clap::ArgGroup::new("discovery").multiple(true))]
+pub struct Options {
+    /// Discover the streams of this release image
+    #[arg(long, value_name = "IMAGE", group = "discovery")]
+    release: Option<String>,
+    /// Discover the streams of this ImageStream, such as a release's image-references
+    #[arg(long, value_name = "FILE", group = "discovery")]
+    image_stream: Option<PathBuf>,
+    /// Discover from the source's ClusterVersion and machine-config-osimageurl ConfigMap
+    #[arg(long, group = "discovery")]
+    discover: bool,
+    /// The default among discovered streams [default: by the release's version]
+    #[arg(long, value_name = "STREAM", requires = "discovery")]
+    default_stream: Option<String>,
+    /// Show the catalog that the operator keeps for this hosted cluster
+    #[arg(long, value_name = "NAME", conflicts_with = "discovery")]
+    cluster: Option<String>,
+    #[arg(short, long, value_enum, default_value_t)]
+    output: Format,
+    #[command(flatten)]
+    registry: RegistryArgs,
+}
+
+pub async fn run(source: &SourceArgs, options: &Options) -> Result {
+    let (catalog, exit) = if options.release.is_some() || options.image_stream.is_some() {
+        discover(&source.catalog_files()?, options).await?
+    } else if options.discover {
+        discover(&source.catalog_objects().await?, options).await?
+    } else {
+        (published(source, &source.catalog_objects().await?, options)?, Exit::Done)
+    };
+    match options.output {
+        Format::Json => terminal::print_json(&catalog)?,
+        Format::Yaml => terminal::print_yaml(&catalog)?,
+        Format::Table => terminal::print(&table(&catalog["status"]))?,
+    }
+    Ok(exit)
+}
+
+fn find<'a>(objects: &'a [Value], kind: &str, name: &str) -> Option<&'a Value> {
+    objects.iter().rfind(|object| object["kind"] == kind && object["metadata"]["name"] == name)
+}
+
+fn os_image_stream(default: &Value, streams: &Value) -> Value {
+    json!({
+        "apiVersion": "machineconfiguration.openshift.io/v1",
+        "kind": "OSImageStream",
+        "metadata": {"name": "cluster"},
+        "spec": {"defaultStream": default},
+        "status": {"defaultStream": default, "availableStreams": streams},
+    })
+}
+
+/// The catalog as the cluster has it.
+fn published(source: &SourceArgs, objects: &[Value], options: &Options) -> Result<Value> {
+    let fix = "discover the streams with --release IMAGE, --image-stream FILE or --discover";
+    let own = find(objects, "OSImageStream", "cluster").filter(|_| options.cluster.is_none());
+    let holder = match own {
+        Some(own) => own,
+        None => (source.hosted_catalog(objects, options.cluster.as_deref())?)
+            .ok_or_else(|| Failure::usage("the source has no OSImageStream named cluster", fix))?,
+    };
+    let (status, kind) = (&holder["status"], holder["kind"].as_str().unwrap_or_default());
+    if status["availableStreams"].as_array().is_none_or(Vec::is_empty) {
+        let cause = format!("{kind} {} has no list in status.availableStreams", name_of(holder));
+        return Err(Failure::usage(cause, format!("wait for its operator, or {fix}")));
+    }
+    let health = own.map_or(Some(holder), |_| find(objects, "ClusterStreamCatalog", "cluster"));
+    for condition in health.iter().filter_map(|h| h["status"]["conditions"].as_array()).flatten() {
+        if condition["type"] == "Degraded" && condition["status"] == "True" {
+            let message = condition["message"].as_str().unwrap_or_default();
+            terminal::tell(&format!("warning: the catalog is degraded: {message}"));
+        }
+    }
+    let Some(mut own) = own.cloned() else {
+        return Ok(os_image_stream(&status["defaultStream"], &status["availableStreams"]));
+    };
+    if let Some(Value::Object(metadata)) = own.get_mut("metadata") {
+        metadata.remove("managedFields");
+    }
+    Ok(own)
+}
+
+async fn discover(objects: &[Value], options: &Options) -> Result<(Value, Exit)> {
+    let cluster = find(objects, "ClusterVersion", "version").map_or(&Value::Null, |v| &v["status"]);
+    let running = cluster["desired"]["image"].as_str().filter(|_| options.discover);
+    let sources = Sources {
+        legacy: find(objects, "ConfigMap", LegacyPair::CONFIG_MAP).map(legacy_pair).transpose()?,
+        release: options.release.clone().or(running.map(str::to_owned)),
+        image_stream: options.image_stream.as_deref().map(read_image_stream).transpose()?,
+        boot_images: false,
+    };
+    if sources == Sources::default() {
+        let cause = format!("the source has no ClusterVersion or {}", LegacyPair::CONFIG_MAP);
+        return Err(Failure::usage(cause, "give --release IMAGE or --image-stream FILE"));
+    }
+    let found = options.registry.client(objects)?.discover(&sources).await;
+    report(&found)?;
+
+    let existing = find(objects, "OSImageStream", "cluster").unwrap_or(&Value::Null);
+    let listed = found.release.as_ref().and_then(|release| release.version.as_deref());
+    let hints = DefaultHints {
+        spec: options.default_stream.as_deref().or(existing["spec"]["defaultStream"].as_str()),
+        status: existing["status"]["defaultStream"].as_str(),
+        install_version: (install_version(cluster).or(listed))
+            .or(sources.image_stream.as_ref().and_then(|stream| stream.name.as_deref())),
+    };
+    let exit = if found.missed.is_empty() { Exit::Done } else { Exit::Failed };
+    let default =
+        default_stream(found.streams.iter().map(|s| &*s.name), hints).map_err(|error| {
+            let fix = match error {
+                _ if exit == Exit::Failed => "try again once the missed images can be read",
+                DefaultError::Unavailable { .. } => "choose one with --default-stream",
+                DefaultError::NoStreams => {
+                    "an OS image needs a tag like rhel-coreos, and the labels \
+                 io.openshift.os.streamclass and containers.bootc"
+                }
+            };
+            Failure { exit: Exit::Failed, ..Failure::usage(error.to_string(), fix) }
+        })?;
+    let streams = found.streams.iter().map(|stream| {
+        json!({"name": stream.name, "osImage": stream.os_image, "osExtensionsImage": stream.extensions_image})
+    });
+    Ok((os_image_stream(&default.into(), &streams.collect()), exit))
+}
+
+/// Says what was left out, and fails if misses left nothing.
+fn report(found: &Discovery) -> Result<()> {
+    found.skipped.iter().for_each(|note| terminal::tell(&format!("note: skipped {note}")));
+    found.rejected.iter().for_each(|note| terminal::tell(&format!("warning: rejected {note}")));
+    if let ([], [first, others @ ..]) = (&found.streams[..], &found.missed[..]) {
+        let details = others.iter().map(|missed| format!("also missed {missed}")).collect();
+        return Err(Failure { details, ..unreadable(first.error.clone()) });
+    }
+    found.missed.iter().for_each(|missed| terminal::tell(&format!("warning: missed {missed}")));
+    for name in &found.incomplete {
+        terminal::tell(&format!("warning: {name} is left out until all its images can be read"));
+    }
+    Ok(())
+}
+
+fn legacy_pair(config_map: &Value) -> Result<LegacyPair> {
+    let data = config_map["data"].as_object().into_iter().flatten();
+    let data = data.filter_map(|(key, value)| Some((key.clone(), value.as_str()?.to_owned())));
+    LegacyPair::from_config_map(&data.collect()).map_err(bad_input)
+}
+
+fn read_image_stream(path: &Path) -> Result<ImageStream> {
+    match &osstream_ingest::load_raw(&[path.into()], &|kind| kind == "ImageStream")?[..] {
+        [only] => ImageStream::from_object(only).map_err(|error| unusable(path, error)),
+        all => Err(unusable(path, format!("it must hold one ImageStream, and has {}", all.len()))),
+    }
+}
+
+/// The version that was completed first, else the one that the cluster is heading for.
+fn install_version(status: &Value) -> Option<&str> {
+    let history = status["history"].as_array().into_iter().flatten();
+    let completed = history.rev().filter(|entry| entry["state"] == "Completed");
+    let first = completed.min_by_key(|entry| entry["completionTime"].as_str());
+    first.unwrap_or(&status["desired"])["version"].as_str()
+}
+
+fn table(status: &Value) -> String {
+    let rows = status["availableStreams"].as_array().into_iter().flatten().map(|stream| {
+        let field = |name: &str| stream[name].as_str().unwrap_or("-").to_owned();
+        let is_default = stream["name"] == status["defaultStream"];
+        let has_extensions = field("osExtensionsImage") != field("osImage");
+        let mark = |holds: bool| if holds { "yes" } else { "no" }.to_owned();
+        vec![field("name"), mark(is_default), mark(has_extensions), field("osImage")]
+    });
+    render::table("", &["STREAM", "DEFAULT", "EXTENSIONS", "OS IMAGE"], rows)
+}
