@@ -12,6 +12,7 @@ use osstream_registry::{Client, Mirrors, Proxy, Settings};
 use serde_json::Value;
 
 use crate::failure::{Exit, Failure, Result};
+use crate::terminal;
 
 const HEADING: &str = "Reaching registries";
 
@@ -68,6 +69,9 @@ impl RegistryArgs {
         }
         for path in &self.mirrors {
             add_mirrors(&mut settings.mirrors, path)?;
+            if settings.mirrors == Mirrors::default() {
+                terminal::tell(&format!("warning: {} holds no mirror rule", path.display()));
+            }
         }
         for object in objects.iter().filter(|o| Mirrors::KINDS.iter().any(|k| o["kind"] == *k)) {
             settings.mirrors.add_object(object).map_err(bad_input)?;

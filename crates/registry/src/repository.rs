@@ -138,7 +138,11 @@ impl Repository<'_> {
 
     /// Sends a request, and once more if the registry's challenge gives us something new to show.
     async fn authorized(&self, request: Request) -> Result<Answer, Cause> {
-        let shown = self.authorization(&request, None).await?;
+        let known = lock(&self.host.challenge).clone();
+        let shown = match known {
+            Some(challenge) => self.authorization(&challenge, &request, None).await?,
+            None => None,
+        };
         let answer =
             self.http.send(Request { authorization: shown.clone(), ..request.clone() }).await?;
         // A challenge from where a redirect led must not steer our credentials.
@@ -148,8 +152,8 @@ impl Repository<'_> {
         else {
             return Ok(answer);
         };
-        *lock(&self.host.challenge) = Some(challenge);
-        match self.authorization(&request, shown.as_ref()).await? {
+        *lock(&self.host.challenge) = Some(challenge.clone());
+        match self.authorization(&challenge, &request, shown.as_ref()).await? {
             authorization if authorization == shown => Ok(answer),
             authorization => {
                 // Reading the refusal to its end frees the connection for the second request.
@@ -161,15 +165,19 @@ impl Repository<'_> {
 
     async fn authorization(
         &self,
+        challenge: &Challenge,
         request: &Request,
         refused: Option<&HeaderValue>,
     ) -> Result<Option<HeaderValue>, Cause> {
-        let Some(challenge) = lock(&self.host.challenge).clone() else { return Ok(None) };
-        let mut grant = self.grant.lock().await;
+        // Without a limit, each waiting request would wait out a silent token service in turn.
+        let limit = self.http.timeout;
+        let mut grant = tokio::time::timeout(limit, self.grant.lock()).await.map_err(|_| {
+            Cause::TimedOut { host: format!("the token service of {}", self.endpoint.host), limit }
+        })?;
         if !grant.as_ref().is_some_and(|grant| grant.is_fresh() && Some(&grant.header) != refused) {
             let path = &self.endpoint.path;
             // A token service that has moved must not be asked for ever.
-            *grant = (auth::answer(self.http, &challenge, self.secret, path, request).await)
+            *grant = (auth::answer(self.http, challenge, self.secret, path, request).await)
                 .inspect_err(|_| *lock(&self.host.challenge) = None)?;
         }
         Ok(grant.as_ref().map(|grant| grant.header.clone()))

@@ -4,13 +4,14 @@ use std::fs;
 
 use anyhow::Result;
 use osstream_lab::registry::{Auth, Fault, Image, PASSWORD, Registry, Release, image_stream};
-use osstream_lab::{ControlPlane, Parts};
+use osstream_lab::{ControlPlane, Kind, Lab, Options, Parts, manifest};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use crate::{Run, osstream};
 
 const BOTH: &[&str] = &["rhel-9", "rhel-10"];
+const HOSTED_CATALOG: Kind = Kind::new("osstream.dev/v1alpha1", "streamcatalogs");
 
 /// A folder of the user's files, with the CA and pull secret of a registry.
 struct Desk(TempDir);
@@ -229,19 +230,44 @@ async fn a_live_cluster_answers_for_itself_and_for_its_hosted_clusters() -> Resu
     .await?;
     let mut hosted = status("rhel-10");
     hosted["bootImages"] = json!({"rhel-10": metadata("10.2.1", "ami-hosted")});
-    for (object, status) in
-        [("osimagestream/cluster", status("rhel-9")), ("streamcatalog/shop", hosted)]
-    {
-        let patch = json!({"status": status}).to_string();
-        let mut kubectl = plane.kubectl()?;
-        kubectl.args(["patch", object, "--subresource=status", "--type=merge", "-p", &patch]);
-        assert!(kubectl.output()?.status.success());
-    }
+    let catalog = Kind::new("machineconfiguration.openshift.io/v1", "osimagestreams");
+    api.patch_status(catalog, "cluster", &status("rhel-9")).await?;
+    api.patch_status(HOSTED_CATALOG, "default/shop", &hosted).await?;
 
     assert_eq!(live("streams -o json").exits(0).json()["status"], status("rhel-9"));
     assert_eq!(live("streams -o json --cluster shop").exits(0).json()["status"], status("rhel-10"));
     assert!(live("streams --cluster other").exits(2).stderr.contains("default/shop"));
     assert_eq!(live(ask).exits(0).stdout, "ami-own\n");
     assert_eq!(live(&format!("{ask} --cluster shop")).exits(0).stdout, "ami-hosted\n");
+    Ok(())
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_live_plan_and_its_snapshot_use_the_hosted_clusters_catalog() -> Result<()> {
+    let lab = Lab::start(Options::default()).await?;
+    lab.add_pool(&manifest::node_pool("workers", 1)).await?;
+    let api = lab.management();
+    for crd in osstream_api::crds::own() {
+        api.apply(&json!(crd)).await?;
+    }
+    api.apply_yaml(
+        "{apiVersion: osstream.dev/v1alpha1, kind: StreamCatalog, \
+          metadata: {namespace: clusters, name: demo}, spec: {releaseImage: r.example/release}}",
+    )
+    .await?;
+    let status = json!({
+        "release": {"image": "r.example/release", "version": "5.0.0"},
+        "bootImages": {"rhel-9": metadata("9.8.1", "ami-9")},
+    });
+    api.patch_status(HOSTED_CATALOG, "clusters/demo", &status).await?;
+
+    let kubeconfig = lab.management_plane().kubeconfig().display().to_string();
+    let desk = Desk(tempfile::tempdir()?);
+    let saved = desk.path("cluster.snapshot");
+    run("snapshot", &[&saved, "--kubeconfig", &kubeconfig]).exits(0);
+    for source in [["--kubeconfig", &kubeconfig], ["-f", &saved]] {
+        let plan = run("plan workers --to rhel-10", &source).exits(1).stdout;
+        assert!(plan.contains("no-boot-image"), "{plan}");
+    }
     Ok(())
 }

@@ -69,6 +69,19 @@ async fn a_slow_registry_times_out() -> Result<()> {
 }
 
 #[tokio::test]
+async fn requests_do_not_queue_up_behind_a_silent_token_service() -> Result<()> {
+    let (registry, front) = Registry::start_with_front(Auth::Token).await?;
+    front.inject("/token", Fault::Hang);
+    let client = Client::new(Settings { timeout: Duration::from_secs(1), ..settings(&registry) })?;
+    let tags: Vec<_> = (0..16).map(|tag| format!("{}/me/os:{tag}", registry.host())).collect();
+    for result in futures::future::join_all(tags.iter().map(|tag| client.inspect(tag))).await {
+        assert!(matches!(result.unwrap_err().cause, Cause::TimedOut { .. }));
+    }
+    assert!(front.take_log().iter().filter(|e| e.path == "/token").count() < tags.len());
+    Ok(())
+}
+
+#[tokio::test]
 async fn brief_trouble_is_ridden_out() -> Result<()> {
     let (registry, front) = Registry::start_with_front(Auth::Token).await?;
     let release = registry.push_release("5.0.0", BOTH, &[]).await?;

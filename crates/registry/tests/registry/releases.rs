@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use osstream_lab::registry::{Auth, Compression, Image, Layer, Registry, image_stream};
-use osstream_registry::{Cause, Client, Settings};
+use osstream_registry::{Cause, Client, ImageStream, Settings};
 
 use crate::{client, settings};
 
@@ -102,6 +102,31 @@ async fn a_tag_is_followed_when_it_moves() -> Result<()> {
         let image = client.inspect(&tagged).await?;
         assert_eq!((&image.pinned, &*image.labels["build"]), (&pinned, build));
         assert!(image.is_bootable() && image.stream_class().is_none());
+    }
+    Ok(())
+}
+
+/// Only the release is read. The images that it names are on registries that tests never ask.
+#[tokio::test]
+async fn the_files_of_published_releases_are_understood() -> Result<()> {
+    let Some(data) = osstream_lab::shared("data") else { return Ok(()) };
+    let text = |path: &str| std::fs::read_to_string(data.join(path));
+    let template = ImageStream::parse(text("release/mco/image-references")?.as_bytes())?;
+    assert_eq!(template.images().count(), 4);
+
+    let registry = Registry::start(Auth::Basic).await?;
+    let references = text("release/4.10-image-references.json")?;
+    for version in ["4.8", "4.10", "5.0"] {
+        let boot_images = text(&format!("bootimages/{version}-installer-coreos-bootimages.yaml"))?;
+        let layer =
+            Layer::default().file(Layer::IMAGE_REFERENCES, &references).boot_images(&boot_images);
+        let pinned = registry.push("ocp/release:x", &Image::default().layer(layer)).await?;
+        let release = client(&registry).release(&pinned, true).await?;
+        assert_eq!(release.version.as_deref(), Some("4.10.0-0.nightly-2021-11-14-184249"));
+        assert_eq!(release.images.images().count(), 0, "4.10 predates bootable images");
+        let data = release.boot_images.as_ref().unwrap();
+        assert!(data["stream"].contains("x86_64"));
+        assert_eq!(data.contains_key("streams"), version == "5.0");
     }
     Ok(())
 }

@@ -41,7 +41,8 @@ pub(super) fn check(change: &HostChange) -> Option<Finding> {
             Err(error) => format!("{object}, which is damaged ({error})"),
         });
         let own = format!(
-            "the boot images of release {}",
+            "the {}boot images of release {}",
+            if query.stream.is_none() { "Windows " } else { "" },
             release.as_deref().unwrap_or(&pool.release_image)
         );
         let fix = format!("Add --release {}", shell_word(&pool.release_image));
