@@ -1,6 +1,7 @@
 //! The binary as users run it, on files.
 
 mod catalog;
+mod planning;
 mod story;
 
 use std::path::{Path, PathBuf};
