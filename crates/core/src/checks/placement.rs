@@ -23,7 +23,7 @@ static NO_NODE: Rule = Rule {
               will be open, so its pods would stay Pending. New nodes carry what their pool \
               declares and what the kubelet, the cloud and drivers supply, but no label that \
               someone added by hand, and they have other names.",
-    remedy: "Declare the label on the pool or pass --carry-labels, loosen the workload's rule, or \
+    remedy: "Declare the label on the pool, loosen the workload's rule, or \
              leave it on the old pool with --keep.",
 };
 

@@ -18,8 +18,7 @@ static NO_HEADROOM: Rule = Rule {
     meaning: "Even with every pod healthy the budget needs all of them, so each eviction is \
               refused, however many nodes there are. Percentages round up: minAvailable 80% of 4 \
               pods is 4.",
-    remedy: "Let the budget allow one pod down, or run one more replica (--surge does so for the \
-             time of the move).",
+    remedy: "Let the budget allow one pod down, or run one more replica for the time of the move.",
 };
 
 static UNHEALTHY: Rule = Rule {

@@ -119,7 +119,7 @@ impl<'a> Advisor<'a> {
             (_, Some(value)) => (
                 "the old nodes have it, but the new pool does not declare it",
                 format!(
-                    "run again with --carry-labels, or add {key}: {value:?} to spec.nodeLabels"
+                    "add {key}: {value:?} to the pool's spec.nodeLabels, or to the clone's with --patch"
                 ),
             ),
             (_, None) => ("no open node will match that", drop_it),
