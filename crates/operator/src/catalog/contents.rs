@@ -3,7 +3,6 @@
 
 use std::collections::BTreeMap;
 
-use kube::runtime::events::EventType;
 use osstream_api::machine_configuration::{MAX_STREAMS, Stream};
 use osstream_api::v1alpha1::{CatalogStatus, Release, condition};
 use osstream_core::boot_image::{BootImages, StreamMetadata};
@@ -13,7 +12,6 @@ use serde_json::Value;
 use super::Answer;
 use super::pin::Asked;
 use crate::conditions::{Cause, Conditions};
-use crate::context::{Context, Reporting};
 
 /// etcd stores objects of up to 1.5 MiB, and one stream's boot images take about 20 KiB.
 const MAX_BOOT_IMAGE_BYTES: usize = 1 << 20;
@@ -31,10 +29,15 @@ pub(crate) struct Contents<'a> {
     boot_images: BTreeMap<String, Value>,
     /// Whether every source answered.
     complete: bool,
+    /// Why an image that looked like an OS belongs to no stream.
+    skipped: Option<String>,
     pub problems: Vec<Cause>,
 }
 
 impl<'a> Contents<'a> {
+    pub const NO_STREAMS: &'static str = "NoStreams";
+    pub const NO_DEFAULT: &'static str = "NoDefaultStream";
+
     pub fn after(
         last: &'a CatalogStatus,
         asked: Option<&Asked>,
@@ -46,6 +49,7 @@ impl<'a> Contents<'a> {
             streams: last.available_streams.iter().map(|s| (s.name.clone(), s.clone())).collect(),
             boot_images: last.boot_images.clone(),
             complete: false,
+            skipped: None,
             problems: Vec::new(),
         };
         match found {
@@ -57,6 +61,7 @@ impl<'a> Contents<'a> {
 
     fn take_in(&mut self, asked: Option<&Asked>, found: &Discovery) {
         self.complete = found.is_complete();
+        self.skipped = found.skipped.first().map(ToString::to_string);
         let missed = found.missed.iter().map(|miss| Cause::new(miss.error.cause.reason(), miss));
         let rejected = found.rejected.iter().map(|note| Cause::new("StreamRejected", note));
         self.problems.extend(missed.chain(rejected));
@@ -124,8 +129,11 @@ impl<'a> Contents<'a> {
             Ok(name) if self.complete || (install_version.is_some() && self.has(name)) => {
                 Ok(name.into())
             }
-            Err(error @ DefaultError::NoStreams) => Err(Cause::new("NoStreams", error)),
-            Err(error) if self.complete => Err(Cause::new("NoDefaultStream", error)),
+            Err(error @ DefaultError::NoStreams) => {
+                let why = self.skipped.as_ref().map(|note| format!("; skipped {note}"));
+                Err(Cause::new(Self::NO_STREAMS, format!("{error}{}", why.unwrap_or_default())))
+            }
+            Err(error) if self.complete => Err(Cause::new(Self::NO_DEFAULT, error)),
             _ => Err(Cause::new(
                 "Incomplete",
                 "the default depends on images that could not be read",
@@ -174,31 +182,6 @@ impl<'a> Contents<'a> {
         StreamMetadata::from_json(&document).map_err(|error| error.to_string())?;
         Ok(document)
     }
-
-    /// Writes the status, with one Event that lists the streams that came, changed or went.
-    pub async fn report<K: Reporting<Status = CatalogStatus>>(
-        context: &Context,
-        api: &kube::Api<K>,
-        catalog: &K,
-        status: CatalogStatus,
-    ) -> kube::Result<()> {
-        let before = catalog.status().map_or(&[][..], |status| &status.available_streams);
-        let changes = changes(before, &status.available_streams);
-        context.report(api, catalog, status).await?;
-        if !changes.is_empty() {
-            context
-                .announce(catalog, EventType::Normal, "StreamsChanged", &changes.join("; "))
-                .await;
-        }
-        Ok(())
-    }
-}
-
-fn changes(before: &[Stream], now: &[Stream]) -> Vec<String> {
-    let gone = before.iter().filter(|old| now.iter().all(|stream| stream.name != old.name));
-    let set = now.iter().filter(|stream| !before.contains(stream));
-    let set = set.map(|stream| format!("{} is {}", stream.name, stream.os_image));
-    gone.map(|stream| format!("{} is gone", stream.name)).chain(set).collect()
 }
 
 /// A stream's document in a release's ConfigMap. As in OpenShift, the legacy document answers

@@ -1,9 +1,9 @@
 //! Publishes the OSImageStream from a release, the legacy ConfigMap and the BootcStreams, and
 //! reports on the ClusterStreamCatalog, since an OSImageStream has no conditions.
 
+mod choices;
 mod sources;
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -18,12 +18,11 @@ use osstream_api::machine_configuration::{
     MachineConfigPool, OSImageStream, OSImageStreamSpec, OSImageStreamStatus, Stream,
 };
 use osstream_api::v1alpha1::{BootcStream, CatalogStatus, ClusterStreamCatalog};
-use osstream_core::text::some_of;
 use osstream_registry::{Client, Discovery, LegacyPair, Sources};
 
 use super::Entry;
 use crate::catalog::inputs::Reader;
-use crate::catalog::{Contents, Visits, pin};
+use crate::catalog::{Contents, Visits, pin, report};
 use crate::conditions::Cause;
 use crate::context::{Context, post_params, why};
 use crate::install::{Permission, Where};
@@ -122,12 +121,14 @@ async fn reconcile(
     let mut contents = Contents::after(&last, wanted.release.as_ref(), found);
     let by_rule = contents.default_by_rule(wanted.install_version.as_deref());
     add_bootc_streams(&context, &mut contents, &own).await;
-    keep_streams_in_use(&mut contents, published.as_ref(), &pools);
-    let default = choose_default(&mut contents, published.as_ref(), by_rule, &own);
+    let defaults = choices::Defaults::of(published.as_ref());
+    choices::keep_streams_in_use(&mut contents, defaults, &pools);
+    let oldest = own.first().map(BootcStream::name_any);
+    let default = choices::default_stream(&mut contents, defaults, by_rule, oldest);
 
     let status = contents.into_status(default, catalog.metadata.generation);
     publish(&context, published, &status).await?;
-    Contents::report(&context, &catalogs, &catalog, status).await?;
+    report(&context, &catalogs, &catalog, status).await?;
     Ok(action)
 }
 
@@ -168,78 +169,6 @@ fn entry_of(stream: &BootcStream) -> Option<Stream> {
         os_image: pin::without_tag(&current.os_image)?,
         os_extensions_image: pin::without_tag(extensions)?,
     })
-}
-
-/// A stream that lost its source stays for as long as something depends on it.
-fn keep_streams_in_use(
-    contents: &mut Contents<'_>,
-    published: Option<&OSImageStream>,
-    pools: &[MachineConfigPool],
-) {
-    let mut users: BTreeMap<&str, Vec<String>> = BTreeMap::new();
-    if let Some(default) = published.and_then(|p| defaults_of(p).into_iter().flatten().next()) {
-        users.entry(default).or_default().push("the default".into());
-    }
-    for pool in pools {
-        let runs = pool.status.as_ref().and_then(|status| status.os_image_stream.as_ref());
-        let mut streams = Vec::from_iter(pool.spec.os_image_stream.iter().chain(runs));
-        streams.dedup();
-        for stream in streams {
-            users.entry(&stream.name).or_default().push(format!("pool {}", pool.name_any()));
-        }
-    }
-    for (name, users) in users {
-        if !contents.has(name) && contents.keep(name) {
-            let message = format!(
-                "{name} no longer has a source, and stays as it was until these move to another \
-                 stream: {}",
-                some_of(users)
-            );
-            contents.problems.push(Cause::new("StreamInUse", message));
-        }
-    }
-}
-
-/// The default that the administrator chose, and the one in force.
-fn defaults_of(published: &OSImageStream) -> [Option<&str>; 2] {
-    let in_force = published.status.as_ref().map(|status| &*status.default_stream);
-    [published.spec.default_stream.as_deref(), in_force]
-}
-
-/// Once there is a default, only the administrator changes it, because that moves pools.
-fn choose_default(
-    contents: &mut Contents<'_>,
-    published: Option<&OSImageStream>,
-    by_rule: Result<String, Cause>,
-    oldest_first: &[BootcStream],
-) -> Result<String, Cause> {
-    let absent = |message| Cause::new("NoDefaultStream", message);
-    match published.map(defaults_of).unwrap_or_default() {
-        [Some(chosen), _] if contents.has(chosen) => Ok(chosen.into()),
-        [None, Some(in_force)] if contents.has(in_force) => Ok(in_force.into()),
-        [Some(name), in_force] | [in_force @ None, Some(name)] => {
-            let cause = absent(format!("the OSImageStream's default, {name}, is not among the streams"));
-            let in_force = in_force.filter(|name| contents.has(name) || contents.keep(name));
-            contents.problems.push(cause.clone());
-            in_force.map(str::to_owned).ok_or(cause)
-        }
-        [None, None] => by_rule.or_else(|cause| match (cause.reason, oldest_first.first()) {
-            ("NoStreams", Some(oldest)) => {
-                let name = oldest.name_any();
-                let waiting = format!("BootcStream {name} is the oldest and will be the default, but it is not ready");
-                contents.has(&name).then_some(name).ok_or_else(|| absent(waiting))
-            }
-            ("NoStreams", None) => {
-                let fix = "create a BootcStream, or set spec.releaseImage to a release with labelled OS images";
-                Err(Cause::new("NoStreams", format!("{}; {fix}", cause.message)))
-            }
-            ("NoDefaultStream", _) => {
-                let fix = "create the OSImageStream named cluster with one of them as spec.defaultStream";
-                Err(absent(format!("{}; {fix}", cause.message)))
-            }
-            _ => Err(cause),
-        }),
-    }
 }
 
 async fn publish(

@@ -13,7 +13,7 @@ use osstream_registry::{Client, Discovery, Sources};
 use super::Entry;
 use crate::catalog::inputs::Reader;
 use crate::catalog::pin::Asked;
-use crate::catalog::{Contents, Visits};
+use crate::catalog::{Contents, Visits, report};
 use crate::context::Context;
 use crate::install::Permission;
 use crate::kinds;
@@ -68,6 +68,6 @@ async fn reconcile(
     });
     let status = contents.into_status(default, catalog.metadata.generation);
     let api = Api::namespaced(context.client.clone(), &namespace);
-    Contents::report(&context, &api, &*catalog, status).await?;
+    report(&context, &api, &*catalog, status).await?;
     Ok(action)
 }
