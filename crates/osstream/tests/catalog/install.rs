@@ -1,0 +1,65 @@
+//! What `osstream install` prints.
+
+use anyhow::Result;
+use osstream_lab::object::{items, name, text};
+use serde_json::Value;
+
+use crate::harness::{manifests, osstream};
+
+async fn objects(flags: &[&str]) -> Result<Vec<Value>> {
+    Ok(serde_saphyr::from_multiple(&manifests(flags).await?)?)
+}
+
+fn of_kind<'a>(objects: &'a [Value], kind: &'a str) -> impl Iterator<Item = &'a Value> {
+    objects.iter().filter(move |object| object["kind"] == kind)
+}
+
+#[tokio::test]
+async fn a_plain_install_cannot_touch_what_openshift_owns() -> Result<()> {
+    let objects = objects(&[]).await?;
+    let groups =
+        of_kind(&objects, "CustomResourceDefinition").map(|crd| text(&crd["spec"]["group"]));
+    assert_eq!(groups.collect::<Vec<_>>(), ["osstream.dev"; 3]);
+    assert_eq!(of_kind(&objects, "ValidatingAdmissionPolicy").count(), 0);
+    for rule in of_kind(&objects, "ClusterRole").flat_map(|role| items(&role["rules"])) {
+        let only_reads = items(&rule["verbs"]).all(|v| ["get", "list", "watch"].contains(&text(v)));
+        let ours = ["osstream.dev", "events.k8s.io"].contains(&text(&rule["apiGroups"][0]));
+        assert!(only_reads || ours, "{rule}");
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn crds_only_leaves_out_everything_else() -> Result<()> {
+    let objects = objects(&["--standalone", "--crds-only"]).await?;
+    assert_eq!(of_kind(&objects, "CustomResourceDefinition").count(), objects.len());
+    assert!(objects.iter().any(|crd| name(crd).starts_with("osimagestreams.")));
+    Ok(())
+}
+
+#[tokio::test]
+async fn names_that_look_like_other_yaml_stay_text() -> Result<()> {
+    for namespace in ["no", "on", "1e3", "0123", "null"] {
+        let yaml = manifests(&["--namespace", namespace, "--image", "r.example/o:1"]).await?;
+        assert!(!yaml.contains(&format!("namespace: {namespace}\n")), "{namespace} is not quoted");
+        assert!(yaml.contains("r.example/o:1"));
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn wrong_flags_print_nothing_to_apply() -> Result<()> {
+    for (flags, advice) in [
+        (&["--namespace", "Not_One"][..], "lower-case"),
+        (&["--catalog-namespace", ""], "lower-case"),
+        (&["--image", "https://r.example/osstream"], "leave out the scheme"),
+        (&["--feature-gates", "Streams=false"], "only OSStreams"),
+        (&["--uninstall", "--crds-only"], "cannot be used with"),
+    ] {
+        let output = osstream(&["install"]).args(flags).output().await?;
+        assert_eq!((output.status.code(), output.stdout.len()), (Some(2), 0), "{flags:?}");
+        let said = String::from_utf8(output.stderr)?;
+        assert!(said.contains(advice), "{said}");
+    }
+    Ok(())
+}
