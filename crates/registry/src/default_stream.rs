@@ -1,5 +1,7 @@
 //! Which stream a catalog offers to pools that name none.
 
+use serde_json::Value;
+
 /// What the rule goes by, in the order in which it counts.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct DefaultHints<'a> {
@@ -40,9 +42,33 @@ pub fn default_stream<'a>(
     })
 }
 
+/// From a ClusterVersion's status: the version that was completed first, else the one that the
+/// cluster is heading for.
+pub fn install_version(status: &Value) -> Option<&str> {
+    let history = status["history"].as_array().into_iter().flatten();
+    let completed = history.rev().filter(|entry| entry["state"] == "Completed");
+    let first = completed.min_by_key(|entry| entry["completionTime"].as_str());
+    first.unwrap_or(&status["desired"])["version"].as_str()
+}
+
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::*;
+
+    #[test]
+    fn the_install_version_is_the_first_that_completed() {
+        let mut status = json!({"desired": {"version": "5.1.0"}});
+        assert_eq!(install_version(&status), Some("5.1.0"));
+        status["history"] = json!([
+            {"state": "Completed", "version": "5.0.0", "completionTime": "2026-09-01T00:00:00Z"},
+            {"state": "Completed", "version": "4.22.1", "completionTime": "2026-06-01T00:00:00Z"},
+            {"state": "Partial", "version": "4.22.0", "completionTime": "2026-05-01T00:00:00Z"},
+        ]);
+        assert_eq!(install_version(&status), Some("4.22.1"));
+        assert_eq!(install_version(&Value::Null), None);
+    }
 
     #[test]
     fn the_first_rule_that_applies_decides() {

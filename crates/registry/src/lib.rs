@@ -35,7 +35,7 @@ mod tls;
 
 pub use client::{Client, Image};
 pub use credentials::Credentials;
-pub use default_stream::{DefaultError, DefaultHints, default_stream};
+pub use default_stream::{DefaultError, DefaultHints, default_stream, install_version};
 pub use discovery::{Discovery, LegacyPair, Missed, Note, Origin, Sources, Stream};
 pub use error::{Cause, Error, InputError};
 pub use image_stream::ImageStream;

@@ -113,7 +113,9 @@ impl BootImages {
 
     /// The stream that the legacy document is really of, where it answers for another.
     pub fn stands_in_for(&self, stream: &str) -> Option<String> {
-        let legacy = self.legacy.as_ref().filter(|_| self.streams.is_empty())?;
+        // A catalog repeats the legacy document under the name of each stream of its release.
+        let repeated = self.streams.get(stream).filter(|_| stream.starts_with("rhel-"));
+        let legacy = repeated.or(self.legacy.as_ref().filter(|_| self.streams.is_empty()))?;
         legacy.os_stream().filter(|own| own != stream && legacy.name != stream)
     }
 

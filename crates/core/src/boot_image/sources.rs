@@ -83,3 +83,21 @@ impl BootImages {
         Ok(Self { legacy: Some(StreamMetadata::from_json(document)?), ..Self::default() })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_catalog_that_repeats_the_legacy_document_is_seen_through() {
+        let regions = json!({"us-east-1": {"release": "9.8.20261006-0", "image": "ami-9"}});
+        let images = json!({"x86_64": {"images": {"aws": {"regions": regions}}}});
+        let legacy = json!({"stream": "rhcos-4.22", "architectures": images});
+        let status = json!({"bootImages": {"rhel-9": legacy, "rhel-10": legacy, "mine": legacy}});
+        let images = BootImages::from_catalog(&status).unwrap().unwrap();
+        let stand_ins = ["rhel-9", "rhel-10", "mine"].map(|name| images.stands_in_for(name));
+        assert_eq!(stand_ins, [None, Some("rhel-9".into()), None]);
+    }
+}

@@ -104,7 +104,14 @@ impl<'a> Reader<'a> {
     }
 
     async fn config_map(&self, name: &str) -> Result<BTreeMap<String, String>, Cause> {
-        Ok(self.get::<ConfigMap>(name).await?.data.unwrap_or_default())
+        let config_map = self.get::<ConfigMap>(name).await?;
+        // Where kubectl puts a file that was saved as UTF-16.
+        match config_map.binary_data.unwrap_or_default().keys().next() {
+            Some(key) if config_map.data.is_none() => {
+                Err(self.invalid("ConfigMap", name, format!("{key} is binary; save it as UTF-8")))
+            }
+            _ => Ok(config_map.data.unwrap_or_default()),
+        }
     }
 
     async fn pull_secret(&self, name: &str) -> Result<Vec<u8>, Cause> {

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use clap::Args;
 use osstream_registry::{
     DefaultError, DefaultHints, Discovery, ImageStream, LegacyPair, Sources, default_stream,
+    install_version,
 };
 use serde_json::{Value, json};
 
@@ -167,14 +168,6 @@ fn read_image_stream(path: &Path) -> Result<ImageStream> {
         [only] => ImageStream::from_object(only).map_err(|error| unusable(path, error)),
         all => Err(unusable(path, format!("it must hold one ImageStream, and has {}", all.len()))),
     }
-}
-
-/// The version that was completed first, else the one that the cluster is heading for.
-fn install_version(status: &Value) -> Option<&str> {
-    let history = status["history"].as_array().into_iter().flatten();
-    let completed = history.rev().filter(|entry| entry["state"] == "Completed");
-    let first = completed.min_by_key(|entry| entry["completionTime"].as_str());
-    first.unwrap_or(&status["desired"])["version"].as_str()
 }
 
 fn table(status: &Value) -> String {

@@ -26,7 +26,7 @@ pub(super) async fn read(context: &Context, catalog: &ClusterStreamCatalog) -> W
     let (mut release, mut install_version) = (None, None);
     let question = async {
         let version = cluster_version(context).await?;
-        install_version = install_version_in(&version).map(str::to_owned);
+        install_version = osstream_registry::install_version(&version).map(str::to_owned);
         let named = catalog.spec.release_image.as_deref().or(version["desired"]["image"].as_str());
         release = named.map(Asked::parse).transpose()?;
 
@@ -55,13 +55,6 @@ async fn cluster_version(context: &Context) -> Result<Value, Cause> {
     let found = kinds::CLUSTER_VERSION.api(&context.client).get_opt(CLUSTER_VERSION).await;
     let found = found.map_err(|error| unreadable("the ClusterVersion", &error))?;
     Ok(found.map_or(Value::Null, |version| version.data["status"].clone()))
-}
-
-fn install_version_in(status: &Value) -> Option<&str> {
-    let history = status["history"].as_array().into_iter().flatten();
-    let completed = history.filter(|update| update["state"] == "Completed");
-    let first = completed.min_by_key(|update| update["completionTime"].as_str());
-    first.unwrap_or(&status["desired"])["version"].as_str()
 }
 
 async fn legacy_pair(context: &Context) -> Result<Option<LegacyPair>, Cause> {
@@ -96,24 +89,4 @@ fn require_digests<'a>(mut images: impl Iterator<Item = &'a str>) -> Result<(), 
     tagged.map_or(Ok(()), |image| {
         Err(format!("{image} has no digest; add one, or follow the tag with a BootcStream"))
     })
-}
-
-#[cfg(test)]
-mod tests {
-    use serde_json::json;
-
-    use super::*;
-
-    #[test]
-    fn the_install_version_is_the_first_that_completed() {
-        let mut status = json!({"desired": {"version": "5.1.0"}});
-        assert_eq!(install_version_in(&status), Some("5.1.0"));
-        status["history"] = json!([
-            {"state": "Completed", "version": "5.0.0", "completionTime": "2026-09-01T00:00:00Z"},
-            {"state": "Completed", "version": "4.22.1", "completionTime": "2026-06-01T00:00:00Z"},
-            {"state": "Partial", "version": "4.22.0", "completionTime": "2026-05-01T00:00:00Z"},
-        ]);
-        assert_eq!(install_version_in(&status), Some("4.22.1"));
-        assert_eq!(install_version_in(&Value::Null), None);
-    }
 }
