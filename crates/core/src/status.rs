@@ -1,5 +1,6 @@
 //! What `status` reports: the stream that every pool should run, and what its nodes do run.
 
+mod migration;
 mod warnings;
 
 use std::collections::BTreeMap;
@@ -7,7 +8,9 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
+pub use self::migration::MigrationSummary;
 pub use self::warnings::Warning;
+use crate::migration::Record;
 use crate::model::{MachineConfigPool, Name, Node, NodePool, ObjectRef, Snapshot};
 use crate::stream::machine_config_pool::{self, Unmanaged};
 use crate::stream::{self, Source, StreamError};
@@ -59,17 +62,6 @@ pub struct Desired {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct MigrationSummary {
-    pub to: String,
-    pub phase: String,
-    pub paused: bool,
-    pub new_pool: Option<String>,
-    /// Why it stopped, if it did.
-    pub stopped: Option<String>,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
-#[serde(rename_all = "camelCase")]
 pub struct NodeStatus {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub context: Option<Name>,
@@ -111,7 +103,25 @@ impl Status {
             .extend(other.warnings.into_iter().map(|w| Warning { context: context.clone(), ..w }));
     }
 
-    fn add_cluster(&mut self, snapshot: &Snapshot) {
+    fn read_records(&mut self, snapshot: &Snapshot) -> Vec<Record> {
+        let mut records = Vec::new();
+        for stored in snapshot.records.values() {
+            let warning = match Record::parse(stored) {
+                Ok(record) => {
+                    let warning = warnings::of_record(snapshot, &record);
+                    records.push(record);
+                    warning
+                }
+                Err(error) => Some(warnings::unreadable_record(stored, &error)),
+            };
+            // The hosted clusters of one namespace all see its records.
+            self.warnings.extend(warning.filter(|warning| !self.warnings.contains(warning)));
+        }
+        records
+    }
+
+    pub fn add_cluster(&mut self, snapshot: &Snapshot) {
+        let records = self.read_records(snapshot);
         let mut pool_of: BTreeMap<Name, usize> = BTreeMap::new();
         let mut add = |status: &mut Self, pool: PoolStatus, nodes: &[Arc<Node>]| {
             pool_of.extend(nodes.iter().map(|node| (node.name.clone(), status.pools.len())));
@@ -120,11 +130,13 @@ impl Status {
         };
         let members = machine_config_pool::members(snapshot);
         for (pool, nodes) in snapshot.machine_config_pools.values().zip(members.values()) {
+            self.warnings.extend(warnings::of_machine_config_pool(snapshot, pool));
             add(self, machine_config_pool_status(snapshot, pool, nodes), nodes);
         }
         for pool in snapshot.node_pools.values() {
             let nodes: Vec<_> = snapshot.nodes_of(&pool.key.name).cloned().collect();
-            let row = node_pool_status(snapshot, pool, &nodes);
+            let migration = records.iter().find_map(|r| MigrationSummary::of(r, &pool.key));
+            let row = PoolStatus { migration, ..node_pool_status(snapshot, pool, &nodes) };
             self.warnings.extend(warnings::of_node_pool(snapshot, pool, &row));
             add(self, row, &nodes);
         }
@@ -155,11 +167,6 @@ impl Status {
 impl PoolStatus {
     pub fn object(&self) -> ObjectRef {
         ObjectRef::new(self.kind.clone(), self.namespace.clone(), self.name.clone())
-    }
-
-    /// How many of its nodes run an OS that has no streams, or have not reported one.
-    pub fn without_stream(&self) -> usize {
-        self.node_count.saturating_sub(self.observed.values().sum())
     }
 
     /// The pool's own count, where it is not ours. A NodePool counts only available machines.

@@ -125,11 +125,15 @@ fn arguments(object: &ObjectRef) -> String {
     }
 }
 
+/// The MachineConfig whose image a pool runs instead of its stream's.
+pub fn image_override(snapshot: &Snapshot, pool: &MachineConfigPool) -> Option<ObjectRef> {
+    let config = Effective::of_machine_configs(snapshot, pool);
+    config.image_overrides().last().map(|applied| applied.holder.object.clone())
+}
+
 fn image_overrides(change: &HostChange, config: &Effective) -> Vec<Finding> {
-    let overrides = || config.of_medium(Medium::ImageOverride);
-    // A rendered config says only that some source overrides; name that source if it is here.
-    let source_seen = overrides().any(|applied| !applied.is_rendered());
-    (overrides().filter(|applied| !(source_seen && applied.is_rendered())))
+    config
+        .image_overrides()
         .map(|Applied { holder, setting }| {
             let (object, to) = (&holder.object, change.to);
             let message =

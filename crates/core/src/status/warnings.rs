@@ -3,7 +3,9 @@
 use serde::Serialize;
 
 use super::PoolStatus;
-use crate::model::{Name, Node, NodePool, ObjectRef, Snapshot};
+use crate::checks::hazards;
+use crate::migration::{Record, RecordError};
+use crate::model::{MachineConfigPool, Name, Node, NodePool, ObjectRef, Snapshot, StoredRecord};
 use crate::stream::machine_config_pool::Unmanaged;
 use crate::stream::{self, RHEL_9, RHEL_10, Source};
 use crate::text::{count, shell_word};
@@ -19,6 +21,9 @@ pub struct Warning {
 }
 
 impl Warning {
+    /// The id for a cluster that could not be read.
+    pub const UNREACHABLE: &str = "cluster-unreachable";
+
     /// For what the caller could not read, such as a cluster that does not answer.
     pub fn new(id: &'static str, message: impl Into<String>) -> Self {
         Self { context: None, id, object: None, message: message.into(), fix: None }
@@ -37,6 +42,27 @@ impl Warning {
 pub(super) fn unmanaged(node: &Node, why: &Unmanaged) -> Warning {
     Warning::about(node.object(), "node-unmanaged", format!("gets no updates, because {why}."))
         .fixed_by("Remove the labels of all but one of those pools from the node.")
+}
+
+pub(super) fn unreadable_record(stored: &StoredRecord, error: &RecordError) -> Warning {
+    let object = Some(stored.key.of_kind("ConfigMap"));
+    Warning { object, ..Warning::new("record-unreadable", format!("{error}.")) }
+}
+
+/// A migration that waits for a person, and that the table may not show: its pool can be gone.
+pub(super) fn of_record(snapshot: &Snapshot, record: &Record) -> Option<Warning> {
+    let pool = *record.plan.pools().first()?;
+    let is_gone =
+        record.plan.cluster() == snapshot.hosted_key() && !snapshot.node_pools.contains_key(pool);
+    let (id, predicate) = match &record.progress.stopped {
+        Some(stop) => ("migration-stopped", format!("has a stopped migration: {}.", stop.reason)),
+        None if is_gone => {
+            ("migration-unfinished", "is gone, but its migration has yet to end.".into())
+        }
+        None => return None,
+    };
+    let fix = format!("osstream resume {}", shell_word(&pool.to_string()));
+    Some(Warning::about(pool.of_kind("NodePool"), id, predicate).fixed_by(fix))
 }
 
 /// `saw_nodes`: the source holds some node of the pool's cluster.
@@ -62,6 +88,28 @@ pub(super) fn of_counts(pool: &PoolStatus, saw_nodes: bool) -> Vec<Warning> {
         }
     });
     refused.into_iter().chain(disputed).collect()
+}
+
+pub(super) fn of_machine_config_pool(
+    snapshot: &Snapshot,
+    pool: &MachineConfigPool,
+) -> Vec<Warning> {
+    let about = |id, predicate| Warning::about(pool.object(), id, predicate);
+    let overridden = hazards::image_override(snapshot, pool).map(|config| {
+        about("image-overridden", format!("takes an image from {config}, and not from its stream."))
+    });
+    let failure =
+        pool.conditions.iter().find(|c| &*c.kind == "RenderDegraded" && c.holds == Some(true));
+    // The condition's message can quote the configuration, so it is not repeated here.
+    let unrendered = failure.map(|condition| {
+        let why = match condition.message.contains("runc is not available") {
+            true => "it selects runc, which its stream does not ship",
+            false => "its configuration does not render",
+        };
+        about("stream-refused", format!("cannot get its stream: {why}."))
+            .fixed_by(format!("kubectl describe machineconfigpool {}", shell_word(&pool.name)))
+    });
+    overridden.into_iter().chain(unrendered).collect()
 }
 
 pub(super) fn of_node_pool(snapshot: &Snapshot, pool: &NodePool, row: &PoolStatus) -> Vec<Warning> {

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use osstream_core::model::host::HostObject;
+use osstream_core::model::host::{HostObject, Medium, Setting};
 use osstream_core::model::labels::NODE_POOL;
-use osstream_core::model::{NodePool, Object, ObjectRef, Snapshot};
+use osstream_core::model::{Condition, Key, NodePool, Object, ObjectRef, Snapshot, StoredRecord};
 use osstream_core::status::{Status, status};
 use serde_json::{Value, json};
 
@@ -123,6 +123,68 @@ fn both_counts_are_kept_where_they_disagree() {
     assert_eq!(counts, [(0, None), (0, None), (1, Some(2))]);
     assert_eq!(ids(&status), ["count-differs", "node-unmanaged"]);
     assert_eq!(status.nodes[1].pool, None);
+}
+
+#[test]
+fn a_pool_that_cannot_follow_its_stream_says_why() {
+    let failure = Condition {
+        kind: "RenderDegraded".into(),
+        holds: Some(true),
+        message: "failed: runc is not available on this stream".into(),
+        ..Default::default()
+    };
+    let status = status_of([
+        config_pool("gpu", |pool| pool.sources = vec!["99-os".into()]),
+        config_pool("worker", |pool| pool.conditions = vec![failure]),
+        Object::Host(Arc::new(HostObject {
+            object: ObjectRef::cluster_scoped("MachineConfig", "99-os"),
+            settings: vec![Setting::new(Medium::ImageOverride, "spec.osImageURL")],
+            ..Default::default()
+        })),
+    ]);
+    assert_eq!(ids(&status), ["image-overridden", "stream-refused"]);
+    assert!(status.warnings[0].message.contains("gpu takes an image from MachineConfig 99-os"));
+    assert!(status.warnings[1].message.contains("worker cannot get its stream: it selects runc"));
+}
+
+fn stored(document: Value) -> Object {
+    let key = Key::new("clusters", "record");
+    Object::Record(Arc::new(StoredRecord { key, document: document.to_string() }))
+}
+
+/// A move from the pool `old` into `new`.
+fn record(old: &str, new: &str, progress: Value) -> Object {
+    let key = |name| json!({"namespace": "clusters", "name": name});
+    stored(json!({
+        "formatVersion": 1, "id": "m", "sequence": 1, "clusters": {}, "progress": progress,
+        "plan": {
+            "strategy": "side-by-side", "cluster": "shop", "to": "rhel-10", "accepted": [],
+            "pools": [{"old": key(old), "oldUid": "u", "new": key(new), "replicas": 1}],
+            "timeouts": {"provisionSeconds": 1, "stallSeconds": 1},
+        },
+    }))
+}
+
+#[test]
+fn a_migration_shows_on_its_pools_and_warns_when_it_needs_a_person() {
+    let with = |record| status_of([pool("5.0.0", Some("rhel-9"), None), record]);
+    let paused = with(record("workers", "next", json!({"phase": "draining", "paused": true})));
+    let expected = json!({
+        "to": "rhel-10", "phase": "draining", "paused": true, "newPool": "next", "stopped": null,
+    });
+    assert_eq!((json!(paused.pools[0].migration), ids(&paused)), (expected, vec![]));
+
+    let stopped = with(record("workers", "next", json!({"stopped": {"reason": "no node came"}})));
+    assert!(stopped.warnings[0].message.ends_with("stopped migration: no node came."));
+    let summary = stopped.pools[0].migration.as_ref().unwrap().to_string();
+    assert_eq!(summary, "to rhel-10 in next: provisioning, stopped");
+
+    let old_pool_gone = with(record("before", "workers", json!({"phase": "finishing"})));
+    assert_eq!(ids(&old_pool_gone), ["migration-unfinished"]);
+    assert_eq!(old_pool_gone.pools[0].migration.as_ref().unwrap().phase, "finishing");
+
+    assert_eq!(with(record("a", "b", json!({}))).pools[0].migration, None);
+    assert_eq!(ids(&with(stored(json!({"formatVersion": 99})))), ["record-unreadable"]);
 }
 
 #[test]

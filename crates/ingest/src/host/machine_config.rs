@@ -18,13 +18,18 @@ const RUNTIME_DOCUMENT: &str = "99-worker-generated-containerruntime";
 /// if a pool names it.
 pub(super) fn config_map(value: &Value) -> Option<Facts> {
     let mut all = Facts::default();
-    let documents = match crate::read::documents(value["data"]["config"].as_str()?) {
-        Ok(documents) if documents.iter().any(|document| document["kind"].is_string()) => documents,
-        _ => {
-            all.settings.push(unread("data.config", "it is not YAML of Kubernetes objects"));
-            return Some(all);
+    let mut documents = Vec::new();
+    let mut damaged = false;
+    // HyperShift skips a damaged document and still finds runc in the others.
+    for part in value["data"]["config"].as_str()?.split("\n---") {
+        match crate::read::documents(part) {
+            Ok(found) => documents.extend(found),
+            Err(_) => damaged = true,
         }
-    };
+    }
+    if damaged || !documents.iter().any(|document| document["kind"].is_string()) {
+        all.settings.push(unread("data.config", "it is not YAML of Kubernetes objects"));
+    }
     for document in &documents {
         let (facts, name) = match document["kind"].as_str() {
             Some("MachineConfig") => {

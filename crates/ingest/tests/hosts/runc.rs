@@ -66,6 +66,18 @@ fn a_hosted_pool_is_refused_for_any_runc_config_and_broken_by_a_drop_in() {
 }
 
 #[test]
+fn a_damaged_document_does_not_hide_runc_in_the_next() {
+    let runc = osstream_ingest::to_yaml(&runtime_config("runc", "")).unwrap();
+    for (text, expected) in [
+        (format!("a: [\n---\n{runc}"), &["runc", "host-config-unknown"][..]),
+        (format!("# Runtime\n--- # one\n{runc}---\n").replace('\n', "\r\n"), &["runc"]),
+    ] {
+        let map = with(config_map("a", &[]), json!({"data": {"config": text}}));
+        assert_eq!(ids(&[node_pool(&["a"]), node(), map]), expected);
+    }
+}
+
+#[test]
 fn a_runtime_class_warns_and_names_its_users() {
     let class = |handler| {
         with(

@@ -14,12 +14,6 @@ pub(super) struct Applied<'a> {
     pub setting: &'a Setting,
 }
 
-impl Applied<'_> {
-    pub fn is_rendered(&self) -> bool {
-        is_rendered(self.holder)
-    }
-}
-
 #[derive(Default)]
 pub(super) struct Effective<'a> {
     pub settings: Vec<Applied<'a>>,
@@ -45,8 +39,20 @@ impl<'a> Effective<'a> {
         config
     }
 
+    pub fn of_machine_configs(snapshot: &'a Snapshot, pool: &MachineConfigPool) -> Self {
+        let mut config = Self::default();
+        config.merge_machine_configs(snapshot, pool);
+        config
+    }
+
     pub fn of_medium(&self, medium: Medium) -> impl Iterator<Item = &Applied<'a>> {
         self.settings.iter().filter(move |applied| applied.setting.medium == medium)
+    }
+
+    pub fn image_overrides(&self) -> impl Iterator<Item = &Applied<'a>> {
+        // A rendered config says only that some source overrides; name that source if it is here.
+        let source_seen = self.of_medium(Medium::ImageOverride).any(|a| !is_rendered(a.holder));
+        self.of_medium(Medium::ImageOverride).filter(move |a| source_seen != is_rendered(a.holder))
     }
 
     fn apply(&mut self, applied: Applied<'a>) {

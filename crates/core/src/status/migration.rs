@@ -1,0 +1,50 @@
+//! The migrations under way, from their records.
+
+use std::fmt;
+
+use serde::Serialize;
+
+use crate::migration::Record;
+use crate::model::Key;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct MigrationSummary {
+    pub to: String,
+    pub phase: String,
+    pub paused: bool,
+    pub new_pool: Option<String>,
+    /// Why it stopped, if it did.
+    pub stopped: Option<String>,
+}
+
+impl MigrationSummary {
+    /// `None` unless the record moves this pool, or moves another one's pods to it.
+    pub(super) fn of(record: &Record, pool: &Key) -> Option<Self> {
+        let Record { plan, progress, .. } = record;
+        let to = plan.to().filter(|_| plan.involves(pool))?;
+        let handover = plan.handovers().iter().find(|h| h.old == *pool || h.new == *pool);
+        Some(Self {
+            to: to.to_string(),
+            phase: progress.phase.to_string(),
+            paused: progress.paused,
+            new_pool: handover.map(|handover| handover.new.name.to_string()),
+            stopped: progress.stopped.as_ref().map(|stop| stop.reason.clone()),
+        })
+    }
+}
+
+impl fmt::Display for MigrationSummary {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "to {}", self.to)?;
+        if let Some(pool) = &self.new_pool {
+            write!(f, " in {pool}")?;
+        }
+        write!(f, ": {}", self.phase)?;
+        match (&self.stopped, self.paused) {
+            (Some(_), _) => f.write_str(", stopped"),
+            (None, true) => f.write_str(", paused"),
+            (None, false) => Ok(()),
+        }
+    }
+}
