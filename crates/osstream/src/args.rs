@@ -97,6 +97,28 @@ pub enum Format {
     Yaml,
 }
 
+/// For results that also make a web page.
+#[derive(Clone, Copy, Default, PartialEq, Eq, ValueEnum)]
+pub enum PageFormat {
+    #[default]
+    Table,
+    Json,
+    Yaml,
+    Html,
+}
+
+impl PageFormat {
+    /// `None` for a page.
+    pub fn text(self) -> Option<Format> {
+        match self {
+            Self::Table => Some(Format::Table),
+            Self::Json => Some(Format::Json),
+            Self::Yaml => Some(Format::Yaml),
+            Self::Html => None,
+        }
+    }
+}
+
 #[derive(Clone, Copy, ValueEnum)]
 enum StrategyName {
     /// A new pool beside the old one; reversible until `finish`

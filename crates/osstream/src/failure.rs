@@ -78,6 +78,12 @@ impl From<osstream_ingest::Error> for Failure {
     }
 }
 
+impl From<osstream_html::Error> for Failure {
+    fn from(error: osstream_html::Error) -> Self {
+        Self::new(Exit::Failed, format!("cannot make the page: {error}"))
+    }
+}
+
 impl From<osstream_cluster::Error> for Failure {
     fn from(error: osstream_cluster::Error) -> Self {
         use osstream_cluster::Error::{Driven, RecordLost, StreamDropped};

@@ -3,6 +3,7 @@
 use osstream_cluster::{Access, Depth, Live};
 use osstream_core::model::Snapshot;
 use osstream_core::plan::Selection;
+use osstream_ingest::Source;
 
 use crate::args::SourceArgs;
 use crate::failure::{Failure, Result};
@@ -22,9 +23,14 @@ impl SourceArgs {
     }
 
     pub fn load_files(&self) -> Result<Vec<Snapshot>> {
+        Ok(self.read_files()?.clusters)
+    }
+
+    /// The notes have been told already; they are here for pages, which travel alone.
+    pub fn read_files(&self) -> Result<Source> {
         let source = osstream_ingest::load(&self.files)?;
         source.notes.iter().for_each(|note| terminal::tell(&format!("note: {note}")));
-        Ok(source.clusters)
+        Ok(source)
     }
 
     /// For commands that act on a cluster. `instead` is what works with files.
@@ -37,8 +43,12 @@ impl SourceArgs {
 
     /// Whole snapshots: all in the files, or those live clusters that have a selected pool.
     pub async fn clusters(&self, selection: &Selection) -> Result<Vec<Snapshot>> {
+        Ok(self.read(selection).await?.clusters)
+    }
+
+    pub async fn read(&self, selection: &Selection) -> Result<Source> {
         if !self.is_live() {
-            return self.load_files();
+            return self.read_files();
         }
         let live = Live::connect(&self.access()).await?;
         let known = inventory(&live, selection).await?;
@@ -46,7 +56,7 @@ impl SourceArgs {
         for (seen, _) in selection.by_cluster(&known)? {
             clusters.push(live.open(seen.hosted_key().as_ref(), Depth::Everything).await?.snapshot);
         }
-        Ok(clusters)
+        Ok(Source { clusters, notes: Vec::new() })
     }
 }
 

@@ -9,9 +9,11 @@ use osstream_core::model::Snapshot;
 use osstream_core::plan::{
     self, Assessment, Commit, Intent, PlanReport, Pool, PoolName, Selection, Verdict,
 };
+use osstream_core::status::Status;
+use osstream_ingest::Source;
 use serde_json::json;
 
-use crate::args::{Format, MoveArgs, SourceArgs};
+use crate::args::{Format, MoveArgs, PageFormat, SourceArgs};
 use crate::failure::{Failure, Result};
 use crate::render::plan::Detail;
 use crate::{render, terminal};
@@ -25,7 +27,7 @@ pub struct Options {
     #[arg(long, value_name = "DIR")]
     write_manifests: Option<PathBuf>,
     #[arg(short, long, value_enum, default_value_t)]
-    output: Format,
+    output: PageFormat,
     #[command(flatten)]
     movement: MoveArgs,
 }
@@ -33,7 +35,7 @@ pub struct Options {
 pub async fn run(source: &SourceArgs, options: &Options) -> Result {
     let intent = options.movement.intent()?;
     let selection = source.select(&options.pools, options.movement.cluster.as_ref());
-    let mut clusters = source.clusters(&selection).await?;
+    let Source { mut clusters, notes } = source.read(&selection).await?;
     options.movement.release.add_to(&mut clusters).await?;
     let assessments = assess_all(&clusters, &selection, &intent, intent.goal(false))?;
     let reports = reports(&assessments);
@@ -49,7 +51,14 @@ pub async fn run(source: &SourceArgs, options: &Options) -> Result {
     if reports.is_empty() {
         terminal::tell(&format!("Every pool is on {} already.", intent.to));
     }
-    print(&reports, options.output, Detail::Steps)?;
+    match options.output.text() {
+        Some(format) => print(&reports, format, Detail::Steps)?,
+        None => {
+            let mut status = Status::default();
+            selection.by_cluster(&clusters)?.iter().for_each(|(seen, _)| status.add_cluster(seen));
+            terminal::print(&osstream_html::plan_page(&reports, &status, &notes)?)?;
+        }
+    }
     Ok(verdict.into())
 }
 

@@ -1,53 +1,109 @@
 //! `osstream status`.
 
 use clap::Args;
-use osstream_cluster::{Depth, Live};
+use futures::{StreamExt, TryStreamExt, stream};
+use osstream_cluster::{Access, Depth, Error, Live};
 use osstream_core::model::Snapshot;
+use osstream_core::status::{Status, Warning, status};
 
-use crate::args::{Format, SourceArgs};
-use crate::failure::{Exit, Result};
+use crate::args::{Format, PageFormat, SourceArgs};
+use crate::failure::{Exit, Failure, Result};
 use crate::{render, terminal};
+
+/// Clusters that do not answer are waited for together, but a fleet is not all opened at once.
+const CLUSTERS_AT_ONCE: usize = 8;
 
 #[derive(Args)]
 pub struct Options {
+    /// Read every context of the kubeconfig; one that does not answer is reported and passed over
+    #[arg(long)]
+    all_contexts: bool,
     #[arg(short, long, value_enum, default_value_t)]
-    output: Format,
+    output: PageFormat,
 }
 
 pub async fn run(source: &SourceArgs, options: &Options) -> Result {
-    let clusters = if source.is_live() { read_live(source).await? } else { source.load_files()? };
-    let status = osstream_core::status::status(&clusters);
-    match options.output {
-        Format::Json => terminal::print_json(&status)?,
-        Format::Yaml => terminal::print_yaml(&status)?,
-        Format::Table => {
-            let rows = status.pools.iter().map(|pool| {
-                vec![
-                    pool.kind.to_string(),
-                    pool.name.to_string(),
-                    pool.desired.stream.as_deref().unwrap_or("-").into(),
-                ]
-            });
-            terminal::print(&render::table("", &["KIND", "NAME", "STREAM"], rows))?;
-        }
+    let namespace = source.namespace.as_deref();
+    let (status, notes) = if options.all_contexts {
+        (read_fleet(source).await?, Vec::new())
+    } else if source.is_live() {
+        (read_live(&source.access(), namespace).await?, Vec::new())
+    } else {
+        let mut files = source.read_files()?;
+        files.clusters.retain(|seen| {
+            seen.hosted_key().zip(namespace).is_none_or(|(key, only)| *key.namespace == *only)
+        });
+        (status(&files.clusters), files.notes)
+    };
+    render::status::tell_unreachable(&status);
+    match options.output.text() {
+        Some(Format::Table) => terminal::print(&render::status::status(&status))?,
+        Some(Format::Json) => terminal::print_json(&status)?,
+        Some(Format::Yaml) => terminal::print_yaml(&status)?,
+        None => terminal::print(&osstream_html::status_page(&status, &notes)?)?,
     }
     Ok(Exit::Done)
 }
 
-/// A hosted cluster that is out of reach still shows its pools.
-async fn read_live(source: &SourceArgs) -> Result<Vec<Snapshot>> {
-    let live = Live::connect(&source.access()).await?;
-    let mut clusters = Vec::new();
-    for known in live.inventory(source.namespace.as_deref()).await? {
-        let hosted = known.hosted_key();
-        clusters.push(match (live.open(hosted.as_ref(), Depth::Nodes).await, &hosted) {
-            (Ok(view), _) => view.snapshot,
-            (Err(error), Some(key)) => {
-                terminal::tell(&format!("warning: the nodes of {key} are not shown: {error}"));
-                live.pools_of(key).await?
-            }
-            (Err(error), None) => return Err(error.into()),
-        });
+async fn read_fleet(source: &SourceArgs) -> Result<Status> {
+    if !source.is_live() || source.context.is_some() || source.hosted_kubeconfig.is_some() {
+        return Err(Failure::usage(
+            "--all-contexts reads every cluster, and -f, --context and --hosted-kubeconfig name one",
+            "give one or the other",
+        ));
     }
-    Ok(clusters)
+    let read = async |context: String| {
+        let access = Access { context: Some(context.clone()), ..source.access() };
+        (context, read_live(&access, source.namespace.as_deref()).await)
+    };
+    let answers: Vec<_> = stream::iter(source.access().contexts()?)
+        .map(read)
+        .buffered(CLUSTERS_AT_ONCE)
+        .collect()
+        .await;
+    let any_answered = answers.iter().any(|(_, answer)| answer.is_ok());
+    let mut fleet = Status::default();
+    for (context, answer) in answers {
+        let failed =
+            |error| Status { warnings: vec![unreachable("", &error)], ..Status::default() };
+        fleet.add_context(&context, answer.unwrap_or_else(failed));
+    }
+    if !any_answered {
+        render::status::tell_unreachable(&fleet);
+        return Err(Failure::usage(
+            "no context of the kubeconfig could be read",
+            "see which it has with `kubectl config get-contexts`, or read a dump with -f",
+        ));
+    }
+    Ok(fleet)
+}
+
+/// A hosted cluster that is out of reach still shows its pools.
+async fn read_live(access: &Access, namespace: Option<&str>) -> std::result::Result<Status, Error> {
+    let live = Live::connect(access).await?;
+    let read = async |known: Snapshot| {
+        let hosted = known.hosted_key();
+        match (live.open(hosted.as_ref(), Depth::Nodes).await, hosted) {
+            (Ok(view), _) => Ok((view.snapshot, None)),
+            (Err(error), Some(key)) => {
+                let warning = unreachable(&format!("the nodes of {key} are not shown: "), &error);
+                let object = Some(key.of_kind("HostedCluster"));
+                Ok((live.pools_of(&key).await?, Some(Warning { object, ..warning })))
+            }
+            (Err(error), None) => Err(error),
+        }
+    };
+    let mut clusters =
+        stream::iter(live.inventory(namespace).await?).map(read).buffered(CLUSTERS_AT_ONCE);
+    let mut status = Status::default();
+    while let Some((seen, warning)) = clusters.try_next().await? {
+        status.add_cluster(&seen);
+        status.warnings.extend(warning);
+    }
+    Ok(status)
+}
+
+fn unreachable(lead: &str, error: &Error) -> Warning {
+    let warning = Warning::new(Warning::UNREACHABLE, format!("{lead}{error}"));
+    Warning { fix: error.fix().map(Into::into), ..warning }
 }

@@ -1,7 +1,9 @@
 //! The binary as users run it, on files.
 
 mod catalog;
+mod fleet;
 mod planning;
+mod status;
 mod story;
 
 use std::path::{Path, PathBuf};

@@ -1,0 +1,41 @@
+//! `-o html`: one page that needs no script, no network and no other file, so that it can be
+//! attached to a change request. This crate is internal: its items may change in any release.
+
+mod map;
+mod plan;
+
+use askama::Template;
+use osstream_core::plan::PlanReport;
+use osstream_core::status::Status;
+
+use crate::map::Map;
+use crate::plan::PlanPage;
+
+pub use askama::Error;
+
+#[derive(Template)]
+#[template(path = "status.html")]
+struct StatusPage<'a> {
+    status: &'a Status,
+    map: Map<'a>,
+    notes: &'a [String],
+}
+
+/// `notes` say what was skipped or assumed in reading the source.
+pub fn status_page(status: &Status, notes: &[String]) -> Result<String, Error> {
+    StatusPage { status, map: Map::of(status), notes }.render().map(visible)
+}
+
+/// `status` is that of the clusters whose pools would move.
+pub fn plan_page(plans: &[PlanReport], status: &Status, notes: &[String]) -> Result<String, Error> {
+    PlanPage::new(plans, Map::of(status), notes).render().map(visible)
+}
+
+/// Escaping stops markup. This stops the characters that reorder or hide the text around them.
+fn visible(page: String) -> String {
+    let misleads = |c: char| {
+        (c.is_control() && c != '\n')
+            || matches!(c, '\u{200e}' | '\u{200f}' | '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+    };
+    page.replace(misleads, "\u{fffd}")
+}
