@@ -46,7 +46,7 @@ impl Browser {
         let Some(executable) = executable() else {
             assert!(std::env::var_os("CI").is_none(), "CI needs chromium on PATH");
             // Not `eprintln`, which the test harness would swallow.
-            writeln!(std::io::stderr(), "skipped: no chromium on PATH, nor in $CHROMIUM").unwrap();
+            let _ = writeln!(std::io::stderr(), "skipped: no chromium on PATH, nor in $CHROMIUM");
             return None;
         };
         let folder = tempfile::tempdir().unwrap();
