@@ -16,6 +16,8 @@ pub struct Input<'a> {
     buffer: Vec<u8>,
     start: usize,
     pub line: u64,
+    /// Whether lines end in a bare carriage return, once the first bytes have shown it.
+    ends_lines_in_cr: Option<bool>,
 }
 
 /// The first bytes of a reader, and the reader as it was.
@@ -38,7 +40,13 @@ impl<'a> Input<'a> {
     }
 
     pub fn new(reader: impl Read + 'a) -> Self {
-        Self { reader: Box::new(reader), buffer: Vec::new(), start: 0, line: 1 }
+        Self {
+            reader: Box::new(reader),
+            buffer: Vec::new(),
+            start: 0,
+            line: 1,
+            ends_lines_in_cr: None,
+        }
     }
 
     /// At least this many bytes, unless the input ends first.
@@ -49,6 +57,13 @@ impl<'a> Input<'a> {
             self.buffer.reserve(BUFFER_BYTES);
             let more = self.reader.by_ref().take(BUFFER_BYTES as u64).read_to_end(&mut self.buffer);
             more.map_err(|error| Fault::from(error).on_line(self.line))?;
+            let has = |byte| memchr::memchr(byte, &self.buffer).is_some();
+            if *self.ends_lines_in_cr.get_or_insert_with(|| !has(b'\n') && has(b'\r')) {
+                self.buffer
+                    .iter_mut()
+                    .filter(|byte| **byte == b'\r')
+                    .for_each(|byte| *byte = b'\n');
+            }
         }
         Ok(&self.buffer[self.start..])
     }

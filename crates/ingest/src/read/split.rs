@@ -12,6 +12,8 @@ use super::{File, ItemType, Piece, Role};
 use crate::error::{Fault, SAVE_AGAIN};
 
 const BOM: &[u8] = b"\xEF\xBB\xBF";
+/// Around text that was copied from a ticket or a chat.
+const FENCE: &[u8] = b"```";
 const LOGS_START: &[u8] = b"==== START logs for ";
 const LOGS_END: &[u8] = b"==== END logs for ";
 /// Enough of a line, or of a document, to tell what it is.
@@ -105,9 +107,9 @@ fn is_marker(line: &[u8]) -> bool {
         if rest.first().is_none_or(u8::is_ascii_whitespace))
 }
 
-/// What kubectl, klog or a shell printed. No field of an object starts like this.
+/// What kubectl, klog, a shell or a person added. No field of an object starts like this.
 fn is_chatter(line: &[u8]) -> bool {
-    let starts = [&b"$ "[..], b"warning: ", b"error: ", b"time=", b"\x1B["];
+    let starts = [&b"$ "[..], b"warning: ", b"error: ", b"time=", b"//", FENCE, b"\x1B["];
     (line.first().is_some_and(u8::is_ascii_uppercase) && line.contains(&b' '))
         || starts.iter().any(|start| line.starts_with(start))
 }
@@ -147,7 +149,8 @@ fn yaml_document(input: &mut Input, mut cut_out: Option<CutOut>) -> Result<Vec<u
     let first_field = [&b"apiVersion:"[..], b"kind:"].into_iter().find(|f| text.starts_with(f));
     // No field of a block mapping starts with a brace, but JSON that was appended does.
     let json_start = first_field.map(|_| &b"{"[..]);
-    let ends = [Some(BOM), Some(LOGS_START), Some(b"Warning: "), first_field, json_start];
+    let ends =
+        [Some(BOM), Some(FENCE), Some(LOGS_START), Some(b"Warning: "), first_field, json_start];
     let mut list = ListCutter { in_items: opens_items(&text), ..ListCutter::default() };
     loop {
         let line_number = input.line;

@@ -27,7 +27,9 @@ wire! {
 }
 
 pub fn amount(value: &Value, field: &str) -> Result<Option<Amount>, String> {
-    match Amount::from_json(value) {
+    // Spreadsheets and some JSON writers turn 3 into 3.0.
+    let whole = || value.as_f64()?.to_string().parse().ok().map(Amount::Count);
+    match Amount::from_json(value).or_else(whole) {
         None if !value.is_null() => Err(format!("{field} must be a whole number or a percentage")),
         amount => Ok(amount),
     }

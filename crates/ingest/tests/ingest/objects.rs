@@ -76,6 +76,8 @@ fn a_budgets_selector_and_status_count_only_when_they_should() {
         "maxUnavailable 25%"
     );
 
+    assert_eq!(budget("spec: {minAvailable: 3.0}").limit.unwrap().to_string(), "minAvailable 3");
+
     let status = |status: &str| {
         budget(&format!("metadata: {{name: a, generation: 2}}, status: {{{status}}}")).status
     };

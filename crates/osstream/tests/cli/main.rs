@@ -3,6 +3,7 @@
 mod catalog;
 mod fleet;
 mod planning;
+mod sources;
 mod status;
 mod story;
 
