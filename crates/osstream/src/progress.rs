@@ -1,6 +1,6 @@
 //! A running migration on stderr: a live bar on a terminal, plain lines otherwise.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressStyle};
@@ -16,6 +16,8 @@ const BAR_INTERVAL: Duration = Duration::from_millis(250);
 const LINE_INTERVAL: Duration = Duration::from_secs(2);
 /// In a log, a wait that has not changed is repeated this often, as a sign of life.
 const REMINDER_INTERVAL: Duration = Duration::from_secs(60);
+/// A shorter wait is a status catching up, and advice about it would be wrong.
+const WORTH_TELLING: Duration = Duration::from_secs(2);
 /// With many workloads, most waits are a replacement that is starting. Those that need a person
 /// sort first.
 const WAITS_SHOWN: usize = 4;
@@ -28,6 +30,7 @@ pub struct Progress {
     reminded_at: Timestamp,
     /// The lines of the last report, which a log does not repeat.
     told: HashSet<String>,
+    waiting_since: HashMap<String, Timestamp>,
 }
 
 impl Progress {
@@ -44,7 +47,7 @@ impl Progress {
             phase: None,
             reported_at: now,
             reminded_at: now,
-            told: HashSet::new(),
+            told: HashSet::new(), waiting_since: HashMap::new(),
         }
     }
 
@@ -64,6 +67,19 @@ impl Progress {
             self.reported_at = now;
         }
         is_due
+    }
+
+    /// The waits that have stood unchanged for a while, each with its remedy.
+    fn lasting(&mut self, waits: &[Wait], now: Timestamp) -> Vec<String> {
+        let earlier = std::mem::take(&mut self.waiting_since);
+        let mut lasting = Vec::new();
+        for wait in waits {
+            let text = format!("waiting: {wait}{REMEDY_MARK}{}", wait.remedy());
+            let began = earlier.get(&text).copied().unwrap_or(now);
+            lasting.extend((since(began, now) >= WORTH_TELLING).then(|| text.clone()));
+            self.waiting_since.insert(text, began);
+        }
+        lasting
     }
 
     fn show(&mut self, report: &Report, waits: Vec<String>, now: Timestamp) {
@@ -129,9 +145,9 @@ impl Observer for Progress {
     fn waiting(&mut self, report: &dyn Fn() -> Report, now: Timestamp) {
         if self.is_due(now) {
             let report = report();
-            let describe = |wait: &Wait| format!("waiting: {wait}{REMEDY_MARK}{}", wait.remedy());
-            let mut waits: Vec<_> = report.waits.iter().take(WAITS_SHOWN).map(describe).collect();
-            let more = report.waits.len() - waits.len();
+            let mut waits = self.lasting(&report.waits, now);
+            let more = waits.len().saturating_sub(WAITS_SHOWN);
+            waits.truncate(WAITS_SHOWN);
             waits.extend((more > 0).then(|| format!("waiting for {more} more")));
             self.show(&report, waits, now);
         }
