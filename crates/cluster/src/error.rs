@@ -53,7 +53,7 @@ impl Error {
             }
             Self::Driven { .. } => "let it run, or use `osstream pause` or `osstream rollback`",
             Self::RecordLost(_) => {
-                "see `osstream status`; `osstream migrate` takes up the pool already made"
+                "see `osstream status`; `osstream migrate` takes up the pool already made, but autoscaling is yours to restore"
             }
             Self::RecordExists(_) => "if it is a migration, run the command again; else rename it",
             Self::Record(_) | Self::Decode(_) => return None,

@@ -22,6 +22,9 @@ const SILENCE_LIMIT: Duration = Duration::from_secs(WATCH_SECONDS + 15);
 /// Between tries at a cluster that is away.
 const RECONNECT_DELAY: Duration = Duration::from_secs(2);
 
+/// A starting API server denies for a few seconds; an expired token, for good.
+const DENIALS_BORNE: u32 = 15;
+
 pub(crate) struct Feed {
     pub connection: Connection,
     pub query: Query,
@@ -98,13 +101,21 @@ impl Feed {
         mut is_stale: bool,
         messages: UnboundedSender<Message>,
     ) {
+        let mut denials = 0;
         while !messages.is_closed() {
             let result = match is_stale {
                 true => self.relist(index, &messages).await,
                 false => self.watch(&messages).await,
             };
             is_stale = result.is_err();
+            let is_denied =
+                matches!(result, Err(Error::Unauthorized { .. } | Error::Forbidden { .. }));
+            denials = if is_denied { denials + 1 } else { 0 };
             if let Err(error) = result {
+                if denials > DENIALS_BORNE {
+                    let _ = messages.send(Message::Failed(error));
+                    return;
+                }
                 let _ =
                     messages.send(Message::Sight { feed: index, trouble: Some(error.to_string()) });
                 tokio::time::sleep(RECONNECT_DELAY).await;

@@ -36,6 +36,7 @@ pub(crate) enum Message {
         trouble: Option<String>,
     },
     Answered(Action, Outcome),
+    Failed(Error),
 }
 
 pub struct LiveWorld {
@@ -93,6 +94,7 @@ impl LiveWorld {
             Message::Deleted(Object::Record(stored)) if own_key == Some(&stored.key) => {
                 return Err(Error::RecordLost(stored.key.clone()));
             }
+            Message::Failed(error) => return Err(error),
             Message::Put(object) => observation.changes.push(self.snapshot.insert(object)),
             Message::Deleted(object) => observation.changes.push(self.snapshot.remove(&object)),
             Message::Sight { feed, trouble: Some(trouble) } => {

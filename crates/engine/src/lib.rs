@@ -71,7 +71,7 @@ pub async fn drive<W: World>(
     let is_rollback = |record: &Record| record.progress.goal == Goal::Rollback;
     let started_as_rollback = is_rollback(record);
     let mut wake_at = Some(Timestamp::MIN);
-    let mut is_announced = false;
+    let (mut is_announced, mut blind_since) = (false, None);
     loop {
         let Observation { now, changes, outcomes, record: stored, blind } =
             world.observe(wake_at).await?;
@@ -83,9 +83,12 @@ pub async fn drive<W: World>(
         observer.changed(world.snapshot(), &changes, now);
         if let Some(reason) = blind {
             observer.blind(&reason, now);
-            stepper.restart_timeouts();
+            blind_since.get_or_insert(now);
             wake_at = None;
             continue;
+        }
+        if let Some(since) = blind_since.take() {
+            stepper.postpone_timeouts(now.duration_since(since).unsigned_abs());
         }
         wake_at = loop {
             if is_rollback(record) != started_as_rollback {

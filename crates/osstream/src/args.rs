@@ -181,7 +181,7 @@ pub struct RunArgs {
     /// Waive a finding, for every object or for one; repeatable
     #[arg(long, value_name = "ID[:OBJECT]", value_delimiter = ',')]
     pub accept: Vec<Waiver>,
-    /// Stop when no pod has left or become ready for this long [default: 30m]
+    /// Stop when the drain or its verification has not advanced for this long [default: 30m]
     #[arg(long, value_name = "DURATION", value_parser = seconds)]
     stall_timeout: Option<u64>,
 }

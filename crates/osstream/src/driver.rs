@@ -55,6 +55,17 @@ pub async fn take_over(
     }
 }
 
+/// Removes the record of a rolling move that has ended or stopped.
+pub async fn abandon(store: &Store) -> Result<()> {
+    let edit = |record: &Record| {
+        record
+            .abandon()
+            .ok_or_else(|| refused(record, "close", &Refusal::NotMigrated(record.progress.phase)))
+    };
+    take_over(store, edit).await?.0.release().await;
+    Ok(())
+}
+
 pub fn refused(record: &Record, verb: &str, refusal: &Refusal) -> Failure {
     Failure::new(Exit::Failed, format!("cannot {verb} {}: {refusal}", some_of(record.plan.pools())))
 }

@@ -47,7 +47,8 @@ impl Progress {
             phase: None,
             reported_at: now,
             reminded_at: now,
-            told: HashSet::new(), waiting_since: HashMap::new(),
+            told: HashSet::new(),
+            waiting_since: HashMap::new(),
         }
     }
 

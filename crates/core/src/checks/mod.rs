@@ -9,7 +9,7 @@ mod placement;
 pub(crate) mod pool;
 mod run;
 
-pub(crate) use run::{NOT_AS_READY, REHEARSAL_STALLED, loss_by_eviction};
+pub(crate) use run::{IMPLICIT_BUDGET, NOT_AS_READY, REHEARSAL_STALLED, loss_by_eviction};
 
 use crate::finding::{Finding, Rule};
 use crate::scene::Scene;
@@ -39,6 +39,7 @@ pub fn catalog() -> Vec<(&'static str, Vec<&'static Rule>)> {
                 &coverage::SOURCE_INCOMPLETE,
                 &coverage::NOT_READABLE,
                 &REHEARSAL_STALLED,
+                &IMPLICIT_BUDGET,
                 &NOT_AS_READY,
             ],
         ),

@@ -19,9 +19,19 @@ pub const NOT_AS_READY: Rule = Rule {
     title: "A workload is less ready than before the move",
     meaning: "`migrate`, `drain` and `finish` wait until each moved workload has as many ready \
         pods as before its first eviction, or all that it now wants. Accepting this for a \
-        workload ends that wait, and lifts its implicit budget if it has no real one.",
+        workload ends that wait.",
     remedy: "Repair the workload or roll back. Accept it for a controller that does not replace \
         its pods.",
+};
+
+pub const IMPLICIT_BUDGET: Rule = Rule {
+    id: "implicit-budget",
+    severity: Severity::Blocker,
+    title: "A workload without a budget has a quarter of its pods down",
+    meaning: "The drain evicts no more of it until a replacement is ready. Accepting this for a \
+        workload evicts all its remaining pods at once, which can take it down. It never lifts a \
+        PodDisruptionBudget.",
+    remedy: "Repair the replacement or roll back.",
 };
 
 /// What evicting this pod would destroy: the rule, in words, and what a waiver may name.

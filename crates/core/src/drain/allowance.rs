@@ -69,7 +69,7 @@ impl Queue {
         now: Timestamp,
     ) -> Allowance {
         let waived =
-            record.plan.accepts(crate::checks::NOT_AS_READY.id, std::slice::from_ref(workload));
+            record.plan.accepts(crate::checks::IMPLICIT_BUDGET.id, std::slice::from_ref(workload));
         if &*workload.kind == "Pod" || waived {
             return Allowance { available: usize::MAX, unready: true, ..Allowance::default() };
         }

@@ -56,6 +56,7 @@ impl Drain {
             Gate::Workload(workload) => {
                 let members = seen.workload_members(workload);
                 Wait::Workload {
+                    to_go_on: true,
                     workload: workload.clone(),
                     ready: members.available,
                     needed: floor + 1,

@@ -30,7 +30,8 @@ struct Attempt {
     /// `None` while a request is out.
     last: Option<(Outcome, Timestamp)>,
     failures: u32,
-    trouble: Option<String>,
+    /// The last cause, and when the failures began.
+    trouble: Option<(String, Timestamp)>,
 }
 
 pub(super) enum Next<'a> {
@@ -42,7 +43,8 @@ pub(super) enum Next<'a> {
 }
 
 impl Attempts {
-    pub fn next(&self, action: &Action, now: Timestamp) -> Next<'_> {
+    /// Failures that last for `patience` count as a rejection.
+    pub fn next(&self, action: &Action, now: Timestamp, patience: Duration) -> Next<'_> {
         let Some(attempt) = self.0.get(action) else { return Next::Send };
         match &attempt.last {
             None => Next::Hold(None),
@@ -50,7 +52,10 @@ impl Attempts {
             Some((Outcome::Obstructed(obstacles), _)) => Next::Obstructed(obstacles),
             Some((Outcome::Stored { .. }, _)) => Next::Hold(None),
             Some((_, due)) if now < *due => Next::Hold(Some(*due)),
-            Some(_) => Next::Send,
+            Some(_) => match &attempt.trouble {
+                Some((cause, since)) if now >= after(*since, patience) => Next::Rejected(cause),
+                _ => Next::Send,
+            },
         }
     }
 
@@ -84,7 +89,8 @@ impl Attempts {
             _ => (WATCH_LAG, None),
         };
         attempt.failures = if *outcome == Outcome::Done { 0 } else { attempt.failures + 1 };
-        attempt.trouble = trouble;
+        let since = attempt.trouble.as_ref().map_or(now, |(_, since)| *since);
+        attempt.trouble = trouble.map(|cause| (cause, since));
         attempt.last = Some((outcome.clone(), after(now, delay)));
     }
 
@@ -95,7 +101,7 @@ impl Attempts {
 
     pub fn waits(&self) -> impl Iterator<Item = Wait> {
         self.0.iter().filter_map(|(action, attempt)| {
-            Some(Wait::Retrying { action: action.to_string(), cause: attempt.trouble.clone()? })
+            Some(Wait::Retrying { action: action.to_string(), cause: attempt.trouble.clone()?.0 })
         })
     }
 }

@@ -20,10 +20,10 @@ impl Baseline {
     }
 
     /// Notes a workload as it is now, unless it was noted before.
-    pub(crate) fn note(&mut self, seen: &Snapshot, workload: &ObjectRef) {
+    pub(crate) fn note(&mut self, seen: &Snapshot, workload: &ObjectRef) -> &mut u32 {
         let kinds = self.0.entry(workload.namespace.clone()).or_default();
         let names = kinds.entry(workload.kind.clone()).or_default();
-        names.entry(workload.name.clone()).or_insert(seen.workload_members(workload).available);
+        names.entry(workload.name.clone()).or_insert(seen.workload_members(workload).available)
     }
 
     /// Workloads with fewer ready pods than before, each with how many it needs.

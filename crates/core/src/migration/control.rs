@@ -2,9 +2,9 @@
 
 use jiff::Timestamp;
 
-use super::{Goal, Phase, Progress, Record, Work};
+use super::{Goal, Handover, Phase, Progress, Record, Work};
 use crate::finding::Waiver;
-use crate::model::Snapshot;
+use crate::model::{Snapshot, labels};
 
 /// A command that does not fit the state of the migration.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -107,12 +107,23 @@ impl Record {
                 && self.progress.stopped.is_none()
                 && (self.plan.pools().iter())
                     .any(|key| seen.node_pools.get(key).is_none_or(|pool| pool.gitops.is_none()));
-            if may_be_deleting || self.old_pools_left(seen) < self.plan.handovers().len() {
+            if may_be_deleting || self.old_pools_left(seen) == 0 {
                 return Err(Refusal::TooLate);
             }
         }
         let mut next = self.resume(accept);
         next.progress.goal = Goal::Rollback;
+        if let Work::SideBySide { pools, .. } = &mut next.plan.work {
+            // Where the old pool is gone, the new one is all there is.
+            pools.retain(|handover| old_pool_exists(seen, handover));
+            // A pool without our mark may be anyone's: pods go back, but it is not deleted.
+            for handover in pools {
+                let new = seen.node_pools.get(&handover.new);
+                if new.is_some_and(|pool| pool.annotation(labels::MIGRATION) != Some(&self.id)) {
+                    handover.manifest = None;
+                }
+            }
+        }
         Ok(next)
     }
 
@@ -121,10 +132,12 @@ impl Record {
     }
 
     fn old_pools_left(&self, seen: &Snapshot) -> usize {
-        let exists = |handover: &&super::Handover| {
-            let pool = seen.node_pools.get(&handover.old);
-            pool.is_some_and(|pool| pool.uid == handover.old_uid && !pool.deleting)
-        };
-        self.plan.handovers().iter().filter(exists).count()
+        self.plan.handovers().iter().filter(|handover| old_pool_exists(seen, handover)).count()
     }
+}
+
+fn old_pool_exists(seen: &Snapshot, handover: &Handover) -> bool {
+    seen.node_pools
+        .get(&handover.old)
+        .is_some_and(|pool| pool.uid == handover.old_uid && !pool.deleting)
 }

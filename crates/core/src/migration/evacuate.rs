@@ -133,7 +133,9 @@ impl<'a> Tick<'a> {
         let unrecorded = drain.unrecorded(self.record).clone();
         if !unrecorded.is_empty() {
             return self.commit(|progress| {
-                unrecorded.iter().for_each(|workload| progress.baseline.note(self.seen, workload));
+                for workload in &unrecorded {
+                    progress.baseline.note(self.seen, workload);
+                }
             });
         }
         self.count(departed, departed + remaining, "pods moved");
@@ -163,7 +165,7 @@ impl<'a> Tick<'a> {
                 let members = self.seen.workload_members(&workload);
                 let (ready, unready) = (members.available, first_unready(self.seen, members));
                 missing += (needed - ready) as usize;
-                self.note(Wait::Workload { workload, ready, needed, unready });
+                self.note(Wait::Workload { to_go_on: false, workload, ready, needed, unready });
             }
         }
         missing

@@ -36,7 +36,8 @@ pub enum RecordError {
     Newer { key: Key, version: u32 },
     #[error(
         "ConfigMap {key} does not hold a readable migration ({cause}); undo the edit to it, or \
-         delete it and run `osstream migrate` again, which takes up the pool already made"
+         delete it and run `osstream migrate` again, which takes up the pool already made but \
+         leaves autoscaling to you"
     )]
     Damaged { key: Key, cause: serde_json::Error },
 }

@@ -4,8 +4,9 @@ use std::ops::ControlFlow::Continue;
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::recheck::PASSING_TROUBLE;
 use super::stepper::{Flow, Tick};
-use super::{Handover, Phase, RemovalMethod, Wait};
+use super::{Handover, Phase, PoolChange, RemovalMethod, Wait};
 use crate::model::{NodePool, PoolSize, labels};
 
 /// Whoever rolls back is waiting for an answer. When only a person can free the remaining pods,
@@ -43,17 +44,12 @@ impl<'a> Tick<'a> {
             let old = &handover.old;
             if self.live_pool(old, &handover.old_uid).is_none_or(|pool| pool.deleting) {
                 let reason = format!("NodePool {old} is gone, so there is nothing to go back to");
-                return self.stop_for_pool(old, reason, "run `osstream finish`, then migrate back");
+                return self.stop_for_pool(
+                    old,
+                    reason,
+                    "run `osstream rollback` again for the other pools, or `osstream finish`",
+                );
             }
-        }
-        let is_foreign = |handover: &Handover| {
-            handover.manifest.is_some()
-                && self.seen.node_pools.contains_key(&handover.new)
-                && self.our_clone(handover).is_none()
-        };
-        // Provisioning stops at such a pool, so nothing has moved.
-        if record.plan.handovers().iter().any(is_foreign) {
-            return Continue(());
         }
         if self.memory.nodes_changed {
             self.uncordon(|node| !record.empties(node))?;
@@ -68,10 +64,76 @@ impl<'a> Tick<'a> {
             }
         }
         self.until(frozen)?;
+        self.make_room()?;
         self.cordon_all()?;
         self.stop_if_only_a_person_can_help()?;
         self.evacuate()?;
         self.verify()
+    }
+
+    /// The old pools may have been scaled down since, or the clones up. Goes on once they can take
+    /// the pods, or once the way back has begun.
+    fn make_room(&mut self) -> Flow {
+        if !self.memory.nodes_changed {
+            return Continue(());
+        }
+        let (record, seen) = (self.record, self.seen);
+        let holds_pods = |node: &str| {
+            seen.pods_on(node).any(|pod| pod.is_movable() && record.must_move(seen, pod))
+        };
+        let has_begun =
+            self.nodes_to_empty().any(|node| node.cordoned_by.as_ref() == Some(&record.id));
+        let mut grace = PASSING_TROUBLE;
+        for handover in record.plan.handovers() {
+            let Some(old) = self.live_pool(&handover.old, &handover.old_uid) else { continue };
+            let new_nodes = || seen.nodes_of(&handover.new.name);
+            if !new_nodes().any(|node| record.empties(node) && holds_pods(&node.name)) {
+                continue;
+            }
+            let mut wanted = old.replicas();
+            let grown = new_nodes().count() as u32;
+            if let Some(range) = self.progress().frozen.get(&old.key.name)
+                && handover.manifest.is_some()
+                && grown > handover.replicas
+                && grown.min(range.max) > wanted
+            {
+                wanted = grown.min(range.max);
+                self.change_pool(old, PoolChange::Size(wanted))?;
+            }
+            let nodes = || seen.nodes_of(&old.key.name);
+            let ready = nodes().filter(|node| node.ready && !node.unschedulable).count();
+            let is_growing = nodes().filter(|node| node.ready).count() < wanted as usize
+                && wanted > handover.replicas;
+            if is_growing {
+                grace = record.plan.timeouts.provision();
+            }
+            if ready == 0 || is_growing {
+                self.note(Wait::Nodes {
+                    pool: old.key.clone(),
+                    ready,
+                    wanted: wanted as usize,
+                    note: None,
+                });
+            }
+            if ready == 0 {
+                if self.has_outlasted(grace) {
+                    let reason =
+                        format!("NodePool {} has no open, ready node to go back to", old.key);
+                    return self.stop_for_pool(
+                        &old.key,
+                        reason,
+                        "scale it up, or uncordon its nodes",
+                    );
+                }
+                return self.until(false);
+            }
+        }
+        // Of a pool that the user made, only some pods go back, which the checks cannot express.
+        let all_clones = record.plan.handovers().iter().all(|handover| handover.manifest.is_some());
+        if all_clones && !has_begun {
+            self.recheck_way_back(grace)?;
+        }
+        Continue(())
     }
 
     fn stop_if_only_a_person_can_help(&mut self) -> Flow {

@@ -20,7 +20,13 @@ impl Tick<'_> {
                 _ => self.reached(),
             };
         }
-        let Some(pool) = self.live_pool(key, uid) else { return self.advance(Phase::Finished) };
+        let Some(pool) = self.live_pool(key, uid) else {
+            return self.stop_for_pool(
+                key,
+                format!("NodePool {key} was deleted"),
+                "`osstream finish` closes the record",
+            );
+        };
         self.follow_pause(pool)?;
         if progress.goal == Goal::Rollback {
             if pool.spec_stream.as_deref() != Some(to) {
@@ -66,7 +72,7 @@ impl Tick<'_> {
             .peekable();
         match unrecorded.peek() {
             Some(_) => {
-                self.commit(|progress| unrecorded.for_each(|w| progress.baseline.note(seen, w)))
+                self.commit(|progress| unrecorded.for_each(|w| _ = progress.baseline.note(seen, w)))
             }
             None => Continue(()),
         }

@@ -2,24 +2,12 @@
 
 use std::collections::BTreeSet;
 use std::ops::ControlFlow::Continue;
-use std::time::Duration;
 
-use super::attempts::after;
 use super::stepper::{Flow, Tick};
-use super::{
-    Action, Goal, Handover, Outcome, Phase, PoolChange, Removal, RemovalMethod, Stop, Wait, Work,
-};
-use crate::checks;
+use super::{Action, Goal, Handover, Phase, PoolChange, Wait};
 use crate::model::{Autoscaling, Name, Node, NodePool, PoolSize, labels};
-use crate::scene::{Scene, Turnover};
 use crate::stream::{satisfies, stream_of};
 use crate::text::span;
-
-/// A blocker that appears between plan and cordon, or between `migrate` and `finish`, may be a
-/// rollout passing through. It stops the move if it outlasts this.
-const PASSING_TROUBLE: Duration = Duration::from_secs(15);
-/// The checks look at every pod, so they do not run on every change.
-const RECHECK_INTERVAL: Duration = Duration::from_secs(3);
 
 /// Taints of a node that says Ready but takes no pods yet.
 const STARTUP_TAINTS: [&str; 5] = [
@@ -54,7 +42,7 @@ impl Tick<'_> {
                 if goal == Goal::Provision {
                     return self.reached();
                 }
-                self.recheck()?;
+                self.recheck_before_cordon()?;
                 self.advance(Phase::Cordoning)
             }
             Phase::Cordoning => {
@@ -82,7 +70,6 @@ impl Tick<'_> {
                 if goal != Goal::Finish {
                     return self.reached();
                 }
-                self.confirm_still_migrated()?;
                 self.advance(Phase::Finishing)
             }
             Phase::Finishing => {
@@ -181,7 +168,7 @@ impl Tick<'_> {
         )
     }
 
-    fn require_new_pools(&self) -> Flow {
+    pub(super) fn require_new_pools(&self) -> Flow {
         let is_gone = |key| self.seen.node_pools.get(key).is_none_or(|pool| pool.deleting);
         match self.record.plan.handovers().iter().find(|handover| is_gone(&handover.new)) {
             Some(Handover { new, .. }) => {
@@ -207,47 +194,6 @@ impl Tick<'_> {
         let wanted = handover.replicas as usize;
         self.note(Wait::Nodes { pool: handover.new.clone(), ready: 0, wanted, note: None });
         self.stop_if_stalled(usize::MAX)?;
-        self.until(false)
-    }
-
-    /// The plan's checks once more, against the nodes that really came.
-    fn recheck(&mut self) -> Flow {
-        if self.memory.skips_recheck {
-            return Continue(());
-        }
-        let (checked_at, blockers) = match self.memory.rechecked.take() {
-            Some((at, blockers)) if self.now < after(at, RECHECK_INTERVAL) => (at, blockers),
-            _ => {
-                let Work::SideBySide { keep, .. } = &self.record.plan.work else {
-                    return Continue(());
-                };
-                let mut findings = checks::workloads(&Scene {
-                    snapshot: self.seen,
-                    leaving: self.nodes_to_empty().map(|node| node.name.clone()).collect(),
-                    arriving: Vec::new(),
-                    keep: keep.clone(),
-                    turnover: Turnover::AllAtOnce,
-                });
-                findings.retain(|f| f.blocks() && !self.record.plan.accepts(f.id, &f.objects));
-                (self.now, findings)
-            }
-        };
-        if blockers.is_empty() {
-            return Continue(());
-        }
-        if self.has_outlasted(PASSING_TROUBLE) {
-            return self.stop_with(Stop {
-                reason: "the move is blocked now, so nothing was cordoned".into(),
-                details: (blockers.iter())
-                    .map(|finding| {
-                        format!("{}: {} Fix: {}", finding.id, finding.message, finding.fix)
-                    })
-                    .collect(),
-                objects: blockers.into_iter().flat_map(|finding| finding.objects).collect(),
-            });
-        }
-        self.memory.rechecked = Some((checked_at, blockers));
-        self.wake_by(Some(after(checked_at, RECHECK_INTERVAL)));
         self.until(false)
     }
 
@@ -325,85 +271,6 @@ impl Tick<'_> {
             self.change_pool(pool, PoolChange::Autoscale(range))?;
         }
         Continue(!is_fixed)
-    }
-
-    /// Days may have passed since the move.
-    fn confirm_still_migrated(&mut self) -> Flow {
-        self.require_new_pools()?;
-        if self.note_shortfalls() == 0 {
-            return Continue(());
-        }
-        if self.has_outlasted(PASSING_TROUBLE) {
-            let reason =
-                "not every workload is as ready as before the move, so nothing was deleted";
-            return self.stop(reason.into(), self.waits());
-        }
-        self.until(false)
-    }
-
-    fn remove_old_pools(&mut self) -> Flow {
-        let handovers = self.record.plan.handovers();
-        let kept_nodes = &self.progress().kept_nodes;
-        let mut left = 0;
-        for handover in handovers {
-            let Some(pool) = self.live_pool(&handover.old, &handover.old_uid) else { continue };
-            let (kept, emptied): (Vec<_>, Vec<_>) = self
-                .seen
-                .nodes_of(&pool.key.name)
-                .partition(|node| kept_nodes.contains(&node.name));
-            let size = kept.len() as u32;
-            if size > 0 && emptied.is_empty() {
-                if let Some(range) = self.progress().frozen.get(&pool.key.name) {
-                    let range = Autoscaling { min: range.min.min(size), max: range.max };
-                    left += usize::from(pool.gitops.is_none() && !self.autoscale(pool, range)?);
-                }
-                continue;
-            }
-            left += 1 + emptied.len();
-            let method = if size > 0 { RemovalMethod::Shrink(size) } else { RemovalMethod::Delete };
-            let together = handovers.iter().map(|handover| handover.old.name.clone()).collect();
-            self.remove(pool, method, together)?;
-        }
-        if left > 0 {
-            self.stop_if_stalled(left)?;
-        }
-        self.until(left == 0)
-    }
-
-    pub(super) fn remove(
-        &mut self,
-        pool: &NodePool,
-        method: RemovalMethod,
-        together: Vec<Name>,
-    ) -> Flow {
-        let key = &pool.key;
-        let is_shrunk =
-            matches!(method, RemovalMethod::Shrink(size) if pool.size == PoolSize::Fixed(size));
-        if pool.deleting || is_shrunk {
-            self.note(Wait::Removal { pool: key.clone() });
-            return Continue(());
-        }
-        if pool.is_paused(self.now) {
-            let reason = format!("NodePool {key} is paused, and removing a paused pool can hang");
-            return self.stop_for_pool(key, reason, "remove its spec.pausedUntil");
-        }
-        self.cordon_all()?;
-        let kept_nodes = self.progress().kept_nodes.clone();
-        let action = Action::Remove(Removal {
-            pool: key.clone(),
-            uid: pool.uid.clone(),
-            together,
-            kept_nodes,
-            method,
-            by_git: pool.gitops.is_some(),
-        });
-        match &pool.gitops {
-            Some(owner) if self.memory.attempts.outcome(&action) == Some(&Outcome::Done) => {
-                self.note(Wait::Prune { pool: key.clone(), owner: owner.clone() });
-                Continue(())
-            }
-            _ => self.want(action),
-        }
     }
 }
 

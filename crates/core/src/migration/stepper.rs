@@ -143,8 +143,10 @@ impl Stepper {
     }
 
     /// Time in which the cluster could not be seen is not time in which it stood still.
-    pub fn restart_timeouts(&mut self) {
-        (self.least_left, self.obstructed_since, self.rechecked) = (None, None, None);
+    pub fn postpone_timeouts(&mut self, by: Duration) {
+        let starts =
+            self.least_left.iter_mut().map(|(_, since)| since).chain(&mut self.obstructed_since);
+        starts.for_each(|since| *since = after(*since, by));
     }
 
     /// Timeouts count from the start of a phase, and not through a pause.
@@ -166,7 +168,7 @@ impl Stepper {
         }
         self.stage = stage;
         self.nodes_changed = true;
-        self.restart_timeouts();
+        (self.least_left, self.obstructed_since, self.rechecked) = (None, None, None);
     }
 }
 
@@ -177,7 +179,7 @@ impl<'a> Tick<'a> {
 
     /// Asks for an action whose effect has not been seen. Asking again is harmless.
     pub fn want(&mut self, action: Action) -> Flow {
-        match self.memory.attempts.next(&action, self.now) {
+        match self.memory.attempts.next(&action, self.now, self.record.plan.timeouts.stall()) {
             Next::Send => self.actions.push(action),
             Next::Hold(until) => self.wake_by(until),
             Next::Rejected(cause) => {

@@ -31,8 +31,10 @@ pub enum Wait {
         pod: Key,
         budgets: Vec<Key>,
     },
-    /// A workload has too few ready pods, to go on or to count as moved.
+    /// A workload has too few ready pods.
     Workload {
+        /// To lose the next one; otherwise, to count as moved.
+        to_go_on: bool,
         workload: ObjectRef,
         ready: u32,
         needed: u32,
@@ -73,6 +75,11 @@ pub enum Wait {
     Uncordoned {
         node: Name,
     },
+    Unaccounted {
+        pool: Key,
+        labelled: usize,
+        reported: u32,
+    },
     Removal {
         pool: Key,
     },
@@ -103,7 +110,10 @@ impl Wait {
     pub fn objects(&self) -> Vec<ObjectRef> {
         let budget = |key: &Key| key.of_kind("PodDisruptionBudget");
         match self {
-            Self::Nodes { pool, .. } | Self::Removal { pool } | Self::Prune { pool, .. } => {
+            Self::Nodes { pool, .. }
+            | Self::Removal { pool }
+            | Self::Unaccounted { pool, .. }
+            | Self::Prune { pool, .. } => {
                 vec![pool.of_kind("NodePool")]
             }
             Self::Budget { budget: key, next, .. } => vec![budget(key), next.of_kind("Pod")],
@@ -153,6 +163,13 @@ impl Wait {
             }
             Self::Budget { .. } => "it goes on when the replacement is ready".into(),
             Self::Overlap { .. } => "delete or narrow all but one of them".into(),
+            Self::Workload { workload, to_go_on: true, .. } => format!(
+                "it goes on when its controller makes a ready pod; --accept {} evicts all the rest at once",
+                shell_word(&format!("{}:{}", crate::checks::IMPLICIT_BUDGET.id, workload.key()))
+            ),
+            Self::Unaccounted { pool, .. } => {
+                format!("give its nodes the label hypershift.openshift.io/nodePool={}", pool.name)
+            }
             Self::Workload { workload, .. } => format!(
                 "it goes on when its controller makes a ready pod, or with --accept {}",
                 shell_word(&format!("{}:{}", crate::checks::NOT_AS_READY.id, workload.key()))
@@ -193,7 +210,7 @@ impl fmt::Display for Wait {
         match self {
             Self::Nodes { pool, ready, wanted, note } => {
                 let wanted = count(*wanted, "node");
-                write!(f, "NodePool {pool} has {ready} of {wanted} ready on the target")?;
+                write!(f, "NodePool {pool} has {ready} of {wanted} ready")?;
                 note.iter().try_for_each(|note| write!(f, "; {note}"))
             }
             Self::Budget { budget, limit, healthy, needed, next, unready, .. } => write!(
@@ -206,7 +223,13 @@ impl fmt::Display for Wait {
             Self::Overlap { pod, budgets } => {
                 write!(f, "pod {pod} cannot be evicted under several budgets: {}", some_of(budgets))
             }
-            Self::Workload { workload, ready, needed, unready } => {
+            Self::Unaccounted { pool, labelled, reported } => {
+                write!(
+                    f,
+                    "NodePool {pool} reports {reported} nodes, but {labelled} carry its label"
+                )
+            }
+            Self::Workload { workload, ready, needed, unready, .. } => {
                 let ready = count(*ready as usize, "ready pod");
                 write!(f, "{workload} has {ready} and needs {needed}{}", not_ready(unready))
             }

@@ -25,6 +25,7 @@ pub struct Pod {
     pub trouble: Option<Name>,
     /// Seconds from being scheduled to being ready, where its conditions show a first start.
     pub start_seconds: Option<u32>,
+    pub created: Option<jiff::Timestamp>,
 }
 
 impl Pod {

@@ -225,7 +225,17 @@ impl Assessment {
 
     fn nothing_to_move(&mut self, seen: &Snapshot, pool: &Pool, to: &str) {
         let object = pool.object();
-        let message = format!("{object} is on {to} already.");
+        let mut message = format!("{object} is on {to} already.");
+        if let Some(successor) = seen
+            .node_pools
+            .values()
+            .find(|p| p.replaces().any(|name| *name == *object.name) && p.key != object.key())
+        {
+            message += &format!(
+                " Pods that left it are on {}; name that pool to move them.",
+                successor.object()
+            );
+        }
         self.findings
             .push(checks::pool::ALREADY_ON_TARGET.finding(message, "").about([object.clone()]));
         self.subjects.push(Subject::new(Some(object), pool.nodes(seen), 0));

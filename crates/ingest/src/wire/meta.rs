@@ -12,6 +12,7 @@ wire! {
         uid: Text,
         resource_version: Text,
         generation: Int,
+        creation_timestamp: Text,
         deletion_timestamp: Text,
         labels: Map<Text>,
         annotations: Annotations,

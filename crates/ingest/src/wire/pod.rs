@@ -66,6 +66,7 @@ impl Pod {
             terminating: metadata.is_deleting(),
             trouble: status.trouble(),
             start_seconds: status.start_seconds(),
+            created: metadata.creation_timestamp.parse().ok(),
         })
     }
 

@@ -157,6 +157,13 @@ pub async fn finish(source: &SourceArgs, options: &Options) -> Result {
             return Log::new(options.target.output).close(Ok(Exit::Done));
         }
     };
+    if migration.record.progress.stopped.is_some() && migration.record.abandon().is_some() {
+        driver::abandon(&migration.store).await?;
+        terminal::tell(
+            "The rolling move had stopped. Its record is closed, and the pool is as it was left.",
+        );
+        return Log::new(options.target.output).close(Ok(Exit::Done));
+    }
     let view = migration.view().await?;
     let edit = |record: &Record| {
         let next = record.finish(&view.snapshot, &options.run.accept);

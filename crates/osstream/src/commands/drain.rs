@@ -17,9 +17,6 @@ use crate::failure::{Exit, Failure, Result};
 use crate::render::plan::Detail;
 use crate::{driver, terminal};
 
-/// The mark on a drain's cordons. No rollback takes it for its own.
-const MARK: &str = "drain";
-
 #[derive(Args)]
 pub struct Options {
     #[arg(value_name = "NODE", required_unless_present = "selector", conflicts_with = "selector")]
@@ -103,7 +100,7 @@ pub async fn run(source: &SourceArgs, options: &Options) -> Result {
         let Some(plan) = assessment.plan.filter(|_| verdict == Verdict::Ready) else {
             return Ok(verdict.into());
         };
-        let record = Record::new(MARK, view.ids.clone(), plan, Goal::Migrate);
+        let record = Record::for_drain(plan, &view.snapshot, Timestamp::now());
         view.preflight(&record).await?;
         let nodes =
             count(assessment.subjects.iter().map(|subject| subject.nodes.len()).sum(), "node");

@@ -4,7 +4,7 @@ use clap::Args;
 use jiff::Timestamp;
 use osstream_cluster::{Depth, Live, Patience, View};
 use osstream_core::migration::{Goal, Plan, Record};
-use osstream_core::model::{Key, Name};
+use osstream_core::model::{Key, Name, Snapshot, labels};
 use osstream_core::plan::{Intent, PlanReport, Pool, PoolName, Selection, Verdict, find_records};
 use osstream_core::text::some_of;
 use serde::Serialize;
@@ -68,7 +68,13 @@ impl Log {
         Ok(())
     }
 
-    pub fn close(mut self, result: Result) -> Result {
+    pub fn close(mut self, mut result: Result) -> Result {
+        // Exit code 2 says that nothing was changed.
+        if let Err(failure @ Failure { exit: Exit::Usage, .. }) = &mut result
+            && !self.migrations.is_empty()
+        {
+            failure.exit = Exit::Failed;
+        }
         self.error = result.as_ref().err().map(|failure| failure.cause.clone());
         match self.format {
             _ if result.as_ref().is_err_and(|failure| failure.exit == Exit::Usage) => {}
@@ -121,13 +127,24 @@ impl Run<'_> {
     async fn all(&mut self, mut selection: Selection) -> Result {
         let known = source::inventory(&self.live, &selection).await?;
         let was_named = !selection.names.is_empty();
+        let records = find_records(&known, &selection)?;
+        let covers = |record: &Record, name: &PoolName| {
+            record.plan.pools().iter().any(|pool| name.matches(&pool.of_kind("NodePool")))
+        };
+        // A slip in one name or in the stream must show before anything is resumed.
+        for name in &selection.names {
+            match (Selection { names: vec![name.clone()], ..selection.clone() }).pools(&known) {
+                Ok(pools) => pools
+                    .iter()
+                    .try_for_each(|(at, pool)| pool.require_stream(&known[*at], &self.intent.to))?,
+                Err(_) if records.iter().any(|(_, record)| covers(record, name)) => {}
+                Err(unknown) => return Err(unknown.into()),
+            }
+        }
         let mut resumed: Vec<Plan> = Vec::new();
-        for (key, record) in find_records(&known, &selection)? {
-            let is_covered = |name: &PoolName| {
-                record.plan.pools().iter().any(|p| name.matches(&p.of_kind("NodePool")))
-            };
+        for (key, record) in records {
             if self.resume(key, &record).await? {
-                selection.names.retain(|name| !is_covered(name));
+                selection.names.retain(|name| !covers(&record, name));
                 resumed.push(record.plan);
             }
         }
@@ -155,7 +172,9 @@ impl Run<'_> {
             );
             let plans = assessments.into_iter().filter_map(|assessment| assessment.plan);
             let records: Vec<_> = plans
-                .map(|plan| Record::new(new_id(), view.ids.clone(), plan, self.goal))
+                .map(|plan| {
+                    Record::new(id_for(&view.snapshot, &plan), view.ids.clone(), plan, self.goal)
+                })
                 .collect();
             pending.push((view, records));
         }
@@ -172,7 +191,8 @@ impl Run<'_> {
             pending.iter().flat_map(|(_, records)| records).flat_map(|record| record.plan.pools());
         terminal::confirm(&self.question(&some_of(pools)), self.options.yes)?;
         for (view, records) in pending {
-            let mut view = Some(view);
+            let mut view =
+                Some(view).filter(|_| self.options.yes && self.log.migrations.is_empty());
             for record in records {
                 self.begin(view.take(), record).await?;
             }
@@ -189,9 +209,11 @@ impl Run<'_> {
         }
     }
 
+    /// `view` is the one that was planned on, if no question or other move has come between.
     async fn begin(&mut self, view: Option<View>, record: Record) -> Result<()> {
         let view = match view {
             Some(view) => view,
+            None if record.is_rolling() => self.prove_again(&record).await?,
             None => self.live.open(record.plan.cluster().as_ref(), Depth::Pods).await?,
         };
         let store = self.live.begin(&record).await?;
@@ -199,14 +221,33 @@ impl Run<'_> {
         self.log.reached(driver::drive(view, Some(lease), record).await?)
     }
 
+    /// A side-by-side move checks again once its nodes are there. A rolling one has no such moment.
+    async fn prove_again(&mut self, record: &Record) -> Result<View> {
+        let mut view = self.live.open(record.plan.cluster().as_ref(), Depth::Everything).await?;
+        self.options.movement.release.add_to(std::slice::from_mut(&mut view.snapshot)).await?;
+        let seen = &view.snapshot;
+        let pools = record.plan.pools().into_iter().filter_map(|key| seen.node_pools.get(key));
+        let pools = pools.cloned().map(Pool::Node).collect();
+        let assessments =
+            plan::assess(seen, pools, &Selection::default(), &self.intent, self.goal)?;
+        let reports: Vec<_> =
+            assessments.iter().flat_map(|assessment| assessment.reports(seen)).collect();
+        if plan::worst(&reports) != Verdict::Ready {
+            let exit = self.log.planned(reports)?.into();
+            return Err(Failure::new(
+                exit,
+                "the cluster has changed since the plan, so the pool was left as it is",
+            ));
+        }
+        Ok(view)
+    }
+
     /// False if the record was only cleared, to make way for a move in another direction.
     async fn resume(&mut self, key: Key, stored: &Record) -> Result<bool> {
         let store = self.live.store(key);
         if stored.plan.to() != Some(&self.intent.to) && stored.abandon().is_some() {
             terminal::confirm("Close the record of the earlier rolling move?", self.options.yes)?;
-            let abandon =
-                |record: &Record| Ok(record.abandon().unwrap_or_else(|| record.resume(&[])));
-            driver::take_over(&store, abandon).await?.0.release().await;
+            driver::abandon(&store).await?;
             return Ok(false);
         }
         let edit = |record: &Record| -> Result<Record> {
@@ -233,8 +274,17 @@ impl Run<'_> {
     }
 }
 
-/// Unique enough to tell migrations apart, and valid as a label's or a taint's value.
-fn new_id() -> Name {
+/// Unique enough to tell migrations apart, and valid as a label's or a taint's value. A clone
+/// whose record was lost gives its own, so that a rollback still knows the cordons.
+fn id_for(seen: &Snapshot, plan: &Plan) -> Name {
+    let taken_up = plan.handovers().iter().filter_map(|handover| {
+        let pool = seen.node_pools.get(&handover.new)?;
+        pool.annotation(labels::MIGRATION)
+            .filter(|_| pool.replaces().last() == Some(&handover.old.name))
+    });
+    if let Some(id) = taken_up.min() {
+        return id.into();
+    }
     let now = Timestamp::now();
     format!(
         "{}-{:08x}",

@@ -2,14 +2,16 @@
 
 use std::sync::Arc;
 
-use osstream_core::migration::{Action, Goal, Outcome, Phase};
+use jiff::Timestamp;
+use osstream_core::migration::{Action, Goal, Outcome, Phase, Record};
 use osstream_core::model::{Amount, Budget, BudgetLimit, Key, Node, NodePool, Object, Pod, labels};
+use osstream_core::plan::assess_drain;
 use osstream_engine::World;
 use osstream_sim::Cluster;
 use serde_json::json;
 
 use crate::stage::{
-    START, Stage, bare_pod, deployment, pods_of, pool_key, shop, shop_with, to_rhel_10,
+    START, Stage, accepting, bare_pod, deployment, pods_of, pool_key, shop, shop_with, to_rhel_10,
 };
 
 fn first_old_node(cluster: &Cluster) -> Node {
@@ -237,4 +239,48 @@ fn pods_are_steered_past_a_pool_that_has_yet_to_move() {
     stage.reaches(Phase::Migrated);
     stage.assert_all_ready_on("workers-rhel-10");
     assert!(stage.snapshot().nodes.values().all(|node| node.taints.is_empty()));
+}
+
+#[test]
+fn waiving_the_verification_keeps_the_implicit_budget() {
+    // The stage's checker fails if the mailer drops below three.
+    Stage::new(&shop(), &accepting("workload-not-ready"), Goal::Finish).reaches(Phase::Finished);
+}
+
+#[test]
+fn a_server_that_keeps_failing_ends_in_a_stop() {
+    let seen = shop_with(&json!({"spec": {"replicas": null, "autoScaling": {"min": 3, "max": 9}}}));
+    let mut stage = Stage::new(&seen, &to_rhel_10(), Goal::Finish);
+    stage.sabotage(|action| {
+        let outcome = Outcome::Busy { cause: "the webhook is down".into(), retry_after: None };
+        matches!(action, Action::ChangePool { .. }).then_some((outcome, false))
+    });
+    assert!(stage.stops().contains("the webhook is down"));
+}
+
+#[test]
+fn a_drain_run_again_still_waits_for_its_replacements() {
+    let mut seen = shop();
+    let pod = (**pods_of(&seen, "mailer").next().unwrap()).clone();
+    let node = (*seen.nodes[pod.node.as_ref().unwrap()]).clone();
+    let plan = assess_drain(&seen, [node.name.clone()].into(), None, &[], Default::default())
+        .unwrap()
+        .plan
+        .unwrap();
+    let mark = Record::for_drain(plan.clone(), &seen, START).id;
+    seen.insert(Object::Node(Arc::new(Node {
+        unschedulable: true,
+        cordoned_by: Some(mark),
+        ..node
+    })));
+    for (created, expected) in [(START, Some(4)), (Timestamp::UNIX_EPOCH, None)] {
+        seen.insert(Object::Pod(Arc::new(Pod {
+            node: None,
+            ready: false,
+            created: Some(created),
+            ..pod.clone()
+        })));
+        let again = Record::for_drain(plan.clone(), &seen, Timestamp::MAX);
+        assert_eq!(again.progress.baseline.get(&deployment("mailer")), expected);
+    }
 }

@@ -5,4 +5,5 @@ mod draining;
 mod planning;
 mod record_format;
 mod removal;
+mod rolling_back;
 mod stage;

@@ -83,3 +83,29 @@ fn provision_only_cordons_nothing_and_cannot_be_finished() {
     assert_eq!((stage.snapshot().nodes.len(), stage.cordoned().len()), (12, 0));
     assert!(stage.stored.finish(stage.snapshot(), &[]).is_err());
 }
+
+#[test]
+fn a_second_finish_looks_at_the_workloads_again() {
+    let mut stage = migrated();
+    let late = bare_pod("late", &a_node_of(&stage, "workers"));
+    stage.cluster.put(late.clone());
+    stage.stored = stage.stored.finish(stage.snapshot(), &[]).unwrap();
+    stage.stops();
+    stage.cluster.delete(&late);
+    stage.unchecked.push("mailer");
+    let pod = pods_of(stage.snapshot(), "mailer").next().unwrap().clone();
+    stage.cluster.delete(&Object::Pod(pod));
+    stage.stored = stage.stored.finish(stage.snapshot(), &[]).unwrap();
+    assert!(stage.stops().contains("nothing was deleted: Deployment shop/mailer"));
+    assert_eq!(stage.pools().len(), 2);
+}
+
+#[test]
+fn a_pool_with_a_node_that_lost_its_label_is_not_deleted() {
+    let mut stage = migrated();
+    let mut node = (*stage.snapshot().nodes[a_node_of(&stage, "workers").as_str()]).clone();
+    node.labels = Default::default();
+    stage.cluster.put(Object::Node(Arc::new(node)));
+    stage.stored = stage.stored.finish(stage.snapshot(), &[]).unwrap();
+    assert!(stage.stops().contains("reports 6 nodes, but 5 carry its label"));
+}
