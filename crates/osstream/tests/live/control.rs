@@ -1,0 +1,51 @@
+//! What happens beside a running migration: other commands, and a node that joins late.
+
+use anyhow::Result;
+use osstream_lab::kind;
+use osstream_lab::manifest::*;
+use osstream_lab::object::is_cordoned;
+
+use crate::cluster::*;
+
+/// The first pod of each of `web`, `db` and `mailer`.
+const FIRST_WAVE: usize = 3;
+
+#[tokio::test]
+async fn a_driver_obeys_pause_and_resume_admits_no_rival_and_cordons_a_late_node() -> Result<()> {
+    let cluster = Cluster::usual().await?;
+    cluster.kubelets.hold();
+    let mut driver = cluster.spawn(MIGRATE)?;
+    driver.until(cluster.has_evicted(FIRST_WAVE)).await?;
+    driver.until_it_says("apps/web").await?;
+
+    cluster.run(MIGRATE).await?.fails().says("another");
+
+    cluster.hosted().create(&node("latecomer", "old", RHEL_9)).await?;
+    driver.until(cluster.hosted().wait_for(kind::NODE, "latecomer", is_cordoned)).await?;
+
+    cluster.run("pause old").await?.exits(0);
+    driver.until_it_says("paused").await?;
+    // The budgets now allow the next wave, so only the pause holds it back.
+    cluster.kubelets.release();
+    cluster.hosted().wait_until_settled().await?;
+    cluster.run("status").await?.exits(0).says("paused");
+    assert_eq!(cluster.testimony().await?.removed.len(), FIRST_WAVE);
+
+    cluster.run("resume old").await?.exits(0);
+    driver.end().await?.exits(0);
+    cluster.assert_running_on(CLONE, RHEL_10).await
+}
+
+#[tokio::test]
+async fn a_rollback_takes_over_from_a_running_driver() -> Result<()> {
+    let cluster = Cluster::usual().await?;
+    cluster.kubelets.hold();
+    let mut driver = cluster.spawn(&format!("{MIGRATE} --finish"))?;
+    driver.until(cluster.has_evicted(FIRST_WAVE)).await?;
+
+    let rollback = cluster.spawn("rollback old")?;
+    driver.end().await?.exits(1).says("rolled back");
+    cluster.kubelets.release();
+    rollback.end().await?.exits(0);
+    cluster.assert_only("old", RHEL_9).await
+}

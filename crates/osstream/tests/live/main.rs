@@ -1,0 +1,20 @@
+//! The built binary, run as a user runs it, against a real control plane.
+//!
+//! Nodes are cluster-wide, so each test has a cluster of its own and tells a whole story on it.
+
+mod cluster;
+mod program;
+
+mod bad_input;
+mod control;
+mod drain;
+mod finish;
+mod gitops;
+mod interruption;
+mod new_pool;
+mod provisioning;
+mod reading;
+mod rollback;
+mod rolling;
+mod several_pools;
+mod side_by_side;
