@@ -12,6 +12,10 @@ use super::moving::{
 use crate::finding::{Finding, Rule, Severity};
 use crate::model::{ObjectRef, Pod, Snapshot};
 use crate::scene::{Scene, Turnover};
+use crate::text::count;
+
+/// Kubernetes' default backoffLimit.
+const RETRIES_SUGGESTED: u32 = 6;
 
 static BARE_POD: Rule = Rule {
     id: "bare-pod",
@@ -78,7 +82,7 @@ pub(super) fn rules() -> Vec<&'static Rule> {
 
 pub(super) fn check(scene: &Scene, evicted: &Workloads) -> Vec<Finding> {
     let snapshot = scene.snapshot;
-    let mut findings = Vec::new();
+    let mut findings = volumes::shared(scene, evicted);
     let mut retried = Vec::new();
     for (subject, pods) in evicted {
         let live: Pods = pods.iter().copied().filter(|pod| !pod.terminating).collect();
@@ -158,7 +162,8 @@ fn failed_job(snapshot: &Snapshot, job: &ObjectRef, pods: &[&Arc<Pod>]) -> Optio
     } else if policy.retries_left < evictions {
         let raise = patch(job, &json!({"spec": {"backoffLimit": RETRIES_SUGGESTED + evictions}}));
         let left = policy.retries_left;
-        let cause = format!("it has {left} retries left and {evictions} of its pods must move");
+        let cause =
+            format!("{} must move, and its retries left are {left}", count(pods.len(), "pod"));
         (cause, format!("{wait}, or if it is safe to run again: {raise}"))
     } else {
         return None;
@@ -166,6 +171,3 @@ fn failed_job(snapshot: &Snapshot, job: &ObjectRef, pods: &[&Arc<Pod>]) -> Optio
     let finding = JOB_FAILS.finding(format!("{job} would fail for good: {cause}"), fix);
     Some(finding.about(with_pods(job, pods)))
 }
-
-/// Kubernetes' default backoffLimit.
-const RETRIES_SUGGESTED: u32 = 6;

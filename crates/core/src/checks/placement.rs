@@ -170,7 +170,10 @@ fn stranded(scene: &Scene, proof: &Proof) -> Vec<Finding> {
             ),
         };
         let shortage = stranded.wants_nodes.then(|| format!("; {}", missing(proof)));
-        let message = finding.message + &shortage.unwrap_or_default();
+        let waits = matches!(scene.turnover, Turnover::InPlace { .. })
+            && stranded.certainty != Certainty::NoNodeAdmitsIt;
+        let jam = if waits { " while its node is cordoned, which jams its budget" } else { "" };
+        let message = finding.message + jam + &shortage.unwrap_or_default();
         findings.push(Finding { message, ..finding }.about(with_pods(subject, pods)));
     }
     if let Some(first) = crowded.first() {

@@ -91,6 +91,10 @@ pub struct PodShape {
     pub node_selector: Labels,
     /// Required node affinity. A DaemonSet pod's tie to its own node is left out.
     pub node_affinity: Option<NodeSelector>,
+    /// Preferred node affinity, each term with its weight.
+    pub preferred_nodes: Vec<(u32, NodeSelector)>,
+    /// It has preferred pod affinity, which can outweigh the scheduler's liking for empty nodes.
+    pub prefers_company: bool,
     pub tolerations: Vec<Toleration>,
     /// Required terms only.
     pub affinity: Vec<PodAffinityTerm>,

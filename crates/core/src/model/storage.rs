@@ -11,6 +11,8 @@ pub struct Claim {
     pub storage_class: Option<Name>,
     /// `ReadWriteOncePod`.
     pub single_pod: bool,
+    /// `ReadWriteOnce` is its only access mode.
+    pub single_node: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -8,7 +8,7 @@ use super::board::{ATTACH_LIMIT_PREFIX, Board, Column, FilterId, Obstacle, PODS,
 use super::node_table::{NODE_NAME, NodeFilter, Reach};
 use super::pod_query::{PodQuery, QueryIndex};
 use super::tally::Tally;
-use crate::model::{HostPort, Name, Pod, PodShape, Snapshot, Taint};
+use crate::model::{HostPort, Name, NodeSelector, Pod, PodShape, Snapshot, Taint};
 
 pub(crate) type ClassId = u32;
 
@@ -24,6 +24,8 @@ pub(super) struct Class {
     pub needs: Vec<TallyId>,
     pub spreads: Vec<Skew>,
     pub tolerates_cordon: bool,
+    pub preferred_nodes: Vec<(u32, NodeSelector)>,
+    pub prefers_company: bool,
     /// Shared by the replicas of a workload, whatever their volumes.
     pub family: usize,
 }
@@ -153,6 +155,8 @@ impl Classifier {
             filter: board.filter_id(own.clone()),
             demand: requested.map(|(name, amount)| (board.column(name), *amount)).collect(),
             tolerates_cordon: shape.tolerates(&Taint::cordon()),
+            preferred_nodes: shape.preferred_nodes.clone(),
+            prefers_company: shape.prefers_company,
             family: self.families.len(),
             ..Class::default()
         };

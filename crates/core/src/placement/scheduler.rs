@@ -89,8 +89,8 @@ impl Scheduler {
         }
         let class = self.classifier.classify(&mut self.board, snapshot, pod);
         self.board.candidates(class, NODES_COMPARED, &mut self.found);
-        let best = self.found.iter().min_by_key(|node| self.board.load(class, **node));
-        match best.and_then(|node| self.board.nodes.node(*node)) {
+        let best = self.board.best(class, &self.found);
+        match best.and_then(|node| self.board.nodes.node(node)) {
             Some(node) => Ok(node.name.clone()),
             None => Err(Unschedulable(self.board.obstacles(class))),
         }

@@ -33,13 +33,17 @@ pub fn optional(selector: &Option<LabelSelector>) -> Result<Option<Selector>, St
 
 impl NodeSelector {
     pub fn model(&self) -> Result<model::NodeSelector, String> {
-        let term = |term: &NodeSelectorTerm| {
-            Ok(model::NodeSelectorTerm {
-                labels: normalized(requirements(&term.match_expressions)?),
-                names: requirements(&term.match_fields)?,
-            })
-        };
-        self.node_selector_terms.iter().map(term).collect::<Result<_, _>>().map(model::NodeSelector)
+        let terms = self.node_selector_terms.iter().map(NodeSelectorTerm::model);
+        terms.collect::<Result<_, _>>().map(model::NodeSelector)
+    }
+}
+
+impl NodeSelectorTerm {
+    pub fn model(&self) -> Result<model::NodeSelectorTerm, String> {
+        Ok(model::NodeSelectorTerm {
+            labels: normalized(requirements(&self.match_expressions)?),
+            names: requirements(&self.match_fields)?,
+        })
     }
 }
 

@@ -7,7 +7,7 @@ use osstream_core::model::{
 use super::pod::PodStatus;
 use super::requests::{self, Amounts, Requirements};
 use super::scalar::{Flag, Int, Map, Present, Text, names};
-use super::selector::{self, LabelSelector, NodeSelector};
+use super::selector::{self, LabelSelector, NodeSelector, NodeSelectorTerm};
 
 const DEFAULT_GRACE_SECONDS: u32 = 30;
 
@@ -63,10 +63,15 @@ wire! {
     struct NodeAffinity {
         #[serde(rename = "requiredDuringSchedulingIgnoredDuringExecution")]
         required: Option<NodeSelector>,
+        #[serde(rename = "preferredDuringSchedulingIgnoredDuringExecution")]
+        preferred: Vec<Preference>,
     }
+    struct Preference { weight: Int, preference: NodeSelectorTerm }
     struct PodAffinity {
         #[serde(rename = "requiredDuringSchedulingIgnoredDuringExecution")]
         required: Vec<AffinityTerm>,
+        #[serde(rename = "preferredDuringSchedulingIgnoredDuringExecution")]
+        preferred: Vec<Present>,
     }
     struct AffinityTerm {
         label_selector: Option<LabelSelector>,
@@ -109,6 +114,10 @@ impl PodSpec {
             requests: requests::of_pod(self, status),
             node_selector: self.node_selector.labels(),
             node_affinity: node_affinity.map(NodeSelector::model).transpose()?,
+            preferred_nodes: (self.affinity.node_affinity.preferred.iter())
+                .map(Preference::model)
+                .collect::<Result<_, _>>()?,
+            prefers_company: !self.affinity.pod_affinity.preferred.is_empty(),
             tolerations: self
                 .tolerations
                 .iter()
@@ -194,6 +203,12 @@ fn narrowed(
         }));
     }
     Ok(Some(selector::normalized(requirements)))
+}
+
+impl Preference {
+    fn model(&self) -> Result<(u32, model::NodeSelector), String> {
+        Ok((self.weight.count().unwrap_or(1), model::NodeSelector(vec![self.preference.model()?])))
+    }
 }
 
 impl AffinityTerm {

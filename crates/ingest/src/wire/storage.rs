@@ -49,6 +49,7 @@ impl Claim {
             volume: self.spec.volume_name.given(),
             storage_class: by_annotation.or_else(|| self.spec.storage_class_name.given()),
             single_pod: self.spec.access_modes.iter().any(|mode| mode.is("ReadWriteOncePod")),
+            single_node: matches!(&self.spec.access_modes[..], [only] if only.is("ReadWriteOnce")),
         }
     }
 }

@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use crate::checks::moving::{Workloads, kubectl, pod_names, with_pods};
+use crate::checks::moving::{Pods, Workloads, kubectl, pod_names, with_pods};
 use crate::finding::{Finding, Rule, Severity};
-use crate::model::{Key, Name, ObjectRef, Pod, Volume};
+use crate::model::{Key, Name, ObjectRef, Pod, Volume, labels};
 use crate::placement::confined_volumes;
 use crate::scene::Scene;
 use crate::text::some_of;
@@ -30,8 +30,48 @@ static ZONAL: Rule = Rule {
     remedy: "Put the new pool in the volume's zone, or restore a snapshot of it in another.",
 };
 
-pub(super) fn rules() -> [&'static Rule; 2] {
-    [&LOCAL, &ZONAL]
+static SHARED: Rule = Rule {
+    id: "volume-shared",
+    severity: Severity::Blocker,
+    title: "Pods share a volume that attaches to one node at a time",
+    meaning: "They share a ReadWriteOnce claim, which works only while they share a node. The \
+              scheduler does not know that, and the pod that lands apart never starts.",
+    remedy: "Run one of them for the time of the move, or tie them together with pod affinity.",
+};
+
+pub(super) fn rules() -> [&'static Rule; 3] {
+    [&LOCAL, &ZONAL, &SHARED]
+}
+
+pub(super) fn shared(scene: &Scene, evicted: &Workloads) -> Vec<Finding> {
+    let snapshot = scene.snapshot;
+    let mut users: FxHashMap<Key, Pods> = FxHashMap::default();
+    // A Job lets go of the volume by itself.
+    let lasting = evicted.iter().filter(|(subject, _)| &*subject.kind != "Job");
+    for pod in lasting.flat_map(|(_, pods)| pods).filter(|pod| pod.is_available()) {
+        for claim in &pod.claims {
+            users.entry(pod.key.sibling(claim.clone())).or_default().push(pod);
+        }
+    }
+    let shared: BTreeMap<_, _> = users.into_iter().filter(|(_, pods)| pods.len() > 1).collect();
+    let check = |(claim, pods): (Key, Pods)| {
+        let volume = snapshot.claims.get(&claim).filter(|claim| claim.single_node)?.volume.as_ref();
+        snapshot.volumes.get(volume?)?.driver.as_ref()?;
+        let follows = |pod: &&Arc<Pod>| {
+            pod.shape.affinity.iter().any(|t| &*t.topology_key == labels::HOSTNAME)
+        };
+        let is_tied = pods.iter().copied().filter(follows).count() + 1 >= pods.len();
+        // Pods that use it from two nodes today show that its driver does not mind.
+        if is_tied || pods.windows(2).any(|pair| pair[0].node != pair[1].node) {
+            return None;
+        }
+        let (claim, first) = (claim_object(&claim), pods.first()?.subject());
+        let message =
+            format!("{claim} attaches to one node at a time, but {} would part", pod_names(&pods));
+        let fix = format!("run one of them for the time of the move: {}", kubectl("edit", &first));
+        Some(SHARED.finding(message, fix).about([claim]).about(with_pods(&first, &pods)))
+    };
+    shared.into_iter().filter_map(check).collect()
 }
 
 struct Loss<'a> {

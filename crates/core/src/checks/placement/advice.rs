@@ -117,7 +117,7 @@ impl<'a> Advisor<'a> {
                 ("only leaving nodes have it", format!("kubectl label node NODE {label}"))
             }
             (_, Some(value)) => (
-                "the old nodes have it, but the new pool does not declare it",
+                "the new pool does not declare that label",
                 format!(
                     "add {key}: {value:?} to the pool's spec.nodeLabels, or to the clone's with --patch"
                 ),

@@ -1,9 +1,10 @@
 //! The filters that depend on other pods, and the search for nodes that pass them.
 
+use std::cmp::Reverse;
 use std::fmt;
 
 use super::{ATTACH_LIMIT_PREFIX, Board, CPU, Column, MEMORY};
-use crate::model::{Name, Resources};
+use crate::model::{Name, NodeSelector, Resources};
 use crate::placement::class::{Class, ClassId, Skew};
 use crate::placement::node_set::{NodeId, NodeSet};
 use crate::placement::node_table::NodeFilter;
@@ -254,6 +255,23 @@ impl Board {
             (1000.0 * (1.0 - (self.free(column, node) as f64 - asked) / total)) as i64
         };
         share(CPU, self.undeclared[node as usize] * UNDECLARED_MILLICORES).max(share(MEMORY, 0))
+    }
+
+    /// The weight of the pod's preferred node affinity that the node meets.
+    pub fn preference(&self, id: ClassId, node: NodeId) -> u32 {
+        let met = |terms: &NodeSelector| {
+            self.nodes.node(node).is_some_and(|n| terms.matches(&n.name, &n.labels))
+        };
+        let weights = self.class(id).preferred_nodes.iter().filter(|(_, terms)| met(terms));
+        weights.fold(0, |sum, (weight, _)| sum.saturating_add(*weight))
+    }
+
+    /// The emptiest of the nodes that the pod likes most.
+    pub fn best(&self, id: ClassId, nodes: &[NodeId]) -> Option<NodeId> {
+        nodes
+            .iter()
+            .copied()
+            .min_by_key(|at| (Reverse(self.preference(id, *at)), self.load(id, *at)))
     }
 
     /// How many replicas of the same workload the node holds.

@@ -40,6 +40,8 @@ pub(super) struct Order {
     pub eager: bool,
     pub dice: Dice,
     choice: Choice,
+    /// Preferred affinity outweighs the other scores, as it mostly does.
+    obeys_preferences: bool,
 }
 
 impl Order {
@@ -74,14 +76,21 @@ impl Order {
                 choice = victim.filter(|_| dice.below(2) == 0).map_or(Choice::Any, Choice::Against);
             }
         }
-        Self { turns: queue.turns(), eager: number < 3 || dice.below(3) > 0, dice, choice }
+        let (eager, obeys_preferences) = (number < 3 || dice.below(3) > 0, dice.below(3) > 0);
+        Self { turns: queue.turns(), eager, dice, choice, obeys_preferences }
     }
 
     /// The order that is most likely to fit: the hardest pods first.
     pub fn kindest(stage: &Stage, board: &Board) -> Self {
         let mut queue = Queue::new(stage, board);
         queue.sort_by(|pod| (u64::from(!pod.choosy), u64::MAX - pod.size));
-        Self { turns: queue.turns(), eager: true, dice: Dice(0), choice: Choice::Emptiest }
+        Self {
+            turns: queue.turns(),
+            eager: true,
+            dice: Dice(0),
+            choice: Choice::Emptiest,
+            obeys_preferences: true,
+        }
     }
 
     /// The scheduler prefers emptier nodes, and nodes with fewer replicas of the same workload.
@@ -93,10 +102,16 @@ impl Order {
         nodes: &[NodeId],
     ) -> Option<NodeId> {
         if self.choice == Choice::Emptiest {
-            return nodes.iter().copied().min_by_key(|node| board.load(class, *node));
+            return board.best(class, nodes);
         }
+        if self.obeys_preferences && board.class(class).prefers_company {
+            return nodes.iter().copied().max_by_key(|node| board.load(class, *node));
+        }
+        let liking = |node: &NodeId| board.preference(class, *node);
+        let least_liking = nodes.iter().map(liking).max().filter(|_| self.obeys_preferences);
+        let liked = nodes.iter().filter(|node| Some(liking(node)) >= least_liking);
         let score = |node: &NodeId| (board.siblings(class, *node), board.load(class, *node), *node);
-        let mut plausible: Vec<_> = nodes.iter().map(score).collect();
+        let mut plausible: Vec<_> = liked.map(score).collect();
         plausible.sort_unstable();
         let mut lightest = i64::MAX;
         plausible.retain(|(_, load, _)| {

@@ -6,7 +6,7 @@ use super::bound::unproved;
 use super::order::Order;
 use super::stage::Stage;
 use super::trial::{Stuck, Trial};
-use crate::placement::board::Board;
+use crate::placement::board::{Board, Obstacle};
 
 /// How many times one search may weigh a node for a pod: about a tenth of a second.
 const EFFORT: usize = 2_000_000;
@@ -72,10 +72,22 @@ impl<'a> Search<'a> {
         self.outcomes(excused).find(|stalls| !stalls.is_empty())
     }
 
+    /// Where one workload's anti-affinity strands another, the next orders strand the first
+    /// instead, and that is the one to name.
+    fn telling_stall(&self, excused: &[bool]) -> Option<Stalls> {
+        let blames_victim = |stalls: &Stalls| {
+            stalls.values().flat_map(|s| &s.obstacles).any(|o| matches!(o, Obstacle::Repelled(_)))
+        };
+        let mut outcomes = self.outcomes(excused);
+        let first = outcomes.find(|stalls| !stalls.is_empty())?;
+        let next = outcomes.take(if blames_victim(&first) { FEWEST_ORDERS } else { 0 });
+        next.filter(|stalls| !stalls.is_empty() && !blames_victim(stalls)).chain([first]).next()
+    }
+
     pub fn all_stalls(&self, excused: &[bool]) -> Stalls {
         let (mut all, mut excused) = (Stalls::new(), excused.to_vec());
         for _ in 0..ROUNDS {
-            let Some(stalls) = self.first_stall(&excused) else { break };
+            let Some(stalls) = self.telling_stall(&excused) else { break };
             stalls.keys().for_each(|subject| excused[*subject] = true);
             all.extend(stalls);
         }
