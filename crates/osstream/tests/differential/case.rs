@@ -1,0 +1,221 @@
+//! A generated cluster: an old pool, what replaces it, and a few workloads with constraints.
+
+use osstream_lab::manifest::merged;
+use serde_json::{Value, json};
+
+use crate::constraint::Constraint;
+use crate::dice::Dice;
+
+/// On every node, namespace and pod of a case, which keeps cases apart in one control plane.
+pub const CASE: &str = "example.com/case";
+pub const ZONES: [&str; 4] = ["us-east-1a", "us-east-1b", "us-east-1c", "us-east-1d"];
+/// The zone that no pool under test is in.
+pub const FAR_ZONE: usize = 3;
+
+#[derive(Debug, Default)]
+pub struct Case {
+    pub name: String,
+    pub old_nodes: usize,
+    pub new_nodes: usize,
+    pub zones: usize,
+    /// The zone of a node that belongs to another pool and stays.
+    pub other_node: Option<usize>,
+    pub max_pods: usize,
+    pub attach_limit: usize,
+    /// The pool was given a taint after its nodes were made, so only new nodes have it.
+    pub late_taint: bool,
+    pub daemon_millicores: Option<usize>,
+    /// A DaemonSet that runs on the new nodes only.
+    pub new_daemon_millicores: Option<usize>,
+    pub workloads: Vec<Workload>,
+    pub budgets: Vec<Budget>,
+    apps_named: usize,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Owner {
+    #[default]
+    Deployment,
+    StatefulSet {
+        ordered: bool,
+    },
+    Job {
+        retries: usize,
+    },
+    Nobody,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Workload {
+    pub name: String,
+    pub namespace: String,
+    pub owner: Owner,
+    pub replicas: usize,
+    /// Its pod template.
+    pub pod: Value,
+    /// For each replica, where each of its volumes is.
+    pub volumes: Vec<Vec<Place>>,
+    /// This replica turns unready before the move.
+    pub sick_replica: Option<usize>,
+    /// One pod is deleted before the move, with this finalizer on it.
+    pub deleted_with: Option<&'static str>,
+    pub constraints: Vec<Constraint>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Place {
+    Anywhere,
+    Zone(usize),
+    /// By the zone label that volumes had before node affinity.
+    LabelledZone(usize),
+    OldNode(usize),
+    OtherNode,
+}
+
+#[derive(Debug)]
+pub struct Budget {
+    pub namespace: String,
+    pub apps: Vec<String>,
+    pub spec: Value,
+}
+
+impl Case {
+    /// Seeds take turns at the constraint that their first workload has, often in a harsh form.
+    /// The other workloads draw theirs at random, mostly in a mild one.
+    pub fn generate(seed: u64, name: String) -> Self {
+        let dice = &mut Dice(seed);
+        let old_nodes = dice.between(2, 4);
+        let mut case = Self {
+            name,
+            old_nodes,
+            new_nodes: old_nodes + dice.pick(&[0, 0, 0, 1]),
+            zones: dice.pick(&[1, 1, 2, 3]).min(old_nodes),
+            other_node: dice.chance(20).then(|| dice.pick(&[0, FAR_ZONE])),
+            max_pods: 110,
+            attach_limit: 25,
+            daemon_millicores: dice.chance(40).then(|| dice.between(1, 4) * 100),
+            ..Self::default()
+        };
+        let focus = Constraint::ALL[seed as usize % Constraint::ALL.len()];
+        let is_harsh = dice.chance(60);
+        let mut workload = case.workload(dice);
+        focus.apply(&mut case, &mut workload, is_harsh, dice);
+        case.add(workload, dice);
+        for _ in 0..dice.between(1, 3) {
+            let mut workload = case.workload(dice);
+            let (constraint, is_harsh) = (dice.pick(Constraint::ALL), dice.chance(5));
+            if dice.chance(70) {
+                constraint.apply(&mut case, &mut workload, is_harsh, dice);
+            }
+            let second = dice.pick(Constraint::COMBINABLE);
+            if dice.chance(25) && workload.constraints != [second] {
+                second.apply(&mut case, &mut workload, false, dice);
+            }
+            case.add(workload, dice);
+        }
+        for workload in case.workloads.iter_mut().filter(|_| case.late_taint) {
+            if !workload.constraints.contains(&Constraint::Taint) {
+                workload.tolerate(json!({"key": "example.com/dedicated", "operator": "Exists"}));
+            }
+        }
+        case
+    }
+
+    /// A small workload without constraints, not yet added.
+    pub fn workload(&mut self, dice: &mut Dice) -> Workload {
+        self.apps_named += 1;
+        let name = format!("app{:02}", self.apps_named);
+        let mut workload = Workload {
+            namespace: self.name.clone(),
+            replicas: dice.between(1, 3),
+            pod: json!({
+                "metadata": {"labels": {"app": name, CASE: self.name}},
+                "spec": {
+                    "nodeSelector": {CASE: self.name},
+                    "containers": [{"name": "main", "image": "images.invalid/app:1"}],
+                },
+            }),
+            name,
+            ..Workload::default()
+        };
+        let memory = format!("{}Mi", dice.between(1, 8) * 128);
+        workload.request(json!({"cpu": millicores(dice.between(1, 8) * 50), "memory": memory}));
+        workload
+    }
+
+    /// Half of those that could have a budget and have none get one that allows evictions.
+    fn add(&mut self, workload: Workload, dice: &mut Dice) {
+        let has_scale = matches!(workload.owner, Owner::Deployment | Owner::StatefulSet { .. });
+        let is_covered = self.budgets.iter().any(|budget| budget.apps.contains(&workload.name));
+        if has_scale && !is_covered && workload.sick_replica.is_none() && dice.chance(50) {
+            let limit = dice.pick(&[json!(1), json!(1), json!(2), json!("50%")]);
+            self.cover(&[&workload], json!({"maxUnavailable": limit}));
+        }
+        self.workloads.push(workload);
+    }
+
+    pub fn cover(&mut self, workloads: &[&Workload], spec: Value) {
+        let apps = workloads.iter().map(|workload| workload.name.clone()).collect();
+        self.budgets.push(Budget { namespace: workloads[0].namespace.clone(), apps, spec });
+    }
+
+    pub fn shrink(&mut self) {
+        self.new_nodes = self.old_nodes - 1;
+    }
+
+    pub fn second_namespace(&self) -> String {
+        format!("{}-b", self.name)
+    }
+
+    pub fn old_pool(&self) -> String {
+        format!("{}-old", self.name)
+    }
+
+    pub fn old_node(&self, number: usize) -> String {
+        format!("{}-old-{number}", self.name)
+    }
+
+    pub fn other_node_name(&self) -> String {
+        format!("{}-other", self.name)
+    }
+
+    /// A zone label as a CSI driver supplies it, that only this case's nodes have. Spread
+    /// constraints that ignore node selectors need it, or they would count every case's nodes.
+    pub fn own_zone_key(&self) -> String {
+        format!("topology.{}.csi.example.com/zone", self.name)
+    }
+}
+
+impl Workload {
+    pub fn set(&mut self, spec: Value) {
+        self.pod = merged(self.pod.take(), json!({"spec": spec}));
+    }
+
+    pub fn main(&mut self, fields: Value) {
+        let container = &mut self.pod["spec"]["containers"][0];
+        *container = merged(container.take(), fields);
+    }
+
+    pub fn request(&mut self, requests: Value) {
+        self.main(json!({"resources": {"requests": requests}}));
+    }
+
+    pub fn tolerate(&mut self, toleration: Value) {
+        self.push("tolerations", toleration);
+    }
+
+    pub fn push(&mut self, list: &str, item: Value) {
+        match &mut self.pod["spec"][list] {
+            Value::Array(items) => items.push(item),
+            absent => *absent = json!([item]),
+        }
+    }
+
+    pub fn selector(&self) -> Value {
+        json!({"matchLabels": {"app": self.name}})
+    }
+}
+
+pub fn millicores(amount: usize) -> String {
+    format!("{amount}m")
+}

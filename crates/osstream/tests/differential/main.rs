@@ -1,0 +1,77 @@
+//! `plan` against the real scheduler, controllers and eviction API, on generated clusters.
+//!
+//! `cargo xtask test -p osstream --test differential -- --ignored --nocapture` runs 500 of them.
+//! `SEEDS=7,20..30` picks others. The dump of each disagreement is kept, and its path printed.
+
+mod case;
+mod cluster;
+mod constraint;
+mod dice;
+mod driver;
+mod known_cases;
+mod objects;
+mod plan;
+mod run;
+
+use anyhow::Result;
+
+use crate::constraint::Constraint;
+use crate::run::{Trial, run};
+
+/// Seeds on which the plan and the control plane once disagreed.
+const PAST_DISAGREEMENTS: &[u64] = &[];
+
+fn described(trials: &[Trial], is_wrong: impl Fn(&Trial) -> bool) -> Vec<String> {
+    trials.iter().filter(|trial| is_wrong(trial)).map(Trial::describe).collect()
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn plans_agree_with_the_control_plane_on_one_case_of_each_constraint() -> Result<()> {
+    let mut seeds: Vec<u64> = (0..Constraint::ALL.len() as u64).collect();
+    seeds.extend(PAST_DISAGREEMENTS);
+    let trials = run(&seeds).await?;
+    // Whether the real scheduler is unlucky is not in a test's hands.
+    let is_wrong =
+        |t: &Trial| t.is_false_ready() || t.is_false_blocked() && !t.plan.fears_only_bad_luck();
+    let wrong = described(&trials, is_wrong);
+    assert!(wrong.is_empty(), "{}", wrong.join("\n"));
+    let finished = trials.iter().filter(|trial| trial.stalls.is_empty()).count();
+    assert!((trials.len() / 5..trials.len() * 4 / 5).contains(&finished), "{finished} finished");
+    Ok(())
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "takes a quarter of an hour"]
+async fn plans_agree_with_the_control_plane_on_500_cases() -> Result<()> {
+    let mut seeds = Vec::new();
+    for part in std::env::var("SEEDS").unwrap_or_else(|_| "0..500".into()).split(',') {
+        match part.split_once("..") {
+            Some((first, end)) => seeds.extend(first.parse::<u64>()?..end.parse()?),
+            None => seeds.push(part.parse()?),
+        }
+    }
+    let trials = run(&seeds).await?;
+    let count = |holds: &dyn Fn(&Trial) -> bool| trials.iter().filter(|trial| holds(trial)).count();
+    let finished = count(&|trial| trial.stalls.is_empty());
+    let (false_ready, false_blocked) =
+        (count(&Trial::is_false_ready), count(&Trial::is_false_blocked));
+    println!("{} cases: {finished} finished, {} stalled", trials.len(), trials.len() - finished);
+    println!("ready: {}, of which stalled: {false_ready}", count(&|trial| trial.plan.is_ready));
+    println!("blocked, finished, stalled in a replay: {}", count(&|trial| trial.stalled_in_replay));
+    println!("blocked, and never stalled: {false_blocked}");
+    let mut undecided: Vec<&Constraint> = Vec::new();
+    for constraint in Constraint::ALL {
+        let has_it =
+            |t: &Trial| t.case.workloads.iter().any(|w| w.constraints.contains(constraint));
+        let stalled = count(&|trial| trial.is_decided_by(*constraint));
+        let passed = count(&|trial| has_it(trial) && trial.stalls.is_empty());
+        println!("{constraint:?}: stalled {stalled}, was in {passed} that finished");
+        undecided.extend((stalled == 0 || passed == 0).then_some(constraint));
+    }
+
+    assert_eq!(false_ready, 0, "{}", described(&trials, Trial::is_false_ready).join("\n"));
+    assert!(false_blocked * 50 <= trials.len(), "more than 2% are blocked without cause");
+    assert!(finished * 3 >= trials.len() && (trials.len() - finished) * 3 >= trials.len());
+    assert!(undecided.is_empty(), "these decided nothing: {undecided:?}");
+    Ok(())
+}

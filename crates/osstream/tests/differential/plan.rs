@@ -1,0 +1,44 @@
+//! The product's verdict, from the real binary.
+
+use std::path::Path;
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+use osstream_lab::object::items;
+use serde_json::Value;
+
+#[derive(Debug)]
+pub struct Plan {
+    pub is_ready: bool,
+    pub blockers: Vec<Value>,
+}
+
+impl Plan {
+    pub fn of(pool: &str, dump: &Path, options: &[&str]) -> Result<Self> {
+        let output = Command::new(env!("CARGO_BIN_EXE_osstream"))
+            .args(["plan", pool, "--to", "rhel-10", "-o", "json", "-f"])
+            .arg(dump)
+            .args(options)
+            .output()?;
+        let complaint = || format!("plan: {}", String::from_utf8_lossy(&output.stderr));
+        let report: Value = serde_json::from_slice(&output.stdout).with_context(complaint)?;
+        let plan = &report["plans"][0];
+        let is_ready = plan["verdict"] == "ready";
+        ensure!(output.status.code() == Some(i32::from(!is_ready)), "{}: {plan:#}", output.status);
+        let blockers = items(&plan["findings"]).filter(|finding| finding["severity"] == "blocker");
+        Ok(Self { is_ready, blockers: blockers.cloned().collect() })
+    }
+
+    /// Whether all that it holds against the move is that the scheduler could be unlucky.
+    pub fn fears_only_bad_luck(&self) -> bool {
+        let is_luck = |finding: &Value| {
+            finding["id"] == "fit-depends-on-order" || finding["id"] == "pod-tolerates-cordon"
+        };
+        !self.is_ready && self.blockers.iter().all(is_luck)
+    }
+
+    pub fn culprits(&self) -> Vec<String> {
+        let objects = self.blockers.iter().flat_map(|finding| items(&finding["objects"]));
+        objects.filter_map(|object| object["name"].as_str().map(str::to_owned)).collect()
+    }
+}

@@ -1,0 +1,139 @@
+//! Runs many cases side by side, and compares each plan with what then happened.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use futures::{StreamExt, stream};
+use osstream_lab::{Api, ControlPlane, Kubelets, Parts};
+
+use crate::case::Case;
+use crate::cluster::Cluster;
+use crate::constraint::Constraint;
+use crate::dice::Dice;
+use crate::driver::{Stalls, drive};
+use crate::objects;
+use crate::plan::Plan;
+
+/// Cases are not cleaned up: a new control plane is cheaper than deleting them.
+const CASES_PER_CONTROL_PLANE: usize = 100;
+
+/// A case mostly waits, so this many keep two cores busy.
+const SIDE_BY_SIDE: usize = 32;
+
+/// A move that finished although the plan feared its order is run this many times more.
+const REPLAYS: u64 = 4;
+
+pub struct Trial {
+    pub seed: u64,
+    pub case: Case,
+    pub plan: Plan,
+    pub stalls: Stalls,
+    /// It finished, and then stalled when the same seed was run in another order.
+    pub stalled_in_replay: bool,
+    pub dump: PathBuf,
+}
+
+impl Trial {
+    pub fn is_false_ready(&self) -> bool {
+        self.plan.is_ready && !self.stalls.is_empty()
+    }
+
+    pub fn is_false_blocked(&self) -> bool {
+        !self.plan.is_ready && self.stalls.is_empty() && !self.stalled_in_replay
+    }
+
+    /// A workload with this constraint alone stalled, and the control plane blames that.
+    pub fn is_decided_by(&self, constraint: Constraint) -> bool {
+        self.case.workloads.iter().filter(|app| app.constraints == [constraint]).any(|app| {
+            self.stalls.get(&app.name).is_some_and(|why| why.contains(constraint.evidence()))
+        })
+    }
+
+    pub fn describe(&self) -> String {
+        let Self { seed, plan, stalls, dump, .. } = self;
+        let constraints: Vec<_> =
+            self.case.workloads.iter().map(|w| (&w.name, &w.constraints)).collect();
+        let blockers: Vec<_> =
+            plan.blockers.iter().map(|b| format!("{}: {}", b["id"], b["message"])).collect();
+        format!(
+            "seed {seed} ({}, --replicas {})\n  workloads: {constraints:?}\n  plan: {blockers:?}\n  stalls: {stalls:?}",
+            dump.display(),
+            self.case.new_nodes
+        )
+    }
+}
+
+pub async fn run(seeds: &[u64]) -> Result<Vec<Trial>> {
+    let dumps = Path::new(env!("CARGO_TARGET_TMPDIR")).join("differential");
+    std::fs::create_dir_all(&dumps)?;
+    let mut trials = Vec::new();
+    for batch in seeds.chunks(CASES_PER_CONTROL_PLANE) {
+        let plane = ControlPlane::start(Parts::Full).await?;
+        let _kubelets = Kubelets::start(plane.api(), Duration::ZERO);
+        plane.api().create(&objects::runtime_class()).await?;
+        let runs = stream::iter(batch).map(|seed| with_replays(plane.api(), *seed, &dumps));
+        trials
+            .extend(runs.buffer_unordered(SIDE_BY_SIDE).inspect(report).collect::<Vec<_>>().await);
+    }
+    let mut trials = trials.into_iter().collect::<Result<Vec<_>>>()?;
+    trials.sort_by_key(|trial| trial.seed);
+    Ok(trials)
+}
+
+fn report(outcome: &Result<Trial>) {
+    match outcome {
+        Ok(trial) if trial.is_false_ready() => eprintln!("FALSE READY: {}", trial.describe()),
+        Ok(trial) if trial.is_false_blocked() => eprintln!("false blocked: {}", trial.describe()),
+        Ok(trial) => {
+            let verdict = if trial.plan.is_ready { "ready" } else { "blocked" };
+            let outcome = if trial.stalls.is_empty() { "finished" } else { "stalled" };
+            let causes = Constraint::ALL.iter().filter(|c| trial.is_decided_by(**c));
+            eprintln!("seed {}: {verdict}, {outcome} {:?}", trial.seed, Vec::from_iter(causes));
+        }
+        Err(error) => eprintln!("could not be run: {error:#}"),
+    }
+}
+
+async fn with_replays(api: &Api, seed: u64, dumps: &Path) -> Result<Trial> {
+    let mut trial = once(api, seed, 0, dumps).await.with_context(|| format!("seed {seed}"))?;
+    for replay in 1..=REPLAYS {
+        if trial.is_false_blocked() && trial.plan.fears_only_bad_luck() {
+            let again =
+                once(api, seed, replay, dumps).await.with_context(|| format!("seed {seed}"))?;
+            if again.is_false_ready() {
+                return Ok(again);
+            }
+            trial.stalled_in_replay = !again.stalls.is_empty();
+        }
+    }
+    if !trial.is_false_ready() && !trial.is_false_blocked() {
+        std::fs::remove_file(&trial.dump)?;
+    }
+    Ok(trial)
+}
+
+async fn once(api: &Api, seed: u64, replay: u64, dumps: &Path) -> Result<Trial> {
+    let case = Case::generate(seed, format!("case{seed}r{replay}"));
+    let cluster = Cluster { api, case: &case };
+    cluster.set_up().await?;
+    let dump = dumps.join(format!("{}.json", case.name));
+    std::fs::write(&dump, cluster.dump().await?)?;
+    let (pool, file, replicas) = (case.old_pool(), dump.clone(), case.new_nodes.to_string());
+    let plan =
+        tokio::task::spawn_blocking(move || Plan::of(&pool, &file, &["--replicas", &replicas]));
+    let plan = plan.await??;
+
+    // The first run's order owes nothing to the plan. A replay tries the order that it feared.
+    let dice = &mut Dice(!seed ^ replay << 32);
+    let last = match replay % 2 {
+        0 if dice.chance(50) => vec![dice.pick(&case.workloads).name],
+        0 => Vec::new(),
+        _ => plan.culprits(),
+    };
+    let stalls = drive(&cluster, dice, &last).await?;
+    if replay > 0 && plan.is_ready == stalls.is_empty() {
+        std::fs::remove_file(&dump)?;
+    }
+    Ok(Trial { seed, case, plan, stalls, stalled_in_replay: false, dump })
+}
