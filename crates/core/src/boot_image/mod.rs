@@ -41,7 +41,7 @@ pub struct BootImage {
     pub build: Option<String>,
 }
 
-/// Names are matched in any case, and in Kubernetes' spelling as well as CoreOS's.
+/// All but the stream are matched in any case, and in Kubernetes' spelling as well as CoreOS's.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Query<'a> {
     /// `None` asks the legacy document.
@@ -172,8 +172,9 @@ impl<'a> Search<'a> {
 }
 
 fn architecture_name(name: &str) -> String {
-    match name.trim().to_ascii_lowercase().as_str() {
-        "amd64" | "x86-64" => "x86_64".into(),
+    match name.trim().to_ascii_lowercase().trim_start_matches("linux/") {
+        "amd64" | "x86-64" | "x64" => "x86_64".into(),
+        "ppc64el" => "ppc64le".into(),
         "arm64" => "aarch64".into(),
         other => other.into(),
     }
@@ -181,9 +182,10 @@ fn architecture_name(name: &str) -> String {
 
 fn platform_name(name: &str) -> String {
     match name.trim().to_ascii_lowercase().as_str() {
-        "baremetal" | "agent" | "none" => "metal".into(),
+        "baremetal" | "bare-metal" | "agent" | "none" => "metal".into(),
         "vsphere" => "vmware".into(),
         "alibabacloud" => "aliyun".into(),
+        "libvirt" => "qemu".into(),
         "gce" => "gcp".into(),
         "aws-windows" => "aws-winli".into(),
         other => other.into(),
@@ -192,7 +194,7 @@ fn platform_name(name: &str) -> String {
 
 /// PowerVS images lie in object storage, whose regions have other names (HyperShift's table).
 pub fn storage_region(powervs_region: &str) -> Option<&'static str> {
-    Some(match powervs_region {
+    Some(match powervs_region.trim().to_ascii_lowercase().as_str() {
         "lon" => "eu-gb",
         "osa" => "jp-osa",
         "tok" => "jp-tok",
@@ -204,4 +206,17 @@ pub fn storage_region(powervs_region: &str) -> Option<&'static str> {
         "dal" | "us-south" => "us-south",
         _ => return None,
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_spellings_of_other_tools_are_understood() {
+        let architectures = ["Linux/AMD64", "x64", "linux/arm64", "ppc64el"].map(architecture_name);
+        assert_eq!(architectures, ["x86_64", "x86_64", "aarch64", "ppc64le"]);
+        assert_eq!(["Bare-Metal", "libvirt"].map(platform_name), ["metal", "qemu"]);
+        assert_eq!(storage_region("SYD"), Some("au-syd"));
+    }
 }

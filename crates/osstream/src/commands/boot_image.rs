@@ -52,10 +52,8 @@ pub async fn run(source: &SourceArgs, options: &Options) -> Result {
         None => choose(lists(source, &source.catalog_objects().await?, options)?, query)?,
     };
     let image = images.find(query).map_err(absent)?;
-    if let Some((asked, own)) = query.stream.and_then(|s| Some((s, images.stands_in_for(s)?))) {
-        terminal::tell(&format!(
-            "warning: this source has one list for every stream, and its images are of {own}, not {asked}"
-        ));
+    if let Some(doubt) = query.stream.and_then(|stream| doubt(&images, stream)) {
+        terminal::tell(&format!("warning: this source has one list for every stream, and {doubt}"));
     }
     match options.output {
         Format::Table => terminal::print(&format!("{}\n", terminal::plain(&image.id)))?,
@@ -63,6 +61,17 @@ pub async fn run(source: &SourceArgs, options: &Options) -> Result {
         Format::Yaml => terminal::print_yaml(image)?,
     }
     Ok(Exit::Done)
+}
+
+/// Why the document that answered may be about another OS than the one asked for.
+fn doubt(images: &BootImages, stream: &str) -> Option<String> {
+    if let Some(own) = images.stands_in_for(stream) {
+        return Some(format!("its images are of {own}, not {stream}"));
+    }
+    let only = images.legacy.as_ref().filter(|_| images.streams.is_empty())?;
+    let unrelated =
+        stream.starts_with("rhel-") && only.name != stream && only.os_stream().is_none();
+    unrelated.then(|| format!("nothing in it says that its images are of {stream}"))
 }
 
 /// The cluster's own lists, each with its name, or else that of a hosted cluster.

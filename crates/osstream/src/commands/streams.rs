@@ -73,22 +73,31 @@ fn os_image_stream(default: &Value, streams: &Value) -> Value {
 fn published(source: &SourceArgs, objects: &[Value], options: &Options) -> Result<Value> {
     let fix = "discover the streams with --release IMAGE, --image-stream FILE or --discover";
     let own = find(objects, "OSImageStream", "cluster").filter(|_| options.cluster.is_none());
+    // An OSImageStream has no conditions, so the operator reports on this one.
+    let companion = find(objects, "ClusterStreamCatalog", "cluster");
+    let with_reason = |failure, health| Failure {
+        details: condition(health, "Ready", "False").map(Into::into).into_iter().collect(),
+        ..failure
+    };
     let holder = match own {
         Some(own) => own,
-        None => (source.hosted_catalog(objects, options.cluster.as_deref())?)
-            .ok_or_else(|| Failure::usage("the source has no OSImageStream named cluster", fix))?,
+        None => source.hosted_catalog(objects, options.cluster.as_deref())?.ok_or_else(|| {
+            let cause = "the source has no OSImageStream named cluster";
+            with_reason(Failure::usage(cause, fix), companion)
+        })?,
     };
+    let health = own.map_or(Some(holder), |_| companion);
     let (status, kind) = (&holder["status"], holder["kind"].as_str().unwrap_or_default());
     if status["availableStreams"].as_array().is_none_or(Vec::is_empty) {
         let cause = format!("{kind} {} has no list in status.availableStreams", name_of(holder));
-        return Err(Failure::usage(cause, format!("wait for its operator, or {fix}")));
+        let failure = Failure::usage(cause, format!("wait for its operator, or {fix}"));
+        return Err(with_reason(failure, health));
     }
-    let health = own.map_or(Some(holder), |_| find(objects, "ClusterStreamCatalog", "cluster"));
-    for condition in health.iter().filter_map(|h| h["status"]["conditions"].as_array()).flatten() {
-        if condition["type"] == "Degraded" && condition["status"] == "True" {
-            let message = condition["message"].as_str().unwrap_or_default();
-            terminal::tell(&format!("warning: the catalog is degraded: {message}"));
-        }
+    if let Some(message) = condition(health, "Degraded", "True") {
+        terminal::tell(&format!("warning: the catalog is degraded: {message}"));
+    }
+    if conditions(health).any(|condition| condition["reason"] == "FeatureGateOff") {
+        terminal::tell("warning: the OSStreams gate is off, so no pool follows this catalog");
     }
     let Some(mut own) = own.cloned() else {
         return Ok(os_image_stream(&status["defaultStream"], &status["availableStreams"]));
@@ -97,6 +106,15 @@ fn published(source: &SourceArgs, objects: &[Value], options: &Options) -> Resul
         metadata.remove("managedFields");
     }
     Ok(own)
+}
+
+fn conditions(object: Option<&Value>) -> impl Iterator<Item = &Value> {
+    object.and_then(|object| object["status"]["conditions"].as_array()).into_iter().flatten()
+}
+
+/// The message of a condition, if it has this status.
+fn condition<'a>(object: Option<&'a Value>, type_: &str, status: &str) -> Option<&'a str> {
+    conditions(object).find(|c| c["type"] == type_ && c["status"] == status)?["message"].as_str()
 }
 
 async fn discover(objects: &[Value], options: &Options) -> Result<(Value, Exit)> {
@@ -174,7 +192,8 @@ fn table(status: &Value) -> String {
     let rows = status["availableStreams"].as_array().into_iter().flatten().map(|stream| {
         let field = |name: &str| stream[name].as_str().unwrap_or("-").to_owned();
         let is_default = stream["name"] == status["defaultStream"];
-        let has_extensions = field("osExtensionsImage") != field("osImage");
+        let has_extensions =
+            stream["osExtensionsImage"].as_str().is_some_and(|image| stream["osImage"] != image);
         let mark = |holds: bool| if holds { "yes" } else { "no" }.to_owned();
         vec![field("name"), mark(is_default), mark(has_extensions), field("osImage")]
     });

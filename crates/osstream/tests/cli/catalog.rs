@@ -160,6 +160,30 @@ fn of_several_files_the_one_about_the_stream_answers() {
     let legacy = ask("rhel-10", &nine).exits(0);
     assert_eq!(legacy.stdout, "ami-9\n");
     assert!(legacy.stderr.contains("are of rhel-9, not rhel-10"));
+
+    let mut fedora = metadata("41.1", "ami-f");
+    fedora["stream"] = json!("stable");
+    let fedora = desk.file("fedora.json", fedora);
+    assert!(ask("rhel-10", &fedora).exits(0).stderr.contains("nothing in it says"));
+    assert_eq!(ask("stable", &fedora).exits(0).stderr, "");
+}
+
+#[test]
+fn a_catalog_that_is_missing_or_unused_says_why() {
+    let desk = Desk(tempfile::tempdir().unwrap());
+    let file = |api_version: &str, kind: &str, status: Value| {
+        let metadata = json!({"name": "cluster"});
+        desk.file(kind, json!({"apiVersion": api_version, "kind": kind, "metadata": metadata, "status": status}))
+    };
+    let off = json!({"type": "Ready", "status": "False", "reason": "FeatureGateOff", "message": "by the gate"});
+    let off = file("osstream.dev/v1alpha1", "ClusterStreamCatalog", json!({"conditions": [off]}));
+    assert!(run("streams -f", &[&off]).exits(2).stderr.contains("by the gate"));
+
+    let status = json!({"availableStreams": [{"name": "old", "osImage": "image"}]});
+    let left = file("machineconfiguration.openshift.io/v1", "OSImageStream", status);
+    let listed = run("streams -f", &[&off, "-f", &left]).exits(0);
+    assert!(listed.stderr.contains("gate is off"), "{}", listed.stderr);
+    assert!(listed.stdout.split_whitespace().collect::<Vec<_>>().ends_with(&["no", "no", "image"]));
 }
 
 #[tokio::test(flavor = "multi_thread")]

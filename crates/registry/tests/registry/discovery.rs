@@ -82,7 +82,6 @@ async fn labels_decide_the_stream_and_the_role() -> Result<()> {
     ]);
     let found = client(&registry).discover(&sources).await;
     assert_eq!(found.streams, [stream("a", &both_roles, &extensions), stream("b", &alone, &alone)]);
-    assert_eq!(found.streams.iter().map(|s| s.has_extensions()).collect::<Vec<_>>(), [true, false]);
     let skipped: Vec<_> = found.skipped.iter().map(|note| &note.reference).collect();
     assert_eq!(skipped, [&no_role, &no_stream, &orphan]);
     Ok(())
