@@ -6,8 +6,22 @@ use crate::SINGLETON;
 use crate::machine_configuration::GROUP;
 
 /// Each ValidatingAdmissionPolicy, followed by its binding.
-pub fn all() -> Vec<Value> {
-    [pool_names_available_stream(), catalog_stays()].into_iter().flatten().collect()
+///
+/// With the `OSStreams` gate off there is no catalog to guard, and they admit everything. They
+/// are not left out, because `kubectl apply` would leave those of an earlier install in force.
+pub fn all(streams_on: bool) -> Vec<Value> {
+    let mut both = [pool_names_available_stream(), catalog_stays()];
+    if !streams_on {
+        for [policy, binding] in &mut both {
+            policy["spec"]["matchConditions"] =
+                json!([{ "name": "os-streams-gate-is-on", "expression": "false" }]);
+            // The catalog is looked for before that condition is.
+            if let Some(action) = binding.pointer_mut("/spec/paramRef/parameterNotFoundAction") {
+                *action = json!("Allow");
+            }
+        }
+    }
+    both.into_iter().flatten().collect()
 }
 
 /// A pool that keeps the stream it has always passes, so it can be paused or repaired even after

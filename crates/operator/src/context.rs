@@ -5,15 +5,19 @@ use std::hash::Hash;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use futures::StreamExt;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
+use futures::future::BoxFuture;
+use futures::{FutureExt, StreamExt};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, ObjectMeta};
 use kube::api::PostParams;
 use kube::core::object::HasStatus;
 use kube::runtime::controller::{self, Action, Controller};
 use kube::runtime::events::{Event, EventType, Recorder, Reporter};
-use kube::runtime::reflector::{ObjectRef, Store};
+use kube::runtime::reflector::{self, ObjectRef, Store};
+use kube::runtime::{WatchStreamExt, watcher};
 use kube::{Api, Client, Resource, ResourceExt};
-use osstream_api::v1alpha1::{BootcStream, ClusterStreamCatalog, StreamCatalog, condition};
+use osstream_api::v1alpha1::{
+    BootcStream, ClusterStreamCatalog, PoolImage, StreamCatalog, condition,
+};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio_util::sync::CancellationToken;
@@ -83,7 +87,7 @@ macro_rules! reporting {
         }
     )*};
 }
-reporting!(BootcStream, ClusterStreamCatalog, StreamCatalog);
+reporting!(BootcStream, ClusterStreamCatalog, PoolImage, StreamCatalog);
 
 impl Context {
     pub fn new(
@@ -197,6 +201,29 @@ impl Context {
         if let Err(error) = self.recorder.publish(&event, &object.object_ref(&())).await {
             tracing::warn!("cannot record an Event: {}", why(&error));
         }
+    }
+
+    /// A copy of every object of a cluster-scoped kind, with only the name and labels of its
+    /// metadata, and the work that keeps it current.
+    pub fn mirror<K>(&self, controller: &'static str) -> (Store<K>, BoxFuture<'static, ()>)
+    where
+        K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned + Send + Sync + 'static,
+    {
+        let (store, writer) = reflector::store();
+        let events = watcher(Api::<K>::all(self.client.clone()), watcher::Config::default())
+            .default_backoff()
+            .modify(|object| {
+                let ObjectMeta { name, labels, .. } = std::mem::take(object.meta_mut());
+                *object.meta_mut() = ObjectMeta { name, labels, ..ObjectMeta::default() };
+            })
+            .reflect(writer);
+        let work = events.for_each(move |event| {
+            if let Err(error) = event {
+                tracing::warn!(controller, "{error}");
+            }
+            std::future::ready(())
+        });
+        (store, work.boxed())
     }
 
     pub fn show_conditions<K: Reporting>(&self, objects: Store<K>) -> Shown {

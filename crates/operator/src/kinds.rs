@@ -22,10 +22,13 @@ pub(crate) const BOOTC_STREAM: Kind = Kind::new(OWN, "BootcStream", "bootcstream
 pub(crate) const CLUSTER_CATALOG: Kind =
     Kind::new(OWN, "ClusterStreamCatalog", "clusterstreamcatalogs");
 pub(crate) const STREAM_CATALOG: Kind = Kind::new(OWN, "StreamCatalog", "streamcatalogs");
+pub(crate) const POOL_IMAGE: Kind = Kind::new(OWN, "PoolImage", "poolimages");
 pub(crate) const OS_IMAGE_STREAM: Kind =
     Kind::new(MACHINE_CONFIGURATION, "OSImageStream", "osimagestreams");
 pub(crate) const POOL: Kind =
     Kind::new(MACHINE_CONFIGURATION, "MachineConfigPool", "machineconfigpools");
+pub(crate) const MACHINE_CONFIG: Kind =
+    Kind::new(MACHINE_CONFIGURATION, "MachineConfig", "machineconfigs");
 pub(crate) const CONTROLLER_CONFIG: Kind =
     Kind::new(MACHINE_CONFIGURATION, "ControllerConfig", "controllerconfigs");
 pub(crate) const CLUSTER_OPERATOR: Kind = Kind::new(CONFIG, "ClusterOperator", "clusteroperators");
@@ -43,12 +46,14 @@ pub(crate) const HOSTED_CLUSTER: Kind =
     Kind::new(("hypershift.openshift.io", "v1beta1"), "HostedCluster", "hostedclusters");
 
 /// The kinds that a survey looks for.
-pub(crate) const SURVEYED: [Kind; 12] = [
+pub(crate) const SURVEYED: [Kind; 14] = [
     BOOTC_STREAM,
     CLUSTER_CATALOG,
     STREAM_CATALOG,
+    POOL_IMAGE,
     OS_IMAGE_STREAM,
     POOL,
+    MACHINE_CONFIG,
     CONTROLLER_CONFIG,
     CLUSTER_OPERATOR,
     CLUSTER_VERSION,

@@ -15,6 +15,7 @@ pub mod install;
 mod kinds;
 mod leader;
 mod metrics;
+pub mod pool_images;
 mod server;
 mod settings;
 mod supervisor;

@@ -10,7 +10,7 @@ use crate::FeatureGates;
 use crate::install::{Permission, Where};
 use crate::kinds::{self, Kind};
 
-pub(crate) const MCO_NAMESPACE: &str = "openshift-machine-config-operator";
+pub(crate) const MCO_NAMESPACE: &str = osstream_core::boot_image::CONFIG_MAP_NAMESPACE;
 const MCO_DEPLOYMENT: &str = "machine-config-operator";
 const MCO_CLUSTER_OPERATOR: &str = "machine-config";
 

@@ -39,10 +39,16 @@ impl LegacyPair {
     const EXTENSIONS_KEY: &str = "baseOSExtensionsContainerImage";
 
     pub fn from_config_map(data: &BTreeMap<String, String>) -> Result<Self, InputError> {
-        let value = |key| data.get(key).filter(|image| !image.trim().is_empty()).cloned();
+        let value = |key| {
+            data.get(key).map(|image| image.trim().to_owned()).filter(|image| !image.is_empty())
+        };
         let missing = || InputError(format!("{} has no {}", Self::CONFIG_MAP, Self::OS_KEY));
         let os_image = value(Self::OS_KEY).ok_or_else(missing)?;
         Ok(Self { os_image, extensions_image: value(Self::EXTENSIONS_KEY) })
+    }
+
+    pub fn images(&self) -> impl Iterator<Item = &str> {
+        [&*self.os_image].into_iter().chain(self.extensions_image.as_deref())
     }
 
     fn candidates(&self) -> Vec<(String, String)> {
@@ -65,12 +71,6 @@ pub struct Stream {
     pub os_image: String,
     /// Repeats `os_image` where the stream has no extensions, since the schema requires a value.
     pub extensions_image: String,
-}
-
-impl Stream {
-    pub fn has_extensions(&self) -> bool {
-        self.extensions_image != self.os_image
-    }
 }
 
 /// An image that could not be read. Which stream it belongs to is unknown, so ask again.

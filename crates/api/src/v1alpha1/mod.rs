@@ -2,10 +2,12 @@
 
 mod bootc_stream;
 mod catalog;
+mod pool_image;
 mod registry_access;
 
 pub use bootc_stream::*;
 pub use catalog::*;
+pub use pool_image::*;
 pub use registry_access::*;
 
 pub const GROUP: &str = "osstream.dev";

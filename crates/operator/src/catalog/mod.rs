@@ -6,6 +6,7 @@
 
 mod contents;
 pub(crate) mod inputs;
+pub(crate) mod legacy;
 pub(crate) mod pin;
 mod report;
 mod visits;

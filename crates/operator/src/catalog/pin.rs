@@ -53,3 +53,11 @@ pub(crate) fn without_tag(pin: &str) -> Option<String> {
     let (_, digest) = pin.split_once('@')?;
     Some(format!("{}@{digest}", pin.parse::<Reference>().ok()?.repository()))
 }
+
+/// For images whose pins nothing records, so that each restart could move pools unasked.
+pub(crate) fn require_digests<'a>(mut images: impl Iterator<Item = &'a str>) -> Result<(), String> {
+    let tagged = images.find_map(|image| Asked::parse(image).ok().filter(|a| a.exact().is_none()));
+    tagged.map_or(Ok(()), |Asked { text, .. }| {
+        Err(format!("{text} has no digest; add one, since only a BootcStream follows a tag"))
+    })
+}

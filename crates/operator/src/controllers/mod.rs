@@ -4,6 +4,7 @@ mod bootc_stream;
 mod cluster_catalog;
 mod hosted_cluster;
 mod node_census;
+mod pool_image;
 mod standby;
 mod stream_catalog;
 
@@ -25,11 +26,12 @@ pub(crate) struct Entry {
     pub run: fn(Arc<Context>) -> BoxFuture<'static, ()>,
 }
 
-pub(crate) const ALL: [Entry; 6] = [
+pub(crate) const ALL: [Entry; 7] = [
     bootc_stream::ENTRY,
     cluster_catalog::ENTRY,
     hosted_cluster::ENTRY,
     node_census::ENTRY,
+    pool_image::ENTRY,
     standby::ENTRY,
     stream_catalog::ENTRY,
 ];

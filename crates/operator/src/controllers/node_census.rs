@@ -1,21 +1,17 @@
 //! Counts nodes by pool and by the stream that they run, for the metrics. It writes nothing.
 
 use std::collections::BTreeMap;
-use std::fmt::Debug;
 use std::sync::Arc;
 
-use futures::future::BoxFuture;
-use futures::{FutureExt, StreamExt};
+use futures::FutureExt;
 use k8s_openapi::api::core::v1::Node;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
-use kube::runtime::reflector::{self, Store};
-use kube::runtime::{WatchStreamExt, watcher};
-use kube::{Api, Resource, ResourceExt};
+use kube::runtime::reflector::Store;
+use kube::{Resource, ResourceExt};
 use osstream_api::machine_configuration::MachineConfigPool;
 use osstream_core::model::{self, Snapshot};
 use osstream_core::stream;
 use serde::Deserialize;
-use serde::de::DeserializeOwned;
 
 use super::Entry;
 use crate::context::Context;
@@ -58,8 +54,8 @@ struct SlimInfo {
 }
 
 async fn run(context: Arc<Context>) {
-    let (nodes, watch_nodes) = mirror::<SlimNode>(&context);
-    let (pools, watch_pools) = mirror::<MachineConfigPool>(&context);
+    let (nodes, watch_nodes) = context.mirror::<SlimNode>(ENTRY.name);
+    let (pools, watch_pools) = context.mirror::<MachineConfigPool>(ENTRY.name);
     let has_pools = context.survey.serves(kinds::POOL);
     let show = async {
         // Until both lists are in, a count would be wrong rather than missing.
@@ -76,28 +72,6 @@ async fn run(context: Arc<Context>) {
         }
     };
     context.stop.run_until_cancelled(async { tokio::join!(watch_nodes, watch_pools, show) }).await;
-}
-
-/// A copy of every object of a kind, and the work that keeps it current.
-fn mirror<K>(context: &Context) -> (Store<K>, BoxFuture<'static, ()>)
-where
-    K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned + Send + Sync + 'static,
-{
-    let (store, writer) = reflector::store();
-    let events = watcher(Api::<K>::all(context.client.clone()), watcher::Config::default())
-        .default_backoff()
-        .modify(|object| {
-            let ObjectMeta { name, labels, .. } = std::mem::take(object.meta_mut());
-            *object.meta_mut() = ObjectMeta { name, labels, ..ObjectMeta::default() };
-        })
-        .reflect(writer);
-    let work = events.for_each(|event| {
-        if let Err(error) = event {
-            tracing::warn!(controller = ENTRY.name, "{error}");
-        }
-        std::future::ready(())
-    });
-    (store, work.boxed())
 }
 
 fn count(nodes: &Store<SlimNode>, pools: &Store<MachineConfigPool>) -> Vec<(Labels, i64)> {

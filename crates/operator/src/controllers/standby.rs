@@ -6,9 +6,11 @@ use futures::FutureExt;
 use kube::runtime::controller::{Action, Controller};
 use kube::runtime::watcher;
 use kube::{Api, Resource};
-use osstream_api::v1alpha1::{BootcStream, ClusterStreamCatalog, StreamCatalog, condition};
+use osstream_api::v1alpha1::{
+    BootcStream, ClusterStreamCatalog, PoolImage, StreamCatalog, condition,
+};
 
-use super::{Entry, cluster_catalog};
+use super::{Entry, cluster_catalog, pool_image};
 use crate::conditions::{Cause, Conditions};
 use crate::context::{Context, Reporting};
 use crate::install::Permission;
@@ -23,9 +25,18 @@ pub(super) const ENTRY: Entry = Entry {
         Permission::status_of(kinds::BOOTC_STREAM),
         Permission::on(kinds::CLUSTER_CATALOG, &["get", "list", "watch", "create"]),
         Permission::status_of(kinds::CLUSTER_CATALOG),
+        Permission::on(kinds::POOL_IMAGE, Permission::WATCH),
+        Permission::status_of(kinds::POOL_IMAGE),
+        Permission::on(kinds::STREAM_CATALOG, Permission::WATCH),
+        Permission::status_of(kinds::STREAM_CATALOG),
     ],
     may_run: |survey| {
-        survey.needs(&[kinds::BOOTC_STREAM, kinds::CLUSTER_CATALOG, kinds::STREAM_CATALOG])?;
+        survey.needs(&[
+            kinds::BOOTC_STREAM,
+            kinds::CLUSTER_CATALOG,
+            kinds::POOL_IMAGE,
+            kinds::STREAM_CATALOG,
+        ])?;
         (cluster_catalog::ENTRY.may_run)(survey).err().map(drop).ok_or(Off::NotNeeded)
     },
     run: |context| run(context).boxed(),
@@ -33,11 +44,13 @@ pub(super) const ENTRY: Entry = Entry {
 
 async fn run(context: Arc<Context>) {
     let catalog_off = (cluster_catalog::ENTRY.may_run)(&context.survey).err();
+    let pools_off = (pool_image::ENTRY.may_run)(&context.survey).err();
     let gate_off = context.survey.needs_streams().err();
     tokio::join!(
         cluster_catalog::create_if_missing(&context),
         explain::<ClusterStreamCatalog>(&context, catalog_off, |_, client| Api::all(client)),
         explain::<BootcStream>(&context, catalog_off, |_, client| Api::all(client)),
+        explain::<PoolImage>(&context, pools_off, |_, client| Api::all(client)),
         explain::<StreamCatalog>(&context, gate_off, |catalog, client| {
             Api::namespaced(client, catalog.meta().namespace.as_deref().unwrap_or_default())
         }),

@@ -42,9 +42,8 @@ impl Installation {
     /// does the namespace, which holds the user's pull secrets.
     pub fn removable(&self) -> Vec<Value> {
         let mut objects = rbac::all(self);
-        // With the gate off there is no catalog, and without one the policies refuse every pool.
-        if self.standalone && self.gates.os_streams {
-            objects.extend(policies::all());
+        if self.standalone {
+            objects.extend(policies::all(self.gates.os_streams));
         }
         objects.extend([workload::deployment(self), workload::service(self)]);
         objects.into_iter().map(labelled).collect()

@@ -31,7 +31,7 @@ pub struct Options {
     /// Let catalogs in this namespace use its pull secrets, as hosted clusters need; repeatable
     #[arg(long, value_name = "NAME", value_parser = namespace_name)]
     catalog_namespace: Vec<String>,
-    /// With OSStreams=false, no catalog is published
+    /// With OSStreams=false, no catalog is published and every pool gets the legacy image
     #[arg(long, value_name = "GATE=BOOL", default_value_t)]
     feature_gates: FeatureGates,
 }

@@ -21,7 +21,7 @@ pub struct Options {
     /// Where to serve /healthz, /readyz and /metrics
     #[arg(long, value_name = "IP:PORT", default_value_t = (Ipv4Addr::LOCALHOST, PORT).into())]
     listen: SocketAddr,
-    /// With OSStreams=false, no catalog is published
+    /// With OSStreams=false, no catalog is published and every pool gets the legacy image
     #[arg(long, value_name = "GATE=BOOL", default_value_t)]
     feature_gates: FeatureGates,
     /// The longest wait for one answer of a registry

@@ -6,12 +6,10 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use osstream_api::machine_configuration::{MachineConfig, MachineConfigPool};
 use osstream_lab::object::{items, name};
-use osstream_lab::{Kind, shared};
+use osstream_lab::shared;
 use serde_json::{Value, json};
 
-use crate::harness::{Cluster, POOL, UPSTREAM, object};
-
-const MACHINE_CONFIG: Kind = Kind::new(UPSTREAM, "machineconfigs");
+use crate::harness::{Cluster, MACHINE_CONFIG, POOL, UPSTREAM, object};
 
 fn files_under(folder: &Path) -> Result<Vec<PathBuf>> {
     let mut files = Vec::new();

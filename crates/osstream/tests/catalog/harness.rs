@@ -19,6 +19,8 @@ pub const UPSTREAM: &str = "machineconfiguration.openshift.io/v1";
 pub const BOOTC_STREAM: Kind = Kind::new(OWN, "bootcstreams");
 pub const CLUSTER_CATALOG: Kind = Kind::new(OWN, "clusterstreamcatalogs");
 pub const STREAM_CATALOG: Kind = Kind::new(OWN, "streamcatalogs");
+pub const POOL_IMAGE: Kind = Kind::new(OWN, "poolimages");
+pub const MACHINE_CONFIG: Kind = Kind::new(UPSTREAM, "machineconfigs");
 pub const OS_IMAGE_STREAM: Kind = Kind::new(UPSTREAM, "osimagestreams");
 pub const POOL: Kind = Kind::new(UPSTREAM, "machineconfigpools");
 pub const EVENT: Kind = Kind::new("events.k8s.io/v1", "events");
@@ -207,7 +209,7 @@ impl Cluster {
         assert!(operator.terminate().await?.success(), "{}", operator.log());
         let mut public = operator.log();
         assert!(!public.to_lowercase().contains("forbidden"), "{public}");
-        for kind in [BOOTC_STREAM, CLUSTER_CATALOG, STREAM_CATALOG, EVENT] {
+        for kind in [BOOTC_STREAM, CLUSTER_CATALOG, STREAM_CATALOG, POOL_IMAGE, EVENT] {
             public.push_str(&json!(self.api.list(kind, "").await?).to_string());
         }
         assert!(!public.contains(PASSWORD) && !public.contains(&login()));

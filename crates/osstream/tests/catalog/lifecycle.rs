@@ -126,6 +126,7 @@ async fn controllers_stay_off_by_the_gate_or_beside_the_real_operator() -> Resul
     let spec = json!({"spec": {"osImage": format!("{}/me/os:2", registry.host())}});
     api.patch(BOOTC_STREAM, "mine", &spec).await?;
     cluster.wait(BOOTC_STREAM, "mine", "Ready", reason).await?;
+    cluster.wait(POOL_IMAGE, "worker", "Ready", reason).await?;
     cluster.finish(operator).await?;
     assert_eq!(api.get(OS_IMAGE_STREAM, "cluster").await?, published);
 

@@ -7,5 +7,6 @@ mod harness;
 mod hosted;
 mod install;
 mod lifecycle;
+mod pool_images;
 mod release;
 mod upstream_suites;

@@ -1,17 +1,15 @@
 //! Gathers what the cluster's catalog is to be discovered from.
 
-use k8s_openapi::api::core::v1::ConfigMap;
-use kube::Api;
 use osstream_api::v1alpha1::ClusterStreamCatalog;
 use osstream_registry::{ImageStream, LegacyPair, Settings, Sources};
 use serde_json::Value;
 
 use crate::catalog::inputs::{Reader, unreadable};
-use crate::catalog::pin::Asked;
+use crate::catalog::legacy;
+use crate::catalog::pin::{Asked, require_digests};
 use crate::conditions::Cause;
 use crate::context::Context;
 use crate::kinds;
-use crate::survey::MCO_NAMESPACE;
 
 pub(super) const CLUSTER_VERSION: &str = "version";
 const IMAGE_STREAM_KEY: &str = "image-references";
@@ -34,7 +32,9 @@ pub(super) async fn read(context: &Context, catalog: &ClusterStreamCatalog) -> W
         let reader = Reader::new(context, None);
         let sources = Sources {
             release: release.as_ref().map(|asked| asked.or_pin(pin)),
-            legacy: legacy_pair(context).await?,
+            legacy: legacy::pair(context)
+                .await
+                .map_err(|e| unreadable(LegacyPair::CONFIG_MAP, &e))??,
             image_stream: match &catalog.spec.image_stream {
                 Some(config_map) => Some(image_stream(&reader, &config_map.name).await?),
                 None => None,
@@ -57,36 +57,10 @@ async fn cluster_version(context: &Context) -> Result<Value, Cause> {
     Ok(found.map_or(Value::Null, |version| version.data["status"].clone()))
 }
 
-async fn legacy_pair(context: &Context) -> Result<Option<LegacyPair>, Cause> {
-    let name = LegacyPair::CONFIG_MAP;
-    let found =
-        Api::<ConfigMap>::namespaced(context.client.clone(), MCO_NAMESPACE).get_opt(name).await;
-    let Some(config_map) = found.map_err(|error| unreadable(name, &error))? else {
-        return Ok(None);
-    };
-    let invalid = |why| Reader::new(context, Some(MCO_NAMESPACE)).invalid("ConfigMap", name, why);
-    let pair = LegacyPair::from_config_map(&config_map.data.unwrap_or_default())
-        .map_err(|error| invalid(error.to_string()))?;
-    require_digests([&pair.os_image].into_iter().chain(&pair.extensions_image).map(|i| &**i))
-        .map_err(invalid)?;
-    Ok(Some(pair))
-}
-
 async fn image_stream(reader: &Reader<'_>, name: &str) -> Result<ImageStream, Cause> {
     let text = reader.value(name, IMAGE_STREAM_KEY).await?;
     let invalid = |why| reader.invalid("ConfigMap", name, why);
     let stream = ImageStream::parse(text.as_bytes()).map_err(|error| invalid(error.to_string()))?;
     require_digests(stream.images()).map_err(invalid)?;
     Ok(stream)
-}
-
-/// Nothing records what such a tag was pinned to, so each restart could move pools unasked.
-fn require_digests<'a>(mut images: impl Iterator<Item = &'a str>) -> Result<(), String> {
-    let tagged = images.find_map(|image| {
-        let asked = Asked::parse(image).ok()?;
-        asked.exact().is_none().then(|| asked.or_pin(None))
-    });
-    tagged.map_or(Ok(()), |image| {
-        Err(format!("{image} has no digest; add one, or follow the tag with a BootcStream"))
-    })
 }
