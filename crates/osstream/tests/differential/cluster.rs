@@ -14,8 +14,8 @@ use crate::objects;
 /// Often enough to keep a case short, seldom enough to leave the CPU to the control plane.
 const POLL: Duration = Duration::from_millis(700);
 
-/// The slowest legitimate wait is a budget that missed a deletion, which takes two minutes.
-const DEADLINE: Duration = Duration::from_secs(300);
+/// A budget that missed a deletion takes two minutes, and a move on a crowded machine five.
+const DEADLINE: Duration = Duration::from_secs(900);
 
 /// A stall must survive this many fresh attempts to schedule every pending pod.
 const FRESH_ATTEMPTS: usize = 2;

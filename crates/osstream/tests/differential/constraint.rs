@@ -113,7 +113,10 @@ impl Constraint {
                 case.max_pods = if harsh { 5 } else { 9 };
                 app.request(json!({"cpu": "10m", "memory": "10Mi"}));
                 app.replicas = case.old_nodes * if harsh { 3 } else { 1 };
-                return harsh.then(|| case.shrink()).unwrap_or_default();
+                if harsh {
+                    case.shrink();
+                }
+                return;
             }
             Self::DaemonSetShare => {
                 case.new_daemon_millicores = Some(if harsh { 2000 } else { 300 });

@@ -41,7 +41,7 @@ async fn plans_agree_with_the_control_plane_on_one_case_of_each_constraint() -> 
 }
 
 #[tokio::test(flavor = "multi_thread")]
-#[ignore = "takes a quarter of an hour"]
+#[ignore = "too long for CI"]
 async fn plans_agree_with_the_control_plane_on_500_cases() -> Result<()> {
     let mut seeds = Vec::new();
     for part in std::env::var("SEEDS").unwrap_or_else(|_| "0..500".into()).split(',') {
