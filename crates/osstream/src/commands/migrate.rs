@@ -261,14 +261,14 @@ impl Run<'_> {
         let view = self.live.open(stored.plan.cluster().as_ref(), Depth::Pods).await?;
         view.preflight(&next).await?;
         let pools = some_of(stored.plan.pools());
-        terminal::tell(&format!(
-            "Resuming the migration of {pools}, which is {}.",
-            stored.progress.phase
-        ));
         if next.progress.goal > stored.progress.goal {
             terminal::confirm(&self.question(&pools), self.options.yes)?;
         }
         let (lease, record) = driver::take_over(&store, edit).await?;
+        terminal::tell(&format!(
+            "Resuming the migration of {pools}, which is {}.",
+            stored.progress.phase
+        ));
         self.log.reached(driver::drive(view, Some(lease), record).await?)?;
         Ok(true)
     }
