@@ -87,11 +87,34 @@ pub struct Release {
     pub streams: BTreeMap<String, (String, String)>,
 }
 
-/// Where `docker-registry` is installed, or how to install it.
+/// `docker-registry`, from `PATH` or the cache, where it is put if Debian's tools can fetch it.
 pub fn program() -> Result<PathBuf> {
+    let unpacked = crate::assets::cache_dir()?.join(PROGRAM);
     let path = std::env::var_os("PATH").unwrap_or_default();
-    let found = std::env::split_paths(&path).map(|dir| dir.join(PROGRAM)).find(|p| p.is_file());
-    found.with_context(|| format!("{PROGRAM} is not on PATH; run: apt-get install {PROGRAM}"))
+    let dirs = std::env::split_paths(&path).map(|dir| dir.join(PROGRAM));
+    if let Some(found) = dirs.chain([unpacked.clone()]).find(|program| program.is_file()) {
+        return Ok(found);
+    }
+    unpack_debian_package(&unpacked).with_context(|| {
+        format!("{PROGRAM} is not on PATH; run: apt-get update && apt-get install {PROGRAM}")
+    })?;
+    Ok(unpacked)
+}
+
+/// Needs no root, and starts no service as installing the package would.
+fn unpack_debian_package(destination: &Path) -> Result<()> {
+    let cache = destination.parent().context("the cache has no folder")?;
+    fs::create_dir_all(cache)?;
+    let dir = tempfile::tempdir_in(cache)?;
+    let run = |program: &str, args: &[&str]| {
+        let output = std::process::Command::new(program).args(args).current_dir(&dir).output()?;
+        ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+        Ok(())
+    };
+    run("apt-get", &["download", PROGRAM])?;
+    let package = fs::read_dir(&dir)?.next().context("apt-get downloaded nothing")??.file_name();
+    run("dpkg-deb", &["--extract", &package.to_string_lossy(), "root"])?;
+    Ok(fs::rename(dir.path().join("root/usr/bin").join(PROGRAM), destination)?)
 }
 
 /// `USER:PASSWORD` as it travels.
