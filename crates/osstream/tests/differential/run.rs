@@ -65,7 +65,9 @@ impl Trial {
 }
 
 pub async fn run(seeds: &[u64]) -> Result<Vec<Trial>> {
-    let dumps = Path::new(env!("CARGO_TARGET_TMPDIR")).join("differential");
+    // One folder for each process, since two runs may share seeds.
+    let dumps = format!("differential-{}", std::process::id());
+    let dumps = Path::new(env!("CARGO_TARGET_TMPDIR")).join(dumps);
     std::fs::create_dir_all(&dumps)?;
     let mut trials = Vec::new();
     for batch in seeds.chunks(CASES_PER_CONTROL_PLANE) {
