@@ -182,7 +182,15 @@ impl Cluster<'_> {
                     && status["expectedPods"] != 0
                     && status["disruptedPods"].is_null()
         };
-        Ok(self.list(kind::BUDGET).await?.iter().all(is_current))
+        let budgets = self.list(kind::BUDGET).await?;
+        let stale: Vec<_> = budgets.iter().filter(|budget| !is_current(budget)).collect();
+        // A pod's event wakes only one of its budgets, so an overlapping one would stay stale.
+        for budget in &stale {
+            let seen = &budget["metadata"]["resourceVersion"];
+            let touch = json!({"metadata": {"annotations": {"example.com/stale-at": seen}}});
+            self.api.patch(kind::BUDGET, &key(budget), &touch).await?;
+        }
+        Ok(stale.is_empty())
     }
 
     /// Call it on a quiet cluster. The scheduler's verdict on a pending pod may be older than the
