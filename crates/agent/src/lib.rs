@@ -1,0 +1,1 @@
+//! Applies a rendered machine config to the host that it runs on.
