@@ -12,6 +12,7 @@ mod error;
 mod feed;
 mod hosted;
 mod lease;
+mod pools;
 mod preflight;
 mod query;
 mod store;

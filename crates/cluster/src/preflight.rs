@@ -6,9 +6,10 @@ use osstream_core::migration::{Goal, Phase, PoolChange, Record, Work};
 use osstream_core::model::Name;
 use serde_json::{Value, json};
 
-use crate::actions::{STRICT_WRITE, keeps_stream, pool_patch};
+use crate::actions::STRICT_WRITE;
 use crate::connection::Connection;
 use crate::error::Error;
+use crate::pools::{keeps_stream, pool_patch};
 use crate::query::{
     CONFIG_MAPS, LEASES, MACHINES, NODE_POOLS, NODES, PODS, Query, Resource, VOLUMES,
 };
