@@ -9,6 +9,7 @@
 
 pub mod boot_image;
 pub mod checks;
+pub mod distribution;
 mod drain;
 pub mod finding;
 pub mod migration;

@@ -1,5 +1,6 @@
 //! The stream rules and `status`: our own tables, and upstream's vectors where they are present.
 
+mod distributions;
 mod machine_config_pools;
 mod node_os;
 mod status;
