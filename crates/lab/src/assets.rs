@@ -60,7 +60,7 @@ impl Assets {
             let installer = INSTALLERS.iter().find_map(|name| locate(path, name));
             let installer = installer.context("some are missing, and no installer is on PATH")?;
             fs::write(&unfinished, "")?;
-            install(&installer, &prefix)?;
+            install(&installer, &prefix, &PACKAGES)?;
             ensure!(cached.is_complete(), "{} lacks some after installing", prefix.display());
             fs::remove_file(&unfinished)?;
         }
@@ -72,15 +72,36 @@ impl Assets {
     }
 }
 
-fn install(installer: &Path, prefix: &Path) -> Result<()> {
-    eprintln!("Installing {} into {}", PACKAGES.join(", "), prefix.display());
+/// One more program, from the cache. It is installed there from conda-forge, or else taken from
+/// `PATH`, where its version is anybody's guess.
+pub(crate) fn conda_program(name: &str, package: &str) -> Result<PathBuf> {
+    let cache = cache_dir()?;
+    fs::create_dir_all(&cache).with_context(|| format!("creating {}", cache.display()))?;
+    let lock = File::create(cache.join(format!("{name}.lock")))?;
+    lock.lock()?;
+    let (prefix, unfinished) = (cache.join(name), cache.join(format!("{name}.unfinished")));
+    let program = prefix.join("bin").join(name);
+    if unfinished.exists() || !program.is_file() {
+        let path: Vec<_> = env::split_paths(&env::var_os("PATH").unwrap_or_default()).collect();
+        let Some(installer) = INSTALLERS.iter().find_map(|name| locate(&path, name)) else {
+            return locate(&path, name).with_context(|| format!("install {package} or micromamba"));
+        };
+        fs::write(&unfinished, "")?;
+        install(&installer, &prefix, &[package])?;
+        fs::remove_file(&unfinished)?;
+    }
+    Ok(program)
+}
+
+fn install(installer: &Path, prefix: &Path, packages: &[&str]) -> Result<()> {
+    eprintln!("Installing {} into {}", packages.join(", "), prefix.display());
     if prefix.exists() {
         fs::remove_dir_all(prefix)?;
     }
     let output = Command::new(installer)
         .args(["create", "--yes", "--override-channels", "--channel", "conda-forge", "--prefix"])
         .arg(prefix)
-        .args(PACKAGES)
+        .args(packages)
         .output()
         .with_context(|| format!("running {}", installer.display()))?;
     if !output.status.success() {

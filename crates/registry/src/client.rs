@@ -9,6 +9,7 @@ use tokio::sync::{OnceCell, Semaphore};
 use crate::cache::Cache;
 use crate::http::Http;
 use crate::manifest::{self, Config, Descriptor, Manifest, oci_architecture};
+use crate::mirrors::Endpoint;
 use crate::reference::without_userinfo;
 use crate::repository::{GrantSlot, HostState, Repository};
 use crate::{Cause, Error, InputError, Reference, Release, Settings, release};
@@ -96,6 +97,16 @@ impl Session {
             turns: Semaphore::new(CONCURRENT_IMAGES),
         }))
     }
+
+    fn repository<'a>(&'a self, endpoint: &'a Endpoint) -> Repository<'a> {
+        Repository {
+            http: &self.http,
+            endpoint,
+            secret: self.settings.credentials.find(&endpoint.host, &endpoint.path),
+            host: self.hosts.slot((endpoint.host.clone(), endpoint.insecure)),
+            grant: self.grants.slot((endpoint.host.clone(), endpoint.path.clone())),
+        }
+    }
 }
 
 impl Client {
@@ -116,6 +127,19 @@ impl Client {
             true => Ok(self.clone()),
             false => Ok(Self { session: Session::new(settings)?, ..self.clone() }),
         }
+    }
+
+    pub fn settings(&self) -> &Settings {
+        &self.session.settings
+    }
+
+    /// `repository@digest`, if the registry has the image now. Unlike [`Self::inspect`], it asks
+    /// every time.
+    pub async fn locate(&self, reference: &str) -> Result<String, Error> {
+        self.ask_in_turn(reference, &(), |repository, image, ()| {
+            Box::pin(async { Ok(image.pinned_to(repository.manifest(image).await?.0).to_string()) })
+        })
+        .await
     }
 
     /// Pins a reference to its digest and reads its labels. A tag costs one request if it has
@@ -146,19 +170,11 @@ impl Client {
         fetch: impl for<'a> Fn(&'a Repository<'a>, Resolved) -> BoxFuture<'a, Result<T, Cause>>,
     ) -> Result<T, Error> {
         let session = &*self.session;
-        let reference: Reference = text
-            .parse()
-            .map_err(|error| Error::new(without_userinfo(text), Cause::BadReference(error)))?;
+        let reference = parse(text)?;
         let _turn = session.turns.acquire().await;
         let mut attempts = Vec::new();
         for endpoint in &session.settings.mirrors.endpoints(&reference) {
-            let repository = Repository {
-                http: &session.http,
-                endpoint,
-                secret: session.settings.credentials.find(&endpoint.host, &endpoint.path),
-                host: &session.hosts.slot((endpoint.host.clone(), endpoint.insecure)),
-                grant: &session.grants.slot((endpoint.host.clone(), endpoint.path.clone())),
-            };
+            let repository = session.repository(endpoint);
             let attempt = async {
                 let (digest, top) = match reference.digest.clone() {
                     Some(digest) => (digest, None),
@@ -179,11 +195,38 @@ impl Client {
                 }
             }
         }
-        let causes = attempts.iter().map(|(_, cause): &(String, Cause)| cause);
-        let telling = causes.min_by_key(|c| (!c.is_transient(), matches!(c, Cause::NotFound(_))));
-        let cause = telling.cloned().unwrap_or(Cause::Blocked);
-        Err(Error { reference: reference.to_string(), cause, attempts })
+        Err(Error::after(reference, attempts))
     }
+
+    /// The first good answer of the endpoints that may hold an image. Nothing is remembered.
+    pub(crate) async fn ask_in_turn<C: Sync, T>(
+        &self,
+        text: &str,
+        context: &C,
+        ask: impl for<'a> Fn(
+            &'a Repository<'a>,
+            &'a Reference,
+            &'a C,
+        ) -> BoxFuture<'a, Result<T, Cause>>,
+    ) -> Result<T, Error> {
+        let reference = parse(text)?;
+        let _turn = self.session.turns.acquire().await;
+        let mut attempts = Vec::new();
+        for endpoint in &self.session.settings.mirrors.endpoints(&reference) {
+            let repository = self.session.repository(endpoint);
+            match ask(&repository, &reference, context).await {
+                Ok(value) => return Ok(value),
+                Err(cause) => {
+                    attempts.push((format!("{}/{}", endpoint.host, endpoint.path), cause))
+                }
+            }
+        }
+        Err(Error::after(reference, attempts))
+    }
+}
+
+fn parse(text: &str) -> Result<Reference, Error> {
+    text.parse().map_err(|error| Error::new(without_userinfo(text), Cause::BadReference(error)))
 }
 
 async fn resolve(

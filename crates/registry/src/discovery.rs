@@ -258,8 +258,17 @@ impl Client {
     }
 
     async fn inspect_all(&self, candidates: &[(String, String)]) -> Vec<Inspected> {
-        let images = join_all(candidates.iter().map(|(_, image)| self.inspect(image))).await;
+        let images = join_all(candidates.iter().map(|(_, image)| self.candidate(image))).await;
         candidates.iter().map(|(tag, _)| tag.clone()).zip(images).collect()
+    }
+
+    /// An image without a good signature counts as missed, since one may be added at any time.
+    async fn candidate(&self, reference: &str) -> Result<Image, Error> {
+        let image = self.inspect(reference).await?;
+        if image.stream_class().is_some() {
+            self.admit(&image.pinned).await?;
+        }
+        Ok(image)
     }
 }
 

@@ -9,7 +9,7 @@ pub struct InputError(pub(crate) String);
 
 /// An image that could not be read from any place that may hold it.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("cannot read {reference}: {}", self.attempts_in_words())]
+#[error("cannot {} {reference}: {}", self.verb(), self.attempts_in_words())]
 pub struct Error {
     pub reference: String,
     /// The cause that says most. Where mirrors were tried, one that may pass comes first.
@@ -21,6 +21,19 @@ pub struct Error {
 impl Error {
     pub(crate) fn new(reference: impl ToString, cause: Cause) -> Self {
         Self { reference: reference.to_string(), cause, attempts: Vec::new() }
+    }
+
+    /// Puts first a cause that may pass, and last one that only says that nothing is there.
+    pub(crate) fn after(reference: impl ToString, attempts: Vec<(String, Cause)>) -> Self {
+        let telling = attempts.iter().map(|(_, cause)| cause).min_by_key(|cause| {
+            (!cause.is_transient(), matches!(cause, Cause::NotFound(_) | Cause::Unsigned))
+        });
+        let cause = telling.cloned().unwrap_or(Cause::Blocked);
+        Self { reference: reference.to_string(), cause, attempts }
+    }
+
+    fn verb(&self) -> &'static str {
+        if self.cause.is_distrust() { "trust" } else { "read" }
     }
 
     fn attempts_in_words(&self) -> String {
@@ -61,6 +74,10 @@ pub enum Cause {
     TooLarge { what: String, limit: u64 },
     #[error("it has no linux/{wanted} image, only: {}", .present.join(", "))]
     NoArchitecture { wanted: String, present: Vec<String> },
+    #[error("it has no cosign signature; sign it, or copy its signature along with it")]
+    Unsigned,
+    #[error("{0}; check the key, and where the image came from")]
+    WronglySigned(String),
     /// The registry or the image breaks the specification, or is not what it was taken for.
     #[error("{0}")]
     Invalid(String),
@@ -85,6 +102,11 @@ impl Cause {
         )
     }
 
+    /// Whether the image could be read, but has no good signature.
+    pub fn is_distrust(&self) -> bool {
+        matches!(self, Self::Unsigned | Self::WronglySigned(_))
+    }
+
     /// One word from a fixed set, for a condition's reason or a metric's label.
     pub fn reason(&self) -> &'static str {
         match self {
@@ -99,6 +121,8 @@ impl Cause {
             Self::DigestMismatch { .. } => "DigestMismatch",
             Self::TooLarge { .. } => "TooLarge",
             Self::NoArchitecture { .. } => "ArchitectureMissing",
+            Self::Unsigned => "ImageUnsigned",
+            Self::WronglySigned(_) => "SignatureInvalid",
             Self::Invalid(_) => "InvalidImage",
         }
     }

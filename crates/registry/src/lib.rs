@@ -10,7 +10,7 @@
 //! The protocol is spoken with `reqwest`, not `oci-client`, because this crate must decide things
 //! that a general client decides by itself: when to authenticate (no probe of `/v2/`), which
 //! redirects carry credentials, how many bytes a response may have before it is cut off, and which
-//! mirror to ask with which credentials. Only five fields of a manifest are read.
+//! mirror to ask with which credentials. Only a few fields of a manifest are read.
 //!
 //! No error or `Debug` output holds a credential, a response body or a signed URL.
 
@@ -31,6 +31,7 @@ mod reference;
 mod release;
 mod repository;
 mod settings;
+pub mod signature;
 mod tls;
 
 pub use client::{Client, Image};

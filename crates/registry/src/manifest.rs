@@ -22,9 +22,13 @@ pub(crate) struct Manifest {
 }
 
 #[derive(Clone, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub(crate) struct Descriptor {
     pub digest: Digest,
     pub size: u64,
+    pub media_type: Option<String>,
+    pub artifact_type: Option<String>,
+    pub annotations: Option<BTreeMap<String, String>>,
     platform: Option<Platform>,
 }
 

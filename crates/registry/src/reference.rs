@@ -34,6 +34,10 @@ impl Reference {
         digest.or_else(|| self.tag.clone()).unwrap_or_else(|| "latest".into())
     }
 
+    pub(crate) fn tagged(&self, tag: String) -> Self {
+        Self { tag: Some(tag), digest: None, ..self.clone() }
+    }
+
     pub(crate) fn pinned_to(&self, digest: Digest) -> Self {
         Self { tag: None, digest: Some(digest), ..self.clone() }
     }

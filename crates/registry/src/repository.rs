@@ -1,7 +1,7 @@
 //! Manifests and blobs from one repository, checked against their digests.
 
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use reqwest::header::HeaderValue;
@@ -39,8 +39,8 @@ pub(crate) struct Repository<'a> {
     pub http: &'a Http,
     pub endpoint: &'a Endpoint,
     pub secret: Option<&'a Secret>,
-    pub host: &'a HostState,
-    pub grant: &'a GrantSlot,
+    pub host: Arc<HostState>,
+    pub grant: Arc<GrantSlot>,
 }
 
 impl Repository<'_> {
@@ -60,6 +60,16 @@ impl Repository<'_> {
         }
         let digest = reference.digest.clone().unwrap_or_else(|| Digest::sha256_of(&body));
         Ok((digest, manifest::parse(&what, &body)?))
+    }
+
+    /// The index of the manifests that name this one as their subject.
+    pub async fn referrers(&self, subject: &Digest) -> Result<Manifest, Cause> {
+        let (what, path) = (format!("the referrers of {subject}"), format!("referrers/{subject}"));
+        let fetch = || async {
+            let answer = self.get(&path, &what, manifest::MEDIA_TYPES, self.http.timeout).await?;
+            answer.body(&what, MAX_DOCUMENT_BYTES).await
+        };
+        manifest::parse(&what, &self.http.retrying(fetch).await?)
     }
 
     /// A blob that is small enough to hold in memory.

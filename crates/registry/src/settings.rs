@@ -3,6 +3,7 @@
 use std::fmt;
 use std::time::Duration;
 
+use crate::signature::Keys;
 use crate::{Credentials, InputError, Mirrors, tls};
 
 /// Registries answer in well under a second; a busy proxy may take several.
@@ -17,6 +18,8 @@ pub struct Settings {
     pub ca_bundles: Vec<Vec<u8>>,
     pub mirrors: Mirrors,
     pub proxy: Proxy,
+    /// With any, discovery takes only images that one of them signed.
+    pub signing_keys: Keys,
     /// The architecture of the nodes, as `amd64` or `x86_64`. Without one, an index is read for
     /// `amd64` if it has that, else for its first Linux image.
     pub architecture: Option<String>,
@@ -40,6 +43,7 @@ impl Default for Settings {
             ca_bundles: Vec::new(),
             mirrors: Mirrors::default(),
             proxy: Proxy::default(),
+            signing_keys: Keys::default(),
             architecture: None,
             timeout: TIMEOUT,
             backoff: BACKOFF,

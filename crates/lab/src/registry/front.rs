@@ -36,6 +36,8 @@ pub enum Fault {
     Oversize,
     /// Redirects to the same path under this `scheme://host:port`.
     Redirect(String),
+    /// Replaces the first of these in the path by the second.
+    Rewrite(&'static str, &'static str),
     /// Refuses, with this `WWW-Authenticate` header.
     Challenge(String),
     /// Holds each request at the barrier. Only a client that asks concurrently gets answers.
@@ -150,7 +152,7 @@ impl Shared {
 
     async fn answer(
         &self,
-        request: Request<Incoming>,
+        mut request: Request<Incoming>,
         fault: Option<Fault>,
     ) -> Result<Response<Body>> {
         let bare = |status: u16, name: &str, value: &str| {
@@ -165,6 +167,9 @@ impl Shared {
                 return bare(307, "location", &format!("{to}{}?signed=yes", request.uri().path()));
             }
             Some(Fault::Challenge(challenge)) => return bare(401, "www-authenticate", challenge),
+            Some(Fault::Rewrite(from, to)) => {
+                *request.uri_mut() = request.uri().to_string().replace(from, to).parse()?;
+            }
             Some(Fault::Disconnect) => bail!("disconnecting"),
             Some(Fault::Hang) => std::future::pending().await,
             Some(Fault::Gather(barrier)) => _ = barrier.wait().await,

@@ -16,6 +16,7 @@ mod front;
 mod image;
 mod proxy;
 mod server;
+mod signer;
 mod token;
 
 use std::collections::BTreeMap;
@@ -32,6 +33,7 @@ use tempfile::TempDir;
 pub use self::front::{Exchange, Fault, Front};
 pub use self::image::{Compression, Image, Layer, digest_of, image_stream};
 pub use self::proxy::Proxy;
+pub use self::signer::Signer;
 use self::token::TokenService;
 use crate::eventually;
 use crate::pki::{Authority, Identity};
@@ -44,6 +46,9 @@ pub const REFRESH_TOKEN: &str = "refresh-staple";
 /// [`PASSWORD`] at bcrypt's lowest cost, since the registry checks it on every request.
 const PASSWORD_HASH: &str = "$2b$04$osstreamlabosstreamlae4UJ2ZTQohrBRrXAtQ4.594mp4b7D786";
 const PROGRAM: &str = "docker-registry";
+const MANIFEST_TYPES: &str = "application/vnd.oci.image.index.v1+json, \
+    application/vnd.oci.image.manifest.v1+json, \
+    application/vnd.docker.distribution.manifest.v2+json";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Auth {
@@ -133,7 +138,7 @@ impl Registry {
         };
         let mut config = json!({
             "version": "0.1",
-            "storage": {"filesystem": {"rootdirectory": dir.path().join("data")}},
+            "storage": {"filesystem": {"rootdirectory": dir.path().join("data")}, "delete": {"enabled": true}},
             "http": {"addr": "127.0.0.1:0", "tls": {"certificate": "tls.crt", "key": "tls.key"}},
         });
         if let Some(tokens) = &tokens {
@@ -246,6 +251,29 @@ impl Registry {
         Ok(format!("{}/{repository}@{digest}", self.host))
     }
 
+    /// Gives the manifest at `repository:tag` a second tag there.
+    pub async fn tag(&self, name: &str, new_name: &str) -> Result<()> {
+        let (repository, tag) = name.split_once(':').context("write repository:tag")?;
+        let (_, new_tag) = new_name.split_once(':').context("write repository:tag")?;
+        let (from, to) = (format!("manifests/{tag}"), format!("manifests/{new_tag}"));
+        let found = self.send(http::Method::GET, repository, &from, "", vec![]).await?;
+        let media_type = found.headers().get("content-type").context("no type")?.clone();
+        let body = found.bytes().await?.to_vec();
+        self.send(http::Method::PUT, repository, &to, media_type.to_str()?, body).await.map(drop)
+    }
+
+    /// Deletes `host/repository@digest` with its tags, as a registry's clean-up does.
+    pub async fn delete(&self, pinned: &str) -> Result<()> {
+        let (repository, digest) = self.parts(pinned)?;
+        let path = format!("manifests/{digest}");
+        self.send(http::Method::DELETE, repository, &path, "", vec![]).await.map(drop)
+    }
+
+    fn parts<'a>(&self, pinned: &'a str) -> Result<(&'a str, &'a str)> {
+        let name = pinned.strip_prefix(&self.host).and_then(|rest| rest.strip_prefix('/'));
+        name.and_then(|name| name.split_once('@')).with_context(|| format!("{pinned} is not here"))
+    }
+
     /// Pushes `ocp/release:VERSION` with an OS image and an extensions image for each stream in
     /// `ocp/content`. Several architectures make every image an index. Each stream has an AMI,
     /// `ami-STREAM`, for x86_64 in us-east-1.
@@ -292,6 +320,7 @@ impl Registry {
         let Upstream { host, http, .. } = &*self.upstream;
         let request = (http.request(method, format!("https://{host}/v2/{repository}/{path}")))
             .header("authorization", self.upstream.authorization(repository)?)
+            .header("accept", MANIFEST_TYPES)
             .header("content-type", media_type);
         let response = request.body(body).send().await?;
         let status = response.status();

@@ -5,6 +5,7 @@ mod discovery;
 mod faults;
 mod mirrors;
 mod releases;
+mod signatures;
 
 use std::time::Duration;
 
