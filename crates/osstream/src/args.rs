@@ -51,6 +51,8 @@ pub enum Command {
     Streams(commands::streams::Options),
     /// Print the image that a new machine of a stream starts from
     BootImage(commands::boot_image::Options),
+    /// Print the kind image and mode for a Kubernetes version
+    NodeImage(commands::node_image::Options),
     /// Say what a finding means and how to fix it
     Explain(commands::explain::Options),
     /// Show a blocked plan, its fix and the migration on a built-in example

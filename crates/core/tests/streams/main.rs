@@ -2,6 +2,8 @@
 
 mod distributions;
 mod machine_config_pools;
+mod machine_templates;
+mod node_images;
 mod node_os;
 mod status;
 mod vectors;

@@ -7,6 +7,7 @@ pub mod drain;
 pub mod explain;
 pub mod install;
 pub mod migrate;
+pub mod node_image;
 pub mod operator;
 pub mod plan;
 pub mod snapshot;
@@ -34,6 +35,7 @@ pub async fn run(Cli { command, source }: Cli) -> Result {
         Command::Operator(options) => operator::run(&source, &options).await,
         Command::Streams(options) => streams::run(&source, &options).await,
         Command::BootImage(options) => boot_image::run(&source, &options).await,
+        Command::NodeImage(options) => node_image::run(&options),
         Command::Explain(options) => explain::run(&options),
         Command::Demo => demo::run(),
         Command::Completions { shell } => {
