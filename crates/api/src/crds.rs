@@ -9,13 +9,19 @@ use crate::machine_configuration::{
     ContainerRuntimeConfig, MachineConfigDefinition, MachineConfigNode, MachineConfigPool,
     MachineOSBuild, MachineOSConfig, OSImageStream, OSImageStreamV1Alpha1,
 };
-use crate::v1alpha1::{BootcStream, ClusterStreamCatalog, PoolImage, StreamCatalog};
+use crate::v1alpha1::{BootcStream, ClusterStreamCatalog, NodePool, PoolImage, StreamCatalog};
 
 /// The kinds of `osstream.dev`, which are safe to install on any cluster.
 pub fn own() -> Vec<CustomResourceDefinition> {
-    [BootcStream::crd(), ClusterStreamCatalog::crd(), PoolImage::crd(), StreamCatalog::crd()]
-        .map(finish)
-        .into()
+    [
+        BootcStream::crd(),
+        ClusterStreamCatalog::crd(),
+        NodePool::crd(),
+        PoolImage::crd(),
+        StreamCatalog::crd(),
+    ]
+    .map(finish)
+    .into()
 }
 
 /// OpenShift's kinds, for clusters without the Machine Config Operator.

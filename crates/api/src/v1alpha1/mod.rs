@@ -2,11 +2,15 @@
 
 mod bootc_stream;
 mod catalog;
+mod node_pool;
+mod node_pool_platform;
 mod pool_image;
 mod registry_access;
 
 pub use bootc_stream::*;
 pub use catalog::*;
+pub use node_pool::*;
+pub use node_pool_platform::*;
 pub use pool_image::*;
 pub use registry_access::*;
 

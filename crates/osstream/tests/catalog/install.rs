@@ -19,7 +19,7 @@ async fn a_plain_install_cannot_touch_what_openshift_owns() -> Result<()> {
     let objects = objects(&[]).await?;
     let groups =
         of_kind(&objects, "CustomResourceDefinition").map(|crd| text(&crd["spec"]["group"]));
-    assert_eq!(groups.collect::<Vec<_>>(), ["osstream.dev"; 4]);
+    assert_eq!(groups.collect::<Vec<_>>(), ["osstream.dev"; 5]);
     assert_eq!(of_kind(&objects, "ValidatingAdmissionPolicy").count(), 0);
     for rule in of_kind(&objects, "ClusterRole").flat_map(|role| items(&role["rules"])) {
         let only_reads = items(&rule["verbs"]).all(|v| ["get", "list", "watch"].contains(&text(v)));

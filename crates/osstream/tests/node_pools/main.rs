@@ -1,0 +1,7 @@
+//! Our own NodePools: the real operator process on a real API server.
+
+mod admission;
+#[allow(dead_code, reason = "the catalog's tests use the rest")]
+#[path = "../catalog/harness.rs"]
+mod harness;
+mod node_image;
