@@ -5,7 +5,10 @@ use osstream_core::boot_image::{CONFIG_MAP, CONFIG_MAP_NAMESPACE};
 use osstream_core::model::Coverage;
 use serde_json::Value;
 
-use crate::query::{CATALOGS, CLUSTER_VERSIONS, CONFIG_MAPS, Query, Resource, resource};
+use crate::query::{
+    CATALOGS, CLUSTER_VERSIONS, CONFIG_MAPS, MACHINE_CONFIG_POOLS, NODE_POOLS, Query, Resource,
+    resource,
+};
 use crate::{Error, Live};
 
 const OURS: &str = "osstream.dev/v1alpha1";
@@ -55,6 +58,28 @@ impl Live {
             return Err(Error::Forbidden { cluster: self.connection.label.clone(), denied });
         }
         Ok(objects)
+    }
+
+    /// Pools and what they are rendered and built from, whole. NodePools come too, so that a
+    /// pool's name can be told from a slip.
+    pub async fn machine_config_objects(&self) -> Result<Vec<Value>, Error> {
+        let api_version = MACHINE_CONFIG_POOLS.api_version;
+        let queries = [
+            MACHINE_CONFIG_POOLS,
+            resource(api_version, "MachineConfig", "machineconfigs"),
+            resource(api_version, "ContainerRuntimeConfig", "containerruntimeconfigs"),
+            resource(api_version, "MachineOSConfig", "machineosconfigs"),
+            NODE_POOLS,
+        ]
+        .map(Query::all);
+        let lists = try_join_all(queries.iter().map(|query| self.whole_objects(query))).await?;
+        let denied = queries.iter().zip(&lists).filter(|(_, list)| list.is_none());
+        let denied = denied.filter(|(query, _)| query.resource != NODE_POOLS);
+        let denied: Vec<_> = denied.map(|(query, _)| query.describe("list")).collect();
+        if !denied.is_empty() {
+            return Err(Error::Forbidden { cluster: self.connection.label.clone(), denied });
+        }
+        Ok(lists.into_iter().flatten().flatten().collect())
     }
 
     /// `None` where the list is forbidden.

@@ -18,6 +18,7 @@ pub mod model;
 pub mod node_image;
 pub mod placement;
 pub mod plan;
+pub mod quantity;
 pub mod scene;
 pub mod status;
 pub mod stream;

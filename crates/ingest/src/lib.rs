@@ -16,7 +16,6 @@ mod intern;
 mod kinds;
 mod layout;
 mod limits;
-mod quantity;
 mod read;
 mod snapshot_file;
 mod wire;
@@ -24,6 +23,7 @@ mod wire;
 use std::path::{Path, PathBuf};
 
 use osstream_core::model::Snapshot;
+use osstream_core::quantity;
 use serde::Serialize;
 use serde_json::Value;
 

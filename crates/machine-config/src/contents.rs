@@ -59,6 +59,13 @@ impl Decoder {
         }
     }
 
+    /// Decodes a file's entry: its contents, and then each fragment to append.
+    pub fn decode_file(&mut self, file: &Value) -> Result<Vec<u8>, ContentError> {
+        let fragments = file["append"].as_array().into_iter().flatten();
+        let parts = [&file["contents"]].into_iter().chain(fragments).map(|part| self.decode(part));
+        parts.collect::<Result<Vec<_>, _>>().map(|parts| parts.concat())
+    }
+
     fn unpack(&mut self, packed: &[u8]) -> Result<Vec<u8>, ContentError> {
         let mut bytes = Vec::new();
         let outcome =
@@ -68,6 +75,10 @@ impl Decoder {
         outcome.map_err(|_| ContentError::Gzip)?;
         fits.then_some(bytes).ok_or(ContentError::TooLarge)
     }
+}
+
+pub(crate) fn data_url_of(body: &[u8]) -> String {
+    format!("data:;base64,{}", BASE64.encode(body))
 }
 
 fn data_url(url: &str) -> Result<Vec<u8>, ContentError> {

@@ -1,8 +1,47 @@
-//! The files and units of an Ignition config, in spec 2 or 3.
+//! Ignition configs, in spec 2 or 3.
+//!
+//! [`read`] is lenient, and finds the files and units of whatever a dump holds. [`canonical`] is as
+//! strict as Ignition, and is for configs that hosts will get.
 
-use serde_json::Value;
+mod merge;
+mod parse;
+mod rules;
+mod schema;
+mod spec2;
+mod version;
 
-use crate::contents::{ContentError, Decoder};
+use serde_json::{Value, json};
+
+pub(crate) use self::merge::Sum;
+pub use self::parse::Invalid;
+pub(crate) use self::parse::parse;
+pub use self::version::{MEDIA_TYPE, Version, VersionError};
+use crate::contents::{ContentError, Decoder, data_url_of};
+
+/// The spec of every rendered config.
+pub const NEWEST: &str = "3.5.0";
+const NEWEST_MINOR: schema::Minor = 5;
+
+/// A MachineConfig's `spec.config`, validated and in the newest spec, without unknown or empty
+/// fields.
+pub fn canonical(config: Option<&Value>) -> Result<Value, Invalid> {
+    let mut sum = Sum::default();
+    sum.add(parse(config)?.config);
+    Ok(sum.finish())
+}
+
+pub(crate) fn inline_file(path: &str, mode: u32, body: &[u8]) -> Value {
+    json!({"path": path, "mode": mode, "overwrite": true, "contents": {"source": data_url_of(body)}})
+}
+
+/// The entries of a list that may be absent.
+pub(crate) fn entries(list: &Value) -> std::slice::Iter<'_, Value> {
+    list.as_array().map_or(&[][..], Vec::as_slice).iter()
+}
+
+pub(crate) fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
 
 /// It has no `Debug`, so that a body cannot slip into a log.
 #[derive(Default)]
@@ -64,12 +103,11 @@ pub fn read(config: &Value) -> Result<Config, IgnitionError> {
 fn file(entry: &Value, decoder: &mut Decoder) -> Result<File, IgnitionError> {
     let path = entry["path"].as_str().ok_or(IgnitionError::NotIgnition)?;
     // Spec 2 has a flag for appending, and spec 3 a list of further bodies.
-    let fragments = entry["append"].as_array().map_or(&[][..], Vec::as_slice);
-    let only_fragments = !fragments.is_empty() && entry["contents"]["source"].is_null();
-    let parts = [&entry["contents"]].into_iter().chain(fragments).map(|part| decoder.decode(part));
+    let only_fragments =
+        entries(&entry["append"]).len() > 0 && entry["contents"]["source"].is_null();
     Ok(File {
         path: clean(path),
-        body: parts.collect::<Result<Vec<_>, _>>().map(|parts| parts.concat()),
+        body: decoder.decode_file(entry),
         appends: entry["append"] == true || only_fragments,
     })
 }
@@ -113,8 +151,6 @@ fn clean(path: &str) -> String {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::*;
 
     fn files(config: &Value) -> Vec<(String, String, bool)> {

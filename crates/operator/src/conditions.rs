@@ -1,6 +1,7 @@
 //! Status conditions that change only when what they say changes.
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
+use osstream_api::machine_configuration::LooseCondition;
 use osstream_api::v1alpha1::condition;
 
 /// The most that an Event's note may hold. Conditions are cut alike, so both read the same.
@@ -62,6 +63,24 @@ impl<'a> Conditions<'a> {
 
     pub fn build(self) -> Vec<Condition> {
         self.next
+    }
+}
+
+/// A condition of OpenShift's older shape, which equals `before` unless it has news.
+pub(crate) fn loose_condition(
+    before: Option<&LooseCondition>,
+    type_: &str,
+    holds: bool,
+    cause: &Cause,
+) -> LooseCondition {
+    let status = Some(if holds { "True" } else { "False" }.to_owned());
+    let since = before.filter(|c| c.status == status).and_then(|c| c.last_transition_time.clone());
+    LooseCondition {
+        type_: Some(type_.into()),
+        status,
+        reason: Some(cause.reason.into()),
+        message: Some(printable(&cause.message)),
+        last_transition_time: since.or_else(|| Some(Time(jiff::Timestamp::now()))),
     }
 }
 

@@ -182,7 +182,7 @@ impl Context {
     }
 
     /// Logs, and records an Event. A lost Event is not worth repeating the work for.
-    pub async fn announce<K: Reporting>(
+    pub async fn announce<K: Resource<DynamicType = ()>>(
         &self,
         object: &K,
         type_: EventType,

@@ -29,6 +29,8 @@ pub(crate) const POOL: Kind =
     Kind::new(MACHINE_CONFIGURATION, "MachineConfigPool", "machineconfigpools");
 pub(crate) const MACHINE_CONFIG: Kind =
     Kind::new(MACHINE_CONFIGURATION, "MachineConfig", "machineconfigs");
+pub(crate) const RUNTIME_CONFIG: Kind =
+    Kind::new(MACHINE_CONFIGURATION, "ContainerRuntimeConfig", "containerruntimeconfigs");
 pub(crate) const CONTROLLER_CONFIG: Kind =
     Kind::new(MACHINE_CONFIGURATION, "ControllerConfig", "controllerconfigs");
 pub(crate) const CLUSTER_OPERATOR: Kind = Kind::new(CONFIG, "ClusterOperator", "clusteroperators");
@@ -46,7 +48,7 @@ pub(crate) const HOSTED_CLUSTER: Kind =
     Kind::new(("hypershift.openshift.io", "v1beta1"), "HostedCluster", "hostedclusters");
 
 /// The kinds that a survey looks for.
-pub(crate) const SURVEYED: [Kind; 14] = [
+pub(crate) const SURVEYED: [Kind; 15] = [
     BOOTC_STREAM,
     CLUSTER_CATALOG,
     STREAM_CATALOG,
@@ -54,6 +56,7 @@ pub(crate) const SURVEYED: [Kind; 14] = [
     OS_IMAGE_STREAM,
     POOL,
     MACHINE_CONFIG,
+    RUNTIME_CONFIG,
     CONTROLLER_CONFIG,
     CLUSTER_OPERATOR,
     CLUSTER_VERSION,

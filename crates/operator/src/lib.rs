@@ -11,11 +11,12 @@ mod catalog;
 mod conditions;
 mod context;
 mod controllers;
+pub mod ignition;
 pub mod install;
 mod kinds;
 mod leader;
 mod metrics;
-pub mod pool_images;
+mod pool_inputs;
 mod server;
 mod settings;
 mod supervisor;
@@ -33,8 +34,8 @@ use crate::metrics::Metrics;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    #[error("cannot listen on {address}: {source}; choose another address with --listen")]
-    Listen { address: SocketAddr, source: std::io::Error },
+    #[error("cannot listen on {address}: {source}; choose another address with {flag}")]
+    Listen { address: SocketAddr, flag: &'static str, source: std::io::Error },
     #[error("stopped because this replica is no longer the leader: {0}")]
     LostLeadership(String),
 }
@@ -45,12 +46,20 @@ pub async fn run(
     settings: Settings,
     shutdown: impl Future<Output = ()>,
 ) -> Result<(), Error> {
-    let unusable = |source| Error::Listen { address: settings.listen, source };
+    let unusable = |source| Error::Listen { address: settings.listen, flag: "--listen", source };
     let listener = server::listen(settings.listen).await.map_err(unusable)?;
     let address = listener.local_addr().map_err(unusable)?;
     tracing::info!(%address, "serving /healthz, /readyz and /metrics");
 
     let stop = CancellationToken::new();
+    if let Some(endpoint) = &settings.ignition {
+        let flag = "--listen-ignition";
+        let unusable = |source| Error::Listen { address: endpoint.listen, flag, source };
+        let listener = server::listen(endpoint.listen).await.map_err(unusable)?;
+        tracing::info!("serving Ignition on {}", listener.local_addr().map_err(unusable)?);
+        let server = ignition::Server::new(&client, &settings.namespace, endpoint);
+        tokio::spawn(server.serve(listener, stop.clone()));
+    }
     let metrics = Arc::new(Metrics::new());
     let mut election = Election::new(client.clone(), &settings, &metrics);
     let server = server::serve(listener, metrics.clone(), election.contact(), stop.clone());

@@ -15,6 +15,8 @@ pub struct Settings {
     pub gates: FeatureGates,
     /// The longest wait for one answer of a registry.
     pub registry_timeout: Duration,
+    /// `None` serves no Ignition, and keeps no pointer configs.
+    pub ignition: Option<crate::ignition::Endpoint>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

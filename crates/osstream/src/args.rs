@@ -53,6 +53,8 @@ pub enum Command {
     BootImage(commands::boot_image::Options),
     /// Print the kind image and mode for a Kubernetes version
     NodeImage(commands::node_image::Options),
+    /// Print a pool's rendered MachineConfig, or what a move changes in it
+    Render(commands::render::Options),
     /// Say what a finding means and how to fix it
     Explain(commands::explain::Options),
     /// Show a blocked plan, its fix and the migration on a built-in example

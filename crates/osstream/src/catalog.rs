@@ -3,11 +3,12 @@
 use osstream_cluster::Live;
 use osstream_core::boot_image::PLAIN_METADATA;
 use osstream_core::text::some_of;
-use osstream_registry::Mirrors;
+use osstream_registry::{LegacyPair, Mirrors};
 use serde_json::Value;
 
 use crate::args::SourceArgs;
 use crate::failure::{Failure, Result};
+use crate::registry::bad_input;
 
 /// The operator's catalog of one hosted cluster.
 pub const HOSTED_CATALOG: &str = "StreamCatalog";
@@ -34,8 +35,7 @@ impl SourceArgs {
         if self.is_live() {
             return Ok(Vec::new());
         }
-        let wanted = |kind: &str| KINDS.contains(&kind) || Mirrors::KINDS.contains(&kind);
-        Ok(osstream_ingest::load_raw(&self.files, &wanted)?)
+        Ok(osstream_ingest::load_raw(&self.files, &is_kind)?)
     }
 
     /// The catalog of the hosted cluster with this name, or without a name the only one.
@@ -70,6 +70,20 @@ impl SourceArgs {
             )),
         }
     }
+}
+
+pub fn is_kind(kind: &str) -> bool {
+    KINDS.contains(&kind) || Mirrors::KINDS.contains(&kind)
+}
+
+pub fn find<'a>(objects: &'a [Value], kind: &str, name: &str) -> Option<&'a Value> {
+    objects.iter().rfind(|object| object["kind"] == kind && object["metadata"]["name"] == name)
+}
+
+pub fn legacy_pair(config_map: &Value) -> Result<LegacyPair> {
+    let data = config_map["data"].as_object().into_iter().flatten();
+    let data = data.filter_map(|(key, value)| Some((key.clone(), value.as_str()?.to_owned())));
+    LegacyPair::from_config_map(&data.collect()).map_err(bad_input)
 }
 
 /// `NAMESPACE/NAME`, or as much of it as the object has.

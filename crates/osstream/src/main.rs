@@ -8,6 +8,7 @@ mod failure;
 mod progress;
 mod registry;
 mod render;
+mod rendering;
 mod source;
 mod terminal;
 

@@ -61,6 +61,11 @@ pub fn for_snapshot(kind: &str, value: Value) -> Option<Value> {
     }))
 }
 
+/// Whether it comes from a snapshot file, which keeps facts in place of contents.
+pub fn is_reduced(object: &Value) -> bool {
+    object.get(STORED).is_some()
+}
+
 fn is_namespaced(kind: &str) -> bool {
     ["ConfigMap", "MachineSet", "SriovNetworkNodePolicy", "LocalVolume", "Module"].contains(&kind)
 }

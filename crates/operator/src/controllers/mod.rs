@@ -4,7 +4,10 @@ mod bootc_stream;
 mod cluster_catalog;
 mod hosted_cluster;
 mod node_census;
+mod pointer_config;
 mod pool_image;
+mod render;
+mod runtime_config;
 mod standby;
 mod stream_catalog;
 
@@ -26,12 +29,15 @@ pub(crate) struct Entry {
     pub run: fn(Arc<Context>) -> BoxFuture<'static, ()>,
 }
 
-pub(crate) const ALL: [Entry; 7] = [
+pub(crate) const ALL: [Entry; 10] = [
     bootc_stream::ENTRY,
     cluster_catalog::ENTRY,
     hosted_cluster::ENTRY,
     node_census::ENTRY,
+    pointer_config::ENTRY,
     pool_image::ENTRY,
+    render::ENTRY,
+    runtime_config::ENTRY,
     standby::ENTRY,
     stream_catalog::ENTRY,
 ];

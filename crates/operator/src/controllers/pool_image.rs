@@ -4,26 +4,23 @@ use std::sync::Arc;
 
 use futures::FutureExt;
 use k8s_openapi::api::core::v1::ConfigMap;
-use kube::api::ListParams;
 use kube::core::PartialObjectMeta;
 use kube::runtime::controller::{Action, Controller};
 use kube::runtime::reflector::{ObjectRef, Store};
 use kube::runtime::watcher;
 use kube::{Api, Resource, ResourceExt};
-use osstream_api::SINGLETON;
 use osstream_api::machine_configuration::{MachineConfig, MachineConfigPool, OSImageStream};
 use osstream_api::v1alpha1::{ImageOrigin, PoolImage, PoolImageSpec, PoolImageStatus, condition};
 use osstream_core::stream::machine_config_pool::WORKER;
+use osstream_machine_config::pool_images::{self, PoolImages};
 use osstream_registry::LegacyPair;
 
 use super::Entry;
-use crate::catalog::legacy;
 use crate::conditions::{Cause, Conditions};
 use crate::context::{Context, Reporting, post_params};
 use crate::install::{Permission, Where};
-use crate::kinds;
-use crate::pool_images::{self, PoolImages, Refusal, Supply};
 use crate::survey::MCO_NAMESPACE;
+use crate::{kinds, pool_inputs};
 
 const READ: &[&str] = &["get", "list", "watch"];
 
@@ -67,7 +64,7 @@ async fn run(context: Arc<Context>) {
 }
 
 /// For objects whose change may concern any pool.
-fn every<K>(
+pub(super) fn every<K>(
     pools: &Store<MachineConfigPool>,
 ) -> impl Fn(K) -> Vec<ObjectRef<MachineConfigPool>> + use<K> {
     let pools = pools.clone();
@@ -97,31 +94,11 @@ async fn resolve(
     context: &Context,
     pool: &MachineConfigPool,
 ) -> kube::Result<Result<PoolImages, Cause>> {
-    let client = || context.client.clone();
-    let refused = |refusal: Refusal| Cause::new(refusal.reason(), refusal);
-    let supply = if context.settings.gates.os_streams {
-        let catalog = Api::<OSImageStream>::all(client()).get_opt(SINGLETON).await?;
-        Supply::Streams(catalog.and_then(|catalog| catalog.status))
-    } else {
-        match legacy::pair(context).await? {
-            Ok(pair) => Supply::Legacy(pair),
-            Err(cause) => return Ok(Err(cause)),
-        }
-    };
-    let worker = Api::<MachineConfigPool>::all(client()).get_opt(WORKER).await?;
-
-    // Only the pool's own are fetched: rendered configs are large, and are never pruned.
-    let mut configs = Vec::new();
-    if let Ok(Some(selector)) = pool_images::config_selector(pool) {
-        let selected = ListParams::default().labels_from(&selector);
-        configs = match Api::<MachineConfig>::all(client()).list(&selected).await {
-            Err(kube::Error::Api(status)) if status.code == 400 => {
-                return Ok(Err(refused(Refusal::InvalidSelector(status.message))));
-            }
-            list => list?.items,
-        };
-    }
-    Ok(pool_images::resolve(pool, worker.as_ref(), &configs, &supply).map_err(refused))
+    let supply = pool_inputs::supply(context).await?;
+    let worker = Api::<MachineConfigPool>::all(context.client.clone()).get_opt(WORKER).await?;
+    let configs = pool_inputs::configs(context, pool).await?;
+    Ok(supply
+        .and_then(|supply| Ok(pool_images::resolve(pool, worker.as_ref(), &configs?, &supply)?)))
 }
 
 fn status(

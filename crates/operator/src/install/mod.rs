@@ -1,5 +1,6 @@
 //! The objects that `osstream install` prints.
 
+mod ignition;
 mod rbac;
 mod workload;
 
@@ -8,6 +9,7 @@ pub(crate) use rbac::{Permission, Where, command_to_open};
 use serde_json::{Value, json};
 
 use crate::FeatureGates;
+use crate::ignition::PublicUrl;
 
 pub const DEFAULT_NAMESPACE: &str = "osstream-system";
 /// The port of the probes and the metrics.
@@ -25,6 +27,10 @@ pub struct Installation {
     /// The namespaces in which a StreamCatalog may name a Secret or a ConfigMap.
     pub catalog_namespaces: Vec<String>,
     pub gates: FeatureGates,
+    /// Where machines reach the Ignition endpoint, if not by its Service's name.
+    pub ignition_url: Option<PublicUrl>,
+    /// The endpoint's certificate, if the operator is not to make one.
+    pub ignition_tls_secret: Option<String>,
 }
 
 impl Installation {
@@ -46,6 +52,7 @@ impl Installation {
             objects.extend(policies::all(self.gates.os_streams));
         }
         objects.extend([workload::deployment(self), workload::service(self)]);
+        objects.extend(self.standalone.then(|| ignition::service(self)));
         objects.into_iter().map(labelled).collect()
     }
 }

@@ -21,7 +21,7 @@ pub(super) fn namespace(installation: &Installation) -> Value {
     json!({ "apiVersion": "v1", "kind": "Namespace", "metadata": metadata })
 }
 
-fn pod_labels() -> Value {
+pub(super) fn pod_labels() -> Value {
     json!({ "app.kubernetes.io/name": NAME })
 }
 
@@ -33,7 +33,7 @@ pub(super) fn deployment(installation: &Installation) -> Value {
         security["runAsUser"] = json!(USER);
     }
     let probe = |path| json!({ "httpGet": { "path": path, "port": "http" }, "timeoutSeconds": 5 });
-    let container = json!({
+    let mut container = json!({
         "name": "operator",
         "image": installation.image,
         "command": ["osstream"],
@@ -54,6 +54,9 @@ pub(super) fn deployment(installation: &Installation) -> Value {
             "capabilities": { "drop": ["ALL"] },
         },
     });
+    if installation.standalone {
+        super::ignition::add_to(&mut container, installation);
+    }
     json!({
         "apiVersion": "apps/v1",
         "kind": "Deployment",

@@ -2,6 +2,7 @@
 
 use clap::Args;
 use osstream_operator::FeatureGates;
+use osstream_operator::ignition::PublicUrl;
 use osstream_operator::install::{DEFAULT_NAMESPACE, Installation};
 use osstream_registry::Reference;
 
@@ -34,6 +35,12 @@ pub struct Options {
     /// With OSStreams=false, no catalog is published and every pool gets the legacy image
     #[arg(long, value_name = "GATE=BOOL", default_value_t)]
     feature_gates: FeatureGates,
+    /// Where new machines reach the Ignition endpoint [default: its Service, inside the cluster]
+    #[arg(long, value_name = "URL", requires = "standalone")]
+    ignition_url: Option<PublicUrl>,
+    /// A TLS Secret for the Ignition endpoint [default: a certificate that the operator makes]
+    #[arg(long, value_name = "NAME", requires = "standalone")]
+    ignition_tls_secret: Option<String>,
 }
 
 pub fn run(source: &SourceArgs, options: Options) -> Result {
@@ -43,6 +50,8 @@ pub fn run(source: &SourceArgs, options: Options) -> Result {
         standalone: options.standalone,
         catalog_namespaces: options.catalog_namespace,
         gates: options.feature_gates,
+        ignition_url: options.ignition_url,
+        ignition_tls_secret: options.ignition_tls_secret,
     };
     let objects = if options.crds_only {
         installation.crds()

@@ -10,6 +10,7 @@ pub mod migrate;
 pub mod node_image;
 pub mod operator;
 pub mod plan;
+pub mod render;
 pub mod snapshot;
 pub mod status;
 pub mod streams;
@@ -36,6 +37,7 @@ pub async fn run(Cli { command, source }: Cli) -> Result {
         Command::Streams(options) => streams::run(&source, &options).await,
         Command::BootImage(options) => boot_image::run(&source, &options).await,
         Command::NodeImage(options) => node_image::run(&options),
+        Command::Render(options) => render::run(&source, &options).await,
         Command::Explain(options) => explain::run(&options),
         Command::Demo => demo::run(),
         Command::Completions { shell } => {

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use clap::Args;
 use osstream_cluster::Connection;
+use osstream_operator::ignition::{Endpoint, PublicUrl};
 use osstream_operator::install::PORT;
 use osstream_operator::{Error, FeatureGates, Settings};
 use tokio::signal::unix::{SignalKind, signal};
@@ -27,6 +28,15 @@ pub struct Options {
     /// The longest wait for one answer of a registry
     #[arg(long, value_name = "DURATION", default_value = "30s", value_parser = crate::args::seconds)]
     registry_timeout: u64,
+    /// Where to serve Ignition to new machines, over TLS [default: nowhere]
+    #[arg(long, value_name = "IP:PORT")]
+    listen_ignition: Option<SocketAddr>,
+    /// Where those machines reach it [default: its Service, inside the cluster]
+    #[arg(long, value_name = "URL")]
+    ignition_url: Option<PublicUrl>,
+    /// A TLS Secret for it [default: a certificate that the operator makes]
+    #[arg(long, value_name = "NAME")]
+    ignition_tls_secret: Option<String>,
 }
 
 pub async fn run(source: &SourceArgs, options: &Options) -> Result {
@@ -41,6 +51,11 @@ pub async fn run(source: &SourceArgs, options: &Options) -> Result {
         listen: options.listen,
         gates: options.feature_gates,
         registry_timeout: Duration::from_secs(options.registry_timeout),
+        ignition: options.listen_ignition.map(|listen| Endpoint {
+            listen,
+            url: options.ignition_url.clone(),
+            tls_secret: options.ignition_tls_secret.clone(),
+        }),
     };
     let client = Connection::open(&source.access()).await?.client().clone();
 

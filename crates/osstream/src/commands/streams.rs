@@ -10,9 +10,9 @@ use osstream_registry::{
 use serde_json::{Value, json};
 
 use crate::args::{Format, SourceArgs};
-use crate::catalog::name_of;
+use crate::catalog::{find, legacy_pair, name_of};
 use crate::failure::{Exit, Failure, Result};
-use crate::registry::{RegistryArgs, bad_input, unreadable, unusable};
+use crate::registry::{RegistryArgs, unreadable, unusable};
 use crate::{render, terminal};
 
 #[derive(Args)]
@@ -53,10 +53,6 @@ pub async fn run(source: &SourceArgs, options: &Options) -> Result {
         Format::Table => terminal::print(&table(&catalog["status"]))?,
     }
     Ok(exit)
-}
-
-fn find<'a>(objects: &'a [Value], kind: &str, name: &str) -> Option<&'a Value> {
-    objects.iter().rfind(|object| object["kind"] == kind && object["metadata"]["name"] == name)
 }
 
 fn os_image_stream(default: &Value, streams: &Value) -> Value {
@@ -173,12 +169,6 @@ fn report(found: &Discovery) -> Result<()> {
         terminal::tell(&format!("warning: {name} is left out until all its images can be read"));
     }
     Ok(())
-}
-
-fn legacy_pair(config_map: &Value) -> Result<LegacyPair> {
-    let data = config_map["data"].as_object().into_iter().flatten();
-    let data = data.filter_map(|(key, value)| Some((key.clone(), value.as_str()?.to_owned())));
-    LegacyPair::from_config_map(&data.collect()).map_err(bad_input)
 }
 
 fn read_image_stream(path: &Path) -> Result<ImageStream> {

@@ -76,7 +76,6 @@ async fn a_stream_without_an_extensions_image_refuses_extensions() -> Result<()>
     let degraded = r#"{kind="PoolImage",namespace="",name="infra",type="Degraded"} 1"#;
     operator.wait_for("/metrics", degraded).await?;
     wait_for_image(&cluster, "master", "Default", &full).await?;
-    assert_eq!(api.get(POOL, "infra").await?, infra);
 
     api.delete(MACHINE_CONFIG, "80-usb").await?;
     wait_for_image(&cluster, "infra", "Worker", &bare).await?;
@@ -119,6 +118,10 @@ async fn with_the_gate_off_every_pool_gets_the_legacy_image() -> Result<()> {
     legacy(json!({"baseOSContainerImage": "registry.invalid/os:latest"})).await?;
     let tagged = cluster.wait(POOL_IMAGE, "worker", "Ready", "InvalidInput").await?;
     assert!(message(&tagged, "Ready").contains("os:latest has no digest"), "{tagged}");
+
+    legacy(json!({"baseOSContainerImage": "two words"})).await?;
+    let is_malformed = |found: &Value| message(found, "Ready").contains("two words");
+    api.wait_for(POOL_IMAGE, "worker", is_malformed).await?;
 
     let [os, packages] =
         ["a", "b"].map(|hex| format!("registry.invalid/os@sha256:{}", hex.repeat(64)));

@@ -18,7 +18,7 @@ fn streams() -> Supply {
 
 fn legacy(extensions: Option<&str>) -> Supply {
     let extensions_image = extensions.map(Into::into);
-    Supply::Legacy(Some(LegacyPair { os_image: "legacy-os".into(), extensions_image }))
+    Supply::Legacy(Some(LegacyImages { os_image: "legacy-os".into(), extensions_image }))
 }
 
 fn pool(name: &str, stream: Option<&str>) -> MachineConfigPool {
@@ -64,7 +64,6 @@ fn what_is_missing_is_never_replaced_by_a_guess() {
     for (supply, reason) in [
         (Supply::Streams(None), "NoCatalog"),
         (Supply::Legacy(None), "NoLegacyImage"),
-        (legacy(Some("two words")), "InvalidInput"),
         (streams(), "StreamUnavailable"),
     ] {
         let refusal = resolve(&pool(WORKER, Some("gone")), None, &[], &supply).unwrap_err();

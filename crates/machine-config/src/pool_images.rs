@@ -8,25 +8,30 @@ use osstream_api::machine_configuration::{
     MachineConfig, MachineConfigPool, MachineConfigSpec, OSImageStreamStatus,
 };
 use osstream_api::v1alpha1::ImageOrigin;
+use osstream_core::boot_image::CONFIG_MAP_NAMESPACE as MCO_NAMESPACE;
 use osstream_core::model::{self, Snapshot};
 use osstream_core::stream::Source;
 use osstream_core::stream::machine_config_pool::{WORKER, desired_stream};
 use osstream_core::text::some_of;
-use osstream_registry::{LegacyPair, Reference};
 
-use crate::survey::MCO_NAMESPACE;
+use crate::keys::{GENERATED, ROLE};
 
-const ROLE: &str = "machineconfiguration.openshift.io/role";
-/// A config with this annotation repeats the images of its day, so it overrides nothing.
-const GENERATED: &str = "machineconfiguration.openshift.io/generated-by-controller-version";
+/// In [`MCO_NAMESPACE`]: the one OS image of a cluster without streams.
+const LEGACY_CONFIG_MAP: &str = "machine-config-osimageurl";
 /// Their packages come from the extensions image too.
-const EXTENSION_KERNELS: [&str; 2] = ["realtime", "64k-pages"];
+pub(crate) const EXTENSION_KERNELS: [&str; 2] = ["realtime", "64k-pages"];
 
 /// What the cluster has for its pools, by the `OSStreams` gate. `None` where that is missing.
 #[derive(Clone, Debug)]
 pub enum Supply {
     Streams(Option<OSImageStreamStatus>),
-    Legacy(Option<LegacyPair>),
+    Legacy(Option<LegacyImages>),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct LegacyImages {
+    pub os_image: String,
+    pub extensions_image: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -43,13 +48,10 @@ pub enum Refusal {
     #[error("no catalog is published yet; the ClusterStreamCatalog named cluster says why")]
     NoCatalog,
     #[error(
-        "the OSStreams gate is off, and ConfigMap {MCO_NAMESPACE}/{} does not exist; create it \
-         with the key baseOSContainerImage",
-        LegacyPair::CONFIG_MAP
+        "the OSStreams gate is off, and ConfigMap {MCO_NAMESPACE}/{LEGACY_CONFIG_MAP} does not \
+         exist; create it with the key baseOSContainerImage"
     )]
     NoLegacyImage,
-    #[error("ConfigMap {MCO_NAMESPACE}/{name}: {0}", name = LegacyPair::CONFIG_MAP)]
-    InvalidLegacyImage(String),
     #[error("the catalog has no stream {stream}; choose one of: {}", some_of(.available))]
     StreamUnavailable { stream: String, available: Vec<String> },
     #[error("the pool's spec.machineConfigSelector is not valid: {0}")]
@@ -68,7 +70,6 @@ impl Refusal {
         match self {
             Self::NoCatalog => "NoCatalog",
             Self::NoLegacyImage => "NoLegacyImage",
-            Self::InvalidLegacyImage(_) => "InvalidInput",
             Self::StreamUnavailable { .. } => "StreamUnavailable",
             Self::InvalidSelector(_) => "InvalidSelector",
             Self::ImageConflict { .. } => "ImageConflict",
@@ -80,7 +81,7 @@ impl Refusal {
 fn without_extensions(stream: Option<&str>, requests: &[String]) -> String {
     let (lacking, fix) = match stream {
         Some(name) => (format!("stream {name}"), "choose a stream that has one"),
-        None => (LegacyPair::CONFIG_MAP.into(), "add its key baseOSExtensionsContainerImage"),
+        None => (LEGACY_CONFIG_MAP.into(), "add its key baseOSExtensionsContainerImage"),
     };
     let requests = some_of(requests);
     format!("{lacking} has no extensions image, but {requests}; remove that, or {fix}")
@@ -99,10 +100,6 @@ pub fn resolve(
         }
         Supply::Legacy(pair) => {
             let pair = pair.clone().ok_or(Refusal::NoLegacyImage)?;
-            // Unlike a stream's images, these have passed no schema.
-            if let Some(error) = pair.images().find_map(|image| image.parse::<Reference>().err()) {
-                return Err(Refusal::InvalidLegacyImage(error.to_string()));
-            }
             PoolImages {
                 origin: ImageOrigin::Legacy,
                 stream: None,
@@ -139,18 +136,23 @@ pub fn resolve(
 }
 
 /// `None` for a selector that is absent or empty, which picks no MachineConfig.
-pub(crate) fn config_selector(pool: &MachineConfigPool) -> Result<Option<Selector>, Refusal> {
+pub fn config_selector(pool: &MachineConfigPool) -> Result<Option<Selector>, Refusal> {
     let selector = pool.spec.machine_config_selector.clone().map(Selector::try_from).transpose();
     let selector = selector.map_err(|error| Refusal::InvalidSelector(error.to_string()))?;
     Ok(selector.filter(|selector| !selector.selects_all()))
 }
 
+/// The stream that a pool names or inherits. `None` where it follows the default.
+pub fn named_stream(pool: &MachineConfigPool, pools: &[MachineConfigPool]) -> Option<String> {
+    let worker = pools.iter().find(|pool| pool.name_any() == WORKER);
+    chosen_stream(pool, worker).map(|(name, _)| name)
+}
+
 /// Which stream it is stays core's rule, so that `status` and `plan` cannot disagree with this.
-fn of_stream(
+fn chosen_stream(
     pool: &MachineConfigPool,
     worker: Option<&MachineConfigPool>,
-    catalog: &OSImageStreamStatus,
-) -> Result<PoolImages, Refusal> {
+) -> Option<(String, ImageOrigin)> {
     let modelled = |pool: &MachineConfigPool| model::MachineConfigPool {
         name: pool.name_any().into(),
         spec_stream: pool.spec.os_image_stream.as_ref().map(|stream| (&*stream.name).into()),
@@ -158,11 +160,18 @@ fn of_stream(
     };
     let mut snapshot = Snapshot::default();
     snapshot.machine_config_pools.extend(worker.map(|w| (WORKER.into(), Arc::new(modelled(w)))));
-    let (name, origin) = match desired_stream(&snapshot, &modelled(pool)) {
-        Some(own) if own.source == Source::Explicit => (own.stream.to_string(), ImageOrigin::Pool),
-        Some(inherited) => (inherited.stream.to_string(), ImageOrigin::Worker),
-        None => (catalog.default_stream.clone(), ImageOrigin::Default),
-    };
+    let chosen = desired_stream(&snapshot, &modelled(pool))?;
+    let is_own = chosen.source == Source::Explicit;
+    Some((chosen.stream.to_string(), if is_own { ImageOrigin::Pool } else { ImageOrigin::Worker }))
+}
+
+fn of_stream(
+    pool: &MachineConfigPool,
+    worker: Option<&MachineConfigPool>,
+    catalog: &OSImageStreamStatus,
+) -> Result<PoolImages, Refusal> {
+    let (name, origin) = chosen_stream(pool, worker)
+        .unwrap_or_else(|| (catalog.default_stream.clone(), ImageOrigin::Default));
     let Some(stream) = catalog.available_streams.iter().find(|stream| stream.name == name) else {
         let available = catalog.available_streams.iter().map(|s| s.name.clone()).collect();
         return Err(Refusal::StreamUnavailable { stream: name, available });
@@ -175,14 +184,23 @@ fn of_stream(
     })
 }
 
+/// Whether it is the result of a render, which a selector such as `NotIn` would also pick.
+pub fn is_rendered(config: &impl ResourceExt) -> bool {
+    config.annotations().contains_key(GENERATED) && config.name_any().starts_with("rendered-")
+}
+
 /// The worker's configs come first, so that a custom pool's own have the last word.
-fn in_merge_order<'a>(
+pub(crate) fn in_merge_order<'a>(
     pool: &MachineConfigPool,
-    configs: &'a [MachineConfig],
+    configs: impl IntoIterator<Item = &'a MachineConfig>,
 ) -> Result<Vec<&'a MachineConfig>, Refusal> {
     let Some(selector) = config_selector(pool)? else { return Ok(Vec::new()) };
-    let mut picked: Vec<_> = configs.iter().filter(|c| selector.matches(c.labels())).collect();
-    picked.sort_by_key(|c| (c.labels().get(ROLE).is_none_or(|role| role != WORKER), c.name_any()));
+    let is_picked =
+        |config: &&MachineConfig| selector.matches(config.labels()) && !is_rendered(*config);
+    let mut picked: Vec<_> = configs.into_iter().filter(is_picked).collect();
+    picked.sort_by_cached_key(|c| {
+        (c.labels().get(ROLE).is_none_or(|role| role != WORKER), c.name_any())
+    });
     Ok(picked)
 }
 

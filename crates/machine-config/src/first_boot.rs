@@ -1,0 +1,95 @@
+//! The Ignition configs of a machine's first boot.
+
+use kube::ResourceExt;
+use osstream_api::machine_configuration::{GROUP, MachineConfig};
+use serde_json::{Map, Value, json};
+
+use crate::contents::data_url_of;
+use crate::ignition::{self, Invalid, NEWEST, Sum, inline_file};
+use crate::keys;
+
+const NODE_ANNOTATIONS: &str = "/etc/machine-config-daemon/node-annotations.json";
+const ENCAPSULATED: &str = "/etc/ignition-machine-config-encapsulated.json";
+const WHOLE_CONFIG: &str = "/etc/mcs-machine-config-content.json";
+const BOOTSTRAP_KUBECONFIG: &str = "/etc/kubernetes/kubeconfig";
+const CLUSTER_CA: &str = "/etc/kubernetes/kubelet-ca.crt";
+
+const PRIVATE: u32 = 0o600;
+const PUBLIC: u32 = 0o644;
+/// The oldest spec that OpenShift's boot images since 4.7 read. It has the headers for the token.
+const POINTER_VERSION: &str = "3.2.0";
+
+/// What a new machine gets besides its pool's rendered config.
+#[derive(Clone, Copy, Default)]
+pub struct Extras<'a> {
+    /// The pool's layered image, to boot in place of the stream's.
+    pub layered_image: Option<&'a str>,
+    pub bootstrap_kubeconfig: Option<&'a [u8]>,
+    pub cluster_ca: Option<&'a [u8]>,
+}
+
+/// The rendered Ignition, with the files by which the node's agent finds its way to the pool's OS.
+pub fn config(rendered: &MachineConfig, extras: Extras) -> Result<Value, Invalid> {
+    let mut whole = MachineConfig { spec: rendered.spec.clone(), ..MachineConfig::default() };
+    whole.metadata.name = Some(rendered.name_any());
+    whole.metadata.annotations = rendered.metadata.annotations.clone();
+    let mut encapsulated = whole.clone();
+    encapsulated.spec.config = Some(json!({"ignition": {"version": NEWEST}}));
+    if let Some(image) = extras.layered_image {
+        encapsulated.spec.os_image_url = Some(image.into());
+    }
+    let json_file =
+        |path, mode, value: Value| inline_file(path, mode, value.to_string().as_bytes());
+    let own = vec![
+        json_file(NODE_ANNOTATIONS, PUBLIC, node_annotations(rendered, extras.layered_image)),
+        json_file(ENCAPSULATED, PRIVATE, json!(encapsulated)),
+        json_file(WHOLE_CONFIG, PRIVATE, json!(whole)),
+    ];
+
+    let mut config = ignition::canonical(rendered.spec.config.as_ref())?;
+    // A MachineConfig that brings one of these knows better.
+    let is_free = |file: &Value| {
+        ignition::entries(&config["storage"]["files"]).all(|own| own["path"] != file["path"])
+    };
+    let credentials = [
+        extras.bootstrap_kubeconfig.map(|body| inline_file(BOOTSTRAP_KUBECONFIG, PRIVATE, body)),
+        extras.cluster_ca.map(|body| inline_file(CLUSTER_CA, PUBLIC, body)),
+    ];
+    let files: Vec<_> = credentials.into_iter().flatten().filter(is_free).chain(own).collect();
+    let mut sum = Sum::default();
+    sum.add(config.take());
+    sum.add(json!({"storage": {"files": files}}));
+    Ok(sum.finish())
+}
+
+fn node_annotations(rendered: &MachineConfig, layered_image: Option<&str>) -> Value {
+    let name = rendered.metadata.name.as_deref();
+    let stream = rendered.annotations().get(keys::STREAM).map(String::as_str);
+    let annotations = [
+        (format!("{GROUP}/currentConfig"), name),
+        (format!("{GROUP}/desiredConfig"), name),
+        (format!("{GROUP}/firstPivotConfig"), name),
+        (format!("{GROUP}/state"), Some("Done")),
+        (format!("{GROUP}/currentImage"), layered_image),
+        (format!("{GROUP}/desiredImage"), layered_image),
+        ("osstream.dev/current-stream".into(), stream),
+        ("osstream.dev/desired-stream".into(), stream),
+    ];
+    let set = annotations.into_iter().filter_map(|(key, value)| Some((key, value?.into())));
+    set.collect::<Map<_, _>>().into()
+}
+
+/// The small config that a machine is started with. It says where the real one is, and never
+/// changes with it. Without `ca`, the machine's own trusted authorities apply.
+pub fn pointer(url: &str, token: &str, ca: Option<&[u8]>) -> Value {
+    let header = json!({"name": "Authorization", "value": format!("Bearer {token}")});
+    let mut ignition = json!({
+        "version": POINTER_VERSION,
+        "config": {"merge": [{"source": url, "httpHeaders": [header]}]},
+    });
+    if let Some(ca) = ca {
+        ignition["security"]["tls"]["certificateAuthorities"] =
+            json!([{"source": data_url_of(ca)}]);
+    }
+    json!({"ignition": ignition})
+}

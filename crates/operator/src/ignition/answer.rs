@@ -1,0 +1,158 @@
+//! One request to the Ignition endpoint.
+
+use std::net::SocketAddr;
+
+use hyper::header::{self, HeaderValue};
+use hyper::http::request::Parts;
+use hyper::{Method, Response, StatusCode};
+use k8s_openapi::api::core::v1::ConfigMap;
+use kube::{Api, ResourceExt};
+use osstream_api::machine_configuration::{
+    Configuration, MachineConfig, MachineConfigPool, MachineOSBuild, MachineOSConfig,
+};
+use osstream_machine_config::first_boot::{self, Extras};
+use osstream_machine_config::ignition::{Version, VersionError};
+
+use super::Server;
+use super::secrets::{Keys, Unusable};
+use crate::context::why;
+
+/// The administrator's Secret with the kubeconfig by which a new kubelet asks for its certificate.
+const BOOTSTRAP_SECRET: &str = "osstream-bootstrap-kubeconfig";
+/// Kubernetes keeps it in every namespace.
+const CLUSTER_CA: &str = "kube-root-ca.crt";
+const CURRENT_BUILD: &str = "machineconfiguration.openshift.io/current-machine-os-build";
+const BUILT_FOR: &str = "osstream.dev/rendered-config";
+
+/// Ignition gives up on a 4xx, and tries again on a 5xx.
+struct Refusal(StatusCode, String);
+
+impl From<kube::Error> for Refusal {
+    fn from(error: kube::Error) -> Self {
+        Self(StatusCode::SERVICE_UNAVAILABLE, format!("cannot read the cluster: {}", why(&error)))
+    }
+}
+
+impl From<VersionError> for Refusal {
+    fn from(error: VersionError) -> Self {
+        Self(StatusCode::BAD_REQUEST, error.to_string())
+    }
+}
+
+impl Server {
+    /// Nothing of a request is logged before its token is accepted, and the token never.
+    pub(super) async fn answer(
+        &self,
+        keys: &Keys,
+        request: Parts,
+        peer: SocketAddr,
+    ) -> Response<String> {
+        let outcome = match authorize(keys, &request) {
+            Ok(pool) => self.config(pool, &request).await,
+            Err(refusal) => Err(refusal),
+        };
+        let (status, media_type, body) = match outcome {
+            Ok((name, config)) => {
+                tracing::info!(%peer, "served {name}");
+                (StatusCode::OK, "application/json", config)
+            }
+            Err(Refusal(status, why)) => {
+                tracing::warn!(%peer, status = status.as_u16(), "refused a config: {why}");
+                (status, "text/plain; charset=utf-8", why + "\n")
+            }
+        };
+        let mut response = Response::new(body);
+        *response.status_mut() = status;
+        let advice = match status {
+            StatusCode::UNAUTHORIZED => Some((header::WWW_AUTHENTICATE, "Bearer")),
+            StatusCode::METHOD_NOT_ALLOWED => Some((header::ALLOW, "GET, HEAD")),
+            _ => None,
+        };
+        let always = [(header::CONTENT_TYPE, media_type), (header::CACHE_CONTROL, "no-store")];
+        for (name, value) in always.into_iter().chain(advice) {
+            response.headers_mut().insert(name, HeaderValue::from_static(value));
+        }
+        response
+    }
+
+    /// The rendered config's name, and the body.
+    async fn config(&self, pool: &str, request: &Parts) -> Result<(String, String), Refusal> {
+        let accept = request.headers.get_all(header::ACCEPT).iter().filter_map(|v| v.to_str().ok());
+        let version = Version::accepted(&accept.collect::<Vec<_>>().join(","))?;
+        let broken = |why: String| Refusal(StatusCode::INTERNAL_SERVER_ERROR, why);
+        let found = Api::<MachineConfigPool>::all(self.client.clone()).get_opt(pool).await?;
+        let found = found.ok_or_else(|| broken(format!("there is no pool {pool}")))?;
+        let name = config_to_serve(&found).ok_or_else(|| {
+            Refusal(StatusCode::SERVICE_UNAVAILABLE, format!("pool {pool} is not rendered yet"))
+        })?;
+        let rendered = Api::<MachineConfig>::all(self.client.clone()).get(name).await?;
+
+        let layered_image = self.layered_image(pool, name).await?;
+        let bootstrap = match self.secrets().read(BOOTSTRAP_SECRET).await {
+            Err(Unusable::Missing(_)) => None,
+            Err(why) => return Err(broken(why.to_string())),
+            Ok(mut data) => Some(data.remove("kubeconfig").ok_or_else(|| {
+                broken(format!("Secret {BOOTSTRAP_SECRET} needs the key kubeconfig"))
+            })?),
+        };
+        let config_maps = Api::<ConfigMap>::namespaced(self.client.clone(), &self.namespace);
+        let ca = config_maps.get_opt(CLUSTER_CA).await?.and_then(|map| map.data?.remove("ca.crt"));
+        let extras = Extras {
+            layered_image: layered_image.as_deref(),
+            bootstrap_kubeconfig: bootstrap.as_ref().map(|bytes| &*bytes.0),
+            cluster_ca: ca.as_deref().map(str::as_bytes),
+        };
+        let config = first_boot::config(&rendered, extras)
+            .map_err(|why| broken(format!("MachineConfig {name}: {why}")))?;
+        Ok((name.into(), version.express(&config)?.to_string()))
+    }
+
+    /// The image that was built for this rendered config. Until there is one, a machine starts on
+    /// the stream's image and is updated like any other node.
+    async fn layered_image(&self, pool: &str, rendered: &str) -> kube::Result<Option<String>> {
+        let request = Api::<MachineOSConfig>::all(self.client.clone()).get_opt(pool).await?;
+        let Some(request) = request else { return Ok(None) };
+        let answered = request.status.as_ref().and_then(|status| status.observed_generation);
+        let current = request.annotations().get(CURRENT_BUILD).filter(|name| !name.is_empty());
+        let Some(name) = current.filter(|_| answered == request.metadata.generation) else {
+            return Ok(None);
+        };
+        let build = Api::<MachineOSBuild>::all(self.client.clone()).get_opt(name).await?;
+        let fits = |build: &MachineOSBuild| {
+            build.spec.machine_config.name == rendered
+                || request.annotations().get(BUILT_FOR).is_some_and(|name| name == rendered)
+        };
+        let status = build.filter(fits).and_then(|build| build.status).unwrap_or_default();
+        let succeeded =
+            status.conditions.iter().any(|c| c.type_ == "Succeeded" && c.status == "True");
+        Ok(status.digested_image_push_spec.filter(|_| succeeded))
+    }
+}
+
+/// The pool whose config the request may have.
+fn authorize<'a>(keys: &Keys, request: &'a Parts) -> Result<&'a str, Refusal> {
+    if ![Method::GET, Method::HEAD].contains(&request.method) {
+        return Err(Refusal(StatusCode::METHOD_NOT_ALLOWED, "use GET or HEAD".into()));
+    }
+    let pool = request.uri.path().strip_prefix("/config/");
+    let pool = pool.ok_or_else(|| Refusal(StatusCode::NOT_FOUND, "ask for /config/POOL".into()))?;
+    let credentials = request.headers.get(header::AUTHORIZATION).and_then(|v| v.to_str().ok());
+    let (scheme, token) = credentials.and_then(|text| text.split_once(' ')).unwrap_or_default();
+    if !scheme.eq_ignore_ascii_case("Bearer") || !keys.admits(pool, token.trim()) {
+        let why = "send the pool's token, from Secret POOL-user-data-managed, as a Bearer token";
+        return Err(Refusal(StatusCode::UNAUTHORIZED, why.into()));
+    }
+    Ok(pool)
+}
+
+/// A new config is served once a node has survived it, so that a bad one cannot take every new
+/// machine down too. A pool without nodes has no better one to offer.
+fn config_to_serve(pool: &MachineConfigPool) -> Option<&str> {
+    fn name(configuration: &Option<Configuration>) -> Option<&str> {
+        configuration.as_ref()?.rendered.name.as_deref().filter(|name| !name.is_empty())
+    }
+    let unproven = pool.status.as_ref().filter(|status| {
+        status.machine_count.unwrap_or(0) > 0 && status.updated_machine_count.unwrap_or(0) == 0
+    });
+    unproven.and_then(|status| name(&status.configuration)).or(name(&pool.spec.configuration))
+}

@@ -1,0 +1,214 @@
+//! The endpoint's certificate and tokens, and the Secrets that hold them.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use base64::Engine;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use k8s_openapi::ByteString;
+use k8s_openapi::api::core::v1::Secret;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
+use kube::{Api, Client};
+use rcgen::{
+    BasicConstraints, CertificateParams, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair,
+    KeyUsagePurpose,
+};
+use ring::hmac;
+use ring::rand::{SecureRandom, SystemRandom};
+use rustls::ServerConfig;
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+
+use super::{Endpoint, NAME, PORT};
+use crate::context::{post_params, why};
+
+const CERTIFICATE: &str = "tls.crt";
+const PRIVATE_KEY: &str = "tls.key";
+const CA: &str = "ca.crt";
+const CA_KEY: &str = "ca.key";
+/// The names that our own certificate was made for.
+const HOSTS: &str = "hosts";
+const TOKEN_KEY: &str = "token.key";
+/// As long as the output of the HMAC.
+const TOKEN_KEY_BYTES: usize = 32;
+
+type Data = BTreeMap<String, ByteString>;
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Unusable {
+    #[error("{}", why(.0))]
+    Request(#[from] kube::Error),
+    #[error("Secret {0} does not exist yet")]
+    Missing(String),
+    #[error("Secret {secret}: {problem}")]
+    Invalid { secret: String, problem: String },
+}
+
+pub(crate) struct Keys {
+    pub tls: Arc<ServerConfig>,
+    /// What a machine must trust. `None` for a given certificate that comes without one.
+    pub ca: Option<Vec<u8>>,
+    tokens: hmac::Key,
+}
+
+impl Keys {
+    /// Each pool has its own, so that a worker's user data does not open the control plane's config.
+    pub fn token(&self, pool: &str) -> String {
+        URL_SAFE_NO_PAD.encode(hmac::sign(&self.tokens, pool.as_bytes()))
+    }
+
+    /// The comparison takes the same time wherever the token is wrong.
+    pub fn admits(&self, pool: &str, token: &str) -> bool {
+        let tag = URL_SAFE_NO_PAD.decode(token).unwrap_or_default();
+        hmac::verify(&self.tokens, pool.as_bytes(), &tag).is_ok()
+    }
+}
+
+pub(crate) struct Secrets<'a> {
+    api: Api<Secret>,
+    namespace: &'a str,
+    endpoint: &'a Endpoint,
+}
+
+impl<'a> Secrets<'a> {
+    pub fn new(client: &Client, namespace: &'a str, endpoint: &'a Endpoint) -> Self {
+        Self { api: Api::namespaced(client.clone(), namespace), namespace, endpoint }
+    }
+
+    pub fn url(&self) -> String {
+        let by_service = || format!("https://{}:{PORT}", self.service_host());
+        self.endpoint.url.as_ref().map_or_else(by_service, ToString::to_string)
+    }
+
+    fn service_host(&self) -> String {
+        format!("{NAME}.{}.svc", self.namespace)
+    }
+
+    pub async fn read(&self, name: &str) -> Result<Data, Unusable> {
+        let secret = self.api.get_opt(name).await?;
+        let missing = || Unusable::Missing(format!("{}/{name}", self.namespace));
+        Ok(secret.ok_or_else(missing)?.data.unwrap_or_default())
+    }
+
+    pub async fn keys(&self) -> Result<Keys, Unusable> {
+        self.keys_from(self.read(NAME).await?).await
+    }
+
+    /// Adds what our Secret lacks. What it has stays, since machines' user data relies on it.
+    pub async fn ensure_keys(&self) -> Result<Keys, Unusable> {
+        let stored = self.api.get_opt(NAME).await?;
+        let mut data = stored.as_ref().and_then(|secret| secret.data.clone()).unwrap_or_default();
+        if !data.contains_key(TOKEN_KEY) {
+            let mut key = vec![0; TOKEN_KEY_BYTES];
+            SystemRandom::new().fill(&mut key).map_err(|_| self.invalid(NAME, "no randomness"))?;
+            data.insert(TOKEN_KEY.into(), ByteString(key));
+        }
+        if self.endpoint.tls_secret.is_none() {
+            let public = self.endpoint.url.as_ref().map(|url| url.host.clone());
+            let hosts = [self.service_host()].into_iter().chain(public).collect();
+            certify(&mut data, hosts).map_err(|error| {
+                self.invalid(NAME, format!("cannot make a certificate: {error}; delete the Secret"))
+            })?;
+        }
+        self.write(NAME, stored, data.clone(), None).await?;
+        self.keys_from(data).await
+    }
+
+    /// Makes a Secret hold exactly this.
+    pub async fn keep(
+        &self,
+        name: &str,
+        data: &[(&str, &str)],
+        owner: Option<OwnerReference>,
+    ) -> kube::Result<()> {
+        let data = data.iter().map(|(key, value)| ((*key).into(), ByteString((*value).into())));
+        self.write(name, self.api.get_opt(name).await?, data.collect(), owner).await
+    }
+
+    async fn write(
+        &self,
+        name: &str,
+        stored: Option<Secret>,
+        data: Data,
+        owner: Option<OwnerReference>,
+    ) -> kube::Result<()> {
+        let mut next = Secret { data: Some(data), ..stored.clone().unwrap_or_default() };
+        next.metadata.name = Some(name.into());
+        next.metadata.owner_references = owner.map(|owner| vec![owner]);
+        match stored {
+            Some(stored) if stored == next => Ok(()),
+            Some(_) => self.api.replace(name, &post_params(), &next).await.map(drop),
+            None => self.api.create(&post_params(), &next).await.map(drop),
+        }
+    }
+
+    async fn keys_from(&self, own: Data) -> Result<Keys, Unusable> {
+        let tokens = value(&own, TOKEN_KEY);
+        if tokens.len() < TOKEN_KEY_BYTES {
+            let problem = format!("{TOKEN_KEY} is too short; remove that key to get a new one");
+            return Err(self.invalid(NAME, problem));
+        }
+        let tokens = hmac::Key::new(hmac::HMAC_SHA256, tokens);
+        let (name, data) = match &self.endpoint.tls_secret {
+            Some(name) => (&**name, self.read(name).await?),
+            None => (NAME, own),
+        };
+        let tls = server_config(&data).ok_or_else(|| {
+            self.invalid(name, format!("{CERTIFICATE} and {PRIVATE_KEY} must be a pair, in PEM"))
+        })?;
+        let ca = Some(value(&data, CA).to_vec()).filter(|ca| !ca.is_empty());
+        Ok(Keys { tls: Arc::new(tls), ca, tokens })
+    }
+
+    fn invalid(&self, name: &str, problem: impl Into<String>) -> Unusable {
+        Unusable::Invalid { secret: format!("{}/{name}", self.namespace), problem: problem.into() }
+    }
+}
+
+fn value<'a>(data: &'a Data, key: &str) -> &'a [u8] {
+    data.get(key).map_or(&[], |bytes| &bytes.0)
+}
+
+#[allow(deprecated, reason = "ring is the provider that kube brings")]
+fn server_config(data: &Data) -> Option<ServerConfig> {
+    let chain: Result<_, _> = CertificateDer::pem_slice_iter(value(data, CERTIFICATE)).collect();
+    let key = PrivateKeyDer::from_pem_slice(value(data, PRIVATE_KEY)).ok()?;
+    let provider = Arc::new(rustls::crypto::ring::default_provider());
+    let builder =
+        ServerConfig::builder_with_provider(provider).with_safe_default_protocol_versions();
+    builder.ok()?.with_no_client_auth().with_single_cert(chain.ok()?, key).ok()
+}
+
+/// The certificates do not expire: user data lives for years, and a new machine's clock may be
+/// wrong. New hosts get a new certificate from the same authority.
+fn certify(data: &mut Data, hosts: Vec<String>) -> Result<(), rcgen::Error> {
+    let listed = hosts.join(",");
+    let is_whole = [CA, CA_KEY, CERTIFICATE, PRIVATE_KEY].iter().all(|key| data.contains_key(*key));
+    if is_whole && value(data, HOSTS) == listed.as_bytes() {
+        return Ok(());
+    }
+    let mut authority = CertificateParams::default();
+    authority.distinguished_name.push(DnType::CommonName, format!("{NAME}-ca"));
+    authority.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
+    authority.key_usages = vec![KeyUsagePurpose::KeyCertSign];
+    let mut made = Vec::new();
+    let authority_key = if data.contains_key(CA) && data.contains_key(CA_KEY) {
+        KeyPair::from_pem(&String::from_utf8_lossy(value(data, CA_KEY)))?
+    } else {
+        let key = KeyPair::generate()?;
+        made.extend([(CA, authority.self_signed(&key)?.pem()), (CA_KEY, key.serialize_pem())]);
+        key
+    };
+
+    let (mut server, key) = (CertificateParams::new(hosts)?, KeyPair::generate()?);
+    server.distinguished_name.push(DnType::CommonName, NAME);
+    server.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
+    let certificate = server.signed_by(&key, &Issuer::new(authority, authority_key))?;
+    made.extend([
+        (CERTIFICATE, certificate.pem()),
+        (PRIVATE_KEY, key.serialize_pem()),
+        (HOSTS, listed),
+    ]);
+    data.extend(made.into_iter().map(|(key, text)| (key.into(), ByteString(text.into()))));
+    Ok(())
+}

@@ -1,0 +1,142 @@
+//! `osstream render`.
+
+use clap::Args;
+use osstream_api::machine_configuration::MachineConfig;
+use osstream_core::plan::PoolName;
+use osstream_core::text::count;
+use osstream_machine_config::diff::{Action, Change, diff};
+use serde::Serialize;
+
+use crate::args::{Format, SourceArgs};
+use crate::failure::{Exit, Failure, Result};
+use crate::registry::RegistryArgs;
+use crate::rendering::{PoolSource, stream_of};
+use crate::terminal::{self, Tone, paint, plain};
+
+#[derive(Args)]
+#[command(after_help = "A rendered config holds the pool's secrets. A diff holds none.")]
+pub struct Options {
+    /// A MachineConfigPool
+    pool: PoolName,
+    /// Render it as if it named this stream
+    #[arg(long, value_name = "STREAM")]
+    to: Option<String>,
+    /// Show what --to changes; without --to, what differs from the cluster's own render
+    #[arg(long)]
+    diff: bool,
+    /// With -f, ask the registry whether an osImageURL is RHEL 10, if the pool uses runc
+    #[arg(long)]
+    inspect: bool,
+    /// A MachineConfig has no table, and is then printed as YAML
+    #[arg(short, long, value_enum, default_value_t)]
+    output: Format,
+    #[command(flatten)]
+    registry: RegistryArgs,
+}
+
+#[derive(Serialize)]
+struct Diff<'a> {
+    pool: Option<&'a str>,
+    from: Side<'a>,
+    to: Side<'a>,
+    changes: Vec<Change>,
+}
+
+#[derive(Serialize)]
+struct Side<'a> {
+    name: &'a str,
+    stream: Option<&'a str>,
+}
+
+pub async fn run(source: &SourceArgs, options: &Options) -> Result {
+    let pool = PoolSource::read(source, &options.pool).await?;
+    let registry = (options.inspect || source.is_live()).then_some(&options.registry);
+    let rendered = pool.render(options.to.as_deref(), registry).await?.config;
+    match (options.diff, options.output) {
+        (true, _) => print_diff(&pool, &rendered, options)?,
+        (false, Format::Json) => terminal::print_json(&rendered)?,
+        (false, Format::Table | Format::Yaml) => terminal::print_yaml(&rendered)?,
+    }
+    Ok(pool.exit)
+}
+
+fn print_diff(source: &PoolSource, new: &MachineConfig, options: &Options) -> Result<()> {
+    let old = baseline(source, options.to.is_some())?;
+    let diff = Diff {
+        pool: source.pool.metadata.name.as_deref(),
+        from: side(&old),
+        to: side(new),
+        changes: changes(&old, new)?,
+    };
+    match options.output {
+        Format::Json => terminal::print_json(&diff),
+        Format::Yaml => terminal::print_yaml(&diff),
+        Format::Table => terminal::print(&text(&diff)),
+    }
+}
+
+/// For a move it is a render on the present stream, so that the diff holds the move alone.
+fn baseline(source: &PoolSource, is_move: bool) -> Result<MachineConfig> {
+    let stored = source.stored();
+    if !is_move {
+        return stored.cloned().ok_or_else(|| {
+            let cause = "the source lacks the rendered config that the pool's spec names";
+            Failure::usage(cause, "add --to STREAM, to compare two streams")
+        });
+    }
+    match (source.render_quietly(None), stored) {
+        (Ok(present), Some(stored)) => {
+            let pending = changes(stored, &present.config).map_or(0, |changes| changes.len());
+            if pending > 0 {
+                terminal::tell(&format!(
+                    "note: apart from the move, the cluster's own render differs in {}; leave out \
+                     --to to see how",
+                    count(pending, "place")
+                ));
+            }
+            Ok(present.config)
+        }
+        (Ok(present), None) => Ok(present.config),
+        // The move may be the way out of what stops the pool from rendering.
+        (Err(failure), Some(stored)) => {
+            terminal::tell(&format!("note: as it is now, {}", failure.cause));
+            Ok(stored.clone())
+        }
+        (Err(failure), None) => Err(failure),
+    }
+}
+
+fn changes(old: &MachineConfig, new: &MachineConfig) -> Result<Vec<Change>> {
+    diff(&old.spec, &new.spec).map_err(|why| {
+        Failure::new(Exit::Usage, format!("MachineConfig {}: {why}", side(old).name))
+    })
+}
+
+fn side(config: &MachineConfig) -> Side<'_> {
+    Side { name: config.metadata.name.as_deref().unwrap_or_default(), stream: stream_of(config) }
+}
+
+fn text(diff: &Diff) -> String {
+    let mut lines = Vec::new();
+    for (mark, side) in [("---", &diff.from), ("+++", &diff.to)] {
+        let stream = side.stream.map(|stream| format!(" ({stream})")).unwrap_or_default();
+        lines.push(paint(Tone::Strong, &format!("{mark} {}{stream}", side.name)).to_string());
+    }
+    for change in &diff.changes {
+        let action = match change.action {
+            Action::Added => "added",
+            Action::Removed => "removed",
+            Action::Changed => "changed",
+        };
+        lines.push(format!("{} ({action})", plain(&change.subject)));
+        for field in &change.fields {
+            for (mark, tone, value) in [("-", Tone::Bad, &field.from), ("+", Tone::Good, &field.to)]
+            {
+                let line = value.as_ref().map(|value| format!("{mark}   {}: {value}", field.field));
+                lines.extend(line.map(|line| paint(tone, &line).to_string()));
+            }
+        }
+    }
+    lines.extend(diff.changes.is_empty().then(|| "Nothing changes.".into()));
+    lines.join("\n") + "\n"
+}
