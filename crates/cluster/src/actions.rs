@@ -5,6 +5,7 @@ use osstream_core::migration::{Action, Outcome};
 use osstream_core::model::{Key, Name, labels};
 use serde_json::{Value, json};
 
+use crate::cluster_api::Workload;
 use crate::connection::{Connection, Reply, is_authorization};
 use crate::error::Error;
 use crate::query::{NODES, PODS};
@@ -16,13 +17,18 @@ pub(crate) const STRICT_WRITE: &str = "fieldManager=osstream&fieldValidation=Str
 pub(crate) struct Executor {
     pub management: Connection,
     pub guest: Connection,
+    pub workload: Option<Workload>,
 }
 
 impl Executor {
     pub async fn apply(&self, action: &Action) -> Outcome {
         let result = match action {
-            Action::CreatePool { pool, manifest } => self.create_pool(pool, manifest).await,
-            Action::ChangePool { pool, uid, change } => self.change_pool(pool, uid, change).await,
+            Action::CreatePool { pool, manifest, templates } => {
+                self.create_pool(pool, manifest, templates).await
+            }
+            Action::ChangePool { api, pool, uid, change } => {
+                self.change_pool(*api, pool, uid, change).await
+            }
             Action::Cordon { node, mark } => self.edit_node(node, |node| cordon(node, mark)).await,
             Action::Uncordon { node, mark } => {
                 self.edit_node(node, |node| uncordon(node, mark)).await

@@ -14,6 +14,7 @@ use crate::{Error, Live};
 const OURS: &str = "osstream.dev/v1alpha1";
 const CONFIG: &str = "config.openshift.io/v1";
 const HOSTED_CATALOGS: Resource = resource(OURS, "StreamCatalog", "streamcatalogs");
+const CLUSTER_CATALOGS: Resource = resource(OURS, "ClusterStreamCatalog", "clusterstreamcatalogs");
 
 pub(crate) fn boot_images() -> Query {
     Query::within(CONFIG_MAPS, CONFIG_MAP_NAMESPACE).named(CONFIG_MAP)
@@ -24,9 +25,15 @@ pub(crate) fn boot_image_lists(namespace: &str) -> [Query; 2] {
     [Query::within(HOSTED_CATALOGS, namespace), boot_images()]
 }
 
+/// The operator's catalogs, from which pools that are not HyperShift's take their images.
+pub(crate) fn own_catalogs(namespace: &str) -> [Query; 2] {
+    [Query::within(HOSTED_CATALOGS, namespace), Query::all(CLUSTER_CATALOGS)]
+}
+
 /// Few users may read these, and the check that needs them says when they were not seen.
 pub(crate) fn lists_boot_images(query: &Query) -> bool {
-    query.resource == HOSTED_CATALOGS || &*query.namespace == CONFIG_MAP_NAMESPACE
+    [HOSTED_CATALOGS, CLUSTER_CATALOGS].contains(&query.resource)
+        || &*query.namespace == CONFIG_MAP_NAMESPACE
 }
 
 impl Live {
@@ -36,7 +43,7 @@ impl Live {
         let all = |api_version, kind, plural| Query::all(resource(api_version, kind, plural));
         let queries = [
             Query::all(CATALOGS),
-            all(OURS, "ClusterStreamCatalog", "clusterstreamcatalogs"),
+            Query::all(CLUSTER_CATALOGS),
             Query::within(HOSTED_CATALOGS, namespace.unwrap_or("")),
             boot_images(),
             Query::within(CONFIG_MAPS, CONFIG_MAP_NAMESPACE).named("machine-config-osimageurl"),

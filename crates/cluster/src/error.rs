@@ -19,6 +19,10 @@ pub enum Error {
     WrongCluster { cluster: String, cause: String },
     #[error("the API server drops spec.osImageStream from NodePool {0}, so nothing was changed")]
     StreamDropped(Key),
+    #[error(
+        "pools of different kinds share the clusterName {0}, but their nodes join different clusters"
+    )]
+    SharedClusterName(Key),
     #[error("another osstream ({holder}) is driving this migration")]
     Driven { holder: String },
     #[error("ConfigMap {0}, the migration's record, was deleted or replaced")]
@@ -50,6 +54,9 @@ impl Error {
             Self::StreamDropped(_) => {
                 "turn on HyperShift's OSStreams feature gate, and look for an admission webhook \
                  that removes the field"
+            }
+            Self::SharedClusterName(_) => {
+                "keep the pools of each cluster in a namespace of their own"
             }
             Self::Driven { .. } => "let it run, or use `osstream pause` or `osstream rollback`",
             Self::RecordLost(_) => {

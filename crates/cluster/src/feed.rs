@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use futures::{AsyncBufReadExt, StreamExt};
-use osstream_core::model::{Coverage, Key, Name, Object};
+use osstream_core::model::{Coverage, Key, Object};
 use osstream_ingest::Decoder;
 use serde::Deserialize;
 use serde_json::value::RawValue;
@@ -13,6 +13,7 @@ use tokio::sync::mpsc::UnboundedSender;
 use crate::connection::Connection;
 use crate::error::Error;
 use crate::query::{Query, escape};
+use crate::sites::Members;
 use crate::world::Message;
 
 /// The server ends each watch after this long. A connection that died silently is noticed soon
@@ -28,8 +29,7 @@ const DENIALS_BORNE: u32 = 15;
 pub(crate) struct Feed {
     pub connection: Connection,
     pub query: Query,
-    /// Drops the NodePools of other hosted clusters, which no selector can do.
-    pub cluster: Option<Name>,
+    pub members: Option<Members>,
     pub objects: HashMap<Key, Object>,
     decoder: Decoder,
     /// `None` until the objects have been listed.
@@ -62,7 +62,7 @@ impl Feed {
         Self {
             connection: connection.clone(),
             query,
-            cluster: None,
+            members: None,
             objects: HashMap::new(),
             decoder: Decoder::default(),
             resource_version: None,
@@ -87,10 +87,7 @@ impl Feed {
     pub fn decode(&mut self, json: &[u8]) -> Result<Option<Object>, Error> {
         let resource = self.query.resource;
         let object = self.decoder.decode(resource.api_version, resource.kind, json)?;
-        Ok(object.filter(|object| match (object, &self.cluster) {
-            (Object::NodePool(pool), Some(cluster)) => pool.cluster == *cluster,
-            _ => true,
-        }))
+        Ok(object.filter(|object| self.members.as_ref().is_none_or(|of| of.admit(object))))
     }
 
     /// Reports changes for as long as anyone listens. After any failure it says so and lists

@@ -1,31 +1,52 @@
-//! The way into a hosted cluster, and the checks that it is the right one.
+//! The way into a hosted or workload cluster, and the checks that it is the right one.
 
 use base64::Engine;
 use kube::config::Kubeconfig;
-use osstream_core::model::{HostedCluster, Key, Name, Snapshot};
+use osstream_core::model::{HostedCluster, Key, Name, Node, Snapshot};
 
 use crate::connection::{Access, Connection, unusable};
 use crate::error::Error;
 use crate::query::{NAMESPACES, SECRETS};
+use crate::sites::Site;
 
-const OTHER_WAY_IN: &str = "give the hosted cluster's kubeconfig with --hosted-kubeconfig FILE";
+const OTHER_WAY_IN: &str = "give that cluster's kubeconfig with --hosted-kubeconfig FILE";
+
+/// The Secret that holds a cluster's kubeconfig.
+pub(crate) struct WayIn {
+    /// How messages name the cluster.
+    role: String,
+    secret: Key,
+    data_key: &'static str,
+}
+
+impl WayIn {
+    pub fn hosted(key: &Key, cluster: Option<&HostedCluster>) -> Self {
+        let name = cluster.and_then(|cluster| cluster.kubeconfig_secret.clone());
+        let name = name.unwrap_or_else(|| format!("{}-admin-kubeconfig", key.name).into());
+        Self {
+            role: format!("hosted cluster {key}"),
+            secret: key.sibling(name),
+            data_key: "kubeconfig",
+        }
+    }
+
+    pub fn workload(key: &Key) -> Self {
+        let secret = key.sibling(format!("{}-kubeconfig", key.name));
+        Self { role: format!("workload cluster {key}"), secret, data_key: "value" }
+    }
+}
 
 pub(crate) async fn connect(
     management: &Connection,
     access: &Access,
-    key: &Key,
-    cluster: Option<&HostedCluster>,
+    WayIn { role, secret, data_key }: WayIn,
 ) -> Result<Connection, Error> {
-    let role = format!("hosted cluster {key}");
     if let Some(path) = &access.hosted_kubeconfig {
         let origin = format!("kubeconfig {}", path.display());
         let kubeconfig =
             Kubeconfig::read_from(path).map_err(|error| unusable(origin.clone(), &error))?;
         return Connection::from_kubeconfig(kubeconfig, None, origin, &role).await;
     }
-    let name = cluster.and_then(|cluster| cluster.kubeconfig_secret.clone());
-    let secret =
-        key.sibling(name.unwrap_or_else(|| format!("{}-admin-kubeconfig", key.name).into()));
     let origin = format!("Secret {secret}, the kubeconfig of {role},");
     let fault = |cause: &str| Error::Kubeconfig {
         origin: origin.clone(),
@@ -41,10 +62,10 @@ pub(crate) async fn connect(
         }
         stored => stored?.ok_or_else(|| fault("it does not exist"))?,
     };
-    let text = (stored["data"]["kubeconfig"].as_str())
+    let text = (stored["data"][data_key].as_str())
         .and_then(|encoded| base64::engine::general_purpose::STANDARD.decode(encoded).ok())
         .and_then(|bytes| String::from_utf8(bytes).ok())
-        .ok_or_else(|| fault("it has no key `kubeconfig`"))?;
+        .ok_or_else(|| fault(&format!("it has no key `{data_key}`")))?;
     let kubeconfig = Kubeconfig::from_yaml(&text).map_err(|_| fault("it is not a kubeconfig"))?;
     // Whoever can write the Secret must not get to run programs here, or read our files.
     let mut users = kubeconfig.auth_infos.iter().filter_map(|user| user.auth_info.as_ref());
@@ -69,9 +90,10 @@ pub(crate) async fn identity(connection: &Connection) -> Result<Option<Name>, Er
 /// With the wrong kubeconfig a drain finds nothing to do, and the pool would look empty.
 pub(crate) fn require_right_cluster(
     connection: &Connection,
-    key: &Key,
+    site: &Site,
     seen: &Snapshot,
 ) -> Result<(), Error> {
+    let Some(key) = site.key() else { return Ok(()) };
     let wrong = |cause| Err(Error::WrongCluster { cluster: connection.label.clone(), cause });
     let expected = seen.hosted_cluster.as_ref().and_then(|cluster| cluster.cluster_id.as_ref());
     let found = seen.cluster_version.as_ref().and_then(|version| version.cluster_id.as_ref());
@@ -83,17 +105,23 @@ pub(crate) fn require_right_cluster(
             }
         };
     }
-    let machines_namespace = format!("{}-{}", key.namespace, key.name).replace('.', "-");
+    let is_foreign = |node: &Node, machine: &Key| match site {
+        Site::Workload(..) => {
+            machine.namespace != key.namespace
+                || node.machine_cluster.iter().any(|name| *name != key.name)
+        }
+        _ => *machine.namespace != format!("{}-{}", key.namespace, key.name).replace('.', "-"),
+    };
     let members = || seen.node_pools.values().flat_map(|pool| seen.nodes_of(&pool.key.name));
     let foreign = members().find_map(|node| {
-        Some((&node.name, node.machine.as_ref().filter(|m| *m.namespace != machines_namespace)?))
+        Some((&node.name, node.machine.as_ref().filter(|m| is_foreign(node, m))?))
     });
     if let Some((node, machine)) = foreign {
         return wrong(format!("its node {node} belongs to Machine {machine}, of another cluster"));
     }
     match seen.node_pools.values().find(|pool| pool.available > 0 && !pool.deleting) {
         Some(pool) if members().next().is_none() => {
-            wrong(format!("it has no node of NodePool {}", pool.key))
+            wrong(format!("it has no node of {}", pool.object()))
         }
         _ => Ok(()),
     }

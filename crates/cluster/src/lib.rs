@@ -7,6 +7,7 @@
 
 mod actions;
 mod catalog;
+mod cluster_api;
 mod connection;
 mod error;
 mod feed;
@@ -15,6 +16,7 @@ mod lease;
 mod pools;
 mod preflight;
 mod query;
+mod sites;
 mod store;
 mod view;
 mod world;

@@ -1,52 +1,159 @@
 //! The writes that create, change and remove pools of machines.
 
-use http::Method;
+use http::{Method, StatusCode};
+use osstream_core::merge_patch::merged;
 use osstream_core::migration::{
-    Outcome, PoolChange, Record, Removal, RemovalMethod, Work, obstacles,
+    Goal, Outcome, Phase, PoolChange, Record, Removal, RemovalMethod, TemplateCopy, Work, obstacles,
 };
-use osstream_core::model::{Coverage, Key, Name, Snapshot};
+use osstream_core::model::{Coverage, Key, Name, Node, PoolApi, Snapshot, labels};
 use serde_json::{Value, json};
 
 use crate::actions::{Executor, STRICT_WRITE, outcome};
-use crate::connection::{Connection, Reply};
+use crate::cluster_api::{CoreKinds, Writer, provider_resource};
+use crate::connection::Reply;
 use crate::error::Error;
 use crate::feed::Feed;
-use crate::query::{MACHINES, NODE_POOLS, NODES, PODS, Query, Resource, VOLUMES};
+use crate::query::{NODE_POOLS, NODES, OWN_POOLS, PODS, Query, Resource, VOLUMES};
 use crate::view::Live;
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Mode {
+    Real,
+    DryRun,
+}
+
+impl Mode {
+    pub fn url(self, path: &str) -> String {
+        match self {
+            Self::Real => format!("{path}?{STRICT_WRITE}"),
+            Self::DryRun => format!("{path}?dryRun=All&{STRICT_WRITE}"),
+        }
+    }
+}
+
 impl Executor {
+    fn writer(&self) -> Result<Writer<'_>, Error> {
+        let known = self.workload.as_ref().and_then(|w| Some((w.kinds?, &w.cluster)));
+        let (kinds, cluster) = known.ok_or_else(|| Error::Forbidden {
+            cluster: self.management.label.clone(),
+            denied: vec!["list machinedeployments.cluster.x-k8s.io".into()],
+        })?;
+        Ok(Writer { connection: &self.management, kinds, cluster })
+    }
+
+    /// What is written for a pool of this API.
+    fn resource(&self, api: PoolApi) -> Result<Resource, Error> {
+        Ok(match api {
+            PoolApi::HyperShift => NODE_POOLS,
+            PoolApi::Own => OWN_POOLS,
+            PoolApi::Deployment => self.writer()?.kinds.deployments(),
+            PoolApi::Topology => self.writer()?.kinds.clusters(),
+        })
+    }
+
     /// The engine reads the stream back from the pool that it then sees.
-    pub async fn create_pool(&self, pool: &Key, manifest: &Value) -> Result<Outcome, Error> {
-        let path = format!("{}?{STRICT_WRITE}", NODE_POOLS.path(&pool.namespace));
-        let reply = self.management.send(Method::POST, &path, Some(manifest)).await?;
-        Ok(match outcome(&reply) {
-            Outcome::Conflict => Outcome::Done,
+    pub async fn create_pool(
+        &self,
+        pool: &Key,
+        manifest: &Value,
+        templates: &[TemplateCopy],
+    ) -> Result<Outcome, Error> {
+        if let Some(failed) = self.copy_templates(manifest, templates, Mode::Real).await? {
+            return Ok(failed);
+        }
+        let reply = self.post_pool(pool, manifest, Mode::Real).await?;
+        let result = match outcome(&reply) {
+            // For a topology, a conflict is with another writer of the Cluster.
+            Outcome::Conflict if PoolApi::of(manifest) != PoolApi::Topology => Outcome::Done,
             Outcome::Gone => Outcome::Rejected(reply.message()),
             other => other,
-        })
+        };
+        // No rollback would find templates that no deployment names.
+        if matches!(result, Outcome::Rejected(_)) && !templates.is_empty() {
+            self.writer()?.delete_templates(manifest).await?;
+        }
+        Ok(result)
+    }
+
+    async fn copy_templates(
+        &self,
+        manifest: &Value,
+        templates: &[TemplateCopy],
+        mode: Mode,
+    ) -> Result<Option<Outcome>, Error> {
+        let migration = &manifest["metadata"]["annotations"][labels::MIGRATION];
+        for copy in templates {
+            if let Some(failed) = self.writer()?.copy_template(copy, migration, mode).await? {
+                return Ok(Some(failed));
+            }
+        }
+        Ok(None)
+    }
+
+    async fn post_pool(&self, pool: &Key, manifest: &Value, mode: Mode) -> Result<Reply, Error> {
+        let resource = match PoolApi::of(manifest) {
+            PoolApi::Topology => {
+                let add = |_: &str, entry: Option<Value>| match entry {
+                    Some(_) => Err(StatusCode::OK),
+                    None => Ok(Some(manifest.clone())),
+                };
+                return self.writer()?.edit_entry(pool, mode, add).await;
+            }
+            // In the version that it was planned in, which the cluster may since have surpassed.
+            PoolApi::Deployment => provider_resource(
+                manifest["apiVersion"].as_str().unwrap_or(""),
+                "MachineDeployment",
+            ),
+            api => self.resource(api)?,
+        };
+        let url = mode.url(&resource.path(&pool.namespace));
+        self.management.send(Method::POST, &url, Some(manifest)).await
     }
 
     pub async fn change_pool(
         &self,
+        api: PoolApi,
         pool: &Key,
         uid: &Name,
         change: &PoolChange,
     ) -> Result<Outcome, Error> {
-        let patch = pool_patch(uid, change);
-        let reply = patch_pool(&self.management, pool, &patch).await?;
+        let reply = self.patch_pool(api, pool, uid, change, Mode::Real).await?;
         let stored = reply.json();
+        // As `NodePool::revision` reads it.
+        let version =
+            stored["metadata"]["resourceVersion"].as_str().filter(|_| api.is_deployment());
+        let revision =
+            version.and_then(|v| v.parse().ok()).or(stored["metadata"]["generation"].as_i64());
         Ok(match outcome(&reply) {
-            Outcome::Done if !keeps_stream(&patch, &stored) => {
+            Outcome::Done if !keeps_stream(&change.patch(), &stored) => {
                 Outcome::Rejected("the API server dropped spec.osImageStream".into())
             }
-            Outcome::Done => Outcome::Stored {
-                generation: stored["metadata"]["generation"].as_i64().unwrap_or(0),
-            },
+            Outcome::Done => Outcome::Stored { generation: revision.unwrap_or(0) },
             other => other,
         })
     }
 
+    /// With the UID, which cannot change, so that a pool made anew under the name refuses it.
+    async fn patch_pool(
+        &self,
+        api: PoolApi,
+        pool: &Key,
+        uid: &Name,
+        change: &PoolChange,
+        mode: Mode,
+    ) -> Result<Reply, Error> {
+        let mut patch = change.patch_for(api);
+        if api == PoolApi::Topology {
+            let edit = |found: &str, entry| Ok(Some(merged(&same(found, uid, entry)?, &patch)));
+            return self.writer()?.edit_entry(pool, mode, edit).await;
+        }
+        patch["metadata"]["uid"] = json!(uid);
+        let url = mode.url(&self.resource(api)?.object_path(pool));
+        self.management.send(Method::PATCH, &url, Some(&patch)).await
+    }
+
     pub async fn remove(&self, removal: &Removal) -> Result<Outcome, Error> {
+        let Removal { api, pool, uid, .. } = removal;
         let fresh = self.read_afresh().await?;
         let obstacles = obstacles(&fresh, removal);
         if !obstacles.is_empty() {
@@ -54,18 +161,8 @@ impl Executor {
         }
         if matches!(removal.method, RemovalMethod::Shrink(_)) {
             for node in removal.nodes(&fresh) {
-                let Some(machine) = &node.machine else {
-                    let cause = format!(
-                        "node {} names no Machine, so it cannot be chosen to go",
-                        node.name
-                    );
-                    return Ok(Outcome::Rejected(cause));
-                };
-                match self.mark_for_deletion(machine).await? {
+                match self.mark_for_deletion(*api, node).await? {
                     Outcome::Done => {}
-                    Outcome::Gone => {
-                        return Ok(Outcome::Rejected(format!("Machine {machine} does not exist")));
-                    }
                     other => return Ok(other),
                 }
             }
@@ -73,54 +170,184 @@ impl Executor {
         match removal.method {
             _ if removal.by_git => Ok(Outcome::Done),
             RemovalMethod::Shrink(size) => {
-                self.change_pool(&removal.pool, &removal.uid, &PoolChange::Size(size)).await
+                self.change_pool(*api, pool, uid, &PoolChange::Size(size)).await
             }
-            RemovalMethod::Delete => {
-                let options = json!({"preconditions": {"uid": removal.uid}});
-                let path = NODE_POOLS.object_path(&removal.pool);
-                Ok(outcome(&self.management.send(Method::DELETE, &path, Some(&options)).await?))
+            RemovalMethod::Delete => self.delete_pool(*api, pool, uid).await,
+        }
+    }
+
+    async fn delete_pool(&self, api: PoolApi, pool: &Key, uid: &Name) -> Result<Outcome, Error> {
+        if api == PoolApi::Topology {
+            let take_out = |found: &str, entry| same(found, uid, entry).map(|_| None);
+            return Ok(outcome(&self.writer()?.edit_entry(pool, Mode::Real, take_out).await?));
+        }
+        let path = self.resource(api)?.object_path(pool);
+        let options = json!({"preconditions": {"uid": uid}});
+        // Once the deployment is gone, a run that was cut short could not find its templates. So
+        // they go first, but only when it is certain that the deployment can follow.
+        if api == PoolApi::Deployment {
+            let trial = merged(&options, &json!({"dryRun": ["All"]}));
+            let trial = outcome(&self.management.send(Method::DELETE, &path, Some(&trial)).await?);
+            let request = format!("get MachineDeployment {pool}");
+            let deployment = self.management.get(&path, &request).await?;
+            let (Outcome::Done, Some(deployment)) = (&trial, deployment) else { return Ok(trial) };
+            if let Some(failed) = self.writer()?.delete_templates(&deployment).await? {
+                return Ok(failed);
             }
         }
+        Ok(outcome(&self.management.send(Method::DELETE, &path, Some(&options)).await?))
     }
 
     /// Nodes before pods: once a node is seen cordoned, no pod can arrive after the second list.
     async fn read_afresh(&self) -> Result<Snapshot, Error> {
+        let of_guest = |resource| Feed::new(&self.guest, Query::all(resource));
+        let machines = self.writer().ok().map(|writer| {
+            let mut feed = Feed::new(
+                &self.management,
+                Query::within(writer.kinds.machines(), &writer.cluster.namespace),
+            );
+            feed.members = Some(crate::sites::Members::Of(writer.cluster.name.clone()));
+            feed
+        });
         let mut objects = Vec::new();
-        for resource in [NODES, PODS, VOLUMES] {
-            let mut feed = Feed::new(&self.guest, Query::all(resource));
+        for mut feed in [NODES, PODS, VOLUMES].map(of_guest).into_iter().chain(machines) {
             if feed.list().await? != Coverage::Complete {
                 let denied = vec![feed.query.describe("list")];
-                return Err(Error::Forbidden { cluster: self.guest.label.clone(), denied });
+                return Err(Error::Forbidden { cluster: feed.connection.label.clone(), denied });
             }
             objects.extend(feed.objects.into_values());
         }
         Ok(objects.into_iter().collect())
     }
 
-    async fn mark_for_deletion(&self, machine: &Key) -> Result<Outcome, Error> {
+    fn has_machines(&self, api: PoolApi) -> bool {
+        api != PoolApi::Own || self.workload.is_some()
+    }
+
+    /// Chooses a node to be the next that its pool gives up. A Docker pool has no Machines.
+    async fn mark_for_deletion(&self, api: PoolApi, node: &Node) -> Result<Outcome, Error> {
         let patch =
             json!({"metadata": {"annotations": {"cluster.x-k8s.io/delete-machine": "osstream"}}});
-        for resource in [MACHINES, Resource { api_version: "cluster.x-k8s.io/v1beta2", ..MACHINES }]
-        {
-            let path = format!("{}?fieldManager=osstream", resource.object_path(machine));
-            match outcome(&self.management.send(Method::PATCH, &path, Some(&patch)).await?) {
+        let mark = async |path: String| {
+            let path = format!("{path}?fieldManager=osstream");
+            Ok(outcome(&self.management.send(Method::PATCH, &path, Some(&patch)).await?))
+        };
+        if !self.has_machines(api) {
+            return mark(NODES.object_path(&Key::new("", node.name.clone()))).await;
+        }
+        let Some(machine) = &node.machine else {
+            let cause =
+                format!("node {} names no Machine, so it cannot be chosen to go", node.name);
+            return Ok(Outcome::Rejected(cause));
+        };
+        for kinds in CoreKinds::NEWEST_FIRST {
+            match mark(kinds.machines().object_path(machine)).await? {
                 Outcome::Gone => {}
                 other => return Ok(other),
             }
         }
-        Ok(Outcome::Gone)
+        Ok(Outcome::Rejected(format!("Machine {machine} does not exist")))
+    }
+
+    /// The verbs that a record's pools need, each on a resource in a namespace.
+    pub fn pool_needs(
+        &self,
+        seen: &Snapshot,
+        record: &Record,
+    ) -> Result<Vec<(&'static str, Query)>, Error> {
+        let (plan, goal) = (&record.plan, record.progress.goal);
+        let ends = matches!(goal, Goal::Finish | Goal::Rollback);
+        let mut needs = Vec::new();
+        let mut need = |verb, resource, namespace: &Name| {
+            let is_new =
+                |(v, q): &(_, Query)| (*v, q.resource, &q.namespace) != (verb, resource, namespace);
+            if needs.iter().all(is_new) {
+                needs.push((verb, Query::within(resource, namespace)));
+            }
+        };
+        if let Work::Rolling { api, pool, .. } = &plan.work {
+            need("patch", self.resource(*api)?, &pool.namespace);
+        }
+        for handover in plan.handovers() {
+            let (resource, namespace) = (self.resource(handover.api)?, &handover.old.namespace);
+            need("patch", resource, namespace);
+            let verbs = [
+                ("get", handover.api.is_deployment()),
+                ("create", handover.manifest.is_some() && handover.api != PoolApi::Topology),
+                ("delete", ends && handover.api != PoolApi::Topology),
+            ];
+            for (verb, _) in verbs.into_iter().filter(|(_, is_needed)| *is_needed) {
+                need(verb, resource, namespace);
+                for copy in &handover.templates {
+                    need(verb, provider_resource(&copy.api_version, &copy.kind), namespace);
+                }
+            }
+            let keeps = matches!(plan.work, Work::SideBySide { keep: Some(_), .. });
+            let machine = seen.nodes_of(&handover.old.name).find_map(|node| node.machine.as_ref());
+            if let Some(machine) = machine.filter(|_| keeps && goal == Goal::Finish) {
+                need("patch", CoreKinds::NEWEST_FIRST[0].machines(), &machine.namespace);
+            }
+        }
+        Ok(needs)
+    }
+
+    /// Fails if the API server would refuse or alter the pools that a record has yet to write.
+    pub async fn try_pool_writes(&self, seen: &Snapshot, record: &Record) -> Result<(), Error> {
+        if let (Work::Rolling { api, pool, uid, patch, .. }, Phase::Rolling) =
+            (&record.plan.work, record.progress.phase)
+            && seen.node_pools.get(pool).is_some_and(|live| live.uid == *uid)
+        {
+            let change = PoolChange::Spec(patch.clone());
+            let reply = self.patch_pool(*api, pool, uid, &change, Mode::DryRun).await?;
+            self.require_stored(*api, pool, patch, &reply)?;
+        }
+        for handover in record.plan.handovers().iter().filter(|_| record.sequence == 0) {
+            let Some(manifest) = &handover.manifest else { continue };
+            let (api, pool) = (handover.api, &handover.new);
+            let failed = self.copy_templates(manifest, &handover.templates, Mode::DryRun).await?;
+            if let Some(Outcome::Rejected(cause)) = failed {
+                return Err(Error::Refused {
+                    cluster: self.management.label.clone(),
+                    request: format!("copy the templates of {}", api.object(&handover.old)),
+                    cause,
+                    is_transient: false,
+                });
+            }
+            let reply = self.post_pool(pool, manifest, Mode::DryRun).await?;
+            self.require_stored(api, pool, manifest, &reply)?;
+        }
+        Ok(())
+    }
+
+    fn require_stored(
+        &self,
+        api: PoolApi,
+        pool: &Key,
+        sent: &Value,
+        reply: &Reply,
+    ) -> Result<(), Error> {
+        let is_unknown_field = reply.message().contains("unknown field \"spec.osImageStream\"");
+        if is_unknown_field || (reply.status.is_success() && !keeps_stream(sent, &reply.json())) {
+            return Err(Error::StreamDropped(pool.clone()));
+        }
+        match reply.status.is_success() {
+            true => Ok(()),
+            false => Err(self.management.refusal(reply, &format!("write {}", api.object(pool)))),
+        }
     }
 }
 
 impl Live {
-    /// Stops HyperShift's roll-out for a paused record, whether or not a driver is running.
+    /// Stops a pool's own roll-out for a paused record, whether or not a driver is running.
     pub async fn pause_rolling_pool(&self, record: &Record) -> Result<(), Error> {
-        let Work::Rolling { pool, uid, .. } = &record.plan.work else { return Ok(()) };
+        let Work::Rolling { api, pool, uid, .. } = &record.plan.work else { return Ok(()) };
         if !record.progress.pool_paused {
             return Ok(());
         }
+        let management = self.connection.clone();
+        let executor = Executor { guest: management.clone(), management, workload: None };
         let reply =
-            patch_pool(&self.connection, pool, &pool_patch(uid, &PoolChange::Pause(true))).await?;
+            executor.patch_pool(*api, pool, uid, &PoolChange::Pause(true), Mode::Real).await?;
         match reply.status.is_success() {
             true => Ok(()),
             false => Err(self.connection.refusal(&reply, &format!("pause NodePool {pool}"))),
@@ -128,24 +355,12 @@ impl Live {
     }
 }
 
-async fn patch_pool(connection: &Connection, pool: &Key, patch: &Value) -> Result<Reply, Error> {
-    connection
-        .send(
-            Method::PATCH,
-            &format!("{}?{STRICT_WRITE}", NODE_POOLS.object_path(pool)),
-            Some(patch),
-        )
-        .await
+/// A topology's entry, if it is there and its Cluster is still the one that was planned for.
+fn same(found: &str, uid: &str, entry: Option<Value>) -> Result<Value, StatusCode> {
+    entry.filter(|_| found == uid).ok_or(StatusCode::NOT_FOUND)
 }
 
-/// With the UID, which cannot change, so that a pool made anew under the name refuses it.
-pub(crate) fn pool_patch(uid: &Name, change: &PoolChange) -> Value {
-    let mut patch = change.patch();
-    patch["metadata"]["uid"] = json!(uid);
-    patch
-}
-
-pub(crate) fn keeps_stream(sent: &Value, stored: &Value) -> bool {
+fn keeps_stream(sent: &Value, stored: &Value) -> bool {
     let stream = |pool: &Value| pool["spec"]["osImageStream"]["name"].clone();
     stream(sent).is_null() || stream(sent) == stream(stored)
 }

@@ -2,17 +2,13 @@
 
 use futures::future::try_join_all;
 use http::Method;
-use osstream_core::migration::{Goal, Phase, PoolChange, Record, Work};
+use osstream_core::migration::{Goal, Record, Work};
 use osstream_core::model::Name;
 use serde_json::{Value, json};
 
-use crate::actions::STRICT_WRITE;
 use crate::connection::Connection;
 use crate::error::Error;
-use crate::pools::{keeps_stream, pool_patch};
-use crate::query::{
-    CONFIG_MAPS, LEASES, MACHINES, NODE_POOLS, NODES, PODS, Query, Resource, VOLUMES,
-};
+use crate::query::{CONFIG_MAPS, LEASES, NODES, PODS, Query, Resource, VOLUMES};
 use crate::view::View;
 
 struct Need {
@@ -35,6 +31,8 @@ impl View {
         require_same(&self.management, &record.clusters.management, &self.ids.management)?;
         require_same(&self.guest, &record.clusters.hosted, &self.ids.hosted)?;
         let (mut management, mut guest) = self.needs_of(record);
+        let of_pools = self.executor().pool_needs(&self.snapshot, record)?.into_iter();
+        management.extend(of_pools.map(|(verb, query)| Need { verb, query, subresource: "" }));
         for feed in &self.feeds {
             let side = if feed.query.namespace.is_empty() { &mut guest } else { &mut management };
             side.push(Need { verb: "watch", query: feed.query.clone(), subresource: "" });
@@ -42,7 +40,7 @@ impl View {
         futures::try_join!(require(&self.management, management), require(&self.guest, guest))?;
         match record.progress.goal {
             Goal::Rollback => Ok(()),
-            _ => self.dry_run(record).await,
+            _ => self.executor().try_pool_writes(&self.snapshot, record).await,
         }
     }
 
@@ -62,56 +60,12 @@ impl View {
             &["list", "get", "create", "update", "delete"],
         ));
         management.extend(needs(LEASES, namespace, &["get", "create", "update", "delete"]));
-        management.extend(needs(NODE_POOLS, namespace, &["patch"]));
-        if plan.handovers().iter().any(|handover| handover.manifest.is_some()) {
-            management.extend(needs(NODE_POOLS, namespace, &["create"]));
-        }
-        if let Work::SideBySide { keep, .. } = &plan.work
+        if matches!(plan.work, Work::SideBySide { .. })
             && matches!(goal, Goal::Finish | Goal::Rollback)
         {
-            management.extend(needs(NODE_POOLS, namespace, &["delete"]));
             guest.extend(needs(VOLUMES, "", &["list"]));
-            let machine = self.snapshot.nodes.values().find_map(|node| node.machine.as_ref());
-            if let Some(machine) = machine.filter(|_| keep.is_some() && goal == Goal::Finish) {
-                management.extend(needs(MACHINES, &machine.namespace, &["patch"]));
-            }
         }
         (management, guest)
-    }
-
-    async fn dry_run(&self, record: &Record) -> Result<(), Error> {
-        let mut writes = Vec::new();
-        if let (Work::Rolling { pool, uid, patch, .. }, Phase::Rolling) =
-            (&record.plan.work, record.progress.phase)
-        {
-            let patch = pool_patch(uid, &PoolChange::Spec(patch.clone()));
-            let exists = self.snapshot.node_pools.get(pool).is_some_and(|live| live.uid == *uid);
-            writes
-                .extend(exists.then(|| (pool, Method::PATCH, NODE_POOLS.object_path(pool), patch)));
-        }
-        for handover in record.plan.handovers().iter().filter(|_| record.sequence == 0) {
-            let path = NODE_POOLS.path(&handover.new.namespace);
-            writes.extend(
-                handover
-                    .manifest
-                    .clone()
-                    .map(|manifest| (&handover.new, Method::POST, path, manifest)),
-            );
-        }
-        for (pool, method, path, body) in writes {
-            let url = format!("{path}?dryRun=All&{STRICT_WRITE}");
-            let reply = self.management.send(method, &url, Some(&body)).await?;
-            let is_unknown_field = reply.message().contains("unknown field \"spec.osImageStream\"");
-            if is_unknown_field
-                || (reply.status.is_success() && !keeps_stream(&body, &reply.json()))
-            {
-                return Err(Error::StreamDropped(pool.clone()));
-            }
-            if !reply.status.is_success() {
-                return Err(self.management.refusal(&reply, &format!("write NodePool {pool}")));
-            }
-        }
-        Ok(())
     }
 }
 

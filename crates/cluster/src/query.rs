@@ -41,7 +41,7 @@ pub(crate) const LEASES: Resource = resource("coordination.k8s.io/v1", "Lease", 
 pub(crate) const NODE_POOLS: Resource = resource(HYPERSHIFT, "NodePool", "nodepools");
 pub(crate) const HOSTED_CLUSTERS: Resource =
     resource(HYPERSHIFT, "HostedCluster", "hostedclusters");
-pub(crate) const MACHINES: Resource = resource("cluster.x-k8s.io/v1beta1", "Machine", "machines");
+pub(crate) const OWN_POOLS: Resource = resource("osstream.dev/v1alpha1", "NodePool", "nodepools");
 pub(crate) const MACHINE_CONFIG_POOLS: Resource =
     resource(MACHINE_CONFIG, "MachineConfigPool", "machineconfigpools");
 pub(crate) const CATALOGS: Resource = resource(MACHINE_CONFIG, "OSImageStream", "osimagestreams");

@@ -8,15 +8,18 @@ use osstream_core::migration::ClusterIds;
 use osstream_core::model::{Coverage, Key, Kind, Object, Snapshot, labels};
 use osstream_ingest::SnapshotWriter;
 
+use crate::actions::Executor;
 use crate::catalog;
+use crate::cluster_api::{CoreKinds, Workload};
 use crate::connection::{Access, Connection};
 use crate::error::Error;
 use crate::feed::Feed;
-use crate::hosted;
+use crate::hosted::{self, WayIn};
 use crate::query::{
     CATALOGS, CLUSTER_VERSIONS, CONFIG_MAPS, CRDS, HOSTED_CLUSTERS, MACHINE_CONFIG_POOLS,
     NODE_POOLS, NODES, POD_RESOURCES, Query, resource,
 };
+use crate::sites::{Members, Site};
 
 /// How much of a cluster to read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -42,12 +45,18 @@ pub struct View {
     /// Where the pools are, and where the nodes are. The same for a cluster that is not hosted.
     pub(crate) management: Connection,
     pub(crate) guest: Connection,
+    workload: Option<Workload>,
     pub(crate) feeds: Vec<Feed>,
     /// `None` if it must be listed again before it is followed.
     pub(crate) read_at: Option<Instant>,
 }
 
 impl View {
+    pub(crate) fn executor(&self) -> Executor {
+        let (management, guest) = (self.management.clone(), self.guest.clone());
+        Executor { management, guest, workload: self.workload.clone() }
+    }
+
     /// For a view read while another driver was still acting.
     pub fn expired(self) -> Self {
         Self { read_at: None, ..self }
@@ -55,18 +64,18 @@ impl View {
 }
 
 /// One list of a view.
-struct Part {
-    feed: Feed,
+pub(crate) struct Part {
+    pub feed: Feed,
     covers: Option<Kind>,
     is_followed: bool,
 }
 
 impl Part {
-    fn once(connection: &Connection, query: Query) -> Self {
+    pub fn once(connection: &Connection, query: Query) -> Self {
         Self { feed: Feed::new(connection, query), covers: None, is_followed: false }
     }
 
-    fn followed(connection: &Connection, query: Query, covers: Option<Kind>) -> Self {
+    pub fn followed(connection: &Connection, query: Query, covers: Option<Kind>) -> Self {
         Self { covers, is_followed: true, ..Self::once(connection, query) }
     }
 
@@ -74,6 +83,7 @@ impl Part {
     fn is_essential(&self) -> bool {
         matches!(self.covers, Some(Kind::Node | Kind::Pod | Kind::Budget))
             || self.feed.query.resource == NODE_POOLS
+            || CoreKinds::is_essential(self.feed.query.resource)
     }
 }
 
@@ -92,7 +102,9 @@ impl Live {
         let mut pools =
             Feed::new(&self.connection, Query::within(NODE_POOLS, namespace.unwrap_or("")));
         let mut own = Feed::new(&self.connection, Query::all(MACHINE_CONFIG_POOLS));
-        let (mut coverage, own_coverage) = futures::try_join!(pools.list(), own.list())?;
+        let others = self.other_pools(namespace.unwrap_or(""));
+        let (mut coverage, own_coverage, others) =
+            futures::try_join!(pools.list(), own.list(), others)?;
         if coverage == Coverage::Forbidden && namespace.is_none() {
             pools.query = Query::within(NODE_POOLS, self.connection.client().default_namespace());
             coverage = pools.list().await?;
@@ -103,17 +115,23 @@ impl Live {
             .filter(|(_, c)| *c == Coverage::Forbidden)
             .map(|(f, _)| f.query.describe("list"))
             .collect();
-        if pools.objects.is_empty() && own.objects.is_empty() && !denied.is_empty() {
+        if pools.objects.is_empty()
+            && own.objects.is_empty()
+            && others.is_empty()
+            && !denied.is_empty()
+        {
             return Err(Error::Forbidden { cluster: self.connection.label.clone(), denied });
         }
 
-        let mut hosted: BTreeMap<Key, Snapshot> = BTreeMap::new();
+        let local = others.local_namespaces();
+        let mut hosted = others.workloads;
         for object in pools.objects.into_values() {
             if let Object::NodePool(pool) = &object {
                 hosted.entry(pool.key.sibling(pool.cluster.clone())).or_default().insert(object);
             }
         }
-        let namespaces: BTreeSet<_> = hosted.keys().map(|key| key.namespace.clone()).collect();
+        let namespaces: BTreeSet<_> =
+            hosted.keys().map(|key| key.namespace.clone()).chain(local.clone()).collect();
         let mut records: Vec<_> = (namespaces.iter())
             .map(|namespace| Feed::new(&self.connection, records_in(namespace)))
             .collect();
@@ -122,30 +140,33 @@ impl Live {
             let beside = records.iter().filter(|feed| feed.query.namespace == key.namespace);
             snapshot.extend(beside.flat_map(|feed| feed.objects.values().cloned()));
         }
-        let own = (hosted.is_empty() || !own.objects.is_empty())
-            .then(|| own.objects.into_values().collect());
+        let beside = records.iter().filter(|feed| local.contains(&feed.query.namespace));
+        let local =
+            others.local.into_iter().chain(beside.flat_map(|feed| feed.objects.values().cloned()));
+        let own: Vec<_> = own.objects.into_values().chain(local).collect();
+        let own = (hosted.is_empty() || !own.is_empty()).then(|| own.into_iter().collect());
         Ok(hosted.into_values().chain(own).collect())
     }
 
     /// Reads a hosted cluster with its pools, or with `None` the cluster itself.
     pub async fn open(&self, hosted: Option<&Key>, depth: Depth) -> Result<View, Error> {
         let read_at = Some(Instant::now());
-        let guest = self.guest(hosted).await?;
-        let mut parts = self.management_parts(hosted, depth);
+        let site = self.site(hosted).await?;
+        let guest = self.guest(&site).await?;
+        let mut parts = self.parts_of(&site, depth).await?;
         parts.extend(guest_parts(&guest, depth));
         let (snapshot, management_id, hosted_id) = futures::try_join!(
             read(&mut parts),
             hosted::identity(&self.connection),
             hosted::identity(&guest)
         )?;
-        if let Some(key) = hosted {
-            hosted::require_right_cluster(&guest, key, &snapshot)?;
-        }
+        hosted::require_right_cluster(&guest, &site, &snapshot)?;
         Ok(View {
             snapshot,
             ids: ClusterIds { management: management_id, hosted: hosted_id },
             management: self.connection.clone(),
             guest,
+            workload: site.workload(),
             feeds: parts
                 .into_iter()
                 .filter(|part| part.is_followed)
@@ -157,7 +178,7 @@ impl Live {
 
     /// What the management cluster alone knows of a hosted cluster that cannot be reached.
     pub async fn pools_of(&self, hosted: &Key) -> Result<Snapshot, Error> {
-        read(&mut self.management_parts(Some(hosted), Depth::Nodes)).await
+        read(&mut self.parts_of(&self.site(Some(hosted)).await?, Depth::Nodes).await?).await
     }
 
     /// Adds everything that [`Live::open`] would read to a snapshot file.
@@ -166,9 +187,11 @@ impl Live {
         hosted: Option<&Key>,
         writer: &mut SnapshotWriter,
     ) -> Result<(), Error> {
-        self.open(hosted, Depth::Nodes).await?;
-        let guest = self.guest(hosted).await?;
-        let mut parts = self.management_parts(hosted, Depth::Everything);
+        let seen = self.open(hosted, Depth::Nodes).await?.snapshot;
+        writer.image_fields = seen.cluster_api.image_fields().clone();
+        let site = self.site(hosted).await?;
+        let guest = self.guest(&site).await?;
+        let mut parts = self.parts_of(&site, Depth::Everything).await?;
         parts.extend(guest_parts(&guest, Depth::Everything));
         writer.begin_cluster(hosted.cloned());
         let mut coverage = BTreeMap::new();
@@ -185,15 +208,23 @@ impl Live {
         Ok(())
     }
 
-    async fn guest(&self, hosted: Option<&Key>) -> Result<Connection, Error> {
-        let Some(key) = hosted else { return Ok(self.connection.clone()) };
+    async fn guest(&self, site: &Site) -> Result<Connection, Error> {
+        let Some(key) = site.key() else { return Ok(self.connection.clone()) };
+        if site.workload().is_some() {
+            return hosted::connect(&self.connection, &self.access, WayIn::workload(key)).await;
+        }
         let mut feed = Feed::new(&self.connection, hosted_cluster(key));
         feed.list().await?;
         let seen: Snapshot = feed.objects.into_values().collect();
-        hosted::connect(&self.connection, &self.access, key, seen.hosted_cluster.as_deref()).await
+        hosted::connect(
+            &self.connection,
+            &self.access,
+            WayIn::hosted(key, seen.hosted_cluster.as_deref()),
+        )
+        .await
     }
 
-    fn management_parts(&self, hosted: Option<&Key>, depth: Depth) -> Vec<Part> {
+    pub(crate) fn management_parts(&self, hosted: Option<&Key>, depth: Depth) -> Vec<Part> {
         let once = |query| Part::once(&self.connection, query);
         let Some(key) = hosted else {
             let pools = [Query::all(MACHINE_CONFIG_POOLS), Query::all(CATALOGS)];
@@ -207,7 +238,7 @@ impl Live {
         };
         let mut pools =
             Part::followed(&self.connection, Query::within(NODE_POOLS, &key.namespace), None);
-        pools.feed.cluster = Some(key.name.clone());
+        pools.feed.members = Some(Members::Of(key.name.clone()));
         let mut parts = vec![
             once(hosted_cluster(key)),
             once(Query::all(CRDS).named(&NODE_POOLS.name())),
@@ -229,7 +260,7 @@ fn hosted_cluster(key: &Key) -> Query {
     Query::within(HOSTED_CLUSTERS, &key.namespace).named(&key.name)
 }
 
-fn records_in(namespace: &str) -> Query {
+pub(crate) fn records_in(namespace: &str) -> Query {
     Query::within(CONFIG_MAPS, namespace).labelled(labels::MIGRATION)
 }
 

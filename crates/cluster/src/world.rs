@@ -60,13 +60,13 @@ impl LiveWorld {
         let is_stale = view.read_at.is_none_or(|time| time.elapsed() > FRESH_FOR);
         let blind =
             (0..view.feeds.len()).filter(|_| is_stale).map(|feed| (feed, String::new())).collect();
-        let mut tasks = JoinSet::new();
+        let (executor, mut tasks) = (view.executor(), JoinSet::new());
         for (index, feed) in view.feeds.into_iter().enumerate() {
             tasks.spawn(feed.follow(index, is_stale, sender.clone()));
         }
         Self {
             snapshot: view.snapshot,
-            executor: Executor { management: view.management, guest: view.guest },
+            executor,
             lease,
             sender,
             messages,

@@ -13,6 +13,7 @@ pub mod distribution;
 mod drain;
 pub mod finding;
 pub mod machine_template;
+pub mod merge_patch;
 pub mod migration;
 pub mod model;
 pub mod node_image;

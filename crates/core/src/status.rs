@@ -1,5 +1,6 @@
 //! What `status` reports: the stream that every pool should run, and what its nodes do run.
 
+mod cluster_api;
 mod migration;
 mod warnings;
 
@@ -8,6 +9,7 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
+pub use self::cluster_api::Details;
 pub use self::migration::MigrationSummary;
 pub use self::warnings::Warning;
 use crate::migration::Record;
@@ -49,6 +51,8 @@ pub struct PoolStatus {
     pub upstream_vote: Option<&'static str>,
     pub paused: bool,
     pub migration: Option<MigrationSummary>,
+    #[serde(flatten)]
+    pub details: Details,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
@@ -136,10 +140,17 @@ impl Status {
         for pool in snapshot.node_pools.values() {
             let nodes: Vec<_> = snapshot.nodes_of(&pool.key.name).cloned().collect();
             let migration = records.iter().find_map(|r| MigrationSummary::of(r, &pool.key));
-            let row = PoolStatus { migration, ..node_pool_status(snapshot, pool, &nodes) };
+            let mut row = PoolStatus { migration, ..node_pool_status(snapshot, pool, &nodes) };
+            if !pool.api.is_hypershift() {
+                row = cluster_api::pool_status(snapshot, pool, row);
+            }
             self.warnings.extend(warnings::of_node_pool(snapshot, pool, &row));
             add(self, row, &nodes);
         }
+        for (row, nodes) in cluster_api::unmoved(snapshot) {
+            add(self, row, &nodes);
+        }
+        self.warnings.extend(cluster_api::refusals(snapshot));
         for node in snapshot.nodes.values() {
             let pool_index = pool_of.get(&node.name).copied();
             let pool = pool_index.and_then(|index| self.pools.get(index));
@@ -152,10 +163,11 @@ impl Status {
                 context: None,
                 name: node.name.clone(),
                 cluster: (pool.and_then(|pool| pool.cluster.clone()))
-                    .or_else(|| Some(snapshot.hosted_cluster.as_ref()?.key.name.clone())),
+                    .or_else(|| Some(snapshot.hosted_cluster.as_ref()?.key.name.clone()))
+                    .or_else(|| Some(snapshot.cluster_api.key()?.name)),
                 pool: pool.map(|pool| &pool.name).or(node.pool()).cloned(),
                 os_image: node.os_image.clone(),
-                stream: stream::stream_of(&node.os_image),
+                stream: node.running(),
                 ready: node.ready,
                 cordoned: node.unschedulable,
                 pool_index,
@@ -171,13 +183,14 @@ impl PoolStatus {
 
     /// The pool's own count, where it is not ours. A NodePool counts only available machines.
     pub fn disputed_count(&self) -> Option<u32> {
-        let least = if &*self.kind == "NodePool" { self.ready_count } else { self.node_count };
+        let least =
+            if &*self.kind == "MachineConfigPool" { self.node_count } else { self.ready_count };
         self.machine_count.filter(|count| !(least..=self.node_count).contains(&(*count as usize)))
     }
 
     fn counting(object: ObjectRef, nodes: &[Arc<Node>]) -> Self {
         let mut observed = BTreeMap::new();
-        for stream in nodes.iter().filter_map(|node| stream::stream_of(&node.os_image)) {
+        for stream in nodes.iter().filter_map(|node| node.running()) {
             *observed.entry(stream).or_default() += 1;
         }
         Self {

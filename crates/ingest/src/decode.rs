@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use osstream_core::model::{NodePool, Object};
+use osstream_core::model::cluster_api::Role;
+use osstream_core::model::{ClusterApiObject, NodePool, Object};
 use serde_json::Value;
 
 use crate::error::{Error, Fault};
@@ -44,7 +45,7 @@ impl Decoder {
         kind: &str,
         json: &[u8],
     ) -> Result<Option<Decoded>, Fault> {
-        if kinds::find(api_version, kind).is_none() {
+        if kinds::find(api_version, kind).is_none() && Role::of(api_version, kind).is_none() {
             return wire::validate(json).map(|()| None);
         }
         self.read_known(api_version, kind, json).map_err(|fault| wire::naming(kind, json, fault))
@@ -136,6 +137,9 @@ fn untyped(api_version: &str, kind: &str, value: Value) -> Result<Option<Decoded
     let revision = value["metadata"]["resourceVersion"].as_str().and_then(|text| text.parse().ok());
     let object = if kind == "NodePool" {
         Some(Object::NodePool(NodePool::from_manifest(value).map_err(Fault::invalid)?.into()))
+    } else if Role::of_manifest(&value).is_some() {
+        let part = ClusterApiObject::from_manifest(value).map_err(Fault::invalid)?;
+        part.map(|part| Object::ClusterApi(part.into()))
     } else if let Some(record) = cluster::record(kind, &value) {
         Some(Object::Record(record.into()))
     } else {

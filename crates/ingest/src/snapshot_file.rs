@@ -9,7 +9,9 @@ use std::path::Path;
 
 use flate2::Compression;
 use flate2::write::GzEncoder;
-use osstream_core::model::{Coverage, Key, Kind, Name, StoredRecord};
+use osstream_core::machine_template::ImageFields;
+use osstream_core::model::cluster_api::Role;
+use osstream_core::model::{ClusterApiObject, Coverage, Key, Kind, Name, StoredRecord};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -84,6 +86,8 @@ pub(crate) fn coverage(stored: &BTreeMap<String, StoredCoverage>) -> BTreeMap<Ki
 #[derive(Default)]
 pub struct SnapshotWriter {
     clusters: Vec<Section>,
+    /// Where the machine templates that are added keep their image.
+    pub image_fields: ImageFields,
 }
 
 struct Section {
@@ -105,7 +109,7 @@ impl SnapshotWriter {
 
     /// Keeps what a plan needs of the object. Kinds that we do not read are left out.
     pub fn add(&mut self, api_version: &str, kind: &str, json: &[u8]) -> Result<(), Error> {
-        let trimmed = trimmed(api_version, kind, json);
+        let trimmed = trimmed(api_version, kind, json, &self.image_fields);
         let trimmed =
             trimmed.map_err(|fault| decode::live_error(wire::naming(kind, json, fault)))?;
         let Some(Value::Object(mut fields)) = trimmed else { return Ok(()) };
@@ -179,12 +183,19 @@ fn gzip() -> GzEncoder<Vec<u8>> {
     GzEncoder::new(Vec::new(), Compression::default())
 }
 
-fn trimmed(api_version: &str, kind: &str, json: &[u8]) -> Result<Option<Value>, Fault> {
+fn trimmed(
+    api_version: &str,
+    kind: &str,
+    json: &[u8],
+    fields: &ImageFields,
+) -> Result<Option<Value>, Fault> {
     fn through<W: Wire>(json: &[u8]) -> Result<Option<Value>, Fault> {
         wire::parse::<W>(json).map(|wire| Some(json!(wire)))
     }
     match kind {
-        _ if kinds::find(api_version, kind).is_none() => Ok(None),
+        _ if kinds::find(api_version, kind).is_none() && Role::of(api_version, kind).is_none() => {
+            Ok(None)
+        }
         "Pod" => through::<wire::Pod>(json),
         "Node" if kinds::group(api_version).is_empty() => through::<wire::Node>(json),
         _ if wire::WORKLOADS.contains(&kind) => through::<wire::Workload>(json),
@@ -203,6 +214,10 @@ fn trimmed(api_version: &str, kind: &str, json: &[u8]) -> Result<Option<Value>, 
         "NodePool" | "OSImageStream" => Ok(Some(without_secrets(wire::parse(json)?))),
         _ => {
             let value = wire::typed_value(api_version, kind, json)?;
+            if Role::of_manifest(&value).is_some() {
+                let part = ClusterApiObject::from_manifest(value).map_err(Fault::invalid)?;
+                return Ok(part.map(|part| without_secrets(part.without_secrets(fields))));
+            }
             Ok(match cluster::record(kind, &value) {
                 Some(record) => Some(json!({
                     "metadata": without_secrets(value)["metadata"],

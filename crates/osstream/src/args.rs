@@ -75,10 +75,10 @@ pub struct SourceArgs {
     /// The kubeconfig's context
     #[arg(long, value_name = "NAME", global = true)]
     pub context: Option<String>,
-    /// Look for NodePools in this namespace only
+    /// Look for NodePools and MachineDeployments in this namespace only
     #[arg(short, long, value_name = "NAME", global = true)]
     pub namespace: Option<String>,
-    /// The hosted cluster's kubeconfig, in place of its Secret
+    /// The hosted or workload cluster's kubeconfig, in place of its Secret
     #[arg(long, value_name = "FILE", global = true)]
     pub hosted_kubeconfig: Option<PathBuf>,
 }
@@ -127,17 +127,17 @@ impl PageFormat {
 enum StrategyName {
     /// A new pool beside the old one; reversible until `finish`
     SideBySide,
-    /// HyperShift rolls the pool itself; one-way
+    /// The NodePool's controller rolls it; one-way
     Rolling,
 }
 
 /// What `plan` and `migrate` share.
 #[derive(Args)]
 pub struct MoveArgs {
-    /// The stream to move to, such as rhel-10
-    #[arg(long, value_name = "STREAM")]
-    pub to: String,
-    /// Only pools of this hosted cluster; without POOL, all of them
+    /// The stream to move to, such as rhel-10; for a MachineDeployment, --image can take its place
+    #[arg(long, value_name = "STREAM", required_unless_present = "image")]
+    to: Option<String>,
+    /// Only pools of this hosted or workload cluster; without POOL, all of them
     #[arg(long, value_name = "NAME")]
     pub cluster: Option<String>,
     /// [default: side-by-side, or rolling for an InPlace pool]
@@ -162,7 +162,7 @@ pub struct MoveArgs {
     #[arg(long, value_name = "FILE", help_heading = NEW_POOL)]
     patch: Option<PathBuf>,
     /// Use this pool that you made, in place of a clone
-    #[arg(long, value_name = "POOL", help_heading = NEW_POOL, conflicts_with_all = ["new_name", "replicas", "image", "patch"])]
+    #[arg(long, value_name = "POOL", help_heading = NEW_POOL, conflicts_with_all = ["new_name", "replicas", "patch"])]
     into: Option<PoolName>,
     /// Stop once its nodes are ready, with nothing cordoned
     #[arg(long, help_heading = NEW_POOL)]
@@ -205,7 +205,7 @@ impl MoveArgs {
 
     pub fn intent(&self) -> Result<Intent> {
         Ok(Intent {
-            to: self.to.as_str().into(),
+            to: self.to.as_deref().or(self.image.as_deref()).unwrap_or_default().into(),
             strategy: self.strategy.map(|name| match name {
                 StrategyName::SideBySide => Strategy::SideBySide,
                 StrategyName::Rolling => Strategy::Rolling,

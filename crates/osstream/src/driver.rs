@@ -130,7 +130,10 @@ fn ways_on(record: &Record) -> String {
                 .into()
         }
         (Work::Rolling { .. }, _) => {
-            "HyperShift goes on by itself; run the same command to follow it".into()
+            format!(
+                "{} goes on by itself; run the same command to follow it",
+                record.plan.pool_api().controller()
+            )
         }
         _ if record.progress.goal == Goal::Rollback => {
             format!("`osstream rollback {pool}` goes on from here")

@@ -52,12 +52,17 @@ fn script(seen: &Snapshot) -> Vec<(Action, &'static str)> {
         Action::Evict { pod: pod.key.clone(), uid: pod.uid.clone(), budget: None }
     };
     let pool = seen.node_pools.values().next().unwrap();
-    let change =
-        |change| Action::ChangePool { pool: pool.key.clone(), uid: pool.uid.clone(), change };
+    let change = |change| Action::ChangePool {
+        api: pool.api,
+        pool: pool.key.clone(),
+        uid: pool.uid.clone(),
+        change,
+    };
     let stream =
         |name: &str| change(PoolChange::Spec(json!({"spec": {"osImageStream": {"name": name}}})));
     let node = seen.nodes.keys().next().unwrap();
     let removal = Removal {
+        api: pool.api,
         pool: pool.key.clone(),
         uid: pool.uid.clone(),
         together: vec![pool.key.name.clone()],

@@ -1,9 +1,9 @@
-//! HyperShift: pools become nodes, and take them away again.
+//! The controllers of pools: pools become nodes, and take them away again.
 
 use std::sync::Arc;
 
 use osstream_core::migration::{Outcome, PoolChange, Removal, RemovalMethod, obstacles};
-use osstream_core::model::{Condition, Key, Name, Node, NodePool, Object};
+use osstream_core::model::{Condition, Key, Name, Node, NodePool, Object, PoolApi};
 use osstream_core::placement::daemon_pods;
 use osstream_core::stream;
 use serde_json::Value;
@@ -35,7 +35,7 @@ impl Cluster {
             return Outcome::Gone;
         };
         let mut manifest = old.manifest.clone();
-        json_patch::merge(&mut manifest, &change.patch());
+        json_patch::merge(&mut manifest, &change.patch_for(old.api));
         let pool = match NodePool::from_manifest(manifest) {
             Ok(pool) => pool,
             Err(cause) => return Outcome::Rejected(cause),
@@ -50,6 +50,8 @@ impl Cluster {
             uid: uid.clone(),
             generation,
             gitops: old.gitops.clone(),
+            image: old.image.clone(),
+            available: old.available,
             ..pool
         });
         match change {
@@ -66,7 +68,7 @@ impl Cluster {
         let runc = stream::uses_runc(&self.state, &pool);
         let fault = match stream::table(&release, pool.spec_stream.as_deref(), runc) {
             Ok(_) | Err(stream::StreamError::BadVersion(_)) => None,
-            Err(fault) => Some(fault),
+            Err(fault) => Some(fault).filter(|_| pool.api.is_hypershift()),
         };
         pool.conditions = Vec::from_iter(fault.iter().map(|fault| Condition {
             kind: "ValidMachineConfig".into(),
@@ -82,8 +84,10 @@ impl Cluster {
     /// Pools that the source caught while they were growing or rolling.
     pub(crate) fn resume_pools_in_flight(&mut self) {
         for pool in self.state.node_pools.values().cloned().collect::<Vec<_>>() {
-            let is_updating =
-                pool.condition("UpdatingConfig").is_some_and(|c| c.holds == Some(true));
+            let is_updating = match pool.api {
+                PoolApi::Own => pool.update_under_way().is_some(),
+                _ => pool.condition("UpdatingConfig").is_some_and(|c| c.holds == Some(true)),
+            };
             if is_updating {
                 self.store_pool((*pool).clone());
                 self.start_rollout(&pool.key);

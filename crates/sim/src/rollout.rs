@@ -2,10 +2,9 @@
 
 use std::collections::{BTreeSet, VecDeque};
 
-use osstream_core::model::{Key, Name, Node};
+use osstream_core::model::{Key, Name, Node, Target};
 use osstream_core::plan::turnover;
 use osstream_core::scene::Turnover;
-use osstream_core::stream::satisfies;
 
 use crate::cluster::{Cluster, Event};
 
@@ -25,8 +24,10 @@ impl Cluster {
     pub(crate) fn start_rollout(&mut self, key: &Key) {
         let Some(pool) = self.state.node_pools.get(key) else { return };
         let Some(stream) = pool.spec_stream.clone() else { return };
-        let (updated, waiting): (Vec<_>, Vec<_>) =
-            self.state.nodes_of(&key.name).partition(|node| satisfies(&node.os_image, &stream));
+        let (updated, waiting): (Vec<_>, Vec<_>) = self
+            .state
+            .nodes_of(&key.name)
+            .partition(|node| Target::stream(&stream).is_met_by(node) == Some(true));
         self.rollouts.push(Rollout {
             pool: key.clone(),
             stream,
@@ -82,7 +83,10 @@ impl Cluster {
             if surge.is_some() {
                 self.machines_gone(std::slice::from_ref(node), None);
             } else {
-                self.edit_node(node, |node| node.ready = false);
+                self.edit_node(node, |node| {
+                    node.ready = false;
+                    node.stream = node.stream.is_some().then(|| rollout.stream.clone());
+                });
                 let major = rollout.stream.trim_start_matches("rhel-");
                 let os_image = format!("Red Hat Enterprise Linux CoreOS {major}.0").into();
                 self.later(

@@ -4,9 +4,8 @@ use std::collections::BTreeSet;
 
 use jiff::Timestamp;
 use osstream_core::migration::{Action, Outcome, Phase, Record};
-use osstream_core::model::{Change, Name, Object, Snapshot};
+use osstream_core::model::{Change, Name, Object, Snapshot, Target};
 use osstream_core::plan::{Rehearsal, Step};
-use osstream_core::stream::satisfies;
 use osstream_core::text::{count, some_of};
 use osstream_engine::Observer;
 
@@ -23,6 +22,7 @@ pub(crate) struct Timeline {
     steps: Vec<Step>,
     phase: Option<Phase>,
     to: Option<Name>,
+    image: Option<Name>,
     cordoned: usize,
     steered: usize,
     arrived: usize,
@@ -38,6 +38,7 @@ impl Timeline {
             steps: Vec::new(),
             phase: None,
             to: None,
+            image: None,
             cordoned: 0,
             steered: 0,
             arrived: 0,
@@ -88,6 +89,7 @@ impl Timeline {
 impl Observer for Timeline {
     fn record(&mut self, record: &Record, now: Timestamp) {
         self.to = record.plan.to().cloned();
+        self.image = record.plan.target().and_then(|target| target.image).map(Name::from);
         let phase = record.progress.phase;
         let Some(before) = self.phase.replace(phase).filter(|before| *before != phase) else {
             return;
@@ -121,8 +123,9 @@ impl Observer for Timeline {
 
     fn changed(&mut self, _seen: &Snapshot, changes: &[Change], now: Timestamp) {
         let Some(to) = self.to.clone() else { return };
+        let target = Target { name: &to, image: self.image.as_deref() };
         let on_target = |object: &Option<Object>| match object {
-            Some(Object::Node(node)) if satisfies(&node.os_image, &to) => Some(node.clone()),
+            Some(Object::Node(node)) if target.is_met_by(node) == Some(true) => Some(node.clone()),
             _ => None,
         };
         let arrived: Vec<_> = (changes.iter())

@@ -55,8 +55,8 @@ impl World for Cluster {
 impl Cluster {
     fn apply(&mut self, action: &Action) -> Outcome {
         match action {
-            Action::CreatePool { pool, manifest } => self.create_pool(pool, manifest),
-            Action::ChangePool { pool, uid, change } => self.change_pool(pool, uid, change),
+            Action::CreatePool { pool, manifest, .. } => self.create_pool(pool, manifest),
+            Action::ChangePool { pool, uid, change, .. } => self.change_pool(pool, uid, change),
             Action::Evict { pod, uid, .. } => self.evict(pod, uid),
             Action::Remove(removal) => self.remove(removal),
             Action::Cordon { node, mark } => self.edit_node(node, |node| {

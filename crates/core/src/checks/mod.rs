@@ -1,5 +1,6 @@
 //! Everything that `plan` checks. Each module states its rules beside the code that raises them.
 
+pub(crate) mod cluster_api;
 pub(crate) mod coverage;
 mod evictions;
 pub mod hazards;
@@ -29,6 +30,7 @@ pub fn workloads(scene: &Scene) -> Vec<Finding> {
 pub fn catalog() -> Vec<(&'static str, Vec<&'static Rule>)> {
     vec![
         ("Pools", pool::rules()),
+        ("Cluster API and versions", cluster_api::rules()),
         ("Placement", placement::rules()),
         ("Evictions", evictions::rules()),
         ("Losses", losses::rules()),

@@ -52,6 +52,8 @@ pub enum Error {
     CannotEmulate { binary: String, emulated: String, oldest: String },
     #[error("key {key} of ConfigMap {TABLES} cannot be read: {cause}")]
     BadTable { key: String, cause: String },
+    #[error("{0}")]
+    Misplaced(&'static str),
 }
 
 impl Error {
@@ -68,6 +70,7 @@ impl Error {
             Self::KubeletTooNew { .. } | Self::KubeletTooOld { .. } => "UnsupportedSkew",
             Self::CannotEmulate { .. } => "UnsupportedEmulation",
             Self::BadTable { .. } => "InvalidTable",
+            Self::Misplaced(_) => "Misplaced",
         }
     }
 }
@@ -86,6 +89,16 @@ impl Resolved {
         match self.exact {
             true => self.kubernetes.cmp_precedence(version).is_eq(),
             false => change::minor(&self.kubernetes) == change::minor(version),
+        }
+    }
+
+    /// For a hand-given version that it does not agree with.
+    pub fn contradiction(&self, value: &str, given: &str) -> Error {
+        Error::Contradiction {
+            given: given.into(),
+            distribution: self.distribution.clone(),
+            value: value.into(),
+            kubernetes: self.kubernetes.to_string(),
         }
     }
 

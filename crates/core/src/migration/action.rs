@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::Wait;
-use crate::model::{Autoscaling, Key, Name};
+use super::{TemplateCopy, Wait};
+use crate::model::{Autoscaling, Key, Name, PoolApi};
 use crate::text::count;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -16,8 +16,11 @@ pub enum Action {
     CreatePool {
         pool: Key,
         manifest: Value,
+        /// Made first.
+        templates: Vec<TemplateCopy>,
     },
     ChangePool {
+        api: PoolApi,
         pool: Key,
         uid: Name,
         change: PoolChange,
@@ -72,6 +75,7 @@ impl PoolChange {
 /// Takes nodes away, but only after [`super::obstacles`] finds none in an uncached read.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Removal {
+    pub api: PoolApi,
     pub pool: Key,
     pub uid: Name,
     /// Every pool that goes in this migration: their nodes cannot stand in for each other.
@@ -119,13 +123,15 @@ pub enum Outcome {
 impl fmt::Display for Action {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::CreatePool { pool, .. } => write!(f, "create NodePool {pool}"),
-            Self::ChangePool { pool, change, .. } => match change {
+            Self::CreatePool { pool, manifest, .. } => {
+                write!(f, "create {}", PoolApi::of(manifest).object(pool))
+            }
+            Self::ChangePool { api, pool, change, .. } => match change {
                 PoolChange::Size(size) => {
-                    write!(f, "hold NodePool {pool} at {}", count(*size as usize, "node"))
+                    write!(f, "hold {} at {}", api.object(pool), count(*size as usize, "node"))
                 }
                 PoolChange::Autoscale(Autoscaling { min, max }) => {
-                    write!(f, "let NodePool {pool} autoscale from {min} to {max} nodes")
+                    write!(f, "let {} autoscale from {min} to {max} nodes", api.object(pool))
                 }
                 PoolChange::Pause(true) => write!(f, "pause NodePool {pool}"),
                 PoolChange::Pause(false) => write!(f, "unpause NodePool {pool}"),
@@ -136,13 +142,13 @@ impl fmt::Display for Action {
             Self::Steer { node, away: true, .. } => write!(f, "steer pods away from node {node}"),
             Self::Steer { node, .. } => write!(f, "stop steering pods away from node {node}"),
             Self::Evict { pod, .. } => write!(f, "evict pod {pod}"),
-            Self::Remove(Removal { pool, by_git: true, .. }) => {
-                write!(f, "clear NodePool {pool} for removal through Git")
+            Self::Remove(Removal { api, pool, by_git: true, .. }) => {
+                write!(f, "clear {} for removal through Git", api.object(pool))
             }
-            Self::Remove(Removal { pool, method, .. }) => match method {
-                RemovalMethod::Delete => write!(f, "delete NodePool {pool}"),
+            Self::Remove(Removal { api, pool, method, .. }) => match method {
+                RemovalMethod::Delete => write!(f, "delete {}", api.object(pool)),
                 RemovalMethod::Shrink(size) => {
-                    write!(f, "shrink NodePool {pool} to {}", count(*size as usize, "node"))
+                    write!(f, "shrink {} to {}", api.object(pool), count(*size as usize, "node"))
                 }
             },
         }

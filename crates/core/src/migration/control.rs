@@ -19,7 +19,7 @@ pub enum Refusal {
     )]
     TooLate,
     #[error(
-        "a rolling move is one-way, as HyperShift refuses a downgrade; go back with `osstream \
+        "a rolling move is one-way, as the pool refuses a downgrade; go back with `osstream \
          migrate --strategy side-by-side` to the old stream"
     )]
     OneWay,

@@ -63,22 +63,29 @@ impl Tick<'_> {
     ) -> Flow {
         let key = &pool.key;
         if is_going(pool, method) {
-            self.note(Wait::Removal { pool: key.clone() });
+            self.note(Wait::Removal { api: pool.api, pool: key.clone() });
             return Continue(());
         }
         if pool.is_paused(self.now) {
-            let reason = format!("NodePool {key} is paused, and removing a paused pool can hang");
-            return self.stop_for_pool(key, reason, "remove its spec.pausedUntil");
+            let reason =
+                format!("{} is paused, and removing a paused pool can hang", pool.object());
+            return self.stop_for_pool(key, reason, pool.api.unpausing());
         }
         // Nodes are known by the pool's label, so one without it would go unchecked.
         let labelled = self.seen.nodes_of(&key.name).count();
         if labelled < pool.available as usize {
-            self.note(Wait::Unaccounted { pool: key.clone(), labelled, reported: pool.available });
+            self.note(Wait::Unaccounted {
+                api: pool.api,
+                pool: key.clone(),
+                labelled,
+                reported: pool.available,
+            });
             return Continue(());
         }
         self.cordon_all()?;
         let kept_nodes = self.progress().kept_nodes.clone();
         let action = Action::Remove(Removal {
+            api: pool.api,
             pool: key.clone(),
             uid: pool.uid.clone(),
             together,
@@ -88,7 +95,7 @@ impl Tick<'_> {
         });
         match &pool.gitops {
             Some(owner) if self.memory.attempts.outcome(&action) == Some(&Outcome::Done) => {
-                self.note(Wait::Prune { pool: key.clone(), owner: owner.clone() });
+                self.note(Wait::Prune { api: pool.api, pool: key.clone(), owner: owner.clone() });
                 Continue(())
             }
             _ => self.want(action),

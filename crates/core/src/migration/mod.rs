@@ -10,6 +10,7 @@ mod control;
 mod drain_record;
 mod evacuate;
 mod finish;
+mod pools;
 mod recheck;
 mod record;
 mod removal;
@@ -23,6 +24,7 @@ pub use action::{Action, Outcome, PoolChange, Removal, RemovalMethod};
 pub(crate) use attempts::{after, backoff};
 pub use baseline::Baseline;
 pub use control::Refusal;
+pub use pools::TemplateCopy;
 pub use record::{
     ClusterIds, Goal, Handover, Phase, Plan, Progress, Record, RecordError, Stop, Timeouts, Work,
 };

@@ -8,11 +8,11 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::Baseline;
+use super::{Baseline, TemplateCopy};
 use crate::finding::Waiver;
-use crate::model::{Autoscaling, Key, Name, ObjectRef, Selector, StoredRecord};
+use crate::model::{Autoscaling, Key, Name, ObjectRef, PoolApi, Selector, StoredRecord};
 
-const FORMAT_VERSION: u32 = 1;
+const FORMAT_VERSION: u32 = 2;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -51,7 +51,7 @@ impl Record {
         };
         let progress = Progress { phase, goal, ..Progress::default() };
         Self {
-            format_version: FORMAT_VERSION,
+            format_version: if plan.needs_format_2() { 2 } else { 1 },
             id: id.into(),
             sequence: 0,
             clusters,
@@ -104,7 +104,15 @@ pub enum Work {
     /// New pools beside the old ones, all of one hosted cluster.
     SideBySide { cluster: Name, to: Name, pools: Vec<Handover>, keep: Option<Selector> },
     /// One merge patch to the pool's spec; HyperShift does the rest.
-    Rolling { cluster: Name, to: Name, pool: Key, uid: Name, patch: Value },
+    Rolling {
+        cluster: Name,
+        to: Name,
+        pool: Key,
+        uid: Name,
+        patch: Value,
+        #[serde(default, skip_serializing_if = "PoolApi::is_hypershift")]
+        api: PoolApi,
+    },
     /// Nodes by name, or every node that matches, late arrivals too.
     Drain { nodes: BTreeSet<Name>, selector: Option<Selector> },
 }
@@ -122,9 +130,22 @@ pub struct Handover {
     pub replicas: u32,
     /// What the clone gets once it holds the pods.
     pub autoscaling: Option<Autoscaling>,
+    /// The old pool's.
+    #[serde(default, skip_serializing_if = "PoolApi::is_hypershift")]
+    pub api: PoolApi,
+    /// For a MachineDeployment, the image that the template of each new Machine must have.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub image: Option<Name>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub templates: Vec<TemplateCopy>,
 }
 
 impl Plan {
+    /// Whether a release that knows only format 1 would drive it wrongly.
+    pub fn needs_format_2(&self) -> bool {
+        !self.pool_api().is_hypershift()
+    }
+
     pub fn to(&self) -> Option<&Name> {
         match &self.work {
             Work::SideBySide { to, .. } | Work::Rolling { to, .. } => Some(to),

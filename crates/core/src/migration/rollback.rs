@@ -43,7 +43,8 @@ impl<'a> Tick<'a> {
         for handover in record.plan.handovers() {
             let old = &handover.old;
             if self.live_pool(old, &handover.old_uid).is_none_or(|pool| pool.deleting) {
-                let reason = format!("NodePool {old} is gone, so there is nothing to go back to");
+                let reason =
+                    format!("{} is gone, so there is nothing to go back to", self.named(old));
                 return self.stop_for_pool(
                     old,
                     reason,
@@ -109,6 +110,7 @@ impl<'a> Tick<'a> {
             }
             if ready == 0 || is_growing {
                 self.note(Wait::Nodes {
+                    api: old.api,
                     pool: old.key.clone(),
                     ready,
                     wanted: wanted as usize,
@@ -117,8 +119,7 @@ impl<'a> Tick<'a> {
             }
             if ready == 0 {
                 if self.has_outlasted(grace) {
-                    let reason =
-                        format!("NodePool {} has no open, ready node to go back to", old.key);
+                    let reason = format!("{} has no open, ready node to go back to", old.object());
                     return self.stop_for_pool(
                         &old.key,
                         reason,

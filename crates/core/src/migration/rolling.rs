@@ -4,11 +4,11 @@ use std::ops::ControlFlow::Continue;
 
 use serde_json::Value;
 
-use super::side_by_side::{serves, upstream_complaint};
+use super::side_by_side::serves;
 use super::stepper::{Flow, Tick};
 use super::{Goal, Phase, PoolChange, Wait};
 use crate::drain::first_unready;
-use crate::model::{Key, NodePool, Pod, Snapshot};
+use crate::model::{Key, NodePool, Pod, Snapshot, Target};
 use crate::text::span;
 
 impl Tick<'_> {
@@ -91,14 +91,20 @@ impl Tick<'_> {
             return self.stop_for_pool(key, reason, "repair the node that it names");
         }
         let nodes: Vec<_> = self.seen.nodes_of(&key.name).collect();
-        let ready = nodes.iter().filter(|node| serves(node, to)).count();
+        let ready = nodes.iter().filter(|node| serves(node, Target::stream(to))).count();
         let wanted = nodes.len().max(pool.replicas() as usize);
         self.count(ready, wanted, "nodes on the target");
         let is_updating = pool.condition("UpdatingConfig").is_some_and(|c| c.holds == Some(true));
         if ready == wanted && !is_updating {
             return Continue(());
         }
-        self.note(Wait::Nodes { pool: key.clone(), ready, wanted, note: upstream_complaint(pool) });
+        self.note(Wait::Nodes {
+            api: pool.api,
+            pool: key.clone(),
+            ready,
+            wanted,
+            note: pool.complaint(),
+        });
         let draining = nodes.iter().filter(|node| node.unschedulable);
         for pod in draining.flat_map(|node| self.seen.pods_on(&node.name)) {
             if let Some(wait) = exhausted_budget(self.seen, pod) {

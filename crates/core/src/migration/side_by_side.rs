@@ -5,8 +5,7 @@ use std::ops::ControlFlow::Continue;
 
 use super::stepper::{Flow, Tick};
 use super::{Action, Goal, Handover, Phase, PoolChange, Wait};
-use crate::model::{Autoscaling, Name, Node, NodePool, PoolSize, labels};
-use crate::stream::{satisfies, stream_of};
+use crate::model::{Autoscaling, Name, Node, NodePool, PoolSize, Target, labels};
 use crate::text::span;
 
 /// Taints of a node that says Ready but takes no pods yet.
@@ -18,14 +17,10 @@ const STARTUP_TAINTS: [&str; 5] = [
     "node.cluster.x-k8s.io/uninitialized",
 ];
 
-/// Conditions on which HyperShift stops making machines.
-const FATAL_CONDITIONS: [&str; 3] =
-    ["ValidMachineConfig", "ValidPlatformImage", "ValidReleaseImage"];
-
-pub(super) fn serves(node: &Node, stream: &str) -> bool {
+pub(super) fn serves(node: &Node, target: Target) -> bool {
     node.ready
         && !node.deleting
-        && satisfies(&node.os_image, stream)
+        && target.is_met_by(node) == Some(true)
         && !STARTUP_TAINTS.iter().any(|taint| node.has_taint(taint))
 }
 
@@ -48,9 +43,8 @@ impl Tick<'_> {
             Phase::Cordoning => {
                 self.require_new_pools()?;
                 self.freeze_old_pools()?;
-                self.steer(|node| {
-                    stream_of(&node.os_image).is_some() && !satisfies(&node.os_image, to)
-                })?;
+                let target = self.record.plan.target().unwrap_or(Target::stream(to));
+                self.steer(|node| target.is_met_by(node) == Some(false))?;
                 self.cordon_all()?;
                 self.advance(Phase::Draining)
             }
@@ -97,20 +91,21 @@ impl Tick<'_> {
     }
 
     fn provision_pool(&mut self, handover: &Handover, to: &str) -> Flow<(usize, usize, bool)> {
-        let key = &handover.new;
+        let (key, target) = (&handover.new, handover.target(to));
         let Some(pool) = self.seen.node_pools.get(key) else {
             let Some(manifest) = &handover.manifest else {
-                let reason = format!("NodePool {key} no longer exists");
+                let reason = format!("{} no longer exists", self.named(key));
                 return self.stop_for_pool(key, reason, "create it again, or roll back");
             };
             let mut manifest = manifest.clone();
             manifest["metadata"]["annotations"][labels::MIGRATION] = (*self.record.id).into();
-            self.want(Action::CreatePool { pool: key.clone(), manifest })?;
+            let templates = handover.templates.clone();
+            self.want(Action::CreatePool { pool: key.clone(), manifest, templates })?;
             return Continue((0, handover.replicas as usize, false));
         };
         let mut wanted = pool.replicas();
         if handover.manifest.is_some() {
-            self.require_our_clone(pool, to)?;
+            self.require_our_clone(pool, target)?;
             if wanted < handover.replicas {
                 wanted = handover.replicas;
                 self.change_pool(pool, PoolChange::Size(wanted))?;
@@ -118,61 +113,28 @@ impl Tick<'_> {
         }
         self.require_valid(pool)?;
         let nodes: Vec<_> = self.seen.nodes_of(&key.name).filter(|node| !node.deleting).collect();
-        let stray = nodes.iter().find(|node| node.ready && !satisfies(&node.os_image, to));
-        if let Some(node) = stray.filter(|node| stream_of(&node.os_image).is_some()) {
-            let reason =
-                format!("new node {} runs {}, which is not {to}", node.name, node.os_image);
+        let stray = nodes.iter().find(|node| node.ready && target.is_met_by(node) != Some(true));
+        if let Some(node) = stray.filter(|node| target.is_met_by(node).is_some()) {
+            let reason = format!("new node {} {}, which is not {to}", node.name, target.miss(node));
             return self.stop_for_pool(key, reason, "check the pool's boot image, then roll back");
         }
-        let ready = nodes.iter().filter(|node| serves(node, to)).count();
+        let ready = nodes.iter().filter(|node| serves(node, target)).count();
         let wanted = nodes.len().max(wanted as usize);
         if ready < wanted {
             let note = match stray {
-                Some(node) => {
-                    Some(format!("node {} reports the OS {:?}", node.name, node.os_image))
-                }
-                None => upstream_complaint(pool),
+                Some(node) => Some(format!("node {} {}", node.name, target.miss(node))),
+                None => pool.complaint(),
             };
-            self.note(Wait::Nodes { pool: key.clone(), ready, wanted, note });
+            self.note(Wait::Nodes { api: pool.api, pool: key.clone(), ready, wanted, note });
         }
         Continue((ready, wanted, ready == wanted))
-    }
-
-    fn require_our_clone(&self, pool: &NodePool, to: &str) -> Flow {
-        let key = &pool.key;
-        if pool.annotation(labels::MIGRATION) != Some(&self.record.id) {
-            let reason = format!("NodePool {key} exists, but this migration did not make it");
-            return self.stop_for_pool(key, reason, "roll back, then use --new-name or --into");
-        }
-        if pool.spec_stream.as_deref() != Some(to) {
-            return self.stop_for_pool(
-                key,
-                format!("the API server did not store spec.osImageStream {to} on NodePool {key}"),
-                "roll back, and turn on the OSStreams feature gate of the HyperShift operator",
-            );
-        }
-        Continue(())
-    }
-
-    /// Stops with HyperShift's own words where it has given up on a pool.
-    pub(super) fn require_valid(&self, pool: &NodePool) -> Flow {
-        let mut conditions = FATAL_CONDITIONS.iter().filter_map(|kind| pool.condition(kind));
-        let Some(failed) = conditions.find(|condition| condition.holds == Some(false)) else {
-            return Continue(());
-        };
-        let (key, kind) = (&pool.key, &failed.kind);
-        self.stop_for_pool(
-            key,
-            format!("NodePool {key} reports {kind}=False, {}: {}", failed.reason, failed.message),
-            "correct the pool's spec or its ConfigMaps",
-        )
     }
 
     pub(super) fn require_new_pools(&self) -> Flow {
         let is_gone = |key| self.seen.node_pools.get(key).is_none_or(|pool| pool.deleting);
         match self.record.plan.handovers().iter().find(|handover| is_gone(&handover.new)) {
             Some(Handover { new, .. }) => {
-                let reason = format!("NodePool {new}, which takes the pods, was deleted");
+                let reason = format!("{}, which takes the pods, was deleted", self.named(new));
                 self.stop_for_pool(new, reason, "roll back to reopen the old nodes")
             }
             None => Continue(()),
@@ -186,13 +148,22 @@ impl Tick<'_> {
         }
         let is_dead = |handover: &&Handover| {
             handover.replicas > 0
-                && !self.seen.nodes_of(&handover.new.name).any(|node| serves(node, to))
+                && !self
+                    .seen
+                    .nodes_of(&handover.new.name)
+                    .any(|node| serves(node, handover.target(to)))
         };
         let Some(handover) = self.record.plan.handovers().iter().find(is_dead) else {
             return Continue(());
         };
         let wanted = handover.replicas as usize;
-        self.note(Wait::Nodes { pool: handover.new.clone(), ready: 0, wanted, note: None });
+        self.note(Wait::Nodes {
+            api: self.api_of(&handover.new),
+            pool: handover.new.clone(),
+            ready: 0,
+            wanted,
+            note: None,
+        });
         self.stop_if_stalled(usize::MAX)?;
         self.until(false)
     }
@@ -272,13 +243,4 @@ impl Tick<'_> {
         }
         Continue(!is_fixed)
     }
-}
-
-/// What HyperShift says of machines that are not coming.
-pub(super) fn upstream_complaint(pool: &NodePool) -> Option<String> {
-    let kinds =
-        ["ValidArchPlatform", "SupportedVersionSkew", "AllMachinesReady", "AllNodesHealthy"];
-    let failed = (kinds.iter().filter_map(|kind| pool.condition(kind)))
-        .find(|condition| condition.holds == Some(false) && !condition.message.is_empty())?;
-    Some(format!("{}=False: {}", failed.kind, failed.message))
 }

@@ -94,7 +94,7 @@ impl Stepper {
         self.nodes_changed |= changes
             .iter()
             .flat_map(Change::versions)
-            .any(|object| matches!(object, Object::Node(_)));
+            .any(|object| matches!(object, Object::Node(_) | Object::ClusterApi(_)));
         self.drain.observe(seen, changes, &|pod| record.must_move(seen, pod), now);
         for (action, outcome) in outcomes {
             match action {
@@ -196,9 +196,14 @@ impl<'a> Tick<'a> {
 
     /// Never twice: a change that was stored and is missing again has an opponent.
     pub fn change_pool(&mut self, pool: &NodePool, change: PoolChange) -> Flow {
-        let action = Action::ChangePool { pool: pool.key.clone(), uid: pool.uid.clone(), change };
+        let action = Action::ChangePool {
+            api: pool.api,
+            pool: pool.key.clone(),
+            uid: pool.uid.clone(),
+            change,
+        };
         match self.memory.attempts.outcome(&action) {
-            Some(Outcome::Stored { generation }) if pool.generation >= *generation => {
+            Some(Outcome::Stored { generation }) if pool.revision() >= *generation => {
                 self.stop_for_revert(&action, pool)
             }
             _ => self.want(action),
@@ -268,7 +273,7 @@ impl<'a> Tick<'a> {
     }
 
     pub fn stop_for_pool<T>(&self, pool: &Key, reason: String, remedy: &str) -> Flow<T> {
-        let objects = vec![pool.of_kind("NodePool")];
+        let objects = vec![self.named(pool)];
         self.stop_with(Stop { reason, details: vec![remedy.into()], objects })
     }
 

@@ -2,13 +2,14 @@
 
 use std::fmt;
 
-use crate::model::{BudgetLimit, GitOpsOwner, Key, Name, ObjectRef};
+use crate::model::{BudgetLimit, GitOpsOwner, Key, Name, ObjectRef, PoolApi};
 use crate::text::{count, shell_word, some_of};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Wait {
     /// The clone has too few nodes that are ready on the target.
     Nodes {
+        api: PoolApi,
         pool: Key,
         ready: usize,
         wanted: usize,
@@ -76,14 +77,17 @@ pub enum Wait {
         node: Name,
     },
     Unaccounted {
+        api: PoolApi,
         pool: Key,
         labelled: usize,
         reported: u32,
     },
     Removal {
+        api: PoolApi,
         pool: Key,
     },
     Prune {
+        api: PoolApi,
         pool: Key,
         owner: GitOpsOwner,
     },
@@ -110,12 +114,10 @@ impl Wait {
     pub fn objects(&self) -> Vec<ObjectRef> {
         let budget = |key: &Key| key.of_kind("PodDisruptionBudget");
         match self {
-            Self::Nodes { pool, .. }
-            | Self::Removal { pool }
-            | Self::Unaccounted { pool, .. }
-            | Self::Prune { pool, .. } => {
-                vec![pool.of_kind("NodePool")]
-            }
+            Self::Nodes { api, pool, .. }
+            | Self::Removal { api, pool }
+            | Self::Unaccounted { api, pool, .. }
+            | Self::Prune { api, pool, .. } => vec![api.object(pool)],
             Self::Budget { budget: key, next, .. } => vec![budget(key), next.of_kind("Pod")],
             Self::Overlap { pod, budgets } => {
                 budgets.iter().map(budget).chain([pod.of_kind("Pod")]).collect()
@@ -144,8 +146,8 @@ impl Wait {
             format!("kubectl -n {} {verb} {}", shell_word(&key.namespace), shell_word(&key.name))
         };
         match self {
-            Self::Nodes { pool, .. } | Self::Removal { pool } => {
-                format!("HyperShift does this; see `{}`", kubectl("describe nodepool", pool))
+            Self::Nodes { api, pool, .. } | Self::Removal { api, pool } => {
+                format!("{} does this; see `{}`", api.controller(), api.kubectl("describe", pool))
             }
             Self::Budget { unready: Some((pod, _)), stuck: false, .. }
             | Self::Workload { unready: Some((pod, _)), .. } => {
@@ -167,9 +169,10 @@ impl Wait {
                 "it goes on when its controller makes a ready pod; --accept {} evicts all the rest at once",
                 shell_word(&format!("{}:{}", crate::checks::IMPLICIT_BUDGET.id, workload.key()))
             ),
-            Self::Unaccounted { pool, .. } => {
-                format!("give its nodes the label hypershift.openshift.io/nodePool={}", pool.name)
-            }
+            Self::Unaccounted { api, pool, .. } => match api.node_label() {
+                Some(label) => format!("give its nodes the label {label}={}", pool.name),
+                None => "each of its Machines must name its node in status.nodeRef".into(),
+            },
             Self::Workload { workload, .. } => format!(
                 "it goes on when its controller makes a ready pod, or with --accept {}",
                 shell_word(&format!("{}:{}", crate::checks::NOT_AS_READY.id, workload.key()))
@@ -208,9 +211,9 @@ impl fmt::Display for Wait {
             None => String::new(),
         };
         match self {
-            Self::Nodes { pool, ready, wanted, note } => {
+            Self::Nodes { api, pool, ready, wanted, note } => {
                 let wanted = count(*wanted, "node");
-                write!(f, "NodePool {pool} has {ready} of {wanted} ready")?;
+                write!(f, "{} has {ready} of {wanted} ready", api.object(pool))?;
                 note.iter().try_for_each(|note| write!(f, "; {note}"))
             }
             Self::Budget { budget, limit, healthy, needed, next, unready, .. } => write!(
@@ -223,11 +226,10 @@ impl fmt::Display for Wait {
             Self::Overlap { pod, budgets } => {
                 write!(f, "pod {pod} cannot be evicted under several budgets: {}", some_of(budgets))
             }
-            Self::Unaccounted { pool, labelled, reported } => {
-                write!(
-                    f,
-                    "NodePool {pool} reports {reported} nodes, but {labelled} carry its label"
-                )
+            Self::Unaccounted { api, pool, labelled, reported } => {
+                let sign =
+                    if api.is_deployment() { "have a Machine of it" } else { "carry its label" };
+                write!(f, "{} reports {reported} nodes, but {labelled} {sign}", api.object(pool))
             }
             Self::Workload { workload, ready, needed, unready, .. } => {
                 let ready = count(*ready as usize, "ready pod");
@@ -252,8 +254,12 @@ impl fmt::Display for Wait {
                  nodes that would go"
             ),
             Self::Uncordoned { node } => write!(f, "node {node} is not cordoned"),
-            Self::Removal { pool } => write!(f, "NodePool {pool} is removing its machines"),
-            Self::Prune { pool, owner } => write!(f, "NodePool {pool} is for {owner} to prune"),
+            Self::Removal { api, pool } => {
+                write!(f, "{} is removing its machines", api.object(pool))
+            }
+            Self::Prune { api, pool, owner } => {
+                write!(f, "{} is for {owner} to prune", api.object(pool))
+            }
             Self::Paused => f.write_str("the migration is paused"),
         }
     }

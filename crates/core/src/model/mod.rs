@@ -2,6 +2,7 @@
 
 mod budget;
 mod cluster;
+pub mod cluster_api;
 mod coverage;
 pub mod host;
 mod machine_config_pool;
@@ -10,25 +11,30 @@ mod node;
 mod node_pool;
 mod object;
 mod pod;
+mod pool_api;
 mod resources;
 mod selector;
 mod snapshot;
 mod storage;
+mod target;
 mod workload;
 
 pub use budget::{Amount, Budget, BudgetLimit, BudgetStatus};
 pub use cluster::{
     ClusterVersion, Condition, HostedCluster, Namespace, StoredRecord, StreamCatalog,
 };
+pub use cluster_api::{ClusterApi, ClusterApiObject};
 pub use coverage::Coverage;
 pub use machine_config_pool::MachineConfigPool;
 pub use names::{Key, Labels, Name, ObjectRef};
-pub use node::{Node, Taint, TaintEffect, Toleration, labels};
+pub use node::{Node, Origin, Taint, TaintEffect, Toleration, labels};
 pub use node_pool::{Autoscaling, GitOpsOwner, NodePool, PoolSize, Upgrade};
 pub use object::{Change, Kind, Object};
 pub use pod::{HostPort, Owner, Pod, PodAffinityTerm, PodPhase, PodShape, Spread};
+pub use pool_api::PoolApi;
 pub use resources::Resources;
 pub use selector::{NodeSelector, NodeSelectorTerm, Operator, Requirement, Selector};
 pub use snapshot::{Members, Snapshot};
 pub use storage::{Claim, CsiNode, StorageClass, Volume};
+pub use target::Target;
 pub use workload::{JobPolicy, PodTemplate, Workload};

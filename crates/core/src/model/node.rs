@@ -7,6 +7,12 @@ pub mod labels {
     pub const HOSTNAME: &str = "kubernetes.io/hostname";
     pub const ZONE: &str = "topology.kubernetes.io/zone";
     pub const NODE_POOL: &str = "hypershift.openshift.io/nodePool";
+    /// On the nodes of our own NodePools.
+    pub const OWN_POOL: &str = "osstream.dev/nodePool";
+    /// Annotation on such a node, and on a MachineDeployment that we made: its image's stream.
+    pub const STREAM: &str = "osstream.dev/stream";
+    /// Annotation on a MachineDeployment that we made: the image that it was made for.
+    pub const IMAGE: &str = "osstream.dev/image";
     pub const UNSCHEDULABLE: &str = "node.kubernetes.io/unschedulable";
     /// Annotation on a node that we cordoned; its value names the migration.
     pub const CORDONED_BY: &str = "osstream.dev/cordoned-by";
@@ -36,8 +42,21 @@ pub struct Node {
     pub kernel_version: Name,
     /// The Cluster API Machine behind it, from the node's annotations.
     pub machine: Option<Key>,
+    /// The name of that Machine's Cluster.
+    pub machine_cluster: Option<Name>,
+    /// What that Machine says of it. A snapshot keeps this current.
+    pub origin: Option<Origin>,
+    /// The value of [`labels::STREAM`].
+    pub stream: Option<Name>,
     /// Label key to the field manager that set it, where `managedFields` tell.
     pub label_managers: Labels,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Origin {
+    pub pool: Option<Name>,
+    /// See [`Node::image`].
+    pub image: Option<Name>,
 }
 
 impl Node {
@@ -45,9 +64,11 @@ impl Node {
         ObjectRef::cluster_scoped("Node", self.name.clone())
     }
 
-    /// The HyperShift NodePool that it belongs to.
+    /// The NodePool or MachineDeployment that it belongs to.
     pub fn pool(&self) -> Option<&Name> {
-        self.labels.get(labels::NODE_POOL)
+        (self.labels.get(labels::NODE_POOL))
+            .or_else(|| self.labels.get(labels::OWN_POOL))
+            .or_else(|| self.origin.as_ref()?.pool.as_ref())
     }
 
     pub fn zone(&self) -> Option<&Name> {

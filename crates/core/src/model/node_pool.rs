@@ -1,14 +1,39 @@
-//! HyperShift's NodePool. A cluster has few, and a faithful clone needs every field, so the
-//! manifest is kept beside the facts.
+//! A pool of machines, of any [`PoolApi`]. A cluster has few, and a faithful clone needs every
+//! field, so the manifest is kept beside the facts.
+
+use std::sync::Arc;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Amount, Condition, Key, Labels, Name, ObjectRef, Taint, TaintEffect, labels};
+use super::{
+    Amount, ClusterApiObject, Condition, Key, Labels, Name, ObjectRef, PoolApi, Taint, TaintEffect,
+    cluster_api, labels,
+};
+
+/// Conditions on which the controller of a NodePool stops making machines.
+const FATAL_CONDITIONS: [&str; 3] =
+    ["ValidMachineConfig", "ValidPlatformImage", "ValidReleaseImage"];
+
+/// Conditions whose message says why machines are not coming.
+const COMPLAINTS: [&str; 8] = [
+    "ValidArchPlatform",
+    "SupportedVersionSkew",
+    "AllMachinesReady",
+    "AllNodesHealthy",
+    "TopologyReconciled",
+    "MachinesReady",
+    "MachineSetReady",
+    "Available",
+];
+
+const UPDATE_CONDITIONS: [&str; 4] =
+    ["UpdatingVersion", "UpdatingConfig", "UpdatingPlatformMachineTemplate", "RollingOut"];
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct NodePool {
+    pub api: PoolApi,
     pub key: Key,
     pub uid: Name,
     pub generation: i64,
@@ -17,12 +42,14 @@ pub struct NodePool {
     pub spec_stream: Option<Name>,
     pub status_stream: Option<Name>,
     pub release_image: Name,
-    /// `status.version`.
+    /// `status.version`, or the version in a MachineDeployment's template.
     pub version: Option<Name>,
     pub arch: Name,
     pub platform: Name,
     pub size: PoolSize,
-    /// `status.replicas`.
+    /// The size that an autoscaler has given a MachineDeployment.
+    pub scaled_to: Option<u32>,
+    /// The machines that have a ready node.
     pub available: u32,
     pub upgrade: Upgrade,
     pub paused_until: Option<Name>,
@@ -35,6 +62,10 @@ pub struct NodePool {
     pub gitops: Option<GitOpsOwner>,
     /// The field manager, other than us, that last wrote to its spec.
     pub last_manager: Option<Name>,
+    /// The image in a MachineDeployment's template; empty where that names none.
+    pub image: Option<Name>,
+    /// The MachineDeployment itself, which a topology entry may not have yet.
+    pub deployment: Option<Arc<ClusterApiObject>>,
     pub manifest: Value,
 }
 
@@ -56,7 +87,7 @@ pub struct Autoscaling {
     pub max: u32,
 }
 
-/// How HyperShift gives existing machines a new configuration.
+/// How a NodePool's controller gives existing machines a new configuration.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Upgrade {
     Replace { surge: Amount, unavailable: Amount },
@@ -141,7 +172,8 @@ impl NodePool {
         let (metadata, spec, status) =
             (&manifest["metadata"], &manifest["spec"], &manifest["status"]);
         let names = |list: &Value| items(list).filter_map(|item| text(&item["name"])).collect();
-        Ok(Self {
+        let pool = Self {
+            api: PoolApi::of(&manifest),
             key: Key::new(
                 text(&metadata["namespace"]).unwrap_or_default(),
                 text(&metadata["name"]).ok_or("metadata.name is missing")?,
@@ -157,6 +189,7 @@ impl NodePool {
             arch: text(&spec["arch"]).unwrap_or_else(|| "amd64".into()),
             platform: text(&spec["platform"]["type"]).unwrap_or_default(),
             size: size(spec)?,
+            scaled_to: None,
             available: number(&status["replicas"], "status.replicas")?,
             upgrade: upgrade(&spec["management"]),
             paused_until: scalar(&spec["pausedUntil"]),
@@ -169,12 +202,64 @@ impl NodePool {
             conditions: Condition::list(status),
             gitops,
             last_manager,
+            image: None,
+            deployment: None,
             manifest,
-        })
+        };
+        if pool.api.is_deployment() { cluster_api::read_deployment(pool) } else { Ok(pool) }
     }
 
     pub fn object(&self) -> ObjectRef {
-        self.key.of_kind("NodePool")
+        self.api.object(&self.key)
+    }
+
+    /// The cluster that its nodes join. `None` for the one that holds the pool.
+    pub fn home(&self) -> Option<Key> {
+        let is_local = self.api == PoolApi::Own && &*self.platform == "Docker";
+        (!is_local).then(|| self.key.sibling(self.cluster.clone()))
+    }
+
+    /// The other names that people know a topology's pool by: its entry's and its deployment's.
+    pub fn aliases(&self) -> impl Iterator<Item = &str> {
+        let made = self.deployment.as_ref().map(|made| &*made.object.name);
+        let entry = self.manifest["spec"]["name"].as_str();
+        entry.into_iter().chain(made).filter(|_| self.api == PoolApi::Topology)
+    }
+
+    /// Rises with each write of ours. An annotation holds a MachineDeployment's autoscaling, and
+    /// does not count toward its generation.
+    pub fn revision(&self) -> i64 {
+        let stored = self.manifest["metadata"]["resourceVersion"].as_str();
+        let stored = stored.filter(|_| self.api.is_deployment()).and_then(|text| text.parse().ok());
+        stored.unwrap_or(self.generation)
+    }
+
+    /// Whether it asks for this stream, or was made for this image.
+    pub fn aims_at(&self, target: &str) -> bool {
+        self.spec_stream.as_deref() == Some(target)
+            || self.image.as_deref().or(self.annotation(labels::IMAGE)) == Some(target)
+    }
+
+    /// The condition on which its controller has given up.
+    pub fn fatal_condition(&self) -> Option<&Condition> {
+        self.failing(&FATAL_CONDITIONS).next()
+    }
+
+    /// What its controller says of machines that are not coming.
+    pub fn complaint(&self) -> Option<String> {
+        let failed = self.failing(&COMPLAINTS).find(|condition| !condition.message.is_empty())?;
+        Some(format!("{}=False: {}", failed.kind, failed.message))
+    }
+
+    fn failing(&self, kinds: &'static [&str]) -> impl Iterator<Item = &Condition> {
+        let conditions = kinds.iter().filter_map(|kind| self.condition(kind));
+        conditions.filter(|condition| condition.holds == Some(false))
+    }
+
+    /// The condition that says that its controller is replacing or updating nodes.
+    pub fn update_under_way(&self) -> Option<&'static str> {
+        let holds = |kind: &&str| self.condition(kind).is_some_and(|c| c.holds == Some(true));
+        UPDATE_CONDITIONS.into_iter().find(holds)
     }
 
     pub fn annotation(&self, key: &str) -> Option<&str> {
@@ -204,21 +289,21 @@ impl NodePool {
     pub fn replicas(&self) -> u32 {
         match self.size {
             PoolSize::Fixed(replicas) => replicas,
-            PoolSize::Autoscaled(range) => self.available.max(range.min),
+            PoolSize::Autoscaled(range) => self.scaled_to.unwrap_or(self.available).max(range.min),
         }
     }
 }
 
-fn items(list: &Value) -> impl Iterator<Item = &Value> {
+pub(super) fn items(list: &Value) -> impl Iterator<Item = &Value> {
     list.as_array().into_iter().flatten()
 }
 
-fn text(value: &Value) -> Option<Name> {
+pub(super) fn text(value: &Value) -> Option<Name> {
     value.as_str().filter(|text| !text.is_empty()).map(Name::from)
 }
 
 /// Hand-written YAML leaves `true` and `1` unquoted where the schema wants a string.
-fn scalar(value: &Value) -> Option<Name> {
+pub(super) fn scalar(value: &Value) -> Option<Name> {
     match value {
         Value::Bool(_) | Value::Number(_) => Some(value.to_string().into()),
         _ => text(value),
@@ -230,7 +315,7 @@ fn stream(value: &Value) -> Option<Name> {
     text(&value["name"]).or_else(|| text(value))
 }
 
-fn number(value: &Value, field: &str) -> Result<u32, String> {
+pub(super) fn number(value: &Value, field: &str) -> Result<u32, String> {
     match Amount::from_json(value) {
         Some(Amount::Count(count)) => Ok(count),
         None if value.is_null() => Ok(0),
@@ -263,7 +348,7 @@ fn upgrade(management: &Value) -> Upgrade {
     }
 }
 
-fn taint(taint: &Value) -> Result<Taint, String> {
+pub(super) fn taint(taint: &Value) -> Result<Taint, String> {
     Ok(Taint {
         key: text(&taint["key"]).ok_or("a taint in spec.taints has no key")?,
         value: scalar(&taint["value"]).unwrap_or_default(),

@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use super::host::HostObject;
 use super::{
-    Budget, Claim, ClusterVersion, CsiNode, HostedCluster, Key, MachineConfigPool, Name, Namespace,
-    Node, NodePool, Pod, StorageClass, StoredRecord, StreamCatalog, Volume, Workload,
+    Budget, Claim, ClusterApiObject, ClusterVersion, CsiNode, HostedCluster, Key,
+    MachineConfigPool, Name, Namespace, Node, NodePool, Pod, StorageClass, StoredRecord,
+    StreamCatalog, Volume, Workload,
 };
 
 /// The kinds whose [`super::Coverage`] is tracked.
@@ -41,6 +42,7 @@ pub enum Object {
     HostedCluster(Arc<HostedCluster>),
     ClusterVersion(Arc<ClusterVersion>),
     StreamCatalog(Arc<StreamCatalog>),
+    ClusterApi(Arc<ClusterApiObject>),
     Host(Arc<HostObject>),
     Record(Arc<StoredRecord>),
     /// The NodePool CRD: the streams that its schema admits, and none without the feature gate.
@@ -64,6 +66,7 @@ impl Object {
             Self::NodePool(pool) => pool.key.clone(),
             Self::MachineConfigPool(pool) => named(&pool.name),
             Self::HostedCluster(cluster) => cluster.key.clone(),
+            Self::ClusterApi(part) => part.object.key(),
             Self::Host(host) => host.object.key(),
             Self::Record(record) => record.key.clone(),
             Self::ClusterVersion(_) | Self::StreamCatalog(_) | Self::NodePoolStreams(_) => {

@@ -11,9 +11,9 @@ use rustc_hash::FxHashMap;
 use self::budget_index::BudgetIndex;
 use super::host::HostObject;
 use super::{
-    Budget, BudgetStatus, Change, Claim, ClusterVersion, Coverage, CsiNode, HostedCluster, Key,
-    Kind, MachineConfigPool, Name, Namespace, Node, NodePool, Object, ObjectRef, Pod, StorageClass,
-    StoredRecord, StreamCatalog, Volume, Workload,
+    Budget, BudgetStatus, Change, Claim, ClusterApi, ClusterVersion, Coverage, CsiNode,
+    HostedCluster, Key, Kind, MachineConfigPool, Name, Namespace, Node, NodePool, Object,
+    ObjectRef, Pod, StorageClass, StoredRecord, StreamCatalog, Volume, Workload,
 };
 
 /// The nodes and workloads of one cluster, with the pools that supply those nodes. For a hosted
@@ -25,6 +25,8 @@ pub struct Snapshot {
     pub catalog: Option<Arc<StreamCatalog>>,
     /// See [`Object::NodePoolStreams`]; `None` where the CRD was not seen.
     pub node_pool_streams: Option<Arc<[Name]>>,
+    pub cluster_api: ClusterApi,
+    /// With those that follow from [`Self::cluster_api`].
     pub node_pools: BTreeMap<Key, Arc<NodePool>>,
     pub machine_config_pools: BTreeMap<Name, Arc<MachineConfigPool>>,
     pub host: BTreeMap<ObjectRef, Arc<HostObject>>,
@@ -72,10 +74,10 @@ impl Snapshot {
         self.coverage.get(&kind).unwrap_or(&Coverage::Absent)
     }
 
-    /// The HostedCluster that this is, whether or not that object was seen.
+    /// The HostedCluster or Cluster API Cluster that this is, whether or not that object was seen.
     pub fn hosted_key(&self) -> Option<Key> {
         let of_pool =
-            || self.node_pools.values().next().map(|pool| pool.key.sibling(pool.cluster.clone()));
+            || self.node_pools.values().find_map(|pool| pool.home()).or(self.cluster_api.key());
         self.hosted_cluster.as_ref().map(|cluster| cluster.key.clone()).or_else(of_pool)
     }
 
@@ -132,7 +134,7 @@ impl Snapshot {
         })
     }
 
-    /// The nodes of a HyperShift NodePool, by name.
+    /// The nodes of a NodePool or MachineDeployment, by name.
     pub fn nodes_of<'a>(&'a self, pool: &'a str) -> impl Iterator<Item = &'a Arc<Node>> {
         self.nodes.values().filter(move |node| node.pool().is_some_and(|name| &**name == pool))
     }
@@ -210,7 +212,11 @@ impl Snapshot {
         match object {
             O::Pod(pod) => self.store_pod(pod, present).map(O::Pod),
             O::Budget(budget) => self.store_budget(budget, present).map(O::Budget),
-            O::Node(o) => keyed!(nodes, o.name, o).map(O::Node),
+            O::Node(o) => {
+                let o = self.cluster_api.linked(o);
+                keyed!(nodes, o.name, o).map(O::Node)
+            }
+            O::ClusterApi(o) => self.store_cluster_api(o, present).map(O::ClusterApi),
             O::Workload(o) => keyed!(workloads, o.object, o).map(O::Workload),
             O::Claim(o) => keyed!(claims, o.key, o).map(O::Claim),
             O::Volume(o) => keyed!(volumes, o.name, o).map(O::Volume),

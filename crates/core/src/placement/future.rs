@@ -10,7 +10,7 @@ use std::sync::Arc;
 pub(crate) use self::os::is_os_label;
 pub use self::os::on_stream;
 use super::board::with_attach_limits;
-use crate::model::{Labels, Name, Node, NodePool, Snapshot, labels};
+use crate::model::{Labels, Name, Node, NodePool, Origin, PoolApi, Snapshot, labels};
 
 /// Stands in [`Node::label_managers`] of a future node for a label that could not be known.
 const GUESSED: &str = "osstream.dev/guessed";
@@ -41,24 +41,28 @@ pub fn future_nodes(
     let blank = Arc::new(Node::default());
     let models = models.iter().copied().cycle().chain(std::iter::repeat(&blank));
     let future = |(name, model): (Name, &Arc<Node>)| {
-        let own = [
-            (labels::HOSTNAME, name.clone()),
-            (labels::NODE_POOL, new_pool.key.name.clone()),
-            ("kubernetes.io/arch", new_pool.arch.clone()),
-        ];
+        let own = [(labels::HOSTNAME, name.clone()), ("kubernetes.io/arch", new_pool.arch.clone())];
+        let own = own
+            .into_iter()
+            .chain(new_pool.api.node_label().map(|key| (key, new_pool.key.name.clone())));
         let defaults = [("kubernetes.io/os", "linux"), ("node-role.kubernetes.io/worker", "")];
         let defaults = defaults.into_iter().filter(|_| old.is_empty());
         let mut node = Node {
             uid: name.clone(),
             labels: (defaults.map(|(key, value)| (key.into(), value.into())))
                 .chain(supplied::labels(snapshot, model, old_pool, &name))
-                .chain(own.into_iter().filter(|(_, v)| !v.is_empty()).map(|(k, v)| (k.into(), v)))
+                .chain(own.filter(|(_, v)| !v.is_empty()).map(|(k, v)| (k.into(), v)))
                 .collect(),
             taints: new_pool.taints.clone(),
             ready: true,
             allocatable: with_attach_limits(snapshot, model).allocatable.clone(),
             os_image: model.os_image.clone(),
-            architecture: new_pool.arch.clone(),
+            architecture: if new_pool.arch.is_empty() {
+                &model.architecture
+            } else {
+                &new_pool.arch
+            }
+            .clone(),
             kernel_version: model.kernel_version.clone(),
             name,
             ..Node::default()
@@ -67,11 +71,25 @@ pub fn future_nodes(
             guess(&mut node, labels::ZONE);
         }
         changes.apply(&mut node);
-        let mut node = on_stream(&node, stream);
+        let mut node = made_by(new_pool, &node, stream);
         node.labels = overlaid(&node.labels, new_pool.node_labels.iter());
         node
     };
     names.zip(models).take(count as usize).map(future).collect()
+}
+
+/// The node on the target, with whatever shows that for a pool of this API.
+fn made_by(pool: &NodePool, node: &Node, stream: &str) -> Node {
+    let mut made = on_stream(node, stream);
+    if !pool.api.is_hypershift() && !crate::stream::satisfies(&made.os_image, stream) {
+        // What another OS, or a bare image, will call itself is not known.
+        made = Node { os_image: "".into(), ..node.clone() };
+    }
+    made.stream = (pool.api == PoolApi::Own).then(|| stream.into());
+    if pool.api.is_deployment() {
+        made.origin = Some(Origin { pool: Some(pool.key.name.clone()), image: pool.image.clone() });
+    }
+    made
 }
 
 fn guess(node: &mut Node, label: &str) {

@@ -8,7 +8,9 @@ use crate::finding::Finding;
 use crate::model::NodePool;
 
 /// Paths under `spec.platform`.
-const PINS: [&str; 7] = [
+const PINS: [&str; 9] = [
+    "clusterAPI/image",
+    "docker/image",
     "aws/ami",
     "azure/image/imageID",
     "azure/image/azureMarketplace/version",
@@ -25,11 +27,17 @@ fn pin(manifest: &Value) -> Option<(&'static str, &Value)> {
     })
 }
 
+pub(super) fn is_pinned(manifest: &Value) -> bool {
+    pin(manifest).is_some()
+}
+
 /// Pins `image`, in the form that the pool's platform takes.
 pub(super) fn set(manifest: &mut Value, image: &str) -> Result<(), UsageError> {
     let platform = manifest["spec"]["platform"]["type"].as_str().unwrap_or("");
     let change = match (platform, image.split(':').collect::<Vec<_>>().as_slice()) {
         ("AWS", _) => json!({"aws": {"ami": image}}),
+        ("ClusterAPI", _) => json!({"clusterAPI": {"image": image}}),
+        ("Docker", _) => json!({"docker": {"image": image}}),
         ("GCP", _) => json!({"gcp": {"image": image}}),
         ("OpenStack", _) => json!({"openstack": {"imageName": image}}),
         ("KubeVirt", _) => {
@@ -84,8 +92,10 @@ pub(super) fn drop_inherited(
         intent.to
     );
     let fix = format!(
-        "Add --image with an image of {}, or --accept {} for the release's own.",
-        intent.to, PINNED_BOOT_IMAGE.id
+        "Add --image with an image of {}, or --accept {} for the {}'s own.",
+        intent.to,
+        PINNED_BOOT_IMAGE.id,
+        if old.api.is_hypershift() { "release" } else { "stream" }
     );
     Some(PINNED_BOOT_IMAGE.finding(message, fix).about([old.object()]))
 }

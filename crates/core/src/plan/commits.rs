@@ -1,52 +1,69 @@
 //! A move as changes to a Git repository, for pools that Argo CD or Flux applies.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use super::clone::as_written;
-use crate::migration::{Plan, PoolChange, Work};
-use crate::model::{Key, NodePool, PoolSize, Snapshot};
+use super::UsageError;
+use super::clone::{as_written, manifest_as_written};
+use crate::merge_patch::{merged, only};
+use crate::migration::{Handover, Plan, PoolChange, TemplateCopy, Work};
+use crate::model::cluster_api::{Role, topology};
+use crate::model::{ClusterApiObject, Key, NodePool, PoolApi, PoolSize, Selector, Snapshot};
 
-/// One commit: the manifests that it adds or replaces, and the pools that it removes.
+/// One commit: the manifests that it adds or replaces, and the pools that it removes. A key names
+/// a file.
 #[derive(Debug, PartialEq)]
 pub struct Commit {
     pub name: &'static str,
     /// When to merge it.
     pub when: &'static str,
     pub write: Vec<(Key, Value)>,
-    pub remove: Vec<Key>,
+    /// Each with its type and name.
+    pub remove: Vec<(Key, Value)>,
 }
 
-pub fn commits(seen: &Snapshot, plan: &Plan) -> Vec<Commit> {
-    let changed = |pool: &NodePool, patch: &Value| {
-        let mut manifest = as_written(pool);
-        json_patch::merge(&mut manifest, patch);
-        (pool.key.clone(), manifest)
-    };
-    let commit = |name, when| Commit { name, when, write: Vec::new(), remove: Vec::new() };
-    let keep = match &plan.work {
-        Work::SideBySide { keep, .. } => keep,
-        Work::Drain { .. } => return Vec::new(),
+impl Commit {
+    fn new(name: &'static str, when: &'static str) -> Self {
+        Self { name, when, write: Vec::new(), remove: Vec::new() }
+    }
+}
+
+pub fn commits(seen: &Snapshot, plan: &Plan) -> Result<Vec<Commit>, UsageError> {
+    match &plan.work {
+        Work::SideBySide { keep, pools, .. } => side_by_side(seen, pools, keep.as_ref()),
         Work::Rolling { pool, patch, .. } => {
-            let write =
-                seen.node_pools.get(pool).map(|pool| changed(pool, patch)).into_iter().collect();
+            let write = seen.node_pools.get(pool).map(|pool| changed(pool, patch));
             let when = "Merge it to start the roll-out; `osstream migrate` then follows it.";
-            return vec![Commit { write, ..commit("1-set-stream", when) }];
+            Ok(vec![Commit { write: Vec::from_iter(write), ..Commit::new("1-set-stream", when) }])
         }
-    };
-    let mut add = commit("1-add-new-pool", "Merge it first.");
-    let mut freeze = commit("2-freeze-old-pool", "Merge it, then run `osstream migrate`.");
-    let mut remove = commit(
+        _ => Ok(Vec::new()),
+    }
+}
+
+fn changed(pool: &NodePool, patch: &Value) -> (Key, Value) {
+    (pool.key.clone(), merged(&as_written(pool), patch))
+}
+
+fn side_by_side(
+    seen: &Snapshot,
+    handovers: &[Handover],
+    keep: Option<&Selector>,
+) -> Result<Vec<Commit>, UsageError> {
+    let mut add = Commit::new("1-add-new-pool", "Merge it first.");
+    let mut freeze = Commit::new("2-freeze-old-pool", "Merge it, then run `osstream migrate`.");
+    let mut remove = Commit::new(
         "3-remove-old-pool",
         "Run `osstream finish`, and merge this when it says that the pool is empty.",
     );
-    for handover in plan.handovers() {
+    for handover in handovers {
         let Some(old) = seen.node_pools.get(&handover.old) else { continue };
+        for copy in &handover.templates {
+            add.write.extend(template(seen, &old.key, copy)?);
+        }
         if let Some(manifest) = &handover.manifest {
             add.write.push((handover.new.clone(), manifest.clone()));
             if let Some(range) = handover.autoscaling {
-                let mut manifest = manifest.clone();
-                json_patch::merge(&mut manifest, &PoolChange::Autoscale(range).patch());
-                remove.write.push((handover.new.clone(), manifest));
+                let manifest = merged(manifest, &PoolChange::Autoscale(range).patch_for(old.api));
+                remove.write.push((handover.new.clone(), left_to_autoscaler(manifest)));
             }
         }
         let nodes: Vec<_> = seen.nodes_of(&old.key.name).collect();
@@ -54,15 +71,77 @@ pub fn commits(seen: &Snapshot, plan: &Plan) -> Vec<Commit> {
             PoolSize::Fixed(size) => size,
             PoolSize::Autoscaled(_) => old.replicas().max(nodes.len() as u32),
         };
-        freeze.write.push(changed(old, &PoolChange::Size(size).patch()));
+        let sized = |size| changed(old, &PoolChange::Size(size).patch_for(old.api));
+        freeze.write.push(sized(size));
         let holds_kept_pod = |node: &str| {
             let mut pods = seen.pods_on(node).filter(|pod| pod.is_movable());
-            keep.as_ref().is_some_and(|keep| pods.any(|pod| keep.matches(&pod.labels)))
+            keep.is_some_and(|keep| pods.any(|pod| keep.matches(&pod.labels)))
         };
         match nodes.iter().filter(|node| holds_kept_pod(&node.name)).count() as u32 {
-            0 => remove.remove.push(old.key.clone()),
-            kept => remove.write.push(changed(old, &PoolChange::Size(kept).patch())),
+            0 => {
+                let identity = ["/apiVersion", "/kind", "/metadata/name", "/metadata/namespace"];
+                remove.remove.push((old.key.clone(), only(&as_written(old), identity)));
+            }
+            kept => remove.write.push(sized(kept)),
         }
     }
-    vec![add, freeze, remove]
+    let mut commits = vec![add, freeze, remove];
+    if handovers.iter().any(|handover| handover.api == PoolApi::Topology)
+        && let Some(cluster) = seen.cluster_api.cluster()
+    {
+        fold_into_cluster(whole(cluster)?, &mut commits);
+    }
+    Ok(commits)
+}
+
+/// Git would set the replicas back each time that the autoscaler changed them.
+fn left_to_autoscaler(manifest: Value) -> Value {
+    merged(&manifest, &json!({"spec": {"replicas": null}}))
+}
+
+fn whole(object: &ClusterApiObject) -> Result<&ClusterApiObject, UsageError> {
+    match object.is_withheld() {
+        false => Ok(object),
+        true => Err(UsageError::new(
+            format!("a snapshot holds only part of {}, so no manifest was written", object.object),
+            "run it against the live cluster, or give -f the manifests themselves",
+        )),
+    }
+}
+
+fn template(
+    seen: &Snapshot,
+    pool: &Key,
+    copy: &TemplateCopy,
+) -> Result<Option<(Key, Value)>, UsageError> {
+    let source = pool.sibling(copy.from.clone()).of_kind(copy.kind.clone());
+    let Some(source) = seen.cluster_api.get(Role::Template, &source) else { return Ok(None) };
+    let file = pool.sibling(format!("{}.{}", copy.name, copy.kind.to_lowercase()));
+    Ok(Some((file, copy.applied_to(&whole(source)?.manifest))))
+}
+
+impl TemplateCopy {
+    /// The new template, from the one that it copies.
+    pub fn applied_to(&self, source: &Value) -> Value {
+        let renamed =
+            merged(&manifest_as_written(source), &json!({"metadata": {"name": self.name}}));
+        merged(&renamed, &self.patch)
+    }
+}
+
+/// The entries of a topology are all in one manifest, which each commit changes further.
+fn fold_into_cluster(cluster: &ClusterApiObject, commits: &mut [Commit]) {
+    let is_entry = |(_, manifest): &mut (Key, Value)| PoolApi::of(manifest) == PoolApi::Topology;
+    let mut manifest = manifest_as_written(&cluster.manifest);
+    for commit in commits {
+        let before = manifest.clone();
+        for (key, pool) in commit.write.extract_if(.., is_entry) {
+            manifest = topology::with_pool(&manifest, &key.name, Some(&pool));
+        }
+        for (key, _) in commit.remove.extract_if(.., is_entry) {
+            manifest = topology::with_pool(&manifest, &key.name, None);
+        }
+        let file = cluster.object.key().sibling(format!("{}.cluster", cluster.object.name));
+        commit.write.extend((manifest != before).then(|| (file, manifest.clone())));
+    }
 }

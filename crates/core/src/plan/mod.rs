@@ -3,13 +3,16 @@
 mod boot_pin;
 mod clone;
 mod commits;
+mod deployment;
 mod in_place;
 mod node_pool;
+mod own_pool;
 mod report;
 mod resume;
 mod rolling;
 mod select;
 mod side_by_side;
+mod versions;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
@@ -20,16 +23,17 @@ use serde::Serialize;
 use serde_json::Value;
 
 pub use commits::{Commit, commits};
+pub(crate) use node_pool::desired_stream;
 pub use report::{Availability, PlanReport, Rehearsal, Step, Verdict};
 pub use rolling::turnover;
 pub use select::{Group, Pool, PoolName, Selection, find_records, group, is_on_target};
+pub(crate) use versions::Stated;
 
 use crate::checks::{self, coverage};
 use crate::finding::{Finding, Waiver};
 use crate::migration::{Goal, Plan, Timeouts, Work};
 use crate::model::{Name, Node, ObjectRef, Selector, Snapshot};
 use crate::scene::{Scene, Turnover};
-use crate::stream::stream_of;
 use crate::text::some_of;
 
 /// A request that makes no sense for this source. Nothing was checked.
@@ -69,6 +73,7 @@ impl fmt::Display for Strategy {
 /// The options of `plan` and `migrate`.
 #[derive(Clone, Debug, Default)]
 pub struct Intent {
+    /// A stream, or the image where only `--image` was given.
     pub to: Name,
     /// `None` for the pool's default.
     pub strategy: Option<Strategy>,
@@ -92,6 +97,10 @@ impl Intent {
             (_, true) => Goal::Finish,
             _ => Goal::Migrate,
         }
+    }
+
+    fn names_image_only(&self) -> bool {
+        self.image.as_deref() == Some(&*self.to)
     }
 
     fn require_no_new_pool(&self, pool: &ObjectRef, fix: &str) -> Result<(), UsageError> {
@@ -141,7 +150,7 @@ pub struct Subject {
 impl Subject {
     fn new(pool: Option<ObjectRef>, nodes: Vec<Arc<Node>>, reported_nodes: u32) -> Self {
         let mut streams: BTreeMap<String, usize> = BTreeMap::new();
-        for stream in nodes.iter().filter_map(|node| stream_of(&node.os_image)) {
+        for stream in nodes.iter().filter_map(|node| node.running()) {
             *streams.entry(stream).or_default() += 1;
         }
         let from = streams.into_iter().max_by_key(|(_, count)| *count).map(|(s, _)| s.into());

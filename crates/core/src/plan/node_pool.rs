@@ -1,30 +1,50 @@
-//! What every move of a NodePool checks, whatever its strategy.
+//! What every move of a NodePool or MachineDeployment checks, whatever its strategy.
 
 use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::{Subject, UsageError};
+use super::{PoolName, Subject, UsageError, deployment};
 use crate::checks::hazards::{self, HostChange, HostPool};
 use crate::checks::pool as rules;
 use crate::finding::{Finding, Severity};
-use crate::model::{Name, NodePool, Snapshot};
+use crate::model::{Name, NodePool, PoolApi, Snapshot, Target, labels};
 use crate::stream::{self, Request, StreamError};
 use crate::text::{count, shell_word};
-
-const UPDATE_CONDITIONS: [&str; 3] =
-    ["UpdatingVersion", "UpdatingConfig", "UpdatingPlatformMachineTemplate"];
 
 pub(super) fn subject(seen: &Snapshot, pool: &NodePool) -> Subject {
     let nodes = seen.nodes_of(&pool.key.name).cloned().collect();
     // A manifest from Git has no status, only the size that it asks for.
     let reported = if pool.manifest["status"].is_null() { pool.replicas() } else { pool.available };
     let mut subject = Subject::new(Some(pool.object()), nodes, reported);
-    subject.from = subject.from.or_else(|| desired_stream(seen, pool));
+    let image = || pool.image.clone().filter(|image| !image.is_empty());
+    subject.from = subject.from.or_else(|| desired_stream(seen, pool)).or_else(image);
     subject
 }
 
-pub(super) fn desired_stream(seen: &Snapshot, pool: &NodePool) -> Option<Name> {
+/// Whether the name is one of the pool's others.
+pub(super) fn is_called(pool: &NodePool, name: &PoolName) -> bool {
+    pool.aliases().any(|alias| name.matches(&pool.api.object(&pool.key.sibling(alias))))
+}
+
+/// For the pools that are not HyperShift's.
+pub(super) fn is_on_target(seen: &Snapshot, pool: &NodePool, to: &str) -> bool {
+    let nodes = || seen.nodes_of(&pool.key.name);
+    let has_nodes = nodes().next().is_some();
+    let is_aimed = pool.aims_at(to) || desired_stream(seen, pool).as_deref() == Some(to);
+    let target = Target { name: to, image: pool.image.as_deref().filter(|_| is_aimed) };
+    let is_proved = has_nodes || pool.available == 0 || pool.status_stream.as_deref() == Some(to);
+    // A deployment that names no stream is on the one that its nodes run.
+    (is_aimed || (has_nodes && pool.spec_stream.is_none()))
+        && is_proved
+        && nodes().all(|node| target.is_met_by(node) == Some(true))
+}
+
+pub(crate) fn desired_stream(seen: &Snapshot, pool: &NodePool) -> Option<Name> {
+    if !pool.api.is_hypershift() {
+        let resolved = pool.manifest["status"]["target"]["stream"].as_str().map(Name::from);
+        return pool.spec_stream.clone().or(resolved).or(pool.status_stream.clone());
+    }
     let release = stream::release_of(seen, pool).unwrap_or_default();
     let request = Request {
         release: &release,
@@ -40,7 +60,7 @@ pub(super) fn desired_stream(seen: &Snapshot, pool: &NodePool) -> Option<Name> {
 pub(super) fn read_planned(manifest: &serde_json::Value) -> Result<Arc<NodePool>, UsageError> {
     NodePool::from_manifest(manifest.clone()).map(Arc::new).map_err(|cause| {
         UsageError::new(
-            format!("the patched NodePool is not valid: {cause}"),
+            format!("the patched {} is not valid: {cause}", PoolApi::of(manifest).kind()),
             "correct the --patch file",
         )
     })
@@ -48,24 +68,35 @@ pub(super) fn read_planned(manifest: &serde_json::Value) -> Result<Arc<NodePool>
 
 pub(super) fn paused(pool: &NodePool, now: Timestamp) -> Option<Finding> {
     let until = pool.paused_until.as_ref().filter(|_| pool.is_paused(now))?;
-    let fix = format!(
-        "kubectl -n {} patch nodepool {} --type merge -p '{{\"spec\":{{\"pausedUntil\":null}}}}'",
-        shell_word(&pool.key.namespace),
-        shell_word(&pool.key.name)
-    );
-    let message = format!("{} is paused (pausedUntil: {until}).", pool.object());
+    let (object, patch) = (pool.object(), pool.api.kubectl("patch", &pool.key));
+    let (message, fix) = match pool.api.is_deployment() {
+        true => (format!("{object} is paused."), format!("To go on, {}.", pool.api.unpausing())),
+        false => (
+            format!("{object} is paused (pausedUntil: {until})."),
+            format!("{patch} --type merge -p '{{\"spec\":{{\"pausedUntil\":null}}}}'"),
+        ),
+    };
     Some(rules::POOL_PAUSED.finding(message, fix).about([pool.object()]))
 }
 
-pub(super) fn update_under_way(pool: &NodePool) -> Option<&str> {
-    let holds = |kind: &&str| pool.condition(kind).is_some_and(|c| c.holds == Some(true));
-    UPDATE_CONDITIONS.into_iter().find(holds)
+/// Before `v1beta2`, only its counts say that a MachineDeployment is rolling.
+fn is_rolling_out(pool: &NodePool) -> bool {
+    let status = &pool.manifest["status"];
+    let updated = status["upToDateReplicas"].as_u64().or(status["updatedReplicas"].as_u64());
+    let is_on_delete = pool.deployment.as_ref().is_some_and(|made| {
+        let spec = &made.manifest["spec"];
+        [&spec["strategy"], &spec["rollout"]["strategy"]].iter().any(|s| s["type"] == "OnDelete")
+    });
+    pool.api.is_deployment()
+        && !is_on_delete
+        && updated.zip(status["replicas"].as_u64()).is_some_and(|(updated, all)| updated < all)
 }
 
 pub(super) fn busy(pool: &NodePool) -> Option<Finding> {
-    let state = match update_under_way(pool) {
+    let state = match pool.update_under_way() {
         _ if pool.deleting => "is being deleted".to_owned(),
         Some(condition) => format!("is replacing or updating its nodes ({condition}=True)"),
+        None if is_rolling_out(pool) => "is replacing its machines".to_owned(),
         None => return None,
     };
     let finding =
@@ -73,14 +104,8 @@ pub(super) fn busy(pool: &NodePool) -> Option<Finding> {
     Some(finding.about([pool.object()]))
 }
 
-/// Whether machines of `future`, which takes over from `old`, can boot the target.
-pub(super) fn target(
-    seen: &Snapshot,
-    old: &NodePool,
-    future: &NodePool,
-    subject: &Subject,
-    to: &str,
-) -> Vec<Finding> {
+/// Whether HyperShift lets a pool name the stream.
+fn release_and_gate(seen: &Snapshot, old: &NodePool, future: &NodePool, to: &str) -> Vec<Finding> {
     let mut findings = Vec::new();
     let pool = old.object();
     // The same image is the same release, and only the old pool has a status to tell it.
@@ -115,12 +140,31 @@ pub(super) fn target(
         }
         _ => {}
     }
+    findings
+}
+
+/// Whether machines of `future`, which takes over from `old`, can boot the target.
+pub(super) fn target(
+    seen: &Snapshot,
+    old: &NodePool,
+    future: &NodePool,
+    subject: &Subject,
+    to: &str,
+) -> Vec<Finding> {
+    let pool = old.object();
+    let mut findings = match old.api {
+        PoolApi::HyperShift => release_and_gate(seen, old, future, to),
+        PoolApi::Own => Vec::new(),
+        PoolApi::Deployment | PoolApi::Topology => deployment::findings(seen, old, future),
+    };
     if let Some(owner) = &old.gitops {
+        let option = if future.annotation(labels::IMAGE) == Some(to) { "--image" } else { "--to" };
         findings.push(rules::GITOPS_OWNED.finding(
             format!("{owner} applies {pool} from Git, so its changes belong there."),
             format!(
-                "osstream plan {} --to {to} --write-manifests DIR",
-                shell_word(&old.key.to_string())
+                "osstream plan {} {option} {} --write-manifests DIR",
+                shell_word(&old.key.to_string()),
+                shell_word(to)
             ),
         ));
     }
@@ -143,6 +187,7 @@ pub(super) fn target(
 
 pub(super) fn spare_machines(pool: &NodePool, extra: usize) -> Option<Finding> {
     let needs = match &*pool.platform {
+        "Docker" => "the memory and disk space of the Docker engine",
         "Agent" => "free Agent hosts",
         "None" => "machines that you boot yourself",
         "KubeVirt" => "room in the infrastructure cluster, its quota and free subnet addresses",

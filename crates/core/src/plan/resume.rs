@@ -2,6 +2,7 @@
 
 use super::{Intent, Strategy, UsageError, clone};
 use crate::migration::{Plan, Work};
+use crate::model::PoolApi;
 use crate::text::{shell_word, some_of};
 
 impl Plan {
@@ -27,18 +28,28 @@ impl Plan {
         require(intent.keep.is_none() || intent.keep == *keep, "--keep")?;
         for handover in handovers {
             let new = &handover.new;
-            require(intent.new_name.as_ref().is_none_or(|name| *name == new.name), "--new-name")?;
             require(
-                intent.into.as_ref().is_none_or(|into| into.matches(&new.of_kind("NodePool"))),
+                intent
+                    .new_name
+                    .as_ref()
+                    .is_none_or(|name| clone::key_name(&handover.manifest, name) == new.name),
+                "--new-name",
+            )?;
+            require(
+                intent.into.as_ref().is_none_or(|into| {
+                    into.matches(&handover.api.object(new)) || handover.api == PoolApi::Topology
+                }),
                 "--into",
             )?;
             let planned = handover.manifest.clone().unwrap_or_default();
             let mut again = planned.clone();
-            clone::apply_options(&mut again, intent)?;
+            if !planned.is_null() || !handover.api.is_deployment() {
+                clone::apply_options(&mut again, intent)?;
+            }
             // The size is settled after the patch.
-            let size = serde_json::json!({"spec": {"replicas": planned["spec"]["replicas"], "autoScaling": null}});
             if !planned.is_null() {
-                json_patch::merge(&mut again, &size);
+                again =
+                    clone::sized(&again, planned["spec"]["replicas"].as_u64().unwrap_or(0) as u32);
             }
             require(again == planned, "--patch or --image")?;
             if let Some(replicas) = intent.replicas {

@@ -3,13 +3,14 @@
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use serde_json::{Value, json};
+use serde_json::json;
 
-use super::{Assessment, Intent, UsageError, clone, node_pool};
+use super::{Assessment, Intent, UsageError, boot_pin, clone, node_pool, own_pool, versions};
 use crate::checks::pool as rules;
 use crate::finding::Finding;
+use crate::merge_patch::difference;
 use crate::migration::Work;
-use crate::model::{NodePool, Snapshot, Upgrade};
+use crate::model::{NodePool, PoolApi, Snapshot, Upgrade};
 use crate::placement::future_nodes;
 use crate::scene::Turnover;
 use crate::stream::{check_transition, hash_term, release_of, uses_runc};
@@ -23,18 +24,31 @@ pub(super) fn plan(
     intent: &Intent,
     now: Timestamp,
 ) -> Result<Turnover, UsageError> {
+    if pool.api.is_deployment() {
+        let cause = format!("{} moves side by side only", pool.object());
+        return Err(UsageError::new(
+            cause,
+            "leave out --strategy; to let Cluster API roll it, give it a new template",
+        ));
+    }
     intent.require_no_new_pool(&pool.object(), "add --strategy side-by-side")?;
     let mut manifest = pool.manifest.clone();
     json_patch::merge(&mut manifest, &json!({"spec": {"osImageStream": {"name": intent.to}}}));
     clone::apply_options(&mut manifest, intent)?;
+    // HyperShift rebases a machine onto the stream, whatever it booted; we do not.
+    if pool.api == PoolApi::Own {
+        assessment.findings.extend(boot_pin::drop_inherited(pool, &mut manifest, intent));
+    }
+    assessment.findings.extend(versions::settle(seen, pool, &mut manifest));
     let future = node_pool::read_planned(&manifest)?;
+    own_pool::require_stream(seen, &future, &intent.to)?;
     let subject = node_pool::subject(seen, pool);
 
     let findings = &mut assessment.findings;
     findings.extend(node_pool::paused(pool, now));
     // Someone has set the stream already; all that is left is to watch it through.
     let is_rolling_there =
-        pool.spec_stream == future.spec_stream && node_pool::update_under_way(pool).is_some();
+        pool.spec_stream == future.spec_stream && pool.update_under_way().is_some();
     if !is_rolling_there {
         findings.extend(node_pool::busy(pool));
         findings.push(refusal(seen, pool, &future, &intent.to).about([pool.object()]));
@@ -50,6 +64,7 @@ pub(super) fn plan(
     }
     assessment.subjects.push(subject);
     let work = Work::Rolling {
+        api: pool.api,
         cluster: pool.cluster.clone(),
         to: intent.to.clone(),
         pool: pool.key.clone(),
@@ -60,9 +75,12 @@ pub(super) fn plan(
     Ok(turnover)
 }
 
-/// How HyperShift will pace a roll-out of this many nodes.
+/// How its controller will pace a roll-out of this many nodes.
 pub fn turnover(pool: &NodePool, size: u32) -> Turnover {
     match pool.upgrade {
+        Upgrade::InPlace { unavailable } if pool.api == PoolApi::Own => {
+            Turnover::InPlace { unavailable: unavailable.rounded_down(size).max(1) }
+        }
         Upgrade::InPlace { unavailable } => {
             Turnover::InPlace { unavailable: unavailable.rounded_up(size).max(1) }
         }
@@ -81,6 +99,10 @@ fn refusal(seen: &Snapshot, pool: &NodePool, future: &NodePool, to: &str) -> Fin
         return rules::ROLLING_REFUSED
             .finding(format!("{object} cannot roll: {error}."), SIDE_BY_SIDE);
     }
+    if let Some(from) = pool.spec_stream.as_ref().filter(|from| own_pool::is_downgrade(from, to)) {
+        let message = format!("{object} cannot roll: from {from} to {to} is a downgrade.");
+        return rules::ROLLING_REFUSED.finding(message, SIDE_BY_SIDE);
+    }
     if future.upgrade == Upgrade::ReplaceOnDelete {
         let message =
             format!("{object} has the OnDelete strategy, so no machine would be replaced.");
@@ -90,7 +112,11 @@ fn refusal(seen: &Snapshot, pool: &NodePool, future: &NodePool, to: &str) -> Fin
     let terms = [pool, future].map(|pool| hash_term(&release, pool.spec_stream.as_deref(), runc));
     let hashed =
         |pool: &NodePool| (pool.config.clone(), pool.tuning.clone(), pool.release_image.clone());
-    if terms[0].is_ok() && terms[0] == terms[1] && hashed(pool) == hashed(future) {
+    if pool.api.is_hypershift()
+        && terms[0].is_ok()
+        && terms[0] == terms[1]
+        && hashed(pool) == hashed(future)
+    {
         let message = format!(
             "Setting {to} on {object} leaves HyperShift's configuration hash as it is on release \
              {release}, so no node would change its OS."
@@ -101,16 +127,4 @@ fn refusal(seen: &Snapshot, pool: &NodePool, future: &NodePool, to: &str) -> Fin
         format!("Rolling {object} to {to} is one-way: it cannot be rolled back."),
         format!("Add --accept {}, or --strategy side-by-side.", rules::ONE_WAY.id),
     )
-}
-
-/// The merge patch that turns one document into the other, so that we write no other field.
-fn difference(from: &Value, to: &Value) -> Value {
-    let (Value::Object(from), Value::Object(to)) = (from, to) else { return to.clone() };
-    let removed =
-        from.keys().filter(|key| !to.contains_key(*key)).map(|key| (key.clone(), Value::Null));
-    let changed =
-        (to.iter().filter(|(key, value)| from.get(*key) != Some(value))).map(|(key, value)| {
-            (key.clone(), difference(from.get(key).unwrap_or(&Value::Null), value))
-        });
-    removed.chain(changed).collect()
 }

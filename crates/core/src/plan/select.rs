@@ -4,14 +4,17 @@ use std::fmt;
 use std::str::FromStr;
 use std::sync::Arc;
 
-use super::{Intent, Strategy, UsageError, node_pool};
+use super::{Intent, Strategy, UsageError, node_pool, own_pool};
 use crate::migration::Record;
-use crate::model::{Key, MachineConfigPool, Name, Node, NodePool, ObjectRef, Snapshot, Upgrade};
+use crate::model::{
+    Key, MachineConfigPool, Name, Node, NodePool, ObjectRef, PoolApi, Snapshot, Upgrade,
+};
 use crate::stream::{NODE_POOL_STREAMS, machine_config_pool, satisfies};
 use crate::text::some_of;
 
-const KIND_NAMES: [(&str, &[&str]); 2] = [
-    ("NodePool", &["nodepool", "nodepools", "np", "nps"]),
+const KIND_NAMES: [(&str, &[&str]); 3] = [
+    ("MachineDeployment", &["machinedeployment", "machinedeployments", "md"]),
+    ("NodePool", &["nodepool", "nodepools", "np", "nps", "osnp"]),
     ("MachineConfigPool", &["machineconfigpool", "machineconfigpools", "mcp"]),
 ];
 
@@ -79,6 +82,12 @@ impl Pool {
         }
     }
 
+    /// Whether the name is its own, and not that of a pool that it replaced.
+    pub fn is_called(&self, name: &PoolName) -> bool {
+        name.matches(&self.object())
+            || self.as_node_pool().is_some_and(|pool| node_pool::is_called(pool, name))
+    }
+
     pub fn as_node_pool(&self) -> Option<&Arc<NodePool>> {
         match self {
             Self::Node(pool) => Some(pool),
@@ -99,6 +108,11 @@ impl Pool {
     pub fn require_stream(&self, seen: &Snapshot, stream: &str) -> Result<(), UsageError> {
         let listed = |names: &[Name]| names.iter().map(ToString::to_string).collect::<Vec<_>>();
         let known = match self {
+            // Which images there are for a stream shows once the new pool is known.
+            Self::Node(pool) if pool.api.is_deployment() => return Ok(()),
+            Self::Node(pool) if pool.api == PoolApi::Own && own_pool::is_stream_name(stream) => {
+                return Ok(());
+            }
             Self::Node(_) => seen.node_pool_streams.as_deref().map(listed),
             Self::MachineConfig(_) => {
                 seen.catalog.as_ref().map(|catalog| listed(&catalog.available))
@@ -127,6 +141,9 @@ impl Pool {
 /// Whether the pool resolves to the stream, and every node that was seen runs it.
 pub fn is_on_target(seen: &Snapshot, pool: &Pool, to: &str) -> bool {
     let desired = match pool {
+        Pool::Node(pool) if !pool.api.is_hypershift() => {
+            return node_pool::is_on_target(seen, pool, to);
+        }
         Pool::Node(pool) => node_pool::desired_stream(seen, pool),
         Pool::MachineConfig(pool) => {
             machine_config_pool::desired_stream(seen, pool).map(|d| d.stream)
@@ -181,11 +198,13 @@ impl Selection {
                 self.admits(&pool.object().namespace, pool.as_node_pool().map(|p| &*p.cluster))
             })
             .collect();
-        let known = || match all.is_empty() {
-            true => "it has no NodePool or MachineConfigPool: NodePools are in the management \
-                     cluster, so check --kubeconfig, --context or -f"
+        let known = || {
+            match all.is_empty() {
+            true => "it has no NodePool or MachineConfigPool, and no MachineDeployment: NodePools and \
+                     MachineDeployments are in the management cluster, so check --kubeconfig, --context or -f"
                 .to_owned(),
             false => format!("it has {}", some_of(all.iter().map(|(_, pool)| full_name(pool)))),
+        }
         };
         if self.names.is_empty() {
             let clusters: std::collections::BTreeSet<_> = in_scope.iter().map(|(i, _)| i).collect();
@@ -208,6 +227,9 @@ impl Selection {
         for name in &self.names {
             let mut found: Vec<_> =
                 in_scope.iter().filter(|(_, p)| name.matches(&p.object())).collect();
+            if found.is_empty() {
+                found.extend(in_scope.iter().filter(|(_, pool)| pool.is_called(name)));
+            }
             if found.is_empty() {
                 found.extend(in_scope.iter().filter(|(_, pool)| succeeds(pool, name)));
             }
@@ -241,7 +263,13 @@ impl Selection {
 
 fn succeeds(pool: &Pool, name: &PoolName) -> bool {
     pool.as_node_pool().is_some_and(|pool| {
-        pool.replaces().any(|former| name.matches(&pool.key.sibling(former).of_kind("NodePool")))
+        // A topology's pool was known by the name of its entry too.
+        let entries = pool.replaces().filter(|_| pool.api == PoolApi::Topology);
+        let entries =
+            entries.filter_map(|former| former.strip_prefix(&*pool.cluster)?.strip_prefix('-'));
+        pool.replaces()
+            .chain(entries)
+            .any(|former| name.matches(&pool.api.object(&pool.key.sibling(former))))
     })
 }
 
@@ -265,7 +293,7 @@ pub fn find_records(
 ) -> Result<Vec<(Key, Record)>, UsageError> {
     let pools = selection.pools(clusters);
     let resolved: Vec<Key> = pools.iter().flatten().map(|(_, pool)| pool.object().key()).collect();
-    let is_named = |key: &Key| selection.names.iter().any(|n| n.matches(&key.of_kind("NodePool")));
+    let is_named = |pool: &ObjectRef| selection.names.iter().any(|name| name.matches(pool));
     let stored: std::collections::BTreeMap<_, _> =
         clusters.iter().flat_map(|s| &s.records).collect();
     let mut found = Vec::new();
@@ -279,7 +307,7 @@ pub fn find_records(
         };
         let cluster = record.plan.cluster().unwrap_or_default();
         let concerns = resolved.iter().any(|pool| record.plan.involves(pool))
-            || record.plan.pools().into_iter().any(is_named);
+            || record.plan.pool_objects().iter().any(is_named);
         if concerns && selection.admits(&key.namespace, Some(&cluster.name)) {
             found.push((key.clone(), record));
         }

@@ -4,14 +4,16 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::{Assessment, Intent, Subject, UsageError, boot_pin, clone, node_pool};
+use super::{
+    Assessment, Intent, Subject, UsageError, boot_pin, clone, deployment, node_pool, own_pool,
+    versions,
+};
 use crate::checks::pool as rules;
 use crate::finding::Finding;
 use crate::migration::{Handover, Work};
-use crate::model::{NodePool, Selector, Snapshot};
+use crate::model::{NodePool, Selector, Snapshot, Target};
 use crate::placement::future_nodes;
 use crate::scene::Turnover;
-use crate::stream::satisfies;
 use crate::text::{count, shell_word, some_of};
 
 pub(super) fn plan(
@@ -33,13 +35,14 @@ pub(super) fn plan(
         let findings = &mut assessment.findings;
         findings.extend(node_pool::paused(old, now).into_iter().chain(node_pool::busy(old)));
         let taken: Vec<_> = handovers.iter().map(|handover| &handover.new.name).collect();
-        let name = intent.new_name.clone().unwrap_or_else(|| clone::name(old, &intent.to, &taken));
-        let (future, handover) = match existing_pool(seen, pools, old, &name, intent)? {
+        let name = intent.new_name.clone().unwrap_or_else(|| clone::name(old, intent, &taken));
+        let key = clone::key(old, &name);
+        let (future, handover) = match existing_pool(seen, pools, old, &key.name, intent)? {
             Some(into) => {
+                let image = deployment::image_of_existing(seen, into, intent);
+                let target = Target { name: &intent.to, image: image.as_deref() };
                 findings.extend(
-                    node_pool::paused(into, now)
-                        .into_iter()
-                        .chain(unsuitable(seen, into, &intent.to)),
+                    node_pool::paused(into, now).into_iter().chain(unsuitable(seen, into, target)),
                 );
                 let (new, replicas) = (into.key.clone(), into.replicas());
                 let old_uid = old.uid.clone();
@@ -52,15 +55,22 @@ pub(super) fn plan(
                         manifest: None,
                         replicas,
                         autoscaling: None,
+                        api: old.api,
+                        image,
+                        templates: Vec::new(),
                     },
                 )
             }
             None => {
-                findings.extend(name_taken(seen, old, &name));
+                findings.extend(name_taken(seen, old, &key.name));
                 let mut handover = clone::handover(seen, old, &name, subject.nodes.len(), intent)?;
                 let manifest = handover.manifest.get_or_insert_default();
                 findings.extend(boot_pin::drop_inherited(old, manifest, intent));
-                (node_pool::read_planned(manifest)?, handover)
+                findings.extend(versions::settle(seen, old, manifest));
+                let future = NodePool::clone(&*node_pool::read_planned(manifest)?);
+                own_pool::require_stream(seen, &future, &intent.to)?;
+                let future = NodePool { image: handover.image.clone(), ..future };
+                (Arc::new(future.inheriting_from(old)), handover)
             }
         };
         findings.extend(node_pool::target(seen, old, &future, &subject, &intent.to));
@@ -79,6 +89,7 @@ pub(super) fn plan(
         assessment.subjects.push(subject);
         handovers.push(handover);
     }
+    assessment.findings.extend(deployment::not_moved(seen));
     let cluster = pools.first().map(|pool| pool.cluster.clone()).unwrap_or_default();
     let (to, keep) = (intent.to.clone(), intent.keep.clone());
     assessment.set_work(Work::SideBySide { cluster, to, pools: handovers, keep }, intent);
@@ -98,14 +109,14 @@ fn existing_pool<'a>(
     let Some(into) = &intent.into else {
         let is_clone = |pool: &&Arc<NodePool>| {
             pool.replaces().last() == Some(&old.key.name)
-                && pool.spec_stream.as_ref() == Some(&intent.to)
+                && pool.aims_at(&intent.to)
                 && (intent.new_name.is_none() || *pool.key.name == *name)
                 && !pool.deleting
         };
         return match others.find(is_clone) {
             Some(pool)
                 if intent.replicas.is_some()
-                    || intent.image.is_some()
+                    || intent.image.as_ref().is_some_and(|image| !pool.aims_at(image))
                     || intent.patch.is_some() =>
             {
                 Err(UsageError::new(
@@ -121,9 +132,15 @@ fn existing_pool<'a>(
         };
     };
     let candidates = some_of(others.clone().map(|pool| &pool.key.name));
-    others.find(|pool| into.matches(&pool.object())).map(Some).ok_or_else(|| {
+    let found =
+        others.find(|pool| into.matches(&pool.object()) || node_pool::is_called(pool, into));
+    if intent.image.is_some() && found.is_some_and(|pool| !pool.api.is_deployment()) {
+        let cause = format!("--image cannot be used with --into {into}, which has its own");
+        return Err(UsageError::new(cause, "leave out --image"));
+    }
+    found.map(Some).ok_or_else(|| {
         UsageError::new(
-            format!("--into {into} is not another NodePool of cluster {}", old.cluster),
+            format!("--into {into} is not another {} of cluster {}", old.api.kind(), old.cluster),
             match candidates.as_str() {
                 "" => "create that pool first, or leave out --into to get a clone".to_owned(),
                 _ => format!("name one of: {candidates}"),
@@ -140,16 +157,17 @@ fn name_taken(seen: &Snapshot, old: &NodePool, name: &str) -> Option<Finding> {
     Some(rules::NAME_TAKEN.finding(message, fix).about([other.object(), old.object()]))
 }
 
-fn unsuitable(seen: &Snapshot, pool: &NodePool, to: &str) -> Option<Finding> {
-    let stray =
-        seen.nodes_of(&pool.key.name).find(|node| node.ready && !satisfies(&node.os_image, to));
-    let invalid = (["ValidMachineConfig", "ValidPlatformImage"].iter())
-        .filter_map(|kind| pool.condition(kind))
-        .find(|condition| condition.holds == Some(false));
-    let fault = match (node_pool::desired_stream(seen, pool), stray, invalid) {
+fn unsuitable(seen: &Snapshot, pool: &NodePool, target: Target) -> Option<Finding> {
+    let mut nodes = seen.nodes_of(&pool.key.name);
+    let stray = nodes.find(|node| node.ready && target.is_met_by(node) != Some(true));
+    let (aim, to) = match target.image {
+        Some(image) => (pool.image.clone(), image),
+        None => (node_pool::desired_stream(seen, pool), target.name),
+    };
+    let fault = match (aim, stray, pool.fatal_condition()) {
         _ if pool.deleting => "is being deleted".to_owned(),
-        (Some(stream), ..) if *stream != *to => format!("is on {stream}, not {to}"),
-        (_, Some(node), _) => format!("has node {}, which runs {}", node.name, node.os_image),
+        (Some(aim), ..) if *aim != *to => format!("is on {aim}, not {to}"),
+        (_, Some(node), _) => format!("has node {}, which {}", node.name, target.miss(node)),
         (.., Some(condition)) => format!("reports {}=False: {}", condition.kind, condition.message),
         _ => return None,
     };
@@ -186,10 +204,10 @@ fn kept_pods(
     if !omitted.is_empty() {
         message += &format!(" The new pool goes without ConfigMap {}.", some_of(omitted));
     }
-    let fix = format!(
-        "So that restarted pods stay there, give them the nodeSelector \
-         hypershift.openshift.io/nodePool: {}",
-        old.key.name
-    );
+    let selector = match old.api.node_label() {
+        Some(label) => format!("the nodeSelector {label}: {}", old.key.name),
+        None => "a nodeSelector for a label that only its nodes have".into(),
+    };
+    let fix = format!("So that restarted pods stay there, give them {selector}");
     rules::KEPT_PODS.finding(message, fix).about([old.object()])
 }

@@ -29,7 +29,7 @@ impl Warning {
         Self { context: None, id, object: None, message: message.into(), fix: None }
     }
 
-    fn about(object: ObjectRef, id: &'static str, predicate: String) -> Self {
+    pub(super) fn about(object: ObjectRef, id: &'static str, predicate: String) -> Self {
         let message = format!("{object} {predicate}");
         Self { object: Some(object), ..Self::new(id, message) }
     }
@@ -52,8 +52,10 @@ pub(super) fn unreadable_record(stored: &StoredRecord, error: &RecordError) -> W
 /// A migration that waits for a person, and that the table may not show: its pool can be gone.
 pub(super) fn of_record(snapshot: &Snapshot, record: &Record) -> Option<Warning> {
     let pool = *record.plan.pools().first()?;
-    let is_gone =
-        record.plan.cluster() == snapshot.hosted_key() && !snapshot.node_pools.contains_key(pool);
+    let is_successor = |key| record.plan.involves(key) && !record.plan.pool_api().is_hypershift();
+    let is_here = record.plan.cluster() == snapshot.hosted_key()
+        || snapshot.node_pools.keys().any(is_successor);
+    let is_gone = is_here && !snapshot.node_pools.contains_key(pool);
     let (id, predicate) = match &record.progress.stopped {
         Some(stop) => ("migration-stopped", format!("has a stopped migration: {}.", stop.reason)),
         None if is_gone => {
@@ -62,7 +64,7 @@ pub(super) fn of_record(snapshot: &Snapshot, record: &Record) -> Option<Warning>
         None => return None,
     };
     let fix = format!("osstream resume {}", shell_word(&pool.to_string()));
-    Some(Warning::about(pool.of_kind("NodePool"), id, predicate).fixed_by(fix))
+    Some(Warning::about(record.plan.api_of(pool).object(pool), id, predicate).fixed_by(fix))
 }
 
 /// `saw_nodes`: the source holds some node of the pool's cluster.
@@ -120,6 +122,7 @@ pub(super) fn of_node_pool(snapshot: &Snapshot, pool: &NodePool, row: &PoolStatu
 fn unpinned(snapshot: &Snapshot, pool: &NodePool, row: &PoolStatus) -> Option<Warning> {
     // With runc, both keep the pool on RHEL 9.
     if pool.spec_stream.is_some()
+        || !pool.api.is_hypershift()
         || row.desired.stream.as_deref() == Some(RHEL_10)
         || stream::uses_runc(snapshot, pool)
     {

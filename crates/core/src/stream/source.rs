@@ -20,6 +20,8 @@ pub enum Source {
     ReleaseDefault,
     RuncFallback,
     GateOff,
+    /// A MachineDeployment runs the image in its template.
+    Template,
     #[default]
     Unknown,
 }
@@ -46,6 +48,7 @@ impl fmt::Display for Source {
             Self::ReleaseDefault => "release default",
             Self::RuncFallback => "held by runc",
             Self::GateOff => "feature gate off",
+            Self::Template => "from template",
             Self::Unknown => "unknown",
         })
     }

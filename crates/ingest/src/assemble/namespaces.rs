@@ -36,7 +36,8 @@ pub fn fill_in(entries: &mut [Entry], files: &[Arc<File>], kustomizations: &[(us
     {
         let beside_pools = || {
             let cluster = cluster_name(&entry.object);
-            let is_config = matches!(entry.object, Object::Host(_));
+            let is_config = cluster.is_none()
+                && matches!(entry.object, Object::Host(_) | Object::ClusterApi(_));
             let related = of_pools.iter().filter(|(_, name, _)| is_config || cluster == Some(name));
             let nearest = related.min_by_key(|(file, ..)| folder(*file) != folder(entry.file));
             nearest.map(|(.., namespace)| namespace.clone())
@@ -50,6 +51,7 @@ fn cluster_name(object: &Object) -> Option<&Name> {
     match object {
         Object::HostedCluster(cluster) => Some(&cluster.key.name),
         Object::NodePool(pool) => Some(&pool.cluster),
+        Object::ClusterApi(part) => part.cluster.as_ref(),
         _ => None,
     }
 }
@@ -63,6 +65,7 @@ pub fn of(object: &Object) -> Option<&Name> {
         Object::Claim(claim) => &claim.key.namespace,
         Object::NodePool(pool) => &pool.key.namespace,
         Object::HostedCluster(cluster) => &cluster.key.namespace,
+        Object::ClusterApi(part) => &part.object.namespace,
         Object::Record(record) => &record.key.namespace,
         Object::Host(host) if &*host.object.kind == "ConfigMap" => &host.object.namespace,
         _ => return None,
@@ -88,6 +91,11 @@ fn set(object: &mut Object, namespace: Name) {
             let pool = Arc::make_mut(pool);
             pool.manifest["metadata"]["namespace"] = (*namespace).into();
             pool.key.namespace = namespace;
+        }
+        Object::ClusterApi(part) => {
+            let part = Arc::make_mut(part);
+            part.manifest["metadata"]["namespace"] = (*namespace).into();
+            part.object.namespace = namespace;
         }
         Object::Budget(budget) => Arc::make_mut(budget).key.namespace = namespace,
         Object::Claim(claim) => Arc::make_mut(claim).key.namespace = namespace,

@@ -26,6 +26,10 @@ wire! {
         machine: Text,
         #[serde(rename = "cluster.x-k8s.io/cluster-namespace")]
         cluster_namespace: Text,
+        #[serde(rename = "cluster.x-k8s.io/cluster-name")]
+        cluster_name: Text,
+        #[serde(rename = "osstream.dev/stream")]
+        stream: Text,
     }
     struct Manager { manager: Text, fields_v1: Fields }
     struct Fields {
@@ -72,6 +76,9 @@ impl Node {
                 .then(|| {
                     Key::new(annotations.cluster_namespace.name(), annotations.machine.name())
                 }),
+            machine_cluster: annotations.cluster_name.given(),
+            origin: None,
+            stream: annotations.stream.given(),
             label_managers: self.label_managers(),
         })
     }

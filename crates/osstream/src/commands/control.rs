@@ -57,7 +57,7 @@ impl Migration {
             None => Ok(Err(selection
                 .pools(&known)?
                 .iter()
-                .all(|(_, pool)| !target.pool.matches(&pool.object())))),
+                .all(|(_, pool)| !pool.is_called(&target.pool)))),
         }
     }
 

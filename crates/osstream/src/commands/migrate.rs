@@ -129,7 +129,7 @@ impl Run<'_> {
         let was_named = !selection.names.is_empty();
         let records = find_records(&known, &selection)?;
         let covers = |record: &Record, name: &PoolName| {
-            record.plan.pools().iter().any(|pool| name.matches(&pool.of_kind("NodePool")))
+            record.plan.pool_objects().iter().any(|pool| name.matches(pool))
         };
         // A slip in one name or in the stream must show before anything is resumed.
         for name in &selection.names {

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use clap::Args;
 use jiff::Timestamp;
+use osstream_core::merge_patch::merged;
 use osstream_core::migration::Goal;
 use osstream_core::model::Snapshot;
 use osstream_core::plan::{
@@ -124,12 +125,12 @@ pub fn print(reports: &[PlanReport], format: Format, detail: Detail) -> Result<(
 /// A folder for each commit. A pool to remove gets a Kustomize patch that deletes it, which is
 /// also a note of which manifest to take out.
 fn write_commits(directory: &Path, assessments: &[(&Snapshot, Assessment)]) -> Result<()> {
-    let mut commits: Vec<Commit> = (assessments.iter())
-        .flat_map(|(seen, assessment)| {
-            assessment.plan.iter().flat_map(|plan| plan::commits(seen, plan))
-        })
-        .filter(|commit| !(commit.write.is_empty() && commit.remove.is_empty()))
-        .collect();
+    let mut commits: Vec<Commit> = Vec::new();
+    for (seen, assessment) in assessments {
+        if let Some(plan) = &assessment.plan {
+            commits.extend(plan::commits(seen, plan)?);
+        }
+    }
     commits.sort_by_key(|commit| commit.name);
     let mut files = Vec::new();
     for commit in &commits {
@@ -144,13 +145,8 @@ fn write_commits(directory: &Path, assessments: &[(&Snapshot, Assessment)]) -> R
                 format!("# {}\n{}", commit.when, osstream_ingest::to_yaml(manifest)?),
             ));
         }
-        for key in &commit.remove {
-            let patch = json!({
-                "$patch": "delete",
-                "apiVersion": "hypershift.openshift.io/v1beta1",
-                "kind": "NodePool",
-                "metadata": {"name": key.name, "namespace": key.namespace},
-            });
+        for (key, identity) in &commit.remove {
+            let patch = merged(identity, &json!({"$patch": "delete"}));
             let note = "Delete this pool's manifest from Git, or list this file under Kustomize's `patches`.";
             files.push((
                 path(key, "delete"),

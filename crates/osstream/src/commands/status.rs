@@ -83,11 +83,12 @@ async fn read_live(access: &Access, namespace: Option<&str>) -> std::result::Res
     let live = Live::connect(access).await?;
     let read = async |known: Snapshot| {
         let hosted = known.hosted_key();
+        let is_hosted = known.node_pools.values().any(|pool| pool.api.is_hypershift());
         match (live.open(hosted.as_ref(), Depth::Nodes).await, hosted) {
             (Ok(view), _) => Ok((view.snapshot, None)),
             (Err(error), Some(key)) => {
                 let warning = unreachable(&format!("the nodes of {key} are not shown: "), &error);
-                let object = Some(key.of_kind("HostedCluster"));
+                let object = Some(key.of_kind(if is_hosted { "HostedCluster" } else { "Cluster" }));
                 Ok((live.pools_of(&key).await?, Some(Warning { object, ..warning })))
             }
             (Err(error), None) => Err(error),

@@ -73,6 +73,8 @@ fn rows(status: &Status) -> Vec<Row> {
 fn pool_row(pool: &PoolStatus, nodes: &[&NodeStatus]) -> Row {
     let stream = match &pool.desired.stream {
         Some(stream) => format!("{stream} ({})", pool.desired.source),
+        None if pool.details.not_moved => String::new(),
+        None if let Some(image) = &pool.details.image => format!("image {image}"),
         None => pool.desired.source.to_string(),
     };
     let size = match pool.disputed_count() {
@@ -81,6 +83,7 @@ fn pool_row(pool: &PoolStatus, nodes: &[&NodeStatus]) -> Row {
     };
     let state = (pool.migration.iter().map(|migration| format!("migration {migration}")))
         .chain(pool.paused.then(|| "pool paused".into()))
+        .chain(pool.details.not_moved.then(|| "not moved by osstream".into()))
         .chain(troubles(nodes));
     [
         text(&pool.context),

@@ -195,7 +195,7 @@ fn a_stall_is_a_blocker_even_where_no_rule_fired() {
 fn the_commits_add_then_freeze_then_remove() {
     let seen = shop_with(&json!({"spec": {"replicas": null, "autoScaling": {"min": 2, "max": 9}}}));
     let [add, freeze, remove] =
-        &commits(&seen, &plan(&seen, &to_rhel_10()).unwrap().plan.unwrap())[..]
+        &commits(&seen, &plan(&seen, &to_rhel_10()).unwrap().plan.unwrap()).unwrap()[..]
     else {
         panic!("not three commits");
     };
@@ -205,5 +205,5 @@ fn the_commits_add_then_freeze_then_remove() {
     assert_eq!(size(&add.write[0]), json!(["workers-rhel-10", 6, null]));
     assert_eq!(size(&freeze.write[0]), json!(["workers", 6, null]));
     assert_eq!(size(&remove.write[0]), json!(["workers-rhel-10", null, 9]));
-    assert_eq!(&*remove.remove[0].name, "workers");
+    assert_eq!(&*remove.remove[0].0.name, "workers");
 }

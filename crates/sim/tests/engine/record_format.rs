@@ -23,8 +23,8 @@ fn released_records_open_whole() {
 
 #[test]
 fn newer_and_damaged_records_are_refused_by_name() {
-    let newer = parse(r#"{"formatVersion": 2, "plan": "of another shape"}"#).unwrap_err();
-    assert!(matches!(newer, RecordError::Newer { version: 2, .. }));
+    let newer = parse(r#"{"formatVersion": 3, "plan": "of another shape"}"#).unwrap_err();
+    assert!(matches!(newer, RecordError::Newer { version: 3, .. }));
     let damaged = parse(&FIXTURES[0][..200]).unwrap_err();
     assert!(damaged.to_string().starts_with("ConfigMap clusters/osstream-workers does not hold"));
 }

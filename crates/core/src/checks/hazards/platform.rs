@@ -18,8 +18,8 @@ const DISPUTED: [(&str, &[&str]); 4] = [
 
 pub(super) fn check(change: &HostChange, config: &Effective, step: &Step) -> Vec<Finding> {
     let boot_image = match change.pool {
-        HostPool::NodePool(pool) => boot_image(change, pool, step),
-        HostPool::MachineConfigPool(_) => None,
+        HostPool::NodePool(pool) if pool.api.is_hypershift() => boot_image(change, pool, step),
+        _ => None,
     };
     boot_image.into_iter().chain(fips(change, config, step)).collect()
 }
@@ -69,7 +69,7 @@ pub(super) fn subject(change: &HostChange) -> ObjectRef {
             pool.object()
         }
         HostPool::NodePool(pool) => match pool.replaces().last() {
-            Some(original) => pool.key.sibling(original).of_kind("NodePool"),
+            Some(original) => pool.api.object(&pool.key.sibling(original)),
             None => pool.object(),
         },
     }
@@ -78,9 +78,9 @@ pub(super) fn subject(change: &HostChange) -> ObjectRef {
 /// The architectures that will run the target, in Kubernetes' names.
 pub(super) fn architectures<'a>(change: &HostChange<'a>) -> BTreeSet<&'a str> {
     match change.pool {
-        HostPool::NodePool(pool) => [&*pool.arch].into(),
-        HostPool::MachineConfigPool(_) if change.nodes.is_empty() => ["amd64"].into(),
-        HostPool::MachineConfigPool(_) => change.nodes.iter().map(|n| architecture_of(n)).collect(),
+        HostPool::NodePool(pool) if !pool.arch.is_empty() => [&*pool.arch].into(),
+        _ if change.nodes.is_empty() => ["amd64"].into(),
+        _ => change.nodes.iter().map(|n| architecture_of(n)).collect(),
     }
 }
 

@@ -109,13 +109,19 @@ impl<'a> Advisor<'a> {
         let home = pod.node.as_ref().and_then(|node| self.scene.snapshot.nodes.get(node));
         let had = home.filter(|node| wanted.matches(&node.labels)).and_then(|n| n.labels.get(key));
         let (cause, fix) = match (key, had) {
-            (labels::NODE_POOL, _) => ("the new pool has another name", drop_it),
+            (labels::NODE_POOL | labels::OWN_POOL, _) => ("the new pool has another name", drop_it),
             (labels::HOSTNAME, _) => ("that node is leaving", drop_it),
             _ if is_os_label(key) => ("that label changes with the OS", drop_it),
             (_, Some(value)) if self.scene.arriving.is_empty() => {
                 let label = shell_word(&format!("{key}={value}"));
                 ("only leaving nodes have it", format!("kubectl label node NODE {label}"))
             }
+            (_, Some(value)) if home.is_some_and(|node| node.image().is_some()) => (
+                "the new machines do not get that label",
+                format!(
+                    "add {key}={value} to node-labels in the kubeletExtraArgs of the bootstrap template"
+                ),
+            ),
             (_, Some(value)) => (
                 "the new pool does not declare that label",
                 format!(

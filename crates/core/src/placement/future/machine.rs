@@ -19,8 +19,14 @@ const SIZE_FIELDS: &[&str] = &[
     "/powervs/memoryGiB",
     "/agent/agentLabelSelector",
 ];
-const PLACE_FIELDS: &[&str] =
-    &["/aws/subnet", "/azure/availabilityZone", "/gcp/zone", "/openstack/availabilityZone"];
+const PLACE_FIELDS: &[&str] = &[
+    "/aws/subnet",
+    "/azure/availabilityZone",
+    "/gcp/zone",
+    "/openstack/availabilityZone",
+    "/clusterAPI/failureDomain",
+    "/failureDomain",
+];
 
 pub(super) struct Changes {
     size: Option<Change>,
@@ -67,7 +73,9 @@ impl Changes {
 }
 
 fn values<'a>(pool: &'a NodePool, fields: &[&str]) -> Vec<&'a Value> {
-    fields.iter().filter_map(|field| pool.manifest["spec"]["platform"].pointer(field)).collect()
+    let spec = &pool.manifest["spec"];
+    let machines = spec.get("platform").or(spec.pointer("/template/spec")).unwrap_or(spec);
+    fields.iter().filter_map(|field| machines.pointer(field)).collect()
 }
 
 fn resize(node: &mut Node, size: &Change) {

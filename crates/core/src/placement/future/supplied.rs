@@ -49,6 +49,7 @@ pub(super) fn labels(
     let driver_keys = snapshot.csi_nodes.get(&model.name).map_or(&[][..], |c| &c.topology_keys);
     let registrar = model.label_managers.get(labels::HOSTNAME);
     let is_supplied = |key: &Name| match model.label_managers.get(key) {
+        _ if **key == *labels::OWN_POOL => false,
         _ if old_pool.node_labels.get(key).is_some() => SUPPLIED_KEYS.contains(&&**key),
         Some(manager) if SUPPLIERS.iter().any(|name| manager.contains(name)) => true,
         // Whoever registered the node stood in for its kubelet.

@@ -3,6 +3,7 @@
 //! Nodes are placed by their pool, pods by their node, and all else by the company that it keeps.
 //! A *dump* here is what one command wrote: a plain file, or a tree of a known layout.
 
+mod cluster_api;
 mod nodes;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -36,6 +37,10 @@ pub struct Sorter {
     all: Dump,
     /// By address: two clusters may each have a node of one name.
     node_homes: FxHashMap<*const Node, usize>,
+    /// The clusters in which a Machine names a node of this name.
+    machine_homes: FxHashMap<Name, Homes>,
+    /// The pools whose nodes join the cluster that holds them.
+    local_pools: BTreeSet<Key>,
 }
 
 #[derive(Default)]
@@ -44,6 +49,8 @@ struct Hosted {
     name: Name,
     /// Where its control plane and its Machines are, in the management cluster.
     control_plane: String,
+    /// It is a Cluster of Cluster API, with its Machines beside it.
+    is_workload: bool,
     id: Option<Name>,
     /// Its pools, and how many nodes each reports.
     pools: BTreeMap<Name, u32>,
@@ -84,6 +91,7 @@ impl Sorter {
             }
         }
         sorter.find_hosted(entries, files);
+        sorter.find_workload_clusters(entries);
         for file in files {
             sorter.read_layout(file, &roots);
         }
@@ -134,7 +142,7 @@ impl Sorter {
                 Object::HostedCluster(cluster) => {
                     (cluster.key.clone(), cluster.cluster_id.clone(), None)
                 }
-                Object::NodePool(pool) => (
+                Object::NodePool(pool) if pool.api.is_hypershift() => (
                     pool.key.sibling(pool.cluster.clone()),
                     None,
                     Some((pool.key.name.clone(), pool.available)),
@@ -211,10 +219,13 @@ impl Sorter {
         if let Some(home) = &entry.stated_home {
             return self.position(home).into_iter().collect();
         }
+        if let Some(homes) = self.homes_beside_pools(&entry.object) {
+            return homes;
+        }
         let dump = &self.dumps[self.dump_of_file[entry.file]];
         let hosted = |key: Key| self.position(&Home::Hosted(key)).into_iter().collect();
         let namespace = namespaces::of(&entry.object);
-        let beside = || self.hosted_where(|hosted| Some(&hosted.namespace) == namespace);
+        let beside = || self.with_pools_in(namespace);
         let standalone = || Homes::from([dump.is_of.unwrap_or(OWN)]);
 
         let is_guest = dump.is_of.is_some_and(|home| home != OWN);
@@ -223,7 +234,9 @@ impl Sorter {
             Object::HostedCluster(cluster) => Some(hosted(cluster.key.clone())),
             Object::NodePool(pool) => Some(hosted(pool.key.sibling(pool.cluster.clone()))),
             // The check picks the list of the pool's release, wherever that was found.
-            Object::Host(host) if host.boot_images.is_some() => Some(self.hosted_where(|_| true)),
+            Object::Host(host) if host.boot_images.is_some() => {
+                Some(&self.hosted_where(|_| true) | &self.local(None))
+            }
             _ if is_guest => Some(standalone()),
             Object::NodePoolStreams(_) => Some(self.hosted_where(|_| true)),
             Object::MachineConfigPool(_) | Object::StreamCatalog(_) => Some(standalone()),

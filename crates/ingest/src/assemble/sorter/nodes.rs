@@ -89,6 +89,9 @@ impl Sorter {
         if let Some(home) = dump.is_of.filter(|home| *home != OWN) {
             return Some(home);
         }
+        if let Some(home) = self.home_by_machine(node) {
+            return Some(home);
+        }
         if let Some(machine) = node.machine.as_ref().filter(|m| !m.namespace.is_empty()) {
             let by_machine = self.hosted_where(|h| h.control_plane == *machine.namespace);
             return Some(only(&by_machine).unwrap_or(OWN));

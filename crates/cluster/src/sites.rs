@@ -1,0 +1,229 @@
+//! Where the nodes of a cluster's pools are, and which objects describe those pools.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use futures::future::try_join_all;
+use osstream_core::model::cluster_api::{CLUSTER_NAME, Role, TEMPLATE_REFS};
+use osstream_core::model::{Coverage, Key, Name, Object, Snapshot, labels};
+
+use crate::catalog;
+use crate::cluster_api::{CoreKinds, Workload, referenced};
+use crate::connection::Connection;
+use crate::error::Error;
+use crate::feed::Feed;
+use crate::query::{CATALOGS, CONFIG_MAPS, NODE_POOLS, OWN_POOLS, Query};
+use crate::view::{Depth, Live, Part, records_in};
+
+pub(crate) enum Site {
+    /// The cluster that the kubeconfig names, with the namespaces of its Docker pools.
+    Itself(BTreeSet<Name>),
+    Hosted(Key),
+    /// A Cluster of Cluster API, with the objects that name its templates and control plane.
+    Workload(Workload, Box<Snapshot>),
+}
+
+impl Site {
+    pub fn key(&self) -> Option<&Key> {
+        match self {
+            Self::Itself(_) => None,
+            Self::Hosted(key) => Some(key),
+            Self::Workload(workload, _) => Some(&workload.cluster),
+        }
+    }
+
+    pub fn workload(&self) -> Option<Workload> {
+        match self {
+            Self::Workload(workload, _) => Some(workload.clone()),
+            _ => None,
+        }
+    }
+}
+
+/// Which of a namespace's pools and machines a feed keeps, which no selector can say.
+#[derive(Clone)]
+pub(crate) enum Members {
+    Of(Name),
+    /// Those whose nodes join the cluster that holds them.
+    Local,
+}
+
+impl Members {
+    pub fn admit(&self, object: &Object) -> bool {
+        match (object, self) {
+            (Object::NodePool(pool), Self::Of(name)) => {
+                pool.home().is_some_and(|c| c.name == *name)
+            }
+            (Object::NodePool(pool), Self::Local) => pool.home().is_none(),
+            (Object::ClusterApi(part), Self::Of(name)) => part.cluster.iter().all(|c| c == name),
+            _ => true,
+        }
+    }
+}
+
+/// The pools that are not HyperShift's, by the cluster that their nodes join.
+#[derive(Default)]
+pub(crate) struct OtherPools {
+    pub workloads: BTreeMap<Key, Snapshot>,
+    pub local: Vec<Object>,
+    kinds: Option<CoreKinds>,
+}
+
+impl OtherPools {
+    pub fn is_empty(&self) -> bool {
+        self.workloads.is_empty() && self.local.is_empty()
+    }
+
+    pub fn local_namespaces(&self) -> BTreeSet<Name> {
+        self.local.iter().map(|pool| pool.key().namespace).collect()
+    }
+}
+
+/// Falls back on the kubeconfig's namespace for a user who may not list all.
+async fn list(connection: &Connection, query: Query) -> Result<(Coverage, Vec<Object>), Error> {
+    let mut feed = Feed::new(connection, query);
+    let mut coverage = feed.list().await?;
+    if coverage == Coverage::Forbidden && feed.query.namespace.is_empty() {
+        feed.query.namespace = connection.client().default_namespace().into();
+        coverage = feed.list().await?;
+    }
+    Ok((coverage, feed.objects.into_values().collect()))
+}
+
+impl Live {
+    pub(crate) async fn other_pools(&self, namespace: &str) -> Result<OtherPools, Error> {
+        let within = |resource| list(&self.connection, Query::within(resource, namespace));
+        let of_cluster_api = async {
+            for kinds in CoreKinds::NEWEST_FIRST {
+                let (coverage, deployments) = within(kinds.deployments()).await?;
+                match coverage {
+                    Coverage::Absent => continue,
+                    Coverage::Complete => {
+                        let (_, clusters) = within(kinds.clusters()).await?;
+                        return Ok((Some(kinds), [clusters, deployments].concat()));
+                    }
+                    _ => break,
+                }
+            }
+            Ok((None, Vec::new()))
+        };
+        let ((_, own), (kinds, parts)) = futures::try_join!(within(OWN_POOLS), of_cluster_api)?;
+        let mut found = OtherPools { kinds, ..OtherPools::default() };
+        for object in own.into_iter().chain(parts) {
+            let home = match &object {
+                Object::NodePool(pool) => pool.home(),
+                Object::ClusterApi(part) if let Some(key) = part.workload_cluster() => Some(key),
+                _ => continue,
+            };
+            match home {
+                Some(key) => drop(found.workloads.entry(key).or_default().insert(object)),
+                None => found.local.push(object),
+            }
+        }
+        Ok(found)
+    }
+
+    /// `cluster` is the `clusterName` of some pools, with their namespace.
+    pub(crate) async fn site(&self, cluster: Option<&Key>) -> Result<Site, Error> {
+        let Some(key) = cluster else {
+            let mut pools = list(&self.connection, Query::all(OWN_POOLS)).await?.1;
+            pools.retain(|pool| Members::Local.admit(pool));
+            return Ok(Site::Itself(pools.iter().map(|pool| pool.key().namespace).collect()));
+        };
+        let of_hypershift = list(&self.connection, Query::within(NODE_POOLS, &key.namespace));
+        let ((_, hosted), mut others) =
+            futures::try_join!(of_hypershift, self.other_pools(&key.namespace))?;
+        let is_named = |pool: &Object| matches!(pool, Object::NodePool(p) if p.cluster == key.name);
+        let is_local = others.local.iter().any(is_named);
+        match (hosted.iter().any(is_named), others.workloads.remove(key), is_local) {
+            (_, None, false) => Ok(Site::Hosted(key.clone())),
+            (false, None, true) => Ok(Site::Itself([key.namespace.clone()].into())),
+            (false, Some(seen), false) => {
+                let workload = Workload { cluster: key.clone(), kinds: others.kinds };
+                Ok(Site::Workload(workload, seen.into()))
+            }
+            _ => Err(Error::SharedClusterName(key.clone())),
+        }
+    }
+
+    /// The lists that the cluster which holds the pools answers.
+    pub(crate) async fn parts_of(&self, site: &Site, depth: Depth) -> Result<Vec<Part>, Error> {
+        Ok(match site {
+            Site::Hosted(key) => self.management_parts(Some(key), depth),
+            Site::Itself(namespaces) => {
+                let of_pools = |namespace: &Name| self.own_parts(namespace, Members::Local, depth);
+                let of_pools = namespaces.iter().flat_map(of_pools);
+                self.management_parts(None, depth).into_iter().chain(of_pools).collect()
+            }
+            Site::Workload(workload, seen) => {
+                let Key { namespace, name } = &workload.cluster;
+                let mut parts = self.own_parts(namespace, Members::Of(name.clone()), depth);
+                if let Some(kinds) = workload.kinds {
+                    parts.extend(self.cluster_api_parts(kinds, &workload.cluster, seen).await?);
+                }
+                if depth == Depth::Everything {
+                    let lists = [catalog::boot_images(), Query::all(CATALOGS)];
+                    parts.extend(lists.map(|query| Part::once(&self.connection, query)));
+                }
+                parts
+            }
+        })
+    }
+
+    /// Our NodePools, the records, and the ConfigMaps and catalogs that pools draw on.
+    fn own_parts(&self, namespace: &str, members: Members, depth: Depth) -> Vec<Part> {
+        let followed = |query| Part::followed(&self.connection, query, None);
+        let not_records = format!("!{}", labels::MIGRATION);
+        let mut pools = followed(Query::within(OWN_POOLS, namespace));
+        pools.feed.members = Some(members);
+        let mut parts = vec![
+            Part::once(
+                &self.connection,
+                Query::within(CONFIG_MAPS, namespace).labelled(&not_records),
+            ),
+            followed(records_in(namespace)),
+            pools,
+        ];
+        if depth == Depth::Everything {
+            let catalogs = catalog::own_catalogs(namespace);
+            parts.extend(catalogs.map(|query| Part::once(&self.connection, query)));
+        }
+        parts
+    }
+
+    async fn cluster_api_parts(
+        &self,
+        kinds: CoreKinds,
+        cluster: &Key,
+        seen: &Snapshot,
+    ) -> Result<Vec<Part>, Error> {
+        let within = |resource| Query::within(resource, &cluster.namespace);
+        let all = &seen.cluster_api;
+        let templates = |pointer| all.all(Role::Deployment).map(move |made| (made, pointer));
+        let references = (TEMPLATE_REFS.into_iter().flat_map(templates))
+            .chain(all.cluster().map(|cluster| (cluster, "/spec/controlPlaneRef")))
+            .filter_map(|(holder, pointer)| holder.manifest.pointer(pointer));
+        let by_kind: BTreeMap<_, _> = references.map(|r| (r["kind"].as_str(), r)).collect();
+        let providers = by_kind.values().map(|reference| referenced(&self.connection, reference));
+        let (machine_templates, others): (Vec<_>, Vec<_>) = (try_join_all(providers).await?)
+            .into_iter()
+            .flatten()
+            .partition(|resource| resource.kind.ends_with("MachineTemplate"));
+
+        let followed = [
+            within(kinds.clusters()).named(&cluster.name),
+            within(kinds.deployments()),
+            within(kinds.machine_sets()),
+            within(kinds.machines()).labelled(&format!("{CLUSTER_NAME}={}", cluster.name)),
+        ];
+        let followed = followed.into_iter().chain(machine_templates.into_iter().map(within));
+        let once = [kinds.machine_pools(), kinds.health_checks()].into_iter().chain(others);
+        let mut parts: Vec<_> = (followed
+            .map(|query| Part::followed(&self.connection, query, None)))
+        .chain(once.map(|resource| Part::once(&self.connection, within(resource))))
+        .collect();
+        for part in &mut parts {
+            part.feed.members = Some(Members::Of(cluster.name.clone()));
+        }
+        Ok(parts)
+    }
+}

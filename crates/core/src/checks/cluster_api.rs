@@ -1,0 +1,48 @@
+//! The rules about versions and about Cluster API. `plan` raises them while it clones a pool.
+
+use crate::finding::Rule;
+use crate::finding::Severity::{Blocker, Info, Warning};
+
+pub(super) fn rules() -> Vec<&'static Rule> {
+    vec![&VERSION_REFUSED, &AUTOSCALER_APART, &HEALTH_CHECK_LEFT, &NOT_MOVED]
+}
+
+pub const VERSION_REFUSED: Rule = Rule {
+    id: "version-refused",
+    severity: Blocker,
+    title: "The new machines cannot have that version",
+    meaning: "`--patch` changes the pool's Kubernetes or distribution version to one that is not \
+        known, contradicts the other, is older, skips a minor version, or is outside the skew that \
+        the control plane allows, by the version that it emulates if it does.",
+    remedy: "Correct the `--patch` file, upgrade the control plane first, or list the version in \
+        ConfigMap `osstream-distributions`.",
+};
+
+pub const AUTOSCALER_APART: Rule = Rule {
+    id: "autoscaler-outside-topology",
+    severity: Blocker,
+    title: "The autoscaler cannot be held through the topology",
+    meaning: "The MachineDeployment has the autoscaler's annotations, but its entry in the \
+        Cluster's topology does not. They come from the ClusterClass or were added by hand, so \
+        the autoscaler would grow the old pool while it is emptied, and may not know the new one.",
+    remedy: "Move both annotations to `metadata.annotations` of the entry.",
+};
+
+pub const HEALTH_CHECK_LEFT: Rule = Rule {
+    id: "health-check-left-behind",
+    severity: Warning,
+    title: "A MachineHealthCheck will not cover the new machines",
+    meaning: "It selects Machines by the name of the old MachineDeployment, so nothing would \
+        replace a new machine that fails.",
+    remedy: "Add the new name to its selector, or select by a label of the machine template.",
+};
+
+pub const NOT_MOVED: Rule = Rule {
+    id: "not-moved",
+    severity: Info,
+    title: "Some machines of the cluster are not moved",
+    meaning: "osstream moves MachineDeployments. A control plane must keep etcd's quorum, which \
+        only its own controller can see to, and the machines of a MachinePool belong to the cloud.",
+    remedy: "Give the control plane or the MachinePool a template with the new image; its \
+        controller then replaces the machines.",
+};

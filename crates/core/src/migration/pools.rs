@@ -1,0 +1,122 @@
+//! What the engine needs to know of the API behind each pool.
+
+use std::ops::ControlFlow::Continue;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::stepper::{Flow, Tick};
+use super::{Handover, Plan, PoolChange, Work};
+use crate::model::cluster_api::{AUTOSCALER_MAX, AUTOSCALER_MIN};
+use crate::model::{Key, Name, NodePool, ObjectRef, PoolApi, Target, labels};
+
+/// A template that a cloned MachineDeployment needs. Its contents can hold passwords, so the
+/// record says only where they come from.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct TemplateCopy {
+    pub api_version: Name,
+    pub kind: Name,
+    pub from: Name,
+    pub name: Name,
+    /// A merge patch, which sets the image.
+    pub patch: Value,
+}
+
+impl Handover {
+    pub fn target<'a>(&'a self, to: &'a str) -> Target<'a> {
+        Target { name: to, image: self.image.as_deref() }
+    }
+}
+
+impl Plan {
+    /// The API of the pools that move. Those of one migration never mix HyperShift's with others.
+    pub fn pool_api(&self) -> PoolApi {
+        match &self.work {
+            Work::Rolling { api, .. } => *api,
+            _ => self.handovers().first().map(|handover| handover.api).unwrap_or_default(),
+        }
+    }
+
+    /// The API of one of its pools, which need not exist.
+    pub fn api_of(&self, pool: &Key) -> PoolApi {
+        let handover = self.handovers().iter().find(|h| h.old == *pool || h.new == *pool);
+        handover.map_or(self.pool_api(), |handover| handover.api)
+    }
+
+    /// The pools being moved.
+    pub fn pool_objects(&self) -> Vec<ObjectRef> {
+        self.pools().into_iter().map(|pool| self.api_of(pool).object(pool)).collect()
+    }
+
+    /// What the new nodes must show. Where pools get different images, it is the first one's.
+    pub fn target(&self) -> Option<Target<'_>> {
+        let image = self.handovers().first().and_then(|handover| handover.image.as_deref());
+        Some(Target { name: self.to()?, image })
+    }
+}
+
+impl PoolChange {
+    /// As a merge patch to the manifest of a pool of this API.
+    pub fn patch_for(&self, api: PoolApi) -> Value {
+        let bounded = |min: Option<String>, max: Option<String>, spec: Value| json!({"metadata": {"annotations": {AUTOSCALER_MIN: min, AUTOSCALER_MAX: max}}, "spec": spec});
+        match self {
+            Self::Size(replicas) if api.is_deployment() => {
+                bounded(None, None, json!({"replicas": replicas}))
+            }
+            Self::Autoscale(range) if api.is_deployment() => {
+                // An autoscaler sets a deployment's replicas, which a topology would set back.
+                let spec =
+                    if api == PoolApi::Topology { json!({"replicas": null}) } else { json!({}) };
+                bounded(Some(range.min.to_string()), Some(range.max.to_string()), spec)
+            }
+            _ => self.patch(),
+        }
+    }
+}
+
+impl Tick<'_> {
+    pub(super) fn api_of(&self, pool: &Key) -> PoolApi {
+        self.seen.node_pools.get(pool).map_or(self.record.plan.api_of(pool), |pool| pool.api)
+    }
+
+    /// The pool as messages name it.
+    pub(super) fn named(&self, pool: &Key) -> ObjectRef {
+        self.api_of(pool).object(pool)
+    }
+
+    pub(super) fn require_our_clone(&self, pool: &NodePool, target: Target) -> Flow {
+        let (key, object) = (&pool.key, pool.object());
+        if pool.annotation(labels::MIGRATION) != Some(&self.record.id) {
+            let reason = format!("{object} exists, but this migration did not make it");
+            return self.stop_for_pool(key, reason, "roll back, then use --new-name or --into");
+        }
+        match (target.image, pool.image.as_deref()) {
+            (Some(wanted), Some(image)) if image != wanted => self.stop_for_pool(
+                key,
+                format!("the template of {object} has the image {image:?}, not {wanted}"),
+                "roll back; for a topology, set the variable or class of the image with --patch",
+            ),
+            (None, _) if pool.spec_stream.as_deref() != Some(target.name) => self.stop_for_pool(
+                key,
+                format!(
+                    "the API server did not store spec.osImageStream {} on {object}",
+                    target.name
+                ),
+                "roll back, and turn on the OSStreams feature gate of the HyperShift operator",
+            ),
+            _ => Continue(()),
+        }
+    }
+
+    /// Stops with its controller's own words where that has given up on a pool.
+    pub(super) fn require_valid(&self, pool: &NodePool) -> Flow {
+        let Some(failed) = pool.fatal_condition() else { return Continue(()) };
+        let (object, kind) = (pool.object(), &failed.kind);
+        self.stop_for_pool(
+            &pool.key,
+            format!("{object} reports {kind}=False, {}: {}", failed.reason, failed.message),
+            "correct the pool's spec or its ConfigMaps",
+        )
+    }
+}

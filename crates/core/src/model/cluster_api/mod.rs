@@ -1,0 +1,164 @@
+//! Cluster API's objects of one workload cluster. Pools, and which nodes belong to them, follow
+//! from several of these together, and are worked out again whenever one changes.
+
+mod deployment;
+mod object;
+pub mod topology;
+mod versions;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde_json::Value;
+
+pub(super) use self::deployment::read as read_deployment;
+pub use self::deployment::{AUTOSCALER_MAX, AUTOSCALER_MIN, TEMPLATE_REFS};
+pub(crate) use self::object::digest;
+pub use self::object::{ClusterApiObject, Role, contract_version};
+pub use self::versions::{ACCEPTED, Accepted, REFUSED};
+use super::{Key, Name, Node, ObjectRef, Origin, Snapshot, labels};
+use crate::machine_template::ImageFields;
+
+pub const CLUSTER_NAME: &str = "cluster.x-k8s.io/cluster-name";
+pub const DEPLOYMENT_NAME: &str = "cluster.x-k8s.io/deployment-name";
+pub const PAUSED: &str = "cluster.x-k8s.io/paused";
+
+#[derive(Clone, Debug, Default)]
+pub struct ClusterApi {
+    objects: BTreeMap<Role, BTreeMap<ObjectRef, Arc<ClusterApiObject>>>,
+    machine_by_node: BTreeMap<Name, Arc<ClusterApiObject>>,
+    image_fields: ImageFields,
+}
+
+impl ClusterApi {
+    pub fn all(&self, role: Role) -> impl Iterator<Item = &Arc<ClusterApiObject>> {
+        self.objects.get(&role).into_iter().flat_map(BTreeMap::values)
+    }
+
+    pub fn get(&self, role: Role, object: &ObjectRef) -> Option<&Arc<ClusterApiObject>> {
+        self.objects.get(&role)?.get(object)
+    }
+
+    /// The Cluster that these objects belong to, whether or not that object was seen.
+    pub fn key(&self) -> Option<Key> {
+        let roles = [Role::Cluster, Role::Deployment, Role::MachinePool];
+        roles.into_iter().find_map(|role| self.all(role).next()?.cluster_key())
+    }
+
+    pub fn cluster(&self) -> Option<&Arc<ClusterApiObject>> {
+        self.all(Role::Cluster).next()
+    }
+
+    pub fn control_plane(&self) -> Option<&Arc<ClusterApiObject>> {
+        let cluster = self.cluster()?;
+        self.get(Role::ControlPlane, &cluster.referent("/spec/controlPlaneRef")?)
+    }
+
+    pub fn image_fields(&self) -> &ImageFields {
+        &self.image_fields
+    }
+
+    /// The template that a MachineDeployment or MachineSet names at one of [`TEMPLATE_REFS`].
+    pub fn template(&self, of: &ClusterApiObject, pointer: &str) -> Option<&Arc<ClusterApiObject>> {
+        self.get(Role::Template, &of.referent(pointer)?)
+    }
+
+    /// The image of its machine template; empty where that leaves the choice to the provider.
+    fn image(&self, of: &ClusterApiObject) -> Option<Name> {
+        let template = self.template(of, TEMPLATE_REFS[0])?;
+        Some(self.image_fields.get(&template.manifest).ok()?.unwrap_or_default().into())
+    }
+
+    /// What has machines but is no pool that osstream moves, each with the names of its nodes.
+    pub fn unmoved(&self) -> Vec<(&Arc<ClusterApiObject>, Vec<Name>)> {
+        let nodes_where = |holds: &dyn Fn(&ClusterApiObject) -> bool| -> Vec<Name> {
+            self.all(Role::Machine).filter(|m| holds(m)).filter_map(|m| m.node()).collect()
+        };
+        let planes = self.control_plane().into_iter().map(|plane| {
+            (plane, nodes_where(&|m| m.label("cluster.x-k8s.io/control-plane").is_some()))
+        });
+        let pools = self.all(Role::MachinePool).map(|pool| {
+            let nodes = pool.manifest["status"]["nodeRefs"].as_array().into_iter().flatten();
+            (pool, nodes.filter_map(|node| node["name"].as_str().map(Name::from)).collect())
+        });
+        let is_alone = |set: &&Arc<ClusterApiObject>| {
+            set.owner("MachineDeployment").is_none() && set.label(DEPLOYMENT_NAME).is_none()
+        };
+        let sets = self.all(Role::MachineSet).filter(is_alone).map(|set| {
+            (set, nodes_where(&|machine| machine.machine_set().as_ref() == Some(&set.object)))
+        });
+        planes.chain(pools).chain(sets).collect()
+    }
+
+    /// The node, with what its Machine says of it.
+    pub(super) fn linked(&self, node: &Arc<Node>) -> Arc<Node> {
+        let Some(machine) = self.machine_by_node.get(&node.name) else { return node.clone() };
+        let pool = (machine.label(labels::OWN_POOL).map(Name::from))
+            .or_else(|| topology::pool_of(machine))
+            .or_else(|| machine.label(DEPLOYMENT_NAME).map(Name::from));
+        let set = machine.machine_set().and_then(|set| self.get(Role::MachineSet, &set));
+        let origin = Some(Origin { pool, image: set.and_then(|set| self.image(set)) });
+        match node.origin == origin {
+            true => node.clone(),
+            false => {
+                Arc::new(Node { origin, machine: Some(machine.object.key()), ..Node::clone(node) })
+            }
+        }
+    }
+
+    pub fn store(
+        &mut self,
+        new: &Arc<ClusterApiObject>,
+        present: bool,
+    ) -> Option<Arc<ClusterApiObject>> {
+        let objects = self.objects.entry(new.role).or_default();
+        let before = match present {
+            true => objects.insert(new.object.clone(), new.clone()),
+            false => objects.remove(&new.object),
+        };
+        // A new Machine may have taken over the node's name already.
+        if let Some(node) = before.as_ref().and_then(|before| before.node())
+            && self.machine_by_node.get(&node).is_some_and(|known| known.object == new.object)
+        {
+            self.machine_by_node.remove(&node);
+        }
+        self.machine_by_node.extend(new.node().filter(|_| present).map(|node| (node, new.clone())));
+        if new.role == Role::ImageFields {
+            let table = if present { &new.manifest["table"] } else { &Value::Null };
+            self.image_fields = ImageFields::default().with_table(table).unwrap_or_default();
+        }
+        before
+    }
+}
+
+impl Snapshot {
+    pub(super) fn store_cluster_api(
+        &mut self,
+        new: &Arc<ClusterApiObject>,
+        present: bool,
+    ) -> Option<Arc<ClusterApiObject>> {
+        let before = self.cluster_api.store(new, present);
+        let affected: Vec<Name> = match new.role {
+            Role::Machine => before.iter().chain([new]).filter_map(|m| m.node()).collect(),
+            Role::MachineSet | Role::Template | Role::ImageFields => {
+                self.cluster_api.machine_by_node.keys().cloned().collect()
+            }
+            _ => Vec::new(),
+        };
+        for name in affected {
+            let Some(node) = self.nodes.get_mut(&name) else { continue };
+            match self.cluster_api.machine_by_node.contains_key(&name) {
+                true => *node = self.cluster_api.linked(node),
+                false => Arc::make_mut(node).origin = None,
+            }
+        }
+        if matches!(new.role, Role::Cluster | Role::Deployment | Role::Template | Role::ImageFields)
+        {
+            self.node_pools.retain(|_, pool| !pool.api.is_deployment());
+            for pool in self.cluster_api.pools() {
+                self.node_pools.entry(pool.key.clone()).or_insert(Arc::new(pool));
+            }
+        }
+        before
+    }
+}

@@ -1,0 +1,279 @@
+//! One object of Cluster API, cut down to what we read of it.
+
+use serde_json::{Value, json};
+
+use super::{TEMPLATE_REFS, topology};
+use crate::distribution::{EMULATED_VERSION, TABLES};
+use crate::machine_template::ImageFields;
+use crate::merge_patch::only;
+use crate::model::{Key, Name, NodePool, ObjectRef, labels};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Role {
+    Cluster,
+    ControlPlane,
+    Deployment,
+    MachineSet,
+    Machine,
+    MachinePool,
+    HealthCheck,
+    /// Of machines, or of their bootstrap configuration.
+    Template,
+    /// The ConfigMap with users' tables of distributions.
+    Distributions,
+    /// The ConfigMap that says where other providers' templates keep their image.
+    ImageFields,
+}
+
+impl Role {
+    /// `None` for a kind that is not Cluster API's, or that we do not read.
+    pub fn of(api_version: &str, kind: &str) -> Option<Self> {
+        let (group, _) = api_version.split_once('/')?;
+        Some(match (group.strip_suffix("cluster.x-k8s.io")?, kind) {
+            ("", "Cluster") => Self::Cluster,
+            ("", "MachineDeployment") => Self::Deployment,
+            ("", "MachineSet") => Self::MachineSet,
+            ("", "Machine") => Self::Machine,
+            ("", "MachinePool") => Self::MachinePool,
+            ("", "MachineHealthCheck") => Self::HealthCheck,
+            ("controlplane.", _) if kind.ends_with("ControlPlane") => Self::ControlPlane,
+            ("bootstrap.", _) if kind.ends_with("Template") => Self::Template,
+            (_, _) if kind.ends_with("MachineTemplate") => Self::Template,
+            _ => return None,
+        })
+    }
+
+    /// The same for a whole object, so that our ConfigMaps are known by their names.
+    pub fn of_manifest(manifest: &Value) -> Option<Self> {
+        match (manifest["kind"].as_str()?, manifest["metadata"]["name"].as_str()) {
+            ("ConfigMap", Some(TABLES)) => Some(Self::Distributions),
+            (kind, _) => Self::of(manifest["apiVersion"].as_str()?, kind),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct ClusterApiObject {
+    pub object: ObjectRef,
+    pub role: Role,
+    /// The name of its Cluster. `None` for what any cluster of the namespace may use.
+    pub cluster: Option<Name>,
+    pub manifest: Value,
+}
+
+/// Marks a manifest that a snapshot file holds only in part.
+const WITHHELD: &str = "osstream.dev/withheld";
+const API_SERVER_ARGUMENTS: &str =
+    "/spec/kubeadmConfigSpec/clusterConfiguration/apiServer/extraArgs";
+pub(super) const NODE_REGISTRATION: &str = "/spec/template/spec/joinConfiguration/nodeRegistration";
+
+impl ClusterApiObject {
+    /// `None` for what we do not read, and for what a NodePool has generated, which is that
+    /// pool's business. Fails with the field at fault.
+    pub fn from_manifest(manifest: Value) -> Result<Option<Self>, String> {
+        let Some(role) = Role::of_manifest(&manifest) else { return Ok(None) };
+        let text = |pointer: &str| manifest.pointer(pointer)?.as_str().filter(|t| !t.is_empty());
+        let name = text("/metadata/name").ok_or("metadata.name is missing")?;
+        let object = ObjectRef::new(
+            text("/kind").unwrap_or_default(),
+            text("/metadata/namespace").unwrap_or_default(),
+            name,
+        );
+        let cluster = match role {
+            Role::Cluster => Some(name),
+            Role::ControlPlane | Role::Template | Role::Distributions | Role::ImageFields => None,
+            _ => Some(text("/spec/clusterName").ok_or("spec.clusterName is missing")?),
+        };
+        let cluster = cluster.map(Name::from);
+        let read = Self { object, role, cluster, manifest: trimmed(role, manifest) };
+        if read.is_generated() {
+            return Ok(None);
+        }
+        match role {
+            Role::Deployment => drop(NodePool::from_manifest(read.manifest.clone())?),
+            Role::Cluster => {
+                for pool in topology::pools(&read.manifest) {
+                    let place = "an entry of spec.topology.workers.machineDeployments";
+                    pool["spec"]["name"].as_str().ok_or_else(|| format!("{place} has no name"))?;
+                    NodePool::from_manifest(pool)
+                        .map_err(|cause| format!("in {place}, {cause}"))?;
+                }
+            }
+            _ => {}
+        }
+        Ok(Some(read))
+    }
+
+    fn is_generated(&self) -> bool {
+        let is_ours = self.label(labels::OWN_POOL).is_some() || self.owner("NodePool").is_some();
+        self.annotation(labels::NODE_POOL).is_some()
+            || self.manifest["spec"]["controlPlaneRef"]["kind"] == "HostedControlPlane"
+            || (self.role == Role::Deployment && is_ours)
+    }
+
+    pub fn label(&self, key: &str) -> Option<&str> {
+        self.manifest["metadata"]["labels"][key].as_str()
+    }
+
+    pub fn annotation(&self, key: &str) -> Option<&str> {
+        self.manifest["metadata"]["annotations"][key].as_str()
+    }
+
+    pub fn cluster_key(&self) -> Option<Key> {
+        Some(self.object.key().sibling(self.cluster.clone()?))
+    }
+
+    /// Its Cluster, if it shows that to be a cluster of its own. OpenShift keeps a Cluster and
+    /// MachineSets for the very cluster that holds them.
+    pub fn workload_cluster(&self) -> Option<Key> {
+        let spec = &self.manifest["spec"];
+        self.cluster_key().filter(|_| match self.role {
+            Role::Cluster => spec["topology"].is_object() || spec["controlPlaneRef"].is_object(),
+            role => matches!(role, Role::Deployment | Role::MachinePool),
+        })
+    }
+
+    /// The object that the reference at this JSON pointer names.
+    pub fn referent(&self, pointer: &str) -> Option<ObjectRef> {
+        let reference = self.manifest.pointer(pointer)?;
+        let (kind, name) = (reference["kind"].as_str()?, reference["name"].as_str()?);
+        Some(self.object.key().sibling(name).of_kind(kind))
+    }
+
+    pub(super) fn owner(&self, kind: &str) -> Option<&str> {
+        let mut owners = self.manifest["metadata"]["ownerReferences"].as_array()?.iter();
+        owners.find(|owner| owner["kind"] == kind)?["name"].as_str()
+    }
+
+    /// A Machine's node.
+    pub fn node(&self) -> Option<Name> {
+        self.manifest["status"]["nodeRef"]["name"].as_str().map(Name::from)
+    }
+
+    pub(super) fn machine_set(&self) -> Option<ObjectRef> {
+        let name = self.owner("MachineSet").or(self.label("cluster.x-k8s.io/set-name"))?;
+        Some(self.object.key().sibling(name).of_kind("MachineSet"))
+    }
+
+    /// For a snapshot file. Templates and variables can hold passwords, so of the first only the
+    /// image and how nodes register are kept, and of the others only digests.
+    pub fn without_secrets(&self, fields: &ImageFields) -> Value {
+        let mut manifest = self.manifest.clone();
+        match self.role {
+            Role::Template => {
+                let image = fields.get(&manifest).ok().flatten();
+                let registration = ["taints", "kubeletExtraArgs"];
+                let registration = registration.map(|field| format!("{NODE_REGISTRATION}/{field}"));
+                let kept = registration.iter().map(String::as_str);
+                let mut kept =
+                    only(&manifest, ["/apiVersion", "/kind", "/metadata"].into_iter().chain(kept));
+                json_patch::merge(&mut kept, &json!({"spec": {"template": {"spec": {}}}}));
+                if let Some(image) = image
+                    && fields.set(&mut kept, &image).is_err()
+                {
+                    // The image lies within a structure, which is kept as far as it leads there.
+                    kept["spec"] = leading_to(&manifest["spec"], &image).unwrap_or_default();
+                }
+                manifest = kept;
+            }
+            Role::Cluster => topology::withhold_variables(&mut manifest),
+            _ => return manifest,
+        }
+        manifest[WITHHELD] = true.into();
+        manifest
+    }
+
+    pub fn is_withheld(&self) -> bool {
+        self.manifest[WITHHELD] == true
+    }
+}
+
+fn leading_to(value: &Value, image: &str) -> Option<Value> {
+    let kept: Value = match value {
+        Value::String(text) => return text.ends_with(image).then(|| value.clone()),
+        Value::Array(items) => items.iter().filter_map(|item| leading_to(item, image)).collect(),
+        Value::Object(fields) => {
+            fields.iter().filter_map(|(key, v)| Some((key, leading_to(v, image)?))).collect()
+        }
+        _ => return None,
+    };
+    (kept != json!([]) && kept != json!({})).then_some(kept)
+}
+
+/// Machines are many and change often, so whatever is not kept here costs no memory and no tick.
+fn trimmed(role: Role, manifest: Value) -> Value {
+    const IDENTITY: [&str; 8] = [
+        "/apiVersion",
+        "/kind",
+        "/metadata/name",
+        "/metadata/namespace",
+        "/metadata/labels",
+        "/metadata/annotations",
+        "/metadata/ownerReferences",
+        "/spec/clusterName",
+    ];
+    const VERSIONS: [&str; 4] =
+        ["/spec/version", "/spec/template/spec/version", "/status/version", "/status/versions"];
+    let own: &[&str] = match role {
+        Role::Cluster | Role::Deployment => return manifest,
+        Role::Template => &["/spec"],
+        Role::ControlPlane => &["/status/replicas"],
+        Role::MachineSet => &[TEMPLATE_REFS[0]],
+        Role::Machine => &["/status/nodeRef/name", "/status/nodeInfo/kubeletVersion"],
+        Role::MachinePool => &["/status/replicas", "/status/nodeRefs"],
+        Role::HealthCheck => &["/spec/selector"],
+        Role::Distributions | Role::ImageFields => &["/data"],
+    };
+    let mut kept = only(&manifest, IDENTITY.into_iter().chain(VERSIONS).chain(own.iter().copied()));
+    if manifest[WITHHELD] == true {
+        kept[WITHHELD] = true.into();
+    }
+    let emulated = manifest.pointer(API_SERVER_ARGUMENTS);
+    if let Some(version) = emulated.and_then(|arguments| argument(arguments, "emulated-version")) {
+        let annotations = json!({EMULATED_VERSION: version});
+        json_patch::merge(&mut kept, &json!({"metadata": {"annotations": annotations}}));
+    }
+    kept
+}
+
+/// One of kubeadm's extra arguments, which are a map in `v1beta1` and a list since.
+pub(super) fn argument<'a>(arguments: &'a Value, name: &str) -> Option<&'a str> {
+    match arguments {
+        Value::Array(list) => list.iter().rfind(|entry| entry["name"] == name)?["value"].as_str(),
+        map => map[name].as_str(),
+    }
+}
+
+/// The version of a provider's kind that Cluster API uses, from the labels of its CRD.
+pub fn contract_version(crd_labels: &Value) -> Option<&str> {
+    let contracts = ["cluster.x-k8s.io/v1beta2", "cluster.x-k8s.io/v1beta1"];
+    let listed = contracts.into_iter().find_map(|contract| crd_labels[contract].as_str())?;
+    // Kubernetes' order: stable over beta over alpha, and then by the numbers.
+    let rank = |version: &&str| {
+        let numbers = version.split(char::is_alphabetic).filter_map(|n| n.parse::<u32>().ok());
+        let stage = ["alpha", "beta"].iter().position(|stage| version.contains(stage));
+        (stage.unwrap_or(2), numbers.collect::<Vec<_>>())
+    };
+    listed.split('_').filter(|version| !version.is_empty()).max_by_key(rank)
+}
+
+/// FNV-1a, since names made with it must be the same in every run and release.
+pub(crate) fn digest(text: &str) -> String {
+    let step = |hash: u32, byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193);
+    format!("{:08x}", text.bytes().fold(0x811c_9dc5, step))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_contract_version_is_the_highest_of_the_newest_contract() {
+        let old = json!({"cluster.x-k8s.io/v1beta1": "v1beta10_v2alpha1_v1beta2"});
+        assert_eq!(contract_version(&old), Some("v1beta10"));
+        let both =
+            json!({"cluster.x-k8s.io/v1beta1": "v2", "cluster.x-k8s.io/v1beta2": "v1_v1beta1"});
+        assert_eq!(contract_version(&both), Some("v1"));
+        assert_eq!(contract_version(&json!({})), None);
+    }
+}

@@ -1,0 +1,199 @@
+//! `distributionVersion` on Cluster API's objects, whose schemas have no field for it.
+
+use semver::Version;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::{ClusterApi, ClusterApiObject, DEPLOYMENT_NAME, Role, topology};
+use crate::distribution::{
+    ControlPlane, DISTRIBUTION, DISTRIBUTION_VERSION, EMULATED_VERSION, Error, Resolver,
+    check_change, check_skew, parse_version,
+};
+use crate::model::Name;
+use crate::model::node_pool::{items, scalar};
+
+/// Annotations that the operator writes: an [`Accepted`] as JSON, and why the last change was not.
+pub const ACCEPTED: &str = "osstream.dev/accepted-version";
+pub const REFUSED: &str = "osstream.dev/refused-version";
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Accepted {
+    pub distribution: String,
+    pub distribution_version: String,
+    /// Kubernetes', as the object's `version` has it.
+    pub version: String,
+}
+
+impl ClusterApiObject {
+    /// The JSON pointer of its `version`, for the kinds that have one.
+    pub fn version_field(&self) -> Option<&'static str> {
+        match self.role {
+            Role::Cluster => {
+                self.manifest["spec"]["topology"].is_object().then_some("/spec/topology/version")
+            }
+            Role::ControlPlane | Role::Machine => Some("/spec/version"),
+            Role::Deployment | Role::MachineSet | Role::MachinePool => {
+                Some("/spec/template/spec/version")
+            }
+            _ => None,
+        }
+    }
+
+    pub fn version(&self) -> Option<&str> {
+        self.manifest.pointer(self.version_field()?)?.as_str().filter(|text| !text.is_empty())
+    }
+
+    /// Hand-written YAML leaves a value such as `2025` unquoted.
+    pub fn distribution_version(&self) -> Option<Name> {
+        scalar(&self.manifest["metadata"]["annotations"][DISTRIBUTION_VERSION])
+    }
+
+    pub fn accepted(&self) -> Option<Accepted> {
+        serde_json::from_str(self.annotation(ACCEPTED)?).ok()
+    }
+
+    /// The kind of the object that sets its version, and may hand its annotations down too.
+    fn versioned_by(&self) -> Option<&str> {
+        let owners = items(&self.manifest["metadata"]["ownerReferences"]);
+        let controller = owners.filter(|owner| owner["controller"] == true).last();
+        match self.role {
+            Role::Cluster => None,
+            Role::Machine | Role::MachineSet if let Some(owner) = controller => {
+                owner["kind"].as_str()
+            }
+            _ => self.label(topology::OWNED).map(|_| "Cluster"),
+        }
+    }
+}
+
+impl ClusterApi {
+    /// With the tables of a namespace.
+    pub fn resolver(&self, namespace: &str) -> Result<Resolver, Error> {
+        let tables =
+            self.all(Role::Distributions).filter(|map| *map.object.namespace == *namespace);
+        let data = tables.filter_map(|map| map.manifest["data"].as_object()).flatten();
+        // Whoever pastes a table into YAML without `|` gets a mapping, not a string.
+        let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), Into::into);
+        Resolver::default().with_config_map(data.map(|(key, value)| (key, text(value))))
+    }
+
+    /// The control plane as it runs, not as it is asked to become.
+    pub fn running_control_plane(&self) -> Result<Option<ControlPlane>, Error> {
+        let holder = self.control_plane().or(self.cluster());
+        let version = holder.and_then(|holder| self.running_version(holder));
+        version.map(|version| Ok(ControlPlane { version, emulated: self.emulated()? })).transpose()
+    }
+
+    fn emulated(&self) -> Result<Option<Version>, Error> {
+        let mut holders = self.control_plane().into_iter().chain(self.cluster());
+        let flag = holders.find_map(|holder| holder.annotation(EMULATED_VERSION));
+        // The flag lists components, as `kube=1.33`; a bare version is Kubernetes' own.
+        let of_kubernetes = flag.into_iter().flat_map(|flag| flag.split(',')).find_map(|part| {
+            part.trim().strip_prefix("kube=").or((!part.contains('=')).then_some(part))
+        });
+        of_kubernetes.map(parse_version).transpose()
+    }
+
+    /// The oldest Kubernetes that its machines report, or else the one in its spec.
+    pub fn running_version(&self, of: &ClusterApiObject) -> Option<Version> {
+        self.reported_version(of).or_else(|| parse_version(of.version()?).ok())
+    }
+
+    fn reported_version(&self, of: &ClusterApiObject) -> Option<Version> {
+        let is_own = |machine: &ClusterApiObject| match of.role {
+            Role::Cluster => true,
+            Role::ControlPlane => is_control_plane(machine),
+            Role::Deployment => machine.label(DEPLOYMENT_NAME) == Some(&of.object.name),
+            Role::MachineSet => machine.machine_set().as_ref() == Some(&of.object),
+            Role::MachinePool => machine.owner("MachinePool") == Some(&of.object.name),
+            _ => machine.object == of.object,
+        };
+        let plane = self.control_plane().filter(|_| of.role == Role::Cluster).map(|plane| &**plane);
+        let statuses = [of].into_iter().chain(plane).map(|object| &object.manifest["status"]);
+        let stated = statuses.flat_map(|status| {
+            items(&status["versions"]).chain([status]).filter_map(|s| s["version"].as_str())
+        });
+        let kubelets = self.all(Role::Machine).filter(|m| is_own(m)).filter_map(|m| kubelet(m));
+        stated.filter_map(|text| parse_version(text).ok()).chain(kubelets).min()
+    }
+
+    /// What an object's `distributionVersion` comes to. `None` where it has none of its own.
+    pub fn judge(&self, object: &ClusterApiObject) -> Option<Result<Accepted, Error>> {
+        let value = object.distribution_version()?;
+        Some(match (object.versioned_by(), object.version_field()) {
+            (Some(_), _) if matches!(object.role, Role::Machine | Role::MachineSet) => return None,
+            (Some(_), _) => Err(Error::Misplaced(
+                "its version follows its Cluster's topology; annotate the Cluster",
+            )),
+            (None, None) => Err(Error::Misplaced(
+                "it has no topology, and so no version; annotate its control plane and its MachineDeployments",
+            )),
+            (None, Some(_)) => self.accept(object, &value),
+        })
+    }
+
+    fn accept(&self, object: &ClusterApiObject, value: &str) -> Result<Accepted, Error> {
+        let resolver = self.resolver(&object.object.namespace)?;
+        let resolved = resolver.resolve(object.annotation(DISTRIBUTION), value)?;
+        let (given, before) = (object.version(), object.accepted());
+        let present = given.map(parse_version).transpose()?;
+        let is_ours = before.as_ref().is_some_and(|before| given == Some(&before.version));
+        let agrees = present.as_ref().is_some_and(|present| resolved.agrees_with(present));
+        let version = match given {
+            Some(given) if !is_ours && !agrees => return Err(resolved.contradiction(value, given)),
+            Some(given) if agrees && !resolved.exact => given.to_owned(),
+            Some(given) if agrees && !is_ours && given.contains('+') => given.to_owned(),
+            _ => resolved.version_field(value),
+        };
+        let accepted = Accepted {
+            distribution: resolved.distribution,
+            distribution_version: value.into(),
+            version,
+        };
+        // What was accepted stays so, whatever the machines go through afterwards.
+        if !(is_ours && before.as_ref() == Some(&accepted)) {
+            let last = before.and_then(|before| parse_version(&before.version).ok());
+            self.check(object, last.or(present), &parse_version(&accepted.version)?)?;
+        }
+        Ok(accepted)
+    }
+
+    fn check(
+        &self,
+        object: &ClusterApiObject,
+        last: Option<Version>,
+        to: &Version,
+    ) -> Result<(), Error> {
+        let running = self.reported_version(object);
+        // Where the machines already run it, nothing is left to refuse about the way there.
+        let last = last.filter(|_| running.as_ref() != Some(to));
+        for from in running.iter().chain(&last) {
+            check_change(Some(from), to, None)?;
+        }
+        if !matches!(object.role, Role::Cluster | Role::ControlPlane) {
+            return check_change(None, to, self.running_control_plane()?.as_ref());
+        }
+        let plane = ControlPlane { version: to.clone(), emulated: self.emulated()? };
+
+        plane.check_emulation()?;
+        let machines = self.all(Role::Machine).filter(|machine| !is_control_plane(machine));
+        let groups =
+            [Role::Deployment, Role::MachinePool].into_iter().flat_map(|role| self.all(role));
+        // A topology takes its workers to the same version.
+        (machines.filter_map(|machine| kubelet(machine)))
+            .chain(groups.filter_map(|group| self.running_version(group)))
+            .chain((object.role == Role::Cluster).then(|| to.clone()))
+            .try_for_each(|kubelet| check_skew(&kubelet, &plane))
+    }
+}
+
+fn is_control_plane(machine: &ClusterApiObject) -> bool {
+    machine.label("cluster.x-k8s.io/control-plane").is_some()
+}
+
+fn kubelet(machine: &ClusterApiObject) -> Option<Version> {
+    let reported = machine.manifest["status"]["nodeInfo"]["kubeletVersion"].as_str()?;
+    let version = parse_version(reported).ok()?;
+    Some(Version::new(version.major, version.minor, version.patch))
+}

@@ -1,0 +1,66 @@
+//! The evidence that a node is where a move takes it.
+
+use super::Node;
+use crate::stream::{is_same, stream_of};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Target<'a> {
+    /// A stream, or the image where no stream was named.
+    pub name: &'a str,
+    /// For a MachineDeployment, the image that the template of each Machine must have.
+    pub image: Option<&'a str>,
+}
+
+impl<'a> Target<'a> {
+    pub fn stream(name: &'a str) -> Self {
+        Self { name, image: None }
+    }
+
+    /// `None` where the node shows nothing either way.
+    pub fn is_met_by(self, node: &Node) -> Option<bool> {
+        let by_os = stream_of(&node.os_image).map(|running| is_same(&running, self.name));
+        let by_making = match self.image {
+            Some(image) => Some(node.image()? == image),
+            None => node.stream.as_deref().map(|stream| stream == self.name),
+        };
+        // An image can be listed under the wrong stream, which the OS then gives away.
+        match by_making {
+            Some(true) if is_told_by_os(self.name) => by_os.or(by_making),
+            _ => by_making.or(by_os),
+        }
+    }
+
+    /// What a node that does not meet it has instead.
+    pub fn miss(self, node: &Node) -> String {
+        match (self.image, node.image(), &node.stream) {
+            (Some(_), None, _) => "has a Machine whose template was not seen".into(),
+            (Some(_), Some(""), _) => "was made from a template that names no image".into(),
+            (Some(wanted), Some(image), _) if wanted != image => format!("was made from {image}"),
+            (None, _, Some(stream)) if **stream != *self.name => format!("was made for {stream}"),
+            _ if stream_of(&node.os_image).is_none() => {
+                format!("reports the OS {:?}", node.os_image)
+            }
+            _ => format!("runs {}", node.os_image),
+        }
+    }
+}
+
+fn is_told_by_os(stream: &str) -> bool {
+    stream.split_once('-').is_some_and(|(family, major)| {
+        ["rhel", "centos"].contains(&family) && major.parse::<u8>().is_ok()
+    })
+}
+
+impl Node {
+    /// The image in the template of its Machine; empty where that names none.
+    pub fn image(&self) -> Option<&str> {
+        self.origin.as_ref()?.image.as_deref()
+    }
+
+    /// The stream that it was made for, unless its OS says otherwise; else that of its OS.
+    pub fn running(&self) -> Option<String> {
+        let made_for = self.stream.as_deref();
+        (made_for.filter(|stream| Target::stream(stream).is_met_by(self) == Some(true)))
+            .map_or_else(|| stream_of(&self.os_image), |stream| Some(stream.into()))
+    }
+}

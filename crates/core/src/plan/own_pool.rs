@@ -1,0 +1,45 @@
+//! What differs for our own NodePools, whose streams are whatever their owner has images for.
+
+use std::collections::BTreeSet;
+
+use super::{UsageError, boot_pin};
+use crate::model::{NodePool, PoolApi, Snapshot};
+
+/// Fails where the source tells which streams have an image, and this is none of them. Where it
+/// does not, the operator decides, before anything is cordoned.
+pub(super) fn require_stream(seen: &Snapshot, pool: &NodePool, to: &str) -> Result<(), UsageError> {
+    if pool.api != PoolApi::Own || boot_pin::is_pinned(&pool.manifest) {
+        return Ok(());
+    }
+    let listed = pool.manifest["spec"]["bootImages"].as_array().into_iter().flatten();
+    let lists = seen.host.values().filter_map(|holder| holder.boot_images.as_ref()?.as_ref().ok());
+    let published = seen.catalog.iter().flat_map(|catalog| &catalog.available);
+    let known: BTreeSet<&str> = (listed.filter_map(|entry| entry["stream"].as_str()))
+        .chain(lists.flat_map(|list| list.streams.keys()).map(String::as_str))
+        .chain(published.map(|name| &**name))
+        .collect();
+    if known.is_empty() || known.contains(to) {
+        return Ok(());
+    }
+    Err(UsageError::new(
+        format!("{} has no image of a stream {to:?}", pool.object()),
+        format!(
+            "give --to one of: {}; or name its image with --image, or in spec.bootImages",
+            Vec::from_iter(known).join(", ")
+        ),
+    ))
+}
+
+/// Whether the text can be the name of a stream.
+pub(super) fn is_stream_name(text: &str) -> bool {
+    super::clone::is_subdomain(text)
+}
+
+/// The CRD's rule: within a family such as `rhel`, the number can only rise.
+pub(super) fn is_downgrade(from: &str, to: &str) -> bool {
+    fn parts(stream: &str) -> Option<(&str, u32)> {
+        let (family, number) = stream.rsplit_once('-')?;
+        Some((family, number.parse().ok()?))
+    }
+    parts(from).zip(parts(to)).is_some_and(|(from, to)| from.0 == to.0 && to.1 < from.1)
+}
