@@ -14,23 +14,9 @@ use serde_json::{Value, json};
 use crate::contents::Decoder;
 use crate::ignition::{self, Invalid, entries, text};
 
-/// The fields of files, links, units and users that cannot hold a secret.
-const PUBLIC_FIELDS: [&str; 14] = [
-    "enabled",
-    "gid",
-    "group",
-    "groups",
-    "hard",
-    "homeDir",
-    "mask",
-    "overwrite",
-    "shell",
-    "shouldExist",
-    "system",
-    "target",
-    "uid",
-    "user",
-];
+/// Besides flags, the fields of files, links and users that cannot hold a secret.
+const PUBLIC_FIELDS: [&str; 8] =
+    ["gid", "group", "groups", "homeDir", "shell", "target", "uid", "user"];
 /// Kernel arguments that tune the machine. Others may hold a password, as `rd.iscsi.password` and
 /// `netroot` do.
 const PUBLIC_ARGUMENTS: [&str; 18] = [
@@ -207,7 +193,9 @@ fn entry_parts(entry: &Value, decoder: &mut Decoder) -> Parts {
     let fields = entry.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null());
     let part = |(field, value): (&String, &Value)| {
         let part = match (&**field, value) {
-            (field, _) if PUBLIC_FIELDS.contains(&field) => Part::public(value),
+            (field, _) if value.is_boolean() || PUBLIC_FIELDS.contains(&field) => {
+                Part::public(value)
+            }
             ("mode", _) => Part::new(value, format!("{:04o}", value.as_i64().unwrap_or_default())),
             ("contents", Value::String(unit)) => Part::body(unit.clone().into()),
             // Compared decoded, so that another encoding of the same body is no change.

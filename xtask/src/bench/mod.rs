@@ -3,6 +3,7 @@
 mod discovery;
 mod drain;
 mod plan;
+mod render;
 
 use std::env;
 use std::process::Command;
@@ -20,6 +21,12 @@ pub enum Benchmark {
     Drain,
     /// `osstream plan` of 5,000 nodes beside Python parsing the same source
     Plan(plan::Options),
+    /// The CPU time of rendering 1,000 MachineConfigs beside that of 100
+    Render {
+        /// Measure this build as it is, with no release build
+        #[arg(long)]
+        unoptimised: bool,
+    },
 }
 
 impl Benchmark {
@@ -27,6 +34,9 @@ impl Benchmark {
         // It counts exchanges, which optimisation does not change.
         if matches!(self, Self::Discovery) {
             return discovery::run().await;
+        }
+        if matches!(self, Self::Render { unoptimised: true }) {
+            return render::run();
         }
         let xtask = env::current_exe()?;
         let target = xtask.ancestors().nth(2).context("xtask is not in a target directory")?;
@@ -40,6 +50,7 @@ impl Benchmark {
         let osstream = release.join("osstream");
         match self {
             Self::Discovery => Ok(()),
+            Self::Render { .. } => render::run(),
             Self::Drain => drain::run(&osstream).await,
             Self::Plan(options) => plan::run(&osstream, &options),
         }

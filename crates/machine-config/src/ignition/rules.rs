@@ -95,7 +95,7 @@ fn data_url(rest: &str) -> Verdict {
             "its base64 is damaged; write it padded and on one line, as `base64 -w0` does",
         );
     }
-    let is_allowed = |byte: u8| byte.is_ascii_graphic() && !br#""<>\^`{|}#"#.contains(&byte);
+    let is_allowed = |byte: u8| byte.is_ascii_graphic() && !br#""<>[\]^`{|}#"#.contains(&byte);
     let starts_with_hex =
         |part: &str| part.bytes().take(2).filter(u8::is_ascii_hexdigit).count() == 2;
     require(

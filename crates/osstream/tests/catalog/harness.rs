@@ -165,20 +165,22 @@ impl Cluster {
 
     /// How many requests have tried to change an object of the catalog, or to record an Event.
     pub async fn writes(&self) -> Result<f64> {
+        let groups = ["osstream.dev", "machineconfiguration.openshift.io", "events.k8s.io"];
+        self.requests(&["POST", "PUT", "PATCH", "APPLY", "DELETE"], "group", &groups).await
+    }
+
+    /// How many requests the API server has counted with these verbs and values of a label.
+    pub async fn requests(&self, verbs: &[&str], label: &str, values: &[&str]) -> Result<f64> {
         let metrics = self.api.text("/metrics").await?;
         let has = |line: &str, label, values: &[&str]| {
             values.iter().any(|value| line.contains(&format!("{label}=\"{value}\"")))
         };
-        let writes = metrics.lines().filter(|line| {
+        let requests = metrics.lines().filter(|line| {
             line.starts_with("apiserver_request_total{")
-                && has(line, "verb", &["POST", "PUT", "PATCH", "APPLY", "DELETE"])
-                && has(
-                    line,
-                    "group",
-                    &["osstream.dev", "machineconfiguration.openshift.io", "events.k8s.io"],
-                )
+                && has(line, "verb", verbs)
+                && has(line, label, values)
         });
-        Ok(writes.filter_map(|line| line.rsplit(' ').next()?.parse::<f64>().ok()).sum())
+        Ok(requests.filter_map(|line| line.rsplit(' ').next()?.parse::<f64>().ok()).sum())
     }
 
     /// Starts what the installed Deployment would, on a loopback port.

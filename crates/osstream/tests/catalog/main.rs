@@ -3,10 +3,12 @@
 
 mod bootc_streams;
 mod crds;
+mod first_boot;
 mod harness;
 mod hosted;
 mod install;
 mod lifecycle;
 mod pool_images;
 mod release;
+mod rendering;
 mod upstream_suites;

@@ -9,10 +9,10 @@ use serde_json::{Value, json};
 
 use crate::harness::*;
 
-const ROLE: &str = "machineconfiguration.openshift.io/role";
+pub const ROLE: &str = "machineconfiguration.openshift.io/role";
 const GATE_OFF: &[&str] = &["--standalone", "--feature-gates=OSStreams=false"];
 
-fn pool(name: &str, stream: Option<&str>) -> Value {
+pub fn pool(name: &str, stream: Option<&str>) -> Value {
     let roles = json!([{"key": ROLE, "operator": "In", "values": ["worker", name]}]);
     let mut spec = json!({"machineConfigSelector": {"matchExpressions": roles}});
     if let Some(name) = stream {
@@ -35,7 +35,7 @@ async fn wait_for_image(cluster: &Cluster, pool: &str, origin: &str, image: &str
 }
 
 /// Admission learns of a new policy or catalog a moment after it is stored.
-async fn admit(cluster: &Cluster, pool: &Value) -> Result<Value> {
+pub async fn admit(cluster: &Cluster, pool: &Value) -> Result<Value> {
     eventually("the pool's admission", async || cluster.api.apply(pool).await).await
 }
 

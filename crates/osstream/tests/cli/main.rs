@@ -3,6 +3,7 @@
 mod catalog;
 mod fleet;
 mod planning;
+mod render;
 mod sources;
 mod status;
 mod story;

@@ -1,0 +1,59 @@
+//! The real Ignition, as a judge of configs and as a client. Debian's knows specs 3.0 to 3.3.
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::{env, fs};
+
+use anyhow::{Result, ensure};
+use serde_json::Value;
+
+/// Debian's package keeps the program itself where only an initramfs looks.
+const PROGRAM: &str = "/usr/lib/dracut/modules.d/30ignition/ignition";
+
+pub struct Ignition {
+    validator: PathBuf,
+}
+
+impl Ignition {
+    /// `None` after saying that the test is skipped. With `CI` set, its absence is an error.
+    pub fn find() -> Result<Option<Self>> {
+        let path = env::var_os("PATH").unwrap_or_default();
+        let validator =
+            env::split_paths(&path).map(|dir| dir.join("ignition-validate")).find(|p| p.is_file());
+        let found = validator.filter(|_| Path::new(PROGRAM).is_file());
+        if found.is_none() {
+            ensure!(env::var_os("CI").is_none(), "install Debian's package ignition");
+            // Not eprintln!, which the test harness hides for a test that passes.
+            let _ = writeln!(std::io::stderr(), "skipped a check: Ignition is not installed");
+        }
+        Ok(found.map(|validator| Self { validator }))
+    }
+
+    /// What `ignition-validate` says, as `Ok` if it accepts the config.
+    pub fn validate(&self, config: &Value) -> Result<Result<String, String>> {
+        let file = tempfile::NamedTempFile::new()?;
+        fs::write(&file, config.to_string())?;
+        let output = Command::new(&self.validator).arg(file.path()).output()?;
+        let said = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
+        Ok(if output.status.success() { Ok(said) } else { Err(said) })
+    }
+
+    /// The config that a machine started with `user_data` would apply. Only the stage that
+    /// fetches and merges is run, and it writes to a temporary directory alone.
+    pub fn fetch(&self, user_data: &Value) -> Result<Value> {
+        let dir = tempfile::tempdir()?;
+        fs::write(dir.path().join("user.ign"), user_data.to_string())?;
+        let output = Command::new(PROGRAM)
+            .args(["-platform=file", "-stage=fetch", "-log-to-stdout", "-root=."])
+            .args(["-config-cache=merged.json", "-state-file=state", "-neednet=neednet"])
+            .current_dir(&dir)
+            .env_clear()
+            .env("IGNITION_CONFIG_FILE", "user.ign")
+            .env("IGNITION_SYSTEM_CONFIG_DIR", "none")
+            .output()?;
+        let said = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
+        ensure!(output.status.success(), "{said}");
+        Ok(serde_json::from_slice(&fs::read(dir.path().join("merged.json"))?)?)
+    }
+}
