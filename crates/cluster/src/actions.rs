@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use crate::cluster_api::Workload;
 use crate::connection::{Connection, Reply, is_authorization};
 use crate::error::Error;
-use crate::query::{NODES, PODS};
+use crate::query::{NODES, PODS, Resource};
 
 /// Strict, because a CRD without a field would otherwise drop it without a word.
 pub(crate) const STRICT_WRITE: &str = "fieldManager=osstream&fieldValidation=Strict";
@@ -38,6 +38,15 @@ impl Executor {
             }
             Action::Evict { pod, uid, .. } => self.evict(pod, uid).await,
             Action::Remove(removal) => self.remove(removal).await,
+            Action::Configure { pool, change } => self.configure(pool, change).await,
+            Action::ReadLog { job } => self.read_build_log(job).await,
+            Action::Scale { object, from, to } => self.scale(object, *from, *to).await,
+            Action::Label { node, labels } => {
+                self.edit_node(node, |_| Some(json!({"metadata": {"labels": labels}}))).await
+            }
+            Action::Call(_) | Action::Query { .. } => {
+                Ok(Outcome::Rejected("this driver calls nothing outside the cluster".into()))
+            }
         };
         result.unwrap_or_else(|error| match error.is_transient() {
             true => Outcome::Unknown(error.to_string()),
@@ -45,20 +54,32 @@ impl Executor {
         })
     }
 
-    /// Decides on the node as it is now, and writes only if it is still so.
     async fn edit_node(
         &self,
         name: &Name,
         edit: impl Fn(&Value) -> Option<Value>,
     ) -> Result<Outcome, Error> {
-        let path = NODES.object_path(&Key::new("", name.clone()));
-        let Some(node) = self.guest.get(&path, &format!("get node {name}")).await? else {
-            return Ok(Outcome::Gone);
+        let reply = self.edit(NODES, &Key::new("", name.clone()), edit).await?;
+        Ok(reply.map_or_else(|settled| settled, |reply| outcome(&reply)))
+    }
+
+    /// Decides on an object beside the nodes as it is now, and writes only if it is still so. The
+    /// inner error is the outcome where nothing had to be sent.
+    pub async fn edit(
+        &self,
+        resource: Resource,
+        key: &Key,
+        edit: impl Fn(&Value) -> Option<Value>,
+    ) -> Result<Result<Reply, Outcome>, Error> {
+        let path = resource.object_path(key);
+        let Some(object) = self.guest.get(&path, &format!("get {} {key}", resource.kind)).await?
+        else {
+            return Ok(Err(Outcome::Gone));
         };
-        let Some(mut patch) = edit(&node) else { return Ok(Outcome::Done) };
-        patch["metadata"]["resourceVersion"] = node["metadata"]["resourceVersion"].clone();
-        let path = format!("{path}?fieldManager=osstream");
-        Ok(outcome(&self.guest.send(Method::PATCH, &path, Some(&patch)).await?))
+        let Some(mut patch) = edit(&object) else { return Ok(Err(Outcome::Done)) };
+        patch["metadata"]["resourceVersion"] = object["metadata"]["resourceVersion"].clone();
+        let path = format!("{path}?{STRICT_WRITE}");
+        self.guest.send(Method::PATCH, &path, Some(&patch)).await.map(Ok)
     }
 
     async fn evict(&self, pod: &Key, uid: &Name) -> Result<Outcome, Error> {

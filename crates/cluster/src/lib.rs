@@ -8,6 +8,7 @@
 mod actions;
 mod catalog;
 mod cluster_api;
+mod config_pools;
 mod connection;
 mod error;
 mod feed;
@@ -16,6 +17,7 @@ mod lease;
 mod pools;
 mod preflight;
 mod query;
+mod scaling;
 mod sites;
 mod store;
 mod view;

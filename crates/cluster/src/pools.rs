@@ -256,7 +256,7 @@ impl Executor {
         record: &Record,
     ) -> Result<Vec<(&'static str, Query)>, Error> {
         let (plan, goal) = (&record.plan, record.progress.goal);
-        let ends = matches!(goal, Goal::Finish | Goal::Rollback);
+        let ends = record.may_remove_nodes();
         let mut needs = Vec::new();
         let mut need = |verb, resource, namespace: &Name| {
             let is_new =
@@ -284,7 +284,9 @@ impl Executor {
             }
             let keeps = matches!(plan.work, Work::SideBySide { keep: Some(_), .. });
             let machine = seen.nodes_of(&handover.old.name).find_map(|node| node.machine.as_ref());
-            if let Some(machine) = machine.filter(|_| keeps && goal == Goal::Finish) {
+            if let Some(machine) =
+                machine.filter(|_| plan.policy.retire_early || (keeps && goal == Goal::Finish))
+            {
                 need("patch", CoreKinds::NEWEST_FIRST[0].machines(), &machine.namespace);
             }
         }
@@ -340,6 +342,9 @@ impl Executor {
 impl Live {
     /// Stops a pool's own roll-out for a paused record, whether or not a driver is running.
     pub async fn pause_rolling_pool(&self, record: &Record) -> Result<(), Error> {
+        if let Some(work) = record.plan.in_place() {
+            return self.pause_config_pools(record, work).await;
+        }
         let Work::Rolling { api, pool, uid, .. } = &record.plan.work else { return Ok(()) };
         if !record.progress.pool_paused {
             return Ok(());

@@ -8,7 +8,10 @@ use serde_json::{Value, json};
 
 use crate::connection::Connection;
 use crate::error::Error;
-use crate::query::{CONFIG_MAPS, LEASES, NODES, PODS, Query, Resource, VOLUMES};
+use crate::query::{
+    AUTOSCALERS, BUILDS, CONFIG_MAPS, DEPLOYMENTS, LAYERS, LEASES, MACHINE_CONFIG_POOLS, NODES,
+    PODS, Query, Resource, VOLUMES,
+};
 use crate::view::View;
 
 struct Need {
@@ -47,22 +50,35 @@ impl View {
     /// What the management and the hosted cluster must allow.
     fn needs_of(&self, record: &Record) -> (Vec<Need>, Vec<Need>) {
         let (mut management, mut guest) = (Vec::new(), Vec::new());
-        let (plan, goal) = (&record.plan, record.progress.goal);
-        if !record.is_rolling() {
+        let plan = &record.plan;
+        if !record.is_rolling() || plan.policy.gates.is_some() {
             guest.extend(needs(NODES, "", &["get", "patch"]));
             guest.push(Need { verb: "create", query: Query::all(PODS), subresource: "eviction" });
         }
-        let Some(cluster) = plan.cluster() else { return (management, guest) };
-        let namespace = &*cluster.namespace;
+        if plan.policy.surge {
+            guest.extend(needs(DEPLOYMENTS, "", &["get", "patch"]));
+            guest.extend(needs(AUTOSCALERS, "", &["list", "get", "patch"]));
+        }
+        let Some(home) = plan.pools().first().map(|pool| Record::home_of(pool)) else {
+            return (management, guest);
+        };
+        let namespace = &*home.namespace;
         management.extend(needs(
             CONFIG_MAPS,
             namespace,
             &["list", "get", "create", "update", "delete"],
         ));
         management.extend(needs(LEASES, namespace, &["get", "create", "update", "delete"]));
-        if matches!(plan.work, Work::SideBySide { .. })
-            && matches!(goal, Goal::Finish | Goal::Rollback)
-        {
+        if let Some(work) = plan.in_place() {
+            let copies: &[_] = if work.canary_pool.is_some() { &["create", "delete"] } else { &[] };
+            let verbs = [&["get", "patch"], copies].concat();
+            management.extend(needs(MACHINE_CONFIG_POOLS, "", &verbs));
+            if self.snapshot.layer_of(&work.pool.name).is_some() {
+                management.extend(needs(LAYERS, "", &verbs));
+                management.extend(needs(BUILDS, "", &["list"]));
+            }
+        }
+        if matches!(plan.work, Work::SideBySide { .. }) && record.may_remove_nodes() {
             guest.extend(needs(VOLUMES, "", &["list"]));
         }
         (management, guest)

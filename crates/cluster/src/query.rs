@@ -44,6 +44,11 @@ pub(crate) const HOSTED_CLUSTERS: Resource =
 pub(crate) const OWN_POOLS: Resource = resource("osstream.dev/v1alpha1", "NodePool", "nodepools");
 pub(crate) const MACHINE_CONFIG_POOLS: Resource =
     resource(MACHINE_CONFIG, "MachineConfigPool", "machineconfigpools");
+pub(crate) const LAYERS: Resource = resource(MACHINE_CONFIG, "MachineOSConfig", "machineosconfigs");
+pub(crate) const BUILDS: Resource = resource(MACHINE_CONFIG, "MachineOSBuild", "machineosbuilds");
+pub(crate) const DEPLOYMENTS: Resource = resource("apps/v1", "Deployment", "deployments");
+pub(crate) const AUTOSCALERS: Resource =
+    resource("autoscaling/v2", "HorizontalPodAutoscaler", "horizontalpodautoscalers");
 pub(crate) const CATALOGS: Resource = resource(MACHINE_CONFIG, "OSImageStream", "osimagestreams");
 pub(crate) const CLUSTER_VERSIONS: Resource =
     resource("config.openshift.io/v1", "ClusterVersion", "clusterversions");
@@ -54,7 +59,7 @@ pub(crate) const CRDS: Resource =
 pub(crate) const POD_RESOURCES: [(Resource, Kind); 13] = [
     (PODS, Kind::Pod),
     (resource("policy/v1", "PodDisruptionBudget", "poddisruptionbudgets"), Kind::Budget),
-    (resource("apps/v1", "Deployment", "deployments"), Kind::Workload),
+    (DEPLOYMENTS, Kind::Workload),
     (resource("apps/v1", "ReplicaSet", "replicasets"), Kind::Workload),
     (resource("apps/v1", "StatefulSet", "statefulsets"), Kind::Workload),
     (resource("v1", "ReplicationController", "replicationcontrollers"), Kind::Workload),

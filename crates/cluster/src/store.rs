@@ -25,7 +25,7 @@ impl Live {
     /// Stores a new migration under the name of its first pool.
     pub async fn begin(&self, record: &Record) -> Result<Store, Error> {
         let pool = record.plan.pools().first().map(|pool| (*pool).clone()).unwrap_or_default();
-        let store = self.store(pool.sibling(format!("osstream-{}", pool.name)));
+        let store = self.store(Record::home_of(&pool));
         let mut config_map = json!({
             "apiVersion": "v1",
             "kind": "ConfigMap",
@@ -34,7 +34,7 @@ impl Live {
         put_record(&mut config_map, record);
         let reply = self
             .connection
-            .send(Method::POST, &CONFIG_MAPS.path(&pool.namespace), Some(&config_map))
+            .send(Method::POST, &CONFIG_MAPS.path(&store.key.namespace), Some(&config_map))
             .await?;
         match reply.status {
             status if status.is_success() => Ok(store),

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Instant;
 
 use futures::future::try_join_all;
-use osstream_core::migration::ClusterIds;
+use osstream_core::migration::{ClusterIds, Plan, Record};
 use osstream_core::model::{Coverage, Key, Kind, Object, Snapshot, labels};
 use osstream_ingest::SnapshotWriter;
 
@@ -16,8 +16,8 @@ use crate::error::Error;
 use crate::feed::Feed;
 use crate::hosted::{self, WayIn};
 use crate::query::{
-    CATALOGS, CLUSTER_VERSIONS, CONFIG_MAPS, CRDS, HOSTED_CLUSTERS, MACHINE_CONFIG_POOLS,
-    NODE_POOLS, NODES, POD_RESOURCES, Query, resource,
+    AUTOSCALERS, BUILDS, CATALOGS, CLUSTER_VERSIONS, CONFIG_MAPS, CRDS, HOSTED_CLUSTERS, LAYERS,
+    MACHINE_CONFIG_POOLS, NODE_POOLS, NODES, POD_RESOURCES, Query, resource,
 };
 use crate::sites::{Members, Site};
 
@@ -110,7 +110,7 @@ impl Live {
             coverage = pools.list().await?;
         }
         // Authorization comes before routing, so a 403 may be for a kind that does not exist.
-        let denied = [(&pools, coverage), (&own, own_coverage)].into_iter();
+        let denied = [(&pools, coverage), (&own, own_coverage.clone())].into_iter();
         let denied: Vec<_> = denied
             .filter(|(_, c)| *c == Coverage::Forbidden)
             .map(|(f, _)| f.query.describe("list"))
@@ -140,10 +140,19 @@ impl Live {
             let beside = records.iter().filter(|feed| feed.query.namespace == key.namespace);
             snapshot.extend(beside.flat_map(|feed| feed.objects.values().cloned()));
         }
+        let mut own_records = Feed::new(&self.connection, config_pool_records());
+        if own_coverage == Coverage::Complete {
+            own_records.list().await?;
+        }
         let beside = records.iter().filter(|feed| local.contains(&feed.query.namespace));
         let local =
             others.local.into_iter().chain(beside.flat_map(|feed| feed.objects.values().cloned()));
-        let own: Vec<_> = own.objects.into_values().chain(local).collect();
+        let own: Vec<_> = own
+            .objects
+            .into_values()
+            .chain(local)
+            .chain(own_records.objects.into_values())
+            .collect();
         let own = (hosted.is_empty() || !own.is_empty()).then(|| own.into_iter().collect());
         Ok(hosted.into_values().chain(own).collect())
     }
@@ -174,6 +183,13 @@ impl Live {
                 .collect(),
             read_at,
         })
+    }
+
+    /// Reads all that running this plan follows.
+    pub async fn open_for(&self, plan: &Plan) -> Result<View, Error> {
+        let needs_more = plan.in_place().is_some() || plan.policy.surge;
+        self.open(plan.cluster().as_ref(), if needs_more { Depth::Everything } else { Depth::Pods })
+            .await
     }
 
     /// What the management cluster alone knows of a hosted cluster that cannot be reached.
@@ -227,12 +243,14 @@ impl Live {
     pub(crate) fn management_parts(&self, hosted: Option<&Key>, depth: Depth) -> Vec<Part> {
         let once = |query| Part::once(&self.connection, query);
         let Some(key) = hosted else {
-            let pools = [Query::all(MACHINE_CONFIG_POOLS), Query::all(CATALOGS)];
+            let pools =
+                [Query::all(MACHINE_CONFIG_POOLS), Query::all(CATALOGS), config_pool_records()];
+            let pools = pools.map(|query| Part::followed(&self.connection, query, None));
             return match depth {
-                Depth::Nodes => pools.map(once).into(),
+                Depth::Nodes => pools.into(),
                 Depth::Pods => Vec::new(),
                 Depth::Everything => {
-                    pools.into_iter().chain([catalog::boot_images()]).map(once).collect()
+                    pools.into_iter().chain([once(catalog::boot_images())]).collect()
                 }
             };
         };
@@ -264,6 +282,10 @@ pub(crate) fn records_in(namespace: &str) -> Query {
     Query::within(CONFIG_MAPS, namespace).labelled(labels::MIGRATION)
 }
 
+fn config_pool_records() -> Query {
+    records_in(&Record::home_of(&Key::default()).namespace)
+}
+
 fn guest_parts(guest: &Connection, depth: Depth) -> Vec<Part> {
     let mut parts = vec![
         Part::followed(guest, Query::all(NODES), Some(Kind::Node)),
@@ -279,11 +301,12 @@ fn guest_parts(guest: &Connection, depth: Depth) -> Vec<Part> {
         let kinds = osstream_ingest::host::KINDS
             .iter()
             .map(|(version, kind, plural)| resource(version, kind, plural));
-        parts.extend(
-            kinds
-                .filter(|kind| *kind != CONFIG_MAPS)
-                .map(|kind| Part::once(guest, Query::all(kind))),
-        );
+        parts.extend(kinds.filter(|kind| *kind != CONFIG_MAPS).chain([AUTOSCALERS]).map(|kind| {
+            Part {
+                is_followed: [LAYERS, BUILDS, AUTOSCALERS].contains(&kind),
+                ..Part::once(guest, Query::all(kind))
+            }
+        }));
     }
     parts
 }
@@ -301,7 +324,10 @@ async fn read(parts: &mut [Part]) -> Result<Snapshot, Error> {
                 denied: vec![query.describe("list")],
             });
         }
-        if coverage == Coverage::Forbidden && !catalog::lists_boot_images(query) {
+        // No check reads these, and a move that needs them asks for them before it starts.
+        let is_for_moves = [AUTOSCALERS, BUILDS].contains(&query.resource)
+            || query.namespace == config_pool_records().namespace;
+        if coverage == Coverage::Forbidden && !catalog::lists_boot_images(query) && !is_for_moves {
             snapshot.forbidden.insert(query.resource.name());
         }
         part.is_followed &= coverage == Coverage::Complete;

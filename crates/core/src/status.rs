@@ -135,7 +135,13 @@ impl Status {
         let members = machine_config_pool::members(snapshot);
         for (pool, nodes) in snapshot.machine_config_pools.values().zip(members.values()) {
             self.warnings.extend(warnings::of_machine_config_pool(snapshot, pool));
-            add(self, machine_config_pool_status(snapshot, pool, nodes), nodes);
+            let migration =
+                records.iter().find_map(|r| MigrationSummary::of(r, &pool.object().key()));
+            add(
+                self,
+                PoolStatus { migration, ..machine_config_pool_status(snapshot, pool, nodes) },
+                nodes,
+            );
         }
         for pool in snapshot.node_pools.values() {
             let nodes: Vec<_> = snapshot.nodes_of(&pool.key.name).cloned().collect();

@@ -69,7 +69,7 @@ pub async fn drive<W: World>(
     observer: &mut impl Observer,
 ) -> Result<Ending, W::Error> {
     let is_rollback = |record: &Record| record.progress.goal == Goal::Rollback;
-    let started_as_rollback = is_rollback(record);
+    let mut is_ours_to_roll_back = is_rollback(record);
     let mut wake_at = Some(Timestamp::MIN);
     let (mut is_announced, mut blind_since) = (false, None);
     loop {
@@ -91,7 +91,7 @@ pub async fn drive<W: World>(
             stepper.postpone_timeouts(now.duration_since(since).unsigned_abs());
         }
         wake_at = loop {
-            if is_rollback(record) != started_as_rollback {
+            if is_rollback(record) != is_ours_to_roll_back {
                 return Ok(Ending::HandedOver);
             }
             if !std::mem::replace(&mut is_announced, true) {
@@ -104,10 +104,17 @@ pub async fn drive<W: World>(
                     break wake_at;
                 }
                 Decision::Commit(progress) => {
-                    let next = record.advanced(progress);
+                    let next = record.advanced(*progress);
                     *record = match world.commit(&next).await? {
-                        Commit::Stored => next,
-                        Commit::Superseded(stored) => *stored,
+                        Commit::Stored => {
+                            is_ours_to_roll_back = is_rollback(&next);
+                            next
+                        }
+                        // A commit whose reply was lost meets itself when it is repeated.
+                        Commit::Superseded(stored) => {
+                            is_ours_to_roll_back |= *stored == next && is_rollback(&next);
+                            *stored
+                        }
                     };
                     observer.record(record, now);
                     // A commit takes time, and the next step must not act on what was seen before.

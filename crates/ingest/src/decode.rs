@@ -69,6 +69,9 @@ impl Decoder {
             "PodDisruptionBudget" => convert(json, |budget: wire::Budget| {
                 Ok(Object::Budget(budget.model(api_version)?.into()))
             }),
+            "HorizontalPodAutoscaler" => convert(json, |autoscaler: wire::Autoscaler| {
+                Ok(Object::Autoscaler(autoscaler.model().into()))
+            }),
             "PersistentVolumeClaim" => {
                 convert(json, |claim: wire::Claim| Ok(Object::Claim(claim.model().into())))
             }

@@ -48,6 +48,7 @@ const RESOURCES: &[Resource] = &[
     namespaced("batch/v1", "Job", &["jobs"], Some(Kind::Job)),
     namespaced("policy/v1", "PodDisruptionBudget", &["poddisruptionbudgets", "pod-disruption-budgets", "pdbs"], Some(Kind::Budget)),
     namespaced("v1", "PersistentVolumeClaim", &["persistentvolumeclaims", "pvcs"], Some(Kind::Claim)),
+    namespaced("autoscaling/v2", "HorizontalPodAutoscaler", &["horizontalpodautoscalers", "hpas"], None),
     namespaced("v1", "ConfigMap", &["configmaps"], None),
     namespaced(HYPERSHIFT, "NodePool", &["nodepools"], None),
     namespaced(HYPERSHIFT, "HostedCluster", &["hostedclusters"], None),

@@ -73,6 +73,11 @@ pub fn read_document(path: &Path) -> Result<Value, Error> {
     read::single_document(path)
 }
 
+/// Reads a text file, such as a Containerfile, as UTF-8 with plain line ends and no BOM.
+pub fn read_text(path: &Path) -> Result<String, Error> {
+    read::text(path)
+}
+
 /// YAML that means the same to kubectl, which reads `on`, `0644` and `1e3` as YAML 1.1 does.
 pub fn to_yaml(value: &impl Serialize) -> Result<String, Error> {
     let mut options = serde_saphyr::SerializerOptions::default();

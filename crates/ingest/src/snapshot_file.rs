@@ -200,6 +200,7 @@ fn trimmed(
         "Node" if kinds::group(api_version).is_empty() => through::<wire::Node>(json),
         _ if wire::WORKLOADS.contains(&kind) => through::<wire::Workload>(json),
         "PodDisruptionBudget" => through::<wire::Budget>(json),
+        "HorizontalPodAutoscaler" => through::<wire::Autoscaler>(json),
         "PersistentVolumeClaim" => through::<wire::Claim>(json),
         "PersistentVolume" => through::<wire::Volume>(json),
         "StorageClass" => through::<wire::StorageClass>(json),

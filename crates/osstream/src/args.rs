@@ -5,11 +5,13 @@ use std::path::PathBuf;
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use osstream_core::finding::Waiver;
 use osstream_core::migration::Timeouts;
-use osstream_core::model::Selector;
+use osstream_core::model::{Amount, Selector};
 use osstream_core::plan::{Intent, PoolName, Selection, Strategy};
+use osstream_core::policy::Seconds;
 
 use crate::commands;
 use crate::failure::Result;
+use crate::policy::PolicyArgs;
 use crate::registry::ReleaseArgs;
 
 /// Moves Kubernetes node pools from one operating-system stream to another, without an outage.
@@ -35,6 +37,8 @@ pub enum Command {
     Pause(commands::control::Target),
     /// Go on with a paused, stopped or interrupted migration
     Resume(commands::control::Options),
+    /// Let a migration go on to its next stage
+    Approve(commands::control::Options),
     /// Move the pods back, undo our changes and remove the new pool
     Rollback(commands::control::Options),
     /// Delete the emptied old pool
@@ -171,10 +175,29 @@ pub struct MoveArgs {
     #[arg(long, value_name = "DURATION", help_heading = NEW_POOL, value_parser = seconds)]
     provision_timeout: Option<u64>,
 
+    /// The node that moves first [default: the one with the most workloads]
+    #[arg(long, value_name = "NODE", help_heading = IN_PLACE, value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    canary: Option<String>,
+    /// Set the stream on the pool itself at once
+    #[arg(long, help_heading = IN_PLACE, conflicts_with = "canary")]
+    no_canary: bool,
+    /// How many nodes update at once, such as 2 or 25% [default: as the pool says]
+    #[arg(long, value_name = "N", help_heading = IN_PLACE, value_parser = some_nodes)]
+    max_unavailable: Option<Amount>,
+    /// How long the rehearsal takes a node to update and reboot [default: 5m]
+    #[arg(long, value_name = "DURATION", help_heading = IN_PLACE, value_parser = seconds)]
+    reboot_time: Option<u64>,
+    /// The Containerfile of a layered pool on the target, switched together with the stream
+    #[arg(long, value_name = "FILE", help_heading = IN_PLACE)]
+    target_containerfile: Option<PathBuf>,
+
+    #[command(flatten)]
+    policy: PolicyArgs,
     #[command(flatten)]
     pub release: ReleaseArgs,
 }
 
+const IN_PLACE: &str = "In place";
 const NEW_POOL: &str = "The new pool";
 /// Twice Kubernetes' own limit; a larger number is a slip that the rehearsal would try to hold.
 const MOST_NODES: i64 = 10_000;
@@ -219,14 +242,29 @@ impl MoveArgs {
             into: self.into.clone(),
             provision_only: self.provision_only,
             timeouts: self.timeouts(Timeouts::default()),
+            policy: self.policy.policy()?,
+            canary: self.canary.as_deref().map(Into::into),
+            no_canary: self.no_canary,
+            max_unavailable: self.max_unavailable,
+            reboot_time: self.reboot_time.map(std::time::Duration::from_secs),
+            containerfile: self
+                .target_containerfile
+                .as_deref()
+                .map(osstream_ingest::read_text)
+                .transpose()?,
         })
     }
 }
 
 /// `90s`, `30m`, `1h30m`; a bare number is seconds.
 pub fn seconds(text: &str) -> std::result::Result<u64, String> {
-    let with_unit = || u64::try_from(text.parse::<jiff::SignedDuration>().ok()?.as_secs()).ok();
-    (text.parse().ok().or_else(with_unit))
+    (text.parse().ok().map(|Seconds(seconds)| seconds))
         .filter(|seconds| *seconds > 0)
         .ok_or_else(|| "write a duration of at least a second, such as 90s, 30m or 1h30m".into())
+}
+
+fn some_nodes(text: &str) -> std::result::Result<Amount, String> {
+    (text.parse().ok())
+        .filter(|amount| !matches!(amount, Amount::Count(0) | Amount::Percent(0 | 101..)))
+        .ok_or_else(|| "write a number from 1, or a percentage from 1% to 100%".into())
 }

@@ -72,6 +72,7 @@ pub fn refused(record: &Record, verb: &str, refusal: &Refusal) -> Failure {
 
 /// Drives the record to its goal. Any other end is a failure that says how to go on.
 pub async fn drive(view: View, lease: Option<Lease>, mut record: Record) -> Result<Summary> {
+    let began_as_rollback = record.progress.goal == Goal::Rollback;
     let mut world = LiveWorld::follow(view, lease);
     let (mut stepper, mut progress) = (Stepper::default(), Progress::new());
     let ending = tokio::select! {
@@ -83,7 +84,13 @@ pub async fn drive(view: View, lease: Option<Lease>, mut record: Record) -> Resu
     let unfinished =
         |exit, cause: String| Failure { fix: Some(ways_on(&record)), ..Failure::new(exit, cause) };
     match ending {
-        Some(Ok(Ending::Ended(End::Reached(_)))) => Ok(summary(&record)),
+        Some(Ok(Ending::Ended(End::Reached(_)))) => match record.progress.turned_back.clone() {
+            Some(stop) if !began_as_rollback => Err(Failure {
+                details: stop.details,
+                ..Failure::new(Exit::Failed, format!("rolled back: {}", stop.reason))
+            }),
+            _ => Ok(summary(&record)),
+        },
         Some(Ok(Ending::Ended(End::Stopped(stop)))) => Err(Failure {
             details: stop.details,
             ..unfinished(Exit::Failed, format!("stopped: {}", stop.reason))
@@ -129,7 +136,12 @@ fn ways_on(record: &Record) -> String {
             "the nodes stay cordoned: run the same command to go on, or `kubectl uncordon` them"
                 .into()
         }
-        (Work::Rolling { .. }, _) => {
+        _ if record.progress.paused => {
+            format!(
+                "it is paused: `osstream resume {pool}` goes on, and `osstream rollback {pool}` undoes it"
+            )
+        }
+        (Work::Rolling { .. }, _) if !record.plan.is_staged() => {
             format!(
                 "{} goes on by itself; run the same command to follow it",
                 record.plan.pool_api().controller()
@@ -167,7 +179,12 @@ pub fn summary(record: &Record) -> Summary {
             "The nodes are cordoned and empty, and every workload is as ready as before.".into()
         }
         (_, Phase::RolledBack) => format!("The migration of {old} is rolled back."),
-        (Work::Rolling { .. }, Phase::Finished) => format!("Every node of {old} runs {stream}."),
+        (Work::InPlace(_), Phase::Migrated) => format!(
+            "Every node of {old} runs {stream}. `osstream finish {pool}` clears the record; until then `osstream rollback {pool}` goes back."
+        ),
+        (Work::Rolling { .. } | Work::InPlace(_), Phase::Finished) => {
+            format!("Every node of {old} runs {stream}.")
+        }
         (Work::Rolling { .. }, Phase::Migrated) => {
             format!(
                 "Every node of {old} runs {stream}. `osstream finish {pool}` clears the record."

@@ -5,6 +5,7 @@ mod catalog;
 mod commands;
 mod driver;
 mod failure;
+mod policy;
 mod progress;
 mod registry;
 mod render;

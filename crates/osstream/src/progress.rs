@@ -6,7 +6,7 @@ use std::time::Duration;
 use indicatif::{ProgressBar, ProgressStyle};
 use jiff::Timestamp;
 use osstream_core::migration::{Action, Outcome, Phase, Record, Report, Wait};
-use osstream_core::text::span;
+use osstream_core::text::{some_of, span};
 use osstream_engine::Observer;
 
 use crate::terminal::{self, Tone, paint, plain};
@@ -26,6 +26,8 @@ pub struct Progress {
     bar: Option<ProgressBar>,
     started: Timestamp,
     phase: Option<Phase>,
+    stage: Option<String>,
+    has_turned_back: bool,
     reported_at: Timestamp,
     reminded_at: Timestamp,
     /// The lines of the last report, which a log does not repeat.
@@ -45,6 +47,8 @@ impl Progress {
             bar,
             started: now,
             phase: None,
+            stage: None,
+            has_turned_back: false,
             reported_at: now,
             reminded_at: now,
             told: HashSet::new(),
@@ -125,16 +129,33 @@ impl Drop for Progress {
 impl Observer for Progress {
     fn record(&mut self, record: &Record, now: Timestamp) {
         let phase = record.progress.phase;
+        if let Some(stop) = record.progress.turned_back.as_ref().filter(|_| !self.has_turned_back) {
+            self.has_turned_back = true;
+            self.line(now, &format!("turning back: {}", stop.reason));
+        }
         if self.phase.replace(phase) != Some(phase) {
             self.line(now, &phase.to_string());
             self.bar.iter().for_each(|bar| bar.set_prefix(phase.to_string()));
         }
+        let stage = record
+            .progress
+            .stage
+            .as_ref()
+            .map(|stage| format!("{stage} ({})", some_of(stage.nodes.keys())));
+        if stage != self.stage && matches!(phase, Phase::Draining | Phase::Rolling) {
+            stage.iter().for_each(|stage| self.line(now, stage));
+            self.stage = stage;
+        }
     }
 
     fn answered(&mut self, action: &Action, outcome: &Outcome, now: Timestamp) {
-        let is_routine = !matches!(
+        let is_routine = matches!(
             action,
-            Action::CreatePool { .. } | Action::ChangePool { .. } | Action::Remove(_)
+            Action::Cordon { .. }
+                | Action::Uncordon { .. }
+                | Action::Steer { .. }
+                | Action::Evict { .. }
+                | Action::Label { .. }
         );
         if matches!(outcome, Outcome::Done | Outcome::Stored { .. })
             && !(is_routine && self.bar.is_some())

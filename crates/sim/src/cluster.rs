@@ -11,6 +11,7 @@ use osstream_core::placement::Scheduler;
 use osstream_core::plan::Availability;
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use crate::config_pools::ConfigPools;
 use crate::rollout::Rollout;
 
 /// How long things take where the source does not tell.
@@ -20,6 +21,8 @@ pub struct Timing {
     pub boot: Duration,
     /// An in-place node's update and reboot.
     pub reboot: Duration,
+    /// Of a layered image.
+    pub build: Duration,
     /// From a pool's deletion to its machines being gone.
     pub teardown: Duration,
     /// For a pod whose conditions do not show how long it took to start.
@@ -34,6 +37,7 @@ impl Default for Timing {
             // The middle of the 5 to 15 minutes that OKD's manual gives.
             boot: Duration::from_secs(10 * 60),
             reboot: Duration::from_secs(5 * 60),
+            build: Duration::from_secs(10 * 60),
             teardown: Duration::from_secs(2 * 60),
             pod_start: Duration::from_secs(15),
             pod_stop: Duration::from_secs(2),
@@ -55,6 +59,9 @@ pub(crate) enum Event {
         node: Name,
         os_image: Name,
     },
+    /// The node is back with the config that it was given.
+    NodeUpdated(Name),
+    ImageBuilt(Name),
     /// These nodes go, and then the pool if one is named.
     MachinesGone {
         nodes: Vec<Name>,
@@ -73,6 +80,7 @@ pub struct Cluster {
     /// Nodes that will join when their pool asks for them.
     pub(crate) unborn: Vec<Arc<Node>>,
     pub(crate) rollouts: Vec<Rollout>,
+    pub(crate) config_pools: ConfigPools,
     /// Pods without a node, tried again when room may have appeared.
     pub(crate) pending: BTreeSet<Key>,
     pub(crate) room_changed: bool,
@@ -102,6 +110,7 @@ impl Cluster {
             outcomes: Vec::new(),
             unborn,
             rollouts: Vec::new(),
+            config_pools: ConfigPools::default(),
             pending: BTreeSet::new(),
             room_changed: false,
             owed: BTreeMap::new(),
@@ -151,7 +160,11 @@ impl Cluster {
             }
             Some(Object::Node(_)) => {
                 self.room_changed = true;
+                self.config_pools.is_outdated = true;
                 self.most_nodes = self.most_nodes.max(self.state.nodes.len());
+            }
+            Some(Object::MachineConfigPool(_) | Object::Host(_)) => {
+                self.config_pools.is_outdated = true
             }
             _ => {}
         }
@@ -196,7 +209,12 @@ impl Cluster {
                 Event::PodGone { pod, uid } => self.pod_gone(&pod, &uid),
                 Event::NodesJoin(nodes) => self.nodes_join(nodes),
                 Event::NodeRebooted { node, os_image } => self.node_rebooted(&node, os_image),
-                Event::MachinesGone { nodes, pool } => self.machines_gone(&nodes, pool.as_ref()),
+                Event::NodeUpdated(node) => self.node_updated(&node),
+                Event::ImageBuilt(build) => self.image_built(&build),
+                Event::MachinesGone { nodes, pool } => {
+                    self.keep_spares_like(&nodes);
+                    self.machines_gone(&nodes, pool.as_ref());
+                }
             }
         }
         true
@@ -206,12 +224,13 @@ impl Cluster {
     pub(crate) fn reconcile(&mut self) {
         self.sync_budgets();
         self.roll();
+        self.reconcile_config_pools();
         self.recreate_owed_pods();
         self.schedule_pending();
         self.sync_budgets();
     }
 
-    /// Nothing scales during a move, so only the healthy count changes.
+    /// A change of scale writes the whole status, so only the healthy count changes here.
     fn sync_budgets(&mut self) {
         for key in std::mem::take(&mut self.stale_budgets) {
             let Some(budget) = self.state.budget(&key) else { continue };

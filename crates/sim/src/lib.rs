@@ -1,13 +1,15 @@
 //! The embedded cluster: a [`osstream_engine::World`] in memory and in virtual time.
 //!
 //! It starts as a copy of a snapshot and plays the controllers that a move depends on: the
-//! eviction API, the disruption and workload controllers, the scheduler's filters, kubelets and
-//! HyperShift. This crate is internal: its items may change in any release.
+//! eviction API, the disruption and workload controllers, the scheduler's filters, kubelets,
+//! HyperShift and the Machine Config Operator. This crate is internal: its items may change in any release.
 
 mod cluster;
+mod config_pools;
 mod pods;
 mod pools;
 mod rollout;
+mod scaling;
 mod timeline;
 mod world;
 
@@ -15,10 +17,14 @@ use jiff::Timestamp;
 use osstream_core::migration::{ClusterIds, End, Goal, Record, Stepper};
 use osstream_core::model::Snapshot;
 use osstream_core::plan::{Assessment, Rehearsal, Verdict};
+use osstream_core::policy::Seconds;
 use osstream_engine::{Ending, World, drive};
 
 pub use cluster::{Cluster, Timing};
 pub use world::Standstill;
+
+/// The start of a pod is often an assumption, and must not fail a gate of the user's.
+const PATIENT_GRACE: Seconds = Seconds(30 * 60);
 
 /// Runs a plan that nothing blocks, and adds what happened to its assessment.
 pub fn rehearse(seen: &Snapshot, assessment: &mut Assessment, goal: Goal, now: Timestamp) {
@@ -28,13 +34,23 @@ pub fn rehearse(seen: &Snapshot, assessment: &mut Assessment, goal: Goal, now: T
     };
     let mut record = Record::new("rehearsal", ClusterIds::default(), plan, goal);
     // Our boot time is an assumption, so it must not decide against the user's limit.
-    let timing = Timing::default();
+    let assumed = Timing::default();
+    let timing = Timing { reboot: assessment.reboot_time.unwrap_or(assumed.reboot), ..assumed };
+    record.plan.policy = record.plan.policy.for_rehearsal();
+    record
+        .plan
+        .policy
+        .gates
+        .iter_mut()
+        .for_each(|gates| gates.grace = gates.grace.max(PATIENT_GRACE));
     let timeouts = &mut record.plan.timeouts;
     let least = osstream_core::migration::Timeouts::default();
-    timeouts.provision_seconds = timeouts.provision_seconds.max(least.provision_seconds);
+    timeouts.provision_seconds =
+        timeouts.provision_seconds.max(least.provision_seconds).max(timing.reboot.as_secs());
     timeouts.stall_seconds = timeouts.stall_seconds.max(least.stall_seconds);
 
     let mut cluster = Cluster::new(seen.clone(), assessment.arriving.clone(), timing, now);
+    record.plan.in_place().inspect(|work| cluster.serve_config_pool(work));
     let mut stepper = Stepper::without_recheck();
     let mut timeline = timeline::Timeline::new(seen, now);
     let ending =

@@ -68,7 +68,7 @@ impl Cluster {
         noted.moved_at_seconds = elapsed;
     }
 
-    fn stop_pod(&mut self, pod: &Pod) {
+    pub(crate) fn stop_pod(&mut self, pod: &Pod) {
         let delay = self.timing.pod_stop.min(Duration::from_secs(pod.shape.grace_seconds.into()));
         self.later(delay, Event::PodGone { pod: pod.key.clone(), uid: pod.uid.clone() });
     }
@@ -110,7 +110,7 @@ impl Cluster {
         }
     }
 
-    fn replace(&mut self, old: &Pod) {
+    pub(crate) fn replace(&mut self, old: &Pod) {
         let Some(owner) = &old.owner else { return };
         self.pods_made += 1;
         let uid: Name = format!("new{}", self.pods_made).into();
@@ -131,6 +131,7 @@ impl Cluster {
             phase: PodPhase::Pending,
             ready: false,
             terminating: false,
+            restarts: 0,
             ..old.clone()
         };
         self.launch(pod);

@@ -100,7 +100,7 @@ impl Cluster {
     }
 
     /// Asks every pod to leave, as `kubectl drain` does. True once none is left.
-    fn drain(&mut self, node: &str) -> bool {
+    pub(crate) fn drain(&mut self, node: &str) -> bool {
         let pods: Vec<_> =
             self.state.pods_on(node).filter(|pod| pod.is_movable()).cloned().collect();
         // A drain waits only for the pods that it evicted, not for those that came back.

@@ -3,9 +3,10 @@
 use std::collections::BTreeSet;
 
 use jiff::Timestamp;
-use osstream_core::migration::{Action, Outcome, Phase, Record};
-use osstream_core::model::{Change, Name, Object, Snapshot, Target};
+use osstream_core::migration::{Action, Configure, Outcome, Phase, PoolChange, Record, StageStep};
+use osstream_core::model::{Change, Name, Node, Object, Snapshot, Target};
 use osstream_core::plan::{Rehearsal, Step};
+use osstream_core::policy::Windows;
 use osstream_core::text::{count, some_of};
 use osstream_engine::Observer;
 
@@ -15,6 +16,7 @@ use crate::cluster::Cluster;
 const WORKLOADS_TOLD: usize = 8;
 /// A roll-out of hundreds of nodes is told in about this many steps.
 const ARRIVALS_TOLD: usize = 10;
+const STAGES_TOLD: usize = 10;
 
 pub(crate) struct Timeline {
     started: Timestamp,
@@ -26,6 +28,10 @@ pub(crate) struct Timeline {
     cordoned: usize,
     steered: usize,
     arrived: usize,
+    stage: Option<(u32, StageStep)>,
+    windows: Windows,
+    /// When each window opened in which a node or a pod was disturbed.
+    windows_used: BTreeSet<Timestamp>,
     /// The step that follows the last workload, kept back so that it sorts after it.
     closing: Vec<Step>,
 }
@@ -42,6 +48,9 @@ impl Timeline {
             cordoned: 0,
             steered: 0,
             arrived: 0,
+            stage: None,
+            windows: Windows::default(),
+            windows_used: BTreeSet::new(),
             closing: Vec::new(),
         }
     }
@@ -52,6 +61,30 @@ impl Timeline {
             matches!(self.phase, Some(Phase::Migrated | Phase::Finishing | Phase::Finished));
         let list = if is_over { &mut self.closing } else { &mut self.steps };
         list.push(Step { at_seconds, description });
+    }
+
+    fn tell_stage(&mut self, record: &Record, now: Timestamp) {
+        let Some(stage) = &record.progress.stage else { return };
+        let is_news = self.stage.replace((stage.number, stage.step)) != self.stage;
+        // A roll-out of single nodes would fill pages.
+        if !is_news || (stage.number as usize > STAGES_TOLD && !stage.is_last) {
+            return;
+        }
+        let soak = record.plan.policy.stage(stage.number).soak;
+        let what = match (stage.step, stage.nodes.len()) {
+            (StageStep::Moving, 1) => format!("move node {}", some_of(stage.nodes.keys())),
+            (StageStep::Moving, nodes) => format!("move {}", count(nodes, "node")),
+            (StageStep::Soaking, _) if soak.0 > 0 => format!("soak for {soak}"),
+            _ => return,
+        };
+        self.tell(now, format!("stage {}: {what}", stage.number));
+    }
+
+    fn note_window(&mut self, now: Timestamp) {
+        let opening = self.windows.at_or_after(now).filter(|opening| opening.contains(&now));
+        if opening.is_some_and(|opening| self.windows_used.insert(opening.start)) {
+            self.tell(now, format!("window {}, from {now:.0}", self.windows_used.len()));
+        }
     }
 
     pub fn finish(mut self, cluster: &Cluster) -> Rehearsal {
@@ -80,6 +113,7 @@ impl Timeline {
             steps: self.steps,
             seconds: cluster.elapsed(),
             extra_nodes: cluster.most_nodes.saturating_sub(self.nodes_at_start),
+            windows: (!self.windows.0.is_empty()).then_some(self.windows_used.len()),
             workloads,
             stop: None,
         }
@@ -90,11 +124,13 @@ impl Observer for Timeline {
     fn record(&mut self, record: &Record, now: Timestamp) {
         self.to = record.plan.to().cloned();
         self.image = record.plan.target().and_then(|target| target.image).map(Name::from);
+        self.windows.clone_from(&record.plan.policy.windows);
+        self.tell_stage(record, now);
         let phase = record.progress.phase;
         let Some(before) = self.phase.replace(phase).filter(|before| *before != phase) else {
             return;
         };
-        if before == Phase::Cordoning {
+        if before == Phase::Cordoning && !record.plan.is_staged() {
             if self.steered > 0 {
                 self.tell(
                     now,
@@ -103,7 +139,9 @@ impl Observer for Timeline {
             }
             self.tell(now, format!("cordon {} and start evicting", count(self.cordoned, "node")));
         }
-        if before == Phase::Verifying && matches!(phase, Phase::Migrated | Phase::Finished) {
+        if matches!(before, Phase::Verifying | Phase::Rolling)
+            && matches!(phase, Phase::Migrated | Phase::Finished)
+        {
             self.tell(now, "every workload is as ready as before".into());
         }
         if before == Phase::Finishing {
@@ -116,16 +154,25 @@ impl Observer for Timeline {
             _ if !matches!(outcome, Outcome::Done | Outcome::Stored { .. }) => {}
             Action::Cordon { .. } => self.cordoned += 1,
             Action::Steer { away, .. } => self.steered += usize::from(*away),
-            Action::Evict { .. } | Action::Uncordon { .. } => {}
+            Action::Evict { .. } | Action::Uncordon { .. } | Action::Label { .. } => {}
+            Action::Configure { change: Configure::Pause(_), .. }
+            | Action::ChangePool { change: PoolChange::Pause(_), .. } => {}
             _ => self.tell(now, action.to_string()),
         }
     }
 
     fn changed(&mut self, _seen: &Snapshot, changes: &[Change], now: Timestamp) {
         let Some(to) = self.to.clone() else { return };
+        if !self.windows.0.is_empty() && changes.iter().any(is_disruption) {
+            self.note_window(now);
+        }
         let target = Target { name: &to, image: self.image.as_deref() };
+        let has_arrived = |node: &Node| match &node.current_stream {
+            Some(stream) => *stream == to,
+            None => target.is_met_by(node) == Some(true),
+        };
         let on_target = |object: &Option<Object>| match object {
-            Some(Object::Node(node)) if target.is_met_by(node) == Some(true) => Some(node.clone()),
+            Some(Object::Node(node)) if has_arrived(node) => Some(node.clone()),
             _ => None,
         };
         let arrived: Vec<_> = (changes.iter())
@@ -144,5 +191,15 @@ impl Observer for Timeline {
             };
             self.tell(now, format!("{} ready on {to}{place}", count(self.arrived, "node")));
         }
+    }
+}
+
+fn is_disruption(change: &Change) -> bool {
+    match (&change.before, &change.after) {
+        (Some(Object::Pod(was)), Some(Object::Pod(is))) => is.terminating && !was.terminating,
+        (Some(Object::Node(was)), Some(Object::Node(is))) => {
+            (is.is_updating() && !was.is_updating()) || (is.unschedulable && !was.unschedulable)
+        }
+        _ => false,
     }
 }

@@ -59,6 +59,17 @@ impl Cluster {
             Action::ChangePool { pool, uid, change, .. } => self.change_pool(pool, uid, change),
             Action::Evict { pod, uid, .. } => self.evict(pod, uid),
             Action::Remove(removal) => self.remove(removal),
+            Action::Configure { pool, change } => self.configure(pool, change),
+            Action::Scale { object, from, to } => self.scale(object, *from, *to),
+            // Nothing outside the cluster is modelled.
+            Action::Call(_) => Outcome::Done,
+            Action::Query { .. } => Outcome::Measured(Vec::new()),
+            Action::ReadLog { .. } => Outcome::Lines(Vec::new()),
+            Action::Label { node, labels } => self.edit_node(node, |node| {
+                let kept = node.labels.iter().filter(|(key, _)| !labels.contains_key(*key));
+                let set = labels.iter().filter_map(|(key, value)| Some((key, value.as_ref()?)));
+                node.labels = kept.chain(set).map(|(k, v)| (k.clone(), v.clone())).collect();
+            }),
             Action::Cordon { node, mark } => self.edit_node(node, |node| {
                 if !node.unschedulable {
                     (node.unschedulable, node.cordoned_by) = (true, Some(mark.clone()));

@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use serde_json::json;
 
+pub use self::budgets::NO_HEADROOM;
 use super::moving::{Pods, Workloads, kubectl, merged, patch, pod_names, with_pods};
 use crate::finding::{Finding, Rule, Severity};
 use crate::model::{Name, ObjectRef, Pod};

@@ -58,7 +58,9 @@ static HOST_PATH: Rule = Rule {
     remedy: "Copy out what must be kept.",
 };
 
-static DOWNTIME: Rule = Rule {
+pub const GOES_DOWN: &str = "down while its one ready pod moves";
+
+pub static DOWNTIME: Rule = Rule {
     id: "single-replica",
     severity: Severity::Warning,
     title: "A workload's only ready pod moves",
@@ -124,7 +126,7 @@ pub(super) fn check(scene: &Scene, evicted: &Workloads) -> Vec<Finding> {
         pod.ready && pod.workload().is_some_and(alone)
     };
     let interrupted = undrained.as_ref().unwrap_or(evicted);
-    findings.extend(of(&DOWNTIME, interrupted, &is_alone, "down while its one ready pod moves"));
+    findings.extend(of(&DOWNTIME, interrupted, &is_alone, GOES_DOWN));
     findings.extend(of(&UNKNOWN_OWNER, evicted, &has_unknown_owner, "taken to replace its pods"));
     findings
 }

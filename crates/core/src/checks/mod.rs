@@ -4,12 +4,17 @@ pub(crate) mod cluster_api;
 pub(crate) mod coverage;
 mod evictions;
 pub mod hazards;
+pub(crate) mod in_place;
 mod losses;
 mod moving;
 mod placement;
+pub(crate) mod policy;
 pub(crate) mod pool;
 mod run;
 
+pub(crate) use evictions::NO_HEADROOM;
+pub(crate) use losses::{DOWNTIME, GOES_DOWN};
+pub(crate) use policy::{HEALTH_GATE, IDLE_CANARY};
 pub(crate) use run::{IMPLICIT_BUDGET, NOT_AS_READY, REHEARSAL_STALLED, loss_by_eviction};
 
 use crate::finding::{Finding, Rule};
@@ -31,10 +36,12 @@ pub fn catalog() -> Vec<(&'static str, Vec<&'static Rule>)> {
     vec![
         ("Pools", pool::rules()),
         ("Cluster API and versions", cluster_api::rules()),
+        ("Moves in place", in_place::rules()),
         ("Placement", placement::rules()),
         ("Evictions", evictions::rules()),
         ("Losses", losses::rules()),
         ("Hosts", hazards::rules()),
+        ("Stages, gates and remedies", policy::rules()),
         (
             "The source and the run",
             vec![

@@ -20,7 +20,7 @@ pub(super) fn rules() -> Vec<&'static Rule> {
         &KEPT_PODS,
         &SPARE_MACHINES,
         &ALREADY_ON_TARGET,
-        &MOVED_BY_HAND,
+        &CHECKED_ONLY,
     ]
 }
 
@@ -171,11 +171,11 @@ pub const ALREADY_ON_TARGET: Rule = Rule {
     remedy: "Nothing.",
 };
 
-pub const MOVED_BY_HAND: Rule = Rule {
+pub const CHECKED_ONLY: Rule = Rule {
     id: "checked-only",
     severity: Info,
-    title: "MachineConfigPools are checked, not moved",
-    meaning: "`plan` checks an in-place move of a MachineConfigPool but does not rehearse it, \
-        and `migrate` does not perform it.",
-    remedy: "Set the pool's `spec.osImageStream.name`; the Machine Config Operator rolls it out.",
+    title: "The move was checked, but not rehearsed",
+    meaning: "The source holds none of the MachineConfigPool's nodes, so there are no steps and \
+        no duration.",
+    remedy: "Use a source that has the nodes.",
 };

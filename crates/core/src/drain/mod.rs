@@ -78,6 +78,10 @@ impl Drain {
         self.departed
     }
 
+    pub fn first_pod(&self) -> Option<&Key> {
+        self.pods.keys().min()
+    }
+
     /// An eviction that will never be allowed, such as for want of permission.
     pub fn rejection(&self) -> Option<&(Key, String)> {
         self.rejection.as_ref()
@@ -151,7 +155,7 @@ impl Drain {
         let patience = backoff(queue.failures);
         let (delay, refusal) = match outcome {
             // It counts as down until the watch shows it leaving.
-            Outcome::Done | Outcome::Stored { .. } | Outcome::Gone | Outcome::Obstructed(_) => {
+            Outcome::Done | Outcome::Gone => {
                 (queue.failures, queue.refusal) = (0, None);
                 return;
             }
@@ -163,6 +167,8 @@ impl Drain {
                 self.rejection = Some((pod.clone(), cause.clone()));
                 (patience, Some(cause))
             }
+            // No eviction ends in any other way.
+            _ => return,
         };
         if queue.asked.remove(pod)
             && let Some(pod) = seen.pod(pod)

@@ -113,6 +113,10 @@ pub(super) fn objection(record: &Record, seen: &Snapshot, pod: &Pod) -> Option<W
         let budgets = budgets.iter().map(|budget| budget.key.clone()).collect();
         return Some(Wait::Overlap { pod: pod.key.clone(), budgets });
     }
+    let surge = record.progress.surges.iter().find(|surge| Some(&surge.workload) == pod.workload());
+    if let Some(surge) = surge.filter(|surge| pod.is_available() && surge.is_awaited(seen)) {
+        return Some(surge.wait(seen));
+    }
     let (rule, loss, objects) = crate::checks::loss_by_eviction(seen, pod)?;
     (!record.plan.accepts(rule, &objects)).then(|| Wait::Precious {
         pod: pod.key.clone(),

@@ -1,14 +1,15 @@
 //! Every write that a migration makes. Each can be repeated, and each has a precondition.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::{TemplateCopy, Wait};
-use crate::model::{Autoscaling, Key, Name, PoolApi};
-use crate::text::count;
+use super::{Call, Configure, TemplateCopy, Wait};
+use crate::model::{Autoscaling, Key, Name, ObjectRef, PoolApi};
+use crate::policy::{Endpoint, Moment};
+use crate::text::{count, some_of};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Action {
@@ -48,6 +49,33 @@ pub enum Action {
         budget: Option<Key>,
     },
     Remove(Removal),
+    Configure {
+        pool: Name,
+        change: Configure,
+    },
+    /// Sets labels, or with `None` removes them.
+    Label {
+        node: Name,
+        labels: BTreeMap<Name, Option<Name>>,
+    },
+    /// A Deployment's replicas or an autoscaler's bounds, and only while they are `from`.
+    Scale {
+        object: ObjectRef,
+        from: Autoscaling,
+        to: Autoscaling,
+    },
+    /// Done when the hook has succeeded; rejected when it has failed or run out of time.
+    Call(Box<Call>),
+    /// Reads, and answers with [`Outcome::Measured`].
+    Query {
+        name: String,
+        server: Endpoint,
+        query: String,
+    },
+    /// Reads the end of a build's log, and answers with [`Outcome::Lines`].
+    ReadLog {
+        job: Key,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -118,6 +146,9 @@ pub enum Outcome {
     Rejected(String),
     /// The check before a removal found these in the way.
     Obstructed(Vec<Wait>),
+    /// The value of each series.
+    Measured(Vec<f64>),
+    Lines(Vec<String>),
 }
 
 impl fmt::Display for Action {
@@ -141,6 +172,28 @@ impl fmt::Display for Action {
             Self::Uncordon { node, .. } => write!(f, "uncordon node {node}"),
             Self::Steer { node, away: true, .. } => write!(f, "steer pods away from node {node}"),
             Self::Steer { node, .. } => write!(f, "stop steering pods away from node {node}"),
+            Self::Configure { pool, change } => change.describe(pool, f),
+            Self::Label { node, labels } => {
+                let change = |(key, value): (&Name, &Option<Name>)| match value {
+                    Some(value) => format!("{key}={value}"),
+                    None => format!("{key}-"),
+                };
+                write!(f, "label node {node} {}", some_of(labels.iter().map(change)))
+            }
+            Self::Scale { object, from, to } => match &*object.kind {
+                "Deployment" => write!(f, "scale {object} from {} to {}", from.min, to.min),
+                _ => write!(f, "set the minimum of {object} from {} to {}", from.min, to.min),
+            },
+            Self::Call(call) => {
+                let Call { hook, stage, nodes, .. } = &**call;
+                let subject = match hook.when {
+                    Moment::BeforeStage | Moment::AfterStage => stage.to_string(),
+                    Moment::BeforeNode | Moment::AfterNode => some_of(nodes),
+                };
+                write!(f, "run hook {} {} {subject}", hook.name, hook.when)
+            }
+            Self::Query { name, .. } => write!(f, "ask query {name}"),
+            Self::ReadLog { job } => write!(f, "read the log of Job {job}"),
             Self::Evict { pod, .. } => write!(f, "evict pod {pod}"),
             Self::Remove(Removal { api, pool, by_git: true, .. }) => {
                 write!(f, "clear {} for removal through Git", api.object(pool))

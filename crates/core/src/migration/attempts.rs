@@ -67,6 +67,18 @@ impl Attempts {
         self.0.values().any(|attempt| attempt.last.is_none())
     }
 
+    pub fn is_in_flight(&self, action: &Action) -> bool {
+        self.0.get(action).is_some_and(|attempt| attempt.last.is_none())
+    }
+
+    pub fn any_cordon_in_flight(&self) -> bool {
+        self.0.iter().any(|(action, a)| matches!(action, Action::Cordon { .. }) && a.last.is_none())
+    }
+
+    pub fn forget(&mut self, action: &Action) {
+        self.0.remove(action);
+    }
+
     pub fn sent(&mut self, action: Action) {
         self.0.entry(action).or_default().last = None;
     }

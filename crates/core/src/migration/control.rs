@@ -2,7 +2,8 @@
 
 use jiff::Timestamp;
 
-use super::{Goal, Handover, Phase, Progress, Record, Work};
+use super::{Goal, Handover, Phase, Progress, Record, StageStep, Work};
+use crate::checks::in_place::UNSUPPORTED_DOWNGRADE;
 use crate::finding::Waiver;
 use crate::model::{Snapshot, labels};
 
@@ -23,6 +24,14 @@ pub enum Refusal {
          migrate --strategy side-by-side` to the old stream"
     )]
     OneWay,
+    #[error(
+        "the Machine Config Operator does not support taking a node back to an older stream; add \
+         --accept {} to do it all the same",
+        UNSUPPORTED_DOWNGRADE.id
+    )]
+    Unsupported,
+    #[error("no stage of it awaits approval; `osstream status` says where it is")]
+    NothingToApprove,
 }
 
 impl Record {
@@ -35,21 +44,52 @@ impl Record {
             next.progress.pool_paused |=
                 seen.node_pools.get(pool).is_some_and(|pool| !pool.is_paused(now));
         }
+        if let Some(work) = self.plan.in_place().filter(|_| self.progress.phase != Phase::Migrated)
+        {
+            let is_rolling_back = self.progress.goal == Goal::Rollback;
+            next.progress.pool_paused |= (work.live_pool(seen))
+                .is_some_and(|pool| !pool.paused && (work.is_set(pool) || is_rolling_back));
+        }
         next
     }
 
-    /// Closes a rolling move that has ended or stopped, which leaves nothing of ours behind.
+    /// Lets the stage after the one that has passed begin.
+    pub fn approve(&self) -> Result<Self, Refusal> {
+        let mut next = self.advanced(self.progress.clone());
+        match &mut next.progress.stage {
+            _ if self.progress.goal == Goal::Rollback => return Err(Refusal::RollingBack),
+            Some(stage) if stage.step == StageStep::AwaitingApproval => {
+                stage.step = StageStep::Passed
+            }
+            _ => return Err(Refusal::NothingToApprove),
+        }
+        Ok(next)
+    }
+
+    /// Whether a rollback would be refused.
+    pub(super) fn is_one_way(&self, seen: &Snapshot) -> bool {
+        self.obstacle_to_rollback(seen, &[]).is_some()
+    }
+
+    /// Closes a move that kept its pool and has ended, or a rolling one that has stopped. That
+    /// leaves nothing of ours behind.
     pub fn abandon(&self) -> Option<Self> {
         let progress = &self.progress;
-        let is_over = progress.phase == Phase::Migrated || progress.stopped.is_some();
-        (self.is_rolling() && is_over && !progress.pool_paused)
+        let is_over =
+            progress.phase == Phase::Migrated || (self.is_rolling() && progress.stopped.is_some());
+        (!self.drains_itself() && is_over && !progress.pool_paused && progress.surges.is_empty())
             .then(|| self.advanced(Progress { phase: Phase::Finished, ..progress.clone() }))
     }
 
     /// Goes on toward the same goal.
     pub fn resume(&self, accept: &[Waiver]) -> Self {
         let mut next = self.advanced(self.progress.clone());
-        (next.progress.paused, next.progress.stopped) = (false, None);
+        let progress = &mut next.progress;
+        (progress.paused, progress.stopped, progress.halting) = (false, None, None);
+        // What failed is tried again from its start.
+        if let Some(stage) = progress.stage.as_mut().filter(|_| self.progress.stopped.is_some()) {
+            (stage.tries, stage.soaking_since, stage.samples) = (stage.tries + 1, None, None);
+        }
         let new = accept.iter().filter(|waiver| !self.plan.accepted.contains(waiver));
         next.plan.accepted.extend(new.cloned());
         // A stop leaves things in the way of a removal; only the phase before can clear them.
@@ -73,7 +113,7 @@ impl Record {
         };
         let refused_to_finish =
             progress.phase == Phase::Finishing && self.progress.stopped.is_some();
-        if (progress.phase == Phase::Migrated || refused_to_finish) && !self.is_rolling() {
+        if (progress.phase == Phase::Migrated || refused_to_finish) && self.drains_itself() {
             progress.phase = Phase::Draining;
             progress.kept_nodes.clear();
         }
@@ -85,8 +125,16 @@ impl Record {
         next.progress.goal = Goal::Finish;
         match self.progress.phase {
             Phase::Migrated | Phase::Finishing | Phase::Finished => Ok(next),
+            _ if self.plan.in_place().is_some_and(|work| work.live_pool(seen).is_none()) => {
+                Ok(next)
+            }
+            // Only our pause remains to lift.
+            _ if self.is_rolling() && self.progress.stopped.is_some() => {
+                next.progress.phase = Phase::Migrated;
+                Ok(next)
+            }
             // Someone deleted the old pools by hand, so only our own marks remain to clear.
-            _ if !self.is_rolling() && self.old_pools_left(seen) == 0 => {
+            _ if self.drains_itself() && self.old_pools_left(seen) == 0 => {
                 next.progress.phase = Phase::Migrated;
                 next.progress.kept_nodes = seen.nodes.keys().cloned().collect();
                 Ok(next)
@@ -96,23 +144,40 @@ impl Record {
         }
     }
 
+    fn obstacle_to_rollback(&self, seen: &Snapshot, accept: &[Waiver]) -> Option<Refusal> {
+        match &self.plan.work {
+            Work::Rolling { to, pool, .. } => (seen.node_pools.get(pool))
+                .is_some_and(|pool| pool.spec_stream.as_ref() == Some(to))
+                .then_some(Refusal::OneWay),
+            Work::InPlace(work) => {
+                let pool = [work.pool.of_kind("MachineConfigPool")];
+                let mut waivers = self.plan.accepted.iter().chain(accept);
+                let is_accepted =
+                    waivers.any(|waiver| waiver.covers(UNSUPPORTED_DOWNGRADE.id, &pool));
+                let has_begun = self.progress.goal == Goal::Rollback;
+                (work.is_one_way && !is_accepted && !has_begun && work.has_touched_a_node(seen))
+                    .then_some(Refusal::Unsupported)
+            }
+            Work::SideBySide { .. } | Work::Drain { .. } => {
+                // A running driver may be between its last check and the deletion.
+                let may_be_deleting = self.progress.phase == Phase::Finishing
+                    && self.progress.stopped.is_none()
+                    && (self.plan.pools().iter()).any(|key| {
+                        seen.node_pools.get(key).is_none_or(|pool| pool.gitops.is_none())
+                    });
+                (may_be_deleting || self.old_pools_left(seen) == 0).then_some(Refusal::TooLate)
+            }
+        }
+    }
+
+    /// A person who asks for it wants it now, so it waits for no window.
     pub fn rollback(&self, seen: &Snapshot, accept: &[Waiver]) -> Result<Self, Refusal> {
-        if let Work::Rolling { to, pool, .. } = &self.plan.work {
-            if seen.node_pools.get(pool).is_some_and(|p| p.spec_stream.as_ref() == Some(to)) {
-                return Err(Refusal::OneWay);
-            }
-        } else {
-            // A running driver may be between its last check and the deletion.
-            let may_be_deleting = self.progress.phase == Phase::Finishing
-                && self.progress.stopped.is_none()
-                && (self.plan.pools().iter())
-                    .any(|key| seen.node_pools.get(key).is_none_or(|pool| pool.gitops.is_none()));
-            if may_be_deleting || self.old_pools_left(seen) == 0 {
-                return Err(Refusal::TooLate);
-            }
+        if let Some(refusal) = self.obstacle_to_rollback(seen, accept) {
+            return Err(refusal);
         }
         let mut next = self.resume(accept);
         next.progress.goal = Goal::Rollback;
+        next.plan.policy.windows.0.clear();
         if let Work::SideBySide { pools, .. } = &mut next.plan.work {
             // Where the old pool is gone, the new one is all there is.
             pools.retain(|handover| old_pool_exists(seen, handover));

@@ -3,7 +3,7 @@
 use std::ops::ControlFlow::Continue;
 use std::sync::Arc;
 
-use super::stepper::{Flow, Tick};
+use super::tick::{Flow, Tick};
 use super::{Action, Goal, Phase, Record, Wait, Work};
 use crate::checks::NOT_AS_READY;
 use crate::drain::first_unready;
@@ -28,13 +28,27 @@ impl Record {
                 pools.iter().any(|handover| node.pool() == Some(&handover.old.name))
                     && !progress.kept_nodes.contains(&node.name)
             }
-            Work::Rolling { .. } => false,
+            Work::Rolling { .. } | Work::InPlace(_) => false,
         }
+    }
+
+    /// Otherwise the pool's controller does.
+    pub(super) fn drains_itself(&self) -> bool {
+        matches!(self.plan.work, Work::SideBySide { .. } | Work::Drain { .. })
+    }
+
+    /// Whether the turn of such a node has come.
+    fn is_due(&self, node: &Node) -> bool {
+        self.progress.goal == Goal::Rollback
+            || self.progress.stage.as_ref().is_none_or(|stage| stage.covers(&node.name))
     }
 
     /// Whether a movable pod on such a node must leave it.
     pub(super) fn must_move(&self, seen: &Snapshot, pod: &Pod) -> bool {
-        let Work::SideBySide { pools, keep, .. } = &self.plan.work else { return true };
+        let Work::SideBySide { pools, keep, .. } = &self.plan.work else {
+            let samples = self.progress.stage.as_ref().and_then(|stage| stage.samples.as_ref());
+            return self.drains_itself() || samples.is_some_and(|uids| uids.contains(&pod.uid));
+        };
         if self.progress.goal != Goal::Rollback {
             return !keep.as_ref().is_some_and(|keep| keep.matches(&pod.labels));
         }
@@ -83,7 +97,7 @@ impl<'a> Tick<'a> {
             return self.until(false);
         }
         let (record, seen) = (self.record, self.seen);
-        for node in self.nodes_to_empty() {
+        for node in self.nodes_to_empty().filter(|node| record.is_due(node)) {
             self.memory.drain.add_node(
                 seen,
                 &node.name,
@@ -139,6 +153,7 @@ impl<'a> Tick<'a> {
             });
         }
         self.count(departed, departed + remaining, "pods moved");
+        self.await_window()?;
         self.stop_if_stalled(Self::left_after(departed))?;
         self.evict()
     }

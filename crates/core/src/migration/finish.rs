@@ -3,7 +3,7 @@
 use std::ops::ControlFlow::Continue;
 
 use super::recheck::PASSING_TROUBLE;
-use super::stepper::{Flow, Tick};
+use super::tick::{Flow, Tick};
 use super::{Action, Outcome, Removal, RemovalMethod, Wait};
 use crate::model::{Autoscaling, Name, NodePool, PoolSize};
 

@@ -6,28 +6,44 @@
 mod action;
 mod attempts;
 mod baseline;
+mod canary_load;
+mod carrying;
+mod configure;
 mod control;
 mod drain_record;
 mod evacuate;
 mod finish;
+mod gates;
+mod health;
+mod hooks;
+mod in_place;
 mod pools;
 mod recheck;
 mod record;
 mod removal;
+mod retiring;
 mod rollback;
 mod rolling;
 mod side_by_side;
+mod staged_side_by_side;
+mod stages;
 mod stepper;
+mod surging;
+mod tick;
 mod wait;
 
 pub use action::{Action, Outcome, PoolChange, Removal, RemovalMethod};
 pub(crate) use attempts::{after, backoff};
 pub use baseline::Baseline;
+pub use configure::Configure;
 pub use control::Refusal;
+pub use hooks::Call;
+pub use in_place::InPlace;
 pub use pools::TemplateCopy;
 pub use record::{
     ClusterIds, Goal, Handover, Phase, Plan, Progress, Record, RecordError, Stop, Timeouts, Work,
 };
 pub use removal::obstacles;
+pub use stages::{StageProgress, StageStep};
 pub use stepper::{Decision, End, Report, Stepper};
 pub use wait::Wait;

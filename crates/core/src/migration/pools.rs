@@ -5,7 +5,7 @@ use std::ops::ControlFlow::Continue;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::stepper::{Flow, Tick};
+use super::tick::{Flow, Tick};
 use super::{Handover, Plan, PoolChange, Work};
 use crate::model::cluster_api::{AUTOSCALER_MAX, AUTOSCALER_MIN};
 use crate::model::{Key, Name, NodePool, ObjectRef, PoolApi, Target, labels};
@@ -46,7 +46,10 @@ impl Plan {
 
     /// The pools being moved.
     pub fn pool_objects(&self) -> Vec<ObjectRef> {
-        self.pools().into_iter().map(|pool| self.api_of(pool).object(pool)).collect()
+        match self.in_place() {
+            Some(work) => vec![work.pool.of_kind("MachineConfigPool")],
+            None => self.pools().into_iter().map(|pool| self.api_of(pool).object(pool)).collect(),
+        }
     }
 
     /// What the new nodes must show. Where pools get different images, it is the first one's.

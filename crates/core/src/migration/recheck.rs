@@ -1,14 +1,17 @@
 //! The plan's checks once more, on the cluster as it is just before the first eviction.
 
+use std::collections::BTreeSet;
 use std::ops::ControlFlow::Continue;
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::attempts::after;
-use super::stepper::{Flow, Tick};
-use super::{Stop, Work};
+use super::tick::{Flow, Tick};
+use super::{StageProgress, Stop, Work};
 use crate::checks;
 use crate::finding::Finding;
-use crate::model::Selector;
+use crate::model::{Name, Node, Object, Selector, Snapshot};
+use crate::remedy::surge;
 use crate::scene::{Scene, Turnover};
 
 /// A blocker that appears between plan and cordon, or between `migrate` and `finish`, may be a
@@ -23,28 +26,83 @@ const NO_PLACE: [&str; 3] = ["no-matching-node", "not-enough-capacity", "placeme
 
 impl Tick<'_> {
     pub(super) fn recheck_before_cordon(&mut self) -> Flow {
-        let keep = match &self.record.plan.work {
-            Work::SideBySide { keep, .. } => keep.clone(),
-            _ => None,
-        };
+        let reason = "the move is blocked now, so nothing was cordoned";
         self.recheck(
-            keep,
-            |_| true,
+            |tick| tick.blockers(tick.seen, |_| true, tick.kept()),
             PASSING_TROUBLE,
-            "the move is blocked now, so nothing was cordoned",
+            reason,
         )
+    }
+
+    /// While the new pool grows with the stages, it has room only for those so far.
+    pub(super) fn recheck_stage(&mut self, stage: &StageProgress) -> Flow {
+        let check = |tick: &Self| {
+            if !tick.record.plan.policy.grow_by_stage || stage.is_last {
+                return tick.blockers(tick.seen, |_| true, tick.kept());
+            }
+            let closed = |node: &Arc<Node>| Node { unschedulable: true, ..Node::clone(node) };
+            let mut then = tick.seen.clone();
+            then.extend(tick.nodes_to_empty().map(|node| Object::Node(Arc::new(closed(node)))));
+            tick.blockers(&then, |node| stage.covers(node), tick.kept())
+        };
+        if !self.memory.has_rechecked {
+            self.recheck(check, PASSING_TROUBLE, &format!("stage {} is blocked", stage.number))?;
+        }
+        self.memory.has_rechecked = true;
+        Continue(())
     }
 
     /// `grace` is how long room may take to appear.
     pub(super) fn recheck_way_back(&mut self, grace: Duration) -> Flow {
-        let reason = "the pods have no place on the old nodes, so none was moved back";
-        self.recheck(None, |finding| NO_PLACE.contains(&finding.id), grace, reason)
+        let check = |tick: &Self| {
+            let mut blockers = tick.blockers(tick.seen, |_| true, None);
+            blockers.retain(|finding| NO_PLACE.contains(&finding.id));
+            blockers
+        };
+        self.recheck(
+            check,
+            grace,
+            "the pods have no place on the old nodes, so none was moved back",
+        )
+    }
+
+    fn kept(&self) -> Option<Selector> {
+        match &self.record.plan.work {
+            Work::SideBySide { keep, .. } => keep.clone(),
+            _ => None,
+        }
+    }
+
+    fn blockers(
+        &self,
+        seen: &Snapshot,
+        is_due: impl Fn(&str) -> bool,
+        keep: Option<Selector>,
+    ) -> Vec<Finding> {
+        let nodes = self.nodes_to_empty().map(|node| node.name.clone());
+        let leaving: BTreeSet<Name> = nodes.filter(|node| is_due(node)).collect();
+        let scene = Scene {
+            snapshot: seen,
+            leaving,
+            arriving: Vec::new(),
+            keep,
+            turnover: Turnover::AllAtOnce,
+        };
+        let plan = &self.record.plan;
+        let pods = scene.moving().map(|pod| &**pod).take_while(|_| plan.policy.surge);
+        let surges: Vec<_> = surge::needed(seen, pods).into_values().flatten().collect();
+        let mut findings = checks::workloads(&scene);
+        findings.retain(|finding| {
+            finding.blocks()
+                && !plan.accepts(finding.id, &finding.objects)
+                && !surges.iter().any(|surge| surge.cures(finding))
+        });
+        findings
     }
 
     fn recheck(
         &mut self,
-        keep: Option<Selector>,
-        counts: fn(&Finding) -> bool,
+        check: impl FnOnce(&Self) -> Vec<Finding>,
         grace: Duration,
         reason: &str,
     ) -> Flow {
@@ -53,19 +111,7 @@ impl Tick<'_> {
         }
         let (checked_at, blockers) = match self.memory.rechecked.take() {
             Some((at, blockers)) if self.now < after(at, RECHECK_INTERVAL) => (at, blockers),
-            _ => {
-                let mut findings = checks::workloads(&Scene {
-                    snapshot: self.seen,
-                    leaving: self.nodes_to_empty().map(|node| node.name.clone()).collect(),
-                    arriving: Vec::new(),
-                    keep,
-                    turnover: Turnover::AllAtOnce,
-                });
-                findings.retain(|f| {
-                    f.blocks() && counts(f) && !self.record.plan.accepts(f.id, &f.objects)
-                });
-                (self.now, findings)
-            }
+            _ => (self.now, check(self)),
         };
         if blockers.is_empty() {
             self.memory.obstructed_since = None;

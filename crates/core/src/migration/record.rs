@@ -8,11 +8,17 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Baseline, TemplateCopy};
+use super::health::Health;
+use super::retiring::Retirement;
+use super::{Baseline, InPlace, StageProgress, TemplateCopy, Wait};
 use crate::finding::Waiver;
 use crate::model::{Autoscaling, Key, Name, ObjectRef, PoolApi, Selector, StoredRecord};
+use crate::policy::{OnFailure, Policy, is_default};
+use crate::remedy::{Carried, Surge};
 
 const FORMAT_VERSION: u32 = 2;
+/// A stop lists this many causes, so that its record stays small.
+const CAUSES_KEPT: usize = 50;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -46,7 +52,7 @@ impl Record {
     pub fn new(id: impl Into<Name>, clusters: ClusterIds, plan: Plan, goal: Goal) -> Self {
         let phase = match plan.work {
             Work::SideBySide { .. } => Phase::Provisioning,
-            Work::Rolling { .. } => Phase::Rolling,
+            Work::Rolling { .. } | Work::InPlace(_) => Phase::Rolling,
             Work::Drain { .. } => Phase::Cordoning,
         };
         let progress = Progress { phase, goal, ..Progress::default() };
@@ -75,6 +81,23 @@ impl Record {
         serde_json::from_str(&stored.document).map_err(damaged)
     }
 
+    /// The ConfigMap for a migration whose first pool this is. A MachineConfigPool has no
+    /// namespace, and every cluster has `kube-system`.
+    pub fn home_of(pool: &Key) -> Key {
+        match &*pool.namespace {
+            "" => Key::new("kube-system", format!("osstream-mcp-{}", pool.name)),
+            _ => pool.sibling(format!("osstream-{}", pool.name)),
+        }
+    }
+
+    /// Whether it may delete machines with no further command.
+    pub fn may_remove_nodes(&self) -> bool {
+        let policy = &self.plan.policy;
+        matches!(self.progress.goal, Goal::Finish | Goal::Rollback)
+            || policy.retire_early
+            || policy.on_failure == OnFailure::Rollback
+    }
+
     /// The record to commit after this one.
     pub fn advanced(&self, progress: Progress) -> Self {
         Self { sequence: self.sequence + 1, progress, ..self.clone() }
@@ -96,6 +119,8 @@ pub struct Plan {
     pub work: Work,
     pub accepted: Vec<Waiver>,
     pub timeouts: Timeouts,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub policy: Policy,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -113,6 +138,8 @@ pub enum Work {
         #[serde(default, skip_serializing_if = "PoolApi::is_hypershift")]
         api: PoolApi,
     },
+    /// A MachineConfigPool, whose own controller updates its nodes.
+    InPlace(InPlace),
     /// Nodes by name, or every node that matches, late arrivals too.
     Drain { nodes: BTreeSet<Name>, selector: Option<Selector> },
 }
@@ -141,14 +168,27 @@ pub struct Handover {
 }
 
 impl Plan {
-    /// Whether a release that knows only format 1 would drive it wrongly.
+    /// Whether a release that reads only format 1 would get it wrong.
     pub fn needs_format_2(&self) -> bool {
-        !self.pool_api().is_hypershift()
+        self.is_staged() || !self.pool_api().is_hypershift()
+    }
+
+    /// Whether it runs stage by stage, if only in one.
+    pub fn is_staged(&self) -> bool {
+        matches!(self.work, Work::InPlace(_)) || !is_default(&self.policy)
+    }
+
+    pub fn in_place(&self) -> Option<&InPlace> {
+        match &self.work {
+            Work::InPlace(work) => Some(work),
+            _ => None,
+        }
     }
 
     pub fn to(&self) -> Option<&Name> {
         match &self.work {
             Work::SideBySide { to, .. } | Work::Rolling { to, .. } => Some(to),
+            Work::InPlace(work) => Some(&work.to),
             Work::Drain { .. } => None,
         }
     }
@@ -159,7 +199,7 @@ impl Plan {
             Work::SideBySide { cluster, .. } | Work::Rolling { cluster, .. } => {
                 Some(self.pools().first()?.sibling(cluster.clone()))
             }
-            Work::Drain { .. } => None,
+            Work::InPlace(_) | Work::Drain { .. } => None,
         }
     }
 
@@ -173,14 +213,17 @@ impl Plan {
     /// The pools being moved.
     pub fn pools(&self) -> Vec<&Key> {
         match &self.work {
-            Work::Rolling { pool, .. } => vec![pool],
+            Work::Rolling { pool, .. } | Work::InPlace(InPlace { pool, .. }) => vec![pool],
             _ => self.handovers().iter().map(|handover| &handover.old).collect(),
         }
     }
 
     /// Whether this pool is moved, or takes the pods of one that is.
     pub fn involves(&self, pool: &Key) -> bool {
-        self.pools().contains(&pool) || self.handovers().iter().any(|h| h.new == *pool)
+        let canary = self.in_place().and_then(|work| work.canary_pool.clone());
+        self.pools().contains(&pool)
+            || self.handovers().iter().any(|h| h.new == *pool)
+            || canary.is_some_and(|name| Key::new("", name) == *pool)
     }
 
     pub fn accepts(&self, id: &str, objects: &[ObjectRef]) -> bool {
@@ -205,6 +248,11 @@ impl Timeouts {
     pub fn stall(self) -> Duration {
         Duration::from_secs(self.stall_seconds)
     }
+
+    /// For a node that someone else drains and then replaces or reboots, or for a build.
+    pub fn node(self) -> Duration {
+        self.provision().saturating_add(self.stall())
+    }
 }
 
 /// Machines take 5 to 15 minutes, and a slow database as long to start; twice that is a fault.
@@ -227,9 +275,29 @@ pub struct Progress {
     pub frozen: BTreeMap<Name, Autoscaling>,
     /// Old nodes that stay because they hold kept pods.
     pub kept_nodes: BTreeSet<Name>,
-    /// We set `pausedUntil` on a rolling pool.
+    /// We paused a rolling pool or a MachineConfigPool.
     pub pool_paused: bool,
     pub baseline: Baseline,
+    #[serde(skip_serializing_if = "is_default")]
+    pub stage: Option<StageProgress>,
+    /// Why it is giving up. It becomes `stopped` once the cluster is at rest.
+    #[serde(skip_serializing_if = "is_default")]
+    pub halting: Option<Stop>,
+    /// Why it began to roll back by itself.
+    #[serde(skip_serializing_if = "is_default")]
+    pub turned_back: Option<Stop>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub health: Option<Health>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub surges: Vec<Surge>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub carried: Option<Vec<Carried>>,
+    /// By the name of the old pool.
+    #[serde(skip_serializing_if = "is_default")]
+    pub retired: BTreeMap<Name, Retirement>,
+    /// A MachineConfigPool's rendered config when its rollback began.
+    #[serde(skip_serializing_if = "is_default")]
+    pub config_on_target: Option<Name>,
 }
 
 /// Where the person wants it to end; each goes further than the one before.
@@ -255,7 +323,7 @@ pub enum Phase {
     Cordoning,
     /// Left when no movable pod is on an old node.
     Draining,
-    /// HyperShift replaces or updates the nodes; left when every one reports the target.
+    /// The pool's controller replaces or updates the nodes; left when every one reports the target.
     Rolling,
     /// Left when every workload is as ready as before.
     Verifying,
@@ -266,7 +334,7 @@ pub enum Phase {
     Finished,
     /// The old nodes are uncordoned and the pods move back.
     RollingBack,
-    /// Left when the clones are gone.
+    /// Left when the clones, or the canary pool, are gone.
     RemovingClone,
     RolledBack,
 }
@@ -304,4 +372,19 @@ pub struct Stop {
     /// What was in the way, each with what would clear it.
     pub details: Vec<String>,
     pub objects: Vec<ObjectRef>,
+}
+
+impl Stop {
+    pub(super) fn for_waits(reason: String, causes: &[Wait]) -> Self {
+        let details = causes.iter().map(|wait| format!("{wait}: {}", wait.remedy())).collect();
+        Self { reason, details, objects: causes.iter().flat_map(Wait::objects).collect() }
+    }
+
+    pub(super) fn abridged(mut self) -> Self {
+        let more = self.details.len().saturating_sub(CAUSES_KEPT);
+        self.details.truncate(CAUSES_KEPT);
+        self.details.extend((more > 0).then(|| format!("and {more} more")));
+        self.objects.truncate(2 * CAUSES_KEPT);
+        self
+    }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::recheck::PASSING_TROUBLE;
-use super::stepper::{Flow, Tick};
+use super::tick::{Flow, Tick};
 use super::{Handover, Phase, PoolChange, RemovalMethod, Wait};
 use crate::model::{NodePool, PoolSize, labels};
 
@@ -53,9 +53,11 @@ impl<'a> Tick<'a> {
             }
         }
         if self.memory.nodes_changed {
-            self.uncordon(|node| !record.empties(node))?;
+            let seen = self.seen;
+            self.uncordon(|node| !record.empties(node) && !record.is_retiring(seen, node))?;
             self.steer(|_| false)?;
         }
+        self.regrow_old_pools()?;
         let mut frozen = true;
         for handover in record.plan.handovers() {
             let clone = self.our_clone(handover);
@@ -67,8 +69,13 @@ impl<'a> Tick<'a> {
         self.until(frozen)?;
         self.make_room()?;
         self.cordon_all()?;
+        if self.memory.drain.remaining() > 0 {
+            self.await_window()?;
+            self.surge(self.nodes_to_empty().map(|node| &node.name))?;
+        }
         self.stop_if_only_a_person_can_help()?;
         self.evacuate()?;
+        self.end_surges()?;
         self.verify()
     }
 
@@ -159,6 +166,7 @@ impl<'a> Tick<'a> {
         let handovers = self.record.plan.handovers();
         let clones: Vec<_> = handovers.iter().filter_map(|h| self.our_clone(h)).collect();
         let mut left = clones.len();
+        self.take_back_labels()?;
         for handover in handovers {
             if let Some(range) = self.progress().frozen.get(&handover.old.name)
                 && let Some(old) = self.live_pool(&handover.old, &handover.old_uid)
@@ -174,6 +182,7 @@ impl<'a> Tick<'a> {
             self.stop_if_stalled(left)?;
         }
         self.until(left == 0 && !self.memory.attempts.any_in_flight())?;
+        self.steer(|_| false)?;
         self.uncordon(|_| true)
     }
 }

@@ -1,14 +1,15 @@
 //! The pool's own spec changes, and HyperShift replaces or updates its nodes.
 
 use std::ops::ControlFlow::Continue;
+use std::sync::Arc;
 
 use serde_json::Value;
 
 use super::side_by_side::serves;
-use super::stepper::{Flow, Tick};
-use super::{Goal, Phase, PoolChange, Wait};
+use super::tick::{Flow, Tick};
+use super::{Action, Goal, Phase, PoolChange, StageProgress, Wait, Work};
 use crate::drain::first_unready;
-use crate::model::{Key, NodePool, Pod, Snapshot, Target};
+use crate::model::{Key, Node, NodePool, Pod, Snapshot, Target};
 use crate::text::span;
 
 impl Tick<'_> {
@@ -16,7 +17,11 @@ impl Tick<'_> {
         let progress = self.progress();
         if progress.phase == Phase::Migrated {
             return match progress.goal {
-                Goal::Finish => self.advance(Phase::Finished),
+                Goal::Finish => {
+                    self.live_pool(key, uid)
+                        .map_or(Continue(()), |pool| self.hold_pool(pool, false))?;
+                    self.advance(Phase::Finished)
+                }
                 _ => self.reached(),
             };
         }
@@ -27,8 +32,19 @@ impl Tick<'_> {
                 "`osstream finish` closes the record",
             );
         };
-        self.follow_pause(pool)?;
+        // HyperShift does the work here, so a pause must reach the pool.
+        if progress.paused {
+            self.hold_pool(pool, true)?;
+            return self.stay_paused();
+        }
+        if self.record.plan.is_staged() && progress.goal != Goal::Rollback {
+            self.run_stages()?;
+            self.hold_pool(pool, false)?;
+            return self.advance(Phase::Migrated);
+        }
+        self.hold_pool(pool, false)?;
         if progress.goal == Goal::Rollback {
+            self.end_surges()?;
             if pool.spec_stream.as_deref() != Some(to) {
                 return self.advance(Phase::RolledBack);
             }
@@ -44,23 +60,43 @@ impl Tick<'_> {
             self.change_pool(pool, PoolChange::Spec(patch.clone()))?;
             return self.until(false);
         }
-        self.await_rollout(pool, to)?;
+        self.await_rollout(pool, to, None)?;
         self.advance(Phase::Verifying)
     }
 
-    /// HyperShift does the work here, so a pause must reach the pool.
-    fn follow_pause(&mut self, pool: &NodePool) -> Flow {
-        let (wanted, is_ours) = (self.progress().paused, self.progress().pool_paused);
-        match (wanted, pool.is_paused(self.now)) {
-            (true, true) => self.wait_for(Wait::Paused),
-            (true, false) if !is_ours => self.commit(|progress| progress.pool_paused = true),
-            (false, false) if is_ours => self.commit(|progress| progress.pool_paused = false),
-            (true, false) | (false, true) if is_ours => {
-                self.change_pool(pool, PoolChange::Pause(wanted))?;
-                self.until(false)
-            }
-            _ => Continue(()),
+    /// The pool rolls until enough nodes are on the target; resting then pauses it.
+    pub(super) fn roll_stage(&mut self, stage: &StageProgress) -> Flow {
+        let Work::Rolling { to, pool, uid, patch, .. } = &self.record.plan.work else {
+            return Continue(());
+        };
+        let Some(pool) = self.live_pool(pool, uid) else { return self.until(false) };
+        self.hold_pool(pool, false)?;
+        if pool.spec_stream.as_ref() != Some(to) {
+            self.change_pool(pool, PoolChange::Spec(patch.clone()))?;
+            return self.until(false);
         }
+        self.await_rollout(pool, to, (!stage.is_last).then(|| stage.covered()))
+    }
+
+    pub(super) fn rest_rolling(&mut self) -> Flow {
+        let Work::Rolling { to, pool, uid, .. } = &self.record.plan.work else {
+            return Continue(());
+        };
+        match self.live_pool(pool, uid).filter(|pool| pool.spec_stream.as_ref() == Some(to)) {
+            Some(pool) => self.hold_pool(pool, true),
+            None => Continue(()),
+        }
+    }
+
+    fn hold_pool(&mut self, pool: &NodePool, hold: bool) -> Flow {
+        let write = |hold| Action::ChangePool {
+            api: pool.api,
+            pool: pool.key.clone(),
+            uid: pool.uid.clone(),
+            change: PoolChange::Pause(hold),
+        };
+        let ask = |tick: &mut Self| tick.change_pool(pool, PoolChange::Pause(hold));
+        self.hold(hold, (pool.is_paused(self.now), pool.revision()), write, ask)
     }
 
     fn note_workloads_of(&self, pool: &NodePool) -> Flow {
@@ -79,7 +115,7 @@ impl Tick<'_> {
     }
 
     /// Every node must report the target: the pool's status is only a majority vote.
-    fn await_rollout(&mut self, pool: &NodePool, to: &str) -> Flow {
+    fn await_rollout(&mut self, pool: &NodePool, to: &str, enough: Option<usize>) -> Flow {
         self.require_valid(pool)?;
         let key = &pool.key;
         let failure = (["UpdatingConfig", "UpdatingVersion"].iter())
@@ -95,7 +131,7 @@ impl Tick<'_> {
         let wanted = nodes.len().max(pool.replicas() as usize);
         self.count(ready, wanted, "nodes on the target");
         let is_updating = pool.condition("UpdatingConfig").is_some_and(|c| c.holds == Some(true));
-        if ready == wanted && !is_updating {
+        if (ready == wanted && !is_updating) || enough.is_some_and(|enough| ready >= enough) {
             return Continue(());
         }
         self.note(Wait::Nodes {
@@ -105,16 +141,30 @@ impl Tick<'_> {
             wanted,
             note: pool.complaint(),
         });
-        let draining = nodes.iter().filter(|node| node.unschedulable);
-        for pod in draining.flat_map(|node| self.seen.pods_on(&node.name)) {
+        self.follow_foreign_drain(&nodes, ready)
+    }
+
+    /// Says which budgets hold the controller's drain, and stops when it takes too long. `done`
+    /// counts the nodes that it has finished.
+    pub(super) fn follow_foreign_drain(&mut self, nodes: &[&Arc<Node>], done: usize) -> Flow {
+        let (seen, policy) = (self.seen, &self.record.plan.policy);
+        let is_draining = |node: &&&Arc<Node>| {
+            node.unschedulable && seen.pods_on(&node.name).any(|pod| pod.is_movable())
+        };
+        let draining: Vec<_> = nodes.iter().filter(is_draining).collect();
+        for pod in draining.iter().flat_map(|node| self.seen.pods_on(&node.name)) {
             if let Some(wait) = exhausted_budget(self.seen, pod) {
                 self.note(wait);
             }
         }
-        // Each node has to come, and its predecessor has to drain.
-        let timeouts = self.record.plan.timeouts;
-        let limit = timeouts.provision().saturating_add(timeouts.stall());
-        if self.is_stalled(usize::MAX - ready, limit) {
+        self.memory.draining_since.retain(|name, _| draining.iter().any(|node| node.name == *name));
+        for node in draining.iter().filter(|_| policy.drain_deadline.is_some()) {
+            self.stop_at_deadline(&node.name)?;
+        }
+        let limit = self.record.plan.timeouts.node();
+        if self.is_stalled(usize::MAX - 1 - done, limit) {
+            let to = self.record.plan.to().filter(|_| self.progress().goal != Goal::Rollback);
+            let to = to.map_or("its earlier stream", |to| &**to);
             return self
                 .stop(format!("no node has reached {to} for {}", span(limit)), self.waits());
         }
@@ -122,7 +172,7 @@ impl Tick<'_> {
     }
 }
 
-/// The budget on which HyperShift's drain of this pod waits.
+/// The budget on which the controller's drain of this pod waits.
 fn exhausted_budget(seen: &Snapshot, pod: &Pod) -> Option<Wait> {
     let budget = *seen.budgets_of(pod).first().filter(|_| pod.is_movable() && !pod.terminating)?;
     let status = budget.status.filter(|status| status.disruptions_allowed == 0)?;

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::ops::ControlFlow::Continue;
 
-use super::stepper::{Flow, Tick};
+use super::tick::{Flow, Tick};
 use super::{Action, Goal, Handover, Phase, PoolChange, Wait};
 use crate::model::{Autoscaling, Name, Node, NodePool, PoolSize, Target, labels};
 use crate::text::span;
@@ -37,9 +37,12 @@ impl Tick<'_> {
                 if goal == Goal::Provision {
                     return self.reached();
                 }
-                self.recheck_before_cordon()?;
+                if !self.record.plan.is_staged() {
+                    self.recheck_before_cordon()?;
+                }
                 self.advance(Phase::Cordoning)
             }
+            Phase::Cordoning if self.record.plan.is_staged() => self.advance(Phase::Draining),
             Phase::Cordoning => {
                 self.require_new_pools()?;
                 self.freeze_old_pools()?;
@@ -50,8 +53,11 @@ impl Tick<'_> {
             }
             Phase::Draining | Phase::Verifying => {
                 self.require_new_pools()?;
-                self.await_somewhere_to_go(to)?;
                 self.freeze_old_pools()?;
+                if self.record.plan.is_staged() {
+                    self.run_stages()?;
+                }
+                self.await_somewhere_to_go(to)?;
                 self.cordon_all()?;
                 self.evacuate_and_verify()?;
                 let kept = self.nodes_with_kept_pods();
@@ -75,7 +81,7 @@ impl Tick<'_> {
     }
 
     /// Goes on once every new pool has all its nodes, ready and on the target.
-    fn provision(&mut self, to: &str) -> Flow {
+    pub(super) fn provision(&mut self, to: &str) -> Flow {
         let (mut ready, mut wanted, mut done) = (0, 0, true);
         for handover in self.record.plan.handovers() {
             let (has, needs, is_complete) = self.provision_pool(handover, to)?;
@@ -91,7 +97,7 @@ impl Tick<'_> {
     }
 
     fn provision_pool(&mut self, handover: &Handover, to: &str) -> Flow<(usize, usize, bool)> {
-        let (key, target) = (&handover.new, handover.target(to));
+        let (key, target, size) = (&handover.new, handover.target(to), self.size_by_now(handover));
         let Some(pool) = self.seen.node_pools.get(key) else {
             let Some(manifest) = &handover.manifest else {
                 let reason = format!("{} no longer exists", self.named(key));
@@ -99,15 +105,18 @@ impl Tick<'_> {
             };
             let mut manifest = manifest.clone();
             manifest["metadata"]["annotations"][labels::MIGRATION] = (*self.record.id).into();
+            if size < handover.replicas {
+                manifest["spec"]["replicas"] = size.into();
+            }
             let templates = handover.templates.clone();
             self.want(Action::CreatePool { pool: key.clone(), manifest, templates })?;
-            return Continue((0, handover.replicas as usize, false));
+            return Continue((0, size as usize, false));
         };
         let mut wanted = pool.replicas();
         if handover.manifest.is_some() {
             self.require_our_clone(pool, target)?;
-            if wanted < handover.replicas {
-                wanted = handover.replicas;
+            if wanted < size {
+                wanted = size;
                 self.change_pool(pool, PoolChange::Size(wanted))?;
             }
         }
@@ -142,12 +151,12 @@ impl Tick<'_> {
     }
 
     /// A lone replica has no budget to stop its eviction into a pool whose nodes have all failed.
-    fn await_somewhere_to_go(&mut self, to: &str) -> Flow {
+    pub(super) fn await_somewhere_to_go(&mut self, to: &str) -> Flow {
         if !self.memory.nodes_changed {
             return Continue(());
         }
         let is_dead = |handover: &&Handover| {
-            handover.replicas > 0
+            self.size_by_now(handover) > 0
                 && !self
                     .seen
                     .nodes_of(&handover.new.name)
@@ -194,14 +203,17 @@ impl Tick<'_> {
 
     /// Goes on once exactly the bystander nodes for which `avoid` holds carry our soft taint.
     pub(super) fn steer(&mut self, avoid: impl Fn(&Node) -> bool) -> Flow {
-        let (mark, handovers) = (&self.record.id, self.record.plan.handovers());
-        let mut done = true;
+        let handovers = self.record.plan.handovers();
+        let is_bystander =
+            |pool: &Name| handovers.iter().all(|h| h.old.name != *pool && h.new.name != *pool);
+        self.steer_where(|node| node.pool().is_some_and(is_bystander) && avoid(node))
+    }
+
+    pub(super) fn steer_where(&mut self, avoid: impl Fn(&Node) -> bool) -> Flow {
+        let (mark, mut done) = (&self.record.id, true);
         for node in self.seen.nodes.values() {
-            let is_bystander = node.pool().is_some_and(|pool| {
-                handovers.iter().all(|h| h.old.name != *pool && h.new.name != *pool)
-            });
             let taint = node.taints.iter().find(|taint| &*taint.key == labels::STEER_AWAY);
-            let away = is_bystander && avoid(node);
+            let away = avoid(node);
             // Another migration's taint does the job as well, and is not ours to remove.
             if taint.map_or(away, |taint| !away && taint.value == *mark) {
                 done = false;

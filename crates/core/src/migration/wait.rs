@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use jiff::Timestamp;
+
 use crate::model::{BudgetLimit, GitOpsOwner, Key, Name, ObjectRef, PoolApi};
 use crate::text::{count, shell_word, some_of};
 
@@ -92,6 +94,45 @@ pub enum Wait {
         owner: GitOpsOwner,
     },
     Paused,
+    /// A MachineConfigPool's controller has yet to render it.
+    Rendering {
+        pool: Name,
+        note: Option<String>,
+    },
+    Building {
+        pool: Name,
+        build: Option<Name>,
+    },
+    Updating {
+        pool: Name,
+        done: usize,
+        wanted: usize,
+        note: Option<String>,
+    },
+    /// A surged Deployment's extra pod is not ready.
+    Surge {
+        workload: ObjectRef,
+        ready: u32,
+        needed: u32,
+        unready: Option<(Key, Option<Name>)>,
+    },
+    Window {
+        opens: Timestamp,
+    },
+    Hook {
+        name: Name,
+    },
+    Soak {
+        stage: u32,
+        until: Timestamp,
+    },
+    Health {
+        symptom: String,
+        objects: Vec<ObjectRef>,
+    },
+    Approval {
+        stage: u32,
+    },
 }
 
 impl Wait {
@@ -105,6 +146,7 @@ impl Wait {
             | Self::PodLeft { .. }
             | Self::VolumeConfined { .. }
             | Self::Prune { .. }
+            | Self::Approval { .. }
             | Self::Paused => true,
             _ => false,
         }
@@ -122,7 +164,15 @@ impl Wait {
             Self::Overlap { pod, budgets } => {
                 budgets.iter().map(budget).chain([pod.of_kind("Pod")]).collect()
             }
-            Self::Workload { workload, .. } => vec![workload.clone()],
+            Self::Workload { workload, .. } | Self::Surge { workload, .. } => {
+                vec![workload.clone()]
+            }
+            Self::Rendering { pool, .. }
+            | Self::Building { pool, .. }
+            | Self::Updating { pool, .. } => {
+                vec![ObjectRef::cluster_scoped("MachineConfigPool", pool.clone())]
+            }
+            Self::Health { objects, .. } => objects.clone(),
             Self::Precious { pod, subject, .. } | Self::Returning { subject, pod } => {
                 vec![subject.clone(), pod.of_kind("Pod")]
             }
@@ -136,7 +186,12 @@ impl Wait {
                 claim.of_kind("PersistentVolumeClaim"),
             ],
             Self::Uncordoned { node } => vec![ObjectRef::cluster_scoped("Node", node.clone())],
-            Self::Retrying { .. } | Self::Paused => Vec::new(),
+            Self::Retrying { .. }
+            | Self::Paused
+            | Self::Window { .. }
+            | Self::Hook { .. }
+            | Self::Soak { .. }
+            | Self::Approval { .. } => Vec::new(),
         }
     }
 
@@ -150,6 +205,7 @@ impl Wait {
                 format!("{} does this; see `{}`", api.controller(), api.kubectl("describe", pool))
             }
             Self::Budget { unready: Some((pod, _)), stuck: false, .. }
+            | Self::Surge { unready: Some((pod, _)), .. }
             | Self::Workload { unready: Some((pod, _)), .. } => {
                 format!("it goes on when that pod is ready; see `{}`", kubectl("describe pod", pod))
             }
@@ -199,6 +255,19 @@ impl Wait {
             }
             Self::Prune { .. } => "it is empty: merge the commit that removes it".into(),
             Self::Paused => "`osstream resume` goes on".into(),
+            Self::Building { build: Some(build), .. } => {
+                format!("see `kubectl describe machineosbuild {}`", shell_word(build))
+            }
+            Self::Rendering { pool, .. }
+            | Self::Building { pool, .. }
+            | Self::Updating { pool, .. } => {
+                format!("its controller does this; see `kubectl describe mcp {}`", shell_word(pool))
+            }
+            Self::Surge { .. } => "it goes on when the extra pod is ready".into(),
+            Self::Window { .. } | Self::Soak { .. } => "it goes on by itself".into(),
+            Self::Hook { .. } => "it goes on when the hook has succeeded".into(),
+            Self::Health { .. } => "the gate fails if that lasts".into(),
+            Self::Approval { .. } => "`osstream approve` goes on".into(),
         }
     }
 }
@@ -261,6 +330,30 @@ impl fmt::Display for Wait {
                 write!(f, "{} is for {owner} to prune", api.object(pool))
             }
             Self::Paused => f.write_str("the migration is paused"),
+            Self::Rendering { pool, note } => {
+                write!(f, "MachineConfigPool {pool} is not rendered as it should be yet")?;
+                note.iter().try_for_each(|note| write!(f, "; {note}"))
+            }
+            Self::Building { pool, .. } => {
+                write!(f, "the image of MachineConfigPool {pool} is being built")
+            }
+            Self::Updating { pool, done, wanted, note } => {
+                write!(
+                    f,
+                    "MachineConfigPool {pool} has updated {done} of {}",
+                    count(*wanted, "node")
+                )?;
+                note.iter().try_for_each(|note| write!(f, "; {note}"))
+            }
+            Self::Surge { workload, ready, needed, unready } => {
+                let ready = count(*ready as usize, "ready pod");
+                write!(f, "{workload} has {ready}, and is surged to {needed}{}", not_ready(unready))
+            }
+            Self::Window { opens } => write!(f, "the next maintenance window opens at {opens:.0}"),
+            Self::Hook { name } => write!(f, "hook {name} is running"),
+            Self::Soak { stage, until } => write!(f, "stage {stage} soaks until {until:.0}"),
+            Self::Health { symptom, .. } => f.write_str(symptom),
+            Self::Approval { stage } => write!(f, "stage {stage} has passed, and awaits approval"),
         }
     }
 }

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value;
 
 use super::{Key, ObjectRef, Selector};
@@ -66,7 +67,7 @@ pub struct BudgetStatus {
 }
 
 /// Kubernetes' int-or-percentage.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Amount {
     Count(u32),
     Percent(u32),
@@ -76,10 +77,7 @@ impl Amount {
     pub fn from_json(value: &Value) -> Option<Self> {
         match value {
             Value::Number(number) => u32::try_from(number.as_u64()?).ok().map(Self::Count),
-            Value::String(text) => match text.strip_suffix('%') {
-                Some(percent) => percent.parse().ok().map(Self::Percent),
-                None => text.parse().ok().map(Self::Count),
-            },
+            Value::String(text) => text.parse().ok(),
             _ => None,
         }
     }
@@ -105,5 +103,35 @@ impl fmt::Display for Amount {
             Self::Count(count) => write!(f, "{count}"),
             Self::Percent(percent) => write!(f, "{percent}%"),
         }
+    }
+}
+
+const AMOUNT_FORM: &str = "write a whole number, or a percentage such as 25%";
+
+impl std::str::FromStr for Amount {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        match text.strip_suffix('%') {
+            Some(percent) => percent.parse().map(Self::Percent),
+            None => text.parse().map(Self::Count),
+        }
+        .map_err(|_| AMOUNT_FORM)
+    }
+}
+
+impl Serialize for Amount {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match self {
+            Self::Count(count) => serializer.serialize_u32(*count),
+            Self::Percent(_) => serializer.collect_str(self),
+        }
+    }
+}
+
+impl<'de> Deserialize<'de> for Amount {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Self::from_json(&Value::deserialize(deserializer)?)
+            .ok_or_else(|| serde::de::Error::custom(AMOUNT_FORM))
     }
 }

@@ -7,7 +7,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Labels, Name, NodeSelector, ObjectRef, Selector};
+use super::{Labels, Layering, Name, NodeSelector, ObjectRef, Selector};
 use crate::boot_image::{BootImages, ParseError};
 
 /// An object that says something about hosts, reduced to facts without file bodies.
@@ -26,6 +26,7 @@ pub struct HostObject {
     pub settings: Vec<Setting>,
     /// The boot images that it lists, or why they cannot be read.
     pub boot_images: Option<Result<BootImages, ParseError>>,
+    pub layering: Option<Layering>,
 }
 
 impl HostObject {

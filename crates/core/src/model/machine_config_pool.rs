@@ -1,11 +1,17 @@
 //! OpenShift's MachineConfigPool.
 
-use super::{Amount, Condition, GitOpsOwner, Labels, Name, ObjectRef, Selector};
+use super::{Amount, Condition, GitOpsOwner, Labels, Name, ObjectRef, Operator, Selector, labels};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct MachineConfigPool {
     pub name: Name,
+    pub uid: Name,
+    pub generation: i64,
     pub labels: Labels,
+    /// Our operator serves it, and not the Machine Config Operator.
+    pub is_ours: bool,
+    /// The migration whose canary pool it is.
+    pub made_by: Option<Name>,
     /// An absent or empty selector matches no node.
     pub node_selector: Option<Selector>,
     pub config_selector: Option<Selector>,
@@ -26,5 +32,15 @@ pub struct MachineConfigPool {
 impl MachineConfigPool {
     pub fn object(&self) -> ObjectRef {
         ObjectRef::cluster_scoped("MachineConfigPool", self.name.clone())
+    }
+
+    /// The condition, if it is true.
+    pub fn holds(&self, kind: &str) -> Option<&Condition> {
+        self.conditions.iter().find(|c| &*c.kind == kind && c.holds == Some(true))
+    }
+
+    pub fn excludes_canaries(&self) -> bool {
+        let mut requirements = self.node_selector.iter().flat_map(|selector| &selector.0);
+        requirements.any(|r| &*r.key == labels::CANARY && r.operator == Operator::DoesNotExist)
     }
 }

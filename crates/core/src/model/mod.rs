@@ -5,6 +5,7 @@ mod cluster;
 pub mod cluster_api;
 mod coverage;
 pub mod host;
+mod layer;
 mod machine_config_pool;
 mod names;
 mod node;
@@ -25,9 +26,10 @@ pub use cluster::{
 };
 pub use cluster_api::{ClusterApi, ClusterApiObject};
 pub use coverage::Coverage;
+pub use layer::{Build, Layer, Layering};
 pub use machine_config_pool::MachineConfigPool;
 pub use names::{Key, Labels, Name, ObjectRef};
-pub use node::{Node, Origin, Taint, TaintEffect, Toleration, labels};
+pub use node::{Node, NodeConfig, Origin, Taint, TaintEffect, Toleration, labels};
 pub use node_pool::{Autoscaling, GitOpsOwner, NodePool, PoolSize, Upgrade};
 pub use object::{Change, Kind, Object};
 pub use pod::{HostPort, Owner, Pod, PodAffinityTerm, PodPhase, PodShape, Spread};
@@ -37,4 +39,4 @@ pub use selector::{NodeSelector, NodeSelectorTerm, Operator, Requirement, Select
 pub use snapshot::{Members, Snapshot};
 pub use storage::{Claim, CsiNode, StorageClass, Volume};
 pub use target::Target;
-pub use workload::{JobPolicy, PodTemplate, Workload};
+pub use workload::{Autoscaler, JobPolicy, PodTemplate, Workload};

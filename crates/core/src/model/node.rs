@@ -22,6 +22,11 @@ pub mod labels {
     pub const MIGRATION: &str = "osstream.dev/migration";
     /// Annotation on a clone: the names of the pools before it, oldest first, with commas.
     pub const REPLACES: &str = "osstream.dev/replaces";
+    /// Label that puts a node in the canary pool that it names.
+    pub const CANARY: &str = "osstream.dev/canary";
+    /// Annotations on a MachineOSConfig: who replaced its Containerfile, and the one before.
+    pub const SWITCHED_BY: &str = "osstream.dev/containerfile-switched-by";
+    pub const EARLIER_CONTAINERFILE: &str = "osstream.dev/earlier-containerfile";
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -34,6 +39,13 @@ pub struct Node {
     /// The value of [`labels::CORDONED_BY`].
     pub cordoned_by: Option<Name>,
     pub ready: bool,
+    /// The types of its conditions that report a fault, such as `DiskPressure`.
+    pub ailments: Vec<Name>,
+    /// `None` unless a machine config daemon reports on it.
+    pub config: Option<NodeConfig>,
+    /// As our pool controller and agent report them.
+    pub desired_stream: Option<Name>,
+    pub current_stream: Option<Name>,
     pub deleting: bool,
     pub allocatable: Resources,
     /// Empty where the node has not reported it.
@@ -75,9 +87,31 @@ impl Node {
         self.labels.get(labels::ZONE)
     }
 
+    /// Whether its machine config daemon has work in hand, or has failed at it.
+    pub fn is_updating(&self) -> bool {
+        self.config.as_ref().is_some_and(|config| {
+            !config.is_done
+                || (&config.current, &config.current_image)
+                    != (&config.desired, &config.desired_image)
+        })
+    }
+
     pub fn has_taint(&self, key: &str) -> bool {
         self.taints.iter().any(|taint| &*taint.key == key)
     }
+}
+
+/// The annotations through which a pool's controller and a node's daemon talk.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct NodeConfig {
+    pub current: Name,
+    pub desired: Name,
+    /// Empty unless the pool is layered.
+    pub current_image: Name,
+    pub desired_image: Name,
+    pub is_done: bool,
+    /// Why it is degraded or unreconcilable.
+    pub failure: Option<Name>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]

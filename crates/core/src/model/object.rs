@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::host::HostObject;
 use super::{
-    Budget, Claim, ClusterApiObject, ClusterVersion, CsiNode, HostedCluster, Key,
+    Autoscaler, Budget, Claim, ClusterApiObject, ClusterVersion, CsiNode, HostedCluster, Key,
     MachineConfigPool, Name, Namespace, Node, NodePool, Pod, StorageClass, StoredRecord,
     StreamCatalog, Volume, Workload,
 };
@@ -32,6 +32,7 @@ pub enum Object {
     Pod(Arc<Pod>),
     Budget(Arc<Budget>),
     Workload(Arc<Workload>),
+    Autoscaler(Arc<Autoscaler>),
     Claim(Arc<Claim>),
     Volume(Arc<Volume>),
     StorageClass(Arc<StorageClass>),
@@ -58,6 +59,7 @@ impl Object {
             Self::Pod(pod) => pod.key.clone(),
             Self::Budget(budget) => budget.key.clone(),
             Self::Workload(workload) => workload.object.key(),
+            Self::Autoscaler(autoscaler) => autoscaler.key.clone(),
             Self::Claim(claim) => claim.key.clone(),
             Self::Volume(volume) => named(&volume.name),
             Self::StorageClass(class) => named(&class.name),

@@ -21,6 +21,8 @@ pub struct Pod {
     pub ready: bool,
     pub terminating: bool,
     pub mirror: bool,
+    /// Of the container that has restarted most.
+    pub restarts: u16,
     /// Why it is not running: the scheduler's message, or a container's waiting reason.
     pub trouble: Option<Name>,
     /// Seconds from being scheduled to being ready, where its conditions show a first start.

@@ -11,7 +11,7 @@ use rustc_hash::FxHashMap;
 use self::budget_index::BudgetIndex;
 use super::host::HostObject;
 use super::{
-    Budget, BudgetStatus, Change, Claim, ClusterApi, ClusterVersion, Coverage, CsiNode,
+    Autoscaler, Budget, BudgetStatus, Change, Claim, ClusterApi, ClusterVersion, Coverage, CsiNode,
     HostedCluster, Key, Kind, MachineConfigPool, Name, Namespace, Node, NodePool, Object,
     ObjectRef, Pod, StorageClass, StoredRecord, StreamCatalog, Volume, Workload,
 };
@@ -34,6 +34,7 @@ pub struct Snapshot {
     pub nodes: BTreeMap<Name, Arc<Node>>,
     pub namespaces: BTreeMap<Name, Arc<Namespace>>,
     pub workloads: FxHashMap<ObjectRef, Arc<Workload>>,
+    pub autoscalers: BTreeMap<Key, Arc<Autoscaler>>,
     pub claims: FxHashMap<Key, Arc<Claim>>,
     pub volumes: FxHashMap<Name, Arc<Volume>>,
     pub storage_classes: BTreeMap<Name, Arc<StorageClass>>,
@@ -218,6 +219,7 @@ impl Snapshot {
             }
             O::ClusterApi(o) => self.store_cluster_api(o, present).map(O::ClusterApi),
             O::Workload(o) => keyed!(workloads, o.object, o).map(O::Workload),
+            O::Autoscaler(o) => keyed!(autoscalers, o.key, o).map(O::Autoscaler),
             O::Claim(o) => keyed!(claims, o.key, o).map(O::Claim),
             O::Volume(o) => keyed!(volumes, o.name, o).map(O::Volume),
             O::StorageClass(o) => keyed!(storage_classes, o.name, o).map(O::StorageClass),

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Labels, Name, ObjectRef, PodShape};
+use super::{Autoscaling, GitOpsOwner, Key, Labels, Name, ObjectRef, PodShape};
 
 /// A Deployment, ReplicaSet, ReplicationController, StatefulSet, DaemonSet or Job.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -18,7 +18,28 @@ pub struct Workload {
     pub template: Option<PodTemplate>,
     /// A StatefulSet with `OrderedReady`: it makes a pod only while all before it are ready.
     pub ordered: bool,
+    /// A Deployment with the `Recreate` strategy.
+    pub recreates: bool,
+    pub gitops: Option<GitOpsOwner>,
     pub job: Option<JobPolicy>,
+}
+
+/// A HorizontalPodAutoscaler.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Autoscaler {
+    pub key: Key,
+    pub target: ObjectRef,
+    pub range: Autoscaling,
+    /// The controller or GitOps tool that would undo a change to it.
+    pub manager: Option<String>,
+}
+
+impl Autoscaler {
+    pub const KIND: &str = "HorizontalPodAutoscaler";
+
+    pub fn object(&self) -> ObjectRef {
+        self.key.of_kind(Self::KIND)
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]

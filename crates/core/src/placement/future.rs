@@ -92,6 +92,26 @@ fn made_by(pool: &NodePool, node: &Node, stream: &str) -> Node {
     made
 }
 
+/// The labels of an old node that a new one like it would come without.
+pub(crate) fn hand_labels(
+    snapshot: &Snapshot,
+    node: &Node,
+    pool: &NodePool,
+) -> BTreeMap<Name, Name> {
+    let supplied = supplied::labels(snapshot, node, pool, &node.name);
+    let is_by_hand = |key: &Name| {
+        &**key != labels::HOSTNAME
+            && !key.starts_with("osstream.dev/")
+            && pool.node_labels.get(key).is_none()
+            && supplied.iter().all(|(other, _)| other != key)
+    };
+    node.labels
+        .iter()
+        .filter(|(key, _)| is_by_hand(key))
+        .map(|(k, v)| (k.clone(), v.clone()))
+        .collect()
+}
+
 fn guess(node: &mut Node, label: &str) {
     node.label_managers = node.label_managers.with(label, GUESSED);
 }

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::UsageError;
 use super::clone::{as_written, manifest_as_written};
 use crate::merge_patch::{merged, only};
-use crate::migration::{Handover, Plan, PoolChange, TemplateCopy, Work};
+use crate::migration::{Handover, InPlace, Plan, PoolChange, TemplateCopy, Work};
 use crate::model::cluster_api::{Role, topology};
 use crate::model::{ClusterApiObject, Key, NodePool, PoolApi, PoolSize, Selector, Snapshot};
 
@@ -30,6 +30,7 @@ impl Commit {
 pub fn commits(seen: &Snapshot, plan: &Plan) -> Result<Vec<Commit>, UsageError> {
     match &plan.work {
         Work::SideBySide { keep, pools, .. } => side_by_side(seen, pools, keep.as_ref()),
+        Work::InPlace(work) => Ok(vec![in_place(work)]),
         Work::Rolling { pool, patch, .. } => {
             let write = seen.node_pools.get(pool).map(|pool| changed(pool, patch));
             let when = "Merge it to start the roll-out; `osstream migrate` then follows it.";
@@ -41,6 +42,22 @@ pub fn commits(seen: &Snapshot, plan: &Plan) -> Result<Vec<Commit>, UsageError> 
 
 fn changed(pool: &NodePool, patch: &Value) -> (Key, Value) {
     (pool.key.clone(), merged(&as_written(pool), patch))
+}
+
+fn in_place(work: &InPlace) -> Commit {
+    let pins = work.followers.iter().filter_map(|pool| Some((pool, work.from.as_ref()?)));
+    let write = pins.chain([(&work.pool.name, &work.to)]).map(|(pool, stream)| {
+        let patch = json!({
+            "apiVersion": "machineconfiguration.openshift.io/v1",
+            "kind": "MachineConfigPool",
+            "metadata": {"name": pool},
+            "spec": {"osImageStream": {"name": stream}},
+        });
+        (Key::new("", pool.clone()), patch)
+    });
+    let when = "A patch to the pool's manifest. Merging it starts the roll-out, with no canary; \
+                `osstream migrate` then follows it.";
+    Commit { write: write.collect(), ..Commit::new("1-set-stream", when) }
 }
 
 fn side_by_side(

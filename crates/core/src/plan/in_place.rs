@@ -1,14 +1,26 @@
-//! Checks the move of a MachineConfigPool, whose nodes change their OS where they stand.
+//! Plans the move of a MachineConfigPool, whose nodes change their OS where they stand.
 
 use std::sync::Arc;
 
-use super::{Assessment, Intent, Pool, Strategy, Subject, UsageError};
+use serde_json::json;
+
+use super::{Assessment, Intent, Pool, Strategy, Subject, UsageError, quorum};
 use crate::checks::coverage::SOURCE_INCOMPLETE;
 use crate::checks::hazards::{self, HostChange, HostPool};
-use crate::checks::pool as rules;
-use crate::model::{MachineConfigPool, Snapshot};
+use crate::checks::{in_place as rules, pool as pool_rules};
+use crate::finding::{Finding, Severity};
+use crate::migration::{InPlace, Work};
+use crate::model::host::{HostObject, Medium};
+use crate::model::{Key, MachineConfigPool, Name, Node, Object, Snapshot};
 use crate::scene::Turnover;
-use crate::text::shell_word;
+use crate::stream::machine_config_pool::{ARBITER, MASTER, WORKER, desired_stream, runs};
+use crate::text::{shell_word, some_of};
+
+/// The canary pool's name is also a label's value.
+const LONGEST_NAME: usize = 63;
+const CANARY_SUFFIX: &str = "-canary";
+/// What the MachineOSConfig's schema allows.
+const LONGEST_CONTAINERFILE: usize = 4096;
 
 pub(super) fn plan(
     assessment: &mut Assessment,
@@ -17,6 +29,45 @@ pub(super) fn plan(
     intent: &Intent,
 ) -> Result<Turnover, UsageError> {
     let (object, to) = (pool.object(), &*intent.to);
+    require_fitting_options(seen, pool, intent)?;
+    let nodes = Pool::MachineConfig(pool.clone()).nodes(seen);
+    let at_once =
+        (intent.max_unavailable.or(pool.max_unavailable).filter(|_| &*pool.name != ARBITER))
+            .map_or(1, |most| most.rounded_down(nodes.len() as u32).max(1));
+    let mut subject = Subject::new(Some(object.clone()), nodes, pool.machine_count.unwrap_or(0));
+    let work = work(seen, pool, &subject, intent);
+    subject.from = subject.from.or(work.from.clone());
+
+    let mut findings = state(seen, pool, &subject.nodes, to);
+    findings.extend(quorum::check(seen, &subject.nodes, at_once));
+    findings.extend(consequences(seen, pool, &work));
+    assessment.findings.extend(findings.into_iter().map(|finding| finding.about([object.clone()])));
+    let with_containerfile = intent.containerfile.as_deref().and_then(|text| {
+        let settings = vec![hazards::scan(Medium::Containerfile, "--target-containerfile", text)];
+        let layer = HostObject { settings, ..seen.layer_of(&pool.name)?.clone() };
+        let mut then = seen.clone();
+        then.insert(Object::Host(Arc::new(layer)));
+        Some(then)
+    });
+    assessment.findings.extend(hazards::check(&HostChange {
+        snapshot: with_containerfile.as_ref().unwrap_or(seen),
+        pool: HostPool::MachineConfigPool(pool),
+        from: subject.from.as_deref(),
+        to,
+        nodes: &subject.nodes,
+        in_place: true,
+    }));
+    assessment.subjects.push(subject);
+    assessment.set_work(Work::InPlace(work), intent);
+    Ok(Turnover::InPlace { unavailable: at_once })
+}
+
+fn require_fitting_options(
+    seen: &Snapshot,
+    pool: &MachineConfigPool,
+    intent: &Intent,
+) -> Result<(), UsageError> {
+    let object = pool.object();
     intent.require_no_new_pool(&object, "leave that out")?;
     if intent.strategy == Some(Strategy::SideBySide)
         || intent.image.is_some()
@@ -25,29 +76,95 @@ pub(super) fn plan(
         let fix = "leave out --strategy, --image and --patch";
         return Err(UsageError::new(format!("{object} moves in place"), fix));
     }
-    let nodes = Pool::MachineConfig(pool.clone()).nodes(seen);
-    let unavailable =
-        pool.max_unavailable.map_or(1, |most| most.rounded_down(nodes.len() as u32).max(1));
-    let subject = Subject::new(Some(object.clone()), nodes, pool.machine_count.unwrap_or(0));
-    let patch = |spec: String| {
-        format!("oc patch mcp {} --type merge -p {}", shell_word(&pool.name), shell_word(&spec))
-    };
+    match intent.containerfile.as_deref() {
+        Some(_) if seen.layer_of(&pool.name).is_none() => Err(UsageError::new(
+            format!("--target-containerfile needs a MachineOSConfig, and {object} has none"),
+            "create one for the pool, add it to the source, or leave out the option",
+        )),
+        Some(text) if text.trim().is_empty() || text.chars().count() > LONGEST_CONTAINERFILE => {
+            Err(UsageError::new(
+                format!("--target-containerfile has {} characters", text.trim().chars().count()),
+                format!("a MachineOSConfig takes from 1 to {LONGEST_CONTAINERFILE}"),
+            ))
+        }
+        _ => Ok(()),
+    }
+}
 
+fn work(seen: &Snapshot, pool: &MachineConfigPool, subject: &Subject, intent: &Intent) -> InPlace {
+    let to = &intent.to;
+    let desired = desired_stream(seen, pool).map(|desired| desired.stream);
+    // Someone has set the stream already; all that is left is to watch it through.
+    let is_under_way = desired.as_ref() == Some(to);
+    let behind = subject.nodes.iter().find(|node| !runs(node, to));
+    let running = behind.and_then(|node| {
+        node.current_stream.clone().or(crate::stream::stream_of(&node.os_image).map(Name::from))
+    });
+    let from = if is_under_way { running } else { desired.or(running) };
+    let can_leave = ![MASTER, ARBITER].contains(&&*pool.name) && subject.nodes.len() > 1;
+    let stem: String = pool.name.chars().take(LONGEST_NAME - CANARY_SUFFIX.len()).collect();
+    let follows = |other: &&Arc<MachineConfigPool>| {
+        &*pool.name == WORKER
+            && ![MASTER, WORKER, ARBITER].contains(&&*other.name)
+            && other.spec_stream.is_none()
+            && hazards::image_override(seen, other).is_none()
+    };
+    let followers = seen.machine_config_pools.values().filter(follows);
+    InPlace {
+        to: to.clone(),
+        pool: Key::new("", pool.name.clone()),
+        uid: pool.uid.clone(),
+        was_pinned: pool.spec_stream.is_some(),
+        config_before: pool.desired_config.clone().filter(|_| !is_under_way),
+        canary_pool: (can_leave && !is_under_way && !intent.no_canary)
+            .then(|| format!("{stem}{CANARY_SUFFIX}").into()),
+        followers: followers
+            .filter(|_| from.is_some() && !is_under_way)
+            .map(|p| p.name.clone())
+            .collect(),
+        max_unavailable: intent.max_unavailable,
+        max_unavailable_before: pool.max_unavailable,
+        containerfile: (intent.containerfile.as_ref())
+            .map(|text| json!([{"containerfileArch": "NoArch", "content": text}])),
+        is_one_way: !pool.is_ours && from.as_ref().is_some_and(|from| is_older(from, to)),
+        from,
+    }
+}
+
+/// `rhel-9` is older than `rhel-10`.
+fn is_older(stream: &str, than: &str) -> bool {
+    let major = |stream: &str| stream.rsplit_once('-')?.1.parse::<u32>().ok();
+    major(stream).zip(major(than)).is_some_and(|(one, other)| one < other)
+}
+
+/// What about the pool as it is keeps a move from starting.
+fn state(seen: &Snapshot, pool: &MachineConfigPool, nodes: &[Arc<Node>], to: &str) -> Vec<Finding> {
+    let (object, name) = (pool.object(), shell_word(&pool.name));
     let mut findings = Vec::new();
     if pool.paused {
-        let fix = patch(r#"{"spec":{"paused":false}}"#.into());
-        findings.push(rules::POOL_PAUSED.finding(format!("{object} is paused."), fix));
+        let fix = format!(r#"oc patch mcp {name} --type merge -p '{{"spec":{{"paused":false}}}}'"#);
+        findings.push(pool_rules::POOL_PAUSED.finding(format!("{object} is paused."), fix));
     }
-    let holds =
-        |kind: &str| pool.conditions.iter().any(|c| &*c.kind == kind && c.holds == Some(true));
-    let state = match &seen.cluster_version {
-        _ if holds("Degraded") => Some("is degraded"),
+    let is_under_way = desired_stream(seen, pool).is_some_and(|desired| *desired.stream == *to);
+    let busy = match &seen.cluster_version {
+        _ if pool.holds("Degraded").is_some() => Some("is degraded"),
         Some(version) if version.upgrading => Some("belongs to a cluster that is upgrading"),
-        _ => holds("Updating").then_some("is updating"),
+        _ if pool.made_by.is_some() => Some("is the canary pool of a migration"),
+        _ => pool.holds("Updating").filter(|_| !is_under_way).map(|_| "is updating"),
     };
-    if let Some(state) = state {
-        let fix = format!("oc describe mcp {}", shell_word(&pool.name));
-        findings.push(rules::POOL_BUSY.finding(format!("{object} {state}."), fix));
+    let fix = format!("oc describe mcp {name}");
+    findings
+        .extend(busy.map(|state| pool_rules::POOL_BUSY.finding(format!("{object} {state}."), fix)));
+    let is_idle = |node: &&Arc<Node>| (!node.ready || node.unschedulable) && !node.is_updating();
+    let idle: Vec<_> = nodes.iter().filter(is_idle).collect();
+    if let Some(first) = idle.first() {
+        let names = some_of(idle.iter().map(|node| &node.name));
+        let verb = if first.ready { "uncordon" } else { "describe node" };
+        let finding = rules::NODE_PASSED_OVER.finding(
+            format!("{object} would pass over {names}: cordoned or not ready."),
+            format!("kubectl {verb} {}", shell_word(&first.name)),
+        );
+        findings.push(finding.about(idle.iter().map(|node| node.object())));
     }
     if seen.catalog.is_none() {
         let release = seen.cluster_version.as_ref().and_then(|cluster| cluster.version.as_ref());
@@ -57,19 +174,67 @@ pub(super) fn plan(
         );
         findings.push(SOURCE_INCOMPLETE.finding(message, "oc get osimagestream cluster -o yaml"));
     }
-    findings.push(rules::MOVED_BY_HAND.finding(
-        format!("`osstream migrate` does not move {object}; the Machine Config Operator does."),
-        patch(serde_json::json!({"spec": {"osImageStream": {"name": to}}}).to_string()),
-    ));
-    assessment.findings.extend(findings.into_iter().map(|finding| finding.about([object.clone()])));
-    assessment.findings.extend(hazards::check(&HostChange {
-        snapshot: seen,
-        pool: HostPool::MachineConfigPool(pool),
-        from: subject.from.as_deref(),
-        to,
-        nodes: &subject.nodes,
-        in_place: true,
-    }));
-    assessment.subjects.push(subject);
-    Ok(Turnover::InPlace { unavailable })
+    if nodes.is_empty() && pool.machine_count != Some(0) {
+        let rule = &pool_rules::CHECKED_ONLY;
+        findings.push(rule.finding(format!("The source has no node of {object}."), rule.remedy));
+    }
+    if let Some(owner) = &pool.gitops {
+        let message =
+            format!("{owner} applies {object}, and would undo a field that Git sets otherwise.");
+        let fix = "Take osImageStream, paused and maxUnavailable out of Git for the move, or merge \
+                   the commit of `plan --write-manifests DIR` and let `migrate` follow it.";
+        findings.push(pool_rules::GITOPS_OWNED.finding(message, fix));
+    }
+    findings
+}
+
+/// What the move will do besides changing the OS.
+fn consequences(seen: &Snapshot, pool: &MachineConfigPool, work: &InPlace) -> Vec<Finding> {
+    let (to, from) = (&work.to, work.from.as_deref().unwrap_or_default());
+    let (mut findings, layer) = (Vec::new(), seen.layer_of(&pool.name));
+    let downgrade = &rules::UNSUPPORTED_DOWNGRADE;
+    let accept = format!("Add --accept {}.", downgrade.id);
+    if work.is_one_way {
+        let message = format!(
+            "Going back to {from} is unsupported, so a rollback needs --accept {}.",
+            downgrade.id
+        );
+        findings.push(downgrade.finding(message, "").with_severity(Severity::Info));
+    } else if !pool.is_ours && is_older(to, from) {
+        let message =
+            format!("The Machine Config Operator does not support going from {from} to {to}.");
+        findings.push(downgrade.finding(message, accept));
+    }
+    if !work.followers.is_empty() {
+        let message = format!(
+            "So that they do not follow, {} will be pinned to {from}.",
+            some_of(&work.followers)
+        );
+        findings.push(rules::FOLLOWERS.finding(message, rules::FOLLOWERS.remedy));
+    }
+    if let Some(layer) = layer {
+        let message = format!(
+            "{} needs a build on {to}, which comes before any node is touched.",
+            layer.object
+        );
+        let fix = format!(
+            "osstream build {} --to {} --push IMAGE",
+            shell_word(&pool.name),
+            shell_word(to)
+        );
+        findings.push(rules::BUILD.finding(message, fix).about([layer.object.clone()]));
+    }
+    let Some(canary) = &work.canary_pool else { return findings };
+    if let Some(other) = seen.machine_config_pools.get(canary) {
+        let message = format!("{} exists, and the canary needs that name.", other.object());
+        findings.push(pool_rules::NAME_TAKEN.finding(message, "Delete it, or add --no-canary."));
+    }
+    let rule = &rules::SECOND_REBOOT;
+    findings.push(match layer.is_some() && !pool.is_ours {
+        true => rule
+            .finding(format!("Pool {canary} gets an image of its own, so rejoining costs the canary a second reboot."), rule.remedy)
+            .with_severity(Severity::Warning),
+        false => rule.finding(format!("The canary moves in pool {canary}, and rejoins with no second reboot."), ""),
+    });
+    findings
 }

@@ -7,6 +7,8 @@ mod deployment;
 mod in_place;
 mod node_pool;
 mod own_pool;
+mod policy;
+mod quorum;
 mod report;
 mod resume;
 mod rolling;
@@ -32,7 +34,8 @@ pub(crate) use versions::Stated;
 use crate::checks::{self, coverage};
 use crate::finding::{Finding, Waiver};
 use crate::migration::{Goal, Plan, Timeouts, Work};
-use crate::model::{Name, Node, ObjectRef, Selector, Snapshot};
+use crate::model::{Amount, Name, Node, ObjectRef, Selector, Snapshot};
+use crate::policy::Policy;
 use crate::scene::{Scene, Turnover};
 use crate::text::some_of;
 
@@ -87,6 +90,15 @@ pub struct Intent {
     pub into: Option<PoolName>,
     pub provision_only: bool,
     pub timeouts: Timeouts,
+    pub policy: Policy,
+    /// The node that moves first.
+    pub canary: Option<Name>,
+    pub no_canary: bool,
+    pub max_unavailable: Option<Amount>,
+    /// For the rehearsal; `None` for its own assumption.
+    pub reboot_time: Option<std::time::Duration>,
+    /// The text of the Containerfile on the target.
+    pub containerfile: Option<String>,
 }
 
 impl Intent {
@@ -110,6 +122,9 @@ impl Intent {
             ("--into", self.into.is_some()),
             ("--keep", self.keep.is_some()),
             ("--provision-only", self.provision_only),
+            ("--carry-labels", self.policy.carry_labels),
+            ("--retire-early", self.policy.retire_early),
+            ("--grow-by-stage", self.policy.grow_by_stage),
         ];
         given.into_iter().find(|(_, is_given)| *is_given).map_or(Ok(()), |(option, _)| {
             Err(UsageError::new(
@@ -133,6 +148,7 @@ pub struct Assessment {
     /// The nodes that the plan will bring, as the checks assumed them.
     pub arriving: Vec<Arc<Node>>,
     pub rehearsal: Option<Rehearsal>,
+    pub reboot_time: Option<std::time::Duration>,
     accept: Vec<Waiver>,
 }
 
@@ -167,6 +183,7 @@ pub fn assess(
 ) -> Result<Assessment, UsageError> {
     group.pools.iter().try_for_each(|pool| pool.require_stream(seen, &intent.to))?;
     let mut assessment = Assessment::new(group.strategy, Some(intent.to.clone()), &intent.accept);
+    assessment.reboot_time = intent.reboot_time;
     let node_pools: Vec<_> = group.pools.iter().filter_map(Pool::as_node_pool).collect();
     let turnover = match (group.pools.as_slice(), group.strategy) {
         ([pool], _) if is_on_target(seen, pool, &intent.to) => {
@@ -179,7 +196,8 @@ pub fn assess(
         }
         _ => side_by_side::plan(&mut assessment, seen, &node_pools, intent, now)?,
     };
-    assessment.check_pods(seen, intent.keep.clone(), turnover);
+    policy::plan(&mut assessment, seen, intent)?;
+    policy::check_pods(&mut assessment, seen, intent, turnover);
     Ok(assessment)
 }
 
@@ -209,7 +227,8 @@ pub fn assess_drain(
     let mut assessment = Assessment::new(Strategy::Drain, None, accept);
     assessment.subjects.push(Subject::new(None, nodes, 0));
     let work = Work::Drain { nodes: names, selector };
-    assessment.plan = Some(Plan { work, accepted: accept.to_vec(), timeouts });
+    assessment.plan =
+        Some(Plan { work, accepted: accept.to_vec(), timeouts, policy: Policy::default() });
     assessment.check_pods(seen, None, Turnover::AllAtOnce);
     Ok(assessment)
 }
@@ -224,12 +243,14 @@ impl Assessment {
             plan: None,
             arriving: Vec::new(),
             rehearsal: None,
+            reboot_time: None,
             accept: accept.to_vec(),
         }
     }
 
     fn set_work(&mut self, work: Work, intent: &Intent) {
-        self.plan = Some(Plan { work, accepted: intent.accept.clone(), timeouts: intent.timeouts });
+        let (accepted, policy) = (intent.accept.clone(), intent.policy.clone());
+        self.plan = Some(Plan { work, accepted, timeouts: intent.timeouts, policy });
     }
 
     fn nothing_to_move(&mut self, seen: &Snapshot, pool: &Pool, to: &str) {

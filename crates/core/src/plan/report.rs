@@ -50,6 +50,8 @@ pub struct Rehearsal {
     pub seconds: u64,
     /// The most nodes that existed beyond those at the start.
     pub extra_nodes: usize,
+    /// The maintenance windows in which nodes moved; `None` where there are no windows.
+    pub windows: Option<usize>,
     /// Each workload that moved, by name.
     pub workloads: Vec<Availability>,
     /// Why it did not reach its goal, and what it was waiting for.
@@ -103,6 +105,7 @@ pub struct PlanReport {
     pub steps: Vec<Step>,
     pub estimated_seconds: Option<u64>,
     pub extra_nodes: Option<usize>,
+    pub windows: Option<usize>,
     pub slowest_workload: Option<ObjectRef>,
     pub workloads: Vec<Availability>,
 }
@@ -179,6 +182,7 @@ impl Assessment {
             steps: rehearsal.map(|rehearsal| rehearsal.steps.clone()).unwrap_or_default(),
             estimated_seconds: completed.map(|rehearsal| rehearsal.seconds),
             extra_nodes: completed.map(|rehearsal| rehearsal.extra_nodes),
+            windows: completed.and_then(|rehearsal| rehearsal.windows),
             slowest_workload: completed.and_then(Rehearsal::slowest).map(|w| w.workload.clone()),
             workloads: rehearsal.map(|rehearsal| rehearsal.workloads.clone()).unwrap_or_default(),
         }

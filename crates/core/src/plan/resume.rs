@@ -3,6 +3,7 @@
 use super::{Intent, Strategy, UsageError, clone};
 use crate::migration::{Plan, Work};
 use crate::model::PoolApi;
+use crate::policy::{Policy, Stage, is_default};
 use crate::text::{shell_word, some_of};
 
 impl Plan {
@@ -21,6 +22,15 @@ impl Plan {
             )),
         };
         require(self.to() == Some(&intent.to), "--to")?;
+        self.adopt_policy(&intent.policy).or_else(|option| require(false, option))?;
+        let first_node = self.policy.stages.first().and_then(|stage| stage.node.as_ref());
+        require(intent.canary.is_none() || intent.canary.as_ref() == first_node, "--canary")?;
+        if let Work::InPlace(work) = &self.work {
+            let (most, text) = (intent.max_unavailable, intent.containerfile.as_deref());
+            let stored = work.containerfile.as_ref().and_then(|files| files[0]["content"].as_str());
+            require(most.is_none() || most == work.max_unavailable, "--max-unavailable")?;
+            require(text.is_none() || text == stored, "--target-containerfile")?;
+        }
         let Work::SideBySide { pools: handovers, keep, .. } = &mut self.work else {
             return require(intent.strategy != Some(Strategy::SideBySide), "--strategy");
         };
@@ -60,6 +70,50 @@ impl Plan {
                 handover.replicas = replicas;
             }
         }
+        Ok(())
+    }
+
+    /// Takes what can change on the way: all but the remedies and the sizes of the stages. What
+    /// is not given stays. The error is the option that cannot change.
+    fn adopt_policy(&mut self, given: &Policy) -> Result<(), &'static str> {
+        let is_staged = self.is_staged();
+        let ours = &mut self.policy;
+        let size = |stage: &Stage| (stage.nodes, stage.zone.clone());
+        let (our_sizes, sizes): (Vec<_>, Vec<_>) =
+            (ours.stages.iter().map(size).collect(), given.stages.iter().map(size).collect());
+        // `--canary` takes the place of a first stage of one node, or goes before the others.
+        let has_canary = ours.stages.first().is_some_and(|stage| stage.node.is_some());
+        let is_same =
+            our_sizes.ends_with(&sizes) || (has_canary && our_sizes.get(1..) == sizes.get(1..));
+        let conflicts = [
+            ("--surge", given.surge && !ours.surge),
+            ("--carry-labels", given.carry_labels && !ours.carry_labels),
+            ("--retire-early", given.retire_early && !ours.retire_early),
+            ("--grow-by-stage", given.grow_by_stage && !ours.grow_by_stage),
+            ("--stages", !is_same),
+            ("--window or --policy", !is_staged && !is_default(given)),
+            ("--on-failure or --policy", given.gates.is_some() && ours.gates.is_none()),
+        ];
+        if let Some((option, _)) = conflicts.into_iter().find(|(_, differs)| *differs) {
+            return Err(option);
+        }
+        fn take<T: Clone + Default + PartialEq>(ours: &mut T, given: &T) {
+            if !is_default(given) {
+                ours.clone_from(given);
+            }
+        }
+        for (ours, given) in ours.stages.iter_mut().rev().zip(given.stages.iter().rev()) {
+            take(&mut ours.soak, &given.soak);
+            take(&mut ours.approval, &given.approval);
+        }
+        if given.gates.as_ref().is_some_and(|gates| !is_default(gates)) {
+            ours.gates.clone_from(&given.gates);
+        }
+        take(&mut ours.on_failure, &given.on_failure);
+        take(&mut ours.windows, &given.windows);
+        take(&mut ours.hooks, &given.hooks);
+        take(&mut ours.notify, &given.notify);
+        take(&mut ours.drain_deadline, &given.drain_deadline);
         Ok(())
     }
 }

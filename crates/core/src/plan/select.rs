@@ -9,7 +9,7 @@ use crate::migration::Record;
 use crate::model::{
     Key, MachineConfigPool, Name, Node, NodePool, ObjectRef, PoolApi, Snapshot, Upgrade,
 };
-use crate::stream::{NODE_POOL_STREAMS, machine_config_pool, satisfies};
+use crate::stream::{NODE_POOL_STREAMS, machine_config_pool};
 use crate::text::some_of;
 
 const KIND_NAMES: [(&str, &[&str]); 3] = [
@@ -88,6 +88,13 @@ impl Pool {
             || self.as_node_pool().is_some_and(|pool| node_pool::is_called(pool, name))
     }
 
+    /// The pool that a record means by this key.
+    pub fn find(seen: &Snapshot, key: &Key) -> Option<Self> {
+        let config_pool =
+            || seen.machine_config_pools.get(&key.name).cloned().map(Self::MachineConfig);
+        seen.node_pools.get(key).cloned().map(Self::Node).or_else(config_pool)
+    }
+
     pub fn as_node_pool(&self) -> Option<&Arc<NodePool>> {
         match self {
             Self::Node(pool) => Some(pool),
@@ -160,7 +167,7 @@ pub fn is_on_target(seen: &Snapshot, pool: &Pool, to: &str) -> bool {
     };
     is_proved
         && desired.map_or(!nodes.is_empty(), |stream| &*stream == to)
-        && nodes.iter().all(|node| satisfies(&node.os_image, to))
+        && nodes.iter().all(|node| machine_config_pool::runs(node, to))
 }
 
 /// The pools that a command line names.
@@ -300,7 +307,9 @@ pub fn find_records(
     for (key, stored) in stored {
         let record = match Record::parse(stored) {
             Ok(record) => record,
-            Err(error) if resolved.iter().any(|pool| pool.namespace == key.namespace) => {
+            Err(error)
+                if resolved.iter().any(|pool| Record::home_of(pool).namespace == key.namespace) =>
+            {
                 return Err(UsageError::new(error.to_string(), "the record was left as it is"));
             }
             Err(_) => continue,
@@ -308,7 +317,7 @@ pub fn find_records(
         let cluster = record.plan.cluster().unwrap_or_default();
         let concerns = resolved.iter().any(|pool| record.plan.involves(pool))
             || record.plan.pool_objects().iter().any(is_named);
-        if concerns && selection.admits(&key.namespace, Some(&cluster.name)) {
+        if concerns && selection.admits(&cluster.namespace, Some(&cluster.name)) {
             found.push((key.clone(), record));
         }
     }

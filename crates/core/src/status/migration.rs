@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::Serialize;
 
-use crate::migration::Record;
+use crate::migration::{Phase, Record};
 use crate::model::Key;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
@@ -13,6 +13,9 @@ pub struct MigrationSummary {
     pub to: String,
     pub phase: String,
     pub paused: bool,
+    /// The stage under way and its step, such as `stage 2 soaking`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stage: Option<String>,
     pub new_pool: Option<String>,
     /// Why it stopped, if it did.
     pub stopped: Option<String>,
@@ -28,6 +31,9 @@ impl MigrationSummary {
             to: to.to_string(),
             phase: progress.phase.to_string(),
             paused: progress.paused,
+            stage: (progress.stage.as_ref())
+                .filter(|_| matches!(progress.phase, Phase::Draining | Phase::Rolling))
+                .map(ToString::to_string),
             new_pool: handover.map(|handover| handover.new.name.to_string()),
             stopped: progress.stopped.as_ref().map(|stop| stop.reason.clone()),
         })
@@ -41,6 +47,7 @@ impl fmt::Display for MigrationSummary {
             write!(f, " in {pool}")?;
         }
         write!(f, ": {}", self.phase)?;
+        self.stage.iter().try_for_each(|stage| write!(f, ", {stage}"))?;
         match (&self.stopped, self.paused) {
             (Some(_), _) => f.write_str(", stopped"),
             (None, true) => f.write_str(", paused"),

@@ -55,7 +55,7 @@ pub(super) fn of_record(snapshot: &Snapshot, record: &Record) -> Option<Warning>
     let is_successor = |key| record.plan.involves(key) && !record.plan.pool_api().is_hypershift();
     let is_here = record.plan.cluster() == snapshot.hosted_key()
         || snapshot.node_pools.keys().any(is_successor);
-    let is_gone = is_here && !snapshot.node_pools.contains_key(pool);
+    let is_gone = is_here && crate::plan::Pool::find(snapshot, pool).is_none();
     let (id, predicate) = match &record.progress.stopped {
         Some(stop) => ("migration-stopped", format!("has a stopped migration: {}.", stop.reason)),
         None if is_gone => {
@@ -64,7 +64,7 @@ pub(super) fn of_record(snapshot: &Snapshot, record: &Record) -> Option<Warning>
         None => return None,
     };
     let fix = format!("osstream resume {}", shell_word(&pool.to_string()));
-    Some(Warning::about(record.plan.api_of(pool).object(pool), id, predicate).fixed_by(fix))
+    Some(Warning::about(record.plan.pool_objects().first()?.clone(), id, predicate).fixed_by(fix))
 }
 
 /// `saw_nodes`: the source holds some node of the pool's cluster.

@@ -6,11 +6,11 @@ use std::sync::Arc;
 use semver::Version;
 
 use super::{RHEL_9, RHEL_10, Source, rhel_of_release};
-use crate::model::{ClusterVersion, MachineConfigPool, Name, Node, Snapshot};
+use crate::model::{ClusterVersion, MachineConfigPool, Name, Node, Snapshot, Target};
 
 pub const MASTER: &str = "master";
 pub const WORKER: &str = "worker";
-const ARBITER: &str = "arbiter";
+pub const ARBITER: &str = "arbiter";
 
 /// Why no MachineConfigPool configures a node.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -53,6 +53,15 @@ pub fn members(snapshot: &Snapshot) -> BTreeMap<Name, Vec<Arc<Node>>> {
         }
     }
     members
+}
+
+/// Whether a node has booted the stream. Our agent says so once it has checked the digest, which
+/// also serves streams that no OS name reveals.
+pub fn runs(node: &Node, stream: &str) -> bool {
+    match &node.current_stream {
+        Some(current) => **current == *stream,
+        None => Target::stream(stream).is_met_by(node) == Some(true),
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -62,6 +62,7 @@ pub fn of(object: &Object) -> Option<&Name> {
         Object::Pod(pod) => &pod.key.namespace,
         Object::Budget(budget) => &budget.key.namespace,
         Object::Workload(workload) => &workload.object.namespace,
+        Object::Autoscaler(autoscaler) => &autoscaler.key.namespace,
         Object::Claim(claim) => &claim.key.namespace,
         Object::NodePool(pool) => &pool.key.namespace,
         Object::HostedCluster(cluster) => &cluster.key.namespace,
@@ -96,6 +97,11 @@ fn set(object: &mut Object, namespace: Name) {
             let part = Arc::make_mut(part);
             part.manifest["metadata"]["namespace"] = (*namespace).into();
             part.object.namespace = namespace;
+        }
+        Object::Autoscaler(autoscaler) => {
+            let autoscaler = Arc::make_mut(autoscaler);
+            autoscaler.target.namespace = namespace.clone();
+            autoscaler.key.namespace = namespace;
         }
         Object::Budget(budget) => Arc::make_mut(budget).key.namespace = namespace,
         Object::Claim(claim) => Arc::make_mut(claim).key.namespace = namespace,

@@ -73,6 +73,7 @@ impl Facts {
             fips: self.fips,
             settings: self.settings,
             boot_images: None,
+            layering: None,
         })
     }
 }

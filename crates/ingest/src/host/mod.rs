@@ -2,11 +2,12 @@
 
 mod boot_images;
 mod facts;
+mod layering;
 mod machine_config;
 mod operators;
 
-use osstream_core::model::ObjectRef;
 use osstream_core::model::host::HostObject;
+use osstream_core::model::{Build, ObjectRef};
 use serde_json::{Value, json};
 
 use self::facts::Facts;
@@ -20,6 +21,7 @@ pub const KINDS: &[(&str, &str, &str)] = &[
     (MACHINE_CONFIG, "MachineConfig", "machineconfigs"),
     (MACHINE_CONFIG, "ContainerRuntimeConfig", "containerruntimeconfigs"),
     (MACHINE_CONFIG, "MachineOSConfig", "machineosconfigs"),
+    (MACHINE_CONFIG, "MachineOSBuild", "machineosbuilds"),
     ("config.openshift.io/v1", "Node", "nodes"),
     ("machine.openshift.io/v1beta1", "MachineSet", "machinesets"),
     ("node.k8s.io/v1", "RuntimeClass", "runtimeclasses"),
@@ -40,13 +42,15 @@ pub fn decode(_api_version: &str, kind: &str, value: &Value) -> Result<Option<Ho
     }
     let facts = match value.get(STORED) {
         Some(stored) => Some(Facts::from_stored(stored)?),
+        None if kind == Build::KIND => Some(Facts::default()),
         None => facts_of(kind, value),
     };
     let metadata = &value["metadata"];
     let (Some(facts), Some(name)) = (facts, metadata["name"].as_str()) else { return Ok(None) };
     // Kustomize gives a namespace to cluster-scoped objects of kinds that it does not know.
     let namespace = metadata["namespace"].as_str().filter(|_| is_namespaced(kind));
-    facts.model(ObjectRef::new(kind, namespace.unwrap_or(""), name)).map(Some)
+    let object = facts.model(ObjectRef::new(kind, namespace.unwrap_or(""), name))?;
+    Ok(Some(HostObject { layering: layering::of(kind, value), ..object }))
 }
 
 /// The object without secrets, such that [`decode`] finds the same in it. `None` leaves it out.

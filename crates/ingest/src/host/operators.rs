@@ -13,19 +13,17 @@ const BOOT_STREAM: &str = "machineconfiguration.openshift.io/osstream";
 const INTERFACE_KEYS: [&str; 6] =
     ["name", "base-iface", "next-hop-interface", "port", "ports", "slaves"];
 
-/// A MachineOSConfig.
+/// A MachineOSConfig. That it exists matters even where it shows no hazard.
 pub(super) fn layered_image(value: &Value) -> Option<Facts> {
     let spec = &value["spec"];
     // v1alpha1 has the list one level down.
     let files = items(&spec["containerFile"]).chain(items(&spec["buildInputs"]["containerFile"]));
-    Facts::of_one(
-        Reach::Pool(text(&spec["machineConfigPool"]["name"])),
-        scan(
-            Medium::Containerfile,
-            "spec.containerFile",
-            &lines(files.map(|f| text(&f["content"]))),
-        ),
-    )
+    let content = lines(files.map(|file| text(&file["content"])));
+    Some(Facts {
+        reach: Reach::Pool(text(&spec["machineConfigPool"]["name"])),
+        settings: vec![scan(Medium::Containerfile, "spec.containerFile", &content)],
+        ..Facts::default()
+    })
 }
 
 /// OpenShift's own `Node`, named `cluster`.

@@ -108,6 +108,21 @@ pub(crate) fn single_document(path: &Path) -> Result<Value, Error> {
     read().map_err(|fault| fault.at(&walk::name_of(path)))
 }
 
+pub(crate) fn text(path: &Path) -> Result<String, Error> {
+    let read = || {
+        let (mut input, mut bytes) =
+            (input::Input::decoding(std::fs::File::open(path)?)?, Vec::new());
+        while !input.peek(1)?.is_empty() {
+            input.copy_line(&mut bytes)?;
+        }
+        let text = String::from_utf8(bytes).ok().filter(|text| !text.contains('\0'));
+        let text = text
+            .ok_or_else(|| Fault::new("it is not text in UTF-8 or UTF-16", "save it as UTF-8"))?;
+        Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n"))
+    };
+    read().map_err(|fault: Fault| fault.at(&walk::name_of(path)))
+}
+
 fn value_of(text: &[u8], is_yaml: bool) -> Result<Value, Fault> {
     if is_yaml { wire::parse(&yaml::to_json(text)?) } else { wire::parse(text) }
 }

@@ -15,6 +15,7 @@ wire! {
         generate_name: Text,
         uid: Text,
         resource_version: Text,
+        generation: Int,
         labels: Map<Text>,
         annotations: Annotations,
         managed_fields: Vec<Manager>,
@@ -22,6 +23,10 @@ wire! {
     struct Annotations {
         #[serde(rename = "argocd.argoproj.io/tracking-id")]
         tracking_id: Text,
+        #[serde(rename = "osstream.dev/rendered-by")]
+        rendered_by: Text,
+        #[serde(rename = "osstream.dev/migration")]
+        migration: Text,
     }
     struct Manager { manager: Text }
     struct Spec {
@@ -46,7 +51,11 @@ impl MachineConfigPool {
         let Self { metadata, spec, status } = self;
         Ok(model::MachineConfigPool {
             name: metadata.name.name(),
+            uid: metadata.uid.name(),
+            generation: metadata.generation.0.unwrap_or(0),
             labels: metadata.labels.labels(),
+            is_ours: metadata.annotations.rendered_by.is("osstream"),
+            made_by: metadata.annotations.migration.given(),
             node_selector: selector::optional(&spec.node_selector)?.filter(|s| !s.0.is_empty()),
             config_selector: selector::optional(&spec.machine_config_selector)?,
             spec_stream: stream(&spec.os_image_stream),

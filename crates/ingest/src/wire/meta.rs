@@ -1,6 +1,6 @@
 //! What every object has.
 
-use osstream_core::model::{self, Key, ObjectRef};
+use osstream_core::model::{self, GitOpsOwner, Key, ObjectRef};
 
 use super::scalar::{Flag, Int, Map, Present, Text};
 
@@ -24,6 +24,8 @@ wire! {
         mirror: Option<Present>,
         #[serde(rename = "volume.beta.kubernetes.io/storage-class")]
         storage_class: Text,
+        #[serde(rename = "argocd.argoproj.io/tracking-id")]
+        tracking_id: Text,
     }
     struct OwnerReference { api_version: Text, kind: Text, name: Text, controller: Flag }
     struct Condition {
@@ -45,6 +47,12 @@ impl Metadata {
 
     pub fn controller(&self) -> Option<&OwnerReference> {
         self.owner_references.iter().find(|owner| owner.controller.0)
+    }
+
+    pub fn gitops(&self) -> Option<GitOpsOwner> {
+        GitOpsOwner::from_metadata(
+            &serde_json::json!({"labels": self.labels, "annotations": self.annotations}),
+        )
     }
 
     pub fn is_deleting(&self) -> bool {

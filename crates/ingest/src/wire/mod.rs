@@ -17,6 +17,7 @@ macro_rules! wire {
     )*};
 }
 
+mod autoscaler;
 mod budget;
 pub mod cluster;
 mod machine_config_pool;
@@ -38,6 +39,7 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::Value;
 use serde_json::error::Category;
 
+pub use self::autoscaler::Autoscaler;
 pub use self::budget::Budget;
 pub use self::machine_config_pool::MachineConfigPool;
 use self::meta::{Metadata, Named};
@@ -91,7 +93,7 @@ objects!(Budget {
         self.status.current_healthy.0 > Some(0)
     }
 });
-objects!(Pod, Node, Claim, Volume, StorageClass, CsiNode, MachineConfigPool);
+objects!(Pod, Autoscaler, Node, Claim, Volume, StorageClass, CsiNode, MachineConfigPool);
 objects!(cluster::Namespace, cluster::HostedCluster, cluster::ClusterVersion);
 objects!(cluster::Catalog, cluster::Crd);
 

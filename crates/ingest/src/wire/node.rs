@@ -30,6 +30,22 @@ wire! {
         cluster_name: Text,
         #[serde(rename = "osstream.dev/stream")]
         stream: Text,
+        #[serde(rename = "machineconfiguration.openshift.io/currentConfig")]
+        current_config: Text,
+        #[serde(rename = "machineconfiguration.openshift.io/desiredConfig")]
+        desired_config: Text,
+        #[serde(rename = "machineconfiguration.openshift.io/currentImage")]
+        current_image: Text,
+        #[serde(rename = "machineconfiguration.openshift.io/desiredImage")]
+        desired_image: Text,
+        #[serde(rename = "machineconfiguration.openshift.io/state")]
+        state: Text,
+        #[serde(rename = "machineconfiguration.openshift.io/reason")]
+        reason: Text,
+        #[serde(rename = "osstream.dev/desired-stream")]
+        desired_stream: Text,
+        #[serde(rename = "osstream.dev/current-stream")]
+        current_stream: Text,
     }
     struct Manager { manager: Text, fields_v1: Fields }
     struct Fields {
@@ -67,6 +83,12 @@ impl Node {
             unschedulable: spec.unschedulable.0,
             cordoned_by: annotations.cordoned_by.given(),
             ready: Condition::is_true(&status.conditions, "Ready"),
+            ailments: (status.conditions.iter().filter(|c| c.holds() && is_fault(&c.r#type)))
+                .map(|condition| condition.r#type.name())
+                .collect(),
+            config: annotations.config(),
+            desired_stream: annotations.desired_stream.given(),
+            current_stream: annotations.current_stream.given(),
             deleting: !metadata.deletion_timestamp.is_empty(),
             allocatable: status.allocatable.as_ref().unwrap_or(&status.capacity).model(),
             os_image: status.node_info.os_image.name(),
@@ -92,4 +114,34 @@ impl Node {
         }
         managers.into_iter().collect()
     }
+}
+
+impl Annotations {
+    fn config(&self) -> Option<model::NodeConfig> {
+        let has_failed = self.state.is("Degraded") || self.state.is("Unreconcilable");
+        Some(model::NodeConfig {
+            current: self.current_config.given()?,
+            desired: self.desired_config.given().unwrap_or_else(|| self.current_config.name()),
+            current_image: self.current_image.name(),
+            desired_image: self.desired_image.name(),
+            is_done: self.state.is("Done") || self.state.is_empty(),
+            failure: has_failed.then(|| self.reason.given().unwrap_or_else(|| self.state.name())),
+        })
+    }
+}
+
+/// The kubelet's conditions and the node problem detector's. Others, such as `EtcdIsVoter`, are
+/// true on a healthy node.
+fn is_fault(condition: &str) -> bool {
+    let words = [
+        "Pressure",
+        "Unavailable",
+        "Unhealthy",
+        "Problem",
+        "Deadlock",
+        "Readonly",
+        "Frequent",
+        "Corrupt",
+    ];
+    words.iter().any(|word| condition.contains(word))
 }

@@ -3,7 +3,10 @@
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use osstream_core::model::{self, Name, ObjectRef, Owner, PodPhase, PodShape};
+use osstream_core::model::{
+    self, Name, NodeSelector, NodeSelectorTerm, ObjectRef, Owner, PodPhase, PodShape, Requirement,
+    Toleration,
+};
 
 use super::Metadata;
 use super::meta::Condition;
@@ -15,6 +18,9 @@ use crate::kinds;
 /// A pod that turned ready later than this after it was scheduled has lost its readiness at some
 /// time since, and its conditions no longer show its start.
 const LONGEST_START_SECONDS: u32 = 30 * 60;
+
+/// The kind that we give the controller of OpenShift's guard pods.
+const GUARD: &str = "Guard";
 
 wire! {
     struct Pod { metadata: Metadata, spec: PodSpec, status: PodStatus }
@@ -50,6 +56,8 @@ impl Pod {
         let mut shape = spec.shape(&labels, status)?;
         if is_owned_by("DaemonSet") {
             untie_from_node(&mut shape);
+        } else if is_owned_by(GUARD) {
+            tie_to_node(&mut shape, spec.node_name.name());
         }
         Ok(model::Pod {
             key: metadata.key(),
@@ -64,6 +72,7 @@ impl Pod {
             phase: self.phase()?,
             ready: Condition::is_true(&status.conditions, "Ready"),
             terminating: metadata.is_deleting(),
+            restarts: status.restarts(),
             trouble: status.trouble(),
             start_seconds: status.start_seconds(),
             created: metadata.creation_timestamp.parse().ok(),
@@ -87,7 +96,7 @@ impl Pod {
     }
 
     fn owner(&self) -> Option<Owner> {
-        let reference = self.metadata.controller()?;
+        let Some(reference) = self.metadata.controller() else { return self.guard() };
         let controller = reference.object(&self.metadata);
         let deployment = (self.metadata.labels.get("pod-template-hash"))
             .filter(|_| reference.kind.is("ReplicaSet"))
@@ -99,6 +108,32 @@ impl Pod {
             controller,
         })
     }
+
+    /// OpenShift keeps a guard pod beside each static control-plane pod, so that a budget protects
+    /// the quorum. They name no owner, but their operator makes them again.
+    fn guard(&self) -> Option<Owner> {
+        let Metadata { namespace, name, labels, .. } = &self.metadata;
+        let is_guard = namespace.starts_with("openshift-")
+            && labels.get("app").is_some_and(|app| app.is("guard"));
+        let (guarded, _) = name.split_once("-guard-").filter(|_| is_guard)?;
+        let workload = ObjectRef::new(GUARD, namespace.name(), guarded);
+        Some(Owner {
+            group: "operator.openshift.io".into(),
+            controller: workload.clone(),
+            workload,
+        })
+    }
+}
+
+/// A guard comes back on its own node, once that is uncordoned.
+fn tie_to_node(shape: &mut PodShape, node: Name) {
+    let names = vec![Requirement::equals("metadata.name", node)];
+    shape.node_affinity =
+        Some(NodeSelector(vec![NodeSelectorTerm { names, ..Default::default() }]));
+    let roles = ["master", "control-plane", "arbiter"]
+        .map(|role| format!("node-role.kubernetes.io/{role}"));
+    shape.tolerations =
+        roles.map(|key| Toleration { key: key.into(), ..Default::default() }).into();
 }
 
 /// The DaemonSet controller adds the node's name to every term, or makes a term for it.
@@ -124,8 +159,13 @@ impl PodStatus {
             .or_else(|| self.reason.given())
     }
 
+    fn restarts(&self) -> u16 {
+        let most = self.containers().filter_map(|container| container.restart_count.count()).max();
+        most.map_or(0, |most| u16::try_from(most).unwrap_or(u16::MAX))
+    }
+
     fn start_seconds(&self) -> Option<u32> {
-        if self.containers().any(|container| container.restart_count.0.unwrap_or(0) > 0) {
+        if self.restarts() > 0 {
             return None;
         }
         let since = |kind| {

@@ -23,6 +23,7 @@ wire! {
         replicas: Int,
         template: Option<Template>,
         pod_management_policy: Text,
+        strategy: Strategy,
         parallelism: Int,
         completions: Int,
         suspend: Flag,
@@ -30,6 +31,7 @@ wire! {
         backoff_limit_per_index: Int,
         pod_failure_policy: FailurePolicy,
     }
+    struct Strategy { r#type: Text }
     struct Template { metadata: TemplateMetadata, spec: PodSpec }
     struct TemplateMetadata { labels: Map<Text> }
     struct Status {
@@ -64,6 +66,8 @@ impl Workload {
             deleting: metadata.is_deleting(),
             template: template.map(|template| template.model(kind)).transpose()?,
             ordered: kind == "StatefulSet" && !spec.pod_management_policy.is("Parallel"),
+            recreates: spec.strategy.r#type.is("Recreate"),
+            gitops: (kind == "Deployment").then(|| metadata.gitops()).flatten(),
             job: (kind == "Job").then(|| self.job_policy()),
         })
     }

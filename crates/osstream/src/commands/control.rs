@@ -1,8 +1,8 @@
-//! `osstream pause`, `resume`, `rollback` and `finish`. Each edits the record; a driver, this one
+//! `osstream pause`, `resume`, `approve`, `rollback` and `finish`. Each edits the record; a driver, this one
 //! or one that is running, then follows it.
 
 use clap::Args;
-use osstream_cluster::{Depth, Error, Lease, Live, Patience, Store, View};
+use osstream_cluster::{Error, Lease, Live, Patience, Store, View};
 use osstream_core::migration::Record;
 use osstream_core::plan::{PoolName, find_records};
 use osstream_core::text::some_of;
@@ -66,7 +66,7 @@ impl Migration {
     }
 
     async fn view(&self) -> Result<View> {
-        Ok(self.live.open(self.record.plan.cluster().as_ref(), Depth::Pods).await?)
+        Ok(self.live.open_for(&self.record.plan).await?)
     }
 }
 
@@ -99,7 +99,10 @@ fn report(target: &Target, record: &Record) -> Result {
 /// Needs only the management cluster, so it works when the hosted one is in trouble.
 pub async fn pause(source: &SourceArgs, target: &Target) -> Result {
     let Migration { live, store, .. } = Migration::require(source, target).await?;
-    let known = live.pools_of(&store.read().await?.plan.cluster().unwrap_or_default()).await?;
+    let known = match store.read().await?.plan.cluster() {
+        Some(hosted) => live.pools_of(&hosted).await?,
+        None => live.inventory(None).await?.pop().unwrap_or_default(),
+    };
     let record =
         driver::update(&store, |record| Ok(record.pause(&known, jiff::Timestamp::now()))).await?;
     live.pause_rolling_pool(&record).await?;
@@ -107,10 +110,25 @@ pub async fn pause(source: &SourceArgs, target: &Target) -> Result {
 }
 
 pub async fn resume(source: &SourceArgs, options: &Options) -> Result {
+    go_on(source, options, |record| Ok(record.resume(&options.run.accept))).await
+}
+
+pub async fn approve(source: &SourceArgs, options: &Options) -> Result {
+    let edit =
+        |record: &Record| record.approve().map_err(|why| driver::refused(record, "approve", &why));
+    go_on(source, options, edit).await
+}
+
+/// Edits the record, and drives it unless a driver is there already.
+async fn go_on(
+    source: &SourceArgs,
+    options: &Options,
+    edit: impl Fn(&Record) -> Result<Record>,
+) -> Result {
     let migration = Migration::require(source, &options.target).await?;
-    let edit = |record: &Record| Ok(with_options(record.resume(&options.run.accept), options));
+    let edit = |record: &Record| Ok(with_options(edit(record)?, options));
     let view = migration.view().await?;
-    view.preflight(&migration.record.resume(&[])).await?;
+    view.preflight(&edit(&migration.record)?).await?;
     let record = driver::update(&migration.store, edit).await?;
     match Lease::acquire(&migration.store, Patience::Refuse, |_| {}).await {
         Ok(lease) => drive(&options.target, view, lease, migration.store.read().await?).await,

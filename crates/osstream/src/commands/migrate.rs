@@ -93,7 +93,6 @@ pub async fn run(source: &SourceArgs, options: &Options) -> Result {
     if options.simulate {
         let mut clusters = source.clusters(&selection).await?;
         options.movement.release.add_to(&mut clusters).await?;
-        selection.pools(&clusters)?.iter().try_for_each(|(_, pool)| require_movable(pool))?;
         let reports = plan::reports(&plan::assess_all(&clusters, &selection, &intent, goal)?);
         plan::print(&reports, options.output, Detail::Availability)?;
         return Ok(plan::worst(&reports).into());
@@ -103,16 +102,6 @@ pub async fn run(source: &SourceArgs, options: &Options) -> Result {
     let mut run = Run { live, options, intent, goal, log: Log::new(options.output) };
     let result = run.all(selection).await;
     run.log.close(result)
-}
-
-fn require_movable(pool: &Pool) -> Result<()> {
-    match pool {
-        Pool::Node(_) => Ok(()),
-        Pool::MachineConfig(pool) => Err(Failure::usage(
-            format!("`migrate` moves NodePools, and {} is a MachineConfigPool", pool.name),
-            "check it with `osstream plan`, then set its spec.osImageStream.name",
-        )),
-    }
 }
 
 struct Run<'a> {
@@ -154,7 +143,6 @@ impl Run<'_> {
 
         let (mut reports, mut pending) = (Vec::new(), Vec::new());
         for (cluster, pools) in selection.by_cluster(&known)? {
-            pools.iter().try_for_each(require_movable)?;
             pools.iter().try_for_each(|pool| pool.require_stream(cluster, &self.intent.to))?;
             let mut view = self.live.open(cluster.hosted_key().as_ref(), Depth::Everything).await?;
             self.options.movement.release.add_to(std::slice::from_mut(&mut view.snapshot)).await?;
@@ -162,9 +150,7 @@ impl Run<'_> {
                 .iter()
                 .map(|pool| pool.object().key())
                 .filter(|key| !resumed.iter().any(|plan| plan.involves(key)));
-            let pools = keys
-                .filter_map(|key| view.snapshot.node_pools.get(&key).cloned().map(Pool::Node))
-                .collect();
+            let pools = keys.filter_map(|key| Pool::find(&view.snapshot, &key)).collect();
             let assessments =
                 plan::assess(&view.snapshot, pools, &selection, &self.intent, self.goal)?;
             reports.extend(
@@ -189,7 +175,9 @@ impl Run<'_> {
         }
         let pools =
             pending.iter().flat_map(|(_, records)| records).flat_map(|record| record.plan.pools());
-        terminal::confirm(&self.question(&some_of(pools)), self.options.yes)?;
+        let mut plans = pending.iter().flat_map(|(_, records)| records).map(|record| &record.plan);
+        let makes_pools = plans.any(|plan| plan.in_place().is_none());
+        terminal::confirm(&self.question(&some_of(pools), makes_pools), self.options.yes)?;
         for (view, records) in pending {
             let mut view =
                 Some(view).filter(|_| self.options.yes && self.log.migrations.is_empty());
@@ -200,34 +188,37 @@ impl Run<'_> {
         Ok(Exit::Done)
     }
 
-    fn question(&self, pools: &str) -> String {
+    fn question(&self, pools: &str, makes_pools: bool) -> String {
         let to = &self.intent.to;
         match self.goal {
             Goal::Provision => format!("Provision new nodes on {to} for {pools}?"),
-            Goal::Finish => format!("Move {pools} to {to}, and delete the old nodes?"),
+            Goal::Finish if makes_pools => {
+                format!("Move {pools} to {to}, and delete the old nodes?")
+            }
             _ => format!("Move {pools} to {to}?"),
         }
     }
 
     /// `view` is the one that was planned on, if no question or other move has come between.
-    async fn begin(&mut self, view: Option<View>, record: Record) -> Result<()> {
+    async fn begin(&mut self, view: Option<View>, mut record: Record) -> Result<()> {
         let view = match view {
             Some(view) => view,
-            None if record.is_rolling() => self.prove_again(&record).await?,
-            None => self.live.open(record.plan.cluster().as_ref(), Depth::Pods).await?,
+            None if record.plan.handovers().is_empty() => self.prove_again(&mut record).await?,
+            None => self.live.open_for(&record.plan).await?,
         };
         let store = self.live.begin(&record).await?;
         let lease = driver::acquire(&store, Patience::Refuse).await?;
         self.log.reached(driver::drive(view, Some(lease), record).await?)
     }
 
-    /// A side-by-side move checks again once its nodes are there. A rolling one has no such moment.
-    async fn prove_again(&mut self, record: &Record) -> Result<View> {
+    /// A side-by-side move checks again once its nodes are there. One that keeps its pool has no
+    /// such moment, and the move before it may have changed that pool.
+    async fn prove_again(&mut self, record: &mut Record) -> Result<View> {
         let mut view = self.live.open(record.plan.cluster().as_ref(), Depth::Everything).await?;
         self.options.movement.release.add_to(std::slice::from_mut(&mut view.snapshot)).await?;
         let seen = &view.snapshot;
-        let pools = record.plan.pools().into_iter().filter_map(|key| seen.node_pools.get(key));
-        let pools = pools.cloned().map(Pool::Node).collect();
+        let pools =
+            record.plan.pools().into_iter().filter_map(|key| Pool::find(seen, key)).collect();
         let assessments =
             plan::assess(seen, pools, &Selection::default(), &self.intent, self.goal)?;
         let reports: Vec<_> =
@@ -239,6 +230,7 @@ impl Run<'_> {
                 "the cluster has changed since the plan, so the pool was left as it is",
             ));
         }
+        record.plan = assessments.into_iter().find_map(|a| a.plan).unwrap_or(record.plan.clone());
         Ok(view)
     }
 
@@ -246,7 +238,7 @@ impl Run<'_> {
     async fn resume(&mut self, key: Key, stored: &Record) -> Result<bool> {
         let store = self.live.store(key);
         if stored.plan.to() != Some(&self.intent.to) && stored.abandon().is_some() {
-            terminal::confirm("Close the record of the earlier rolling move?", self.options.yes)?;
+            terminal::confirm("Close the record of the earlier move?", self.options.yes)?;
             driver::abandon(&store).await?;
             return Ok(false);
         }
@@ -258,11 +250,14 @@ impl Run<'_> {
             Ok(next)
         };
         let next = edit(stored)?;
-        let view = self.live.open(stored.plan.cluster().as_ref(), Depth::Pods).await?;
+        let view = self.live.open_for(&stored.plan).await?;
         view.preflight(&next).await?;
         let pools = some_of(stored.plan.pools());
         if next.progress.goal > stored.progress.goal {
-            terminal::confirm(&self.question(&pools), self.options.yes)?;
+            terminal::confirm(
+                &self.question(&pools, next.plan.in_place().is_none()),
+                self.options.yes,
+            )?;
         }
         let (lease, record) = driver::take_over(&store, edit).await?;
         terminal::tell(&format!(

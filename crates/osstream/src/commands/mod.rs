@@ -28,6 +28,7 @@ pub async fn run(Cli { command, source }: Cli) -> Result {
         Command::Migrate(options) => migrate::run(&source, &options).await,
         Command::Pause(target) => control::pause(&source, &target).await,
         Command::Resume(options) => control::resume(&source, &options).await,
+        Command::Approve(options) => control::approve(&source, &options).await,
         Command::Rollback(options) => control::rollback(&source, &options).await,
         Command::Finish(options) => control::finish(&source, &options).await,
         Command::Drain(options) => drain::run(&source, &options).await,

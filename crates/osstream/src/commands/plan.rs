@@ -135,7 +135,9 @@ fn write_commits(directory: &Path, assessments: &[(&Snapshot, Assessment)]) -> R
     let mut files = Vec::new();
     for commit in &commits {
         let path = |key: &osstream_core::model::Key, ending: &str| {
-            let stem = format!("{}.{}", key.namespace, key.name)
+            let stem = key
+                .to_string()
+                .replace('/', ".")
                 .replace(|c: char| !c.is_alphanumeric() && !"-.".contains(c), "_");
             directory.join(commit.name).join(format!("{stem}.{ending}"))
         };

@@ -142,6 +142,7 @@ fn verdict(report: &PlanReport) -> String {
                     .filter(|n| *n > 0)
                     .map(|n| format!(", with {}", count(n, "extra node"))),
             );
+            text.extend(report.windows.map(|n| format!(", in {}", count(n, "maintenance window"))));
             text.extend(
                 report.slowest_workload.iter().map(|slowest| format!("; {slowest} takes longest")),
             );

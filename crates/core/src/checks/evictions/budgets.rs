@@ -11,7 +11,7 @@ use crate::model::{Budget, BudgetStatus, Key, ObjectRef, Pod, PodPhase, Snapshot
 use crate::scene::Scene;
 use crate::text::{count, some_of};
 
-static NO_HEADROOM: Rule = Rule {
+pub static NO_HEADROOM: Rule = Rule {
     id: "budget-no-headroom",
     severity: Severity::Blocker,
     title: "A disruption budget allows no eviction",

@@ -47,6 +47,7 @@ pub fn on_stream(node: &Node, stream: &str) -> Node {
             false => format!("Red Hat Enterprise Linux CoreOS {version}").into(),
         },
         kernel_version: kernel_version.into(),
+        current_stream: node.current_stream.as_ref().map(|_| stream.into()),
         ..node.clone()
     }
 }

@@ -24,8 +24,14 @@ type Homes = BTreeSet<usize>;
 const OWN: usize = 0;
 
 /// The kinds with which OpenShift manages the nodes of a cluster that is not hosted.
-const STANDALONE_KINDS: [&str; 5] =
-    ["MachineConfig", "ContainerRuntimeConfig", "KubeletConfig", "MachineOSConfig", "MachineSet"];
+const STANDALONE_KINDS: [&str; 6] = [
+    "MachineConfig",
+    "ContainerRuntimeConfig",
+    "KubeletConfig",
+    "MachineOSConfig",
+    "MachineOSBuild",
+    "MachineSet",
+];
 
 #[derive(Default)]
 pub struct Sorter {
@@ -243,6 +249,7 @@ impl Sorter {
             Object::Host(host) if STANDALONE_KINDS.contains(&&*host.object.kind) => {
                 Some(standalone())
             }
+            Object::Record(record) if &*record.key.namespace == "kube-system" => Some(standalone()),
             Object::Host(_) | Object::Record(_) => Some(beside()),
             Object::Node(node) => {
                 self.node_homes.get(&Arc::as_ptr(node)).map(|home| [*home].into())

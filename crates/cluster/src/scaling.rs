@@ -1,0 +1,35 @@
+//! The write of a surge, and of its end.
+
+use osstream_core::migration::Outcome;
+use osstream_core::model::{Autoscaler, Autoscaling, ObjectRef};
+use serde_json::{Value, json};
+
+use crate::actions::{Executor, outcome};
+use crate::error::Error;
+use crate::query::{AUTOSCALERS, DEPLOYMENTS};
+
+impl Executor {
+    /// A size that someone else has set meanwhile is theirs, and stays.
+    pub async fn scale(
+        &self,
+        object: &ObjectRef,
+        from: Autoscaling,
+        to: Autoscaling,
+    ) -> Result<Outcome, Error> {
+        let is_autoscaler = &*object.kind == Autoscaler::KIND;
+        let fields = |range: Autoscaling| match is_autoscaler {
+            true => json!({"minReplicas": range.min, "maxReplicas": range.max}),
+            false => json!({"replicas": range.min}),
+        };
+        let swap = |live: &Value| {
+            let expected = fields(from);
+            let mut expected = expected.as_object().into_iter().flatten();
+            expected
+                .all(|(field, value)| live["spec"][field] == *value)
+                .then(|| json!({"spec": fields(to)}))
+        };
+        let resource = if is_autoscaler { AUTOSCALERS } else { DEPLOYMENTS };
+        let reply = self.edit(resource, &object.key(), swap).await?;
+        Ok(reply.map_or_else(|settled| settled, |reply| outcome(&reply)))
+    }
+}

@@ -1,0 +1,84 @@
+//! The rules for MachineConfigPools, whose nodes change their OS where they stand.
+
+use crate::finding::Rule;
+use crate::finding::Severity::{Blocker, Info, Warning};
+
+pub(super) fn rules() -> Vec<&'static Rule> {
+    vec![
+        &QUORUM,
+        &OUTAGE,
+        &NODE_PASSED_OVER,
+        &UNSUPPORTED_DOWNGRADE,
+        &FOLLOWERS,
+        &BUILD,
+        &SECOND_REBOOT,
+    ]
+}
+
+pub const QUORUM: Rule = Rule {
+    id: "control-plane-quorum",
+    severity: Blocker,
+    title: "etcd would lose its quorum",
+    meaning: "Control-plane and arbiter nodes are taken to be etcd's members. With those that \
+        are not ready, and as many as the pool may update at once, half or more would be down.",
+    remedy: "Repair the control-plane nodes that are not ready, and update one at a time.",
+};
+
+pub const OUTAGE: Rule = Rule {
+    id: "control-plane-outage",
+    severity: Warning,
+    title: "The only control-plane node reboots",
+    meaning: "The API server is away until it is back, and `migrate` waits for that. A cluster's \
+        only node is not drained, so all its pods are down for as long.",
+    remedy: "Move it in a maintenance window.",
+};
+
+pub const NODE_PASSED_OVER: Rule = Rule {
+    id: "node-passed-over",
+    severity: Blocker,
+    title: "A node is cordoned or not ready",
+    meaning: "The pool's controller updates no such node, and counts it against \
+        `maxUnavailable`, so the move would not end.",
+    remedy: "Repair and uncordon the node, or delete it.",
+};
+
+pub const UNSUPPORTED_DOWNGRADE: Rule = Rule {
+    id: "unsupported-downgrade",
+    severity: Blocker,
+    title: "Going to an older stream is unsupported",
+    meaning: "Nothing in the Machine Config Operator refuses it, but its makers neither support \
+        nor test it. For a move to a newer stream this is a note about the way back: once a node \
+        has begun, `rollback` needs this accepted, and so does a rollback after a failed gate. \
+        osstream's own operator supports both directions.",
+    remedy: "Accept it, or reinstall the nodes.",
+};
+
+pub const FOLLOWERS: Rule = Rule {
+    id: "pools-pinned",
+    severity: Info,
+    title: "Custom pools are pinned to the stream that they run",
+    meaning: "A custom pool without a stream of its own follows `worker`, and would move with it \
+        unchecked. They stay pinned after the move; a rollback unpins them.",
+    remedy: "Move each of them with a `migrate` of its own.",
+};
+
+pub const BUILD: Rule = Rule {
+    id: "build-needed",
+    severity: Info,
+    title: "The pool's image is built on the target first",
+    meaning: "The pool has a MachineOSConfig. No node is touched until its Containerfile has \
+        built on the target stream; if that fails, the move stops with the builder's last lines.",
+    remedy: "Try it beforehand with `osstream build POOL --to STREAM --push IMAGE`, and give a \
+        Containerfile for the target with `--target-containerfile`.",
+};
+
+pub const SECOND_REBOOT: Rule = Rule {
+    id: "canary-rejoins",
+    severity: Info,
+    title: "What it costs a canary to rejoin its pool",
+    meaning: "The canary pool renders the same config as the pool itself, so rejoining changes \
+        nothing on the host. The exception is a layered pool under the Machine Config Operator, \
+        which builds an image for each pool: the canary is then drained and rebooted twice, and \
+        this is a warning.",
+    remedy: "`--no-canary` spares that reboot.",
+};

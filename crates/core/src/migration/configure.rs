@@ -1,0 +1,83 @@
+//! The writes of an in-place move. The pool's own controller does the rest.
+
+use std::fmt;
+
+use serde_json::Value;
+
+use crate::model::{Amount, Key, Name};
+
+/// A write to a MachineConfigPool, or to the MachineOSConfig of that pool.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Configure {
+    /// `None` makes it follow `worker`, or the cluster's default.
+    Stream(Option<Name>),
+    Pause(bool),
+    MaxUnavailable(Option<Amount>),
+    /// A node in two custom pools has none, so a custom pool must let go of its canaries.
+    ExcludeCanaries(bool),
+    /// Makes the pool, selecting the same MachineConfigs as `source`.
+    CreateCanary {
+        source: Name,
+        stream: Name,
+        max_unavailable: u32,
+        mark: Name,
+    },
+    /// Makes its MachineOSConfig as a copy of `source`.
+    CopyLayer {
+        source: Name,
+        containerfile: Option<Value>,
+        mark: Name,
+    },
+    /// Replaces the Containerfile in `layer`, and keeps the one before in an annotation.
+    SwitchContainerfile {
+        layer: Name,
+        containerfile: Value,
+        mark: Name,
+    },
+    /// Drops that annotation, after putting its Containerfile back if `restore`.
+    ReleaseContainerfile {
+        layer: Name,
+        restore: bool,
+        mark: Name,
+    },
+    /// Each only if it carries the mark.
+    DeleteLayer {
+        mark: Name,
+    },
+    DeleteCanary {
+        mark: Name,
+    },
+}
+
+impl Configure {
+    pub(super) fn describe(&self, pool: &str, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let object = Key::new("", pool).of_kind("MachineConfigPool");
+        match self {
+            Self::Stream(Some(stream)) => write!(f, "set {object} to {stream}"),
+            Self::Stream(None) => write!(f, "unset the stream of {object}"),
+            Self::Pause(true) => write!(f, "pause {object}"),
+            Self::Pause(false) => write!(f, "unpause {object}"),
+            Self::MaxUnavailable(Some(most)) => {
+                write!(f, "set maxUnavailable of {object} to {most}")
+            }
+            Self::MaxUnavailable(None) => write!(f, "unset maxUnavailable of {object}"),
+            Self::ExcludeCanaries(true) => write!(f, "leave canary nodes out of {object}"),
+            Self::ExcludeCanaries(false) => write!(f, "restore the node selector of {object}"),
+            Self::CreateCanary { stream, .. } => write!(f, "create {object} on {stream}"),
+            Self::CopyLayer { source, .. } => {
+                write!(f, "copy MachineOSConfig {source} for {object}")
+            }
+            Self::SwitchContainerfile { layer, .. } => {
+                write!(f, "switch the Containerfile of MachineOSConfig {layer}")
+            }
+            Self::ReleaseContainerfile { layer, restore: true, .. } => {
+                write!(f, "restore the Containerfile of MachineOSConfig {layer}")
+            }
+            Self::ReleaseContainerfile { layer, .. } => {
+                write!(f, "drop the earlier Containerfile of MachineOSConfig {layer}")
+            }
+            Self::DeleteLayer { .. } => write!(f, "delete MachineOSConfig {pool}"),
+            Self::DeleteCanary { .. } => write!(f, "delete {object}"),
+        }
+    }
+}

@@ -1,0 +1,318 @@
+//! Moves the nodes batch by batch. This loop is the same for every kind of pool; each kind says
+//! how its nodes move, and how it rests between stages.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+use std::ops::ControlFlow::Continue;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::tick::{Flow, Tick};
+use super::{Goal, Wait, Work, after};
+use crate::model::{Name, Node, Pod, labels};
+use crate::policy::{Moment, is_default};
+use crate::stream::machine_config_pool::runs;
+
+/// The stage under way.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct StageProgress {
+    /// From 1.
+    pub number: u32,
+    pub step: StageStep,
+    /// It takes every node that is left, late arrivals too.
+    pub is_last: bool,
+    /// Its nodes and those of the stages before, each with its pool.
+    pub nodes: BTreeMap<Name, Name>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub earlier: BTreeMap<Name, Name>,
+    /// The hooks that have succeeded for all their nodes.
+    #[serde(skip_serializing_if = "is_default")]
+    pub hooks_run: BTreeSet<Name>,
+    /// Counts resumptions after a stop, so that a hook that failed runs anew.
+    #[serde(skip_serializing_if = "is_default")]
+    pub tries: u32,
+    /// The UIDs of the pods that are sent to an idle canary; `None` until they are chosen.
+    #[serde(skip_serializing_if = "is_default")]
+    pub samples: Option<BTreeSet<Name>>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub soaking_since: Option<Timestamp>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum StageStep {
+    /// Left when the new nodes or the image are ready, a window is open and the hooks have run.
+    #[default]
+    Preparing,
+    /// Left when its nodes have moved, and their workloads are as ready as before.
+    Moving,
+    /// Left when the hooks have run, the soak time is over and the gates pass.
+    Soaking,
+    /// Left by `osstream approve`.
+    AwaitingApproval,
+    /// Left for the next stage, if there is one.
+    Passed,
+}
+
+impl StageProgress {
+    pub fn covers(&self, node: &str) -> bool {
+        self.is_last || self.nodes.contains_key(node) || self.earlier.contains_key(node)
+    }
+
+    /// How many nodes have moved once it has passed.
+    pub fn covered(&self) -> usize {
+        self.nodes.len() + self.earlier.len()
+    }
+
+    /// Whether the last stage has moved its nodes.
+    pub(super) fn has_moved_all(&self) -> bool {
+        self.is_last && !matches!(self.step, StageStep::Preparing | StageStep::Moving)
+    }
+}
+
+impl fmt::Display for StageProgress {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let step = match self.step {
+            StageStep::Preparing => "preparing",
+            StageStep::Moving => "moving",
+            StageStep::Soaking => "soaking",
+            StageStep::AwaitingApproval => "awaiting approval",
+            StageStep::Passed => "passed",
+        };
+        write!(f, "stage {} {step}", self.number)
+    }
+}
+
+impl<'a> Tick<'a> {
+    /// Goes on once the last stage has passed.
+    pub(super) fn run_stages(&mut self) -> Flow {
+        let Some(stage) = &self.progress().stage else {
+            let (baseline, health) = self.take_baseline()?;
+            let stage = self.next_stage(None);
+            return self.commit(|progress| {
+                (progress.baseline, progress.health) = (baseline, health);
+                progress.stage = Some(stage);
+            });
+        };
+        if stage.is_last && stage.step == StageStep::Passed {
+            return self.retire_emptied_nodes();
+        }
+        self.watch_health(stage)?;
+        let rule = self.record.plan.policy.stage(stage.number);
+        match stage.step {
+            StageStep::Preparing => {
+                self.rest()?;
+                self.prepare(stage)?;
+                self.await_window()?;
+                self.run_hooks(stage, Moment::BeforeStage)?;
+                self.run_hooks(stage, Moment::BeforeNode)?;
+                self.edit_stage(|stage| stage.step = StageStep::Moving)
+            }
+            StageStep::Moving => {
+                if !self.is_window_open() && self.has_more_to_start(stage) {
+                    self.rest()?;
+                    return self.await_window();
+                }
+                self.set_resting(false);
+                self.move_nodes(stage)?;
+                self.end_surges()?;
+                self.memory.health.has_settled = true;
+                self.verify()?;
+                let moved = self.moved_in(stage);
+                self.edit_stage(|stage| (stage.step, stage.nodes) = (StageStep::Soaking, moved))
+            }
+            StageStep::Soaking => {
+                self.rest()?;
+                self.run_hooks(stage, Moment::AfterNode)?;
+                self.run_hooks(stage, Moment::AfterStage)?;
+                self.soak(stage, rule.soak.duration())?;
+                let waits = rule.approval && !stage.is_last;
+                let next = if waits { StageStep::AwaitingApproval } else { StageStep::Passed };
+                self.edit_stage(|stage| stage.step = next)
+            }
+            StageStep::AwaitingApproval => {
+                self.rest()?;
+                self.wait_for(Wait::Approval { stage: stage.number })
+            }
+            StageStep::Passed => {
+                self.retire_emptied_nodes()?;
+                let next = self.next_stage(Some(stage));
+                self.edit_stage(|stage| *stage = next)
+            }
+        }
+    }
+
+    pub(super) fn edit_stage(&self, edit: impl FnOnce(&mut StageProgress)) -> Flow {
+        self.commit(|progress| edit(progress.stage.get_or_insert_default()))
+    }
+
+    fn next_stage(&self, last: Option<&StageProgress>) -> StageProgress {
+        let number = last.map_or(1, |last| last.number + 1);
+        let mut earlier: BTreeMap<_, _> = (last.into_iter())
+            .flat_map(|last| last.earlier.clone().into_iter().chain(last.nodes.clone()))
+            .collect();
+        let mut left = self.nodes_to_move();
+        if !self.chooses_nodes() {
+            earlier = self.nodes_on_target().iter().map(with_pool).collect();
+        }
+        left.retain(|node| !earlier.contains_key(&node.name));
+        let (count, total) = (left.len(), left.len() + earlier.len());
+        let nodes = self.record.plan.policy.stage(number).choose(self.seen, left, total);
+        StageProgress {
+            number,
+            is_last: nodes.len() == count,
+            nodes: nodes.iter().map(with_pool).collect(),
+            earlier,
+            ..StageProgress::default()
+        }
+    }
+
+    /// Otherwise the pool's controller chooses them, and a stage only says how many.
+    pub(super) fn chooses_nodes(&self) -> bool {
+        match &self.record.plan.work {
+            Work::InPlace(work) => work.canary_pool.is_some(),
+            Work::Rolling { .. } => false,
+            Work::SideBySide { .. } | Work::Drain { .. } => true,
+        }
+    }
+
+    /// The nodes that the migration is about, as they are now.
+    pub(super) fn nodes_to_move(&self) -> Vec<Arc<Node>> {
+        match &self.record.plan.work {
+            Work::InPlace(work) => work.nodes(self.seen).map(|(node, _)| node.clone()).collect(),
+            Work::Rolling { pool, .. } => self.seen.nodes_of(&pool.name).cloned().collect(),
+            _ => self.nodes_to_empty().filter(|node| !node.deleting).cloned().collect(),
+        }
+    }
+
+    /// The nodes that have come to the target, healthy or not.
+    pub(super) fn nodes_on_target(&self) -> Vec<Arc<Node>> {
+        let plan = &self.record.plan;
+        let mut nodes = match &plan.work {
+            Work::SideBySide { pools, .. } => {
+                let is_new =
+                    |node: &&Arc<Node>| pools.iter().any(|h| node.pool() == Some(&h.new.name));
+                self.seen.nodes.values().filter(is_new).cloned().collect()
+            }
+            _ => self.nodes_to_move(),
+        };
+        let has_arrived = |node: &Node| self.record.drains_itself() || self.runs_target(node);
+        nodes.retain(|node| has_arrived(node) && !node.deleting && !node.is_updating());
+        nodes
+    }
+
+    fn runs_target(&self, node: &Node) -> bool {
+        self.record.plan.to().is_some_and(|to| runs(node, to))
+    }
+
+    fn moved_in(&self, stage: &StageProgress) -> BTreeMap<Name, Name> {
+        if self.chooses_nodes() {
+            return stage.nodes.clone();
+        }
+        let mut moved: BTreeMap<_, _> = self.nodes_on_target().iter().map(with_pool).collect();
+        moved.retain(|node, _| !stage.earlier.contains_key(node));
+        moved
+    }
+
+    fn prepare(&mut self, stage: &StageProgress) -> Flow {
+        match &self.record.plan.work {
+            Work::InPlace(work) => self.prepare_in_place(work, stage),
+            Work::SideBySide { to, .. } => self.prepare_side_by_side(to, stage),
+            Work::Rolling { .. } | Work::Drain { .. } => Continue(()),
+        }
+    }
+
+    fn move_nodes(&mut self, stage: &StageProgress) -> Flow {
+        if let Work::SideBySide { to, .. } = &self.record.plan.work {
+            return self.empty_stage(to, stage);
+        }
+        let mut nodes = self.nodes_to_move();
+        nodes.retain(|node| {
+            !self.runs_target(node) && (stage.covers(&node.name) || !self.chooses_nodes())
+        });
+        self.surge_ahead(nodes.iter().map(|node| &node.name))?;
+        match &self.record.plan.work {
+            Work::InPlace(work) => self.move_in_place(work, stage),
+            _ => self.roll_stage(stage),
+        }
+    }
+
+    /// What has begun may end after the window: replacements start, and a node reboots.
+    fn has_more_to_start(&self, stage: &StageProgress) -> bool {
+        match &self.record.plan.work {
+            Work::SideBySide { .. } => {
+                let stays = |pod: &Arc<Pod>| {
+                    pod.is_movable() && !pod.terminating && self.record.must_move(self.seen, pod)
+                };
+                let mut nodes = self.nodes_to_empty().filter(|node| stage.covers(&node.name));
+                nodes.any(|node| self.seen.pods_on(&node.name).any(stays))
+            }
+            _ => {
+                let has_started = |node: &Arc<Node>| self.runs_target(node) || node.is_updating();
+                let (started, waiting): (Vec<_>, Vec<_>) =
+                    self.nodes_to_move().into_iter().partition(has_started);
+                let must_rejoin = |node: &Arc<Node>| node.labels.get(labels::CANARY).is_some();
+                match stage.is_last {
+                    true => !waiting.is_empty() || started.iter().any(must_rejoin),
+                    false if self.chooses_nodes() => waiting.iter().any(|n| stage.covers(&n.name)),
+                    false => started.len() < stage.covered(),
+                }
+            }
+        }
+    }
+
+    /// Gives the cluster back for as long as no stage moves: old nodes take pods again, the pool's
+    /// controller starts no node, and no Deployment keeps extra pods.
+    pub(super) fn rest(&mut self) -> Flow {
+        self.set_resting(true);
+        let progress = self.progress();
+        let is_between = progress.stage.as_ref().is_some_and(|stage| !stage.has_moved_all());
+        match &self.record.plan.work {
+            Work::InPlace(work) => self.rest_in_place(work)?,
+            _ if !is_between || progress.goal == Goal::Rollback => {}
+            Work::SideBySide { to, .. } => self.reopen_old_nodes(to)?,
+            _ => self.rest_rolling()?,
+        }
+        self.end_surges()
+    }
+
+    /// Also wakes when that changes.
+    pub(super) fn is_window_open(&mut self) -> bool {
+        let Some(opening) = self.record.plan.policy.windows.at_or_after(self.now) else {
+            return true;
+        };
+        let is_open = opening.contains(&self.now);
+        self.wake_by(Some(if is_open { opening.end } else { opening.start }));
+        is_open
+    }
+
+    pub(super) fn await_window(&mut self) -> Flow {
+        if self.is_window_open() {
+            return Continue(());
+        }
+        self.memory.restart_timers();
+        let opening = self.record.plan.policy.windows.at_or_after(self.now);
+        self.wait_for(Wait::Window { opens: opening.map_or(self.now, |opening| opening.start) })
+    }
+
+    fn soak(&mut self, stage: &StageProgress, time: std::time::Duration) -> Flow {
+        self.require_busy_canary(stage)?;
+        let ends = match stage.soaking_since {
+            Some(since) => after(since, time),
+            None if time.is_zero() && self.record.plan.policy.gates.is_none() => self.now,
+            None => return self.edit_stage(|stage| stage.soaking_since = Some(self.now)),
+        };
+        if self.now < ends {
+            self.wake_by(Some(ends));
+            return self.wait_for(Wait::Soak { stage: stage.number, until: ends });
+        }
+        self.pass_gates(stage, ends)
+    }
+}
+
+fn with_pool(node: &Arc<Node>) -> (Name, Name) {
+    (node.name.clone(), node.pool().cloned().unwrap_or_default())
+}

@@ -1,0 +1,213 @@
+//! Fits the policy to the pools, and checks the pods as the remedies will leave them.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use super::{Assessment, Intent, UsageError};
+use crate::checks::{self, policy as rules};
+use crate::finding::{Finding, Severity};
+use crate::migration::{Plan, Work};
+use crate::model::{Node, Object, Snapshot};
+use crate::policy::Stage;
+use crate::remedy::{labels, surge};
+use crate::scene::Turnover;
+use crate::text::some_of;
+
+pub(super) fn plan(
+    assessment: &mut Assessment,
+    seen: &Snapshot,
+    intent: &Intent,
+) -> Result<(), UsageError> {
+    let Some(plan) = &mut assessment.plan else { return Ok(()) };
+    let nodes: Vec<_> = assessment.subjects.iter().flat_map(|subject| &subject.nodes).collect();
+    let pools: Vec<_> = assessment.subjects.iter().filter_map(|s| s.pool.clone()).collect();
+    if plan.in_place().is_none() {
+        let given = [
+            ("--max-unavailable", intent.max_unavailable.is_some()),
+            ("--target-containerfile", intent.containerfile.is_some()),
+        ];
+        if let Some((option, _)) = given.into_iter().find(|(_, is_given)| *is_given) {
+            let cause = format!("{option} is for MachineConfigPools, not for {}", some_of(&pools));
+            return Err(UsageError::new(
+                cause,
+                "leave it out; --patch changes the pool's own settings",
+            ));
+        }
+    }
+    let has_canary_pool = plan.in_place().is_some_and(|work| work.canary_pool.is_some());
+    let chooses_nodes = has_canary_pool || matches!(plan.work, Work::SideBySide { .. });
+    put_canary_first(plan, intent, has_canary_pool);
+    for stage in &plan.policy.stages {
+        require_known(stage, &nodes, chooses_nodes, &some_of(&pools))?;
+    }
+    if plan.policy.grow_by_stage && plan.handovers().iter().any(|h| h.manifest.is_none()) {
+        let cause = "--grow-by-stage sizes a clone, but the new pool exists already";
+        return Err(UsageError::new(cause, "leave it out"));
+    }
+
+    let policy = &plan.policy;
+    let mut findings = Vec::new();
+    let calls = [
+        ("Hooks", !policy.hooks.is_empty()),
+        ("Queries", policy.gates.as_ref().is_some_and(|gates| !gates.queries.is_empty())),
+        ("Approvals", policy.stages.iter().any(|stage| stage.approval)),
+    ];
+    findings.extend(calls.into_iter().filter(|(_, is_used)| *is_used).map(|(what, _)| {
+        rules::NOT_REHEARSED.finding(format!("{what} were taken to pass at once."), "")
+    }));
+    let cares_for_order = !policy.stages.is_empty() || !policy.hooks.is_empty();
+    if cares_for_order && !chooses_nodes {
+        let message =
+            format!("The controller of {} chooses which nodes a stage moves.", some_of(&pools));
+        findings.push(rules::COUNTED_STAGES.finding(message, ""));
+    }
+    findings.extend(retirement(plan, seen));
+    assessment.findings.extend(findings.into_iter().map(|finding| finding.about(pools.clone())));
+    Ok(())
+}
+
+/// A pool that moves in place has a canary unless the user wants none.
+fn put_canary_first(plan: &mut Plan, intent: &Intent, has_canary_pool: bool) {
+    let stages = &mut plan.policy.stages;
+    let one_node = || Stage { nodes: Some(crate::model::Amount::Count(1)), ..Stage::default() };
+    let canary = intent.canary.clone().map(Stage::of_node);
+    match (canary, stages.first_mut()) {
+        (Some(canary), Some(first)) if first.nodes == one_node().nodes => {
+            let rest = first.clone();
+            (first.nodes, first.node) = (None, canary.node);
+            stages.extend((stages.len() == 1).then_some(rest));
+        }
+        (Some(canary), Some(first)) => {
+            let canary = Stage { soak: first.soak, approval: first.approval, ..canary };
+            stages.insert(0, canary);
+        }
+        (Some(canary), None) => stages.extend([canary, Stage::all()]),
+        (None, None) if has_canary_pool => stages.extend([one_node(), Stage::all()]),
+        (None, _) => {}
+    }
+}
+
+fn require_known(
+    stage: &Stage,
+    nodes: &[&Arc<Node>],
+    chooses_nodes: bool,
+    pools: &str,
+) -> Result<(), UsageError> {
+    if let Some(name) =
+        stage.node.as_ref().or(stage.named_zone()).filter(|_| !chooses_nodes && nodes.len() > 1)
+    {
+        let cause = format!("{name} cannot go first: the controller of {pools} chooses the order");
+        return Err(UsageError::new(cause, "give stages by number, such as --stages 1,100%"));
+    }
+    if let Some(name) = stage.node.as_ref().filter(|name| nodes.iter().all(|n| n.name != **name)) {
+        let fix = format!("name one of: {}", some_of(nodes.iter().map(|node| &node.name)));
+        return Err(UsageError::new(format!("{pools} has no node {name}"), fix));
+    }
+    let zones: BTreeSet<_> = nodes.iter().filter_map(|node| node.zone()).collect();
+    match stage.named_zone().filter(|zone| !zones.contains(zone)) {
+        Some(zone) if zones.is_empty() => Err(UsageError::new(
+            format!("{pools} has no zone {zone}"),
+            "its nodes have no zone label",
+        )),
+        Some(zone) => {
+            let fix = format!("name one of: {}", some_of(zones));
+            Err(UsageError::new(format!("{pools} has no zone {zone}"), fix))
+        }
+        None => Ok(()),
+    }
+}
+
+fn retirement(plan: &Plan, seen: &Snapshot) -> Option<Finding> {
+    let rule = &rules::RETIRE_EARLY;
+    let mut pools = plan.pools().into_iter().filter_map(|key| seen.node_pools.get(key));
+    let by_git = pools.find_map(|pool| Some((pool.object(), pool.gitops.as_ref()?)));
+    plan.policy.retire_early.then(|| match by_git {
+        Some((pool, owner)) => rule
+            .finding(format!("{owner} keeps {pool} at its size."), rule.remedy)
+            .with_severity(Severity::Blocker),
+        None => rule.finding("Emptied nodes are deleted, so a rollback needs new machines.", ""),
+    })
+}
+
+pub(super) fn check_pods(
+    assessment: &mut Assessment,
+    seen: &Snapshot,
+    intent: &Intent,
+    turnover: Turnover,
+) {
+    let keep = intent.keep.clone();
+    match intent.policy.carry_labels {
+        true => {
+            // The rehearsal gets the nodes bare, and must label them itself.
+            let bare = assessment.arriving.clone();
+            let labelled = carry_labels(assessment, seen);
+            assessment.check_pods(&labelled, keep, turnover);
+            assessment.arriving = bare;
+        }
+        false => assessment.check_pods(seen, keep, turnover),
+    }
+    if intent.policy.surge {
+        apply_surges(assessment, seen, intent);
+        assessment.apply_waivers();
+    }
+}
+
+/// Labels the arriving nodes, and returns the cluster with those of the new pools that exist.
+fn carry_labels(assessment: &mut Assessment, seen: &Snapshot) -> Snapshot {
+    let handovers = assessment.plan.as_ref().map_or(&[][..], Plan::handovers);
+    let pools = handovers.iter().filter_map(|h| Some((seen.node_pools.get(&h.old)?, &h.new.name)));
+    let mut carried: Vec<_> =
+        pools.flat_map(|(old, new)| labels::of_pool(seen, old, new)).collect();
+    let existing: Vec<_> =
+        handovers.iter().flat_map(|h| seen.nodes_of(&h.new.name)).cloned().collect();
+    labels::assign(&mut carried, &[&existing[..], &assessment.arriving].concat(), |_| true);
+    let labelled = |node: &Arc<Node>| {
+        let all = labels::for_node(&carried, node).chain(node.labels.iter());
+        let labels = all.map(|(key, value)| (key.clone(), value.clone())).collect();
+        Arc::new(Node { labels, ..Node::clone(node) })
+    };
+    assessment.arriving = assessment.arriving.iter().map(labelled).collect();
+    let keys: BTreeSet<_> = carried.iter().flat_map(|each| each.labels.keys()).collect();
+    let message = match keys.is_empty() {
+        true => "The old nodes have no hand-applied label to copy.".into(),
+        false => format!("The new nodes get the labels {}.", some_of(keys)),
+    };
+    assessment.findings.push(rules::CARRIED_LABELS.finding(message, rules::CARRIED_LABELS.remedy));
+    let mut then = seen.clone();
+    then.extend(existing.iter().map(labelled).map(Object::Node));
+    then
+}
+
+fn apply_surges(assessment: &mut Assessment, seen: &Snapshot, intent: &Intent) {
+    let nodes = assessment.subjects.iter().flat_map(|subject| &subject.nodes);
+    let pods = nodes.flat_map(|node| seen.pods_on(&node.name)).map(|pod| &**pod);
+    let moves =
+        |pod: &&crate::model::Pod| intent.keep.as_ref().is_none_or(|k| !k.matches(&pod.labels));
+    let (findings, mut surges) = (&mut assessment.findings, Vec::new());
+    for (workload, need) in surge::needed(seen, pods.filter(moves)) {
+        match need {
+            Ok(surge) => surges.push(surge),
+            Err(why) => findings.push(
+                (rules::NO_SURGE
+                    .finding(format!("{workload} is not surged: {why}."), rules::NO_SURGE.remedy))
+                .about([workload]),
+            ),
+        }
+    }
+    findings.retain(|finding| !surges.iter().any(|surge| surge.cures(finding)));
+    findings.retain_mut(|finding| {
+        if finding.id != checks::DOWNTIME.id {
+            return true;
+        }
+        finding.objects.retain(|alone| surges.iter().all(|surge| surge.workload != *alone));
+        finding.message = format!("{}: {}", checks::GOES_DOWN, some_of(&finding.objects));
+        !finding.objects.is_empty()
+    });
+    if !surges.is_empty() {
+        let each =
+            surges.iter().map(|s| format!("{} from {} to {}", s.workload, s.replicas, s.to.min));
+        let finding =
+            rules::SURGE.finding(format!("Scaled up for the move: {}.", some_of(each)), "");
+        findings.push(finding.about(surges.into_iter().map(|surge| surge.workload)));
+    }
+}

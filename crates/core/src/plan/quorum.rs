@@ -1,0 +1,54 @@
+//! Whether the control plane outlives the reboots of its nodes.
+
+use std::sync::Arc;
+
+use crate::checks::in_place as rules;
+use crate::finding::Finding;
+use crate::model::{Node, Snapshot};
+use crate::text::{count, some_of};
+
+const VOTING_ROLES: [&str; 3] = [
+    "node-role.kubernetes.io/control-plane",
+    "node-role.kubernetes.io/master",
+    "node-role.kubernetes.io/arbiter",
+];
+
+fn votes(node: &Node) -> bool {
+    VOTING_ROLES.iter().any(|role| node.labels.get(role).is_some())
+}
+
+/// `nodes` reboot, `at_once` at a time.
+pub(super) fn check(seen: &Snapshot, nodes: &[Arc<Node>], at_once: u32) -> Option<Finding> {
+    let voters: Vec<_> = seen.nodes.values().filter(|node| votes(node)).collect();
+    let rebooting =
+        nodes.iter().filter(|node| votes(node) && node.ready).count().min(at_once as usize);
+    if let [only] = nodes
+        && seen.nodes.len() == 1
+    {
+        let message =
+            format!("{} is the only node, so everything is down while it reboots.", only.name);
+        return Some(rules::OUTAGE.finding(message, rules::OUTAGE.remedy));
+    }
+    if let [only] = voters[..] {
+        let message = format!("The API server is down while {} reboots.", only.name);
+        return (rebooting > 0).then(|| rules::OUTAGE.finding(message, rules::OUTAGE.remedy));
+    }
+    let down: Vec<_> = voters.iter().filter(|node| !node.ready).map(|node| &node.name).collect();
+    let (left, quorum) = (voters.len() - down.len() - rebooting, voters.len() / 2 + 1);
+    if rebooting == 0 || left >= quorum {
+        return None;
+    }
+    let message = format!(
+        "With {} rebooting, {left} of {} control-plane nodes would be up, and etcd needs {quorum}.",
+        count(rebooting, "node"),
+        voters.len()
+    );
+    let fix = match (down.is_empty(), rebooting) {
+        (false, _) => format!("Repair {} first.", some_of(down)),
+        (true, 1) => {
+            format!("Add a third member, or accept the outage with --accept {}.", rules::QUORUM.id)
+        }
+        (true, _) => "Add --max-unavailable 1.".into(),
+    };
+    Some(rules::QUORUM.finding(message, fix))
+}

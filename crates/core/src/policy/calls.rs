@@ -1,0 +1,109 @@
+//! What a migration calls: hooks, and the addresses of hooks, queries and notifications.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Seconds, is_default};
+use crate::model::Name;
+
+/// A hook's name is part of its Jobs' names, which are limited to 63 characters.
+const LONGEST_NAME: usize = 30;
+
+/// Where to send a request. A URL that is itself a secret belongs in the Secret.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default, deny_unknown_fields)]
+pub struct Endpoint {
+    #[serde(skip_serializing_if = "is_default")]
+    pub url: Option<String>,
+    /// A Secret beside the record, with any of the keys `url`, `token` and `ca.crt`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub secret: Option<Name>,
+}
+
+impl Endpoint {
+    pub(super) fn validate(&self) -> Result<(), String> {
+        let Some(url) = &self.url else {
+            return self.secret.as_ref().map(drop).ok_or("give a url, or a secret with one".into());
+        };
+        let rest = url.strip_prefix("https://").or(url.strip_prefix("http://"));
+        match rest.and_then(|rest| rest.split(['/', '?', '#']).next()) {
+            None | Some("") => Err("url must start with http:// or https:// and a host".into()),
+            Some(authority) if authority.contains('@') => {
+                Err("url holds credentials, which would be stored; move it to a secret".into())
+            }
+            Some(_) => Ok(()),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Moment {
+    BeforeStage,
+    BeforeNode,
+    AfterNode,
+    AfterStage,
+}
+
+impl fmt::Display for Moment {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::BeforeStage => "before stage",
+            Self::BeforeNode => "before node",
+            Self::AfterNode => "after node",
+            Self::AfterStage => "after stage",
+        })
+    }
+}
+
+/// Exactly one of `job` and `http` says what it does.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Hook {
+    pub name: Name,
+    pub when: Moment,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub job: Option<HookJob>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub http: Option<Endpoint>,
+    #[serde(default = "Hook::default_timeout")]
+    pub timeout: Seconds,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default, deny_unknown_fields)]
+pub struct HookJob {
+    pub image: String,
+    #[serde(skip_serializing_if = "is_default")]
+    pub command: Vec<String>,
+    pub service_account_name: Name,
+}
+
+impl Hook {
+    /// Time to pull an image and run a short script.
+    fn default_timeout() -> Seconds {
+        Seconds(10 * 60)
+    }
+
+    pub(super) fn validate(&self) -> Result<(), String> {
+        let is_plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-';
+        let name = &*self.name;
+        if !(1..=LONGEST_NAME).contains(&name.len())
+            || !name.chars().all(is_plain)
+            || name.trim_matches('-') != name
+        {
+            return Err(format!(
+                "name must be up to {LONGEST_NAME} lower-case letters, digits and inner hyphens"
+            ));
+        }
+        match (&self.job, &self.http) {
+            _ if self.timeout.0 == 0 => Err("timeout must be at least a second".into()),
+            (Some(job), None) if job.image.is_empty() || job.service_account_name.is_empty() => {
+                Err("job needs an image and a serviceAccountName".into())
+            }
+            (Some(_), None) => Ok(()),
+            (None, Some(http)) => http.validate().map_err(|cause| format!("http: {cause}")),
+            _ => Err("give exactly one of job and http".into()),
+        }
+    }
+}

@@ -1,0 +1,129 @@
+//! How a migration paces and guards itself. A `--policy` file, a Migration's spec and the stored
+//! record all use this one form.
+
+mod calls;
+mod gates;
+mod seconds;
+mod stage;
+mod window;
+
+use serde::{Deserialize, Serialize};
+
+pub use calls::{Endpoint, Hook, HookJob, Moment};
+pub use gates::{Gates, Margin, OnFailure, Query, Reading};
+pub use seconds::Seconds;
+pub use stage::Stage;
+pub use window::{Window, Windows};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default, deny_unknown_fields)]
+pub struct Policy {
+    /// The last one repeats until no node is left. With none, all nodes are one stage.
+    #[serde(skip_serializing_if = "is_default")]
+    pub stages: Vec<Stage>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub gates: Option<Gates>,
+    /// What follows a failed gate, hook or node.
+    #[serde(skip_serializing_if = "is_default")]
+    pub on_failure: OnFailure,
+    #[serde(skip_serializing_if = "is_default")]
+    pub windows: Windows,
+    #[serde(skip_serializing_if = "is_default")]
+    pub hooks: Vec<Hook>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub notify: Vec<Endpoint>,
+    /// How long a node may take to empty.
+    #[serde(skip_serializing_if = "is_default")]
+    pub drain_deadline: Option<Seconds>,
+    /// The new pool grows with each stage, where it would be made whole at the start.
+    #[serde(skip_serializing_if = "is_default")]
+    pub grow_by_stage: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub surge: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub carry_labels: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub retire_early: bool,
+}
+
+pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
+impl Policy {
+    /// Reads a document. The error names the field and says what it should hold.
+    pub fn from_document(document: serde_json::Value) -> Result<Self, String> {
+        let policy: Self =
+            serde_path_to_error::deserialize(document).map_err(|error| {
+                match error.path().iter().len() {
+                    0 => error.inner().to_string(),
+                    _ => format!("{}: {}", error.path(), error.inner()),
+                }
+            })?;
+        policy.validate().map(|()| policy)
+    }
+
+    pub fn validate(&self) -> Result<(), String> {
+        fn each<T>(
+            field: &str,
+            items: &[T],
+            check: impl Fn(&T) -> Result<(), String>,
+        ) -> Result<(), String> {
+            (items.iter().enumerate())
+                .try_for_each(|(at, item)| check(item).map_err(|e| format!("{field}[{at}]: {e}")))
+        }
+        let queries = self.gates.as_ref().map_or(&[][..], |gates| &gates.queries);
+        each("stages", &self.stages, Stage::validate)?;
+        each("hooks", &self.hooks, Hook::validate)?;
+        each("notify", &self.notify, Endpoint::validate)?;
+        each("gates.queries", queries, Query::validate)?;
+        require_unique("hooks", self.hooks.iter().map(|hook| &*hook.name))?;
+        require_unique("gates.queries", queries.iter().map(|query| &*query.name))?;
+        if self.drain_deadline == Some(Seconds(0)) {
+            return Err("drainDeadline: must be at least a second".into());
+        }
+        Ok(())
+    }
+
+    /// Stages and a rollback on failure both call for gates, so they get the default ones.
+    pub fn with_implied_gates(mut self) -> Self {
+        if !self.stages.is_empty() || self.on_failure == OnFailure::Rollback {
+            self.gates.get_or_insert_default();
+        }
+        self
+    }
+
+    /// Without what only the real world can answer: approvals, hooks and queries.
+    pub fn for_rehearsal(&self) -> Self {
+        let stages = self.stages.iter().map(|stage| Stage { approval: false, ..stage.clone() });
+        Self {
+            stages: stages.collect(),
+            gates: self.gates.clone().map(|gates| Gates { queries: Vec::new(), ..gates }),
+            on_failure: OnFailure::Pause,
+            hooks: Vec::new(),
+            ..self.clone()
+        }
+    }
+
+    /// The stage of this number, counted from 1.
+    pub fn stage(&self, number: u32) -> Stage {
+        let listed = self.stages.get((number as usize).saturating_sub(1)).or(self.stages.last());
+        listed.cloned().unwrap_or_else(Stage::all)
+    }
+
+    /// Every address that the migration may call.
+    pub fn endpoints(&self) -> impl Iterator<Item = &Endpoint> {
+        let queries = self.gates.iter().flat_map(|gates| &gates.queries);
+        (self.hooks.iter().filter_map(|hook| hook.http.as_ref()))
+            .chain(queries.map(|query| &query.server))
+            .chain(&self.notify)
+    }
+}
+
+fn require_unique<'a>(field: &str, names: impl Iterator<Item = &'a str>) -> Result<(), String> {
+    let mut known = std::collections::BTreeSet::new();
+    match names.into_iter().find(|name| !known.insert(*name)) {
+        Some(name) => Err(format!("{field}: two are named {name:?}; give each its own name")),
+        None => Ok(()),
+    }
+}

@@ -1,0 +1,107 @@
+//! One batch of nodes, and which nodes it takes.
+
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
+use std::str::FromStr;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Seconds, is_default};
+use crate::model::{Amount, Name, Node, Snapshot};
+
+/// As a stage's `zone`: whichever comes next.
+const NEXT_ZONE: &str = "*";
+
+/// Exactly one of `nodes`, `zone` and `node` says what it moves.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default, deny_unknown_fields)]
+pub struct Stage {
+    /// A number, or a percentage of the pool, rounded up.
+    #[serde(skip_serializing_if = "is_default")]
+    pub nodes: Option<Amount>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub zone: Option<Name>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub node: Option<Name>,
+    /// How long its nodes are watched before the next stage.
+    #[serde(skip_serializing_if = "is_default")]
+    pub soak: Seconds,
+    /// The next stage waits for `osstream approve`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub approval: bool,
+}
+
+impl Stage {
+    pub fn all() -> Self {
+        Self { nodes: Some(Amount::Percent(100)), ..Self::default() }
+    }
+
+    pub fn of_node(name: Name) -> Self {
+        Self { node: Some(name), ..Self::default() }
+    }
+
+    /// The zone that it asks for by name.
+    pub(crate) fn named_zone(&self) -> Option<&Name> {
+        self.zone.as_ref().filter(|zone| &***zone != NEXT_ZONE)
+    }
+
+    pub(super) fn validate(&self) -> Result<(), String> {
+        match (self.nodes, &self.zone, &self.node) {
+            (Some(Amount::Count(0) | Amount::Percent(0 | 101..)), None, None) => {
+                Err("nodes must be a number from 1, or a percentage from 1% to 100%".into())
+            }
+            (Some(_), None, None) | (None, Some(_), None) | (None, None, Some(_)) => Ok(()),
+            _ => Err("give exactly one of nodes, zone and node".into()),
+        }
+    }
+
+    /// Its share of `left`, out of `total` nodes in all. It is never empty unless `left` is: where
+    /// a named node or zone has moved already, the next one takes its place.
+    pub(crate) fn choose(
+        &self,
+        seen: &Snapshot,
+        mut left: Vec<Arc<Node>>,
+        total: usize,
+    ) -> Vec<Arc<Node>> {
+        left.sort_by_cached_key(|node| (node.zone().is_none(), node.zone().cloned()));
+        if let Some(zone) = &self.zone {
+            let named = left.iter().find(|node| node.zone() == Some(zone));
+            let zone = named.or(left.first()).and_then(|node| node.zone().cloned());
+            left.retain(|node| node.zone() == zone.as_ref());
+            return left;
+        }
+        let size = self.nodes.map_or(1, |amount| amount.rounded_up(total as u32).max(1) as usize);
+        if let Some(name) = &self.node {
+            left.sort_by_key(|node| node.name != *name);
+        } else if left.len() == total && size < total {
+            // A canary should meet as many workloads as it can.
+            left.sort_by_cached_key(|node| Reverse((node.ready, workloads_on(seen, node))));
+        }
+        left.truncate(size);
+        left
+    }
+}
+
+fn workloads_on(seen: &Snapshot, node: &Node) -> usize {
+    let movable = seen.pods_on(&node.name).filter(|pod| pod.is_movable());
+    movable.filter_map(|pod| pod.workload()).collect::<BTreeSet<_>>().len()
+}
+
+/// An item of `--stages`: `3`, `25%`, `zone` or `zone=NAME`.
+impl FromStr for Stage {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let stage = match (text.trim(), text.trim().split_once('=')) {
+            ("zone", _) => Self { zone: Some(NEXT_ZONE.into()), ..Self::default() },
+            (_, Some(("zone", name))) if !name.is_empty() => {
+                Self { zone: Some(name.into()), ..Self::default() }
+            }
+            (amount, _) => Self { nodes: amount.parse().ok(), ..Self::default() },
+        };
+        stage.validate().map(|()| stage).map_err(|_| {
+            "write a number of nodes, a percentage, zone or zone=NAME, such as 1,25%".into()
+        })
+    }
+}

@@ -1,0 +1,102 @@
+//! The options that pace and guard a move.
+
+use std::path::PathBuf;
+
+use clap::{Args, ValueEnum};
+use osstream_core::model::Amount;
+use osstream_core::policy::{OnFailure, Policy, Seconds, Stage, Window};
+
+use crate::args::seconds;
+use crate::failure::{Failure, Result};
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Reaction {
+    Pause,
+    Rollback,
+}
+
+#[derive(Args)]
+pub struct PolicyArgs {
+    /// Batches of nodes, such as 1,25% or zone; the last repeats. Turns on the health gates
+    #[arg(long, value_name = "N|N%|zone[=NAME]", value_delimiter = ',', help_heading = PACE)]
+    stages: Vec<Stage>,
+    /// Watch each stage for this long before the next
+    #[arg(long, value_name = "DURATION", value_parser = seconds, help_heading = PACE)]
+    soak: Option<u64>,
+    /// Wait for `osstream approve` between stages
+    #[arg(long, help_heading = PACE)]
+    approval: bool,
+    /// What follows a failed gate, hook or node [default: pause]
+    #[arg(long, value_enum, value_name = "ACTION", help_heading = PACE)]
+    on_failure: Option<Reaction>,
+    /// Disrupt nothing outside it, such as 'Sat,Sun 22:00-04:00 Europe/Berlin'; repeatable
+    #[arg(long, value_name = "[DAYS] FROM-TO [ZONE]", help_heading = PACE)]
+    window: Vec<Window>,
+    /// Pause when a drain takes longer than this
+    #[arg(long, value_name = "DURATION", value_parser = seconds, help_heading = PACE)]
+    drain_deadline: Option<u64>,
+    /// Stages, gates, queries, hooks and notifications, in YAML or JSON; options override it
+    #[arg(long, value_name = "FILE", help_heading = PACE)]
+    policy: Option<PathBuf>,
+
+    /// Scale up a lone or fully budgeted Deployment while its pods move
+    #[arg(long, help_heading = REMEDIES)]
+    surge: bool,
+    /// Copy hand-applied labels from the old nodes to the new
+    #[arg(long, help_heading = REMEDIES)]
+    carry_labels: bool,
+    /// Delete each old node once it is empty, and not at `finish`
+    #[arg(long, help_heading = REMEDIES)]
+    retire_early: bool,
+    /// Add the new nodes stage by stage, and not all at the start
+    #[arg(long, help_heading = REMEDIES)]
+    grow_by_stage: bool,
+}
+
+const PACE: &str = "Stages and gates";
+const REMEDIES: &str = "Remedies";
+
+impl PolicyArgs {
+    pub fn policy(&self) -> Result<Policy> {
+        let mut policy = self.read_file()?;
+        if !self.stages.is_empty() {
+            policy.stages.clone_from(&self.stages);
+        }
+        // These are about what comes between stages, so there must be two.
+        if policy.stages.is_empty() && (self.soak.is_some() || self.approval) {
+            policy.stages =
+                vec![Stage { nodes: Some(Amount::Count(1)), ..Stage::default() }, Stage::all()];
+        }
+        for stage in &mut policy.stages {
+            stage.soak = self.soak.map_or(stage.soak, Seconds);
+            stage.approval |= self.approval;
+        }
+        match self.on_failure {
+            Some(Reaction::Pause) => {
+                policy.on_failure = OnFailure::Pause;
+                policy.gates.get_or_insert_default();
+            }
+            Some(Reaction::Rollback) => policy.on_failure = OnFailure::Rollback,
+            None => {}
+        }
+        if !self.window.is_empty() {
+            policy.windows.0.clone_from(&self.window);
+        }
+        policy.drain_deadline = self.drain_deadline.map(Seconds).or(policy.drain_deadline);
+        policy.surge |= self.surge;
+        policy.carry_labels |= self.carry_labels;
+        policy.retire_early |= self.retire_early;
+        policy.grow_by_stage |= self.grow_by_stage;
+        Ok(policy.with_implied_gates())
+    }
+
+    fn read_file(&self) -> Result<Policy> {
+        let Some(path) = &self.policy else { return Ok(Policy::default()) };
+        Policy::from_document(osstream_ingest::read_document(path)?).map_err(|cause| {
+            Failure::usage(
+                format!("{}: {cause}", path.display()),
+                "correct it; the manual's page on unattended moves lists the fields",
+            )
+        })
+    }
+}
