@@ -3,8 +3,8 @@
 use std::fmt;
 
 use base64::Engine;
-use base64::engine::general_purpose::STANDARD_NO_PAD;
-use serde_json::Value;
+use base64::engine::general_purpose::{STANDARD, STANDARD_NO_PAD};
+use serde_json::{Map, Value, json};
 
 use crate::reference::{canonical_host, without_userinfo};
 use crate::{InputError, without_bom};
@@ -58,6 +58,33 @@ impl Credentials {
         Ok(())
     }
 
+    /// The same entries as an `auth.json`, for buildah.
+    pub fn to_docker_config(&self) -> String {
+        let mut auths = Map::new();
+        for Entry { host, path, secret } in &self.0 {
+            let entry = match secret {
+                Secret::Password { user, password } => json!({"auth": basic(user, password)}),
+                // Without a user, containers/image takes the entry for empty.
+                Secret::Refresh(token) => {
+                    json!({"auth": basic("<token>", ""), "identitytoken": token})
+                }
+                Secret::Access(token) => json!({"registrytoken": token}),
+            };
+            auths.entry(format!("{host}/{path}").trim_end_matches('/')).or_insert(entry);
+        }
+        json!({"auths": auths}).to_string()
+    }
+
+    /// Another program's output, without the passwords and tokens that it may have repeated.
+    pub fn redact(&self, text: &str) -> String {
+        let secrets = self.0.iter().flat_map(|entry| match &entry.secret {
+            Secret::Password { user, password } => vec![basic(user, password), password.clone()],
+            Secret::Refresh(token) | Secret::Access(token) => vec![token.clone()],
+        });
+        (secrets.filter(|secret| !secret.is_empty()))
+            .fold(text.to_owned(), |text, secret| text.replace(&secret, "[secret]"))
+    }
+
     /// The entry with the longest path that holds the repository; an exact host beats a pattern.
     pub(crate) fn find(&self, host: &str, path: &str) -> Option<&Secret> {
         let holds = |entry: &&Entry| {
@@ -75,6 +102,10 @@ impl fmt::Debug for Credentials {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_list().entries(self.0.iter().map(|e| format!("{}/{}", e.host, e.path))).finish()
     }
+}
+
+fn basic(user: &str, password: &str) -> String {
+    STANDARD.encode(format!("{user}:{password}"))
 }
 
 /// Keys are `host`, `host/path`, or a URL such as `https://index.docker.io/v1/`.
@@ -161,6 +192,10 @@ mod tests {
             assert_eq!(user(&credentials, repository), expected, "{repository}");
         }
         assert!(!format!("{credentials:?}").contains("hunter2"));
+        assert_eq!(credentials.redact("hunter2, aHViOmh1bnRlcjI="), "[secret], [secret]");
+
+        let written = read(serde_json::from_str(&credentials.to_docker_config()).unwrap()).unwrap();
+        assert!(credentials.0.iter().all(|entry| written.0.contains(entry)));
     }
 
     #[test]

@@ -172,6 +172,38 @@ impl Mirrors {
         self.rule(prefix).map(|rule| rule.insecure = true)
     }
 
+    /// The same rules as a `registries.conf`, for buildah. `None` if there are none.
+    pub fn to_registries_conf(&self) -> Option<String> {
+        // Every location has passed for a reference, so none needs escaping.
+        let mut text = String::new();
+        for (prefix, Rule { mirrors, location, insecure, blocked }) in &self.0 {
+            text += &format!("[[registry]]\nprefix = '{prefix}'\n");
+            if let Some(at) = location.as_ref().or((!prefix.starts_with('*')).then_some(prefix)) {
+                text += &format!("location = '{at}'\n");
+            }
+            text += &format!("insecure = {insecure}\nblocked = {blocked}\n");
+            for Mirror { location, insecure, serves } in mirrors {
+                let serves = match serves {
+                    Serves::All => "all",
+                    Serves::DigestOnly => "digest-only",
+                    Serves::TagOnly => "tag-only",
+                };
+                text += &format!(
+                    "[[registry.mirror]]\nlocation = '{location}'\ninsecure = {insecure}\n\
+                     pull-from-mirror = '{serves}'\n"
+                );
+            }
+        }
+        Some(text).filter(|text| !text.is_empty())
+    }
+
+    /// The rules for a place that is pushed to, where a mirror's copy proves nothing.
+    pub fn only_insecure(&self) -> Self {
+        let insecure = self.0.iter().filter(|(_, rule)| rule.insecure);
+        let bare = Rule { insecure: true, ..Rule::default() };
+        Self(insecure.map(|(prefix, _)| (prefix.clone(), bare.clone())).collect())
+    }
+
     fn rule(&mut self, prefix: &str) -> Result<&mut Rule, InputError> {
         let prefix = match prefix.strip_prefix("*.") {
             Some(domain) => format!("*.{}", location(domain)?),

@@ -34,6 +34,12 @@ impl Settings {
     pub fn add_ca_bundle(&mut self, pem: Vec<u8>) -> Result<(), InputError> {
         tls::certificates(&pem).map(|_| self.ca_bundles.push(pem))
     }
+
+    /// Every CA bundle in one text, if there is any.
+    pub fn ca_bundle(&self) -> Option<String> {
+        let joined = String::from_utf8_lossy(&self.ca_bundles.join(&b'\n')).replace('\u{feff}', "");
+        Some(joined).filter(|text| !text.is_empty())
+    }
 }
 
 impl Default for Settings {

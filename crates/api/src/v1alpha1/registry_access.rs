@@ -19,6 +19,9 @@ pub struct RegistryAccess {
     pub trusted_ca: Option<NameRef>,
     /// A ConfigMap with the key registries.conf.
     pub registries_conf: Option<NameRef>,
+    /// A ConfigMap whose values are cosign public keys. Only images that one of them signed are
+    /// used. A BootcStream that names none takes those of the ClusterStreamCatalog.
+    pub signing_keys: Option<NameRef>,
     /// Mirrors to try first for images that are named by digest.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 255), transform = schema::atomic_list)]

@@ -8,8 +8,9 @@ use std::collections::BTreeMap;
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use kube::Api;
 use kube::api::ListParams;
-use osstream_api::v1alpha1::RegistryAccess;
-use osstream_registry::{Proxy, Settings};
+use osstream_api::SINGLETON;
+use osstream_api::v1alpha1::{BootcStream, ClusterStreamCatalog, RegistryAccess};
+use osstream_registry::{Credentials, Proxy, Settings};
 use serde::de::DeserializeOwned;
 use serde_json::json;
 
@@ -53,9 +54,12 @@ impl<'a> Reader<'a> {
             ..Settings::default()
         };
         if let Some(secret) = &access.pull_secret {
-            let config = self.pull_secret(&secret.name).await?;
-            let added = settings.credentials.add_docker_config(&config);
-            added.map_err(|error| self.invalid("Secret", &secret.name, error))?;
+            self.add_pull_secret(&secret.name, &mut settings.credentials).await?;
+        }
+        if let Some(keys) = &access.signing_keys {
+            let pem = Vec::from_iter(self.config_map(&keys.name).await?.into_values()).join("\n");
+            let added = settings.signing_keys.add_pem(pem.as_bytes());
+            added.map_err(|error| self.invalid("ConfigMap", &keys.name, error))?;
         }
         if let Some(bundle) = &access.trusted_ca {
             let data = self.config_map(&bundle.name).await?;
@@ -89,6 +93,23 @@ impl<'a> Reader<'a> {
         Ok(settings)
     }
 
+    /// How the cluster's catalog reaches registries.
+    pub async fn catalog_access(&self) -> Result<RegistryAccess, Cause> {
+        let catalogs = Api::<ClusterStreamCatalog>::all(self.context.client.clone());
+        let catalog = catalogs.get_opt(SINGLETON).await;
+        let catalog = catalog.map_err(|error| unreadable("the ClusterStreamCatalog", &error))?;
+        Ok(catalog.and_then(|catalog| catalog.spec.registry).unwrap_or_default())
+    }
+
+    /// A stream without keys of its own is no way around the catalog's.
+    pub async fn stream_access(&self, stream: &BootcStream) -> Result<RegistryAccess, Cause> {
+        let mut access = stream.spec.registry.clone().unwrap_or_default();
+        if access.signing_keys.is_none() {
+            access.signing_keys = self.catalog_access().await?.signing_keys;
+        }
+        Ok(access)
+    }
+
     /// One key of a ConfigMap.
     pub async fn value(&self, name: &str, key: &str) -> Result<String, Cause> {
         let mut data = self.config_map(name).await?;
@@ -114,12 +135,16 @@ impl<'a> Reader<'a> {
         }
     }
 
-    async fn pull_secret(&self, name: &str) -> Result<Vec<u8>, Cause> {
-        let mut data = self.get::<Secret>(name).await?.data.unwrap_or_default();
+    /// Returns the Secret's resource version, which tells of an edit and nothing of its content.
+    pub async fn add_pull_secret(&self, name: &str, to: &mut Credentials) -> Result<String, Cause> {
+        let secret = self.get::<Secret>(name).await?;
+        let mut data = secret.data.unwrap_or_default();
         let config = PULL_SECRET_KEYS.iter().find_map(|key| data.remove(*key));
         let fix =
             "it has no key .dockerconfigjson; make it with `kubectl create secret docker-registry`";
-        config.map(|bytes| bytes.0).ok_or_else(|| self.invalid("Secret", name, fix))
+        let config = config.ok_or_else(|| self.invalid("Secret", name, fix))?;
+        to.add_docker_config(&config.0).map_err(|error| self.invalid("Secret", name, error))?;
+        Ok(secret.metadata.resource_version.unwrap_or_default())
     }
 
     async fn get<K>(&self, name: &str) -> Result<K, Cause>

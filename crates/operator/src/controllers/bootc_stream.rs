@@ -26,6 +26,7 @@ pub(super) const ENTRY: Entry = Entry {
     permissions: &[
         Permission::on(kinds::BOOTC_STREAM, Permission::WATCH),
         Permission::status_of(kinds::BOOTC_STREAM),
+        Permission::on(kinds::CLUSTER_CATALOG, &["get"]),
     ],
     may_run: cluster_catalog::ENTRY.may_run,
     run: |context| run(context).boxed(),
@@ -73,7 +74,9 @@ async fn reconcile(
     let spec = &stream.spec;
     let question = async {
         let asked = references(&spec.images).map(Asked::parse).collect::<Result<_, _>>()?;
-        Ok((Reader::new(&context, None).registry_settings(spec.registry.as_ref()).await?, asked))
+        let reader = Reader::new(&context, None);
+        let access = reader.stream_access(&stream).await?;
+        Ok((reader.registry_settings(Some(&access)).await?, asked))
     };
     let interval = spec.interval_seconds.map(|s| Duration::from_secs(s.unsigned_abs().into()));
     let uid = stream.uid().unwrap_or_default();
@@ -115,6 +118,7 @@ async fn pin(
     }
     let rejected = |why| Cause::new("StreamRejected", format!("{reference}: {why}"));
     check_catalog_image(&image.pinned).map_err(rejected)?;
+    client.admit(&image.pinned).await.map_err(|e| Cause::new(e.cause.reason(), &e))?;
     Ok(asked.pinned_as(&image.pinned))
 }
 

@@ -44,6 +44,26 @@ impl Client {
         }
     }
 
+    /// Checks an image that a build starts from: that it can be read, has these architectures,
+    /// and is signed if the client has keys.
+    pub async fn admit_as_base(
+        &self,
+        reference: &str,
+        architectures: &[&str],
+    ) -> Result<(), Error> {
+        if !self.settings().signing_keys.is_empty() && !reference.contains('@') {
+            let why = "a tag can move between the check and the build; name it by digest";
+            return Err(Error::new(reference, Cause::Invalid(why.into())));
+        }
+        let image = self.inspect(reference).await?;
+        let present = image.architectures;
+        if let Some(wanted) = architectures.iter().find(|a| !present.iter().any(|p| p == *a)) {
+            let cause = Cause::NoArchitecture { wanted: (*wanted).into(), present };
+            return Err(Error::new(reference, cause));
+        }
+        self.admit(&image.pinned).await
+    }
+
     async fn verify_pinned(&self, pinned: &str, keys: &Keys) -> Result<(), Error> {
         self.ask_in_turn(pinned, keys, |repository, image, keys| {
             Search::run(repository, image, keys).boxed()
