@@ -19,6 +19,7 @@
 
 mod api;
 mod assets;
+mod builders;
 mod control_plane;
 mod gitops;
 mod hypershift;
@@ -39,6 +40,7 @@ mod witness;
 
 pub use api::Api;
 pub use assets::Assets;
+pub use builders::Builders;
 pub use control_plane::{ControlPlane, Parts};
 pub use gitops::GitOps;
 pub use hypershift::{Crds, Fault, HyperShift};

@@ -15,6 +15,7 @@ use kube::runtime::events::{Event, EventType, Recorder, Reporter};
 use kube::runtime::reflector::{self, ObjectRef, Store};
 use kube::runtime::{WatchStreamExt, watcher};
 use kube::{Api, Client, Resource, ResourceExt};
+use osstream_api::machine_configuration::MachineOSConfig;
 use osstream_api::v1alpha1::{
     BootcStream, ClusterStreamCatalog, PoolImage, StreamCatalog, condition,
 };
@@ -87,6 +88,7 @@ macro_rules! reporting {
         }
     )*};
 }
+reporting!(MachineOSConfig);
 reporting!(BootcStream, ClusterStreamCatalog, PoolImage, StreamCatalog);
 
 impl Context {

@@ -31,6 +31,10 @@ pub(crate) const MACHINE_CONFIG: Kind =
     Kind::new(MACHINE_CONFIGURATION, "MachineConfig", "machineconfigs");
 pub(crate) const RUNTIME_CONFIG: Kind =
     Kind::new(MACHINE_CONFIGURATION, "ContainerRuntimeConfig", "containerruntimeconfigs");
+pub(crate) const OS_CONFIG: Kind =
+    Kind::new(MACHINE_CONFIGURATION, "MachineOSConfig", "machineosconfigs");
+pub(crate) const OS_BUILD: Kind =
+    Kind::new(MACHINE_CONFIGURATION, "MachineOSBuild", "machineosbuilds");
 pub(crate) const CONTROLLER_CONFIG: Kind =
     Kind::new(MACHINE_CONFIGURATION, "ControllerConfig", "controllerconfigs");
 pub(crate) const CLUSTER_OPERATOR: Kind = Kind::new(CONFIG, "ClusterOperator", "clusteroperators");
@@ -48,7 +52,7 @@ pub(crate) const HOSTED_CLUSTER: Kind =
     Kind::new(("hypershift.openshift.io", "v1beta1"), "HostedCluster", "hostedclusters");
 
 /// The kinds that a survey looks for.
-pub(crate) const SURVEYED: [Kind; 15] = [
+pub(crate) const SURVEYED: [Kind; 17] = [
     BOOTC_STREAM,
     CLUSTER_CATALOG,
     STREAM_CATALOG,
@@ -57,6 +61,8 @@ pub(crate) const SURVEYED: [Kind; 15] = [
     POOL,
     MACHINE_CONFIG,
     RUNTIME_CONFIG,
+    OS_CONFIG,
+    OS_BUILD,
     CONTROLLER_CONFIG,
     CLUSTER_OPERATOR,
     CLUSTER_VERSION,

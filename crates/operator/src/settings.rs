@@ -12,6 +12,8 @@ pub struct Settings {
     /// Tells this process from every other replica, past and present.
     pub identity: String,
     pub listen: SocketAddr,
+    /// An image with buildah, for the Jobs of layered builds.
+    pub builder_image: String,
     pub gates: FeatureGates,
     /// The longest wait for one answer of a registry.
     pub registry_timeout: Duration,

@@ -59,6 +59,8 @@ pub enum Command {
     NodeImage(commands::node_image::Options),
     /// Print a pool's rendered MachineConfig, or what a move changes in it
     Render(commands::render::Options),
+    /// Build a pool's layered OS image here, and push it
+    Build(commands::build::Options),
     /// Say what a finding means and how to fix it
     Explain(commands::explain::Options),
     /// Show a blocked plan, its fix and the migration on a built-in example

@@ -32,6 +32,24 @@ pub struct RegistryArgs {
     insecure_registry: Vec<String>,
 }
 
+#[derive(Args)]
+pub struct KeyArgs {
+    /// Use only OS images that this cosign public key signed; repeatable
+    #[arg(long, value_name = "FILE", help_heading = HEADING)]
+    signing_key: Vec<PathBuf>,
+}
+
+impl KeyArgs {
+    pub fn apply_to(&self, client: Client) -> Result<Client> {
+        let mut settings = client.settings().clone();
+        for path in &self.signing_key {
+            let added = settings.signing_keys.add_pem(read_text(path)?.as_bytes());
+            added.map_err(|error| unusable(path, error))?;
+        }
+        client.reconfigured(settings).map_err(bad_input)
+    }
+}
+
 /// How `plan` and `migrate` learn a release's boot images where the source does not list them.
 #[derive(Args, Default)]
 pub struct ReleaseArgs {
@@ -139,7 +157,7 @@ fn add_mirrors(mirrors: &mut Mirrors, path: &Path) -> Result<()> {
 }
 
 /// UTF-8, or the UTF-16 that PowerShell's `>` writes.
-fn read_text(path: &Path) -> Result<String> {
+pub fn read_text(path: &Path) -> Result<String> {
     let bytes = fs::read(path).map_err(|error| unusable(path, error))?;
     let utf16 = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
         String::from_utf16_lossy(&rest.as_chunks().0.iter().copied().map(unit).collect::<Vec<_>>())
@@ -169,5 +187,6 @@ pub fn unreadable(error: osstream_registry::Error) -> Failure {
             error.cause.is_transient().then_some("try again, or name a mirror with --mirrors FILE")
         }
     };
-    Failure { fix: fix.map(Into::into), ..bad_input(error) }
+    let exit = if error.cause.is_distrust() { Exit::Failed } else { Exit::Usage };
+    Failure { exit, fix: fix.map(Into::into), ..bad_input(error) }
 }

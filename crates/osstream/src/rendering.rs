@@ -1,5 +1,6 @@
 //! The rendered MachineConfig of a pool, from files or from a live cluster.
 
+mod layered;
 mod objects;
 mod supply;
 
@@ -11,6 +12,7 @@ use osstream_machine_config::pool_images::{Refusal, Supply};
 use osstream_machine_config::{Inputs, RenderError, Rendered, keys, render};
 use serde_json::Value;
 
+pub use self::layered::RecipeArgs;
 use self::objects::Typed;
 use crate::args::SourceArgs;
 use crate::failure::{Exit, Failure, Result};

@@ -16,7 +16,8 @@ pub struct Image {
 
 #[derive(Clone, Debug, Default)]
 pub struct Layer {
-    files: Vec<(String, String)>,
+    /// With their modes.
+    files: Vec<(String, Vec<u8>, u32)>,
     compression: Compression,
 }
 
@@ -113,6 +114,7 @@ impl Image {
             let config = json!({
                 "architecture": architecture, "os": "linux", "config": {"Labels": labels},
                 "rootfs": {"type": "layers", "diff_ids": diff_ids},
+                "history": vec![json!({"created_by": "lab"}); diff_ids.len()],
             });
             let config = config.to_string().into_bytes();
             let config_type = media_type("config.v1+json", "container.image.v1+json");
@@ -151,7 +153,12 @@ impl Layer {
     }
 
     pub fn file(mut self, path: &str, content: &str) -> Self {
-        self.files.push((path.to_owned(), content.to_owned()));
+        self.files.push((path.to_owned(), content.into(), 0o644));
+        self
+    }
+
+    pub fn program(mut self, path: &str, content: Vec<u8>) -> Self {
+        self.files.push((path.to_owned(), content, 0o755));
         self
     }
 
@@ -165,11 +172,13 @@ impl Layer {
 
     fn tar(&self) -> Result<Vec<u8>> {
         let mut builder = tar::Builder::new(Vec::new());
-        for (path, content) in &self.files {
+        for (path, content, mode) in &self.files {
             let mut header = tar::Header::new_gnu();
             header.set_size(content.len() as u64);
-            header.set_mode(0o644);
-            builder.append_data(&mut header, path, content.as_bytes())?;
+            header.set_mode(*mode);
+            header.set_uid(0);
+            header.set_gid(0);
+            builder.append_data(&mut header, path, &content[..])?;
         }
         Ok(builder.into_inner()?)
     }

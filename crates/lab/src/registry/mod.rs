@@ -12,6 +12,7 @@
 //! # Ok(()) }
 //! ```
 
+mod buildable;
 mod front;
 mod image;
 mod proxy;
@@ -30,6 +31,7 @@ use base64::engine::general_purpose::STANDARD;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
+pub use self::buildable::Contents;
 pub use self::front::{Exchange, Fault, Front};
 pub use self::image::{Compression, Image, Layer, digest_of, image_stream};
 pub use self::proxy::Proxy;

@@ -77,7 +77,7 @@ fn catalog_spec(cluster: &DynamicObject) -> Option<StreamCatalogSpec> {
             pull_secret: text("/pullSecret/name").map(NameRef::new),
             trusted_ca: text("/additionalTrustBundle/name").map(NameRef::new),
             mirrors: mirrors.and_then(Result::ok).unwrap_or_default(),
-            registries_conf: None,
+            ..RegistryAccess::default()
         }),
     })
 }

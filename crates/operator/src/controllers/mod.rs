@@ -1,6 +1,7 @@
 //! One module per controller.
 
 mod bootc_stream;
+mod build;
 mod cluster_catalog;
 mod hosted_cluster;
 mod node_census;
@@ -29,8 +30,9 @@ pub(crate) struct Entry {
     pub run: fn(Arc<Context>) -> BoxFuture<'static, ()>,
 }
 
-pub(crate) const ALL: [Entry; 10] = [
+pub(crate) const ALL: [Entry; 11] = [
     bootc_stream::ENTRY,
+    build::ENTRY,
     cluster_catalog::ENTRY,
     hosted_cluster::ENTRY,
     node_census::ENTRY,

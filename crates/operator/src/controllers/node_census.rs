@@ -74,7 +74,8 @@ async fn run(context: Arc<Context>) {
     context.stop.run_until_cancelled(async { tokio::join!(watch_nodes, watch_pools, show) }).await;
 }
 
-fn count(nodes: &Store<SlimNode>, pools: &Store<MachineConfigPool>) -> Vec<(Labels, i64)> {
+/// The pools, as far as membership goes.
+pub(super) fn snapshot_of(pools: &Store<MachineConfigPool>) -> Snapshot {
     let mut snapshot = Snapshot::default();
     for pool in pools.state() {
         let name = model::Name::from(pool.name_any());
@@ -85,6 +86,11 @@ fn count(nodes: &Store<SlimNode>, pools: &Store<MachineConfigPool>) -> Vec<(Labe
             model::MachineConfigPool { name: name.clone(), node_selector, ..Default::default() };
         snapshot.machine_config_pools.insert(name, Arc::new(pool));
     }
+    snapshot
+}
+
+fn count(nodes: &Store<SlimNode>, pools: &Store<MachineConfigPool>) -> Vec<(Labels, i64)> {
+    let snapshot = snapshot_of(pools);
     let mut counts: BTreeMap<Labels, i64> = BTreeMap::new();
     for slim in nodes.state() {
         let labels = slim.labels().iter().map(|(key, value)| (&**key, &**value)).collect();

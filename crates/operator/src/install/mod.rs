@@ -1,9 +1,12 @@
 //! The objects that `osstream install` prints.
 
+mod builds;
 mod ignition;
 mod rbac;
 mod workload;
 
+pub use builds::BUILDER_IMAGE;
+pub(crate) use builds::build_namespace;
 use osstream_api::{crds, policies};
 pub(crate) use rbac::{Permission, Where, command_to_open};
 use serde_json::{Value, json};
@@ -22,6 +25,8 @@ const NAME: &str = "osstream-operator";
 pub struct Installation {
     pub namespace: String,
     pub image: String,
+    /// The image that runs buildah, if not [`BUILDER_IMAGE`].
+    pub builder_image: Option<String>,
     /// Also serve OpenShift's kinds, on a cluster without the Machine Config Operator.
     pub standalone: bool,
     /// The namespaces in which a StreamCatalog may name a Secret or a ConfigMap.
@@ -36,7 +41,8 @@ pub struct Installation {
 impl Installation {
     /// Everything, in an order that `kubectl apply` can follow.
     pub fn all(&self) -> Vec<Value> {
-        [self.crds(), vec![workload::namespace(self)], self.removable()].concat()
+        let builds = Vec::from_iter(self.standalone.then(|| builds::namespace(self)));
+        [self.crds(), vec![workload::namespace(self)], builds, self.removable()].concat()
     }
 
     pub fn crds(&self) -> Vec<Value> {

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value, json};
 
-use super::{Installation, NAME};
+use super::{Installation, NAME, build_namespace};
 use crate::catalog::inputs;
 use crate::kinds::Kind;
 use crate::{context, controllers, leader, survey};
@@ -16,6 +16,8 @@ const READER: &str = "osstream-catalog-reader";
 pub(crate) enum Where {
     Cluster,
     OwnNamespace,
+    /// The namespace of the build Jobs.
+    Builds,
     /// The operator's namespace, and each that an administrator opens to it.
     OpenedNamespaces,
 }
@@ -61,6 +63,7 @@ const SHARED: [&[Permission]; 4] =
 
 pub(super) fn all(installation: &Installation) -> Vec<Value> {
     let own = Some(&*installation.namespace);
+    let builds = build_namespace(&installation.namespace);
     let role = |kind, namespace, name, place| {
         let mut role = object(kind, namespace, name);
         role["rules"] = rules(installation, place);
@@ -86,6 +89,10 @@ pub(super) fn all(installation: &Installation) -> Vec<Value> {
         binding(None, "ClusterRole", NAME),
         binding(own, "Role", NAME),
     ];
+    if installation.standalone {
+        objects.push(role("Role", Some(&builds), NAME, Where::Builds));
+        objects.push(binding(Some(&builds), "Role", NAME));
+    }
     let opened = installation.catalog_namespaces.iter().chain([&installation.namespace]);
     let opened: BTreeSet<&String> = opened.collect();
     objects.extend(opened.iter().map(|name| binding(Some(name), "ClusterRole", READER)));

@@ -54,6 +54,11 @@ pub(super) fn deployment(installation: &Installation) -> Value {
             "capabilities": { "drop": ["ALL"] },
         },
     });
+    if let (Some(image), Some(args)) =
+        (&installation.builder_image, container["args"].as_array_mut())
+    {
+        args.push(format!("--builder-image={image}").into());
+    }
     if installation.standalone {
         super::ignition::add_to(&mut container, installation);
     }

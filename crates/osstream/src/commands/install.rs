@@ -29,6 +29,9 @@ pub struct Options {
     /// The operator's image
     #[arg(long, default_value = LOCAL_IMAGE, value_parser = image)]
     image: String,
+    /// The image in which buildah builds layered OS images [default: the buildah project's]
+    #[arg(long, value_name = "IMAGE", value_parser = image, requires = "standalone")]
+    builder_image: Option<String>,
     /// Let catalogs in this namespace use its pull secrets, as hosted clusters need; repeatable
     #[arg(long, value_name = "NAME", value_parser = namespace_name)]
     catalog_namespace: Vec<String>,
@@ -47,6 +50,7 @@ pub fn run(source: &SourceArgs, options: Options) -> Result {
     let installation = Installation {
         namespace: operator_namespace(source)?,
         image: options.image,
+        builder_image: options.builder_image,
         standalone: options.standalone,
         catalog_namespaces: options.catalog_namespace,
         gates: options.feature_gates,
@@ -90,7 +94,7 @@ fn namespace_name(text: &str) -> std::result::Result<String, String> {
 }
 
 /// A short name stays short, since the nodes' own search rules may apply to it.
-fn image(text: &str) -> std::result::Result<String, String> {
+pub fn image(text: &str) -> std::result::Result<String, String> {
     text.parse::<Reference>().map_err(|error| error.to_string())?;
     Ok(text.trim().trim_start_matches("docker://").into())
 }

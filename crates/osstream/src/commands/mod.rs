@@ -1,6 +1,7 @@
 //! One module for each command.
 
 pub mod boot_image;
+pub mod build;
 pub mod control;
 mod demo;
 pub mod drain;
@@ -39,6 +40,7 @@ pub async fn run(Cli { command, source }: Cli) -> Result {
         Command::BootImage(options) => boot_image::run(&source, &options).await,
         Command::NodeImage(options) => node_image::run(&options),
         Command::Render(options) => render::run(&source, &options).await,
+        Command::Build(options) => build::run(&source, &options).await,
         Command::Explain(options) => explain::run(&options),
         Command::Demo => demo::run(),
         Command::Completions { shell } => {

@@ -22,6 +22,10 @@ pub struct Options {
     /// Where to serve /healthz, /readyz and /metrics
     #[arg(long, value_name = "IP:PORT", default_value_t = (Ipv4Addr::LOCALHOST, PORT).into())]
     listen: SocketAddr,
+    /// The image in which buildah builds layered OS images
+    #[arg(long, value_name = "IMAGE", value_parser = super::install::image)]
+    #[arg(default_value = osstream_operator::install::BUILDER_IMAGE)]
+    builder_image: String,
     /// With OSStreams=false, no catalog is published and every pool gets the legacy image
     #[arg(long, value_name = "GATE=BOOL", default_value_t)]
     feature_gates: FeatureGates,
@@ -49,6 +53,7 @@ pub async fn run(source: &SourceArgs, options: &Options) -> Result {
         // A restarted container has the same host name and process ID.
         identity: format!("{}_{}", host.to_string_lossy(), jiff::Timestamp::now().as_nanosecond()),
         listen: options.listen,
+        builder_image: options.builder_image.clone(),
         gates: options.feature_gates,
         registry_timeout: Duration::from_secs(options.registry_timeout),
         ignition: options.listen_ignition.map(|listen| Endpoint {

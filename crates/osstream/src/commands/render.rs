@@ -1,20 +1,24 @@
 //! `osstream render`.
 
+use std::io::{self, IsTerminal};
+
 use clap::Args;
 use osstream_api::machine_configuration::MachineConfig;
 use osstream_core::plan::PoolName;
 use osstream_core::text::count;
+use osstream_layering::Recipe;
 use osstream_machine_config::diff::{Action, Change, diff};
 use serde::Serialize;
 
 use crate::args::{Format, SourceArgs};
 use crate::failure::{Exit, Failure, Result};
 use crate::registry::RegistryArgs;
-use crate::rendering::{PoolSource, stream_of};
+use crate::rendering::{PoolSource, RecipeArgs, stream_of};
 use crate::terminal::{self, Tone, paint, plain};
 
 #[derive(Args)]
 #[command(after_help = "A rendered config holds the pool's secrets. A diff holds none.")]
+#[command(group = clap::ArgGroup::new("recipe").multiple(true).requires("containerfile"))]
 pub struct Options {
     /// A MachineConfigPool
     pool: PoolName,
@@ -24,6 +28,11 @@ pub struct Options {
     /// Show what --to changes; without --to, what differs from the cluster's own render
     #[arg(long)]
     diff: bool,
+    /// Print the Containerfile of the pool's layered image, one for each architecture
+    #[arg(long, conflicts_with_all = ["diff", "output"])]
+    containerfile: bool,
+    #[command(flatten)]
+    recipe: RecipeArgs,
     /// With -f, ask the registry whether an osImageURL is RHEL 10, if the pool uses runc
     #[arg(long)]
     inspect: bool,
@@ -53,11 +62,24 @@ pub async fn run(source: &SourceArgs, options: &Options) -> Result {
     let registry = (options.inspect || source.is_live()).then_some(&options.registry);
     let rendered = pool.render(options.to.as_deref(), registry).await?.config;
     match (options.diff, options.output) {
+        _ if options.containerfile => {
+            print_containerfiles(&pool.recipe(&rendered, &options.recipe)?)?
+        }
         (true, _) => print_diff(&pool, &rendered, options)?,
         (false, Format::Json) => terminal::print_json(&rendered)?,
         (false, Format::Table | Format::Yaml) => terminal::print_yaml(&rendered)?,
     }
     Ok(pool.exit)
+}
+
+fn print_containerfiles(recipe: &Recipe) -> Result<()> {
+    let text = Vec::from_iter(recipe.architectures().map(|a| recipe.containerfile(a))).join("\n");
+    // A file gets the very bytes that are built, and a terminal no escapes.
+    if !io::stdout().is_terminal() {
+        return terminal::print(&text);
+    }
+    text.lines()
+        .try_for_each(|line| terminal::print(&format!("{}\n", plain(&line.replace('\t', "    ")))))
 }
 
 fn print_diff(source: &PoolSource, new: &MachineConfig, options: &Options) -> Result<()> {

@@ -12,11 +12,12 @@ use serde_json::{Value, json};
 use crate::args::{Format, SourceArgs};
 use crate::catalog::{find, legacy_pair, name_of};
 use crate::failure::{Exit, Failure, Result};
-use crate::registry::{RegistryArgs, unreadable, unusable};
+use crate::registry::{KeyArgs, RegistryArgs, unreadable, unusable};
 use crate::{render, terminal};
 
 #[derive(Args)]
 #[command(group = clap::ArgGroup::new("discovery").multiple(true))]
+#[command(mut_arg("signing_key", |key| key.requires("discovery")))]
 pub struct Options {
     /// Discover the streams of this release image
     #[arg(long, value_name = "IMAGE", group = "discovery")]
@@ -37,6 +38,8 @@ pub struct Options {
     output: Format,
     #[command(flatten)]
     registry: RegistryArgs,
+    #[command(flatten)]
+    keys: KeyArgs,
 }
 
 pub async fn run(source: &SourceArgs, options: &Options) -> Result {
@@ -126,7 +129,7 @@ async fn discover(objects: &[Value], options: &Options) -> Result<(Value, Exit)>
         let cause = format!("the source has no ClusterVersion or {}", LegacyPair::CONFIG_MAP);
         return Err(Failure::usage(cause, "give --release IMAGE or --image-stream FILE"));
     }
-    let found = options.registry.client(objects)?.discover(&sources).await;
+    let found = options.keys.apply_to(options.registry.client(objects)?)?.discover(&sources).await;
     report(&found)?;
 
     let existing = find(objects, "OSImageStream", "cluster").unwrap_or(&Value::Null);

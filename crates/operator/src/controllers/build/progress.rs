@@ -1,0 +1,211 @@
+//! Takes a build one step on: to an image that exists already, or through its Jobs.
+
+use std::sync::{Arc, Weak};
+
+use kube::ResourceExt;
+use osstream_api::machine_configuration::MachineOSBuild;
+use osstream_layering::{Architecture, ImageName};
+use osstream_registry::{self as registry, Cause::Denied, Cause::NotFound};
+
+use super::access::Registries;
+use super::choice::REBUILD;
+use super::outcome::Outcome;
+use super::record::{self, Phase, Turn};
+use super::wanted::Plan;
+use super::{Pass, job, lock};
+use crate::conditions::Cause;
+use crate::context::why;
+
+/// The two reasons of an unfinished build that are no trouble.
+pub(super) const AWAITING_TWIN: &str = "AwaitingOtherBuild";
+pub(super) const RUNNING: &str = "Running";
+
+/// What keeps a build from starting.
+pub(super) enum Obstacle {
+    Passing(Cause),
+    /// Someone must act.
+    Lasting(Cause),
+}
+
+impl From<Cause> for Obstacle {
+    fn from(cause: Cause) -> Self {
+        match cause.reason {
+            "InputUnreadable" => Self::Passing(cause),
+            _ => Self::Lasting(cause),
+        }
+    }
+}
+
+impl From<registry::Error> for Obstacle {
+    fn from(error: registry::Error) -> Self {
+        let cause = Cause::new(error.cause.reason(), &error);
+        if error.cause.is_transient() { Self::Passing(cause) } else { Self::Lasting(cause) }
+    }
+}
+
+impl Registries {
+    /// A pushed image by digest, or `None` if the registry says that it has no such image.
+    pub async fn find(&self, image: &str) -> Result<Option<String>, registry::Error> {
+        match self.push.locate(image).await {
+            Err(registry::Error { cause: NotFound(_), .. }) => Ok(None),
+            found => found.map(Some),
+        }
+    }
+}
+
+impl Pass<'_> {
+    pub(super) async fn advance(&self, build: MachineOSBuild) -> kube::Result<MachineOSBuild> {
+        let image_turn = self.turn_for(&build.spec.rendered_image_push_spec);
+        let _held = image_turn.lock().await;
+        let turn = match (record::phase(&build), &self.wanted.plan) {
+            (phase, _) if phase.is_over() => return Ok(build),
+            (_, Err(cause)) => Turn::Fail(cause.clone()),
+            (Phase::Pending, Ok(plan)) => self.begin(&build, plan).await?,
+            (_, Ok(plan)) => self.follow(&build, plan).await?,
+        };
+        if matches!(turn, Turn::Succeed { .. }) {
+            self.note_check(&build, None);
+        }
+        record::write(self.shared, build, turn).await
+    }
+
+    fn turn_for(&self, image: &str) -> Arc<tokio::sync::Mutex<()>> {
+        let mut turns = lock(&self.shared.turns);
+        turns.retain(|_, turn| turn.strong_count() > 0);
+        let turn = turns.get(image).and_then(Weak::upgrade).unwrap_or_default();
+        turns.insert(image.into(), Arc::downgrade(&turn));
+        turn
+    }
+
+    async fn begin(&self, build: &MachineOSBuild, plan: &Plan) -> kube::Result<Turn> {
+        let twins = self.twins(build).await?;
+        if let Some(twin) = twins.iter().find(|twin| record::phase(twin) == Phase::Building) {
+            let message = format!("MachineOSBuild {} is building the same image", twin.name_any());
+            return Ok(Turn::Wait(Cause::new(AWAITING_TWIN, message)));
+        }
+        let registries = match self.prepare(build, &twins).await {
+            Err(Obstacle::Passing(cause)) => return Ok(Turn::Wait(cause)),
+            Err(Obstacle::Lasting(cause)) => return Ok(Turn::Fail(cause)),
+            Ok((_, Some(image))) => {
+                let message = "an image of the same inputs was in the registry".into();
+                return Ok(Turn::Succeed { image, message });
+            }
+            Ok((registries, None)) => registries,
+        };
+        let (site, mut jobs) = (job::site(registries), Vec::new());
+        for architecture in plan.recipe.architectures() {
+            let steps = site.image_steps(&plan.recipe, architecture, &plan.target);
+            match self.start_job(build, Some(architecture), &site, &steps).await {
+                Ok(name) => jobs.push(name),
+                Err(error) => return Ok(Turn::Wait(refusal(&error))),
+            }
+        }
+        Ok(Turn::Run(jobs, Cause::new(RUNNING, "")))
+    }
+
+    /// Checks all that a build needs, and finds the image if it exists.
+    pub(super) async fn prepare(
+        &self,
+        build: &MachineOSBuild,
+        twins: &[MachineOSBuild],
+    ) -> Result<(&Registries, Option<String>), Obstacle> {
+        let plan = self.wanted.plan.as_ref().map_err(Clone::clone)?;
+        let registries = self.registries().await?;
+        let existing = match build.annotations().contains_key(REBUILD) {
+            true => None,
+            false => self.existing_image(registries, plan, twins).await?,
+        };
+        // A finished image outlives its base, unless the base has a signature to show.
+        if existing.is_none() || !registries.pull.settings().signing_keys.is_empty() {
+            let architectures = Vec::from_iter(plan.recipe.architectures().map(Architecture::name));
+            for source in Vec::from_iter(plan.recipe.sources()) {
+                registries.pull.admit_as_base(source.as_str(), &architectures).await?;
+            }
+        }
+        Ok((registries, existing))
+    }
+
+    async fn existing_image(
+        &self,
+        registries: &Registries,
+        plan: &Plan,
+        twins: &[MachineOSBuild],
+    ) -> Result<Option<String>, registry::Error> {
+        let mut known = Vec::new();
+        if let Some(status) = &self.config.status
+            && status.machine_os_build.as_ref().is_some_and(|own| own.name == self.wanted.name)
+        {
+            known.extend(status.current_image_pull_spec.as_deref());
+        }
+        for twin in twins {
+            if let Phase::Succeeded(image) = record::phase(twin) {
+                known.push(image);
+            }
+        }
+        for image in known {
+            if let Some(image) = registries.find(image).await? {
+                return Ok(Some(image));
+            }
+        }
+        let tagged = match registries.find(plan.target.as_str()).await {
+            // Some registries answer so for a repository that the first push would create.
+            Err(registry::Error { cause: Denied { .. }, .. }) => None,
+            found => found?,
+        };
+        // Whoever can push can set the tag, so where keys are in force it needs a signature.
+        let Some(image) = tagged else { return Ok(None) };
+        match registries.push.admit(&image).await {
+            Err(error) if error.cause.is_distrust() => Ok(None),
+            verdict => verdict.map(|()| Some(image)),
+        }
+    }
+
+    async fn follow(&self, build: &MachineOSBuild, plan: &Plan) -> kube::Result<Turn> {
+        let mut jobs = record::jobs(build);
+        let (mut images, mut unfinished) = (Vec::new(), Vec::new());
+        let architectures = Vec::from_iter(plan.recipe.architectures().map(Some));
+        let index = (jobs.len() > architectures.len()).then_some(None);
+        for part in architectures.into_iter().chain(index) {
+            let target =
+                part.map_or(plan.target.clone(), |a| plan.recipe.target_for(a, &plan.target));
+            match self.outcome(&job::name(build, part), &target).await? {
+                Outcome::Pushed(image) => images.push(image),
+                Outcome::Unfinished(cause) => unfinished.push(cause),
+                Outcome::Failed(cause) => return Ok(Turn::Fail(cause)),
+                Outcome::Deleted(cause) => return Ok(Turn::Interrupt(cause)),
+            }
+        }
+        if let Some(cause) = unfinished.into_iter().min_by_key(|cause| cause.reason == RUNNING) {
+            return Ok(Turn::Run(jobs, cause));
+        }
+        if let Some(image) = images.last().filter(|_| images.len() == 1 || index.is_some()) {
+            return Ok(Turn::Succeed {
+                image: image.to_string(),
+                message: "built and pushed".into(),
+            });
+        }
+        let cause = match self.start_index(build, plan, &images).await {
+            Ok(name) => {
+                jobs.push(name);
+                Cause::new(RUNNING, "")
+            }
+            Err(cause) => cause,
+        };
+        Ok(Turn::Run(jobs, cause))
+    }
+
+    async fn start_index(
+        &self,
+        build: &MachineOSBuild,
+        plan: &Plan,
+        images: &[ImageName],
+    ) -> Result<String, Cause> {
+        let site = job::site(self.registries().await?);
+        let steps = site.index_steps(&plan.recipe, images, &plan.target);
+        self.start_job(build, None, &site, &steps).await.map_err(|error| refusal(&error))
+    }
+}
+
+fn refusal(error: &kube::Error) -> Cause {
+    Cause::new("JobRefused", format!("cannot create the builder: {}", why(error)))
+}

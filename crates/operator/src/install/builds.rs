@@ -1,0 +1,22 @@
+//! Where layered images are built.
+
+use serde_json::{Value, json};
+
+use super::Installation;
+
+/// The buildah project's own.
+pub const BUILDER_IMAGE: &str = "quay.io/buildah/stable:v1";
+
+/// Builders are privileged, so they stay out of the operator's namespace.
+pub(crate) fn build_namespace(own: &str) -> String {
+    // A namespace's name has at most 63 characters.
+    format!("{own:.56}-builds")
+}
+
+pub(super) fn namespace(installation: &Installation) -> Value {
+    let metadata = json!({
+        "name": build_namespace(&installation.namespace),
+        "labels": { "pod-security.kubernetes.io/enforce": "privileged" },
+    });
+    json!({ "apiVersion": "v1", "kind": "Namespace", "metadata": metadata })
+}
