@@ -51,12 +51,17 @@ impl Api {
 
     /// Applies as a field manager, taking fields from any other.
     pub async fn apply_as(&self, manager: &str, object: &Value) -> Result<Value> {
-        let path = format!("{}?fieldManager={manager}&force=true", self.path_of(object).await?);
-        let stored = self.send(Method::PATCH, &path, APPLY_PATCH, object).await?;
+        let stored = self.apply_only(manager, object).await?;
         if object["kind"] == "CustomResourceDefinition" {
             self.wait_until_served(&stored).await?;
         }
         Ok(stored)
+    }
+
+    /// Without the wait for a CRD, whose future cannot be spawned.
+    pub(crate) async fn apply_only(&self, manager: &str, object: &Value) -> Result<Value> {
+        let path = format!("{}?fieldManager={manager}&force=true", self.path_of(object).await?);
+        self.send(Method::PATCH, &path, APPLY_PATCH, object).await
     }
 
     /// Applies every document, in order.

@@ -20,7 +20,9 @@
 mod api;
 mod assets;
 mod builders;
+pub mod cluster_api;
 mod control_plane;
+mod drain;
 mod gitops;
 mod hypershift;
 mod ignition;

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use super::hosted_cluster::{INFRA_ID, MACHINES};
 use super::target::Target;
 use super::{Controller, Fault};
-use crate::api::{status_code, unless_gone};
+use crate::api::status_code;
 use crate::kind;
 use crate::manifest::{self, RHEL_9, RHEL_10, merged};
 use crate::object::*;
@@ -78,14 +78,8 @@ impl Controller {
         if self.faults.get(name(pool)) == Some(&Fault::MachinesNeverGo) {
             return Ok(());
         }
-        let node = node_name(machine);
-        if !self.drain(&node).await? {
+        if !self.hosted.remove_node_once_drained(&node_name(machine)).await? {
             return Ok(());
-        }
-        self.hosted.delete(kind::NODE, &node).await?;
-        // The pod garbage collector would, but only after most of a minute.
-        for pod in self.pods_on(&node).await? {
-            self.hosted.delete(kind::POD, &key(&pod)).await?;
         }
         self.patch_machine(machine, json!({"finalizers": null})).await
     }
@@ -98,7 +92,7 @@ impl Controller {
     ) -> Result<()> {
         self.patch_machine(machine, json!({"annotations": {UPDATING: "true"}})).await?;
         let node = node_name(machine);
-        if !self.drain(&node).await? {
+        if !self.hosted.drain_once(&node).await? {
             return Ok(());
         }
         let status = json!({"nodeInfo": {"osImage": os_image(stream)}});
@@ -107,23 +101,6 @@ impl Controller {
         self.hosted.patch(kind::NODE, &node, &json!({"spec": {"unschedulable": null}})).await?;
         let done = json!({UPDATING: null, HASH: target.hash, STREAM: stream});
         self.patch_machine(machine, json!({"annotations": done})).await
-    }
-
-    /// Cordons, and asks once to evict each pod. True if there was none.
-    async fn drain(&self, node: &str) -> Result<bool> {
-        let cordon = json!({"spec": {"unschedulable": true}});
-        unless_gone(self.hosted.patch(kind::NODE, node, &cordon).await)?;
-        let mut pods = self.pods_on(node).await?;
-        pods.retain(is_movable);
-        for pod in pods.iter().filter(|pod| !is_deleting(pod)) {
-            self.hosted.evict(&key(pod)).await?;
-        }
-        Ok(pods.is_empty())
-    }
-
-    async fn pods_on(&self, node: &str) -> Result<Vec<Value>> {
-        let path = format!("/api/v1/pods?fieldSelector=spec.nodeName={node}");
-        Ok(items(&self.hosted.read(&path).await?["items"]).cloned().collect())
     }
 
     async fn patch_machine(&self, machine: &Value, metadata: Value) -> Result<()> {

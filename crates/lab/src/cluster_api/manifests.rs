@@ -1,0 +1,83 @@
+//! Small valid objects of the Cluster `clusters/demo`, in either version.
+
+use serde_json::{Value, json};
+
+use super::{CLUSTER_LABEL, DEPLOYMENT_LABEL, Version};
+use crate::Kind;
+use crate::manifest::{CLUSTER_NAME, CLUSTERS};
+
+const KUBERNETES: &str = "v1.34.0";
+
+fn object(of: Kind, kind: &str, name: &str, spec: Value) -> Value {
+    let metadata = json!({"namespace": CLUSTERS, "name": name});
+    json!({"apiVersion": of.api_version, "kind": kind, "metadata": metadata, "spec": spec})
+}
+
+impl Version {
+    pub fn reference(self, to: Kind, kind: &str, name: &str) -> Value {
+        let group = to.api_version.split('/').next();
+        match self {
+            Self::V1Beta1 => json!({"apiVersion": to.api_version, "kind": kind, "name": name}),
+            Self::V1Beta2 => json!({"apiGroup": group, "kind": kind, "name": name}),
+        }
+    }
+
+    /// Its control plane, [`Self::control_plane`], need not exist.
+    pub fn cluster(self) -> Value {
+        let plane = self.reference(self.control_planes(), "KubeadmControlPlane", "demo-cp");
+        object(self.clusters(), "Cluster", CLUSTER_NAME, json!({"controlPlaneRef": plane}))
+    }
+
+    pub fn control_plane(self, version: &str) -> Value {
+        object(self.control_planes(), "KubeadmControlPlane", "demo-cp", json!({"version": version}))
+    }
+
+    /// A patch for the Cluster. The stand-in's one class takes its image from the variable `image`.
+    pub fn topology(self, image: &str, entries: &[Value]) -> Value {
+        let mut topology = json!({
+            "version": KUBERNETES,
+            "variables": [{"name": "image", "value": image}],
+            "workers": {"machineDeployments": entries},
+        });
+        match self {
+            Self::V1Beta1 => topology["class"] = json!("standard"),
+            Self::V1Beta2 => topology["classRef"] = json!({"name": "standard"}),
+        }
+        json!({"spec": {"topology": topology}})
+    }
+
+    pub fn machine_template(self, name: &str, image: &str) -> Value {
+        let spec = json!({"template": {"spec": {"customImage": image}}});
+        object(self.machine_templates(), "DockerMachineTemplate", name, spec)
+    }
+
+    /// `node_labels` is the kubelet's flag, such as `tier=front`.
+    pub fn bootstrap_template(self, name: &str, node_labels: &str) -> Value {
+        let arguments = match self {
+            Self::V1Beta1 => json!({"node-labels": node_labels}),
+            Self::V1Beta2 => json!([{"name": "node-labels", "value": node_labels}]),
+        };
+        let join = json!({"nodeRegistration": {"kubeletExtraArgs": arguments}});
+        let spec = json!({"template": {"spec": {"joinConfiguration": join}}});
+        object(self.bootstrap_templates(), "KubeadmConfigTemplate", name, spec)
+    }
+
+    /// It uses the two templates of its own name.
+    pub fn deployment(self, name: &str, replicas: usize) -> Value {
+        let labels = json!({CLUSTER_LABEL: CLUSTER_NAME, DEPLOYMENT_LABEL: name});
+        let config = self.reference(self.bootstrap_templates(), "KubeadmConfigTemplate", name);
+        let machine = self.reference(self.machine_templates(), "DockerMachineTemplate", name);
+        let spec = json!({
+            "clusterName": CLUSTER_NAME,
+            "replicas": replicas,
+            "selector": {"matchLabels": labels},
+            "template": {"metadata": {"labels": labels}, "spec": {
+                "clusterName": CLUSTER_NAME,
+                "version": KUBERNETES,
+                "bootstrap": {"configRef": config},
+                "infrastructureRef": machine,
+            }},
+        });
+        object(self.deployments(), "MachineDeployment", name, spec)
+    }
+}
