@@ -9,6 +9,8 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 pub const INFRASTRUCTURE_GROUP: &str = "infrastructure.cluster.x-k8s.io";
+/// The ConfigMap whose values extend the table for the objects of its namespace.
+pub const CONFIG_MAP: &str = "osstream-image-fields";
 
 const MACHINE_SPEC: &str = "/spec/template/spec";
 const URN_PARTS: [&str; 4] = ["publisher", "offer", "sku", "version"];

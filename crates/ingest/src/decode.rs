@@ -135,14 +135,28 @@ fn convert<W: Wire>(
     Ok(Some(Decoded { object: model(wire).map_err(Fault::invalid)?, revision, has_ready_pods }))
 }
 
+pub(crate) fn cluster_api_object(mut value: Value) -> Result<Option<ClusterApiObject>, Fault> {
+    if Role::of_manifest(&value) == Some(Role::ImageFields)
+        && let Some(Value::Object(data)) = value.get_mut("data")
+    {
+        for (key, table) in data {
+            let Some(text) = table.as_str() else { continue };
+            let parsed =
+                crate::read::yaml::to_json(text.as_bytes()).and_then(|json| wire::parse(&json));
+            *table =
+                parsed.map_err(|fault| Fault::invalid(format!("data.{key}: {}", fault.cause)))?;
+        }
+    }
+    ClusterApiObject::from_manifest(value).map_err(Fault::invalid)
+}
+
 /// Kinds that a cluster has few of, and that are read from their whole manifest.
 fn untyped(api_version: &str, kind: &str, value: Value) -> Result<Option<Decoded>, Fault> {
     let revision = value["metadata"]["resourceVersion"].as_str().and_then(|text| text.parse().ok());
     let object = if kind == "NodePool" {
         Some(Object::NodePool(NodePool::from_manifest(value).map_err(Fault::invalid)?.into()))
     } else if Role::of_manifest(&value).is_some() {
-        let part = ClusterApiObject::from_manifest(value).map_err(Fault::invalid)?;
-        part.map(|part| Object::ClusterApi(part.into()))
+        cluster_api_object(value)?.map(|part| Object::ClusterApi(part.into()))
     } else if let Some(record) = cluster::record(kind, &value) {
         Some(Object::Record(record.into()))
     } else {

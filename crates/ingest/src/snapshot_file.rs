@@ -11,7 +11,7 @@ use flate2::Compression;
 use flate2::write::GzEncoder;
 use osstream_core::machine_template::ImageFields;
 use osstream_core::model::cluster_api::Role;
-use osstream_core::model::{ClusterApiObject, Coverage, Key, Kind, Name, StoredRecord};
+use osstream_core::model::{Coverage, Key, Kind, Name, StoredRecord};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -216,7 +216,7 @@ fn trimmed(
         _ => {
             let value = wire::typed_value(api_version, kind, json)?;
             if Role::of_manifest(&value).is_some() {
-                let part = ClusterApiObject::from_manifest(value).map_err(Fault::invalid)?;
+                let part = decode::cluster_api_object(value)?;
                 return Ok(part.map(|part| without_secrets(part.without_secrets(fields))));
             }
             Ok(match cluster::record(kind, &value) {

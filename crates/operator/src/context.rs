@@ -7,12 +7,13 @@ use std::time::{Duration, Instant};
 
 use futures::future::BoxFuture;
 use futures::{FutureExt, StreamExt};
+use k8s_openapi::api::core::v1::ObjectReference;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, ObjectMeta};
 use kube::api::PostParams;
 use kube::core::object::HasStatus;
 use kube::runtime::controller::{self, Action, Controller};
 use kube::runtime::events::{Event, EventType, Recorder, Reporter};
-use kube::runtime::reflector::{self, ObjectRef, Store};
+use kube::runtime::reflector::{self, Store};
 use kube::runtime::{WatchStreamExt, watcher};
 use kube::{Api, Client, Resource, ResourceExt};
 use osstream_api::machine_configuration::MachineOSConfig;
@@ -191,8 +192,21 @@ impl Context {
         reason: &str,
         note: &str,
     ) {
+        self.announce_on(&object.object_ref(&()), type_, reason, note).await;
+    }
+
+    /// The same for an object of any kind.
+    pub async fn announce_on(
+        &self,
+        object: &ObjectReference,
+        type_: EventType,
+        reason: &str,
+        note: &str,
+    ) {
         let note = printable(note);
-        tracing::info!(object = %ObjectRef::from_obj(object), reason, "{note}");
+        let name = [&object.kind, &object.namespace, &object.name].into_iter().flatten();
+        let name = name.map(String::as_str).collect::<Vec<_>>().join("/");
+        tracing::info!(object = %name, reason, "{note}");
         let event = Event {
             type_,
             reason: reason.into(),
@@ -200,7 +214,7 @@ impl Context {
             action: "Reconcile".into(),
             secondary: None,
         };
-        if let Err(error) = self.recorder.publish(&event, &object.object_ref(&())).await {
+        if let Err(error) = self.recorder.publish(&event, object).await {
             tracing::warn!("cannot record an Event: {}", why(&error));
         }
     }

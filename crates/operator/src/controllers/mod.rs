@@ -3,6 +3,7 @@
 mod bootc_stream;
 mod build;
 mod cluster_catalog;
+mod distribution_version;
 mod hosted_cluster;
 mod node_census;
 mod pointer_config;
@@ -30,10 +31,11 @@ pub(crate) struct Entry {
     pub run: fn(Arc<Context>) -> BoxFuture<'static, ()>,
 }
 
-pub(crate) const ALL: [Entry; 11] = [
+pub(crate) const ALL: [Entry; 12] = [
     bootc_stream::ENTRY,
     build::ENTRY,
     cluster_catalog::ENTRY,
+    distribution_version::ENTRY,
     hosted_cluster::ENTRY,
     node_census::ENTRY,
     pointer_config::ENTRY,

@@ -1,6 +1,7 @@
 //! The objects that `osstream install` prints.
 
 mod builds;
+mod distribution_versions;
 mod ignition;
 mod rbac;
 mod workload;
@@ -29,6 +30,8 @@ pub struct Installation {
     pub builder_image: Option<String>,
     /// Also serve OpenShift's kinds, on a cluster without the Machine Config Operator.
     pub standalone: bool,
+    /// Let the operator set the versions of Cluster API's objects.
+    pub distribution_versions: bool,
     /// The namespaces in which a StreamCatalog may name a Secret or a ConfigMap.
     pub catalog_namespaces: Vec<String>,
     pub gates: FeatureGates,
@@ -56,6 +59,9 @@ impl Installation {
         let mut objects = rbac::all(self);
         if self.standalone {
             objects.extend(policies::all(self.gates.os_streams));
+        }
+        if self.distribution_versions {
+            objects.extend(distribution_versions::roles(self));
         }
         objects.extend([workload::deployment(self), workload::service(self)]);
         objects.extend(self.standalone.then(|| ignition::service(self)));

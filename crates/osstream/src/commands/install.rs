@@ -20,6 +20,9 @@ pub struct Options {
     /// Add OpenShift's kinds and the admission policies; never on a cluster with the Machine Config Operator
     #[arg(long)]
     standalone: bool,
+    /// Let the operator set the version of Cluster API's objects from their distribution-version annotation
+    #[arg(long)]
+    distribution_versions: bool,
     /// Only the CustomResourceDefinitions
     #[arg(long)]
     crds_only: bool,
@@ -52,6 +55,7 @@ pub fn run(source: &SourceArgs, options: Options) -> Result {
         image: options.image,
         builder_image: options.builder_image,
         standalone: options.standalone,
+        distribution_versions: options.distribution_versions,
         catalog_namespaces: options.catalog_namespace,
         gates: options.feature_gates,
         ignition_url: options.ignition_url,

@@ -9,8 +9,6 @@ mod versions;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use serde_json::Value;
-
 pub(super) use self::deployment::read as read_deployment;
 pub use self::deployment::{AUTOSCALER_MAX, AUTOSCALER_MIN, TEMPLATE_REFS};
 pub(crate) use self::object::digest;
@@ -124,8 +122,7 @@ impl ClusterApi {
         }
         self.machine_by_node.extend(new.node().filter(|_| present).map(|node| (node, new.clone())));
         if new.role == Role::ImageFields {
-            let table = if present { &new.manifest["table"] } else { &Value::Null };
-            self.image_fields = ImageFields::default().with_table(table).unwrap_or_default();
+            self.image_fields = new.image_fields().ok().filter(|_| present).unwrap_or_default();
         }
         before
     }

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::{TEMPLATE_REFS, topology};
 use crate::distribution::{EMULATED_VERSION, TABLES};
-use crate::machine_template::ImageFields;
+use crate::machine_template::{self, ImageFields};
 use crate::merge_patch::only;
 use crate::model::{Key, Name, NodePool, ObjectRef, labels};
 
@@ -47,6 +47,7 @@ impl Role {
     pub fn of_manifest(manifest: &Value) -> Option<Self> {
         match (manifest["kind"].as_str()?, manifest["metadata"]["name"].as_str()) {
             ("ConfigMap", Some(TABLES)) => Some(Self::Distributions),
+            ("ConfigMap", Some(machine_template::CONFIG_MAP)) => Some(Self::ImageFields),
             (kind, _) => Self::of(manifest["apiVersion"].as_str()?, kind),
         }
     }
@@ -91,6 +92,9 @@ impl ClusterApiObject {
         }
         match role {
             Role::Deployment => drop(NodePool::from_manifest(read.manifest.clone())?),
+            Role::ImageFields => {
+                read.image_fields().map_err(|error| error.to_string())?;
+            }
             Role::Cluster => {
                 for pool in topology::pools(&read.manifest) {
                     let place = "an entry of spec.topology.workers.machineDeployments";
@@ -102,6 +106,13 @@ impl ClusterApiObject {
             _ => {}
         }
         Ok(Some(read))
+    }
+
+    /// Core reads no YAML, so the ConfigMap's values must have been parsed already.
+    pub(super) fn image_fields(&self) -> Result<ImageFields, machine_template::Error> {
+        let mut tables =
+            self.manifest["data"].as_object().into_iter().flat_map(|data| data.values());
+        tables.try_fold(ImageFields::default(), ImageFields::with_table)
     }
 
     fn is_generated(&self) -> bool {

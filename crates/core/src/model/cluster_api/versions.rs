@@ -53,17 +53,21 @@ impl ClusterApiObject {
         serde_json::from_str(self.annotation(ACCEPTED)?).ok()
     }
 
-    /// The kind of the object that sets its version, and may hand its annotations down too.
-    fn versioned_by(&self) -> Option<&str> {
-        let owners = items(&self.manifest["metadata"]["ownerReferences"]);
-        let controller = owners.filter(|owner| owner["controller"] == true).last();
-        match self.role {
-            Role::Cluster => None,
-            Role::Machine | Role::MachineSet if let Some(owner) = controller => {
-                owner["kind"].as_str()
-            }
-            _ => self.label(topology::OWNED).map(|_| "Cluster"),
-        }
+    /// What was accepted stays so, whatever the tables and the machines say afterwards.
+    pub fn settled(&self) -> Option<Accepted> {
+        self.accepted().filter(|accepted| {
+            let named = self.annotation(DISTRIBUTION).map(str::trim);
+            self.version() == Some(&accepted.version)
+                && self.distribution_version().as_deref() == Some(&accepted.distribution_version)
+                && named.is_none_or(|name| name.eq_ignore_ascii_case(&accepted.distribution))
+        })
+    }
+
+    /// Its owner sets its version, and may hand its annotations down too.
+    pub fn inherits_version(&self) -> bool {
+        let mut owners = items(&self.manifest["metadata"]["ownerReferences"]);
+        matches!(self.role, Role::Machine | Role::MachineSet)
+            && owners.any(|owner| owner["controller"] == true)
     }
 }
 
@@ -120,16 +124,17 @@ impl ClusterApi {
 
     /// What an object's `distributionVersion` comes to. `None` where it has none of its own.
     pub fn judge(&self, object: &ClusterApiObject) -> Option<Result<Accepted, Error>> {
-        let value = object.distribution_version()?;
-        Some(match (object.versioned_by(), object.version_field()) {
-            (Some(_), _) if matches!(object.role, Role::Machine | Role::MachineSet) => return None,
-            (Some(_), _) => Err(Error::Misplaced(
+        let value = object.distribution_version().filter(|_| !object.inherits_version())?;
+        let is_generated = object.role != Role::Cluster && object.label(topology::OWNED).is_some();
+        Some(match (object.settled(), object.version_field()) {
+            _ if is_generated => Err(Error::Misplaced(
                 "its version follows its Cluster's topology; annotate the Cluster",
             )),
-            (None, None) => Err(Error::Misplaced(
+            (_, None) => Err(Error::Misplaced(
                 "it has no topology, and so no version; annotate its control plane and its MachineDeployments",
             )),
-            (None, Some(_)) => self.accept(object, &value),
+            (Some(accepted), _) => Ok(accepted),
+            (None, _) => self.accept(object, &value),
         })
     }
 
@@ -142,8 +147,8 @@ impl ClusterApi {
         let agrees = present.as_ref().is_some_and(|present| resolved.agrees_with(present));
         let version = match given {
             Some(given) if !is_ours && !agrees => return Err(resolved.contradiction(value, given)),
-            Some(given) if agrees && !resolved.exact => given.to_owned(),
-            Some(given) if agrees && !is_ours && given.contains('+') => given.to_owned(),
+            // Another spelling of the same version would replace every machine.
+            Some(given) if agrees && !(is_ours && resolved.exact) => given.to_owned(),
             _ => resolved.version_field(value),
         };
         let accepted = Accepted {
@@ -151,11 +156,8 @@ impl ClusterApi {
             distribution_version: value.into(),
             version,
         };
-        // What was accepted stays so, whatever the machines go through afterwards.
-        if !(is_ours && before.as_ref() == Some(&accepted)) {
-            let last = before.and_then(|before| parse_version(&before.version).ok());
-            self.check(object, last.or(present), &parse_version(&accepted.version)?)?;
-        }
+        let last = before.and_then(|before| parse_version(&before.version).ok());
+        self.check(object, last.or(present), &parse_version(&accepted.version)?)?;
         Ok(accepted)
     }
 

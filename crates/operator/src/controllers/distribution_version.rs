@@ -1,0 +1,240 @@
+//! Resolves the `distributionVersion` annotation on Cluster API's objects, and writes their real
+//! `version` once the change has passed the checks.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::FutureExt;
+use futures::future::join_all;
+use k8s_openapi::api::core::v1::ConfigMap;
+use kube::api::{ApiResource, DynamicObject, ListParams, Patch, PatchParams};
+use kube::error::DiscoveryError;
+use kube::runtime::controller::{Action, Controller};
+use kube::runtime::events::EventType;
+use kube::runtime::{WatchStreamExt, reflector, watcher};
+use kube::{Api, Client, Resource, ResourceExt};
+use osstream_core::distribution::{DISTRIBUTION_VERSION, TABLES};
+use osstream_core::merge_patch::{at, merged};
+use osstream_core::model::cluster_api::{ACCEPTED, Accepted, CLUSTER_NAME, REFUSED, Role};
+use osstream_core::model::{ClusterApi, ClusterApiObject};
+use serde_json::{Value, json};
+
+use super::Entry;
+use crate::conditions::printable;
+use crate::context::{Context, MANAGER, why};
+
+const NAME: &str = "distribution-version";
+
+/// Its rights are in a role of their own, which `install --distribution-versions` adds.
+pub(super) const ENTRY: Entry = Entry {
+    name: NAME,
+    standalone: false,
+    permissions: &[],
+    may_run: |_| Ok(()),
+    run: |context| run(context).boxed(),
+};
+
+const GROUPS: [&str; 2] = ["cluster.x-k8s.io", "controlplane.cluster.x-k8s.io"];
+const VERSIONED: [Role; 6] = [
+    Role::Cluster,
+    Role::ControlPlane,
+    Role::Deployment,
+    Role::MachineSet,
+    Role::Machine,
+    Role::MachinePool,
+];
+
+/// Each provider brings a control plane kind of its own, which no survey can list beforehand.
+const DISCOVER_EVERY: Duration = Duration::from_secs(30);
+/// A refusal can end with no change to its object: by a table, or the control plane's upgrade.
+const RECHECK_REFUSAL: Duration = Duration::from_secs(10);
+
+type Kinds = Arc<[(Role, ApiResource)]>;
+
+async fn run(context: Arc<Context>) {
+    let mut kinds = Kinds::default();
+    loop {
+        let controllers = join_all(kinds.iter().map(|(_, kind)| control(&context, kind, &kinds)));
+        let stopped = async { tokio::join!(controllers, context.stop.cancelled()) };
+        // A pass is one write, so nothing is lost where other kinds cut it short.
+        let next = tokio::select! {
+            next = other_kinds(&context.client, &kinds) => next,
+            _ = stopped => return,
+        };
+        kinds = next;
+    }
+}
+
+async fn other_kinds(client: &Client, known: &Kinds) -> Kinds {
+    loop {
+        match discover(client).await {
+            Ok(kinds) if kinds != *known => return kinds,
+            Ok(_) => {}
+            Err(error) => tracing::warn!(controller = NAME, "{}", why(&error)),
+        }
+        tokio::time::sleep(DISCOVER_EVERY).await;
+    }
+}
+
+/// The kinds that have a version, as far as they are served and we may list them.
+async fn discover(client: &Client) -> kube::Result<Kinds> {
+    let mut kinds = Vec::new();
+    for group in GROUPS {
+        let group = match kube::discovery::group(client, group).await {
+            Err(kube::Error::Discovery(DiscoveryError::MissingApiGroup(_))) => continue,
+            group => group?,
+        };
+        for (kind, _) in group.resources_by_stability() {
+            let role = Role::of(&kind.api_version, &kind.kind);
+            let Some(role) = role.filter(|role| VERSIONED.contains(role)) else { continue };
+            let api = Api::<DynamicObject>::all_with(client.clone(), &kind);
+            match api.list_metadata(&ListParams::default().limit(1)).await {
+                Err(kube::Error::Api(status)) if status.is_forbidden() => {}
+                listed => kinds.push(listed.map(|_| (role, kind))?),
+            }
+        }
+    }
+    kinds.sort_by(|a, b| (a.0, &a.1.kind).cmp(&(b.0, &b.1.kind)));
+    Ok(kinds.into())
+}
+
+async fn control(context: &Arc<Context>, kind: &ApiResource, kinds: &Kinds) {
+    let writer = reflector::store::Writer::new(kind.clone());
+    let store = writer.as_reader();
+    let api = Api::<DynamicObject>::all_with(context.client.clone(), kind);
+    // Machines are many and few are annotated, so only the metadata of each is kept.
+    let objects = watcher(api, watcher::Config::default()).default_backoff().modify(|object| {
+        (object.data, object.metadata.managed_fields) = (json!({}), None);
+    });
+    let objects = objects.reflect(writer).applied_objects();
+    let controller = Controller::for_stream_with(objects, store, kind.clone());
+    let reconcile = |object| reconcile(object, kind.clone(), kinds.clone(), context.clone());
+    context.drive(NAME, controller, reconcile).await;
+}
+
+async fn reconcile(
+    object: Arc<DynamicObject>,
+    kind: ApiResource,
+    kinds: Kinds,
+    context: Arc<Context>,
+) -> kube::Result<Action> {
+    let is_noted =
+        [DISTRIBUTION_VERSION, ACCEPTED, REFUSED].map(|key| object.annotations().contains_key(key));
+    let (true, None, Some(namespace)) =
+        (is_noted.contains(&true), &object.metadata.deletion_timestamp, object.namespace())
+    else {
+        return Ok(Action::await_change());
+    };
+    let api = Api::<DynamicObject>::namespaced_with(context.client.clone(), &namespace, &kind);
+    let Some(object) = api.get_opt(&object.name_any()).await? else {
+        return Ok(Action::await_change());
+    };
+    let Some(read) = model(&kind, &object) else { return Ok(Action::await_change()) };
+    let verdict = match (read.distribution_version(), read.settled()) {
+        (Some(_), _) if read.inherits_version() => return Ok(Action::await_change()),
+        (_, Some(accepted)) => Some(Ok(accepted)),
+        (Some(_), None) => surroundings(&context.client, &kinds, &read).await?.judge(&read),
+        (None, None) => None,
+    };
+    let subject = Subject { context: &context, api, object, kind };
+    let (reason, note) = match verdict {
+        None => {
+            subject.write(noted(json!({ACCEPTED: null, REFUSED: null}))).await?;
+            return Ok(Action::await_change());
+        }
+        Some(Ok(accepted)) => match subject.accept(&accepted, read.version_field()).await {
+            // Cluster API's webhooks have rules of their own.
+            Err(kube::Error::Api(status)) if [400, 403, 422].contains(&status.code) => {
+                ("NotAdmitted", format!("the API server refused the version: {}", status.message))
+            }
+            written => return written.map(|()| Action::await_change()),
+        },
+        Some(Err(error)) => (error.reason(), error.to_string()),
+    };
+    if subject.write(noted(json!({REFUSED: printable(&note)}))).await? {
+        subject.announce(EventType::Warning, reason, &note).await;
+    }
+    Ok(Action::requeue(RECHECK_REFUSAL))
+}
+
+fn noted(annotations: Value) -> Value {
+    json!({"metadata": {"annotations": annotations}})
+}
+
+/// An annotated object, as it was read.
+struct Subject<'a> {
+    context: &'a Context,
+    api: Api<DynamicObject>,
+    object: DynamicObject,
+    kind: ApiResource,
+}
+
+impl Subject<'_> {
+    async fn accept(&self, accepted: &Accepted, version_field: Option<&str>) -> kube::Result<()> {
+        let notes = noted(json!({ACCEPTED: json!(accepted).to_string(), REFUSED: null}));
+        let version = version_field.map_or(json!({}), |field| at(field, json!(accepted.version)));
+        if self.write(merged(&notes, &version)).await? {
+            let Accepted { distribution, distribution_version, version } = accepted;
+            let note = format!("{distribution} {distribution_version} is Kubernetes {version}");
+            self.announce(EventType::Normal, "VersionAccepted", &note).await;
+        }
+        Ok(())
+    }
+
+    /// False if it is so already. The checks hold only for the object as it was read.
+    async fn write(&self, mut patch: Value) -> kube::Result<bool> {
+        let stored = json!(self.object);
+        if merged(&stored, &patch) == stored {
+            return Ok(false);
+        }
+        patch["metadata"]["resourceVersion"] = json!(self.object.resource_version());
+        let parameters =
+            PatchParams { field_manager: Some(MANAGER.into()), ..PatchParams::default() };
+        self.api
+            .patch(&self.object.name_any(), &parameters, &Patch::Merge(patch))
+            .await
+            .map(|_| true)
+    }
+
+    async fn announce(&self, type_: EventType, reason: &str, note: &str) {
+        self.context.announce_on(&self.object.object_ref(&self.kind), type_, reason, note).await;
+    }
+}
+
+/// `None` also for what a NodePool has generated, whose version is that pool's business.
+fn model(kind: &ApiResource, object: &DynamicObject) -> Option<ClusterApiObject> {
+    let typed = json!({"apiVersion": kind.api_version, "kind": kind.kind});
+    ClusterApiObject::from_manifest(merged(&json!(object), &typed)).ok().flatten()
+}
+
+/// The object's Cluster with its control plane and machines, and the tables of its namespace.
+async fn surroundings(
+    client: &Client,
+    kinds: &Kinds,
+    of: &ClusterApiObject,
+) -> kube::Result<ClusterApi> {
+    let namespace = &*of.object.namespace;
+    let (mut all, mut cluster) = (ClusterApi::default(), of.cluster.clone());
+    // Clusters come first, as only they tell whose a control plane is.
+    for (role, kind) in kinds.iter() {
+        let mut parameters = ListParams::default();
+        if let (Role::Machine, Some(name)) = (role, &cluster) {
+            parameters = parameters.labels(&format!("{CLUSTER_NAME}={name}"));
+        }
+        let api = Api::<DynamicObject>::namespaced_with(client.clone(), namespace, kind);
+        for object in api.list(&parameters).await? {
+            let Some(part) = model(kind, &object) else { continue };
+            if part.referent("/spec/controlPlaneRef").as_ref() == Some(&of.object) {
+                cluster.clone_from(&part.cluster);
+            }
+            if part.cluster.is_none() || part.cluster == cluster {
+                all.store(&Arc::new(part), true);
+            }
+        }
+    }
+    let tables = Api::<ConfigMap>::namespaced(client.clone(), namespace).get_opt(TABLES).await?;
+    if let Ok(Some(tables)) = ClusterApiObject::from_manifest(json!(tables)) {
+        all.store(&Arc::new(tables), true);
+    }
+    Ok(all)
+}
