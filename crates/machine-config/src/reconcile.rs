@@ -3,6 +3,7 @@
 use osstream_api::machine_configuration::MachineConfigSpec;
 use serde_json::Value;
 
+use crate::diff::diff;
 use crate::ignition::{self, Invalid, entries, text};
 
 /// The only user whose keys and password are kept up to date.
@@ -45,9 +46,16 @@ pub fn check_reconcilable(
     old: &MachineConfigSpec,
     new: &MachineConfigSpec,
 ) -> Result<(), Irreconcilable> {
-    if old == new {
+    let verdict = check_changes(old, new);
+    // What a first boot did is no obstacle while nothing changes, however the two are spelled.
+    if verdict.is_err() && (old == new || diff(old, new).is_ok_and(|changes| changes.is_empty())) {
         return Ok(());
-    } else if old.fips.unwrap_or(false) != new.fips.unwrap_or(false) {
+    }
+    verdict
+}
+
+fn check_changes(old: &MachineConfigSpec, new: &MachineConfigSpec) -> Result<(), Irreconcilable> {
+    if old.fips.unwrap_or(false) != new.fips.unwrap_or(false) {
         return Err(Irreconcilable::Fips);
     }
     let (old, new) = (ignition_of(old)?, ignition_of(new)?);

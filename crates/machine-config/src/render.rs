@@ -244,10 +244,8 @@ fn sum_of(configs: &[&MachineConfig], warnings: &mut Vec<String>) -> Result<Valu
 
 fn remote_parts(config: &Value) -> impl Iterator<Item = String> {
     let is_remote = |file: &&Value| {
-        text(&file["contents"]["source"])
-            .split(':')
-            .next()
-            .is_some_and(|scheme| !["", "data"].contains(&scheme))
+        let source = text(&file["contents"]["source"]);
+        !source.is_empty() && !source.starts_with("data:")
     };
     let files = entries(&config["storage"]["files"]).filter(is_remote).map(|f| text(&f["path"]));
     let others = (!config["ignition"]["config"].is_null()).then_some("ignition.config");

@@ -85,8 +85,8 @@ fn find(ignition: &Value, configs: &[&MachineConfig]) -> Result<Option<RuncUse>,
 /// The object that a person would edit to change a file.
 fn author(path: &str, configs: &[&MachineConfig]) -> String {
     let writes = |config: &&&MachineConfig| {
-        let files = config.spec.config.iter().flat_map(|c| entries(&c["storage"]["files"]));
-        files.into_iter().any(|file| file["path"] == path)
+        let mut files = config.spec.config.iter().flat_map(|c| entries(&c["storage"]["files"]));
+        files.any(|file| file["path"] == path)
     };
     let Some(config) = configs.iter().rfind(writes) else { return "a MachineConfig".into() };
     match some_of(runtime_config::owners(config)) {

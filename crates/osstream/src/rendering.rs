@@ -40,13 +40,13 @@ impl PoolSource {
                 futures::try_join!(live.machine_config_objects(), live.catalog_objects(namespace))?;
             [configs, catalogs].concat()
         } else {
-            let wanted =
-                |kind: &str| objects::KINDS.contains(&kind) || crate::catalog::is_kind(kind);
+            let wanted = |kind: &str| objects::is_wanted(kind) || crate::catalog::is_kind(kind);
             osstream_ingest::load_raw(&source.files, &wanted)?
         };
         let typed = Typed::from_objects(&objects)?;
         let pool = typed.pool(pool, &objects)?;
         let exit = if source.is_live() { Exit::Done } else { typed.completeness(&pool)? };
+        typed.warn_of_kubelet_configs(&objects);
         let supply = supply::of(&objects, &typed, &pool)?;
         Ok(Self { pool, objects, exit, typed, supply })
     }

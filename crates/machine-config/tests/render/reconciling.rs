@@ -28,7 +28,12 @@ fn only_what_an_update_can_write_may_change() {
             Ok(()),
         ),
         (link(), none(), Ok(())),
-        (appends(), appends(), Ok(())),
+        (appends(), json!({"config": appends()["config"], "fips": false}), Ok(())),
+        (
+            appends(),
+            json!({"config": appends()["config"], "osImageURL": "b"}),
+            Err(Append("/a".into())),
+        ),
         (json!({"fips": true}), none(), Err(Fips)),
         (disk("3.5.0"), none(), Err(Section("storage.disks"))),
         (none(), link(), Err(Section("storage.links"))),

@@ -212,3 +212,35 @@ fn certify(data: &mut Data, hosts: Vec<String>) -> Result<(), rcgen::Error> {
     data.extend(made.into_iter().map(|(key, text)| (key.into(), ByteString(text.into()))));
     Ok(())
 }
+
+#[cfg(test)]
+mod tests {
+    use rustls::RootCertStore;
+    use rustls::client::WebPkiServerVerifier;
+    use rustls::client::danger::ServerCertVerifier;
+    use rustls::pki_types::{ServerName, UnixTime};
+
+    use super::*;
+
+    fn is_trusted(data: &Data, authority: &Data, host: &str) -> bool {
+        let certificate = |data, key| CertificateDer::from_pem_slice(value(data, key)).unwrap();
+        let mut roots = RootCertStore::empty();
+        roots.add(certificate(authority, CA)).unwrap();
+        let provider = server_config(data).unwrap().crypto_provider().clone();
+        let verifier = WebPkiServerVerifier::builder_with_provider(roots.into(), provider).build();
+        let (served, host) = (certificate(data, CERTIFICATE), ServerName::try_from(host).unwrap());
+        verifier.unwrap().verify_server_cert(&served, &[], &host, &[], UnixTime::now()).is_ok()
+    }
+
+    #[test]
+    fn old_user_data_trusts_the_certificate_of_a_new_host() {
+        let mut data = Data::new();
+        certify(&mut data, vec!["a.example".into()]).unwrap();
+        let first = data.clone();
+        certify(&mut data, vec!["a.example".into()]).unwrap();
+        assert!(data == first && !is_trusted(&data, &first, "192.0.2.1"));
+
+        certify(&mut data, vec!["a.example".into(), "192.0.2.1".into()]).unwrap();
+        assert!(is_trusted(&data, &first, "192.0.2.1") && is_trusted(&data, &first, "a.example"));
+    }
+}

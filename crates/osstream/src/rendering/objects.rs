@@ -23,9 +23,22 @@ const POOL: &str = "MachineConfigPool";
 const CONFIG: &str = "MachineConfig";
 const RUNTIME_CONFIG: &str = "ContainerRuntimeConfig";
 const NODE_POOL: &str = "NodePool";
-pub(super) const KINDS: [&str; 5] = [POOL, CONFIG, RUNTIME_CONFIG, "MachineOSConfig", NODE_POOL];
+const KUBELET_CONFIG: &str = "KubeletConfig";
+const KINDS: [&str; 7] =
+    [POOL, CONFIG, RUNTIME_CONFIG, KUBELET_CONFIG, "MachineOSConfig", "OSImageStream", NODE_POOL];
 
 const SAVE_THEM: &str = "save them with `kubectl get mcp,mc,ctrcfg,osimagestream -o yaml`";
+
+pub(super) fn is_wanted(kind: &str) -> bool {
+    KINDS.contains(&kind) || is_misspelt(kind)
+}
+
+/// To pass over such an object would leave a config out of the render without a word.
+fn is_misspelt(kind: &str) -> bool {
+    let resembles = |known: &&str| known.eq_ignore_ascii_case(kind);
+    !KINDS.contains(&kind)
+        && (KINDS.iter().any(resembles) || !kind.chars().all(|c| c.is_ascii_alphanumeric()))
+}
 
 pub(super) struct Typed {
     pub pools: Vec<MachineConfigPool>,
@@ -40,6 +53,14 @@ impl Typed {
                 "a snapshot keeps no contents of MachineConfigs, since they hold secrets",
                 format!("render from the live cluster, or {SAVE_THEM}"),
             ));
+        }
+        for object in objects {
+            let [api_version, kind] =
+                ["apiVersion", "kind"].map(|key| object[key].as_str().unwrap_or_default());
+            if api_version.starts_with(GROUP) && is_misspelt(kind) {
+                let cause = format!("{} has the unknown kind {kind:?}", name_of(object));
+                return Err(Failure::usage(cause, format!("spell it exactly, as in {CONFIG}")));
+            }
         }
         Ok(Self {
             pools: all_of(objects, POOL)?,
@@ -87,6 +108,22 @@ impl Typed {
             names => format!("name one of: {names}"),
         };
         Err(Failure::usage(format!("the source has no {POOL} {wanted}"), fix))
+    }
+
+    /// Only the Machine Config Operator turns a KubeletConfig into a MachineConfig.
+    pub fn warn_of_kubelet_configs(&self, objects: &[Value]) {
+        let owners =
+            || self.configs.iter().flat_map(|c| c.metadata.owner_references.iter().flatten());
+        let names = objects.iter().filter(|object| object["kind"] == KUBELET_CONFIG).map(name_of);
+        let unanswered = some_of(
+            names.filter(|name| !owners().any(|o| o.kind == KUBELET_CONFIG && o.name == *name)),
+        );
+        if !unanswered.is_empty() {
+            terminal::tell(&format!(
+                "warning: {KUBELET_CONFIG} {unanswered} is left out, since the source has no \
+                 MachineConfig that was generated from it"
+            ));
+        }
     }
 
     pub fn rendered_for(&self, pool: &MachineConfigPool) -> Option<&MachineConfig> {
@@ -153,6 +190,7 @@ pub(super) fn typed<T: DeserializeOwned>(object: &Value) -> Result<T> {
         // What comes before the expectation quotes the value, which may be a secret.
         let text = error.inner().to_string();
         let why = match text.rsplit_once(", expected ") {
+            Some((_, "i32" | "i64")) => "expected a whole number, without quotes".into(),
             Some((_, expected)) => format!("expected {expected}"),
             None if text.starts_with("missing field") => text.clone(),
             None => "its value is not valid".into(),
@@ -163,18 +201,34 @@ pub(super) fn typed<T: DeserializeOwned>(object: &Value) -> Result<T> {
     })
 }
 
-/// Reads as the API server does: a null is an absent field, or an empty label.
+/// Reads as the API server does: a null is an absent field or an empty label, and 420.0 is 420.
 fn tidy_up(value: &mut Value) {
-    let Value::Object(fields) = value else { return };
-    fields.retain(|_, value| !value.is_null());
-    for (name, value) in fields {
-        match (&**name, value) {
-            ("labels" | "annotations" | "matchLabels", Value::Object(pairs)) => {
-                for value in pairs.values_mut().filter(|value| !value.is_string()) {
-                    *value = if value.is_null() { "".into() } else { value.to_string().into() };
+    match value {
+        Value::Number(number) => {
+            if let Some(Ok(whole)) = number.to_string().strip_suffix(".0").map(str::parse::<i64>) {
+                *number = whole.into();
+            }
+        }
+        Value::Array(items) => items.iter_mut().for_each(tidy_up),
+        Value::Object(fields) => {
+            fields.retain(|_, value| !value.is_null());
+            for (name, value) in fields {
+                match (&**name, value) {
+                    ("labels" | "annotations" | "matchLabels", Value::Object(pairs)) => {
+                        pairs.values_mut().for_each(to_text);
+                    }
+                    (_, value) => tidy_up(value),
                 }
             }
-            (_, value) => tidy_up(value),
         }
+        _ => {}
     }
+}
+
+fn to_text(value: &mut Value) {
+    *value = match value.take() {
+        Value::Null => "".into(),
+        text @ Value::String(_) => text,
+        other => other.to_string().into(),
+    };
 }

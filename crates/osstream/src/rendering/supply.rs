@@ -2,7 +2,6 @@
 
 use osstream_api::SINGLETON;
 use osstream_api::machine_configuration::{MachineConfig, MachineConfigPool, OSImageStream};
-use osstream_core::text::some_of;
 use osstream_machine_config::keys;
 use osstream_machine_config::pool_images::{LegacyImages, Supply, is_rendered, named_stream};
 use osstream_registry::LegacyPair;
@@ -24,7 +23,7 @@ pub(super) fn of(objects: &[Value], all: &Typed, pool: &MachineConfigPool) -> Re
     if !gate_is_off {
         let catalog = find(objects, "OSImageStream", SINGLETON).filter(|c| !c["status"].is_null());
         if let Some(catalog) = catalog {
-            // Any version of the kind will do, and only its status.
+            // Only the status counts, and the spec of v1alpha1 may be missing.
             let mut catalog = catalog.clone();
             catalog["spec"] = json!({});
             return Ok(Supply::Streams(typed::<OSImageStream>(&catalog)?.status));
@@ -34,7 +33,10 @@ pub(super) fn of(objects: &[Value], all: &Typed, pool: &MachineConfigPool) -> Re
         }
     }
     let (images, origin) = without_streams(objects, all, pool)?.ok_or_else(|| {
-        Failure::usage("the source has no OSImageStream, and names no OS image", ADD_A_CATALOG)
+        Failure::usage(
+            "the source has no OSImageStream named cluster, and no OS image",
+            ADD_A_CATALOG,
+        )
     })?;
     terminal::tell(&format!(
         "note: the source has no streams; the OS images are those of {origin}"
@@ -64,7 +66,7 @@ fn without_streams(
             os_image: given(&config.spec.os_image_url)?,
             extensions_image: given(&config.spec.base_os_extensions_container_image),
         };
-        Some((images, format!("MachineConfig {}", some_of(&config.metadata.name))))
+        Some((images, format!("MachineConfig {}", config.metadata.name.as_ref()?)))
     };
     Ok(rendered.into_iter().chain(generated).find_map(images))
 }

@@ -183,6 +183,32 @@ fn each_obstacle_has_its_exit_code_and_its_fix() {
             2,
             "99-new: spec.kernelArguments: expected a sequence",
         ),
+        (
+            "worker",
+            with(object("machineconfig", "99-new", json!({}))),
+            2,
+            "99-new has the unknown kind",
+        ),
+        (
+            "worker",
+            with(object("MachineConfig ", "99-new", json!({}))),
+            2,
+            "99-new has the unknown kind",
+        ),
+        (
+            "worker",
+            with(object("KubeletConfig", "pods", json!({}))),
+            0,
+            "KubeletConfig pods is left out",
+        ),
+        (
+            "worker",
+            config(
+                json!({"config": {"ignition": {"version": "3.2.0", "timeouts": {"httpTotal": 9.0}}}}),
+            ),
+            0,
+            "",
+        ),
         ("wroker", example(""), 2, "name one of: worker"),
         ("a/b", with(node_pool), 2, "a/b is a NodePool"),
         ("worker --to rhel-11", example(""), 2, "one of: rhel-10, rhel-9"),
