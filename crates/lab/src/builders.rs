@@ -92,8 +92,7 @@ impl Shared {
                 Event::InitApply(pod) | Event::Apply(pod) if is_builder(&pod) => {
                     if is_deleting(&pod) {
                         running.remove(uid(&pod));
-                        let gone = self.api.delete(kind::POD, &key(&pod)).await;
-                        gone.unwrap_or_else(|error| report("builder", &error));
+                        self.end(&pod).await.unwrap_or_else(|error| report("builder", &error));
                     } else if !is_finished(&pod) {
                         let (shared, id) = (self.clone(), uid(&pod).to_owned());
                         let work = async move {
@@ -106,6 +105,14 @@ impl Shared {
                 _ => {}
             }
         }
+    }
+
+    /// A Job replaces a deleted pod only once that has stopped.
+    async fn end(&self, pod: &Value) -> Result<()> {
+        if !is_finished(pod) {
+            self.api.patch_status(kind::POD, &key(pod), &json!({"phase": "Failed"})).await?;
+        }
+        self.api.delete(kind::POD, &key(pod)).await
     }
 
     async fn run(&self, pod: &Value) -> Result<()> {

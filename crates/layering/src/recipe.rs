@@ -115,7 +115,7 @@ fn instructions_for(request: &MachineOSConfigSpec, architecture: Architecture) -
         |arch| request.container_file.iter().flatten().find(|e| e.containerfile_arch == arch);
     let entry = entry(architecture.entry()).or_else(|| entry(ContainerfileArch::NoArch));
     let text = entry.map_or("", |entry| &entry.content);
-    text.trim_start_matches('\u{feff}').trim().replace("\r\n", "\n")
+    text.trim_start_matches('\u{feff}').trim().replace("\r\n", "\n").replace('\r', "\n")
 }
 
 /// A short hash in hexadecimal. Each part is counted, so text cannot move from one to the next.

@@ -70,6 +70,7 @@ fn what_stays_out_of_the_image_stays_out_of_the_identity() {
             json!({"renderedImagePushSecret": {"name": "b"}, "baseImagePullSecret": {"name": "c"}}),
         ),
         (none(), content(&format!("\u{feff}{}\r\n\r\n", OWN.replace('\n', "\r\n")))),
+        (none(), content(&OWN.replace('\n', "\r"))),
         (none(), json!({"containerFile": [other_architecture, {"content": OWN}]})),
         (none(), json!({"containerFile": [{"containerfileArch": "AMD64", "content": OWN}]})),
     ] {

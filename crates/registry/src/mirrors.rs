@@ -298,6 +298,20 @@ mod tests {
     }
 
     #[test]
+    fn rules_are_written_as_they_were_read() {
+        let mut mirrors = Mirrors::default();
+        assert_eq!(mirrors.to_registries_conf(), None);
+        let conf = "[[registry]]\nprefix = 'a.example/os'\nlocation = 'b.example'\nblocked = true\n\
+             mirror = [{ location = 'c.example', insecure = true, pull-from-mirror = 'tag-only' }]\n\
+             [[registry]]\nprefix = '*.lab.example'\ninsecure = true";
+        mirrors.add_registries_conf(conf).unwrap();
+        let mut again = Mirrors::default();
+        again.add_registries_conf(&mirrors.to_registries_conf().unwrap()).unwrap();
+        assert_eq!(again, mirrors);
+        assert_eq!(Vec::from_iter(mirrors.only_insecure().0.keys()), ["*.lab.example"]);
+    }
+
+    #[test]
     fn registries_conf_orders_mirrors_before_the_source() {
         let mut mirrors = Mirrors::default();
         let conf = r#"

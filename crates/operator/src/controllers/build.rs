@@ -171,7 +171,7 @@ async fn reconcile(seen: Arc<MachineOSConfig>, shared: Arc<Shared>) -> kube::Res
         Err(missing) => {
             cleanup::sweep(&shared, &config, None).await?;
             report::waiting(&shared, &config, missing).await?;
-            return Ok(Action::requeue(LOOK_AGAIN));
+            return Ok(Action::requeue(look_again_at(&config)));
         }
     };
     let pass =
@@ -182,9 +182,14 @@ async fn reconcile(seen: Arc<MachineOSConfig>, shared: Arc<Shared>) -> kube::Res
     let build = pass.advance(build).await?;
     report::progress(&shared, &config, &build).await?;
 
-    let age = build.creation_timestamp().map(|time| time.0.duration_until(jiff::Timestamp::now()));
-    Ok(Action::requeue(match (record::phase(&build), age) {
-        (Phase::Succeeded(_), _) | (_, None) => LOOK_AGAIN,
-        (_, Some(age)) => (age.unsigned_abs() / 4).clamp(LOOK_AGAIN_SOON, LOOK_AGAIN),
+    Ok(Action::requeue(match record::phase(&build) {
+        Phase::Succeeded(_) => LOOK_AGAIN,
+        _ => look_again_at(&build),
     }))
+}
+
+/// Often while the object is new, then less and less.
+fn look_again_at(object: &impl ResourceExt) -> Duration {
+    let age = object.creation_timestamp().map(|time| time.0.duration_until(jiff::Timestamp::now()));
+    age.map_or(LOOK_AGAIN, |age| (age.unsigned_abs() / 4).clamp(LOOK_AGAIN_SOON, LOOK_AGAIN))
 }

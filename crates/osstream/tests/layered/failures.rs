@@ -1,9 +1,9 @@
 //! Builds that do not end well, and restarts.
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
+use osstream_lab::kind;
 use osstream_lab::object::{condition, key, name, text, uid};
 use osstream_lab::registry::{Fault, PASSWORD};
-use osstream_lab::{eventually, kind};
 use serde_json::{Value, json};
 
 use crate::harness::{NAMESPACE, Operator, message};
@@ -105,20 +105,35 @@ pub async fn deleted_and_superseded_builds(site: &Site) -> Result<()> {
     site.degraded("doomed", "BuildDeleted").await?;
     site.owns("doomed", JOB, 0).await?;
 
-    for n in 0..7 {
+    let mut tries = Vec::new();
+    for n in 0..6 {
         site.request("doomed", &containerfile(&format!("try {n}")), json!({})).await?;
-        site.build("doomed", "Building").await?;
+        tries.push(site.build("doomed", "Building").await?);
+        // Later ones may leave the history at once, if they were made in the same second.
+        if let [first, _] = &tries[..] {
+            let ended = api.get(OS_BUILD, name(first)).await?;
+            assert_eq!(condition(&ended, "Interrupted")["reason"], "Superseded");
+        }
     }
-    let superseded = site.build("doomed", "Building").await?;
+    site.owns("doomed", JOB, 1).await?;
     assert_eq!(offered(site, "doomed").await?, good);
     site.request("doomed", &containerfile("first"), json!({})).await?;
     assert_eq!(site.image("doomed").await?, good);
-    let ended = api.get(OS_BUILD, name(&superseded)).await;
-    assert!(ended.is_ok_and(|build| condition(&build, "Interrupted")["reason"] == "Superseded"));
     site.owns("doomed", kind::POD, 0).await?;
     let builds = api.list(OS_BUILD, "").await?;
     assert_eq!(builds.iter().filter(|build| name(build).starts_with("doomed")).count(), 1 + 5);
     Ok(())
+}
+
+pub async fn an_evicted_builder_has_not_failed(site: &Site) -> Result<()> {
+    site.builders.hold("moved");
+    site.request("moved", &containerfile("moved"), json!({})).await?;
+    site.started("moved", 1).await?;
+    assert!(site.api.evict(&key(&site.owns("moved", kind::POD, 1).await?[0])).await?);
+    site.started("moved", 2).await?;
+    assert!(site.owns("moved", JOB, 1).await?[0]["status"]["failed"].is_null());
+    site.builders.release("moved");
+    site.image("moved").await.map(drop)
 }
 
 pub async fn a_restart_builds_only_what_is_missing(
@@ -129,12 +144,7 @@ pub async fn a_restart_builds_only_what_is_missing(
     site.request("steady", &containerfile("steady"), json!({})).await?;
     let running = site.build("steady", "Building").await?;
     let job = site.owns("steady", JOB, 1).await?.remove(0);
-    site.owns("steady", kind::POD, 1).await?;
-    eventually("the pod to start", async || {
-        ensure!(site.builders.started("steady") == 1);
-        Ok(())
-    })
-    .await?;
+    site.started("steady", 1).await?;
     let (lost, started) = (site.image("own").await?, site.builders.started(""));
 
     site.finish(before).await?;

@@ -51,7 +51,7 @@ pub async fn only_what_goes_into_the_image_builds_one(site: &Site) -> Result<()>
     // A canary without nodes asks for an image while its source is building the same.
     site.builders.hold("web");
     site.request("web", &containerfile("newer"), json!({})).await?;
-    site.build("web", "Building").await?;
+    site.started("web", 2).await?;
     api.apply(&pool("canary", Some("rhel-9"))).await?;
     site.request("canary", &containerfile("newer"), json!({})).await?;
     let config =

@@ -27,6 +27,7 @@ async fn the_operator_builds_each_pools_image() -> Result<()> {
             identity::extensions_come_from_the_streams_extensions_image(&site),
             identity::each_architecture_gets_its_own_containerfile(&site),
             failures::a_containerfile_that_breaks_on_the_new_stream(&site),
+            failures::an_evicted_builder_has_not_failed(&site),
             failures::bad_secrets(&site),
             failures::a_full_registry(&site),
             failures::deleted_and_superseded_builds(&site),

@@ -15,8 +15,10 @@ pub const JOB: Kind = Kind::new("batch/v1", "jobs");
 pub const CURRENT_BUILD: &str = "machineconfiguration.openshift.io/current-machine-os-build";
 const ROLE: &str = "machineconfiguration.openshift.io/role";
 /// No name starts with another, since Jobs and pods are told apart by their prefixes.
-const POOLS: [&str; 11] =
-    ["web", "db", "own", "rpms", "mixed", "driver", "locked", "full", "doomed", "steady", "signed"];
+const POOLS: [&str; 12] = [
+    "web", "db", "own", "rpms", "mixed", "driver", "locked", "full", "doomed", "moved", "steady",
+    "signed",
+];
 
 pub struct Site {
     pub cluster: Cluster,
@@ -203,6 +205,14 @@ impl Site {
             found.retain(|object| name(object).starts_with(pool));
             ensure!(found.len() == count, "there are {}", found.len());
             Ok(found)
+        })
+        .await
+    }
+
+    pub async fn started(&self, pool: &str, pods: usize) -> Result<()> {
+        eventually("a builder to start", async || {
+            ensure!(self.builders.started(pool) == pods);
+            Ok(())
         })
         .await
     }

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use kube::ResourceExt;
+use kube::runtime::reflector::ObjectRef;
 use osstream_api::machine_configuration::{MachineConfig, MachineConfigPool, MachineOSConfig};
 use osstream_core::model;
 use osstream_core::stream::machine_config_pool::owner;
@@ -40,7 +41,10 @@ impl Wanted {
         config: &MachineOSConfig,
     ) -> kube::Result<Result<Self, Cause>> {
         let name = config.name_any();
-        let Some(pool) = shared.api::<MachineConfigPool>().get_opt(&name).await? else {
+        // A pool that the watch has yet to bring would seem to have no nodes.
+        let is_watched = shared.pools.get(&ObjectRef::new(&name)).is_some();
+        let pool = shared.api::<MachineConfigPool>().get_opt(&name).await?;
+        let Some(pool) = pool.filter(|_| is_watched) else {
             return Ok(Err(Cause::new("NoPool", format!("there is no MachineConfigPool {name}"))));
         };
         let rendered = match pool.spec.configuration.and_then(|c| c.rendered.name) {
@@ -121,7 +125,8 @@ fn architectures(
         other.spec.rendered_image_push_spec == config.spec.rendered_image_push_spec
     });
     others.sort_by_key(|other| {
-        (other.spec.container_file != config.spec.container_file, other.name_any())
+        let is_source = name.starts_with(&format!("{}-", other.name_any()));
+        (!is_source, other.spec.container_file != config.spec.container_file, other.name_any())
     });
     let of_others = others.iter().filter_map(|other| noted(other).ok());
     let mut choices = [of_pool].into_iter().chain(of_others).chain([of_cluster]);
