@@ -8,7 +8,7 @@ use std::sync::Arc;
 use super::tick::{Flow, Tick};
 use super::{StageProgress, Stop, Work};
 use crate::checks::IDLE_CANARY;
-use crate::model::{Name, Node, Pod};
+use crate::model::{Key, Name, Node, Pod};
 use crate::text::some_of;
 
 impl Tick<'_> {
@@ -53,7 +53,7 @@ impl Tick<'_> {
     }
 
     /// All from one node, so that they fit on one.
-    fn samples(&self, nodes: &[Arc<Node>]) -> BTreeSet<Name> {
+    fn samples(&self, nodes: &[Arc<Node>]) -> BTreeSet<(Key, Name)> {
         let seen = self.seen;
         let can_be_spared = |pod: &&Arc<Pod>| {
             let is_free = match seen.budgets_of(pod).as_slice() {
@@ -70,7 +70,7 @@ impl Tick<'_> {
         };
         let of_node = |node: &Arc<Node>| -> BTreeMap<_, _> {
             let pods = seen.pods_on(&node.name).filter(can_be_spared);
-            pods.map(|pod| (pod.subject(), pod.uid.clone())).collect()
+            pods.map(|pod| (pod.subject(), (pod.key.clone(), pod.uid.clone()))).collect()
         };
         nodes
             .iter()
@@ -85,7 +85,11 @@ impl Tick<'_> {
     fn send_samples(&mut self, others: &[Arc<Node>]) -> Flow {
         let (record, seen) = (self.record, self.seen);
         let scope = |pod: &Pod| record.must_move(seen, pod);
-        if others.iter().flat_map(|node| seen.pods_on(&node.name)).any(|pod| scope(pod)) {
+        if others
+            .iter()
+            .flat_map(|node| seen.pods_on(&node.name))
+            .any(|pod| pod.is_movable() && scope(pod))
+        {
             if !self.is_window_open() {
                 self.stop_steering()?;
                 return self.await_window();

@@ -47,7 +47,8 @@ impl Record {
     pub(super) fn must_move(&self, seen: &Snapshot, pod: &Pod) -> bool {
         let Work::SideBySide { pools, keep, .. } = &self.plan.work else {
             let samples = self.progress.stage.as_ref().and_then(|stage| stage.samples.as_ref());
-            return self.drains_itself() || samples.is_some_and(|uids| uids.contains(&pod.uid));
+            return self.drains_itself()
+                || samples.is_some_and(|pods| pods.contains(&(pod.key.clone(), pod.uid.clone())));
         };
         if self.progress.goal != Goal::Rollback {
             return !keep.as_ref().is_some_and(|keep| keep.matches(&pod.labels));

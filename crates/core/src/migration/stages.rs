@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use super::tick::{Flow, Tick};
 use super::{Goal, Wait, Work, after};
-use crate::model::{Name, Node, Pod, labels};
+use crate::model::{Key, Name, Node, Pod, labels};
 use crate::policy::{Moment, is_default};
 use crate::stream::machine_config_pool::runs;
 
@@ -34,9 +34,9 @@ pub struct StageProgress {
     /// Counts resumptions after a stop, so that a hook that failed runs anew.
     #[serde(skip_serializing_if = "is_default")]
     pub tries: u32,
-    /// The UIDs of the pods that are sent to an idle canary; `None` until they are chosen.
+    /// The pods that are sent to an idle canary, with their UIDs; `None` until they are chosen.
     #[serde(skip_serializing_if = "is_default")]
-    pub samples: Option<BTreeSet<Name>>,
+    pub samples: Option<BTreeSet<(Key, Name)>>,
     #[serde(skip_serializing_if = "is_default")]
     pub soaking_since: Option<Timestamp>,
 }

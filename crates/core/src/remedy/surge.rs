@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use crate::finding::Finding;
-use crate::model::{Autoscaling, ObjectRef, Pod, Snapshot};
+use crate::model::{Autoscaling, Budget, ObjectRef, Pod, Snapshot};
 
 /// A budget that needs more extra pods than this, or than the Deployment has, is better changed.
 const SMALL_SURGE: u32 = 2;
@@ -40,10 +40,16 @@ pub(crate) fn needed<'a>(
 fn of_workload(seen: &Snapshot, object: &ObjectRef, pod: &Pod) -> Option<Result<Surge, String>> {
     let workload = seen.workloads.get(object);
     let replicas = workload.map_or(seen.workload_members(object).available, |w| w.replicas);
-    let budget = seen
-        .budgets_of(pod)
-        .first()
-        .and_then(|budget| Some((budget.limit?, seen.computed_status(budget).expected_pods)));
+    // A budget's status still counts pods that are going, such as those of the last surge.
+    let pods_of = |budget: &Budget| {
+        let pods = seen.pods_of(seen.budget_members(&budget.key));
+        let staying = pods.filter(|pod| !pod.terminating && !pod.is_finished()).count() as u32;
+        match budget.limit {
+            Some(limit) if limit.needs_scale() => seen.computed_status(budget).expected_pods,
+            _ => staying,
+        }
+    };
+    let budget = seen.budgets_of(pod).first().and_then(|b| Some((b.limit?, pods_of(b))));
     let has_headroom = |extra: u32| {
         budget.is_none_or(|(limit, pods)| limit.desired_healthy(pods + extra) < pods + extra)
     };

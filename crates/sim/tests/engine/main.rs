@@ -2,8 +2,12 @@
 
 mod crashes;
 mod draining;
+mod gates;
+mod in_place;
 mod planning;
 mod record_format;
+mod remedies;
 mod removal;
 mod rolling_back;
 mod stage;
+mod stages;

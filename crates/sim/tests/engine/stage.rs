@@ -4,11 +4,13 @@ use std::path::Path;
 use std::sync::Arc;
 
 use jiff::Timestamp;
+use osstream_core::finding::Finding;
 use osstream_core::migration::{
-    Action, ClusterIds, End, Goal, Outcome, Phase, Record, Stepper, Stop,
+    Action, ClusterIds, End, Goal, Outcome, Phase, Record, StageStep, Stepper, Stop,
 };
 use osstream_core::model::{Key, Node, NodePool, Object, ObjectRef, Pod, Snapshot};
-use osstream_core::plan::{Assessment, Intent, Selection, UsageError, assess, group};
+use osstream_core::plan::{Assessment, Intent, PlanReport, Selection, UsageError, assess, group};
+use osstream_core::policy::Policy;
 use osstream_engine::{Commit, Ending, Observation, Observer, World, drive};
 use osstream_sim::{Cluster, Timing};
 use serde_json::Value;
@@ -47,12 +49,33 @@ pub fn to_rhel_10() -> Intent {
     Intent { to: "rhel-10".into(), ..Intent::default() }
 }
 
+pub fn with_policy(document: Value) -> Intent {
+    Intent { policy: Policy::from_document(document).unwrap().with_implied_gates(), ..to_rhel_10() }
+}
+
+/// The plan as `osstream plan` prints it, rehearsed.
+pub fn report(seen: &Snapshot, pool: &str, intent: &Intent) -> PlanReport {
+    let mut assessment = plan_pool(seen, pool, intent).unwrap();
+    osstream_sim::rehearse(seen, &mut assessment, Goal::Migrate, START);
+    assessment.reports(seen).remove(0)
+}
+
+#[track_caller]
+pub fn finding<'a>(report: &'a PlanReport, id: &str) -> &'a Finding {
+    let found = report.findings.iter().find(|finding| finding.id == id);
+    found.unwrap_or_else(|| panic!("no {id} in {:#?}", report.findings))
+}
+
 pub fn accepting(waiver: &str) -> Intent {
     Intent { accept: vec![waiver.parse().unwrap()], ..to_rhel_10() }
 }
 
 pub fn plan(seen: &Snapshot, intent: &Intent) -> Result<Assessment, UsageError> {
-    let selection = Selection { names: vec!["workers".parse().unwrap()], ..Selection::default() };
+    plan_pool(seen, "workers", intent)
+}
+
+pub fn plan_pool(seen: &Snapshot, pool: &str, intent: &Intent) -> Result<Assessment, UsageError> {
+    let selection = Selection { names: vec![pool.parse().unwrap()], ..Selection::default() };
     let (_, pools) = selection.by_cluster(std::slice::from_ref(seen))?.remove(0);
     assess(seen, &group(seen, pools, intent)[0], intent, START)
 }
@@ -88,6 +111,8 @@ pub struct Stage {
     pub stored: Record,
     /// How many more commits and actions the driver lives for.
     pub fuel: Option<usize>,
+    /// The last run ended because only a person could have moved it on.
+    is_waiting: bool,
     pub applied: Vec<Action>,
     /// Workloads that a test has broken on purpose.
     pub unchecked: Vec<&'static str>,
@@ -112,9 +137,13 @@ impl Stage {
         let blockers: Vec<_> =
             assessment.findings.iter().filter(|finding| finding.blocks()).collect();
         assert!(blockers.is_empty(), "{blockers:#?}");
+        let plan = assessment.plan.unwrap();
+        let mut cluster = Cluster::new(seen.clone(), assessment.arriving, Timing::default(), START);
+        plan.in_place().inspect(|work| cluster.serve_config_pool(work));
         Self {
-            cluster: Cluster::new(seen.clone(), assessment.arriving, Timing::default(), START),
-            stored: Record::new("test", ClusterIds::default(), assessment.plan.unwrap(), goal),
+            cluster,
+            stored: Record::new("test", ClusterIds::default(), plan, goal),
+            is_waiting: false,
             fuel: None,
             applied: Vec::new(),
             unchecked: Vec::new(),
@@ -168,6 +197,11 @@ impl Stage {
             }
             End::Reached(phase) => panic!("reached {phase}"),
         }
+    }
+
+    #[track_caller]
+    pub fn waits_for_a_person(&mut self) {
+        assert!(self.run().is_err() && std::mem::take(&mut self.is_waiting));
     }
 
     pub fn roll_back(&mut self) {
@@ -235,7 +269,13 @@ impl World for Stage {
             self.meddler = None;
         }
         let until = if self.forged.is_empty() { until } else { Some(Timestamp::MIN) };
-        let mut observation = self.cluster.observe(until).await.expect("the engine waits for ever");
+        let mut observation = self.cluster.observe(until).await.map_err(|_| {
+            let step = self.stored.progress.stage.as_ref().map(|stage| stage.step);
+            self.is_waiting =
+                self.stored.progress.paused || step == Some(StageStep::AwaitingApproval);
+            assert!(self.is_waiting, "the engine waits for ever: {:#?}", self.stored.progress);
+            Crash
+        })?;
         observation
             .outcomes
             .retain(|(action, _)| self.forged.iter().all(|(forged, _)| forged != action));

@@ -1,0 +1,203 @@
+//! Stages, approvals, windows, hooks and the drain deadline.
+
+use std::cell::RefCell;
+use std::collections::BTreeSet;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use osstream_core::migration::{Action, Goal, Outcome, Phase, Refusal};
+use osstream_core::model::{Object, Pod, Snapshot, labels};
+use osstream_core::plan::{Intent, Strategy};
+use osstream_core::policy::Policy;
+use osstream_engine::World;
+use serde_json::json;
+
+use crate::in_place::{metal, moving, on_rhel_10};
+use crate::stage::{Stage, accepting, plan, pods_of, report, shop, with_policy};
+
+fn emptied(seen: &Snapshot) -> Vec<&str> {
+    let is_empty = |node: &&str| !seen.pods_on(node).any(|pod| pod.is_movable());
+    seen.nodes_of("workers").map(|node| &*node.name).filter(is_empty).collect()
+}
+
+#[track_caller]
+pub fn assert_at_rest(stage: &Stage) {
+    assert!(stage.cordoned().is_empty());
+    assert!(stage.snapshot().nodes_of("workers").all(|node| node.has_taint(labels::STEER_AWAY)));
+}
+
+#[test]
+fn zones_move_in_turn_and_the_old_nodes_are_open_between_them() {
+    let intent = with_policy(
+        json!({"stages": [{"zone": "north-b", "approval": true}, {"zone": "*", "approval": true}]}),
+    );
+    let mut stage = Stage::new(&shop(), &intent, Goal::Finish);
+    assert_eq!(stage.stored.approve(), Err(Refusal::NothingToApprove));
+    for moved in [
+        &["workers-b1", "workers-b2"][..],
+        &["workers-a1", "workers-a2", "workers-b1", "workers-b2"],
+    ] {
+        stage.waits_for_a_person();
+        assert_eq!(emptied(stage.snapshot()), moved);
+        assert_at_rest(&stage);
+        stage.stored = stage.stored.approve().unwrap();
+    }
+    stage.reaches(Phase::Finished);
+    stage.assert_all_ready_on("workers-rhel-10");
+    assert_eq!(stage.evictions(), 20, "each pod moves once");
+}
+
+#[test]
+fn a_staged_move_cut_short_at_any_write_can_be_finished_or_rolled_back() {
+    let seen = shop();
+    let assessment =
+        plan(&seen, &with_policy(json!({"stages": [{"nodes": 1}, {"nodes": "100%"}]}))).unwrap();
+    for (goes_back, end, pool) in
+        [(false, Phase::Finished, "workers-rhel-10"), (true, Phase::RolledBack, "workers")]
+    {
+        let crashes = (0..).step_by(2).map_while(|fuel| {
+            let goal = if goes_back { Goal::Migrate } else { Goal::Finish };
+            let mut stage = Stage::planned(&seen, assessment.clone(), goal);
+            stage.fuel = Some(fuel);
+            stage.run().err()?;
+            stage.fuel = None;
+            if goes_back {
+                stage.roll_back();
+            }
+            stage.reaches(end);
+            stage.assert_all_ready_on(pool);
+            assert!(
+                stage.snapshot().nodes.values().all(|n| !n.unschedulable && n.taints.is_empty())
+            );
+            Some(())
+        });
+        assert!(crashes.count() > 25);
+    }
+}
+
+#[test]
+fn the_plan_counts_the_windows_and_nothing_starts_outside_them() {
+    let policy = json!({"windows": ["Sat 02:00-02:12 Europe/Berlin"], "stages": [{"nodes": 2, "soak": "15m"}]});
+    let intent = with_policy(policy);
+    let windows = intent.policy.windows.clone();
+    for (seen, pool) in [(shop(), "workers"), (metal("worker", true), "worker")] {
+        let mut stage = moving(&seen, pool, &intent);
+        stage.unchecked.push("mailer");
+        let (used, mut busy) = (Rc::new(RefCell::new(BTreeSet::new())), BTreeSet::new());
+        let (log, windows) = (used.clone(), windows.clone());
+        stage.meddle(move |cluster, _| {
+            let seen = cluster.snapshot();
+            let nodes =
+                seen.nodes.values().filter(|n| n.unschedulable && n.ready).map(|n| n.name.clone());
+            let now: BTreeSet<_> = nodes.collect();
+            if !now.is_subset(&busy) {
+                let opening = windows.at_or_after(cluster.now()).unwrap();
+                assert!(opening.contains(&cluster.now()), "{now:?} began at {}", cluster.now());
+                log.borrow_mut().insert(opening.start);
+            }
+            busy = now;
+            false
+        });
+        stage.reaches(Phase::Migrated);
+        let needed = report(&seen, pool, &intent).windows.unwrap();
+        assert!(needed >= 3 && needed >= used.borrow().len(), "{pool}: {needed} for {used:?}");
+    }
+    assert_eq!(report(&shop(), "workers", &intent).windows, Some(3));
+}
+
+#[test]
+fn a_rolling_pool_is_paused_between_stages() {
+    let policy =
+        with_policy(json!({"stages": [{"nodes": 2, "approval": true}, {"nodes": "100%"}]})).policy;
+    let intent = Intent { strategy: Some(Strategy::Rolling), policy, ..accepting("one-way") };
+    let mut stage = Stage::new(&shop(), &intent, Goal::Migrate);
+    stage.unchecked.push("mailer");
+    stage.waits_for_a_person();
+    assert!((2..=3).contains(&on_rhel_10(stage.snapshot()).len()));
+    assert!(stage.snapshot().node_pools.values().all(|pool| pool.paused_until.is_some()));
+    stage.stored = stage.stored.approve().unwrap();
+    stage.reaches(Phase::Migrated);
+    assert_eq!(on_rhel_10(stage.snapshot()).len(), 6);
+    assert!(stage.snapshot().node_pools.values().all(|pool| pool.paused_until.is_none()));
+}
+
+fn with_hooks() -> Intent {
+    let hook = |name: &str, when: &str| json!({"name": name, "when": when, "http": {"url": "http://hooks.invalid"}});
+    let hooks = [
+        hook("d", "AfterStage"),
+        hook("c", "AfterNode"),
+        hook("b", "BeforeNode"),
+        hook("a", "BeforeStage"),
+    ];
+    with_policy(json!({"stages": [{"node": "workers-a1"}, {"nodes": "100%"}], "hooks": hooks}))
+}
+
+#[test]
+fn hooks_surround_the_evictions_of_each_stage() {
+    let mut stage = Stage::new(&shop(), &with_hooks(), Goal::Migrate);
+    stage.reaches(Phase::Migrated);
+    let mut told: Vec<_> = (stage.applied.iter())
+        .filter_map(|action| match action {
+            Action::Call(call) => Some(&*call.hook.name),
+            Action::Evict { .. } => Some("-"),
+            _ => None,
+        })
+        .collect();
+    told.dedup_by(|a, b| a == b && *a == "-");
+    assert_eq!(told.concat(), "ab-cdabbbbb-cccccd");
+}
+
+#[test]
+fn a_failed_hook_pauses_and_runs_anew_on_resume() {
+    let mut stage = Stage::new(&shop(), &with_hooks(), Goal::Migrate);
+    stage.sabotage(|action| {
+        matches!(action, Action::Call(call) if &*call.hook.name == "b" && call.tries == 0 && call.stage == 1)
+            .then(|| (Outcome::Rejected("exit 3".into()), false))
+    });
+    assert_eq!(stage.stops(), "could not run hook b before node workers-a1: exit 3");
+    assert_eq!(stage.evictions(), 0);
+    stage.stored = stage.stored.resume(&[]);
+    stage.reaches(Phase::Migrated);
+}
+
+#[test]
+fn the_drain_deadline_pauses_and_names_the_pod() {
+    let seen = shop();
+    let slow =
+        pods_of(&seen, "search").map(|pod| Pod { start_seconds: Some(1200), ..Pod::clone(pod) });
+    let mut slowed = seen.clone();
+    slowed.extend(slow.map(|pod| Object::Pod(Arc::new(pod))));
+    let mut stage =
+        Stage::new(&slowed, &with_policy(json!({"drainDeadline": "10m"})), Goal::Migrate);
+    let stop = stage.stops();
+    assert!(
+        stop.starts_with("pod shop/search-") && stop.contains("drain deadline of 10m"),
+        "{stop}"
+    );
+    assert!(stage.stored.progress.paused);
+    assert_at_rest(&stage);
+}
+
+#[test]
+fn a_bad_policy_names_the_field_and_the_fix() {
+    let query = |more: serde_json::Value| {
+        let mut query =
+            json!({"name": "q", "query": "up", "server": {"url": "http://prometheus.invalid"}});
+        json_patch::merge(&mut query, &more);
+        json!({"gates": {"queries": [query]}})
+    };
+    for (document, expected) in [
+        (json!({"stage": []}), "unknown field `stage`"),
+        (json!({"stages": [{"nodes": 0}]}), "stages[0]: nodes must be a number from 1"),
+        (json!({"stages": [{"nodes": 1, "zone": "a"}]}), "exactly one of nodes, zone and node"),
+        (json!({"stages": [{"nodes": 1, "soak": "soon"}]}), "stages[0].soak: write a duration"),
+        (json!({"windows": ["Sat"]}), "windows[0]: write [DAYS]"),
+        (json!({"hooks": [{"name": "A", "when": "AfterNode"}]}), "hooks[0]: name must be"),
+        (json!({"notify": [{"url": "https://me:hunter2@chat.invalid"}]}), "url holds credentials"),
+        (query(json!({})), "gates.queries[0]: give it a bound"),
+        (query(json!({"min": 2, "max": 1})), "could never pass"),
+    ] {
+        let error = Policy::from_document(document).unwrap_err();
+        assert!(error.contains(expected) && !error.contains("hunter2"), "{error}");
+    }
+}
