@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use futures::future::try_join_all;
-use osstream_core::model::cluster_api::{CLUSTER_NAME, Role, TEMPLATE_REFS};
+use osstream_core::model::cluster_api::{CLUSTER_NAME, CONTROL_PLANE_REF, Role, TEMPLATE_REFS};
 use osstream_core::model::{Coverage, Key, Name, Object, Snapshot, labels};
 
 use crate::catalog;
@@ -124,11 +124,7 @@ impl Live {
 
     /// `cluster` is the `clusterName` of some pools, with their namespace.
     pub(crate) async fn site(&self, cluster: Option<&Key>) -> Result<Site, Error> {
-        let Some(key) = cluster else {
-            let mut pools = list(&self.connection, Query::all(OWN_POOLS)).await?.1;
-            pools.retain(|pool| Members::Local.admit(pool));
-            return Ok(Site::Itself(pools.iter().map(|pool| pool.key().namespace).collect()));
-        };
+        let Some(key) = cluster else { return self.itself(None).await };
         let of_hypershift = list(&self.connection, Query::within(NODE_POOLS, &key.namespace));
         let ((_, hosted), mut others) =
             futures::try_join!(of_hypershift, self.other_pools(&key.namespace))?;
@@ -136,13 +132,20 @@ impl Live {
         let is_local = others.local.iter().any(is_named);
         match (hosted.iter().any(is_named), others.workloads.remove(key), is_local) {
             (_, None, false) => Ok(Site::Hosted(key.clone())),
-            (false, None, true) => Ok(Site::Itself([key.namespace.clone()].into())),
+            (false, None, true) => self.itself(Some(&key.namespace)).await,
             (false, Some(seen), false) => {
                 let workload = Workload { cluster: key.clone(), kinds: others.kinds };
                 Ok(Site::Workload(workload, seen.into()))
             }
             _ => Err(Error::SharedClusterName(key.clone())),
         }
+    }
+
+    /// `known` has a Docker pool, and may be the only namespace that we may read.
+    async fn itself(&self, known: Option<&Name>) -> Result<Site, Error> {
+        let (_, pools) = list(&self.connection, Query::all(OWN_POOLS)).await?;
+        let local = pools.iter().filter(|pool| Members::Local.admit(pool));
+        Ok(Site::Itself(local.map(|pool| pool.key().namespace).chain(known.cloned()).collect()))
     }
 
     /// The lists that the cluster which holds the pools answers.
@@ -200,7 +203,7 @@ impl Live {
         let all = &seen.cluster_api;
         let templates = |pointer| all.all(Role::Deployment).map(move |made| (made, pointer));
         let references = (TEMPLATE_REFS.into_iter().flat_map(templates))
-            .chain(all.cluster().map(|cluster| (cluster, "/spec/controlPlaneRef")))
+            .chain(all.cluster().map(|cluster| (cluster, CONTROL_PLANE_REF)))
             .filter_map(|(holder, pointer)| holder.manifest.pointer(pointer));
         let by_kind: BTreeMap<_, _> = references.map(|r| (r["kind"].as_str(), r)).collect();
         let providers = by_kind.values().map(|reference| referenced(&self.connection, reference));

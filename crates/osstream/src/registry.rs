@@ -116,6 +116,7 @@ impl RegistryArgs {
         Ok(BootImages {
             release: release.version.clone().or(images.release),
             release_image: Some(format!("{name}@{digest}")),
+            kubernetes: release.images.kubernetes.clone(),
             ..images
         })
     }

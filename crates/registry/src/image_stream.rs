@@ -9,6 +9,8 @@ use crate::{InputError, without_bom};
 pub struct ImageStream {
     /// In a release, its version.
     pub name: Option<String>,
+    /// In a release, the version of its Kubernetes.
+    pub kubernetes: Option<String>,
     /// Tag and image, by tag.
     pub(crate) candidates: Vec<(String, String)>,
 }
@@ -34,8 +36,15 @@ impl ImageStream {
             })?;
         let mut candidates: Vec<_> = tags.iter().filter_map(candidate).collect();
         candidates.sort();
-        Ok(Self { name: object["metadata"]["name"].as_str().map(str::to_owned), candidates })
+        let name = object["metadata"]["name"].as_str().map(str::to_owned);
+        Ok(Self { name, kubernetes: tags.iter().find_map(kubernetes), candidates })
     }
+}
+
+fn kubernetes(tag: &Value) -> Option<String> {
+    let versions = tag["annotations"]["io.openshift.build.versions"].as_str();
+    let mut versions = versions.filter(|_| tag["name"] == "hyperkube")?.split(',');
+    versions.find_map(|pair| pair.trim().strip_prefix("kubernetes=")).map(str::to_owned)
 }
 
 fn candidate(tag: &Value) -> Option<(String, String)> {

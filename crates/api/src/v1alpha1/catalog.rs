@@ -121,4 +121,6 @@ pub struct Release {
     pub image: String,
     /// Its version, such as 5.0.0.
     pub version: Option<String>,
+    /// The version of its Kubernetes, such as 1.36.2.
+    pub kubernetes_version: Option<String>,
 }

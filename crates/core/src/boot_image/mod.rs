@@ -16,6 +16,8 @@ pub struct BootImages {
     /// The version of the release, where the source says.
     pub release: Option<String>,
     pub release_image: Option<String>,
+    /// The version of the release's Kubernetes, where the source says.
+    pub kubernetes: Option<String>,
     pub streams: BTreeMap<String, StreamMetadata>,
     /// The one document of releases that predate streams. It answers for any stream's name,
     /// unless there are `streams`.

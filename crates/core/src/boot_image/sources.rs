@@ -39,6 +39,7 @@ impl BootImages {
         Some(documents.iter().map(read).collect::<Result<_, _>>().map(|streams| Self {
             release: release("version"),
             release_image: release("image"),
+            kubernetes: release("kubernetesVersion"),
             streams,
             legacy: None,
         }))
@@ -73,6 +74,7 @@ impl BootImages {
         Ok(Self {
             release: release.cloned(),
             release_image: None,
+            kubernetes: None,
             streams,
             legacy: legacy.transpose()?,
         })

@@ -52,6 +52,8 @@ pub enum Error {
     CannotEmulate { binary: String, emulated: String, oldest: String },
     #[error("key {key} of ConfigMap {TABLES} cannot be read: {cause}")]
     BadTable { key: String, cause: String },
+    #[error("{0} was not seen, so the skew of new kubelets cannot be checked")]
+    ControlPlaneUnseen(String),
     #[error("{0}")]
     Misplaced(&'static str),
 }
@@ -70,6 +72,7 @@ impl Error {
             Self::KubeletTooNew { .. } | Self::KubeletTooOld { .. } => "UnsupportedSkew",
             Self::CannotEmulate { .. } => "UnsupportedEmulation",
             Self::BadTable { .. } => "InvalidTable",
+            Self::ControlPlaneUnseen(_) => "ControlPlaneUnknown",
             Self::Misplaced(_) => "Misplaced",
         }
     }

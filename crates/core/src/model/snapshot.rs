@@ -229,7 +229,13 @@ impl Snapshot {
             O::MachineConfigPool(o) => {
                 keyed!(machine_config_pools, o.name, o).map(O::MachineConfigPool)
             }
-            O::Host(o) => keyed!(host, o.object, o).map(O::Host),
+            O::Host(o) => {
+                if let Some(Ok(list)) = &o.boot_images {
+                    self.cluster_api
+                        .add_release(list.release.as_deref(), list.kubernetes.as_deref());
+                }
+                keyed!(host, o.object, o).map(O::Host)
+            }
             O::Record(o) => keyed!(records, o.key, o).map(O::Record),
             O::HostedCluster(o) => single!(hosted_cluster, o).map(O::HostedCluster),
             O::ClusterVersion(o) => single!(cluster_version, o).map(O::ClusterVersion),

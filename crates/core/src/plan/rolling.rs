@@ -41,7 +41,7 @@ pub(super) fn plan(
     }
     assessment.findings.extend(versions::settle(seen, pool, &mut manifest));
     let future = node_pool::read_planned(&manifest)?;
-    own_pool::require_stream(seen, &future, &intent.to)?;
+    own_pool::require_movable(seen, pool, &future, &intent.to)?;
     let subject = node_pool::subject(seen, pool);
 
     let findings = &mut assessment.findings;

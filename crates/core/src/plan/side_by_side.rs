@@ -68,7 +68,7 @@ pub(super) fn plan(
                 findings.extend(boot_pin::drop_inherited(old, manifest, intent));
                 findings.extend(versions::settle(seen, old, manifest));
                 let future = NodePool::clone(&*node_pool::read_planned(manifest)?);
-                own_pool::require_stream(seen, &future, &intent.to)?;
+                own_pool::require_movable(seen, old, &future, &intent.to)?;
                 let future = NodePool { image: handover.image.clone(), ..future };
                 (Arc::new(future.inheriting_from(old)), handover)
             }

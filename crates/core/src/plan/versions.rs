@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use crate::checks::cluster_api::VERSION_REFUSED;
 use crate::distribution::{DISTRIBUTION, DISTRIBUTION_VERSION, Error, check_change, parse_version};
-use crate::finding::Finding;
+use crate::finding::{Finding, Severity};
 use crate::merge_patch::at;
 use crate::model::{NodePool, PoolApi, Snapshot};
 
@@ -45,9 +45,19 @@ pub(super) fn settle(seen: &Snapshot, old: &NodePool, new: &mut Value) -> Option
     if old.api == PoolApi::HyperShift || before == after {
         return None;
     }
-    let error = change(seen, old, &before, &after, new).err()?;
-    let message = format!("--patch gives {} a version that is refused: {error}.", old.object());
-    Some(VERSION_REFUSED.finding(message, VERSION_REFUSED.remedy).about([old.object()]))
+    let object = old.object();
+    let finding = match change(seen, old, &before, &after, new) {
+        Err(error) => {
+            let message = format!("--patch gives {object} a version that is refused: {error}.");
+            VERSION_REFUSED.finding(message, VERSION_REFUSED.remedy)
+        }
+        Ok(()) if seen.cluster_api.running_control_plane() == Ok(None) => {
+            let message = format!("--patch changes the version of {object}, but the control plane's was not seen, so their skew was not checked.");
+            VERSION_REFUSED.finding(message, "Compare it with `kubectl version`.").with_severity(Severity::Unchecked)
+        }
+        Ok(()) => return None,
+    };
+    Some(finding.about([object]))
 }
 
 fn change(

@@ -139,11 +139,21 @@ impl Image {
 
 impl Layer {
     pub const IMAGE_REFERENCES: &str = "release-manifests/image-references";
+    /// What every release here says that it has.
+    pub const KUBERNETES: &str = "1.36.2";
 
     /// The top layer of a release, with these tags and images.
     pub fn payload(version: &str, tags: &[(impl AsRef<str>, impl AsRef<str>)]) -> Self {
         let metadata = json!({"kind": "cincinnati-metadata-v0", "version": version});
-        (Self::default().file(Self::IMAGE_REFERENCES, &image_stream(version, tags).to_string()))
+        let mut references = image_stream(version, tags);
+        let versions =
+            json!({"io.openshift.build.versions": format!("kubernetes={}", Self::KUBERNETES)});
+        let hyperkube = json!({"name": "hyperkube", "annotations": versions});
+        references["spec"]["tags"]
+            .as_array_mut()
+            .into_iter()
+            .for_each(|tags| tags.push(hyperkube.clone()));
+        (Self::default().file(Self::IMAGE_REFERENCES, &references.to_string()))
             .file("release-manifests/release-metadata", &metadata.to_string())
     }
 

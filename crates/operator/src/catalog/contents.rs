@@ -76,6 +76,7 @@ impl<'a> Contents<'a> {
         self.release = asked.zip(found.release.as_ref()).map(|(asked, release)| Release {
             image: asked.pinned_as(&release.pinned),
             version: release.version.clone(),
+            kubernetes_version: release.images.kubernetes.clone(),
         });
         let data = found.release.as_ref().and_then(|release| release.boot_images.as_ref());
         if let Some(Err(error)) = data.map(BootImages::from_config_map) {

@@ -13,9 +13,10 @@ use kube::runtime::controller::{Action, Controller};
 use kube::runtime::events::EventType;
 use kube::runtime::{WatchStreamExt, reflector, watcher};
 use kube::{Api, Client, Resource, ResourceExt};
+use osstream_api::v1alpha1::{ClusterStreamCatalog, Release, StreamCatalog};
 use osstream_core::distribution::{DISTRIBUTION_VERSION, TABLES};
 use osstream_core::merge_patch::{at, merged};
-use osstream_core::model::cluster_api::{ACCEPTED, Accepted, CLUSTER_NAME, REFUSED, Role};
+use osstream_core::model::cluster_api::{ACCEPTED, Accepted, CLUSTER_NAME, CONTROL_PLANE_REF, REFUSED, Role};
 use osstream_core::model::{ClusterApi, ClusterApiObject};
 use serde_json::{Value, json};
 
@@ -207,7 +208,7 @@ fn model(kind: &ApiResource, object: &DynamicObject) -> Option<ClusterApiObject>
     ClusterApiObject::from_manifest(merged(&json!(object), &typed)).ok().flatten()
 }
 
-/// The object's Cluster with its control plane and machines, and the tables of its namespace.
+/// The object's Cluster with its control plane and machines, and its namespace's tables and releases.
 async fn surroundings(
     client: &Client,
     kinds: &Kinds,
@@ -224,7 +225,7 @@ async fn surroundings(
         let api = Api::<DynamicObject>::namespaced_with(client.clone(), namespace, kind);
         for object in api.list(&parameters).await? {
             let Some(part) = model(kind, &object) else { continue };
-            if part.referent("/spec/controlPlaneRef").as_ref() == Some(&of.object) {
+            if part.referent(CONTROL_PLANE_REF).as_ref() == Some(&of.object) {
                 cluster.clone_from(&part.cluster);
             }
             if part.cluster.is_none() || part.cluster == cluster {
@@ -232,9 +233,21 @@ async fn surroundings(
             }
         }
     }
+    for release in releases(client, namespace).await? {
+        all.add_release(release.version.as_deref(), release.kubernetes_version.as_deref());
+    }
     let tables = Api::<ConfigMap>::namespaced(client.clone(), namespace).get_opt(TABLES).await?;
     if let Ok(Some(tables)) = ClusterApiObject::from_manifest(json!(tables)) {
         all.store(&Arc::new(tables), true);
     }
     Ok(all)
+}
+
+/// The releases that the catalogs of a namespace, and of the cluster, were read from.
+pub(super) async fn releases(client: &Client, namespace: &str) -> kube::Result<Vec<Release>> {
+    let all = ListParams::default();
+    let near = Api::<StreamCatalog>::namespaced(client.clone(), namespace).list(&all).await?;
+    let wide = Api::<ClusterStreamCatalog>::all(client.clone()).list(&all).await?;
+    let statuses = near.into_iter().map(|c| c.status).chain(wide.into_iter().map(|c| c.status));
+    Ok(statuses.filter_map(|status| status?.release).collect())
 }

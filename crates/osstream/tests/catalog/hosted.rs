@@ -48,6 +48,10 @@ async fn each_hosted_cluster_gets_a_catalog_with_its_own_credentials() -> Result
     let upgraded = |catalog: &serde_json::Value| catalog["status"]["release"]["version"] == "5.0.0";
     let catalog = api.wait_for(STREAM_CATALOG, "red/shop", upgraded).await?;
     assert_eq!(catalog["status"]["defaultStream"], "rhel-10");
+    assert_eq!(
+        catalog["status"]["release"]["kubernetesVersion"],
+        osstream_lab::registry::Layer::KUBERNETES
+    );
 
     let printed = cluster.run(&["streams", "-n", "red", "--cluster", "shop", "-o", "json"]).await?;
     assert_eq!(streams(&serde_json::from_str(&printed)?), streams(&catalog));

@@ -7,7 +7,7 @@ use osstream_lab::object::{annotation, text};
 use osstream_lab::{Kind, shared};
 use serde_json::{Value, json};
 
-use crate::harness::Cluster;
+use crate::harness::{CLUSTER_CATALOG, Cluster};
 
 const WANTED: &str = "osstream.dev/distribution-version";
 const ACCEPTED: &str = "osstream.dev/accepted-version";
@@ -89,8 +89,11 @@ async fn versions_are_written_only_once_they_are_accepted() -> Result<()> {
     workers.accepts("v4.17.0", "v1.30.4").await?;
     set.accepts("4.16.3", "v1.29.0").await?;
     pool.accepts("v1.30.2+k3s1", "v1.30.2+k3s1").await?;
+    let release = json!({"image": "images.invalid/release", "version": "4.22.1", "kubernetesVersion": "1.35.3"});
+    cluster.wait(CLUSTER_CATALOG, "cluster", "Ready", "NotStandalone").await?;
+    api.patch_status(CLUSTER_CATALOG, "cluster", &json!({"release": release})).await?;
     classy.accepts("4.21.0", "v1.34.0").await?.patch(wanting("4.22.1")).await?;
-    classy.accepts("4.22.1", "v1.35.0").await?;
+    classy.accepts("4.22.1", "v1.35.3").await?;
     machine.refuses("openshift has the releases of 4.14", "").await?;
     cluster
         .put_config_map(CLUSTERS, "osstream-distributions", json!({"acme": "spring: v1.30.1"}))

@@ -186,6 +186,16 @@ fn a_deployment_is_rehearsed_to_its_end_in_either_version() {
 }
 
 #[test]
+fn the_example_moves_in_stages_as_any_pool_does() {
+    let example = concat!(env!("CARGO_MANIFEST_DIR"), "/../../examples/cluster-api");
+    let dump = Dump { folder: tempfile::tempdir().unwrap(), objects: vec![namespace(APPS)] };
+    let line = format!("plan workers --image ami-0b -f {example}");
+    assert_eq!(dump.run(&line, 0)["plans"][0]["extraNodes"], 2);
+    let staged = dump.run(&format!("{line} --stages 1 --grow-by-stage --retire-early"), 0);
+    assert_eq!(staged["plans"][0]["extraNodes"], 1);
+}
+
+#[test]
 fn what_a_pool_has_generated_is_no_pool() {
     for mark in [
         annotated(json!({"hypershift.openshift.io/nodePool": "clusters/old"})),
@@ -212,12 +222,19 @@ fn a_stream_needs_a_catalog_that_names_its_image() {
     let metadata = json!({"stream": "rhel-10", "architectures": {"x86_64": {"images": images}}});
     let dump = dump.plus(json!({
         "apiVersion": "osstream.dev/v1alpha1", "kind": "ClusterStreamCatalog",
-        "metadata": {"name": "cluster"}, "spec": {}, "status": {"bootImages": {"rhel-10": metadata}},
+        "metadata": {"name": "cluster"}, "spec": {}, 
+"status": {"bootImages": {"rhel-10": metadata}, "release": {"version": "4.21.5", "kubernetesVersion": "1.34.7"}},
     }));
     dump.run("plan old --to rhel-10 --write-manifests out", 0);
     let template = dump.written("1-add-new-pool/clusters.old-rhel-10.awsmachinetemplate.yaml");
     assert_eq!(template["spec"]["template"]["spec"], json!({"ami": {"id": "ami-10"}}));
     dump.refuses("plan old --to rhel-11", "streams that have one: rhel-10");
+
+    // The catalog's release tells its Kubernetes to the patch.
+    let dump = dump.patching(annotated(json!({"osstream.dev/distribution-version": "4.21.5"})));
+    dump.run("plan old --to rhel-10 --patch patch.json --write-manifests out", 0);
+    let clone = dump.written("1-add-new-pool/clusters.old-rhel-10.yaml");
+    assert_eq!(clone["spec"]["template"]["spec"]["version"], "v1.34.7");
 }
 
 #[test]
@@ -352,6 +369,9 @@ fn a_patch_to_the_version_is_checked_as_the_operator_would() {
         let message = dump().patching(patch).finds(&line, 1, "version-refused");
         assert!(message.contains(words), "{message}");
     }
+    let blind = dump().without("KubeadmControlPlane").patching(version("v1.35.0"));
+    assert!(blind.finds(&line, 0, "version-refused").contains("skew was not checked"));
+    assert!(blind.finds(&line, 0, "not-moved").contains("KubeadmControlPlane clusters/demo-cp"));
     let accepted = dump().patching(annotated(json!({WANTED: "autumn"})));
     accepted.run(&line, 0);
     assert_eq!(
@@ -395,6 +415,8 @@ fn our_own_pools_move_by_the_stream_that_their_nodes_were_made_for() {
     let in_place =
         Dump::own().with("NodePool", json!({"spec": {"management": {"upgradeType": "InPlace"}}}));
     assert_eq!(in_place.run(&format!("{plan} --accept one-way"), 0)["plans"][0]["extraNodes"], 0);
+    let twin = merged(dump.objects[0].clone(), json!({"metadata": {"namespace": "other"}}));
+    Dump::own().plus(twin).refuses("plan clusters/old --to bookworm-13", "cannot be told apart");
     let pinned = json!({"spec": {"platform": {"docker": {"image": "mine"}}}});
     Dump::own().with("NodePool", pinned).finds(plan, 1, "pinned-boot-image");
     let skipping = Dump::own().patching(json!({"spec": {"distributionVersion": "4.19.0"}}));

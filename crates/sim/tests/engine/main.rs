@@ -1,6 +1,7 @@
 //! The real engine on the embedded cluster, under a checker that shares none of its arithmetic.
 
 mod crashes;
+mod deployments;
 mod draining;
 mod gates;
 mod in_place;

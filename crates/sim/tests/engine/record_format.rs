@@ -6,8 +6,11 @@ use serde_json::Value;
 
 use crate::stage::pool_key;
 
-const FIXTURES: [&str; 2] =
-    [include_str!("fixtures/side-by-side-v1.json"), include_str!("fixtures/rolling-v1.json")];
+const FIXTURES: [&str; 3] = [
+    include_str!("fixtures/side-by-side-v1.json"),
+    include_str!("fixtures/rolling-v1.json"),
+    include_str!("fixtures/machine-deployment-v2.json"),
+];
 
 fn parse(document: &str) -> Result<Record, RecordError> {
     Record::parse(&StoredRecord { key: pool_key("osstream-workers"), document: document.into() })

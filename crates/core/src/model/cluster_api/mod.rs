@@ -19,6 +19,7 @@ use crate::machine_template::ImageFields;
 
 pub const CLUSTER_NAME: &str = "cluster.x-k8s.io/cluster-name";
 pub const DEPLOYMENT_NAME: &str = "cluster.x-k8s.io/deployment-name";
+pub const CONTROL_PLANE_REF: &str = "/spec/controlPlaneRef";
 pub const PAUSED: &str = "cluster.x-k8s.io/paused";
 
 #[derive(Clone, Debug, Default)]
@@ -26,6 +27,8 @@ pub struct ClusterApi {
     objects: BTreeMap<Role, BTreeMap<ObjectRef, Arc<ClusterApiObject>>>,
     machine_by_node: BTreeMap<Name, Arc<ClusterApiObject>>,
     image_fields: ImageFields,
+    /// Each release that a catalog was read from, with its Kubernetes.
+    releases: BTreeMap<String, semver::Version>,
 }
 
 impl ClusterApi {
@@ -48,8 +51,12 @@ impl ClusterApi {
     }
 
     pub fn control_plane(&self) -> Option<&Arc<ClusterApiObject>> {
-        let cluster = self.cluster()?;
-        self.get(Role::ControlPlane, &cluster.referent("/spec/controlPlaneRef")?)
+        self.get(Role::ControlPlane, &self.cluster()?.referent(CONTROL_PLANE_REF)?)
+    }
+
+    /// The control plane that the Cluster names, where that object was not seen.
+    pub fn unseen_control_plane(&self) -> Option<ObjectRef> {
+        self.cluster()?.referent(CONTROL_PLANE_REF).filter(|_| self.control_plane().is_none())
     }
 
     pub fn image_fields(&self) -> &ImageFields {

@@ -72,14 +72,23 @@ impl ClusterApiObject {
 }
 
 impl ClusterApi {
-    /// With the tables of a namespace.
+    /// Notes what a catalog says of its release, if it says both.
+    pub fn add_release(&mut self, release: Option<&str>, kubernetes: Option<&str>) {
+        let kubernetes = kubernetes.and_then(|text| parse_version(text).ok());
+        self.releases.extend(release.map(String::from).zip(kubernetes));
+    }
+
+    /// With the releases of the catalogs, and over them the tables of a namespace.
     pub fn resolver(&self, namespace: &str) -> Result<Resolver, Error> {
         let tables =
             self.all(Role::Distributions).filter(|map| *map.object.namespace == *namespace);
         let data = tables.filter_map(|map| map.manifest["data"].as_object()).flatten();
         // Whoever pastes a table into YAML without `|` gets a mapping, not a string.
         let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), Into::into);
-        Resolver::default().with_config_map(data.map(|(key, value)| (key, text(value))))
+        let releases = self.releases.iter();
+        let known = releases
+            .fold(Resolver::default(), |known, (name, k)| known.with_release(name, k.clone()));
+        known.with_config_map(data.map(|(key, value)| (key, text(value))))
     }
 
     /// The control plane as it runs, not as it is asked to become.
@@ -156,6 +165,10 @@ impl ClusterApi {
             distribution_version: value.into(),
             version,
         };
+        let is_of_workers = !matches!(object.role, Role::Cluster | Role::ControlPlane);
+        if let Some(plane) = self.unseen_control_plane().filter(|_| is_of_workers && !agrees) {
+            return Err(Error::ControlPlaneUnseen(plane.to_string()));
+        }
         let last = before.and_then(|before| parse_version(&before.version).ok());
         self.check(object, last.or(present), &parse_version(&accepted.version)?)?;
         Ok(accepted)
