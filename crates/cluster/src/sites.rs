@@ -69,6 +69,15 @@ pub(crate) struct OtherPools {
 }
 
 impl OtherPools {
+    /// Cluster API's lists fail while its conversion webhook is down, which must not stand in the
+    /// way of OpenShift's pools, or of their rollback.
+    pub fn beside(listed: Result<Self, Error>, has_openshift_pools: bool) -> Result<Self, Error> {
+        match listed {
+            Err(Error::Refused { .. }) if has_openshift_pools => Ok(Self::default()),
+            listed => listed,
+        }
+    }
+
     pub fn is_empty(&self) -> bool {
         self.workloads.is_empty() && self.local.is_empty()
     }
@@ -126,11 +135,12 @@ impl Live {
     pub(crate) async fn site(&self, cluster: Option<&Key>) -> Result<Site, Error> {
         let Some(key) = cluster else { return self.itself(None).await };
         let of_hypershift = list(&self.connection, Query::within(NODE_POOLS, &key.namespace));
-        let ((_, hosted), mut others) =
-            futures::try_join!(of_hypershift, self.other_pools(&key.namespace))?;
+        let (hosted, others) = futures::join!(of_hypershift, self.other_pools(&key.namespace));
         let is_named = |pool: &Object| matches!(pool, Object::NodePool(p) if p.cluster == key.name);
+        let is_hosted = hosted?.1.iter().any(is_named);
+        let mut others = OtherPools::beside(others, is_hosted)?;
         let is_local = others.local.iter().any(is_named);
-        match (hosted.iter().any(is_named), others.workloads.remove(key), is_local) {
+        match (is_hosted, others.workloads.remove(key), is_local) {
             (_, None, false) => Ok(Site::Hosted(key.clone())),
             (false, None, true) => self.itself(Some(&key.namespace)).await,
             (false, Some(seen), false) => {

@@ -19,7 +19,7 @@ use crate::query::{
     AUTOSCALERS, BUILDS, CATALOGS, CLUSTER_VERSIONS, CONFIG_MAPS, CRDS, HOSTED_CLUSTERS, LAYERS,
     MACHINE_CONFIG_POOLS, NODE_POOLS, NODES, POD_RESOURCES, Query, resource,
 };
-use crate::sites::{Members, Site};
+use crate::sites::{Members, OtherPools, Site};
 
 /// How much of a cluster to read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -102,9 +102,11 @@ impl Live {
         let mut pools =
             Feed::new(&self.connection, Query::within(NODE_POOLS, namespace.unwrap_or("")));
         let mut own = Feed::new(&self.connection, Query::all(MACHINE_CONFIG_POOLS));
-        let others = self.other_pools(namespace.unwrap_or(""));
+        let others = async { Ok(self.other_pools(namespace.unwrap_or("")).await) };
         let (mut coverage, own_coverage, others) =
             futures::try_join!(pools.list(), own.list(), others)?;
+        let others =
+            OtherPools::beside(others, !pools.objects.is_empty() || !own.objects.is_empty())?;
         if coverage == Coverage::Forbidden && namespace.is_none() {
             pools.query = Query::within(NODE_POOLS, self.connection.client().default_namespace());
             coverage = pools.list().await?;

@@ -262,7 +262,8 @@ fn selects_by_name(check: &ClusterApiObject, deployment: &str) -> bool {
 
 pub(super) fn not_moved(seen: &Snapshot) -> Option<Finding> {
     let known = seen.cluster_api.unmoved().into_iter().map(|(holder, _)| holder.object.clone());
-    let unmoved: Vec<_> = seen.cluster_api.unseen_control_plane().into_iter().chain(known).collect();
+    let unmoved: Vec<_> =
+        seen.cluster_api.unseen_control_plane().into_iter().chain(known).collect();
     let message = format!("The machines of {} are not moved.", some_of(&unmoved));
     (!unmoved.is_empty())
         .then(|| rules::NOT_MOVED.finding(message, rules::NOT_MOVED.remedy).about(unmoved))

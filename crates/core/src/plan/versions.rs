@@ -52,8 +52,12 @@ pub(super) fn settle(seen: &Snapshot, old: &NodePool, new: &mut Value) -> Option
             VERSION_REFUSED.finding(message, VERSION_REFUSED.remedy)
         }
         Ok(()) if seen.cluster_api.running_control_plane() == Ok(None) => {
-            let message = format!("--patch changes the version of {object}, but the control plane's was not seen, so their skew was not checked.");
-            VERSION_REFUSED.finding(message, "Compare it with `kubectl version`.").with_severity(Severity::Unchecked)
+            let message = format!(
+                "--patch changes the version of {object}, but the control plane's was not seen, so their skew was not checked."
+            );
+            VERSION_REFUSED
+                .finding(message, "Compare it with `kubectl version`.")
+                .with_severity(Severity::Unchecked)
         }
         Ok(()) => return None,
     };

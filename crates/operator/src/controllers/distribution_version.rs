@@ -7,7 +7,7 @@ use std::time::Duration;
 use futures::FutureExt;
 use futures::future::join_all;
 use k8s_openapi::api::core::v1::ConfigMap;
-use kube::api::{ApiResource, DynamicObject, ListParams, Patch, PatchParams};
+use kube::api::{ApiResource, DynamicObject, ListParams, ObjectList, Patch, PatchParams};
 use kube::error::DiscoveryError;
 use kube::runtime::controller::{Action, Controller};
 use kube::runtime::events::EventType;
@@ -16,7 +16,9 @@ use kube::{Api, Client, Resource, ResourceExt};
 use osstream_api::v1alpha1::{ClusterStreamCatalog, Release, StreamCatalog};
 use osstream_core::distribution::{DISTRIBUTION_VERSION, TABLES};
 use osstream_core::merge_patch::{at, merged};
-use osstream_core::model::cluster_api::{ACCEPTED, Accepted, CLUSTER_NAME, CONTROL_PLANE_REF, REFUSED, Role};
+use osstream_core::model::cluster_api::{
+    ACCEPTED, Accepted, CLUSTER_NAME, CONTROL_PLANE_REF, REFUSED, Role,
+};
 use osstream_core::model::{ClusterApi, ClusterApiObject};
 use serde_json::{Value, json};
 
@@ -246,8 +248,17 @@ async fn surroundings(
 /// The releases that the catalogs of a namespace, and of the cluster, were read from.
 pub(super) async fn releases(client: &Client, namespace: &str) -> kube::Result<Vec<Release>> {
     let all = ListParams::default();
-    let near = Api::<StreamCatalog>::namespaced(client.clone(), namespace).list(&all).await?;
-    let wide = Api::<ClusterStreamCatalog>::all(client.clone()).list(&all).await?;
+    let near =
+        or_none(Api::<StreamCatalog>::namespaced(client.clone(), namespace).list(&all).await)?;
+    let wide = or_none(Api::<ClusterStreamCatalog>::all(client.clone()).list(&all).await)?;
     let statuses = near.into_iter().map(|c| c.status).chain(wide.into_iter().map(|c| c.status));
     Ok(statuses.filter_map(|status| status?.release).collect())
+}
+
+/// A kind that is not installed has no objects.
+fn or_none<K: Clone>(listed: kube::Result<ObjectList<K>>) -> kube::Result<Vec<K>> {
+    match listed {
+        Err(kube::Error::Api(status)) if status.code == 404 => Ok(Vec::new()),
+        listed => Ok(listed?.items),
+    }
 }

@@ -23,7 +23,10 @@ pub async fn run(source: &SourceArgs, options: &Options) -> Result {
     let live = source.connect("leave out -f; `plan` reads those files as they are").await?;
     let known = live.inventory(source.namespace.as_deref()).await?;
     let clusters = match &options.cluster {
-        None => known.iter().collect(),
+        None => known
+            .iter()
+            .filter(|seen| !seen.node_pools.is_empty() || seen.hosted_key().is_none())
+            .collect(),
         cluster => source
             .select(&[], cluster.as_ref())
             .by_cluster(&known)?
