@@ -2,6 +2,7 @@
 
 mod catalog;
 mod fleet;
+mod pacing;
 mod planning;
 mod render;
 mod sources;
