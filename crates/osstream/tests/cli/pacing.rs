@@ -25,25 +25,31 @@ fn ids(plan: &Value) -> Vec<&str> {
 
 #[test]
 fn a_machine_config_pool_is_rehearsed_with_its_canary_and_its_build() {
-    let line = format!("worker {METAL} --canary workers-c1 --max-unavailable 2 --reboot-time 20m -o json");
+    let line =
+        format!("worker {METAL} --canary workers-c1 --max-unavailable 2 --reboot-time 20m -o json");
     let plan = &plan(&line, &[]).exits(0).json()["plans"][0];
     assert_eq!((&plan["strategy"], &plan["extraNodes"]), (&json!("in-place"), &json!(0)));
     assert!(["build-needed", "canary-rejoins"].iter().all(|id| ids(plan).contains(id)), "{plan:#}");
     let steps = plan["steps"].to_string();
-    assert!(steps.contains("stage 1: move node workers-c1") && steps.contains("stage 2: move 5 nodes"), "{steps}");
+    assert!(
+        steps.contains("stage 1: move node workers-c1") && steps.contains("stage 2: move 5 nodes"),
+        "{steps}"
+    );
     // Two builds, the canary, three rounds of reboots, and the canary's second.
     assert!((120 * 60..140 * 60).contains(&plan["estimatedSeconds"].as_u64().unwrap()), "{plan:#}");
 }
 
 #[test]
 fn the_target_containerfile_is_the_one_that_is_checked_however_it_was_saved() {
-    let warns = |more: &[&str]| {
-        plan(&format!("worker {METAL}"), more).exits(0).stdout.contains("el9")
-    };
+    let warns =
+        |more: &[&str]| plan(&format!("worker {METAL}"), more).exits(0).stdout.contains("el9");
     assert!(warns(&[]));
-    for (text, has_el9) in [("FROM configs\r\nRUN dnf -y install htop\r\n", false), ("RUN rpm -i a.el9.rpm", true)] {
+    for (text, has_el9) in
+        [("FROM configs\r\nRUN dnf -y install htop\r\n", false), ("RUN rpm -i a.el9.rpm", true)]
+    {
         let utf_16 = [0xFEFF].into_iter().chain(text.encode_utf16()).flat_map(u16::to_le_bytes);
-        for saved in [file(text), file(format!("\u{feff}{text}")), file(utf_16.collect::<Vec<_>>())] {
+        for saved in [file(text), file(format!("\u{feff}{text}")), file(utf_16.collect::<Vec<_>>())]
+        {
             assert_eq!(warns(&["--target-containerfile", saved.path().to_str().unwrap()]), has_el9);
         }
     }

@@ -43,6 +43,10 @@ impl Tick<'_> {
             return self.configure(pool, Configure::Stream(stream));
         }
         self.release_containerfile(pool, true)?;
+        // We pause the pool before any write to it, so without our pause its image is as it was.
+        if !self.progress().pool_paused {
+            return Continue(());
+        }
         let on_target = &self.progress().config_on_target;
         self.await_image(pool, on_target.is_none() || pool.desired_config != *on_target, from)
     }
