@@ -45,13 +45,10 @@ impl Executor {
                 self.edit_node(node, |_| Some(json!({"metadata": {"labels": labels}}))).await
             }
             Action::Call(_) | Action::Query { .. } => {
-                Ok(Outcome::Rejected("this driver calls nothing outside the cluster".into()))
+                Ok(Outcome::Rejected("a move without a record calls nothing".into()))
             }
         };
-        result.unwrap_or_else(|error| match error.is_transient() {
-            true => Outcome::Unknown(error.to_string()),
-            false => Outcome::Rejected(error.to_string()),
-        })
+        result.unwrap_or_else(Error::into_outcome)
     }
 
     async fn edit_node(

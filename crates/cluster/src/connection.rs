@@ -8,6 +8,7 @@ use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
 use kube::{Client, Config};
 use serde_json::Value;
 
+use crate::calls::Reach;
 use crate::error::{Error, root_cause};
 
 /// A wrong address should fail while the user still watches.
@@ -57,6 +58,8 @@ pub struct Connection {
     client: Client,
     /// How messages name it.
     pub(crate) label: String,
+    /// What else may be called for its user.
+    pub(crate) reach: Reach,
 }
 
 pub(crate) struct Reply {
@@ -121,7 +124,7 @@ impl Connection {
         let port = url.port().map(|port| format!(":{port}")).unwrap_or_default();
         let label = format!("{role} at {}{port}", url.host().unwrap_or_default());
         match Client::try_from(config) {
-            Ok(client) => Ok(Self { client, label }),
+            Ok(client) => Ok(Self { client, label, reach: Reach::Anywhere }),
             Err(error) => {
                 let fix = "check that `kubectl get nodes` works with it";
                 Err(Error::Kubeconfig { origin, cause: root_cause(&error), fix })

@@ -1,7 +1,7 @@
 //! What can go wrong between us and a cluster. None of these ever quotes a credential.
 
-use osstream_core::migration::RecordError;
-use osstream_core::model::Key;
+use osstream_core::migration::{Outcome, RecordError};
+use osstream_core::model::{Key, Name};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -29,6 +29,12 @@ pub enum Error {
     RecordLost(Key),
     #[error("ConfigMap {0} exists already")]
     RecordExists(Key),
+    #[error("{endpoint} cannot be used: {cause}")]
+    Endpoint { endpoint: String, cause: String },
+    #[error("the operator may not call {0}")]
+    OutOfReach(String),
+    #[error("hook {hook} runs as ServiceAccount {account}, which does not exist")]
+    NoAccount { hook: Name, account: Key },
     #[error(transparent)]
     Record(#[from] RecordError),
     #[error(transparent)]
@@ -63,12 +69,24 @@ impl Error {
                 "see `osstream status`; `osstream migrate` takes up the pool already made, but autoscaling is yours to restore"
             }
             Self::RecordExists(_) => "if it is a migration, run the command again; else rename it",
+            Self::Endpoint { .. } => {
+                "its Secret is beside the pool, and may hold `url`, `token` and `ca.crt`"
+            }
+            Self::OutOfReach(_) => "an administrator can allow it with the operator's --allow-url",
+            Self::NoAccount { .. } => "create it, or name another",
             Self::Record(_) | Self::Decode(_) => return None,
         })
     }
 
+    pub(crate) fn into_outcome(self) -> Outcome {
+        match self.is_transient() {
+            true => Outcome::Unknown(self.to_string()),
+            false => Outcome::Rejected(self.to_string()),
+        }
+    }
+
     /// Whether the same request may succeed later.
-    pub(crate) fn is_transient(&self) -> bool {
+    pub fn is_transient(&self) -> bool {
         matches!(self, Self::Unreachable { .. } | Self::Refused { is_transient: true, .. })
     }
 }

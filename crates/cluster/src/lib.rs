@@ -6,6 +6,7 @@
 //! items may change in any release.
 
 mod actions;
+mod calls;
 mod catalog;
 mod cluster_api;
 mod config_pools;
@@ -23,6 +24,7 @@ mod store;
 mod view;
 mod world;
 
+pub use calls::{AllowedUrl, Notifier, Reach};
 pub use connection::{Access, Connection};
 pub use error::Error;
 pub use lease::{Lease, Patience};

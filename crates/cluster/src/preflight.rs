@@ -6,6 +6,7 @@ use osstream_core::migration::{Goal, Record, Work};
 use osstream_core::model::Name;
 use serde_json::{Value, json};
 
+use crate::calls::Caller;
 use crate::connection::Connection;
 use crate::error::Error;
 use crate::query::{
@@ -41,6 +42,9 @@ impl View {
             side.push(Need { verb: "watch", query: feed.query.clone(), subresource: "" });
         }
         futures::try_join!(require(&self.management, management), require(&self.guest, guest))?;
+        if let Some(caller) = Caller::beside(&self.management, record) {
+            caller.preflight(record).await?;
+        }
         match record.progress.goal {
             Goal::Rollback => Ok(()),
             _ => self.executor().try_pool_writes(&self.snapshot, record).await,

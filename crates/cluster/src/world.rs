@@ -13,6 +13,7 @@ use tokio::sync::{Mutex, Semaphore};
 use tokio::task::JoinSet;
 
 use crate::actions::Executor;
+use crate::calls::Caller;
 use crate::error::Error;
 use crate::lease::Lease;
 use crate::view::View;
@@ -20,6 +21,9 @@ use crate::view::View;
 /// Enough to hide the round trips of a large drain, and well within the API server's default
 /// share for one user.
 const CONCURRENT_REQUESTS: usize = 32;
+/// Hooks run for minutes, so they have slots of their own. A stage of hundreds of nodes should not
+/// start hundreds of Jobs at once.
+const CONCURRENT_HOOKS: usize = 32;
 /// Observations come at least this often, so that progress and the Lease are looked at.
 const HEARTBEAT: Duration = Duration::from_secs(1);
 /// A view older than this, say after a prompt, is listed again before anything is decided.
@@ -51,6 +55,7 @@ pub struct LiveWorld {
     /// Watches and requests, all cancelled when the world is dropped.
     tasks: JoinSet<()>,
     requests: Arc<Semaphore>,
+    hooks: Arc<Semaphore>,
     budget_turns: HashMap<Key, Arc<Mutex<()>>>,
 }
 
@@ -73,6 +78,7 @@ impl LiveWorld {
             blind,
             tasks,
             requests: Arc::new(Semaphore::new(CONCURRENT_REQUESTS)),
+            hooks: Arc::new(Semaphore::new(CONCURRENT_HOOKS)),
             budget_turns: HashMap::new(),
         }
     }
@@ -156,15 +162,23 @@ impl World for LiveWorld {
                 }
                 _ => None,
             };
-            let (executor, requests, sender) =
-                (self.executor.clone(), self.requests.clone(), self.sender.clone());
+            let is_hook = matches!(action, Action::Call(_));
+            let caller = (self.lease.as_ref())
+                .filter(|_| is_hook || matches!(action, Action::Query { .. }))
+                .map(|lease| Caller::new(&lease.store.connection, &lease.store.key.namespace));
+            let slots = if is_hook { &self.hooks } else { &self.requests };
+            let (executor, slots, sender) =
+                (self.executor.clone(), slots.clone(), self.sender.clone());
             self.tasks.spawn(async move {
                 let _turn = match &turn {
                     Some(turn) => Some(turn.lock().await),
                     None => None,
                 };
-                let _slot = requests.acquire().await;
-                let outcome = executor.apply(&action).await;
+                let _slot = slots.acquire().await;
+                let outcome = match caller {
+                    Some(caller) => caller.apply(&action).await,
+                    None => executor.apply(&action).await,
+                };
                 let _ = sender.send(Message::Answered(action, outcome));
             });
         }

@@ -55,6 +55,34 @@ pub trait Observer {
     fn blind(&mut self, _reason: &str, _now: Timestamp) {}
 }
 
+/// Both are told, the first one first.
+impl<A: Observer, B: Observer> Observer for (A, B) {
+    fn record(&mut self, record: &Record, now: Timestamp) {
+        self.0.record(record, now);
+        self.1.record(record, now);
+    }
+
+    fn answered(&mut self, action: &Action, outcome: &Outcome, now: Timestamp) {
+        self.0.answered(action, outcome, now);
+        self.1.answered(action, outcome, now);
+    }
+
+    fn changed(&mut self, seen: &Snapshot, changes: &[Change], now: Timestamp) {
+        self.0.changed(seen, changes, now);
+        self.1.changed(seen, changes, now);
+    }
+
+    fn waiting(&mut self, report: &dyn Fn() -> Report, now: Timestamp) {
+        self.0.waiting(report, now);
+        self.1.waiting(report, now);
+    }
+
+    fn blind(&mut self, reason: &str, now: Timestamp) {
+        self.0.blind(reason, now);
+        self.1.blind(reason, now);
+    }
+}
+
 pub enum Ending {
     Ended(End),
     /// Someone has asked for a rollback, and their command takes over.

@@ -1,6 +1,6 @@
 //! Runs a migration against a live cluster, and says how it ended.
 
-use osstream_cluster::{Lease, LiveWorld, Patience, Store, View};
+use osstream_cluster::{Lease, LiveWorld, Notifier, Patience, Store, View};
 use osstream_core::migration::{End, Goal, Phase, Record, Refusal, Stepper, Work};
 use osstream_core::text::{shell_word, some_of};
 use osstream_engine::{Commit, Ending};
@@ -73,14 +73,17 @@ pub fn refused(record: &Record, verb: &str, refusal: &Refusal) -> Failure {
 /// Drives the record to its goal. Any other end is a failure that says how to go on.
 pub async fn drive(view: View, lease: Option<Lease>, mut record: Record) -> Result<Summary> {
     let began_as_rollback = record.progress.goal == Goal::Rollback;
+    let notifier = Notifier::new(&view, |cause| terminal::tell(&format!("warning: {cause}")));
     let mut world = LiveWorld::follow(view, lease);
-    let (mut stepper, mut progress) = (Stepper::default(), Progress::new());
+    let (mut stepper, mut observers) = (Stepper::default(), (Progress::new(), notifier));
     let ending = tokio::select! {
-        ending = osstream_engine::drive(&mut world, &mut stepper, &mut record, &mut progress) => Some(ending),
+        ending = osstream_engine::drive(&mut world, &mut stepper, &mut record, &mut observers) => Some(ending),
         () = interruption() => None,
     };
+    let (progress, notifier) = observers;
     drop(progress);
     world.close().await;
+    notifier.close().await;
     let unfinished =
         |exit, cause: String| Failure { fix: Some(ways_on(&record)), ..Failure::new(exit, cause) };
     match ending {

@@ -49,3 +49,4 @@ pub use settings::{Proxy, Settings};
 fn without_bom(bytes: &[u8]) -> &[u8] {
     bytes.strip_prefix(b"\xEF\xBB\xBF").unwrap_or(bytes)
 }
+pub use tls::verifying as tls_trusting;

@@ -29,7 +29,7 @@ struct Verifier {
 }
 
 /// Trusts the system's CAs and those in the bundles.
-pub(crate) fn verifying(bundles: &[Vec<u8>]) -> Result<ClientConfig, InputError> {
+pub fn verifying(bundles: &[Vec<u8>]) -> Result<ClientConfig, InputError> {
     let supplied = bundles.iter().map(|b| certificates(b)).collect::<Result<Vec<_>, _>>()?.concat();
     let mut roots = RootCertStore::empty();
     roots.add_parsable_certificates(supplied.clone());
