@@ -1,1 +1,34 @@
-//! Applies a rendered machine config to the host that it runs on.
+//! Applies a rendered MachineConfig to one host.
+//!
+//! ```text
+//! Node ──→ node::serve ──→ Updater ──→ decide ──→ Step ──→ Host (files, programs)
+//!                             ↑ ↓
+//!     the rollback unit ──→ journal
+//! ```
+//!
+//! The [`Updater`] knows nothing of Kubernetes. The agent, the first boot and the rollback unit
+//! all drive it, and differ only in what they can tell it about the cluster. This crate is
+//! internal: its items may change in any release.
+
+mod change;
+mod config;
+mod error;
+mod files;
+pub mod first_boot;
+mod host;
+mod journal;
+mod node;
+pub mod os;
+mod programs;
+mod signatures;
+pub mod standalone;
+mod systemd;
+pub mod units;
+mod update;
+
+pub use error::Error;
+pub use host::{Host, Output, System};
+pub use journal::Target;
+pub use node::serve;
+pub use programs::{Programs, enter};
+pub use update::{Cluster, Prepared, Progress, Readiness, Settings, Updater};

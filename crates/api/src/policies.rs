@@ -74,7 +74,8 @@ fn matching(resource: &str, operations: &[&str]) -> Value {
     }] })
 }
 
-fn bound(name: &str, mut policy: Value, mut binding: Value) -> [Value; 2] {
+/// A policy that denies, and its binding.
+pub fn bound(name: &str, mut policy: Value, mut binding: Value) -> [Value; 2] {
     policy["failurePolicy"] = json!("Fail");
     binding["policyName"] = json!(name);
     binding["validationActions"] = json!(["Deny"]);

@@ -132,6 +132,10 @@ impl Connection {
         }
     }
 
+    pub(crate) fn from_client(client: Client) -> Self {
+        Self { client, label: "the cluster".into() }
+    }
+
     /// For callers that speak to the cluster through kube's own types.
     pub fn client(&self) -> &Client {
         &self.client

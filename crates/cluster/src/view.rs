@@ -92,6 +92,11 @@ impl Live {
         Ok(Self { connection: Connection::open(access).await?, access: access.clone() })
     }
 
+    /// For a caller that has a client already. It must not retry a 429, which is a budget's answer.
+    pub fn from_client(client: kube::Client) -> Self {
+        Self { connection: Connection::from_client(client), access: Access::default() }
+    }
+
     pub fn connection(&self) -> &Connection {
         &self.connection
     }

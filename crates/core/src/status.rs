@@ -75,6 +75,11 @@ pub struct NodeStatus {
     pub pool: Option<Name>,
     pub os_image: Name,
     pub stream: Option<String>,
+    /// What our pool controller has asked of it, and what our agent has applied.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub desired_stream: Option<Name>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub current_stream: Option<Name>,
     pub ready: bool,
     pub cordoned: bool,
     /// Its pool's place in [`Status::pools`]. Names alone repeat across a fleet.
@@ -174,6 +179,8 @@ impl Status {
                 pool: pool.map(|pool| &pool.name).or(node.pool()).cloned(),
                 os_image: node.os_image.clone(),
                 stream: node.running(),
+                desired_stream: node.desired_stream.clone(),
+                current_stream: node.current_stream.clone(),
                 ready: node.ready,
                 cordoned: node.unschedulable,
                 pool_index,

@@ -178,7 +178,7 @@ impl Api {
     }
 
     /// Every change to objects of a kind, after a list of those that exist.
-    pub(crate) fn watch(&self, kind: Kind) -> BoxStream<'static, Event<Value>> {
+    pub fn watch(&self, kind: Kind) -> BoxStream<'static, Event<Value>> {
         let (group, version) = kind.api_version.split_once('/').unwrap_or(("", kind.api_version));
         let resource = ApiResource::from_gvk_with_plural(
             &GroupVersionKind::gvk(group, version, ""),

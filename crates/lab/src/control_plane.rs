@@ -145,6 +145,15 @@ impl ControlPlane {
         self.site.write_kubeconfig(&format!("{namespace}.{name}"), &self.url, &credentials)
     }
 
+    /// The same, with a token that is tied to a Pod or a Node, and so names a node.
+    pub async fn bound_kubeconfig(&self, account: &str, kind: &str, name: &str) -> Result<PathBuf> {
+        let path = format!("{}/token", kind::SERVICE_ACCOUNT.path(account));
+        let bound = json!({"apiVersion": "v1", "kind": kind, "name": name});
+        let granted = self.api.post(&path, &json!({"spec": {"boundObjectRef": bound}})).await?;
+        let credentials = json!({"token": granted["status"]["token"]});
+        self.site.write_kubeconfig(&format!("{kind}.{name}"), &self.url, &credentials)
+    }
+
     /// The authorizer learns of a binding a moment after it is stored.
     async fn wait_until_allowed(&self, user: &str, rule: &Value) -> Result<()> {
         let review = json!({"spec": {"user": user, "resourceAttributes": {

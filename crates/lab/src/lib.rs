@@ -24,6 +24,7 @@ pub mod cluster_api;
 mod control_plane;
 mod drain;
 mod gitops;
+pub mod host;
 mod hypershift;
 mod ignition;
 pub mod kind;

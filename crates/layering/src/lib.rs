@@ -11,7 +11,7 @@ mod architecture;
 mod buildah;
 mod containerfile;
 mod image;
-mod packages;
+pub mod packages;
 mod recipe;
 
 pub use architecture::Architecture;

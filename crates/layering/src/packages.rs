@@ -12,7 +12,7 @@ const EXTENSIONS: [(&str, &str); 7] = [
     ("usbguard", "usbguard"),
 ];
 
-pub(crate) const DEFAULT_KERNEL: &str =
+pub const DEFAULT_KERNEL: &str =
     "kernel kernel-core kernel-modules kernel-modules-core kernel-modules-extra";
 pub(crate) const LARGE_PAGES: &str = "64k-pages";
 const KERNELS: [(&str, &str); 2] = [
@@ -25,7 +25,7 @@ const KERNELS: [(&str, &str); 2] = [
 
 /// A choice from one of the tables, so that no text of the user's reaches a `RUN`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Choice {
+pub struct Choice {
     pub name: &'static str,
     /// With spaces between them.
     pub packages: &'static str,
@@ -36,12 +36,12 @@ fn choose(table: &[(&'static str, &'static str)], wanted: &str) -> Option<Choice
     Some(Choice { name, packages })
 }
 
-pub(crate) fn extension(name: &str) -> Result<Choice, Error> {
+pub fn extension(name: &str) -> Result<Choice, Error> {
     choose(&EXTENSIONS, name).ok_or_else(|| Error::Extension(name.into()))
 }
 
 /// `None` for the kernel that the OS image has.
-pub(crate) fn kernel(name: &str) -> Result<Option<Choice>, Error> {
+pub fn kernel(name: &str) -> Result<Option<Choice>, Error> {
     match name {
         "" | "default" => Ok(None),
         _ => choose(&KERNELS, name).map(Some).ok_or_else(|| Error::Kernel(name.into())),

@@ -31,6 +31,8 @@ pub(crate) const MACHINE_CONFIG: Kind =
     Kind::new(MACHINE_CONFIGURATION, "MachineConfig", "machineconfigs");
 pub(crate) const RUNTIME_CONFIG: Kind =
     Kind::new(MACHINE_CONFIGURATION, "ContainerRuntimeConfig", "containerruntimeconfigs");
+pub(crate) const CONFIG_NODE: Kind =
+    Kind::new(MACHINE_CONFIGURATION, "MachineConfigNode", "machineconfignodes");
 pub(crate) const OS_CONFIG: Kind =
     Kind::new(MACHINE_CONFIGURATION, "MachineOSConfig", "machineosconfigs");
 pub(crate) const OS_BUILD: Kind =
@@ -52,7 +54,7 @@ pub(crate) const HOSTED_CLUSTER: Kind =
     Kind::new(("hypershift.openshift.io", "v1beta1"), "HostedCluster", "hostedclusters");
 
 /// The kinds that a survey looks for.
-pub(crate) const SURVEYED: [Kind; 17] = [
+pub(crate) const SURVEYED: [Kind; 18] = [
     BOOTC_STREAM,
     CLUSTER_CATALOG,
     STREAM_CATALOG,
@@ -61,6 +63,7 @@ pub(crate) const SURVEYED: [Kind; 17] = [
     POOL,
     MACHINE_CONFIG,
     RUNTIME_CONFIG,
+    CONFIG_NODE,
     OS_CONFIG,
     OS_BUILD,
     CONTROLLER_CONFIG,

@@ -11,6 +11,8 @@ pub struct Settings {
     pub namespace: String,
     /// Tells this process from every other replica, past and present.
     pub identity: String,
+    /// The Node that this replica runs on, which is the last of the control plane to be updated.
+    pub node_name: Option<String>,
     pub listen: SocketAddr,
     /// An image with buildah, for the Jobs of layered builds.
     pub builder_image: String,

@@ -51,6 +51,8 @@ pub enum Command {
     Install(commands::install::Options),
     /// Run the controllers that publish the catalog of streams
     Operator(commands::operator::Options),
+    /// Keep this host on its pool's config and OS, as a DaemonSet or a systemd unit
+    Agent(commands::agent::Options),
     /// List the OS streams of a cluster, or discover those of a release
     Streams(commands::streams::Options),
     /// Print the image that a new machine of a stream starts from

@@ -7,6 +7,7 @@ mod machine_config_node;
 mod machine_config_pool;
 mod machine_os_build;
 mod machine_os_config;
+mod managed_node;
 mod os_image_stream;
 
 pub use container_runtime_config::*;
@@ -16,6 +17,7 @@ pub use machine_config_node::*;
 pub use machine_config_pool::*;
 pub use machine_os_build::*;
 pub use machine_os_config::*;
+pub use managed_node::*;
 pub use os_image_stream::*;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};

@@ -124,7 +124,7 @@ impl<'a> Reader<'a> {
         Cause::new("InvalidInput", message)
     }
 
-    async fn config_map(&self, name: &str) -> Result<BTreeMap<String, String>, Cause> {
+    pub async fn config_map(&self, name: &str) -> Result<BTreeMap<String, String>, Cause> {
         let config_map = self.get::<ConfigMap>(name).await?;
         // Where kubectl puts a file that was saved as UTF-16.
         match config_map.binary_data.unwrap_or_default().keys().next() {

@@ -7,6 +7,7 @@ mod distribution_version;
 mod hosted_cluster;
 mod node_census;
 mod pointer_config;
+mod pool;
 mod pool_image;
 mod render;
 mod runtime_config;
@@ -31,7 +32,7 @@ pub(crate) struct Entry {
     pub run: fn(Arc<Context>) -> BoxFuture<'static, ()>,
 }
 
-pub(crate) const ALL: [Entry; 12] = [
+pub(crate) const ALL: [Entry; 13] = [
     bootc_stream::ENTRY,
     build::ENTRY,
     cluster_catalog::ENTRY,
@@ -39,6 +40,7 @@ pub(crate) const ALL: [Entry; 12] = [
     hosted_cluster::ENTRY,
     node_census::ENTRY,
     pointer_config::ENTRY,
+    pool::ENTRY,
     pool_image::ENTRY,
     render::ENTRY,
     runtime_config::ENTRY,

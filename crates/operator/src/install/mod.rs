@@ -1,5 +1,6 @@
 //! The objects that `osstream install` prints.
 
+mod agent;
 mod builds;
 mod distribution_versions;
 mod ignition;
@@ -44,8 +45,10 @@ pub struct Installation {
 impl Installation {
     /// Everything, in an order that `kubectl apply` can follow.
     pub fn all(&self) -> Vec<Value> {
-        let builds = Vec::from_iter(self.standalone.then(|| builds::namespace(self)));
-        [self.crds(), vec![workload::namespace(self)], builds, self.removable()].concat()
+        let mut namespaces = vec![workload::namespace(self)];
+        namespaces.extend(self.standalone.then(|| builds::namespace(self)));
+        namespaces.extend(self.standalone.then(agent::namespace));
+        [self.crds(), namespaces, self.removable()].concat()
     }
 
     pub fn crds(&self) -> Vec<Value> {
@@ -59,6 +62,7 @@ impl Installation {
         let mut objects = rbac::all(self);
         if self.standalone {
             objects.extend(policies::all(self.gates.os_streams));
+            objects.extend(agent::all(self));
         }
         if self.distribution_versions {
             objects.extend(distribution_versions::roles(self));

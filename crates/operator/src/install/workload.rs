@@ -25,6 +25,10 @@ pub(super) fn pod_labels() -> Value {
     json!({ "app.kubernetes.io/name": NAME })
 }
 
+pub(super) fn node_name() -> Value {
+    json!({ "name": "NODE_NAME", "valueFrom": { "fieldRef": { "fieldPath": "spec.nodeName" } } })
+}
+
 pub(super) fn deployment(installation: &Installation) -> Value {
     let mut security =
         json!({ "runAsNonRoot": true, "seccompProfile": { "type": "RuntimeDefault" } });
@@ -43,6 +47,7 @@ pub(super) fn deployment(installation: &Installation) -> Value {
             format!("--listen=[::]:{PORT}"),
             format!("--feature-gates={}", installation.gates),
         ],
+        "env": [node_name()],
         "ports": [{ "name": "http", "containerPort": PORT }],
         "livenessProbe": probe("/healthz"),
         "readinessProbe": probe("/readyz"),

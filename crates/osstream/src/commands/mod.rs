@@ -1,5 +1,6 @@
 //! One module for each command.
 
+pub mod agent;
 pub mod boot_image;
 pub mod build;
 pub mod control;
@@ -36,6 +37,7 @@ pub async fn run(Cli { command, source }: Cli) -> Result {
         Command::Snapshot(options) => snapshot::run(&source, &options).await,
         Command::Install(options) => install::run(&source, options),
         Command::Operator(options) => operator::run(&source, &options).await,
+        Command::Agent(options) => agent::run(&source, &options).await,
         Command::Streams(options) => streams::run(&source, &options).await,
         Command::BootImage(options) => boot_image::run(&source, &options).await,
         Command::NodeImage(options) => node_image::run(&options),

@@ -52,6 +52,7 @@ pub async fn run(source: &SourceArgs, options: &Options) -> Result {
         namespace: operator_namespace(source)?,
         // A restarted container has the same host name and process ID.
         identity: format!("{}_{}", host.to_string_lossy(), jiff::Timestamp::now().as_nanosecond()),
+        node_name: std::env::var("NODE_NAME").ok(),
         listen: options.listen,
         builder_image: options.builder_image.clone(),
         gates: options.feature_gates,

@@ -17,7 +17,7 @@ type Row = [String; HEADER.len()];
 pub fn status(status: &Status) -> String {
     let warnings = status.warnings.iter().filter(|warning| warning.id != Warning::UNREACHABLE);
     let warnings = warnings.map(|warning| format!("\n{}\n", describe(warning, false)));
-    table(&rows(status)) + &warnings.collect::<String>()
+    table(&rows(status)) + &node_streams(status) + &warnings.collect::<String>()
 }
 
 /// On stderr, so that it is seen whatever becomes of the result.
@@ -39,6 +39,22 @@ fn describe(warning: &Warning, for_stderr: bool) -> String {
         text += &format!("\n    {} {}", label(Tone::Quiet, "fix:"), plain(fix));
     }
     text
+}
+
+/// Only nodes that are updated in place by our agent have these.
+fn node_streams(status: &Status) -> String {
+    let known = |node: &&NodeStatus| node.desired_stream.is_some() || node.current_stream.is_some();
+    let rows = status.nodes.iter().filter(known).map(|node| {
+        let context = node.context.as_ref().map(|context| format!("{context}/"));
+        let streams = [&node.pool, &node.current_stream, &node.desired_stream];
+        let cells = streams.map(|cell| cell.as_deref().unwrap_or("-").to_owned());
+        [context.unwrap_or_default() + &node.name].into_iter().chain(cells).collect()
+    });
+    let rows: Vec<_> = rows.collect();
+    match rows.is_empty() {
+        true => String::new(),
+        false => format!("\n{}", super::table("", &["NODE", "POOL", "CURRENT", "DESIRED"], rows)),
+    }
 }
 
 fn rows(status: &Status) -> Vec<Row> {

@@ -1,0 +1,153 @@
+//! Writes an update's files and units, and takes them back.
+//!
+//! Each old file first gets a second name in a directory on its own mount. Undoing is then only
+//! renaming and removing, which works on a full disk and keeps owners and labels. Either direction
+//! can be cut short at any point, and followed by either.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+
+use crate::change::{Change, Refresh};
+use crate::config::{Config, SHADOW};
+use crate::host::Entry;
+use crate::{Error, Host, systemd};
+
+/// The first is carried into the new deployment with the rest of `/etc`, and also stays in the old.
+const KEPT: [&str; 2] = ["/etc/.osstream-undo", "/var/lib/osstream/undo"];
+/// What a path held before any config named it.
+const ORIGINALS: &str = "/var/lib/osstream/originals";
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Undo {
+    /// Each path, and whether it existed.
+    files: BTreeMap<String, bool>,
+    /// Those that the update makes.
+    directories: BTreeSet<String>,
+    /// Each unit, and whether it was enabled.
+    units: BTreeMap<String, bool>,
+}
+
+fn kept(index: usize, path: &str) -> String {
+    format!("{}/{index}", KEPT[usize::from(!path.starts_with("/etc/"))])
+}
+
+/// What the path should hold under `new`. One that no config names any more gets back what it had.
+pub(crate) fn wanted(host: &Host, old: &Config, new: &Config, path: &str) -> Result<Entry, Error> {
+    if let Some(entry) = new.entries.get(path) {
+        return Ok(entry.clone());
+    } else if path == SHADOW {
+        return with_passwords(host.entry(SHADOW)?, old, new);
+    }
+    match host.entry(&format!("{ORIGINALS}{path}"))? {
+        // The OS keeps its own `/etc` there.
+        Entry::Absent if path.starts_with("/etc/") => host.entry(&format!("/usr{path}")),
+        original => Ok(original),
+    }
+}
+
+fn with_passwords(shadow: Entry, old: &Config, new: &Config) -> Result<Entry, Error> {
+    let Entry::File { body, mode, owner } = shadow else {
+        return Err(Error::Unreconcilable(format!(
+            "the host has no {SHADOW} to set a password in"
+        )));
+    };
+    let text = String::from_utf8_lossy(&body);
+    let mut lines: Vec<Vec<&str>> = text.lines().map(|line| line.split(':').collect()).collect();
+    for user in old.passwords.keys().chain(new.passwords.keys()) {
+        let line = lines.iter_mut().find(|fields| fields.first() == Some(&user.as_str()));
+        let hash = line.and_then(|fields| fields.get_mut(1)).ok_or_else(|| {
+            Error::Unreconcilable(format!("{SHADOW} has no user {user} to set a password for"))
+        })?;
+        *hash = new.passwords.get(user).map_or("*", String::as_str);
+    }
+    let body: String = lines.iter().map(|fields| fields.join(":") + "\n").collect();
+    Ok(Entry::File { body: body.into(), mode, owner })
+}
+
+impl Undo {
+    pub fn before(host: &Host, change: &Change) -> Result<Self, Error> {
+        // A deployment that was booted by hand may hold those of an update long past.
+        forget(host)?;
+        let mut undo = Self::default();
+        for path in &change.paths {
+            undo.files.insert(path.clone(), host.entry(path)? != Entry::Absent);
+            let parents = Path::new(path).ancestors().skip(1).map(|dir| dir.to_string_lossy());
+            undo.directories.extend(parents.take_while(|dir| !host.exists(dir)).map(Into::into));
+        }
+        for unit in change.units.keys() {
+            undo.units.insert(unit.clone(), systemd::is_enabled(host, unit)?);
+        }
+        Ok(undo)
+    }
+
+    pub fn apply(
+        &self,
+        host: &Host,
+        change: &Change,
+        old: &Config,
+        new: &Config,
+    ) -> Result<(), Error> {
+        KEPT.into_iter().try_for_each(|dir| host.make_private_dir(dir))?;
+        let units = |wanted| change.units.iter().filter(move |(_, enabled)| **enabled == wanted);
+        // While their files are there to say how they were enabled.
+        units(Some(false)).try_for_each(|(unit, _)| systemd::set_enabled(host, unit, false))?;
+        for (index, (path, existed)) in self.files.iter().enumerate() {
+            let kept = kept(index, path);
+            if *existed && host.entry(&kept)? == Entry::Absent {
+                host.duplicate(path, &kept)?;
+            }
+            if new.entries.contains_key(path) && !old.entries.contains_key(path) {
+                host.put(&format!("{ORIGINALS}{path}"), &host.entry(&kept)?)?;
+            }
+            host.put(path, &wanted(host, old, new, path)?)?;
+        }
+        units(None).try_for_each(|(unit, _)| systemd::preset(host, unit))?;
+        units(Some(true)).try_for_each(|(unit, _)| systemd::set_enabled(host, unit, true))?;
+        self.relabel(host)
+    }
+
+    pub fn revert(&self, host: &Host) -> Result<(), Error> {
+        let units = |was: bool| self.units.iter().filter(move |(_, enabled)| **enabled == was);
+        units(false).try_for_each(|(unit, _)| systemd::set_enabled(host, unit, false))?;
+        for (index, (path, existed)) in self.files.iter().enumerate() {
+            let kept = kept(index, path);
+            host.tidy_beside(path)?;
+            if !existed {
+                host.remove(path)?;
+            } else if host.entry(&kept)? != Entry::Absent {
+                host.rename(&kept, path)?;
+            }
+        }
+        for dir in self.directories.iter().rev() {
+            host.tidy_beside(dir)?;
+            host.remove_dir_if_empty(dir)?;
+        }
+        units(true).try_for_each(|(unit, _)| systemd::set_enabled(host, unit, true))?;
+        self.relabel(host)
+    }
+
+    /// A new file has its directory's SELinux label, which is wrong for some, such as the shadow file.
+    fn relabel(&self, host: &Host) -> Result<(), Error> {
+        if !self.files.is_empty() && host.find_program("restorecon").is_some() {
+            let paths = self.directories.iter().chain(self.files.keys()).map(String::as_str);
+            host.run(&["restorecon", "-i"].into_iter().chain(paths).collect::<Vec<_>>())?;
+        }
+        Ok(())
+    }
+}
+
+/// Drops the old files.
+pub(crate) fn forget(host: &Host) -> Result<(), Error> {
+    KEPT.into_iter().try_for_each(|dir| host.tidy_beside(dir).and_then(|()| host.remove_tree(dir)))
+}
+
+pub(crate) fn refresh(host: &Host, change: &Change) -> Result<(), Error> {
+    change.refreshes.iter().try_for_each(|refresh| match refresh {
+        Refresh::Trust => host.run(&["update-ca-trust", "extract"]).map(drop),
+        Refresh::ReloadCrio => systemd::refresh(host, "reload", "crio.service"),
+        Refresh::RestartCrio => systemd::refresh(host, "restart", "crio.service"),
+        Refresh::RestartKubelet => systemd::refresh(host, "restart", "kubelet.service"),
+    })
+}

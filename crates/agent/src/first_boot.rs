@@ -1,0 +1,49 @@
+//! The files that the Ignition endpoint leaves on a new machine.
+
+use std::collections::BTreeMap;
+
+use osstream_api::machine_configuration::{MachineConfig, NodeVersion, node_annotation};
+use osstream_machine_config::keys::STREAM;
+
+use crate::journal::load;
+use crate::{Error, Host, Target};
+
+/// The config without its Ignition part. It is there until the OS has been brought in line.
+pub(crate) const PENDING: &str = "/etc/ignition-machine-config-encapsulated.json";
+const WHOLE_CONFIG: &str = "/etc/mcs-machine-config-content.json";
+const ANNOTATIONS: &str = "/etc/machine-config-daemon/node-annotations.json";
+
+fn annotations(host: &Host) -> Result<BTreeMap<String, String>, Error> {
+    Ok(load(host, ANNOTATIONS)?.unwrap_or_default())
+}
+
+/// The config whose files Ignition wrote.
+pub(crate) fn ignited(host: &Host) -> Result<Option<Target>, Error> {
+    let Some(MachineConfig { metadata, spec }) = load(host, WHOLE_CONFIG)? else { return Ok(None) };
+    let noted =
+        NodeVersion::read(&annotations(host)?, node_annotation::CURRENT).unwrap_or_default();
+    let version = NodeVersion {
+        config: metadata.name.unwrap_or(noted.config),
+        image: noted.image,
+        stream: noted.stream.or_else(|| metadata.annotations?.remove(STREAM)),
+    };
+    Ok(Some(Target { version, spec }))
+}
+
+/// What a machine that has not finished its first boot should run.
+pub fn pending(host: &Host) -> Result<Option<Target>, Error> {
+    if !host.exists(PENDING) {
+        return Ok(None);
+    }
+    let missing = || Error::Refused(format!("{PENDING} is there, but {WHOLE_CONFIG} is not"));
+    ignited(host)?.ok_or_else(missing).map(Some)
+}
+
+/// It names the pool that the machine was booted into.
+pub(crate) fn first_config(host: &Host) -> Result<Option<String>, Error> {
+    Ok(annotations(host)?.remove(node_annotation::FIRST_CONFIG))
+}
+
+pub(crate) fn finish(host: &Host) -> Result<(), Error> {
+    host.remove(PENDING)
+}

@@ -1,0 +1,198 @@
+//! The agent in a cluster: reads its Node, advances the host, and says how that went.
+
+mod report;
+
+use std::time::Duration;
+
+use futures::StreamExt;
+use kube::api::{Patch, PatchParams, PostParams};
+use kube::runtime::WatchStreamExt;
+use kube::runtime::watcher::{self, watcher};
+use kube::{Api, Client};
+use osstream_api::machine_configuration::{
+    MachineConfig, MachineConfigNode, ManagedNode, NodeState, NodeVersion, node_annotation,
+};
+use serde_json::json;
+use tokio::task::block_in_place;
+use tokio::time::{Instant, sleep, timeout};
+
+use self::report::{Report, Trouble};
+use crate::journal::Phase;
+use crate::signatures::begin_if_signed;
+use crate::standalone::{WATCH_EVERY, retry_delay};
+use crate::{Cluster, Error, Progress, Readiness, Target, Updater, first_boot};
+
+const MANAGER: &str = "osstream-agent";
+/// An update that is under way goes on without the API server, so it is not waited for long.
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(15);
+/// In case a watch has died without a word.
+const LOOK_AGAIN: Duration = Duration::from_secs(60);
+const AFTER_FAILED_REQUEST: Duration = Duration::from_secs(2);
+
+struct Agent {
+    name: String,
+    nodes: Api<ManagedNode>,
+    progress: Api<MachineConfigNode>,
+    configs: Api<MachineConfig>,
+    updater: Updater,
+    trouble: Option<Trouble>,
+}
+
+/// Runs for ever. It may be killed at any moment.
+pub async fn serve(client: Client, name: String, updater: Updater) {
+    let own = || watcher::Config::default().fields(&format!("metadata.name={name}"));
+    let (nodes, progress) = (Api::all(client.clone()), Api::all(client.clone()));
+    let changes = futures::stream::select(
+        watcher::<ManagedNode>(nodes.clone(), own()).default_backoff().map(drop),
+        watcher::<MachineConfigNode>(progress.clone(), own()).default_backoff().map(drop),
+    );
+    let mut changes = std::pin::pin!(changes.ready_chunks(usize::from(u8::MAX)));
+    let configs = Api::all(client);
+    let mut agent = Agent { name, nodes, progress, configs, updater, trouble: None };
+    loop {
+        if let Some(pause) = agent.tick().await {
+            tokio::select!(_ = changes.next() => {}, () = sleep(pause) => {});
+        }
+    }
+}
+
+/// The API server's own sentence, or else the innermost cause.
+async fn request<T>(call: impl Future<Output = kube::Result<T>>) -> Result<T, String> {
+    match timeout(REQUEST_TIMEOUT, call).await {
+        Ok(Ok(answer)) => Ok(answer),
+        Ok(Err(kube::Error::Api(status))) => Err(status.message),
+        Ok(Err(error)) => {
+            let chain =
+                std::iter::successors(Some(&error as &dyn std::error::Error), |e| e.source());
+            Err(chain.last().map(ToString::to_string).unwrap_or_default())
+        }
+        Err(_) => Err("the API server does not answer".into()),
+    }
+}
+
+impl Agent {
+    /// Returns how long to wait, unless the Node changes sooner.
+    async fn tick(&mut self) -> Option<Duration> {
+        let node = request(self.nodes.get(&self.name)).await;
+        if let Ok(node) = &node {
+            self.trouble.take_if(|trouble| trouble.is_outdated(node));
+        }
+        // A host that cannot say what it is about to do takes no step that it can leave for later.
+        let told = match &node {
+            Ok(node) => self.tell(node).await,
+            Err(cause) => Err(cause.clone()),
+        };
+        if let Err(cause) = &told {
+            tracing::info!("cannot report on Node {}: {cause}", self.name);
+        }
+        let again = if told.is_ok() { LOOK_AGAIN } else { AFTER_FAILED_REQUEST };
+        if let Some(trouble) = self.trouble.as_ref().filter(|t| t.retry_at > Instant::now()) {
+            return Some(again.min(trouble.retry_at - Instant::now()));
+        }
+
+        let cluster = told.ok().map(|node| self.cluster(&node));
+        let node = node.unwrap_or_default();
+        match self.step(cluster.as_ref(), node.annotation(node_annotation::SIGNING_KEYS)).await {
+            Ok(progress) => {
+                // While the same steps are tried again, the Node goes on saying why.
+                let phase = self.updater.standing().map(|s| s.update.map(|update| update.phase));
+                let is_past = cluster.is_some() && !matches!(phase, Ok(Some(Phase::Staging)));
+                if self.trouble.take_if(|_| is_past).is_some() {
+                    return None;
+                }
+                match progress {
+                    Progress::Moved | Progress::Needs(_) => None,
+                    Progress::Watching => Some(WATCH_EVERY),
+                    Progress::Rebooting | Progress::Resting => Some(again),
+                }
+            }
+            Err(error) => {
+                tracing::warn!("{error}");
+                let failures = self.trouble.as_ref().map_or(0, |trouble| trouble.failures + 1);
+                self.trouble = Some(Trouble {
+                    state: match error {
+                        Error::Unreconcilable(_) => NodeState::Unreconcilable,
+                        _ => NodeState::Degraded,
+                    },
+                    message: error.to_string(),
+                    desired: node.desired(),
+                    is_reported: false,
+                    failures,
+                    retry_at: Instant::now() + retry_delay(failures),
+                });
+                None
+            }
+        }
+    }
+
+    async fn step(
+        &mut self,
+        cluster: Option<&Cluster>,
+        keys: Option<&str>,
+    ) -> Result<Progress, Error> {
+        let progress = block_in_place(|| self.updater.advance(cluster))?;
+        if let Progress::Needs(version) = &progress {
+            begin_if_signed(&self.updater, self.fetch(version).await?, keys).await?;
+        }
+        Ok(progress)
+    }
+
+    async fn fetch(&self, version: &NodeVersion) -> Result<Target, Error> {
+        let config = request(self.configs.get(&version.config)).await.map_err(|cause| {
+            Error::Refused(format!("cannot read MachineConfig {}: {cause}", version.config))
+        })?;
+        Ok(Target { version: version.clone(), spec: config.spec })
+    }
+
+    fn cluster(&self, node: &ManagedNode) -> Cluster {
+        let boot = self.updater.host().boot_id().unwrap_or_default();
+        let is_ready = node.has_condition("Ready") && ["", &*boot].contains(&node.boot_id());
+        let drain = node.desired().map(|d| format!("{}{}", node_annotation::DRAIN, d.config));
+        Cluster {
+            desired: node.desired(),
+            is_drained: node.open_drain_request().is_none()
+                && drain.is_some()
+                && node.annotation(node_annotation::DESIRED_DRAIN) == drain.as_deref(),
+            readiness: if is_ready { Readiness::Ready } else { Readiness::NotReady },
+            shows_failure: node.state().is_some_and(NodeState::is_failing),
+        }
+    }
+
+    /// Returns the Node as it is once it shows where the host stands.
+    async fn tell(&mut self, node: &ManagedNode) -> Result<ManagedNode, String> {
+        let standing = self.updater.standing().ok();
+        let first_config = first_boot::first_config(self.updater.host()).ok().flatten();
+        let report = Report::of(standing.as_ref(), self.trouble.as_ref(), node);
+        let mut annotations = report.annotations();
+        annotations.extend(first_config.map(|name| (node_annotation::FIRST_CONFIG, Some(name))));
+        annotations.retain(|key, value| node.annotation(key) != value.as_deref());
+
+        // Before the Node, so that whoever sees a result there finds it here too.
+        if let Err(cause) = self.tell_progress(&report).await {
+            tracing::info!("cannot report on MachineConfigNode {}: {cause}", self.name);
+        }
+        let mut node = node.clone();
+        if !annotations.is_empty() {
+            let version = &node.metadata.resource_version;
+            let patch =
+                json!({"metadata": {"resourceVersion": version, "annotations": annotations}});
+            let params = PatchParams { field_manager: Some(MANAGER.into()), ..Default::default() };
+            node = request(self.nodes.patch(&self.name, &params, &Patch::Merge(patch))).await?;
+        }
+        self.trouble.iter_mut().for_each(|trouble| trouble.is_reported = true);
+        Ok(node)
+    }
+
+    async fn tell_progress(&self, report: &Report) -> Result<(), String> {
+        let Some(mut object) = request(self.progress.get_opt(&self.name)).await? else {
+            return Ok(());
+        };
+        let status = Some(report.progress(&object));
+        if object.status != status {
+            object.status = status;
+            let params = PostParams { field_manager: Some(MANAGER.into()), ..Default::default() };
+            request(self.progress.replace_status(&self.name, &params, &object)).await?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,164 @@
+//! Carries out one step. Each can be repeated, and writes the journal last.
+
+use std::time::{Duration, Instant};
+
+use super::decide::Step;
+use super::trial::NODE_SERVICES;
+use super::{Progress, Updater};
+use crate::files::{self, Undo};
+use crate::journal::{self, CURRENT, Phase, Rollback, TARGET, Target, UPDATE, Update};
+use crate::os::{Deployment, Tool};
+use crate::{Error, first_boot, systemd, units};
+
+/// A host that has not gone down by then has lost the request.
+const ASK_AGAIN_AFTER: Duration = Duration::from_secs(5 * 60);
+
+impl Updater {
+    pub(super) fn take(
+        &mut self,
+        step: Step,
+        mut update: Update,
+        tool: Tool,
+    ) -> Result<Progress, Error> {
+        let host = &self.host;
+        match step {
+            Step::Watch => return Ok(Progress::Watching),
+            Step::Rest => return Ok(Progress::Resting),
+            Step::Enter(phase) => self.enter(update, phase)?,
+            Step::Stage => match self.stage(&update, tool) {
+                Ok(staged) => self.enter(Update { staged, ..update }, Phase::Staged)?,
+                Err(error) => return self.abandon(&update, tool).and(Err(error)),
+            },
+            Step::Abandon => self.abandon(&update, tool)?,
+            Step::NoteUndo => {
+                update.undo = Undo::before(host, &update.change)?;
+                update.services = self.services_to_keep(&update)?;
+                self.enter(update, Phase::Writing)?;
+            }
+            Step::Write => self.write(update)?,
+            Step::Reboot if update.staged.is_some() => {
+                return self.reboot(|updater| tool.boot_staged(&updater.host));
+            }
+            Step::Reboot | Step::RebootRestored => {
+                return self.reboot(|updater| systemd::reboot(&updater.host));
+            }
+            Step::Finish => {
+                if host.exists(TARGET) {
+                    host.rename(TARGET, CURRENT)?;
+                }
+                first_boot::finish(host)?;
+                self.forget()?;
+                tracing::info!("the host has {}", update.to.config);
+            }
+            Step::BootPrevious(rollback) => {
+                // The note only keeps a broken boot loader from causing a loop.
+                if let Err(error) = self.enter(update, Phase::RollingBack(rollback)) {
+                    tracing::warn!("{error}");
+                }
+                return self.reboot(|updater| tool.boot_previous(&updater.host));
+            }
+            Step::Restore(rollback) => {
+                update.undo.revert(host)?;
+                tool.discard_pending(host)?;
+                if let Err(error) = files::refresh(host, &update.change) {
+                    tracing::warn!("{error}");
+                }
+                self.enter(update, Phase::RollingBack(rollback))?;
+            }
+            Step::Forget => self.forget()?,
+            Step::Retry => {
+                // A host that was found on another image no longer counts as having its config.
+                let current: Option<Target> = journal::load(host, CURRENT)?;
+                if let Some(mut current) = current.filter(|current| current.version == update.to) {
+                    current.version.config.clear();
+                    journal::store(host, CURRENT, &current)?;
+                }
+                self.forget()?;
+            }
+        }
+        Ok(Progress::Moved)
+    }
+
+    fn enter(&self, update: Update, phase: Phase) -> Result<(), Error> {
+        if update.phase != phase {
+            tracing::info!(config = update.to.config, "{phase:?}");
+            journal::store(&self.host, UPDATE, &Update { phase, ..update })?;
+        }
+        Ok(())
+    }
+
+    fn stage(&self, update: &Update, tool: Tool) -> Result<Option<Deployment>, Error> {
+        if !update.change.reboots {
+            return Ok(None);
+        }
+        units::install_rollback(&self.host, &self.settings.program, self.settings.patience)?;
+        // It may be half of our own last try, or someone else's, which our reboot would start.
+        tool.discard_pending(&self.host)?;
+        let Some(os) = &update.change.os else { return Ok(None) };
+        tool.stage(&self.host, os)?;
+        let status = tool.status(&self.host)?;
+        let refuse = |why: String| Err(Error::Refused(why));
+        match (&status.staged, &os.image) {
+            (Some(staged), Some(image)) if !staged.runs(image) => {
+                refuse(format!("{staged} was staged in place of {image}"))
+            }
+            (None, Some(image)) => refuse(format!("{image} was fetched, but nothing was staged")),
+            (Some(staged), _) if status.is_locked == Some(false) => {
+                refuse(format!("{staged} was staged, but its finalization is not locked"))
+            }
+            _ => Ok(status.staged),
+        }
+    }
+
+    fn abandon(&self, update: &Update, tool: Tool) -> Result<(), Error> {
+        if update.change.reboots {
+            tool.discard_pending(&self.host)?;
+        }
+        journal::end(&self.host)
+    }
+
+    fn services_to_keep(&self, update: &Update) -> Result<Vec<String>, Error> {
+        let mut services = Vec::new();
+        if update.change.reboots {
+            let new = self.read(journal::load(&self.host, TARGET)?.as_ref())?;
+            for name in NODE_SERVICES.into_iter().filter(|name| !new.turns_off(name)) {
+                if systemd::service(&self.host, name)?.is_active {
+                    services.push(name.to_owned());
+                }
+            }
+        }
+        Ok(services)
+    }
+
+    fn write(&self, update: Update) -> Result<(), Error> {
+        let host = &self.host;
+        let write = || {
+            let target: Option<Target> = journal::load(host, TARGET)?;
+            let target = target.ok_or_else(|| Error::Refused(format!("{TARGET} is gone")))?;
+            let (old, new) = (self.read(self.old_config()?.0.as_ref())?, self.read(Some(&target))?);
+            update.undo.apply(host, &update.change, &old, &new)?;
+            files::refresh(host, &update.change)?;
+            let phase = if update.change.reboots { Phase::Rebooting } else { Phase::Accepted };
+            self.enter(update.clone(), phase)
+        };
+        let Err(error) = write() else { return Ok(()) };
+        // Before the journal, for which a full disk may have no room.
+        let reverted = update.undo.revert(host);
+        let rollback = Rollback { cause: error.to_string(), ..Rollback::default() };
+        self.enter(update, Phase::RollingBack(rollback)).and(reverted)
+    }
+
+    fn reboot(&mut self, ask: impl FnOnce(&Self) -> Result<(), Error>) -> Result<Progress, Error> {
+        if self.asked_to_reboot.is_none_or(|then| then.elapsed() > ASK_AGAIN_AFTER) {
+            ask(self)?;
+            self.asked_to_reboot = Some(Instant::now());
+        }
+        Ok(Progress::Rebooting)
+    }
+
+    fn forget(&mut self) -> Result<(), Error> {
+        (self.has_checked_image, self.asked_to_reboot) = (false, None);
+        files::forget(&self.host)?;
+        journal::end(&self.host)
+    }
+}

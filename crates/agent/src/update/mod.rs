@@ -1,0 +1,220 @@
+//! Takes a host through an update, one journalled step at a time.
+
+mod act;
+mod decide;
+mod trial;
+
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use osstream_api::machine_configuration::NodeVersion;
+
+use self::decide::Seen;
+use self::trial::{Health, Trial};
+use crate::change::{Before, Change};
+use crate::config::{Config, check_reconcilable};
+use crate::journal::{self, CURRENT, Phase, STATE_DIR, Target, UPDATE, Update};
+use crate::os::Tool;
+use crate::{Error, Host, first_boot, systemd};
+
+pub struct Settings {
+    /// How long a host may take to come up healthy.
+    pub patience: Duration,
+    /// The `osstream` that the rollback unit gets a copy of.
+    pub program: PathBuf,
+}
+
+/// What the cluster says of this node now.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Cluster {
+    pub desired: Option<NodeVersion>,
+    pub is_drained: bool,
+    pub readiness: Readiness,
+    pub shows_failure: bool,
+}
+
+/// By a report of the kubelet from the present boot.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Readiness {
+    Ready,
+    NotReady,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Progress {
+    /// A step was taken, and the next may follow at once.
+    Moved,
+    /// Fetch this, and give it to [`Updater::prepare`].
+    Needs(NodeVersion),
+    Rebooting,
+    /// Look again in a moment.
+    Watching,
+    /// Nothing happens until the cluster changes.
+    Resting,
+}
+
+/// An update that has been checked and worked out, and not yet begun.
+pub struct Prepared {
+    target: Target,
+    update: Update,
+}
+
+impl Prepared {
+    /// The published images that it would take content from. A layered image is built in the
+    /// cluster, so its base stands for it.
+    pub fn images(&self) -> Vec<&str> {
+        let Some(os) = &self.update.change.os else { return Vec::new() };
+        let base = os.image.as_ref().and(self.target.spec.os_image_url.as_deref());
+        base.or(os.image.as_deref()).into_iter().chain(os.extensions_image.as_deref()).collect()
+    }
+}
+
+/// Where a host stands, for its Node.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Standing {
+    pub current: Option<NodeVersion>,
+    pub update: Option<Update>,
+}
+
+/// It keeps timers, but nothing that a restart could not do without.
+pub struct Updater {
+    host: Host,
+    settings: Settings,
+    trial: Option<Trial>,
+    has_checked_image: bool,
+    asked_to_reboot: Option<Instant>,
+}
+
+impl Updater {
+    pub fn new(host: Host, settings: Settings) -> Result<Self, Error> {
+        host.boot_id()?;
+        Ok(Self { host, settings, trial: None, has_checked_image: false, asked_to_reboot: None })
+    }
+
+    pub fn host(&self) -> &Host {
+        &self.host
+    }
+
+    /// The version that was last applied in full.
+    pub fn current(&self) -> Result<Option<NodeVersion>, Error> {
+        let current: Option<Target> = journal::load(&self.host, CURRENT)?;
+        Ok(current.map(|current| current.version).filter(|version| !version.config.is_empty()))
+    }
+
+    /// Why the last update was given up, until another config is wanted or it is tried again.
+    pub fn failure(&self) -> Result<Option<String>, Error> {
+        Ok(match self.standing()?.update.map(|update| update.phase) {
+            Some(Phase::Failed { cause, .. }) => Some(cause),
+            _ => None,
+        })
+    }
+
+    pub(crate) fn standing(&self) -> Result<Standing, Error> {
+        // In this order: an update that ends meanwhile is then seen with its result.
+        let update = journal::load(&self.host, UPDATE)?;
+        Ok(Standing { update, current: self.current()? })
+    }
+
+    /// Takes at most one step. The agent and the rollback unit take turns by a lock.
+    pub fn advance(&mut self, cluster: Option<&Cluster>) -> Result<Progress, Error> {
+        let _turn = self.host.exists(STATE_DIR).then(|| self.host.lock(STATE_DIR)).transpose()?;
+        let Some(update) = journal::load::<Update>(&self.host, UPDATE)? else {
+            return cluster.map_or(Ok(Progress::Resting), |cluster| self.at_rest(cluster));
+        };
+        let tool = Tool::of(&self.host)?;
+        let (boot, status) = (self.host.boot_id()?, tool.status(&self.host)?);
+        let seen = Seen {
+            boot: &boot,
+            booted: status.require_booted()?,
+            staged: status.staged.as_ref(),
+            rollback: status.rollback.as_ref(),
+            health: self.health(&update, cluster)?,
+            cluster,
+        };
+        self.take(decide::next(&update, &seen), update, tool)
+    }
+
+    fn at_rest(&mut self, cluster: &Cluster) -> Result<Progress, Error> {
+        let current: Option<Target> = journal::load(&self.host, CURRENT)?;
+        if let Some(desired) = &cluster.desired
+            && current.as_ref().is_none_or(|current| current.version != *desired)
+        {
+            return Ok(Progress::Needs(desired.clone()));
+        }
+        // Once in each boot. Only the pool may let a node go down, so this reports and no more.
+        let current = current.filter(|_| !self.has_checked_image);
+        if let Some((image, version)) =
+            current.as_ref().and_then(|c| Some((c.image()?, &c.version)))
+        {
+            let status = Tool::of(&self.host)?.status(&self.host)?;
+            let booted = status.require_booted()?;
+            if !booted.runs(image) {
+                let cause = format!("the host booted {booted}, but {} has {image}", version.config);
+                let phase = Phase::Failed { cause, is_restored: false, is_reported: false };
+                let update = Update { to: version.clone(), phase, ..Update::default() };
+                journal::store(&self.host, UPDATE, &update)?;
+                return Ok(Progress::Moved);
+            }
+        }
+        self.has_checked_image = true;
+        Ok(Progress::Resting)
+    }
+
+    fn health(&mut self, update: &Update, cluster: Option<&Cluster>) -> Result<Health, Error> {
+        if !matches!(update.phase, Phase::OnTrial { .. }) {
+            self.trial = None;
+            return Ok(Health::Unproved);
+        }
+        let mut services = Vec::new();
+        for name in &update.services {
+            services.push((name.as_str(), systemd::service(&self.host, name)?));
+        }
+        let now = Instant::now();
+        let trial = self.trial.get_or_insert_with(|| Trial::new(self.settings.patience, now));
+        Ok(trial.look(&services, cluster.map(|cluster| cluster.readiness), now))
+    }
+
+    /// The config whose files the host has, and whether its OS settings were applied too.
+    fn old_config(&self) -> Result<(Option<Target>, bool), Error> {
+        Ok(match journal::load(&self.host, CURRENT)? {
+            Some(current) => (Some(current), true),
+            None => (first_boot::ignited(&self.host)?, false),
+        })
+    }
+
+    fn read(&self, target: Option<&Target>) -> Result<Config, Error> {
+        target.map_or_else(|| Ok(Config::default()), |target| Config::read(&self.host, target))
+    }
+
+    /// Works out the update, or says why this host cannot have it. It changes nothing.
+    pub fn prepare(&self, target: Target) -> Result<Prepared, Error> {
+        let tool = Tool::of(&self.host)?;
+        let status = tool.status(&self.host)?;
+        let booted = status.require_booted()?;
+        let (old, is_os_applied) = self.old_config()?;
+        let new = Config::read(&self.host, &target)?;
+        let before = Before { config: &self.read(old.as_ref())?, is_os_applied, booted };
+        check_reconcilable(&self.host, (old.as_ref(), before.config), (&target, &new))?;
+        let change = Change::between(&self.host, &before, &new)?;
+        change.os.iter().try_for_each(|os| tool.check(&self.host, os))?;
+        let update = Update {
+            to: target.version.clone(),
+            change,
+            boot: self.host.boot_id()?,
+            previous: booted.clone(),
+            ..Update::default()
+        };
+        Ok(Prepared { target, update })
+    }
+
+    pub fn begin(&self, Prepared { target, update }: Prepared) -> Result<(), Error> {
+        self.host.make_private_dir(STATE_DIR)?;
+        let _turn = self.host.lock(STATE_DIR)?;
+        if self.host.exists(UPDATE) {
+            return Ok(());
+        }
+        let Change { paths, drains, reboots, .. } = &update.change;
+        tracing::info!(files = paths.len(), drains, reboots, "updating to {}", update.to.config);
+        journal::begin(&self.host, &target, &update)
+    }
+}

@@ -1,0 +1,125 @@
+//! Judges a host's health after its reboot, from one look after another.
+
+use std::time::{Duration, Instant};
+
+use super::Readiness;
+use crate::systemd::Service;
+
+/// A crashing kubelet is started again every ten seconds, so three such turns tell it from one
+/// that stays up.
+const STEADY_FOR: Duration = Duration::from_secs(30);
+
+/// Whichever of these ran before an update must run after it.
+pub(super) const NODE_SERVICES: [&str; 8] = [
+    "kubelet.service",
+    "crio.service",
+    "containerd.service",
+    "microshift.service",
+    "k3s.service",
+    "k3s-agent.service",
+    "rke2-server.service",
+    "rke2-agent.service",
+];
+
+#[derive(Clone, Debug, PartialEq)]
+pub(super) enum Health {
+    Unproved,
+    ServicesRun,
+    ServiceDown(String),
+    /// The API server has answered all the while, and says so.
+    NotReady(String),
+}
+
+pub(super) struct Trial {
+    patience: Duration,
+    began: Instant,
+    /// Since when every service has been active, with these counts of restarts.
+    steady: Option<(Instant, Vec<u32>)>,
+    not_ready_since: Option<Instant>,
+}
+
+impl Trial {
+    pub fn new(patience: Duration, now: Instant) -> Self {
+        Self { patience, began: now, steady: None, not_ready_since: None }
+    }
+
+    pub fn look(
+        &mut self,
+        services: &[(&str, Service)],
+        readiness: Option<Readiness>,
+        now: Instant,
+    ) -> Health {
+        let seconds = self.patience.as_secs();
+        self.not_ready_since =
+            (readiness == Some(Readiness::NotReady)).then(|| self.not_ready_since.unwrap_or(now));
+        if self.not_ready_since.is_some_and(|since| now - since >= self.patience) {
+            return Health::NotReady(format!(
+                "the Node was not Ready for {seconds}s after its boot"
+            ));
+        }
+
+        let restarts: Vec<u32> = services.iter().map(|(_, service)| service.restarts).collect();
+        let earlier = self.steady.take();
+        let has_restarted =
+            |at: usize| earlier.as_ref().is_some_and(|e| e.1.get(at) != restarts.get(at));
+        let down =
+            services.iter().enumerate().find(|(at, (_, s))| !s.is_active || has_restarted(*at));
+        match down {
+            Some((_, (name, _))) if now - self.began >= self.patience => {
+                Health::ServiceDown(format!("{name} did not stay up within {seconds}s of the boot"))
+            }
+            Some(_) => Health::Unproved,
+            None => {
+                let since = earlier.map_or(now, |(since, _)| since);
+                self.steady = Some((since, restarts));
+                match now - since >= STEADY_FOR.min(self.patience) {
+                    true => Health::ServicesRun,
+                    false => Health::Unproved,
+                }
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Looks every five seconds for an hour, and returns the first verdict and its time.
+    fn verdict(
+        kubelet: impl Fn(u32) -> (bool, u32),
+        readiness: impl Fn(u32) -> Option<Readiness>,
+        counts: impl Fn(&Health) -> bool,
+    ) -> Option<u32> {
+        let began = Instant::now();
+        let mut trial = Trial::new(Duration::from_secs(600), began);
+        (0..3600).step_by(5).find(|second| {
+            let (is_active, restarts) = kubelet(*second);
+            let services = [("kubelet.service", Service { is_loaded: true, is_active, restarts })];
+            let now = began + Duration::from_secs((*second).into());
+            counts(&trial.look(&services, readiness(*second), now))
+        })
+    }
+
+    #[test]
+    fn a_crashing_service_fails_although_it_is_active_at_every_look() {
+        let crashing = |second| (true, second / 10);
+        assert_eq!(verdict(crashing, |_| None, |health| *health == Health::ServicesRun), None);
+        let failed = verdict(crashing, |_| None, |health| matches!(health, Health::ServiceDown(_)));
+        assert!(failed.is_some_and(|second| (600..=620).contains(&second)), "{failed:?}");
+    }
+
+    #[test]
+    fn a_slow_start_passes() {
+        let late = |second| (second >= 590, 0);
+        assert_eq!(verdict(late, |_| None, |health| *health != Health::Unproved), Some(620));
+    }
+
+    #[test]
+    fn time_without_the_api_server_does_not_count_as_not_ready() {
+        let not_ready = |health: &Health| matches!(health, Health::NotReady(_));
+        let away_until = |second| (!(500..2000).contains(&second)).then_some(Readiness::NotReady);
+        assert_eq!(verdict(|_| (true, 0), away_until, not_ready), Some(2600));
+        assert_eq!(verdict(|_| (true, 0), |_| None, not_ready), None);
+    }
+}

@@ -1,0 +1,131 @@
+//! An update that is cut short at each of its writes and commands in turn.
+
+use anyhow::Result;
+use osstream_agent::Target;
+use osstream_lab::host::{Faults, Tooling};
+use osstream_lab::manifest::merged;
+use serde_json::json;
+
+use crate::bench::*;
+
+fn unit(name: &str) -> serde_json::Value {
+    json!({"name": name, "enabled": true, "contents": "[Install]\nWantedBy=multi-user.target\n"})
+}
+
+/// Between them, a file is changed, one added and one removed, and likewise units and keys.
+fn configs(tooling: Tooling) -> (Target, Target) {
+    let old = json!({"config": {"systemd": {"units": [unit("old.service")]}}});
+    let mut new = json!({"osImageURL": TEN, "config": {
+        "systemd": {"units": [unit("new.service")]},
+        "passwd": {"users": [{"name": "core", "sshAuthorizedKeys": ["ssh-ed25519 AAAA"]}]},
+    }});
+    if tooling != Tooling::OldBootc {
+        new["kernelArguments"] = json!(["nosmt"]);
+    }
+    if tooling == Tooling::RpmOstree {
+        new["extensions"] = json!(["usbguard"]);
+    }
+    (
+        config("old", merged(old, files(&[("/etc/changed", "old"), ("/etc/removed", "old")]))),
+        config("new", merged(new, files(&[("/etc/changed", "new"), ("/etc/a/added", "new")]))),
+    )
+}
+
+/// Calls `check` with a host on which the mishap has just struck, for every point where it can.
+fn at_every_point(
+    (tooling, mishap, faults): (Tooling, Mishap, Faults),
+    check: impl Fn(&Bench, &Target, &str) -> Result<()>,
+) -> Result<()> {
+    let (old, new) = configs(tooling);
+    let whole = Bench::with(tooling, &old)?;
+    let before = whole.tree();
+    whole.apply(&new)?;
+    let after = whole.tree();
+
+    for point in 0.. {
+        let mut bench = Bench::with(tooling, &old)?;
+        bench.machine.set_faults(faults.clone());
+        bench.mishap = Some((mishap, point));
+        let outcome = bench.apply(&new).map(drop);
+        if !bench.has_struck() {
+            assert!(point > 50, "an update has more steps than {point}");
+            return outcome;
+        }
+        let context = format!("{tooling:?}, {mishap:?} at {point}");
+        for (path, found) in bench.tree().iter().filter(|(path, _)| !path.contains("osstream")) {
+            let is_whole = [&before, &after].iter().any(|tree| tree.get(path) == Some(found));
+            assert!(is_whole, "{context}: {path} is {found}");
+        }
+        if mishap == Mishap::FullDisk {
+            // Tried again while the disk is still full, it leaves one config or the other.
+            let _ = bench.apply(&new);
+            let mut tree = bench.tree();
+            tree.retain(|path, _| !path.contains(".osstream-undo"));
+            assert!(tree == before || tree == after, "{context}: {tree:#?}");
+        }
+        if mishap == Mishap::PowerCut || bench.machine.wants_reboot() {
+            bench.machine.reboot()?;
+        }
+        bench.mishap = None;
+        check(&bench, &new, &context)?;
+
+        // Either it has the new config in full, or the old one and a reason.
+        let updater = bench.start()?;
+        let (tree, image, name) = match updater.failure()? {
+            Some(_) => (&before, NINE, "old"),
+            None => (&after, TEN, "new"),
+        };
+        let mut found = bench.tree();
+        found.retain(|path, _| !(name == "old" && path.contains(".osstream-undo")));
+        assert_eq!(&found, tree, "{context}");
+        assert_eq!(updater.current()?.unwrap().config, name, "{context}");
+        let booted = bench.machine.booted();
+        assert_eq!((&*booted.image, bench.machine.staged()), (image, None), "{context}");
+        if name == "new" {
+            assert_eq!(booted.arguments, whole.machine.booted().arguments, "{context}");
+            assert_eq!(booted.packages, whole.machine.booted().packages, "{context}");
+        }
+        assert_eq!(bench.machine.misuses(), [""; 0], "{context}");
+    }
+    Ok(())
+}
+
+const TOOLINGS: [Tooling; 3] = [Tooling::RpmOstree, Tooling::Bootc, Tooling::OldBootc];
+
+#[test]
+fn a_killed_agent_finishes_the_update() -> Result<()> {
+    TOOLINGS.into_iter().try_for_each(|tooling| {
+        at_every_point((tooling, Mishap::Kill, Faults::default()), |bench, new, context| {
+            assert_eq!(bench.apply(new)?.failure()?, None, "{context}");
+            assert_eq!(bench.machine.reboots(), 2, "{context}: one for each config");
+            assert_eq!(bench.machine.rollback().unwrap().image, NINE, "{context}");
+            Ok(())
+        })
+    })
+}
+
+#[test]
+fn a_power_cut_leaves_one_config_or_the_other() -> Result<()> {
+    TOOLINGS[..2].iter().try_for_each(|tooling| {
+        let case = (*tooling, Mishap::PowerCut, Faults::default());
+        at_every_point(case, |bench, new, _| bench.apply(new).map(drop))
+    })
+}
+
+#[test]
+fn a_full_disk_leaves_one_config_or_the_other() -> Result<()> {
+    let case = (Tooling::RpmOstree, Mishap::FullDisk, Faults::default());
+    at_every_point(case, |bench, new, _| bench.apply(new).map(drop))
+}
+
+#[test]
+fn a_rollback_that_is_killed_is_finished_too() -> Result<()> {
+    let faults = Faults { kubelet_fails_on: Some(TEN.into()), ..Faults::default() };
+    TOOLINGS[..2].iter().try_for_each(|tooling| {
+        at_every_point((*tooling, Mishap::Kill, faults.clone()), |bench, new, context| {
+            let failure = bench.apply(new)?.failure()?.unwrap_or_default();
+            assert!(failure.contains("kubelet.service did not stay up"), "{context}: {failure}");
+            Ok(())
+        })
+    })
+}

@@ -1,0 +1,9 @@
+//! Updates of one stand-in host, with no cluster.
+
+mod bench;
+mod changes;
+mod crashes;
+mod first_boot;
+mod paths;
+mod real_samples;
+mod rollback;

@@ -1,0 +1,26 @@
+//! Every program of a stand-in host. It hands its arguments to the test that owns the host.
+//!
+//! It runs under the host's root, where there is no C library, so the lab builds it statically.
+
+use std::io::{Read, Write};
+use std::net::Shutdown;
+use std::os::unix::net::UnixStream;
+use std::process::ExitCode;
+
+fn main() -> std::io::Result<ExitCode> {
+    let mut test = UnixStream::connect("/stand-in.socket")?;
+    test.write_all(std::env::args().collect::<Vec<_>>().join("\0").as_bytes())?;
+    test.shutdown(Shutdown::Write)?;
+    let mut answer = String::new();
+    test.read_to_string(&mut answer)?;
+    Ok(match answer.strip_prefix('0') {
+        Some(output) => {
+            print!("{output}");
+            ExitCode::SUCCESS
+        }
+        None => {
+            eprint!("{}", answer.get(1..).unwrap_or("the test has ended"));
+            ExitCode::FAILURE
+        }
+    })
+}

@@ -1,0 +1,360 @@
+//! Stands in for an ostree host: a root directory, and bootc or rpm-ostree, systemctl and reboots.
+//!
+//! The programs were written from their sources and manuals. They take only the arguments that the
+//! real ones do, and a test should end by checking [`Machine::misuses`].
+
+mod arguments;
+mod bootc;
+mod rpm_ostree;
+mod server;
+mod systemctl;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
+use std::os::unix::fs::{MetadataExt, symlink};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use anyhow::Result;
+pub use server::Served;
+use tempfile::TempDir;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Tooling {
+    /// With podman, as on CoreOS.
+    RpmOstree,
+    Bootc,
+    /// Before `switch --download-only` and `loader-entries`.
+    OldBootc,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Deployment {
+    pub serial: u32,
+    pub image: String,
+    pub arguments: Vec<String>,
+    pub packages: BTreeSet<String>,
+    pub removed: BTreeSet<String>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Faults {
+    /// Every pull fails with these words.
+    pub pull: Option<String>,
+    /// The kubelet does not start on this image, or while a file of this name is in `/etc`.
+    pub kubelet_fails_on: Option<String>,
+    /// The next finalization fails, so the host comes back on what it ran.
+    pub finalization: bool,
+    /// The next finalization deploys this in place of the staged image.
+    pub swapped_image: Option<String>,
+}
+
+/// Clones share one machine.
+#[derive(Clone)]
+pub struct Machine {
+    dir: Arc<TempDir>,
+    state: Arc<Mutex<State>>,
+}
+
+#[derive(Default)]
+struct State {
+    root: PathBuf,
+    tooling: Option<Tooling>,
+    /// In the boot loader's order.
+    deployments: Vec<Deployment>,
+    booted: Deployment,
+    staged: Option<Deployment>,
+    is_locked: bool,
+    serials: u32,
+    boots: u32,
+    wants_reboot: bool,
+    is_kubelet_up: bool,
+    /// The arguments that bootc keeps for each source.
+    sources: BTreeMap<(u32, String), Vec<String>>,
+    containers: BTreeSet<String>,
+    faults: Faults,
+    commands: Vec<String>,
+    misuses: Vec<String>,
+}
+
+/// Why a program fails.
+enum Failure {
+    /// The real one has no such command or option.
+    Misuse(String),
+    Said(String),
+}
+
+type Answer = std::result::Result<String, Failure>;
+
+fn fail<T>(words: impl Into<String>) -> std::result::Result<T, Failure> {
+    Err(Failure::Said(words.into()))
+}
+
+impl From<std::io::Error> for Failure {
+    fn from(error: std::io::Error) -> Self {
+        Self::Said(error.to_string())
+    }
+}
+
+impl Machine {
+    /// A host that has just booted `image`.
+    pub fn new(tooling: Tooling, image: &str) -> Result<Self> {
+        Self::under(&std::env::temp_dir(), tooling, image)
+    }
+
+    /// For tests that make hundreds, and serve none: syncing to memory costs nothing.
+    pub fn in_memory(tooling: Tooling, image: &str) -> Result<Self> {
+        Self::under("/dev/shm".as_ref(), tooling, image).or_else(|_| Self::new(tooling, image))
+    }
+
+    fn under(parent: &Path, tooling: Tooling, image: &str) -> Result<Self> {
+        let dir = tempfile::Builder::new().prefix("osstream-host-").tempdir_in(parent)?;
+        let root = dir.path().join("root");
+        let arguments = vec!["root=UUID=0".into(), "rw".into()];
+        let booted = Deployment { image: image.into(), arguments, ..Deployment::default() };
+        let state = State {
+            root: root.clone(),
+            tooling: Some(tooling),
+            deployments: vec![booted.clone()],
+            booted,
+            ..State::default()
+        };
+        let machine = Self { dir: Arc::new(dir), state: Arc::new(Mutex::new(state)) };
+
+        let (uid, gid) = machine.core_user()?;
+        machine.write("/etc/passwd", &format!("core:x:{uid}:{gid}::/home/core:/bin/bash\n"))?;
+        machine.write("/etc/shadow", "root:!:1::::::\ncore:*:1::::::\n")?;
+        for dir in ["var/home/core", "var/lib", "etc/yum.repos.d", "etc/systemd/system"] {
+            fs::create_dir_all(root.join(dir))?;
+        }
+        symlink("var/home", root.join("home"))?;
+        for program in machine.programs() {
+            machine.write(&format!("/usr/bin/{program}"), "")?;
+        }
+        machine.state().start()?;
+        Ok(machine)
+    }
+
+    /// Only root can give files away, so for anyone else `core` is the test's own user.
+    pub fn core_user(&self) -> Result<(u32, u32)> {
+        let own = self.dir.path().metadata()?;
+        Ok(if own.uid() == 0 { (1000, 1000) } else { (own.uid(), own.gid()) })
+    }
+
+    fn programs(&self) -> [&'static str; 4] {
+        match self.state().tooling {
+            Some(Tooling::RpmOstree) => ["rpm-ostree", "podman", "systemctl", "env"],
+            _ => ["bootc", "ostree", "systemctl", "env"],
+        }
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn root(&self) -> PathBuf {
+        self.dir.path().join("root")
+    }
+
+    /// Where a path of the host is on this machine.
+    pub fn path(&self, path: &str) -> PathBuf {
+        self.root().join(path.trim_start_matches('/'))
+    }
+
+    pub fn read(&self, path: &str) -> Option<String> {
+        fs::read_to_string(self.path(path)).ok()
+    }
+
+    pub fn write(&self, path: &str, body: &str) -> Result<()> {
+        Ok(write(&self.path(path), body)?)
+    }
+
+    /// Runs a program by its name or path. `Err` holds what it said as it failed.
+    pub fn run(&self, program: &str, args: &[String]) -> std::result::Result<String, String> {
+        let name = program.rsplit('/').next().unwrap_or_default();
+        let args: Vec<&str> = args.iter().map(String::as_str).collect();
+        let command = format!("{name} {}", args.join(" "));
+        let mut state = self.state();
+        state.commands.push(command.clone());
+        let answer = match (name, &args[..]) {
+            ("rpm-ostree", _) => state.rpm_ostree(&args),
+            ("podman", _) => state.podman(&args),
+            ("bootc", _) => state.bootc(&args),
+            ("ostree", _) => state.ostree(&args),
+            ("systemctl", _) => state.systemctl(&args),
+            ("env", [own, "--version"]) if state.path(own).is_file() => Ok("osstream\n".into()),
+            _ => Err(Failure::Misuse("no such program".into())),
+        };
+        answer.map_err(|failure| match failure {
+            Failure::Said(words) => format!("error: {words}\n"),
+            Failure::Misuse(words) => {
+                state.misuses.push(format!("{command}: {words}"));
+                format!("error: {words}\n")
+            }
+        })
+    }
+
+    /// Shuts down and boots. As with ostree, only a staged deployment that is not locked is
+    /// finalized, and it gets a copy of `/etc` as that is now; each deployment keeps its own.
+    pub fn reboot(&self) -> Result<()> {
+        let mut state = self.state();
+        let (etc, left) = (state.path("/etc"), state.booted.clone());
+        let put_away =
+            |deployment: &Deployment| self.dir.path().join(deployment.serial.to_string());
+        if let Some(mut staged) = state.staged.take().filter(|_| !state.is_locked)
+            && !std::mem::take(&mut state.faults.finalization)
+        {
+            staged.image = state.faults.swapped_image.take().unwrap_or(staged.image);
+            copy_tree(&etc, &put_away(&staged))?;
+            state.deployments = vec![staged, left.clone()];
+        }
+        state.booted = state.deployments[0].clone();
+        fs::rename(&etc, put_away(&left))?;
+        fs::rename(put_away(&state.booted), &etc)?;
+        state.start()
+    }
+
+    /// Whether a program has asked for a reboot since the last one.
+    pub fn wants_reboot(&self) -> bool {
+        self.state().wants_reboot
+    }
+
+    pub fn reboots(&self) -> u32 {
+        self.state().boots - 1
+    }
+
+    pub fn boot_id(&self) -> String {
+        format!("boot-{}", self.state().boots)
+    }
+
+    pub fn booted(&self) -> Deployment {
+        self.state().booted.clone()
+    }
+
+    /// With whether it is locked.
+    pub fn staged(&self) -> Option<(Deployment, bool)> {
+        let state = self.state();
+        state.staged.clone().map(|staged| (staged, state.is_locked))
+    }
+
+    pub fn rollback(&self) -> Option<Deployment> {
+        self.state().rollback().cloned()
+    }
+
+    pub fn is_kubelet_up(&self) -> bool {
+        self.state().is_kubelet_up
+    }
+
+    /// Replaces the faults that it had.
+    pub fn set_faults(&self, faults: Faults) {
+        self.state().faults = faults;
+    }
+
+    /// Every command so far.
+    pub fn commands(&self) -> Vec<String> {
+        self.state().commands.clone()
+    }
+
+    /// The commands that the real program would not have understood.
+    pub fn misuses(&self) -> Vec<String> {
+        self.state().misuses.clone()
+    }
+
+    /// What systemd would run for a unit in this boot, if it is enabled and its condition holds.
+    pub fn unit_command(&self, unit: &str) -> Option<Vec<String>> {
+        let text = self.read(&format!("/etc/systemd/system/{unit}"))?;
+        let value = |key| text.lines().find_map(|line| line.strip_prefix(key));
+        let runs = self.state().is_enabled(unit)
+            && value("ConditionPathExists=").is_none_or(|path| self.path(path).exists());
+        Some(value("ExecStart=").filter(|_| runs)?.split(' ').map(Into::into).collect())
+    }
+}
+
+impl State {
+    fn path(&self, path: &str) -> PathBuf {
+        self.root.join(path.trim_start_matches('/'))
+    }
+
+    fn start(&mut self) -> Result<()> {
+        (self.boots, self.wants_reboot) = (self.boots + 1, false);
+        self.is_kubelet_up = self.faults.kubelet_fails_on.as_ref().is_none_or(|cause| {
+            self.booted.image != *cause && !self.path("/etc").join(cause).exists()
+        });
+        let _ = fs::remove_dir_all(self.path("/run"));
+        fs::create_dir(self.path("/run"))?;
+        write(&self.path("/proc/sys/kernel/random/boot_id"), &format!("boot-{}\n", self.boots))?;
+        Ok(write(&self.path("/proc/cmdline"), &(self.booted.arguments.join(" ") + "\n"))?)
+    }
+
+    fn rollback(&self) -> Option<&Deployment> {
+        self.deployments.iter().find(|deployment| deployment.serial != self.booted.serial)
+    }
+
+    fn is_rollback_queued(&self) -> bool {
+        self.deployments[0].serial != self.booted.serial
+    }
+
+    /// Each use swaps the two deployments, and drops a staged one.
+    fn roll_back(&mut self) -> Answer {
+        if self.rollback().is_none() {
+            return fail("No rollback deployment found");
+        }
+        self.staged = None;
+        self.deployments.reverse();
+        Ok(String::new())
+    }
+
+    /// What the next deployment is made from.
+    fn pending(&self) -> Deployment {
+        self.staged.as_ref().unwrap_or(&self.booted).clone()
+    }
+
+    fn stage(&mut self, deployment: Deployment, is_locked: bool) -> Answer {
+        self.serials += 1;
+        let carried =
+            self.sources.clone().into_iter().filter(|(key, _)| key.0 == deployment.serial);
+        let serial = self.serials;
+        self.sources.extend(carried.map(|((_, source), set)| ((serial, source), set)));
+        (self.staged, self.is_locked) = (Some(Deployment { serial, ..deployment }), is_locked);
+        Ok(String::new())
+    }
+
+    fn pull(&self, image: &str) -> std::result::Result<(), Failure> {
+        self.faults.pull.as_ref().map_or(Ok(()), |words| fail(format!("Pulling {image}: {words}")))
+    }
+}
+
+impl Deployment {
+    fn digest(&self) -> &str {
+        self.image.split_once('@').map_or("sha256:0", |(_, digest)| digest)
+    }
+
+    /// The same for the same image.
+    fn checksum(&self) -> String {
+        self.digest().replace("sha256:", "c0")
+    }
+}
+
+fn write(path: &Path, body: &str) -> std::io::Result<()> {
+    path.parent().map_or(Ok(()), fs::create_dir_all)?;
+    fs::write(path, body)
+}
+
+fn copy_tree(from: &Path, to: &Path) -> Result<()> {
+    fs::create_dir(to)?;
+    for entry in fs::read_dir(from)? {
+        let (entry, found) = entry.and_then(|entry| Ok((entry.path(), entry.metadata()?)))?;
+        let copy = to.join(entry.strip_prefix(from)?);
+        if found.is_symlink() {
+            symlink(fs::read_link(&entry)?, &copy)?;
+            continue;
+        } else if found.is_dir() {
+            copy_tree(&entry, &copy)?;
+        } else {
+            fs::copy(&entry, &copy)?;
+        }
+        std::os::unix::fs::chown(&copy, Some(found.uid()), Some(found.gid()))?;
+        fs::set_permissions(&copy, found.permissions())?;
+    }
+    Ok(())
+}

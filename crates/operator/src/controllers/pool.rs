@@ -1,0 +1,233 @@
+//! Rolls each pool's rendered config out to its nodes, and drains them when their agents ask.
+
+mod drain;
+mod nodes;
+mod rollout;
+mod status;
+mod target;
+#[cfg(test)]
+mod tests;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::FutureExt;
+use kube::api::{ListParams, Patch, PatchParams};
+use kube::runtime::controller::{Action, Controller};
+use kube::runtime::reflector::{ObjectRef, Store};
+use kube::runtime::watcher;
+use kube::{Api, Resource, ResourceExt};
+use osstream_api::NameRef;
+use osstream_api::machine_configuration::node_annotation::SIGNING_KEYS;
+use osstream_api::machine_configuration::{
+    DesiredConfig, DesiredImage, MachineConfigNode, MachineConfigNodeSpec, MachineConfigPool,
+    MachineOSBuild, MachineOSConfig, ManagedNode,
+};
+use serde_json::Value;
+use tokio::sync::{Mutex, watch};
+
+use self::nodes::{Membership, Nodes};
+use self::rollout::{Edit, Rollout, is_failing};
+use self::target::Goal;
+use super::Entry;
+use crate::context::{Context, MANAGER, post_params};
+use crate::install::{Permission, Where};
+use crate::kinds;
+
+const READ: &[&str] = &["get", "list", "watch"];
+/// Brings back a MachineConfigNode that was deleted, and finds a config that was missing.
+const LOOK_AGAIN: Duration = Duration::from_secs(60);
+/// The watch is about to deliver a pool that was just seen to have changed.
+const AFTER_STALE_POOL: Duration = Duration::from_millis(250);
+
+const fn watch(group: &'static str, resource: &'static str) -> Permission {
+    Permission::new(Where::Cluster, group, resource, Permission::WATCH)
+}
+
+pub(super) const ENTRY: Entry = Entry {
+    name: "pool",
+    standalone: true,
+    permissions: &[
+        Permission::on(kinds::POOL, READ),
+        Permission::status_of(kinds::POOL),
+        Permission::on(kinds::MACHINE_CONFIG, &["get"]),
+        Permission::on(kinds::CLUSTER_CATALOG, &["get"]),
+        Permission::on(kinds::BOOTC_STREAM, &["get"]),
+        Permission::on(kinds::OS_CONFIG, READ),
+        Permission::on(kinds::OS_BUILD, READ),
+        Permission::on(kinds::CONFIG_NODE, &["get", "list", "watch", "create", "patch"]),
+        Permission::status_of(kinds::CONFIG_NODE),
+        Permission::new(Where::Cluster, "", "nodes", &["get", "list", "watch", "patch"]),
+        // The rest is what the drain engine reads, and only while a node drains.
+        Permission::new(Where::Cluster, "", "pods/eviction", &["create"]),
+        Permission::new(Where::Cluster, "", "namespaces", READ),
+        watch("", "pods"),
+        watch("", "replicationcontrollers"),
+        watch("", "persistentvolumeclaims"),
+        watch("", "persistentvolumes"),
+        watch("policy", "poddisruptionbudgets"),
+        watch("apps", "deployments"),
+        watch("apps", "replicasets"),
+        watch("apps", "statefulsets"),
+        watch("apps", "daemonsets"),
+        watch("batch", "jobs"),
+        watch("storage.k8s.io", "storageclasses"),
+        watch("storage.k8s.io", "csinodes"),
+    ],
+    may_run: |survey| {
+        survey.needs_standalone()?;
+        survey.needs(&[kinds::POOL, kinds::MACHINE_CONFIG, kinds::CONFIG_NODE])?;
+        survey.needs(&[kinds::OS_CONFIG, kinds::OS_BUILD])
+    },
+    run: |context| run(context).boxed(),
+};
+
+struct Shared {
+    context: Arc<Context>,
+    pools: Store<MachineConfigPool>,
+    progress: Store<MachineConfigNode>,
+    nodes: watch::Receiver<Nodes>,
+    /// Held from reading the nodes to choosing among them, since two pools may depend on each other.
+    turn: Mutex<()>,
+}
+
+async fn run(context: Arc<Context>) {
+    let (client, all) = (|| context.client.clone(), watcher::Config::default);
+    let (nodes, nodes_changed, watch_nodes) = nodes::follow(client());
+    let (progress, watch_progress) = context.mirror::<MachineConfigNode>(ENTRY.name);
+
+    let controller = Controller::new(Api::<MachineConfigPool>::all(client()), all());
+    let pools = controller.store();
+    // One pool's selector decides which nodes the others have.
+    let others = pools.clone();
+    let every = move |_| others.state().into_iter().map(|pool| ObjectRef::from_obj(&*pool));
+    let controller = controller
+        .reconcile_all_on(nodes_changed)
+        .watches(Api::<MachineConfigPool>::all(client()), all(), every)
+        .watches(Api::<MachineOSConfig>::all(client()), all(), |config| {
+            [ObjectRef::new(&config.name_any())]
+        })
+        .watches(Api::<MachineOSBuild>::all(client()), all(), |build| {
+            [ObjectRef::new(&build.spec.machine_os_config.name)]
+        });
+
+    let turn = Mutex::new(());
+    let shared = Arc::new(Shared { context: context.clone(), pools, progress, nodes, turn });
+    let work = async {
+        let mut nodes = shared.nodes.clone();
+        // Until the lists are in, every pool would look empty, and so updated.
+        let listed = async {
+            let has_nodes = nodes.changed().await.is_ok();
+            has_nodes && shared.progress.wait_until_ready().await.is_ok()
+        };
+        if context.stop.run_until_cancelled(listed).await == Some(true) {
+            tokio::join!(
+                context.stop.run_until_cancelled(drain::serve(client(), nodes)),
+                context.drive(ENTRY.name, controller, |pool| reconcile(pool, shared.clone())),
+            );
+        }
+    };
+    let watches = async { tokio::join!(watch_nodes, watch_progress) };
+    tokio::join!(context.stop.run_until_cancelled(watches), work);
+}
+
+async fn reconcile(pool: Arc<MachineConfigPool>, shared: Arc<Shared>) -> kube::Result<Action> {
+    if pool.metadata.deletion_timestamp.is_some() {
+        return Ok(Action::await_change());
+    }
+    let (context, name) = (&shared.context, pool.name_any());
+    let pools = Api::<MachineConfigPool>::all(context.client.clone());
+    let mut goal = target::of(context, &pool).await?;
+    let membership = Membership::of(&shared.pools.state());
+    let plan = |goal: &Goal, nodes: &Nodes| {
+        Rollout::plan(&pool, goal, &membership, nodes, context.settings.node_name.as_deref())
+    };
+
+    let mut rollout = plan(&goal, &shared.nodes.borrow());
+    let api = Api::<ManagedNode>::all(context.client.clone());
+    let (mut keys, has_failure) = (None, rollout.members.iter().any(|node| is_failing(node)));
+    // A watch trails our own writes. To act on it could take down a node too many.
+    let acts =
+        !rollout.edits.is_empty() || (rollout.is_complete && !status::holds(&pool, "Updated"));
+    if let Some(version) = goal.as_ref().ok().filter(|_| acts || has_failure) {
+        match target::signing_keys(context, version.stream.as_deref()).await {
+            Ok(found) => keys = found,
+            // No node starts without the keys that it would be held to.
+            Err(cause) => goal = Err(cause),
+        }
+    }
+    let with_keys = |mut patch: Value| {
+        patch["metadata"]["annotations"][SIGNING_KEYS] = keys.clone().into();
+        patch
+    };
+    if acts {
+        let _turn = shared.turn.lock().await;
+        rollout = plan(&goal, &nodes::by_name(api.list(&ListParams::default()).await?));
+        if pools.get(&name).await?.metadata.generation != pool.metadata.generation {
+            return Ok(Action::requeue(AFTER_STALE_POOL));
+        }
+        for Edit { node, patch, starts } in &rollout.edits {
+            match starts {
+                Some(version) => {
+                    patch_node(&api, node, with_keys(patch.clone())).await?;
+                    tracing::info!(pool = name, node = node.name(), "goes to {}", version.config);
+                }
+                None => patch_node(&api, node, patch.clone()).await?,
+            }
+        }
+    } else if goal.is_ok() {
+        // The keys may be what it fails on.
+        for node in rollout.members.iter().filter(|node| is_failing(node)) {
+            if node.annotation(SIGNING_KEYS) != keys.as_deref() {
+                patch_node(&api, node, with_keys(Value::Null)).await?;
+            }
+        }
+    }
+    for node in &rollout.members {
+        keep_progress_object(&shared, &name, &goal, node).await?;
+    }
+    let status = Some(status::of(&pool, &goal, &rollout));
+    if pool.status != status {
+        let next = MachineConfigPool { status, ..(*pool).clone() };
+        pools.replace_status(&name, &post_params(), &next).await?;
+    }
+    Ok(Action::requeue(LOOK_AGAIN))
+}
+
+/// Fails with a conflict if the node has changed since it was read from the API server.
+async fn patch_node(
+    api: &Api<ManagedNode>,
+    node: &ManagedNode,
+    mut patch: Value,
+) -> kube::Result<()> {
+    if let Some(version) = &node.metadata.resource_version {
+        patch["metadata"]["resourceVersion"] = version.clone().into();
+    }
+    let params = PatchParams { field_manager: Some(MANAGER.into()), ..PatchParams::default() };
+    api.patch(node.name(), &params, &Patch::Merge(patch)).await.map(drop)
+}
+
+async fn keep_progress_object(
+    shared: &Shared,
+    pool: &str,
+    goal: &Goal,
+    node: &ManagedNode,
+) -> kube::Result<()> {
+    let Some(desired) = node.desired().or_else(|| goal.as_ref().ok().cloned()) else {
+        return Ok(());
+    };
+    let spec = MachineConfigNodeSpec {
+        node: NameRef::new(node.name()),
+        pool: NameRef::new(pool),
+        config_version: DesiredConfig { desired: desired.config },
+        config_image: desired.image.map(|desired_image| DesiredImage { desired_image }),
+    };
+    if shared.progress.get(&ObjectRef::new(node.name())).is_some_and(|known| known.spec == spec) {
+        return Ok(());
+    }
+    let mut object = MachineConfigNode::new(node.name(), spec);
+    object.owner_references_mut().extend(node.owner_ref(&()));
+    let api = Api::<MachineConfigNode>::all(shared.context.client.clone());
+    api.patch(node.name(), &PatchParams::apply(MANAGER).force(), &Patch::Apply(object)).await?;
+    Ok(())
+}

@@ -1,0 +1,192 @@
+//! Answers the agents' requests to drain and to uncordon.
+//!
+//! All nodes that drain at one time share one run of the engine, and so one list of the pods. The
+//! requests are on the Nodes, so after a restart this begins again from what it sees.
+
+mod engine;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use kube::{Api, Client};
+use osstream_api::machine_configuration::{
+    MachineConfigNode, MachineConfigNodeStatus, ManagedNode, node_annotation,
+};
+use osstream_core::model::labels::CORDONED_BY;
+use serde_json::json;
+use tokio::sync::watch;
+use tokio::time::sleep;
+
+use self::engine::{Engine, MARK, Standing, Standings};
+use super::nodes::Nodes;
+use super::patch_node;
+use crate::conditions::printable;
+use crate::context::{post_params, why};
+
+/// Most failures are conflicts with the agent, which writes the same two objects.
+const RETRY: Duration = Duration::from_millis(500);
+
+#[derive(Default, PartialEq)]
+struct Requests {
+    /// Each node, with its request as the agent wrote it.
+    drain: BTreeMap<String, String>,
+    /// Its pods have nowhere to go.
+    is_only_node: bool,
+    uncordon: BTreeSet<String>,
+}
+
+impl Requests {
+    fn of(nodes: &Nodes) -> Self {
+        let mut requests = Self { is_only_node: nodes.len() == 1, ..Self::default() };
+        for (name, node) in nodes {
+            let open = node.open_drain_request();
+            if wants_drain(node) {
+                requests.drain.extend(open.map(|request| (name.clone(), request.to_owned())));
+            } else if open.is_some() || has_our_cordon(node) {
+                requests.uncordon.insert(name.clone());
+            }
+        }
+        requests
+    }
+}
+
+fn wants_drain(node: &ManagedNode) -> bool {
+    let request = node.annotation(node_annotation::DESIRED_DRAIN);
+    request.is_some_and(|request| request.starts_with(node_annotation::DRAIN))
+}
+
+fn has_our_cordon(node: &ManagedNode) -> bool {
+    node.annotation(CORDONED_BY) == Some(MARK)
+}
+
+pub(super) async fn serve(client: Client, mut nodes: watch::Receiver<Nodes>) {
+    let (mut engine, answers) = (Engine::new(client.clone()), Answers::new(client));
+    loop {
+        let requests = Requests::of(&nodes.borrow_and_update());
+        let to_empty = requests.drain.keys().filter(|_| !requests.is_only_node).cloned().collect();
+        let skipped = requests.drain.keys().filter(|_| requests.is_only_node);
+        let (standings, news) =
+            watch::channel(skipped.map(|node| (node.clone(), Standing::Skipped)).collect());
+        let work = async {
+            tokio::join!(engine.empty(to_empty, &standings), answers.give(&requests, news))
+        };
+        let changed = async { nodes.wait_for(|now| Requests::of(now) != requests).await.is_ok() };
+        tokio::select! {
+            _ = work => {}
+            is_watched = changed => if !is_watched { return },
+        }
+    }
+}
+
+struct Answers {
+    nodes: Api<ManagedNode>,
+    progress: Api<MachineConfigNode>,
+}
+
+impl Answers {
+    fn new(client: Client) -> Self {
+        Self { nodes: Api::all(client.clone()), progress: Api::all(client) }
+    }
+
+    /// Writes each standing as it changes, for as long as it is polled.
+    async fn give(&self, requests: &Requests, mut news: watch::Receiver<Standings>) {
+        let (mut uncordoned, mut written) = (BTreeSet::new(), Standings::new());
+        loop {
+            let mut failed = false;
+            let mut succeeded = |node: &str, result: kube::Result<()>| {
+                match &result {
+                    Err(kube::Error::Api(status)) if status.code == 409 => {}
+                    Err(error) => tracing::warn!(node, "cannot answer its agent: {}", why(error)),
+                    Ok(()) => {}
+                }
+                failed |= result.is_err();
+                result.is_ok()
+            };
+            for node in &requests.uncordon {
+                if !uncordoned.contains(node) && succeeded(node, self.uncordon(node).await) {
+                    uncordoned.insert(node);
+                }
+            }
+            let standings = news.borrow_and_update().clone();
+            for (node, standing) in standings {
+                if let Some(request) = requests.drain.get(&node)
+                    && written.get(&node) != Some(&standing)
+                    && succeeded(&node, self.report(&node, request, &standing).await)
+                {
+                    written.insert(node, standing);
+                }
+            }
+            if failed || news.changed().await.is_err() {
+                sleep(RETRY).await;
+            }
+        }
+    }
+
+    /// A cordon that someone else set stays.
+    async fn uncordon(&self, name: &str) -> kube::Result<()> {
+        let Some(node) = self.nodes.get_opt(name).await?.filter(|node| !wants_drain(node)) else {
+            return Ok(());
+        };
+        let request = node.annotation(node_annotation::DESIRED_DRAIN);
+        let mut patch =
+            json!({"metadata": {"annotations": {node_annotation::APPLIED_DRAIN: request}}});
+        let stays = node.spec.unschedulable && !has_our_cordon(&node);
+        if has_our_cordon(&node) {
+            patch["metadata"]["annotations"][CORDONED_BY] = json!(null);
+            patch["spec"]["unschedulable"] = json!(null);
+        }
+        let (reason, message) = match stays {
+            true => ("CordonedByOthers", "someone else cordoned the node, so it stays so"),
+            false => ("Uncordoned", "the node takes pods again"),
+        };
+        self.note(name, |status| {
+            status.set("Cordoned", Some(stays), reason, message);
+            status.set("Drained", Some(false), reason, message);
+            status.set("Uncordoned", Some(!stays), reason, message);
+        })
+        .await?;
+        patch_node(&self.nodes, &node, patch).await
+    }
+
+    async fn report(&self, name: &str, request: &str, standing: &Standing) -> kube::Result<()> {
+        let node = self.nodes.get_opt(name).await?;
+        let Some(node) = node.filter(|node| node.open_drain_request() == Some(request)) else {
+            return Ok(());
+        };
+        let cordoned = node.spec.unschedulable;
+        let (drained, reason, message) = match standing {
+            Standing::Skipped => (Some(false), "SingleNode", "the only node is not drained"),
+            Standing::Empty if cordoned => (Some(true), "Drained", "no pod is left to evict"),
+            Standing::Empty => (None, "Draining", "the node is not cordoned"),
+            Standing::Waiting(on) => (None, "Draining", &**on),
+        };
+        let config = request.trim_start_matches(node_annotation::DRAIN);
+        let purpose = format!("the node is updating to {config}");
+        self.note(name, |status| {
+            status.set("Cordoned", Some(cordoned), "Updating", &purpose);
+            status.set("Uncordoned", Some(false), "Updating", &purpose);
+            status.set("Drained", drained, reason, &printable(message));
+        })
+        .await?;
+        if drained.is_none() {
+            return Ok(());
+        }
+        tracing::info!(node = name, "{message}");
+        let echo = json!({"metadata": {"annotations": {node_annotation::APPLIED_DRAIN: request}}});
+        patch_node(&self.nodes, &node, echo).await
+    }
+
+    async fn note(
+        &self,
+        name: &str,
+        edit: impl FnOnce(&mut MachineConfigNodeStatus),
+    ) -> kube::Result<()> {
+        let Some(mut object) = self.progress.get_opt(name).await? else { return Ok(()) };
+        let before = object.status.clone();
+        edit(object.status.get_or_insert_default());
+        if object.status != before {
+            self.progress.replace_status(name, &post_params(), &object).await?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,157 @@
+//! Runs the drain engine on some nodes, and says how each of them stands.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use jiff::Timestamp;
+use kube::Client;
+use osstream_cluster::{Depth, Error, Live, LiveWorld};
+use osstream_core::finding::Waiver;
+use osstream_core::migration::{End, Plan, Record, Report, Stepper, Timeouts, Wait, Work};
+use osstream_core::model::{Change, Key, Name, Snapshot};
+use osstream_core::text::{count, some_of};
+use osstream_engine::{Ending, Observer, World, drive};
+use tokio::sync::watch;
+
+/// Marks the cordons that the pool controller set, which are the only ones that it lifts.
+pub(super) const MARK: &str = "machine-config-pool";
+
+/// The node will be back, and nobody is there to accept a finding. No waiver lifts a
+/// PodDisruptionBudget.
+const WAIVED: [&str; 5] =
+    ["bare-pod", "job-no-retry", "local-volume", "implicit-budget", "workload-not-ready"];
+
+/// After an eviction was refused for good, as by a webhook, or the cluster could not be read.
+const RETRY: Duration = Duration::from_secs(10);
+/// Each description of a wait is a write to a MachineConfigNode.
+const DESCRIBE_EVERY_MS: i64 = 1000;
+
+#[derive(Clone, Debug, PartialEq)]
+pub(super) enum Standing {
+    Waiting(String),
+    Empty,
+    Skipped,
+}
+
+pub(super) type Standings = BTreeMap<String, Standing>;
+
+pub(super) struct Engine {
+    live: Live,
+    /// Follows every pod, so it exists only while a node drains.
+    world: Option<LiveWorld>,
+}
+
+impl Engine {
+    pub fn new(client: Client) -> Self {
+        Self { live: Live::from_client(client), world: None }
+    }
+
+    /// Keeps the nodes cordoned and empty for as long as it is polled.
+    pub async fn empty(&mut self, nodes: BTreeSet<String>, standings: &watch::Sender<Standings>) {
+        if nodes.is_empty() {
+            self.world = None;
+            return;
+        }
+        loop {
+            let standing = match self.attempt(&nodes, standings).await {
+                Ok(Ending::Ended(End::Stopped(stop))) => {
+                    Standing::Waiting([vec![stop.reason], stop.details].concat().join("; "))
+                }
+                Ok(_) => Standing::Empty,
+                Err(error) => {
+                    self.world = None;
+                    Standing::Waiting(error.to_string())
+                }
+            };
+            standings.send_replace(nodes.iter().map(|n| (n.clone(), standing.clone())).collect());
+            tokio::time::sleep(RETRY).await;
+        }
+    }
+
+    async fn attempt(
+        &mut self,
+        nodes: &BTreeSet<String>,
+        standings: &watch::Sender<Standings>,
+    ) -> Result<Ending, Error> {
+        let world = match self.world.take() {
+            Some(world) => world,
+            None => LiveWorld::follow(self.live.open(None, Depth::Pods).await?, None),
+        };
+        let world = self.world.insert(world);
+        let nodes: BTreeSet<Name> = nodes.iter().map(|node| Name::from(&**node)).collect();
+        let plan = Plan {
+            work: Work::Drain { nodes: nodes.clone(), selector: None },
+            accepted: WAIVED.map(|id| Waiver { id: id.into(), object: None }).into(),
+            timeouts: Timeouts::default(),
+            policy: Default::default(),
+        };
+        let mut record = Record::for_drain(plan, world.snapshot(), Timestamp::now());
+        record.id = MARK.into();
+        let mut watcher =
+            Watcher { nodes, left: BTreeMap::new(), described_at: Timestamp::MIN, standings };
+        drive(world, &mut Stepper::default(), &mut record, &mut watcher).await
+    }
+}
+
+/// Lets each node go on as soon as it is empty, whatever holds the others.
+struct Watcher<'a> {
+    nodes: BTreeSet<Name>,
+    /// The pods that remain on each node that is cordoned.
+    left: BTreeMap<Name, BTreeSet<Key>>,
+    described_at: Timestamp,
+    standings: &'a watch::Sender<Standings>,
+}
+
+impl Watcher<'_> {
+    fn publish(&self, node: &str, standing: Standing) {
+        self.standings
+            .send_if_modified(|all| all.insert(node.into(), standing.clone()) != Some(standing));
+    }
+}
+
+impl Observer for Watcher<'_> {
+    fn changed(&mut self, seen: &Snapshot, _: &[Change], _: Timestamp) {
+        let cordoned =
+            self.nodes.iter().filter(|name| seen.nodes.get(*name).is_some_and(|n| n.unschedulable));
+        let pods = |node| seen.pods_on(node).filter(|p| p.is_movable()).map(|p| p.key.clone());
+        self.left = cordoned.map(|node| (node.clone(), pods(node).collect())).collect();
+    }
+
+    fn waiting(&mut self, report: &dyn Fn() -> Report, now: Timestamp) {
+        let is_due = now.as_millisecond() - self.described_at.as_millisecond() >= DESCRIBE_EVERY_MS;
+        let waits = is_due.then(|| report().waits);
+        if is_due {
+            self.described_at = now;
+        }
+        for node in &self.nodes {
+            match (self.left.get(node), &waits) {
+                (Some(pods), _) if pods.is_empty() => self.publish(node, Standing::Empty),
+                (pods, Some(waits)) => self.publish(node, Standing::Waiting(describe(pods, waits))),
+                (_, None) => {}
+            }
+        }
+    }
+
+    fn blind(&mut self, reason: &str, _: Timestamp) {
+        let message = if reason.is_empty() { "reading the cluster" } else { reason };
+        self.nodes.iter().for_each(|node| self.publish(node, Standing::Waiting(message.into())));
+    }
+}
+
+/// A budget's wait names one pod, which may be on another node; then every wait is told.
+fn describe(pods: Option<&BTreeSet<Key>>, waits: &[Wait]) -> String {
+    let is_here = |wait: &&Wait| {
+        let mut objects = wait.objects().into_iter();
+        objects.any(|o| &*o.kind == "Pod" && pods.is_some_and(|pods| pods.contains(&o.key())))
+    };
+    let here: Vec<&Wait> = waits.iter().filter(is_here).collect();
+    let told = if here.is_empty() { waits.iter().collect() } else { here };
+    let mut text = match pods {
+        Some(pods) => format!("{} left ({})", count(pods.len(), "pod"), some_of(pods)),
+        None => "cordoning the node".into(),
+    };
+    for wait in told {
+        text += &format!(". {wait}: {}", wait.remedy());
+    }
+    text
+}

@@ -1,0 +1,111 @@
+//! The cluster's nodes, and the pool that each belongs to.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use futures::channel::mpsc;
+use futures::future::BoxFuture;
+use futures::{FutureExt, StreamExt};
+use kube::runtime::WatchStreamExt;
+use kube::runtime::watcher::{self, Event, watcher};
+use kube::{Api, Client, ResourceExt};
+use osstream_api::machine_configuration::{MachineConfigPool, ManagedNode, node_annotation};
+use osstream_core::model::{self, Name, Snapshot};
+use osstream_core::stream::machine_config_pool::{MASTER, WORKER, owner};
+use tokio::sync::watch;
+
+pub(super) const ARBITER: &str = "arbiter";
+
+pub(super) type Nodes = BTreeMap<String, Arc<ManagedNode>>;
+
+pub(super) fn by_name(nodes: impl IntoIterator<Item = ManagedNode>) -> Nodes {
+    nodes.into_iter().map(|node| (node.name().to_owned(), Arc::new(node))).collect()
+}
+
+/// The nodes, a signal of their changes, and the work that keeps both current. The first change
+/// is the first full list. A heartbeat is no change, so these copies have no resource version.
+pub(super) fn follow(
+    client: Client,
+) -> (watch::Receiver<Nodes>, mpsc::Receiver<()>, BoxFuture<'static, ()>) {
+    let (nodes, receiver) = watch::channel(Nodes::new());
+    let (mut signal, changes) = mpsc::channel(0);
+    let events = watcher(Api::<ManagedNode>::all(client), watcher::Config::default())
+        .default_backoff()
+        .modify(|node| {
+            node.metadata.managed_fields = None;
+            node.metadata.resource_version = None;
+        });
+    let mut listed = Vec::new();
+    let work = events.for_each(move |event| {
+        let changed = nodes.send_if_modified(|nodes| match event {
+            Ok(Event::Init) => {
+                listed.clear();
+                false
+            }
+            Ok(Event::InitApply(node)) => {
+                listed.push(node);
+                false
+            }
+            Ok(Event::InitDone) => {
+                *nodes = by_name(listed.drain(..));
+                true
+            }
+            Ok(Event::Apply(node)) => {
+                let node = Arc::new(node);
+                nodes.insert(node.name().to_owned(), node.clone()) != Some(node)
+            }
+            Ok(Event::Delete(node)) => nodes.remove(node.name()).is_some(),
+            Err(error) => {
+                tracing::warn!(controller = super::ENTRY.name, "{error}");
+                false
+            }
+        });
+        if changed {
+            // A full channel already says so.
+            let _ = signal.try_send(());
+        }
+        std::future::ready(())
+    });
+    (receiver, changes, work.boxed())
+}
+
+pub(super) struct Membership(Snapshot);
+
+impl Membership {
+    pub fn of(pools: &[Arc<MachineConfigPool>]) -> Self {
+        let mut snapshot = Snapshot::default();
+        for pool in pools.iter().filter(|pool| pool.metadata.deletion_timestamp.is_none()) {
+            let name = Name::from(pool.name_any());
+            // Membership is core's rule, and kubectl's syntax is a form that both sides know.
+            let selector = pool.spec.node_selector.clone().map(kube::core::Selector::try_from);
+            let node_selector =
+                selector.and_then(|selector| selector.ok()?.to_string().parse().ok());
+            let pool = model::MachineConfigPool {
+                name: name.clone(),
+                node_selector,
+                ..Default::default()
+            };
+            snapshot.machine_config_pools.insert(name, Arc::new(pool));
+        }
+        Self(snapshot)
+    }
+
+    pub fn owner(&self, node: &ManagedNode) -> Option<&str> {
+        let labels = node.labels().iter().map(|(key, value)| (&**key, &**value)).collect();
+        owner(&self.0, &model::Node { labels, ..Default::default() }).ok().map(|name| &**name)
+    }
+
+    /// The custom pool that a new machine was booted into, until it has been given its labels.
+    /// The machine says so itself, so it is never believed about the control plane's pools.
+    pub fn booted_into(&self, node: &ManagedNode) -> Option<&str> {
+        if node.labels().contains_key("node-role.kubernetes.io/master")
+            || node.annotations().contains_key(node_annotation::POOL_LABELS_APPLIED)
+        {
+            return None;
+        }
+        let config = node.annotation(node_annotation::FIRST_CONFIG)?;
+        let (pool, _hash) = config.strip_prefix("rendered-")?.rsplit_once('-')?;
+        let pool = &*self.0.machine_config_pools.get(pool)?.name;
+        (![MASTER, WORKER, ARBITER].contains(&pool)).then_some(pool)
+    }
+}

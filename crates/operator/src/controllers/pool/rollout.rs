@@ -1,0 +1,231 @@
+//! Decides which of a pool's nodes go next. It changes nothing.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use k8s_openapi::api::core::v1::Taint;
+use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
+use kube::ResourceExt;
+use osstream_api::machine_configuration::{
+    MachineConfigPool, ManagedNode, NodeState, NodeVersion, node_annotation,
+};
+use osstream_core::model::labels::ZONE;
+use osstream_core::stream::machine_config_pool::MASTER;
+use osstream_core::text::some_of;
+use serde_json::{Value, json};
+
+use super::nodes::{ARBITER, Membership, Nodes};
+use super::target::Goal;
+use crate::conditions::Cause;
+
+/// Steers evicted pods away from nodes that have yet to be drained.
+pub(super) const AWAITING_TAINT: &str = "UpdateInProgress";
+
+pub(super) const PAUSED: &str = "Paused";
+pub(super) const NODE_DEGRADED: &str = "NodeDegraded";
+pub(super) const INVALID_LIMIT: &str = "InvalidMaxUnavailable";
+
+pub(super) struct Rollout {
+    pub members: Vec<Arc<ManagedNode>>,
+    pub edits: Vec<Edit>,
+    /// Why no further node starts, where one waits to.
+    pub hold: Option<Cause>,
+    /// Every node has the goal and is ready.
+    pub is_complete: bool,
+}
+
+pub(super) struct Edit {
+    pub node: Arc<ManagedNode>,
+    pub patch: Value,
+    pub starts: Option<NodeVersion>,
+}
+
+pub(super) fn is_ready(node: &ManagedNode) -> bool {
+    node.has_condition("Ready")
+        && !node.has_condition("DiskPressure")
+        && !node.has_condition("NetworkUnavailable")
+        && !node.spec.unschedulable
+}
+
+pub(super) fn is_failing(node: &ManagedNode) -> bool {
+    node.state().is_some_and(NodeState::is_failing)
+}
+
+/// A node that was never given a config has nothing left to do.
+fn is_at_rest(node: &ManagedNode) -> bool {
+    match node.desired() {
+        Some(desired) => has(node, &desired),
+        None => matches!(node.state(), None | Some(NodeState::Done)),
+    }
+}
+
+pub(super) fn is_unavailable(node: &ManagedNode) -> bool {
+    !is_ready(node) || !(is_at_rest(node) || is_failing(node))
+}
+
+fn has(node: &ManagedNode, version: &NodeVersion) -> bool {
+    node.state() == Some(NodeState::Done) && node.current().is_some_and(|c| c.is_same(version))
+}
+
+fn is_sent_to(node: &ManagedNode, version: &NodeVersion) -> bool {
+    node.desired().is_some_and(|desired| desired.is_same(version))
+}
+
+pub(super) fn is_updated(node: &ManagedNode, version: &NodeVersion) -> bool {
+    is_sent_to(node, version) && has(node, version)
+}
+
+fn has_agent(node: &ManagedNode) -> bool {
+    node.state().is_some() || node.desired().is_some()
+}
+
+impl Rollout {
+    /// `own_node` hosts this operator.
+    pub fn plan(
+        pool: &MachineConfigPool,
+        goal: &Goal,
+        membership: &Membership,
+        nodes: &Nodes,
+        own_node: Option<&str>,
+    ) -> Self {
+        let name = pool.name_any();
+        // The control plane has no member to spare for both at once.
+        let partner = [(MASTER, ARBITER), (ARBITER, MASTER)].into_iter().find(|(p, _)| *p == name);
+        let (mut members, mut edits, mut partners_down) = (Vec::new(), Vec::new(), Vec::new());
+        for node in nodes.values() {
+            match (membership.booted_into(node), membership.owner(node)) {
+                (Some(first), _) if first == name => edits.push(welcome(pool, node)),
+                (Some(_), _) => {}
+                (None, None) => edits.extend(edit(node, None, false)),
+                (None, Some(owner)) if owner == name => members.push(node.clone()),
+                (None, owner) => {
+                    if owner == partner.map(|(_, other)| other) && is_unavailable(node) {
+                        partners_down.push(node.name());
+                    }
+                }
+            }
+        }
+        members.sort_by_cached_key(|node| {
+            let zone = node.labels().get(ZONE).cloned();
+            let goes_last = name == MASTER && Some(node.name()) == own_node;
+            (!is_failing(node), goes_last, zone.is_none(), zone, node.creation_timestamp())
+        });
+
+        let (chosen, hold) = match goal {
+            Err(missing) => (BTreeSet::new(), Some(missing.clone())),
+            Ok(version) => choose(pool, version, &members, &partners_down),
+        };
+        let is_moving = !hold.as_ref().is_some_and(|h| [PAUSED, NODE_DEGRADED].contains(&h.reason));
+        for node in &members {
+            let version = goal.as_ref().ok();
+            let starts = version.filter(|_| chosen.contains(node.name()));
+            let awaits = version.is_some_and(|version| !is_sent_to(node, version))
+                && has_agent(node)
+                && starts.is_none();
+            edits.extend(edit(node, starts, awaits && is_moving));
+        }
+        let is_complete = goal.as_ref().is_ok_and(|version| {
+            members.iter().all(|node| is_updated(node, version) && is_ready(node))
+        });
+        Self { members, edits, hold, is_complete }
+    }
+}
+
+fn choose(
+    pool: &MachineConfigPool,
+    version: &NodeVersion,
+    members: &[Arc<ManagedNode>],
+    partners_down: &[&str],
+) -> (BTreeSet<String>, Option<Cause>) {
+    let named = |is: &dyn Fn(&ManagedNode) -> bool| -> Vec<&str> {
+        members.iter().filter(|node| is(node)).map(|node| node.name()).collect()
+    };
+    let held = |reason, message: String| (BTreeSet::new(), Some(Cause::new(reason, message)));
+    if pool.spec.paused == Some(true) {
+        return held(PAUSED, "the pool is paused".into());
+    }
+    let limit = match max_unavailable(pool, members.len()) {
+        Ok(limit) => limit,
+        Err(message) => return held(INVALID_LIMIT, message),
+    };
+    let failed = named(&|node| is_failing(node) && is_sent_to(node, version));
+    if !failed.is_empty() {
+        let message = format!("stopped, since the update failed on {}", some_of(failed));
+        return held(NODE_DEGRADED, message);
+    }
+
+    let down = named(&is_unavailable);
+    let mut room = if partners_down.is_empty() { limit.saturating_sub(down.len()) } else { 0 };
+    let (mut chosen, mut waits_for_room) = (BTreeSet::new(), false);
+    for node in members.iter().filter(|node| has_agent(node) && !is_sent_to(node, version)) {
+        // It is down already for an update that is no longer wanted, or needs no work at all.
+        let is_free = match is_at_rest(node) {
+            true => has(node, version),
+            false => is_unavailable(node),
+        };
+        if !is_free {
+            if room == 0 || !is_ready(node) {
+                waits_for_room = true;
+                continue;
+            }
+            room -= 1;
+        }
+        chosen.insert(node.name().to_owned());
+    }
+    let without_agent = named(&|node| !has_agent(node));
+    let hold = if waits_for_room && chosen.is_empty() {
+        let down = some_of(down.iter().chain(partners_down));
+        Some(Cause::new("Updating", format!("maxUnavailable is {limit}; waiting for {down}")))
+    } else if !without_agent.is_empty() {
+        Some(Cause::new("NoAgent", format!("no agent has run on {}", some_of(without_agent))))
+    } else {
+        None
+    };
+    (chosen, hold)
+}
+
+/// A percentage rounds down, and the result is at least one.
+fn max_unavailable(pool: &MachineConfigPool, size: usize) -> Result<usize, String> {
+    let limit = match &pool.spec.max_unavailable {
+        _ if pool.name_any() == ARBITER => Some(1),
+        None => Some(1),
+        Some(IntOrString::Int(count)) => usize::try_from(*count).ok(),
+        Some(IntOrString::String(text)) => (text.strip_suffix('%'))
+            .and_then(|percent| percent.parse::<usize>().ok())
+            .map(|percent| size.saturating_mul(percent) / 100),
+    };
+    limit.map(|limit| limit.max(1)).ok_or_else(|| {
+        let given = json!(pool.spec.max_unavailable);
+        format!("spec.maxUnavailable is {given}; write a count, such as 2, or a share, such as 10%")
+    })
+}
+
+fn edit(node: &Arc<ManagedNode>, starts: Option<&NodeVersion>, awaits: bool) -> Option<Edit> {
+    let mut patch = json!({});
+    if let Some(version) = starts {
+        let annotations: BTreeMap<_, _> =
+            node_annotation::DESIRED.into_iter().zip(version.values()).collect();
+        patch["metadata"]["annotations"] = json!(annotations);
+    }
+    if node.spec.taints.iter().any(|taint| taint.key == AWAITING_TAINT) != awaits {
+        let mut taints = node.spec.taints.clone();
+        taints.retain(|taint| taint.key != AWAITING_TAINT);
+        taints.extend(awaits.then(|| Taint {
+            key: AWAITING_TAINT.into(),
+            effect: "PreferNoSchedule".into(),
+            ..Taint::default()
+        }));
+        patch["spec"]["taints"] = json!(taints);
+    }
+    (patch != json!({})).then(|| Edit { node: node.clone(), patch, starts: starts.cloned() })
+}
+
+/// Once only, so that a person can still move the node to another pool.
+fn welcome(pool: &MachineConfigPool, node: &Arc<ManagedNode>) -> Edit {
+    let labels = pool.spec.node_selector.as_ref().and_then(|s| s.match_labels.clone());
+    let patch = json!({"metadata": {
+        "labels": labels.unwrap_or_default(),
+        "annotations": {node_annotation::POOL_LABELS_APPLIED: ""},
+    }});
+    Edit { node: node.clone(), patch, starts: None }
+}

@@ -1,0 +1,12 @@
+//! Pools that change their OS where they stand: the real control plane, operator and agents, on
+//! hosts whose programs are stand-ins.
+
+mod access;
+mod failures;
+mod fleet;
+mod host;
+#[allow(dead_code, reason = "the catalog's tests use the rest")]
+#[path = "../catalog/harness.rs"]
+mod installed;
+mod preconditions;
+mod rollout;
