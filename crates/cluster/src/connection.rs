@@ -133,7 +133,7 @@ impl Connection {
     }
 
     pub(crate) fn from_client(client: Client) -> Self {
-        Self { client, label: "the cluster".into() }
+        Self { client, label: "the cluster".into(), reach: Reach::Anywhere }
     }
 
     /// For callers that speak to the cluster through kube's own types.
