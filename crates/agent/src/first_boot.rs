@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use osstream_api::machine_configuration::{MachineConfig, NodeVersion, node_annotation};
 use osstream_machine_config::keys::STREAM;
 
-use crate::journal::load;
+use crate::journal::{CURRENT, load};
 use crate::{Error, Host, Target};
 
 /// The config without its Ignition part. It is there until the OS has been brought in line.
@@ -32,7 +32,8 @@ pub(crate) fn ignited(host: &Host) -> Result<Option<Target>, Error> {
 
 /// What a machine that has not finished its first boot should run.
 pub fn pending(host: &Host) -> Result<Option<Target>, Error> {
-    if !host.exists(PENDING) {
+    // The first deployment's `/etc` keeps the file, and someone may boot that one again.
+    if !host.exists(PENDING) || host.exists(CURRENT) {
         return Ok(None);
     }
     let missing = || Error::Refused(format!("{PENDING} is there, but {WHOLE_CONFIG} is not"));

@@ -179,7 +179,9 @@ impl Agent {
             let params = PatchParams { field_manager: Some(MANAGER.into()), ..Default::default() };
             node = request(self.nodes.patch(&self.name, &params, &Patch::Merge(patch))).await?;
         }
-        self.trouble.iter_mut().for_each(|trouble| trouble.is_reported = true);
+        self.trouble
+            .iter_mut()
+            .for_each(|trouble| trouble.is_reported = trouble.state == report.state);
         Ok(node)
     }
 

@@ -17,6 +17,10 @@ use crate::update::Standing;
 /// A reason quotes programs, whose words may be many.
 const LONGEST_REASON: usize = 1024;
 
+/// Programs fail for a moment while a host goes down or comes up. That must not stop the pool, so
+/// it is told only after this many retries, which take half a minute.
+const RETRIES_AROUND_REBOOT: u32 = 4;
+
 /// A step that failed and is tried again. Nothing of it is kept on the host.
 pub(super) struct Trouble {
     pub state: NodeState,
@@ -35,7 +39,7 @@ impl Trouble {
 }
 
 pub(super) struct Report {
-    state: NodeState,
+    pub state: NodeState,
     reason: Option<String>,
     current: Option<NodeVersion>,
     drain: Option<String>,
@@ -48,6 +52,9 @@ impl Report {
         let (desired, asked) = (node.desired(), node.annotation(DESIRED_DRAIN));
         let current = standing.map_or_else(|| node.current(), |s| s.current.clone());
         let update = standing.and_then(|standing| standing.update.clone());
+        let phase = update.as_ref().map(|update| &update.phase);
+        let is_rebooting = matches!(phase, Some(Phase::Rebooting | Phase::OnTrial { .. }));
+        let trouble = trouble.filter(|t| !is_rebooting || t.failures >= RETRIES_AROUND_REBOOT);
         let is_wanted = |version: Option<&NodeVersion>| {
             desired.as_ref().is_none_or(|desired| version.is_some_and(|v| v.is_same(desired)))
         };
@@ -172,4 +179,56 @@ fn printable(reason: &str) -> String {
     let mut text = reason.replace(char::is_control, " ");
     text.truncate(text.floor_char_boundary(LONGEST_REASON));
     text
+}
+
+#[cfg(test)]
+mod tests {
+    use osstream_api::machine_configuration::node_annotation::DESIRED_CONFIG;
+    use serde_json::json;
+
+    use super::*;
+    use crate::change::Change;
+
+    /// The state and the request of a node that has been drained for `new`.
+    fn told(phase: Option<Phase>, current: &str, failures: Option<u32>) -> String {
+        let version = |config: &str| NodeVersion { config: config.into(), ..Default::default() };
+        let annotations =
+            json!({DESIRED_CONFIG: "new", DESIRED_DRAIN: "drain-new", APPLIED_DRAIN: "drain-new"});
+        let node =
+            serde_json::from_value(json!({"metadata": {"annotations": annotations}})).unwrap();
+        let change = Change { drains: true, ..Change::default() };
+        let update =
+            phase.map(|phase| Update { to: version("new"), change, phase, ..Update::default() });
+        let trouble = failures.map(|failures| Trouble {
+            state: NodeState::Degraded,
+            message: "no space".into(),
+            desired: Some(version("new")),
+            is_reported: false,
+            failures,
+            retry_at: Instant::now(),
+        });
+        let standing = Standing { current: Some(version(current)), update };
+        let report = Report::of(Some(&standing), trouble.as_ref(), &node);
+        assert_eq!(report.reason.is_some(), report.state.is_failing());
+        format!("{} {}", report.state.as_str(), report.drain.unwrap())
+    }
+
+    #[test]
+    fn a_node_stays_cordoned_only_while_it_works_or_says_why() {
+        let failed =
+            |is_restored| Phase::Failed { cause: "why".into(), is_restored, is_reported: false };
+        for (phase, current, failures, expected) in [
+            (Some(Phase::Writing), "old", None, "Working drain-new"),
+            (Some(Phase::Writing), "old", Some(0), "Degraded drain-new"),
+            (Some(Phase::Staged), "old", Some(0), "Degraded uncordon-new"),
+            (None, "old", Some(0), "Degraded uncordon-new"),
+            (Some(Phase::Rebooting), "old", Some(0), "Working drain-new"),
+            (Some(Phase::Rebooting), "old", Some(RETRIES_AROUND_REBOOT), "Degraded drain-new"),
+            (Some(failed(true)), "old", None, "Degraded uncordon-new"),
+            (Some(failed(false)), "old", None, "Degraded drain-new"),
+            (None, "new", None, "Working uncordon-new"),
+        ] {
+            assert_eq!(told(phase.clone(), current, failures), expected, "{phase:?}");
+        }
+    }
 }

@@ -1,6 +1,6 @@
 //! Carries out one step. Each can be repeated, and writes the journal last.
 
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use super::decide::Step;
 use super::trial::NODE_SERVICES;
@@ -9,9 +9,6 @@ use crate::files::{self, Undo};
 use crate::journal::{self, CURRENT, Phase, Rollback, TARGET, Target, UPDATE, Update};
 use crate::os::{Deployment, Tool};
 use crate::{Error, first_boot, systemd, units};
-
-/// A host that has not gone down by then has lost the request.
-const ASK_AGAIN_AFTER: Duration = Duration::from_secs(5 * 60);
 
 impl Updater {
     pub(super) fn take(
@@ -149,10 +146,8 @@ impl Updater {
     }
 
     fn reboot(&mut self, ask: impl FnOnce(&Self) -> Result<(), Error>) -> Result<Progress, Error> {
-        if self.asked_to_reboot.is_none_or(|then| then.elapsed() > ASK_AGAIN_AFTER) {
-            ask(self)?;
-            self.asked_to_reboot = Some(Instant::now());
-        }
+        ask(self)?;
+        self.asked_to_reboot = Some(Instant::now());
         Ok(Progress::Rebooting)
     }
 

@@ -17,6 +17,9 @@ use crate::journal::{self, CURRENT, Phase, STATE_DIR, Target, UPDATE, Update};
 use crate::os::Tool;
 use crate::{Error, Host, first_boot, systemd};
 
+/// A host that has not gone down by then has lost the request.
+const ASK_AGAIN_AFTER: Duration = Duration::from_secs(5 * 60);
+
 pub struct Settings {
     /// How long a host may take to come up healthy.
     pub patience: Duration,
@@ -117,6 +120,10 @@ impl Updater {
 
     /// Takes at most one step. The agent and the rollback unit take turns by a lock.
     pub fn advance(&mut self, cluster: Option<&Cluster>) -> Result<Progress, Error> {
+        // On a host that is shutting down, any program may fail.
+        if self.asked_to_reboot.is_some_and(|then| then.elapsed() < ASK_AGAIN_AFTER) {
+            return Ok(Progress::Rebooting);
+        }
         let _turn = self.host.exists(STATE_DIR).then(|| self.host.lock(STATE_DIR)).transpose()?;
         let Some(update) = journal::load::<Update>(&self.host, UPDATE)? else {
             return cluster.map_or(Ok(Progress::Resting), |cluster| self.at_rest(cluster));

@@ -73,7 +73,11 @@ impl Bench {
 
 impl System for Bench {
     fn run(&self, program: &str, args: &[String]) -> io::Result<Output> {
-        self.operate(false)?;
+        // To die before a question is the same as to die before the next change.
+        let asks = ["status", "show", "is-enabled", "--help", "--version"];
+        if self.has_struck() || !args.iter().any(|arg| asks.contains(&arg.as_str())) {
+            self.operate(false)?;
+        }
         Ok(match self.machine.run(program, args) {
             Ok(stdout) => Output { succeeded: true, stdout, ..Output::default() },
             Err(stderr) => Output { stderr, ..Output::default() },
@@ -116,6 +120,14 @@ impl Bench {
 
     pub fn apply(&self, target: &Target) -> Result<Updater> {
         self.run(target, &wanting(target))
+    }
+
+    /// Stops at the start of the boot that follows the update.
+    pub fn up_to_reboot(&self, target: &Target) -> Result<()> {
+        let mut updater = self.start()?;
+        updater.begin(updater.prepare(target.clone())?)?;
+        while updater.advance(Some(&wanting(target)))? == Progress::Moved {}
+        self.machine.reboot()
     }
 
     /// Runs until it rests, through any reboots. A host without a kubelet hears nothing of the cluster.

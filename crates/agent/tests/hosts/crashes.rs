@@ -1,5 +1,7 @@
 //! An update that is cut short at each of its writes and commands in turn.
 
+use std::sync::atomic::Ordering;
+
 use anyhow::Result;
 use osstream_agent::Target;
 use osstream_lab::host::{Faults, Tooling};
@@ -39,16 +41,21 @@ fn at_every_point(
     let (old, new) = configs(tooling);
     let whole = Bench::with(tooling, &old)?;
     let before = whole.tree();
+    whole.up_to_reboot(&new)?;
+    let until_reboot = whole.operations.load(Ordering::Relaxed);
     whole.apply(&new)?;
     let after = whole.tree();
 
-    for point in 0.. {
+    // Up to the reboot, a run that will be rolled back is like any other.
+    let skipped = if faults.kubelet_fails_on.is_some() { until_reboot } else { 0 };
+    for point in skipped.. {
         let mut bench = Bench::with(tooling, &old)?;
         bench.machine.set_faults(faults.clone());
         bench.mishap = Some((mishap, point));
         let outcome = bench.apply(&new).map(drop);
         if !bench.has_struck() {
-            assert!(point > 50, "an update has more steps than {point}");
+            assert!(point > skipped + 20, "an update has more steps than {point}");
+            eprintln!("{tooling:?}, {mishap:?}: {} points", point - skipped);
             return outcome;
         }
         let context = format!("{tooling:?}, {mishap:?} at {point}");

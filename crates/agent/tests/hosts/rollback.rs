@@ -19,14 +19,6 @@ fn new() -> Target {
     )
 }
 
-/// Up to the boot after the update.
-fn rebooted(bench: &Bench, target: &Target) -> Result<()> {
-    let mut updater = bench.start()?;
-    updater.begin(updater.prepare(target.clone())?)?;
-    while updater.advance(Some(&wanting(target)))? == Progress::Moved {}
-    bench.machine.reboot()
-}
-
 /// What the rollback unit does in each boot in which systemd starts it. It knows no cluster.
 fn guard(bench: &Bench) -> Result<Option<String>> {
     while bench.machine.unit_command("osstream-rollback.service").is_some() {
@@ -64,7 +56,7 @@ fn the_unit_alone_restores_the_deployment_and_etc() -> Result<()> {
             let bench = Bench::with(tooling, &old())?;
             let (deployment, before) = (bench.machine.booted(), bench.tree());
             bench.machine.set_faults(faults);
-            rebooted(&bench, &target)?;
+            bench.up_to_reboot(&target)?;
             let failure = guard(&bench)?.unwrap_or_default();
             assert!(
                 failure.starts_with("rolled back from new") && failure.contains(cause),
@@ -85,7 +77,7 @@ fn the_unit_alone_restores_the_deployment_and_etc() -> Result<()> {
 #[test]
 fn an_api_server_that_is_away_rolls_nothing_back() -> Result<()> {
     let bench = Bench::with(Tooling::Bootc, &old())?;
-    rebooted(&bench, &new())?;
+    bench.up_to_reboot(&new())?;
     for _boot in 0..10 {
         assert_eq!((guard(&bench)?, &*bench.machine.booted().image), (None, TEN));
         bench.machine.reboot()?;
@@ -111,7 +103,7 @@ fn an_api_server_that_calls_the_node_not_ready_does() -> Result<()> {
 #[test]
 fn a_boot_loop_is_rolled_back() -> Result<()> {
     let bench = Bench::with(Tooling::RpmOstree, &old())?;
-    rebooted(&bench, &new())?;
+    bench.up_to_reboot(&new())?;
     for _boot in 0..3 {
         bench.start()?.advance(None)?;
         bench.machine.reboot()?;

@@ -2,6 +2,7 @@
 //! hosts whose programs are stand-ins.
 
 mod access;
+mod command_line;
 mod failures;
 mod fleet;
 mod host;
