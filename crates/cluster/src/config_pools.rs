@@ -14,6 +14,8 @@ use crate::view::Live;
 const LOG_LINES: usize = 20;
 /// The container in which the Machine Config Operator runs buildah.
 const BUILDER: &str = "image-build";
+/// What our operator builds a MachineOSConfig for. A canary pool has no nodes yet to tell it.
+const ARCHITECTURES: &str = "osstream.dev/architectures";
 
 impl Executor {
     pub async fn configure(&self, pool: &Name, change: &Configure) -> Result<Outcome, Error> {
@@ -110,10 +112,14 @@ impl Executor {
         spec.as_object_mut()
             .into_iter()
             .for_each(|fields| fields.retain(|_, value| !value.is_null()));
+        let mut annotations = json!({labels::MIGRATION: mark});
+        if let Some(architectures) = original["metadata"]["annotations"].get(ARCHITECTURES) {
+            annotations[ARCHITECTURES] = architectures.clone();
+        }
         let manifest = json!({
             "apiVersion": resource.api_version,
             "kind": resource.kind,
-            "metadata": {"name": name, "annotations": {labels::MIGRATION: mark}},
+            "metadata": {"name": name, "annotations": annotations},
             "spec": spec,
         });
         let path = format!("{}?{STRICT_WRITE}", resource.path(""));

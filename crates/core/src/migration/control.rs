@@ -89,6 +89,7 @@ impl Record {
         // What failed is tried again from its start.
         if let Some(stage) = progress.stage.as_mut().filter(|_| self.progress.stopped.is_some()) {
             (stage.tries, stage.soaking_since, stage.samples) = (stage.tries + 1, None, None);
+            stage.headway = None;
         }
         let new = accept.iter().filter(|waiver| !self.plan.accepted.contains(waiver));
         next.plan.accepted.extend(new.cloned());

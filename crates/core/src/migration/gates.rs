@@ -11,6 +11,7 @@ use super::health::{Health, Symptom, Weight};
 use super::tick::{Flow, Tick};
 use super::{Action, Baseline, Goal, Outcome, StageProgress, StageStep, Stop, Wait, after};
 use crate::checks::HEALTH_GATE;
+use crate::drain::first_unready;
 use crate::model::ObjectRef;
 use crate::policy::{Gates, OnFailure, Query, Reading};
 use crate::text::shell_word;
@@ -202,8 +203,16 @@ impl<'a> Tick<'a> {
         }
         if stage.step != StageStep::Moving || self.memory.health.has_settled {
             symptoms.extend(progress.baseline.shortfalls(seen).map(|(workload, needed)| {
-                let ready = seen.workload_members(&workload).available;
-                let text = format!("{workload} has {ready} of its {needed} ready pods");
+                let members = seen.workload_members(&workload);
+                let (ready, unready) = (members.available, first_unready(seen, members));
+                let wait = Wait::Workload {
+                    to_go_on: false,
+                    workload: workload.clone(),
+                    ready,
+                    needed,
+                    unready,
+                };
+                let text = wait.to_string();
                 Symptom { objects: vec![workload], text, weight: Weight::Lasting }
             }));
         }

@@ -14,6 +14,7 @@ mod drain_record;
 mod evacuate;
 mod finish;
 mod gates;
+mod headway;
 mod health;
 mod hooks;
 mod in_place;

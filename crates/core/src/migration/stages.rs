@@ -9,6 +9,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::headway::Headway;
 use super::tick::{Flow, Tick};
 use super::{Goal, Wait, Work, after};
 use crate::model::{Key, Name, Node, Pod, labels};
@@ -39,6 +40,8 @@ pub struct StageProgress {
     pub samples: Option<BTreeSet<(Key, Name)>>,
     #[serde(skip_serializing_if = "is_default")]
     pub soaking_since: Option<Timestamp>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub headway: Option<Headway>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -113,6 +116,7 @@ impl<'a> Tick<'a> {
             }
             StageStep::Moving => {
                 if !self.is_window_open() && self.has_more_to_start(stage) {
+                    self.require_headway(stage)?;
                     self.rest()?;
                     return self.await_window();
                 }

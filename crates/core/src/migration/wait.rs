@@ -102,6 +102,7 @@ pub enum Wait {
     Building {
         pool: Name,
         build: Option<Name>,
+        note: Option<Name>,
     },
     Updating {
         pool: Name,
@@ -334,8 +335,9 @@ impl fmt::Display for Wait {
                 write!(f, "MachineConfigPool {pool} is not rendered as it should be yet")?;
                 note.iter().try_for_each(|note| write!(f, "; {note}"))
             }
-            Self::Building { pool, .. } => {
-                write!(f, "the image of MachineConfigPool {pool} is being built")
+            Self::Building { pool, note, .. } => {
+                write!(f, "the image of MachineConfigPool {pool} is being built")?;
+                note.iter().try_for_each(|note| write!(f, "; {note}"))
             }
             Self::Updating { pool, done, wanted, note } => {
                 write!(

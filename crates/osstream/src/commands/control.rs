@@ -130,6 +130,9 @@ async fn go_on(
     let view = migration.view().await?;
     view.preflight(&edit(&migration.record)?).await?;
     let record = driver::update(&migration.store, edit).await?;
+    if record.progress.paused {
+        return report(&options.target, &record);
+    }
     match Lease::acquire(&migration.store, Patience::Refuse, |_| {}).await {
         Ok(lease) => drive(&options.target, view, lease, migration.store.read().await?).await,
         // A driver was waiting, and has gone on or even reached the end meanwhile.

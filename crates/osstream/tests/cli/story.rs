@@ -48,8 +48,9 @@ fn every_finding_is_explained_once_and_names_only_real_options() {
     assert!(osstream(&["explain", "bare-pod"]).exits(0).stdout.contains("no controller"));
     assert!(osstream(&["explain", "bare"]).exits(2).stderr.contains("try bare-pod"));
 
-    let help =
-        ["plan", "migrate", "drain", "build"].map(|command| osstream(&[command, "--help"]).stdout).concat();
+    let help = ["plan", "migrate", "drain", "build"]
+        .map(|command| osstream(&[command, "--help"]).stdout)
+        .concat();
     let page = osstream(&["explain", "--markdown"]).stdout;
     let words = page.split(|c: char| !c.is_ascii_lowercase() && c != '-');
     for option in

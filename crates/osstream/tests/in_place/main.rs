@@ -9,5 +9,7 @@ mod host;
 #[allow(dead_code, reason = "the catalog's tests use the rest")]
 #[path = "../catalog/harness.rs"]
 mod installed;
+mod migrating;
 mod preconditions;
 mod rollout;
+mod upstream;

@@ -6,7 +6,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use osstream_core::migration::{Action, Goal, Outcome, Phase, Refusal};
-use osstream_core::model::{Object, Pod, Snapshot, labels};
+use osstream_core::model::{Amount, Budget, BudgetLimit, Key, Object, Pod, Snapshot, labels};
 use osstream_core::plan::{Intent, Strategy};
 use osstream_core::policy::Policy;
 use osstream_engine::World;
@@ -200,4 +200,18 @@ fn a_bad_policy_names_the_field_and_the_fix() {
         let error = Policy::from_document(document).unwrap_err();
         assert!(error.contains(expected) && !error.contains("hunter2"), "{error}");
     }
+}
+
+#[test]
+fn a_move_that_gains_nothing_in_short_windows_stops() {
+    let mut seen = shop();
+    let budget = seen.budget(&Key::new("shop", "search")).unwrap();
+    let limit = Some(BudgetLimit::MinAvailable(Amount::Count(2)));
+    seen.insert(Object::Budget(Arc::new(Budget { limit, ..(**budget).clone() })));
+    let policy = with_policy(json!({"windows": ["02:00-02:10"]})).policy;
+    let mut stage =
+        Stage::new(&seen, &Intent { policy, ..accepting("budget-no-headroom") }, Goal::Migrate);
+    let stop = stage.stops();
+    assert!(stop.contains("in 3 maintenance windows: PodDisruptionBudget shop/search"), "{stop}");
+    assert_at_rest(&stage);
 }

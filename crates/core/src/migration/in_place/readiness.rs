@@ -59,9 +59,11 @@ impl Tick<'_> {
             });
         }
         self.note(match is_rendered {
-            true => {
-                Wait::Building { pool: pool.name.clone(), build: build.map(|(n, _)| n.clone()) }
-            }
+            true => Wait::Building {
+                pool: pool.name.clone(),
+                build: build.map(|(n, _)| n.clone()),
+                note: pool.holds("ImageBuildDegraded").map(|c| c.message.clone()),
+            },
             false => Wait::Rendering { pool: pool.name.clone(), note: None },
         });
         let limit = self.record.plan.timeouts.node();
