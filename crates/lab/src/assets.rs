@@ -111,7 +111,7 @@ fn install(installer: &Path, prefix: &Path, packages: &[&str]) -> Result<()> {
 }
 
 /// Absolute, because the servers run in a directory of their own.
-fn locate(dirs: &[PathBuf], name: &str) -> Option<PathBuf> {
+pub(crate) fn locate(dirs: &[PathBuf], name: &str) -> Option<PathBuf> {
     let found = dirs.iter().map(|dir| dir.join(name)).find(|file| file.is_file())?;
     std::path::absolute(found).ok()
 }

@@ -47,16 +47,22 @@ pub struct ControlPlane {
 impl ControlPlane {
     /// Waits its turn if many are running, and returns when the servers answer.
     pub async fn start(parts: Parts) -> Result<Self> {
-        Self::start_in(Arc::new(Slot::take().await?), parts).await
+        Self::start_in(Arc::new(Slot::take().await?), parts, None).await
+    }
+
+    /// For real kubelets, which reach it at this address. It listens on every one, so it belongs
+    /// in a network namespace.
+    pub(crate) async fn start_for_kubelets(address: Ipv4Addr) -> Result<Self> {
+        Self::start_in(Arc::new(Slot::take().await?), Parts::Full, Some(address)).await
     }
 
     /// Starts a second control plane for the same test, without waiting for another turn.
     pub async fn start_beside(&self, parts: Parts) -> Result<Self> {
-        Self::start_in(self.slot.clone(), parts).await
+        Self::start_in(self.slot.clone(), parts, None).await
     }
 
-    async fn start_in(slot: Arc<Slot>, parts: Parts) -> Result<Self> {
-        let site = Site::new()?;
+    async fn start_in(slot: Arc<Slot>, parts: Parts, kubelets: Option<Ipv4Addr>) -> Result<Self> {
+        let site = Site::new(kubelets)?;
         let mut etcd = site.start_etcd()?;
         let mut attempt = 1;
         let (api_server, url, api) = loop {
@@ -174,17 +180,19 @@ struct Site {
     dir: TempDir,
     assets: Assets,
     authority: Authority,
+    has_kubelets: bool,
 }
 
 impl Site {
-    fn new() -> Result<Self> {
+    fn new(kubelets: Option<Ipv4Addr>) -> Result<Self> {
         let assets = Assets::find()?;
         let dir = tempfile::Builder::new().prefix("osstream-lab-").tempdir()?;
         let authority = Authority::new()?;
-        let serving = authority.loopback_server()?;
+        let serving = authority.server(kubelets)?;
         let token_key = rcgen::KeyPair::generate()?;
         for (file, pem) in [
             ("ca.crt", &authority.pem),
+            ("ca.key", &authority.key()),
             ("serving.crt", &serving.certificate),
             ("serving.key", &serving.key),
             ("tokens.key", &token_key.serialize_pem()),
@@ -192,7 +200,7 @@ impl Site {
         ] {
             fs::write(dir.path().join(file), pem)?;
         }
-        Ok(Self { dir, assets, authority })
+        Ok(Self { dir, assets, authority, has_kubelets: kubelets.is_some() })
     }
 
     fn spawn(&self, program: &str, args: &[&str]) -> Result<Server> {
@@ -239,7 +247,13 @@ impl Site {
             // lift a new node's not-ready taint.
             "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition",
         ];
-        let mut server = self.spawn("kube-apiserver", &args)?;
+        let joins = [
+            "--bind-address=0.0.0.0",
+            "--enable-bootstrap-token-auth",
+            "--enable-admission-plugins=NodeRestriction",
+        ];
+        let joins = if self.has_kubelets { &joins[..] } else { &[] };
+        let mut server = self.spawn("kube-apiserver", &[&args[..], joins].concat())?;
         eventually("the API server", async || match etcd.check().and_then(|()| server.check()) {
             Ok(()) => api.text("/readyz").await.map(Ok),
             Err(exit) => Ok(Err(exit)),
@@ -253,8 +267,11 @@ impl Site {
     }
 
     fn start_controller_manager(&self) -> Result<Server> {
-        // No kubelet renews its node's lease.
-        let own = ["--node-monitor-grace-period=24h", "--node-startup-grace-period=24h"];
+        let own = match self.has_kubelets {
+            true => ["--cluster-signing-cert-file=ca.crt", "--cluster-signing-key-file=ca.key"],
+            // No kubelet renews its node's lease.
+            false => ["--node-monitor-grace-period=24h", "--node-startup-grace-period=24h"],
+        };
         self.spawn("kube-controller-manager", &[&CONTROLLER_ARGS[..], &own].concat())
     }
 

@@ -22,6 +22,7 @@ mod assets;
 mod builders;
 pub mod cluster_api;
 mod control_plane;
+pub mod docker;
 mod drain;
 mod gitops;
 pub mod host;

@@ -27,8 +27,20 @@ impl Authority {
         Ok(Self { pem, issuer: Issuer::new(params, key) })
     }
 
+    /// For the controller manager, which signs kubelets' certificates.
+    pub fn key(&self) -> String {
+        self.issuer.key().serialize_pem()
+    }
+
     pub fn loopback_server(&self) -> Result<Identity> {
-        let mut params = CertificateParams::new(["127.0.0.1".into(), "localhost".into()])?;
+        self.server(None)
+    }
+
+    /// On loopback, and at one more address.
+    pub fn server(&self, address: Option<std::net::Ipv4Addr>) -> Result<Identity> {
+        let names = ["127.0.0.1".into(), "localhost".into()].into_iter();
+        let names: Vec<_> = names.chain(address.map(|address| address.to_string())).collect();
+        let mut params = CertificateParams::new(names)?;
         params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
         self.issue(&params)
     }
