@@ -231,10 +231,15 @@ impl Live {
         Ok(())
     }
 
+    /// The way into a Cluster of Cluster API.
+    pub async fn workload(&self, cluster: &Key) -> Result<Connection, Error> {
+        hosted::connect(&self.connection, &self.access, WayIn::workload(cluster)).await
+    }
+
     async fn guest(&self, site: &Site) -> Result<Connection, Error> {
         let Some(key) = site.key() else { return Ok(self.connection.clone()) };
         if site.workload().is_some() {
-            return hosted::connect(&self.connection, &self.access, WayIn::workload(key)).await;
+            return self.workload(key).await;
         }
         let mut feed = Feed::new(&self.connection, hosted_cluster(key));
         feed.list().await?;

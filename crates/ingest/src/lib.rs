@@ -78,6 +78,11 @@ pub fn read_text(path: &Path) -> Result<String, Error> {
     read::text(path)
 }
 
+/// The documents of a YAML or JSON text, such as a ConfigMap holds. Fails with the line and cause.
+pub fn read_documents(text: &str) -> Result<Vec<Value>, String> {
+    read::documents(text)
+}
+
 /// YAML that means the same to kubectl, which reads `on`, `0644` and `1e3` as YAML 1.1 does.
 pub fn to_yaml(value: &impl Serialize) -> Result<String, Error> {
     let mut options = serde_saphyr::SerializerOptions::default();

@@ -18,7 +18,7 @@ use kube::runtime::{WatchStreamExt, watcher};
 use kube::{Api, Client, Resource, ResourceExt};
 use osstream_api::machine_configuration::MachineOSConfig;
 use osstream_api::v1alpha1::{
-    BootcStream, ClusterStreamCatalog, PoolImage, StreamCatalog, condition,
+    BootcStream, ClusterStreamCatalog, NodePool, PoolImage, StreamCatalog, condition,
 };
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -90,7 +90,7 @@ macro_rules! reporting {
     )*};
 }
 reporting!(MachineOSConfig);
-reporting!(BootcStream, ClusterStreamCatalog, PoolImage, StreamCatalog);
+reporting!(BootcStream, ClusterStreamCatalog, NodePool, PoolImage, StreamCatalog);
 
 impl Context {
     pub fn new(

@@ -22,6 +22,7 @@ pub(crate) const BOOTC_STREAM: Kind = Kind::new(OWN, "BootcStream", "bootcstream
 pub(crate) const CLUSTER_CATALOG: Kind =
     Kind::new(OWN, "ClusterStreamCatalog", "clusterstreamcatalogs");
 pub(crate) const STREAM_CATALOG: Kind = Kind::new(OWN, "StreamCatalog", "streamcatalogs");
+pub(crate) const NODE_POOL: Kind = Kind::new(OWN, "NodePool", "nodepools");
 pub(crate) const POOL_IMAGE: Kind = Kind::new(OWN, "PoolImage", "poolimages");
 pub(crate) const OS_IMAGE_STREAM: Kind =
     Kind::new(MACHINE_CONFIGURATION, "OSImageStream", "osimagestreams");
@@ -52,9 +53,14 @@ pub(crate) const CONTENT_SOURCE_POLICY: Kind = Kind::new(
 );
 pub(crate) const HOSTED_CLUSTER: Kind =
     Kind::new(("hypershift.openshift.io", "v1beta1"), "HostedCluster", "hostedclusters");
+/// Newest first.
+pub(crate) const MACHINE_DEPLOYMENTS: [Kind; 2] = [
+    Kind::new(("cluster.x-k8s.io", "v1beta2"), "MachineDeployment", "machinedeployments"),
+    Kind::new(("cluster.x-k8s.io", "v1beta1"), "MachineDeployment", "machinedeployments"),
+];
 
 /// The kinds that a survey looks for.
-pub(crate) const SURVEYED: [Kind; 18] = [
+pub(crate) const SURVEYED: [Kind; 21] = [
     BOOTC_STREAM,
     CLUSTER_CATALOG,
     STREAM_CATALOG,
@@ -73,6 +79,9 @@ pub(crate) const SURVEYED: [Kind; 18] = [
     TAG_MIRROR_SET,
     CONTENT_SOURCE_POLICY,
     HOSTED_CLUSTER,
+    NODE_POOL,
+    MACHINE_DEPLOYMENTS[0],
+    MACHINE_DEPLOYMENTS[1],
 ];
 
 impl Kind {

@@ -11,6 +11,7 @@ mod catalog;
 mod conditions;
 mod context;
 mod controllers;
+mod drain;
 pub mod ignition;
 pub mod install;
 mod kinds;
@@ -25,6 +26,7 @@ mod survey;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
+pub use controllers::{DockerSettings, Privileges};
 use kube::Client;
 pub use settings::{FeatureGates, Settings};
 use tokio_util::sync::CancellationToken;

@@ -17,6 +17,8 @@ pub struct Settings {
     /// An image with buildah, for the Jobs of layered builds.
     pub builder_image: String,
     pub gates: FeatureGates,
+    /// `None` leaves NodePools on Docker without machines.
+    pub docker: Option<crate::DockerSettings>,
     /// The longest wait for one answer of a registry.
     pub registry_timeout: Duration,
     /// `None` serves no Ignition, and keeps no pointer configs.

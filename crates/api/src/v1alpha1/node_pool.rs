@@ -244,6 +244,8 @@ pub struct NodePoolStatus {
     /// Machines whose Node is ready.
     #[serde(default)]
     pub replicas: i32,
+    /// The number of machines that is aimed at, which under autoScaling the spec does not say.
+    pub desired_replicas: Option<i32>,
     /// Machines that run the target.
     #[serde(default)]
     pub updated_replicas: i32,
@@ -255,7 +257,7 @@ pub struct NodePoolStatus {
     pub os_image_stream: Option<StreamRef>,
     /// The last spec that passed every check, resolved. New machines are made from it.
     pub target: Option<NodePoolTarget>,
-    /// HyperShift's types, with Ready as their sum.
+    /// HyperShift's types, and Degraded.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(schema_with = "schema::conditions")]
     pub conditions: Vec<Condition>,

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use futures::FutureExt;
 use futures::future::join_all;
+use k8s_openapi::api::authorization::v1::{ResourceAttributes, SelfSubjectAccessReview};
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::api::{ApiResource, DynamicObject, ListParams, ObjectList, Patch, PatchParams};
 use kube::error::DiscoveryError;
@@ -24,7 +25,7 @@ use serde_json::{Value, json};
 
 use super::Entry;
 use crate::conditions::printable;
-use crate::context::{Context, MANAGER, why};
+use crate::context::{Context, MANAGER, post_params, why};
 
 const NAME: &str = "distribution-version";
 
@@ -79,7 +80,7 @@ async fn other_kinds(client: &Client, known: &Kinds) -> Kinds {
     }
 }
 
-/// The kinds that have a version, as far as they are served and we may list them.
+/// The kinds that have a version, as far as they are served and we may follow and change them.
 async fn discover(client: &Client) -> kube::Result<Kinds> {
     let mut kinds = Vec::new();
     for group in GROUPS {
@@ -90,15 +91,26 @@ async fn discover(client: &Client) -> kube::Result<Kinds> {
         for (kind, _) in group.resources_by_stability() {
             let role = Role::of(&kind.api_version, &kind.kind);
             let Some(role) = role.filter(|role| VERSIONED.contains(role)) else { continue };
-            let api = Api::<DynamicObject>::all_with(client.clone(), &kind);
-            match api.list_metadata(&ListParams::default().limit(1)).await {
-                Err(kube::Error::Api(status)) if status.is_forbidden() => {}
-                listed => kinds.push(listed.map(|_| (role, kind))?),
+            // The role of NodePools can list some of these too, so a list would prove nothing.
+            if may(client, "watch", &kind).await? && may(client, "patch", &kind).await? {
+                kinds.push((role, kind));
             }
         }
     }
     kinds.sort_by(|a, b| (a.0, &a.1.kind).cmp(&(b.0, &b.1.kind)));
     Ok(kinds.into())
+}
+
+async fn may(client: &Client, verb: &str, kind: &ApiResource) -> kube::Result<bool> {
+    let mut review = SelfSubjectAccessReview::default();
+    review.spec.resource_attributes = Some(ResourceAttributes {
+        verb: Some(verb.into()),
+        group: Some(kind.group.clone()),
+        resource: Some(kind.plural.clone()),
+        ..ResourceAttributes::default()
+    });
+    let review = Api::all(client.clone()).create(&post_params(), &review).await?;
+    Ok(review.status.is_some_and(|status| status.allowed))
 }
 
 async fn control(context: &Arc<Context>, kind: &ApiResource, kinds: &Kinds) {

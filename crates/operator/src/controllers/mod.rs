@@ -6,6 +6,7 @@ mod cluster_catalog;
 mod distribution_version;
 mod hosted_cluster;
 mod node_census;
+mod node_pool;
 mod pointer_config;
 mod pool;
 mod pool_image;
@@ -18,6 +19,7 @@ use std::sync::Arc;
 
 use futures::future::BoxFuture;
 
+pub use self::node_pool::{DockerSettings, Privileges};
 use crate::context::Context;
 use crate::install::Permission;
 use crate::survey::{Off, Survey};
@@ -32,13 +34,14 @@ pub(crate) struct Entry {
     pub run: fn(Arc<Context>) -> BoxFuture<'static, ()>,
 }
 
-pub(crate) const ALL: [Entry; 13] = [
+pub(crate) const ALL: [Entry; 14] = [
     bootc_stream::ENTRY,
     build::ENTRY,
     cluster_catalog::ENTRY,
     distribution_version::ENTRY,
     hosted_cluster::ENTRY,
     node_census::ENTRY,
+    node_pool::ENTRY,
     pointer_config::ENTRY,
     pool::ENTRY,
     pool_image::ENTRY,

@@ -40,10 +40,6 @@ const LOOK_AGAIN: Duration = Duration::from_secs(60);
 /// The watch is about to deliver a pool that was just seen to have changed.
 const AFTER_STALE_POOL: Duration = Duration::from_millis(250);
 
-const fn watch(group: &'static str, resource: &'static str) -> Permission {
-    Permission::new(Where::Cluster, group, resource, Permission::WATCH)
-}
-
 pub(super) const ENTRY: Entry = Entry {
     name: "pool",
     standalone: true,
@@ -58,21 +54,6 @@ pub(super) const ENTRY: Entry = Entry {
         Permission::on(kinds::CONFIG_NODE, &["get", "list", "watch", "create", "patch"]),
         Permission::status_of(kinds::CONFIG_NODE),
         Permission::new(Where::Cluster, "", "nodes", &["get", "list", "watch", "patch"]),
-        // The rest is what the drain engine reads, and only while a node drains.
-        Permission::new(Where::Cluster, "", "pods/eviction", &["create"]),
-        Permission::new(Where::Cluster, "", "namespaces", READ),
-        watch("", "pods"),
-        watch("", "replicationcontrollers"),
-        watch("", "persistentvolumeclaims"),
-        watch("", "persistentvolumes"),
-        watch("policy", "poddisruptionbudgets"),
-        watch("apps", "deployments"),
-        watch("apps", "replicasets"),
-        watch("apps", "statefulsets"),
-        watch("apps", "daemonsets"),
-        watch("batch", "jobs"),
-        watch("storage.k8s.io", "storageclasses"),
-        watch("storage.k8s.io", "csinodes"),
     ],
     may_run: |survey| {
         survey.needs_standalone()?;

@@ -4,6 +4,7 @@ mod agent;
 mod builds;
 mod distribution_versions;
 mod ignition;
+mod node_pools;
 mod rbac;
 mod workload;
 
@@ -36,6 +37,8 @@ pub struct Installation {
     /// The namespaces in which a StreamCatalog may name a Secret or a ConfigMap.
     pub catalog_namespaces: Vec<String>,
     pub gates: FeatureGates,
+    /// Also grant what the providers of NodePools need.
+    pub node_pools: bool,
     /// Where machines reach the Ignition endpoint, if not by its Service's name.
     pub ignition_url: Option<PublicUrl>,
     /// The endpoint's certificate, if the operator is not to make one.
@@ -60,6 +63,9 @@ impl Installation {
     /// does the namespace, which holds the user's pull secrets.
     pub fn removable(&self) -> Vec<Value> {
         let mut objects = rbac::all(self);
+        if self.node_pools {
+            objects.extend(node_pools::roles(self));
+        }
         if self.standalone {
             objects.extend(policies::all(self.gates.os_streams));
             objects.extend(agent::all(self));

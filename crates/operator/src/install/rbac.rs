@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::{Installation, NAME, build_namespace};
 use crate::catalog::inputs;
 use crate::kinds::Kind;
-use crate::{context, controllers, leader, survey};
+use crate::{context, controllers, drain, leader, survey};
 
 /// Lets the operator read what the objects of one namespace name. It is never bound cluster-wide.
 const READER: &str = "osstream-catalog-reader";
@@ -69,14 +69,7 @@ pub(super) fn all(installation: &Installation) -> Vec<Value> {
         role["rules"] = rules(installation, place);
         role
     };
-    let binding = |namespace: Option<&str>, role_kind: &str, name: &str| {
-        let kind = if namespace.is_some() { "RoleBinding" } else { "ClusterRoleBinding" };
-        let mut binding = object(kind, namespace, name);
-        binding["roleRef"] =
-            json!({ "apiGroup": "rbac.authorization.k8s.io", "kind": role_kind, "name": name });
-        binding["subjects"] = json!([{ "kind": "ServiceAccount", "namespace": own, "name": NAME }]);
-        binding
-    };
+    let binding = |namespace, role_kind, name| binding(installation, namespace, role_kind, name);
     let mut objects = vec![
         json!({
             "apiVersion": "v1",
@@ -107,7 +100,22 @@ pub(crate) fn command_to_open(namespace: &str, own_namespace: &str) -> String {
     )
 }
 
-fn object(kind: &str, namespace: Option<&str>, name: &str) -> Value {
+pub(super) fn binding(
+    installation: &Installation,
+    namespace: Option<&str>,
+    role_kind: &str,
+    name: &str,
+) -> Value {
+    let kind = if namespace.is_some() { "RoleBinding" } else { "ClusterRoleBinding" };
+    let mut binding = object(kind, namespace, name);
+    binding["roleRef"] =
+        json!({ "apiGroup": "rbac.authorization.k8s.io", "kind": role_kind, "name": name });
+    let own = &installation.namespace;
+    binding["subjects"] = json!([{ "kind": "ServiceAccount", "namespace": own, "name": NAME }]);
+    binding
+}
+
+pub(super) fn object(kind: &str, namespace: Option<&str>, name: &str) -> Value {
     let mut metadata = json!({ "name": name });
     if let Some(namespace) = namespace {
         metadata["namespace"] = json!(namespace);
@@ -118,9 +126,14 @@ fn object(kind: &str, namespace: Option<&str>, name: &str) -> Value {
 fn rules(installation: &Installation, place: Where) -> Value {
     let installed = controllers::ALL.iter().filter(|c| installation.standalone || !c.standalone);
     let permissions = SHARED.into_iter().chain(installed.map(|controller| controller.permissions));
+    // The pool controller drains nodes.
+    let permissions = permissions.chain(installation.standalone.then_some(drain::PERMISSIONS));
+    rules_of(permissions.flatten().filter(|permission| permission.place == place))
+}
 
+pub(super) fn rules_of<'a>(permissions: impl IntoIterator<Item = &'a Permission>) -> Value {
     let mut verbs: BTreeMap<_, BTreeSet<&str>> = BTreeMap::new();
-    for permission in permissions.flatten().filter(|permission| permission.place == place) {
+    for permission in permissions {
         let Permission { group, resource, status, name, .. } = *permission;
         let resource = if status { format!("{resource}/status") } else { resource.into() };
         verbs.entry((group, resource, name)).or_default().extend(permission.verbs);

@@ -23,6 +23,9 @@ pub struct Options {
     /// Let the operator set the version of Cluster API's objects from their distribution-version annotation
     #[arg(long)]
     distribution_versions: bool,
+    /// Add the rights that NodePools need: to drain and delete Nodes, and to write bootstrap tokens and Cluster API's objects
+    #[arg(long)]
+    node_pools: bool,
     /// Only the CustomResourceDefinitions
     #[arg(long)]
     crds_only: bool,
@@ -56,6 +59,7 @@ pub fn run(source: &SourceArgs, options: Options) -> Result {
         builder_image: options.builder_image,
         standalone: options.standalone,
         distribution_versions: options.distribution_versions,
+        node_pools: options.node_pools,
         catalog_namespaces: options.catalog_namespace,
         gates: options.feature_gates,
         ignition_url: options.ignition_url,

@@ -7,7 +7,7 @@ use clap::Args;
 use osstream_cluster::Connection;
 use osstream_operator::ignition::{Endpoint, PublicUrl};
 use osstream_operator::install::PORT;
-use osstream_operator::{Error, FeatureGates, Settings};
+use osstream_operator::{DockerSettings, Error, FeatureGates, Privileges, Settings};
 use tokio::signal::unix::{SignalKind, signal};
 use tracing_subscriber::filter::{LevelFilter, Targets};
 use tracing_subscriber::prelude::*;
@@ -29,6 +29,15 @@ pub struct Options {
     /// With OSStreams=false, no catalog is published and every pool gets the legacy image
     #[arg(long, value_name = "GATE=BOOL", default_value_t)]
     feature_gates: FeatureGates,
+    /// The engine for NodePools on Docker: unix://PATH or tcp://HOST:PORT [default: none]
+    #[arg(long, value_name = "URL", value_parser = docker_host)]
+    docker_host: Option<String>,
+    /// The Docker network of their containers, on which the API server can be reached
+    #[arg(long, value_name = "NAME", default_value = "kind", requires = "docker_host")]
+    docker_network: String,
+    /// Their privileges: privileged, or capabilities such as ALL,-SYS_RESOURCE
+    #[arg(long, value_name = "LIST", default_value = "privileged", requires = "docker_host")]
+    docker_privileges: Privileges,
     /// The longest wait for one answer of a registry
     #[arg(long, value_name = "DURATION", default_value = "30s", value_parser = crate::args::seconds)]
     registry_timeout: u64,
@@ -56,6 +65,11 @@ pub async fn run(source: &SourceArgs, options: &Options) -> Result {
         listen: options.listen,
         builder_image: options.builder_image.clone(),
         gates: options.feature_gates,
+        docker: options.docker_host.clone().map(|host| DockerSettings {
+            host,
+            network: options.docker_network.clone(),
+            privileges: options.docker_privileges.clone(),
+        }),
         registry_timeout: Duration::from_secs(options.registry_timeout),
         ignition: options.listen_ignition.map(|listen| Endpoint {
             listen,
@@ -86,5 +100,14 @@ pub async fn run(source: &SourceArgs, options: &Options) -> Result {
         Ok(()) => Ok(Exit::Done),
         Err(error @ Error::Listen { .. }) => Err(Failure::new(Exit::Usage, error.to_string())),
         Err(error @ Error::LostLeadership(_)) => Err(Failure::new(Exit::Failed, error.to_string())),
+    }
+}
+
+fn docker_host(text: &str) -> std::result::Result<String, String> {
+    match text.split_once("://") {
+        Some(("unix" | "tcp", place)) if !place.is_empty() && !place.contains('@') => {
+            Ok(text.into())
+        }
+        _ => Err("write unix://PATH or tcp://HOST:PORT; TLS and SSH need a tunnel".into()),
     }
 }

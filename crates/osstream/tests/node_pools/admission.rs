@@ -5,8 +5,7 @@ use osstream_lab::manifest::merged;
 use serde_json::{Value, json};
 
 use crate::harness::{Cluster, OWN, object};
-
-const NODE_POOL: osstream_lab::Kind = osstream_lab::Kind::new(OWN, "nodepools");
+use crate::pool::NODE_POOL;
 
 #[tokio::test(flavor = "multi_thread")]
 async fn the_crd_refuses_contradictions_and_downgrades() -> Result<()> {

@@ -3,8 +3,6 @@
 //! All nodes that drain at one time share one run of the engine, and so one list of the pods. The
 //! requests are on the Nodes, so after a restart this begins again from what it sees.
 
-mod engine;
-
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
@@ -17,12 +15,14 @@ use serde_json::json;
 use tokio::sync::watch;
 use tokio::time::sleep;
 
-use self::engine::{Engine, MARK, Standing, Standings};
 use super::nodes::Nodes;
 use super::patch_node;
 use crate::conditions::printable;
 use crate::context::{post_params, why};
+use crate::drain::{Engine, Standing, Standings};
 
+/// Marks the cordons that the pool controller set, which are the only ones that it lifts.
+const MARK: &str = "machine-config-pool";
 /// Most failures are conflicts with the agent, which writes the same two objects.
 const RETRY: Duration = Duration::from_millis(500);
 
@@ -60,7 +60,7 @@ fn has_our_cordon(node: &ManagedNode) -> bool {
 }
 
 pub(super) async fn serve(client: Client, mut nodes: watch::Receiver<Nodes>) {
-    let (mut engine, answers) = (Engine::new(client.clone()), Answers::new(client));
+    let (mut engine, answers) = (Engine::new(client.clone(), MARK), Answers::new(client));
     loop {
         let requests = Requests::of(&nodes.borrow_and_update());
         let to_empty = requests.drain.keys().filter(|_| !requests.is_only_node).cloned().collect();

@@ -13,10 +13,32 @@ use osstream_core::text::{count, some_of};
 use osstream_engine::{Ending, Observer, World, drive};
 use tokio::sync::watch;
 
-/// Marks the cordons that the pool controller set, which are the only ones that it lifts.
-pub(super) const MARK: &str = "machine-config-pool";
+use crate::install::{Permission, Where};
 
-/// The node will be back, and nobody is there to accept a finding. No waiver lifts a
+const fn follow(group: &'static str, resource: &'static str) -> Permission {
+    Permission::new(Where::Cluster, group, resource, Permission::WATCH)
+}
+
+/// What the engine uses, and only while a node drains.
+pub(crate) const PERMISSIONS: &[Permission] = &[
+    Permission::new(Where::Cluster, "", "nodes", &["get", "list", "watch", "patch"]),
+    Permission::new(Where::Cluster, "", "pods/eviction", &["create"]),
+    Permission::new(Where::Cluster, "", "namespaces", &["get", "list", "watch"]),
+    follow("", "pods"),
+    follow("", "replicationcontrollers"),
+    follow("", "persistentvolumeclaims"),
+    follow("", "persistentvolumes"),
+    follow("policy", "poddisruptionbudgets"),
+    follow("apps", "deployments"),
+    follow("apps", "replicasets"),
+    follow("apps", "statefulsets"),
+    follow("apps", "daemonsets"),
+    follow("batch", "jobs"),
+    follow("storage.k8s.io", "storageclasses"),
+    follow("storage.k8s.io", "csinodes"),
+];
+
+/// Nobody is there to accept a finding. No waiver lifts a
 /// PodDisruptionBudget.
 const WAIVED: [&str; 5] =
     ["bare-pod", "job-no-retry", "local-volume", "implicit-budget", "workload-not-ready"];
@@ -27,23 +49,25 @@ const RETRY: Duration = Duration::from_secs(10);
 const DESCRIBE_EVERY_MS: i64 = 1000;
 
 #[derive(Clone, Debug, PartialEq)]
-pub(super) enum Standing {
+pub(crate) enum Standing {
     Waiting(String),
     Empty,
     Skipped,
 }
 
-pub(super) type Standings = BTreeMap<String, Standing>;
+pub(crate) type Standings = BTreeMap<String, Standing>;
 
-pub(super) struct Engine {
+pub(crate) struct Engine {
     live: Live,
+    /// Tells its cordons from everybody else's.
+    mark: &'static str,
     /// Follows every pod, so it exists only while a node drains.
     world: Option<LiveWorld>,
 }
 
 impl Engine {
-    pub fn new(client: Client) -> Self {
-        Self { live: Live::from_client(client), world: None }
+    pub fn new(client: Client, mark: &'static str) -> Self {
+        Self { live: Live::from_client(client), mark, world: None }
     }
 
     /// Keeps the nodes cordoned and empty for as long as it is polled.
@@ -86,7 +110,7 @@ impl Engine {
             policy: Default::default(),
         };
         let mut record = Record::for_drain(plan, world.snapshot(), Timestamp::now());
-        record.id = MARK.into();
+        record.id = self.mark.into();
         let mut watcher =
             Watcher { nodes, left: BTreeMap::new(), described_at: Timestamp::MIN, standings };
         drive(world, &mut Stepper::default(), &mut record, &mut watcher).await

@@ -1,0 +1,65 @@
+//! Drains the Nodes that carry [`DRAINING`]. The label is the whole request, so a restart goes on.
+
+use std::collections::BTreeSet;
+
+use futures::future::BoxFuture;
+use futures::{FutureExt, StreamExt};
+use k8s_openapi::api::core::v1::Node;
+use kube::core::PartialObjectMeta;
+use kube::runtime::{WatchStreamExt, reflector, watcher};
+use kube::{Api, ResourceExt};
+use tokio::sync::watch;
+
+use crate::context::Context;
+use crate::drain::{Engine, Standing, Standings};
+
+/// Its value says what follows the drain: [`FOR_REMOVAL`] or [`FOR_UPDATE`].
+pub(super) const DRAINING: &str = "osstream.dev/draining";
+pub(super) const FOR_REMOVAL: &str = "removal";
+pub(super) const FOR_UPDATE: &str = "update";
+/// Marks the cordons that we set, which are the only ones that we lift.
+pub(super) const MARK: &str = "node-pool";
+
+#[derive(Clone)]
+pub(in crate::controllers::node_pool) struct Drains(watch::Receiver<Standings>);
+
+impl Drains {
+    /// Also returns the work, which never ends.
+    pub fn new(context: &Context) -> (Self, BoxFuture<'static, ()>) {
+        let (standings, drains) = watch::channel(Standings::new());
+        if context.settings.docker.is_none() {
+            return (Self(drains), std::future::pending().boxed());
+        }
+        let (request, mut requested) = watch::channel(BTreeSet::new());
+        let (store, writer) = reflector::store();
+        let nodes = Api::<PartialObjectMeta<Node>>::all(context.client.clone());
+        let events = watcher(nodes, watcher::Config::default().labels(DRAINING));
+        let follow = events.default_backoff().reflect(writer).for_each(move |_| {
+            let now: BTreeSet<String> = store.state().iter().map(|node| node.name_any()).collect();
+            request.send_if_modified(|known| std::mem::replace(known, now.clone()) != now);
+            std::future::ready(())
+        });
+        let mut engine = Engine::new(context.client.clone(), MARK);
+        let drain = async move {
+            loop {
+                let nodes = requested.borrow_and_update().clone();
+                standings.send_modify(|all| all.retain(|node, _| nodes.contains(node)));
+                let work = engine.empty(nodes, &standings).then(|()| std::future::pending::<()>());
+                tokio::select! {
+                    () = work => {}
+                    changed = requested.changed() => if changed.is_err() { return },
+                }
+            }
+        };
+        (Self(drains), futures::future::join(follow, drain).map(drop).boxed())
+    }
+
+    /// What keeps a node from being empty.
+    pub(super) fn wait_of(&self, node: &str) -> Option<String> {
+        match self.0.borrow().get(node) {
+            Some(Standing::Empty) => None,
+            Some(Standing::Waiting(on)) => Some(on.clone()),
+            _ => Some("its drain is starting".into()),
+        }
+    }
+}

@@ -1,0 +1,152 @@
+//! What the pool's rules ask of whoever supplies machines.
+
+use std::fmt::Write;
+
+use jiff::Timestamp;
+use kube::api::PatchParams;
+use osstream_api::v1alpha1::{NodePool, NodePoolTarget};
+use osstream_core::distribution::ControlPlane;
+use ring::digest::{SHA256, digest};
+use semver::Version;
+use serde_json::{Value, json};
+
+use super::inputs::Config;
+use super::rules::PoolVersion;
+use crate::conditions::Cause;
+use crate::context::{MANAGER, why};
+
+/// The reason of a write that lost a race, which is repeated and not reported.
+pub(super) const CONFLICT: &str = "Conflict";
+/// HyperShift's reason for a spec that cannot be carried out.
+pub(super) const INVALID: &str = "ValidationFailed";
+/// Which [`revision`] a container, Node or template was made for.
+pub(super) const REVISION: &str = "osstream.dev/revision";
+
+/// One pass over one pool. Its methods are called in this order, or `dismantle` alone; `fleet`
+/// comes last whatever has failed.
+pub(super) trait Provider {
+    /// Reads the machines, and labels the Nodes that have joined.
+    async fn look(&mut self, is_paused: bool) -> Result<(), Cause>;
+    /// The size that an autoscaler has set.
+    fn present_size(&self) -> Option<i32>;
+    async fn control_plane(&self) -> Result<ControlPlane, Cause>;
+    /// The platform under which stream metadata lists its images.
+    fn platform(&self) -> Option<String>;
+    fn check_config(&self, config: &Config) -> Result<(), Cause>;
+    /// Makes sure that machines can be made from the target's image.
+    async fn prepare(&mut self, target: &mut Target) -> Result<(), Cause>;
+    /// Takes the next steps towards `wanted` machines of the target.
+    async fn converge(&mut self, target: &Target, wanted: i32) -> Result<(), Cause>;
+    /// Takes the next steps towards nothing, and says whether that is reached.
+    async fn dismantle(&mut self) -> Result<bool, Cause>;
+    /// `None` if the machines could not be seen.
+    fn fleet(&self, target: Option<&NodePoolTarget>) -> Option<Vec<Machine>>;
+}
+
+/// A spec that has passed the checks.
+pub(super) struct Target {
+    pub resolved: NodePoolTarget,
+    pub kubernetes: Version,
+    /// The version as Cluster API takes it.
+    pub version_field: String,
+    pub config: Config,
+}
+
+impl Target {
+    pub fn new(
+        pool: &NodePool,
+        version: &PoolVersion,
+        stream: Option<String>,
+        image: Option<String>,
+        config: Config,
+    ) -> Self {
+        let resolved = NodePoolTarget {
+            version: format!("v{}", version.kubernetes),
+            distribution_version: pool.spec.distribution_version.clone(),
+            stream,
+            image,
+            config: config.digest(),
+        };
+        let (kubernetes, version_field) = (version.kubernetes.clone(), version.field.clone());
+        Self { resolved, kubernetes, version_field, config }
+    }
+}
+
+/// Machines roll when this changes, so it covers what they run and not how the spec came to it.
+/// Stored on machines: a change to this function would roll every pool.
+pub(super) fn revision(target: &NodePoolTarget) -> String {
+    let distribution = target.distribution_version.as_ref().map(|v| v.trim_start_matches('v'));
+    short_digest(&json!([target.version, distribution, target.stream, target.image, target.config]))
+}
+
+pub(super) fn short_digest(value: &Value) -> String {
+    let mut sorted = value.clone();
+    sorted.sort_all_objects();
+    hex(digest(&SHA256, sorted.to_string().as_bytes()).as_ref().iter().take(5))
+}
+
+pub(super) fn hex<'a>(bytes: impl IntoIterator<Item = &'a u8>) -> String {
+    bytes.into_iter().fold(String::new(), |mut text, byte| {
+        let _ = write!(text, "{byte:02x}");
+        text
+    })
+}
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct Machine {
+    pub name: String,
+    /// When it was made, or last started anew.
+    pub since: Timestamp,
+    pub stream: Option<String>,
+    /// What its Node reports; `None` until it has joined.
+    pub kubelet: Option<String>,
+    pub is_ready: bool,
+    /// It was made from the target, or has been updated to it.
+    pub is_current: bool,
+    pub is_leaving: bool,
+    /// What it waits for, or what is wrong with it.
+    pub note: Option<String>,
+}
+
+/// `action` completes "cannot ...".
+pub(super) fn failed(action: &str) -> impl FnOnce(kube::Error) -> Cause {
+    move |error| match &error {
+        kube::Error::Api(status) if status.code == 409 => Cause::new(CONFLICT, why(&error)),
+        kube::Error::Api(status)
+            if status.is_forbidden() && status.message.contains(" cannot ") =>
+        {
+            let fix = "apply the output of `osstream install --node-pools`";
+            Cause::new("NotPermitted", format!("osstream may not {action}; {fix}"))
+        }
+        _ => Cause::new("RequestFailed", format!("cannot {action}: {}", why(&error))),
+    }
+}
+
+/// `None` where the object, or its whole kind, is absent.
+pub(super) fn unless_gone<T>(answer: kube::Result<T>) -> kube::Result<Option<T>> {
+    match answer {
+        Err(kube::Error::Api(status)) if status.code == 404 => Ok(None),
+        answer => answer.map(Some),
+    }
+}
+
+pub(super) fn patch_params() -> PatchParams {
+    PatchParams { field_manager: Some(MANAGER.into()), ..PatchParams::default() }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_revision_is_the_same_in_every_release() {
+        let target = NodePoolTarget {
+            version: "v1.30.4".into(),
+            distribution_version: Some("v4.17.0".into()),
+            stream: Some("rhel-9".into()),
+            image: Some("ami-9".into()),
+            config: None,
+        };
+        assert_eq!(revision(&target), "9cf1a3064e");
+    }
+}
