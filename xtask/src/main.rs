@@ -2,6 +2,7 @@
 
 mod bench;
 mod cargo;
+mod demo;
 mod lab;
 
 use std::ffi::OsString;
@@ -20,6 +21,8 @@ enum Task {
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
         args: Vec<OsString>,
     },
+    /// Migrate a pool of real kubelets in containers while a client calls a service; needs root
+    Demo,
     /// The cluster that the live tests use
     #[command(subcommand)]
     Lab(LabTask),
@@ -39,6 +42,7 @@ async fn main() -> Result<()> {
     match Task::parse() {
         // As typed, because the parser swallows a leading `--`, which `cargo test` needs.
         Task::Test { .. } => test(&std::env::args_os().skip(2).collect::<Vec<_>>()),
+        Task::Demo => demo::run().await,
         Task::Lab(LabTask::Up) => lab::up().await,
         Task::Bench(benchmark) => benchmark.run().await,
     }
