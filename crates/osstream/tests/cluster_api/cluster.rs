@@ -18,7 +18,7 @@ const POD_START: Duration = Duration::from_millis(100);
 
 pub struct Cluster {
     pub version: Version,
-    _kubelets: Kubelets,
+    pub kubelets: Kubelets,
     _controllers: ClusterApi,
     workload: ControlPlane,
     management: Option<ControlPlane>,
@@ -36,8 +36,8 @@ impl Cluster {
         let upstream = shared("upstream/crds");
         let _controllers = ClusterApi::start(api, &workload, version, upstream.as_deref()).await?;
         workload.api().apply(&namespace(APPS)).await?;
-        let _kubelets = Kubelets::start(workload.api(), POD_START);
-        Ok(Self { version, _kubelets, _controllers, workload, management })
+        let kubelets = Kubelets::start(workload.api(), POD_START);
+        Ok(Self { version, kubelets, _controllers, workload, management })
     }
 
     pub fn plane(&self) -> &ControlPlane {

@@ -12,3 +12,4 @@ mod cluster;
 mod deployments;
 mod distribution_versions;
 mod files;
+mod own_pools;
