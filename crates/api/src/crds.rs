@@ -9,13 +9,16 @@ use crate::machine_configuration::{
     ContainerRuntimeConfig, MachineConfigDefinition, MachineConfigNode, MachineConfigPool,
     MachineOSBuild, MachineOSConfig, OSImageStream, OSImageStreamV1Alpha1,
 };
-use crate::v1alpha1::{BootcStream, ClusterStreamCatalog, NodePool, PoolImage, StreamCatalog};
+use crate::v1alpha1::{
+    BootcStream, ClusterStreamCatalog, Migration, NodePool, PoolImage, StreamCatalog,
+};
 
 /// The kinds of `osstream.dev`, which are safe to install on any cluster.
 pub fn own() -> Vec<CustomResourceDefinition> {
     [
         BootcStream::crd(),
         ClusterStreamCatalog::crd(),
+        Migration::crd(),
         NodePool::crd(),
         PoolImage::crd(),
         StreamCatalog::crd(),

@@ -1,9 +1,11 @@
-//! The admission policies that guard the catalog on a cluster without the Machine Config Operator.
+//! The admission policies: those that guard the catalog on a cluster without the Machine Config
+//! Operator, and those that keep a Migration within its author's rights.
 
 use serde_json::{Value, json};
 
 use crate::SINGLETON;
 use crate::machine_configuration::GROUP;
+use crate::v1alpha1::{self, MOST_HOOKS};
 
 /// Each ValidatingAdmissionPolicy, followed by its binding.
 ///
@@ -63,6 +65,69 @@ fn catalog_stays() -> [Value; 2] {
         }],
     });
     bound("osstream-catalog-stays", policy, json!({}))
+}
+
+/// The operator runs no Migration that is older than these.
+pub const MIGRATION_POLICIES: [&str; 2] =
+    ["osstream-migration-author", "osstream-migration-record"];
+
+/// The label that names the account which the operator drives a record as.
+const RUN_AS: &str = "osstream.dev/run-as";
+
+/// The operator acts as a Migration's account. So whoever says what it does, in the spec or in the
+/// record, must be someone who could have acted as that account themselves.
+pub fn for_migrations() -> Vec<Value> {
+    let [author, record] = MIGRATION_POLICIES;
+    let rules = |group: &str, resource: &str| {
+        json!([{
+            "apiGroups": [group], "apiVersions": ["*"], "resources": [resource],
+            "operations": ["CREATE", "UPDATE"],
+        }])
+    };
+    // One question to the authorizer costs a third of what an expression may, so no loop will do.
+    let of_hooks = (0..MOST_HOOKS).map(|at| {
+        let job = format!("object.spec.hooks[{at}].job");
+        let skip =
+            format!("!has(object.spec.hooks) || size(object.spec.hooks) <= {at} || !has({job})");
+        may_act_as(&format!("{job}.serviceAccountName"), &skip)
+    });
+    let own = may_act_as("object.spec.serviceAccountName", "false");
+    let of_author = json!({
+        "matchConstraints": { "resourceRules": rules(v1alpha1::GROUP, "migrations") },
+        "matchConditions": [{
+            "name": "spec-changes", "expression": "oldObject == null || object.spec != oldObject.spec",
+        }],
+        "validations": std::iter::once(own).chain(of_hooks).collect::<Vec<_>>(),
+    });
+    let labelled = |version: &str| {
+        let account = format!("{version}.metadata.labels['{RUN_AS}']");
+        let skip = format!(
+            "{version} == null || !has({version}.metadata.labels) || !('{RUN_AS}' in {version}.metadata.labels)"
+        );
+        may_act_as(&account, &skip)
+    };
+    let of_record = json!({
+        "matchConstraints": {
+            "resourceRules": rules("", "configmaps"),
+            "objectSelector": { "matchExpressions": [{ "key": RUN_AS, "operator": "Exists" }] },
+        },
+        "validations": [labelled("object"), labelled("oldObject")],
+    });
+    [bound(author, of_author, json!({})), bound(record, of_record, json!({}))].concat()
+}
+
+fn may_act_as(account: &str, unless: &str) -> Value {
+    json!({
+        "expression": format!(
+            "{unless} || request.userInfo.username == 'system:serviceaccount:' + request.namespace + ':' + {account} \
+             || authorizer.group('').resource('serviceaccounts').namespace(request.namespace)\
+             .name({account}).check('impersonate').allowed()"
+        ),
+        "messageExpression": format!(
+            "'the operator would act as ServiceAccount ' + string({account}) + ' for you, and you may not impersonate it'"
+        ),
+        "reason": "Forbidden",
+    })
 }
 
 fn matching(resource: &str, operations: &[&str]) -> Value {

@@ -104,6 +104,15 @@ pub(crate) fn any_object(_: &mut schemars::SchemaGenerator) -> Schema {
     schemars::json_schema!({ "type": "object", "x-kubernetes-preserve-unknown-fields": true })
 }
 
+/// For a fraction or a percentage, which no one type holds.
+pub(crate) fn any_value(_: &mut schemars::SchemaGenerator) -> Schema {
+    schemars::json_schema!({ "x-kubernetes-preserve-unknown-fields": true })
+}
+
+pub(crate) fn at_most(characters: u32) -> impl FnMut(&mut Schema) {
+    move |schema| set(schema, "maxLength", characters)
+}
+
 pub(crate) fn int_or_string(_: &mut schemars::SchemaGenerator) -> Schema {
     schemars::json_schema!({ "x-kubernetes-int-or-string": true })
 }

@@ -1,11 +1,13 @@
 //! One API server, and plain requests to it.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use http::{Method, Request, StatusCode, header};
 use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
 use kube::{Client, Config};
+use osstream_core::model::Key;
 use serde_json::Value;
 
 use crate::calls::Reach;
@@ -56,10 +58,18 @@ pub(crate) fn unusable(origin: String, error: &KubeconfigError) -> Error {
 #[derive(Clone)]
 pub struct Connection {
     client: Client,
+    /// `None` for a client that someone else made.
+    config: Option<Arc<Config>>,
     /// How messages name it.
     pub(crate) label: String,
     /// What else may be called for its user.
     pub(crate) reach: Reach,
+}
+
+impl std::fmt::Debug for Connection {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.label)
+    }
 }
 
 pub(crate) struct Reply {
@@ -115,6 +125,7 @@ impl Connection {
     }
 
     fn from_config(mut config: Config, origin: String, role: &str) -> Result<Self, Error> {
+        let given = Some(Arc::new(config.clone()));
         // kube would retry a 429 for minutes, and a budget's refusal is a 429.
         config.default_retry = false;
         config.connect_timeout = Some(CONNECT_TIMEOUT);
@@ -124,7 +135,7 @@ impl Connection {
         let port = url.port().map(|port| format!(":{port}")).unwrap_or_default();
         let label = format!("{role} at {}{port}", url.host().unwrap_or_default());
         match Client::try_from(config) {
-            Ok(client) => Ok(Self { client, label, reach: Reach::Anywhere }),
+            Ok(client) => Ok(Self { client, config: given, label, reach: Reach::Anywhere }),
             Err(error) => {
                 let fix = "check that `kubectl get nodes` works with it";
                 Err(Error::Kubeconfig { origin, cause: root_cause(&error), fix })
@@ -133,7 +144,17 @@ impl Connection {
     }
 
     pub(crate) fn from_client(client: Client) -> Self {
-        Self { client, label: "the cluster".into(), reach: Reach::Anywhere }
+        Self { client, config: None, label: "the cluster".into(), reach: Reach::Anywhere }
+    }
+
+    /// The same server, with the rights of a ServiceAccount in place of ours.
+    pub(crate) fn acting_as(&self, account: &Key, reach: Reach) -> Result<Self, Error> {
+        let config = self.config.as_deref().cloned();
+        let mut config = config.ok_or_else(|| Error::NotImpersonating(account.clone()))?;
+        let user = format!("system:serviceaccount:{}:{}", account.namespace, account.name);
+        (config.auth_info.impersonate, config.auth_info.impersonate_groups) = (Some(user), None);
+        let origin = format!("ServiceAccount {account}");
+        Ok(Self { reach, ..Self::from_config(config, origin, "the cluster")? })
     }
 
     /// For callers that speak to the cluster through kube's own types.

@@ -35,6 +35,10 @@ pub enum Error {
     OutOfReach(String),
     #[error("hook {hook} runs as ServiceAccount {account}, which does not exist")]
     NoAccount { hook: Name, account: Key },
+    #[error("the operator may not act as ServiceAccount {0}")]
+    NotImpersonating(Key),
+    #[error("the cluster has no kind Migration")]
+    NoOperator,
     #[error(transparent)]
     Record(#[from] RecordError),
     #[error(transparent)]
@@ -74,7 +78,8 @@ impl Error {
             }
             Self::OutOfReach(_) => "an administrator can allow it with the operator's --allow-url",
             Self::NoAccount { .. } => "create it, or name another",
-            Self::Record(_) | Self::Decode(_) => return None,
+            Self::NoOperator => "apply the output of `osstream install`, or leave out --detach",
+            Self::NotImpersonating(_) | Self::Record(_) | Self::Decode(_) => return None,
         })
     }
 

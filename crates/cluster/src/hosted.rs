@@ -4,6 +4,7 @@ use base64::Engine;
 use kube::config::Kubeconfig;
 use osstream_core::model::{HostedCluster, Key, Name, Node, Snapshot};
 
+use crate::calls::Reach;
 use crate::connection::{Access, Connection, unusable};
 use crate::error::Error;
 use crate::query::{NAMESPACES, SECRETS};
@@ -74,7 +75,30 @@ pub(crate) async fn connect(
     }) {
         return Err(fault("it would run a command or read a token file on this machine"));
     }
+    if let Reach::Only(_) = management.reach {
+        if reads_files(&kubeconfig) {
+            return Err(fault("it names files, which would be the operator's"));
+        } else if !is_within(&management.reach, &kubeconfig) {
+            return Err(Error::OutOfReach(format!("the server or proxy in Secret {secret}")));
+        }
+    }
     Connection::from_kubeconfig(kubeconfig, None, origin.clone(), &role).await
+}
+
+fn reads_files(kubeconfig: &Kubeconfig) -> bool {
+    let mut users = kubeconfig.auth_infos.iter().filter_map(|user| user.auth_info.as_ref());
+    let mut clusters = kubeconfig.clusters.iter().filter_map(|named| named.cluster.as_ref());
+    users.any(|user| user.client_certificate.is_some() || user.client_key.is_some())
+        || clusters.any(|cluster| cluster.certificate_authority.is_some())
+}
+
+/// Two parsers read each address, ours and the client's, and they must see the same host.
+fn is_within(reach: &Reach, kubeconfig: &Kubeconfig) -> bool {
+    let clusters = kubeconfig.clusters.iter().filter_map(|named| named.cluster.as_ref());
+    clusters.flat_map(|cluster| cluster.server.iter().chain(&cluster.proxy_url)).all(|address| {
+        let both = address.parse::<reqwest::Url>().ok().zip(address.parse::<http::Uri>().ok());
+        both.is_some_and(|(url, uri)| reach.allows(&url) && url.host_str() == uri.host())
+    })
 }
 
 /// The UID of `kube-system`, or `None` where we may not read it.

@@ -122,6 +122,13 @@ impl Lease {
     }
 }
 
+impl Store {
+    /// Changes every few seconds for as long as a driver is alive.
+    pub async fn last_renewal(&self) -> Result<Option<String>, Error> {
+        Ok(fetch(self).await?.and_then(|lease| lease["spec"]["renewTime"].as_str().map(Into::into)))
+    }
+}
+
 impl Drop for Lease {
     fn drop(&mut self) {
         self.renewals.abort();

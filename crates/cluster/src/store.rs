@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 
 use crate::connection::Connection;
 use crate::error::Error;
+use crate::owned::Seal;
 use crate::query::CONFIG_MAPS;
 use crate::view::Live;
 
@@ -15,11 +16,13 @@ use crate::view::Live;
 pub struct Store {
     pub(crate) connection: Connection,
     pub(crate) key: Key,
+    /// For the operator, which takes a record without it for lost.
+    pub(crate) seal: Option<Seal>,
 }
 
 impl Live {
     pub fn store(&self, key: Key) -> Store {
-        Store { connection: self.connection.clone(), key }
+        Store { connection: self.connection.clone(), key, seal: None }
     }
 
     /// Stores a new migration under the name of its first pool.
@@ -45,6 +48,10 @@ impl Live {
 }
 
 impl Store {
+    pub fn key(&self) -> &Key {
+        &self.key
+    }
+
     pub async fn read(&self) -> Result<Record, Error> {
         self.fetch()
             .await?
@@ -60,15 +67,17 @@ impl Store {
         else {
             return Ok(None);
         };
-        let document =
-            config_map["data"][StoredRecord::DATA_KEY].as_str().unwrap_or_default().to_owned();
-        let record = Record::parse(&StoredRecord { key: self.key.clone(), document })?;
+        if self.seal.as_ref().is_some_and(|seal| !seal.is_on(&config_map)) {
+            return Ok(None);
+        }
+        let record = read_record(&self.key, &config_map)?;
         Ok(Some((config_map, record)))
     }
 
-    /// Stores `next` if its predecessor is still the stored one. A final record is deleted.
+    /// Stores `next` if its predecessor is still the stored one. A final record is deleted, unless
+    /// the operator has yet to copy its end into a Migration.
     pub async fn commit(&self, next: &Record) -> Result<Commit, Error> {
-        let is_final = next.progress.phase.is_final();
+        let is_final = next.progress.phase.is_final() && next.owner.is_none();
         loop {
             let (mut config_map, stored) = match self.fetch().await? {
                 Some((config_map, stored)) if stored.id == next.id => (config_map, stored),
@@ -102,6 +111,18 @@ impl Store {
     }
 }
 
+pub(crate) fn read_record(key: &Key, config_map: &Value) -> Result<Record, Error> {
+    let document = config_map["data"][StoredRecord::DATA_KEY].as_str().unwrap_or_default().into();
+    Ok(Record::parse(&StoredRecord { key: key.clone(), document })?)
+}
+
 fn put_record(config_map: &mut Value, record: &Record) {
+    if let Some(marks) = config_map["metadata"]["labels"].as_object_mut() {
+        marks.retain(|key, _| key != labels::RUN_AS && key != labels::OWNER);
+        if let Some(owner) = &record.owner {
+            marks.insert(labels::RUN_AS.into(), json!(owner.service_account));
+            marks.insert(labels::OWNER.into(), json!(owner.uid));
+        }
+    }
     config_map["data"][StoredRecord::DATA_KEY] = json!(record).to_string().into();
 }

@@ -9,6 +9,7 @@ use osstream_core::model::{Coverage, Key, Kind, Object, Snapshot, labels};
 use osstream_ingest::SnapshotWriter;
 
 use crate::actions::Executor;
+use crate::calls::Reach;
 use crate::catalog;
 use crate::cluster_api::{CoreKinds, Workload};
 use crate::connection::{Access, Connection};
@@ -95,6 +96,12 @@ impl Live {
     /// For a caller that has a client already. It must not retry a 429, which is a budget's answer.
     pub fn from_client(client: kube::Client) -> Self {
         Self { connection: Connection::from_client(client), access: Access::default() }
+    }
+
+    /// For the operator: every request is made as this account, and `reach` limits what else is
+    /// called for it, the API servers of hosted clusters included.
+    pub fn acting_as(own: &Connection, account: &Key, reach: Reach) -> Result<Self, Error> {
+        Ok(Self { connection: own.acting_as(account, reach)?, access: Access::default() })
     }
 
     pub fn connection(&self) -> &Connection {
@@ -202,6 +209,14 @@ impl Live {
     /// What the management cluster alone knows of a hosted cluster that cannot be reached.
     pub async fn pools_of(&self, hosted: &Key) -> Result<Snapshot, Error> {
         read(&mut self.parts_of(&self.site(Some(hosted)).await?, Depth::Nodes).await?).await
+    }
+
+    /// Enough to pause this plan or turn it back, even while its hosted cluster is in trouble.
+    pub async fn pools_for(&self, plan: &Plan) -> Result<Snapshot, Error> {
+        match plan.cluster() {
+            Some(hosted) => self.pools_of(&hosted).await,
+            None => Ok(self.open(None, Depth::Nodes).await?.snapshot),
+        }
     }
 
     /// Adds everything that [`Live::open`] would read to a snapshot file.

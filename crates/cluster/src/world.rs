@@ -56,6 +56,8 @@ pub struct LiveWorld {
     tasks: JoinSet<()>,
     requests: Arc<Semaphore>,
     hooks: Arc<Semaphore>,
+    /// The watch has shown a sealed record, and says nothing of its seal.
+    must_read_record: bool,
     budget_turns: HashMap<Key, Arc<Mutex<()>>>,
 }
 
@@ -79,6 +81,7 @@ impl LiveWorld {
             tasks,
             requests: Arc::new(Semaphore::new(CONCURRENT_REQUESTS)),
             hooks: Arc::new(Semaphore::new(CONCURRENT_HOOKS)),
+            must_read_record: false,
             budget_turns: HashMap::new(),
         }
     }
@@ -133,6 +136,20 @@ impl World for LiveWorld {
         while self.tasks.try_join_next().is_some() {}
         observation.now = Timestamp::now();
         observation.blind = self.blind.values().max_by_key(|trouble| !trouble.is_empty()).cloned();
+        if let Some(lease) = self.lease.as_ref().filter(|lease| lease.store.seal.is_some()) {
+            self.must_read_record |= observation.record.take().is_some();
+            if self.must_read_record {
+                match lease.store.read().await {
+                    Ok(record) => {
+                        (observation.record, self.must_read_record) = (Some(record), false)
+                    }
+                    Err(error) if error.is_transient() => {
+                        observation.blind = Some(error.to_string())
+                    }
+                    Err(error) => return Err(error),
+                }
+            }
+        }
         if let Some(lease) = &self.lease
             && !lease.is_held()?
         {

@@ -37,6 +37,7 @@ pub enum Parts {
 /// A running control plane with RBAC on. Dropping it stops the servers and removes their data.
 pub struct ControlPlane {
     // Fields drop in order: the servers stop before their directory goes and the slot is free.
+    api_server: tokio::sync::Mutex<Option<Server>>,
     servers: Vec<Server>,
     api: Api,
     site: Site,
@@ -71,7 +72,8 @@ impl ControlPlane {
                 started => break started?,
             }
         };
-        let mut plane = Self { servers: vec![api_server, etcd], api, site, url, slot };
+        let api_server = Some(api_server).into();
+        let mut plane = Self { api_server, servers: vec![etcd], api, site, url, slot };
         if parts != Parts::ApiOnly {
             plane.servers.push(plane.site.start_scheduler()?);
         }
@@ -91,6 +93,24 @@ impl ControlPlane {
         })
         .await??;
         Ok(plane)
+    }
+
+    /// Kills the API server. The other servers go on trying to reach it.
+    pub async fn stop_api_server(&self) {
+        self.api_server.lock().await.take();
+    }
+
+    /// Starts it again, at the same address and on the same etcd.
+    pub async fn restart_api_server(&self) -> Result<()> {
+        let mut running = self.api_server.lock().await;
+        running.take();
+        let port = self.url.rsplit(':').next().unwrap_or_default().parse()?;
+        let server = running.insert(self.site.spawn_api_server(port)?);
+        eventually("the API server", async || match server.check() {
+            Ok(()) => self.api.text("/readyz").await.map(|_| Ok(())),
+            Err(exit) => Ok(Err(exit)),
+        })
+        .await?
     }
 
     /// An administrator's client, on the runtime that started the control plane. From another
@@ -225,6 +245,16 @@ impl Site {
         let url = format!("https://127.0.0.1:{port}");
         let admin = certificate_credentials(&self.authority.user("admin", Some("system:masters"))?);
         let api = Api::connect(&self.write_kubeconfig("admin", &url, &admin)?).await?;
+        let mut server = self.spawn_api_server(port)?;
+        eventually("the API server", async || match etcd.check().and_then(|()| server.check()) {
+            Ok(()) => api.text("/readyz").await.map(Ok),
+            Err(exit) => Ok(Err(exit)),
+        })
+        .await??;
+        Ok((server, url, api))
+    }
+
+    fn spawn_api_server(&self, port: u16) -> Result<Server> {
         let args = [
             &format!("--etcd-servers={ETCD_CLIENTS}"),
             &format!("--secure-port={port}"),
@@ -253,13 +283,7 @@ impl Site {
             "--enable-admission-plugins=NodeRestriction",
         ];
         let joins = if self.has_kubelets { &joins[..] } else { &[] };
-        let mut server = self.spawn("kube-apiserver", &[&args[..], joins].concat())?;
-        eventually("the API server", async || match etcd.check().and_then(|()| server.check()) {
-            Ok(()) => api.text("/readyz").await.map(Ok),
-            Err(exit) => Ok(Err(exit)),
-        })
-        .await??;
-        Ok((server, url, api))
+        self.spawn("kube-apiserver", &[&args[..], joins].concat())
     }
 
     fn start_scheduler(&self) -> Result<Server> {

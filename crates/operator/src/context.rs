@@ -90,6 +90,7 @@ macro_rules! reporting {
     )*};
 }
 reporting!(MachineOSConfig);
+reporting!(osstream_api::v1alpha1::Migration);
 reporting!(BootcStream, ClusterStreamCatalog, NodePool, PoolImage, StreamCatalog);
 
 impl Context {

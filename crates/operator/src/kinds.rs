@@ -22,6 +22,7 @@ pub(crate) const BOOTC_STREAM: Kind = Kind::new(OWN, "BootcStream", "bootcstream
 pub(crate) const CLUSTER_CATALOG: Kind =
     Kind::new(OWN, "ClusterStreamCatalog", "clusterstreamcatalogs");
 pub(crate) const STREAM_CATALOG: Kind = Kind::new(OWN, "StreamCatalog", "streamcatalogs");
+pub(crate) const MIGRATION: Kind = Kind::new(OWN, "Migration", "migrations");
 pub(crate) const NODE_POOL: Kind = Kind::new(OWN, "NodePool", "nodepools");
 pub(crate) const POOL_IMAGE: Kind = Kind::new(OWN, "PoolImage", "poolimages");
 pub(crate) const OS_IMAGE_STREAM: Kind =
@@ -60,10 +61,11 @@ pub(crate) const MACHINE_DEPLOYMENTS: [Kind; 2] = [
 ];
 
 /// The kinds that a survey looks for.
-pub(crate) const SURVEYED: [Kind; 21] = [
+pub(crate) const SURVEYED: [Kind; 22] = [
     BOOTC_STREAM,
     CLUSTER_CATALOG,
     STREAM_CATALOG,
+    MIGRATION,
     POOL_IMAGE,
     OS_IMAGE_STREAM,
     POOL,

@@ -26,6 +26,7 @@ mod survey;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
+pub use controllers::migration::spec_of;
 pub use controllers::{DockerSettings, Privileges};
 use kube::Client;
 pub use settings::{FeatureGates, Settings};

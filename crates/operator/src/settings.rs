@@ -21,6 +21,10 @@ pub struct Settings {
     pub docker: Option<crate::DockerSettings>,
     /// The longest wait for one answer of a registry.
     pub registry_timeout: Duration,
+    /// The operator's own, from which it acts as each Migration's account.
+    pub connection: osstream_cluster::Connection,
+    /// All that a Migration may have it call.
+    pub allowed_urls: Vec<osstream_cluster::AllowedUrl>,
     /// `None` serves no Ignition, and keeps no pointer configs.
     pub ignition: Option<crate::ignition::Endpoint>,
 }

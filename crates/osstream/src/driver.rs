@@ -84,15 +84,24 @@ pub async fn drive(view: View, lease: Option<Lease>, mut record: Record) -> Resu
     drop(progress);
     world.close().await;
     notifier.close().await;
+    conclude(ending, &record, began_as_rollback)
+}
+
+/// `ending` is `None` after an interruption.
+pub fn conclude(
+    ending: Option<std::result::Result<Ending, osstream_cluster::Error>>,
+    record: &Record,
+    began_as_rollback: bool,
+) -> Result<Summary> {
     let unfinished =
-        |exit, cause: String| Failure { fix: Some(ways_on(&record)), ..Failure::new(exit, cause) };
+        |exit, cause: String| Failure { fix: Some(ways_on(record)), ..Failure::new(exit, cause) };
     match ending {
         Some(Ok(Ending::Ended(End::Reached(_)))) => match record.progress.turned_back.clone() {
             Some(stop) if !began_as_rollback => Err(Failure {
                 details: stop.details,
                 ..Failure::new(Exit::Failed, format!("rolled back: {}", stop.reason))
             }),
-            _ => Ok(summary(&record)),
+            _ => Ok(summary(record)),
         },
         Some(Ok(Ending::Ended(End::Stopped(stop)))) => Err(Failure {
             details: stop.details,
@@ -112,7 +121,7 @@ pub async fn drive(view: View, lease: Option<Lease>, mut record: Record) -> Resu
 }
 
 #[cfg(unix)]
-async fn interruption() {
+pub async fn interruption() {
     use tokio::signal::unix::{SignalKind, signal};
     match (signal(SignalKind::interrupt()), signal(SignalKind::terminate())) {
         (Ok(mut interrupt), Ok(mut terminate)) => {
@@ -124,7 +133,7 @@ async fn interruption() {
 }
 
 #[cfg(not(unix))]
-async fn interruption() {
+pub async fn interruption() {
     std::future::pending().await
 }
 

@@ -3,6 +3,7 @@
 mod args;
 mod catalog;
 mod commands;
+mod declared;
 mod driver;
 mod failure;
 mod policy;

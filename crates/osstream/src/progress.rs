@@ -56,6 +56,14 @@ impl Progress {
         }
     }
 
+    /// Shows what another driver has reported.
+    pub fn relay(&mut self, count: Option<String>, waits: &[String], now: Timestamp) {
+        if self.is_due(now) {
+            let waits = waits.iter().take(WAITS_SHOWN).map(|wait| format!("waiting: {wait}"));
+            self.show(&Report::default(), count.into_iter().chain(waits).collect(), now);
+        }
+    }
+
     fn line(&self, now: Timestamp, text: &str) {
         let elapsed = format!("{:>6}", span(since(self.started, now)));
         let line = format!("{}  {}", paint(Tone::Quiet, &elapsed).for_stderr(), plain(text));

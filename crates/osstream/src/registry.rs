@@ -61,6 +61,10 @@ pub struct ReleaseArgs {
 }
 
 impl ReleaseArgs {
+    pub fn is_given(&self) -> bool {
+        self.release.is_some()
+    }
+
     pub async fn add_to(&self, clusters: &mut [Snapshot]) -> Result<()> {
         let Some(image) = &self.release else { return Ok(()) };
         let images = self.registry.boot_images(image, &[]).await?;

@@ -16,7 +16,7 @@ mod world;
 use jiff::Timestamp;
 use osstream_core::migration::{ClusterIds, End, Goal, Record, Stepper};
 use osstream_core::model::Snapshot;
-use osstream_core::plan::{Assessment, Rehearsal, Verdict};
+use osstream_core::plan::{self, Assessment, Intent, Pool, Rehearsal, UsageError, Verdict};
 use osstream_core::policy::Seconds;
 use osstream_engine::{Ending, World, drive};
 
@@ -25,6 +25,22 @@ pub use world::Standstill;
 
 /// The start of a pod is often an assumption, and must not fail a gate of the user's.
 const PATIENT_GRACE: Seconds = Seconds(30 * 60);
+
+/// Checks and rehearses the move of some pools of one cluster.
+pub fn assess(
+    seen: &Snapshot,
+    pools: Vec<Pool>,
+    intent: &Intent,
+    goal: Goal,
+    now: Timestamp,
+) -> Result<Vec<Assessment>, UsageError> {
+    let rehearsed = |group| {
+        let mut assessment = plan::assess(seen, &group, intent, now)?;
+        rehearse(seen, &mut assessment, goal, now);
+        Ok(assessment)
+    };
+    plan::group(seen, pools, intent).into_iter().map(rehearsed).collect()
+}
 
 /// Runs a plan that nothing blocks, and adds what happened to its assessment.
 pub fn rehearse(seen: &Snapshot, assessment: &mut Assessment, goal: Goal, now: Timestamp) {

@@ -2,6 +2,9 @@
 
 mod bootc_stream;
 mod catalog;
+mod migration;
+mod migration_policy;
+mod migration_status;
 mod node_pool;
 mod node_pool_platform;
 mod pool_image;
@@ -9,6 +12,9 @@ mod registry_access;
 
 pub use bootc_stream::*;
 pub use catalog::*;
+pub use migration::*;
+pub use migration_policy::*;
+pub use migration_status::*;
 pub use node_pool::*;
 pub use node_pool_platform::*;
 pub use pool_image::*;
@@ -22,6 +28,10 @@ pub mod condition {
     pub const READY: &str = "Ready";
     /// Something could not be read or published, so the result may be old or partial.
     pub const DEGRADED: &str = "Degraded";
+    /// A Migration is moving a pool, or moving it back.
+    pub const PROGRESSING: &str = "Progressing";
+    pub const AWAITING_APPROVAL: &str = "AwaitingApproval";
+    pub const ROLLED_BACK: &str = "RolledBack";
     /// A followed tag has moved, and its new digest waits to be accepted.
     pub const UPDATE_AVAILABLE: &str = "UpdateAvailable";
 }

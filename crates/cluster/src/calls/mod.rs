@@ -49,6 +49,7 @@ impl Caller {
     pub async fn preflight(&self, record: &Record) -> Result<(), Error> {
         let (policy, progress) = (&record.plan.policy, &record.progress);
         if progress.goal == Goal::Rollback
+            || progress.paused
             || matches!(progress.phase, Phase::Migrated | Phase::Finishing)
         {
             return Ok(());

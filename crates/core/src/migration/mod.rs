@@ -18,6 +18,7 @@ mod headway;
 mod health;
 mod hooks;
 mod in_place;
+mod owner;
 mod pools;
 mod recheck;
 mod record;
@@ -40,6 +41,7 @@ pub use configure::Configure;
 pub use control::Refusal;
 pub use hooks::Call;
 pub use in_place::InPlace;
+pub use owner::Owner;
 pub use pools::TemplateCopy;
 pub use record::{
     ClusterIds, Goal, Handover, Phase, Plan, Progress, Record, RecordError, Stop, Timeouts, Work,

@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use super::health::Health;
 use super::retiring::Retirement;
-use super::{Baseline, InPlace, StageProgress, TemplateCopy, Wait};
+use super::{Baseline, InPlace, Owner, StageProgress, TemplateCopy, Wait};
 use crate::finding::Waiver;
 use crate::model::{Autoscaling, Key, Name, ObjectRef, PoolApi, Selector, StoredRecord};
 use crate::policy::{OnFailure, Policy, is_default};
@@ -31,6 +31,9 @@ pub struct Record {
     pub clusters: ClusterIds,
     pub plan: Plan,
     pub progress: Progress,
+    /// The Migration that the operator drives it for.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub owner: Option<Owner>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -63,7 +66,13 @@ impl Record {
             clusters,
             plan,
             progress,
+            owner: None,
         }
+    }
+
+    /// A release that reads only format 1 would drop the owner.
+    pub fn owned_by(self, owner: Owner) -> Self {
+        Self { format_version: self.format_version.max(2), owner: Some(owner), ..self }
     }
 
     pub fn parse(stored: &StoredRecord) -> Result<Self, RecordError> {

@@ -20,6 +20,9 @@ pub mod labels {
     pub const STEER_AWAY: &str = "osstream.dev/not-on-target";
     /// Label on a migration's record, and annotation on the pools that it created.
     pub const MIGRATION: &str = "osstream.dev/migration";
+    /// On a record that the operator drives: the account that it acts as, and its Migration's UID.
+    pub const RUN_AS: &str = "osstream.dev/run-as";
+    pub const OWNER: &str = "osstream.dev/migration-uid";
     /// Annotation on a clone: the names of the pools before it, oldest first, with commas.
     pub const REPLACES: &str = "osstream.dev/replaces";
     /// Label that puts a node in the canary pool that it names.

@@ -1,12 +1,28 @@
 //! `migrate`, run again: its options must describe the migration that is under way.
 
+use jiff::Timestamp;
+
 use super::{Intent, Strategy, UsageError, clone};
 use crate::migration::{Plan, Work};
-use crate::model::PoolApi;
+use crate::model::{Name, PoolApi, Snapshot, labels};
 use crate::policy::{Policy, Stage, is_default};
 use crate::text::{shell_word, some_of};
 
 impl Plan {
+    /// Unique enough to tell migrations apart, and valid as a label's or a taint's value. A clone
+    /// whose record was lost gives its own, so that a rollback still knows the cordons.
+    pub fn new_id(&self, seen: &Snapshot, now: Timestamp) -> Name {
+        let taken_up = self.handovers().iter().filter_map(|handover| {
+            let pool = seen.node_pools.get(&handover.new)?;
+            pool.annotation(labels::MIGRATION)
+                .filter(|_| pool.replaces().last() == Some(&handover.old.name))
+        });
+        if let Some(id) = taken_up.min() {
+            return id.into();
+        }
+        format!("{}-{:08x}", now.strftime("%Y%m%d-%H%M%S"), now.subsec_nanosecond()).into()
+    }
+
     /// Takes a larger `--replicas`, and refuses any option that would have made another plan.
     pub fn reconcile(&mut self, intent: &Intent) -> Result<(), UsageError> {
         let pools = some_of(self.pools());

@@ -19,6 +19,9 @@ pub struct MigrationSummary {
     pub new_pool: Option<String>,
     /// Why it stopped, if it did.
     pub stopped: Option<String>,
+    /// The Migration that the operator drives it for.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub resource: Option<String>,
 }
 
 impl MigrationSummary {
@@ -36,6 +39,7 @@ impl MigrationSummary {
                 .map(ToString::to_string),
             new_pool: handover.map(|handover| handover.new.name.to_string()),
             stopped: progress.stopped.as_ref().map(|stop| stop.reason.clone()),
+            resource: record.owner.as_ref().map(|owner| owner.name.to_string()),
         })
     }
 }
@@ -46,6 +50,7 @@ impl fmt::Display for MigrationSummary {
         if let Some(pool) = &self.new_pool {
             write!(f, " in {pool}")?;
         }
+        self.resource.iter().try_for_each(|name| write!(f, " (Migration {name})"))?;
         write!(f, ": {}", self.phase)?;
         self.stage.iter().try_for_each(|stage| write!(f, ", {stage}"))?;
         match (&self.stopped, self.paused) {

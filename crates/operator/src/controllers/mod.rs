@@ -5,6 +5,7 @@ mod build;
 mod cluster_catalog;
 mod distribution_version;
 mod hosted_cluster;
+pub(crate) mod migration;
 mod node_census;
 mod node_pool;
 mod pointer_config;
@@ -34,12 +35,13 @@ pub(crate) struct Entry {
     pub run: fn(Arc<Context>) -> BoxFuture<'static, ()>,
 }
 
-pub(crate) const ALL: [Entry; 14] = [
+pub(crate) const ALL: [Entry; 15] = [
     bootc_stream::ENTRY,
     build::ENTRY,
     cluster_catalog::ENTRY,
     distribution_version::ENTRY,
     hosted_cluster::ENTRY,
+    migration::ENTRY,
     node_census::ENTRY,
     node_pool::ENTRY,
     pointer_config::ENTRY,

@@ -11,7 +11,7 @@ mod workload;
 pub use builds::BUILDER_IMAGE;
 pub(crate) use builds::build_namespace;
 use osstream_api::{crds, policies};
-pub(crate) use rbac::{Permission, Where, command_to_open};
+pub(crate) use rbac::{Permission, Where, command_to_open, command_to_run_migrations};
 use serde_json::{Value, json};
 
 use crate::FeatureGates;
@@ -36,6 +36,10 @@ pub struct Installation {
     pub distribution_versions: bool,
     /// The namespaces in which a StreamCatalog may name a Secret or a ConfigMap.
     pub catalog_namespaces: Vec<String>,
+    /// The namespaces whose ServiceAccounts it may act as, for the Migrations there.
+    pub migration_namespaces: Vec<String>,
+    /// All that a Migration may have it call.
+    pub allowed_urls: Vec<osstream_cluster::AllowedUrl>,
     pub gates: FeatureGates,
     /// Also grant what the providers of NodePools need.
     pub node_pools: bool,
@@ -51,7 +55,9 @@ impl Installation {
         let mut namespaces = vec![workload::namespace(self)];
         namespaces.extend(self.standalone.then(|| builds::namespace(self)));
         namespaces.extend(self.standalone.then(agent::namespace));
-        [self.crds(), namespaces, self.removable()].concat()
+        // Before their kind, so that no Migration is ever stored unchecked.
+        let guards = policies::for_migrations().into_iter().map(labelled).collect();
+        [guards, self.crds(), namespaces, self.removable()].concat()
     }
 
     pub fn crds(&self) -> Vec<Value> {
@@ -60,7 +66,8 @@ impl Installation {
     }
 
     /// What uninstalling deletes. The CRDs stay, since their objects would go with them, and so
-    /// does the namespace, which holds the user's pull secrets.
+    /// does the namespace, which holds the user's pull secrets. So do the policies that vouch for
+    /// Migrations.
     pub fn removable(&self) -> Vec<Value> {
         let mut objects = rbac::all(self);
         if self.node_pools {

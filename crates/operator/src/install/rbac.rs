@@ -12,6 +12,9 @@ use crate::{context, controllers, drain, leader, survey};
 /// Lets the operator read what the objects of one namespace name. It is never bound cluster-wide.
 const READER: &str = "osstream-catalog-reader";
 
+/// Lets the operator act as the ServiceAccounts of one namespace. It is never bound cluster-wide.
+const RUNNER: &str = "osstream-migration-runner";
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Where {
     Cluster,
@@ -20,6 +23,8 @@ pub(crate) enum Where {
     Builds,
     /// The operator's namespace, and each that an administrator opens to it.
     OpenedNamespaces,
+    /// Each namespace in which an administrator lets it run Migrations.
+    MigrationNamespaces,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -78,6 +83,7 @@ pub(super) fn all(installation: &Installation) -> Vec<Value> {
         }),
         role("ClusterRole", None, NAME, Where::Cluster),
         role("ClusterRole", None, READER, Where::OpenedNamespaces),
+        role("ClusterRole", None, RUNNER, Where::MigrationNamespaces),
         role("Role", own, NAME, Where::OwnNamespace),
         binding(None, "ClusterRole", NAME),
         binding(own, "Role", NAME),
@@ -89,13 +95,23 @@ pub(super) fn all(installation: &Installation) -> Vec<Value> {
     let opened = installation.catalog_namespaces.iter().chain([&installation.namespace]);
     let opened: BTreeSet<&String> = opened.collect();
     objects.extend(opened.iter().map(|name| binding(Some(name), "ClusterRole", READER)));
+    let running: BTreeSet<&String> = installation.migration_namespaces.iter().collect();
+    objects.extend(running.iter().map(|name| binding(Some(name), "ClusterRole", RUNNER)));
     objects
 }
 
 /// The command that opens a namespace to an operator that is already installed.
 pub(crate) fn command_to_open(namespace: &str, own_namespace: &str) -> String {
+    command_to_bind(READER, namespace, own_namespace)
+}
+
+pub(crate) fn command_to_run_migrations(namespace: &str, own_namespace: &str) -> String {
+    command_to_bind(RUNNER, namespace, own_namespace)
+}
+
+fn command_to_bind(role: &str, namespace: &str, own_namespace: &str) -> String {
     format!(
-        "kubectl -n {namespace} create rolebinding {READER} --clusterrole {READER} \
+        "kubectl -n {namespace} create rolebinding {role} --clusterrole {role} \
          --serviceaccount {own_namespace}:{NAME}"
     )
 }

@@ -64,6 +64,11 @@ pub(super) fn deployment(installation: &Installation) -> Value {
     {
         args.push(format!("--builder-image={image}").into());
     }
+    if let Some(args) = container["args"].as_array_mut() {
+        args.extend(
+            installation.allowed_urls.iter().map(|url| json!(format!("--allow-url={url}"))),
+        );
+    }
     if installation.standalone {
         super::ignition::add_to(&mut container, installation);
     }

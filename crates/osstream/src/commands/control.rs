@@ -3,14 +3,16 @@
 
 use clap::Args;
 use osstream_cluster::{Error, Lease, Live, Patience, Store, View};
-use osstream_core::migration::Record;
+use osstream_core::finding::Waiver;
+use osstream_core::migration::{Record, Refusal};
+use osstream_core::model::Snapshot;
 use osstream_core::plan::{PoolName, find_records};
 use osstream_core::text::some_of;
 
 use super::migrate::Log;
 use crate::args::{Format, RunArgs, SourceArgs};
 use crate::failure::{Exit, Failure, Result};
-use crate::{driver, source, terminal};
+use crate::{declared, driver, source, terminal};
 
 #[derive(Args)]
 pub struct Target {
@@ -46,7 +48,9 @@ impl Migration {
         let mut records = find_records(&known, &selection)?;
         match records.pop() {
             Some((key, record)) if records.is_empty() => {
-                Ok(Ok(Self { store: live.store(key), live, record }))
+                let store = live.store(key);
+                let record = declared::unless_orphaned(&live, &store, record).await?;
+                Ok(Ok(Self { store, live, record }))
             }
             Some(last) => {
                 let pools =
@@ -63,6 +67,26 @@ impl Migration {
 
     async fn require(source: &SourceArgs, target: &Target) -> Result<Self> {
         Self::find(source, target).await?.map_err(|is_replaced| none_under_way(target, is_replaced))
+    }
+
+    /// For a record that the operator drives: edits it, and follows it to its end.
+    async fn direct(
+        &self,
+        options: &Options,
+        (verb, seen): (&str, &Snapshot),
+        edit: impl Fn(&Record, &Snapshot, &[Waiver]) -> std::result::Result<Record, Refusal>,
+    ) -> Result {
+        declared::require_not_held(&self.store, &self.record)?;
+        let edit = |record: &Record| {
+            let next = edit(record, seen, &options.run.accept)
+                .map_err(|why| driver::refused(record, verb, &why))?;
+            Ok(with_options(next, options))
+        };
+        let record = driver::update(&self.store, edit).await?;
+        let mut log = Log::new(options.target.output);
+        let result = declared::follow(&self.live, &self.store, record).await;
+        let result = result.and_then(|summary| log.reached(summary)).map(|()| Exit::Done);
+        log.close(result)
     }
 
     async fn view(&self) -> Result<View> {
@@ -127,6 +151,12 @@ async fn go_on(
 ) -> Result {
     let migration = Migration::require(source, &options.target).await?;
     let edit = |record: &Record| Ok(with_options(edit(record)?, options));
+    if let Some(key) = declared::resource_of(&migration.store, &migration.record) {
+        declared::require_not_held(&migration.store, &migration.record)?;
+        let record = driver::update(&migration.store, edit).await?;
+        terminal::tell(&format!("The operator goes on with it, for Migration {key}."));
+        return report(&options.target, &record);
+    }
     let view = migration.view().await?;
     view.preflight(&edit(&migration.record)?).await?;
     let record = driver::update(&migration.store, edit).await?;
@@ -146,6 +176,10 @@ async fn go_on(
 
 pub async fn rollback(source: &SourceArgs, options: &Options) -> Result {
     let migration = Migration::require(source, &options.target).await?;
+    if migration.record.owner.is_some() {
+        let seen = migration.live.pools_for(&migration.record.plan).await?;
+        return migration.direct(options, ("roll back", &seen), Record::rollback).await;
+    }
     let view = migration.view().await?;
     let edit = |record: &Record| {
         let next = record.rollback(&view.snapshot, &options.run.accept);
@@ -186,6 +220,9 @@ pub async fn finish(source: &SourceArgs, options: &Options) -> Result {
         return Log::new(options.target.output).close(Ok(Exit::Done));
     }
     let view = migration.view().await?;
+    if migration.record.owner.is_some() {
+        return migration.direct(options, ("finish", &view.snapshot), Record::finish).await;
+    }
     let edit = |record: &Record| {
         let next = record.finish(&view.snapshot, &options.run.accept);
         Ok(with_options(

@@ -41,6 +41,12 @@ pub struct Options {
     /// Let catalogs in this namespace use its pull secrets, as hosted clusters need; repeatable
     #[arg(long, value_name = "NAME", value_parser = namespace_name)]
     catalog_namespace: Vec<String>,
+    /// Let the operator run the Migrations of this namespace, as its ServiceAccounts; repeatable
+    #[arg(long, value_name = "NAME", value_parser = namespace_name)]
+    migration_namespace: Vec<String>,
+    /// Let Migrations call this address and all below it: hooks, queries, webhooks and hosted clusters; repeatable [default: none]
+    #[arg(long, value_name = "URL")]
+    allow_url: Vec<osstream_cluster::AllowedUrl>,
     /// With OSStreams=false, no catalog is published and every pool gets the legacy image
     #[arg(long, value_name = "GATE=BOOL", default_value_t)]
     feature_gates: FeatureGates,
@@ -61,6 +67,8 @@ pub fn run(source: &SourceArgs, options: Options) -> Result {
         distribution_versions: options.distribution_versions,
         node_pools: options.node_pools,
         catalog_namespaces: options.catalog_namespace,
+        migration_namespaces: options.migration_namespace,
+        allowed_urls: options.allow_url,
         gates: options.feature_gates,
         ignition_url: options.ignition_url,
         ignition_tls_secret: options.ignition_tls_secret,

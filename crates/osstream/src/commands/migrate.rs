@@ -1,10 +1,12 @@
 //! `osstream migrate`: resume what is under way, then plan, ask and move the rest.
 
+use std::collections::BTreeMap;
+
 use clap::Args;
 use jiff::Timestamp;
-use osstream_cluster::{Depth, Live, Patience, View};
+use osstream_cluster::{Depth, Live, Patience, Store, View};
 use osstream_core::migration::{Goal, Plan, Record};
-use osstream_core::model::{Key, Name, Snapshot, labels};
+use osstream_core::model::{Key, ObjectRef};
 use osstream_core::plan::{Intent, PlanReport, Pool, PoolName, Selection, Verdict, find_records};
 use osstream_core::text::some_of;
 use serde::Serialize;
@@ -14,7 +16,7 @@ use crate::args::{Format, MoveArgs, SourceArgs};
 use crate::driver::{self, Summary};
 use crate::failure::{Exit, Failure, Result};
 use crate::render::plan::Detail;
-use crate::{source, terminal};
+use crate::{declared, source, terminal};
 
 #[derive(Args)]
 pub struct Options {
@@ -30,6 +32,12 @@ pub struct Options {
     /// Run it on an embedded copy of the cluster, and change nothing
     #[arg(long)]
     simulate: bool,
+    /// Plan and ask, then create a Migration for the operator to drive
+    #[arg(long, conflicts_with = "simulate")]
+    detach: bool,
+    /// The account that the operator acts as, in the pool's namespace
+    #[arg(long, value_name = "NAME", default_value = "osstream-migrator", requires = "detach")]
+    service_account: String,
     #[arg(short, long, value_enum, default_value_t)]
     output: Format,
     #[command(flatten)]
@@ -60,10 +68,15 @@ impl Log {
         Ok(plan::worst(&self.plans))
     }
 
-    pub fn reached(&mut self, summary: Summary) -> Result<()> {
-        if self.format == Format::Table {
-            terminal::print(&format!("{}\n", terminal::plain(&summary.message)))?;
+    fn tell(&self, message: &str) -> Result<()> {
+        match self.format {
+            Format::Table => terminal::print(&format!("{}\n", terminal::plain(message))),
+            _ => Ok(()),
         }
+    }
+
+    pub fn reached(&mut self, summary: Summary) -> Result<()> {
+        self.tell(&summary.message)?;
         self.migrations.push(summary);
         Ok(())
     }
@@ -96,6 +109,14 @@ pub async fn run(source: &SourceArgs, options: &Options) -> Result {
         let reports = plan::reports(&plan::assess_all(&clusters, &selection, &intent, goal)?);
         plan::print(&reports, options.output, Detail::Availability)?;
         return Ok(plan::worst(&reports).into());
+    }
+    if options.detach && (options.movement.release.is_given() || source.hosted_kubeconfig.is_some())
+    {
+        let cause = "the operator has only what the cluster holds";
+        return Err(Failure::usage(
+            cause,
+            "leave out --release and --hosted-kubeconfig, or --detach",
+        ));
     }
     let live =
         source.connect("add --simulate to run it on an embedded copy, or leave out -f").await?;
@@ -130,12 +151,32 @@ impl Run<'_> {
                 Err(unknown) => return Err(unknown.into()),
             }
         }
+        // Asked first, since the operator goes on to them while we follow the pool before.
+        let mut claimed: BTreeMap<Key, Vec<ObjectRef>> = BTreeMap::new();
+        for (_, pool) in selection.pools(&known).unwrap_or_default() {
+            let pool = pool.object();
+            if records.iter().all(|(_, record)| !record.plan.involves(&pool.key()))
+                && let Some(key) = declared::claimant(&self.live, &pool, &self.intent.to).await?
+            {
+                claimed.entry(key).or_default().push(pool);
+            }
+        }
         let mut resumed: Vec<Plan> = Vec::new();
         for (key, record) in records {
             if self.resume(key, &record).await? {
                 selection.names.retain(|name| !covers(&record, name));
                 resumed.push(record.plan);
             }
+        }
+        for (key, pools) in &claimed {
+            let message = match self.options.detach {
+                true => format!("Migration {key} moves {}.", some_of(pools)),
+                false => {
+                    format!("Migration {key}: {}.", declared::follow_all(&self.live, key).await?)
+                }
+            };
+            self.log.tell(&message)?;
+            selection.names.retain(|name| !pools.iter().any(|pool| name.matches(pool)));
         }
         if was_named && selection.names.is_empty() {
             return Ok(Exit::Done);
@@ -149,6 +190,7 @@ impl Run<'_> {
             let keys = pools
                 .iter()
                 .map(|pool| pool.object().key())
+                .filter(|key| !claimed.values().flatten().any(|pool| pool.key() == *key))
                 .filter(|key| !resumed.iter().any(|plan| plan.involves(key)));
             let pools = keys.filter_map(|key| Pool::find(&view.snapshot, &key)).collect();
             let assessments =
@@ -159,7 +201,12 @@ impl Run<'_> {
             let plans = assessments.into_iter().filter_map(|assessment| assessment.plan);
             let records: Vec<_> = plans
                 .map(|plan| {
-                    Record::new(id_for(&view.snapshot, &plan), view.ids.clone(), plan, self.goal)
+                    Record::new(
+                        plan.new_id(&view.snapshot, Timestamp::now()),
+                        view.ids.clone(),
+                        plan,
+                        self.goal,
+                    )
                 })
                 .collect();
             pending.push((view, records));
@@ -168,7 +215,8 @@ impl Run<'_> {
         if verdict != Verdict::Ready || pending.iter().all(|(_, records)| records.is_empty()) {
             return Ok(verdict.into());
         }
-        for (view, records) in &pending {
+        // The operator's requests are its account's, and it checks those itself.
+        for (view, records) in pending.iter().filter(|_| !self.options.detach) {
             for record in records {
                 view.preflight(record).await?;
             }
@@ -178,6 +226,10 @@ impl Run<'_> {
         let mut plans = pending.iter().flat_map(|(_, records)| records).map(|record| &record.plan);
         let makes_pools = plans.any(|plan| plan.in_place().is_none());
         terminal::confirm(&self.question(&some_of(pools), makes_pools), self.options.yes)?;
+        if self.options.detach {
+            let records = pending.into_iter().flat_map(|(_, records)| records).collect();
+            return self.detach(records, &selection).await.map(|()| Exit::Done);
+        }
         for (view, records) in pending {
             let mut view =
                 Some(view).filter(|_| self.options.yes && self.log.migrations.is_empty());
@@ -186,6 +238,41 @@ impl Run<'_> {
             }
         }
         Ok(Exit::Done)
+    }
+
+    async fn detach(&mut self, records: Vec<Record>, selection: &Selection) -> Result<()> {
+        let mut pools: Vec<_> = records.iter().flat_map(|r| r.plan.pool_objects()).collect();
+        pools.sort_by_key(|pool| selection.names.iter().position(|name| name.matches(pool)));
+        let (account, finish) = (&self.options.service_account, self.options.finish);
+        let key = declared::declare(&self.live, &pools, account, &self.intent, finish).await?;
+        records.iter().try_for_each(|record| self.log.reached(left_to(&key, record)))
+    }
+
+    /// A record that the operator drives is written only where this command asks for more.
+    async fn follow(
+        &self,
+        store: &Store,
+        mut record: Record,
+        edit: impl Fn(&Record) -> Result<Record>,
+    ) -> Result<Summary> {
+        let goal = edit(&record)?.progress.goal;
+        let key = declared::resource_of(store, &record).unwrap_or_default();
+        if goal > record.progress.goal || record.progress.stopped.is_some() {
+            declared::require_not_held(store, &record)?;
+            let (pools, is_in_place) =
+                (some_of(record.plan.pools()), record.plan.in_place().is_some());
+            terminal::confirm(&self.question(&pools, !is_in_place), self.options.yes)?;
+            let never_less = |record: &Record| {
+                let mut next = edit(record)?;
+                next.progress.goal = next.progress.goal.max(record.progress.goal);
+                Ok(next)
+            };
+            record = driver::update(store, never_less).await?;
+        }
+        match self.options.detach {
+            true => Ok(left_to(&key, &record)),
+            false => declared::follow(&self.live, store, record).await,
+        }
     }
 
     fn question(&self, pools: &str, makes_pools: bool) -> String {
@@ -237,6 +324,7 @@ impl Run<'_> {
     /// False if the record was only cleared, to make way for a move in another direction.
     async fn resume(&mut self, key: Key, stored: &Record) -> Result<bool> {
         let store = self.live.store(key);
+        let stored = &declared::unless_orphaned(&self.live, &store, stored.clone()).await?;
         if stored.plan.to() != Some(&self.intent.to) && stored.abandon().is_some() {
             terminal::confirm("Close the record of the earlier move?", self.options.yes)?;
             driver::abandon(&store).await?;
@@ -249,6 +337,13 @@ impl Run<'_> {
             next.plan.timeouts = self.options.movement.timeouts(next.plan.timeouts);
             Ok(next)
         };
+        if stored.owner.is_some() {
+            let summary = self.follow(&store, stored.clone(), edit).await?;
+            return self.log.reached(summary).map(|()| true);
+        } else if self.options.detach {
+            let cause = format!("a migration of {} is under way", some_of(stored.plan.pools()));
+            return Err(Failure::usage(cause, "leave out --detach to go on with it"));
+        }
         let next = edit(stored)?;
         let view = self.live.open_for(&stored.plan).await?;
         view.preflight(&next).await?;
@@ -269,22 +364,13 @@ impl Run<'_> {
     }
 }
 
-/// Unique enough to tell migrations apart, and valid as a label's or a taint's value. A clone
-/// whose record was lost gives its own, so that a rollback still knows the cordons.
-fn id_for(seen: &Snapshot, plan: &Plan) -> Name {
-    let taken_up = plan.handovers().iter().filter_map(|handover| {
-        let pool = seen.node_pools.get(&handover.new)?;
-        pool.annotation(labels::MIGRATION)
-            .filter(|_| pool.replaces().last() == Some(&handover.old.name))
-    });
-    if let Some(id) = taken_up.min() {
-        return id.into();
-    }
-    let now = Timestamp::now();
-    format!(
-        "{}-{:08x}",
-        now.strftime("%Y%m%d-%H%M%S"),
-        now.subsec_nanosecond().unsigned_abs() ^ std::process::id()
-    )
-    .into()
+fn left_to(migration: &Key, record: &Record) -> Summary {
+    let mut summary = driver::summary(record);
+    summary.message = format!(
+        "The operator moves {} for Migration {migration}. See `{}`, or run this command without \
+         --detach to follow it.",
+        some_of(record.plan.pools()),
+        declared::kubectl("get", migration),
+    );
+    summary
 }

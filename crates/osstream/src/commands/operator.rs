@@ -26,6 +26,9 @@ pub struct Options {
     #[arg(long, value_name = "IMAGE", value_parser = super::install::image)]
     #[arg(default_value = osstream_operator::install::BUILDER_IMAGE)]
     builder_image: String,
+    /// Let Migrations call this address and all below it: hooks, queries, webhooks and hosted clusters; repeatable [default: none]
+    #[arg(long, value_name = "URL")]
+    allow_url: Vec<osstream_cluster::AllowedUrl>,
     /// With OSStreams=false, no catalog is published and every pool gets the legacy image
     #[arg(long, value_name = "GATE=BOOL", default_value_t)]
     feature_gates: FeatureGates,
@@ -57,8 +60,13 @@ pub async fn run(source: &SourceArgs, options: &Options) -> Result {
         return Err(Failure::usage("the operator works on a live cluster", "leave out -f"));
     }
     let host = gethostname::gethostname();
+    let namespace = operator_namespace(source)?;
+    let connection = Connection::open(&source.access()).await?;
+    let client = connection.client().clone();
     let settings = Settings {
-        namespace: operator_namespace(source)?,
+        namespace,
+        connection,
+        allowed_urls: options.allow_url.clone(),
         // A restarted container has the same host name and process ID.
         identity: format!("{}_{}", host.to_string_lossy(), jiff::Timestamp::now().as_nanosecond()),
         node_name: std::env::var("NODE_NAME").ok(),
@@ -77,7 +85,6 @@ pub async fn run(source: &SourceArgs, options: &Options) -> Result {
             tls_secret: options.ignition_tls_secret.clone(),
         }),
     };
-    let client = Connection::open(&source.access()).await?.client().clone();
 
     let listen_for = |kind| {
         signal(kind)

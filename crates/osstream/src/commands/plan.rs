@@ -93,13 +93,7 @@ pub fn assess(
     if selection.names.is_empty() {
         pools.retain(|pool| !plan::is_on_target(seen, pool, &intent.to));
     }
-    let now = Timestamp::now();
-    let rehearsed = |group| {
-        let mut assessment = plan::assess(seen, &group, intent, now)?;
-        osstream_sim::rehearse(seen, &mut assessment, goal, now);
-        Ok(assessment)
-    };
-    plan::group(seen, pools, intent).into_iter().map(rehearsed).collect()
+    Ok(osstream_sim::assess(seen, pools, intent, goal, Timestamp::now())?)
 }
 
 pub fn reports(assessments: &[(&Snapshot, Assessment)]) -> Vec<PlanReport> {

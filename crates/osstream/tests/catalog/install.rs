@@ -19,9 +19,11 @@ async fn a_plain_install_cannot_touch_what_openshift_owns() -> Result<()> {
     let objects = objects(&[]).await?;
     let groups =
         of_kind(&objects, "CustomResourceDefinition").map(|crd| text(&crd["spec"]["group"]));
-    assert_eq!(groups.collect::<Vec<_>>(), ["osstream.dev"; 5]);
-    assert_eq!(of_kind(&objects, "ValidatingAdmissionPolicy").count(), 0);
-    for rule in of_kind(&objects, "ClusterRole").flat_map(|role| items(&role["rules"])) {
+    assert_eq!(groups.collect::<Vec<_>>(), ["osstream.dev"; 6]);
+    let policies: Vec<_> = of_kind(&objects, "ValidatingAdmissionPolicy").map(name).collect();
+    assert_eq!(policies, ["osstream-migration-author", "osstream-migration-record"]);
+    let is_bound = |role: &&Value| objects.iter().any(|o| o["roleRef"]["name"] == name(role));
+    for rule in of_kind(&objects, "ClusterRole").filter(is_bound).flat_map(|r| items(&r["rules"])) {
         let only_reads = items(&rule["verbs"]).all(|v| ["get", "list", "watch"].contains(&text(v)));
         let ours = ["osstream.dev", "events.k8s.io"].contains(&text(&rule["apiGroups"][0]));
         assert!(only_reads || ours, "{rule}");

@@ -23,6 +23,31 @@ fn reboots<const N: usize>(fleet: &Fleet, nodes: [&str; N]) -> [u32; N] {
 }
 
 #[tokio::test]
+async fn the_operator_moves_a_pool_for_a_migration() -> Result<()> {
+    let mut fleet = Fleet::start().await?;
+    fleet.add_pool("worker", "rhel-9", &["a", "b"]).await?;
+    let witness = fleet.add_workload("web", 4, 1).await?;
+    for grant in [
+        format!("osstream-migration-runner --serviceaccount {NAMESPACE}:{OPERATOR}"),
+        "cluster-admin --serviceaccount kube-system:osstream-migrator".into(),
+    ] {
+        let role = grant.split(' ').next().unwrap_or_default();
+        let kind = if role == "cluster-admin" { "clusterrolebinding" } else { "rolebinding" };
+        let line = format!("-n kube-system create {kind} mover --clusterrole {grant}");
+        fleet.cluster.kubectl(&line.split(' ').collect::<Vec<_>>()).await?;
+    }
+    stdout(fleet.run("migrate worker --to rhel-10 --yes --finish --detach").await?)?;
+    let migrations = osstream_lab::Kind::new(OWN, "migrations");
+    fleet.cluster.wait(migrations, "kube-system/worker-rhel-10", "Ready", "Finished").await?;
+    for node in ["a", "b"] {
+        assert_eq!(os_of(&fleet.api.get(kind::NODE, node).await?), RHEL_10);
+    }
+    assert_eq!(pools(&fleet).await?, ["worker"]);
+    assert!(witness.testimony().await?.budgets_exceeded.is_empty());
+    Ok(())
+}
+
+#[tokio::test]
 async fn a_custom_pool_moves_behind_its_canary_and_comes_back() -> Result<()> {
     const NODES: [&str; 3] = ["a", "b", "c"];
     let mut fleet = Fleet::start().await?;

@@ -242,9 +242,8 @@ mod tests {
         };
         let ignition = json!({"version": "3.5.0"});
         let with = |file| json!({"fips": false, "config": {"ignition": ignition, "storage": {"files": [file]}}});
-        let files = read(with(
-            json!({"path": "/etc/a", "mode": 0o755, "contents": {"source": "data:,b"}}),
-        ));
+        let files =
+            read(with(json!({"path": "/etc/a", "mode": 0o755, "contents": {"source": "data:,b"}})));
         let file = &files.unwrap()[0];
         assert_eq!((&*file.path, file.mode, &*file.body), ("/etc/a", 0o755, &b"b"[..]));
         for (spec, words) in [

@@ -1,0 +1,119 @@
+//! Carries out Migrations, with the engine, the records and the Leases of the command line.
+//!
+//! ```text
+//! reconcile → a worker for each Migration → passes: steer, plan, report → a driver for each record
+//! ```
+//!
+//! The operator's own rights end at the Migration. Every other request is made as its account.
+
+mod admission;
+mod drivers;
+mod moves;
+mod planning;
+mod release;
+mod spec;
+mod status;
+mod steer;
+mod worker;
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use futures::FutureExt;
+use kube::runtime::controller::{Action, Controller};
+use kube::runtime::reflector::Store;
+use kube::runtime::watcher;
+use kube::{Api, ResourceExt};
+use osstream_api::v1alpha1::{Migration, MigrationPhase};
+pub use spec::spec_of;
+use tokio::task::JoinHandle;
+
+use super::Entry;
+use crate::context::Context;
+use crate::install::{Permission, Where};
+use crate::kinds;
+use crate::metrics::{Described, Labels, Shown};
+
+pub(super) const ENTRY: Entry = Entry {
+    name: "migration",
+    standalone: false,
+    permissions: &[
+        Permission::on(kinds::MIGRATION, &["get", "list", "watch", "patch"]),
+        Permission::status_of(kinds::MIGRATION),
+        Permission::new(Where::MigrationNamespaces, "", "serviceaccounts", &["impersonate"]),
+        Permission::new(Where::Cluster, admission::GROUP, admission::POLICIES, &["get"]),
+        Permission::new(Where::Cluster, admission::GROUP, admission::BINDINGS, &["get"]),
+    ],
+    may_run: |survey| survey.needs(&[kinds::MIGRATION]),
+    run: |context| run(context).boxed(),
+};
+
+/// Held while a Migration has a record, which must not be left without a word.
+const FINALIZER: &str = "osstream.dev/migration";
+/// A worker may end just as its Migration changes, and the next must then be started.
+const WORKER_CHECK: Duration = Duration::from_secs(5);
+
+const PHASE: Described = ("migration_phase", "1 for the phase that each Migration is in.");
+const STAGE: Described = ("migration_stage", "The stage that each moving pool is in.");
+
+async fn run(context: Arc<Context>) {
+    let all = Api::<Migration>::all(context.client.clone());
+    let controller = Controller::new(all, watcher::Config::default());
+    let known = controller.store();
+    let _shown = show(&context, &known);
+    let workers = Mutex::new(HashMap::<String, JoinHandle<()>>::new());
+    let reconcile = |migration: Arc<Migration>| {
+        if is_settled(&migration) {
+            return std::future::ready(Ok(Action::await_change()));
+        }
+        let mut workers = workers.lock().unwrap_or_else(PoisonError::into_inner);
+        workers.retain(|_, worker| !worker.is_finished());
+        (workers.entry(migration.uid().unwrap_or_default()))
+            .or_insert_with(|| worker::spawn(context.clone(), known.clone(), migration));
+        std::future::ready(Ok(Action::requeue(WORKER_CHECK)))
+    };
+    context.drive(ENTRY.name, controller, reconcile).await;
+    for worker in workers.into_inner().unwrap_or_else(PoisonError::into_inner).into_values() {
+        let _ = worker.await;
+    }
+}
+
+fn has_finalizer(migration: &Migration) -> bool {
+    migration.finalizers().iter().any(|name| name == FINALIZER)
+}
+
+/// Whether only a change of its spec could give it more to do.
+fn is_settled(migration: &Migration) -> bool {
+    use MigrationPhase::{Finished, Invalid, RolledBack, Stopped, Unknown};
+    let has_ended = migration.status.as_ref().is_some_and(|status| {
+        status.observed_generation == migration.metadata.generation
+            && matches!(status.phase, Some(Finished | RolledBack | Stopped | Invalid | Unknown))
+            && status.moves.iter().all(|each| each.record.is_none())
+    });
+    !has_finalizer(migration) && (has_ended || migration.metadata.deletion_timestamp.is_some())
+}
+
+fn show(context: &Context, known: &Store<Migration>) -> [Shown; 3] {
+    type Rows = Vec<(Labels, i64)>;
+    fn labels(migration: &Migration, key: &'static str, value: String) -> Labels {
+        let namespace = migration.namespace().unwrap_or_default();
+        vec![("namespace", namespace), ("name", migration.name_any()), (key, value)]
+    }
+    let gauge = |described, rows: fn(&Migration) -> Option<Rows>| {
+        let known = known.clone();
+        let all = move || known.state().iter().filter_map(|each| rows(each)).flatten().collect();
+        context.metrics.show(described, all)
+    };
+    let phases = gauge(PHASE, |migration| {
+        let phase = migration.status.as_ref()?.phase?;
+        Some(vec![(labels(migration, "phase", format!("{phase:?}")), 1)])
+    });
+    let stages = gauge(STAGE, |migration| {
+        let rows = migration.status.as_ref()?.moves.iter().filter_map(|each| {
+            Some((labels(migration, "pool", each.pool.clone()), each.record.as_ref()?.stage?))
+        });
+        Some(rows.collect())
+    });
+    [phases, stages, context.show_conditions(known.clone())]
+}

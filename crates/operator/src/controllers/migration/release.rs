@@ -1,0 +1,86 @@
+//! A Migration that is deleted midway comes to rest, and leaves its records to the command line.
+//! Nothing is undone: a prune by mistake must not move pods.
+
+use std::time::{Duration, Instant};
+
+use jiff::Timestamp;
+use kube::runtime::events::EventType;
+use osstream_api::v1alpha1::Migration;
+use osstream_cluster::Store;
+use osstream_core::migration::{Progress, Record, Stop};
+use osstream_core::text::shell_word;
+use osstream_engine::Commit;
+
+use super::status::Trouble;
+use super::worker::Worker;
+
+/// Coming to rest takes a few writes. A cluster or an account that is gone must not hold up the
+/// deletion of a namespace for good.
+const TIME_LIMIT: Duration = Duration::from_secs(120);
+
+impl Worker {
+    /// Whether the Migration may go.
+    pub(super) async fn release(&mut self, migration: &Migration) -> kube::Result<bool> {
+        let asked = migration.metadata.deletion_timestamp.as_ref().map(|time| time.0);
+        let waited = Timestamp::now().duration_since(asked.unwrap_or_default()).unsigned_abs();
+        let is_overdue = waited >= TIME_LIMIT;
+        self.wake_by(Some(Instant::now() + TIME_LIMIT.saturating_sub(waited)));
+        let trouble = match self.records(migration).await? {
+            Err(trouble) => trouble,
+            Ok(records) => match self.let_go(migration, records, is_overdue).await {
+                Ok(is_free) => return Ok(is_free),
+                Err(_) if !is_overdue => return Ok(self.retry_soon()),
+                Err(trouble) => trouble,
+            },
+        };
+        let note = format!("its records are left as they are: {}", trouble.message());
+        self.context.announce(migration, EventType::Warning, "Abandoned", &note).await;
+        Ok(true)
+    }
+
+    async fn let_go(
+        &mut self,
+        migration: &Migration,
+        records: Vec<(Store, Record)>,
+        is_overdue: bool,
+    ) -> Result<bool, Trouble> {
+        let mut is_free = true;
+        for (store, record) in records {
+            let progress = &record.progress;
+            let pool = record.plan.pools().first().map(ToString::to_string).unwrap_or_default();
+            let pool = shell_word(&pool);
+            let stop = Stop {
+                reason: format!("Migration {} was deleted", self.key),
+                details: vec![format!(
+                    "`osstream resume {pool}` goes on, and `osstream rollback {pool}` undoes it"
+                )],
+                objects: Vec::new(),
+            };
+            if !record.is_at_rest() && !is_overdue {
+                if progress.halting.is_none() {
+                    let halting =
+                        Progress { paused: true, halting: Some(stop), ..progress.clone() };
+                    store.commit(&record.advanced(halting)).await?;
+                }
+                self.drive(&store, &record);
+                is_free = false;
+                continue;
+            }
+            let mut next = record.disowned();
+            if !record.is_at_rest() {
+                (next.progress.stopped, next.progress.halting) = (Some(stop), None);
+            }
+            if let Commit::Superseded(_) = store.commit(&next).await? {
+                is_free = self.retry_soon();
+            } else if !progress.phase.is_final() {
+                let note = format!(
+                    "the move of {pool} is {}, and is left to the command line; `osstream status` \
+                     shows it",
+                    progress.phase
+                );
+                self.context.announce(migration, EventType::Warning, "Released", &note).await;
+            }
+        }
+        Ok(is_free)
+    }
+}

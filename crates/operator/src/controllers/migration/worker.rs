@@ -1,0 +1,388 @@
+//! Looks after one Migration until it is settled. Each pass starts from what is stored.
+
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use futures::{FutureExt, StreamExt};
+use k8s_openapi::api::core::v1::ConfigMap;
+use kube::api::{Patch, PatchParams};
+use kube::core::PartialObjectMeta;
+use kube::runtime::events::EventType;
+use kube::runtime::reflector::{self, ObjectRef};
+use kube::runtime::{WatchStreamExt, watcher};
+use kube::{Api, ResourceExt};
+use osstream_api::v1alpha1::{Migration, MigrationPhase, Move};
+use osstream_cluster::{Error, Live, Reach, Seal, Store};
+use osstream_core::migration::{Goal, Owner, Record};
+use osstream_core::model::Key;
+use osstream_engine::Commit;
+use serde_json::json;
+use tokio::task::{JoinHandle, LocalSet};
+
+use super::drivers::{Activity, Drivers};
+use super::spec::{self, is_set};
+use super::status::{self, Trouble};
+use super::steer::{self, Wish};
+use super::{ENTRY, FINALIZER, admission, has_finalizer, is_settled, moves, planning};
+use crate::context::{Context, why};
+use crate::install::command_to_run_migrations;
+
+const RETRY_SOON: Duration = Duration::from_secs(3);
+/// A plan lists the whole cluster, and a blocker may stand for weeks.
+const FIRST_REPLAN: Duration = Duration::from_secs(10);
+const SLOWEST_REPLAN: Duration = Duration::from_secs(5 * 60);
+/// How often the controller's copy of the Migration is looked at. It costs no request.
+const GLANCE: Duration = Duration::from_millis(250);
+
+pub(super) struct Worker {
+    pub context: Arc<Context>,
+    pub key: Key,
+    api: Api<Migration>,
+    seal: Seal,
+    /// The cluster, as the Migration's account.
+    live: Rc<Live>,
+    drivers: Drivers,
+    last_plan: Option<LastPlan>,
+    /// The generation that the last pass saw. Deletion raises it too.
+    generation: Option<i64>,
+    wake_at: Option<Instant>,
+}
+
+/// A plan that began nothing.
+struct LastPlan {
+    generation: i64,
+    at: Instant,
+    good_for: Duration,
+    trouble: Option<Trouble>,
+}
+
+/// On a thread of its own: planning a large cluster takes seconds, which the other controllers and
+/// the renewal of the leader's Lease must not wait for.
+pub(super) fn spawn(
+    context: Arc<Context>,
+    known: reflector::Store<Migration>,
+    migration: Arc<Migration>,
+) -> JoinHandle<()> {
+    let runtime = tokio::runtime::Handle::current();
+    tokio::task::spawn_blocking(move || {
+        runtime.block_on(LocalSet::new().run_until(async {
+            match Worker::new(context, &migration) {
+                Ok(worker) => worker.run(&known).await,
+                Err(error) => tracing::warn!(controller = ENTRY.name, "{error}"),
+            }
+        }))
+    })
+}
+
+impl Worker {
+    fn new(context: Arc<Context>, migration: &Migration) -> Result<Self, Error> {
+        let key = Key::new(migration.namespace().unwrap_or_default(), migration.name_any());
+        let (account, settings) = (&migration.spec.service_account_name, &context.settings);
+        let reach = Reach::Only(settings.allowed_urls.as_slice().into());
+        Ok(Self {
+            live: Live::acting_as(&settings.connection, &key.sibling(&**account), reach)?.into(),
+            api: Api::namespaced(context.client.clone(), &key.namespace),
+            seal: Seal {
+                service_account: account.clone(),
+                migration_uid: migration.uid().unwrap_or_default(),
+            },
+            context,
+            key,
+            drivers: Drivers::default(),
+            last_plan: None,
+            generation: None,
+            wake_at: None,
+        })
+    }
+
+    async fn run(mut self, known: &reflector::Store<Migration>) {
+        let client = self.live.connection().client().clone();
+        let records = Api::<PartialObjectMeta<ConfigMap>>::namespaced(client, &self.key.namespace);
+        let changes = watcher(records, watcher::Config::default().labels(&self.seal.selector()));
+        let changes = changes.default_backoff().filter(|event| std::future::ready(event.is_ok()));
+        let mut changes = std::pin::pin!(changes.fuse());
+        let (stop, news) = (self.context.stop.clone(), self.drivers.news.clone());
+        let work = async {
+            loop {
+                while let Some(Some(_)) = changes.next().now_or_never() {}
+                self.wake_at = Some(Instant::now() + SLOWEST_REPLAN);
+                match self.pass().await {
+                    Ok(true) => break,
+                    Ok(false) => {}
+                    Err(kube::Error::Api(status)) if status.code == 409 => continue,
+                    Err(error) => {
+                        tracing::warn!(controller = ENTRY.name, object = %self.key, "{}", why(&error));
+                        self.retry_soon();
+                    }
+                }
+                tokio::select! {
+                    Some(_) = changes.next() => {}
+                    () = news.notified() => {}
+                    () = self.until_due(known) => {}
+                }
+            }
+        };
+        stop.run_until_cancelled(work).await;
+        self.drivers.stop().await;
+    }
+
+    async fn until_due(&self, known: &reflector::Store<Migration>) {
+        let reference = ObjectRef::new(&self.key.name).within(&self.key.namespace);
+        let is_same = |copy: Arc<Migration>| {
+            self.is_ours(&copy)
+                && self.generation.is_none_or(|g| copy.metadata.generation <= Some(g))
+        };
+        loop {
+            tokio::time::sleep(GLANCE).await;
+            let is_due = self.wake_at.is_some_and(|time| time <= Instant::now());
+            if is_due || !known.get(&reference).is_some_and(is_same) {
+                return;
+            }
+        }
+    }
+
+    fn is_ours(&self, migration: &Migration) -> bool {
+        migration.metadata.uid.as_ref() == Some(&self.seal.migration_uid)
+    }
+
+    pub(super) fn wake_by(&mut self, time: Option<Instant>) {
+        self.wake_at = self.wake_at.into_iter().chain(time).min();
+    }
+
+    /// Always false, for callers that answer whether they are done.
+    pub(super) fn retry_soon(&mut self) -> bool {
+        self.wake_by(Some(Instant::now() + RETRY_SOON));
+        false
+    }
+
+    pub(super) fn drive(&mut self, store: &Store, record: &Record) {
+        let due = self.drivers.ensure(&self.live, store, record);
+        self.wake_by(due);
+    }
+
+    /// Whether nothing is left to do.
+    async fn pass(&mut self) -> kube::Result<bool> {
+        let found = self.api.get_opt(&self.key.name).await?;
+        let Some(mut migration) = found.filter(|found| self.is_ours(found)) else {
+            return Ok(true);
+        };
+        self.generation = migration.metadata.generation;
+        if is_settled(&migration) {
+            self.drivers.stop().await;
+        }
+        for warning in self.drivers.take_warnings() {
+            let reason = "NotificationFailed";
+            self.context.announce(&migration, EventType::Warning, reason, &warning).await;
+        }
+        if is_settled(&migration) {
+            return Ok(true);
+        } else if migration.metadata.deletion_timestamp.is_some() {
+            let is_free = self.release(&migration).await?;
+            self.hold(&mut migration, !is_free).await?;
+            return Ok(is_free);
+        }
+        let mut records = match self.records(&migration).await? {
+            Ok(records) => records,
+            Err(trouble) => {
+                self.wake_by(Some(Instant::now() + FIRST_REPLAN));
+                let status = status::of(&migration, moves::stored(&migration), Some(trouble));
+                return self.context.report(&self.api, &migration, status).await.map(|()| false);
+            }
+        };
+        let mut moves =
+            moves::current(&migration, &records.iter().map(|r| &r.1).collect::<Vec<_>>());
+        let place = |record: &Record| moves.iter().position(|m| m.pool == moves::pool_of(record));
+        records.sort_by_key(|(_, record)| place(record));
+        let (spec, generation) = (migration.spec.clone(), self.generation.unwrap_or_default());
+        let intent = spec::intent(&spec, &self.key.namespace);
+        let wish = Wish { spec: &spec, generation, intent: &intent };
+
+        let mut trouble = self.follow(&wish, &mut records, &mut moves).await;
+        // An ended record goes before the next begins, and only once the status tells of its end.
+        let (ended, open): (Vec<_>, Vec<_>) =
+            records.into_iter().partition(|(_, record)| record.progress.phase.is_final());
+        let mut has_records = !(ended.is_empty() && open.is_empty());
+        if trouble.is_none() && ended.is_empty() {
+            match self.plan(&wish, &mut moves).await {
+                Ok(Some(record)) => {
+                    has_records = true;
+                    self.hold(&mut migration, true).await?;
+                    trouble = self.live.begin(&record).await.err().map(Trouble::from);
+                    self.last_plan = trouble.is_some().then(|| LastPlan {
+                        generation,
+                        at: Instant::now(),
+                        good_for: FIRST_REPLAN,
+                        trouble: trouble.clone(),
+                    });
+                    self.retry_soon();
+                }
+                Ok(None) => {}
+                Err(found) => trouble = Some(found),
+            }
+        }
+        self.hold(&mut migration, has_records).await?;
+        let status = status::of(&migration, moves, trouble);
+        self.context.report(&self.api, &migration, status.clone()).await?;
+        for (store, record) in ended {
+            // Its driver may still be telling the webhooks, and must not find the record lost.
+            if !self.drivers.is_running(store.key()) {
+                let _ = store.commit(&record.disowned()).await;
+            }
+            self.retry_soon();
+        }
+        migration.status = Some(status);
+        if is_settled(&migration) {
+            self.wake_by(Some(Instant::now()));
+        }
+        Ok(false)
+    }
+
+    /// The inner error says why none may be read or believed.
+    pub(super) async fn records(
+        &mut self,
+        migration: &Migration,
+    ) -> kube::Result<Result<Vec<(Store, Record)>, Trouble>> {
+        if let Some(doubt) = admission::doubt(&self.context.client, migration).await? {
+            self.drivers.stop().await;
+            return Ok(Err(doubt));
+        }
+        Ok(match self.live.sealed_records(&self.key.namespace, &self.seal).await {
+            Ok(records) => Ok(records.into_iter().filter(|(_, r)| r.owner.is_some()).collect()),
+            Err(error) if error.is_transient() => return Err(kube::Error::Service(error.into())),
+            Err(error @ Error::NotImpersonating(_)) => {
+                let own = &self.context.settings.namespace;
+                let command = command_to_run_migrations(&self.key.namespace, own);
+                let message = format!("{error}; an administrator can allow it with `{command}`");
+                Err(Trouble::new(MigrationPhase::Refused, "NamespaceNotOpened", message))
+            }
+            Err(error) => Err(error.into()),
+        })
+    }
+
+    /// Brings the spec to each record, gives it a driver, and mirrors it.
+    async fn follow(
+        &mut self,
+        wish: &Wish<'_>,
+        records: &mut [(Store, Record)],
+        moves: &mut [Move],
+    ) -> Option<Trouble> {
+        let (mut trouble, mut is_its_turn, last) = (None, true, records.len().saturating_sub(1));
+        for (at, (store, record)) in records.iter_mut().enumerate() {
+            let waits_to_roll_back = is_set(wish.spec.rollback) && at < last;
+            if !record.progress.phase.is_final() && !waits_to_roll_back {
+                match self.steer(wish, store, record).await {
+                    Ok(None) => {}
+                    Ok(Some(refusal)) => trouble = Some(Trouble::aside("SpecRefused", refusal)),
+                    Err(error) => {
+                        self.retry_soon();
+                        trouble = Some(error.into());
+                    }
+                }
+            }
+            let mut activity = Activity::default();
+            if !record.is_at_rest() {
+                let progress = &record.progress;
+                if is_its_turn || progress.paused || progress.goal == Goal::Rollback {
+                    self.drive(store, record);
+                }
+                activity = self.drivers.activity(store.key());
+                trouble = trouble.or(activity.trouble.take());
+            }
+            if let Some(each) = moves.iter_mut().find(|each| each.pool == moves::pool_of(record)) {
+                moves::mirror(each, store.key(), record, activity);
+                is_its_turn &= moves::has_arrived(each);
+            }
+        }
+        trouble
+    }
+
+    /// Returns what of the spec the record refuses.
+    async fn steer(
+        &self,
+        wish: &Wish<'_>,
+        store: &Store,
+        record: &mut Record,
+    ) -> Result<Option<String>, Error> {
+        let is_new = |r: &Record| r.owner.as_ref().is_some_and(|o| o.generation != wish.generation);
+        let seen = match is_new(record) {
+            true => self.live.pools_for(&record.plan).await?,
+            false => Default::default(),
+        };
+        loop {
+            let (mut next, refusal) = match is_new(record) && !record.progress.phase.is_final() {
+                true => steer::steer(record, wish, &seen),
+                false => (record.clone(), None),
+            };
+            next = steer::approval(&next, wish.spec).unwrap_or(next);
+            if next == *record {
+                return Ok(refusal);
+            }
+            next.sequence = record.sequence + 1;
+            if let Commit::Superseded(stored) = store.commit(&next).await? {
+                *record = *stored;
+                continue;
+            }
+            *record = next;
+            if record.progress.paused {
+                self.live.pause_rolling_pool(record).await?;
+            }
+            return Ok(refusal);
+        }
+    }
+
+    /// The record to begin, if it is a pool's turn and nothing is in its way.
+    async fn plan(
+        &mut self,
+        wish: &Wish<'_>,
+        moves: &mut [Move],
+    ) -> Result<Option<Record>, Trouble> {
+        let mut waiting = moves.iter().filter(|each| !moves::has_arrived(each)).peekable();
+        if is_set(wish.spec.rollback)
+            || waiting.peek().is_none()
+            || !waiting.all(moves::is_unstarted)
+        {
+            return Ok(None);
+        }
+        let invalid = |cause| Trouble::new(MigrationPhase::Invalid, "InvalidSpec", cause);
+        let intent = wish.intent.as_ref().map_err(invalid)?;
+        let last = self.last_plan.take().filter(|last| last.generation == wish.generation);
+        let plan = match last {
+            Some(last) if last.at.elapsed() < last.good_for => last,
+            last => {
+                let owner = Owner {
+                    name: self.key.name.clone(),
+                    uid: self.seal.migration_uid.as_str().into(),
+                    service_account: self.seal.service_account.as_str().into(),
+                    generation: wish.generation,
+                    ..Owner::default()
+                };
+                let aim = (intent, spec::goal(wish.spec, intent));
+                let next =
+                    planning::next_record(&self.live, &self.key.namespace, owner, aim, moves);
+                let trouble = match next.await {
+                    Ok(Some(record)) if !is_set(wish.spec.paused) => return Ok(Some(record)),
+                    other => other.err(),
+                };
+                let good_for = last.map_or(FIRST_REPLAN, |l| (2 * l.good_for).min(SLOWEST_REPLAN));
+                LastPlan { generation: wish.generation, at: Instant::now(), good_for, trouble }
+            }
+        };
+        self.wake_by(Some(plan.at + plan.good_for));
+        self.last_plan.insert(plan).trouble.clone().map_or(Ok(None), Err)
+    }
+
+    /// Adds or removes the finalizer. It fails with a conflict if the Migration has changed.
+    async fn hold(&self, migration: &mut Migration, is_held: bool) -> kube::Result<()> {
+        if has_finalizer(migration) == is_held {
+            return Ok(());
+        }
+        let others = migration.finalizers().iter().map(String::as_str).filter(|f| *f != FINALIZER);
+        let finalizers: Vec<_> = others.chain(is_held.then_some(FINALIZER)).collect();
+        let version = migration.resource_version();
+        let patch = json!({"metadata": {"finalizers": finalizers, "resourceVersion": version}});
+        let (name, patch) = (&self.key.name, Patch::Merge(patch));
+        *migration = self.api.patch(name, &PatchParams::default(), &patch).await?;
+        Ok(())
+    }
+}
