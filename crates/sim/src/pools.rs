@@ -155,6 +155,14 @@ impl Cluster {
     }
 
     pub(crate) fn machines_gone(&mut self, nodes: &[Name], pool: Option<&Key>) {
+        // A pool that shrinks reports fewer nodes, or the rest would seem to be missing.
+        for shrunk in self.state.node_pools.values().cloned().collect::<Vec<_>>() {
+            let lost = self.state.nodes_of(&shrunk.key.name).filter(|n| nodes.contains(&n.name));
+            let available = shrunk.available.saturating_sub(lost.count() as u32);
+            if available != shrunk.available {
+                self.put(Object::NodePool(Arc::new(NodePool { available, ..(*shrunk).clone() })));
+            }
+        }
         let mut gone = Vec::new();
         for name in nodes {
             gone.extend(self.state.pods_on(name).cloned().map(Object::Pod));
