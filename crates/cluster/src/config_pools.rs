@@ -25,8 +25,12 @@ impl Executor {
                 self.edit_spec(pool, |_| json!({"osImageStream": stream})).await
             }
             Configure::Pause(paused) => self.edit_spec(pool, |_| json!({"paused": paused})).await,
-            Configure::MaxUnavailable(most) => self.edit_spec(pool, |_| json!({"maxUnavailable": most})).await,
-            Configure::ExcludeCanaries(exclude) => self.edit_spec(pool, |spec| excluding(spec, *exclude)).await,
+            Configure::MaxUnavailable(most) => {
+                self.edit_spec(pool, |_| json!({"maxUnavailable": most})).await
+            }
+            Configure::ExcludeCanaries(exclude) => {
+                self.edit_spec(pool, |spec| excluding(spec, *exclude)).await
+            }
             Configure::CreateCanary { source, stream, max_unavailable, mark } => {
                 let spec = |source: &Value| {
                     json!({
@@ -43,26 +47,28 @@ impl Executor {
                 let spec = |source: &Value| {
                     let mut spec = source.clone();
                     spec["machineConfigPool"] = json!({"name": pool});
-                    spec["containerFile"] = containerfile.as_ref().unwrap_or(&source["containerFile"]).clone();
+                    spec["containerFile"] =
+                        containerfile.as_ref().unwrap_or(&source["containerFile"]).clone();
                     spec
                 };
                 self.copy(LAYERS, source, pool, mark, spec).await
             }
-            Configure::SwitchContainerfile { layer, containerfile, mark } => {
-                self.edit_layer(layer, |layer| {
-                    let earlier = layer["spec"]["containerFile"].to_string();
-                    let annotations = json!({labels::SWITCHED_BY: mark, labels::EARLIER_CONTAINERFILE: earlier});
-                    (!has(layer, labels::SWITCHED_BY, mark)).then(|| {
-                        json!({"metadata": {"annotations": annotations}, "spec": {"containerFile": containerfile}})
-                    })
-                })
-                .await
+            Configure::SwitchContainerfile { layer, canary, containerfile, mark } => {
+                let proved = match canary {
+                    Some(canary) => self.fetch(LAYERS, canary).await?,
+                    None => None,
+                };
+                let proved = proved.as_ref().map(|canary| &canary["spec"]["containerFile"]);
+                let containerfile = proved.or(containerfile.as_ref());
+                self.edit_layer(layer, |layer| switched(layer, containerfile, mark)).await
             }
             Configure::ReleaseContainerfile { layer, restore, mark } => {
-                self.edit_layer(layer, |layer| has(layer, labels::SWITCHED_BY, mark).then(|| released(layer, *restore))).await
+                self.edit_layer(layer, |layer| released(layer, *restore, mark)).await
             }
             Configure::DeleteLayer { mark } => self.delete_ours(LAYERS, pool, mark).await,
-            Configure::DeleteCanary { mark } => self.delete_ours(MACHINE_CONFIG_POOLS, pool, mark).await,
+            Configure::DeleteCanary { mark } => {
+                self.delete_ours(MACHINE_CONFIG_POOLS, pool, mark).await
+            }
         }
     }
 
@@ -207,7 +213,16 @@ fn excluding(spec: &Value, exclude: bool) -> Value {
     json!({"nodeSelector": {"matchExpressions": Some(rules).filter(|rules| !rules.is_empty())}})
 }
 
-fn released(layer: &Value, restore: bool) -> Value {
+fn switched(layer: &Value, containerfile: Option<&Value>, mark: &str) -> Option<Value> {
+    let earlier = &layer["spec"]["containerFile"];
+    let annotations =
+        json!({labels::SWITCHED_BY: mark, labels::EARLIER_CONTAINERFILE: earlier.to_string()});
+    let spec = json!({"containerFile": containerfile.unwrap_or(earlier)});
+    let patch = json!({"metadata": {"annotations": annotations}, "spec": spec});
+    (!has(layer, labels::SWITCHED_BY, mark)).then_some(patch)
+}
+
+fn released(layer: &Value, restore: bool, mark: &str) -> Option<Value> {
     let annotations = json!({labels::SWITCHED_BY: null, labels::EARLIER_CONTAINERFILE: null});
     let mut patch = json!({"metadata": {"annotations": annotations}});
     let earlier = layer["metadata"]["annotations"][labels::EARLIER_CONTAINERFILE].as_str();
@@ -216,5 +231,5 @@ fn released(layer: &Value, restore: bool) -> Value {
     {
         patch["spec"] = json!({"containerFile": earlier});
     }
-    patch
+    has(layer, labels::SWITCHED_BY, mark).then_some(patch)
 }

@@ -28,10 +28,12 @@ pub enum Configure {
         containerfile: Option<Value>,
         mark: Name,
     },
-    /// Replaces the Containerfile in `layer`, and keeps the one before in an annotation.
+    /// Replaces the Containerfile in `layer`, and keeps the one before in an annotation. That of
+    /// the canary's MachineOSConfig comes first: it is the one that built, perhaps after a repair.
     SwitchContainerfile {
         layer: Name,
-        containerfile: Value,
+        canary: Option<Name>,
+        containerfile: Option<Value>,
         mark: Name,
     },
     /// Drops that annotation, after putting its Containerfile back if `restore`.

@@ -200,10 +200,15 @@ impl<'a> Tick<'a> {
 
     fn switch_containerfile(&mut self, work: &InPlace, pool: &MachineConfigPool) -> Flow {
         let mark = self.record.id.clone();
-        match (self.seen.layer_of(&pool.name), work.containerfile.clone()) {
-            (Some(layer), Some(containerfile)) if !self.has_switched(pool) => {
+        let canary = work.canary_pool.clone().filter(|name| self.seen.layer_of(name).is_some());
+        let containerfile = work.containerfile.clone();
+        match self.seen.layer_of(&pool.name).filter(|_| !self.has_switched(pool)) {
+            Some(layer) if canary.is_some() || containerfile.is_some() => {
                 let layer = layer.object.name.clone();
-                self.configure(pool, Configure::SwitchContainerfile { layer, containerfile, mark })
+                self.configure(
+                    pool,
+                    Configure::SwitchContainerfile { layer, canary, containerfile, mark },
+                )
             }
             _ => Continue(()),
         }

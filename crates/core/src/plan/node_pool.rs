@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::{PoolName, Subject, UsageError, deployment};
+use super::{Intent, PoolName, Subject, UsageError, deployment};
 use crate::checks::hazards::{self, HostChange, HostPool};
 use crate::checks::pool as rules;
 use crate::finding::{Finding, Severity};
@@ -185,7 +185,7 @@ pub(super) fn target(
     findings
 }
 
-pub(super) fn spare_machines(pool: &NodePool, extra: usize) -> Option<Finding> {
+pub(super) fn spare_machines(pool: &NodePool, extra: usize, intent: &Intent) -> Option<Finding> {
     let needs = match &*pool.platform {
         "Docker" => "the memory and disk space of the Docker engine",
         "Agent" => "free Agent hosts",
@@ -194,7 +194,8 @@ pub(super) fn spare_machines(pool: &NodePool, extra: usize) -> Option<Finding> {
         _ => "cloud quota and free subnet addresses",
     };
     let message = format!(
-        "The move needs {} for a while: {needs} were not checked.",
+        "The move needs {}{} for a while: {needs} were not checked.",
+        if intent.policy.grow_by_stage && intent.policy.retire_early { "up to " } else { "" },
         count(extra, "extra node")
     );
     (extra > 0).then(|| {

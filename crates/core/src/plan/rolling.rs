@@ -60,7 +60,7 @@ pub(super) fn plan(
     if let Turnover::Replace { surge, .. } = turnover {
         let nodes = future_nodes(seen, &subject.nodes, pool, &future, &intent.to, size);
         assessment.arriving.extend(nodes.into_iter().map(Arc::new));
-        findings.extend(node_pool::spare_machines(pool, surge.min(size) as usize));
+        findings.extend(node_pool::spare_machines(pool, surge.min(size) as usize, intent));
     }
     assessment.subjects.push(subject);
     let work = Work::Rolling {

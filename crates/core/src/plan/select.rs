@@ -254,13 +254,20 @@ impl Selection {
 }
 
 impl Selection {
-    /// The clusters that have a selected pool, each with those pools.
+    /// The clusters that have a selected pool, each with those pools. Beside OpenShift's pools, a
+    /// MachineDeployment must be named, or its cluster must: its images have other names.
     pub fn by_cluster<'a>(
         &self,
         clusters: &'a [Snapshot],
     ) -> Result<Vec<(&'a Snapshot, Vec<Pool>)>, UsageError> {
         let mut chosen: Vec<_> = clusters.iter().map(|seen| (seen, Vec::new())).collect();
-        for (index, pool) in self.pools(clusters)? {
+        let mut pools = self.pools(clusters)?;
+        let api = |pool: &Pool| pool.as_node_pool().map(|pool| pool.api).unwrap_or_default();
+        let is_all = self.names.is_empty() && self.cluster.is_none();
+        if is_all && pools.iter().any(|(_, pool)| api(pool).is_hypershift()) {
+            pools.retain(|(_, pool)| !api(pool).is_deployment());
+        }
+        for (index, pool) in pools {
             chosen[index].1.push(pool);
         }
         chosen.retain(|(_, pools)| !pools.is_empty());

@@ -83,7 +83,7 @@ pub(super) fn plan(
             let nodes =
                 future_nodes(seen, &subject.nodes, old, &future, &intent.to, missing as u32);
             assessment.arriving.extend(nodes.into_iter().map(Arc::new));
-            findings.extend(node_pool::spare_machines(old, missing));
+            findings.extend(node_pool::spare_machines(old, missing, intent));
         }
         subject.new_pool = Some(handover.new.name.clone());
         assessment.subjects.push(subject);

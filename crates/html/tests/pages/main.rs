@@ -69,6 +69,7 @@ fn plan(text: &str, findings: usize, workloads: u64) -> PlanReport {
         steps: vec![Step { at_seconds: 600, description: text.into() }],
         estimated_seconds: Some(725),
         extra_nodes: Some(1),
+        windows: None,
         slowest_workload: Some(ObjectRef::new(text, text, text)),
         workloads: (1..=workloads).map(workload).collect(),
     }

@@ -86,3 +86,10 @@ fn options_that_do_not_fit_are_refused_with_the_fix() {
         assert!(stderr.contains(expected), "{line}: {stderr}");
     }
 }
+
+#[test]
+fn without_a_name_deployments_beside_openshifts_pools_are_left_out() {
+    let plans = plan("-f examples/shop -f examples/cluster-api -o json", &[]).exits(0).json();
+    let kinds = plans["plans"].as_array().unwrap().iter().map(|plan| &plan["kind"]);
+    assert_eq!(kinds.collect::<Vec<_>>(), ["NodePool"]);
+}

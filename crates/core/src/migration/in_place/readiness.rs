@@ -97,10 +97,9 @@ impl Tick<'_> {
             }
         }
         details.push(format!(
-            "correct the Containerfile; `osstream build {} --to {} --push IMAGE` tries it here",
-            shell_word(
-                &self.record.plan.pools().first().map(|p| p.to_string()).unwrap_or_default()
-            ),
+            "correct the Containerfile in MachineOSConfig {}; `osstream build {} --to {} --push IMAGE` tries it here",
+            self.seen.layer_of(&pool.name).map_or(&pool.name, |layer| &layer.object.name),
+            shell_word(&pool.name),
             shell_word(stream)
         ));
         self.fail(Stop {
