@@ -150,6 +150,9 @@ async fn pools_are_rendered_and_a_bad_config_changes_only_a_condition() -> Resul
         "{said}"
     );
     api.wait_for(RUNTIME_CONFIG, "old", |c| condition(c, "Success")["status"] == "True").await?;
+    api.wait_for(POOL, "infra", |p| condition(p, "Degraded")["status"] == "True").await?;
+    let settled = |p: &Value| p["status"]["configuration"]["name"] == name(&on_runc);
+    api.wait_for(POOL, "worker", settled).await?;
 
     // An operator that finds all in order writes nothing. The one before it lets every other
     // controller catch up.
