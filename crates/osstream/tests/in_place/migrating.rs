@@ -147,7 +147,7 @@ async fn a_layered_pool_is_built_on_the_target_before_a_node_is_touched() -> Res
     fleet.add_pool("worker", "rhel-9", &NODES).await?;
 
     let only_on_9 = "FROM configs\nRUN . /etc/os-release; [ $STREAM = rhel-9 ] || { echo no driver for $STREAM; exit 1; }";
-    api.apply(&os_config("worker", &fleet.registry.host(), only_on_9)).await?;
+    api.apply(&os_config("worker", fleet.registry.host(), only_on_9)).await?;
     let built = |config: &Value| config["status"]["currentImagePullSpec"].is_string();
     let on_9 =
         api.wait_for(OS_CONFIG, "worker", built).await?["status"]["currentImagePullSpec"].take();
