@@ -104,6 +104,7 @@ pub async fn drive<W: World>(
         let Observation { now, changes, outcomes, record: stored, blind } =
             world.observe(wake_at).await?;
         if let Some(stored) = stored.filter(|stored| stored.sequence > record.sequence) {
+            stepper.overtaken(&[record], &stored, now);
             (*record, is_announced) = (stored, false);
         }
         stepper.absorb(record, world.snapshot(), &changes, &outcomes, now);
@@ -119,14 +120,20 @@ pub async fn drive<W: World>(
             stepper.postpone_timeouts(now.duration_since(since).unsigned_abs());
         }
         wake_at = loop {
-            if is_rollback(record) != is_ours_to_roll_back {
-                return Ok(Ending::HandedOver);
+            // The next driver starts at once, and could not know of a request that is on its way.
+            let landed_at = stepper.landed_at();
+            let may_leave = landed_at.is_some_and(|at| at <= now);
+            match is_rollback(record) != is_ours_to_roll_back {
+                true if may_leave => return Ok(Ending::HandedOver),
+                true => break landed_at,
+                false => {}
             }
             if !std::mem::replace(&mut is_announced, true) {
                 observer.record(record, now);
             }
             match stepper.step(record, world.snapshot(), now) {
-                Decision::End(end) => return Ok(Ending::Ended(end)),
+                Decision::End(end) if may_leave => return Ok(Ending::Ended(end)),
+                Decision::End(_) => break landed_at,
                 Decision::Act { actions, wake_at } => {
                     world.start(actions);
                     break wake_at;
@@ -139,8 +146,12 @@ pub async fn drive<W: World>(
                             next
                         }
                         // A commit whose reply was lost meets itself when it is repeated.
+                        Commit::Superseded(stored) if *stored == next => {
+                            is_ours_to_roll_back = is_rollback(&next);
+                            next
+                        }
                         Commit::Superseded(stored) => {
-                            is_ours_to_roll_back |= *stored == next && is_rollback(&next);
+                            stepper.overtaken(&[record, &next], &stored, now);
                             *stored
                         }
                     };

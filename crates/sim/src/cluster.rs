@@ -213,6 +213,7 @@ impl Cluster {
                 Event::ImageBuilt(build) => self.image_built(&build),
                 Event::MachinesGone { nodes, pool } => {
                     self.keep_spares_like(&nodes);
+                    self.discount(&nodes);
                     self.machines_gone(&nodes, pool.as_ref());
                 }
             }

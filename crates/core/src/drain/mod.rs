@@ -7,18 +7,14 @@ mod allowance;
 mod waits;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::time::Duration;
 
 use jiff::Timestamp;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::migration::{Action, Outcome, Record, after, backoff};
+use crate::migration::{Action, Outcome, Record, STRAGGLE, after, backoff};
 use crate::model::{Change, Key, Name, Object, ObjectRef, Pod, Snapshot};
 
 pub(crate) use waits::first_unready;
-
-/// An eviction without an answer may still arrive; give the watch this long to show it.
-const UNKNOWN_OUTCOME_HOLD: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 enum Gate {
@@ -162,7 +158,7 @@ impl Drain {
             // If another pod has taken its name, the watch will say so before the next try.
             Outcome::Conflict | Outcome::OverBudget => (patience, None),
             Outcome::Busy { cause, retry_after } => (retry_after.unwrap_or(patience), Some(cause)),
-            Outcome::Unknown(cause) => (patience.max(UNKNOWN_OUTCOME_HOLD), Some(cause)),
+            Outcome::Unknown(cause) => (patience.max(STRAGGLE), Some(cause)),
             Outcome::Rejected(cause) => {
                 self.rejection = Some((pod.clone(), cause.clone()));
                 (patience, Some(cause))

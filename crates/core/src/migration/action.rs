@@ -78,6 +78,13 @@ pub enum Action {
     },
 }
 
+impl Action {
+    /// Whether it changes what the watches show.
+    pub(super) fn is_write(&self) -> bool {
+        !matches!(self, Self::Call(_) | Self::Query { .. } | Self::ReadLog { .. })
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum PoolChange {
     /// A fixed size, in place of autoscaling if it had that.

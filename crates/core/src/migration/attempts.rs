@@ -63,16 +63,8 @@ impl Attempts {
         self.0.get(action)?.last.as_ref().map(|(outcome, _)| outcome)
     }
 
-    pub fn any_in_flight(&self) -> bool {
-        self.0.values().any(|attempt| attempt.last.is_none())
-    }
-
-    pub fn is_in_flight(&self, action: &Action) -> bool {
-        self.0.get(action).is_some_and(|attempt| attempt.last.is_none())
-    }
-
-    pub fn any_cordon_in_flight(&self) -> bool {
-        self.0.iter().any(|(action, a)| matches!(action, Action::Cordon { .. }) && a.last.is_none())
+    pub fn was_sent(&self, action: &Action) -> bool {
+        self.0.contains_key(action)
     }
 
     pub fn forget(&mut self, action: &Action) {

@@ -35,7 +35,7 @@ impl Tick<'_> {
             match &stage.samples {
                 None if is_busy => {}
                 None => {
-                    let samples = self.samples(&others);
+                    let samples = self.samples(&others, &canaries);
                     return self.edit_stage(|stage| stage.samples = Some(samples));
                 }
                 Some(_) => self.send_samples(&others)?,
@@ -52,8 +52,9 @@ impl Tick<'_> {
         })
     }
 
-    /// All from one node, so that they fit on one.
-    fn samples(&self, nodes: &[Arc<Node>]) -> BTreeSet<(Key, Name)> {
+    /// All from one node, so that they fit on one. It is in a canary's zone if possible, since a
+    /// pod that is spread over zones returns to its own.
+    fn samples(&self, nodes: &[Arc<Node>], canaries: &[Arc<Node>]) -> BTreeSet<(Key, Name)> {
         let seen = self.seen;
         let can_be_spared = |pod: &&Arc<Pod>| {
             let is_free = match seen.budgets_of(pod).as_slice() {
@@ -72,13 +73,10 @@ impl Tick<'_> {
             let pods = seen.pods_on(&node.name).filter(can_be_spared);
             pods.map(|pod| (pod.subject(), (pod.key.clone(), pod.uid.clone()))).collect()
         };
-        nodes
-            .iter()
-            .map(of_node)
-            .max_by_key(BTreeMap::len)
-            .unwrap_or_default()
-            .into_values()
-            .collect()
+        let is_near = |node: &Node| canaries.iter().any(|canary| canary.zone() == node.zone());
+        let offers = nodes.iter().map(|node| (is_near(node), of_node(node)));
+        let best = offers.max_by_key(|(is_near, pods)| (*is_near && !pods.is_empty(), pods.len()));
+        best.into_iter().flat_map(|(_, pods)| pods.into_values()).collect()
     }
 
     /// Goes on once the samples have been replaced, and the other nodes are as they were.

@@ -34,6 +34,20 @@ pub enum Refusal {
     NothingToApprove,
 }
 
+impl Progress {
+    /// Whether it differs from `earlier` as no pause, resumption, approval or rollback makes it.
+    pub(super) fn was_driven_from(&self, earlier: &Self) -> bool {
+        let place = |progress: &Self| {
+            let stage = progress.stage.as_ref().map(|stage| match stage.step {
+                StageStep::AwaitingApproval => (stage.number, StageStep::Passed),
+                step => (stage.number, step),
+            });
+            (progress.phase, stage, progress.surges.len())
+        };
+        place(self) != place(earlier) || (earlier.pool_paused && !self.pool_paused)
+    }
+}
+
 impl Record {
     /// A rolling pool must be paused too; the record says so first, for `resume` to undo.
     pub fn pause(&self, seen: &Snapshot, now: Timestamp) -> Self {

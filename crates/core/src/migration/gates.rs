@@ -83,7 +83,8 @@ impl<'a> Tick<'a> {
             return self.stop_with(stop);
         }
         self.commit(|progress| {
-            (progress.goal, progress.turned_back) = (Goal::Rollback, Some(stop.abridged()))
+            (progress.goal, progress.turned_back) = (Goal::Rollback, Some(stop.abridged()));
+            progress.stage.iter_mut().for_each(|stage| stage.headway = None);
         })
     }
 

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::tick::{Flow, Tick};
-use super::{StageProgress, Stop};
+use super::{Goal, StageProgress, Stop};
 use crate::model::labels;
 
 /// One window may be lost to a slow start or an absent driver, and a node may outlast a second.
@@ -42,14 +42,27 @@ impl Tick<'_> {
         self.stop_with(Stop::for_waits(reason, &self.waits()))
     }
 
+    /// For a rollback that has something left to move. Goes on once a window is open.
+    pub(super) fn await_window_back(&mut self) -> Flow {
+        if let Some(stage) = &self.progress().stage
+            && !self.is_window_open()
+        {
+            self.require_headway(stage)?;
+        }
+        self.await_window()
+    }
+
     /// Pods where we drain, and otherwise nodes.
     fn left_in(&self, stage: &StageProgress) -> usize {
-        let nodes = self.nodes_to_move();
+        let (nodes, is_back) = (self.nodes_to_move(), self.progress().goal == Goal::Rollback);
         if self.record.drains_itself() {
-            let due = nodes.iter().filter(|node| stage.covers(&node.name));
+            let due = nodes.iter().filter(|node| is_back || stage.covers(&node.name));
             return due.flat_map(|n| self.seen.pods_on(&n.name)).filter(|p| p.is_movable()).count();
         }
         let canaries = nodes.iter().filter(|node| node.labels.get(labels::CANARY).is_some());
+        if is_back {
+            return self.nodes_on_target().len() + canaries.count();
+        }
         let must_rejoin = if stage.is_last { canaries.count() } else { 0 };
         (nodes.len() + must_rejoin).saturating_sub(self.nodes_on_target().len())
     }

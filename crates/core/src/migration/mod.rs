@@ -32,7 +32,9 @@ mod stages;
 mod stepper;
 mod surging;
 mod tick;
+mod unseen;
 mod wait;
+mod windows;
 
 pub use action::{Action, Outcome, PoolChange, Removal, RemovalMethod};
 pub(crate) use attempts::{after, backoff};
@@ -49,4 +51,5 @@ pub use record::{
 pub use removal::obstacles;
 pub use stages::{StageProgress, StageStep};
 pub use stepper::{Decision, End, Report, Stepper};
+pub(crate) use unseen::STRAGGLE;
 pub use wait::Wait;

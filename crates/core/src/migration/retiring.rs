@@ -10,8 +10,7 @@ use super::tick::{Flow, Tick};
 use super::{Action, Outcome, PoolChange, Record, Removal, RemovalMethod, Wait};
 use crate::model::{Name, Node, NodePool, PoolSize, Snapshot};
 
-/// What an old pool has given up. The size is stored before it is written, so that a repeated
-/// write takes no second batch of machines.
+/// What an old pool has given up. It is stored before it is written, for a rollback.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Retirement {
@@ -73,25 +72,22 @@ impl Tick<'_> {
         Continue(left)
     }
 
-    /// One batch at a time: the next begins when the nodes of the last are gone.
+    /// Shrinks the pool to the nodes that stay. To take the emptied ones off its size would cost
+    /// a node with pods wherever someone has changed that size meanwhile.
     fn retire(&mut self, pool: &NodePool, emptied: BTreeSet<Name>) -> Flow {
-        let PoolSize::Fixed(size) = pool.size else { return Continue(()) };
         let name = &pool.key.name;
+        let nodes = self.seen.nodes_of(name).count().max(pool.available as usize);
+        let to = nodes.saturating_sub(emptied.len()) as u32;
+        let from = match pool.size {
+            PoolSize::Fixed(size) if size > to => size,
+            _ => return Continue(()),
+        };
         let known = self.progress().retired.get(name);
-        match known {
-            Some(last) if size == last.to && !last.batch.is_disjoint(&emptied) => Continue(()),
-            Some(last) if size == last.from && last.batch.is_subset(&emptied) => {
-                self.shrink(pool, last)
-            }
-            _ => {
-                let next = Retirement {
-                    size_before: known.map_or(size, |known| known.size_before),
-                    from: size,
-                    to: size.saturating_sub(emptied.len() as u32),
-                    batch: emptied,
-                };
-                self.commit(|progress| _ = progress.retired.insert(name.clone(), next))
-            }
+        let size_before = known.map_or(from, |known| known.size_before);
+        let next = Retirement { size_before, from, to, batch: emptied };
+        match known == Some(&next) {
+            true => self.shrink(pool, &next),
+            false => self.commit(|progress| _ = progress.retired.insert(name.clone(), next)),
         }
     }
 
@@ -130,7 +126,7 @@ impl Tick<'_> {
             let is_shrunk = pool.replicas() < retirement.size_before;
             let is_leaving = |node: &Arc<Node>| self.record.is_retiring(self.seen, node);
             let is_shrinking = self.seen.nodes_of(&pool.key.name).any(is_leaving);
-            if is_shrunk && !is_shrinking && !self.memory.attempts.any_in_flight() {
+            if is_shrunk && !is_shrinking {
                 self.change_pool(pool, PoolChange::Size(retirement.size_before))?;
             }
             let serves = |node: &&Arc<Node>| node.ready && !node.deleting;

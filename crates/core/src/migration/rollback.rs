@@ -70,7 +70,7 @@ impl<'a> Tick<'a> {
         self.make_room()?;
         self.cordon_all()?;
         if self.memory.drain.remaining() > 0 {
-            self.await_window()?;
+            self.await_window_back()?;
             self.surge(self.nodes_to_empty().map(|node| &node.name))?;
         }
         self.stop_if_only_a_person_can_help()?;
@@ -181,7 +181,7 @@ impl<'a> Tick<'a> {
         if left > 0 {
             self.stop_if_stalled(left)?;
         }
-        self.until(left == 0 && !self.memory.attempts.any_in_flight())?;
+        self.until(left == 0)?;
         self.steer(|_| false)?;
         self.uncordon(|_| true)
     }

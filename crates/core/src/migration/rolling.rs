@@ -42,10 +42,12 @@ impl Tick<'_> {
             self.hold_pool(pool, false)?;
             return self.advance(Phase::Migrated);
         }
-        self.hold_pool(pool, false)?;
+        // A rollback that came too late must not let a move in stages run on without them.
+        let is_set = pool.spec_stream.as_deref() == Some(to);
+        self.hold_pool(pool, is_set && self.record.plan.is_staged())?;
         if progress.goal == Goal::Rollback {
             self.end_surges()?;
-            if pool.spec_stream.as_deref() != Some(to) {
+            if !is_set {
                 return self.advance(Phase::RolledBack);
             }
             let reason = format!("NodePool {key} already names {to}, which cannot be undone");
@@ -55,7 +57,7 @@ impl Tick<'_> {
             self.verify()?;
             return self.advance(Phase::Migrated);
         }
-        if pool.spec_stream.as_deref() != Some(to) {
+        if !is_set {
             self.note_workloads_of(pool)?;
             self.change_pool(pool, PoolChange::Spec(patch.clone()))?;
             return self.until(false);
@@ -70,7 +72,8 @@ impl Tick<'_> {
             return Continue(());
         };
         let Some(pool) = self.live_pool(pool, uid) else { return self.until(false) };
-        self.hold_pool(pool, false)?;
+        // Nodes that were under way may have completed the stage while the pool was paused.
+        self.hold_pool(pool, !stage.is_last && !self.has_more_to_start(stage))?;
         if pool.spec_stream.as_ref() != Some(to) {
             self.change_pool(pool, PoolChange::Spec(patch.clone()))?;
             return self.until(false);

@@ -38,8 +38,10 @@ impl Tick<'_> {
             self.carry_labels(stage)?;
         }
         self.cordon_all()?;
-        let nodes = self.nodes_to_empty().filter(|node| stage.covers(&node.name));
-        self.surge(nodes.map(|node| &node.name))?;
+        if self.memory.drain.remaining() > 0 {
+            let nodes = self.nodes_to_empty().filter(|node| stage.covers(&node.name));
+            self.surge(nodes.map(|node| &node.name))?;
+        }
         // With gates, the old nodes are the way back until the stage has passed.
         if self.record.plan.policy.gates.is_none() {
             self.start_retiring()?;
@@ -64,8 +66,7 @@ impl Tick<'_> {
             record.empties(node) || (node.pool().is_some() && is_behind && !is_new(node))
         })?;
         let seen = self.seen;
-        self.uncordon(|node| !record.will_retire(seen, node))?;
-        self.until(!self.memory.attempts.any_cordon_in_flight())
+        self.uncordon(|node| !record.will_retire(seen, node))
     }
 
     /// Pauses once a drain has taken longer than the policy allows. `node` is empty for ours,

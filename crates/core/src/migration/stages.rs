@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use super::headway::Headway;
 use super::tick::{Flow, Tick};
 use super::{Goal, Wait, Work, after};
-use crate::model::{Key, Name, Node, Pod, labels};
+use crate::model::{Key, Name, Node};
 use crate::policy::{Moment, is_default};
 use crate::stream::machine_config_pool::runs;
 
@@ -120,7 +120,7 @@ impl<'a> Tick<'a> {
                     self.rest()?;
                     return self.await_window();
                 }
-                self.set_resting(false);
+                self.set_resting(false)?;
                 self.move_nodes(stage)?;
                 self.end_surges()?;
                 self.memory.health.has_settled = true;
@@ -208,7 +208,7 @@ impl<'a> Tick<'a> {
         nodes
     }
 
-    fn runs_target(&self, node: &Node) -> bool {
+    pub(super) fn runs_target(&self, node: &Node) -> bool {
         self.record.plan.to().is_some_and(|to| runs(node, to))
     }
 
@@ -234,8 +234,13 @@ impl<'a> Tick<'a> {
             return self.empty_stage(to, stage);
         }
         let mut nodes = self.nodes_to_move();
+        // Upstream builds an image for each pool, so a canary is drained again when it rejoins.
+        let has_second_drain = stage.is_last
+            && (self.record.plan.in_place().and_then(|work| work.live_pool(self.seen)))
+                .is_some_and(|pool| !pool.is_ours && self.seen.layer_of(&pool.name).is_some());
         nodes.retain(|node| {
-            !self.runs_target(node) && (stage.covers(&node.name) || !self.chooses_nodes())
+            (has_second_drain || !self.runs_target(node))
+                && (stage.covers(&node.name) || !self.chooses_nodes())
         });
         self.surge_ahead(nodes.iter().map(|node| &node.name))?;
         match &self.record.plan.work {
@@ -244,34 +249,10 @@ impl<'a> Tick<'a> {
         }
     }
 
-    /// What has begun may end after the window: replacements start, and a node reboots.
-    fn has_more_to_start(&self, stage: &StageProgress) -> bool {
-        match &self.record.plan.work {
-            Work::SideBySide { .. } => {
-                let stays = |pod: &Arc<Pod>| {
-                    pod.is_movable() && !pod.terminating && self.record.must_move(self.seen, pod)
-                };
-                let mut nodes = self.nodes_to_empty().filter(|node| stage.covers(&node.name));
-                nodes.any(|node| self.seen.pods_on(&node.name).any(stays))
-            }
-            _ => {
-                let has_started = |node: &Arc<Node>| self.runs_target(node) || node.is_updating();
-                let (started, waiting): (Vec<_>, Vec<_>) =
-                    self.nodes_to_move().into_iter().partition(has_started);
-                let must_rejoin = |node: &Arc<Node>| node.labels.get(labels::CANARY).is_some();
-                match stage.is_last {
-                    true => !waiting.is_empty() || started.iter().any(must_rejoin),
-                    false if self.chooses_nodes() => waiting.iter().any(|n| stage.covers(&n.name)),
-                    false => started.len() < stage.covered(),
-                }
-            }
-        }
-    }
-
     /// Gives the cluster back for as long as no stage moves: old nodes take pods again, the pool's
     /// controller starts no node, and no Deployment keeps extra pods.
     pub(super) fn rest(&mut self) -> Flow {
-        self.set_resting(true);
+        self.set_resting(true)?;
         let progress = self.progress();
         let is_between = progress.stage.as_ref().is_some_and(|stage| !stage.has_moved_all());
         match &self.record.plan.work {
@@ -281,25 +262,6 @@ impl<'a> Tick<'a> {
             _ => self.rest_rolling()?,
         }
         self.end_surges()
-    }
-
-    /// Also wakes when that changes.
-    pub(super) fn is_window_open(&mut self) -> bool {
-        let Some(opening) = self.record.plan.policy.windows.at_or_after(self.now) else {
-            return true;
-        };
-        let is_open = opening.contains(&self.now);
-        self.wake_by(Some(if is_open { opening.end } else { opening.start }));
-        is_open
-    }
-
-    pub(super) fn await_window(&mut self) -> Flow {
-        if self.is_window_open() {
-            return Continue(());
-        }
-        self.memory.restart_timers();
-        let opening = self.record.plan.policy.windows.at_or_after(self.now);
-        self.wait_for(Wait::Window { opens: opening.map_or(self.now, |opening| opening.start) })
     }
 
     fn soak(&mut self, stage: &StageProgress, time: std::time::Duration) -> Flow {

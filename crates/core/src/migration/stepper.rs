@@ -8,6 +8,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::attempts::{Attempts, after};
 use super::gates::Watch;
 use super::tick::Tick;
+use super::unseen::Unseen;
 use super::{Action, Goal, Outcome, Phase, Progress, Record, StageStep, Stop, Wait, Work};
 use crate::drain::Drain;
 use crate::finding::Finding;
@@ -46,6 +47,9 @@ pub struct Report {
 #[derive(Default)]
 pub struct Stepper {
     pub(super) attempts: Attempts,
+    pub(super) unseen: Unseen,
+    /// The goal has changed or someone has written the record, and no step has followed that yet.
+    is_turning: bool,
     pub(super) drain: Drain,
     /// False once every node to empty was seen cordoned, until a node or the phase changes.
     pub(super) nodes_changed: bool,
@@ -98,6 +102,7 @@ impl Stepper {
             .iter()
             .flat_map(Change::versions)
             .any(|object| matches!(object, Object::Node(_) | Object::ClusterApi(_)));
+        self.unseen.observe(seen, outcomes, now);
         self.health.is_outdated |= !changes.is_empty();
         self.drain.observe(seen, changes, &|pod| record.must_move(seen, pod), now);
         for (action, outcome) in outcomes {
@@ -118,6 +123,17 @@ impl Stepper {
             return Decision::End(End::Reached(progress.phase));
         }
         self.enter(progress);
+        let lag = (self.unseen.shown_at().is_none_or(|at| now < at))
+            .then(|| Decision::Act { actions: Vec::new(), wake_at: self.unseen.shown_at() });
+        if self.is_turning {
+            if let Some(wait) = lag {
+                return wait;
+            }
+            self.is_turning = false;
+            self.attempts.forget_answered();
+            self.surged.clear();
+            self.nodes_changed = true;
+        }
         self.report = Report::default();
         let mut tick = Tick { record, seen, now, memory: self, actions: Vec::new(), wake_at: None };
         let flow = match &record.plan.work {
@@ -132,14 +148,32 @@ impl Stepper {
         // A commit drops the actions of its tick, so those queries must be asked again.
         let dropped = tick.actions;
         self.health.retract(&dropped);
-        if let Decision::Act { actions, .. } = &decision {
-            let has_own_book =
-                |a: &Action| matches!(a, Action::Evict { .. } | Action::Query { .. });
-            for action in actions.iter().filter(|action| !has_own_book(action)) {
+        let Decision::Act { actions, .. } = &decision else { return lag.unwrap_or(decision) };
+        for action in actions {
+            self.unseen.sent(action);
+            // Those two keep books of their own.
+            if !matches!(action, Action::Evict { .. } | Action::Query { .. }) {
                 self.attempts.sent(action.clone());
             }
         }
         decision
+    }
+
+    /// Someone else has written the record. A pause and its end may both have gone unseen, and
+    /// with them writes to the cluster, so no earlier answer counts any more.
+    ///
+    /// `ours` are the versions that we knew or sent. If `stored` has moved on from them, a second
+    /// driver has got past the Lease, and we stand back until our view must show its writes.
+    pub fn overtaken(&mut self, ours: &[&Record], stored: &Record, now: Timestamp) {
+        self.is_turning = true;
+        if ours.iter().all(|ours| stored.progress.was_driven_from(&ours.progress)) {
+            self.unseen.expect_others(now);
+        }
+    }
+
+    /// From when none of its requests can still arrive; `None` while one is out.
+    pub fn landed_at(&self) -> Option<Timestamp> {
+        self.unseen.landed_at()
     }
 
     /// How the last step left things.
@@ -178,7 +212,7 @@ impl Stepper {
             self.forget_movement();
         }
         if (last.goal, last.paused) != (goal, paused) {
-            self.attempts.forget_answered();
+            self.is_turning = true;
             self.health = Watch::default();
         }
         self.nodes_changed = true;

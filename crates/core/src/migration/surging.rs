@@ -69,15 +69,17 @@ impl Tick<'_> {
             return Continue(());
         }
         self.memory.health.has_settled |= !self.memory.is_resting;
+        let attempts = &self.memory.attempts;
+        if surges.iter().all(|surge| !attempts.was_sent(&scale(surge, true))) {
+            self.catch_up()?;
+        }
         let mut done = true;
         for surge in surges {
             let action = scale(surge, true);
-            let attempts = &self.memory.attempts;
-            if !matches!(attempts.outcome(&action), Some(Outcome::Done | Outcome::Gone)) {
+            let outcome = self.memory.attempts.outcome(&action);
+            if !matches!(outcome, Some(Outcome::Done | Outcome::Gone)) {
                 done = false;
-                if !attempts.is_in_flight(&scale(surge, false)) {
-                    self.want(action)?;
-                }
+                self.want(action)?;
             }
         }
         self.until(done)?;

@@ -154,14 +154,28 @@ impl<'a> Tick<'a> {
     }
 
     /// Moving and resting undo each other's writes, so each starts with a clean slate.
-    pub fn set_resting(&mut self, is_resting: bool) {
-        let memory = &mut *self.memory;
-        if std::mem::replace(&mut memory.is_resting, is_resting) != is_resting {
+    pub fn set_resting(&mut self, is_resting: bool) -> Flow {
+        if self.memory.is_resting != is_resting {
+            self.catch_up()?;
+            let memory = &mut *self.memory;
             memory.attempts.forget_answered();
             memory.forget_movement();
             memory.restart_timers();
-            memory.nodes_changed = true;
+            (memory.is_resting, memory.nodes_changed) = (is_resting, true);
         }
+        Continue(())
+    }
+
+    /// Goes on once the view shows all that we have written, or are about to.
+    pub fn catch_up(&mut self) -> Flow {
+        self.until(!self.actions.iter().any(Action::is_write))?;
+        self.until_time(self.memory.unseen.shown_at())
+    }
+
+    /// `None` is a time that is not known yet.
+    fn until_time(&mut self, time: Option<Timestamp>) -> Flow {
+        self.wake_by(time.filter(|time| self.now < *time));
+        self.until(time.is_some_and(|time| time <= self.now))
     }
 
     /// Goes on once a pool is paused, or is without our pause. Someone else's pause stays.
@@ -175,10 +189,10 @@ impl<'a> Tick<'a> {
         write: impl Fn(bool) -> Action,
         ask: impl FnOnce(&mut Self) -> Flow,
     ) -> Flow {
-        let attempts = &mut self.memory.attempts;
-        if attempts.is_in_flight(&write(!hold)) {
-            return self.until(false);
+        if self.memory.attempts.was_sent(&write(!hold)) {
+            self.until_time(self.memory.unseen.landed_at())?;
         }
+        let attempts = &mut self.memory.attempts;
         let has_landed = |hold| matches!(attempts.outcome(&write(hold)), Some(Outcome::Stored { generation: at }) if generation >= *at);
         let is_stale = attempts.outcome(&write(!hold)).is_some() && !has_landed(!hold);
         let is_ours = self.record.progress.pool_paused;

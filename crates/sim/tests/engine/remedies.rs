@@ -148,3 +148,10 @@ fn a_rollback_brings_retired_nodes_back() {
         stage.assert_all_ready_on("workers");
     }
 }
+
+#[test]
+fn a_pool_whose_nodes_were_all_retired_can_be_finished() {
+    let mut stage = Stage::new(&shop(), &with_policy(json!({"retireEarly": true})), Goal::Finish);
+    stage.reaches(Phase::Finished);
+    assert_eq!(stage.pools(), ["workers-rhel-10"]);
+}

@@ -114,7 +114,7 @@ impl<'a> Tick<'a> {
                 self.label_canary(node, None)?;
             }
         }
-        self.until(done && !self.memory.attempts.any_in_flight())
+        self.until(done)
     }
 
     fn label_canary(&mut self, node: &Node, pool: Option<Name>) -> Flow {

@@ -21,8 +21,6 @@ impl Tick<'_> {
                 self.unpin_followers(work, pool)?;
                 self.advance(Phase::RolledBack)
             }
-            // Our last write may still be on its way.
-            _ if self.memory.attempts.any_in_flight() => self.until(false),
             _ => self.commit(|progress| progress.phase = Phase::RollingBack),
         }
     }
@@ -57,9 +55,9 @@ impl Tick<'_> {
         if work.has_touched_a_node(seen) {
             if !self.is_window_open() {
                 self.rest()?;
-                return self.await_window();
+                return self.await_window_back();
             }
-            self.set_resting(false);
+            self.set_resting(false)?;
             self.steer_where(|_| false)?;
             // No waiting for the extra pods: they may be the very ones that fail on the target.
             let moved = nodes.iter().filter(|(node, _)| runs(node, &work.to));

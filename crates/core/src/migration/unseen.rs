@@ -1,0 +1,135 @@
+//! Our own writes that the watches have yet to show.
+//!
+//! A view that lacks one says "nothing to undo" of a cordon that is there, or will be. So the
+//! engine neither commits nor turns around until its view has caught up with what it has done.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use rustc_hash::FxHashSet;
+
+use super::{Action, Configure, Outcome, PoolChange, RemovalMethod, after};
+use crate::merge_patch::merged;
+use crate::model::{Key, Name, Node, NodePool, PoolSize, Snapshot, labels};
+
+/// A request without an answer may still arrive for this long.
+pub(crate) const STRAGGLE: Duration = Duration::from_secs(2);
+/// A write that has not shown by now was lost, or someone has undone it.
+const LONGEST_LAG: Duration = Duration::from_secs(60);
+
+#[derive(Default)]
+pub(super) struct Unseen {
+    in_flight: FxHashSet<Action>,
+    /// Each with the generation that holds it, if that is known, and when to give up on it.
+    answered: Vec<(Action, Option<i64>, Timestamp)>,
+    stragglers_until: Timestamp,
+    others_until: Timestamp,
+}
+
+impl Unseen {
+    pub fn sent(&mut self, action: &Action) {
+        if action.is_write() {
+            self.in_flight.insert(action.clone());
+        }
+    }
+
+    /// Another driver has written, and we do not know what.
+    pub fn expect_others(&mut self, now: Timestamp) {
+        self.others_until = after(now, LONGEST_LAG);
+    }
+
+    pub fn observe(&mut self, seen: &Snapshot, outcomes: &[(Action, Outcome)], now: Timestamp) {
+        for (action, outcome) in outcomes {
+            let Some(action) = self.in_flight.take(action) else { continue };
+            let generation = match outcome {
+                Outcome::Stored { generation } => Some(*generation),
+                Outcome::Done => None,
+                Outcome::Unknown(_) => {
+                    self.stragglers_until = after(now, STRAGGLE);
+                    None
+                }
+                _ => continue,
+            };
+            self.answered.push((action, generation, after(now, LONGEST_LAG)));
+        }
+        self.answered.retain(|(action, at, until)| now < *until && !shows(action, *at, seen));
+    }
+
+    /// From when nothing of ours can still arrive; `None` while a request is out.
+    pub fn landed_at(&self) -> Option<Timestamp> {
+        self.in_flight.is_empty().then_some(self.stragglers_until)
+    }
+
+    /// From when the view will have caught up, unless it shows the writes sooner.
+    pub fn shown_at(&self) -> Option<Timestamp> {
+        let deadlines = self.answered.iter().map(|(.., until)| *until);
+        self.landed_at().map(|landed| deadlines.fold(landed.max(self.others_until), Ord::max))
+    }
+}
+
+/// An object that is gone shows every write but its creation.
+fn shows(action: &Action, generation: Option<i64>, seen: &Snapshot) -> bool {
+    let on_node = |name: &Name, holds: &dyn Fn(&Node) -> bool| {
+        seen.nodes.get(name).is_none_or(|node| holds(node))
+    };
+    let on_pool = |key: &Key, holds: &dyn Fn(&NodePool) -> bool| {
+        (seen.node_pools.get(key))
+            .is_none_or(|pool| generation.map_or_else(|| holds(pool), |at| pool.revision() >= at))
+    };
+    match action {
+        Action::CreatePool { pool, .. } => seen.node_pools.contains_key(pool),
+        Action::ChangePool { pool, change, .. } => on_pool(pool, &|pool| match change {
+            PoolChange::Size(size) => pool.size == PoolSize::Fixed(*size),
+            PoolChange::Autoscale(range) => pool.size == PoolSize::Autoscaled(*range),
+            PoolChange::Pause(paused) => pool.paused_until.is_some() == *paused,
+            PoolChange::Spec(patch) => merged(&pool.manifest, patch) == pool.manifest,
+        }),
+        Action::Remove(removal) => {
+            removal.by_git
+                || on_pool(&removal.pool, &|pool| match removal.method {
+                    RemovalMethod::Delete => pool.deleting,
+                    RemovalMethod::Shrink(size) => pool.size == PoolSize::Fixed(size),
+                })
+        }
+        Action::Cordon { node, .. } => on_node(node, &|node| node.unschedulable),
+        Action::Uncordon { node, mark } => {
+            on_node(node, &|node| node.cordoned_by.as_ref() != Some(mark))
+        }
+        Action::Steer { node, mark, away } => on_node(node, &|node| {
+            let taint = node.taints.iter().find(|taint| &*taint.key == labels::STEER_AWAY);
+            taint.map_or(!away, |taint| *away || taint.value != *mark)
+        }),
+        Action::Label { node, labels } => on_node(node, &|node| {
+            labels.iter().all(|(key, value)| node.labels.get(key) == value.as_ref())
+        }),
+        Action::Evict { pod, uid, .. } => {
+            seen.pod(pod).is_none_or(|pod| pod.uid != *uid || pod.terminating)
+        }
+        Action::Scale { object, from, .. } => match seen.workloads.get(object) {
+            Some(workload) => workload.replicas != from.min,
+            None => seen.autoscalers.get(&object.key()).is_none_or(|it| it.range != *from),
+        },
+        Action::Configure { pool, change } => shows_configured(pool, change, generation, seen),
+        Action::Call(_) | Action::Query { .. } | Action::ReadLog { .. } => true,
+    }
+}
+
+fn shows_configured(pool: &str, change: &Configure, at: Option<i64>, seen: &Snapshot) -> bool {
+    let layer = seen.layer_of(pool);
+    let is_switched =
+        |mark| layer.and_then(|host| host.layer()?.switched_by.as_ref()) == Some(mark);
+    match (change, seen.machine_config_pools.get(pool)) {
+        (Configure::CreateCanary { .. }, pool) => pool.is_some(),
+        (Configure::DeleteCanary { .. }, pool) => pool.is_none(),
+        (Configure::CopyLayer { .. }, _) => layer.is_some(),
+        (Configure::DeleteLayer { .. }, _) => layer.is_none(),
+        (Configure::SwitchContainerfile { mark, .. }, _) => layer.is_none() || is_switched(mark),
+        (Configure::ReleaseContainerfile { mark, .. }, _) => !is_switched(mark),
+        (_, None) => true,
+        (_, Some(pool)) if at.is_some() => Some(pool.generation) >= at,
+        (Configure::Stream(stream), Some(pool)) => pool.spec_stream == *stream,
+        (Configure::Pause(paused), Some(pool)) => pool.paused == *paused,
+        (Configure::MaxUnavailable(most), Some(pool)) => pool.max_unavailable == *most,
+        (Configure::ExcludeCanaries(exclude), Some(pool)) => pool.excludes_canaries() == *exclude,
+    }
+}
