@@ -2,6 +2,7 @@
 
 mod discovery;
 mod drain;
+mod faults;
 mod plan;
 mod render;
 
@@ -19,6 +20,8 @@ pub enum Benchmark {
     Discovery,
     /// `osstream drain` beside a `kubectl drain` loop, on a real control plane
     Drain,
+    /// 10,000 seeded migrations under crashes, stale watches and other faults
+    Faults(faults::Options),
     /// `osstream plan` of 5,000 nodes beside Python parsing the same source
     Plan(plan::Options),
     /// The CPU time of rendering 1,000 MachineConfigs beside that of 100
@@ -35,6 +38,9 @@ impl Benchmark {
         if matches!(self, Self::Discovery) {
             return discovery::run().await;
         }
+        if let Self::Faults(options) = &self {
+            return faults::run(options);
+        }
         if matches!(self, Self::Render { unoptimised: true }) {
             return render::run();
         }
@@ -49,7 +55,7 @@ impl Benchmark {
 
         let osstream = release.join("osstream");
         match self {
-            Self::Discovery => Ok(()),
+            Self::Discovery | Self::Faults(_) => Ok(()),
             Self::Render { .. } => render::run(),
             Self::Drain => drain::run(&osstream).await,
             Self::Plan(options) => plan::run(&osstream, &options),

@@ -1,0 +1,120 @@
+//! What the cluster must look like once the record is gone.
+
+use osstream_core::migration::{Action, Configure, PoolChange};
+use osstream_core::model::{Name, PoolSize, labels};
+
+use super::{Checker, Rule};
+use crate::NEW;
+use crate::cluster::{Cluster, runs_new};
+
+/// Something that a migration puts on the cluster for a while.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Mark {
+    Cordon,
+    Taint,
+    Label,
+    Pause,
+    /// A clone, a canary pool, or the MachineOSConfig of that.
+    Pool,
+    Surge,
+    /// A pool's autoscaling, stream, selector, `maxUnavailable` or Containerfile.
+    Setting,
+}
+
+/// The mark that an action sets or clears, and on what.
+pub(crate) fn written_by(action: &Action) -> Option<(Mark, Name)> {
+    let (mark, name) = match action {
+        Action::Cordon { node, .. } | Action::Uncordon { node, .. } => (Mark::Cordon, node),
+        Action::Steer { node, .. } => (Mark::Taint, node),
+        Action::Label { node, .. } => (Mark::Label, node),
+        Action::Scale { object, .. } => (Mark::Surge, &object.name),
+        Action::CreatePool { pool, .. } => (Mark::Pool, &pool.name),
+        Action::ChangePool { pool, change: PoolChange::Pause(_), .. } => (Mark::Pause, &pool.name),
+        Action::ChangePool { pool, .. } => (Mark::Setting, &pool.name),
+        Action::Configure { pool, change } => match change {
+            Configure::Pause(_) => (Mark::Pause, pool),
+            Configure::CreateCanary { .. } | Configure::CopyLayer { .. } => (Mark::Pool, pool),
+            Configure::DeleteCanary { .. } | Configure::DeleteLayer { .. } => return None,
+            _ => (Mark::Setting, pool),
+        },
+        _ => return None,
+    };
+    Some((mark, name.clone()))
+}
+
+impl Checker<'_> {
+    /// `has_moved` tells a finished migration from one that was rolled back.
+    pub fn ended(&mut self, cluster: &Cluster, has_moved: bool) {
+        let mut left = Vec::new();
+        let mut note =
+            |is_left: bool, mark, name: &Name| left.extend(is_left.then(|| (mark, name.clone())));
+        let (before, after, moved) =
+            (&self.scenario.cluster.state, &cluster.state, &self.scenario.pool);
+        for (name, node) in &after.nodes {
+            let is_closed = node.unschedulable && !cluster.is_busy(name);
+            note(is_closed || node.cordoned_by.is_some(), Mark::Cordon, name);
+            note(!node.taints.is_empty(), Mark::Taint, name);
+            note(node.labels.get(labels::CANARY).is_some(), Mark::Label, name);
+        }
+        for app in &cluster.apps {
+            let range = after.autoscalers.get(&app.object.key()).map(|autoscaler| autoscaler.range);
+            let has_extra = range.is_none() && cluster.replicas(&app.object) > app.replicas;
+            note(has_extra || range != app.autoscaling, Mark::Surge, &app.object.name);
+        }
+        let has_clone = after.node_pools.keys().any(|key| !before.node_pools.contains_key(key));
+        let range = |size| if let PoolSize::Autoscaled(range) = size { Some(range) } else { None };
+        for (key, pool) in &after.node_pools {
+            let was = before.node_pools.get(key);
+            let is_replaced = has_moved && has_clone && key.name == *moved;
+            if is_replaced || (was.is_none() && !has_moved) {
+                note(true, Mark::Pool, &key.name);
+                continue;
+            }
+            note(pool.paused_until.is_some(), Mark::Pause, &key.name);
+            let model = was.or(before.node_pools.get(&key.sibling(moved.clone())));
+            note(
+                range(pool.size) != model.and_then(|was| range(was.size)),
+                Mark::Setting,
+                &key.name,
+            );
+        }
+        for (name, pool) in &after.machine_config_pools {
+            note(pool.paused, Mark::Pause, name);
+            let Some(was) = before.machine_config_pools.get(name) else {
+                note(true, Mark::Pool, name);
+                continue;
+            };
+            let is_changed = (pool.max_unavailable, &pool.node_selector)
+                != (was.max_unavailable, &was.node_selector);
+            note(
+                is_changed || (!has_moved && pool.spec_stream != was.spec_stream),
+                Mark::Setting,
+                name,
+            );
+        }
+        for (host, layer) in after.host.values().filter_map(|host| Some((host, host.layer()?))) {
+            note(layer.made_by.is_some(), Mark::Pool, &host.object.name);
+            note(layer.switched_by.is_some(), Mark::Setting, &host.object.name);
+        }
+        for (mark, name) in left {
+            let text = format!("{mark:?} is left on {name}");
+            self.found(Rule::Leftover(mark), (mark, name), text);
+        }
+        if self.violations.is_empty() && self.unfenced.is_empty() {
+            self.require_streams(cluster, has_moved);
+        }
+    }
+
+    fn require_streams(&mut self, cluster: &Cluster, has_moved: bool) {
+        for (name, node) in &cluster.state.nodes {
+            let pool = node.pool().or(cluster.pool_of(node));
+            let should_be_new =
+                has_moved && pool.is_some_and(|pool| pool.starts_with(&*self.scenario.pool));
+            if runs_new(node) != should_be_new {
+                let verb = if should_be_new { "does not run" } else { "runs" };
+                let text = format!("node {name} {verb} {NEW}");
+                self.found(Rule::Result, (Mark::Setting, self.scenario.pool.clone()), text);
+            }
+        }
+    }
+}

@@ -1,0 +1,84 @@
+//! Faults that the checker must catch. Each makes the engine seem to have a bug.
+
+use osstream_core::migration::{Action, Configure, Outcome, PoolChange, Removal, RemovalMethod};
+
+use crate::checker::{Mark, written_by};
+use crate::cluster::Cluster;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Plant {
+    /// An eviction takes all of the pod's siblings that the API server lets go.
+    GreedyEviction,
+    /// An eviction under a budget deletes the pod's siblings, which consults no budget.
+    BypassedBudget,
+    /// A node's pool is deleted where the node was to be cordoned.
+    EarlyDeletion,
+    /// Uncordoning removes our annotation, and leaves the node closed.
+    HalfUncordon,
+    /// The first request that sets this mark arrives again after the end.
+    Straggler(Mark),
+    /// Drivers read a record without its windows.
+    NoWindows,
+    NoReplies,
+    /// A stop is stored without its reason.
+    BlankReason,
+    /// A node that stays gets another OS just as the others are removed.
+    WrongOs,
+}
+
+impl Plant {
+    pub(crate) fn keeps(self, action: &Action) -> bool {
+        let clears = matches!(
+            action,
+            Action::Uncordon { .. }
+                | Action::ChangePool { change: PoolChange::Pause(false), .. }
+                | Action::Configure { change: Configure::Pause(false), .. }
+        );
+        !clears && written_by(action).is_some_and(|(mark, _)| self == Self::Straggler(mark))
+    }
+
+    /// Does something else than the action asks, and returns the answer to it.
+    pub(crate) fn tamper(self, cluster: &mut Cluster, action: &Action) -> Option<Outcome> {
+        match (self, action) {
+            (Self::GreedyEviction, Action::Evict { pod, .. }) => {
+                for pod in cluster.pods_of(&cluster.state.pod(pod)?.subject()) {
+                    cluster.evict(&pod.key, &pod.uid);
+                }
+            }
+            (Self::BypassedBudget, Action::Evict { pod, budget: Some(_), .. }) => {
+                let pods = cluster.pods_of(&cluster.state.pod(pod)?.subject());
+                pods.iter().for_each(|pod| cluster.terminate(pod));
+            }
+            (Self::EarlyDeletion, Action::Cordon { node, .. }) => {
+                let name = cluster.state.nodes.get(node)?.pool()?;
+                let pool =
+                    cluster.state.node_pools.values().find(|pool| pool.key.name == *name)?.clone();
+                cluster.remove(&Removal {
+                    api: pool.api,
+                    pool: pool.key.clone(),
+                    uid: pool.uid.clone(),
+                    together: Vec::new(),
+                    kept_nodes: Default::default(),
+                    method: RemovalMethod::Delete,
+                    by_git: false,
+                });
+            }
+            (Self::HalfUncordon, Action::Uncordon { node, .. }) => {
+                cluster.edit_node(node, |node| node.cordoned_by = None);
+            }
+            (Self::WrongOs, Action::Remove(_)) => {
+                let node = cluster
+                    .state
+                    .nodes
+                    .values()
+                    .find(|node| node.pool().is_some() && !node.unschedulable)?
+                    .name
+                    .clone();
+                cluster.edit_node(&node, |node| node.os_image = "Fedora Linux 42".into());
+                return None;
+            }
+            _ => return None,
+        }
+        Some(Outcome::Done)
+    }
+}

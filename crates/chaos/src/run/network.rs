@@ -1,0 +1,215 @@
+//! Requests, replies and watches, and all that happens to them on the way.
+
+use std::collections::BTreeMap;
+
+use osstream_core::migration::{Action, Outcome, Record};
+use osstream_core::model::{Change, Object};
+
+use super::{Event, Run};
+use crate::fate::Fault;
+use crate::{Millis, Plant, SECOND};
+
+/// How far a watch may trail without the driver knowing.
+const LONGEST_LAG: Millis = 40 * SECOND;
+const LONGEST_DELAY: Millis = 40 * SECOND;
+/// A request may arrive this long after its sender has given up on it.
+const LONGEST_STRAGGLE: Millis = 3 * SECOND / 2;
+
+/// What one watch reports. Each keeps its own order, and none waits for another.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Topic {
+    Nodes,
+    Pods,
+    Budgets,
+    Workloads,
+    Autoscalers,
+    Pools,
+    Layers,
+    Builds,
+    Record,
+}
+
+#[derive(Clone)]
+pub(super) enum News {
+    Changes(Vec<Change>),
+    /// `None` once it is deleted.
+    Record(Option<Box<Record>>),
+}
+
+#[derive(Clone)]
+pub(super) struct Request {
+    pub driver: usize,
+    action: Action,
+    /// Of the record from which it was decided.
+    sequence: u64,
+    is_answered: bool,
+}
+
+fn topic(change: &Change) -> Topic {
+    match change.versions().next() {
+        Some(Object::Node(_)) => Topic::Nodes,
+        Some(Object::Pod(_)) => Topic::Pods,
+        Some(Object::Budget(_)) => Topic::Budgets,
+        Some(Object::Workload(_)) => Topic::Workloads,
+        Some(Object::Autoscaler(_)) => Topic::Autoscalers,
+        Some(Object::Host(host)) if host.layer().is_some() => Topic::Layers,
+        Some(Object::Host(_)) => Topic::Builds,
+        _ => Topic::Pools,
+    }
+}
+
+impl Run<'_> {
+    pub(super) fn send(&mut self, driver: usize, action: Action) {
+        let sequence = self.drivers.get(&driver).map_or(0, |process| process.sequence());
+        let is_query = matches!(action, Action::Query { .. });
+        if !is_query {
+            self.tell(|_| format!("driver {driver} sends: {action}"));
+        }
+        self.checker.sent(&action, self.now());
+        if self.kept.is_none() && self.options.plant.is_some_and(|plant| plant.keeps(&action)) {
+            self.kept = Some(action.clone());
+        }
+        let mut request = Request { driver, action, sequence, is_answered: true };
+        let (mut delay, unknown) = (self.fate.latency(), Outcome::Unknown("no answer".into()));
+        let refusal = if self.strikes(Fault::LostRequest) {
+            Some(unknown.clone())
+        } else if !is_query && self.strikes(Fault::Conflict) {
+            Some(Outcome::Conflict)
+        } else {
+            let busy = || Outcome::Busy { cause: "too many requests".into(), retry_after: None };
+            self.strikes(Fault::Busy).then(busy)
+        };
+        if let Some(refusal) = refusal {
+            return self.reply(&request, delay, refusal);
+        }
+        if self.strikes(Fault::DelayedRequest) {
+            delay = self.fate.span(SECOND, LONGEST_DELAY);
+        }
+        if self.strikes(Fault::LostReply) {
+            self.reply(&request, delay, unknown);
+            (request.is_answered, delay) = (false, delay + self.fate.span(0, LONGEST_STRAGGLE));
+        } else if self.strikes(Fault::Repeated) {
+            self.after(delay, Event::Arrival(Box::new(request.clone())));
+        }
+        self.after(delay, Event::Arrival(Box::new(request)));
+        if !is_query {
+            self.interfere(driver);
+        }
+    }
+
+    fn reply(&mut self, request: &Request, delay: Millis, outcome: Outcome) {
+        if self.options.plant != Some(Plant::NoReplies) {
+            let (delay, reply) = (delay + self.fate.latency(), (request.action.clone(), outcome));
+            self.after(delay, Event::Reply(request.driver, Box::new(reply)));
+        }
+    }
+
+    pub(super) fn arrive(&mut self, request: Request) {
+        let action = &request.action;
+        let outcome =
+            match self.options.plant.and_then(|plant| plant.tamper(&mut self.cluster, action)) {
+                Some(outcome) => outcome,
+                None => self.cluster.apply(action),
+            };
+        if !matches!(action, Action::Query { .. }) {
+            self.tell(|_| format!("  {action}: {outcome:?}"));
+            let mut others = self.commits.iter().filter(|(id, _)| **id != request.driver);
+            let has_rival = others.any(|(_, sequence)| *sequence > request.sequence)
+                || self.drivers.keys().any(|id| *id != request.driver);
+            let is_unfenced =
+                request.sequence < self.record.sequence && has_rival && self.has_had_two_drivers();
+            self.checker.applied(&self.cluster, action, is_unfenced);
+        }
+        if !self.cluster.changes.is_empty() {
+            self.publish(Some(action));
+        }
+        if request.is_answered {
+            self.reply(&request, 0, outcome);
+        }
+    }
+
+    fn has_had_two_drivers(&self) -> bool {
+        self.scenario.drivers > 1 || self.story.faults.contains_key(&Fault::SecondDriver)
+    }
+
+    /// Lets the controllers react to `cause` or to the clock, and tells everyone what changed.
+    pub(super) fn publish(&mut self, cause: Option<&Action>) {
+        self.cluster.reconcile();
+        for upheaval in std::mem::take(&mut self.cluster.upheavals) {
+            self.tell(|_| format!("    {upheaval:?}"));
+            self.checker.upheaval(&upheaval, cause, &self.record, self.now());
+        }
+        let mut topics: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        for change in std::mem::take(&mut self.cluster.changes) {
+            self.tell(|_| format!("    {}", describe(&change)));
+            self.checker.changed(&self.cluster, &change);
+            topics.entry(topic(&change)).or_default().push(change);
+        }
+        topics
+            .into_iter()
+            .for_each(|(topic, changes)| self.broadcast(topic, &News::Changes(changes)));
+    }
+
+    pub(super) fn broadcast(&mut self, topic: Topic, news: &News) {
+        for id in self.drivers.keys().copied().collect::<Vec<_>>() {
+            let lag = match self.strikes(Fault::StaleWatch) {
+                true => self.fate.span(SECOND, LONGEST_LAG),
+                false => self.fate.latency(),
+            };
+            if lag >= SECOND {
+                self.tell(|_| format!("driver {id} sees {topic:?} {lag} ms late"));
+            }
+            let now = self.now();
+            let Some(process) = self.drivers.get_mut(&id) else { continue };
+            let watch = process.watches.entry(topic).or_default();
+            // Even a backlog comes piece by piece.
+            let due =
+                watch.back().map_or(0, |(due, _)| *due + u64::from(*due > now)).max(now + lag);
+            watch.push_back((due, news.clone()));
+            self.after(due - now, Event::Delivery(id, topic));
+        }
+    }
+
+    pub(super) fn deliver(&mut self, id: usize, topic: Topic) {
+        let watch = self.drivers.get_mut(&id).and_then(|process| process.watches.get_mut(&topic));
+        match watch.and_then(|watch| watch.pop_front()) {
+            Some((_, News::Changes(changes))) => {
+                self.reach(id, |port| port.changes.extend(changes))
+            }
+            Some((_, News::Record(Some(record)))) => {
+                self.reach(id, |port| port.record = Some(*record))
+            }
+            Some((_, News::Record(None))) => self.remove_driver(id, "sees the record go"),
+            None => {}
+        }
+    }
+}
+
+fn describe(change: &Change) -> String {
+    let flag = |is_set, text| if is_set { text } else { "" };
+    let Some(object) = change.versions().last() else { return String::new() };
+    let state = match object {
+        _ if change.after.is_none() => "gone".into(),
+        Object::Pod(pod) => {
+            let node = pod.node.as_deref().unwrap_or("no node");
+            format!("on {node}{}{}", flag(pod.ready, ", ready"), flag(pod.terminating, ", ending"))
+        }
+        Object::Node(node) => format!(
+            "{}{}{}{}",
+            node.os_image.rsplit(' ').next().unwrap_or_default(),
+            flag(!node.ready, ", not ready"),
+            flag(node.unschedulable, ", cordoned"),
+            node.config.as_ref().map(|c| format!(", wants {}", c.desired)).unwrap_or_default()
+        ),
+        Object::NodePool(pool) => format!("{:?}, {} ready", pool.size, pool.available),
+        Object::MachineConfigPool(pool) => {
+            format!("{:?}{}", pool.desired_config, flag(pool.paused, ", paused"))
+        }
+        Object::Workload(workload) => format!("{} replicas", workload.replicas),
+        Object::Budget(budget) => {
+            format!("allows {:?}", budget.status.map(|s| s.disruptions_allowed))
+        }
+        _ => "changed".into(),
+    };
+    format!("{:?} {}: {state}", topic(change), object.key().name)
+}

@@ -1,0 +1,131 @@
+//! A small cluster, and the migration that `plan` makes for it.
+
+mod apps;
+mod policy;
+mod pools;
+
+use osstream_core::migration::{ClusterIds, Goal, Record};
+use osstream_core::model::{Coverage, Kind as ObjectKind, Name};
+use osstream_core::plan::{self, Intent, Selection, Verdict};
+
+use crate::cluster::Cluster;
+use crate::fate::Dice;
+use crate::{HOUR, MINUTE, Millis, NEW, timestamp};
+
+pub(crate) use apps::{App, Kind};
+pub(crate) use policy::WINDOW_PERIOD;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Strategy {
+    SideBySide,
+    Rolling,
+    CanaryPool,
+    ControlPlane,
+    Layered,
+}
+
+impl Strategy {
+    pub const ALL: [Self; 5] =
+        [Self::SideBySide, Self::Rolling, Self::CanaryPool, Self::ControlPlane, Self::Layered];
+}
+
+/// What is wrong with the new stream for good, so that no retry helps.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Flaw {
+    Crashes { app: usize },
+    NodesFail,
+    BuildFails,
+    HookFails,
+    ErrorsRise,
+}
+
+pub(crate) struct Scenario {
+    pub strategy: Strategy,
+    pub cluster: Cluster,
+    /// The pool that moves.
+    pub pool: Name,
+    /// The record to begin with, or what `plan` has against the move.
+    pub record: Result<Record, String>,
+    /// How long each maintenance window is open, if there are any.
+    pub window: Option<Millis>,
+    pub drivers: usize,
+    /// Whoever finds it migrated rolls it back, where they would finish it.
+    pub regrets: bool,
+}
+
+impl Scenario {
+    pub fn generate(dice: &mut Dice) -> Self {
+        use Strategy::{CanaryPool, ControlPlane, Layered, Rolling, SideBySide};
+        let strategy = dice.one_of(&[
+            SideBySide,
+            SideBySide,
+            SideBySide,
+            Rolling,
+            CanaryPool,
+            ControlPlane,
+            Layered,
+        ]);
+        let window = dice.percent(30).then(|| dice.one_of(&[5, 10, 40]) * MINUTE);
+        let mut intent = policy::intent(dice, strategy, window);
+        let mut cluster = Cluster::default();
+        let pool = pools::generate(&mut cluster, dice, strategy);
+        cluster.settle(0);
+        apps::generate(&mut cluster, dice, &pool, &intent.policy);
+        cluster.settle(dice.one_of(&[0, 0, 3 * MINUTE, 5 * HOUR]));
+        let app = dice.below(cluster.apps.len() as u64) as usize;
+        let mut flaws = vec![Flaw::Crashes { app }, Flaw::Crashes { app }, Flaw::NodesFail];
+        flaws.extend((strategy == Layered).then_some(Flaw::BuildFails));
+        flaws.extend(intent.policy.hooks.first().map(|_| Flaw::HookFails));
+        let queries = intent.policy.gates.iter().flat_map(|gates| &gates.queries);
+        flaws.extend(queries.map(|_| Flaw::ErrorsRise));
+        cluster.flaw = dice.percent(20).then(|| dice.one_of(&flaws));
+        let goal = intent.goal(dice.percent(50));
+        let record = planned(&mut cluster, &pool, &mut intent, goal);
+        Self { strategy, cluster, pool, record, window, drivers: 1, regrets: dice.percent(25) }
+    }
+
+    /// Three nodes, and a Deployment of two pods that has no budget to hide a mistake behind.
+    pub fn smallest(strategy: Strategy, drivers: usize) -> Self {
+        let mut cluster = Cluster::default();
+        let pool = pools::smallest(&mut cluster, strategy);
+        cluster.settle(0);
+        apps::add(&mut cluster, App::new(Kind::Deployment, "web", 2, &[]));
+        cluster.settle(0);
+        let mut intent = Intent { to: NEW.into(), ..Intent::default() };
+        match strategy {
+            Strategy::SideBySide => intent.replicas = Some(1),
+            Strategy::Rolling => intent.strategy = Some(plan::Strategy::Rolling),
+            _ => {}
+        }
+        let record = planned(&mut cluster, &pool, &mut intent, Goal::Finish);
+        Self { strategy, cluster, pool, record, window: None, drivers, regrets: false }
+    }
+}
+
+/// Checks and rehearses the move, as `migrate` does.
+fn planned(
+    cluster: &mut Cluster,
+    pool: &str,
+    intent: &mut Intent,
+    goal: Goal,
+) -> Result<Record, String> {
+    let kinds = [ObjectKind::Node, ObjectKind::Pod, ObjectKind::Budget, ObjectKind::Workload];
+    cluster.state.coverage.extend(kinds.map(|kind| (kind, Coverage::Complete)));
+    intent.accept.extend("one-way".parse());
+    let (seen, now) = (&cluster.state, timestamp(cluster.now));
+    let selection = Selection { names: pool.parse().into_iter().collect(), ..Selection::default() };
+    let found = selection.pools(std::slice::from_ref(seen)).map_err(|error| error.cause)?;
+    let groups = plan::group(seen, found.into_iter().map(|(_, pool)| pool).collect(), intent);
+    let group = groups.first().ok_or("no pool was found")?;
+    let mut assessment = plan::assess(seen, group, intent, now).map_err(|error| error.cause)?;
+    osstream_sim::rehearse(seen, &mut assessment, goal, now);
+    match (assessment.verdict(), assessment.plan) {
+        (Verdict::Ready, Some(plan)) => Ok(Record::new("chaos", ClusterIds::default(), plan, goal)),
+        _ => Err(assessment
+            .findings
+            .iter()
+            .take(1)
+            .map(|f| format!("{} {}", f.message, f.fix))
+            .collect()),
+    }
+}

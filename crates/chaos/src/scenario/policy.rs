@@ -1,0 +1,84 @@
+//! Random options for a move.
+
+use osstream_core::model::Amount;
+use osstream_core::plan::{self, Intent};
+use osstream_core::policy::{
+    Endpoint, Gates, Hook, Margin, Moment, OnFailure, Policy, Query, Seconds, Stage, Windows,
+};
+
+use super::Strategy;
+use crate::fate::Dice;
+use crate::{HOUR, MINUTE, Millis, NEW};
+
+/// A window opens at time zero, and then this often.
+pub(crate) const WINDOW_PERIOD: Millis = 6 * HOUR;
+
+pub(super) fn intent(dice: &mut Dice, strategy: Strategy, window: Option<Millis>) -> Intent {
+    let is_plain = window.is_none() && dice.percent(20);
+    let policy = if is_plain { Policy::default() } else { policy(dice, strategy, window) };
+    let mut intent = Intent { to: NEW.into(), policy, ..Intent::default() };
+    match strategy {
+        Strategy::SideBySide => intent.strategy = Some(plan::Strategy::SideBySide),
+        Strategy::Rolling => intent.strategy = Some(plan::Strategy::Rolling),
+        Strategy::ControlPlane => {}
+        Strategy::CanaryPool | Strategy::Layered => {
+            intent.no_canary = dice.percent(15);
+            intent.max_unavailable = dice.percent(25).then_some(Amount::Count(2));
+        }
+    }
+    if strategy == Strategy::Layered && dice.percent(50) {
+        intent.containerfile = Some("FROM configs AS final".into());
+    }
+    for waiver in ["unsupported-downgrade", "idle-canary"] {
+        intent.accept.extend(waiver.parse().ok().filter(|_| dice.percent(60)));
+    }
+    intent
+}
+
+fn policy(dice: &mut Dice, strategy: Strategy, window: Option<Millis>) -> Policy {
+    let has_new_pool = strategy == Strategy::SideBySide;
+    // Nothing is called: the cluster answers hooks and queries itself.
+    let server = Endpoint { url: None, secret: Some("endpoint".into()) };
+    let sizes: &[&str] =
+        dice.one_of(&[&[][..], &["1"], &["1", "100%"], &["1", "50%"], &["2"], &["zone"]]);
+    let stages = sizes.iter().filter_map(|size| size.parse().ok()).map(|stage| Stage {
+        soak: Seconds(dice.one_of(&[0, 60, 600])),
+        approval: dice.percent(25),
+        ..stage
+    });
+    let stages = stages.collect();
+    let moments = [Moment::BeforeStage, Moment::BeforeNode, Moment::AfterNode, Moment::AfterStage];
+    let hooks = moments.into_iter().filter(|_| dice.percent(12)).map(|when| Hook {
+        name: when.to_string().replace(' ', "-").into(),
+        when,
+        job: None,
+        http: Some(server.clone()),
+        timeout: Seconds(600),
+    });
+    let hooks = hooks.collect();
+    let query = Query {
+        name: "errors".into(),
+        query: "errors".into(),
+        server,
+        max_increase: Some(Margin::Percent(50.0)),
+        ..Query::default()
+    };
+    let windows = window.into_iter().flat_map(|length| {
+        let text = move |hour| format!("{hour:02}:00-{hour:02}:{:02}", length / MINUTE);
+        [2, 8, 14, 20].into_iter().filter_map(move |hour| text(hour).parse().ok())
+    });
+    Policy {
+        stages,
+        hooks,
+        gates: dice.percent(10).then(|| Gates { queries: vec![query], ..Gates::default() }),
+        on_failure: if dice.percent(40) { OnFailure::Rollback } else { OnFailure::Pause },
+        windows: Windows(windows.collect()),
+        notify: Vec::new(),
+        drain_deadline: dice.percent(25).then_some(Seconds(15 * 60)),
+        surge: dice.percent(40),
+        grow_by_stage: has_new_pool && dice.percent(30),
+        carry_labels: has_new_pool && dice.percent(30),
+        retire_early: has_new_pool && dice.percent(30),
+    }
+    .with_implied_gates()
+}

@@ -1,0 +1,103 @@
+//! The counts of many runs.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use crate::{Ending, Fault, Story, Strategy, Violation};
+
+const ENDINGS: [&str; 6] = ["Finished", "Rolled back", "Turned back", "Stopped", "Refused", "Hung"];
+/// The rest may turn back, rightly, when a node of the new stream dies under a gate.
+const PERCENT_FINISHED: u64 = 90;
+const VIOLATIONS_SHOWN: usize = 40;
+
+#[derive(Default)]
+pub struct Tally {
+    pub runs: u64,
+    pub events: u64,
+    /// In the order of [`ENDINGS`].
+    endings: BTreeMap<Strategy, [u64; 6]>,
+    pub faults: BTreeMap<Fault, u64>,
+    /// Runs with a sound stream that nobody called off, how many of them finished, and how many
+    /// did so without a stop.
+    pub sound: u64,
+    pub sound_finished: u64,
+    pub sound_unaided: u64,
+    /// Runs that left something because no Lease fenced a second driver.
+    pub unfenced: u64,
+    /// Each with the number of its run.
+    pub violations: Vec<(u64, Violation)>,
+}
+
+impl Tally {
+    /// Whether no rule was broken, and the engine did not get there by giving up.
+    pub fn holds(&self) -> bool {
+        self.violations.is_empty() && 100 * self.sound_finished >= PERCENT_FINISHED * self.sound
+    }
+
+    pub fn add(&mut self, number: u64, story: &Story) {
+        let column = match story.ending {
+            Ending::Finished => 0,
+            Ending::RolledBack => 1,
+            Ending::TurnedBack(_) => 2,
+            Ending::Stopped(_) => 3,
+            Ending::Refused(_) => 4,
+            Ending::Hung => 5,
+        };
+        self.endings.entry(story.strategy).or_default()[column] += 1;
+        (self.runs, self.events) = (self.runs + 1, self.events + story.events);
+        story
+            .faults
+            .iter()
+            .for_each(|(fault, count)| *self.faults.entry(*fault).or_default() += count);
+        if !story.is_flawed && !story.was_called_off {
+            let has_finished = story.ending == Ending::Finished;
+            self.sound += 1;
+            self.sound_finished += u64::from(has_finished);
+            self.sound_unaided += u64::from(has_finished && story.stops.is_empty());
+        }
+        self.unfenced += u64::from(!story.unfenced.is_empty());
+        self.violations
+            .extend(story.violations.iter().map(|violation| (number, violation.clone())));
+    }
+}
+
+impl fmt::Display for Tally {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(
+            f,
+            "| Strategy | {} |\n|{}",
+            ENDINGS.join(" | "),
+            "---|".repeat(ENDINGS.len() + 1)
+        )?;
+        for (strategy, counts) in &self.endings {
+            writeln!(f, "| {strategy:?} | {} |", counts.map(|n| n.to_string()).join(" | "))?;
+        }
+        let faults: Vec<_> =
+            self.faults.iter().map(|(fault, n)| format!("{fault:?} {n}")).collect();
+        let Self { runs, events, sound, sound_finished, sound_unaided, unfenced, .. } = self;
+        writeln!(f, "\n{runs} runs of {events} events. Faults: {}.", faults.join(", "))?;
+        writeln!(
+            f,
+            "Of {sound} with a sound stream that nobody called off, {sound_finished} finished, \
+             {sound_unaided} of them without a stop."
+        )?;
+        writeln!(f, "In {unfenced}, a second driver without a Lease left something behind.")?;
+        for (number, Violation { rule, text }) in self.violations.iter().take(VIOLATIONS_SHOWN) {
+            writeln!(f, "Run {number} breaks {rule:?}: {text}")?;
+        }
+        write!(f, "Violations: {}.", self.violations.len())
+    }
+}
+
+impl fmt::Display for Story {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.log.iter().try_for_each(|line| writeln!(f, "{line}"))?;
+        for Violation { rule, text } in &self.violations {
+            writeln!(f, "It breaks {rule:?}: {text}")?;
+        }
+        for Violation { text, .. } in &self.unfenced {
+            writeln!(f, "For want of a Lease: {text}")?;
+        }
+        write!(f, "{:?}", self.ending)
+    }
+}

@@ -1,0 +1,113 @@
+//! The first seeds, the model check, and proof that the checker can fail.
+
+use osstream_chaos::{
+    Ending, Fault, Mark, Options, Plant, Rule, Story, Strategy, Tally, explore, simulate,
+};
+
+const SEEDS: u64 = 300;
+
+#[track_caller]
+fn sound(seed: u64) -> Story {
+    let story = simulate(seed, Options::default());
+    assert_eq!(story.violations, [], "see `cargo xtask bench faults --seed {seed}`");
+    story
+}
+
+#[test]
+fn the_first_seeds_break_no_rule_and_mostly_finish() {
+    let (mut tally, mut was_caught) = (Tally::default(), false);
+    for seed in 0..SEEDS {
+        let story = sound(seed);
+        was_caught |= matches!(&story.ending, Ending::TurnedBack(why) if why.contains("CrashLoop"));
+        tally.add(seed, &story);
+    }
+    assert!(tally.holds() && tally.sound > SEEDS / 3, "{tally}");
+    assert_eq!(tally.faults.len(), Fault::SecondDriver as usize + 1, "a fault never struck");
+    assert!(was_caught, "no gate turned back from a workload that crashes");
+}
+
+#[test]
+fn a_seed_is_the_same_run_every_time() {
+    let logs = [(); 2].map(|()| simulate(7, Options { log: true, ..Options::default() }).log);
+    assert!(logs[0].len() > 50);
+    assert_eq!(logs[0], logs[1]);
+}
+
+/// Each with what the engine once did in it, and the stop that it must not come to.
+#[test]
+fn seeds_that_once_failed_hold() {
+    for (seed, fault, false_stop) in [
+        (134, "took its own straggling unpause for someone's revert", Some("undid")),
+        (158, "stopped on a stale view beside a second driver, with the pool running", None),
+        (410, "had no surge for a canary's second drain", Some("no node has reached")),
+        (1115, "tried in every window for ever", None),
+        (1182, "sent a surge and its end at once", None),
+        (1301, "unpaused a rolling pool outside a window", None),
+        (1517, "did the same after a new node had joined", None),
+    ] {
+        let stops = sound(seed).stops;
+        let is_false = |stop: &String| false_stop.is_some_and(|words| stop.contains(words));
+        assert!(!stops.iter().any(is_false), "seed {seed} again {fault}: {stops:?}");
+    }
+}
+
+#[track_caller]
+fn check_model(strategy: Strategy, drivers: usize, bound: u32, at_least: u64) {
+    let exploration = explore(strategy, drivers, bound, None);
+    if let Some(story) = exploration.counterexample {
+        panic!("{story}");
+    }
+    let tally = exploration.tally;
+    println!("Drivers: {drivers}\n{tally}");
+    assert!(tally.holds() && tally.runs >= at_least, "{tally}");
+    assert!(drivers > 1 || tally.unfenced == 0, "{tally}");
+}
+
+#[test]
+fn two_drivers_survive_any_one_fault() {
+    Strategy::ALL.into_iter().for_each(|strategy| check_model(strategy, 2, 1, 200));
+}
+
+/// Among them a rollback that overtakes a write, or the watch that would show it.
+#[test]
+fn one_driver_survives_any_two_faults() {
+    check_model(Strategy::SideBySide, 1, 2, 5_000);
+}
+
+#[test]
+fn the_checker_catches_each_planted_fault() {
+    let marks = [
+        Mark::Cordon,
+        Mark::Taint,
+        Mark::Label,
+        Mark::Pause,
+        Mark::Pool,
+        Mark::Surge,
+        Mark::Setting,
+    ];
+    let stragglers = marks.map(|mark| (Plant::Straggler(mark), Rule::Leftover(mark)));
+    for (plant, rule) in stragglers.into_iter().chain([
+        (Plant::GreedyEviction, Rule::Budget),
+        (Plant::BypassedBudget, Rule::Budget),
+        (Plant::EarlyDeletion, Rule::Deletion),
+        (Plant::HalfUncordon, Rule::Rest),
+        (Plant::NoWindows, Rule::Window),
+        (Plant::NoReplies, Rule::Ends),
+        (Plant::BlankReason, Rule::Ends),
+        (Plant::WrongOs, Rule::Result),
+    ]) {
+        let is_caught = (0..SEEDS).any(|seed| {
+            let story = simulate(seed, Options { plant: Some(plant), log: false });
+            story.violations.iter().any(|violation| violation.rule == rule)
+        });
+        assert!(is_caught, "{plant:?} never breaks {rule:?}");
+    }
+}
+
+#[test]
+fn the_model_check_catches_a_planted_fault_that_needs_a_rollback_to_show() {
+    let explore = |bound| explore(Strategy::SideBySide, 1, bound, Some(Plant::HalfUncordon));
+    assert!(explore(0).counterexample.is_none());
+    let story = explore(1).counterexample.expect("no schedule breaks a rule");
+    assert!(story.faults.contains_key(&Fault::Rollback), "{story}");
+}
