@@ -181,7 +181,8 @@ impl<'a> Checker<'a> {
             (Upheaval::Update { node }, _)
                 if record.progress.paused && self.has_had_time(self.paused_since, now) =>
             {
-                self.report(Rule::Rest, format!("at {now} ms, while paused: {node} began"));
+                let text = format!("at {now} ms, while paused: {node} began");
+                self.found(Rule::Rest, (Mark::Pause, self.scenario.pool.clone()), text);
             }
             _ => {}
         }

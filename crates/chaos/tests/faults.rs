@@ -44,6 +44,10 @@ fn seeds_that_once_failed_hold() {
         (1182, "sent a surge and its end at once", None),
         (1301, "unpaused a rolling pool outside a window", None),
         (1517, "did the same after a new node had joined", None),
+        (4240, "let canaries rejoin and reboot outside a window", None),
+        (5609, "finished with the pool paused", None),
+        (5872, "counted pods that a scale-down had ended", None),
+        (6575, "forgot its own eviction over a pause, in a workload that had grown", None),
     ] {
         let stops = sound(seed).stops;
         let is_false = |stop: &String| false_stop.is_some_and(|words| stop.contains(words));

@@ -84,7 +84,10 @@ impl Queue {
                 false => floor = best.saturating_sub(1),
             }
         }
-        let available = seen.workload_members(workload).available.saturating_sub(floor) as usize;
+        // After a scale-down we may still see pods that their controller has already ended.
+        let ready = seen.workload_members(workload).available;
+        let staying = if wanted > 0 { ready.min(wanted) } else { ready };
+        let available = staying.saturating_sub(floor) as usize;
         Allowance { available, unready: true, floor, grows_at }
     }
 }

@@ -11,7 +11,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use jiff::Timestamp;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::migration::{Action, Outcome, Record, STRAGGLE, after, backoff};
+use crate::migration::{Action, Baseline, Outcome, Record, STRAGGLE, after, backoff};
 use crate::model::{Change, Key, Name, Object, ObjectRef, Pod, Snapshot};
 
 pub(crate) use waits::first_unready;
@@ -87,9 +87,17 @@ impl Drain {
         self.alarms.keys().next().copied()
     }
 
-    /// Workloads that must be in the baseline before any of their pods is evicted.
-    pub fn unrecorded(&mut self, record: &Record) -> &BTreeSet<ObjectRef> {
-        self.newcomers.retain(|workload| record.progress.baseline.get(workload).is_none());
+    /// Workloads that must be in the baseline before any of their pods is evicted. One that has
+    /// grown is noted again, or after a restart our own evictions would pass for its usual state.
+    pub fn unrecorded(&mut self, record: &Record, seen: &Snapshot) -> &BTreeSet<ObjectRef> {
+        let progress = &record.progress;
+        self.newcomers.retain(|workload| {
+            progress.baseline.get(workload).is_none_or(|noted| {
+                noted < seen.workload_members(workload).available
+                    && Baseline::wanted(seen, workload).is_some_and(|wanted| noted < wanted)
+                    && progress.surges.iter().all(|surge| surge.workload != *workload)
+            })
+        });
         &self.newcomers
     }
 
@@ -121,7 +129,11 @@ impl Drain {
                         self.wake(Gate::Workload(workload.object.clone()))
                     }
                     Object::Pod(pod) => {
-                        self.wake(gate_of(seen, pod));
+                        let gate = gate_of(seen, pod);
+                        if matches!(gate, Gate::Workload(_)) && self.queues.contains_key(&gate) {
+                            self.newcomers.extend(pod.workload().cloned());
+                        }
+                        self.wake(gate);
                         self.refile(seen, &pod.key, scope, now, true);
                     }
                     _ => {}

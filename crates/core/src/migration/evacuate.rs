@@ -145,11 +145,12 @@ impl<'a> Tick<'a> {
             let reason = format!("could not evict pod {pod}: {cause}");
             return self.stop(reason, Vec::new());
         }
-        let unrecorded = drain.unrecorded(self.record).clone();
+        let unrecorded = drain.unrecorded(self.record, self.seen).clone();
         if !unrecorded.is_empty() {
             return self.commit(|progress| {
                 for workload in &unrecorded {
-                    progress.baseline.note(self.seen, workload);
+                    let ready = self.seen.workload_members(workload).available;
+                    *progress.baseline.note(self.seen, workload) = ready;
                 }
             });
         }

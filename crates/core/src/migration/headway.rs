@@ -8,7 +8,6 @@ use serde::{Deserialize, Serialize};
 
 use super::tick::{Flow, Tick};
 use super::{Goal, StageProgress, Stop};
-use crate::model::labels;
 
 /// One window may be lost to a slow start or an absent driver, and a node may outlast a second.
 const IDLE_WINDOWS: u32 = 3;
@@ -59,7 +58,7 @@ impl Tick<'_> {
             let due = nodes.iter().filter(|node| is_back || stage.covers(&node.name));
             return due.flat_map(|n| self.seen.pods_on(&n.name)).filter(|p| p.is_movable()).count();
         }
-        let canaries = nodes.iter().filter(|node| node.labels.get(labels::CANARY).is_some());
+        let canaries = nodes.iter().filter(|node| self.must_rejoin(node));
         if is_back {
             return self.nodes_on_target().len() + canaries.count();
         }

@@ -87,6 +87,8 @@ impl<'a> Tick<'a> {
             (_, Goal::Rollback) => self.roll_back_in_place(work, pool),
             (Phase::Migrated, Goal::Finish) => {
                 self.release_containerfile(pool, false)?;
+                // A pause after the move may have reached the pool.
+                self.hold_config_pool(pool, false)?;
                 self.advance(Phase::Finished)
             }
             (Phase::Migrated, _) => self.reached(),

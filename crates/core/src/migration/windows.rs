@@ -42,15 +42,21 @@ impl Tick<'_> {
                 let (started, waiting): (Vec<_>, Vec<_>) =
                     self.nodes_to_move().into_iter().partition(has_started);
                 match stage.is_last {
-                    true => !waiting.is_empty() || started.iter().any(|node| is_canary(node)),
+                    true => {
+                        !waiting.is_empty() || started.iter().any(|node| self.must_rejoin(node))
+                    }
                     false if self.chooses_nodes() => waiting.iter().any(|n| stage.covers(&n.name)),
                     false => started.len() < stage.covered(),
                 }
             }
         }
     }
-}
 
-fn is_canary(node: &Node) -> bool {
-    node.labels.get(labels::CANARY).is_some()
+    /// Whether it is a canary, or still has a canary's config: leaving that may cost a reboot.
+    pub(super) fn must_rejoin(&self, node: &Node) -> bool {
+        let canary = self.record.plan.in_place().and_then(|work| work.canary_pool.as_ref());
+        let has_its_config = (canary.zip(node.config.as_ref()))
+            .is_some_and(|(pool, config)| config.desired.starts_with(&format!("rendered-{pool}-")));
+        has_its_config || node.labels.get(labels::CANARY).is_some()
+    }
 }
