@@ -102,7 +102,20 @@ pub async fn follow(live: &Live, store: &Store, mut record: Record) -> Result<Su
     let key = resource_of(store, &record).unwrap_or_default();
     let began_as_rollback = record.progress.goal == Goal::Rollback;
     let is_at_rest = until_interrupted(&key, watch(live, store, &key, &mut record)).await?;
-    if !is_at_rest {
+    let policy = &record.plan.policy;
+    // The operator holds an author's calls to that author's rights and addresses. We could not.
+    if !is_at_rest && (!policy.hooks.is_empty() || policy.endpoints().next().is_some()) {
+        return Err(Failure {
+            fix: Some(format!(
+                "see `{}`; deleting it leaves the move to you",
+                kubectl("describe", &key)
+            )),
+            ..Failure::new(
+                Exit::Failed,
+                format!("no operator drives Migration {key}, and only one may make its calls"),
+            )
+        });
+    } else if !is_at_rest {
         terminal::tell("No operator has taken it up, so this command drives it.");
         let view = live.open_for(&record.plan).await?;
         view.preflight(&record).await?;

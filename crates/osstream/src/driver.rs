@@ -2,6 +2,7 @@
 
 use osstream_cluster::{Lease, LiveWorld, Notifier, Patience, Store, View};
 use osstream_core::migration::{End, Goal, Phase, Record, Refusal, Stepper, Work};
+use osstream_core::policy::Policy;
 use osstream_core::text::{shell_word, some_of};
 use osstream_engine::{Commit, Ending};
 use serde::Serialize;
@@ -26,6 +27,18 @@ pub async fn acquire(store: &Store, patience: Patience) -> Result<Lease> {
         terminal::tell(&format!("The last driver was {holder}; making sure that it has ended."))
     };
     Ok(Lease::acquire(store, patience, waiting).await?)
+}
+
+/// Anyone who may write the ConfigMap can have put hooks in a record, and they would run with this
+/// user's rights. So ask about those that this command did not give.
+pub fn confirm_stored_calls(record: &Record, given: &Policy, yes: bool) -> Result<()> {
+    let (stored, given) = (record.plan.policy.uses_of_rights(), given.uses_of_rights());
+    let mut unknown = stored.difference(&given).peekable();
+    if unknown.peek().is_none() {
+        return Ok(());
+    }
+    unknown.for_each(|what| terminal::tell(&format!("The stored migration may {what}.")));
+    terminal::confirm("Let it, with your rights?", yes)
 }
 
 /// Applies a command to the stored record, whoever else is writing it.

@@ -131,6 +131,9 @@ pub struct MigrationJob {
     /// The pod's account. You must be allowed to impersonate it.
     #[schemars(length(min = 1))]
     pub service_account_name: String,
+    /// The container's user. Pod Security's restricted level needs one other than root.
+    #[schemars(range(min = 0, max = 2147483647))]
+    pub run_as_user: Option<i64>,
 }
 
 #[skip_serializing_none]

@@ -143,7 +143,11 @@ fn manifest(call: &Call, job: &HookJob) -> Value {
             "template": {"metadata": {"labels": labels}, "spec": {
                 "serviceAccountName": job.service_account_name,
                 "restartPolicy": "Never",
-                "securityContext": {"seccompProfile": {"type": "RuntimeDefault"}},
+                "securityContext": {
+                    "seccompProfile": {"type": "RuntimeDefault"},
+                    "runAsUser": job.run_as_user,
+                    "runAsNonRoot": job.run_as_user.map(|user| user != 0),
+                },
                 "containers": [container],
             }},
         },

@@ -48,8 +48,8 @@ pub const COUNTED_STAGES: Rule = Rule {
     severity: Warning,
     title: "The pool's controller chooses the nodes",
     meaning: "In a rolling move or a control-plane pool, a stage says only how many nodes move \
-        before the pool is paused. Nodes that are under way by then may add to that, and hooks \
-        before a node run for all nodes at the start.",
+        before the pool is paused. Nodes that are under way by then may add to that. A hook \
+        before a node could only run for all nodes at the start, which makes this a blocker.",
     remedy: "For a NodePool, use `--strategy side-by-side`.",
 };
 

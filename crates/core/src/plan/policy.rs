@@ -8,7 +8,7 @@ use crate::checks::{self, policy as rules};
 use crate::finding::{Finding, Severity};
 use crate::migration::{Plan, Work};
 use crate::model::{Node, Object, Snapshot};
-use crate::policy::Stage;
+use crate::policy::{Moment, Stage};
 use crate::remedy::{labels, surge};
 use crate::scene::Turnover;
 use crate::text::some_of;
@@ -59,7 +59,19 @@ pub(super) fn plan(
     if cares_for_order && !chooses_nodes {
         let message =
             format!("The controller of {} chooses which nodes a stage moves.", some_of(&pools));
-        findings.push(rules::COUNTED_STAGES.finding(message, ""));
+        let finding = rules::COUNTED_STAGES.finding(message, "");
+        let early = policy.hooks.iter().find(|hook| hook.when == Moment::BeforeNode);
+        findings.push(match early.filter(|_| nodes.len() > 1) {
+            Some(hook) => Finding {
+                message: format!(
+                    "{} So hook {} would run for all nodes at the start.",
+                    finding.message, hook.name
+                ),
+                fix: "Make it a BeforeStage hook, or accept this.".into(),
+                ..finding.with_severity(Severity::Blocker)
+            },
+            None => finding,
+        });
     }
     findings.extend(retirement(plan, seen));
     assessment.findings.extend(findings.into_iter().map(|finding| finding.about(pools.clone())));

@@ -77,6 +77,9 @@ pub struct HookJob {
     #[serde(skip_serializing_if = "is_default")]
     pub command: Vec<String>,
     pub service_account_name: Name,
+    /// Pod Security's `restricted` level needs one other than root.
+    #[serde(skip_serializing_if = "is_default")]
+    pub run_as_user: Option<u32>,
 }
 
 impl Hook {

@@ -111,6 +111,21 @@ impl Policy {
         listed.cloned().unwrap_or_else(Stage::all)
     }
 
+    /// What it would do with its driver's rights besides moving pools: run Jobs and send Secrets.
+    pub fn uses_of_rights(&self) -> std::collections::BTreeSet<String> {
+        let jobs = self.hooks.iter().filter_map(|hook| hook.job.as_ref()).map(|job| {
+            format!(
+                "run {} {:?} as ServiceAccount {}",
+                job.image, job.command, job.service_account_name
+            )
+        });
+        let secrets = self.endpoints().filter_map(|endpoint| {
+            let to = endpoint.url.as_deref().unwrap_or("the address in it");
+            Some(format!("send the token of Secret {} to {to}", endpoint.secret.as_ref()?))
+        });
+        jobs.chain(secrets).collect()
+    }
+
     /// Every address that the migration may call.
     pub fn endpoints(&self) -> impl Iterator<Item = &Endpoint> {
         let queries = self.gates.iter().flat_map(|gates| &gates.queries);

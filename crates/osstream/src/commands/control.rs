@@ -1,5 +1,5 @@
-//! `osstream pause`, `resume`, `approve`, `rollback` and `finish`. Each edits the record; a driver, this one
-//! or one that is running, then follows it.
+//! `osstream pause`, `resume`, `approve`, `rollback` and `finish`. Each edits the record; a driver,
+//! this one or one that is running, then follows it.
 
 use clap::Args;
 use osstream_cluster::{Error, Lease, Live, Patience, Store, View};
@@ -20,8 +20,8 @@ pub struct Target {
     pool: PoolName,
     #[arg(short, long, value_enum, default_value_t)]
     output: Format,
-    /// These commands do not ask; accepted so that scripts can pass it to all
-    #[arg(short, long, hide = true)]
+    /// Do not ask about the stored migration's Job hooks and Secrets
+    #[arg(short, long)]
     yes: bool,
 }
 
@@ -89,7 +89,11 @@ impl Migration {
         log.close(result)
     }
 
-    async fn view(&self) -> Result<View> {
+    /// For a command that may come to drive the record itself.
+    async fn view(&self, target: &Target) -> Result<View> {
+        if self.record.owner.is_none() {
+            driver::confirm_stored_calls(&self.record, &Default::default(), target.yes)?;
+        }
         Ok(self.live.open_for(&self.record.plan).await?)
     }
 }
@@ -157,7 +161,7 @@ async fn go_on(
         terminal::tell(&format!("The operator goes on with it, for Migration {key}."));
         return report(&options.target, &record);
     }
-    let view = migration.view().await?;
+    let view = migration.view(&options.target).await?;
     view.preflight(&edit(&migration.record)?).await?;
     let record = driver::update(&migration.store, edit).await?;
     if record.progress.paused {
@@ -180,7 +184,7 @@ pub async fn rollback(source: &SourceArgs, options: &Options) -> Result {
         let seen = migration.live.pools_for(&migration.record.plan).await?;
         return migration.direct(options, ("roll back", &seen), Record::rollback).await;
     }
-    let view = migration.view().await?;
+    let view = migration.view(&options.target).await?;
     let edit = |record: &Record| {
         let next = record.rollback(&view.snapshot, &options.run.accept);
         Ok(with_options(
@@ -219,7 +223,7 @@ pub async fn finish(source: &SourceArgs, options: &Options) -> Result {
         );
         return Log::new(options.target.output).close(Ok(Exit::Done));
     }
-    let view = migration.view().await?;
+    let view = migration.view(&options.target).await?;
     if migration.record.owner.is_some() {
         return migration.direct(options, ("finish", &view.snapshot), Record::finish).await;
     }

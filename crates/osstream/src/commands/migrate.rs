@@ -345,6 +345,7 @@ impl Run<'_> {
             return Err(Failure::usage(cause, "leave out --detach to go on with it"));
         }
         let next = edit(stored)?;
+        driver::confirm_stored_calls(&next, &self.intent.policy, self.options.yes)?;
         let view = self.live.open_for(&stored.plan).await?;
         view.preflight(&next).await?;
         let pools = some_of(stored.plan.pools());

@@ -135,14 +135,15 @@ async fn http_hooks_keep_their_key_and_their_secrets_and_webhooks_hear_it_all() 
     assert_eq!(asked[0].body, context);
 
     server.answer("/tell", "204 No Content", "");
-    let mut driver = cluster.spawn("resume old")?;
+    cluster.run("resume old").await?.exits(2).says("may send the token of Secret gate");
+    let mut driver = cluster.spawn("resume old --yes")?;
     driver.until(cluster.reaches_step(1, "awaiting-approval")).await?;
     let told = server.requests("/tell");
     assert_ne!(told[0].headers["idempotency-key"], told[1].headers["idempotency-key"]);
     cluster.run("pause old").await?.exits(0);
     driver.until_it_says("is paused").await?;
-    cluster.run("resume old").await?.exits(0);
-    cluster.run("approve old").await?.exits(0);
+    cluster.run("resume old --yes").await?.exits(0);
+    cluster.run("approve old --yes").await?.exits(0);
     driver.end().await?.exits(0);
     cluster.assert_only(CLONE, RHEL_10).await?;
     let heard = "Started Resumed StageStarted Stopped Resumed ApprovalWanted Paused Resumed \

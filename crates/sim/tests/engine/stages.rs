@@ -148,6 +148,14 @@ fn hooks_surround_the_evictions_of_each_stage() {
 }
 
 #[test]
+fn a_hook_before_each_node_is_blocked_where_the_controller_chooses_the_nodes() {
+    let mut intent = with_hooks();
+    intent.policy.stages.clear();
+    let planned = report(&metal("master", true), "master", &intent);
+    assert!(crate::stage::finding(&planned, "stages-by-count").blocks());
+}
+
+#[test]
 fn a_failed_hook_pauses_and_runs_anew_on_resume() {
     let mut stage = Stage::new(&shop(), &with_hooks(), Goal::Migrate);
     stage.sabotage(|action| {

@@ -115,7 +115,9 @@ pub(super) fn plan(report: &PlanReport) -> MovePlan {
         verdict: report.verdict.to_string(),
         strategy: report.strategy.to_string(),
         new_pool: report.new_pool.as_deref().map(Into::into),
-        estimated_seconds: report.estimated_seconds.and_then(|seconds| seconds.try_into().ok()),
+        // With windows it counts down to the next, which would be a write at each plan.
+        estimated_seconds: (report.estimated_seconds.filter(|_| report.windows.is_none()))
+            .and_then(|seconds| seconds.try_into().ok()),
         windows: report.windows.and_then(|windows| windows.try_into().ok()),
         steps: report.steps.iter().take(STEPS_KEPT).map(|s| printable(&s.description)).collect(),
         findings: findings.collect(),

@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 use osstream_api::v1alpha1::MigrationSpec;
-use osstream_core::migration::{Goal, Phase, Progress, Record};
+use osstream_core::migration::{Goal, Phase, Plan, Progress, Record, Work};
 use osstream_core::model::Snapshot;
 use osstream_core::plan::Intent;
 use osstream_core::policy::Policy;
@@ -62,27 +62,43 @@ fn go_on(record: &Record, intent: &Intent, goal: Goal) -> Result<Record, String>
     if is_done(before) && before.stopped.is_none() && goal != Goal::Finish {
         next.progress = Progress { paused: false, ..before.clone() };
     }
-    next.plan.reconcile(intent).map_err(|refusal| {
-        format!("{}; undo that edit, or end the move first with spec.rollback", refusal.cause)
-    })?;
+    let refused =
+        |cause| format!("{cause}; undo that edit, or end the move first with spec.rollback");
+    next.plan.reconcile(intent).map_err(|refusal| refused(refusal.cause))?;
     next.plan.timeouts = intent.timeouts;
-    take_removals(&mut next, &intent.policy);
+    take_removals(&mut next.plan, intent)
+        .map_err(|field| refused(format!("the move began with {field}, and cannot do without")))?;
     Ok(next)
 }
 
-/// A command keeps what it does not mention. A spec says all that there is.
-fn take_removals(record: &mut Record, given: &Policy) {
-    let mut plan = record.plan.clone();
+/// A command keeps what it does not mention. A spec says all that there is. The error is what
+/// cannot be taken away.
+fn take_removals(plan: &mut Plan, intent: &Intent) -> Result<(), &'static str> {
+    let (given, was_staged) = (&intent.policy, plan.is_staged());
+    let keeps = matches!(plan.work, Work::SideBySide { keep: Some(_), .. });
     let ours = &mut plan.policy;
+    // The planner puts a canary before the given stages, and the rest after a canary alone.
+    let own_stages = match (given.stages.len(), intent.canary.is_some()) {
+        (0, _) => 2,
+        (_, has_canary) => usize::from(has_canary),
+    };
+    let lost = [
+        ("surge", ours.surge && !given.surge),
+        ("carryLabels", ours.carry_labels && !given.carry_labels),
+        ("retireEarly", ours.retire_early && !given.retire_early),
+        ("growByStage", ours.grow_by_stage && !given.grow_by_stage),
+        ("keep", keeps && intent.keep.is_none()),
+        ("gates", ours.gates.is_some() && given.gates.is_none()),
+        ("more stages", ours.stages.len() > given.stages.len() + own_stages),
+    ];
+    lost.into_iter().find(|(_, is_lost)| *is_lost).map_or(Ok(()), |(field, _)| Err(field))?;
     let Policy { on_failure, windows, hooks, notify, drain_deadline, .. } = given.clone();
     *ours = Policy { on_failure, windows, hooks, notify, drain_deadline, ..ours.clone() };
-    ours.gates = given.gates.clone().or(ours.gates.take());
+    ours.gates.clone_from(&given.gates);
     for (ours, given) in ours.stages.iter_mut().rev().zip(given.stages.iter().rev()) {
         (ours.soak, ours.approval) = (given.soak, given.approval);
     }
-    if plan.is_staged() == record.plan.is_staged() {
-        record.plan = plan;
-    }
+    (plan.is_staged() == was_staged).then_some(()).ok_or("a window, hook or deadline")
 }
 
 /// The record to commit, if its stage awaits an approval that the spec gives.
@@ -90,4 +106,34 @@ pub(super) fn approval(record: &Record, spec: &MigrationSpec) -> Option<Record> 
     let approved = spec.approved.as_ref()?.get(&record.owner.as_ref()?.pool)?;
     let stage = record.progress.stage.as_ref()?;
     record.approve().ok().filter(|_| i64::from(stage.number) <= *approved)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    #[test]
+    fn what_a_spec_drops_is_dropped_or_refused() {
+        let policy = |document: &Value| Policy::from_document(document.clone()).unwrap();
+        let (window, stages) = (json!(["01:00-02:00"]), json!([{"nodes": 1}, {"nodes": 5}]));
+        for (before, after, expected) in [
+            (json!({"surge": true, "windows": window}), json!({"surge": true}), Ok(())),
+            (
+                json!({"retireEarly": true, "surge": true}),
+                json!({"surge": true}),
+                Err("retireEarly"),
+            ),
+            (json!({"stages": stages}), json!({"stages": [{"nodes": 5}]}), Err("more stages")),
+            (json!({"windows": window}), json!({}), Err("a window, hook or deadline")),
+        ] {
+            let work = Work::Drain { nodes: Default::default(), selector: None };
+            let (accepted, timeouts) = Default::default();
+            let mut plan = Plan { work, accepted, timeouts, policy: policy(&before) };
+            let intent = Intent { policy: policy(&after), ..Intent::default() };
+            assert_eq!(take_removals(&mut plan, &intent), expected);
+            assert!(expected.is_err() || plan.policy == intent.policy);
+        }
+    }
 }

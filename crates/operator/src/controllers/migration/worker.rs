@@ -65,14 +65,21 @@ pub(super) fn spawn(
     migration: Arc<Migration>,
 ) -> JoinHandle<()> {
     let runtime = tokio::runtime::Handle::current();
-    tokio::task::spawn_blocking(move || {
+    let (alive, ended) = tokio::sync::oneshot::channel::<()>();
+    // Not tokio's blocking pool: a worker can last for weeks, and name lookups need that pool.
+    let started = std::thread::Builder::new().spawn(move || {
+        let _alive = alive;
         runtime.block_on(LocalSet::new().run_until(async {
             match Worker::new(context, &migration) {
                 Ok(worker) => worker.run(&known).await,
                 Err(error) => tracing::warn!(controller = ENTRY.name, "{error}"),
             }
         }))
-    })
+    });
+    if let Err(error) = started {
+        tracing::warn!(controller = ENTRY.name, "cannot start a thread: {error}");
+    }
+    tokio::spawn(ended.map(drop))
 }
 
 impl Worker {
