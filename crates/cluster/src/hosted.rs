@@ -18,6 +18,8 @@ pub(crate) struct WayIn {
     role: String,
     secret: Key,
     data_key: &'static str,
+    /// Cluster API embeds its certificates, so a file's name there is never honest.
+    refuses_files: bool,
 }
 
 impl WayIn {
@@ -28,19 +30,25 @@ impl WayIn {
             role: format!("hosted cluster {key}"),
             secret: key.sibling(name),
             data_key: "kubeconfig",
+            refuses_files: false,
         }
     }
 
     pub fn workload(key: &Key) -> Self {
         let secret = key.sibling(format!("{}-kubeconfig", key.name));
-        Self { role: format!("workload cluster {key}"), secret, data_key: "value" }
+        Self {
+            role: format!("workload cluster {key}"),
+            secret,
+            data_key: "value",
+            refuses_files: true,
+        }
     }
 }
 
 pub(crate) async fn connect(
     management: &Connection,
     access: &Access,
-    WayIn { role, secret, data_key }: WayIn,
+    WayIn { role, secret, data_key, refuses_files }: WayIn,
 ) -> Result<Connection, Error> {
     if let Some(path) = &access.hosted_kubeconfig {
         let origin = format!("kubeconfig {}", path.display());
@@ -74,6 +82,9 @@ pub(crate) async fn connect(
         user.exec.is_some() || user.auth_provider.is_some() || user.token_file.is_some()
     }) {
         return Err(fault("it would run a command or read a token file on this machine"));
+    }
+    if refuses_files && reads_files(&kubeconfig) {
+        return Err(fault("it names files on this machine, in place of embedded certificates"));
     }
     if let Reach::Only(_) = management.reach {
         if reads_files(&kubeconfig) {

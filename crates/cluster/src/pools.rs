@@ -160,6 +160,9 @@ impl Executor {
             return Ok(Outcome::Obstructed(obstacles));
         }
         if matches!(removal.method, RemovalMethod::Shrink(_)) {
+            if let Some(cause) = fresh.cluster_api.why_not_shrink(&pool.name) {
+                return Ok(Outcome::Rejected(cause));
+            }
             for node in removal.nodes(&fresh) {
                 match self.mark_for_deletion(*api, node).await? {
                     Outcome::Done => {}

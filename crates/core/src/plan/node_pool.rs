@@ -104,6 +104,18 @@ pub(super) fn busy(pool: &NodePool) -> Option<Finding> {
     Some(finding.about([pool.object()]))
 }
 
+pub(super) fn unshrinkable(
+    seen: &Snapshot,
+    pool: &NodePool,
+    intent: &super::Intent,
+) -> Option<Finding> {
+    let shrinks = intent.keep.is_some() || intent.policy.retire_early;
+    let cause = seen.cluster_api.why_not_shrink(&pool.key.name).filter(|_| shrinks)?;
+    let message = format!("{} cannot shrink: {cause}.", pool.object());
+    let fix = "Replace its outdated Machines first, or leave out --keep and --retire-early.";
+    Some(rules::POOL_BUSY.finding(message, fix).about([pool.object()]))
+}
+
 /// Whether HyperShift lets a pool name the stream.
 fn release_and_gate(seen: &Snapshot, old: &NodePool, future: &NodePool, to: &str) -> Vec<Finding> {
     let mut findings = Vec::new();

@@ -34,6 +34,7 @@ pub(super) fn plan(
         let mut subject = node_pool::subject(seen, old);
         let findings = &mut assessment.findings;
         findings.extend(node_pool::paused(old, now).into_iter().chain(node_pool::busy(old)));
+        findings.extend(node_pool::unshrinkable(seen, old, intent));
         let taken: Vec<_> = handovers.iter().map(|handover| &handover.new.name).collect();
         let name = intent.new_name.clone().unwrap_or_else(|| clone::name(old, intent, &taken));
         let key = clone::key(old, &name);

@@ -269,6 +269,19 @@ impl Site {
         pool.says("Ready", "AsExpected", "").await?;
         let expected = json!({"size": "large", "disk": {"image": "node:rhel-9"}});
         assert_eq!(self.generated(own, &pool).await?[0]["spec"]["template"]["spec"], expected);
+
+        // As after a provider's upgrade, both templates are served with a new default.
+        let copy = name(&self.generated(own, &pool).await?[0]).to_owned();
+        pool.change(json!({"pausedUntil": "true"})).await?;
+        pool.says("ReconciliationActive", "ReconciliationPaused", "").await?;
+        let default = json!({"spec": {"template": {"spec": {"tenancy": "shared"}}}});
+        for template in ["base", &copy] {
+            self.api().patch(own, &format!("{CLUSTERS}/{template}"), &default).await?;
+        }
+        pool.change(json!({"pausedUntil": null})).await?;
+        pool.says("ReconciliationActive", "ReconciliationActive", "").await?;
+        let copies = self.generated(own, &pool).await?;
+        assert_eq!(copies.iter().map(name).collect::<Vec<_>>(), [&copy]);
         Ok(())
     }
 
@@ -307,6 +320,16 @@ impl Site {
         api.patch_status(POOL, "nodepool-kept", &done).await?;
         assert_eq!(pool.settled(2).await?["osImageStream"]["name"], "rhel-10");
         assert_eq!(pool.node_names(api).await?, nodes);
+
+        // An administrator's pause outlasts ours, and no machine runs the new version.
+        api.patch(POOL, "nodepool-kept", &json!({"spec": {"paused": true}})).await?;
+        let generation = api.get(POOL, "nodepool-kept").await?["metadata"]["generation"].take();
+        api.patch_status(POOL, "nodepool-kept", &json!({"observedGeneration": generation})).await?;
+        pool.change(json!({"pausedUntil": "true"})).await?;
+        pool.says("ReconciliationActive", "ReconciliationPaused", "").await?;
+        pool.change(json!({"pausedUntil": null, "version": "v1.33.2"})).await?;
+        assert_eq!(pool.settled(2).await?["version"], "v1.33.1");
+        assert_eq!(api.get(POOL, "nodepool-kept").await?["spec"]["paused"], true);
 
         pool.delete().await?;
         for kind in [POOL, MACHINE_CONFIG] {
@@ -365,5 +388,12 @@ async fn a_pool_says_what_it_lacks_and_then_runs_on_v1beta1() -> Result<()> {
     pool.says("Ready", "NamespaceNotOpened", "kubectl -n clusters create rolebinding").await?;
     site.cluster.install("apply", &["--node-pools", "--catalog-namespace", CLUSTERS]).await?;
     pool.settled(2).await?;
-    site.migrate_clones_the_pool().await
+    site.migrate_clones_the_pool().await?;
+
+    let value = json!({"users": [{"name": "admin", "user": {"client-key": "absent.key"}}]});
+    let (secrets, key) =
+        (Kind::new("v1", "secrets"), format!("{CLUSTERS}/{CLUSTER_NAME}-kubeconfig"));
+    site.api().patch(secrets, &key, &json!({"stringData": {"value": value.to_string()}})).await?;
+    pool.change(json!({"replicas": 1})).await?;
+    pool.says("Degraded", "ClusterUnreachable", "it names files").await.map(drop)
 }

@@ -6,7 +6,7 @@ mod object;
 pub mod topology;
 mod versions;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 pub(super) use self::deployment::read as read_deployment;
@@ -95,12 +95,23 @@ impl ClusterApi {
         planes.chain(pools).chain(sets).collect()
     }
 
+    /// Why a pool cannot choose the machines that it gives up. Cluster API first shares a lower
+    /// size out among the MachineSets, and `delete-machine` counts only within each.
+    pub fn why_not_shrink(&self, pool: &str) -> Option<String> {
+        let machines = self.all(Role::Machine).filter(|m| pool_of(m).as_deref() == Some(pool));
+        let sets: BTreeSet<_> = machines.filter_map(|m| Some(m.machine_set()?.name)).collect();
+        (sets.len() > 1).then(|| {
+            format!(
+                "its Machines are in several MachineSets ({}), so Cluster API could delete one that still has pods",
+                crate::text::some_of(&sets)
+            )
+        })
+    }
+
     /// The node, with what its Machine says of it.
     pub(super) fn linked(&self, node: &Arc<Node>) -> Arc<Node> {
         let Some(machine) = self.machine_by_node.get(&node.name) else { return node.clone() };
-        let pool = (machine.label(labels::OWN_POOL).map(Name::from))
-            .or_else(|| topology::pool_of(machine))
-            .or_else(|| machine.label(DEPLOYMENT_NAME).map(Name::from));
+        let pool = pool_of(machine);
         let set = machine.machine_set().and_then(|set| self.get(Role::MachineSet, &set));
         let origin = Some(Origin { pool, image: set.and_then(|set| self.image(set)) });
         match node.origin == origin {
@@ -135,6 +146,12 @@ impl ClusterApi {
     }
 }
 
+fn pool_of(machine: &ClusterApiObject) -> Option<Name> {
+    (machine.label(labels::OWN_POOL).map(Name::from))
+        .or_else(|| topology::pool_of(machine))
+        .or_else(|| machine.label(DEPLOYMENT_NAME).map(Name::from))
+}
+
 impl Snapshot {
     pub(super) fn store_cluster_api(
         &mut self,
@@ -164,5 +181,28 @@ impl Snapshot {
             }
         }
         before
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_pool_with_one_machine_set_may_shrink() {
+        let mut all = ClusterApi::default();
+        for (name, pool, set) in
+            [("a", "one", "x"), ("b", "one", "x"), ("c", "two", "y"), ("d", "two", "z")]
+        {
+            let labels =
+                serde_json::json!({DEPLOYMENT_NAME: pool, "cluster.x-k8s.io/set-name": set});
+            let machine = serde_json::json!({
+                "apiVersion": "cluster.x-k8s.io/v1beta2", "kind": "Machine",
+                "metadata": {"name": name, "labels": labels}, "spec": {"clusterName": "shop"},
+            });
+            all.store(&Arc::new(ClusterApiObject::from_manifest(machine).unwrap().unwrap()), true);
+        }
+        assert_eq!(all.why_not_shrink("one"), None);
+        assert!(all.why_not_shrink("two").unwrap().contains("several MachineSets"));
     }
 }

@@ -60,6 +60,12 @@ struct Generated {
 }
 
 impl Generated {
+    fn current_template(&self) -> Option<&DynamicObject> {
+        let (name, (_, templates)) =
+            (template_of(self.deployment.as_ref()?)?, self.templates.as_ref()?);
+        templates.iter().find(|template| template.name_any() == name)
+    }
+
     fn template_name(&self, machine: &DynamicObject) -> Option<&String> {
         let set = machine.owner_references().iter().find(|owner| owner.kind == "MachineSet")?;
         self.sets.get(&set.name)
@@ -256,7 +262,12 @@ impl Provider for ClusterApi<'_> {
         if let Some(image) = &target.resolved.image {
             self.fields.set(&mut base, image).map_err(|error| Cause::new(INVALID, error))?;
         }
-        self.template = Some(manifests::template(self.pool, &self.settings, target, &base));
+        let mut template = manifests::template(self.pool, &self.settings, target, &base);
+        let current = self.generated.as_ref().and_then(Generated::current_template);
+        if let Some(current) = current.filter(|c| manifests::makes_the_same(c, &template)) {
+            template["metadata"]["name"] = json!(current.name_any());
+        }
+        self.template = Some(template);
         Ok(())
     }
 
@@ -330,6 +341,8 @@ impl Provider for ClusterApi<'_> {
                 kubelet: node.map(nodes::kubelet).or(is_running.then(|| reported.into())),
                 is_ready,
                 is_current,
+                has_other_version: generated.made_for(object, manifests::VERSIONS)
+                    != target.map(manifests::versions).as_ref(),
                 is_leaving,
                 note: complaint(status).filter(|_| is_leaving || !is_ready),
             }

@@ -103,6 +103,8 @@ pub(super) struct Machine {
     pub is_ready: bool,
     /// It was made from the target, or has been updated to it.
     pub is_current: bool,
+    /// An update in place on Cluster API makes a machine current, but leaves its version.
+    pub has_other_version: bool,
     pub is_leaving: bool,
     /// What it waits for, or what is wrong with it.
     pub note: Option<String>,

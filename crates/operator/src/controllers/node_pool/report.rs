@@ -108,6 +108,7 @@ impl Findings {
         let other_kubelet = self.other_kubelet();
         if let Some(target) = &self.target
             && self.is_rolled_out()
+            && !self.machines().any(|machine| machine.has_other_version)
             && other_kubelet.is_none()
         {
             status.version = Some(target.version.clone());

@@ -19,6 +19,8 @@ use crate::controllers::node_pool::report::IN_PLACE_FAILED;
 use crate::kinds::{self, Kind};
 
 const ROLE: &str = "machineconfiguration.openshift.io/role";
+/// Marks a pause that we set, which is the only kind that we lift.
+const PAUSED_BY: &str = "osstream.dev/paused-for";
 const CONFIG_KINDS: [Kind; 2] = [kinds::MACHINE_CONFIG, kinds::RUNTIME_CONFIG];
 /// With its prefix, the MachineConfigPool's name must be a label value.
 const LONGEST_NAME: usize = 48;
@@ -151,8 +153,16 @@ pub(super) async fn remove(client: &Client, pool: &NodePool) -> Result<(), Cause
 pub(super) async fn pause(client: &Client, pool: &NodePool, is_paused: bool) -> Result<(), Cause> {
     let pools = objects(client, kinds::POOL);
     for ours in pools.list_if_served(&selector(pool)).await?.iter().flatten() {
-        if (ours.data["spec"]["paused"] == true) != is_paused {
-            pools.merge(ours, json!({"spec": {"paused": is_paused}})).await?;
+        let is_due = match is_paused {
+            true => ours.data["spec"]["paused"] != true,
+            false => ours.annotations().contains_key(PAUSED_BY),
+        };
+        if is_due {
+            let metadata = json!({
+                "resourceVersion": ours.resource_version(),
+                "annotations": {PAUSED_BY: is_paused.then_some(super::BY_POOL)},
+            });
+            pools.merge(ours, json!({"metadata": metadata, "spec": {"paused": is_paused}})).await?;
         }
     }
     Ok(())

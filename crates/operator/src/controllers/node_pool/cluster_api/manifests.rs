@@ -1,9 +1,10 @@
 //! The objects that a pool is in Cluster API's terms.
 
+use kube::api::DynamicObject;
 use kube::{Resource, ResourceExt};
 use osstream_api::v1alpha1::{
-    ClusterApiPlatform, NODE_POOL_LABEL, NODE_STREAM_ANNOTATION, NodePool, ReplaceStrategy,
-    UpgradeType,
+    ClusterApiPlatform, NODE_POOL_LABEL, NODE_STREAM_ANNOTATION, NodePool, NodePoolTarget,
+    ReplaceStrategy, UpgradeType,
 };
 use osstream_core::model::cluster_api::{AUTOSCALER_MAX, AUTOSCALER_MIN, CLUSTER_NAME};
 use serde_json::{Value, json};
@@ -12,6 +13,23 @@ use crate::controllers::node_pool::provider::{REVISION, Target, revision, short_
 
 /// With its digest, a template's name stays a valid label value, as some providers need.
 const LONGEST_PREFIX: usize = 52;
+
+/// On a template: a digest of all that calls for new machines, apart from its own spec.
+const CAUSES: &str = "osstream.dev/causes";
+/// On a template: the [`versions`] that its machines boot.
+pub(super) const VERSIONS: &str = "osstream.dev/versions";
+
+pub(super) fn versions(target: &NodePoolTarget) -> String {
+    let distribution = target.distribution_version.as_ref().map(|v| v.trim_start_matches('v'));
+    short_digest(&json!([target.version, distribution]))
+}
+
+/// A provider's upgrade can change how every template is served, and so the name that we would
+/// give. The stored copy is served in the new way too, so the two can still be compared.
+pub(super) fn makes_the_same(stored: &DynamicObject, wanted: &Value) -> bool {
+    json!(stored.annotations().get(CAUSES)) == wanted["metadata"]["annotations"][CAUSES]
+        && stored.data["spec"] == wanted["spec"]
+}
 
 fn labels(pool: &NodePool) -> Value {
     json!({CLUSTER_NAME: pool.spec.cluster_name, NODE_POOL_LABEL: pool.name_any()})
@@ -44,16 +62,22 @@ pub(super) fn template(
     base: &Value,
 ) -> Value {
     let revision = revision(&target.resolved);
-    let causes = json!([
+    let causes = short_digest(&json!([
         revision,
         target.version_field,
         settings.bootstrap,
-        settings.failure_domain,
-        base["spec"]
-    ]);
+        settings.failure_domain
+    ]));
     let prefix: String = pool.name_any().chars().take(LONGEST_PREFIX).collect();
-    let name = format!("{}-{}", prefix.trim_end_matches('.'), short_digest(&causes));
-    let annotations = json!({REVISION: revision, NODE_STREAM_ANNOTATION: target.resolved.stream});
+    let name = format!(
+        "{}-{}",
+        prefix.trim_end_matches('.'),
+        short_digest(&json!([causes, base["spec"]]))
+    );
+    let annotations = json!({
+        REVISION: revision, CAUSES: causes, VERSIONS: versions(&target.resolved),
+        NODE_STREAM_ANNOTATION: target.resolved.stream,
+    });
     json!({
         "apiVersion": base["apiVersion"], "kind": base["kind"],
         "metadata": metadata(pool, &name, annotations), "spec": base["spec"],

@@ -38,6 +38,13 @@ impl Member {
         }
     }
 
+    /// Its pods come back with it, so the rest of the pass must not take it for stopped.
+    pub fn note_start(&mut self) {
+        if let Some(container) = &mut self.container {
+            container.state = Some(State::RUNNING);
+        }
+    }
+
     pub fn has_exited(&self) -> bool {
         self.state() == Some(State::EXITED)
     }
@@ -88,6 +95,7 @@ impl Member {
             kubelet: node.filter(|_| !is_restarting).map(nodes::kubelet),
             is_ready: node.is_some_and(nodes::serves) && !is_restarting && !self.is_down(),
             is_current: revision.is_some() && self.made_for(REVISION) == revision,
+            has_other_version: false,
             is_leaving: self.drains_for() == Some(FOR_REMOVAL),
             note: self.note.clone(),
         };
@@ -97,5 +105,19 @@ impl Member {
                 .is_some_and(|node| node.annotations().contains_key(nodes::DELETE_FIRST)),
             is_updating: is_restarting || self.drains_for() == Some(FOR_UPDATE),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_container_that_was_just_started_may_hold_pods() {
+        let exited = ContainerSummary { state: Some(State::EXITED), ..ContainerSummary::default() };
+        let mut member = Member { container: Some(exited), ..Member::default() };
+        assert!(member.is_down());
+        member.note_start();
+        assert!(!member.is_down());
     }
 }

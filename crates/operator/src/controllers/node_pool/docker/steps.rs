@@ -117,6 +117,7 @@ impl Steps<'_> {
         {
             // As after a restart of the engine. One that never joined stays down, with its log.
             self.engine.start(name).await?;
+            member.note_start();
         }
         Ok(true)
     }
