@@ -1,7 +1,8 @@
 //! The Ignition configs of a machine's first boot.
 
 use kube::ResourceExt;
-use osstream_api::machine_configuration::{GROUP, MachineConfig};
+use osstream_api::machine_configuration::{GROUP, MachineConfig, node_annotation};
+use osstream_layering::ARCHITECTURES;
 use serde_json::{Map, Value, json};
 
 use crate::contents::data_url_of;
@@ -24,6 +25,10 @@ const POINTER_VERSION: &str = "3.2.0";
 pub struct Extras<'a> {
     /// The pool's layered image, to boot in place of the stream's.
     pub layered_image: Option<&'a str>,
+    /// What that image was built for. Only the machine knows whether it is among them.
+    pub architectures: Option<&'a str>,
+    /// The cosign keys that the catalog holds the stream to.
+    pub signing_keys: Option<&'a str>,
     pub bootstrap_kubeconfig: Option<&'a [u8]>,
     pub cluster_ca: Option<&'a [u8]>,
 }
@@ -41,7 +46,7 @@ pub fn config(rendered: &MachineConfig, extras: Extras) -> Result<Value, Invalid
     let json_file =
         |path, mode, value: Value| inline_file(path, mode, value.to_string().as_bytes());
     let own = vec![
-        json_file(NODE_ANNOTATIONS, PUBLIC, node_annotations(rendered, extras.layered_image)),
+        json_file(NODE_ANNOTATIONS, PUBLIC, node_annotations(rendered, extras)),
         json_file(ENCAPSULATED, PRIVATE, json!(encapsulated)),
         json_file(WHOLE_CONFIG, PRIVATE, json!(whole)),
     ];
@@ -62,8 +67,8 @@ pub fn config(rendered: &MachineConfig, extras: Extras) -> Result<Value, Invalid
     Ok(sum.finish())
 }
 
-fn node_annotations(rendered: &MachineConfig, layered_image: Option<&str>) -> Value {
-    let name = rendered.metadata.name.as_deref();
+fn node_annotations(rendered: &MachineConfig, extras: Extras) -> Value {
+    let (name, layered_image) = (rendered.metadata.name.as_deref(), extras.layered_image);
     let stream = rendered.annotations().get(keys::STREAM).map(String::as_str);
     let annotations = [
         (format!("{GROUP}/currentConfig"), name),
@@ -74,6 +79,8 @@ fn node_annotations(rendered: &MachineConfig, layered_image: Option<&str>) -> Va
         (format!("{GROUP}/desiredImage"), layered_image),
         ("osstream.dev/current-stream".into(), stream),
         ("osstream.dev/desired-stream".into(), stream),
+        (ARCHITECTURES.into(), extras.architectures),
+        (node_annotation::SIGNING_KEYS.into(), extras.signing_keys),
     ];
     let set = annotations.into_iter().filter_map(|(key, value)| Some((key, value?.into())));
     set.collect::<Map<_, _>>().into()

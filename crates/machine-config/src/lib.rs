@@ -13,6 +13,7 @@ mod contents;
 pub mod crio;
 pub mod diff;
 pub mod first_boot;
+pub mod host_rules;
 pub mod ignition;
 pub mod keys;
 pub mod pool_images;

@@ -35,6 +35,8 @@ pub enum Irreconcilable {
     User(String),
     #[error("file {0} is appended to, which a running node cannot repeat")]
     Append(String),
+    #[error("the config does not hold the body of file {0}, and a running node fetches none")]
+    NoBody(String),
     #[error("file {FORCE_FILE} is written, which would reboot the node again and again")]
     ForceFile,
     #[error("one of the two configs is not valid: {0}")]
@@ -83,6 +85,12 @@ fn check_changes(old: &MachineConfigSpec, new: &MachineConfigSpec) -> Result<(),
             return Err(Irreconcilable::ForceFile);
         }
     }
+    let decoded = ignition::read(&new).unwrap_or_default().files;
+    for (file, given) in decoded.into_iter().zip(entries(&new["storage"]["files"])) {
+        if file.body.is_err() && !entries(&old["storage"]["files"]).any(|had| had == given) {
+            return Err(Irreconcilable::NoBody(file.path));
+        }
+    }
     Ok(())
 }
 
@@ -98,6 +106,7 @@ impl Irreconcilable {
                 user["name"] == **name && (name != MANAGED_USER || unmanaged(user).next().is_some())
             }),
             Self::Append(path) => files.any(|f| f["path"] == **path && !f["append"].is_null()),
+            Self::NoBody(path) => files.any(|file| file["path"] == **path),
             Self::ForceFile => files.any(|file| file["path"] == FORCE_FILE),
             Self::Invalid(_) => false,
         }

@@ -12,6 +12,7 @@ use osstream_core::text::some_of;
 use ring::digest;
 use serde_json::{Value, json};
 
+use crate::host_rules::{self, Unfit};
 use crate::ignition::{self, Invalid, Sum, entries, text};
 use crate::keys;
 use crate::pool_images::{self, EXTENSION_KERNELS, PoolImages, Refusal, Supply};
@@ -67,6 +68,8 @@ pub enum RenderError {
     InvalidField { config: String, field: &'static str, problem: &'static str },
     #[error("MachineConfig {config}: {why}")]
     InvalidIgnition { config: String, why: Invalid },
+    #[error("MachineConfig {config}: {why}")]
+    Unfit { config: String, why: Unfit },
     #[error("MachineConfig {config}, merged with those before it: {why}")]
     InvalidSum { config: String, why: Invalid },
     #[error(
@@ -102,6 +105,7 @@ impl RenderError {
             Self::Runc(RuncError::Unreadable { .. })
             | Self::InvalidField { .. }
             | Self::InvalidIgnition { .. }
+            | Self::Unfit { .. }
             | Self::InvalidSum { .. }
             | Self::KernelConflict { .. } => "InvalidMachineConfig",
             Self::TooLarge { .. } => "TooLarge",
@@ -123,7 +127,11 @@ pub fn render(
     if configs.is_empty() {
         return Err(RenderError::NoInputs);
     }
-    configs.iter().try_for_each(|config| check_fields(config))?;
+    for config in &configs {
+        check_fields(config)?;
+        host_rules::check_extensions(&config.spec, previous.map(|previous| &previous.spec))
+            .map_err(|why| RenderError::Unfit { config: config.name_any(), why })?;
+    }
 
     let mut warnings = Vec::new();
     let ignition = merge(&configs, &mut warnings)?;
@@ -225,6 +233,8 @@ fn sum_of(configs: &[&MachineConfig], warnings: &mut Vec<String>) -> Result<Valu
     for config in configs {
         let parsed = ignition::parse(config.spec.config.as_ref())
             .map_err(|why| RenderError::InvalidIgnition { config: config.name_any(), why })?;
+        host_rules::check_ignition(&parsed.config)
+            .map_err(|why| RenderError::Unfit { config: config.name_any(), why })?;
         let ignored = (parsed.ignored.iter())
             .map(|field| format!("{field} is no field of its Ignition version, and is ignored"));
         let notes = ignored.chain(remote_parts(&parsed.config));

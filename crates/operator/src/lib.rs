@@ -15,6 +15,7 @@ mod drain;
 pub mod ignition;
 pub mod install;
 mod kinds;
+mod layered;
 mod leader;
 mod metrics;
 mod pool_inputs;
@@ -27,7 +28,7 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 
 pub use controllers::migration::spec_of;
-pub use controllers::{DockerSettings, Privileges};
+pub use controllers::{DockerSettings, Privileges, for_buildah};
 use kube::Client;
 pub use settings::{FeatureGates, Settings};
 use tokio_util::sync::CancellationToken;

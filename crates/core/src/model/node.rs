@@ -30,6 +30,16 @@ pub mod labels {
     /// Annotations on a MachineOSConfig: who replaced its Containerfile, and the one before.
     pub const SWITCHED_BY: &str = "osstream.dev/containerfile-switched-by";
     pub const EARLIER_CONTAINERFILE: &str = "osstream.dev/earlier-containerfile";
+    /// Annotations on a MachineOSConfig: its build, and the rendered config that this serves,
+    /// though it may have begun under another.
+    pub const CURRENT_BUILD: &str = "machineconfiguration.openshift.io/current-machine-os-build";
+    pub const BUILD_SERVES: &str = "osstream.dev/rendered-config";
+    /// The labels, and also the taints, of control-plane nodes.
+    pub const CONTROL_PLANE_ROLES: [&str; 2] =
+        ["node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master"];
+    /// The labels of nodes that hold a member of etcd.
+    pub const VOTING_ROLES: [&str; 3] =
+        [CONTROL_PLANE_ROLES[0], CONTROL_PLANE_ROLES[1], "node-role.kubernetes.io/arbiter"];
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]

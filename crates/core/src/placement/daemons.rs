@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use crate::model::labels::CONTROL_PLANE_ROLES;
 use crate::model::{
     Key, Labels, Name, Node, ObjectRef, Owner, Pod, PodShape, Snapshot, TaintEffect,
 };
@@ -107,9 +108,7 @@ impl Daemon {
 }
 
 fn is_control_plane(node: &Node) -> bool {
-    ["node-role.kubernetes.io/master", "node-role.kubernetes.io/control-plane"]
-        .iter()
-        .any(|role| node.labels.get(role).is_some())
+    CONTROL_PLANE_ROLES.iter().any(|role| node.labels.get(role).is_some())
 }
 
 fn admits(node: &Node, shape: &PodShape) -> bool {

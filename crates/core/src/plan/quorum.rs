@@ -4,14 +4,9 @@ use std::sync::Arc;
 
 use crate::checks::in_place as rules;
 use crate::finding::Finding;
+use crate::model::labels::VOTING_ROLES;
 use crate::model::{Node, Snapshot};
 use crate::text::{count, some_of};
-
-const VOTING_ROLES: [&str; 3] = [
-    "node-role.kubernetes.io/control-plane",
-    "node-role.kubernetes.io/master",
-    "node-role.kubernetes.io/arbiter",
-];
 
 fn votes(node: &Node) -> bool {
     VOTING_ROLES.iter().any(|role| node.labels.get(role).is_some())

@@ -10,8 +10,8 @@ pub(super) fn of(kind: &str, value: &Value) -> Option<Layering> {
         Layer::KIND => Some(Layering::Config(Layer {
             is_observed: (status["observedGeneration"].as_i64())
                 .is_none_or(|seen| Some(seen) >= metadata["generation"].as_i64()),
-            current_build: annotation("machineconfiguration.openshift.io/current-machine-os-build"),
-            rendered_config: annotation("osstream.dev/rendered-config"),
+            current_build: annotation(labels::CURRENT_BUILD),
+            rendered_config: annotation(labels::BUILD_SERVES),
             made_by: annotation(labels::MIGRATION),
             switched_by: annotation(labels::SWITCHED_BY),
         })),

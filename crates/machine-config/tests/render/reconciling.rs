@@ -90,3 +90,27 @@ fn a_render_names_the_config_that_nodes_cannot_follow() {
     cluster.configs.pop();
     assert!(cluster.refusal(None).contains("restore the MachineConfig that had it"));
 }
+
+#[test]
+fn a_render_refuses_by_name_what_every_node_would() {
+    let remote = json!({"path": "/etc/a", "contents": {"source": "https://a.invalid"}});
+    let user = json!({"name": "core", "passwordHash": "a:b"});
+    for (spec, words) in [
+        (json!({"extensions": ["usbgaurd"]}), "MachineConfig 01: there is no extension"),
+        (with(files([file("/proc/a", "")])), "MachineConfig 01: /proc/a lies in /proc"),
+        (with(json!({"passwd": {"users": [user]}})), "MachineConfig 01: the passwordHash"),
+        (with(files([remote.clone()])), "fetches none; revert MachineConfig 01,"),
+    ] {
+        let mut cluster = Cluster::of([json!({}), spec]);
+        cluster.previous = Some(Cluster::of([json!({})]).worker().config);
+        let said = cluster.refusal(None);
+        assert!(said.contains(words), "{said}");
+    }
+
+    // What the pool has already does not stand in the way of a move.
+    let mut cluster = Cluster::of([with(files([remote]))]);
+    let (mut previous, other) = (cluster.worker().config, Some(vec!["wasm".to_owned()]));
+    (previous.spec.extensions, cluster.configs[0].spec.extensions) = (other.clone(), other);
+    cluster.previous = Some(previous);
+    assert!(cluster.render("worker", Some("rhel-10")).is_ok());
+}

@@ -4,12 +4,14 @@
 //! the author of a StreamCatalog from the pull secrets of other tenants.
 
 use std::collections::BTreeMap;
+use std::ops::Deref;
 
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
-use kube::Api;
 use kube::api::ListParams;
+use kube::{Api, Client};
 use osstream_api::SINGLETON;
 use osstream_api::v1alpha1::{BootcStream, ClusterStreamCatalog, RegistryAccess};
+use osstream_registry::signature::Keys;
 use osstream_registry::{Credentials, Proxy, Settings};
 use serde::de::DeserializeOwned;
 use serde_json::json;
@@ -34,13 +36,30 @@ pub(crate) const PERMISSIONS: &[Permission] = &[
 
 pub(crate) struct Reader<'a> {
     context: &'a Context,
+    objects: Objects<'a>,
+}
+
+/// The part of a [`Reader`] that a replica has without being the leader.
+pub(crate) struct Objects<'a> {
+    client: &'a Client,
+    /// The operator's own namespace.
+    home: &'a str,
     namespace: &'a str,
+}
+
+impl<'a> Deref for Reader<'a> {
+    type Target = Objects<'a>;
+
+    fn deref(&self) -> &Self::Target {
+        &self.objects
+    }
 }
 
 impl<'a> Reader<'a> {
     /// For an object of this namespace, or for a cluster-scoped one.
     pub fn new(context: &'a Context, namespace: Option<&'a str>) -> Self {
-        Self { context, namespace: namespace.unwrap_or(&context.settings.namespace) }
+        let (client, home) = (&context.client, &*context.settings.namespace);
+        Self { context, objects: Objects { client, home, namespace: namespace.unwrap_or(home) } }
     }
 
     pub async fn registry_settings(
@@ -92,10 +111,33 @@ impl<'a> Reader<'a> {
         }
         Ok(settings)
     }
+}
+
+impl<'a> Objects<'a> {
+    pub fn at_home(client: &'a Client, home: &'a str) -> Self {
+        Self { client, home, namespace: home }
+    }
+
+    /// The cosign keys that the catalog holds this stream to, for the agent to check on the host.
+    pub async fn signing_keys(&self, stream: Option<&str>) -> Result<Option<String>, Cause> {
+        let own = match stream {
+            Some(name) => Api::<BootcStream>::all(self.client.clone()).get_opt(name).await,
+            None => Ok(None),
+        };
+        let access = match own.map_err(|error| unreadable("the BootcStream", &error))? {
+            Some(stream) => self.stream_access(&stream).await?,
+            None => self.catalog_access().await?,
+        };
+        let Some(keys) = access.signing_keys else { return Ok(None) };
+        let pem = Vec::from_iter(self.config_map(&keys.name).await?.into_values()).join("\n");
+        // It goes onto Nodes, which many can read, so a private key must not slip through.
+        Keys::from_pem(pem.as_bytes()).map_err(|e| self.invalid("ConfigMap", &keys.name, e))?;
+        Ok(Some(pem))
+    }
 
     /// How the cluster's catalog reaches registries.
     pub async fn catalog_access(&self) -> Result<RegistryAccess, Cause> {
-        let catalogs = Api::<ClusterStreamCatalog>::all(self.context.client.clone());
+        let catalogs = Api::<ClusterStreamCatalog>::all(self.client.clone());
         let catalog = catalogs.get_opt(SINGLETON).await;
         let catalog = catalog.map_err(|error| unreadable("the ClusterStreamCatalog", &error))?;
         Ok(catalog.and_then(|catalog| catalog.spec.registry).unwrap_or_default())
@@ -154,11 +196,11 @@ impl<'a> Reader<'a> {
     {
         let namespace = self.namespace;
         let object = format!("{} {namespace}/{name}", K::kind(&()));
-        match Api::<K>::namespaced(self.context.client.clone(), namespace).get_opt(name).await {
+        match Api::<K>::namespaced(self.client.clone(), namespace).get_opt(name).await {
             Ok(Some(found)) => Ok(found),
             Ok(None) => Err(Cause::new("InputMissing", format!("{object} does not exist"))),
             Err(kube::Error::Api(status)) if status.is_forbidden() => {
-                let command = command_to_open(namespace, &self.context.settings.namespace);
+                let command = command_to_open(namespace, self.home);
                 let message =
                     format!("osstream may not read {object}; to allow it, run `{command}`");
                 Err(Cause::new("NamespaceNotOpened", message))

@@ -34,6 +34,7 @@ use osstream_api::machine_configuration::{MachineConfigPool, MachineOSBuild, Mac
 use tokio::sync::OnceCell;
 
 use self::access::Registries;
+pub use self::access::for_buildah;
 use self::record::Phase;
 use self::wanted::Wanted;
 use super::Entry;

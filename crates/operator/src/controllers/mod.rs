@@ -20,6 +20,7 @@ use std::sync::Arc;
 
 use futures::future::BoxFuture;
 
+pub use self::build::for_buildah;
 pub use self::node_pool::{DockerSettings, Privileges};
 use crate::context::Context;
 use crate::install::Permission;

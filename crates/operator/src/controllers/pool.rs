@@ -30,6 +30,7 @@ use self::nodes::{Membership, Nodes};
 use self::rollout::{Edit, Rollout, is_failing};
 use self::target::Goal;
 use super::Entry;
+use crate::catalog::inputs::Reader;
 use crate::context::{Context, MANAGER, post_params};
 use crate::install::{Permission, Where};
 use crate::kinds;
@@ -118,10 +119,12 @@ async fn reconcile(pool: Arc<MachineConfigPool>, shared: Arc<Shared>) -> kube::R
     }
     let (context, name) = (&shared.context, pool.name_any());
     let pools = Api::<MachineConfigPool>::all(context.client.clone());
-    let mut goal = target::of(context, &pool).await?;
+    let (mut goal, built_for) = target::of(context, &pool).await?;
     let membership = Membership::of(&shared.pools.state());
     let plan = |goal: &Goal, nodes: &Nodes| {
-        Rollout::plan(&pool, goal, &membership, nodes, context.settings.node_name.as_deref())
+        let members = nodes.values().filter(|node| membership.owner(node) == Some(&name));
+        let goal = target::for_members(goal, built_for.as_deref(), members.map(|node| &**node));
+        Rollout::plan(&pool, &goal, &membership, nodes, context.settings.node_name.as_deref())
     };
 
     let mut rollout = plan(&goal, &shared.nodes.borrow());
@@ -131,7 +134,7 @@ async fn reconcile(pool: Arc<MachineConfigPool>, shared: Arc<Shared>) -> kube::R
     let acts =
         !rollout.edits.is_empty() || (rollout.is_complete && !status::holds(&pool, "Updated"));
     if let Some(version) = goal.as_ref().ok().filter(|_| acts || has_failure) {
-        match target::signing_keys(context, version.stream.as_deref()).await {
+        match Reader::new(context, None).signing_keys(version.stream.as_deref()).await {
             Ok(found) => keys = found,
             // No node starts without the keys that it would be held to.
             Err(cause) => goal = Err(cause),

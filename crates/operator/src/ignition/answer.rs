@@ -7,22 +7,21 @@ use hyper::http::request::Parts;
 use hyper::{Method, Response, StatusCode};
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::{Api, ResourceExt};
-use osstream_api::machine_configuration::{
-    Configuration, MachineConfig, MachineConfigPool, MachineOSBuild, MachineOSConfig,
-};
+use osstream_api::machine_configuration::{Configuration, MachineConfig, MachineConfigPool};
 use osstream_machine_config::first_boot::{self, Extras};
 use osstream_machine_config::ignition::{Version, VersionError};
+use osstream_machine_config::keys::STREAM;
 
 use super::Server;
 use super::secrets::{Keys, Unusable};
+use crate::catalog::inputs::Objects;
 use crate::context::why;
+use crate::layered;
 
 /// The administrator's Secret with the kubeconfig by which a new kubelet asks for its certificate.
 const BOOTSTRAP_SECRET: &str = "osstream-bootstrap-kubeconfig";
 /// Kubernetes keeps it in every namespace.
 const CLUSTER_CA: &str = "kube-root-ca.crt";
-const CURRENT_BUILD: &str = "machineconfiguration.openshift.io/current-machine-os-build";
-const BUILT_FOR: &str = "osstream.dev/rendered-config";
 
 /// Ignition gives up on a 4xx, and tries again on a 5xx.
 struct Refusal(StatusCode, String);
@@ -87,7 +86,12 @@ impl Server {
         })?;
         let rendered = Api::<MachineConfig>::all(self.client.clone()).get(name).await?;
 
-        let layered_image = self.layered_image(pool, name).await?;
+        // Until there is one, a machine starts on the stream's image and is updated like any node.
+        let built = layered::image(&self.client, pool, name).await?.and_then(Result::ok);
+        let stream = rendered.annotations().get(STREAM).map(String::as_str);
+        let signing_keys =
+            Objects::at_home(&self.client, &self.namespace).signing_keys(stream).await;
+        let signing_keys = signing_keys.map_err(|cause| broken(cause.message))?;
         let bootstrap = match self.secrets().read(BOOTSTRAP_SECRET).await {
             Err(Unusable::Missing(_)) => None,
             Err(why) => return Err(broken(why.to_string())),
@@ -98,34 +102,15 @@ impl Server {
         let config_maps = Api::<ConfigMap>::namespaced(self.client.clone(), &self.namespace);
         let ca = config_maps.get_opt(CLUSTER_CA).await?.and_then(|map| map.data?.remove("ca.crt"));
         let extras = Extras {
-            layered_image: layered_image.as_deref(),
+            layered_image: built.as_ref().map(|built| &*built.image),
+            architectures: built.as_ref().and_then(|built| built.architectures.as_deref()),
+            signing_keys: signing_keys.as_deref(),
             bootstrap_kubeconfig: bootstrap.as_ref().map(|bytes| &*bytes.0),
             cluster_ca: ca.as_deref().map(str::as_bytes),
         };
         let config = first_boot::config(&rendered, extras)
             .map_err(|why| broken(format!("MachineConfig {name}: {why}")))?;
         Ok((name.into(), version.express(&config)?.to_string()))
-    }
-
-    /// The image that was built for this rendered config. Until there is one, a machine starts on
-    /// the stream's image and is updated like any other node.
-    async fn layered_image(&self, pool: &str, rendered: &str) -> kube::Result<Option<String>> {
-        let request = Api::<MachineOSConfig>::all(self.client.clone()).get_opt(pool).await?;
-        let Some(request) = request else { return Ok(None) };
-        let answered = request.status.as_ref().and_then(|status| status.observed_generation);
-        let current = request.annotations().get(CURRENT_BUILD).filter(|name| !name.is_empty());
-        let Some(name) = current.filter(|_| answered == request.metadata.generation) else {
-            return Ok(None);
-        };
-        let build = Api::<MachineOSBuild>::all(self.client.clone()).get_opt(name).await?;
-        let fits = |build: &MachineOSBuild| {
-            build.spec.machine_config.name == rendered
-                || request.annotations().get(BUILT_FOR).is_some_and(|name| name == rendered)
-        };
-        let status = build.filter(fits).and_then(|build| build.status).unwrap_or_default();
-        let succeeded =
-            status.conditions.iter().any(|c| c.type_ == "Succeeded" && c.status == "True");
-        Ok(status.digested_image_push_spec.filter(|_| succeeded))
     }
 }
 

@@ -1,5 +1,6 @@
 //! The operator's namespace, pods and Service.
 
+use osstream_core::model::labels::CONTROL_PLANE_ROLES;
 use serde_json::{Value, json};
 
 use super::{DEFAULT_NAMESPACE, Installation, NAME, PORT};
@@ -72,6 +73,12 @@ pub(super) fn deployment(installation: &Installation) -> Value {
     if installation.standalone {
         super::ignition::add_to(&mut container, installation);
     }
+    // It needs somewhere to go while it drains the only worker, or nobody would lift the cordon.
+    let tolerations = CONTROL_PLANE_ROLES
+        .map(|role| json!({ "key": role, "operator": "Exists", "effect": "NoSchedule" }));
+    // The API server warns of a selector that names the older label.
+    let has_role = json!({ "key": CONTROL_PLANE_ROLES[0], "operator": "Exists" });
+    let preferred = json!([{ "weight": 1, "preference": { "matchExpressions": [has_role] } }]);
     json!({
         "apiVersion": "apps/v1",
         "kind": "Deployment",
@@ -84,6 +91,10 @@ pub(super) fn deployment(installation: &Installation) -> Value {
                 "spec": {
                     "serviceAccountName": NAME,
                     "nodeSelector": { "kubernetes.io/os": "linux" },
+                    "tolerations": tolerations,
+                    "affinity": { "nodeAffinity": {
+                        "preferredDuringSchedulingIgnoredDuringExecution": preferred,
+                    } },
                     "terminationGracePeriodSeconds": DRAIN.as_secs() + SECONDS_TO_RESIGN,
                     "topologySpreadConstraints": [{
                         "maxSkew": 1,

@@ -6,8 +6,9 @@ use std::{fs, io};
 
 use clap::Args;
 use osstream_core::plan::PoolName;
-use osstream_layering::{Access, Architecture, ImageName, Recipe, Site, Step};
-use osstream_registry::{Client, Mirrors, Reference};
+use osstream_layering::{Architecture, ImageName, Recipe, Site, Step};
+use osstream_operator::for_buildah;
+use osstream_registry::{Reference, Settings};
 use tokio::process::Command;
 use tokio::signal::unix::{SignalKind, signal};
 
@@ -71,11 +72,11 @@ pub async fn run(source: &SourceArgs, options: &Options) -> Result {
     let mut private = tempfile::Builder::new();
     private.prefix("osstream-build-").permissions(fs::Permissions::from_mode(0o700));
     let dir = private.tempdir().map_err(local)?;
-    let mirrors = &client.settings().mirrors;
+    let pull = client.settings();
     let site = Site {
         dir: dir.path().to_string_lossy().into(),
-        pull: access(&client, mirrors),
-        push: access(&client, &mirrors.only_insecure()),
+        pull: for_buildah(pull),
+        push: for_buildah(&Settings { mirrors: pull.mirrors.only_insecure(), ..pull.clone() }),
     };
     let stopped = || Failure::new(Exit::Interrupted, "the build was interrupted");
     let image = tokio::select! {
@@ -84,14 +85,6 @@ pub async fn run(source: &SourceArgs, options: &Options) -> Result {
         _ = terminate.recv() => return Err(stopped()),
     };
     terminal::print(&format!("{image}\n")).map(|()| Exit::Done)
-}
-
-fn access(client: &Client, mirrors: &Mirrors) -> Access {
-    Access {
-        auth: client.settings().credentials.to_docker_config(),
-        ca_bundle: client.settings().ca_bundle(),
-        registries_conf: mirrors.to_registries_conf(),
-    }
 }
 
 async fn build(site: &Site, recipe: &Recipe, target: &ImageName) -> Result<ImageName> {

@@ -89,6 +89,13 @@ fn free_address() -> Result<String> {
     Ok(TcpListener::bind("127.0.0.1:0")?.local_addr()?.to_string())
 }
 
+/// Its private half was thrown away.
+const PUBLIC_KEY: &str = "-----BEGIN PUBLIC KEY-----
+MFkwEwYHKoZIzj0CAQYIKoZIzj0DAQcDQgAERfnN9DmeV5qeUlfBqcZE2/5YZHX/
+IeP+hn8R0hZI1aar2RpymHkbnacHdp04m3CuC3ZTVeqM50YFpDsc4raLAA==
+-----END PUBLIC KEY-----
+";
+
 #[tokio::test]
 async fn a_new_machine_gets_its_pools_config_and_nobody_else_does() -> Result<()> {
     let address = free_address()?;
@@ -243,6 +250,21 @@ async fn a_new_machine_gets_its_pools_config_and_nobody_else_does() -> Result<()
     assert_eq!(
         annotations(&machine.worker_config(&token).await?)?[format!("{GROUP}/currentImage")],
         image("b")
+    );
+
+    // The machine learns what the image was built for, and who must have signed its base.
+    let built_for = json!({"metadata": {"annotations": {"osstream.dev/architectures": "s390x"}}});
+    api.patch(OS_CONFIG, "worker", &built_for).await?;
+    let signed = json!({"registry": {"signingKeys": {"name": "os-keys"}}});
+    api.apply(&object(OWN, "ClusterStreamCatalog", "cluster", signed)).await?;
+    let (code, said) = machine.ask("GET", "/config/worker", &token, "3.5.0").await?;
+    assert!(code == 500 && said.contains("os-keys does not exist"), "{code} {said}");
+    cluster.put_config_map(NAMESPACE, "os-keys", json!({"cosign.pub": PUBLIC_KEY})).await?;
+    let noted = annotations(&machine.worker_config(&token).await?)?;
+    assert_eq!(noted["osstream.dev/architectures"], "s390x");
+    assert_eq!(
+        noted[osstream_api::machine_configuration::node_annotation::SIGNING_KEYS],
+        PUBLIC_KEY
     );
     log += &standby.log();
     cluster.finish(standby).await?;

@@ -19,7 +19,15 @@ async fn one_replica_leads_and_hands_over() -> Result<()> {
     let label = json!({"pod-security.kubernetes.io/enforce": "restricted"});
     api.patch(kind::NAMESPACE, NAMESPACE, &json!({"metadata": {"labels": label}})).await?;
     let deployment = api.get(kind::DEPLOYMENT, &key).await?;
-    api.create(&object("v1", "Pod", &key, deployment["spec"]["template"]["spec"].clone())).await?;
+    let pod = deployment["spec"]["template"]["spec"].clone();
+    let pod = api.create(&object("v1", "Pod", &key, pod)).await?;
+
+    // It has somewhere to go while the only worker is drained.
+    for role in ["control-plane", "master"].map(|role| format!("node-role.kubernetes.io/{role}")) {
+        let toleration = json!({"key": role, "operator": "Exists", "effect": "NoSchedule"});
+        assert!(pod["spec"]["tolerations"].as_array().unwrap().contains(&toleration), "{role}");
+    }
+    assert!(pod["spec"]["affinity"]["nodeAffinity"].to_string().contains("control-plane"));
 
     // A leader was killed, and its clock was far ahead.
     let dead = json!({

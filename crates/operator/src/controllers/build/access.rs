@@ -17,8 +17,7 @@ pub(super) struct Registries {
 }
 
 /// The same access, for buildah.
-pub fn for_buildah(client: &Client) -> Access {
-    let settings = client.settings();
+pub fn for_buildah(settings: &Settings) -> Access {
     Access {
         auth: settings.credentials.to_docker_config(),
         ca_bundle: settings.ca_bundle(),

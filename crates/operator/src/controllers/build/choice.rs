@@ -8,6 +8,7 @@ use kube::{Resource, ResourceExt};
 use osstream_api::machine_configuration::{
     MachineOSBuild, MachineOSBuildSpec, MachineOSConfig, MachineOSConfigRef, RenderedConfigRef,
 };
+use osstream_core::model::labels::{BUILD_SERVES, CURRENT_BUILD};
 use osstream_layering::{ARCHITECTURES, Architecture};
 use serde_json::json;
 
@@ -17,11 +18,8 @@ use super::{LOOK_AGAIN, Pass, cleanup, lock, report};
 use crate::conditions::Cause;
 use crate::context::{MANAGER, post_params};
 
-pub(super) const CURRENT_BUILD: &str = "machineconfiguration.openshift.io/current-machine-os-build";
 /// On a MachineOSConfig it asks for a new image. On a build it forbids reuse.
 pub(super) const REBUILD: &str = "machineconfiguration.openshift.io/rebuild";
-/// The rendered config that the current build serves, though it may have begun under another.
-const RENDERED_CONFIG: &str = "osstream.dev/rendered-config";
 /// On a build: the version of all that is not in its identity but can make it fail.
 const ATTEMPT: &str = "osstream.dev/attempt";
 
@@ -50,7 +48,7 @@ impl Pass<'_> {
     pub(super) async fn announce(&self) -> kube::Result<MachineOSConfig> {
         let mut wanted = BTreeMap::from([
             (CURRENT_BUILD, Some(self.wanted.name.clone())),
-            (RENDERED_CONFIG, Some(self.wanted.rendered.clone())),
+            (BUILD_SERVES, Some(self.wanted.rendered.clone())),
             (REBUILD, None),
         ]);
         if let Ok(plan) = &self.wanted.plan {

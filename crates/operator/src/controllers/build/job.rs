@@ -30,7 +30,8 @@ const DEADLINE_SECONDS: u32 = 2 * 3600;
 const LONGEST_PREFIX: usize = 40;
 
 pub(super) fn site(registries: &Registries) -> Site {
-    let (pull, push) = (for_buildah(&registries.pull), for_buildah(&registries.push));
+    let (pull, push) =
+        (for_buildah(registries.pull.settings()), for_buildah(registries.push.settings()));
     Site { dir: DIR.into(), pull, push }
 }
 

@@ -14,8 +14,8 @@ use osstream_registry::check_catalog_image;
 use super::Shared;
 use crate::conditions::Cause;
 use crate::controllers::node_census::snapshot_of;
+use crate::layered::ARCHITECTURE_LABEL;
 
-const ARCHITECTURE_LABEL: &str = "kubernetes.io/arch";
 /// A name has 253 characters, of which a hyphen and the hash take 33.
 const LONGEST_PREFIX: usize = 220;
 

@@ -10,6 +10,7 @@ use kube::runtime::WatchStreamExt;
 use kube::runtime::watcher::{self, Event, watcher};
 use kube::{Api, Client, ResourceExt};
 use osstream_api::machine_configuration::{MachineConfigPool, ManagedNode, node_annotation};
+use osstream_core::model::labels::VOTING_ROLES;
 use osstream_core::model::{self, Name, Snapshot};
 use osstream_core::stream::machine_config_pool::{MASTER, WORKER, owner};
 use tokio::sync::watch;
@@ -98,7 +99,7 @@ impl Membership {
     /// The custom pool that a new machine was booted into, until it has been given its labels.
     /// The machine says so itself, so it is never believed about the control plane's pools.
     pub fn booted_into(&self, node: &ManagedNode) -> Option<&str> {
-        if node.labels().contains_key("node-role.kubernetes.io/master")
+        if VOTING_ROLES.iter().any(|role| node.labels().contains_key(*role))
             || node.annotations().contains_key(node_annotation::POOL_LABELS_APPLIED)
         {
             return None;

@@ -9,8 +9,9 @@ use osstream_api::machine_configuration::{
 use super::rollout::{
     INVALID_LIMIT, NODE_DEGRADED, PAUSED, Rollout, is_failing, is_ready, is_unavailable, is_updated,
 };
-use super::target::{AWAITING_BUILD, AWAITING_RENDER, Goal};
+use super::target::{AWAITING_RENDER, Goal};
 use crate::conditions::{Cause, printable};
+use crate::layered::AWAITING_BUILD;
 
 /// Other controllers own these two.
 const RENDER_DEGRADED: &str = "RenderDegraded";

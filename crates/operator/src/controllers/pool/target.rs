@@ -2,29 +2,26 @@
 
 use kube::{Api, ResourceExt};
 use osstream_api::machine_configuration::{
-    MachineConfig, MachineConfigPool, MachineOSBuild, MachineOSConfig, NodeVersion,
+    MachineConfig, MachineConfigPool, ManagedNode, NodeVersion,
 };
-use osstream_api::v1alpha1::BootcStream;
 use osstream_machine_config::keys::STREAM;
-use osstream_registry::signature::Keys;
 
-use crate::catalog::inputs::{Reader, unreadable};
 use crate::conditions::Cause;
 use crate::context::Context;
-
-const CURRENT_BUILD: &str = "machineconfiguration.openshift.io/current-machine-os-build";
-/// Names the rendered config that a build of an earlier one also serves.
-const BUILD_SERVES: &str = "osstream.dev/rendered-config";
+use crate::layered::{self, ARCHITECTURE_LABEL, AWAITING_BUILD, Built};
 
 pub(super) const AWAITING_RENDER: &str = "AwaitingRender";
-pub(super) const AWAITING_BUILD: &str = "AwaitingBuild";
 
 /// The version to roll out, or what is missing.
 pub(super) type Goal = Result<NodeVersion, Cause>;
 
-pub(super) async fn of(context: &Context, pool: &MachineConfigPool) -> kube::Result<Goal> {
+/// With the architectures that a layered image was built for.
+pub(super) async fn of(
+    context: &Context,
+    pool: &MachineConfigPool,
+) -> kube::Result<(Goal, Option<String>)> {
     let client = || context.client.clone();
-    let unrendered = |message: String| Ok(Err(Cause::new(AWAITING_RENDER, message)));
+    let unrendered = |message: String| Ok((Err(Cause::new(AWAITING_RENDER, message)), None));
     let Some(config) = pool.spec.configuration.as_ref().and_then(|c| c.rendered.name.clone())
     else {
         return unrendered("the pool has no rendered config yet".into());
@@ -42,59 +39,26 @@ pub(super) async fn of(context: &Context, pool: &MachineConfigPool) -> kube::Res
         return unrendered(format!("the pool has not been rendered for {} yet", named.name));
     }
 
-    let Some(layering) = Api::<MachineOSConfig>::all(client()).get_opt(&pool.name_any()).await?
-    else {
-        return Ok(Ok(NodeVersion { config, image: None, stream }));
-    };
-    let build = match layering.annotations().get(CURRENT_BUILD).filter(|name| !name.is_empty()) {
-        Some(name) => Api::<MachineOSBuild>::all(client()).get_opt(name).await?,
-        None => None,
-    };
-    let image = built_image(&config, &layering, build.as_ref());
-    Ok(image.map(|image| NodeVersion { config, image: Some(image), stream }))
-}
-
-/// The cosign keys that the catalog holds this stream to, for the agent to check on the host.
-pub(super) async fn signing_keys(
-    context: &Context,
-    stream: Option<&str>,
-) -> Result<Option<String>, Cause> {
-    let reader = Reader::new(context, None);
-    let own = match stream {
-        Some(name) => Api::<BootcStream>::all(context.client.clone()).get_opt(name).await,
-        None => Ok(None),
-    };
-    let access = match own.map_err(|error| unreadable("the BootcStream", &error))? {
-        Some(stream) => reader.stream_access(&stream).await?,
-        None => reader.catalog_access().await?,
-    };
-    let Some(keys) = access.signing_keys else { return Ok(None) };
-    let pem = Vec::from_iter(reader.config_map(&keys.name).await?.into_values()).join("\n");
-    // It goes onto Nodes, which many can read, so a private key must not slip through.
-    Keys::from_pem(pem.as_bytes())
-        .map_err(|error| reader.invalid("ConfigMap", &keys.name, error))?;
-    Ok(Some(pem))
-}
-
-/// `build` is the one that `layering` calls current.
-pub(super) fn built_image(
-    config: &str,
-    layering: &MachineOSConfig,
-    build: Option<&MachineOSBuild>,
-) -> Result<String, Cause> {
-    let observed = layering.status.as_ref().and_then(|status| status.observed_generation);
-    let serves = |build: &&MachineOSBuild| {
-        build.spec.machine_config.name == config
-            || layering.annotations().get(BUILD_SERVES).is_some_and(|name| name == config)
-    };
-    let Some(build) = build.filter(serves).filter(|_| observed == layering.metadata.generation)
-    else {
-        return Err(Cause::new(AWAITING_BUILD, format!("no build for {config} has started yet")));
-    };
-    let succeeded = build.status.as_ref().filter(|status| {
-        status.conditions.iter().any(|c| c.type_ == "Succeeded" && c.status == "True")
-    });
-    succeeded.and_then(|status| status.digested_image_push_spec.clone()).ok_or_else(|| {
-        Cause::new(AWAITING_BUILD, format!("MachineOSBuild {} has not succeeded", build.name_any()))
+    Ok(match layered::image(&context.client, &pool.name_any(), &config).await? {
+        None => (Ok(NodeVersion { config, image: None, stream }), None),
+        Some(Err(cause)) => (Err(cause), None),
+        Some(Ok(Built { image, architectures })) => {
+            (Ok(NodeVersion { config, image: Some(image), stream }), architectures)
+        }
     })
+}
+
+/// A node of a new architecture causes a new image for the whole pool, so all of it waits.
+pub(super) fn for_members<'a>(
+    goal: &Goal,
+    built_for: Option<&str>,
+    mut members: impl Iterator<Item = &'a ManagedNode>,
+) -> Goal {
+    let lacking = |node: &ManagedNode| {
+        let own = node.labels().get(ARCHITECTURE_LABEL)?;
+        let is_built = built_for?.split(',').any(|name| name.trim() == own);
+        (!is_built).then(|| format!("no image is built for {own} yet, which {} needs", node.name()))
+    };
+    let version = goal.clone()?;
+    members.find_map(lacking).map_or(Ok(version), |why| Err(Cause::new(AWAITING_BUILD, why)))
 }

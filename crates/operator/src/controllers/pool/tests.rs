@@ -7,7 +7,8 @@ use serde_json::{Value, json};
 use super::nodes::{Membership, by_name};
 use super::rollout::{AWAITING_TAINT, Rollout};
 use super::status;
-use super::target::{Goal, built_image};
+use super::target::{Goal, for_members};
+use crate::layered::built_image;
 
 fn parse<T: serde::de::DeserializeOwned>(value: Value) -> T {
     serde_json::from_value(value).unwrap()
@@ -36,6 +37,7 @@ fn node(name: &str, traits: &str) -> ManagedNode {
             ("state", state) => metadata["annotations"][STATE] = json!(state),
             ("first", config) => metadata["annotations"][FIRST_CONFIG] = json!(config),
             ("zone", zone) => metadata["labels"]["topology.kubernetes.io/zone"] = json!(zone),
+            ("arch", name) => metadata["labels"]["kubernetes.io/arch"] = json!(name),
             ("pool", pool) => metadata["labels"][pool] = json!(""),
             ("born", year) => {
                 metadata["creationTimestamp"] = json!(format!("{year}-01-01T00:00:00Z"))
@@ -121,6 +123,10 @@ fn a_new_machine_joins_the_custom_pool_that_it_booted_into_but_never_the_control
     let infra = plan(&pool("infra", json!({})), &nodes);
     assert_eq!(infra.edits[0].patch["metadata"]["labels"], json!({"infra": ""}));
     assert!(plan(&pool("master", json!({})), &nodes).edits.is_empty());
+    for role in ["master", "control-plane"] {
+        let node = format!("first:rendered-infra-0a pool:node-role.kubernetes.io/{role}");
+        assert!(plan(&pool("infra", json!({})), &[&node]).edits.is_empty(), "{role}");
+    }
 }
 
 #[test]
@@ -170,4 +176,12 @@ fn a_layered_image_counts_only_once_its_build_has_succeeded() {
     assert_eq!(image("new", "new", "Succeeded", 1), None);
     assert_eq!(image("new", "new", "Building", 2), None);
     assert_eq!(image("new", "new", "Failed", 2), None);
+}
+
+#[test]
+fn no_node_is_sent_an_image_that_lacks_its_architecture() {
+    let nodes = [node("a", "arch:amd64"), node("b", "arch:arm64"), node("c", "")];
+    let hold = |built_for| for_members(&goal(), built_for, nodes.iter()).err().map(|c| c.message);
+    assert_eq!(hold(Some("amd64")).unwrap(), "no image is built for arm64 yet, which b needs");
+    assert_eq!((hold(Some("amd64,arm64")), hold(None)), (None, None));
 }
