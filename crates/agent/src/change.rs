@@ -6,7 +6,9 @@ use osstream_layering::packages::DEFAULT_KERNEL;
 use serde::{Deserialize, Serialize};
 
 use crate::config::{Config, SHADOW, words};
+use crate::host::Entry;
 use crate::os::{Arguments, Deployment, KUBELET_AUTH, KernelSwap, OsChange};
+use crate::units::UNIT_DIR;
 use crate::{Error, Host, files, systemd};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -17,6 +19,15 @@ pub(crate) struct Change {
     pub paths: BTreeSet<String>,
     /// Whether each is to be enabled; `None` goes back to the OS's own choice.
     pub units: BTreeMap<String, Option<bool>>,
+    /// Those among them that stay enabled, but by another `[Install]` section.
+    #[serde(default)]
+    pub reenabled: BTreeSet<String>,
+    /// Paths that enter the config with what they hold already.
+    #[serde(default)]
+    pub adopted: BTreeSet<String>,
+    /// Paths that can only be made right in the new deployment.
+    #[serde(default)]
+    pub unsettled: BTreeSet<String>,
     pub drains: bool,
     pub reboots: bool,
     /// What makes the files count where there is no reboot.
@@ -33,7 +44,7 @@ pub(crate) enum Refresh {
 }
 
 /// Running containers may depend on a mirror that the new file lacks.
-const REGISTRIES: &str = "/etc/containers/registries.conf";
+pub(crate) const REGISTRIES: &str = "/etc/containers/registries.conf";
 
 /// The files and directories whose change needs no reboot, as on OpenShift.
 const WITHOUT_REBOOT: [(&str, &[Refresh]); 10] = [
@@ -84,7 +95,13 @@ impl Change {
         for path in differing.map(String::as_str).chain(shadow) {
             if !host.entry(path)?.satisfies(&files::wanted(host, old, new, path)?) {
                 change.paths.insert(path.into());
+            } else if new.entries.contains_key(path) && !old.entries.contains_key(path) {
+                change.adopted.insert(path.into());
             }
+        }
+        match change.brings_software() {
+            true => change.note_unsettled(host, new)?,
+            false => new.require_owners()?,
         }
         for unit in old.enabled.keys().chain(new.enabled.keys()).collect::<BTreeSet<_>>() {
             let is_removed = old.has_unit_file(unit) && !new.has_unit_file(unit);
@@ -93,6 +110,12 @@ impl Change {
                 && wanted != Some(systemd::is_enabled(host, unit)?)
             {
                 change.units.insert(unit.clone(), wanted);
+            }
+        }
+        for (unit, _) in new.enabled.iter().filter(|(_, is_enabled)| **is_enabled) {
+            if change.alters_install_section(host, old, new, unit)? {
+                change.units.insert(unit.clone(), Some(true));
+                change.reenabled.insert(unit.clone());
             }
         }
 
@@ -104,6 +127,55 @@ impl Change {
         change.drains = change.reboots || change.paths.contains(REGISTRIES);
         Ok(change)
     }
+
+    /// Whether the next deployment may have units, users and defaults that this one lacks.
+    pub fn brings_software(&self) -> bool {
+        self.os.as_ref().is_some_and(|os| os.image.is_some() || os.changes_packages())
+    }
+
+    /// ostree takes a file that equals the old OS's default for one that nobody wants, and puts the
+    /// new default in its place. One that was edited by hand is carried over, and stays so.
+    fn note_unsettled(&mut self, host: &Host, new: &Config) -> Result<(), Error> {
+        self.paths.extend(new.unowned.keys().cloned());
+        self.unsettled.extend(new.unowned.keys().cloned());
+        for (path, entry) in &new.entries {
+            if files::os_default(host, path).is_ok_and(|default| default.satisfies(entry))
+                && (self.paths.contains(path) || host.entry(path)?.satisfies(entry))
+            {
+                self.unsettled.insert(path.clone());
+            }
+        }
+        Ok(())
+    }
+
+    fn alters_install_section(
+        &self,
+        host: &Host,
+        old: &Config,
+        new: &Config,
+        unit: &str,
+    ) -> Result<bool, Error> {
+        let (file, drop_ins) = (format!("{UNIT_DIR}/{unit}"), format!("{UNIT_DIR}/{unit}.d/"));
+        for path in self.paths.iter().filter(|p| **p == file || p.starts_with(&drop_ins)) {
+            let wanted = files::wanted(host, old, new, path)?;
+            if install_section(&host.entry(path)?) != install_section(&wanted) {
+                return systemd::is_enabled(host, unit);
+            }
+        }
+        Ok(false)
+    }
+}
+
+fn install_section(entry: &Entry) -> Vec<String> {
+    let Entry::File { body, .. } = entry else { return Vec::new() };
+    let mut is_within = false;
+    let belongs = |line: &&str| {
+        if line.starts_with('[') {
+            is_within = *line == "[Install]";
+        }
+        is_within
+    };
+    String::from_utf8_lossy(body).lines().map(str::trim).filter(belongs).map(Into::into).collect()
 }
 
 /// Packages that a person added stay, unless they are a kernel.

@@ -4,11 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use osstream_api::machine_configuration::MachineConfigSpec;
 use osstream_layering::packages;
-use osstream_machine_config::ignition;
+use osstream_machine_config::{host_rules, ignition};
 use serde_json::Value;
 
 use crate::host::{Entry, Owner};
-use crate::journal::STATE_DIR;
 use crate::units::UNIT_DIR;
 use crate::{Error, Host, Target};
 
@@ -17,16 +16,14 @@ pub(crate) const SHADOW: &str = "/etc/shadow";
 const MANAGED_USER: &str = "core";
 const MASKED: &str = "/dev/null";
 const DEFAULT_MODE: u32 = 0o644;
-/// What is written there is no file, or is the agent's own.
-const OUT_OF_BOUNDS: [&str; 5] = ["/proc", "/sys", "/dev", STATE_DIR, "/etc/.osstream-undo"];
 
 /// It has no `Debug`, so that a body cannot slip into a log.
 #[derive(Default)]
 pub(crate) struct Config {
     /// Files, units, drop-ins and SSH keys.
     pub entries: BTreeMap<String, Entry>,
-    /// The files that only Ignition can write, as the config gives them.
-    pub ignition_only: BTreeMap<String, Value>,
+    /// The files whose owner the running OS does not know, with what it lacks. They are root's.
+    pub unowned: BTreeMap<String, String>,
     pub enabled: BTreeMap<String, bool>,
     pub passwords: BTreeMap<String, String>,
     pub image: Option<String>,
@@ -68,6 +65,7 @@ impl Config {
     fn read_unnamed(host: &Host, target: &Target) -> Result<Self, Error> {
         let spec = &target.spec;
         let document = ignition::canonical(spec.config.as_ref()).map_err(unreconcilable)?;
+        host_rules::check_ignition(&document).map_err(unreconcilable)?;
         let mut config = Self {
             image: target.image().map(Into::into),
             arguments: spec
@@ -93,10 +91,7 @@ impl Config {
             config.read_user(host, user)?;
         }
         for path in config.entries.keys() {
-            let real = host.real_path(path)?;
-            if let Some(place) = OUT_OF_BOUNDS.iter().find(|place| real.starts_with(place)) {
-                return Err(unreconcilable(format!("{path} lies in {place}; choose another path")));
-            }
+            host_rules::check_path(path, &host.real_path(path)?).map_err(unreconcilable)?;
         }
         Ok(config)
     }
@@ -115,13 +110,19 @@ impl Config {
         let decoded = ignition::read(document).map_err(unreconcilable)?.files;
         for (file, given) in decoded.into_iter().zip(items(&document["storage"]["files"])) {
             let Some(body) = file.body.ok().filter(|_| given["append"].is_null()) else {
-                self.ignition_only.insert(file.path, given.clone());
+                // Only Ignition can write it.
                 continue;
             };
-            let id = |owner: &Value, table| match (owner["id"].as_u64(), text(&owner["name"])) {
+            let mut id = |owner: &Value, table| match (owner["id"].as_u64(), text(&owner["name"])) {
                 (Some(id), _) => u32::try_from(id).map(Some).map_err(unreconcilable),
                 (None, "") => Ok(None),
-                (None, name) => number(&account(host, table, name)?, 2).map(Some),
+                (None, name) => match account(host, table, name) {
+                    Err(Error::Unreconcilable(why)) => {
+                        self.unowned.insert(file.path.clone(), why);
+                        Ok(None)
+                    }
+                    fields => number(&fields?, 2).map(Some),
+                },
             };
             let owner =
                 Owner { user: id(&given["user"], "passwd")?, group: id(&given["group"], "group")? };
@@ -152,9 +153,7 @@ impl Config {
 
     fn read_user(&mut self, host: &Host, user: &Value) -> Result<(), Error> {
         let hash = text(&user["passwordHash"]);
-        if hash.contains([':', '\n']) {
-            return Err(unreconcilable(format!("the passwordHash of {MANAGED_USER} is no hash")));
-        } else if !hash.is_empty() {
+        if !hash.is_empty() {
             self.passwords.insert(MANAGED_USER.into(), hash.into());
         }
         let keys = items(&user["sshAuthorizedKeys"]).map(|key| format!("{}\n", text(key).trim()));
@@ -171,6 +170,11 @@ impl Config {
         let path = if has_ignition { format!("{file}.d/ignition") } else { file };
         self.entries.insert(path, Entry::File { body: body.into(), mode: 0o600, owner });
         Ok(())
+    }
+
+    pub fn require_owners(&self) -> Result<(), Error> {
+        let first = self.unowned.first_key_value();
+        first.map_or(Ok(()), |(path, why)| Err(unreconcilable(format!("{path}: {why}"))))
     }
 
     pub fn has_unit_file(&self, unit: &str) -> bool {
@@ -208,8 +212,8 @@ fn number(fields: &[String], at: usize) -> Result<u32, Error> {
 /// another pool, or have had no config at all.
 pub(crate) fn check_reconcilable(
     host: &Host,
-    (old, old_config): (Option<&Target>, &Config),
-    (new, new_config): (&Target, &Config),
+    old: Option<&Target>,
+    new: &Target,
 ) -> Result<(), Error> {
     let refuse = |why: String| {
         let name = &new.version.config;
@@ -220,12 +224,6 @@ pub(crate) fn check_reconcilable(
     }
     let blank = MachineConfigSpec { fips: new.spec.fips, ..MachineConfigSpec::default() };
     let old = old.map_or(&blank, |old| &old.spec);
-    if let Err(why) = osstream_machine_config::check_reconcilable(old, &new.spec) {
-        return refuse(why.to_string());
-    }
-    let mut files = new_config.ignition_only.iter();
-    match files.find(|(path, file)| old_config.ignition_only.get(*path) != Some(file)) {
-        Some((path, _)) => refuse(format!("the config does not hold a readable body for {path}")),
-        None => Ok(()),
-    }
+    osstream_machine_config::check_reconcilable(old, &new.spec)
+        .or_else(|why| refuse(why.to_string()))
 }

@@ -27,6 +27,9 @@ pub(crate) struct Undo {
     directories: BTreeSet<String>,
     /// Each unit, and whether it was enabled.
     units: BTreeMap<String, bool>,
+    /// Those whose links are made anew in either direction.
+    #[serde(default)]
+    reenabled: BTreeSet<String>,
 }
 
 fn kept(index: usize, path: &str) -> String {
@@ -41,10 +44,23 @@ pub(crate) fn wanted(host: &Host, old: &Config, new: &Config, path: &str) -> Res
         return with_passwords(host.entry(SHADOW)?, old, new);
     }
     match host.entry(&format!("{ORIGINALS}{path}"))? {
-        // The OS keeps its own `/etc` there.
-        Entry::Absent if path.starts_with("/etc/") => host.entry(&format!("/usr{path}")),
+        Entry::Absent => os_default(host, path),
         original => Ok(original),
     }
+}
+
+/// The OS keeps its own `/etc` under `/usr`.
+pub(crate) fn os_default(host: &Host, path: &str) -> Result<Entry, Error> {
+    match path.starts_with("/etc/") {
+        true => host.entry(&format!("/usr{path}")),
+        false => Ok(Entry::Absent),
+    }
+}
+
+/// The OS's default is not saved, since the host may run another OS when it is wanted back.
+fn save_original(host: &Host, path: &str, original: &Entry) -> Result<(), Error> {
+    let is_default = os_default(host, path).is_ok_and(|default| default == *original);
+    host.put(&format!("{ORIGINALS}{path}"), if is_default { &Entry::Absent } else { original })
 }
 
 fn with_passwords(shadow: Entry, old: &Config, new: &Config) -> Result<Entry, Error> {
@@ -70,7 +86,7 @@ impl Undo {
     pub fn before(host: &Host, change: &Change) -> Result<Self, Error> {
         // A deployment that was booted by hand may hold those of an update long past.
         forget(host)?;
-        let mut undo = Self::default();
+        let mut undo = Self { reenabled: change.reenabled.clone(), ..Self::default() };
         for path in &change.paths {
             undo.files.insert(path.clone(), host.entry(path)? != Entry::Absent);
             let parents = Path::new(path).ancestors().skip(1).map(|dir| dir.to_string_lossy());
@@ -93,24 +109,33 @@ impl Undo {
         let units = |wanted| change.units.iter().filter(move |(_, enabled)| **enabled == wanted);
         // While their files are there to say how they were enabled.
         units(Some(false)).try_for_each(|(unit, _)| systemd::set_enabled(host, unit, false))?;
+        self.reenabled.iter().try_for_each(|unit| systemd::set_enabled(host, unit, false))?;
+        for path in change.adopted.difference(&change.paths) {
+            save_original(host, path, &host.entry(path)?)?;
+        }
         for (index, (path, existed)) in self.files.iter().enumerate() {
             let kept = kept(index, path);
             if *existed && host.entry(&kept)? == Entry::Absent {
                 host.duplicate(path, &kept)?;
             }
             if new.entries.contains_key(path) && !old.entries.contains_key(path) {
-                host.put(&format!("{ORIGINALS}{path}"), &host.entry(&kept)?)?;
+                save_original(host, path, &host.entry(&kept)?)?;
             }
             host.put(path, &wanted(host, old, new, path)?)?;
         }
         units(None).try_for_each(|(unit, _)| systemd::preset(host, unit))?;
-        units(Some(true)).try_for_each(|(unit, _)| systemd::set_enabled(host, unit, true))?;
+        units(Some(true)).try_for_each(|(unit, _)| match change.brings_software() {
+            // The rest are enabled in the new deployment.
+            true => systemd::enable_if_present(host, unit),
+            false => systemd::set_enabled(host, unit, true),
+        })?;
         self.relabel(host)
     }
 
     pub fn revert(&self, host: &Host) -> Result<(), Error> {
         let units = |was: bool| self.units.iter().filter(move |(_, enabled)| **enabled == was);
-        units(false).try_for_each(|(unit, _)| systemd::set_enabled(host, unit, false))?;
+        let mut unlinked = units(false).map(|(unit, _)| unit).chain(&self.reenabled);
+        unlinked.try_for_each(|unit| systemd::set_enabled(host, unit, false))?;
         for (index, (path, existed)) in self.files.iter().enumerate() {
             let kept = kept(index, path);
             host.tidy_beside(path)?;
@@ -124,18 +149,25 @@ impl Undo {
             host.tidy_beside(dir)?;
             host.remove_dir_if_empty(dir)?;
         }
-        units(true).try_for_each(|(unit, _)| systemd::set_enabled(host, unit, true))?;
+        units(true).try_for_each(|(unit, _)| systemd::enable_if_present(host, unit))?;
         self.relabel(host)
     }
 
-    /// A new file has its directory's SELinux label, which is wrong for some, such as the shadow file.
     fn relabel(&self, host: &Host) -> Result<(), Error> {
-        if !self.files.is_empty() && host.find_program("restorecon").is_some() {
-            let paths = self.directories.iter().chain(self.files.keys()).map(String::as_str);
-            host.run(&["restorecon", "-i"].into_iter().chain(paths).collect::<Vec<_>>())?;
-        }
-        Ok(())
+        relabel(host, self.directories.iter().chain(self.files.keys()))
     }
+}
+
+/// A new file has its directory's SELinux label, which is wrong for some, such as the shadow file.
+pub(crate) fn relabel<'a>(
+    host: &Host,
+    paths: impl Iterator<Item = &'a String>,
+) -> Result<(), Error> {
+    let paths: Vec<&str> = paths.map(String::as_str).collect();
+    if !paths.is_empty() && host.find_program("restorecon").is_some() {
+        host.run(&[&["restorecon", "-i"], &paths[..]].concat())?;
+    }
+    Ok(())
 }
 
 /// Drops the old files.

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use osstream_api::machine_configuration::{MachineConfig, NodeVersion, node_annotation};
+use osstream_layering::{ARCHITECTURES, Architecture};
 use osstream_machine_config::keys::STREAM;
 
 use crate::journal::{CURRENT, load};
@@ -20,11 +21,15 @@ fn annotations(host: &Host) -> Result<BTreeMap<String, String>, Error> {
 /// The config whose files Ignition wrote.
 pub(crate) fn ignited(host: &Host) -> Result<Option<Target>, Error> {
     let Some(MachineConfig { metadata, spec }) = load(host, WHOLE_CONFIG)? else { return Ok(None) };
-    let noted =
-        NodeVersion::read(&annotations(host)?, node_annotation::CURRENT).unwrap_or_default();
+    let annotations = annotations(host)?;
+    let noted = NodeVersion::read(&annotations, node_annotation::CURRENT).unwrap_or_default();
+    // Any other machine starts on the stream's image, and its Node then causes a new build.
+    let is_built_for_it = annotations.get(ARCHITECTURES).is_none_or(|built| {
+        Architecture::own().is_ok_and(|own| built.split(',').any(|name| name.trim() == own.name()))
+    });
     let version = NodeVersion {
         config: metadata.name.unwrap_or(noted.config),
-        image: noted.image,
+        image: noted.image.filter(|_| is_built_for_it),
         stream: noted.stream.or_else(|| metadata.annotations?.remove(STREAM)),
     };
     Ok(Some(Target { version, spec }))
@@ -43,6 +48,10 @@ pub fn pending(host: &Host) -> Result<Option<Target>, Error> {
 /// It names the pool that the machine was booted into.
 pub(crate) fn first_config(host: &Host) -> Result<Option<String>, Error> {
     Ok(annotations(host)?.remove(node_annotation::FIRST_CONFIG))
+}
+
+pub(crate) fn signing_keys(host: &Host) -> Result<Option<String>, Error> {
+    Ok(annotations(host)?.remove(node_annotation::SIGNING_KEYS))
 }
 
 pub(crate) fn finish(host: &Host) -> Result<(), Error> {

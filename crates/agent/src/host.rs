@@ -8,7 +8,7 @@ use std::path::{Component, Path, PathBuf};
 use cap_std::ambient_authority;
 use cap_std::fs::{Dir, MetadataExt, OpenOptions, OpenOptionsExt};
 
-use crate::Error;
+use crate::{Error, redact};
 
 /// A file is made under this name, beside its own, and then renamed. One name for all, so that
 /// what a crash left is found again.
@@ -357,7 +357,7 @@ impl Host {
             Some((program, args)) => self.system.run(&program, args).map_err(|e| e.to_string()),
             None => Err("the host has no such program".into()),
         };
-        output.map_err(|cause| Error::Program { command: words.join(" "), cause })
+        output.map_err(|cause| redact::failure(command, &cause))
     }
 
     pub(crate) fn run(&self, command: &[impl AsRef<str>]) -> Result<String, Error> {
@@ -368,8 +368,7 @@ impl Host {
         let said = if output.stderr.trim().is_empty() { &output.stdout } else { &output.stderr };
         let lines: Vec<_> = said.lines().map(str::trim).filter(|line| !line.is_empty()).collect();
         let cause = lines[lines.len().saturating_sub(LINES_QUOTED)..].join(" ");
-        let command = command.iter().map(AsRef::as_ref).collect::<Vec<_>>().join(" ");
-        Err(Error::Program { command, cause })
+        Err(redact::failure(command, &cause))
     }
 
     pub(crate) fn boot_id(&self) -> Result<String, Error> {

@@ -47,7 +47,14 @@ pub(crate) struct Update {
     pub previous: Deployment,
     /// `None` until it is staged, and where the OS does not change.
     pub staged: Option<Deployment>,
+    /// While staging, that of the files that are lent for it.
     pub undo: Undo,
+    /// The new deployment has been given what the old one could not take.
+    #[serde(default)]
+    pub is_settled: bool,
+    /// The boot in which that changed something, whose services therefore started without it.
+    #[serde(default)]
+    pub settled_in: Option<String>,
     /// The services that ran before the reboot, and so must run after it.
     pub services: Vec<String>,
     pub phase: Phase,

@@ -10,6 +10,7 @@
 //! all drive it, and differ only in what they can tell it about the cluster. This crate is
 //! internal: its items may change in any release.
 
+mod access;
 mod change;
 mod config;
 mod error;
@@ -20,6 +21,7 @@ mod journal;
 mod node;
 pub mod os;
 mod programs;
+mod redact;
 mod signatures;
 pub mod standalone;
 mod systemd;

@@ -31,7 +31,7 @@ pub async fn guard(mut updater: Updater) -> Result<(), Error> {
 
 /// Returns once a new machine runs the OS that its config names. It has no pods to drain yet.
 pub async fn first_boot(mut updater: Updater) -> Result<(), Error> {
-    let mut failures = 0;
+    let (keys, mut failures) = (first_boot::signing_keys(updater.host())?, 0);
     while let Some(target) = first_boot::pending(updater.host())? {
         let cluster = Cluster {
             desired: Some(target.version.clone()),
@@ -43,7 +43,7 @@ pub async fn first_boot(mut updater: Updater) -> Result<(), Error> {
             match block_in_place(|| updater.advance(Some(&cluster)))? {
                 Progress::Moved => {}
                 Progress::Watching | Progress::Rebooting => sleep(WATCH_EVERY).await,
-                Progress::Needs(_) => begin_if_signed(&updater, target, None).await?,
+                Progress::Needs(_) => begin_if_signed(&updater, target, keys.as_deref()).await?,
                 Progress::Resting => first_boot::finish(updater.host())?,
             }
             Ok(())

@@ -20,8 +20,34 @@ pub(crate) fn service(host: &Host, unit: &str) -> Result<Service, Error> {
     })
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum UnitFile {
+    Enabled,
+    Disabled,
+    Missing,
+    /// Such as static or masked.
+    Other,
+}
+
+pub(crate) fn unit_file(host: &Host, unit: &str) -> Result<UnitFile, Error> {
+    Ok(match host.ask(&["systemctl", "is-enabled", "--", unit])?.stdout.trim() {
+        "enabled" => UnitFile::Enabled,
+        "disabled" => UnitFile::Disabled,
+        // An older systemd says so only on its standard error.
+        "not-found" | "" => UnitFile::Missing,
+        _ => UnitFile::Other,
+    })
+}
+
 pub(crate) fn is_enabled(host: &Host, unit: &str) -> Result<bool, Error> {
-    Ok(host.ask(&["systemctl", "is-enabled", "--", unit])?.stdout.trim() == "enabled")
+    Ok(unit_file(host, unit)? == UnitFile::Enabled)
+}
+
+pub(crate) fn enable_if_present(host: &Host, unit: &str) -> Result<(), Error> {
+    match unit_file(host, unit)? {
+        UnitFile::Missing => Ok(()),
+        _ => set_enabled(host, unit, true),
+    }
 }
 
 /// Asks first, since systemctl refuses to disable a unit whose file is gone.
@@ -32,8 +58,13 @@ pub(crate) fn set_enabled(host: &Host, unit: &str, enabled: bool) -> Result<(), 
     Ok(())
 }
 
+/// A unit that is gone or masked has no preset, and needs none.
 pub(crate) fn preset(host: &Host, unit: &str) -> Result<(), Error> {
-    host.run(&["systemctl", "preset", "--", unit]).map(drop)
+    let output = host.ask(&["systemctl", "preset", "--", unit])?;
+    if !output.succeeded {
+        tracing::warn!("{unit} was not reset to its preset: {}", output.stderr.trim());
+    }
+    Ok(())
 }
 
 /// `verb` is `reload` or `restart`. A service that does not run reads its files when it starts.

@@ -92,8 +92,13 @@ impl Tool {
 
     /// Fetches and stages a deployment that no reboot starts until [`Self::boot_staged`].
     pub fn stage(self, host: &Host, change: &OsChange) -> Result<(), Error> {
+        let link = Entry::Link(KUBELET_AUTH.into());
+        // That of an earlier try would hide a secret that the host has been given since.
+        if host.entry(OSTREE_AUTH[0])? == link {
+            host.remove(OSTREE_AUTH[0])?;
+        }
         if host.exists(KUBELET_AUTH) && !OSTREE_AUTH.iter().any(|path| host.exists(path)) {
-            host.put(OSTREE_AUTH[0], &Entry::Link(KUBELET_AUTH.into()))?;
+            host.put(OSTREE_AUTH[0], &link)?;
         }
         match self {
             Self::RpmOstree => rpm_ostree::stage(host, change),

@@ -121,7 +121,9 @@ struct RpmOstreeEntry {
     booted: bool,
     #[serde(default)]
     staged: bool,
-    finalization_locked: Option<bool>,
+    /// Printed only when it is true.
+    #[serde(default)]
+    finalization_locked: bool,
     container_image_reference: Option<String>,
     container_image_reference_digest: Option<String>,
     #[serde(default)]
@@ -177,7 +179,7 @@ impl Status {
         Ok(Self {
             booted: deployments.iter().find(|entry| entry.booted).map(Into::into),
             staged: staged.map(Into::into),
-            is_locked: staged.and_then(|staged| staged.finalization_locked),
+            is_locked: staged.map(|staged| staged.finalization_locked),
             rollback: bootable.clone().find(|entry| !entry.booted).map(Into::into),
             is_other_queued: bootable.next().is_some_and(|first| !first.booted),
         })

@@ -3,12 +3,14 @@
 use std::time::Instant;
 
 use super::decide::Step;
+use super::settle::Remainder;
 use super::trial::NODE_SERVICES;
 use super::{Progress, Updater};
+use crate::config::Config;
 use crate::files::{self, Undo};
 use crate::journal::{self, CURRENT, Phase, Rollback, TARGET, Target, UPDATE, Update};
 use crate::os::{Deployment, Tool};
-use crate::{Error, first_boot, systemd, units};
+use crate::{Error, access, first_boot, systemd, units};
 
 impl Updater {
     pub(super) fn take(
@@ -22,8 +24,10 @@ impl Updater {
             Step::Watch => return Ok(Progress::Watching),
             Step::Rest => return Ok(Progress::Resting),
             Step::Enter(phase) => self.enter(update, phase)?,
-            Step::Stage => match self.stage(&update, tool) {
-                Ok(staged) => self.enter(Update { staged, ..update }, Phase::Staged)?,
+            Step::Stage => match self.stage(&mut update, tool) {
+                Ok(staged) => {
+                    self.enter(Update { staged, undo: Undo::default(), ..update }, Phase::Staged)?
+                }
                 Err(error) => return self.abandon(&update, tool).and(Err(error)),
             },
             Step::Abandon => self.abandon(&update, tool)?,
@@ -33,10 +37,11 @@ impl Updater {
                 self.enter(update, Phase::Writing)?;
             }
             Step::Write => self.write(update)?,
+            Step::Settle => self.settle(update)?,
             Step::Reboot if update.staged.is_some() => {
                 return self.reboot(|updater| tool.boot_staged(&updater.host));
             }
-            Step::Reboot | Step::RebootRestored => {
+            Step::Reboot | Step::RebootAgain => {
                 return self.reboot(|updater| systemd::reboot(&updater.host));
             }
             Step::Finish => {
@@ -84,15 +89,17 @@ impl Updater {
         Ok(())
     }
 
-    fn stage(&self, update: &Update, tool: Tool) -> Result<Option<Deployment>, Error> {
+    fn stage(&self, update: &mut Update, tool: Tool) -> Result<Option<Deployment>, Error> {
         if !update.change.reboots {
             return Ok(None);
         }
         units::install_rollback(&self.host, &self.settings.program, self.settings.patience)?;
         // It may be half of our own last try, or someone else's, which our reboot would start.
         tool.discard_pending(&self.host)?;
+        self.lend_access(update)?;
         let Some(os) = &update.change.os else { return Ok(None) };
         tool.stage(&self.host, os)?;
+        self.take_access_back(update)?;
         let status = tool.status(&self.host)?;
         let refuse = |why: String| Err(Error::Refused(why));
         match (&status.staged, &os.image) {
@@ -107,7 +114,60 @@ impl Updater {
         }
     }
 
+    fn lend_access(&self, update: &mut Update) -> Result<(), Error> {
+        let lent = access::lent(&update.change);
+        if lent.paths.is_empty() {
+            return Ok(());
+        }
+        if update.undo == Undo::default() {
+            update.undo = Undo::before(&self.host, &lent)?;
+            journal::store(&self.host, UPDATE, update)?;
+        }
+        let (old, new) = self.configs()?;
+        update.undo.apply(&self.host, &lent, &old, &new)?;
+        files::refresh(&self.host, &lent)
+    }
+
+    fn take_access_back(&self, update: &Update) -> Result<(), Error> {
+        if update.undo == Undo::default() {
+            return Ok(());
+        }
+        update.undo.revert(&self.host)?;
+        files::forget(&self.host)?;
+        files::refresh(&self.host, &access::lent(&update.change))
+    }
+
+    /// The one that the host is leaving, and the one that it is going to.
+    fn configs(&self) -> Result<(Config, Config), Error> {
+        Ok((self.read(self.old_config()?.0.as_ref())?, self.new_config()?))
+    }
+
+    fn new_config(&self) -> Result<Config, Error> {
+        let target: Option<Target> = journal::load(&self.host, TARGET)?;
+        let target = target.ok_or_else(|| Error::Refused(format!("{TARGET} is gone")))?;
+        Config::read(&self.host, &target)
+    }
+
+    fn settle(&self, mut update: Update) -> Result<(), Error> {
+        let host = &self.host;
+        let mut settle = || {
+            let config = self.new_config()?;
+            let left = Remainder::of(host, &update.change, &config)?;
+            if !left.is_empty() {
+                update.settled_in = Some(host.boot_id()?);
+                journal::store(host, UPDATE, &update)?;
+            }
+            left.apply(host, &update.change)?;
+            update.is_settled = true;
+            journal::store(host, UPDATE, &update)
+        };
+        let Err(error) = settle() else { return Ok(()) };
+        let rollback = Rollback { cause: error.to_string(), ..Rollback::default() };
+        self.enter(update, Phase::RollingBack(rollback))
+    }
+
     fn abandon(&self, update: &Update, tool: Tool) -> Result<(), Error> {
+        self.take_access_back(update)?;
         if update.change.reboots {
             tool.discard_pending(&self.host)?;
         }
@@ -117,7 +177,7 @@ impl Updater {
     fn services_to_keep(&self, update: &Update) -> Result<Vec<String>, Error> {
         let mut services = Vec::new();
         if update.change.reboots {
-            let new = self.read(journal::load(&self.host, TARGET)?.as_ref())?;
+            let new = self.new_config()?;
             for name in NODE_SERVICES.into_iter().filter(|name| !new.turns_off(name)) {
                 if systemd::service(&self.host, name)?.is_active {
                     services.push(name.to_owned());
@@ -130,9 +190,7 @@ impl Updater {
     fn write(&self, update: Update) -> Result<(), Error> {
         let host = &self.host;
         let write = || {
-            let target: Option<Target> = journal::load(host, TARGET)?;
-            let target = target.ok_or_else(|| Error::Refused(format!("{TARGET} is gone")))?;
-            let (old, new) = (self.read(self.old_config()?.0.as_ref())?, self.read(Some(&target))?);
+            let (old, new) = self.configs()?;
             update.undo.apply(host, &update.change, &old, &new)?;
             files::refresh(host, &update.change)?;
             let phase = if update.change.reboots { Phase::Rebooting } else { Phase::Accepted };

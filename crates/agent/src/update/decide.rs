@@ -2,6 +2,7 @@
 
 use super::trial::Health;
 use super::{Cluster, Readiness};
+use crate::files::Undo;
 use crate::journal::{Phase, Rollback, Update};
 use crate::os::Deployment;
 
@@ -21,17 +22,18 @@ pub(super) struct Seen<'a> {
 #[derive(Debug, PartialEq)]
 pub(super) enum Step {
     Stage,
-    /// Nothing but a staged deployment has to be taken back.
+    /// Nothing but a staged deployment and lent files have to be taken back.
     Abandon,
     NoteUndo,
     Write,
     Reboot,
+    Settle,
     Enter(Phase),
     Finish,
     BootPrevious(Rollback),
     Restore(Rollback),
-    /// So that the services start from the files that were put back.
-    RebootRestored,
+    /// So that the services start from the files that were put back, or settled.
+    RebootAgain,
     /// Ends an update that was undone.
     Forget,
     /// A person has asked for another try.
@@ -51,6 +53,7 @@ pub(super) fn next(update: &Update, seen: &Seen) -> Step {
         (ours, staged) => ours.is_none() && (staged.is_none() || !update.change.reboots),
     };
     match &update.phase {
+        Phase::Staging if seen.cluster.is_none() && update.undo != Undo::default() => Step::Abandon,
         Phase::Staging | Phase::Staged if seen.cluster.is_none() => Step::Rest,
         // A reboot drops a locked deployment.
         Phase::Staging | Phase::Staged if has_rebooted || is_unwanted => Step::Abandon,
@@ -103,7 +106,15 @@ fn on_trial(update: &Update, seen: &Seen, boots: &[String], services_run: bool) 
             false => format!("the host booted {}, not {expected}", seen.booted),
         });
     }
-    if seen.cluster.is_some_and(|cluster| cluster.readiness == Readiness::Ready) {
+    if update.change.brings_software() && !update.is_settled {
+        return Step::Settle;
+    } else if update.settled_in.as_deref() == Some(seen.boot) {
+        return Step::RebootAgain;
+    }
+    // A kubelet that crashes again and again may still report Ready in between.
+    if (services_run || update.services.is_empty())
+        && seen.cluster.is_some_and(|cluster| cluster.readiness == Readiness::Ready)
+    {
         return Step::Enter(Phase::Accepted);
     }
     if !services_run && !boots.iter().any(|boot| boot == seen.boot) {
@@ -140,7 +151,7 @@ fn rolling_back(update: &Update, seen: &Seen, rollback: &Rollback) -> Step {
             Step::BootPrevious(Rollback { left_in: now, ..rollback.clone() })
         }
         None => Step::Restore(Rollback { restored_in: now, ..rollback.clone() }),
-        Some(boot) if boot == seen.boot && ran_new_files && is_back => Step::RebootRestored,
+        Some(boot) if boot == seen.boot && ran_new_files && is_back => Step::RebootAgain,
         Some(_) if is_back && rollback.is_retried => Step::Forget,
         Some(_) => {
             let (config, cause) = (&update.to.config, &rollback.cause);

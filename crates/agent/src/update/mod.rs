@@ -2,8 +2,10 @@
 
 mod act;
 mod decide;
+mod settle;
 mod trial;
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
@@ -13,9 +15,10 @@ use self::decide::Seen;
 use self::trial::{Health, Trial};
 use crate::change::{Before, Change};
 use crate::config::{Config, check_reconcilable};
+use crate::host::Entry;
 use crate::journal::{self, CURRENT, Phase, STATE_DIR, Target, UPDATE, Update};
 use crate::os::Tool;
-use crate::{Error, Host, first_boot, systemd};
+use crate::{Error, Host, access, files, first_boot, systemd};
 
 /// A host that has not gone down by then has lost the request.
 const ASK_AGAIN_AFTER: Duration = Duration::from_secs(5 * 60);
@@ -60,6 +63,8 @@ pub enum Progress {
 pub struct Prepared {
     target: Target,
     update: Update,
+    /// The files that the images will be fetched with, where they are not the host's own.
+    pub(crate) lent: BTreeMap<String, Entry>,
 }
 
 impl Prepared {
@@ -201,9 +206,14 @@ impl Updater {
         let (old, is_os_applied) = self.old_config()?;
         let new = Config::read(&self.host, &target)?;
         let before = Before { config: &self.read(old.as_ref())?, is_os_applied, booted };
-        check_reconcilable(&self.host, (old.as_ref(), before.config), (&target, &new))?;
+        check_reconcilable(&self.host, old.as_ref(), &target)?;
         let change = Change::between(&self.host, &before, &new)?;
         change.os.iter().try_for_each(|os| tool.check(&self.host, os))?;
+        let mut lent = BTreeMap::new();
+        for path in access::lent(&change).paths {
+            let entry = files::wanted(&self.host, before.config, &new, &path)?;
+            lent.insert(path, entry);
+        }
         let update = Update {
             to: target.version.clone(),
             change,
@@ -211,10 +221,10 @@ impl Updater {
             previous: booted.clone(),
             ..Update::default()
         };
-        Ok(Prepared { target, update })
+        Ok(Prepared { target, update, lent })
     }
 
-    pub fn begin(&self, Prepared { target, update }: Prepared) -> Result<(), Error> {
+    pub fn begin(&self, Prepared { target, update, .. }: Prepared) -> Result<(), Error> {
         self.host.make_private_dir(STATE_DIR)?;
         let _turn = self.host.lock(STATE_DIR)?;
         if self.host.exists(UPDATE) {

@@ -40,6 +40,10 @@ pub fn files(files: &[(&str, &str)]) -> Value {
     json!({"config": {"storage": {"files": files.iter().map(file).collect::<Vec<_>>()}}})
 }
 
+pub fn units(units: Value) -> Value {
+    json!({"config": {"systemd": {"units": units}}})
+}
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Mishap {
     Kill,
@@ -80,7 +84,8 @@ impl System for Bench {
         }
         Ok(match self.machine.run(program, args) {
             Ok(stdout) => Output { succeeded: true, stdout, ..Output::default() },
-            Err(stderr) => Output { stderr, ..Output::default() },
+            Err(stderr) if stderr.starts_with("error:") => Output { stderr, ..Output::default() },
+            Err(stdout) => Output { stdout, ..Output::default() },
         })
     }
 
@@ -170,6 +175,10 @@ impl Bench {
         for entry in fs::read_dir(real).into_iter().flatten().filter(|_| found.is_dir()) {
             self.list(&path.join(entry.unwrap().file_name()), tree);
         }
+    }
+
+    pub fn is_wanted_by(&self, target: &str, unit: &str) -> bool {
+        self.tree().contains_key(&format!("/etc/systemd/system/{target}.target.wants/{unit}"))
     }
 
     pub fn ran(&self, words: &str) -> bool {

@@ -187,3 +187,43 @@ fn what_a_host_cannot_take_is_refused_before_anything_changes() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn a_changed_install_section_is_applied_and_rolled_back() -> Result<()> {
+    let wanted_by = |target: &str, patch| {
+        let contents = format!("[Install]\nWantedBy={target}.target\n");
+        let unit = json!({"name": "a.service", "enabled": true, "contents": contents});
+        config(target, merged(units(json!([unit])), patch))
+    };
+    let bench = Bench::with(Tooling::Bootc, &wanted_by("one", json!({})))?;
+    let links = || ["one", "two", "three"].map(|target| bench.is_wanted_by(target, "a.service"));
+    bench.apply(&wanted_by("two", json!({})))?;
+    assert_eq!(links(), [false, true, false]);
+    let kubelet_fails_on = Some("poison".into());
+    bench.machine.set_faults(Faults { kubelet_fails_on, ..Faults::default() });
+    assert!(bench.apply(&wanted_by("three", files(&[("/etc/poison", "")])))?.failure()?.is_some());
+    assert_eq!(links(), [false, true, false]);
+    Ok(())
+}
+
+#[test]
+fn an_error_names_kernel_arguments_without_their_values() -> Result<()> {
+    let arguments = json!(["rd.iscsi.password=hunter2 pin=73", "netroot=iscsi:me:hunter22@a"]);
+    for tooling in [Tooling::RpmOstree, Tooling::Bootc] {
+        let bench = plain(tooling)?;
+        bench.machine.set_faults(Faults { arguments: true, ..Faults::default() });
+        let said = refusal(bench.apply(&config("new", json!({"kernelArguments": arguments}))));
+        assert!(said.contains("rd.iscsi.password=***"), "{said}");
+        assert!(!said.contains("hunter") && !said.contains("73"), "{said}");
+    }
+    Ok(())
+}
+
+#[test]
+fn a_deployment_that_was_staged_without_its_lock_is_discarded() -> Result<()> {
+    let bench = plain(Tooling::RpmOstree)?;
+    bench.machine.set_faults(Faults { lock: true, ..Faults::default() });
+    let said = refusal(bench.apply(&config("new", json!({"osImageURL": TEN}))));
+    assert!(said.contains("not locked") && bench.machine.staged().is_none(), "{said}");
+    Ok(())
+}

@@ -10,11 +10,14 @@ use serde_json::json;
 
 use crate::bench::*;
 
+const SECRET: &str = "/var/lib/kubelet/config.json";
+
 fn unit(name: &str) -> serde_json::Value {
     json!({"name": name, "enabled": true, "contents": "[Install]\nWantedBy=multi-user.target\n"})
 }
 
 /// Between them, a file is changed, one added and one removed, and likewise units and keys.
+/// The pull secret changes too, so it is lent for the staging.
 fn configs(tooling: Tooling) -> (Target, Target) {
     let old = json!({"config": {"systemd": {"units": [unit("old.service")]}}});
     let mut new = json!({"osImageURL": TEN, "config": {
@@ -28,8 +31,20 @@ fn configs(tooling: Tooling) -> (Target, Target) {
         new["extensions"] = json!(["usbguard"]);
     }
     (
-        config("old", merged(old, files(&[("/etc/changed", "old"), ("/etc/removed", "old")]))),
-        config("new", merged(new, files(&[("/etc/changed", "new"), ("/etc/a/added", "new")]))),
+        config(
+            "old",
+            merged(
+                old,
+                files(&[("/etc/changed", "old"), ("/etc/removed", "old"), (SECRET, "old")]),
+            ),
+        ),
+        config(
+            "new",
+            merged(
+                new,
+                files(&[("/etc/changed", "new"), ("/etc/a/added", "new"), (SECRET, "new")]),
+            ),
+        ),
     )
 }
 
@@ -135,4 +150,27 @@ fn a_rollback_that_is_killed_is_finished_too() -> Result<()> {
             Ok(())
         })
     })
+}
+
+#[test]
+fn a_kill_in_the_new_boot_costs_neither_a_unit_nor_its_reboot() -> Result<()> {
+    let unit = units(json!([{"name": "ten.service", "enabled": true}]));
+    let new = config("new", merged(unit, json!({"osImageURL": TEN})));
+    for point in 0.. {
+        let mut bench = Bench::with(Tooling::Bootc, &config("old", json!({})))?;
+        let contents = "[Install]\nWantedBy=multi-user.target\n";
+        bench.machine.ship(TEN, "/usr/lib/systemd/system/ten.service", contents)?;
+        bench.up_to_reboot(&new)?;
+        bench.operations.store(0, Ordering::Relaxed);
+        bench.mishap = Some((Mishap::Kill, point));
+        if bench.apply(&new).is_ok() && !bench.has_struck() {
+            assert!(point > 5);
+            break;
+        }
+        bench.mishap = None;
+        assert_eq!(bench.apply(&new)?.current()?.unwrap().config, "new", "{point}");
+        assert!(bench.is_wanted_by("multi-user", "ten.service"), "{point}");
+        assert_eq!(bench.machine.reboots(), 2, "{point}");
+    }
+    Ok(())
 }

@@ -49,7 +49,7 @@ fn every_sample_is_understood() -> Result<()> {
         ("spec-staged-download-only.yaml", ["2683.0:736b", "3c6d.0:16dc", "-"], Some(true)),
         ("spec-rfe-ostree-deployment.yaml", ["f9fa.0", "1c24.0", "-"], Some(false)),
         ("spec-v1-null.json", ["-", "-", "-"], None),
-        ("fcos-container-status.json", ["a465.0", "7239.0:25d3", "-"], None),
+        ("fcos-container-status.json", ["a465.0", "7239.0:25d3", "-"], Some(false)),
         ("rpm-ostree-staged.json", ["01f0.0", "967b.0", "-"], Some(true)),
     ] {
         let status = &read[name];

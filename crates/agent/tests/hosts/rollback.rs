@@ -104,6 +104,8 @@ fn an_api_server_that_calls_the_node_not_ready_does() -> Result<()> {
 fn a_boot_loop_is_rolled_back() -> Result<()> {
     let bench = Bench::with(Tooling::RpmOstree, &old())?;
     bench.up_to_reboot(&new())?;
+    // The first step only settles the new deployment.
+    bench.start()?.advance(None)?;
     for _boot in 0..3 {
         bench.start()?.advance(None)?;
         bench.machine.reboot()?;
@@ -122,5 +124,16 @@ fn a_host_that_was_moved_by_hand_says_so_and_waits_for_a_person() -> Result<()> 
     assert!(bench.run(&new(), &shown)?.failure()?.unwrap().contains(&format!("booted {NINE}")));
     assert_eq!(bench.apply(&new())?.failure()?, None);
     assert_eq!(bench.machine.booted().image, TEN);
+    Ok(())
+}
+
+#[test]
+fn one_report_of_ready_does_not_save_a_kubelet_that_then_stops() -> Result<()> {
+    let bench = Bench::with(Tooling::Bootc, &old())?;
+    bench.machine.set_faults(Faults { kubelet_fails_on: Some(TEN.into()), ..Faults::default() });
+    bench.up_to_reboot(&new())?;
+    let mut agent = bench.start()?;
+    while agent.advance(Some(&wanting(&new())))? == Progress::Moved {}
+    assert!(guard(&bench)?.unwrap().contains("kubelet.service did not stay up"));
     Ok(())
 }

@@ -19,7 +19,10 @@ fn main() -> std::io::Result<ExitCode> {
             ExitCode::SUCCESS
         }
         None => {
-            eprint!("{}", answer.get(1..).unwrap_or("the test has ended"));
+            match answer.get(1..).unwrap_or("error: the test has ended") {
+                said if said.starts_with("error:") => eprint!("{said}"),
+                output => print!("{output}"),
+            }
             ExitCode::FAILURE
         }
     })

@@ -38,6 +38,9 @@ impl State {
     }
 
     fn set_options(&mut self, source: &str, options: Vec<String>) -> Answer {
+        if self.faults.arguments {
+            return fail(options.join(" "));
+        }
         let mut next = self.pending();
         let old = self.sources.get(&(next.serial, source.into())).cloned().unwrap_or_default();
         if old == options {

@@ -5,6 +5,7 @@
 
 mod arguments;
 mod bootc;
+mod images;
 mod rpm_ostree;
 mod server;
 mod systemctl;
@@ -41,6 +42,12 @@ pub struct Deployment {
 pub struct Faults {
     /// Every pull fails with these words.
     pub pull: Option<String>,
+    /// A pull fails unless the file at this path holds this text.
+    pub pull_needs: Option<(String, String)>,
+    /// Every change of kernel arguments fails, and repeats them.
+    pub arguments: bool,
+    /// rpm-ostree stages without the lock that it is asked for.
+    pub lock: bool,
     /// The kubelet does not start on this image, or while a file of this name is in `/etc`.
     pub kubelet_fails_on: Option<String>,
     /// The next finalization fails, so the host comes back on what it ran.
@@ -72,6 +79,8 @@ struct State {
     /// The arguments that bootc keeps for each source.
     sources: BTreeMap<(u32, String), Vec<String>>,
     containers: BTreeSet<String>,
+    /// Each image's files under `/usr`.
+    shipped: BTreeMap<String, BTreeMap<String, String>>,
     faults: Faults,
     commands: Vec<String>,
     misuses: Vec<String>,
@@ -82,6 +91,8 @@ enum Failure {
     /// The real one has no such command or option.
     Misuse(String),
     Said(String),
+    /// Its exit code is part of an answer on the standard output.
+    Answered(&'static str),
 }
 
 type Answer = std::result::Result<String, Failure>;
@@ -169,7 +180,8 @@ impl Machine {
         Ok(write(&self.path(path), body)?)
     }
 
-    /// Runs a program by its name or path. `Err` holds what it said as it failed.
+    /// Runs a program by its name or path. `Err` holds what it said as it failed: on its standard
+    /// error if that starts with `error:`, and otherwise on its standard output.
     pub fn run(&self, program: &str, args: &[String]) -> std::result::Result<String, String> {
         let name = program.rsplit('/').next().unwrap_or_default();
         let args: Vec<&str> = args.iter().map(String::as_str).collect();
@@ -187,6 +199,7 @@ impl Machine {
         };
         answer.map_err(|failure| match failure {
             Failure::Said(words) => format!("error: {words}\n"),
+            Failure::Answered(words) => words.into(),
             Failure::Misuse(words) => {
                 state.misuses.push(format!("{command}: {words}"));
                 format!("error: {words}\n")
@@ -195,7 +208,7 @@ impl Machine {
     }
 
     /// Shuts down and boots. As with ostree, only a staged deployment that is not locked is
-    /// finalized, and it gets a copy of `/etc` as that is now; each deployment keeps its own.
+    /// finalized, and it gets `/etc` as that is now, with its own defaults; each deployment keeps its own.
     pub fn reboot(&self) -> Result<()> {
         let mut state = self.state();
         let (etc, left) = (state.path("/etc"), state.booted.clone());
@@ -206,11 +219,13 @@ impl Machine {
         {
             staged.image = state.faults.swapped_image.take().unwrap_or(staged.image);
             copy_tree(&etc, &put_away(&staged))?;
+            state.merge_defaults(&put_away(&staged), &staged.image)?;
             state.deployments = vec![staged, left.clone()];
         }
         state.booted = state.deployments[0].clone();
         fs::rename(&etc, put_away(&left))?;
         fs::rename(put_away(&state.booted), &etc)?;
+        state.swap_usr(&left.image)?;
         state.start()
     }
 
@@ -320,6 +335,11 @@ impl State {
     }
 
     fn pull(&self, image: &str) -> std::result::Result<(), Failure> {
+        if let Some((path, text)) = &self.faults.pull_needs
+            && fs::read_to_string(self.path(path)).ok().as_ref() != Some(text)
+        {
+            return fail(format!("Pulling {image}: unauthorized"));
+        }
         self.faults.pull.as_ref().map_or(Ok(()), |words| fail(format!("Pulling {image}: {words}")))
     }
 }

@@ -60,6 +60,7 @@ impl State {
                 next.image = image.into();
                 (given, none(), none())
             }
+            ["kargs", rest @ ..] if self.faults.arguments => return fail(rest.join(" ")),
             ["kargs", rest @ ..] => {
                 let given =
                     Arguments::read(rest, &[LOCK, "--append=", "--delete-if-present="], ..=0)?;
@@ -103,7 +104,7 @@ impl State {
         } else if !added.is_empty() && !self.has_repository() {
             return fail(format!("Packages not found: {}", added.join(", ")));
         }
-        self.stage(next, given.has(LOCK))
+        self.stage(next, given.has(LOCK) && !self.faults.lock)
     }
 
     fn has_repository(&self) -> bool {
@@ -124,8 +125,8 @@ impl State {
                 "requested-packages": deployment.packages,
                 "requested-base-removals": deployment.removed,
             });
-            if is_staged {
-                entry["finalization-locked"] = self.is_locked.into();
+            if is_staged && self.is_locked {
+                entry["finalization-locked"] = true.into();
             }
             entry
         });

@@ -1,0 +1,36 @@
+//! The files by which a host reaches registries. An image is fetched with the new config's, since
+//! the old pull secret, mirror or CA may be the very thing that it replaces.
+
+use std::path::Path;
+
+use crate::change::{Change, REGISTRIES, Refresh};
+use crate::os::{KUBELET_AUTH, OSTREE_AUTH};
+
+pub(crate) const ANCHORS: &str = "/etc/pki/ca-trust/source/anchors";
+pub(crate) const REGISTRY_TRUST: &str = "/etc/containers/certs.d";
+pub(crate) const MORE_MIRRORS: &str = "/etc/containers/registries.conf.d";
+const PLACES: [&str; 9] = [
+    KUBELET_AUTH,
+    OSTREE_AUTH[1],
+    REGISTRIES,
+    MORE_MIRRORS,
+    REGISTRY_TRUST,
+    ANCHORS,
+    "/etc/containers/policy.json",
+    "/etc/containers/registries.d",
+    "/etc/docker/certs.d",
+];
+
+/// The part of a change that is lent to the host while it fetches, and then taken back. No service
+/// is told of it.
+pub(crate) fn lent(change: &Change) -> Change {
+    let mut lent = Change::default();
+    if change.brings_software() {
+        let is_access = |path: &&String| PLACES.iter().any(|p| Path::new(path).starts_with(p));
+        lent.paths = change.paths.iter().filter(is_access).cloned().collect();
+    }
+    if lent.paths.iter().any(|path| path.starts_with(ANCHORS)) {
+        lent.refreshes.insert(Refresh::Trust);
+    }
+    lent
+}

@@ -1,0 +1,48 @@
+//! What only the new deployment can be given: its own units and users, and the files that its
+//! defaults replaced. It has an `/etc` of its own, so a rollback has nothing of this to undo.
+
+use crate::change::Change;
+use crate::config::Config;
+use crate::host::Entry;
+use crate::systemd::{self, UnitFile};
+use crate::{Error, Host, files};
+
+#[derive(Default)]
+pub(super) struct Remainder<'a> {
+    files: Vec<(&'a String, &'a Entry)>,
+    units: Vec<(&'a str, bool)>,
+}
+
+impl<'a> Remainder<'a> {
+    pub fn of(host: &Host, change: &Change, config: &'a Config) -> Result<Self, Error> {
+        config.require_owners()?;
+        let mut left = Self::default();
+        for (path, entry) in &config.entries {
+            if change.unsettled.contains(path) && !host.entry(path)?.satisfies(entry) {
+                left.files.push((path, entry));
+            }
+        }
+        for (unit, &enabled) in &config.enabled {
+            let is_wrong = match systemd::unit_file(host, unit)? {
+                UnitFile::Enabled => !enabled,
+                UnitFile::Disabled => enabled,
+                // Fails, as it would have before the reboot. A unit that the OS dropped does not.
+                UnitFile::Missing => enabled && change.units.contains_key(unit),
+                UnitFile::Other => false,
+            };
+            left.units.extend(is_wrong.then_some((unit.as_str(), enabled)));
+        }
+        Ok(left)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.files.is_empty() && self.units.is_empty()
+    }
+
+    pub fn apply(&self, host: &Host, change: &Change) -> Result<(), Error> {
+        self.files.iter().try_for_each(|(path, entry)| host.put(path, entry))?;
+        // All of them, since an earlier try may have written some.
+        files::relabel(host, change.unsettled.iter())?;
+        self.units.iter().try_for_each(|(unit, on)| systemd::set_enabled(host, unit, *on))
+    }
+}
