@@ -47,6 +47,8 @@ fn seeds_that_once_failed_hold() {
         (4240, "let canaries rejoin and reboot outside a window", None),
         (5609, "finished with the pool paused", None),
         (5872, "counted pods that a scale-down had ended", None),
+        (5591, "missed a peak between two evictions", None),
+        (4764, "surged again while another driver undid it", None),
         (6575, "forgot its own eviction over a pause, in a workload that had grown", None),
     ] {
         let stops = sound(seed).stops;

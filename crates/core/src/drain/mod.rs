@@ -130,7 +130,11 @@ impl Drain {
                     }
                     Object::Pod(pod) => {
                         let gate = gate_of(seen, pod);
-                        if matches!(gate, Gate::Workload(_)) && self.queues.contains_key(&gate) {
+                        if let (Gate::Workload(workload), Some(queue)) =
+                            (&gate, self.queues.get_mut(&gate))
+                        {
+                            // A tick may end before its evictions, and must not miss the peak.
+                            queue.peak = queue.peak.max(seen.workload_members(workload).available);
                             self.newcomers.extend(pod.workload().cloned());
                         }
                         self.wake(gate);

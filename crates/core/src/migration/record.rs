@@ -299,6 +299,9 @@ pub struct Progress {
     pub health: Option<Health>,
     #[serde(skip_serializing_if = "is_default")]
     pub surges: Vec<Surge>,
+    /// They are being undone, and no driver may make them again.
+    #[serde(skip_serializing_if = "is_default")]
+    pub surges_ending: bool,
     #[serde(skip_serializing_if = "is_default")]
     pub carried: Option<Vec<Carried>>,
     /// By the name of the old pool.

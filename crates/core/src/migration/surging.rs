@@ -15,6 +15,11 @@ impl Tick<'_> {
         if !self.record.plan.policy.surge || self.memory.health.has_settled {
             return Continue(());
         }
+        if self.progress().surges_ending {
+            self.memory.has_chosen_surges = false;
+            self.memory.surged.clear();
+            return self.undo_surges();
+        }
         let (seen, surges) = (self.seen, &self.progress().surges);
         if !self.memory.has_chosen_surges {
             let pods = nodes.flat_map(|node| seen.pods_on(node)).map(|pod| &**pod);
@@ -61,14 +66,23 @@ impl Tick<'_> {
         self.until(false)
     }
 
-    /// Goes on once every surge is undone. Our view may trail the surge, so the write is always
-    /// sent, and the server's state decides what it does.
+    /// Goes on once every surge is undone.
     pub(super) fn end_surges(&mut self) -> Flow {
-        let surges = &self.progress().surges;
-        if surges.is_empty() {
+        if self.progress().surges.is_empty() {
             return Continue(());
         }
         self.memory.health.has_settled |= !self.memory.is_resting;
+        self.undo_surges()
+    }
+
+    /// Our view may trail the surge, so the write is always sent, and the server's state decides
+    /// what it does.
+    fn undo_surges(&mut self) -> Flow {
+        let surges = &self.progress().surges;
+        if !self.progress().surges_ending {
+            surges.iter().for_each(|surge| self.memory.attempts.forget(&scale(surge, true)));
+            return self.commit(|progress| progress.surges_ending = true);
+        }
         let attempts = &self.memory.attempts;
         if surges.iter().all(|surge| !attempts.was_sent(&scale(surge, true))) {
             self.catch_up()?;
@@ -83,7 +97,7 @@ impl Tick<'_> {
             }
         }
         self.until(done)?;
-        self.commit(|progress| progress.surges.clear())
+        self.commit(|progress| (progress.surges, progress.surges_ending) = (Vec::new(), false))
     }
 }
 
