@@ -29,9 +29,10 @@ pub(super) fn intent(dice: &mut Dice, strategy: Strategy, window: Option<Millis>
     if strategy == Strategy::Layered && dice.percent(50) {
         intent.containerfile = Some("FROM configs AS final".into());
     }
-    for waiver in ["unsupported-downgrade", "idle-canary", "stages-by-count"] {
+    for waiver in ["unsupported-downgrade", "idle-canary"] {
         intent.accept.extend(waiver.parse().ok().filter(|_| dice.percent(60)));
     }
+    intent.accept.extend("stages-by-count".parse());
     intent
 }
 
