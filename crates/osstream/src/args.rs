@@ -33,15 +33,15 @@ pub enum Command {
     Plan(commands::plan::Options),
     /// Plan, ask, then move pools to a stream; run again, it resumes
     Migrate(commands::migrate::Options),
-    /// Start no more evictions until `resume`
+    /// Start no more evictions or node updates until `resume`
     Pause(commands::control::Target),
     /// Go on with a paused, stopped or interrupted migration
     Resume(commands::control::Options),
     /// Let a migration go on to its next stage
     Approve(commands::control::Options),
-    /// Move the pods back, undo our changes and remove the new pool
+    /// Go back to the old nodes or the old stream, and undo our changes
     Rollback(commands::control::Options),
-    /// Delete the emptied old pool
+    /// End a migration, and delete the emptied old pool if it has one
     Finish(commands::control::Options),
     /// Check, cordon and empty any nodes, each workload as fast as its budget allows
     Drain(commands::drain::Options),
@@ -49,7 +49,7 @@ pub enum Command {
     Snapshot(commands::snapshot::Options),
     /// Print the operator's manifests, for `kubectl apply -f -`
     Install(commands::install::Options),
-    /// Run the controllers that publish the catalog of streams
+    /// Run the controllers: of the catalog, configs, builds, pools and Migrations
     Operator(commands::operator::Options),
     /// Keep this host on its pool's config and OS, as a DaemonSet or a systemd unit
     Agent(commands::agent::Options),

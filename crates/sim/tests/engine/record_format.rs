@@ -6,9 +6,11 @@ use serde_json::Value;
 
 use crate::stage::pool_key;
 
-const FIXTURES: [&str; 3] = [
+const FIXTURES: [&str; 5] = [
     include_str!("fixtures/side-by-side-v1.json"),
     include_str!("fixtures/rolling-v1.json"),
+    include_str!("fixtures/in-place-v2.json"),
+    include_str!("fixtures/staged-v2.json"),
     include_str!("fixtures/machine-deployment-v2.json"),
 ];
 
