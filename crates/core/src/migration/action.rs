@@ -1,5 +1,8 @@
 //! Every write that a migration makes. Each can be repeated, and each has a precondition.
 
+pub(super) mod configure;
+pub(super) mod removal;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::time::Duration;

@@ -3,7 +3,7 @@
 use std::ops::ControlFlow::Continue;
 use std::sync::Arc;
 
-use super::tick::{Flow, Tick};
+use super::stepper::{Flow, Tick};
 use super::{Action, Goal, Phase, Record, Wait, Work};
 use crate::checks::NOT_AS_READY;
 use crate::drain::first_unready;

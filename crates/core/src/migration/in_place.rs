@@ -14,7 +14,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::tick::{Flow, Tick};
+use super::stepper::{Flow, Tick};
 use super::{Action, Configure, Goal, Outcome, Phase, StageProgress, Stop};
 use crate::model::{Amount, Key, MachineConfigPool, Name, Node, Snapshot};
 use crate::stream::machine_config_pool::{owner, runs};

@@ -5,7 +5,7 @@ use std::ops::ControlFlow::Continue;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::tick::{Flow, Tick};
+use super::stepper::{Flow, Tick};
 use super::{Handover, Plan, PoolChange, Work};
 use crate::model::cluster_api::{AUTOSCALER_MAX, AUTOSCALER_MIN};
 use crate::model::{Key, Name, NodePool, ObjectRef, PoolApi, Target, labels};

@@ -1,6 +1,11 @@
 //! What a migration stores. Every later release must read this format: add fields with
 //! defaults, and raise [`FORMAT_VERSION`] when an older release must not touch a record.
 
+pub(super) mod baseline;
+pub(super) mod control;
+mod drain;
+pub(super) mod owner;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::time::Duration;
@@ -8,8 +13,8 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::health::Health;
-use super::retiring::Retirement;
+use super::remedies::retire::Retirement;
+use super::stages::health::Health;
 use super::{Baseline, InPlace, Owner, StageProgress, TemplateCopy, Wait};
 use crate::finding::Waiver;
 use crate::model::{Autoscaling, Key, Name, ObjectRef, PoolApi, Selector, StoredRecord};

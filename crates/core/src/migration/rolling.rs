@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::side_by_side::serves;
-use super::tick::{Flow, Tick};
+use super::stepper::{Flow, Tick};
 use super::{Action, Goal, Phase, PoolChange, StageProgress, Wait, Work};
 use crate::drain::first_unready;
 use crate::model::{Key, Node, NodePool, Pod, Snapshot, Target};

@@ -1,9 +1,14 @@
 //! New pools beside the old ones: provision, check again, cordon, drain, verify, finish.
 
+mod finish;
+pub(super) mod recheck;
+mod rollback;
+mod staged;
+
 use std::collections::BTreeSet;
 use std::ops::ControlFlow::Continue;
 
-use super::tick::{Flow, Tick};
+use super::stepper::{Flow, Tick};
 use super::{Action, Goal, Handover, Phase, PoolChange, Wait};
 use crate::model::{Autoscaling, Name, Node, NodePool, PoolSize, Target, labels};
 use crate::text::span;

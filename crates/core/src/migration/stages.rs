@@ -1,6 +1,13 @@
 //! Moves the nodes batch by batch. This loop is the same for every kind of pool; each kind says
 //! how its nodes move, and how it rests between stages.
 
+mod canary_load;
+pub(super) mod gates;
+mod headway;
+pub(super) mod health;
+pub(super) mod hooks;
+mod windows;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::ops::ControlFlow::Continue;
@@ -9,8 +16,8 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::headway::Headway;
-use super::tick::{Flow, Tick};
+use self::headway::Headway;
+use super::stepper::{Flow, Tick};
 use super::{Goal, Wait, Work, after};
 use crate::model::{Key, Name, Node};
 use crate::policy::{Moment, is_default};

@@ -1,14 +1,18 @@
 //! One tick: take in what changed, then decide.
 
+pub(super) mod attempts;
+mod tick;
+pub(super) mod unseen;
+
 use std::time::Duration;
 
 use jiff::Timestamp;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::attempts::{Attempts, after};
-use super::gates::Watch;
-use super::tick::Tick;
-use super::unseen::Unseen;
+use self::attempts::{Attempts, after};
+pub(super) use self::tick::{Flow, Tick};
+use self::unseen::Unseen;
+use super::stages::gates::Watch;
 use super::{Action, Goal, Outcome, Phase, Progress, Record, StageStep, Stop, Wait, Work};
 use crate::drain::Drain;
 use crate::finding::Finding;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::ControlFlow::Continue;
 
 use super::InPlace;
-use crate::migration::tick::{Flow, Tick};
+use crate::migration::stepper::{Flow, Tick};
 use crate::migration::{Action, Configure, StageProgress, Stop, Wait};
 use crate::model::{MachineConfigPool, Name, Node, labels};
 use crate::stream::machine_config_pool::WORKER;

@@ -3,8 +3,8 @@
 use std::ops::ControlFlow::Continue;
 use std::sync::Arc;
 
-use crate::migration::recheck::PASSING_TROUBLE;
-use crate::migration::tick::{Flow, Tick};
+use crate::migration::side_by_side::recheck::PASSING_TROUBLE;
+use crate::migration::stepper::{Flow, Tick};
 use crate::migration::{Action, Outcome, Stop, Wait};
 use crate::model::{Build, MachineConfigPool, Name, Node, ObjectRef, Snapshot};
 use crate::stream::machine_config_pool::runs;

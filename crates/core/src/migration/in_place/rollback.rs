@@ -3,7 +3,7 @@
 use std::ops::ControlFlow::Continue;
 
 use super::InPlace;
-use crate::migration::tick::{Flow, Tick};
+use crate::migration::stepper::{Flow, Tick};
 use crate::migration::{Configure, Phase};
 use crate::model::MachineConfigPool;
 use crate::stream::machine_config_pool::{desired_stream, runs};

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Removal, Wait};
+use crate::migration::{Removal, Wait};
 use crate::model::{Key, Node, Snapshot, Volume};
 use crate::placement::confined_volumes;
 use crate::scene::{Scene, Turnover};

@@ -5,15 +5,15 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::ControlFlow::Continue;
 use std::sync::Arc;
 
-use super::tick::{Flow, Tick};
-use super::{StageProgress, Stop, Work};
 use crate::checks::IDLE_CANARY;
+use crate::migration::stepper::{Flow, Tick};
+use crate::migration::{StageProgress, Stop, Work};
 use crate::model::{Key, Name, Node, Pod};
 use crate::text::some_of;
 
 impl Tick<'_> {
     /// Goes on once the first of several stages runs a workload.
-    pub(super) fn require_busy_canary(&mut self, stage: &StageProgress) -> Flow {
+    pub fn require_busy_canary(&mut self, stage: &StageProgress) -> Flow {
         let plan = &self.record.plan;
         if stage.number > 1
             || stage.is_last
@@ -103,7 +103,7 @@ impl Tick<'_> {
     }
 
     /// Between the stages of a side-by-side move the old nodes stay steered.
-    pub(super) fn stop_steering(&mut self) -> Flow {
+    pub fn stop_steering(&mut self) -> Flow {
         match self.record.plan.work {
             Work::SideBySide { .. } => Continue(()),
             _ => self.steer_where(|_| false),

@@ -2,8 +2,8 @@
 
 use std::ops::ControlFlow::Continue;
 
-use super::tick::{Flow, Tick};
-use super::{Action, Outcome, StageProgress, Stop, Wait};
+use crate::migration::stepper::{Flow, Tick};
+use crate::migration::{Action, Outcome, StageProgress, Stop, Wait};
 use crate::model::Name;
 use crate::policy::{Hook, Moment};
 
@@ -23,7 +23,7 @@ pub struct Call {
 
 impl Tick<'_> {
     /// Goes on once every hook of this moment has succeeded.
-    pub(super) fn run_hooks(&mut self, stage: &StageProgress, moment: Moment) -> Flow {
+    pub fn run_hooks(&mut self, stage: &StageProgress, moment: Moment) -> Flow {
         let plan = &self.record.plan;
         let is_due = |hook: &&Hook| hook.when == moment && !stage.hooks_run.contains(&hook.name);
         let Some(hook) = plan.policy.hooks.iter().find(is_due) else { return Continue(()) };

@@ -8,10 +8,12 @@ use jiff::Timestamp;
 use rustc_hash::FxHashMap;
 
 use super::health::{Health, Symptom, Weight};
-use super::tick::{Flow, Tick};
-use super::{Action, Baseline, Goal, Outcome, StageProgress, StageStep, Stop, Wait, after};
 use crate::checks::HEALTH_GATE;
 use crate::drain::first_unready;
+use crate::migration::stepper::{Flow, Tick};
+use crate::migration::{
+    Action, Baseline, Goal, Outcome, StageProgress, StageStep, Stop, Wait, after,
+};
 use crate::model::ObjectRef;
 use crate::policy::{Gates, OnFailure, Query, Reading};
 use crate::text::shell_word;
@@ -23,7 +25,7 @@ const QUERY_INTERVAL: Duration = Duration::from_secs(15);
 
 /// The gates' memory between ticks.
 #[derive(Default)]
-pub(super) struct Watch {
+pub(crate) struct Watch {
     /// Something has changed since the last examination.
     pub is_outdated: bool,
     /// The stage's nodes have moved, so its workloads are to be whole again.
@@ -73,7 +75,7 @@ impl Watch {
 
 impl<'a> Tick<'a> {
     /// Gives up on the way forward, in the manner that the policy asks for.
-    pub(super) fn fail<T>(&self, mut stop: Stop) -> Flow<T> {
+    pub fn fail<T>(&self, mut stop: Stop) -> Flow<T> {
         let is_forward = self.progress().goal != Goal::Rollback;
         if !is_forward || self.record.plan.policy.on_failure == OnFailure::Pause {
             return self.stop_with(stop);
@@ -89,7 +91,7 @@ impl<'a> Tick<'a> {
     }
 
     /// The workloads of the pool and their health, before anything has moved.
-    pub(super) fn take_baseline(&mut self) -> Flow<(Baseline, Option<Health>)> {
+    pub fn take_baseline(&mut self) -> Flow<(Baseline, Option<Health>)> {
         let (seen, nodes) = (self.seen, self.nodes_to_move());
         let mut baseline = self.progress().baseline.clone();
         for pod in nodes.iter().flat_map(|node| seen.pods_on(&node.name)) {
@@ -120,7 +122,7 @@ impl<'a> Tick<'a> {
     }
 
     /// Fails once a symptom is grave, or has lasted for the grace period.
-    pub(super) fn watch_health(&mut self, stage: &StageProgress) -> Flow {
+    pub fn watch_health(&mut self, stage: &StageProgress) -> Flow {
         let Some(gates) = &self.record.plan.policy.gates else { return Continue(()) };
         if stage.number == 1 && stage.step == StageStep::Preparing {
             return Continue(());
@@ -165,7 +167,7 @@ impl<'a> Tick<'a> {
     }
 
     /// Goes on once there is no symptom, by answers that were asked for at `since` or later.
-    pub(super) fn pass_gates(&mut self, stage: &StageProgress, since: Timestamp) -> Flow {
+    pub fn pass_gates(&mut self, stage: &StageProgress, since: Timestamp) -> Flow {
         let Some(gates) = &self.record.plan.policy.gates else { return Continue(()) };
         self.ask(gates, since);
         self.examine(gates, stage);

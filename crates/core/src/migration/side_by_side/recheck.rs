@@ -5,18 +5,18 @@ use std::ops::ControlFlow::Continue;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::attempts::after;
-use super::tick::{Flow, Tick};
-use super::{StageProgress, Stop, Work};
 use crate::checks;
 use crate::finding::Finding;
+use crate::migration::stepper::attempts::after;
+use crate::migration::stepper::{Flow, Tick};
+use crate::migration::{StageProgress, Stop, Work};
 use crate::model::{Name, Node, Object, Selector, Snapshot};
 use crate::remedy::surge;
 use crate::scene::{Scene, Turnover};
 
 /// A blocker that appears between plan and cordon, or between `migrate` and `finish`, may be a
 /// rollout passing through. It stops the move if it outlasts this.
-pub(super) const PASSING_TROUBLE: Duration = Duration::from_secs(15);
+pub(crate) const PASSING_TROUBLE: Duration = Duration::from_secs(15);
 /// The checks look at every pod, so they do not run on every change.
 const RECHECK_INTERVAL: Duration = Duration::from_secs(3);
 
@@ -25,7 +25,7 @@ const RECHECK_INTERVAL: Duration = Duration::from_secs(3);
 const NO_PLACE: [&str; 3] = ["no-matching-node", "not-enough-capacity", "placement-conflict"];
 
 impl Tick<'_> {
-    pub(super) fn recheck_before_cordon(&mut self) -> Flow {
+    pub fn recheck_before_cordon(&mut self) -> Flow {
         let reason = "the move is blocked now, so nothing was cordoned";
         self.recheck(
             |tick| tick.blockers(tick.seen, |_| true, tick.kept()),
@@ -35,7 +35,7 @@ impl Tick<'_> {
     }
 
     /// While the new pool grows with the stages, it has room only for those so far.
-    pub(super) fn recheck_stage(&mut self, stage: &StageProgress) -> Flow {
+    pub fn recheck_stage(&mut self, stage: &StageProgress) -> Flow {
         let check = |tick: &Self| {
             if !tick.record.plan.policy.grow_by_stage || stage.is_last {
                 return tick.blockers(tick.seen, |_| true, tick.kept());
@@ -53,7 +53,7 @@ impl Tick<'_> {
     }
 
     /// `grace` is how long room may take to appear.
-    pub(super) fn recheck_way_back(&mut self, grace: Duration) -> Flow {
+    pub fn recheck_way_back(&mut self, grace: Duration) -> Flow {
         let check = |tick: &Self| {
             let mut blockers = tick.blockers(tick.seen, |_| true, None);
             blockers.retain(|finding| NO_PLACE.contains(&finding.id));

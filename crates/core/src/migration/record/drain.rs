@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use super::{ClusterIds, Goal, Plan, Record};
+use crate::migration::{ClusterIds, Goal, Plan, Record};
 use crate::model::Snapshot;
 
 /// A drain's cordons carry this and the second in which it began.

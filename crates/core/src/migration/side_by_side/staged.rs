@@ -3,13 +3,13 @@
 
 use std::ops::ControlFlow::Continue;
 
-use super::tick::{Flow, Tick};
-use super::{Handover, StageProgress, Stop, Wait, after};
+use crate::migration::stepper::{Flow, Tick};
+use crate::migration::{Handover, StageProgress, Stop, Wait, after};
 use crate::model::{Node, Target};
 
 impl Tick<'_> {
     /// How many nodes the clone is to have by now.
-    pub(super) fn size_by_now(&self, handover: &Handover) -> u32 {
+    pub fn size_by_now(&self, handover: &Handover) -> u32 {
         let stage = match &self.progress().stage {
             _ if !self.record.plan.policy.grow_by_stage => return handover.replicas,
             None => return handover.replicas.min(1),
@@ -23,7 +23,7 @@ impl Tick<'_> {
         (handover.replicas as usize * moved).div_ceil((moved + left).max(1)) as u32
     }
 
-    pub(super) fn prepare_side_by_side(&mut self, to: &str, stage: &StageProgress) -> Flow {
+    pub fn prepare_side_by_side(&mut self, to: &str, stage: &StageProgress) -> Flow {
         self.provision(to)?;
         self.carry_labels(stage)?;
         // Days may pass until the window, and the check is for the cluster as it is then.
@@ -32,7 +32,7 @@ impl Tick<'_> {
     }
 
     /// Goes on once the nodes of this stage and of those before hold no pod that must move.
-    pub(super) fn empty_stage(&mut self, to: &str, stage: &StageProgress) -> Flow {
+    pub fn empty_stage(&mut self, to: &str, stage: &StageProgress) -> Flow {
         if self.memory.nodes_changed {
             self.await_somewhere_to_go(to)?;
             self.carry_labels(stage)?;
@@ -52,7 +52,7 @@ impl Tick<'_> {
         self.evacuate()
     }
 
-    pub(super) fn reopen_old_nodes(&mut self, to: &str) -> Flow {
+    pub fn reopen_old_nodes(&mut self, to: &str) -> Flow {
         if !self.memory.nodes_changed {
             return Continue(());
         }
@@ -71,7 +71,7 @@ impl Tick<'_> {
 
     /// Pauses once a drain has taken longer than the policy allows. `node` is empty for ours,
     /// which empties all of a stage's nodes at once.
-    pub(super) fn stop_at_deadline(&mut self, node: &str) -> Flow {
+    pub fn stop_at_deadline(&mut self, node: &str) -> Flow {
         let Some(limit) = self.record.plan.policy.drain_deadline else { return Continue(()) };
         let began = *self.memory.draining_since.entry(node.into()).or_insert(self.now);
         let deadline = after(began, limit.duration());

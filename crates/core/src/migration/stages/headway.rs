@@ -6,8 +6,8 @@ use std::ops::ControlFlow::Continue;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::tick::{Flow, Tick};
-use super::{Goal, StageProgress, Stop};
+use crate::migration::stepper::{Flow, Tick};
+use crate::migration::{Goal, StageProgress, Stop};
 
 /// One window may be lost to a slow start or an absent driver, and a node may outlast a second.
 const IDLE_WINDOWS: u32 = 3;
@@ -23,7 +23,7 @@ pub struct Headway {
 
 impl Tick<'_> {
     /// For a stage whose window has closed on it. Call it before resting, which ends the waits.
-    pub(super) fn require_headway(&mut self, stage: &StageProgress) -> Flow {
+    pub fn require_headway(&mut self, stage: &StageProgress) -> Flow {
         let next = self.record.plan.policy.windows.at_or_after(self.now);
         let next_window = next.map_or(self.now, |opening| opening.start);
         if stage.headway.is_some_and(|last| last.next_window == next_window) {
@@ -42,7 +42,7 @@ impl Tick<'_> {
     }
 
     /// For a rollback that has something left to move. Goes on once a window is open.
-    pub(super) fn await_window_back(&mut self) -> Flow {
+    pub fn await_window_back(&mut self) -> Flow {
         if let Some(stage) = &self.progress().stage
             && !self.is_window_open()
         {

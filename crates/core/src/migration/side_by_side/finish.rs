@@ -3,8 +3,8 @@
 use std::ops::ControlFlow::Continue;
 
 use super::recheck::PASSING_TROUBLE;
-use super::tick::{Flow, Tick};
-use super::{Action, Outcome, Removal, RemovalMethod, Wait};
+use crate::migration::stepper::{Flow, Tick};
+use crate::migration::{Action, Outcome, Removal, RemovalMethod, Wait};
 use crate::model::{Autoscaling, Name, NodePool, PoolSize};
 
 impl Tick<'_> {
@@ -23,7 +23,7 @@ impl Tick<'_> {
         self.until(false)
     }
 
-    pub(super) fn remove_old_pools(&mut self) -> Flow {
+    pub fn remove_old_pools(&mut self) -> Flow {
         let handovers = self.record.plan.handovers();
         let kept_nodes = &self.progress().kept_nodes;
         let mut left = 0;
@@ -55,12 +55,7 @@ impl Tick<'_> {
         self.until(left == 0)
     }
 
-    pub(super) fn remove(
-        &mut self,
-        pool: &NodePool,
-        method: RemovalMethod,
-        together: Vec<Name>,
-    ) -> Flow {
+    pub fn remove(&mut self, pool: &NodePool, method: RemovalMethod, together: Vec<Name>) -> Flow {
         let key = &pool.key;
         if is_going(pool, method) {
             self.note(Wait::Removal { api: pool.api, pool: key.clone() });

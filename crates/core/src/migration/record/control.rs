@@ -2,9 +2,9 @@
 
 use jiff::Timestamp;
 
-use super::{Goal, Handover, Phase, Progress, Record, StageStep, Work};
 use crate::checks::in_place::UNSUPPORTED_DOWNGRADE;
 use crate::finding::Waiver;
+use crate::migration::{Goal, Handover, Phase, Progress, Record, StageStep, Work};
 use crate::model::{Snapshot, labels};
 
 /// A command that does not fit the state of the migration.
@@ -36,7 +36,7 @@ pub enum Refusal {
 
 impl Progress {
     /// Whether it differs from `earlier` as no pause, resumption, approval or rollback makes it.
-    pub(super) fn was_driven_from(&self, earlier: &Self) -> bool {
+    pub(crate) fn was_driven_from(&self, earlier: &Self) -> bool {
         let place = |progress: &Self| {
             let stage = progress.stage.as_ref().map(|stage| match stage.step {
                 StageStep::AwaitingApproval => (stage.number, StageStep::Passed),
@@ -81,7 +81,7 @@ impl Record {
     }
 
     /// Whether a rollback would be refused.
-    pub(super) fn is_one_way(&self, seen: &Snapshot) -> bool {
+    pub(crate) fn is_one_way(&self, seen: &Snapshot) -> bool {
         self.obstacle_to_rollback(seen, &[]).is_some()
     }
 

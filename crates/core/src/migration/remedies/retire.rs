@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::tick::{Flow, Tick};
-use super::{Action, Outcome, PoolChange, Record, Removal, RemovalMethod, Wait};
+use crate::migration::stepper::{Flow, Tick};
+use crate::migration::{Action, Outcome, PoolChange, Record, Removal, RemovalMethod, Wait};
 use crate::model::{Name, Node, NodePool, PoolSize, Snapshot};
 
 /// What an old pool has given up. It is stored before it is written, for a rollback.
@@ -24,7 +24,7 @@ pub struct Retirement {
 
 impl Record {
     /// Whether the node is emptied, and stays closed because it is to go.
-    pub(super) fn will_retire(&self, seen: &Snapshot, node: &Node) -> bool {
+    pub(crate) fn will_retire(&self, seen: &Snapshot, node: &Node) -> bool {
         self.plan.policy.retire_early
             && self.progress.stage.as_ref().is_some_and(|stage| stage.covers(&node.name))
             && self.empties(node)
@@ -33,7 +33,7 @@ impl Record {
     }
 
     /// Whether its pool has been shrunk for it, so that it goes whatever we do now.
-    pub(super) fn is_retiring(&self, seen: &Snapshot, node: &Node) -> bool {
+    pub(crate) fn is_retiring(&self, seen: &Snapshot, node: &Node) -> bool {
         self.plan.handovers().iter().any(|handover| {
             let size = seen.node_pools.get(&handover.old).map(|pool| pool.size);
             self.progress.retired.get(&handover.old.name).is_some_and(|retirement| {
@@ -46,7 +46,7 @@ impl Record {
 
 impl Tick<'_> {
     /// Goes on once the emptied nodes are gone.
-    pub(super) fn retire_emptied_nodes(&mut self) -> Flow {
+    pub fn retire_emptied_nodes(&mut self) -> Flow {
         let left = self.start_retiring()?;
         if left > 0 {
             self.stop_if_stalled(left)?;
@@ -55,7 +55,7 @@ impl Tick<'_> {
     }
 
     /// Returns how many emptied nodes are still there.
-    pub(super) fn start_retiring(&mut self) -> Flow<usize> {
+    pub fn start_retiring(&mut self) -> Flow<usize> {
         let (record, seen) = (self.record, self.seen);
         let mut left = 0;
         for handover in record.plan.handovers().iter().filter(|_| record.plan.policy.retire_early) {
@@ -115,7 +115,7 @@ impl Tick<'_> {
     }
 
     /// For a rollback: goes on once each old pool has as many ready nodes as it had.
-    pub(super) fn regrow_old_pools(&mut self) -> Flow {
+    pub fn regrow_old_pools(&mut self) -> Flow {
         let mut missing = 0;
         for handover in self.record.plan.handovers() {
             let Some(retirement) = self.progress().retired.get(&handover.old.name) else {

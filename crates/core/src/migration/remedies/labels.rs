@@ -4,14 +4,14 @@ use std::collections::BTreeMap;
 use std::ops::ControlFlow::Continue;
 use std::sync::Arc;
 
-use super::tick::{Flow, Tick};
-use super::{Action, StageProgress};
+use crate::migration::stepper::{Flow, Tick};
+use crate::migration::{Action, StageProgress};
 use crate::model::{Name, Node};
 use crate::remedy::labels;
 
 impl Tick<'_> {
     /// Goes on once the new nodes have the labels of the old nodes that are due.
-    pub(super) fn carry_labels(&mut self, stage: &StageProgress) -> Flow {
+    pub fn carry_labels(&mut self, stage: &StageProgress) -> Flow {
         let (plan, seen) = (&self.record.plan, self.seen);
         if !plan.policy.carry_labels {
             return Continue(());
@@ -38,7 +38,7 @@ impl Tick<'_> {
     }
 
     /// A clone takes our labels with it when it goes; a pool that the user made stays.
-    pub(super) fn take_back_labels(&mut self) -> Flow {
+    pub fn take_back_labels(&mut self) -> Flow {
         let Some(carried) = &self.progress().carried else { return Continue(()) };
         let stays = |node: &Arc<Node>| {
             let mut handovers = self.record.plan.handovers().iter();

@@ -3,13 +3,13 @@
 use std::ops::ControlFlow::Continue;
 use std::sync::Arc;
 
-use super::tick::{Flow, Tick};
-use super::{StageProgress, Wait, Work};
+use crate::migration::stepper::{Flow, Tick};
+use crate::migration::{StageProgress, Wait, Work};
 use crate::model::{Node, Pod, labels};
 
 impl Tick<'_> {
     /// Also wakes when that changes.
-    pub(super) fn is_window_open(&mut self) -> bool {
+    pub fn is_window_open(&mut self) -> bool {
         let Some(opening) = self.record.plan.policy.windows.at_or_after(self.now) else {
             return true;
         };
@@ -18,7 +18,7 @@ impl Tick<'_> {
         is_open
     }
 
-    pub(super) fn await_window(&mut self) -> Flow {
+    pub fn await_window(&mut self) -> Flow {
         if self.is_window_open() {
             return Continue(());
         }
@@ -28,7 +28,7 @@ impl Tick<'_> {
     }
 
     /// What has begun may end after the window: replacements start, and a node reboots.
-    pub(super) fn has_more_to_start(&self, stage: &StageProgress) -> bool {
+    pub fn has_more_to_start(&self, stage: &StageProgress) -> bool {
         match &self.record.plan.work {
             Work::SideBySide { .. } => {
                 let stays = |pod: &Arc<Pod>| {
@@ -53,7 +53,7 @@ impl Tick<'_> {
     }
 
     /// Whether it is a canary, or still has a canary's config: leaving that may cost a reboot.
-    pub(super) fn must_rejoin(&self, node: &Node) -> bool {
+    pub fn must_rejoin(&self, node: &Node) -> bool {
         let canary = self.record.plan.in_place().and_then(|work| work.canary_pool.as_ref());
         let has_its_config = (canary.zip(node.config.as_ref()))
             .is_some_and(|(pool, config)| config.desired.starts_with(&format!("rendered-{pool}-")));

@@ -52,7 +52,7 @@ pub enum Configure {
 }
 
 impl Configure {
-    pub(super) fn describe(&self, pool: &str, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+    pub(crate) fn describe(&self, pool: &str, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let object = Key::new("", pool).of_kind("MachineConfigPool");
         match self {
             Self::Stream(Some(stream)) => write!(f, "set {object} to {stream}"),

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::Baseline;
+use crate::migration::Baseline;
 use crate::model::{Name, Node, ObjectRef, Pod, Snapshot, TaintEffect};
 use crate::policy::{Gates, Reading, is_default};
 use crate::text::count;
@@ -26,11 +26,11 @@ pub struct Health {
     node_conditions: BTreeSet<Name>,
     /// By the name of the query.
     #[serde(skip_serializing_if = "is_default")]
-    pub(super) readings: BTreeMap<String, Reading>,
+    pub(crate) readings: BTreeMap<String, Reading>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub(super) struct Symptom {
+pub(crate) struct Symptom {
     /// What `--accept` may name, the most particular last.
     pub objects: Vec<ObjectRef>,
     pub text: String,
@@ -38,7 +38,7 @@ pub(super) struct Symptom {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub(super) enum Weight {
+pub(crate) enum Weight {
     /// Waiting cannot mend it.
     Grave,
     /// It fails the gate if it outlasts the grace period.
@@ -48,7 +48,7 @@ pub(super) enum Weight {
 }
 
 impl Health {
-    pub(super) fn of(seen: &Snapshot, nodes: &[Arc<Node>]) -> Self {
+    pub(crate) fn of(seen: &Snapshot, nodes: &[Arc<Node>]) -> Self {
         let mut health = Self::default();
         let mut restarts: BTreeMap<ObjectRef, u32> = BTreeMap::new();
         for node in nodes {
@@ -66,7 +66,7 @@ impl Health {
         Self { restarts: restarts.into_iter().collect(), ..health }
     }
 
-    pub(super) fn symptoms(
+    pub(crate) fn symptoms(
         &self,
         seen: &Snapshot,
         gates: &Gates,

@@ -5,7 +5,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use rustc_hash::FxHashMap;
 
-use super::{Action, Outcome, Wait};
+use crate::migration::{Action, Outcome, Wait};
 
 /// How long a watch may take to show our own write before we make it again.
 const WATCH_LAG: Duration = Duration::from_secs(5);
@@ -23,7 +23,7 @@ pub(crate) fn after(time: Timestamp, delay: Duration) -> Timestamp {
 }
 
 #[derive(Default)]
-pub(super) struct Attempts(FxHashMap<Action, Attempt>);
+pub(crate) struct Attempts(FxHashMap<Action, Attempt>);
 
 #[derive(Default)]
 struct Attempt {
@@ -34,7 +34,7 @@ struct Attempt {
     trouble: Option<(String, Timestamp)>,
 }
 
-pub(super) enum Next<'a> {
+pub(crate) enum Next<'a> {
     Send,
     /// A request is out, or the next is due at this time.
     Hold(Option<Timestamp>),

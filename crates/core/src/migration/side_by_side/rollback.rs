@@ -5,8 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::recheck::PASSING_TROUBLE;
-use super::tick::{Flow, Tick};
-use super::{Handover, Phase, PoolChange, RemovalMethod, Wait};
+use crate::migration::stepper::{Flow, Tick};
+use crate::migration::{Handover, Phase, PoolChange, RemovalMethod, Wait};
 use crate::model::{NodePool, PoolSize, labels};
 
 /// Whoever rolls back is waiting for an answer. When only a person can free the remaining pods,
@@ -14,7 +14,7 @@ use crate::model::{NodePool, PoolSize, labels};
 const PATIENCE: Duration = Duration::from_secs(20);
 
 impl<'a> Tick<'a> {
-    pub(super) fn roll_back(&mut self) -> Flow {
+    pub fn roll_back(&mut self) -> Flow {
         match self.progress().phase {
             Phase::RollingBack => {
                 self.move_pods_back()?;

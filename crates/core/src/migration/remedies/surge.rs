@@ -2,16 +2,16 @@
 
 use std::ops::ControlFlow::Continue;
 
-use super::tick::{Flow, Tick};
-use super::{Action, Outcome, Wait};
 use crate::drain::first_unready;
+use crate::migration::stepper::{Flow, Tick};
+use crate::migration::{Action, Outcome, Wait};
 use crate::model::Name;
 use crate::remedy::{Surge, surge};
 
 impl Tick<'_> {
     /// Scales up what needs it on these nodes. The drain holds each such workload's pods until the
     /// extra ones are ready, so this does not wait.
-    pub(super) fn surge<'n>(&mut self, nodes: impl Iterator<Item = &'n Name>) -> Flow {
+    pub fn surge<'n>(&mut self, nodes: impl Iterator<Item = &'n Name>) -> Flow {
         if !self.record.plan.policy.surge || self.memory.health.has_settled {
             return Continue(());
         }
@@ -52,7 +52,7 @@ impl Tick<'_> {
     }
 
     /// For drains that are not ours: goes on once the extra pods have all been ready.
-    pub(super) fn surge_ahead<'n>(&mut self, nodes: impl Iterator<Item = &'n Name>) -> Flow {
+    pub fn surge_ahead<'n>(&mut self, nodes: impl Iterator<Item = &'n Name>) -> Flow {
         self.surge(nodes)?;
         let seen = self.seen;
         let lacking = self.progress().surges.iter().filter(|surge| surge.is_awaited(seen));
@@ -67,7 +67,7 @@ impl Tick<'_> {
     }
 
     /// Goes on once every surge is undone.
-    pub(super) fn end_surges(&mut self) -> Flow {
+    pub fn end_surges(&mut self) -> Flow {
         if self.progress().surges.is_empty() {
             return Continue(());
         }

@@ -8,8 +8,8 @@ use std::time::Duration;
 use jiff::Timestamp;
 use rustc_hash::FxHashSet;
 
-use super::{Action, Configure, Outcome, PoolChange, RemovalMethod, after};
 use crate::merge_patch::merged;
+use crate::migration::{Action, Configure, Outcome, PoolChange, RemovalMethod, after};
 use crate::model::{Key, Name, Node, NodePool, PoolSize, Snapshot, labels};
 
 /// A request without an answer may still arrive for this long.
@@ -18,7 +18,7 @@ pub(crate) const STRAGGLE: Duration = Duration::from_secs(2);
 const LONGEST_LAG: Duration = Duration::from_secs(60);
 
 #[derive(Default)]
-pub(super) struct Unseen {
+pub(crate) struct Unseen {
     in_flight: FxHashSet<Action>,
     /// Each with the generation that holds it, if that is known, and when to give up on it.
     answered: Vec<(Action, Option<i64>, Timestamp)>,

@@ -7,17 +7,17 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::attempts::{Next, after};
-use super::{
+use crate::migration::{
     Action, Decision, End, Goal, Outcome, Phase, PoolChange, Progress, Record, Stepper, Stop, Wait,
 };
 use crate::model::{GitOpsOwner, Key, Name, NodePool, ObjectRef, Snapshot};
 use crate::text::span;
 
 /// A phase either ends the tick with a decision or lets the next part run.
-pub(super) type Flow<T = ()> = ControlFlow<Decision, T>;
+pub(crate) type Flow<T = ()> = ControlFlow<Decision, T>;
 
 /// What the phases share during one decision.
-pub(super) struct Tick<'a> {
+pub(crate) struct Tick<'a> {
     pub record: &'a Record,
     pub seen: &'a Snapshot,
     pub now: Timestamp,
