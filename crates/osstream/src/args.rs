@@ -1,5 +1,8 @@
 //! The command line. Scripts depend on every name here: add, but never rename.
 
+mod policy;
+pub mod registry;
+
 use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
@@ -9,10 +12,10 @@ use osstream_core::model::{Amount, Selector};
 use osstream_core::plan::{Intent, PoolName, Selection, Strategy};
 use osstream_core::policy::Seconds;
 
+use self::policy::PolicyArgs;
+use self::registry::ReleaseArgs;
 use crate::commands;
 use crate::failure::Result;
-use crate::policy::PolicyArgs;
-use crate::registry::ReleaseArgs;
 
 /// Moves Kubernetes node pools from one operating-system stream to another, without an outage.
 #[derive(Parser)]

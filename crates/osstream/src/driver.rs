@@ -1,5 +1,7 @@
 //! Runs a migration against a live cluster, and says how it ended.
 
+pub mod declared;
+
 use osstream_cluster::{Lease, LiveWorld, Notifier, Patience, Store, View};
 use osstream_core::migration::{End, Goal, Phase, Record, Refusal, Stepper, Work};
 use osstream_core::policy::Policy;
@@ -8,7 +10,7 @@ use osstream_engine::{Commit, Ending};
 use serde::Serialize;
 
 use crate::failure::{Exit, Failure, Result};
-use crate::progress::Progress;
+use crate::output::progress::Progress;
 use crate::terminal;
 
 /// Where a migration stands, for `-o json`.

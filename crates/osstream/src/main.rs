@@ -1,16 +1,10 @@
 //! The `osstream` command: flags in, tables and exit codes out.
 
 mod args;
-mod catalog;
 mod commands;
-mod declared;
 mod driver;
 mod failure;
-mod policy;
-mod progress;
-mod registry;
-mod render;
-mod rendering;
+mod output;
 mod source;
 mod terminal;
 

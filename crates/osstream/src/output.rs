@@ -1,6 +1,7 @@
-//! Results as text for people.
+//! Results and progress as text for people.
 
 pub mod plan;
+pub mod progress;
 pub mod status;
 
 use comfy_table::{Table, presets};

@@ -1,5 +1,8 @@
 //! Where a command's clusters come from: files, or the kubeconfig.
 
+pub mod catalog;
+pub mod config_pool;
+
 use osstream_cluster::{Access, Depth, Live};
 use osstream_core::model::Snapshot;
 use osstream_core::plan::Selection;

@@ -4,10 +4,10 @@ use clap::Args;
 use osstream_core::boot_image::{Absent, BootImages, CONFIG_MAP, Part, Query};
 use serde_json::Value;
 
+use crate::args::registry::{RegistryArgs, bad_input};
 use crate::args::{Format, SourceArgs};
-use crate::catalog::{HOSTED_CATALOG, name_of};
 use crate::failure::{Exit, Failure, Result};
-use crate::registry::{RegistryArgs, bad_input};
+use crate::source::catalog::{HOSTED_CATALOG, name_of};
 use crate::terminal;
 
 #[derive(Args)]

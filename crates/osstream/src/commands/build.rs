@@ -13,9 +13,9 @@ use tokio::process::Command;
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::args::SourceArgs;
+use crate::args::registry::{KeyArgs, RegistryArgs, unreadable};
 use crate::failure::{Exit, Failure, Result};
-use crate::registry::{KeyArgs, RegistryArgs, unreadable};
-use crate::rendering::{PoolSource, RecipeArgs};
+use crate::source::config_pool::{PoolSource, RecipeArgs};
 use crate::terminal;
 
 #[derive(Args)]

@@ -11,8 +11,9 @@ use osstream_core::text::some_of;
 
 use super::migrate::Log;
 use crate::args::{Format, RunArgs, SourceArgs};
+use crate::driver::{self, declared};
 use crate::failure::{Exit, Failure, Result};
-use crate::{declared, driver, source, terminal};
+use crate::{source, terminal};
 
 #[derive(Args)]
 pub struct Target {

@@ -6,7 +6,7 @@ use osstream_core::plan::{Intent, Selection};
 use super::plan;
 use crate::args::Format;
 use crate::failure::{Exit, Result};
-use crate::render::plan::Detail;
+use crate::output::plan::Detail;
 use crate::terminal::{self, Tone, paint};
 
 macro_rules! example {

@@ -14,7 +14,7 @@ use super::migrate::Log;
 use super::plan;
 use crate::args::{Format, RunArgs, SourceArgs};
 use crate::failure::{Exit, Failure, Result};
-use crate::render::plan::Detail;
+use crate::output::plan::Detail;
 use crate::{driver, terminal};
 
 #[derive(Args)]

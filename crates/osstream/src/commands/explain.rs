@@ -6,7 +6,7 @@ use osstream_core::text::some_of;
 
 use crate::failure::{Exit, Failure, Result};
 use crate::terminal::{Tone, paint};
-use crate::{render, terminal};
+use crate::{output, terminal};
 
 #[derive(Args)]
 pub struct Options {
@@ -24,7 +24,7 @@ pub fn run(options: &Options) -> Result {
         None => {
             let rows = rules()
                 .map(|rule| vec![rule.id.into(), rule.severity.to_string(), rule.title.into()]);
-            render::table("", &["ID", "SEVERITY", "MEANING"], rows)
+            output::table("", &["ID", "SEVERITY", "MEANING"], rows)
         }
         Some(id) => {
             let rule = rule(id).ok_or_else(|| {

@@ -13,10 +13,10 @@ use serde::Serialize;
 
 use super::plan;
 use crate::args::{Format, MoveArgs, SourceArgs};
-use crate::driver::{self, Summary};
+use crate::driver::{self, Summary, declared};
 use crate::failure::{Exit, Failure, Result};
-use crate::render::plan::Detail;
-use crate::{declared, source, terminal};
+use crate::output::plan::Detail;
+use crate::{source, terminal};
 
 #[derive(Args)]
 pub struct Options {

@@ -16,8 +16,8 @@ use serde_json::json;
 
 use crate::args::{Format, MoveArgs, PageFormat, SourceArgs};
 use crate::failure::{Failure, Result};
-use crate::render::plan::Detail;
-use crate::{render, terminal};
+use crate::output::plan::Detail;
+use crate::{output, terminal};
 
 #[derive(Args)]
 pub struct Options {
@@ -110,7 +110,7 @@ pub fn print(reports: &[PlanReport], format: Format, detail: Detail) -> Result<(
         plans: &'a [PlanReport],
     }
     match format {
-        Format::Table => terminal::print(&render::plan::plans(reports, detail)),
+        Format::Table => terminal::print(&output::plan::plans(reports, detail)),
         Format::Json => terminal::print_json(&Plans { plans: reports }),
         Format::Yaml => terminal::print_yaml(&Plans { plans: reports }),
     }

@@ -10,10 +10,10 @@ use osstream_layering::Recipe;
 use osstream_machine_config::diff::{Action, Change, diff};
 use serde::Serialize;
 
+use crate::args::registry::RegistryArgs;
 use crate::args::{Format, SourceArgs};
 use crate::failure::{Exit, Failure, Result};
-use crate::registry::RegistryArgs;
-use crate::rendering::{PoolSource, RecipeArgs, stream_of};
+use crate::source::config_pool::{PoolSource, RecipeArgs, stream_of};
 use crate::terminal::{self, Tone, paint, plain};
 
 #[derive(Args)]

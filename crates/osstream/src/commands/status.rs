@@ -8,7 +8,7 @@ use osstream_core::status::{Status, Warning, status};
 
 use crate::args::{Format, PageFormat, SourceArgs};
 use crate::failure::{Exit, Failure, Result};
-use crate::{render, terminal};
+use crate::{output, terminal};
 
 /// Clusters that do not answer are waited for together, but a fleet is not all opened at once.
 const CLUSTERS_AT_ONCE: usize = 8;
@@ -35,9 +35,9 @@ pub async fn run(source: &SourceArgs, options: &Options) -> Result {
         });
         (status(&files.clusters), files.notes)
     };
-    render::status::tell_unreachable(&status);
+    output::status::tell_unreachable(&status);
     match options.output.text() {
-        Some(Format::Table) => terminal::print(&render::status::status(&status))?,
+        Some(Format::Table) => terminal::print(&output::status::status(&status))?,
         Some(Format::Json) => terminal::print_json(&status)?,
         Some(Format::Yaml) => terminal::print_yaml(&status)?,
         None => terminal::print(&osstream_html::status_page(&status, &notes)?)?,
@@ -69,7 +69,7 @@ async fn read_fleet(source: &SourceArgs) -> Result<Status> {
         fleet.add_context(&context, answer.unwrap_or_else(failed));
     }
     if !any_answered {
-        render::status::tell_unreachable(&fleet);
+        output::status::tell_unreachable(&fleet);
         return Err(Failure::usage(
             "no context of the kubeconfig could be read",
             "see which it has with `kubectl config get-contexts`, or read a dump with -f",

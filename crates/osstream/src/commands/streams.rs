@@ -9,11 +9,11 @@ use osstream_registry::{
 };
 use serde_json::{Value, json};
 
+use crate::args::registry::{KeyArgs, RegistryArgs, unreadable, unusable};
 use crate::args::{Format, SourceArgs};
-use crate::catalog::{find, legacy_pair, name_of};
 use crate::failure::{Exit, Failure, Result};
-use crate::registry::{KeyArgs, RegistryArgs, unreadable, unusable};
-use crate::{render, terminal};
+use crate::source::catalog::{find, legacy_pair, name_of};
+use crate::{output, terminal};
 
 #[derive(Args)]
 #[command(group = clap::ArgGroup::new("discovery").multiple(true))]
@@ -190,5 +190,5 @@ fn table(status: &Value) -> String {
         let mark = |holds: bool| if holds { "yes" } else { "no" }.to_owned();
         vec![field("name"), mark(is_default), mark(has_extensions), field("osImage")]
     });
-    render::table("", &["STREAM", "DEFAULT", "EXTENSIONS", "OS IMAGE"], rows)
+    output::table("", &["STREAM", "DEFAULT", "EXTENSIONS", "OS IMAGE"], rows)
 }

@@ -14,7 +14,7 @@ use serde_json::json;
 
 use crate::driver::{self, Summary};
 use crate::failure::{Exit, Failure, Result};
-use crate::progress::Progress;
+use crate::output::progress::Progress;
 use crate::terminal;
 
 const POLL: Duration = Duration::from_millis(500);

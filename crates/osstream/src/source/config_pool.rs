@@ -15,8 +15,8 @@ use serde_json::Value;
 pub use self::layered::RecipeArgs;
 use self::objects::Typed;
 use crate::args::SourceArgs;
+use crate::args::registry::{RegistryArgs, unreadable};
 use crate::failure::{Exit, Failure, Result};
-use crate::registry::{RegistryArgs, unreadable};
 use crate::terminal;
 
 /// A pool, and all that its render needs.
@@ -40,7 +40,8 @@ impl PoolSource {
                 futures::try_join!(live.machine_config_objects(), live.catalog_objects(namespace))?;
             [configs, catalogs].concat()
         } else {
-            let wanted = |kind: &str| objects::is_wanted(kind) || crate::catalog::is_kind(kind);
+            let wanted =
+                |kind: &str| objects::is_wanted(kind) || crate::source::catalog::is_kind(kind);
             osstream_ingest::load_raw(&source.files, &wanted)?
         };
         let typed = Typed::from_objects(&objects)?;

@@ -11,9 +11,9 @@ use osstream_layering::{ARCHITECTURES, Architecture, Error, Recipe};
 
 use super::PoolSource;
 use super::objects::typed;
-use crate::catalog::find;
+use crate::args::registry::{read_text, unusable};
 use crate::failure::{Exit, Failure, Result};
-use crate::registry::{read_text, unusable};
+use crate::source::catalog::find;
 
 #[derive(Args)]
 pub struct RecipeArgs {

@@ -15,8 +15,8 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::annotation;
-use crate::catalog::name_of;
 use crate::failure::{Exit, Failure, Result};
+use crate::source::catalog::name_of;
 use crate::terminal;
 
 const POOL: &str = "MachineConfigPool";

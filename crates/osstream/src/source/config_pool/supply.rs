@@ -9,8 +9,8 @@ use serde_json::{Value, json};
 
 use super::annotation;
 use super::objects::{Typed, typed};
-use crate::catalog::{find, legacy_pair};
 use crate::failure::{Failure, Result};
+use crate::source::catalog::{find, legacy_pair};
 use crate::terminal;
 
 pub(super) const ADD_A_CATALOG: &str =
