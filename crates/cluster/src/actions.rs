@@ -56,13 +56,22 @@ impl Executor {
         name: &Name,
         edit: impl Fn(&Value) -> Option<Value>,
     ) -> Result<Outcome, Error> {
-        let reply = self.edit(NODES, &Key::new("", name.clone()), edit).await?;
+        self.edit(NODES, &Key::new("", name.clone()), edit).await
+    }
+
+    /// Decides on an object beside the nodes as it is now, and writes only if it is still so.
+    pub async fn edit(
+        &self,
+        resource: Resource,
+        key: &Key,
+        edit: impl Fn(&Value) -> Option<Value>,
+    ) -> Result<Outcome, Error> {
+        let reply = self.send_edit(resource, key, edit).await?;
         Ok(reply.map_or_else(|settled| settled, |reply| outcome(&reply)))
     }
 
-    /// Decides on an object beside the nodes as it is now, and writes only if it is still so. The
-    /// inner error is the outcome where nothing had to be sent.
-    pub async fn edit(
+    /// The same, with the reply. The inner error is the outcome where nothing had to be sent.
+    pub async fn send_edit(
         &self,
         resource: Resource,
         key: &Key,

@@ -78,7 +78,7 @@ impl Executor {
         fields: impl Fn(&Value) -> Value,
     ) -> Result<Outcome, Error> {
         let patch = |pool: &Value| Some(json!({"spec": fields(&pool["spec"])}));
-        Ok(match self.edit(MACHINE_CONFIG_POOLS, &Key::new("", pool.clone()), patch).await? {
+        Ok(match self.send_edit(MACHINE_CONFIG_POOLS, &Key::new("", pool.clone()), patch).await? {
             Ok(reply) if reply.status.is_success() => Outcome::Stored {
                 generation: reply.json()["metadata"]["generation"].as_i64().unwrap_or(0),
             },
@@ -92,8 +92,7 @@ impl Executor {
         name: &Name,
         edit: impl Fn(&Value) -> Option<Value>,
     ) -> Result<Outcome, Error> {
-        let reply = self.edit(LAYERS, &Key::new("", name.clone()), edit).await?;
-        Ok(reply.map_or_else(|settled| settled, |reply| outcome(&reply)))
+        self.edit(LAYERS, &Key::new("", name.clone()), edit).await
     }
 
     async fn fetch(&self, resource: Resource, name: &Name) -> Result<Option<Value>, Error> {

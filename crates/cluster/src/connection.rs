@@ -8,10 +8,11 @@ use http::{Method, Request, StatusCode, header};
 use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
 use kube::{Client, Config};
 use osstream_core::model::Key;
+use osstream_core::text::root_cause;
 use serde_json::Value;
 
 use crate::calls::Reach;
-use crate::error::{Error, root_cause};
+use crate::error::Error;
 
 /// A wrong address should fail while the user still watches.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);

@@ -95,8 +95,3 @@ impl Error {
         matches!(self, Self::Unreachable { .. } | Self::Refused { is_transient: true, .. })
     }
 }
-
-/// The innermost cause: the layers above it only say "client error".
-pub(crate) fn root_cause(error: &dyn std::error::Error) -> String {
-    error.source().map_or_else(|| error.to_string(), root_cause)
-}

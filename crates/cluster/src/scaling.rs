@@ -4,7 +4,7 @@ use osstream_core::migration::Outcome;
 use osstream_core::model::{Autoscaler, Autoscaling, ObjectRef};
 use serde_json::{Value, json};
 
-use crate::actions::{Executor, outcome};
+use crate::actions::Executor;
 use crate::error::Error;
 use crate::query::{AUTOSCALERS, DEPLOYMENTS};
 
@@ -29,7 +29,6 @@ impl Executor {
                 .then(|| json!({"spec": fields(to)}))
         };
         let resource = if is_autoscaler { AUTOSCALERS } else { DEPLOYMENTS };
-        let reply = self.edit(resource, &object.key(), swap).await?;
-        Ok(reply.map_or_else(|settled| settled, |reply| outcome(&reply)))
+        self.edit(resource, &object.key(), swap).await
     }
 }

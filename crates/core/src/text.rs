@@ -1,7 +1,10 @@
 //! Small pieces of wording that messages share.
 
+use std::error::Error;
 use std::fmt::Display;
 use std::time::Duration;
+
+use serde_json::Value;
 
 /// A list stays readable on one line up to about this many names.
 const NAMES_SHOWN: usize = 5;
@@ -40,6 +43,16 @@ pub fn shell_word(word: &str) -> String {
     } else {
         format!("'{}'", word.replace('\'', r"'\''"))
     }
+}
+
+/// A string without its quotes, and any other value as JSON.
+pub fn unquoted(value: &Value) -> String {
+    value.as_str().map_or_else(|| value.to_string(), str::to_owned)
+}
+
+/// The innermost cause: the layers above it only say "client error".
+pub fn root_cause(error: &dyn Error) -> String {
+    error.source().map_or_else(|| error.to_string(), root_cause)
 }
 
 #[cfg(test)]

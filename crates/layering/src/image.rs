@@ -32,10 +32,6 @@ impl ImageName {
         &self.0
     }
 
-    pub fn is_pinned(&self) -> bool {
-        self.0.contains('@')
-    }
-
     /// Without the tag and the digest.
     pub fn repository(&self) -> &str {
         let name = self.0.split('@').next().unwrap_or_default();

@@ -7,7 +7,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use osstream_api::machine_configuration::MachineConfigSpec;
-use osstream_core::text::count;
+use osstream_core::text::{count, unquoted};
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -76,7 +76,7 @@ impl Part {
     }
 
     fn public(value: &Value) -> Self {
-        Self::new(value, value.as_str().map_or_else(|| value.to_string(), Into::into))
+        Self::new(value, unquoted(value))
     }
 
     fn body(body: Vec<u8>) -> Self {

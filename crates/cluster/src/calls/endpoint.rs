@@ -6,14 +6,14 @@ use std::time::Duration;
 use base64::Engine;
 use osstream_core::model::Key;
 use osstream_core::policy::Endpoint;
-use osstream_core::text::span;
+use osstream_core::text::{root_cause, span};
 use reqwest::header::{AUTHORIZATION, CONTENT_TYPE, HeaderValue};
 use reqwest::{Client, RequestBuilder, StatusCode, Url, redirect};
 use serde_json::Value;
 use tokio::time::{Instant, sleep, timeout_at};
 
 use super::Caller;
-use crate::error::{Error, root_cause};
+use crate::error::Error;
 use crate::query::SECRETS;
 
 /// Some ten thousand series. A query with more should be aggregated.

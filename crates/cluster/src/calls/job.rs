@@ -6,6 +6,7 @@ use http::{Method, StatusCode};
 use osstream_core::migration::{Call, Outcome, Record};
 use osstream_core::model::{Key, labels};
 use osstream_core::policy::{Hook, HookJob};
+use osstream_core::text::unquoted;
 use serde_json::{Value, json};
 
 use super::Caller;
@@ -110,12 +111,11 @@ impl Caller {
 }
 
 fn manifest(call: &Call, job: &HookJob) -> Value {
-    let word = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
     let context = context(call);
     let variables = context.as_object().into_iter().flatten().map(|(name, value)| {
         let value = match value {
-            Value::Array(items) => items.iter().map(word).collect::<Vec<_>>().join(" "),
-            value => word(value),
+            Value::Array(items) => items.iter().map(unquoted).collect::<Vec<_>>().join(" "),
+            value => unquoted(value),
         };
         json!({"name": format!("OSSTREAM_{}", name.to_ascii_uppercase()), "value": value})
     });

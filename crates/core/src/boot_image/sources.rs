@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 
 use super::{BootImages, ParseError, StreamMetadata};
+use crate::text::unquoted;
 
 /// The ConfigMap in which a release, and a cluster that runs it, keeps its boot images.
 pub const CONFIG_MAP: &str = "coreos-bootimages";
@@ -19,9 +20,7 @@ impl BootImages {
             "ConfigMap" if object["metadata"]["name"] == CONFIG_MAP => {
                 let data = object["data"].as_object().into_iter().flatten();
                 // Whoever pastes a document into YAML without `|` gets a mapping, not a string.
-                let text =
-                    |value: &Value| value.as_str().map_or_else(|| value.to_string(), Into::into);
-                Some(Self::from_config_map(&data.map(|(k, v)| (k.clone(), text(v))).collect()))
+                Some(Self::from_config_map(&data.map(|(k, v)| (k.clone(), unquoted(v))).collect()))
             }
             "StreamCatalog" | "ClusterStreamCatalog" => Self::from_catalog(&object["status"]),
             PLAIN_METADATA => Some(Self::from_stream_metadata(object)),

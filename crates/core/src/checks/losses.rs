@@ -10,7 +10,7 @@ use super::moving::{
     Pods, Workloads, by_workload, kubectl, merged, patch, wait_for_job, with_pods,
 };
 use crate::finding::{Finding, Rule, Severity};
-use crate::model::{ObjectRef, Pod, Snapshot};
+use crate::model::{JobPolicy, ObjectRef, Pod, Snapshot};
 use crate::scene::{Scene, Turnover};
 use crate::text::count;
 
@@ -151,25 +151,65 @@ fn bare(pod: &ObjectRef) -> Finding {
     BARE_POD.finding(message, fix).about([pod.clone()])
 }
 
+enum JobFailure {
+    Policy,
+    IndexLimit,
+    Retries,
+}
+
+/// Why this many evictions would fail a Job for good.
+fn job_failure(policy: &JobPolicy, evictions: u32) -> Option<JobFailure> {
+    if policy.fails_on_disruption {
+        Some(JobFailure::Policy)
+    } else if policy.ignores_disruption {
+        None
+    } else if policy.retries_per_index == Some(0) {
+        Some(JobFailure::IndexLimit)
+    } else {
+        (policy.retries_left < evictions).then_some(JobFailure::Retries)
+    }
+}
+
 fn failed_job(snapshot: &Snapshot, job: &ObjectRef, pods: &[&Arc<Pod>]) -> Option<Finding> {
     let policy = snapshot.workloads.get(job)?.job.as_ref()?;
     let evictions = pods.len() as u32;
     let wait = format!("let it finish: {}", wait_for_job(job));
-    let (cause, fix) = if policy.fails_on_disruption {
-        ("its podFailurePolicy fails it on an eviction".to_owned(), wait)
-    } else if policy.ignores_disruption {
-        return None;
-    } else if policy.retries_per_index == Some(0) {
-        ("its backoffLimitPerIndex is 0".to_owned(), wait)
-    } else if policy.retries_left < evictions {
-        let raise = patch(job, &json!({"spec": {"backoffLimit": RETRIES_SUGGESTED + evictions}}));
-        let left = policy.retries_left;
-        let cause =
-            format!("{} must move, and its retries left are {left}", count(pods.len(), "pod"));
-        (cause, format!("{wait}, or if it is safe to run again: {raise}"))
-    } else {
-        return None;
+    let (cause, fix) = match job_failure(policy, evictions)? {
+        JobFailure::Policy => ("its podFailurePolicy fails it on an eviction".to_owned(), wait),
+        JobFailure::IndexLimit => ("its backoffLimitPerIndex is 0".to_owned(), wait),
+        JobFailure::Retries => {
+            let raise =
+                patch(job, &json!({"spec": {"backoffLimit": RETRIES_SUGGESTED + evictions}}));
+            let left = policy.retries_left;
+            let cause =
+                format!("{} must move, and its retries left are {left}", count(pods.len(), "pod"));
+            (cause, format!("{wait}, or if it is safe to run again: {raise}"))
+        }
     };
     let finding = JOB_FAILS.finding(format!("{job} would fail for good: {cause}"), fix);
     Some(finding.about(with_pods(job, pods)))
+}
+
+/// What evicting this pod would destroy: the rule, in words, and what a waiver may name.
+pub(crate) fn loss_by_eviction(
+    seen: &Snapshot,
+    pod: &Pod,
+) -> Option<(&'static str, &'static str, Vec<ObjectRef>)> {
+    let objects = || vec![pod.subject(), pod.object()];
+    if pod.owner.is_none() {
+        return Some((BARE_POD.id, "no controller would make it again", objects()));
+    }
+    let job = seen.workload_of(pod).and_then(|workload| workload.job.as_ref());
+    if job.is_some_and(|job| job_failure(job, 1).is_some()) {
+        return Some((JOB_FAILS.id, "its Job would fail for good", objects()));
+    }
+    let open_nodes = || seen.nodes.values().filter(|node| !node.unschedulable);
+    let stranded = seen.volumes_of(pod).find(|volume| {
+        volume.local_path.is_some()
+            && (volume.node_affinity.is_none()
+                || !open_nodes().any(|node| volume.is_reachable_from(node)))
+    })?;
+    let claim = stranded.claim.iter().map(|claim| claim.of_kind("PersistentVolumeClaim"));
+    let objects = objects().into_iter().chain(claim).chain([stranded.object()]).collect();
+    Some((volumes::LOCAL.id, "its volume cannot follow it", objects))
 }

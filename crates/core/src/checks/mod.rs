@@ -13,9 +13,10 @@ pub(crate) mod pool;
 mod run;
 
 pub(crate) use evictions::NO_HEADROOM;
-pub(crate) use losses::{DOWNTIME, GOES_DOWN};
+pub(crate) use losses::{DOWNTIME, GOES_DOWN, loss_by_eviction};
+pub(crate) use placement::leaves_no_place;
 pub(crate) use policy::{HEALTH_GATE, IDLE_CANARY};
-pub(crate) use run::{IMPLICIT_BUDGET, NOT_AS_READY, REHEARSAL_STALLED, loss_by_eviction};
+pub(crate) use run::{IMPLICIT_BUDGET, NOT_AS_READY, REHEARSAL_STALLED};
 
 use crate::finding::{Finding, Rule};
 use crate::scene::Scene;

@@ -78,6 +78,11 @@ static RETURNS: Rule = Rule {
     remedy: "Tolerate only the taints that the workload needs.",
 };
 
+/// Whether the finding is of pods that would have no node.
+pub(crate) fn leaves_no_place(finding: &Finding) -> bool {
+    [&NO_NODE, &CAPACITY, &CONFLICT].iter().any(|rule| rule.id == finding.id)
+}
+
 pub(super) fn rules() -> Vec<&'static Rule> {
     let own = [&NO_NODE, &CAPACITY, &CONFLICT, &ORDER, &NODE_NAME, &RETURNS];
     own.into_iter().chain(unchecked::rules()).collect()

@@ -1,7 +1,6 @@
 //! The rules that only running a move can raise, for real or in rehearsal.
 
 use crate::finding::{Rule, Severity};
-use crate::model::{ObjectRef, Pod, Snapshot};
 
 pub const REHEARSAL_STALLED: Rule = Rule {
     id: "rehearsal-stalled",
@@ -33,31 +32,3 @@ pub const IMPLICIT_BUDGET: Rule = Rule {
         PodDisruptionBudget.",
     remedy: "Repair the replacement or roll back.",
 };
-
-/// What evicting this pod would destroy: the rule, in words, and what a waiver may name.
-pub(crate) fn loss_by_eviction(
-    seen: &Snapshot,
-    pod: &Pod,
-) -> Option<(&'static str, &'static str, Vec<ObjectRef>)> {
-    let objects = || vec![pod.subject(), pod.object()];
-    if pod.owner.is_none() {
-        return Some(("bare-pod", "no controller would make it again", objects()));
-    }
-    let job = seen.workload_of(pod).and_then(|workload| workload.job.as_ref());
-    if let Some(job) = job
-        && (job.fails_on_disruption
-            || (!job.ignores_disruption
-                && (job.retries_left == 0 || job.retries_per_index == Some(0))))
-    {
-        return Some(("job-no-retry", "its Job would fail for good", objects()));
-    }
-    let open_nodes = || seen.nodes.values().filter(|node| !node.unschedulable);
-    let stranded = seen.volumes_of(pod).find(|volume| {
-        volume.local_path.is_some()
-            && (volume.node_affinity.is_none()
-                || !open_nodes().any(|node| volume.is_reachable_from(node)))
-    })?;
-    let claim = stranded.claim.iter().map(|claim| claim.of_kind("PersistentVolumeClaim"));
-    let objects = objects().into_iter().chain(claim).chain([stranded.object()]).collect();
-    Some(("local-volume", "its volume cannot follow it", objects))
-}

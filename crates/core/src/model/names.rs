@@ -103,3 +103,19 @@ impl<K: Into<Name>, V: Into<Name>> FromIterator<(K, V)> for Labels {
         Self(pairs.into())
     }
 }
+
+/// Lower-case letters, digits and inner hyphens. The greatest length depends on what it names.
+pub fn is_dns_label(text: &str) -> bool {
+    !text.is_empty()
+        && text.trim_matches('-') == text
+        && text.bytes().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == b'-')
+}
+
+pub(crate) fn is_subdomain(text: &str) -> bool {
+    text.split('.').all(is_dns_label)
+}
+
+pub(crate) fn is_uuid(text: &str) -> bool {
+    text.split('-').map(str::len).eq([8, 4, 4, 4, 12])
+        && text.bytes().all(|c| c.is_ascii_hexdigit() || c == b'-')
+}

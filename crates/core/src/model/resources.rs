@@ -17,13 +17,6 @@ impl Resources {
         self.0.get(resource).copied().unwrap_or(0)
     }
 
-    pub fn add(&mut self, other: &Self) {
-        for (resource, amount) in &other.0 {
-            let total = self.0.entry(resource.clone()).or_default();
-            *total = total.saturating_add(*amount);
-        }
-    }
-
     /// Takes the larger amount of each resource.
     pub fn raise_to(&mut self, other: &Self) {
         for (resource, amount) in &other.0 {

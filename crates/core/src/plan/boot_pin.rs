@@ -5,7 +5,8 @@ use serde_json::{Value, json};
 use super::{Intent, UsageError};
 use crate::checks::pool::PINNED_BOOT_IMAGE;
 use crate::finding::Finding;
-use crate::model::NodePool;
+use crate::model::{NodePool, is_uuid};
+use crate::text::unquoted;
 
 /// Paths under `spec.platform`.
 const PINS: [&str; 9] = [
@@ -88,7 +89,7 @@ pub(super) fn drop_inherited(
         "{} pins its boot image (spec.platform.{}: {}), which is not checked against {}.",
         old.object(),
         path.replace('/', "."),
-        value.as_str().map_or_else(|| value.to_string(), str::to_owned),
+        unquoted(value),
         intent.to
     );
     let fix = format!(
@@ -102,8 +103,4 @@ pub(super) fn drop_inherited(
 
 fn azure_marketplace(fields: Value) -> Value {
     json!({"azure": {"image": {"type": "AzureMarketplace", "imageID": null, "azureMarketplace": fields}}})
-}
-
-fn is_uuid(text: &str) -> bool {
-    text.len() == 36 && text.bytes().all(|c| c.is_ascii_hexdigit() || c == b'-')
 }

@@ -8,7 +8,9 @@ use crate::distribution::{DISTRIBUTION, DISTRIBUTION_VERSION, EMULATED_VERSION};
 use crate::merge_patch::{merged, only};
 use crate::migration::{Handover, PoolChange};
 use crate::model::cluster_api::{PAUSED, digest, topology};
-use crate::model::{GitOpsOwner, Key, Name, NodePool, PoolApi, PoolSize, Snapshot, labels};
+use crate::model::{
+    GitOpsOwner, Key, Name, NodePool, PoolApi, PoolSize, Snapshot, is_subdomain, labels,
+};
 use crate::stream::{NODE_POOL_STREAMS, RHEL_10};
 
 /// The name becomes a label value on every node, which admission does not check.
@@ -241,15 +243,6 @@ fn omit_runc_config(seen: &Snapshot, old: &NodePool, manifest: &mut Value) {
     if let Some(Value::Array(entries)) = manifest.pointer_mut("/spec/config") {
         entries.retain(|entry| !selects_runc(entry));
     }
-}
-
-pub(super) fn is_subdomain(name: &str) -> bool {
-    let is_label = |part: &str| {
-        !part.is_empty()
-            && part.trim_matches('-') == part
-            && part.bytes().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == b'-')
-    };
-    name.split('.').all(is_label)
 }
 
 fn require_valid_name(api: PoolApi, name: &str) -> Result<(), UsageError> {

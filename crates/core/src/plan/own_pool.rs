@@ -55,17 +55,3 @@ fn require_stream(seen: &Snapshot, pool: &NodePool, to: &str) -> Result<(), Usag
         ),
     ))
 }
-
-/// Whether the text can be the name of a stream.
-pub(super) fn is_stream_name(text: &str) -> bool {
-    super::clone::is_subdomain(text)
-}
-
-/// The CRD's rule: within a family such as `rhel`, the number can only rise.
-pub(super) fn is_downgrade(from: &str, to: &str) -> bool {
-    fn parts(stream: &str) -> Option<(&str, u32)> {
-        let (family, number) = stream.rsplit_once('-')?;
-        Some((family, number.parse().ok()?))
-    }
-    parts(from).zip(parts(to)).is_some_and(|(from, to)| from.0 == to.0 && to.1 < from.1)
-}

@@ -13,7 +13,7 @@ use crate::migration::Work;
 use crate::model::{NodePool, PoolApi, Snapshot, Upgrade};
 use crate::placement::future_nodes;
 use crate::scene::Turnover;
-use crate::stream::{check_transition, hash_term, release_of, uses_runc};
+use crate::stream::{check_transition, hash_term, is_downgrade, release_of, uses_runc};
 
 const SIDE_BY_SIDE: &str = "Add --strategy side-by-side.";
 
@@ -99,7 +99,7 @@ fn refusal(seen: &Snapshot, pool: &NodePool, future: &NodePool, to: &str) -> Fin
         return rules::ROLLING_REFUSED
             .finding(format!("{object} cannot roll: {error}."), SIDE_BY_SIDE);
     }
-    if let Some(from) = pool.spec_stream.as_ref().filter(|from| own_pool::is_downgrade(from, to)) {
+    if let Some(from) = pool.spec_stream.as_ref().filter(|from| is_downgrade(from, to)) {
         let message = format!("{object} cannot roll: from {from} to {to} is a downgrade.");
         return rules::ROLLING_REFUSED.finding(message, SIDE_BY_SIDE);
     }

@@ -4,10 +4,11 @@ use std::fmt;
 use std::str::FromStr;
 use std::sync::Arc;
 
-use super::{Intent, Strategy, UsageError, node_pool, own_pool};
+use super::{Intent, Strategy, UsageError, node_pool};
 use crate::migration::Record;
 use crate::model::{
     Key, MachineConfigPool, Name, Node, NodePool, ObjectRef, PoolApi, Snapshot, Upgrade,
+    is_subdomain,
 };
 use crate::stream::{NODE_POOL_STREAMS, machine_config_pool};
 use crate::text::some_of;
@@ -117,7 +118,7 @@ impl Pool {
         let known = match self {
             // Which images there are for a stream shows once the new pool is known.
             Self::Node(pool) if pool.api.is_deployment() => return Ok(()),
-            Self::Node(pool) if pool.api == PoolApi::Own && own_pool::is_stream_name(stream) => {
+            Self::Node(pool) if pool.api == PoolApi::Own && is_subdomain(stream) => {
                 return Ok(());
             }
             Self::Node(_) => seen.node_pool_streams.as_deref().map(listed),

@@ -5,7 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use super::{Seconds, is_default};
-use crate::model::Name;
+use crate::model::{Name, is_dns_label};
 
 /// A hook's name is part of its Jobs' names, which are limited to 63 characters.
 const LONGEST_NAME: usize = 30;
@@ -89,12 +89,7 @@ impl Hook {
     }
 
     pub(super) fn validate(&self) -> Result<(), String> {
-        let is_plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-';
-        let name = &*self.name;
-        if !(1..=LONGEST_NAME).contains(&name.len())
-            || !name.chars().all(is_plain)
-            || name.trim_matches('-') != name
-        {
+        if self.name.len() > LONGEST_NAME || !is_dns_label(&self.name) {
             return Err(format!(
                 "name must be up to {LONGEST_NAME} lower-case letters, digits and inner hyphens"
             ));

@@ -27,3 +27,12 @@ fn rhel_of_release(major: u64, minor: u64) -> u64 {
         _ => 10,
     }
 }
+
+/// The rule of our NodePool's CRD: within a family such as `rhel`, the number can only rise.
+pub fn is_downgrade(from: &str, to: &str) -> bool {
+    fn parts(stream: &str) -> Option<(&str, u32)> {
+        let (family, number) = stream.rsplit_once('-')?;
+        Some((family, number.parse().ok()?))
+    }
+    parts(from).zip(parts(to)).is_some_and(|(from, to)| from.0 == to.0 && to.1 < from.1)
+}

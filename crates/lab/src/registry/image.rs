@@ -176,10 +176,6 @@ impl Layer {
         Self { compression, ..self }
     }
 
-    pub fn digest(&self) -> Result<String> {
-        Ok(digest_of(&self.blob()?))
-    }
-
     fn tar(&self) -> Result<Vec<u8>> {
         let mut builder = tar::Builder::new(Vec::new());
         for (path, content, mode) in &self.files {

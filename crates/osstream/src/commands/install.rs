@@ -1,6 +1,7 @@
 //! `osstream install`.
 
 use clap::Args;
+use osstream_core::model::is_dns_label;
 use osstream_operator::FeatureGates;
 use osstream_operator::ignition::PublicUrl;
 use osstream_operator::install::{DEFAULT_NAMESPACE, Installation};
@@ -100,11 +101,7 @@ pub fn operator_namespace(source: &SourceArgs) -> Result<String> {
 }
 
 fn namespace_name(text: &str) -> std::result::Result<String, String> {
-    let plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
-    let valid = text.len() <= LONGEST_NAMESPACE
-        && text.starts_with(plain)
-        && text.ends_with(plain)
-        && text.chars().all(|c| plain(c) || c == '-');
+    let valid = text.len() <= LONGEST_NAMESPACE && is_dns_label(text);
     let fix = || format!("use up to {LONGEST_NAMESPACE} lower-case letters, digits and inner '-'");
     valid.then(|| text.into()).ok_or_else(fix)
 }

@@ -12,7 +12,7 @@ use crate::placement::confined_volumes;
 use crate::scene::Scene;
 use crate::text::some_of;
 
-static LOCAL: Rule = Rule {
+pub(super) static LOCAL: Rule = Rule {
     id: "local-volume",
     severity: Severity::Blocker,
     title: "A volume's data is on a leaving node",

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::migration::stepper::{Flow, Tick};
-use crate::migration::{Action, Outcome, PoolChange, Record, Removal, RemovalMethod, Wait};
+use crate::migration::{Action, PoolChange, Record, Removal, RemovalMethod, Wait};
 use crate::model::{Name, Node, NodePool, PoolSize, Snapshot};
 
 /// What an old pool has given up. It is stored before it is written, for a rollback.
@@ -102,16 +102,7 @@ impl Tick<'_> {
             method: RemovalMethod::Shrink(retirement.to),
             by_git: false,
         });
-        match self.memory.attempts.outcome(&action) {
-            Some(Outcome::Stored { generation }) if pool.revision() >= *generation => self
-                .stop_for_revert(
-                    &action,
-                    pool.object(),
-                    pool.gitops.as_ref(),
-                    pool.last_manager.as_ref(),
-                ),
-            _ => self.want(action),
-        }
+        self.want_once(pool, action)
     }
 
     /// For a rollback: goes on once each old pool has as many ready nodes as it had.

@@ -20,10 +20,6 @@ pub(crate) const PASSING_TROUBLE: Duration = Duration::from_secs(15);
 /// The checks look at every pod, so they do not run on every change.
 const RECHECK_INTERVAL: Duration = Duration::from_secs(3);
 
-/// Pods that would have no node. Whatever else hinders a rollback holds only its own pods, and
-/// should not keep the others from going back.
-const NO_PLACE: [&str; 3] = ["no-matching-node", "not-enough-capacity", "placement-conflict"];
-
 impl Tick<'_> {
     pub fn recheck_before_cordon(&mut self) -> Flow {
         let reason = "the move is blocked now, so nothing was cordoned";
@@ -56,7 +52,9 @@ impl Tick<'_> {
     pub fn recheck_way_back(&mut self, grace: Duration) -> Flow {
         let check = |tick: &Self| {
             let mut blockers = tick.blockers(tick.seen, |_| true, None);
-            blockers.retain(|finding| NO_PLACE.contains(&finding.id));
+            // Whatever else hinders a rollback holds only its own pods, and should not keep the
+            // others from going back.
+            blockers.retain(checks::leaves_no_place);
             blockers
         };
         self.recheck(

@@ -48,7 +48,6 @@ impl<'a> Tick<'a> {
         Continue(())
     }
 
-    /// Never twice: a change that was stored and is missing again has an opponent.
     pub fn change_pool(&mut self, pool: &NodePool, change: PoolChange) -> Flow {
         let action = Action::ChangePool {
             api: pool.api,
@@ -56,6 +55,11 @@ impl<'a> Tick<'a> {
             uid: pool.uid.clone(),
             change,
         };
+        self.want_once(pool, action)
+    }
+
+    /// Never twice: a change that was stored and is missing again has an opponent.
+    pub fn want_once(&mut self, pool: &NodePool, action: Action) -> Flow {
         match self.memory.attempts.outcome(&action) {
             Some(Outcome::Stored { generation }) if pool.revision() >= *generation => self
                 .stop_for_revert(

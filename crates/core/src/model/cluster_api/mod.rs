@@ -79,9 +79,10 @@ impl ClusterApi {
         let nodes_where = |holds: &dyn Fn(&ClusterApiObject) -> bool| -> Vec<Name> {
             self.all(Role::Machine).filter(|m| holds(m)).filter_map(|m| m.node()).collect()
         };
-        let planes = self.control_plane().into_iter().map(|plane| {
-            (plane, nodes_where(&|m| m.label("cluster.x-k8s.io/control-plane").is_some()))
-        });
+        let planes = self
+            .control_plane()
+            .into_iter()
+            .map(|plane| (plane, nodes_where(&ClusterApiObject::is_control_plane)));
         let pools = self.all(Role::MachinePool).map(|pool| {
             let nodes = pool.manifest["status"]["nodeRefs"].as_array().into_iter().flatten();
             (pool, nodes.filter_map(|node| node["name"].as_str().map(Name::from)).collect())

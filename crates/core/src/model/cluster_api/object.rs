@@ -161,6 +161,10 @@ impl ClusterApiObject {
         self.manifest["status"]["nodeRef"]["name"].as_str().map(Name::from)
     }
 
+    pub(super) fn is_control_plane(&self) -> bool {
+        self.label("cluster.x-k8s.io/control-plane").is_some()
+    }
+
     pub(super) fn machine_set(&self) -> Option<ObjectRef> {
         let name = self.owner("MachineSet").or(self.label("cluster.x-k8s.io/set-name"))?;
         Some(self.object.key().sibling(name).of_kind("MachineSet"))

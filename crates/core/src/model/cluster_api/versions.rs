@@ -2,7 +2,6 @@
 
 use semver::Version;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
 use super::{ClusterApi, ClusterApiObject, DEPLOYMENT_NAME, Role, topology};
 use crate::distribution::{
@@ -11,6 +10,7 @@ use crate::distribution::{
 };
 use crate::model::Name;
 use crate::model::node_pool::{items, scalar};
+use crate::text::unquoted;
 
 /// Annotations that the operator writes: an [`Accepted`] as JSON, and why the last change was not.
 pub const ACCEPTED: &str = "osstream.dev/accepted-version";
@@ -83,12 +83,11 @@ impl ClusterApi {
         let tables =
             self.all(Role::Distributions).filter(|map| *map.object.namespace == *namespace);
         let data = tables.filter_map(|map| map.manifest["data"].as_object()).flatten();
-        // Whoever pastes a table into YAML without `|` gets a mapping, not a string.
-        let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), Into::into);
         let releases = self.releases.iter();
         let known = releases
             .fold(Resolver::default(), |known, (name, k)| known.with_release(name, k.clone()));
-        known.with_config_map(data.map(|(key, value)| (key, text(value))))
+        // Whoever pastes a table into YAML without `|` gets a mapping, not a string.
+        known.with_config_map(data.map(|(key, value)| (key, unquoted(value))))
     }
 
     /// The control plane as it runs, not as it is asked to become.
@@ -116,7 +115,7 @@ impl ClusterApi {
     fn reported_version(&self, of: &ClusterApiObject) -> Option<Version> {
         let is_own = |machine: &ClusterApiObject| match of.role {
             Role::Cluster => true,
-            Role::ControlPlane => is_control_plane(machine),
+            Role::ControlPlane => machine.is_control_plane(),
             Role::Deployment => machine.label(DEPLOYMENT_NAME) == Some(&of.object.name),
             Role::MachineSet => machine.machine_set().as_ref() == Some(&of.object),
             Role::MachinePool => machine.owner("MachinePool") == Some(&of.object.name),
@@ -192,7 +191,7 @@ impl ClusterApi {
         let plane = ControlPlane { version: to.clone(), emulated: self.emulated()? };
 
         plane.check_emulation()?;
-        let machines = self.all(Role::Machine).filter(|machine| !is_control_plane(machine));
+        let machines = self.all(Role::Machine).filter(|machine| !machine.is_control_plane());
         let groups =
             [Role::Deployment, Role::MachinePool].into_iter().flat_map(|role| self.all(role));
         // A topology takes its workers to the same version.
@@ -201,10 +200,6 @@ impl ClusterApi {
             .chain((object.role == Role::Cluster).then(|| to.clone()))
             .try_for_each(|kubelet| check_skew(&kubelet, &plane))
     }
-}
-
-fn is_control_plane(machine: &ClusterApiObject) -> bool {
-    machine.label("cluster.x-k8s.io/control-plane").is_some()
 }
 
 fn kubelet(machine: &ClusterApiObject) -> Option<Version> {

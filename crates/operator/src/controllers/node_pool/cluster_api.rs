@@ -17,6 +17,7 @@ use osstream_api::v1alpha1::{
 };
 use osstream_core::distribution::ControlPlane;
 use osstream_core::machine_template::ImageFields;
+use osstream_core::model::cluster_api::PAUSED;
 use serde_json::{Value, json};
 
 pub(super) use self::access::served_kinds;
@@ -27,7 +28,6 @@ use super::provider::{INVALID, Machine, Provider, REVISION, Target, failed, revi
 use crate::conditions::Cause;
 use crate::context::Context;
 
-const PAUSED: &str = "cluster.x-k8s.io/paused";
 /// The value of [`PAUSED`] where we set it, and so may take it off.
 const BY_POOL: &str = "spec.pausedUntil";
 

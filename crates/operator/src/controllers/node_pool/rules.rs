@@ -99,7 +99,7 @@ impl Choices<'_> {
             return Err(Cause::new(INVALID, StreamError::RuncConflict));
         }
         // Admission compares only specs, and so misses the first pin of a pool.
-        if let Some(running) = running.filter(|running| is_downgrade(running, name)) {
+        if let Some(running) = running.filter(|running| stream::is_downgrade(running, name)) {
             let fix = "create a new NodePool instead";
             let message =
                 format!("OS stream downgrade from {running} to {name} is not allowed; {fix}");
@@ -176,13 +176,6 @@ impl Choices<'_> {
             images.find(query).map_err(|error| absent(format!("in the catalog {error}")))?;
         Ok(image.id.clone())
     }
-}
-
-fn is_downgrade(from: &str, to: &str) -> bool {
-    fn parts(name: &str) -> Option<(&str, u32)> {
-        name.rsplit_once('-').and_then(|(family, number)| Some((family, number.parse().ok()?)))
-    }
-    parts(from).zip(parts(to)).is_some_and(|(from, to)| from.0 == to.0 && to.1 < from.1)
 }
 
 #[cfg(test)]

@@ -7,6 +7,7 @@ use k8s_openapi::api::core::v1::Node;
 use kube::api::DynamicObject;
 use kube::{Client, ResourceExt};
 use osstream_api::v1alpha1::{NODE_POOL_LABEL, NODE_STREAM_ANNOTATION, NodePool};
+use osstream_machine_config::keys::ROLE;
 use serde_json::{Value, json};
 
 use super::manifests::pruned;
@@ -18,7 +19,6 @@ use crate::controllers::node_pool::provider::{Target, short_digest};
 use crate::controllers::node_pool::report::IN_PLACE_FAILED;
 use crate::kinds::{self, Kind};
 
-const ROLE: &str = "machineconfiguration.openshift.io/role";
 /// Marks a pause that we set, which is the only kind that we lift.
 const PAUSED_BY: &str = "osstream.dev/paused-for";
 const CONFIG_KINDS: [Kind; 2] = [kinds::MACHINE_CONFIG, kinds::RUNTIME_CONFIG];

@@ -11,6 +11,7 @@ use bollard::query_parameters::{
     UploadToContainerOptions,
 };
 use futures::{StreamExt, TryStreamExt};
+use osstream_core::text::root_cause;
 use serde_json::Value;
 
 use super::container::Host;
@@ -39,11 +40,7 @@ fn words(error: &Error) -> String {
     match error {
         Error::DockerResponseServerError { message, .. } => message.clone(),
         Error::DockerStreamError { error } => error.clone(),
-        _ => {
-            let chain =
-                std::iter::successors(Some(error as &dyn std::error::Error), |e| e.source());
-            chain.last().map(ToString::to_string).unwrap_or_default()
-        }
+        _ => root_cause(error),
     }
 }
 
