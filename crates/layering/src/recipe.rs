@@ -124,5 +124,5 @@ pub fn digest_of<'a>(parts: impl IntoIterator<Item = &'a str>) -> String {
     for part in parts {
         hasher.update(format!("{}:{part}", part.len()).as_bytes());
     }
-    hasher.finish().as_ref().iter().take(HASH_BYTES).map(|byte| format!("{byte:02x}")).collect()
+    hex::encode(&hasher.finish().as_ref()[..HASH_BYTES])
 }

@@ -1,7 +1,5 @@
 //! A pool's MachineConfigs and its stream, as one MachineConfig.
 
-use std::fmt::Write;
-
 use kube::ResourceExt;
 use osstream_api::machine_configuration::{
     ContainerRuntimeConfig, MachineConfig, MachineConfigPool, MachineConfigSpec,
@@ -286,10 +284,8 @@ fn named(pool: &MachineConfigPool, spec: MachineConfigSpec, images: &PoolImages)
     let mut identity = json!([images.stream, spec]);
     identity.sort_all_objects();
     let hash = digest::digest(&digest::SHA256, identity.to_string().as_bytes());
-    let mut name = format!("rendered-{}-", pool.name_any());
-    for byte in hash.as_ref().iter().take(HASH_BYTES) {
-        let _ = write!(name, "{byte:02x}");
-    }
+    let name =
+        format!("rendered-{}-{}", pool.name_any(), hex::encode(&hash.as_ref()[..HASH_BYTES]));
 
     let mut config = MachineConfig { spec, ..MachineConfig::default() };
     config.metadata.name = Some(name);

@@ -31,7 +31,7 @@ impl Digest {
 
     fn from_hash(hash: &ring::digest::Digest) -> Self {
         let name = if hash.algorithm() == &SHA512 { "sha512" } else { "sha256" };
-        let hex: String = hash.as_ref().iter().map(|byte| format!("{byte:02x}")).collect();
+        let hex = hex::encode(hash);
         Self(format!("{name}:{hex}"))
     }
 

@@ -30,8 +30,7 @@ pub(super) fn run_key(call: &Call) -> String {
     let Call { hook, migration, stage, tries, nodes, .. } = call;
     let identity = json!([migration, hook.name, hook.when, stage, tries, nodes]).to_string();
     let hash = digest(&SHA256, identity.as_bytes());
-    let hex: String = hash.as_ref().iter().take(KEY_BYTES).map(|b| format!("{b:02x}")).collect();
-    format!("osstream-{}-{hex}", hook.name)
+    format!("osstream-{}-{}", hook.name, hex::encode(&hash.as_ref()[..KEY_BYTES]))
 }
 
 impl Caller {

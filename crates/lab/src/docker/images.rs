@@ -146,7 +146,7 @@ fn add(archive: &mut Builder<Vec<u8>>, path: &str, body: &[u8]) -> Result<()> {
 }
 
 fn sha256(bytes: &[u8]) -> String {
-    digest(&SHA256, bytes).as_ref().iter().map(|byte| format!("{byte:02x}")).collect()
+    hex::encode(digest(&SHA256, bytes))
 }
 
 /// An archive in the form that `docker save` writes.

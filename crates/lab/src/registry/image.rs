@@ -37,7 +37,7 @@ pub(super) struct Built {
 
 pub fn digest_of(bytes: &[u8]) -> String {
     let hash = ring::digest::digest(&ring::digest::SHA256, bytes);
-    hash.as_ref().iter().fold("sha256:".to_owned(), |text, byte| format!("{text}{byte:02x}"))
+    format!("sha256:{}", hex::encode(hash))
 }
 
 /// An ImageStream with these tags and images.

@@ -1,7 +1,5 @@
 //! What the pool's rules ask of whoever supplies machines.
 
-use std::fmt::Write;
-
 use jiff::Timestamp;
 use kube::api::PatchParams;
 use osstream_api::v1alpha1::{NodePool, NodePoolTarget};
@@ -82,14 +80,7 @@ pub(super) fn revision(target: &NodePoolTarget) -> String {
 pub(super) fn short_digest(value: &Value) -> String {
     let mut sorted = value.clone();
     sorted.sort_all_objects();
-    hex(digest(&SHA256, sorted.to_string().as_bytes()).as_ref().iter().take(5))
-}
-
-pub(super) fn hex<'a>(bytes: impl IntoIterator<Item = &'a u8>) -> String {
-    bytes.into_iter().fold(String::new(), |mut text, byte| {
-        let _ = write!(text, "{byte:02x}");
-        text
-    })
+    hex::encode(&digest(&SHA256, sorted.to_string().as_bytes()).as_ref()[..5])
 }
 
 #[derive(Clone, Debug, Default)]

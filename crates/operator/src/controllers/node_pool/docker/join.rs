@@ -18,7 +18,7 @@ use super::POOL_UID;
 use crate::conditions::Cause;
 use crate::context::post_params;
 use crate::controllers::node_pool::inputs::{Config, config_map};
-use crate::controllers::node_pool::provider::{INVALID, failed, hex, short_digest, unless_gone};
+use crate::controllers::node_pool::provider::{INVALID, failed, short_digest, unless_gone};
 
 /// kubeadm lets this group ask for a kubelet's certificate, and approves the request.
 const TOKEN_GROUP: &str = "system:bootstrappers:kubeadm:default-node-token";
@@ -175,7 +175,7 @@ pub(super) fn random_hex<const BYTES: usize>() -> Result<String, Cause> {
     let mut bytes = [0; BYTES];
     let filled = SystemRandom::new().fill(&mut bytes);
     filled.map_err(|_| Cause::new("NoRandomness", "the system gives no random numbers"))?;
-    Ok(hex(&bytes))
+    Ok(hex::encode(bytes))
 }
 
 /// One machine's bootstrap token. Its ID follows from the machine's name, so it can be deleted
