@@ -12,6 +12,9 @@ use crate::model::{Name, NodePool, PoolApi, Snapshot, Target, labels};
 use crate::stream::{self, Request, StreamError};
 use crate::text::{count, shell_word};
 
+/// Twice Kubernetes' own limit. The checks and the rehearsal hold every new node in memory.
+const MOST_NODES: usize = 10_000;
+
 pub(super) fn subject(seen: &Snapshot, pool: &NodePool) -> Subject {
     let nodes = seen.nodes_of(&pool.key.name).cloned().collect();
     // A manifest from Git has no status, only the size that it asks for.
@@ -64,6 +67,23 @@ pub(super) fn read_planned(manifest: &serde_json::Value) -> Result<Arc<NodePool>
             "correct the --patch file",
         )
     })
+}
+
+/// Refuses a size that can only be a slip, unless the old pool really has as many nodes.
+pub(super) fn require_possible_size(
+    pool: &NodePool,
+    size: u32,
+    subject: &Subject,
+) -> Result<(), UsageError> {
+    if size as usize <= MOST_NODES.max(subject.nodes.len()) {
+        return Ok(());
+    }
+    Err(UsageError::new(
+        format!("{} would have {size} nodes, more than a cluster can hold", pool.object()),
+        format!(
+            "correct its replicas or autoscaling, in its manifest or the --patch file, to at most {MOST_NODES}"
+        ),
+    ))
 }
 
 pub(super) fn paused(pool: &NodePool, now: Timestamp) -> Option<Finding> {

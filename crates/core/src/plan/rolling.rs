@@ -44,6 +44,7 @@ pub(super) fn plan(
     own_pool::require_movable(seen, pool, &future, &intent.to)?;
     let subject = node_pool::subject(seen, pool);
 
+    node_pool::require_possible_size(pool, pool.replicas().max(future.replicas()), &subject)?;
     let findings = &mut assessment.findings;
     findings.extend(node_pool::paused(pool, now));
     // Someone has set the stream already; all that is left is to watch it through.

@@ -74,6 +74,7 @@ pub(super) fn plan(
                 (Arc::new(future.inheriting_from(old)), handover)
             }
         };
+        node_pool::require_possible_size(&future, handover.replicas, &subject)?;
         findings.extend(node_pool::target(seen, old, &future, &subject, &intent.to));
         if let Some(keep) = &intent.keep {
             findings.push(kept_pods(seen, old, &future, &subject, keep));

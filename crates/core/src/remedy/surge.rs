@@ -9,6 +9,8 @@ use crate::model::{Autoscaling, Budget, ObjectRef, Pod, Snapshot};
 
 /// A budget that needs more extra pods than this, or than the Deployment has, is better changed.
 const SMALL_SURGE: u32 = 2;
+/// Kubernetes' own limit. The rehearsal of a surge makes every pod that the Deployment asks for.
+const MOST_PODS: u32 = 150_000;
 
 /// One Deployment's extra pods, and how to take them back.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -60,6 +62,9 @@ fn of_workload(seen: &Snapshot, object: &ObjectRef, pod: &Pod) -> Option<Result<
         let workload = match workload {
             _ if &*object.kind != "Deployment" => return Err("it is not a Deployment".into()),
             None => return Err("the source lacks its Deployment".into()),
+            _ if replicas > MOST_PODS => {
+                return Err("it asks for more pods than a cluster can hold".into());
+            }
             Some(workload) if workload.recreates || !pod.claims.is_empty() => {
                 return Err("it uses a claim or the Recreate strategy, so it must run alone".into());
             }

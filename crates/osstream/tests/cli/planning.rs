@@ -224,3 +224,27 @@ fn a_name_cannot_drive_the_terminal() {
         run(&format!("plan workers --to rhel-10 -f {}", shop.path().display())).exits(1).stdout;
     assert!(output.contains(r"'pod/a\u{1b}[2J$(b)'") && !output.contains('\u{1b}'), "{output}");
 }
+
+#[test]
+fn a_pool_larger_than_any_cluster_is_refused_however_its_size_is_given() {
+    let refused = |command: String| {
+        let said = run(&format!("plan workers --to rhel-10 {command}")).exits(2).stderr;
+        assert!(said.contains("would have 2000000000 nodes"), "{command}: {said}");
+    };
+    let folder = tempfile::tempdir().unwrap();
+    let patch = folder.path().join("patch.json");
+    let autoscaled = json!({"autoScaling": {"min": 2_000_000_000, "max": 2_000_000_001}});
+    for spec in [json!({"replicas": 2_000_000_000}), autoscaled] {
+        std::fs::write(&patch, json!({"spec": spec}).to_string()).unwrap();
+        for strategy in ["side-by-side", "rolling"] {
+            refused(format!("-f examples/shop --strategy {strategy} --patch {}", patch.display()));
+        }
+    }
+    let shop = edited_shop(|name, text| match name {
+        "cluster.yaml" => text.replacen("replicas: 6", "replicas: 2000000000", 1),
+        _ => text,
+    });
+    for strategy in ["side-by-side", "rolling"] {
+        refused(format!("-f {} --strategy {strategy}", shop.path().display()));
+    }
+}
