@@ -84,6 +84,17 @@ pub(crate) fn loose_condition(
     }
 }
 
+/// Adds it, or replaces the one of its type. The time of its transition stays while its status does.
+pub(crate) fn put(conditions: &mut Vec<LooseCondition>, mut next: LooseCondition) {
+    let Some(known) = conditions.iter_mut().find(|known| known.type_ == next.type_) else {
+        return conditions.push(next);
+    };
+    if known.status == next.status && known.last_transition_time.is_some() {
+        next.last_transition_time = known.last_transition_time.take();
+    }
+    *known = next;
+}
+
 /// Messages quote registries, whose text may be long or hold terminal escapes.
 pub(crate) fn printable(message: &str) -> String {
     let mut text = message.replace(char::is_control, " ");

@@ -9,11 +9,10 @@ use futures::future::BoxFuture;
 use futures::{FutureExt, StreamExt};
 use k8s_openapi::api::core::v1::ObjectReference;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, ObjectMeta};
-use kube::api::PostParams;
 use kube::core::object::HasStatus;
 use kube::runtime::controller::{self, Action, Controller};
 use kube::runtime::events::{Event, EventType, Recorder, Reporter};
-use kube::runtime::reflector::{self, Store};
+use kube::runtime::reflector::{self, ObjectRef, Store};
 use kube::runtime::{WatchStreamExt, watcher};
 use kube::{Api, Client, Resource, ResourceExt};
 use osstream_api::machine_configuration::MachineOSConfig;
@@ -28,9 +27,8 @@ use crate::Settings;
 use crate::conditions::printable;
 use crate::install::{Permission, Where};
 use crate::metrics::{Described, Metrics, Shown};
+use crate::requests::{MANAGER, post_params, why};
 use crate::survey::Survey;
-
-pub(crate) const MANAGER: &str = "osstream-operator";
 
 pub(crate) const PERMISSIONS: &[Permission] =
     &[Permission::new(Where::Cluster, "events.k8s.io", "events", &["create", "patch"])];
@@ -262,15 +260,13 @@ impl Context {
     }
 }
 
-pub(crate) fn post_params() -> PostParams {
-    PostParams { field_manager: Some(MANAGER.into()), ..PostParams::default() }
-}
-
-/// The API server's own sentence, or else the innermost cause.
-pub(crate) fn why(error: &kube::Error) -> String {
-    if let kube::Error::Api(status) = error {
-        return status.message.clone();
-    }
-    let chain = std::iter::successors(Some(error as &dyn std::error::Error), |e| e.source());
-    chain.last().map(ToString::to_string).unwrap_or_default()
+/// For a watch of objects whose change may concern any of these.
+pub(crate) fn every<K, Watched>(
+    store: &Store<K>,
+) -> impl Fn(Watched) -> Vec<ObjectRef<K>> + use<K, Watched>
+where
+    K: Resource<DynamicType = ()> + Clone + 'static,
+{
+    let store = store.clone();
+    move |_| store.state().iter().map(|object| ObjectRef::from_obj(&**object)).collect()
 }

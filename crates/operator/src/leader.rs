@@ -15,9 +15,9 @@ use prometheus_client::metrics::gauge::Gauge;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use crate::Settings;
-use crate::context::why;
 use crate::install::{Permission, Where};
 use crate::metrics::Metrics;
+use crate::requests::why;
 
 const LEASE: &str = "osstream-operator";
 

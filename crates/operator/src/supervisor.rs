@@ -9,9 +9,10 @@ use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 use crate::Settings;
-use crate::context::{Context, why};
+use crate::context::Context;
 use crate::controllers;
 use crate::metrics::{Described, Metrics};
+use crate::requests::why;
 use crate::survey::{Off, Survey};
 
 /// How soon a new CRD, or the Machine Config Operator's arrival, is noticed.

@@ -17,9 +17,10 @@ use serde::de::DeserializeOwned;
 use serde_json::json;
 
 use crate::conditions::Cause;
-use crate::context::{Context, why};
+use crate::context::Context;
 use crate::install::{Permission, Where, command_to_open};
 use crate::kinds::{self, Kind};
+use crate::requests::why;
 
 const MIRROR_KINDS: [Kind; 3] =
     [kinds::DIGEST_MIRROR_SET, kinds::TAG_MIRROR_SET, kinds::CONTENT_SOURCE_POLICY];

@@ -39,7 +39,7 @@ use self::record::Phase;
 use self::wanted::Wanted;
 use super::Entry;
 use crate::conditions::Cause;
-use crate::context::Context;
+use crate::context::{Context, every};
 use crate::install::{Permission, Where, build_namespace};
 use crate::kinds;
 
@@ -135,10 +135,9 @@ async fn run(context: Arc<Context>) {
     });
 
     // One pool may be waiting for another's build of the same image.
-    let configs = of_configs.store();
-    let every = move |_| configs.state().into_iter().map(|config| ObjectRef::from_obj(&*config));
+    let every_config = every(&of_configs.store());
     let of_configs = of_configs
-        .watches(shared.api::<MachineOSBuild>(), all(), every)
+        .watches(shared.api::<MachineOSBuild>(), all(), every_config)
         .watches(shared.api::<MachineConfigPool>(), all(), |pool| {
             [ObjectRef::new(&pool.name_any())]
         })

@@ -24,9 +24,10 @@ use super::Entry;
 use crate::catalog::inputs::Reader;
 use crate::catalog::{Contents, Visits, pin, report};
 use crate::conditions::Cause;
-use crate::context::{Context, post_params, why};
+use crate::context::Context;
 use crate::install::{Permission, Where};
 use crate::kinds;
+use crate::requests::{post_params, why};
 
 pub(super) const ENTRY: Entry = Entry {
     name: "cluster-catalog",

@@ -8,7 +8,7 @@ use futures::FutureExt;
 use futures::future::join_all;
 use k8s_openapi::api::authorization::v1::{ResourceAttributes, SelfSubjectAccessReview};
 use k8s_openapi::api::core::v1::ConfigMap;
-use kube::api::{ApiResource, DynamicObject, ListParams, ObjectList, Patch, PatchParams};
+use kube::api::{ApiResource, DynamicObject, ListParams, ObjectList, Patch};
 use kube::error::DiscoveryError;
 use kube::runtime::controller::{Action, Controller};
 use kube::runtime::events::EventType;
@@ -25,7 +25,8 @@ use serde_json::{Value, json};
 
 use super::Entry;
 use crate::conditions::printable;
-use crate::context::{Context, MANAGER, post_params, why};
+use crate::context::Context;
+use crate::requests::{patch_params, post_params, unless_gone, why};
 
 const NAME: &str = "distribution-version";
 
@@ -203,10 +204,8 @@ impl Subject<'_> {
             return Ok(false);
         }
         patch["metadata"]["resourceVersion"] = json!(self.object.resource_version());
-        let parameters =
-            PatchParams { field_manager: Some(MANAGER.into()), ..PatchParams::default() };
         self.api
-            .patch(&self.object.name_any(), &parameters, &Patch::Merge(patch))
+            .patch(&self.object.name_any(), &patch_params(), &Patch::Merge(patch))
             .await
             .map(|_| true)
     }
@@ -269,8 +268,5 @@ pub(super) async fn releases(client: &Client, namespace: &str) -> kube::Result<V
 
 /// A kind that is not installed has no objects.
 fn or_none<K: Clone>(listed: kube::Result<ObjectList<K>>) -> kube::Result<Vec<K>> {
-    match listed {
-        Err(kube::Error::Api(status)) if status.code == 404 => Ok(Vec::new()),
-        listed => Ok(listed?.items),
-    }
+    Ok(unless_gone(listed)?.map_or(Vec::new(), |list| list.items))
 }

@@ -12,9 +12,10 @@ use osstream_api::v1alpha1::{Mirror, RegistryAccess, StreamCatalog, StreamCatalo
 use serde::Deserialize;
 
 use super::Entry;
-use crate::context::{Context, post_params};
+use crate::context::Context;
 use crate::install::Permission;
 use crate::kinds;
+use crate::requests::post_params;
 
 pub(super) const ENTRY: Entry = Entry {
     name: "hosted-cluster",

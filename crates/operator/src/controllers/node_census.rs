@@ -9,7 +9,6 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use kube::runtime::reflector::Store;
 use kube::{Resource, ResourceExt};
 use osstream_api::machine_configuration::MachineConfigPool;
-use osstream_core::model::{self, Snapshot};
 use osstream_core::stream;
 use serde::Deserialize;
 
@@ -17,6 +16,7 @@ use super::Entry;
 use crate::context::Context;
 use crate::install::{Permission, Where};
 use crate::kinds;
+use crate::membership::{Membership, labelled};
 use crate::metrics::{Described, Labels};
 
 pub(super) const ENTRY: Entry = Entry {
@@ -74,28 +74,12 @@ async fn run(context: Arc<Context>) {
     context.stop.run_until_cancelled(async { tokio::join!(watch_nodes, watch_pools, show) }).await;
 }
 
-/// The pools, as far as membership goes.
-pub(super) fn snapshot_of(pools: &Store<MachineConfigPool>) -> Snapshot {
-    let mut snapshot = Snapshot::default();
-    for pool in pools.state() {
-        let name = model::Name::from(pool.name_any());
-        // Membership is core's rule, and kubectl's syntax is a form that both sides know.
-        let selector = pool.spec.node_selector.clone().map(kube::core::Selector::try_from);
-        let node_selector = selector.and_then(|selector| selector.ok()?.to_string().parse().ok());
-        let pool =
-            model::MachineConfigPool { name: name.clone(), node_selector, ..Default::default() };
-        snapshot.machine_config_pools.insert(name, Arc::new(pool));
-    }
-    snapshot
-}
-
 fn count(nodes: &Store<SlimNode>, pools: &Store<MachineConfigPool>) -> Vec<(Labels, i64)> {
-    let snapshot = snapshot_of(pools);
+    let membership = Membership::of(&pools.state());
     let mut counts: BTreeMap<Labels, i64> = BTreeMap::new();
     for slim in nodes.state() {
-        let labels = slim.labels().iter().map(|(key, value)| (&**key, &**value)).collect();
-        let node = model::Node { labels, ..Default::default() };
-        let pool = node.pool().or(stream::machine_config_pool::owner(&snapshot, &node).ok());
+        let node = labelled(slim.labels());
+        let pool = node.pool().map(|pool| &**pool).or(membership.owner(&*slim));
         let runs = stream::stream_of(&slim.status.node_info.os_image).unwrap_or_default();
         let pool = pool.map(ToString::to_string).unwrap_or_default();
         *counts.entry(vec![("pool", pool), ("stream", runs)]).or_default() += 1;

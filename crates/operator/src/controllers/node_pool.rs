@@ -21,7 +21,7 @@ use std::time::Duration;
 use futures::FutureExt;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Node;
-use kube::api::{ListParams, Patch};
+use kube::api::ListParams;
 use kube::core::PartialObjectMeta;
 use kube::runtime::controller::{Action, Controller};
 use kube::runtime::reflector::{ObjectRef, Store};
@@ -29,19 +29,19 @@ use kube::runtime::watcher;
 use kube::{Api, ResourceExt};
 use osstream_api::v1alpha1::{NODE_POOL_LABEL, NodePool, PlatformType};
 use osstream_core::distribution::check_skew;
-use serde_json::json;
 
 use self::cluster_api::ClusterApi;
 use self::docker::{Docker, Drains};
 pub use self::docker::{DockerSettings, Privileges};
 use self::inputs::Inputs;
-use self::provider::{CONFLICT, Provider, Target, patch_params};
+use self::provider::{CONFLICT, Provider, Target};
 use self::report::Findings;
 use super::Entry;
 use crate::conditions::Cause;
 use crate::context::Context;
 use crate::install::Permission;
 use crate::kinds;
+use crate::requests::set_finalizer;
 
 /// What the providers need beyond this is granted by `install --node-pools`.
 pub(super) const ENTRY: Entry = Entry {
@@ -118,7 +118,7 @@ async fn reconcile(
     let is_deleting = pool.metadata.deletion_timestamp.is_some();
     match (is_deleting, pool.finalizers().iter().any(|name| name == FINALIZER)) {
         (true, false) => return Ok(Action::await_change()),
-        (false, false) => pool = hold(&api, &pool, true).await?,
+        (false, false) => pool = set_finalizer(&api, &pool, FINALIZER, true).await?,
         _ => {}
     }
 
@@ -136,7 +136,7 @@ async fn reconcile(
         return Ok(Action::await_change());
     };
     if findings.is_dismantled {
-        hold(&api, &pool, false).await?;
+        set_finalizer(&api, &pool, FINALIZER, false).await?;
         return Ok(Action::await_change());
     }
     if findings.problem.as_ref().is_some_and(|problem| problem.reason == CONFLICT) {
@@ -148,13 +148,6 @@ async fn reconcile(
         () if findings.is_busy(&pool) || is_deleting => WHILE_BUSY,
         () => AT_REST,
     }))
-}
-
-async fn hold(api: &Api<NodePool>, pool: &NodePool, holds: bool) -> kube::Result<NodePool> {
-    let others = pool.finalizers().iter().map(String::as_str).filter(|name| *name != FINALIZER);
-    let finalizers: Vec<_> = others.chain(holds.then_some(FINALIZER)).collect();
-    let metadata = json!({"finalizers": finalizers, "resourceVersion": pool.resource_version()});
-    api.patch(&pool.name_any(), &patch_params(), &Patch::Merge(json!({"metadata": metadata}))).await
 }
 
 async fn pass(context: &Context, pool: &NodePool, mut provider: impl Provider) -> Findings {

@@ -26,14 +26,16 @@ use osstream_api::machine_configuration::{
 use serde_json::Value;
 use tokio::sync::{Mutex, watch};
 
-use self::nodes::{Membership, Nodes};
+use self::nodes::Nodes;
 use self::rollout::{Edit, Rollout, is_failing};
 use self::target::Goal;
 use super::Entry;
 use crate::catalog::inputs::Reader;
-use crate::context::{Context, MANAGER, post_params};
+use crate::context::{Context, every};
 use crate::install::{Permission, Where};
 use crate::kinds;
+use crate::membership::Membership;
+use crate::requests::{MANAGER, patch_params, post_params};
 
 const READ: &[&str] = &["get", "list", "watch"];
 /// Brings back a MachineConfigNode that was deleted, and finds a config that was missing.
@@ -81,11 +83,9 @@ async fn run(context: Arc<Context>) {
     let controller = Controller::new(Api::<MachineConfigPool>::all(client()), all());
     let pools = controller.store();
     // One pool's selector decides which nodes the others have.
-    let others = pools.clone();
-    let every = move |_| others.state().into_iter().map(|pool| ObjectRef::from_obj(&*pool));
     let controller = controller
         .reconcile_all_on(nodes_changed)
-        .watches(Api::<MachineConfigPool>::all(client()), all(), every)
+        .watches(Api::<MachineConfigPool>::all(client()), all(), every(&pools))
         .watches(Api::<MachineOSConfig>::all(client()), all(), |config| {
             [ObjectRef::new(&config.name_any())]
         })
@@ -122,7 +122,7 @@ async fn reconcile(pool: Arc<MachineConfigPool>, shared: Arc<Shared>) -> kube::R
     let (mut goal, built_for) = target::of(context, &pool).await?;
     let membership = Membership::of(&shared.pools.state());
     let plan = |goal: &Goal, nodes: &Nodes| {
-        let members = nodes.values().filter(|node| membership.owner(node) == Some(&name));
+        let members = nodes.values().filter(|node| membership.owner(&***node) == Some(&name));
         let goal = target::for_members(goal, built_for.as_deref(), members.map(|node| &**node));
         Rollout::plan(&pool, &goal, &membership, nodes, context.settings.node_name.as_deref())
     };
@@ -187,8 +187,7 @@ async fn patch_node(
     if let Some(version) = &node.metadata.resource_version {
         patch["metadata"]["resourceVersion"] = version.clone().into();
     }
-    let params = PatchParams { field_manager: Some(MANAGER.into()), ..PatchParams::default() };
-    api.patch(node.name(), &params, &Patch::Merge(patch)).await.map(drop)
+    api.patch(node.name(), &patch_params(), &Patch::Merge(patch)).await.map(drop)
 }
 
 async fn keep_progress_object(

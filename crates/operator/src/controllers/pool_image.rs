@@ -6,7 +6,7 @@ use futures::FutureExt;
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::core::PartialObjectMeta;
 use kube::runtime::controller::{Action, Controller};
-use kube::runtime::reflector::{ObjectRef, Store};
+use kube::runtime::reflector::ObjectRef;
 use kube::runtime::watcher;
 use kube::{Api, Resource, ResourceExt};
 use osstream_api::machine_configuration::{MachineConfig, MachineConfigPool, OSImageStream};
@@ -17,8 +17,9 @@ use osstream_registry::LegacyPair;
 
 use super::Entry;
 use crate::conditions::{Cause, Conditions};
-use crate::context::{Context, Reporting, post_params};
+use crate::context::{Context, Reporting, every};
 use crate::install::{Permission, Where};
+use crate::requests::post_params;
 use crate::survey::MCO_NAMESPACE;
 use crate::{kinds, pool_inputs};
 
@@ -61,14 +62,6 @@ async fn run(context: Arc<Context>) {
         context.stop.run_until_cancelled(watch_results),
         context.drive(ENTRY.name, controller, |pool| reconcile(pool, context.clone())),
     );
-}
-
-/// For objects whose change may concern any pool.
-pub(super) fn every<K>(
-    pools: &Store<MachineConfigPool>,
-) -> impl Fn(K) -> Vec<ObjectRef<MachineConfigPool>> + use<K> {
-    let pools = pools.clone();
-    move |_| pools.state().iter().map(|pool| ObjectRef::from_obj(&**pool)).collect()
 }
 
 async fn reconcile(pool: Arc<MachineConfigPool>, context: Arc<Context>) -> kube::Result<Action> {

@@ -25,9 +25,8 @@ use osstream_machine_config::{Inputs, Rendered, keys, render, runtime_config};
 use osstream_registry::LegacyPair;
 
 use super::Entry;
-use super::pool_image::every;
 use crate::conditions::Cause;
-use crate::context::Context;
+use crate::context::{Context, every};
 use crate::install::{Permission, Where};
 use crate::survey::MCO_NAMESPACE;
 use crate::{kinds, pool_inputs};

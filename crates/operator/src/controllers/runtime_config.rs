@@ -6,7 +6,6 @@ use futures::FutureExt;
 use kube::api::ListParams;
 use kube::core::PartialObjectMeta;
 use kube::runtime::controller::{Action, Controller};
-use kube::runtime::reflector::ObjectRef;
 use kube::runtime::watcher;
 use kube::{Api, ResourceExt};
 use osstream_api::machine_configuration::{
@@ -17,9 +16,10 @@ use osstream_machine_config::runtime_config;
 
 use super::Entry;
 use crate::conditions::{Cause, loose_condition};
-use crate::context::{Context, post_params};
+use crate::context::{Context, every};
 use crate::install::Permission;
 use crate::kinds;
+use crate::requests::post_params;
 
 pub(super) const ENTRY: Entry = Entry {
     name: "runtime-config",
@@ -38,9 +38,7 @@ async fn run(context: Arc<Context>) {
     let controller = Controller::new(Api::<ContainerRuntimeConfig>::all(client()), all());
     let configs = controller.store();
     let pools = Api::<PartialObjectMeta<MachineConfigPool>>::all(client());
-    let controller = controller.watches(pools, all(), move |_| {
-        configs.state().iter().map(|config| ObjectRef::from_obj(&**config)).collect::<Vec<_>>()
-    });
+    let controller = controller.watches(pools, all(), every(&configs));
     context.drive(ENTRY.name, controller, |config| reconcile(config, context.clone())).await;
 }
 

@@ -15,8 +15,8 @@ use osstream_machine_config::keys::STREAM;
 use super::Server;
 use super::secrets::{Keys, Unusable};
 use crate::catalog::inputs::Objects;
-use crate::context::why;
 use crate::layered;
+use crate::requests::why;
 
 /// The administrator's Secret with the kubeconfig by which a new kubelet asks for its certificate.
 const BOOTSTRAP_SECRET: &str = "osstream-bootstrap-kubeconfig";

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Instant;
 
-use kube::api::{ListParams, Patch, PatchParams};
+use kube::api::{ListParams, Patch};
 use kube::{Resource, ResourceExt};
 use osstream_api::machine_configuration::{
     MachineOSBuild, MachineOSBuildSpec, MachineOSConfig, MachineOSConfigRef, RenderedConfigRef,
@@ -16,7 +16,7 @@ use super::progress::Obstacle;
 use super::record::{self, Phase, Turn};
 use super::{LOOK_AGAIN, Pass, cleanup, lock, report};
 use crate::conditions::Cause;
-use crate::context::{MANAGER, post_params};
+use crate::requests::{patch_params, post_params};
 
 /// On a MachineOSConfig it asks for a new image. On a build it forbids reuse.
 pub(super) const REBUILD: &str = "machineconfiguration.openshift.io/rebuild";
@@ -60,8 +60,10 @@ impl Pass<'_> {
         }
         let version = self.config.resource_version();
         let patch = json!({"metadata": {"resourceVersion": version, "annotations": wanted}});
-        let params = PatchParams { field_manager: Some(MANAGER.into()), ..PatchParams::default() };
-        self.shared.api().patch(&self.config.name_any(), &params, &Patch::Merge(patch)).await
+        self.shared
+            .api()
+            .patch(&self.config.name_any(), &patch_params(), &Patch::Merge(patch))
+            .await
     }
 
     /// The other builds of the same image, newest first.

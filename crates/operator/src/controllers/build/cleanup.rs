@@ -13,6 +13,7 @@ use super::Shared;
 use super::job::{BUILD_UID, CONFIG_UID};
 use super::record::{self, Phase, Turn};
 use crate::conditions::Cause;
+use crate::requests::unless_gone;
 
 /// Earlier builds that stay on show. Their images are found by tag even when they have gone.
 const HISTORY: usize = 5;
@@ -72,8 +73,6 @@ pub(super) async fn delete<K: Clone + Debug + DeserializeOwned>(
     object: &impl ResourceExt,
 ) -> kube::Result<()> {
     let same = Preconditions { uid: object.uid(), resource_version: None };
-    match api.delete(&object.name_any(), &DeleteParams::background().preconditions(same)).await {
-        Err(kube::Error::Api(status)) if status.code == 404 => Ok(()),
-        deleted => deleted.map(drop),
-    }
+    let params = DeleteParams::background().preconditions(same);
+    unless_gone(api.delete(&object.name_any(), &params).await).map(drop)
 }

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 
 use super::Pass;
 use super::access::{Registries, for_buildah};
-use crate::context::post_params;
+use crate::requests::post_params;
 
 /// An annotation, since a pool's name may be too long for a label.
 pub(super) const POOL: &str = "osstream.dev/pool";

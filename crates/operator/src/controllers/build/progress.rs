@@ -14,7 +14,7 @@ use super::record::{self, Phase, Turn};
 use super::wanted::Plan;
 use super::{Pass, job, lock};
 use crate::conditions::Cause;
-use crate::context::why;
+use crate::requests::why;
 
 /// The two reasons of an unfinished build that are no trouble.
 pub(super) const AWAITING_TWIN: &str = "AwaitingOtherBuild";

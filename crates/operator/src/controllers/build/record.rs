@@ -7,7 +7,7 @@ use osstream_api::machine_configuration::{Builder, MachineOSBuild, MachineOSConf
 
 use super::Shared;
 use crate::conditions::{Cause, Conditions};
-use crate::context::post_params;
+use crate::requests::post_params;
 
 pub(super) const PREPARED: &str = "Prepared";
 pub(super) const BUILDING: &str = "Building";

@@ -13,8 +13,9 @@ use osstream_api::v1alpha1::condition::READY;
 use super::progress::{AWAITING_TWIN, RUNNING};
 use super::record::{self, BUILDING, Phase};
 use super::{Shared, lock};
-use crate::conditions::{Cause, Conditions};
-use crate::context::{Reporting, post_params};
+use crate::conditions::{Cause, Conditions, put};
+use crate::context::Reporting;
+use crate::requests::post_params;
 
 const DEGRADED: &str = "ImageBuildDegraded";
 
@@ -114,15 +115,9 @@ async fn set_condition(
 ) -> kube::Result<()> {
     let mut next = pool.clone();
     let conditions = next.status.get_or_insert_default().conditions.get_or_insert_default();
-    match (conditions.iter_mut().find(|c| is_ours(c)), condition) {
-        (Some(before), Some(mut now)) => {
-            if before.status == now.status {
-                now.last_transition_time = before.last_transition_time.clone();
-            }
-            *before = now;
-        }
-        (None, Some(now)) => conditions.push(now),
-        (_, None) => conditions.retain(|c| !is_ours(c)),
+    match condition {
+        Some(condition) => put(conditions, condition),
+        None => conditions.retain(|c| !is_ours(c)),
     }
     if next != *pool {
         shared.api().replace_status(&pool.name_any(), &post_params(), &next).await?;

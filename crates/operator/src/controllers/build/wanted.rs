@@ -5,16 +5,14 @@ use std::collections::BTreeSet;
 use kube::ResourceExt;
 use kube::runtime::reflector::ObjectRef;
 use osstream_api::machine_configuration::{MachineConfig, MachineConfigPool, MachineOSConfig};
-use osstream_core::model;
-use osstream_core::stream::machine_config_pool::owner;
 use osstream_layering::{ARCHITECTURES, Architecture, Error, ImageName, Recipe, digest_of};
 use osstream_machine_config::keys::STREAM;
 use osstream_registry::check_catalog_image;
 
 use super::Shared;
 use crate::conditions::Cause;
-use crate::controllers::node_census::snapshot_of;
 use crate::layered::ARCHITECTURE_LABEL;
+use crate::membership::Membership;
 
 /// A name has 253 characters, of which a hyphen and the hash take 33.
 const LONGEST_PREFIX: usize = 220;
@@ -108,14 +106,12 @@ fn architectures(
     let noted = |config: &MachineOSConfig| {
         Architecture::list(config.annotations().get(ARCHITECTURES).map_or("", String::as_str))
     };
-    let (pools, name) = (snapshot_of(&shared.pools), config.name_any());
+    let (pools, name) = (Membership::of(&shared.pools.state()), config.name_any());
     let (mut of_pool, mut of_cluster) = (noted(config)?, BTreeSet::new());
     for node in shared.nodes.state() {
         let Some(label) = node.labels().get(ARCHITECTURE_LABEL) else { continue };
         of_cluster.extend(label.parse::<Architecture>());
-        let labels = node.labels().iter().map(|(key, value)| (&**key, &**value)).collect();
-        let node = model::Node { labels, ..Default::default() };
-        if owner(&pools, &node).is_ok_and(|owner| **owner == *name) {
+        if pools.owner(&*node) == Some(&name) {
             of_pool.insert(label.parse()?);
         }
     }

@@ -6,7 +6,6 @@ use std::time::{Duration, Instant};
 
 use futures::{FutureExt, StreamExt};
 use k8s_openapi::api::core::v1::ConfigMap;
-use kube::api::{Patch, PatchParams};
 use kube::core::PartialObjectMeta;
 use kube::runtime::events::EventType;
 use kube::runtime::reflector::{self, ObjectRef};
@@ -17,7 +16,6 @@ use osstream_cluster::{Error, Live, Reach, Seal, Store};
 use osstream_core::migration::{Goal, Owner, Record};
 use osstream_core::model::Key;
 use osstream_engine::Commit;
-use serde_json::json;
 use tokio::task::{JoinHandle, LocalSet};
 
 use super::drivers::{Activity, Drivers};
@@ -25,8 +23,9 @@ use super::spec::{self, is_set};
 use super::status::{self, Trouble};
 use super::steer::{self, Wish};
 use super::{ENTRY, FINALIZER, admission, has_finalizer, is_settled, moves, planning};
-use crate::context::{Context, why};
+use crate::context::Context;
 use crate::install::command_to_run_migrations;
+use crate::requests::{set_finalizer, why};
 
 const RETRY_SOON: Duration = Duration::from_secs(3);
 /// A plan lists the whole cluster, and a blocker may stand for weeks.
@@ -381,15 +380,9 @@ impl Worker {
 
     /// Adds or removes the finalizer. It fails with a conflict if the Migration has changed.
     async fn hold(&self, migration: &mut Migration, is_held: bool) -> kube::Result<()> {
-        if has_finalizer(migration) == is_held {
-            return Ok(());
+        if has_finalizer(migration) != is_held {
+            *migration = set_finalizer(&self.api, migration, FINALIZER, is_held).await?;
         }
-        let others = migration.finalizers().iter().map(String::as_str).filter(|f| *f != FINALIZER);
-        let finalizers: Vec<_> = others.chain(is_held.then_some(FINALIZER)).collect();
-        let version = migration.resource_version();
-        let patch = json!({"metadata": {"finalizers": finalizers, "resourceVersion": version}});
-        let (name, patch) = (&self.key.name, Patch::Merge(patch));
-        *migration = self.api.patch(name, &PatchParams::default(), &patch).await?;
         Ok(())
     }
 }

@@ -11,10 +11,11 @@ use osstream_core::machine_template::{self, ImageFields};
 use osstream_ingest::read_documents;
 use serde_json::{Value, json};
 
-use super::provider::{INVALID, failed, short_digest, unless_gone};
+use super::provider::{INVALID, failed, short_digest};
 use crate::conditions::Cause;
 use crate::context::Context;
 use crate::controllers::distribution_version::releases;
+use crate::requests::unless_gone;
 
 const CONFIG_KEY: &str = "config";
 pub(super) const MACHINE_CONFIG: &str = "MachineConfig";

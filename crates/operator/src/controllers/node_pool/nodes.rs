@@ -6,8 +6,9 @@ use kube::{Api, Client, ResourceExt};
 use osstream_api::v1alpha1::{NODE_POOL_LABEL, NODE_STREAM_ANNOTATION, NodePool};
 use serde_json::{Value, json};
 
-use super::provider::{failed, patch_params};
+use super::provider::failed;
 use crate::conditions::Cause;
+use crate::requests::patch_params;
 
 /// Annotation on a Node or a Machine that a scale-down should remove first.
 pub(super) const DELETE_FIRST: &str = "cluster.x-k8s.io/delete-machine";

@@ -1,7 +1,6 @@
 //! What the pool's rules ask of whoever supplies machines.
 
 use jiff::Timestamp;
-use kube::api::PatchParams;
 use osstream_api::v1alpha1::{NodePool, NodePoolTarget};
 use osstream_core::distribution::ControlPlane;
 use ring::digest::{SHA256, digest};
@@ -11,7 +10,7 @@ use serde_json::{Value, json};
 use super::inputs::Config;
 use super::rules::PoolVersion;
 use crate::conditions::Cause;
-use crate::context::{MANAGER, why};
+use crate::requests::why;
 
 /// The reason of a write that lost a race, which is repeated and not reported.
 pub(super) const CONFLICT: &str = "Conflict";
@@ -113,18 +112,6 @@ pub(super) fn failed(action: &str) -> impl FnOnce(kube::Error) -> Cause {
         }
         _ => Cause::new("RequestFailed", format!("cannot {action}: {}", why(&error))),
     }
-}
-
-/// `None` where the object, or its whole kind, is absent.
-pub(super) fn unless_gone<T>(answer: kube::Result<T>) -> kube::Result<Option<T>> {
-    match answer {
-        Err(kube::Error::Api(status)) if status.code == 404 => Ok(None),
-        answer => answer.map(Some),
-    }
-}
-
-pub(super) fn patch_params() -> PatchParams {
-    PatchParams { field_manager: Some(MANAGER.into()), ..PatchParams::default() }
 }
 
 #[cfg(test)]

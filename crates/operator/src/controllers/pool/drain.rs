@@ -18,8 +18,8 @@ use tokio::time::sleep;
 use super::nodes::Nodes;
 use super::patch_node;
 use crate::conditions::printable;
-use crate::context::{post_params, why};
 use crate::drain::{Engine, Standing, Standings};
+use crate::requests::{post_params, why};
 
 /// Marks the cordons that the pool controller set, which are the only ones that it lifts.
 const MARK: &str = "machine-config-pool";

@@ -9,11 +9,12 @@ use futures::{FutureExt, StreamExt};
 use kube::runtime::WatchStreamExt;
 use kube::runtime::watcher::{self, Event, watcher};
 use kube::{Api, Client, ResourceExt};
-use osstream_api::machine_configuration::{MachineConfigPool, ManagedNode, node_annotation};
+use osstream_api::machine_configuration::{ManagedNode, node_annotation};
 use osstream_core::model::labels::VOTING_ROLES;
-use osstream_core::model::{self, Name, Snapshot};
-use osstream_core::stream::machine_config_pool::{MASTER, WORKER, owner};
+use osstream_core::stream::machine_config_pool::{MASTER, WORKER};
 use tokio::sync::watch;
+
+use crate::membership::Membership;
 
 pub(super) const ARBITER: &str = "arbiter";
 
@@ -70,43 +71,15 @@ pub(super) fn follow(
     (receiver, changes, work.boxed())
 }
 
-pub(super) struct Membership(Snapshot);
-
-impl Membership {
-    pub fn of(pools: &[Arc<MachineConfigPool>]) -> Self {
-        let mut snapshot = Snapshot::default();
-        for pool in pools.iter().filter(|pool| pool.metadata.deletion_timestamp.is_none()) {
-            let name = Name::from(pool.name_any());
-            // Membership is core's rule, and kubectl's syntax is a form that both sides know.
-            let selector = pool.spec.node_selector.clone().map(kube::core::Selector::try_from);
-            let node_selector =
-                selector.and_then(|selector| selector.ok()?.to_string().parse().ok());
-            let pool = model::MachineConfigPool {
-                name: name.clone(),
-                node_selector,
-                ..Default::default()
-            };
-            snapshot.machine_config_pools.insert(name, Arc::new(pool));
-        }
-        Self(snapshot)
+/// The custom pool that a new machine was booted into, until it has been given its labels.
+/// The machine says so itself, so it is never believed about the control plane's pools.
+pub(super) fn booted_into<'a>(pools: &Membership, node: &'a ManagedNode) -> Option<&'a str> {
+    if VOTING_ROLES.iter().any(|role| node.labels().contains_key(*role))
+        || node.annotations().contains_key(node_annotation::POOL_LABELS_APPLIED)
+    {
+        return None;
     }
-
-    pub fn owner(&self, node: &ManagedNode) -> Option<&str> {
-        let labels = node.labels().iter().map(|(key, value)| (&**key, &**value)).collect();
-        owner(&self.0, &model::Node { labels, ..Default::default() }).ok().map(|name| &**name)
-    }
-
-    /// The custom pool that a new machine was booted into, until it has been given its labels.
-    /// The machine says so itself, so it is never believed about the control plane's pools.
-    pub fn booted_into(&self, node: &ManagedNode) -> Option<&str> {
-        if VOTING_ROLES.iter().any(|role| node.labels().contains_key(*role))
-            || node.annotations().contains_key(node_annotation::POOL_LABELS_APPLIED)
-        {
-            return None;
-        }
-        let config = node.annotation(node_annotation::FIRST_CONFIG)?;
-        let (pool, _hash) = config.strip_prefix("rendered-")?.rsplit_once('-')?;
-        let pool = &*self.0.machine_config_pools.get(pool)?.name;
-        (![MASTER, WORKER, ARBITER].contains(&pool)).then_some(pool)
-    }
+    let config = node.annotation(node_annotation::FIRST_CONFIG)?;
+    let (pool, _hash) = config.strip_prefix("rendered-")?.rsplit_once('-')?;
+    (pools.has(pool) && ![MASTER, WORKER, ARBITER].contains(&pool)).then_some(pool)
 }

@@ -14,9 +14,10 @@ use osstream_core::stream::machine_config_pool::MASTER;
 use osstream_core::text::some_of;
 use serde_json::{Value, json};
 
-use super::nodes::{ARBITER, Membership, Nodes};
+use super::nodes::{ARBITER, Nodes, booted_into};
 use super::target::Goal;
 use crate::conditions::Cause;
+use crate::membership::Membership;
 
 /// Steers evicted pods away from nodes that have yet to be drained.
 pub(super) const AWAITING_TAINT: &str = "UpdateInProgress";
@@ -93,7 +94,7 @@ impl Rollout {
         let partner = [(MASTER, ARBITER), (ARBITER, MASTER)].into_iter().find(|(p, _)| *p == name);
         let (mut members, mut edits, mut partners_down) = (Vec::new(), Vec::new(), Vec::new());
         for node in nodes.values() {
-            match (membership.booted_into(node), membership.owner(node)) {
+            match (booted_into(membership, node), membership.owner(&**node)) {
                 (Some(first), _) if first == name => edits.push(welcome(pool, node)),
                 (Some(_), _) => {}
                 (None, None) => edits.extend(edit(node, None, false)),

@@ -1,6 +1,5 @@
 //! A pool's counts and conditions.
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use osstream_api::machine_configuration::{
     LooseCondition, MachineConfigPool, MachineConfigPoolStatus, ManagedNode, StreamRef,
     node_annotation,
@@ -10,7 +9,7 @@ use super::rollout::{
     INVALID_LIMIT, NODE_DEGRADED, PAUSED, Rollout, is_failing, is_ready, is_unavailable, is_updated,
 };
 use super::target::{AWAITING_RENDER, Goal};
-use crate::conditions::{Cause, printable};
+use crate::conditions::{Cause, loose_condition, put};
 use crate::layered::AWAITING_BUILD;
 
 /// Other controllers own these two.
@@ -83,20 +82,5 @@ pub(super) fn of(
 }
 
 fn set(conditions: &mut Vec<LooseCondition>, type_: &str, holds: bool, cause: &Cause) {
-    let mut next = LooseCondition {
-        type_: Some(type_.into()),
-        status: Some(if holds { "True" } else { "False" }.into()),
-        reason: Some(cause.reason.into()),
-        message: Some(printable(&cause.message)),
-        last_transition_time: Some(Time(jiff::Timestamp::now())),
-    };
-    match conditions.iter_mut().find(|known| known.type_ == next.type_) {
-        Some(known) => {
-            if known.status == next.status {
-                next.last_transition_time = known.last_transition_time.take();
-            }
-            *known = next;
-        }
-        None => conditions.push(next),
-    }
+    put(conditions, loose_condition(None, type_, holds, cause));
 }

@@ -4,11 +4,12 @@ use osstream_api::machine_configuration::node_annotation::*;
 use osstream_api::machine_configuration::*;
 use serde_json::{Value, json};
 
-use super::nodes::{Membership, by_name};
+use super::nodes::by_name;
 use super::rollout::{AWAITING_TAINT, Rollout};
 use super::status;
 use super::target::{Goal, for_members};
 use crate::layered::built_image;
+use crate::membership::Membership;
 
 fn parse<T: serde::de::DeserializeOwned>(value: Value) -> T {
     serde_json::from_value(value).unwrap()

@@ -1,6 +1,6 @@
 //! The render controller's writes. Each is made only where it would change something.
 
-use kube::api::{DeleteParams, Patch, PatchParams, Preconditions};
+use kube::api::{DeleteParams, Patch, Preconditions};
 use kube::runtime::events::EventType;
 use kube::{Api, Resource, ResourceExt};
 use osstream_api::machine_configuration::{
@@ -10,8 +10,9 @@ use osstream_machine_config::{Rendered, keys};
 use serde_json::{Value, json};
 
 use super::Stop;
-use crate::conditions::{Cause, loose_condition};
-use crate::context::{Context, MANAGER, post_params};
+use crate::conditions::{self, Cause, loose_condition};
+use crate::context::Context;
+use crate::requests::{patch_params, post_params, unless_gone};
 
 const RENDER_DEGRADED: &str = "RenderDegraded";
 
@@ -28,10 +29,7 @@ pub(super) async fn store_generated(
     for config in stale {
         let unchanged = Preconditions { resource_version: config.resource_version(), uid: None };
         let params = DeleteParams::default().preconditions(unchanged);
-        match api.delete(&config.name_any(), &params).await {
-            Err(kube::Error::Api(status)) if status.code == 404 => {}
-            answer => drop(answer?),
-        }
+        unless_gone(api.delete(&config.name_any(), &params).await)?;
     }
     Ok(())
 }
@@ -146,8 +144,7 @@ async fn mark(
         "annotations": {keys::RENDERED_BY: keys::GENERATOR},
     });
     let patch = Patch::Merge(json!({"metadata": metadata, "spec": spec}));
-    let params = PatchParams { field_manager: Some(MANAGER.into()), ..PatchParams::default() };
-    Api::all(context.client.clone()).patch(&pool.name_any(), &params, &patch).await
+    Api::all(context.client.clone()).patch(&pool.name_any(), &patch_params(), &patch).await
 }
 
 pub(super) fn render_condition(pool: &MachineConfigPool) -> Option<&LooseCondition> {
@@ -168,10 +165,7 @@ async fn report(
     }
     let mut next = pool.clone();
     let conditions = next.status.get_or_insert_default().conditions.get_or_insert_default();
-    match conditions.iter_mut().find(|condition| condition.type_ == now.type_) {
-        Some(condition) => *condition = now,
-        None => conditions.push(now),
-    }
+    conditions::put(conditions, now);
     let api = Api::all(context.client.clone());
     let stored = api.replace_status(&pool.name_any(), &post_params(), &next).await?;
     if degraded {

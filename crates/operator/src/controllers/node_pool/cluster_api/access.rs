@@ -13,10 +13,11 @@ use serde_json::json;
 
 use super::objects::Objects;
 use crate::conditions::Cause;
-use crate::context::{Context, why};
-use crate::controllers::node_pool::provider::{failed, unless_gone};
+use crate::context::Context;
+use crate::controllers::node_pool::provider::failed;
 use crate::install::command_to_open;
 use crate::kinds::{self, Kind};
+use crate::requests::{unless_gone, why};
 use crate::survey::Survey;
 
 pub(super) const MISSING_CRD: &str = "MissingCRD";

@@ -5,7 +5,8 @@ use kube::{Api, Client, ResourceExt};
 use serde_json::{Value, json};
 
 use crate::conditions::Cause;
-use crate::controllers::node_pool::provider::{failed, patch_params, short_digest, unless_gone};
+use crate::controllers::node_pool::provider::{failed, short_digest};
+use crate::requests::{patch_params, unless_gone};
 
 /// A digest of what we last applied, by which a field that we no longer want is noticed.
 const APPLIED: &str = "osstream.dev/applied";

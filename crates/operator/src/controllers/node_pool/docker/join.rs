@@ -16,9 +16,9 @@ use serde_json::{Value, json};
 
 use super::POOL_UID;
 use crate::conditions::Cause;
-use crate::context::post_params;
 use crate::controllers::node_pool::inputs::{Config, config_map};
-use crate::controllers::node_pool::provider::{INVALID, failed, short_digest, unless_gone};
+use crate::controllers::node_pool::provider::{INVALID, failed, short_digest};
+use crate::requests::{post_params, unless_gone};
 
 /// kubeadm lets this group ask for a kubelet's certificate, and approves the request.
 const TOKEN_GROUP: &str = "system:bootstrappers:kubeadm:default-node-token";

@@ -18,7 +18,8 @@ use super::join::{self, Invitation, Token};
 use super::member::{Member, RESTARTED_AFTER};
 use crate::conditions::Cause;
 use crate::controllers::node_pool::nodes;
-use crate::controllers::node_pool::provider::{REVISION, Target, failed, revision, unless_gone};
+use crate::controllers::node_pool::provider::{REVISION, Target, failed, revision};
+use crate::requests::unless_gone;
 
 /// All that a new container is made from.
 pub(super) struct Recipe<'a> {
