@@ -11,6 +11,7 @@ use serde::Serialize;
 
 use crate::failure::{Exit, Failure, Result};
 use crate::output::progress::Progress;
+use crate::process::stop_signal;
 use crate::terminal;
 
 /// Where a migration stands, for `-o json`.
@@ -135,21 +136,12 @@ pub fn conclude(
     }
 }
 
-#[cfg(unix)]
-pub async fn interruption() {
-    use tokio::signal::unix::{SignalKind, signal};
-    match (signal(SignalKind::interrupt()), signal(SignalKind::terminate())) {
-        (Ok(mut interrupt), Ok(mut terminate)) => {
-            tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} }
-        }
+async fn interruption() {
+    match stop_signal() {
+        Ok(stop) => stop.await,
         // The signal then ends the process, which is safe at any moment.
-        _ => std::future::pending().await,
+        Err(_) => std::future::pending().await,
     }
-}
-
-#[cfg(not(unix))]
-pub async fn interruption() {
-    std::future::pending().await
 }
 
 fn pool_argument(record: &Record) -> String {

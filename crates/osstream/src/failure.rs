@@ -1,5 +1,8 @@
 //! Exit codes, and errors as a person reads them.
 
+use std::fmt::Display;
+use std::path::Path;
+
 use osstream_core::plan::{UsageError, Verdict};
 
 use crate::terminal::{self, Tone};
@@ -93,4 +96,12 @@ impl From<osstream_cluster::Error> for Failure {
         };
         Self { fix: error.fix().map(Into::into), ..Self::new(exit, error.to_string()) }
     }
+}
+
+pub fn bad_input(why: impl Display) -> Failure {
+    Failure::new(Exit::Usage, why.to_string())
+}
+
+pub fn unusable(path: &Path, why: impl Display) -> Failure {
+    bad_input(format!("{}: {why}", path.display()))
 }

@@ -5,6 +5,7 @@ mod commands;
 mod driver;
 mod failure;
 mod output;
+mod process;
 mod source;
 mod terminal;
 

@@ -1,6 +1,5 @@
 //! The options with which commands reach image registries.
 
-use std::fmt::Display;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
@@ -11,7 +10,7 @@ use osstream_core::model::{Object, ObjectRef, Snapshot};
 use osstream_registry::{Client, Mirrors, Proxy, Settings};
 use serde_json::Value;
 
-use crate::failure::{Exit, Failure, Result};
+use crate::failure::{Exit, Failure, Result, bad_input, unusable};
 use crate::terminal;
 
 const HEADING: &str = "Reaching registries";
@@ -161,8 +160,9 @@ fn add_mirrors(mirrors: &mut Mirrors, path: &Path) -> Result<()> {
     objects.iter().try_for_each(|o| mirrors.add_object(o).map_err(|error| unusable(path, error)))
 }
 
-/// UTF-8, or the UTF-16 that PowerShell's `>` writes.
-pub fn read_text(path: &Path) -> Result<String> {
+/// UTF-8, or the UTF-16 that PowerShell's `>` writes. Other bytes pass, since the comments of a CA
+/// bundle are often in a legacy code page.
+fn read_text(path: &Path) -> Result<String> {
     let bytes = fs::read(path).map_err(|error| unusable(path, error))?;
     let utf16 = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
         String::from_utf16_lossy(&rest.as_chunks().0.iter().copied().map(unit).collect::<Vec<_>>())
@@ -172,14 +172,6 @@ pub fn read_text(path: &Path) -> Result<String> {
         [0xFE, 0xFF, rest @ ..] => utf16(rest, u16::from_be_bytes),
         _ => String::from_utf8_lossy(&bytes).into_owned(),
     })
-}
-
-pub fn unusable(path: &Path, why: impl Display) -> Failure {
-    bad_input(format!("{}: {why}", path.display()))
-}
-
-pub fn bad_input(why: impl Display) -> Failure {
-    Failure::new(Exit::Usage, why.to_string())
 }
 
 /// An image that could not be read, with the option that helps.

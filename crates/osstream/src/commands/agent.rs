@@ -8,12 +8,10 @@ use osstream_agent::{Host, Programs, Settings, Updater, standalone, units};
 use osstream_cluster::Connection;
 use tokio::runtime::Handle;
 use tokio::signal::unix::{SignalKind, signal};
-use tracing_subscriber::filter::{LevelFilter, Targets};
-use tracing_subscriber::prelude::*;
 
 use crate::args::SourceArgs;
 use crate::failure::{Exit, Failure, Result};
-use crate::terminal;
+use crate::{process, terminal};
 
 #[derive(Args)]
 pub struct Options {
@@ -92,11 +90,7 @@ async fn serve(source: &SourceArgs, options: &Options) -> Result<()> {
 
 impl Options {
     fn updater(&self) -> Result<Updater> {
-        // Only our own lines: kube logs the body of a response that it cannot decode.
-        let ours = Targets::new().with_target("osstream_agent", LevelFilter::INFO);
-        let log = tracing_subscriber::fmt().with_writer(std::io::stderr).with_target(false);
-        log.finish().with(ours).init();
-
+        process::log_only("osstream_agent");
         let settings = Settings {
             patience: Duration::from_secs(self.health_timeout),
             program: std::env::current_exe().map_err(failed)?,

@@ -4,9 +4,9 @@ use clap::Args;
 use osstream_core::boot_image::{Absent, BootImages, CONFIG_MAP, Part, Query};
 use serde_json::Value;
 
-use crate::args::registry::{RegistryArgs, bad_input};
+use crate::args::registry::RegistryArgs;
 use crate::args::{Format, SourceArgs};
-use crate::failure::{Exit, Failure, Result};
+use crate::failure::{Exit, Failure, Result, bad_input};
 use crate::source::catalog::{HOSTED_CATALOG, name_of};
 use crate::terminal;
 

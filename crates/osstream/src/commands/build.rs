@@ -10,11 +10,11 @@ use osstream_layering::{Architecture, ImageName, Recipe, Site, Step};
 use osstream_operator::for_buildah;
 use osstream_registry::{Reference, Settings};
 use tokio::process::Command;
-use tokio::signal::unix::{SignalKind, signal};
 
 use crate::args::SourceArgs;
 use crate::args::registry::{KeyArgs, RegistryArgs, unreadable};
 use crate::failure::{Exit, Failure, Result};
+use crate::process::stop_signal;
 use crate::source::config_pool::{PoolSource, RecipeArgs};
 use crate::terminal;
 
@@ -65,10 +65,7 @@ pub async fn run(source: &SourceArgs, options: &Options) -> Result {
     }
 
     // It holds a copy of the credentials, so it is private, and a signal must not leave it behind.
-    let (mut interrupt, mut terminate) = (
-        signal(SignalKind::interrupt()).map_err(local)?,
-        signal(SignalKind::terminate()).map_err(local)?,
-    );
+    let stop = stop_signal().map_err(local)?;
     let mut private = tempfile::Builder::new();
     private.prefix("osstream-build-").permissions(fs::Permissions::from_mode(0o700));
     let dir = private.tempdir().map_err(local)?;
@@ -78,11 +75,9 @@ pub async fn run(source: &SourceArgs, options: &Options) -> Result {
         pull: for_buildah(pull),
         push: for_buildah(&Settings { mirrors: pull.mirrors.only_insecure(), ..pull.clone() }),
     };
-    let stopped = || Failure::new(Exit::Interrupted, "the build was interrupted");
     let image = tokio::select! {
         image = build(&site, &recipe, &options.push) => image?,
-        _ = interrupt.recv() => return Err(stopped()),
-        _ = terminate.recv() => return Err(stopped()),
+        () = stop => return Err(Failure::new(Exit::Interrupted, "the build was interrupted")),
     };
     terminal::print(&format!("{image}\n")).map(|()| Exit::Done)
 }

@@ -8,13 +8,11 @@ use osstream_cluster::Connection;
 use osstream_operator::ignition::{Endpoint, PublicUrl};
 use osstream_operator::install::PORT;
 use osstream_operator::{DockerSettings, Error, FeatureGates, Privileges, Settings};
-use tokio::signal::unix::{SignalKind, signal};
-use tracing_subscriber::filter::{LevelFilter, Targets};
-use tracing_subscriber::prelude::*;
 
 use super::install::operator_namespace;
 use crate::args::SourceArgs;
 use crate::failure::{Exit, Failure, Result};
+use crate::process::{log_only, stop_signal};
 
 #[derive(Args)]
 #[command(after_help = "Give -n the namespace that `osstream install` was given, if any.")]
@@ -86,22 +84,9 @@ pub async fn run(source: &SourceArgs, options: &Options) -> Result {
         }),
     };
 
-    let listen_for = |kind| {
-        signal(kind)
-            .map_err(|e| Failure::new(Exit::Failed, format!("cannot listen for signals: {e}")))
-    };
-    let (mut terminate, mut interrupt) =
-        (listen_for(SignalKind::terminate())?, listen_for(SignalKind::interrupt())?);
-    let shutdown = async { tokio::select!(_ = terminate.recv() => {}, _ = interrupt.recv() => {}) };
-
-    // Only our own lines: kube logs the body of a response that it cannot decode, Secrets included.
-    let ours = Targets::new().with_target("osstream_operator", LevelFilter::INFO);
-    tracing_subscriber::fmt()
-        .with_writer(std::io::stderr)
-        .with_target(false)
-        .finish()
-        .with(ours)
-        .init();
+    let shutdown = stop_signal()
+        .map_err(|e| Failure::new(Exit::Failed, format!("cannot listen for signals: {e}")))?;
+    log_only("osstream_operator");
 
     match osstream_operator::run(client, settings, shutdown).await {
         Ok(()) => Ok(Exit::Done),

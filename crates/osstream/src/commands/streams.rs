@@ -9,9 +9,9 @@ use osstream_registry::{
 };
 use serde_json::{Value, json};
 
-use crate::args::registry::{KeyArgs, RegistryArgs, unreadable, unusable};
+use crate::args::registry::{KeyArgs, RegistryArgs, unreadable};
 use crate::args::{Format, SourceArgs};
-use crate::failure::{Exit, Failure, Result};
+use crate::failure::{Exit, Failure, Result, unusable};
 use crate::source::catalog::{find, legacy_pair, name_of};
 use crate::{output, terminal};
 

@@ -7,8 +7,7 @@ use osstream_registry::{LegacyPair, Mirrors};
 use serde_json::Value;
 
 use crate::args::SourceArgs;
-use crate::args::registry::bad_input;
-use crate::failure::{Failure, Result};
+use crate::failure::{Failure, Result, bad_input};
 
 /// The operator's catalog of one hosted cluster.
 pub const HOSTED_CATALOG: &str = "StreamCatalog";

@@ -11,8 +11,7 @@ use osstream_layering::{ARCHITECTURES, Architecture, Error, Recipe};
 
 use super::PoolSource;
 use super::objects::typed;
-use crate::args::registry::{read_text, unusable};
-use crate::failure::{Exit, Failure, Result};
+use crate::failure::{Exit, Failure, Result, unusable};
 use crate::source::catalog::find;
 
 #[derive(Args)]
@@ -40,8 +39,8 @@ impl PoolSource {
             }
         };
         if let Some(path) = &args.target_containerfile {
-            let content = read_text(path)?;
-            if content.trim_start_matches('\u{feff}').trim().is_empty() || content.contains('\0') {
+            let content = osstream_ingest::read_text(path)?;
+            if content.trim().is_empty() {
                 return Err(unusable(path, "it holds no Containerfile instructions"));
             }
             let entry = Containerfile { containerfile_arch: ContainerfileArch::NoArch, content };
