@@ -19,6 +19,7 @@ use crate::{source, terminal};
 pub struct Target {
     /// The old or the new pool, as NAME, NAMESPACE/NAME or KIND/NAME
     pool: PoolName,
+    /// How to print the result
     #[arg(short, long, value_enum, default_value_t)]
     output: Format,
     /// Do not ask about the stored migration's Job hooks and Secrets

@@ -19,6 +19,7 @@ use crate::{driver, terminal};
 
 #[derive(Args)]
 pub struct Options {
+    /// The nodes to empty, by name
     #[arg(value_name = "NODE", required_unless_present = "selector", conflicts_with = "selector")]
     nodes: Vec<String>,
     /// Every node with these labels, those that join meanwhile too
@@ -32,6 +33,7 @@ pub struct Options {
     yes: bool,
     #[command(flatten)]
     run: RunArgs,
+    /// How to print the result
     #[arg(short, long, value_enum, default_value_t)]
     output: Format,
 }

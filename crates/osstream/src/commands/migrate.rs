@@ -26,7 +26,7 @@ pub struct Options {
     /// Do not ask
     #[arg(short, long)]
     yes: bool,
-    /// Delete the old pool once it is verified empty
+    /// Go straight on to `finish`, which deletes the emptied old pool and ends the way back
     #[arg(long, conflicts_with = "provision_only")]
     finish: bool,
     /// Run it on an embedded copy of the cluster, and change nothing
@@ -38,6 +38,7 @@ pub struct Options {
     /// The account that the operator acts as, in the pool's namespace
     #[arg(long, value_name = "NAME", default_value = "osstream-migrator", requires = "detach")]
     service_account: String,
+    /// How to print the result
     #[arg(short, long, value_enum, default_value_t)]
     output: Format,
     #[command(flatten)]

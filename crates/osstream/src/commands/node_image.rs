@@ -17,6 +17,7 @@ pub struct Options {
     /// Your own image, for which only the mode is looked up
     #[arg(long, value_name = "CUSTOM", value_parser = NonEmptyStringValueParser::new())]
     image: Option<String>,
+    /// How to print the result
     #[arg(short, long, value_enum, default_value_t)]
     output: Format,
 }

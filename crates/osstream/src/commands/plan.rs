@@ -27,6 +27,7 @@ pub struct Options {
     /// Write the move as commits, for pools that Argo CD or Flux applies
     #[arg(long, value_name = "DIR")]
     write_manifests: Option<PathBuf>,
+    /// How to print the result
     #[arg(short, long, value_enum, default_value_t)]
     output: PageFormat,
     #[command(flatten)]

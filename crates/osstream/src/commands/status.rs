@@ -18,6 +18,7 @@ pub struct Options {
     /// Read every context of the kubeconfig; one that does not answer is reported and passed over
     #[arg(long)]
     all_contexts: bool,
+    /// How to print the result
     #[arg(short, long, value_enum, default_value_t)]
     output: PageFormat,
 }

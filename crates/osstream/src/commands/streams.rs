@@ -34,6 +34,7 @@ pub struct Options {
     /// Show the catalog that the operator keeps for this hosted cluster
     #[arg(long, value_name = "NAME", conflicts_with = "discovery")]
     cluster: Option<String>,
+    /// How to print the result
     #[arg(short, long, value_enum, default_value_t)]
     output: Format,
     #[command(flatten)]
