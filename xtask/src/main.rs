@@ -21,6 +21,8 @@ enum Task {
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
         args: Vec<OsString>,
     },
+    /// Write the pages under docs/reference from the code
+    Docs,
     /// Migrate a pool of real kubelets in containers while a client calls a service; needs root
     Demo,
     /// The cluster that the live tests use
@@ -42,6 +44,7 @@ async fn main() -> Result<()> {
     match Task::parse() {
         // As typed, because the parser swallows a leading `--`, which `cargo test` needs.
         Task::Test { .. } => test(&std::env::args_os().skip(2).collect::<Vec<_>>()),
+        Task::Docs => docs(),
         Task::Demo => demo::run().await,
         Task::Lab(LabTask::Up) => lab::up().await,
         Task::Bench(benchmark) => benchmark.run().await,
@@ -56,4 +59,11 @@ fn test(args: &[OsString]) -> Result<()> {
     let picks_packages = args.iter().any(|arg| arg == "-p" || arg == "--package");
     let scope = (!picks_packages).then_some("--workspace");
     cargo::run(cargo::command().arg("test").args(scope).args(args))
+}
+
+/// The tests that compare those pages can also write them.
+fn docs() -> Result<()> {
+    let tests =
+        ["test", "-p", "osstream", "--bin", "osstream", "--test", "cli", "the_reference_of"];
+    cargo::run(cargo::command().args(tests).env(osstream_lab::manual::REGENERATE, "1"))
 }

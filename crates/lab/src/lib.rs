@@ -32,6 +32,7 @@ pub mod kind;
 mod kubelet;
 mod lab;
 pub mod manifest;
+pub mod manual;
 pub mod object;
 mod pki;
 mod process;

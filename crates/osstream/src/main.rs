@@ -4,6 +4,8 @@ mod args;
 mod commands;
 mod driver;
 mod failure;
+#[cfg(test)]
+mod manual;
 mod output;
 mod process;
 mod source;

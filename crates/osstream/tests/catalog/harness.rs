@@ -185,13 +185,17 @@ impl Cluster {
 
     /// Starts what the installed Deployment would, on a loopback port.
     pub async fn start_operator(&self, more: &[&str]) -> Result<Operator> {
+        self.start_operator_in(NAMESPACE, more).await
+    }
+
+    pub async fn start_operator_in(&self, namespace: &str, more: &[&str]) -> Result<Operator> {
         static STARTED: AtomicUsize = AtomicUsize::new(0);
-        let deployment = self.api.get(kind::DEPLOYMENT, &format!("{NAMESPACE}/{OPERATOR}")).await?;
+        let deployment = self.api.get(kind::DEPLOYMENT, &format!("{namespace}/{OPERATOR}")).await?;
         let pod = &deployment["spec"]["template"]["spec"];
         let args = items(&pod["containers"][0]["args"]).map(text);
         let args: Vec<_> = args.filter(|arg| !arg.starts_with("--listen")).collect();
         let account = text(&pod["serviceAccountName"]);
-        let kubeconfig = self.plane.service_account_kubeconfig(NAMESPACE, account).await?;
+        let kubeconfig = self.plane.service_account_kubeconfig(namespace, account).await?;
 
         let log = self
             .plane

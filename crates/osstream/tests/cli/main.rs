@@ -2,6 +2,7 @@
 
 mod catalog;
 mod fleet;
+mod manual;
 mod pacing;
 mod planning;
 mod render;

@@ -1,6 +1,6 @@
 //! What a newcomer runs first.
 
-use crate::{checkout, osstream};
+use crate::osstream;
 
 #[test]
 fn the_demo_is_blocked_and_then_moves() {
@@ -11,33 +11,6 @@ fn the_demo_is_blocked_and_then_moves() {
         after.contains("delete NodePool clusters/workers") && after.contains("ready: duration"),
         "{after}"
     );
-}
-
-/// The README's examples are `$ osstream ...` followed by that command's whole output.
-#[test]
-fn the_readme_shows_real_output() {
-    let readme = std::fs::read_to_string(checkout().join("README.md")).unwrap();
-    let examples: Vec<_> = readme.split("```console\n$ osstream ").skip(1).collect();
-    assert!(!examples.is_empty());
-    for example in examples {
-        let (command, shown) = example.split_once("```").unwrap().0.split_once('\n').unwrap();
-        let printed = osstream(&command.split(' ').collect::<Vec<_>>()).stdout;
-        // `…` stands for lines left out.
-        let mut rest = printed.as_str();
-        for part in shown.split("  …\n") {
-            rest = rest
-                .split_once(part)
-                .unwrap_or_else(|| panic!("{command} does not print:\n{part}"))
-                .1;
-        }
-    }
-}
-
-#[test]
-fn the_findings_page_is_current() {
-    let page = std::fs::read_to_string(checkout().join("docs/findings.md")).unwrap();
-    let current = osstream(&["explain", "--markdown"]).exits(0).stdout;
-    assert!(page == current, "run: cargo run -- explain --markdown > docs/findings.md");
 }
 
 #[test]

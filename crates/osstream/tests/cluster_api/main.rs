@@ -12,4 +12,5 @@ mod cluster;
 mod deployments;
 mod distribution_versions;
 mod files;
+mod guide;
 mod own_pools;

@@ -75,15 +75,38 @@ pub fn config_with_file(name: &str, pool: &str, path: &str, body: &str) -> Value
 }
 
 impl Fleet {
-    /// It has no pool yet. The default stream is `rhel-9`.
-    pub async fn start() -> Result<Self> {
+    /// Nothing is installed yet, and the registry has each stream's OS image.
+    pub async fn bare() -> Result<Self> {
         let plane = ControlPlane::start(Parts::Full).await?;
         let api = plane.api().clone();
-        let cluster = Cluster { api: api.clone(), plane };
-        cluster.install("apply", &["--standalone"]).await?;
-        for crd in api.list(kind::CRD, "").await? {
-            api.wait_for(kind::CRD, name(&crd), |crd| holds(crd, "Established")).await?;
+        api.apply(&manifest::namespace(APPS)).await?;
+        let (registry, mut images) = (Registry::start(Auth::Basic).await?, BTreeMap::new());
+        for stream in ["rhel-10", "rhel-9"] {
+            images.insert(
+                stream,
+                registry.push(&format!("os/{stream}:1"), &Image::os(stream)).await?,
+            );
         }
+        let down_together = Arc::default();
+        Ok(Self {
+            watch: tokio::spawn(note_outages(api.clone(), Arc::clone(&down_together))),
+            _kubelets: Kubelets::start(&api, Duration::from_millis(100)),
+            hosts: BTreeMap::new(),
+            cluster: Cluster { api: api.clone(), plane },
+            api,
+            registry,
+            images,
+            operator: None,
+            down_together,
+        })
+    }
+
+    /// It has no pool yet. The default stream is `rhel-9`.
+    pub async fn start() -> Result<Self> {
+        let mut fleet = Self::bare().await?;
+        let Self { cluster, api, registry, images, .. } = &fleet;
+        cluster.install("apply", &["--standalone"]).await?;
+        fleet.wait_for_kinds().await?;
         // The operator is a process here, so its pods would only be in the way.
         let no_pods = json!({"spec": {"replicas": 0}});
         api.patch(kind::DEPLOYMENT, &format!("{NAMESPACE}/{OPERATOR}"), &no_pods).await?;
@@ -91,34 +114,30 @@ impl Fleet {
         api.apply(&object(UPSTREAM, "OSImageStream", "cluster", catalog)).await?;
         api.apply(&config_with_file("00-worker", "worker", "/etc/motd", "hello")).await?;
         api.apply(&config_with_file("00-master", "master", "/etc/motd", "hello")).await?;
-        api.apply(&manifest::namespace(APPS)).await?;
 
-        let registry = Registry::start(Auth::Basic).await?;
-        let (access, mut images) = (cluster.access(NAMESPACE, &registry).await?, BTreeMap::new());
-        for stream in ["rhel-10", "rhel-9"] {
-            let os = registry.push(&format!("os/{stream}:1"), &Image::os(stream)).await?;
+        let access = cluster.access(NAMESPACE, registry).await?;
+        for (stream, os) in images {
             let more = format!("os/{stream}-extensions:1");
             let more = registry.push(&more, &Image::extensions(stream)).await?;
             let spec = json!({"osImage": os, "osExtensionsImage": more, "registry": access});
             api.apply(&object(OWN, "BootcStream", stream, spec)).await?;
-            images.insert(stream, os);
         }
-        let operator = Some(cluster.start_operator(&[]).await?);
-        let streams: Vec<_> = images.iter().map(|(stream, image)| (*stream, &**image)).collect();
-        cluster.wait_for_streams(&streams).await?;
+        fleet.operator = Some(fleet.cluster.start_operator(&[]).await?);
+        fleet.wait_for_streams().await?;
+        Ok(fleet)
+    }
 
-        let down_together = Arc::default();
-        Ok(Self {
-            watch: tokio::spawn(note_outages(api.clone(), Arc::clone(&down_together))),
-            _kubelets: Kubelets::start(&api, Duration::from_millis(100)),
-            hosts: BTreeMap::new(),
-            cluster,
-            api,
-            registry,
-            images,
-            operator,
-            down_together,
-        })
+    pub async fn wait_for_kinds(&self) -> Result<()> {
+        for crd in self.api.list(kind::CRD, "").await? {
+            self.api.wait_for(kind::CRD, name(&crd), |crd| holds(crd, "Established")).await?;
+        }
+        Ok(())
+    }
+
+    /// Until the catalog has just [`Self::images`].
+    pub async fn wait_for_streams(&self) -> Result<()> {
+        let streams: Vec<_> = self.images.iter().map(|(name, image)| (*name, &**image)).collect();
+        self.cluster.wait_for_streams(&streams).await.map(drop)
     }
 
     /// Makes a pool and its nodes, and waits until they have its config. Hosts take turns to have

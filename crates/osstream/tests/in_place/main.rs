@@ -5,6 +5,7 @@ mod access;
 mod command_line;
 mod failures;
 mod fleet;
+mod guides;
 mod host;
 #[allow(dead_code, reason = "the catalog's tests use the rest")]
 #[path = "../catalog/harness.rs"]

@@ -142,8 +142,7 @@ async fn a_layered_pool_is_built_on_the_target_before_a_node_is_touched() -> Res
         api.patch(BOOTC_STREAM, stream, &json!({"spec": {"osImage": os}})).await?;
         fleet.images.insert(stream, os);
     }
-    let streams: Vec<_> = fleet.images.iter().map(|(stream, image)| (*stream, &**image)).collect();
-    fleet.cluster.wait_for_streams(&streams).await?;
+    fleet.wait_for_streams().await?;
     fleet.add_pool("worker", "rhel-9", &NODES).await?;
 
     let only_on_9 = "FROM configs\nRUN . /etc/os-release; [ $STREAM = rhel-9 ] || { echo no driver for $STREAM; exit 1; }";
