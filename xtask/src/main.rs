@@ -23,6 +23,10 @@ enum Task {
     },
     /// Write the pages under docs/reference from the code
     Docs,
+    /// Write the files in schemas/ from the types that the commands print
+    Schemas,
+    /// Record today's commands, outputs and CRDs as released; refuses to drop anything
+    RecordRelease,
     /// Migrate a pool of real kubelets in containers while a client calls a service; needs root
     Demo,
     /// The cluster that the live tests use
@@ -45,10 +49,18 @@ async fn main() -> Result<()> {
         // As typed, because the parser swallows a leading `--`, which `cargo test` needs.
         Task::Test { .. } => test(&std::env::args_os().skip(2).collect::<Vec<_>>()),
         Task::Docs => docs(),
+        Task::Schemas => contract("schemas::write_schemas"),
+        Task::RecordRelease => contract("record_release"),
         Task::Demo => demo::run().await,
         Task::Lab(LabTask::Up) => lab::up().await,
         Task::Bench(benchmark) => benchmark.run().await,
     }
+}
+
+/// Only the binary's own tests can see its commands and types, so these jobs are ignored tests.
+fn contract(job: &str) -> Result<()> {
+    let test = ["test", "--quiet", "--package", "osstream", "--bin", "osstream", "--", "--ignored"];
+    cargo::run(cargo::command().args(test).args(["--exact", &format!("contract::{job}")]))
 }
 
 fn test(args: &[OsString]) -> Result<()> {

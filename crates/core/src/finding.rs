@@ -3,16 +3,22 @@
 use std::fmt;
 use std::str::FromStr;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::model::ObjectRef;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+/// What a finding means for the move.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Severity {
+    /// It stops the move.
     Blocker,
+    /// It does not stop the move.
     Warning,
+    /// The cluster's objects cannot show it.
     Unchecked,
+    /// Neither good nor bad.
     Info,
 }
 
@@ -53,10 +59,14 @@ impl Rule {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+/// What one check found.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, JsonSchema)]
 pub struct Finding {
+    /// Stable: `osstream explain` and `--accept` take it.
     pub id: &'static str,
+    /// What it means for the move.
     pub severity: Severity,
+    /// What was found, for people.
     pub message: String,
     /// The command or patch that fixes it.
     pub fix: String,

@@ -7,6 +7,7 @@ mod warnings;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use schemars::JsonSchema;
 use serde::Serialize;
 
 pub use self::cluster_api::Details;
@@ -17,31 +18,41 @@ use crate::model::{MachineConfigPool, Name, Node, NodePool, ObjectRef, Snapshot}
 use crate::stream::machine_config_pool::{self, Unmanaged};
 use crate::stream::{self, Source, StreamError};
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+/// Every pool, the stream that it should run, and what its nodes run.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, JsonSchema)]
 pub struct Status {
+    /// The pools of every cluster that was read.
     pub pools: Vec<PoolStatus>,
+    /// Their nodes, and those of no pool.
     pub nodes: Vec<NodeStatus>,
+    /// What needs attention, such as a cluster that did not answer.
     pub warnings: Vec<Warning>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+/// One pool.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct PoolStatus {
     /// The kubeconfig context, when several were read.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub context: Option<Name>,
+    /// Such as NodePool, MachineConfigPool or MachineDeployment.
     pub kind: Name,
     /// Empty for a MachineConfigPool.
     pub namespace: Name,
+    /// The pool's name.
     pub name: Name,
     /// The hosted cluster of a NodePool.
     pub cluster: Option<Name>,
+    /// The version of its release, if that is known.
     pub release: Option<Name>,
+    /// The stream that it should run, and why.
     pub desired: Desired,
     /// Stream to the number of nodes that run it, by our own reading of their OS.
     pub observed: BTreeMap<String, usize>,
     /// The nodes that we count, those whose OS has no stream included.
     pub node_count: usize,
+    /// How many of those are ready.
     pub ready_count: usize,
     /// The pool's own count: `status.machineCount`, or a NodePool's `status.replicas`.
     pub machine_count: Option<u32>,
@@ -49,38 +60,52 @@ pub struct PoolStatus {
     pub reported_stream: Option<Name>,
     /// The stream that HyperShift's majority vote gives these nodes.
     pub upstream_vote: Option<&'static str>,
+    /// Its own controller is paused.
     pub paused: bool,
+    /// The migration under way that it has a part in.
     pub migration: Option<MigrationSummary>,
     #[serde(flatten)]
     pub details: Details,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+/// The stream that a pool should run.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, JsonSchema)]
 pub struct Desired {
+    /// Null where nothing tells it.
     pub stream: Option<Name>,
+    /// Why it is that one.
     pub source: Source,
     /// Why the pool's controller refuses its spec.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+/// One node.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct NodeStatus {
+    /// The kubeconfig context, when several were read.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub context: Option<Name>,
+    /// The node's name.
     pub name: Name,
     /// Its hosted cluster.
     pub cluster: Option<Name>,
+    /// The name of its pool, if it has one.
     pub pool: Option<Name>,
+    /// Its OS, as the kubelet reports it.
     pub os_image: Name,
+    /// The stream that it runs; null if its OS has none.
     pub stream: Option<String>,
-    /// What our pool controller has asked of it, and what our agent has applied.
+    /// What our pool controller has asked of it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub desired_stream: Option<Name>,
+    /// What our agent has applied.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub current_stream: Option<Name>,
+    /// Its Ready condition holds.
     pub ready: bool,
+    /// It is unschedulable.
     pub cordoned: bool,
     /// Its pool's place in [`Status::pools`]. Names alone repeat across a fleet.
     #[serde(skip)]

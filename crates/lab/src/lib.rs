@@ -34,6 +34,7 @@ mod lab;
 pub mod manifest;
 pub mod manual;
 pub mod object;
+pub mod output;
 mod pki;
 mod process;
 pub mod registry;

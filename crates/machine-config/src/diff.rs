@@ -8,6 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use osstream_api::machine_configuration::MachineConfigSpec;
 use osstream_core::text::{count, unquoted};
+use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -41,7 +42,8 @@ const PUBLIC_ARGUMENTS: [&str; 18] = [
 ];
 const HIDDEN: &str = "not shown";
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+/// What became of a part of the config.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Action {
     Added,
@@ -49,18 +51,25 @@ pub enum Action {
     Changed,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+/// One part of the config that differs.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, JsonSchema)]
 pub struct Change {
+    /// What became of it.
     pub action: Action,
     /// `spec`, `file /etc/motd`, `unit kubelet.service` and the like.
     pub subject: String,
+    /// Its fields that differ.
     pub fields: Vec<FieldChange>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+/// One field that differs. A value that might be a secret is described and not shown.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, JsonSchema)]
 pub struct FieldChange {
+    /// The field's name.
     pub field: String,
+    /// Its old value; null if it had none.
     pub from: Option<String>,
+    /// Its new value; null if it has none.
     pub to: Option<String>,
 }
 

@@ -7,6 +7,7 @@ use osstream_core::migration::{End, Goal, Phase, Record, Refusal, Stepper, Work}
 use osstream_core::policy::Policy;
 use osstream_core::text::{shell_word, some_of};
 use osstream_engine::{Commit, Ending};
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::failure::{Exit, Failure, Result};
@@ -14,14 +15,19 @@ use crate::output::progress::Progress;
 use crate::process::stop_signal;
 use crate::terminal;
 
-/// Where a migration stands, for `-o json`.
-#[derive(Serialize)]
+/// Where a migration stands.
+#[derive(Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Summary {
+    /// The pools that it moves.
     pools: Vec<String>,
+    /// The pools that take their pods, in a move side by side.
     new_pools: Vec<String>,
+    /// The stream or image that it moves to; null for a drain.
     to: Option<String>,
+    /// The phase in which the command left it.
     phase: Phase,
+    /// The same, and how to go on, for people.
     pub message: String,
 }
 

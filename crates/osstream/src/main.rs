@@ -2,6 +2,8 @@
 
 mod args;
 mod commands;
+#[cfg(test)]
+mod contract;
 mod driver;
 mod failure;
 #[cfg(test)]

@@ -5,6 +5,7 @@ mod sources;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use schemars::JsonSchema;
 use serde::Serialize;
 
 pub use self::metadata::StreamMetadata;
@@ -24,13 +25,14 @@ pub struct BootImages {
     pub legacy: Option<StreamMetadata>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+/// The image that a new machine starts from.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, JsonSchema)]
 pub struct BootImage {
     /// As the kernel spells it: `x86_64`, `aarch64`.
     pub architecture: String,
     /// As CoreOS spells it: `aws`, `metal`, `vmware`.
     pub platform: String,
-    /// `None` for an image that serves every region.
+    /// Null for an image that serves every region.
     pub region: Option<String>,
     /// Tells a platform's images apart: a file format, or an Azure plan and generation.
     pub variant: String,

@@ -10,6 +10,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -328,7 +329,8 @@ pub enum Goal {
     Rollback,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+/// Where a migration stands.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Phase {
     /// The new pools are made; left when every new node is ready on the target.
@@ -348,11 +350,13 @@ pub enum Phase {
     Migrated,
     /// Left when the old pools are gone.
     Finishing,
+    /// The move is over, and nothing remains to undo.
     Finished,
     /// The old nodes are uncordoned and the pods move back.
     RollingBack,
     /// Left when the clones, or the canary pool, are gone.
     RemovingClone,
+    /// The move is undone.
     RolledBack,
 }
 

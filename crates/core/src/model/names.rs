@@ -3,6 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 /// A shared string: thousands of pods name the same namespace, node and labels.
@@ -40,11 +41,16 @@ impl fmt::Display for Key {
 }
 
 /// An object of any kind. The namespace is empty for cluster-scoped objects.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(
+    Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
 pub struct ObjectRef {
+    /// Such as Pod or Deployment.
     pub kind: Name,
+    /// Empty for a cluster-scoped object.
     #[serde(default)]
     pub namespace: Name,
+    /// Its `metadata.name`.
     pub name: Name,
 }
 

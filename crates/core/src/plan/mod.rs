@@ -21,6 +21,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::Value;
 
@@ -53,12 +54,17 @@ impl UsageError {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+/// How a pool's nodes move.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Strategy {
+    /// The pods move to a new pool beside the old one.
     SideBySide,
+    /// The pool's own controller replaces or updates its nodes.
     Rolling,
+    /// Each node of a MachineConfigPool is drained, updated and rebooted.
     InPlace,
+    /// The nodes are only emptied.
     Drain,
 }
 

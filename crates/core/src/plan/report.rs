@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::fmt;
 
 use rustc_hash::FxHashSet;
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::{Assessment, Strategy, Subject};
@@ -13,11 +14,14 @@ use crate::migration::{Stop, Wait};
 use crate::model::{Name, ObjectRef, Snapshot};
 
 /// From best to worst.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Verdict {
+    /// Nothing that was checked stops the move.
     Ready,
+    /// The source lacks objects that a verdict needs.
     Incomplete,
+    /// At least one finding is a blocker.
     Blocked,
 }
 
@@ -65,48 +69,75 @@ impl Rehearsal {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+/// Something that happened in the rehearsal.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Step {
+    /// When, from the start of the move.
     pub at_seconds: u64,
+    /// What happened, for people.
     pub description: String,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+/// How one workload fared in the rehearsal.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Availability {
+    /// The owner of the pods.
     pub workload: ObjectRef,
-    /// Ready pods before the move, at the worst moment, and at the end.
+    /// Its ready pods before the move.
     pub before: u32,
+    /// Its ready pods at the worst moment.
     pub lowest: u32,
+    /// Its ready pods at the end.
     pub after: u32,
     /// Its PodDisruptionBudget, if it has one.
     pub budget: Option<Name>,
+    /// How many of its pods were evicted.
     pub evictions: u32,
+    /// When the first was evicted, from the start of the move.
     pub first_eviction_at_seconds: u64,
+    /// When it was whole again, from the start of the move.
     pub moved_at_seconds: u64,
 }
 
-#[derive(Clone, Debug, Serialize)]
+/// The plan for one pool, or for the nodes of a drain.
+#[derive(Clone, Debug, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct PlanReport {
+    /// The pool's kind; null for a drain.
     pub kind: Option<Name>,
+    /// The pool's namespace, if it has one.
     pub namespace: Option<Name>,
+    /// The pool's name; null for a drain.
     pub pool: Option<Name>,
+    /// The stream or image that it moves from, if that is known.
     pub from: Option<Name>,
+    /// The stream or image that it moves to; null for a drain.
     pub to: Option<Name>,
+    /// How its nodes move.
     pub strategy: Strategy,
+    /// Whether the move may start.
     pub verdict: Verdict,
+    /// The pool that takes its pods, in a move side by side.
     pub new_pool: Option<Name>,
+    /// The nodes that are emptied.
     pub nodes: Vec<Name>,
     /// The other pools of the same proof. They move only if all are ready.
     pub moves_with: Vec<Name>,
+    /// What the checks and the rehearsal found.
     pub findings: Vec<Finding>,
+    /// The course of the rehearsal; empty if there was none.
     pub steps: Vec<Step>,
+    /// How long the rehearsal took; null unless it reached its goal.
     pub estimated_seconds: Option<u64>,
+    /// The most nodes that existed beyond those at the start.
     pub extra_nodes: Option<usize>,
+    /// The maintenance windows in which nodes moved; null where there are no windows.
     pub windows: Option<usize>,
+    /// The workload that was last to be whole again.
     pub slowest_workload: Option<ObjectRef>,
+    /// Each workload that moved in the rehearsal.
     pub workloads: Vec<Availability>,
 }
 

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::{Desired, PoolStatus, Warning};
@@ -11,14 +12,16 @@ use crate::plan::Stated;
 use crate::stream::Source;
 
 /// Every field is left out where it does not apply, as for HyperShift's pools.
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Details {
     /// Kubernetes' version, never a distribution's.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub version: Option<String>,
+    /// The distribution that gives its version, such as k3s.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub distribution: Option<String>,
+    /// That distribution's own version.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub distribution_version: Option<String>,
     /// The image in a MachineDeployment's template.

@@ -2,20 +2,26 @@
 
 use std::fmt;
 
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::migration::{Phase, Record};
 use crate::model::Key;
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+/// A migration under way.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct MigrationSummary {
+    /// The stream or image that it moves to.
     pub to: String,
+    /// Where it stands, for people.
     pub phase: String,
+    /// It starts nothing until `osstream resume`.
     pub paused: bool,
     /// The stage under way and its step, such as `stage 2 soaking`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub stage: Option<String>,
+    /// The pool that takes the pods, in a move side by side.
     pub new_pool: Option<String>,
     /// Why it stopped, if it did.
     pub stopped: Option<String>,

@@ -1,5 +1,6 @@
 //! What `status` points out beside its table.
 
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::PoolStatus;
@@ -10,13 +11,19 @@ use crate::stream::machine_config_pool::Unmanaged;
 use crate::stream::{self, RHEL_9, RHEL_10, Source};
 use crate::text::{count, shell_word};
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
+/// Something about a cluster that needs attention.
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
 pub struct Warning {
+    /// The kubeconfig context, when several were read.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub context: Option<Name>,
+    /// The kind of warning, such as `cluster-unreachable`.
     pub id: &'static str,
+    /// What it is about, if that is one object.
     pub object: Option<ObjectRef>,
+    /// What is wrong, for people.
     pub message: String,
+    /// What to do about it.
     pub fix: Option<String>,
 }
 

@@ -2,11 +2,13 @@
 
 use std::fmt;
 
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::Reason;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+/// Why a pool should run the stream that it should.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Source {
     /// The pool's own `spec.osImageStream`.
@@ -17,11 +19,15 @@ pub enum Source {
     ClusterDefault,
     /// The pool's `status.osImageStream`.
     Observed,
+    /// The default of the pool's release.
     ReleaseDefault,
+    /// The pool uses runc, which keeps it on RHEL 9.
     RuncFallback,
+    /// The feature gate for streams is off.
     GateOff,
     /// A MachineDeployment runs the image in its template.
     Template,
+    /// Nothing that was read tells it.
     #[default]
     Unknown,
 }

@@ -9,6 +9,7 @@ use osstream_core::migration::{Goal, Plan, Record};
 use osstream_core::model::{Key, ObjectRef};
 use osstream_core::plan::{Intent, PlanReport, Pool, PoolName, Selection, Verdict, find_records};
 use osstream_core::text::some_of;
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::plan;
@@ -46,12 +47,15 @@ pub struct Options {
 }
 
 /// What a command that changes a cluster prints: as it goes for people, at the end for programs.
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub struct Log {
     #[serde(skip)]
     format: Format,
+    /// The plans that it made last; empty if it only went on with a stored migration.
     plans: Vec<PlanReport>,
+    /// Each migration that got as far as the command asked.
     migrations: Vec<Summary>,
+    /// Why the command failed, if it did. A plan that is not ready tells that in its verdict.
     error: Option<String>,
 }
 

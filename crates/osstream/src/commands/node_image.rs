@@ -3,7 +3,8 @@
 use clap::Args;
 use clap::builder::NonEmptyStringValueParser;
 use osstream_core::node_image::{lookup, parse_version, published};
-use serde_json::json;
+use schemars::JsonSchema;
+use serde::Serialize;
 
 use crate::args::Format;
 use crate::failure::{Exit, Failure, Result};
@@ -22,6 +23,17 @@ pub struct Options {
     output: Format,
 }
 
+/// The kind image and mode for a Kubernetes version.
+#[derive(Serialize, JsonSchema)]
+pub struct Chosen<'a> {
+    /// The image that a node's container runs.
+    image: &'a str,
+    /// How that container is started: `kind 0.19` or `kind 0.20`.
+    mode: &'a str,
+    /// The Kubernetes version, without a `v`.
+    version: &'a str,
+}
+
 pub fn run(options: &Options) -> Result {
     let version = parse_version(&options.kubernetes)
         .map_err(|error| Failure::usage(error.to_string(), "give the major, minor and patch"))?;
@@ -30,7 +42,7 @@ pub fn run(options: &Options) -> Result {
         terminal::tell(&format!("warning: no image is listed for {version}, so this is a guess"));
     }
     let (version, mode) = (found.version.to_string(), found.mode.to_string());
-    let result = json!({ "version": version, "mode": mode, "image": found.image });
+    let result = Chosen { image: &found.image, mode: &mode, version: &version };
     match options.output {
         Format::Table => {
             let image = terminal::plain(&found.image);

@@ -12,6 +12,8 @@ use osstream_core::plan::{
 };
 use osstream_core::status::Status;
 use osstream_ingest::Source;
+use schemars::JsonSchema;
+use serde::Serialize;
 use serde_json::json;
 
 use crate::args::{Format, MoveArgs, PageFormat, SourceArgs};
@@ -105,11 +107,14 @@ pub fn worst(reports: &[PlanReport]) -> Verdict {
     reports.iter().map(|report| report.verdict).max().unwrap_or(Verdict::Ready)
 }
 
+/// Whether a move will finish, and how its rehearsal went.
+#[derive(Serialize, JsonSchema)]
+pub struct Plans<'a> {
+    /// One for each pool; empty if none has to move.
+    plans: &'a [PlanReport],
+}
+
 pub fn print(reports: &[PlanReport], format: Format, detail: Detail) -> Result<()> {
-    #[derive(serde::Serialize)]
-    struct Plans<'a> {
-        plans: &'a [PlanReport],
-    }
     match format {
         Format::Table => terminal::print(&output::plan::plans(reports, detail)),
         Format::Json => terminal::print_json(&Plans { plans: reports }),

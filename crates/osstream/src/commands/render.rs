@@ -8,6 +8,7 @@ use osstream_core::plan::PoolName;
 use osstream_core::text::count;
 use osstream_layering::Recipe;
 use osstream_machine_config::diff::{Action, Change, diff};
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::args::registry::RegistryArgs;
@@ -43,17 +44,25 @@ pub struct Options {
     registry: RegistryArgs,
 }
 
-#[derive(Serialize)]
-struct Diff<'a> {
+/// What differs between two rendered configs of a pool.
+#[derive(Serialize, JsonSchema)]
+pub struct Diff<'a> {
+    /// The pool's name.
     pool: Option<&'a str>,
+    /// The config before.
     from: Side<'a>,
+    /// The config after.
     to: Side<'a>,
+    /// Empty if nothing differs.
     changes: Vec<Change>,
 }
 
-#[derive(Serialize)]
+/// A rendered config.
+#[derive(Serialize, JsonSchema)]
 struct Side<'a> {
+    /// The name of the MachineConfig.
     name: &'a str,
+    /// The stream that it was rendered for, if it says so.
     stream: Option<&'a str>,
 }
 

@@ -3,6 +3,7 @@
 mod catalog;
 mod fleet;
 mod manual;
+mod outputs;
 mod pacing;
 mod planning;
 mod render;
@@ -48,9 +49,11 @@ pub fn osstream(args: &[&str]) -> Run {
         .stdin(Stdio::null())
         .output()
         .unwrap();
+    let stdout = String::from_utf8(output.stdout).unwrap();
+    osstream_lab::output::check(args, &stdout).unwrap();
     Run {
         code: output.status.code().unwrap(),
-        stdout: String::from_utf8(output.stdout).unwrap(),
+        stdout,
         stderr: String::from_utf8(output.stderr).unwrap(),
     }
 }

@@ -118,6 +118,8 @@ impl Dump {
         let [stdout, stderr] =
             [output.stdout, output.stderr].map(|s| String::from_utf8(s).unwrap());
         assert_eq!(output.status.code(), Some(code), "{line}\n{stderr}{stdout}");
+        let args = Vec::from_iter(line.split(' ').chain(["-o", "json"]));
+        osstream_lab::output::check(&args, &stdout).unwrap();
         serde_json::from_str(&stdout).unwrap_or(stderr.into())
     }
 

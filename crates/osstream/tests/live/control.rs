@@ -23,7 +23,7 @@ async fn a_driver_obeys_pause_and_resume_admits_no_rival_and_cordons_a_late_node
     cluster.hosted().create(&node("latecomer", "old", RHEL_9)).await?;
     driver.until(cluster.hosted().wait_for(kind::NODE, "latecomer", is_cordoned)).await?;
 
-    cluster.run("pause old").await?.exits(0);
+    cluster.run("pause old -o json").await?.exits(0).json()?;
     driver.until_it_says("paused").await?;
     // The budgets now allow the next wave, so only the pause holds it back.
     cluster.kubelets.release();
@@ -31,7 +31,7 @@ async fn a_driver_obeys_pause_and_resume_admits_no_rival_and_cordons_a_late_node
     cluster.run("status").await?.exits(0).says("paused");
     assert_eq!(cluster.testimony().await?.removed.len(), FIRST_WAVE);
 
-    cluster.run("resume old").await?.exits(0);
+    cluster.run("resume old -o json").await?.exits(0).json()?;
     driver.end().await?.exits(0);
     cluster.assert_running_on(CLONE, RHEL_10).await
 }
@@ -40,12 +40,12 @@ async fn a_driver_obeys_pause_and_resume_admits_no_rival_and_cordons_a_late_node
 async fn a_rollback_takes_over_from_a_running_driver() -> Result<()> {
     let cluster = Cluster::usual().await?;
     cluster.kubelets.hold();
-    let mut driver = cluster.spawn(&format!("{MIGRATE} --finish"))?;
+    let mut driver = cluster.spawn(&format!("{MIGRATE} --finish -o json"))?;
     driver.until(cluster.has_evicted(FIRST_WAVE)).await?;
 
-    let rollback = cluster.spawn("rollback old")?;
-    driver.end().await?.exits(1).says("rolled back");
+    let rollback = cluster.spawn("rollback old -o json")?;
+    assert!(driver.end().await?.exits(1).says("rolled back").json()?["error"].is_string());
     cluster.kubelets.release();
-    rollback.end().await?.exits(0);
+    assert_eq!(rollback.end().await?.exits(0).json()?["migrations"][0]["phase"], "rolled-back");
     cluster.assert_only("old", RHEL_9).await
 }

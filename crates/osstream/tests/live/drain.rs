@@ -71,7 +71,7 @@ async fn it_keeps_written_and_implicit_budgets_and_moves_only_what_it_should() -
     api.get(kind::POD, "apps/static").await?;
     api.get(kind::POD, "apps/done").await?;
 
-    run("drain c --yes").await?.exits(0);
+    run("drain c --yes -o json").await?.exits(0).json()?;
     let pods = api.list(kind::POD, "").await?;
     assert!(pods.iter().filter(|pod| is_movable(pod)).map(node_of).eq(["d"; 14]));
     let nodes = api.list(kind::NODE, "").await?;

@@ -18,7 +18,9 @@ async fn it_refuses_before_the_move_and_for_a_late_pod_or_a_confined_volume() ->
     };
 
     cluster.run("finish old").await?.fails();
-    cluster.run(&format!("{MIGRATE} --provision-only")).await?.exits(0);
+    let log = cluster.run(&format!("{MIGRATE} --provision-only -o json")).await?.exits(0).json()?;
+    assert_eq!(log["plans"][0]["verdict"], "ready");
+    assert_eq!(log["migrations"][0]["phase"], "provisioned");
     cluster.run("finish old").await?.fails();
     cluster.assert_undisturbed().await?;
     cluster.run(MIGRATE).await?.exits(0);
@@ -34,6 +36,7 @@ async fn it_refuses_before_the_move_and_for_a_late_pod_or_a_confined_volume() ->
     refuses("archive").await?;
     cluster.remove_volume("archive").await?;
 
-    cluster.run("finish old").await?.exits(0);
+    let log = cluster.run("finish old -o json").await?.exits(0).json()?;
+    assert_eq!(log["migrations"][0]["phase"], "finished");
     cluster.assert_only(CLONE, RHEL_10).await
 }

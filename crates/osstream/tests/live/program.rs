@@ -56,6 +56,7 @@ impl Running {
         let (stdout, stderr) = (self.printed("stdout"), self.printed("stderr"));
         // The harness shows this if the test fails.
         println!("$ osstream {}\n{stderr}{stdout}", self.line);
+        osstream_lab::output::check(&Vec::from_iter(self.line.split_whitespace()), &stdout)?;
         Ok(Ran { line: self.line, code: status?.code(), stdout, stderr })
     }
 

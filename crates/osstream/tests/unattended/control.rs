@@ -49,7 +49,7 @@ async fn every_command_works_on_a_move_that_the_operator_drives() -> Result<()> 
 
     cluster.edit(DETACHED, json!({"attempt": 2})).await?;
     cluster.becomes(DETACHED, "AwaitingApproval").await?;
-    cluster.run("approve old").await?.exits(0);
+    cluster.run("approve old -o json").await?.exits(0).json()?;
     cluster.run(MIGRATE).await?.exits(0).says("The pods have left");
     cluster.run("finish old").await?.exits(0).says("has replaced");
     cluster.ends(DETACHED, "Finished").await?;

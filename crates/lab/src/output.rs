@@ -1,0 +1,65 @@
+//! Holds what `osstream -o json` prints to the schemas in `schemas/`.
+
+use std::fs;
+use std::path::Path;
+
+use anyhow::{Context, Result, anyhow};
+use boon::{Compiler, Schemas};
+use serde_json::Value;
+
+/// The name of the schema that a command line's JSON follows.
+pub fn schema_name(args: &[&str]) -> Option<&'static str> {
+    let has = |flag| args.contains(&flag);
+    args.iter().find_map(|word| match *word {
+        "status" => Some("status"),
+        "plan" => Some("plan"),
+        "migrate" | "drain" if has("--simulate") || has("--dry-run") => Some("plan"),
+        "migrate" | "drain" | "pause" | "resume" | "approve" | "rollback" | "finish" => {
+            Some("migrate")
+        }
+        "streams" => Some("streams"),
+        "boot-image" => Some("boot-image"),
+        "node-image" => Some("node-image"),
+        "render" if has("--diff") => Some("render-diff"),
+        "render" => Some("render"),
+        _ => None,
+    })
+}
+
+/// Passes if the command was not asked for JSON, or failed before it printed any.
+pub fn check(args: &[&str], stdout: &str) -> Result<()> {
+    if stdout.is_empty() || !args.windows(2).any(|pair| pair == ["-o", "json"]) {
+        return Ok(());
+    }
+    let checked = || {
+        let name = schema_name(args).context("it has no schema")?;
+        validate(closed(published(name)?), &serde_json::from_str(stdout)?)
+    };
+    checked().with_context(|| format!("the output of `osstream {}`", args.join(" ")))
+}
+
+/// A schema as users get it.
+pub fn published(name: &str) -> Result<Value> {
+    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("../../schemas/{name}.json"));
+    Ok(serde_json::from_slice(&fs::read(&path).with_context(|| path.display().to_string())?)?)
+}
+
+pub fn validate(schema: Value, output: &Value) -> Result<()> {
+    const ADDRESS: &str = "urn:osstream:output";
+    let (mut compiler, mut schemas) = (Compiler::new(), Schemas::new());
+    compiler.add_resource(ADDRESS, schema).map_err(|error| anyhow!("{error:#}"))?;
+    let root = compiler.compile(ADDRESS, &mut schemas).map_err(|error| anyhow!("{error:#}"))?;
+    schemas.validate(output, root).map_err(|error| anyhow!("{error:#}"))
+}
+
+/// Users' validators must let a new field pass. Ours must not, or it would go undeclared.
+fn closed(mut schema: Value) -> Value {
+    if schema.get("properties").is_some() {
+        schema["unevaluatedProperties"] = false.into();
+    }
+    match schema {
+        Value::Object(all) => all.into_iter().map(|(key, value)| (key, closed(value))).collect(),
+        Value::Array(all) => all.into_iter().map(closed).collect(),
+        scalar => scalar,
+    }
+}
