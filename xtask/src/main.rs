@@ -3,6 +3,7 @@
 mod bench;
 mod cargo;
 mod demo;
+mod dist;
 mod lab;
 
 use std::ffi::OsString;
@@ -29,6 +30,8 @@ enum Task {
     RecordRelease,
     /// Migrate a pool of real kubelets in containers while a client calls a service; needs root
     Demo,
+    /// Build the release archive into target/dist, and try it outside the checkout
+    Dist(dist::Options),
     /// The cluster that the live tests use
     #[command(subcommand)]
     Lab(LabTask),
@@ -52,6 +55,7 @@ async fn main() -> Result<()> {
         Task::Schemas => contract("schemas::write_schemas"),
         Task::RecordRelease => contract("record_release"),
         Task::Demo => demo::run().await,
+        Task::Dist(options) => dist::run(options).await,
         Task::Lab(LabTask::Up) => lab::up().await,
         Task::Bench(benchmark) => benchmark.run().await,
     }

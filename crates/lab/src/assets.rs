@@ -74,7 +74,7 @@ impl Assets {
 
 /// One more program, from the cache. It is installed there from conda-forge, or else taken from
 /// `PATH`, where its version is anybody's guess.
-pub(crate) fn conda_program(name: &str, package: &str) -> Result<PathBuf> {
+pub fn conda_program(name: &str, package: &str) -> Result<PathBuf> {
     let cache = cache_dir()?;
     fs::create_dir_all(&cache).with_context(|| format!("creating {}", cache.display()))?;
     let lock = File::create(cache.join(format!("{name}.lock")))?;

@@ -45,7 +45,7 @@ mod wait;
 mod witness;
 
 pub use api::Api;
-pub use assets::Assets;
+pub use assets::{Assets, conda_program};
 pub use builders::Builders;
 pub use control_plane::{ControlPlane, Parts};
 pub use gitops::GitOps;

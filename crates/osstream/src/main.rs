@@ -10,15 +10,14 @@ mod failure;
 mod manual;
 mod output;
 mod process;
+mod invocation;
 mod source;
 mod terminal;
 
 use std::process::ExitCode;
 
-use clap::Parser;
-
 fn main() -> ExitCode {
-    let cli = args::Cli::parse();
+    let cli = invocation::parse();
     let result = match tokio::runtime::Runtime::new() {
         Ok(runtime) => {
             let result = runtime.block_on(commands::run(cli));

@@ -7,6 +7,7 @@ use console::StyledObject;
 use serde::Serialize;
 
 use crate::failure::{Exit, Failure, Result};
+use crate::invocation::as_typed;
 
 #[derive(Clone, Copy)]
 pub enum Tone {
@@ -34,10 +35,10 @@ pub fn plain(text: &str) -> Cow<'_, str> {
     let is_active =
         |c: char| c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
     if !text.contains(is_active) {
-        return text.into();
+        return as_typed(text);
     }
     let spell = |c: char| if is_active(c) { c.escape_default().to_string() } else { c.to_string() };
-    text.chars().map(spell).collect()
+    as_typed(text).chars().map(spell).collect()
 }
 
 /// A line of progress or advice, on stderr.

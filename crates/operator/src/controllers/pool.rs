@@ -1,6 +1,7 @@
 //! Rolls each pool's rendered config out to its nodes, and drains them when their agents ask.
 
 mod drain;
+mod metrics;
 mod nodes;
 mod rollout;
 mod status;
@@ -82,6 +83,7 @@ async fn run(context: Arc<Context>) {
 
     let controller = Controller::new(Api::<MachineConfigPool>::all(client()), all());
     let pools = controller.store();
+    let _shown = metrics::show(&context.metrics, &pools);
     // One pool's selector decides which nodes the others have.
     let controller = controller
         .reconcile_all_on(nodes_changed)

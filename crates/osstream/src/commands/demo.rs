@@ -43,7 +43,7 @@ fn say(text: &str) -> Result<()> {
 }
 
 fn command(text: &str) -> Result<()> {
-    terminal::print(&format!("\n$ {text}\n\n"))
+    terminal::print(&format!("\n$ {}\n\n", terminal::plain(text)))
 }
 
 fn show(files: &[(&str, &str)], goal: Goal) -> Result<()> {

@@ -43,7 +43,7 @@ pub fn run(options: &Options) -> Result {
             )
         }
     };
-    terminal::print(&text).map(|()| Exit::Done)
+    terminal::print(&crate::invocation::as_typed(&text)).map(|()| Exit::Done)
 }
 
 fn page() -> String {

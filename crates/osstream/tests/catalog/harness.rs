@@ -226,7 +226,7 @@ impl Cluster {
 pub struct Operator {
     child: Child,
     log: PathBuf,
-    address: String,
+    pub address: String,
 }
 
 impl Operator {

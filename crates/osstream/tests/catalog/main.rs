@@ -2,12 +2,14 @@
 //! registry. The operator always runs under the ServiceAccount that `install` gives it.
 
 mod bootc_streams;
+mod chart;
 mod crds;
 mod first_boot;
 mod harness;
 mod hosted;
 mod install;
 mod lifecycle;
+mod monitoring;
 mod pool_images;
 mod release;
 mod rendering;
