@@ -141,10 +141,13 @@ pub(crate) fn cluster_api_object(mut value: Value) -> Result<Option<ClusterApiOb
     {
         for (key, table) in data {
             let Some(text) = table.as_str() else { continue };
-            let parsed =
-                crate::read::yaml::to_json(text.as_bytes()).and_then(|json| wire::parse(&json));
-            *table =
-                parsed.map_err(|fault| Fault::invalid(format!("data.{key}: {}", fault.cause)))?;
+            // As the operator reads it: any number of lists.
+            let lists = crate::read::documents(text)
+                .map_err(|cause| Fault::invalid(format!("data.{key}: {cause}")))?;
+            *table = match lists.iter().find(|list| !list.is_array()) {
+                Some(mistake) => mistake.clone(),
+                None => lists.iter().filter_map(Value::as_array).flatten().cloned().collect(),
+            };
         }
     }
     ClusterApiObject::from_manifest(value).map_err(Fault::invalid)

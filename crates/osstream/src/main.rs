@@ -6,11 +6,11 @@ mod commands;
 mod contract;
 mod driver;
 mod failure;
+mod invocation;
 #[cfg(test)]
 mod manual;
 mod output;
 mod process;
-mod invocation;
 mod source;
 mod terminal;
 

@@ -6,7 +6,9 @@ use osstream_registry::{Reference, check_catalog_image};
 /// Takes all that the OCI grammar does, has one spelling, and never repeats a password.
 pub fn image(text: &str) {
     const PASSWORD: &str = "hunter2";
+    // Before a digest it would be a tag.
     if !text.contains(PASSWORD)
+        && !text.starts_with("sha")
         && let Err(error) = format!("me:{PASSWORD}@{text}").parse::<Reference>()
     {
         assert!(!error.to_string().contains(PASSWORD), "{error}");

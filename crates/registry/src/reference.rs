@@ -56,7 +56,9 @@ impl FromStr for Reference {
             return Err(bad("leave out the scheme, as in registry.example.com/os/image:tag"));
         }
         if without_userinfo(rest) != rest {
-            return Err(bad("credentials belong in a pull secret"));
+            return Err(bad(
+                "only @sha256:… may follow a name; credentials belong in a pull secret",
+            ));
         }
         let (rest, digest) = match rest.split_once('@') {
             Some((rest, digest)) => (rest, Some(digest.to_owned().try_into().map_err(bad)?)),
@@ -96,8 +98,15 @@ impl fmt::Display for Reference {
 
 /// Text that was meant as a reference, without the `user:password@` that someone put before it.
 pub(crate) fn without_userinfo(text: &str) -> &str {
-    let before_path = text.rfind('/').and_then(|slash| text[..slash].rfind('@'));
-    before_path.map_or(text, |at| &text[at + 1..])
+    let ends_userinfo = |at: &usize| {
+        let (before, after) = (&text[..*at], &text[at + 1..]);
+        let is_digest = after.starts_with("sha256:") || after.starts_with("sha512:");
+        after.contains('/') || (before.contains(':') && !is_digest)
+    };
+    text.rmatch_indices('@')
+        .map(|(at, _)| at)
+        .find(ends_userinfo)
+        .map_or(text, |at| &text[at + 1..])
 }
 
 pub(crate) fn canonical_host(host: &str) -> String {
@@ -207,6 +216,8 @@ mod tests {
             "https://r.example/os",
             "me:hunter2@r.example/os",
             "https://me:hunter2@r.example/os",
+            "me:hunter2@r.example:5000",
+            &pinned("me:hunter2@os"),
         ] {
             let error = text.parse::<Reference>().unwrap_err().to_string();
             assert!(error.contains("not an image reference") && !error.contains("hunter2"));

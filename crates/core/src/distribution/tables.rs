@@ -64,14 +64,17 @@ fn rows(text: &str) -> Result<Vec<(&str, Version)>, String> {
         text.trim().trim_matches(['"', '\''])
     }
     let mut rows: Vec<(&str, Version)> = Vec::new();
-    for (number, line) in (1..).zip(text.lines()) {
-        let line = line.split(" #").next().unwrap_or_default().trim();
-        if line.is_empty() || line.starts_with('#') || line == "---" {
+    for (number, line) in (1..).zip(text.lines().flat_map(|line| line.split('\r'))) {
+        let line = [" #", "\t#"]
+            .iter()
+            .fold(line, |line, comment| line.split(comment).next().unwrap_or_default())
+            .trim();
+        if line.is_empty() || line.starts_with('#') || line.starts_with("```") || line == "---" {
             continue;
         }
         let (value, kubernetes) = (line.rsplit_once(':'))
             .and_then(|(value, k)| Some((unquoted(value), parse_version(unquoted(k)).ok()?)))
-            .filter(|(value, _)| !value.is_empty())
+            .filter(|(value, _)| !value.is_empty() && !value.contains(": "))
             .ok_or_else(|| format!("line {number} is not like `2025.3: v1.34.1`"))?;
         if rows.iter().any(|(earlier, other)| *earlier == value && *other != kubernetes) {
             return Err(format!("line {number} gives {value} a second Kubernetes version"));

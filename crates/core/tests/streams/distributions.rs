@@ -78,8 +78,13 @@ fn a_config_map_adds_tables_and_releases() {
     ] {
         assert_eq!(resolved(&resolver, None, value), expected);
     }
+    for text in ["a: 1.30.0\rb: 1.31.0", "```yaml\na: 1.30.0\t# old\nb: 1.31.0\n```"] {
+        let resolver = Resolver::default().with_config_map([("acme", text)]).unwrap();
+        assert_eq!(resolved(&resolver, None, "a"), "acme v1.30.0", "{text}");
+    }
     for (text, words) in [
         ("a: 1.30.0\nb", "line 2"),
+        ("a: 1.30.0, b: 1.31.0", "line 1"),
         ("a: new", "line 1"),
         ("a: 1.30.0\na: 1.31.0", "second"),
         ("{\"a\": 1}", "neither"),

@@ -2,6 +2,7 @@
 
 mod input;
 mod json;
+mod repeats;
 mod split;
 mod unpack;
 mod walk;
@@ -13,6 +14,7 @@ use std::sync::{Arc, OnceLock};
 use serde_json::Value;
 
 pub(crate) use self::json::{Part, Type, parts_of};
+use self::repeats::NoRepeats;
 use self::walk::Walker;
 use crate::error::{Error, Fault};
 use crate::layout::Place;
@@ -85,17 +87,19 @@ impl Sources<'_> {
 
 /// The documents of a YAML or JSON text, such as a ConfigMap holds. Empty ones are left out.
 pub(crate) fn documents(text: &str) -> Result<Vec<Value>, String> {
-    split::whole_documents(&mut text.as_bytes()).map_err(|fault| match fault.line {
+    split::whole_documents(&mut text.as_bytes(), wire::parse).map_err(|fault| match fault.line {
         Some(line) => format!("line {line}: {}", fault.cause),
         None => fault.cause,
     })
 }
 
 pub(crate) fn single_document(path: &Path) -> Result<Value, Error> {
+    // A second `hooks:` in a policy would drop the first one's hooks without a word.
+    let parse = |json: &[u8]| wire::parse(json).and_then(|NoRepeats| wire::parse(json));
     let read = || {
         let mut documents = match path.to_str() {
-            Some("-") => split::whole_documents(&mut std::io::stdin().lock())?,
-            _ => split::whole_documents(&mut std::fs::File::open(path)?)?,
+            Some("-") => split::whole_documents(&mut std::io::stdin().lock(), parse)?,
+            _ => split::whole_documents(&mut std::fs::File::open(path)?, parse)?,
         };
         let fix = "give one YAML or JSON mapping or list";
         match (documents.pop(), documents.len()) {
@@ -121,8 +125,4 @@ pub(crate) fn text(path: &Path) -> Result<String, Error> {
         Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n"))
     };
     read().map_err(|fault: Fault| fault.at(&walk::name_of(path)))
-}
-
-fn value_of(text: &[u8], is_yaml: bool) -> Result<Value, Fault> {
-    if is_yaml { wire::parse(&yaml::to_json(text)?) } else { wire::parse(text) }
 }

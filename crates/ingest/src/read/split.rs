@@ -29,7 +29,7 @@ enum Syntax {
 type Emit<'a> = &'a mut dyn FnMut(Piece) -> Result<(), Fault>;
 
 pub fn pieces(input: &mut Input, file: &Arc<File>, emit: Emit) -> Result<(), Fault> {
-    while let Some(syntax) = next_document(input)? {
+    while let Some(syntax) = next_document(input, is_chatter)? {
         let items = ItemType::default();
         let mut piece = |role, line, text| {
             emit(Piece { file: file.clone(), line, text, role, items: items.clone() })
@@ -54,23 +54,31 @@ pub fn pieces(input: &mut Input, file: &Arc<File>, emit: Emit) -> Result<(), Fau
     Ok(())
 }
 
-pub fn whole_documents(reader: &mut dyn Read) -> Result<Vec<Value>, Fault> {
+pub fn whole_documents(
+    reader: &mut dyn Read,
+    parse: fn(&[u8]) -> Result<Value, Fault>,
+) -> Result<Vec<Value>, Fault> {
     let mut input = Input::decoding(reader)?;
     let mut documents = Vec::new();
-    while let Some(syntax) = next_document(&mut input)? {
+    // These are no objects, so their first field may have any name.
+    let is_aside = |line: &[u8]| is_chatter(line) && !is_field(line);
+    while let Some(syntax) = next_document(&mut input, is_aside)? {
         let (line, mut text) = (input.line, Vec::new());
         match syntax {
             Syntax::Json => json::copy_value(&mut input, &mut text)?,
             Syntax::Yaml => text = yaml_document(&mut input, None)?,
         }
-        let value = super::value_of(&text, matches!(syntax, Syntax::Yaml));
+        let value = match syntax {
+            Syntax::Json => parse(&text),
+            Syntax::Yaml => super::yaml::to_json(&text).and_then(|json| parse(&json)),
+        };
         documents.push(value.map_err(|fault| fault.counted_from(line))?);
     }
     documents.retain(|document| !document.is_null());
     Ok(documents)
 }
 
-fn next_document(input: &mut Input) -> Result<Option<Syntax>, Fault> {
+fn next_document(input: &mut Input, is_aside: fn(&[u8]) -> bool) -> Result<Option<Syntax>, Fault> {
     loop {
         let ahead = input.peek(LOOKAHEAD)?;
         let line = first_line(ahead);
@@ -87,7 +95,7 @@ fn next_document(input: &mut Input) -> Result<Option<Syntax>, Fault> {
             input.skip(3);
         } else if line.starts_with(LOGS_START) {
             skip_logs(input)?;
-        } else if matches!(content[0], b'#' | b'%') || is_chatter(line) {
+        } else if matches!(content[0], b'#' | b'%') || is_aside(line) {
             input.skip_line()?;
         } else if is_json(ahead) {
             input.next_token()?;
@@ -112,6 +120,12 @@ fn is_chatter(line: &[u8]) -> bool {
     let starts = [&b"$ "[..], b"warning: ", b"error: ", b"time=", b"//", FENCE, b"\x1B["];
     (line.first().is_some_and(u8::is_ascii_uppercase) && line.contains(&b' '))
         || starts.iter().any(|start| line.starts_with(start))
+}
+
+/// `Name: value`, unless it is how kubectl starts a warning.
+fn is_field(line: &[u8]) -> bool {
+    let first_word = line.split(u8::is_ascii_whitespace).next().unwrap_or_default();
+    first_word.ends_with(b":") && !first_word.eq_ignore_ascii_case(b"warning:")
 }
 
 /// YAML's flow style opens with the same brackets, but does not quote its keys.

@@ -26,7 +26,7 @@ pub fn to_json(yaml: &[u8]) -> Result<Vec<u8>, Fault> {
         alias_bytes_left: ALIAS_BYTES + ALIAS_GROWTH * yaml.len(),
     };
     for event in Parser::new_from_str_with_options(&yaml, options) {
-        let (event, span) = event.map_err(|error| syntax_fault(&error))?;
+        let (event, span) = event.map_err(|error| syntax_fault(&error, &yaml))?;
         let line = span.start.line();
         writer.event(event, line).map_err(|fault| fault.on_line(line as u64))?;
     }
@@ -36,7 +36,17 @@ pub fn to_json(yaml: &[u8]) -> Result<Vec<u8>, Fault> {
     Ok(writer.json)
 }
 
-fn syntax_fault(error: &ScanError) -> Fault {
+fn syntax_fault(error: &ScanError, yaml: &str) -> Fault {
+    // Text that is copied from a web page has them, and no editor shows them.
+    let mut lines = (1..=error.marker().line() as u64).zip(yaml.lines());
+    if let Some((line, _)) = lines.find(|(_, text)| {
+        text.split(['"', '\'', '#'])
+            .next()
+            .is_some_and(|start| start.contains(":\u{a0}") && !start.contains(": "))
+    }) {
+        return Fault::invalid("not valid YAML: the colon is followed by a no-break space")
+            .on_line(line);
+    }
     let message = error.info();
     let fault = match message.contains("recursion limit") || message.contains("nesting") {
         true => too_deep(),

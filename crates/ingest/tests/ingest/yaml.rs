@@ -36,6 +36,24 @@ fn documents_are_typed_by_yaml_1_1() {
 }
 
 #[test]
+fn no_field_of_a_document_is_lost_without_a_word() {
+    for (text, value) in [
+        ("Surge: true\nb: 1", json!({"Surge": true, "b": 1})),
+        ("Warning: this is old\nSaved on Monday\nb: 1", json!({"b": 1})),
+    ] {
+        assert_eq!(document(text), Ok(value), "{text}");
+    }
+    for (text, words) in [
+        ("hooks: [a]\nsurge: true\nhooks: [b]\n", "line 3: it has a duplicate field `hooks`"),
+        (r#"{"a": [{"b": 1, "b": 2}]}"#, "line 1: a[0] has a duplicate field `b`"),
+        ("a: 1\nb:\u{a0}2\nc: 3\n", "line 2: not valid YAML: the colon is followed by a no-break"),
+    ] {
+        let error = document(text).unwrap_err().to_string();
+        assert!(error.contains(words), "{error}");
+    }
+}
+
+#[test]
 fn text_that_looks_like_something_else_is_quoted() {
     let lookalikes =
         "y N on Off yes null ~ 0644 0o7 0x1F 0b11 1e3 1_000 4.20 12:30 .inf 2026-10-05 = << *a";
