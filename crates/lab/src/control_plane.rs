@@ -113,6 +113,11 @@ impl ControlPlane {
         .await?
     }
 
+    /// The name and process ID of each server.
+    pub async fn processes(&self) -> Vec<(String, u32)> {
+        self.api_server.lock().await.iter().chain(&self.servers).map(Server::process).collect()
+    }
+
     /// An administrator's client, on the runtime that started the control plane. From another
     /// runtime, use [`Api::connect`].
     pub fn api(&self) -> &Api {

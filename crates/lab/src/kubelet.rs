@@ -20,6 +20,10 @@ use crate::{Api, kind};
 /// `osImage` contains it. It can be set on a running pod, and removed again.
 pub const UNREADY: &str = "lab.osstream.dev/unready";
 
+/// Pod annotations: how long it takes to start, in place of the usual delay, and to stop.
+pub const START_SECONDS: &str = "lab.osstream.dev/start-seconds";
+pub const STOP_SECONDS: &str = "lab.osstream.dev/stop-seconds";
+
 const RETRY: Duration = Duration::from_millis(200);
 
 /// Runs until dropped.
@@ -53,7 +57,8 @@ async fn run(api: Api, start_delay: Duration, held: watch::Receiver<bool>) {
         match event {
             Event::InitApply(pod) | Event::Apply(pod) if !node_of(&pod).is_empty() => {
                 let uid = uid(&pod).to_owned();
-                let due = pods.get(&uid).map_or(Instant::now() + start_delay, |(due, _)| *due);
+                let delay = seconds(&pod, START_SECONDS).unwrap_or(start_delay);
+                let due = pods.get(&uid).map_or(Instant::now() + delay, |(due, _)| *due);
                 pods.insert(uid, (due, Task::spawn(tend(api.clone(), pod, due, held.clone()))));
             }
             Event::Delete(pod) => drop(pods.remove(uid(&pod))),
@@ -69,6 +74,9 @@ async fn tend(api: Api, pod: Value, due: Instant, mut held: watch::Receiver<bool
             return;
         }
     }
+    if let Some(delay) = seconds(&pod, STOP_SECONDS).filter(|_| is_deleting(&pod)) {
+        sleep(delay).await;
+    }
     while let Err(error) = converge(&api, &pod).await {
         // The pod has changed or gone, and the event that says so is on its way.
         if matches!(status_code(&error), Some(404 | 409)) {
@@ -77,6 +85,10 @@ async fn tend(api: Api, pod: Value, due: Instant, mut held: watch::Receiver<bool
         report("kubelet", &error);
         sleep(RETRY).await;
     }
+}
+
+fn seconds(pod: &Value, name: &str) -> Option<Duration> {
+    annotation(pod, name)?.parse().ok().map(Duration::from_secs)
 }
 
 async fn converge(api: &Api, pod: &Value) -> Result<()> {

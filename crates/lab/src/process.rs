@@ -30,6 +30,8 @@ impl Server {
             .current_dir(dir)
             // Proxies, ETCD_* and KUBECONFIG must not reach the servers.
             .env_clear()
+            // Go's collector would take much of the cores that the servers share with the tests.
+            .env("GOGC", "400")
             .process_group(0)
             .stdin(Stdio::piped())
             .stdout(output.try_clone()?)
@@ -37,6 +39,11 @@ impl Server {
             .spawn()
             .with_context(|| format!("starting {}", program.display()))?;
         Ok(Self { child, log })
+    }
+
+    /// Its program's name and its process ID.
+    pub fn process(&self) -> (String, u32) {
+        (self.log.file_stem().unwrap_or_default().to_string_lossy().into(), self.child.id())
     }
 
     /// Fails, with the end of the log, if the server has exited.

@@ -1,117 +1,160 @@
-//! Empties the same nodes with `osstream drain` and with `kubectl drain`, each on a fresh cluster.
+//! Empties nodes on a real control plane: beside `kubectl drain`, beside the bound that the budgets
+//! set, and beside the rehearsal. Every run gets a fresh cluster.
+
+mod stage;
 
 use std::path::Path;
-use std::process::Command;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use anyhow::{Result, ensure};
-use osstream_lab::manifest::{self, APPS, RHEL_9, RHEL_10};
-use osstream_lab::object::{POOL, node_of};
-use osstream_lab::{Api, ControlPlane, Kubelets, Parts, Witness, kind};
+use anyhow::{Context, Result};
+use osstream_lab::manifest::{budget, deployment, merged, stateful_set};
+use osstream_lab::object::POOL;
+use osstream_lab::{START_SECONDS, STOP_SECONDS};
+use serde_json::{Value, json};
+use tokio::process::Command;
 
-const NODES: usize = 20;
-const WORKLOADS: usize = 40;
-const REPLICAS: usize = 10;
-const POD_START: Duration = Duration::from_secs(1);
-/// What the project promises.
-const LEAST_RATIO: f64 = 3.0;
+use self::stage::{Run, Stage, node_names, stdout};
+use super::targets::Targets;
 
-struct Measurement {
-    seconds: f64,
-    evictions: u64,
-    refused: u64,
+const LEAST_LEAD_OVER_THE_LOOP: f64 = 5.0;
+const MOST_OF_THE_BOUND: f64 = 1.2;
+const MOST_REHEARSAL_ERROR: f64 = 0.15;
+/// An odd number, for a median.
+const PROBE_CYCLES: usize = 21;
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// The scenes to play [default: all]
+    scenes: Vec<Scene>,
 }
 
-pub async fn run(osstream: &Path) -> Result<()> {
-    let selector = format!("{POOL}=old");
-    eprintln!("Draining with osstream");
-    let ours = measure(|plane| {
-        let mut drain = Command::new(osstream);
-        drain.args(["drain", "-l", &selector, "--yes", "--kubeconfig"]).arg(plane.kubeconfig());
-        Ok(vec![drain])
-    })
-    .await?;
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Scene {
+    /// 40 budgeted workloads of 10 replicas, beside kubectl
+    Many,
+    /// 4 budgeted workloads of 100 replicas, beside their bound
+    Deep,
+    /// Workloads of several kinds and start times, beside the rehearsal
+    Mixed,
+}
 
-    eprintln!("Draining with kubectl");
-    let peer = measure(|plane| {
-        // Cordoning every node first is the loop at its best: no pod moves twice.
-        let mut commands = vec![plane.kubectl()?];
-        commands[0].args(["cordon", "-l", &selector]);
-        for node in node_names("old") {
-            let mut drain = plane.kubectl()?;
-            drain.args(["drain", &node, "--ignore-daemonsets"]);
-            commands.push(drain);
-        }
-        Ok(commands)
-    })
-    .await?;
+pub async fn run(osstream: &Path, Options { scenes }: &Options) -> Result<()> {
+    let plays = |scene| scenes.is_empty() || scenes.contains(&scene);
+    let mut targets = Targets::default();
+    if plays(Scene::Many) {
+        many(osstream, &mut targets).await?;
+    }
+    if plays(Scene::Deep) {
+        deep(osstream, &mut targets).await?;
+    }
+    if plays(Scene::Mixed) {
+        mixed(osstream, &mut targets).await?;
+    }
+    targets.verdict()
+}
 
+async fn many(osstream: &Path, targets: &mut Targets) -> Result<()> {
+    println!("\n40 workloads of 10 replicas, one down at a time");
+    let workloads = budgeted(40, 10);
+    let (ours, _) = with_osstream(osstream, &workloads).await?;
+    let in_turn = with_kubectl(&workloads, false).await?;
+    let at_once = with_kubectl(&workloads, true).await?;
+    let lead = in_turn.seconds / ours.seconds;
+    targets.at_least("times faster than the loop", lead, LEAST_LEAD_OVER_THE_LOOP);
+    targets.at_most("share of the time of all at once", ours.seconds / at_once.seconds, 1.0);
+    targets.at_most("share of their requests", ours.requests / at_once.requests, 1.0);
+    Ok(())
+}
+
+async fn deep(osstream: &Path, targets: &mut Targets) -> Result<()> {
+    println!("\n4 workloads of 100 replicas, one down at a time");
+    let replicas = 100;
+    let workloads = budgeted(4, replicas);
+    let cycle = median_cycle(&workloads).await?.as_secs_f64();
+    println!("the probe's median cycle: {cycle:.3} s");
+    let (ours, rehearsed) = with_osstream(osstream, &workloads).await?;
+    let bound = cycle * replicas as f64;
+    targets.at_most("times the bound", ours.seconds / bound, MOST_OF_THE_BOUND);
+    judge_rehearsal(rehearsed, &ours, targets);
+    Ok(())
+}
+
+/// The StatefulSet takes longest, since each of its pods must stop before the next can start.
+async fn mixed(osstream: &Path, targets: &mut Targets) -> Result<()> {
     println!(
-        "{NODES} nodes; {WORKLOADS} workloads of {REPLICAS} replicas, one down at a time; pods \
-         start in {POD_START:?}.\nTimed until the nodes are empty and every pod is ready. The \
-         budgets allow no less than {:?}.\n",
-        POD_START * REPLICAS as u32
+        "\nA StatefulSet and three Deployments, whose pods start in 3 to 12 s and stop in 1 s"
     );
-    println!("{:<20}{:>9}{:>19}{:>9}", "", "seconds", "eviction requests", "refused");
-    for (name, run) in [("osstream drain", &ours), ("kubectl drain loop", &peer)] {
-        println!("{name:<20}{:>9.1}{:>19}{:>9}", run.seconds, run.evictions, run.refused);
-    }
-    let ratio = peer.seconds / ours.seconds;
-    println!("\nratio {ratio:.1}; neither exceeded a budget");
-    ensure!(ratio >= LEAST_RATIO, "the ratio should be at least {LEAST_RATIO}");
+    let paced = |workload, start: u32| {
+        let annotations = json!({START_SECONDS: start.to_string(), STOP_SECONDS: "1"});
+        merged(workload, json!({"spec": {"template": {"metadata": {"annotations": annotations}}}}))
+    };
+    let workloads = [
+        paced(stateful_set("db", 3), 12),
+        budget("db", 1),
+        paced(deployment("web", 20), 6),
+        budget("web", 4),
+        paced(deployment("api", 8), 3),
+        budget("api", 1),
+        paced(deployment("mailer", 8), 8),
+    ];
+    let (ours, rehearsed) = with_osstream(osstream, &workloads).await?;
+    judge_rehearsal(rehearsed, &ours, targets);
     Ok(())
 }
 
-async fn measure(commands: impl Fn(&ControlPlane) -> Result<Vec<Command>>) -> Result<Measurement> {
-    let plane = ControlPlane::start(Parts::Full).await?;
-    let api = plane.api();
-    let _kubelets = Kubelets::start(api, POD_START);
-    populate(api).await?;
-    let witness = Witness::start(api).await?;
-
-    let start = Instant::now();
-    for command in commands(&plane)? {
-        let output = tokio::process::Command::from(command).output().await?;
-        ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-    }
-    api.wait_until_settled().await?;
-    let seconds = start.elapsed().as_secs_f64();
-
-    let pods = api.list(kind::POD, "").await?;
-    ensure!(pods.iter().all(|pod| node_of(pod).starts_with("new-")), "pods were left behind");
-    let exceeded = witness.testimony().await?.budgets_exceeded;
-    ensure!(exceeded.is_empty(), "budgets were exceeded: {exceeded:#?}");
-    let metrics = api.text("/metrics").await?;
-    let (evictions, refused) = (evictions(&metrics, ""), evictions(&metrics, "429"));
-    Ok(Measurement { seconds, evictions, refused })
+fn judge_rehearsal(rehearsed: f64, real: &Run, targets: &mut Targets) {
+    let error = (rehearsed / real.seconds - 1.0).abs();
+    targets.at_most("the rehearsal's error", error, MOST_REHEARSAL_ERROR);
 }
 
-/// The new nodes come last, so that every pod starts on an old one.
-async fn populate(api: &Api) -> Result<()> {
-    api.apply(&manifest::namespace(APPS)).await?;
-    for node in node_names("old") {
-        api.create(&manifest::node(&node, "old", RHEL_9)).await?;
-    }
-    for name in (0..WORKLOADS).map(|index| format!("app-{index:02}")) {
-        api.apply(&manifest::deployment(&name, REPLICAS)).await?;
-        api.apply(&manifest::budget(&name, 1)).await?;
-    }
-    api.wait_until_settled().await?;
-    for node in node_names("new") {
-        api.create(&manifest::node(&node, "new", RHEL_10)).await?;
-    }
-    Ok(())
+fn budgeted(workloads: usize, replicas: usize) -> Vec<Value> {
+    let names = (0..workloads).map(|index| format!("app-{index:02}"));
+    names.flat_map(|name| [deployment(&name, replicas), budget(&name, 1)]).collect()
 }
 
-fn node_names(pool: &str) -> impl Iterator<Item = String> {
-    (0..NODES).map(move |index| format!("{pool}-{index:02}"))
+fn old_nodes() -> String {
+    format!("{POOL}=old")
 }
 
-/// The API server's own count of eviction requests whose status code starts with `code`.
-fn evictions(metrics: &str, code: &str) -> u64 {
-    let series = format!("apiserver_request_total{{code=\"{code}");
-    (metrics.lines())
-        .filter(|line| line.starts_with(&series) && line.contains("subresource=\"eviction\""))
-        .filter_map(|line| line.rsplit(' ').next()?.parse::<u64>().ok())
-        .sum()
+/// The run, and the seconds that its rehearsal gave.
+async fn with_osstream(osstream: &Path, workloads: &[Value]) -> Result<(Run, f64)> {
+    let stage = Stage::set(workloads).await?;
+    let drain = |flag| {
+        let mut drain = Command::new(osstream);
+        drain.args(["drain", "-l", &old_nodes(), "-o", "json", flag]);
+        drain.env("KUBECONFIG", &stage.kubeconfig);
+        stdout(drain)
+    };
+    let plan: Value = serde_json::from_str(&drain("--dry-run").await?)?;
+    let rehearsed = plan["plans"][0]["estimatedSeconds"].as_f64().context("no rehearsal")?;
+    let run = stage.time(async { drain("--yes").await.map(drop) }).await?;
+    println!("osstream drain: {run}\n    rehearsed: {rehearsed} s");
+    Ok((run, rehearsed))
+}
+
+async fn with_kubectl(workloads: &[Value], all_at_once: bool) -> Result<Run> {
+    let stage = Stage::set(workloads).await?;
+    let drains = node_names("old")
+        .map(async |node| stage.kubectl(&["drain", &node, "--ignore-daemonsets"]).await);
+    let work = async {
+        // Cordoning every node first is kubectl at its best: no pod moves twice.
+        stage.kubectl(&["cordon", "-l", &old_nodes()]).await?;
+        if all_at_once {
+            return futures::future::try_join_all(drains).await.map(drop);
+        }
+        for drain in drains {
+            drain.await?;
+        }
+        Ok(())
+    };
+    let run = stage.time(work).await?;
+    println!("kubectl drain, {}: {run}", if all_at_once { "all at once" } else { "in a loop" });
+    Ok(run)
+}
+
+/// The probe has the cluster to itself, so no other work lengthens the bound.
+async fn median_cycle(workloads: &[Value]) -> Result<Duration> {
+    let mut cycles = Stage::set(workloads).await?.probe("app-00", PROBE_CYCLES).await?;
+    cycles.sort();
+    Ok(cycles[PROBE_CYCLES / 2])
 }

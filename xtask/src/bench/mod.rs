@@ -3,13 +3,17 @@
 mod discovery;
 mod drain;
 mod faults;
+mod generated;
+mod live;
 mod plan;
 mod render;
+mod targets;
+mod timing;
 
 use std::env;
 use std::process::Command;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use clap::Subcommand;
 
 use crate::cargo;
@@ -18,18 +22,18 @@ use crate::cargo;
 pub enum Benchmark {
     /// The HTTP exchanges that discovering a release waits for, on a real registry
     Discovery,
-    /// `osstream drain` beside a `kubectl drain` loop, on a real control plane
-    Drain,
+    /// `osstream drain` beside `kubectl drain`, its budgets' bound and its rehearsal, on a real control plane
+    Drain(drain::Options),
     /// 10,000 seeded migrations under crashes, stale watches and other faults
     Faults(faults::Options),
+    /// `osstream plan` with ten times the nodes, pods or budgets
+    Growth(plan::Size),
+    /// `osstream plan` and the operator on a real API server that holds 30,000 pods
+    Live(live::Options),
     /// `osstream plan` of 5,000 nodes beside Python parsing the same source
     Plan(plan::Options),
     /// The CPU time of rendering 1,000 MachineConfigs beside that of 100
-    Render {
-        /// Measure this build as it is, with no release build
-        #[arg(long)]
-        unoptimised: bool,
-    },
+    Render,
 }
 
 impl Benchmark {
@@ -41,24 +45,31 @@ impl Benchmark {
         if let Self::Faults(options) = &self {
             return faults::run(options);
         }
-        if matches!(self, Self::Render { unoptimised: true }) {
-            return render::run();
-        }
         let xtask = env::current_exe()?;
         let target = xtask.ancestors().nth(2).context("xtask is not in a target directory")?;
         let release = target.join("release");
-        cargo::run(cargo::command().args(["build", "--release", "-p", "osstream", "-p", "xtask"]))?;
         // The stand-ins run in this process. Unoptimised, they would set the pace.
-        if cfg!(debug_assertions) && !xtask.starts_with(&release) {
+        if !xtask.starts_with(&release) {
+            cargo::run(cargo::command().args([
+                "build",
+                "--release",
+                "-p",
+                "osstream",
+                "-p",
+                "xtask",
+            ]))?;
             return cargo::run(Command::new(release.join("xtask")).args(env::args_os().skip(1)));
         }
 
         let osstream = release.join("osstream");
+        ensure!(osstream.exists(), "start this with `cargo xtask`, which builds osstream first");
         match self {
             Self::Discovery | Self::Faults(_) => Ok(()),
-            Self::Render { .. } => render::run(),
-            Self::Drain => drain::run(&osstream).await,
-            Self::Plan(options) => plan::run(&osstream, &options),
+            Self::Render => render::run(),
+            Self::Drain(options) => drain::run(&osstream, &options).await,
+            Self::Growth(size) => plan::growth(&osstream, &size),
+            Self::Live(options) => live::run(&osstream, &options).await,
+            Self::Plan(options) => plan::beside_python(&osstream, &options),
         }
     }
 }

@@ -6,7 +6,6 @@ const RELEASE: &str = "quay.io/openshift-release-dev/ocp-release:5.0.0-x86_64";
 const CREATED: &str = "2026-03-02T09:00:00Z";
 const ZONE: &str = "topology.kubernetes.io/zone";
 const HOSTNAME: &str = "kubernetes.io/hostname";
-const WORKLOADS_PER_NAMESPACE: usize = 20;
 
 /// Hex digits that look random and are the same in every run.
 fn hex(seed: &str, digits: usize) -> String {
@@ -125,7 +124,13 @@ pub struct Workload {
 }
 
 impl Workload {
-    pub fn new(index: usize, replicas: usize, is_daemon: bool, is_constrained: bool) -> Self {
+    pub fn new(
+        index: usize,
+        namespace: String,
+        replicas: usize,
+        is_daemon: bool,
+        is_constrained: bool,
+    ) -> Self {
         let name = format!("{}-{index:04}", if is_daemon { "agent" } else { "app" });
         let requests = json!({
             "cpu": format!("{}m", 50 + index % 100 * 5),
@@ -160,7 +165,6 @@ impl Workload {
         if !is_daemon {
             labels["pod-template-hash"] = hex(&name, 10).into();
         }
-        let namespace = format!("team-{:03}", index / WORKLOADS_PER_NAMESPACE);
         Self { namespace, name, is_daemon, replicas, labels, spec, start_seconds: 3 + index % 50 }
     }
 
@@ -171,8 +175,7 @@ impl Workload {
         }
     }
 
-    /// The controllers and the budget.
-    pub fn objects(&self) -> Vec<Value> {
+    pub fn controllers(&self) -> Vec<Value> {
         let Self { namespace, name, replicas, .. } = self;
         let selector = json!({"matchLabels": {"app": name}});
         let template = json!({"metadata": {"labels": self.labels}, "spec": self.spec});
@@ -184,19 +187,20 @@ impl Workload {
         let deployment = object("apps/v1", "Deployment", namespace, name, rest.clone());
         rest["metadata"]["ownerReferences"] = owner("Deployment", name);
         let replica_set = object("apps/v1", "ReplicaSet", namespace, &self.controller().1, rest);
+        vec![deployment, replica_set]
+    }
+
+    pub fn budget(&self) -> Value {
+        let Self { namespace, name, replicas, .. } = self;
         let budget = json!({
             "metadata": {"generation": 1},
-            "spec": {"selector": selector, "maxUnavailable": 2},
+            "spec": {"selector": {"matchLabels": {"app": name}}, "maxUnavailable": 2},
             "status": {
                 "observedGeneration": 1, "expectedPods": replicas, "currentHealthy": replicas,
                 "desiredHealthy": replicas - 2, "disruptionsAllowed": 2,
             },
         });
-        vec![
-            deployment,
-            replica_set,
-            object("policy/v1", "PodDisruptionBudget", namespace, name, budget),
-        ]
+        object("policy/v1", "PodDisruptionBudget", namespace, name, budget)
     }
 
     pub fn pod(&self, replica: usize, node: usize) -> Value {

@@ -1,5 +1,8 @@
 //! A hosted cluster of any size, saved as kubectl or a must-gather would save it.
 
+mod objects;
+
+use std::fmt;
 use std::fs::{self, File};
 use std::io::{BufWriter, Write};
 use std::path::Path;
@@ -9,40 +12,71 @@ use serde::Serialize;
 use serde_json::ser::{PrettyFormatter, Serializer};
 use serde_json::{Value, json};
 
-use super::objects::{self, Workload};
+use self::objects::Workload;
 
 pub const POOL: &str = "workers";
-pub const PODS_PER_NODE: usize = 30;
-const DAEMON_SETS: usize = 2;
-const REPLICAS: usize = 20;
+const PODS_PER_NODE: usize = 30;
 
 #[derive(Clone, Copy)]
 pub struct Cluster {
     pub nodes: usize,
+    pub daemon_sets: usize,
+    /// Each has a scheduling shape of its own.
+    pub deployments: usize,
+    /// How many of the Deployments have one.
+    pub budgets: usize,
+    /// Workloads in each namespace.
+    pub per_namespace: usize,
     /// Every Deployment has anti-affinity and zone spread, not one in ten.
     pub is_constrained: bool,
 }
 
+impl fmt::Display for Cluster {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} nodes, {} pods, {} budgets", self.nodes, self.pods(), self.budgets)
+    }
+}
+
 impl Cluster {
-    /// Each has a shape of its own.
-    pub fn workloads(self) -> usize {
-        DAEMON_SETS + self.nodes * (PODS_PER_NODE - DAEMON_SETS) / REPLICAS
+    pub const REPLICAS: usize = 20;
+
+    /// With as many pods to a node as Kubernetes' two limits imply.
+    pub fn usual(nodes: usize, is_constrained: bool) -> Self {
+        let daemon_sets = 2;
+        let deployments = nodes * (PODS_PER_NODE - daemon_sets) / Self::REPLICAS;
+        let (budgets, per_namespace) = (deployments, 20);
+        Self { nodes, daemon_sets, deployments, budgets, per_namespace, is_constrained }
+    }
+
+    pub fn pods(self) -> usize {
+        self.nodes * self.daemon_sets + self.deployments * Self::REPLICAS
+    }
+
+    pub fn pool(self) -> Value {
+        objects::node_pool(POOL, self.nodes)
     }
 
     fn management(self) -> [Value; 2] {
-        [objects::hosted_cluster(), objects::node_pool(POOL, self.nodes)]
+        [objects::hosted_cluster(), self.pool()]
+    }
+
+    pub fn node_objects(self) -> impl Iterator<Item = Value> {
+        (0..self.nodes).map(|index| objects::node(POOL, index))
     }
 
     /// The workloads' objects, one workload after another.
-    fn applications(self) -> impl Iterator<Item = Value> {
-        (0..self.workloads()).flat_map(move |index| {
-            let is_daemon = index < DAEMON_SETS;
-            let replicas = if is_daemon { self.nodes } else { REPLICAS };
-            let workload = Workload::new(index, replicas, is_daemon, self.is_constrained);
+    pub fn applications(self) -> impl Iterator<Item = Value> {
+        (0..self.daemon_sets + self.deployments).flat_map(move |index| {
+            let is_daemon = index < self.daemon_sets;
+            let replicas = if is_daemon { self.nodes } else { Self::REPLICAS };
+            let namespace = format!("team-{:03}", index / self.per_namespace);
+            let workload =
+                Workload::new(index, namespace, replicas, is_daemon, self.is_constrained);
+            let has_budget = !is_daemon && index < self.daemon_sets + self.budgets;
             // Neighbouring nodes are in different zones, so this satisfies both constraints.
             let node = move |replica| (index * replicas + replica) % self.nodes;
-            let controllers = workload.objects().into_iter();
-            controllers
+            let budget = has_budget.then(|| workload.budget());
+            (workload.controllers().into_iter().chain(budget))
                 .chain((0..replicas).map(move |replica| workload.pod(replica, node(replica))))
         })
     }
@@ -52,7 +86,7 @@ impl Cluster {
         struct Items(Cluster);
         impl Serialize for Items {
             fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-                let nodes = (0..self.0.nodes).map(|index| objects::node(POOL, index));
+                let nodes = self.0.node_objects();
                 serializer.collect_seq(
                     self.0.management().into_iter().chain(nodes).chain(self.0.applications()),
                 )
@@ -93,7 +127,7 @@ impl Cluster {
         for object in self.management() {
             write(format!("{}/{}", folder(&object), text(&object, "/metadata/name")), &object)?;
         }
-        for node in (0..self.nodes).map(|index| objects::node(POOL, index)) {
+        for node in self.node_objects() {
             let name = text(&node, "/metadata/name");
             write(
                 format!("hostedcluster-large/cluster-scoped-resources/core/nodes/{name}"),
