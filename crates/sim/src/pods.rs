@@ -95,7 +95,7 @@ impl Cluster {
             owed.sort_by_key(|pod| ordinal(pod));
             let is_ordered = self.state.workloads.get(&workload).is_some_and(|set| set.ordered);
             owed.retain(|pod| {
-                let mut siblings = self.state.pods_of(self.state.workload_members(&workload));
+                let mut siblings = self.state.workload_members(&workload).pods();
                 let waits =
                     is_ordered && siblings.any(|s| !s.is_available() && ordinal(s) < ordinal(pod));
                 drop(siblings);

@@ -40,8 +40,7 @@ impl Cluster {
     pub fn set_replicas(&mut self, object: &ObjectRef, replicas: u32) {
         let Some(workload) = self.state.workloads.get(object).cloned() else { return };
         self.put(Object::Workload(Arc::new(Workload { replicas, ..(*workload).clone() })));
-        let mut pods: Vec<_> =
-            self.state.pods_of(self.state.workload_members(object)).cloned().collect();
+        let mut pods: Vec<_> = self.state.workload_members(object).pods().cloned().collect();
         pods.sort_by_key(|pod| (pod.terminating, !pod.ready));
         let Some(model) = pods.first().cloned() else { return };
         pods.retain(|pod| !pod.terminating);

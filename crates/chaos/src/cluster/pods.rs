@@ -20,7 +20,7 @@ const MOST_RESTARTS: u16 = 6;
 
 impl Cluster {
     pub fn pods_of(&self, app: &ObjectRef) -> Vec<Arc<Pod>> {
-        self.state.pods_of(self.state.workload_members(app)).cloned().collect()
+        self.state.workload_members(app).pods().cloned().collect()
     }
 
     pub fn replicas(&self, app: &ObjectRef) -> u32 {
@@ -28,7 +28,7 @@ impl Cluster {
     }
 
     pub fn ready(&self, app: &ObjectRef) -> u32 {
-        let pods = self.state.pods_of(self.state.workload_members(app));
+        let pods = self.state.workload_members(app).pods();
         pods.filter(|pod| pod.ready && !pod.terminating).count() as u32
     }
 

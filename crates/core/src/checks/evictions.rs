@@ -102,7 +102,7 @@ fn waits_for_earlier_pod(scene: &Scene, subject: &ObjectRef, pods: &Pods) -> Opt
     let snapshot = scene.snapshot;
     snapshot.workloads.get(subject).filter(|workload| workload.ordered)?;
     let ordinal = |pod: &Pod| pod.key.name.rsplit_once('-')?.1.parse::<u32>().ok();
-    let unready = (snapshot.pods_of(snapshot.workload_members(subject)))
+    let unready = (snapshot.workload_members(subject).pods())
         .filter(|pod| !pod.ready && !pod.terminating)
         .min_by_key(|pod| ordinal(pod))?;
     let is_later = |pod: &&Arc<Pod>| pod.is_available() && ordinal(pod) > ordinal(unready);

@@ -60,14 +60,14 @@ impl Drain {
                     workload: workload.clone(),
                     ready: members.available,
                     needed: floor + 1,
-                    unready: first_unready(seen, members),
+                    unready: first_unready(members),
                 }
             }
             Gate::Budget(key) => {
                 let (budget, members) = (seen.budget(key)?, seen.budget_members(key));
                 let is_replacement =
                     |pod: &Pod| !self.pods.contains_key(&pod.key) && is_unready(pod);
-                let replacement = seen.pods_of(members).find(|pod| is_replacement(pod));
+                let replacement = members.pods().find(|pod| is_replacement(pod));
                 let is_in_flux =
                     |pod: &Pod| pod.terminating || (is_replacement(pod) && is_starting(pod));
                 Wait::Budget {
@@ -77,9 +77,8 @@ impl Drain {
                     needed: floor,
                     next: next.key.clone(),
                     unready: (replacement.map(|pod| (pod.key.clone(), pod.trouble.clone())))
-                        .or_else(|| first_unready(seen, members)),
-                    stuck: queue.asked.is_empty()
-                        && !seen.pods_of(members).any(|pod| is_in_flux(pod)),
+                        .or_else(|| first_unready(members)),
+                    stuck: queue.asked.is_empty() && !members.pods().any(|pod| is_in_flux(pod)),
                 }
             }
         })
@@ -98,8 +97,8 @@ fn is_starting(pod: &Pod) -> bool {
 }
 
 /// A pod that should be ready and is not, with the reason where it gives one.
-pub(crate) fn first_unready(seen: &Snapshot, members: &Members) -> Option<(Key, Option<Name>)> {
-    let unready = seen.pods_of(members).filter(|pod| is_unready(pod));
+pub(crate) fn first_unready(members: &Members) -> Option<(Key, Option<Name>)> {
+    let unready = members.pods().filter(|pod| is_unready(pod));
     unready
         .min_by_key(|pod| pod.trouble.is_none())
         .map(|pod| (pod.key.clone(), pod.trouble.clone()))

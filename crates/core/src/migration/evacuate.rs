@@ -180,7 +180,7 @@ impl<'a> Tick<'a> {
         for (workload, needed) in self.progress().baseline.shortfalls(self.seen) {
             if !self.record.plan.accepts(NOT_AS_READY.id, std::slice::from_ref(&workload)) {
                 let members = self.seen.workload_members(&workload);
-                let (ready, unready) = (members.available, first_unready(self.seen, members));
+                let (ready, unready) = (members.available, first_unready(members));
                 missing += (needed - ready) as usize;
                 self.note(Wait::Workload { to_go_on: false, workload, ready, needed, unready });
             }

@@ -185,7 +185,7 @@ fn exhausted_budget(seen: &Snapshot, pod: &Pod) -> Option<Wait> {
         healthy: status.current_healthy,
         needed: status.desired_healthy,
         next: pod.key.clone(),
-        unready: first_unready(seen, seen.budget_members(&budget.key)),
+        unready: first_unready(seen.budget_members(&budget.key)),
         stuck: status.current_healthy >= status.expected_pods,
     })
 }

@@ -1,14 +1,16 @@
 //! One cluster at one moment, indexed so that a change costs about as much as its object.
 
 mod budget_index;
+mod by_key;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::hash::Hash;
 use std::sync::Arc;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use self::budget_index::BudgetIndex;
+use self::by_key::ByKey;
 use super::host::HostObject;
 use super::{
     Autoscaler, Budget, BudgetStatus, Change, Claim, ClusterApi, ClusterVersion, Coverage, CsiNode,
@@ -43,7 +45,7 @@ pub struct Snapshot {
     pub coverage: BTreeMap<Kind, Coverage>,
     /// Resources that we were not allowed to list, such as `runtimeclasses.node.k8s.io`.
     pub forbidden: BTreeSet<String>,
-    pods: FxHashMap<Key, Arc<Pod>>,
+    pods: FxHashSet<ByKey>,
     budgets: BudgetIndex,
     by_node: FxHashMap<Name, Members>,
     by_workload: FxHashMap<ObjectRef, Members>,
@@ -53,7 +55,7 @@ pub struct Snapshot {
 /// The pods of a node, a workload or a budget.
 #[derive(Clone, Debug, Default)]
 pub struct Members {
-    pods: BTreeSet<Key>,
+    pods: BTreeSet<ByKey>,
     /// How many are ready and not on their way out.
     pub available: u32,
 }
@@ -67,6 +69,11 @@ impl Members {
 
     pub fn is_empty(&self) -> bool {
         self.pods.is_empty()
+    }
+
+    /// By namespace and name.
+    pub fn pods(&self) -> impl Iterator<Item = &Arc<Pod>> {
+        self.pods.iter().map(|pod| &pod.0)
     }
 }
 
@@ -83,21 +90,16 @@ impl Snapshot {
     }
 
     pub fn pod(&self, key: &Key) -> Option<&Arc<Pod>> {
-        self.pods.get(key)
+        self.pods.get(key).map(|pod| &pod.0)
     }
 
     /// Every pod, in no particular order.
     pub fn pods(&self) -> impl ExactSizeIterator<Item = &Arc<Pod>> {
-        self.pods.values()
-    }
-
-    /// The pods of a group, by namespace and name.
-    pub fn pods_of<'a>(&'a self, members: &'a Members) -> impl Iterator<Item = &'a Arc<Pod>> {
-        members.pods.iter().filter_map(|key| self.pods.get(key))
+        self.pods.iter().map(|pod| &pod.0)
     }
 
     pub fn pods_on<'a>(&'a self, node: &str) -> impl Iterator<Item = &'a Arc<Pod>> + use<'a> {
-        self.pods_of(self.by_node.get(node).unwrap_or(&NO_MEMBERS))
+        self.by_node.get(node).unwrap_or(&NO_MEMBERS).pods()
     }
 
     pub fn workload_members(&self, workload: &ObjectRef) -> &Members {
@@ -167,7 +169,7 @@ impl Snapshot {
     fn scale_of(&self, members: &Members, reported: BudgetStatus) -> u32 {
         let mut owners: FxHashMap<&ObjectRef, u32> = FxHashMap::default();
         let mut all_known = true;
-        for pod in self.pods_of(members) {
+        for pod in members.pods() {
             let Some(workload) = pod.workload() else { continue };
             let scale = owners.entry(workload).or_default();
             match self.workload_of(pod) {
@@ -246,9 +248,10 @@ impl Snapshot {
 
     fn store_pod(&mut self, pod: &Arc<Pod>, present: bool) -> Option<Arc<Pod>> {
         let before = match present {
-            true => self.pods.insert(pod.key.clone(), pod.clone()),
-            false => self.pods.remove(&pod.key),
+            true => self.pods.replace(ByKey(pod.clone())),
+            false => self.pods.take(&pod.key),
         };
+        let before = before.map(|pod| pod.0);
         if let Some(before) = &before {
             self.index(before, false);
         }
@@ -258,7 +261,7 @@ impl Snapshot {
         before
     }
 
-    fn index(&mut self, pod: &Pod, present: bool) {
+    fn index(&mut self, pod: &Arc<Pod>, present: bool) {
         if let Some(node) = &pod.node {
             set_member(&mut self.by_node, node, pod, present);
         }
@@ -277,7 +280,7 @@ impl Snapshot {
         }
         self.by_budget.remove(&budget.key);
         if let Some(selector) = budget.selector.as_ref().filter(|_| present) {
-            for pod in self.pods.values() {
+            for ByKey(pod) in &self.pods {
                 if pod.key.namespace == budget.key.namespace && selector.matches(&pod.labels) {
                     set_member(&mut self.by_budget, &budget.key, pod, true);
                 }
@@ -290,13 +293,13 @@ impl Snapshot {
 fn set_member<K: Hash + Eq + Clone>(
     groups: &mut FxHashMap<K, Members>,
     group: &K,
-    pod: &Pod,
+    pod: &Arc<Pod>,
     present: bool,
 ) {
     let available = u32::from(pod.is_available());
     match groups.get_mut(group) {
         Some(members) if present => {
-            members.pods.insert(pod.key.clone());
+            members.pods.insert(ByKey(pod.clone()));
             members.available += available;
         }
         Some(members) if members.pods.len() > 1 => {
@@ -305,7 +308,7 @@ fn set_member<K: Hash + Eq + Clone>(
         }
         Some(_) => drop(groups.remove(group)),
         None if present => {
-            groups.insert(group.clone(), Members { pods: [pod.key.clone()].into(), available });
+            groups.insert(group.clone(), Members { pods: [ByKey(pod.clone())].into(), available });
         }
         None => {}
     }

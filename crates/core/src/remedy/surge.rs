@@ -44,7 +44,7 @@ fn of_workload(seen: &Snapshot, object: &ObjectRef, pod: &Pod) -> Option<Result<
     let replicas = workload.map_or(seen.workload_members(object).available, |w| w.replicas);
     // A budget's status still counts pods that are going, such as those of the last surge.
     let pods_of = |budget: &Budget| {
-        let pods = seen.pods_of(seen.budget_members(&budget.key));
+        let pods = seen.budget_members(&budget.key).pods();
         let staying = pods.filter(|pod| !pod.terminating && !pod.is_finished()).count() as u32;
         match budget.limit {
             Some(limit) if limit.needs_scale() => seen.computed_status(budget).expected_pods,

@@ -87,7 +87,7 @@ fn overlap(snapshot: &Snapshot, budgets: &[&Key], pods: &Pods) -> Option<Finding
 
 fn refusal(snapshot: &Snapshot, budget: &Budget, pods: &Pods) -> Option<Finding> {
     let mut status = snapshot.computed_status(budget);
-    let members = || snapshot.pods_of(snapshot.budget_members(&budget.key));
+    let members = || snapshot.budget_members(&budget.key).pods();
     let needs_scale = budget.limit.is_none_or(|limit| limit.needs_scale());
     let has_no_scale =
         |pod: &Arc<Pod>| pod.workload().is_some_and(|w| ["Job", "DaemonSet"].contains(&&*w.kind));

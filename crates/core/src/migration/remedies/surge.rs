@@ -119,7 +119,7 @@ impl Surge {
             workload: self.workload.clone(),
             ready: members.available,
             needed: self.replicas + 1,
-            unready: first_unready(seen, members),
+            unready: first_unready(members),
         }
     }
 }

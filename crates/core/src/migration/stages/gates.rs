@@ -207,7 +207,7 @@ impl<'a> Tick<'a> {
         if stage.step != StageStep::Moving || self.memory.health.has_settled {
             symptoms.extend(progress.baseline.shortfalls(seen).map(|(workload, needed)| {
                 let members = seen.workload_members(&workload);
-                let (ready, unready) = (members.available, first_unready(seen, members));
+                let (ready, unready) = (members.available, first_unready(members));
                 let wait = Wait::Workload {
                     to_go_on: false,
                     workload: workload.clone(),
