@@ -9,6 +9,7 @@ use anyhow::{Context, Result, ensure};
 use futures::{StreamExt, TryStreamExt};
 use osstream_lab::manifest::{self, CLUSTER_NAME, CLUSTERS};
 use osstream_lab::object::{self, text};
+use osstream_lab::registry::digest_of;
 use osstream_lab::{Api, ControlPlane, Crds, HyperShift, Kind, Parts, eventually};
 use serde_json::{Value, json};
 use tokio::process::Command;
@@ -28,6 +29,9 @@ const STILLNESS: Duration = Duration::from_secs(65);
 
 const MIGRATION: Kind = Kind::new("osstream.dev/v1alpha1", "migrations");
 const CONFIG_POOL: Kind = Kind::new("machineconfiguration.openshift.io/v1", "machineconfigpools");
+/// The pool then takes its image from a ConfigMap, and no registry is needed.
+const NO_STREAMS: &str = "--feature-gates=OSStreams=false";
+const CONFIG_NODE: Kind = Kind::new(CONFIG_POOL.api_version, "machineconfignodes");
 const ACCOUNT: &str = "migrator";
 
 #[derive(clap::Args)]
@@ -123,13 +127,16 @@ async fn operator(
         plane.service_account_kubeconfig("osstream-system", "osstream-operator").await?;
     let log = std::fs::File::create(plane.dir().join("operator.log"))?;
     let mut operator = Command::new(osstream);
-    operator.args(["operator", "--listen=127.0.0.1:0", "--allow-url", plane.url()]);
+    operator.args(["operator", "--listen=127.0.0.1:0", "--allow-url", plane.url(), NO_STREAMS]);
     operator.env("KUBECONFIG", kubeconfig).stdout(Stdio::null()).stderr(log).kill_on_drop(true);
     let operator = operator.spawn()?;
     let pid = operator.id().context("the operator has ended")?;
 
-    api.wait_for(CONFIG_POOL, "worker", |pool| pool["status"]["machineCount"] == cluster.nodes)
-        .await?;
+    eventually("a MachineConfigNode for each node", async || {
+        ensure!(api.list(CONFIG_NODE, "").await?.len() == cluster.nodes);
+        Ok(())
+    })
+    .await?;
     judge_stillness("idle", api, pid, targets).await?;
 
     api.create(&json!({
@@ -152,7 +159,7 @@ async fn operator(
 /// Every controller that needs no registry has something to follow: one pool holds all nodes.
 async fn install(osstream: &Path, plane: &ControlPlane) -> Result<()> {
     let mut install = Command::new(osstream);
-    install.args(["install", "--standalone", "--migration-namespace", CLUSTERS]);
+    install.args(["install", "--standalone", "--migration-namespace", CLUSTERS, NO_STREAMS]);
     let api = plane.api();
     api.apply_yaml(&String::from_utf8(install.output().await?.stdout)?).await?;
     api.apply_yaml(&format!(
@@ -166,9 +173,25 @@ kind: ClusterRoleBinding
 metadata: {{name: {ACCOUNT}}}
 roleRef: {{apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: cluster-admin}}
 subjects: [{{kind: ServiceAccount, namespace: {CLUSTERS}, name: {ACCOUNT}}}]
-"
+---
+apiVersion: v1
+kind: Namespace
+metadata: {{name: openshift-machine-config-operator}}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata: {{namespace: openshift-machine-config-operator, name: machine-config-osimageurl}}
+data: {{baseOSContainerImage: 'registry.example.com/os@{}'}}
+",
+        digest_of(b"os")
     ))
     .await?;
+    let config = json!({
+        "apiVersion": CONFIG_POOL.api_version, "kind": "MachineConfig",
+        "metadata": {"name": "00-worker", "labels": {"role": "worker"}},
+        "spec": {"config": {"ignition": {"version": "3.5.0"}}},
+    });
+    eventually("the config's kind", async || api.apply(&config).await).await?;
     let pool = json!({
         "apiVersion": CONFIG_POOL.api_version, "kind": "MachineConfigPool",
         "metadata": {"name": "worker"},
