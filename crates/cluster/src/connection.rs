@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use http::{Method, Request, StatusCode, header};
+use http_body_util::BodyExt;
 use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
 use kube::{Client, Config};
 use osstream_core::model::Key;
@@ -181,10 +182,14 @@ impl Connection {
             .body(body.map(|body| body.to_string().into_bytes()).unwrap_or_default().into())
             .map_err(|error| self.unreachable(&error))?;
         let exchange = async {
-            let (head, body) = self.client.send(request).await?.into_parts();
+            let (head, mut frames) = self.client.send(request).await?.into_parts();
             let seconds =
                 head.headers.get(header::RETRY_AFTER).and_then(|v| v.to_str().ok()?.parse().ok());
-            let body = body.collect_bytes().await?.into();
+            // Frame by frame, or a page of megabytes would be held twice.
+            let mut body = Vec::new();
+            while let Some(frame) = frames.frame().await {
+                body.extend_from_slice(frame?.data_ref().map_or(&[], |bytes| bytes));
+            }
             Ok::<_, kube::Error>(Reply {
                 status: head.status,
                 retry_after: seconds.map(Duration::from_secs),

@@ -31,5 +31,5 @@ pub use error::Error;
 pub use lease::{Lease, Patience};
 pub use owned::Seal;
 pub use store::Store;
-pub use view::{Depth, Live, View};
+pub use view::{Depth, Frozen, Live, View};
 pub use world::LiveWorld;

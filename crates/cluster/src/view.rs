@@ -62,6 +62,25 @@ impl View {
     pub fn expired(self) -> Self {
         Self { read_at: None, ..self }
     }
+
+    /// Frees what only following it needs, which makes room for a rehearsal.
+    pub fn frozen(mut self) -> Frozen {
+        for feed in &mut self.feeds {
+            *feed = Feed::new(&feed.connection, feed.query.clone());
+        }
+        Frozen(self)
+    }
+}
+
+/// A view that can no longer be followed.
+pub struct Frozen(View);
+
+impl std::ops::Deref for Frozen {
+    type Target = View;
+
+    fn deref(&self) -> &View {
+        &self.0
+    }
 }
 
 /// One list of a view.
@@ -173,7 +192,6 @@ impl Live {
 
     /// Reads a hosted cluster with its pools, or with `None` the cluster itself.
     pub async fn open(&self, hosted: Option<&Key>, depth: Depth) -> Result<View, Error> {
-        let read_at = Some(Instant::now());
         let site = self.site(hosted).await?;
         let guest = self.guest(&site).await?;
         let mut parts = self.parts_of(&site, depth).await?;
@@ -195,7 +213,8 @@ impl Live {
                 .filter(|part| part.is_followed)
                 .map(|part| part.feed)
                 .collect(),
-            read_at,
+            // From the end: a large cluster takes seconds to list, and would take as long again.
+            read_at: Some(Instant::now()),
         })
     }
 

@@ -33,7 +33,9 @@ pub(super) async fn next_record(
         let (cluster, key) = locate(&known, &selection, namespace)?;
         let view = match views.entry(cluster.clone()) {
             Entry::Occupied(known) => known.into_mut(),
-            Entry::Vacant(new) => new.insert(live.open(cluster.as_ref(), Depth::Everything).await?),
+            Entry::Vacant(new) => {
+                new.insert(live.open(cluster.as_ref(), Depth::Everything).await?.frozen())
+            }
         };
         let (seen, now) = (&view.snapshot, Timestamp::now());
         let pools = Pool::find(seen, &key).into_iter().collect();
