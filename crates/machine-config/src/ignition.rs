@@ -80,6 +80,7 @@ pub fn read(config: &Value) -> Result<Config, IgnitionError> {
     if !config.is_object() && !config.is_null() {
         return Err(IgnitionError::NotIgnition);
     }
+    let config = &in_lower_case(config);
     let version = config["ignition"]["version"].as_str().unwrap_or("");
     if !matches!(version.split('.').next(), Some("" | "2" | "3")) {
         return Err(IgnitionError::Version);
@@ -98,6 +99,17 @@ pub fn read(config: &Value) -> Result<Config, IgnitionError> {
         refers_to_others: (references.chain([&others["replace"]]))
             .any(|other| other["source"].as_str().is_some_and(|source| !source.is_empty())),
     })
+}
+
+/// Ignition matches names in any case, so a host would get the files under `Storage:` too.
+fn in_lower_case(value: &Value) -> Value {
+    match value {
+        Value::Object(fields) => (fields.iter().filter(|(_, value)| !value.is_null()))
+            .map(|(name, value)| (name.to_ascii_lowercase(), in_lower_case(value)))
+            .collect(),
+        Value::Array(entries) => entries.iter().map(in_lower_case).collect(),
+        scalar => scalar.clone(),
+    }
 }
 
 fn file(entry: &Value, decoder: &mut Decoder) -> Result<File, IgnitionError> {
@@ -172,6 +184,13 @@ mod tests {
             [("/etc/a".into(), "one two".into(), false), ("/etc/b".into(), "b".into(), true)];
         assert_eq!(files(&two), expected);
         assert_eq!(files(&three), expected);
+    }
+
+    #[test]
+    fn names_are_read_in_any_case() {
+        let file = json!({"Path": "/etc/A", "Contents": {"SOURCE": "data:,B"}});
+        let config = json!({"Storage": {"Files": [file]}});
+        assert_eq!(files(&config), [("/etc/A".into(), "B".into(), false)]);
     }
 
     #[test]

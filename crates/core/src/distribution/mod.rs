@@ -124,7 +124,7 @@ pub fn parse_version(text: &str) -> Result<Version, Error> {
 
 fn without_v(text: &str) -> &str {
     let text = text.trim();
-    text.strip_prefix('v')
+    text.strip_prefix(['v', 'V'])
         .filter(|rest| rest.starts_with(|c: char| c.is_ascii_digit()))
         .unwrap_or(text)
 }

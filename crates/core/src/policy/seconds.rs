@@ -24,7 +24,8 @@ impl FromStr for Seconds {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let with_unit = || u64::try_from(text.parse::<jiff::SignedDuration>().ok()?.as_secs()).ok();
-        (text.parse().ok().or_else(with_unit).map(Self))
+        // Whatever we write must be read again, even beyond the range of a `SignedDuration`.
+        (text.strip_suffix('s').unwrap_or(text).parse().ok().or_else(with_unit).map(Self))
             .ok_or_else(|| "write a duration such as 90s, 30m or 1h30m".into())
     }
 }
