@@ -74,7 +74,13 @@ impl Feed {
         let (connection, query) = (self.connection.clone(), self.query.clone());
         let mut objects = HashMap::new();
         let add = |json: &[u8]| {
-            objects.extend(self.decode(json)?.map(|object| (object.key(), object)));
+            if let Some(object) = self.decode(json)? {
+                // A snapshot holds the copy that we have, so a new one would double the cluster.
+                match self.objects.get_key_value(&object.key()).filter(|(_, old)| **old == object) {
+                    Some((key, old)) => objects.insert(key.clone(), old.clone()),
+                    None => objects.insert(object.key(), object),
+                };
+            }
             Ok(())
         };
         let listing = query.list(&connection, add).await?;

@@ -192,6 +192,8 @@ impl Live {
 
     /// Reads a hosted cluster with its pools, or with `None` the cluster itself.
     pub async fn open(&self, hosted: Option<&Key>, depth: Depth) -> Result<View, Error> {
+        // A view is as old as its first list, however recently the slowest has ended.
+        let read_at = Some(Instant::now());
         let site = self.site(hosted).await?;
         let guest = self.guest(&site).await?;
         let mut parts = self.parts_of(&site, depth).await?;
@@ -213,8 +215,7 @@ impl Live {
                 .filter(|part| part.is_followed)
                 .map(|part| part.feed)
                 .collect(),
-            // From the end: a large cluster takes seconds to list, and would take as long again.
-            read_at: Some(Instant::now()),
+            read_at,
         })
     }
 
