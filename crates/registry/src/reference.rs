@@ -101,7 +101,13 @@ pub(crate) fn without_userinfo(text: &str) -> &str {
     let ends_userinfo = |at: &usize| {
         let (before, after) = (&text[..*at], &text[at + 1..]);
         let is_digest = after.starts_with("sha256:") || after.starts_with("sha512:");
-        after.contains('/') || (before.contains(':') && !is_digest)
+        // In `host/name:tag` and `host:5000/name`, the colon starts no password.
+        let has_password = before.split_once(':').is_some_and(|(user, rest)| {
+            let has_port =
+                rest.split_once('/').is_some_and(|(port, _)| port.parse::<u16>().is_ok());
+            !user.contains('/') && !has_port
+        });
+        after.contains('/') || (has_password && !is_digest)
     };
     text.rmatch_indices('@')
         .map(|(at, _)| at)
@@ -221,6 +227,13 @@ mod tests {
         ] {
             let error = text.parse::<Reference>().unwrap_err().to_string();
             assert!(error.contains("not an image reference") && !error.contains("hunter2"));
+        }
+    }
+
+    #[test]
+    fn a_mistyped_digest_is_not_taken_for_a_password() {
+        for text in ["r.example/os:9@sha265:abcd", "localhost:5000/os@latest"] {
+            assert!(text.parse::<Reference>().unwrap_err().to_string().contains(text));
         }
     }
 

@@ -14,7 +14,7 @@ use std::sync::{Arc, OnceLock};
 use serde_json::Value;
 
 pub(crate) use self::json::{Part, Type, parts_of};
-use self::repeats::NoRepeats;
+use self::repeats::Unambiguous;
 use self::walk::Walker;
 use crate::error::{Error, Fault};
 use crate::layout::Place;
@@ -87,7 +87,12 @@ impl Sources<'_> {
 
 /// The documents of a YAML or JSON text, such as a ConfigMap holds. Empty ones are left out.
 pub(crate) fn documents(text: &str) -> Result<Vec<Value>, String> {
-    split::whole_documents(&mut text.as_bytes(), wire::parse).map_err(|fault| match fault.line {
+    let read = split::whole_documents(&mut text.as_bytes(), wire::parse).or_else(|fault| {
+        // A list in YAML's flow style can start just as JSON does.
+        let as_yaml = || wire::parse(&yaml::to_json(text.as_bytes()).ok()?).ok();
+        as_yaml().filter(Value::is_array).map(|list| vec![list]).ok_or(fault)
+    });
+    read.map_err(|fault| match fault.line {
         Some(line) => format!("line {line}: {}", fault.cause),
         None => fault.cause,
     })
@@ -95,7 +100,7 @@ pub(crate) fn documents(text: &str) -> Result<Vec<Value>, String> {
 
 pub(crate) fn single_document(path: &Path) -> Result<Value, Error> {
     // A second `hooks:` in a policy would drop the first one's hooks without a word.
-    let parse = |json: &[u8]| wire::parse(json).and_then(|NoRepeats| wire::parse(json));
+    let parse = |json: &[u8]| wire::parse(json).map(|Unambiguous(value)| value);
     let read = || {
         let mut documents = match path.to_str() {
             Some("-") => split::whole_documents(&mut std::io::stdin().lock(), parse)?,
@@ -119,9 +124,13 @@ pub(crate) fn text(path: &Path) -> Result<String, Error> {
         while !input.peek(1)?.is_empty() {
             input.copy_line(&mut bytes)?;
         }
-        let text = String::from_utf8(bytes).ok().filter(|text| !text.contains('\0'));
-        let text = text
-            .ok_or_else(|| Fault::new("it is not text in UTF-8 or UTF-16", "save it as UTF-8"))?;
+        // Whatever a comment's letters were meant to be, they change nothing.
+        let is_readable =
+            |line: &[u8]| line.trim_ascii_start().starts_with(b"#") || str::from_utf8(line).is_ok();
+        if bytes.contains(&0) || !bytes.split(|byte| *byte == b'\n').all(is_readable) {
+            return Err(Fault::new("it is not text in UTF-8 or UTF-16", "save it as UTF-8"));
+        }
+        let text = String::from_utf8_lossy(&bytes);
         Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n"))
     };
     read().map_err(|fault: Fault| fault.at(&walk::name_of(path)))

@@ -1,50 +1,58 @@
-//! Finds a field that is given twice, of which a parser would keep only the later.
+//! Finds a field that is given twice with different values, of which a parser would keep the later.
 
-use std::collections::HashSet;
 use std::fmt;
 
 use serde::de::{Deserialize, Deserializer, Error, MapAccess, SeqAccess, Visitor};
+use serde_json::{Map, Value};
 
-/// Reads from any value that repeats no field.
-pub struct NoRepeats;
+/// Any value in which no field contradicts itself.
+pub struct Unambiguous(pub Value);
 
-impl<'de> Deserialize<'de> for NoRepeats {
+impl<'de> Deserialize<'de> for Unambiguous {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_any(Self)
+        deserializer.deserialize_any(Reader).map(Self)
     }
 }
 
+struct Reader;
+
 macro_rules! scalars {
-    ($($visit:ident($($type:ty)?)),*) => {$(
-        fn $visit<E>(self $(, _: $type)?) -> Result<Self, E> {
-            Ok(self)
+    ($($visit:ident($type:ty)),*) => {$(
+        fn $visit<E>(self, scalar: $type) -> Result<Value, E> {
+            Ok(scalar.into())
         }
     )*};
 }
 
-impl<'de> Visitor<'de> for NoRepeats {
-    type Value = Self;
+impl<'de> Visitor<'de> for Reader {
+    type Value = Value;
 
     fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.write_str("a value")
     }
 
-    scalars!(visit_unit(), visit_bool(bool), visit_str(&str));
-    scalars!(visit_u64(u64), visit_i64(i64), visit_f64(f64));
+    scalars!(visit_bool(bool), visit_str(&str), visit_u64(u64), visit_i64(i64), visit_f64(f64));
 
-    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Self, A::Error> {
-        while items.next_element::<Self>()?.is_some() {}
-        Ok(self)
+    fn visit_unit<E>(self) -> Result<Value, E> {
+        Ok(Value::Null)
     }
 
-    fn visit_map<A: MapAccess<'de>>(self, mut fields: A) -> Result<Self, A::Error> {
-        let mut seen = HashSet::<String>::new();
-        while let Some(name) = fields.next_key()? {
-            if let Some(name) = seen.replace(name) {
+    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Value, A::Error> {
+        let mut read = Vec::new();
+        while let Some(Unambiguous(item)) = items.next_element()? {
+            read.push(item);
+        }
+        Ok(read.into())
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut fields: A) -> Result<Value, A::Error> {
+        let mut read = Map::new();
+        while let Some((name, Unambiguous(value))) = fields.next_entry::<String, _>()? {
+            if read.get(&name).is_some_and(|earlier| *earlier != value) {
                 return Err(A::Error::custom(format!("duplicate field `{name}`")));
             }
-            fields.next_value::<Self>()?;
+            read.insert(name, value);
         }
-        Ok(self)
+        Ok(read.into())
     }
 }

@@ -37,20 +37,14 @@ pub fn to_json(yaml: &[u8]) -> Result<Vec<u8>, Fault> {
 }
 
 fn syntax_fault(error: &ScanError, yaml: &str) -> Fault {
-    // Text that is copied from a web page has them, and no editor shows them.
-    let mut lines = (1..=error.marker().line() as u64).zip(yaml.lines());
-    if let Some((line, _)) = lines.find(|(_, text)| {
-        text.split(['"', '\'', '#'])
-            .next()
-            .is_some_and(|start| start.contains(":\u{a0}") && !start.contains(": "))
-    }) {
-        return Fault::invalid("not valid YAML: the colon is followed by a no-break space")
-            .on_line(line);
-    }
     let message = error.info();
+    // Text that is copied from a web page has them, and no editor shows them.
+    let mut lines = (1..=error.marker().line()).zip(yaml.lines());
+    let hint = (lines.find(|(_, text)| text.contains(":\u{a0}")))
+        .map(|(line, _)| format!(" (line {line} has a no-break space after a colon)"));
     let fault = match message.contains("recursion limit") || message.contains("nesting") {
         true => too_deep(),
-        false => Fault::invalid(format!("not valid YAML: {message}")),
+        false => Fault::invalid(format!("not valid YAML: {message}{}", hint.unwrap_or_default())),
     };
     fault.on_line(error.marker().line() as u64)
 }

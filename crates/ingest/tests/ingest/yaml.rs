@@ -38,6 +38,7 @@ fn documents_are_typed_by_yaml_1_1() {
 #[test]
 fn no_field_of_a_document_is_lost_without_a_word() {
     for (text, value) in [
+        ("b: [1, null]\nb: [1, null]", json!({"b": [1, null]})),
         ("Surge: true\nb: 1", json!({"Surge": true, "b": 1})),
         ("Warning: this is old\nSaved on Monday\nb: 1", json!({"b": 1})),
     ] {
@@ -46,11 +47,28 @@ fn no_field_of_a_document_is_lost_without_a_word() {
     for (text, words) in [
         ("hooks: [a]\nsurge: true\nhooks: [b]\n", "line 3: it has a duplicate field `hooks`"),
         (r#"{"a": [{"b": 1, "b": 2}]}"#, "line 1: a[0] has a duplicate field `b`"),
-        ("a: 1\nb:\u{a0}2\nc: 3\n", "line 2: not valid YAML: the colon is followed by a no-break"),
+        ("a: 1\nb:\u{a0}2\nc: 3\n", "(line 2 has a no-break space after a colon)"),
     ] {
         let error = document(text).unwrap_err().to_string();
         assert!(error.contains(words), "{error}");
     }
+}
+
+#[test]
+fn a_list_in_flow_style_may_start_as_json_does() {
+    let read = osstream_ingest::read_documents(r#"[{"a": 1, b: c},]"#);
+    assert_eq!(read, Ok(vec![json!([{"a": 1, "b": "c"}])]));
+}
+
+#[test]
+fn only_the_comments_of_a_containerfile_may_be_in_latin_1() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let read = |bytes: &[u8]| {
+        std::fs::write(&file, bytes).unwrap();
+        osstream_ingest::read_text(file.path()).ok()
+    };
+    assert_eq!(read(b"# caf\xe9\nRUN true\n").as_deref(), Some("# caf\u{fffd}\nRUN true\n"));
+    assert_eq!(read(b"RUN echo caf\xe9\n"), None);
 }
 
 #[test]
