@@ -30,15 +30,23 @@ pub fn paint(tone: Tone, text: &str) -> StyledObject<Cow<'_, str>> {
     }
 }
 
-/// One line, with whatever a terminal would obey spelled out instead.
+/// A line of ours, which may quote others and suggest commands.
 pub fn plain(text: &str) -> Cow<'_, str> {
+    match as_typed(text) {
+        Cow::Borrowed(text) => inert(text),
+        Cow::Owned(text) => inert(&text).into_owned().into(),
+    }
+}
+
+/// One line, with whatever a terminal would obey spelled out instead.
+pub fn inert(text: &str) -> Cow<'_, str> {
     let is_active =
         |c: char| c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
     if !text.contains(is_active) {
-        return as_typed(text);
+        return text.into();
     }
     let spell = |c: char| if is_active(c) { c.escape_default().to_string() } else { c.to_string() };
-    as_typed(text).chars().map(spell).collect()
+    text.chars().map(spell).collect()
 }
 
 /// A line of progress or advice, on stderr.

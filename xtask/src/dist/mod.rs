@@ -21,9 +21,8 @@ use crate::cargo;
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 #[derive(Args)]
-#[command(args_conflicts_with_subcommands = true)]
 pub struct Options {
-    /// Cargo's profile; dev is for trying the packaging
+    /// Cargo's profile; dev is for trying the packaging, in target/dist-dev
     #[arg(long, default_value = "release")]
     profile: String,
     /// A Rust target whose programs run on this machine [default: its own]
@@ -57,28 +56,29 @@ enum Part {
 }
 
 pub async fn run(Options { profile, target, part }: Options) -> Result<()> {
+    let dist = directory(&profile)?;
     match part {
-        None => build(&profile, target.as_deref()),
+        None => build(&dist, &profile, target.as_deref()),
         Some(Part::Image { check }) => {
-            let image = image::build(&directory()?)?;
+            let image = image::build(&dist)?;
             if check { image_trial::in_namespaces(&image) } else { Ok(()) }
         }
         Some(Part::ImageTrial { image }) => image_trial::run(&image).await,
         Some(Part::Krew { base_url, homepage }) => {
-            krew::write(&directory()?, &base_url, homepage.as_deref())
+            krew::write(&dist, &base_url, homepage.as_deref())
         }
         Some(Part::CheckInstall) => trial::of_cargo_install(),
     }
 }
 
-fn build(profile: &str, target: Option<&str>) -> Result<()> {
+fn build(dist: &Path, profile: &str, target: Option<&str>) -> Result<()> {
     let triple = match target {
         Some(triple) => triple.into(),
         None => output(Command::new("rustc").args(["--print", "host-tuple"]))?.trim().to_owned(),
     };
-    let archive = Archive::new(&directory()?, &triple)?;
+    let archive = Archive::new(dist, &triple)?;
     archive.write(&compile(profile, target, archive.is_for_linux())?)?;
-    archive::write_checksums(&directory()?)?;
+    archive::write_checksums(dist)?;
     trial::of_archive(&archive)?;
     println!("{}", archive.path().display());
     Ok(())
@@ -105,9 +105,11 @@ fn checkout() -> &'static Path {
     xtask.parent().unwrap_or(xtask)
 }
 
-fn directory() -> Result<PathBuf> {
+/// Apart for each profile, so that no trial is ever taken for a release.
+fn directory(profile: &str) -> Result<PathBuf> {
+    let name = if profile == "release" { "dist".into() } else { format!("dist-{profile}") };
     let xtask = env::current_exe()?;
-    let dist = xtask.ancestors().nth(2).context("xtask is not in a target directory")?.join("dist");
+    let dist = xtask.ancestors().nth(2).context("xtask is not in a target directory")?.join(name);
     fs::create_dir_all(&dist).with_context(|| format!("creating {}", dist.display()))?;
     Ok(dist)
 }

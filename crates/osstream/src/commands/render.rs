@@ -15,7 +15,7 @@ use crate::args::registry::RegistryArgs;
 use crate::args::{Format, SourceArgs};
 use crate::failure::{Exit, Failure, Result};
 use crate::source::config_pool::{PoolSource, RecipeArgs, stream_of};
-use crate::terminal::{self, Tone, paint, plain};
+use crate::terminal::{self, Tone, inert, paint};
 
 #[derive(Args)]
 #[command(after_help = "A rendered config holds the pool's secrets. A diff holds none.")]
@@ -88,7 +88,7 @@ fn print_containerfiles(recipe: &Recipe) -> Result<()> {
         return terminal::print(&text);
     }
     text.lines()
-        .try_for_each(|line| terminal::print(&format!("{}\n", plain(&line.replace('\t', "    ")))))
+        .try_for_each(|line| terminal::print(&format!("{}\n", inert(&line.replace('\t', "    ")))))
 }
 
 fn print_diff(source: &PoolSource, new: &MachineConfig, options: &Options) -> Result<()> {
@@ -159,7 +159,7 @@ fn text(diff: &Diff) -> String {
             Action::Removed => "removed",
             Action::Changed => "changed",
         };
-        lines.push(format!("{} ({action})", plain(&change.subject)));
+        lines.push(format!("{} ({action})", inert(&change.subject)));
         for field in &change.fields {
             for (mark, tone, value) in [("-", Tone::Bad, &field.from), ("+", Tone::Good, &field.to)]
             {
