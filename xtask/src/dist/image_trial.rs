@@ -55,10 +55,9 @@ async fn update_a_host(plane: &ControlPlane, kubelet: &Kubelet<'_>) -> Result<()
     output(plane.kubectl()?.args(["wait", "--for=condition=Established", "crd", "--all"]))?;
     api.create(&manifest::node(NODE, "", RHEL_9)).await?;
 
-    // By name, and trusted only through the place where the image keeps its authorities.
+    // Trusted only through the place where the image keeps its authorities.
     let registry = Registry::start(Auth::Anonymous).await?;
     let os = registry.push("os/rhel-9:1", &Image::os("rhel-9")).await?;
-    let os = os.replace("127.0.0.1", "localhost");
     let bundle = fs::read_to_string(kubelet.root()?.join(CA_BUNDLE))?;
     osstream_registry::tls_trusting(&[bundle.clone().into()]).context("the image's authorities")?;
     fs::write(dir.join("bundle.crt"), bundle + registry.ca_pem())?;
@@ -92,7 +91,8 @@ async fn update_a_host(plane: &ControlPlane, kubelet: &Kubelet<'_>) -> Result<()
     eprintln!("ok: the operator runs from the image, reads a registry and passes its probes");
 
     // It boots another image, so the agent must stage one and leave its own binary as the guard.
-    let host = Machine::new(Tooling::Bootc, &os.replace("rhel-9", "older"))?;
+    let older = registry.push("os/older:1", &Image::os("older")).await?;
+    let host = Machine::new(Tooling::Bootc, &older)?;
     let _programs = host.serve()?;
     let agent = api.get(kind::DAEMON_SET, "osstream-agent/osstream-agent").await?;
     let mount = text(&container(&agent)["volumeMounts"][0]["mountPath"]);
@@ -168,7 +168,7 @@ impl<'a> Kubelet<'a> {
         options.extend(dropped.map(|capability| format!("--cap-drop={}", text(capability))));
         if container["securityContext"]["privileged"] == true {
             // All that the agent uses beyond buildah's defaults, some of which have dropped it.
-            options.push("--cap-add=SYS_CHROOT".into());
+            options.push("--cap-add=CAP_SYS_CHROOT".into());
         }
         let words = items(&container["command"]).chain(items(&container["args"])).map(text);
         let mut command = self.run(&options, &Vec::from_iter(words));
