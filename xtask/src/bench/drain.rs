@@ -21,6 +21,9 @@ const MOST_OF_THE_BOUND: f64 = 1.2;
 const MOST_REHEARSAL_ERROR: f64 = 0.15;
 /// An odd number, for a median.
 const PROBE_CYCLES: usize = 21;
+/// The rehearsal takes start times from the pods. Hundreds that start together queue for the
+/// control plane, and show longer ones than their replacements will have.
+const REPLICAS_AT_ONCE: usize = 5;
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -56,7 +59,7 @@ pub async fn run(osstream: &Path, Options { scenes }: &Options) -> Result<()> {
 async fn many(osstream: &Path, targets: &mut Targets) -> Result<()> {
     println!("\n40 workloads of 10 replicas, one down at a time");
     let workloads = budgeted(40, 10);
-    let (ours, _) = with_osstream(osstream, &workloads).await?;
+    let (ours, _) = with_osstream(osstream, &[&workloads]).await?;
     let in_turn = with_kubectl(&workloads, false).await?;
     let at_once = with_kubectl(&workloads, true).await?;
     let lead = in_turn.seconds / ours.seconds;
@@ -72,7 +75,9 @@ async fn deep(osstream: &Path, targets: &mut Targets) -> Result<()> {
     let workloads = budgeted(4, replicas);
     let cycle = median_cycle(&workloads).await?.as_secs_f64();
     println!("the probe's median cycle: {cycle:.3} s");
-    let (ours, rehearsed) = with_osstream(osstream, &workloads).await?;
+    let sizes = (REPLICAS_AT_ONCE..=replicas).step_by(REPLICAS_AT_ONCE);
+    let waves = Vec::from_iter(sizes.map(|size| budgeted(4, size)));
+    let (ours, rehearsed) = with_osstream(osstream, &waves).await?;
     let bound = cycle * replicas as f64;
     targets.at_most("times the bound", ours.seconds / bound, MOST_OF_THE_BOUND);
     judge_rehearsal(rehearsed, &ours, targets);
@@ -97,7 +102,7 @@ async fn mixed(osstream: &Path, targets: &mut Targets) -> Result<()> {
         budget("api", 1),
         paced(deployment("mailer", 8), 8),
     ];
-    let (ours, rehearsed) = with_osstream(osstream, &workloads).await?;
+    let (ours, rehearsed) = with_osstream(osstream, &[&workloads]).await?;
     judge_rehearsal(rehearsed, &ours, targets);
     Ok(())
 }
@@ -117,8 +122,8 @@ fn old_nodes() -> String {
 }
 
 /// The run, and the seconds that its rehearsal gave.
-async fn with_osstream(osstream: &Path, workloads: &[Value]) -> Result<(Run, f64)> {
-    let stage = Stage::set(workloads).await?;
+async fn with_osstream(osstream: &Path, waves: &[impl AsRef<[Value]>]) -> Result<(Run, f64)> {
+    let stage = Stage::set(waves).await?;
     let drain = |flag| {
         let mut drain = Command::new(osstream);
         drain.args(["drain", "-l", &old_nodes(), "-o", "json", flag]);
@@ -133,7 +138,7 @@ async fn with_osstream(osstream: &Path, workloads: &[Value]) -> Result<(Run, f64
 }
 
 async fn with_kubectl(workloads: &[Value], all_at_once: bool) -> Result<Run> {
-    let stage = Stage::set(workloads).await?;
+    let stage = Stage::set(&[workloads]).await?;
     let drains = node_names("old")
         .map(async |node| stage.kubectl(&["drain", &node, "--ignore-daemonsets"]).await);
     let work = async {
@@ -154,7 +159,7 @@ async fn with_kubectl(workloads: &[Value], all_at_once: bool) -> Result<Run> {
 
 /// The probe has the cluster to itself, so no other work lengthens the bound.
 async fn median_cycle(workloads: &[Value]) -> Result<Duration> {
-    let mut cycles = Stage::set(workloads).await?.probe("app-00", PROBE_CYCLES).await?;
+    let mut cycles = Stage::set(&[workloads]).await?.probe("app-00", PROBE_CYCLES).await?;
     cycles.sort();
     Ok(cycles[PROBE_CYCLES / 2])
 }

@@ -56,8 +56,9 @@ pub async fn stdout(mut command: Command) -> Result<String> {
 }
 
 impl Stage {
-    /// The new nodes come last, so that every pod starts on an old one.
-    pub async fn set(workloads: &[Value]) -> Result<Self> {
+    /// Each wave of objects settles before the next. The new nodes come last, so that every pod
+    /// starts on an old one.
+    pub async fn set(waves: &[impl AsRef<[Value]>]) -> Result<Self> {
         let plane = ControlPlane::start(Parts::Full).await?;
         let api = plane.api();
         let kubelets = Kubelets::start(api, POD_START);
@@ -65,10 +66,12 @@ impl Stage {
         for node in node_names("old") {
             api.create(&manifest::node(&node, "old", RHEL_9)).await?;
         }
-        for object in workloads {
-            api.apply(object).await?;
+        for wave in waves {
+            for object in wave.as_ref() {
+                api.apply(object).await?;
+            }
+            api.wait_until_settled().await?;
         }
-        api.wait_until_settled().await?;
         for node in node_names("new") {
             api.create(&manifest::node(&node, "new", RHEL_10)).await?;
         }
