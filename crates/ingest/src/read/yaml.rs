@@ -222,5 +222,8 @@ fn number(text: &str) -> Option<String> {
     }
     // A hash such as `12e456` or a version such as `4.20` would not survive as a number.
     let fraction = digits.parse::<f64>().ok().filter(|number| number.is_finite())?;
-    (format!("{fraction:?}") == digits).then(|| format!("{sign}{digits}"))
+    // Neither has a point and a signed exponent, as the `1.0e+24` that we write does.
+    let is_scientific = digits.contains('.') && (digits.contains("e+") || digits.contains("e-"));
+    let shortest = format!("{fraction:?}");
+    (shortest == digits || is_scientific).then(|| format!("{sign}{shortest}"))
 }
