@@ -10,17 +10,14 @@ use osstream_core::migration::{Action, Outcome, PoolChange, Removal, RemovalMeth
 use osstream_core::model::{Key, Snapshot};
 use osstream_engine::World;
 use osstream_lab::manifest::{APPS, CLUSTER_NAME, CLUSTERS, budget, deployment, merged, node_pool};
-use osstream_lab::{Lab, Options, UNREADY, eventually};
+use osstream_lab::{Lab, Options, UNREADY, eventually, kind};
 use osstream_sim::{Cluster, Timing};
-use serde_json::json;
+use serde_json::{Value, json};
 
 /// The workloads, each with its replicas, its budget's spec, and whether its pods get ready.
 async fn deploy(lab: &Lab) -> Result<()> {
     let always = json!({"maxUnavailable": 0, "unhealthyPodEvictionPolicy": "AlwaysAllow"});
-    let mut objects = vec![
-        deployment("free", 1),
-        merged(budget("twice", 1), json!({"metadata": {"name": "again"}})),
-    ];
+    let mut objects = vec![deployment("free", 1)];
     for (name, replicas, spec, is_healthy) in [
         ("roomy", 3, json!({"maxUnavailable": 1}), true),
         ("tight", 2, json!({"maxUnavailable": 0}), true),
@@ -37,6 +34,10 @@ async fn deploy(lab: &Lab) -> Result<()> {
     for object in &objects {
         lab.hosted().apply(object).await?;
     }
+    // A pod's event wakes only one of its budgets, so the second comes once the pods are at rest.
+    let has_counted_both = |budget: &Value| budget["status"]["disruptionsAllowed"] == 1;
+    lab.hosted().wait_for(kind::BUDGET, &format!("{APPS}/twice"), has_counted_both).await?;
+    lab.hosted().apply(&merged(budget("twice", 1), json!({"metadata": {"name": "again"}}))).await?;
     Ok(())
 }
 
