@@ -70,6 +70,10 @@ impl Drain {
                 let replacement = members.pods().find(|pod| is_replacement(pod));
                 let is_in_flux =
                     |pod: &Pod| pod.terminating || (is_replacement(pod) && is_starting(pod));
+                let stuck = queue.asked.is_empty() && !members.pods().any(|pod| is_in_flux(pod));
+                if stuck && let Some(wait) = Wait::undercounted(seen, budget) {
+                    return Some(wait);
+                }
                 Wait::Budget {
                     budget: key.clone(),
                     limit: budget.limit,
@@ -78,7 +82,7 @@ impl Drain {
                     next: next.key.clone(),
                     unready: (replacement.map(|pod| (pod.key.clone(), pod.trouble.clone())))
                         .or_else(|| first_unready(members)),
-                    stuck: queue.asked.is_empty() && !members.pods().any(|pod| is_in_flux(pod)),
+                    stuck,
                 }
             }
         })

@@ -4,7 +4,9 @@ use std::fmt;
 
 use jiff::Timestamp;
 
-use crate::model::{BudgetLimit, GitOpsOwner, Key, Name, ObjectRef, PoolApi};
+use crate::model::{
+    Budget, BudgetLimit, BudgetStatus, GitOpsOwner, Key, Name, ObjectRef, PoolApi, Snapshot,
+};
 use crate::text::{count, shell_word, some_of};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -28,6 +30,12 @@ pub enum Wait {
         unready: Option<(Key, Option<Name>)>,
         /// No replacement is on its way, so only a person can free it.
         stuck: bool,
+    },
+    /// A budget allows no eviction only because its status has missed pods that are ready.
+    Undercounted {
+        budget: Key,
+        counted: u32,
+        ready: u32,
     },
     /// The eviction API refuses a pod that more than one budget covers.
     Overlap {
@@ -137,11 +145,23 @@ pub enum Wait {
 }
 
 impl Wait {
+    pub(crate) fn undercounted(seen: &Snapshot, budget: &Budget) -> Option<Self> {
+        let counted = budget.status.filter(|s| s.disruptions_allowed == 0)?.current_healthy;
+        let BudgetStatus { current_healthy: ready, disruptions_allowed, .. } =
+            seen.computed_status(budget);
+        (counted < ready && disruptions_allowed > 0).then(|| Self::Undercounted {
+            budget: budget.key.clone(),
+            counted,
+            ready,
+        })
+    }
+
     /// Whether nothing under way will end it.
     pub fn needs_a_person(&self) -> bool {
         match self {
             Self::Budget { stuck, .. } => *stuck,
-            Self::Overlap { .. }
+            Self::Undercounted { .. }
+            | Self::Overlap { .. }
             | Self::Precious { .. }
             | Self::Returning { .. }
             | Self::PodLeft { .. }
@@ -162,6 +182,7 @@ impl Wait {
             | Self::Unaccounted { api, pool, .. }
             | Self::Prune { api, pool, .. } => vec![api.object(pool)],
             Self::Budget { budget: key, next, .. } => vec![budget(key), next.of_kind("Pod")],
+            Self::Undercounted { budget: key, .. } => vec![budget(key)],
             Self::Overlap { pod, budgets } => {
                 budgets.iter().map(budget).chain([pod.of_kind("Pod")]).collect()
             }
@@ -221,6 +242,10 @@ impl Wait {
                 )
             }
             Self::Budget { .. } => "it goes on when the replacement is ready".into(),
+            Self::Undercounted { budget, .. } => format!(
+                "if that lasts, have Kubernetes count again with `{}`",
+                Budget::recount_command(budget)
+            ),
             Self::Overlap { .. } => "delete or narrow all but one of them".into(),
             Self::Workload { workload, to_go_on: true, .. } => format!(
                 "it goes on when its controller makes a ready pod; --accept {} evicts all the rest at once",
@@ -292,6 +317,12 @@ impl fmt::Display for Wait {
                  needed){}",
                 limit.map(|limit| format!("{limit}: ")).unwrap_or_default(),
                 not_ready(unready)
+            ),
+            Self::Undercounted { budget, counted, ready } => write!(
+                f,
+                "PodDisruptionBudget {budget} allows no eviction because its status counts \
+                 {counted} of {}",
+                count(*ready as usize, "ready pod")
             ),
             Self::Overlap { pod, budgets } => {
                 write!(f, "pod {pod} cannot be evicted under several budgets: {}", some_of(budgets))

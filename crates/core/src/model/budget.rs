@@ -6,6 +6,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value;
 
 use super::{Key, ObjectRef, Selector};
+use crate::text::shell_word;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Budget {
@@ -23,6 +24,12 @@ pub struct Budget {
 impl Budget {
     pub fn object(&self) -> ObjectRef {
         self.key.of_kind("PodDisruptionBudget")
+    }
+
+    /// Any change to a budget has the disruption controller count its pods again.
+    pub(crate) fn recount_command(key: &Key) -> String {
+        let (namespace, name) = (shell_word(&key.namespace), shell_word(&key.name));
+        format!("kubectl -n {namespace} annotate pdb {name} --overwrite recounted=$(date +%s)")
     }
 }
 

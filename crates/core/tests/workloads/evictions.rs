@@ -63,6 +63,36 @@ fn a_stale_status_is_not_believed() {
 }
 
 #[test]
+fn a_status_that_has_missed_a_ready_pod_warns_if_that_closes_the_budget() {
+    for (down, counted, allowed, warns) in
+        [(1, 2, 0, true), (1, 3, 1, false), (2, 2, 1, false), (0, 2, 0, false)]
+    {
+        let mut cluster = web(3, 0);
+        let status = BudgetStatus {
+            disruptions_allowed: allowed,
+            current_healthy: counted,
+            desired_healthy: 3 - down,
+            expected_pods: 3,
+            sync_failed: false,
+        };
+        cluster.add_budget(Budget {
+            key: key("web"),
+            selector: app("web"),
+            limit: Some(MaxUnavailable(Count(down))),
+            status: Some(status),
+            ..Default::default()
+        });
+        let finding = cluster.findings().into_iter().find(|f| f.id == "budget-out-of-date");
+        assert_eq!(finding.is_some(), warns, "{status:?}");
+        if let Some(finding) = finding {
+            assert!(finding.message.contains("counts 2 of 3 ready pods"), "{finding:?}");
+            assert!(finding.fix.starts_with("kubectl -n shop annotate pdb web "), "{finding:?}");
+            cluster.assert_ready();
+        }
+    }
+}
+
+#[test]
 fn pods_that_have_not_started_ask_no_budget() {
     let mut cluster = web(1, 1);
     cluster.budget("web", MinAvailable(Count(1)));

@@ -96,6 +96,23 @@ fn a_bare_pod_that_arrives_after_the_checks_is_evicted_only_once_accepted() {
 }
 
 #[test]
+fn a_budget_whose_status_is_out_of_date_is_told_from_one_without_headroom() {
+    let mut stage = Stage::new(&shop(), &to_rhel_10(), Goal::Finish);
+    stage.during(Phase::Cordoning, |cluster| {
+        let mut budget = (**cluster.snapshot().budget(&Key::new("shop", "db")).unwrap()).clone();
+        let status = budget.status.as_mut().unwrap();
+        (status.current_healthy, status.disruptions_allowed) = (2, 0);
+        cluster.put(Object::Budget(Arc::new(budget)));
+    });
+    let stop = stage.stops();
+    assert!(stop.contains("shop/db allows no eviction because its status counts 2 of 3"), "{stop}");
+
+    set_db_minimum(&mut stage.cluster, 2);
+    stage.stored = stage.stored.resume(&[]);
+    stage.reaches(Phase::Finished);
+}
+
+#[test]
 fn a_budget_that_closes_holds_only_its_own_pods_and_is_named() {
     let mut stage = Stage::new(&shop(), &to_rhel_10(), Goal::Finish);
     stage.during(Phase::Cordoning, |cluster| set_db_minimum(cluster, 3));

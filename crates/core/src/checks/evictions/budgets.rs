@@ -7,6 +7,7 @@ use serde_json::json;
 
 use crate::checks::moving::{Pods, Workloads, by_workload, kubectl, patch, pod_names, with_pods};
 use crate::finding::{Finding, Rule, Severity};
+use crate::migration::Wait;
 use crate::model::{Budget, BudgetStatus, Key, ObjectRef, Pod, PodPhase, Snapshot};
 use crate::scene::Scene;
 use crate::text::{count, some_of};
@@ -48,8 +49,18 @@ static UNCOUNTABLE: Rule = Rule {
     remedy: "State minAvailable as a whole number, or narrow the selector.",
 };
 
-pub(super) fn rules() -> [&'static Rule; 4] {
-    [&NO_HEADROOM, &UNHEALTHY, &OVERLAP, &UNCOUNTABLE]
+static UNDERCOUNTED: Rule = Rule {
+    id: "budget-out-of-date",
+    severity: Severity::Warning,
+    title: "A disruption budget's status has missed ready pods",
+    meaning: "The eviction API goes by the status, which allows no eviction although the pods \
+              would. That usually passes in a moment. It lasts where a second budget covered the \
+              same pods, since Kubernetes then updated only one of the two.",
+    remedy: "Change anything in the budget, such as an annotation, and Kubernetes counts again.",
+};
+
+pub(super) fn rules() -> [&'static Rule; 5] {
+    [&NO_HEADROOM, &UNHEALTHY, &OVERLAP, &UNCOUNTABLE, &UNDERCOUNTED]
 }
 
 pub(super) fn check(scene: &Scene, evicted: &Workloads) -> Vec<Finding> {
@@ -63,7 +74,11 @@ pub(super) fn check(scene: &Scene, evicted: &Workloads) -> Vec<Finding> {
     let check = |(budgets, pods): (Vec<&Key>, Pods)| {
         let finding = match budgets[..] {
             [] => None,
-            [only] => refusal(scene.snapshot, scene.snapshot.budget(only)?, &pods),
+            [only] => {
+                let budget = scene.snapshot.budget(only)?;
+                refusal(scene.snapshot, budget, &pods)
+                    .or_else(|| undercounted(scene.snapshot, budget))
+            }
             _ => overlap(scene.snapshot, &budgets, &pods),
         };
         let concerned = |(subject, pods): (ObjectRef, Pods)| with_pods(&subject, &pods);
@@ -83,6 +98,12 @@ fn overlap(snapshot: &Snapshot, budgets: &[&Key], pods: &Pods) -> Option<Finding
     let others = budgets.iter().filter(|key| *key != widest);
     let fix = kubectl("delete", &object(widest));
     Some(OVERLAP.finding(message, fix).about([widest].into_iter().chain(others).map(object)))
+}
+
+fn undercounted(snapshot: &Snapshot, budget: &Budget) -> Option<Finding> {
+    let wait = Wait::undercounted(snapshot, budget)?;
+    let fix = Budget::recount_command(&budget.key);
+    Some(UNDERCOUNTED.finding(wait.to_string(), fix).about([budget.object()]))
 }
 
 fn refusal(snapshot: &Snapshot, budget: &Budget, pods: &Pods) -> Option<Finding> {
