@@ -1,7 +1,7 @@
 //! One query's objects: listed once, then kept current by a watch.
 
 use std::collections::HashMap;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use futures::{AsyncBufReadExt, StreamExt};
 use osstream_core::model::{Coverage, Key, Object};
@@ -20,6 +20,9 @@ use crate::world::Message;
 /// after, and until then we would be deciding on a frozen picture.
 const WATCH_SECONDS: u64 = 45;
 const SILENCE_LIMIT: Duration = Duration::from_secs(WATCH_SECONDS + 15);
+/// A list that ended longer ago than this, say before a prompt or beside a slower one, is made again
+/// before anything is decided.
+const FRESH_FOR: Duration = Duration::from_secs(3);
 /// Between tries at a cluster that is away.
 const RECONNECT_DELAY: Duration = Duration::from_secs(2);
 
@@ -34,6 +37,8 @@ pub(crate) struct Feed {
     decoder: Decoder,
     /// `None` until the objects have been listed.
     resource_version: Option<String>,
+    /// When the list ended. From its start, a long list would be stale however often it was made.
+    listed_at: Option<Instant>,
 }
 
 #[derive(Deserialize)]
@@ -66,7 +71,16 @@ impl Feed {
             objects: HashMap::new(),
             decoder: Decoder::default(),
             resource_version: None,
+            listed_at: None,
         }
+    }
+
+    pub fn is_stale(&self) -> bool {
+        self.listed_at.is_none_or(|time| time.elapsed() > FRESH_FOR)
+    }
+
+    pub fn expire(&mut self) {
+        self.listed_at = None;
     }
 
     /// Lists the objects anew.
@@ -86,6 +100,7 @@ impl Feed {
         let listing = query.list(&connection, add).await?;
         if listing.coverage == Coverage::Complete {
             (self.objects, self.resource_version) = (objects, Some(listing.resource_version));
+            self.listed_at = Some(Instant::now());
         }
         Ok(listing.coverage)
     }

@@ -1,7 +1,6 @@
 //! Reads a live cluster into snapshots.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::time::Instant;
 
 use futures::future::try_join_all;
 use osstream_core::migration::{ClusterIds, Plan, Record};
@@ -48,8 +47,6 @@ pub struct View {
     pub(crate) guest: Connection,
     workload: Option<Workload>,
     pub(crate) feeds: Vec<Feed>,
-    /// `None` if it must be listed again before it is followed.
-    pub(crate) read_at: Option<Instant>,
 }
 
 impl View {
@@ -59,8 +56,9 @@ impl View {
     }
 
     /// For a view read while another driver was still acting.
-    pub fn expired(self) -> Self {
-        Self { read_at: None, ..self }
+    pub fn expired(mut self) -> Self {
+        self.feeds.iter_mut().for_each(Feed::expire);
+        self
     }
 
     /// Frees what only following it needs, which makes room for a rehearsal.
@@ -192,8 +190,6 @@ impl Live {
 
     /// Reads a hosted cluster with its pools, or with `None` the cluster itself.
     pub async fn open(&self, hosted: Option<&Key>, depth: Depth) -> Result<View, Error> {
-        // A view is as old as its first list, however recently the slowest has ended.
-        let read_at = Some(Instant::now());
         let site = self.site(hosted).await?;
         let guest = self.guest(&site).await?;
         let mut parts = self.parts_of(&site, depth).await?;
@@ -215,7 +211,6 @@ impl Live {
                 .filter(|part| part.is_followed)
                 .map(|part| part.feed)
                 .collect(),
-            read_at,
         })
     }
 

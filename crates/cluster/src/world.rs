@@ -26,8 +26,6 @@ const CONCURRENT_REQUESTS: usize = 32;
 const CONCURRENT_HOOKS: usize = 32;
 /// Observations come at least this often, so that progress and the Lease are looked at.
 const HEARTBEAT: Duration = Duration::from_secs(1);
-/// A view older than this, say after a prompt, is listed again before anything is decided.
-const FRESH_FOR: Duration = Duration::from_secs(3);
 /// A commit rides out an API server's restart, but a driver that cannot commit should exit.
 const COMMIT_TRIES: u32 = 60;
 
@@ -64,11 +62,10 @@ pub struct LiveWorld {
 impl LiveWorld {
     pub fn follow(view: View, lease: Option<Lease>) -> Self {
         let (sender, messages) = unbounded_channel();
-        let is_stale = view.read_at.is_none_or(|time| time.elapsed() > FRESH_FOR);
-        let blind =
-            (0..view.feeds.len()).filter(|_| is_stale).map(|feed| (feed, String::new())).collect();
-        let (executor, mut tasks) = (view.executor(), JoinSet::new());
+        let (executor, mut tasks, mut blind) = (view.executor(), JoinSet::new(), BTreeMap::new());
         for (index, feed) in view.feeds.into_iter().enumerate() {
+            let is_stale = feed.is_stale();
+            blind.extend(is_stale.then(|| (index, String::new())));
             tasks.spawn(feed.follow(index, is_stale, sender.clone()));
         }
         Self {
