@@ -2,6 +2,7 @@
 
 mod input;
 mod json;
+mod merge_keys;
 mod repeats;
 mod split;
 mod unpack;

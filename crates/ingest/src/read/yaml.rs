@@ -5,9 +5,9 @@ use std::ops::Range;
 
 use granit_parser::{Event, Options, Parser, ScalarStyle, ScanError};
 use rustc_hash::FxHashMap;
-use serde_json::{Map, Value};
 
 use super::json::too_deep;
+use super::merge_keys;
 use crate::error::Fault;
 use crate::limits::{self, ALIAS_BYTES, ALIAS_GROWTH, NESTING};
 
@@ -146,7 +146,7 @@ impl Writer {
         self.json.push(if is_mapping { b'}' } else { b']' });
         if merges {
             let written = self.json.split_off(start);
-            self.json.extend(merged(&written)?.to_string().bytes());
+            self.json.extend(merge_keys::resolve(&written)?.bytes().filter(|byte| *byte != b'\n'));
             self.json.extend(written.iter().filter(|byte| **byte == b'\n'));
         }
         self.remember(anchor, start..self.json.len())
@@ -171,24 +171,6 @@ impl Writer {
         })?;
         Ok(())
     }
-}
-
-/// A mapping with its `<<` resolved: its own fields win, then the earlier of those merged.
-fn merged(mapping: &[u8]) -> Result<Value, Fault> {
-    let mut fields: Map<String, Value> = crate::wire::parse(mapping)?;
-    let sources = match fields.remove("<<") {
-        Some(Value::Array(sources)) => sources,
-        source => source.into_iter().collect(),
-    };
-    for source in sources {
-        let Value::Object(source) = source else {
-            return Err(Fault::invalid("`<<` must merge mappings"));
-        };
-        for (key, value) in source {
-            fields.entry(key).or_insert(value);
-        }
-    }
-    Ok(fields.into())
 }
 
 /// The JSON for an unquoted scalar that is not a string, by the rules of YAML 1.1.

@@ -26,6 +26,7 @@ fn documents_are_typed_by_yaml_1_1() {
             "a: &a {x: 1, z: 1}\nb: {z: 2, <<: [*a, {x: 3}]}",
             json!({"a": {"x": 1, "z": 1}, "b": {"x": 1, "z": 2}}),
         ),
+        ("<<: {x: 1, z: 1}\n<<: {z: 2}\nw: 3", json!({"w": 3, "x": 1, "z": 2})),
     ] {
         assert_eq!(document(text).as_ref(), Ok(&value), "{text}");
     }
@@ -47,6 +48,10 @@ fn no_field_of_a_document_is_lost_without_a_word() {
     for (text, words) in [
         ("hooks: [a]\nsurge: true\nhooks: [b]\n", "line 3: it has a duplicate field `hooks`"),
         (r#"{"a": [{"b": 1, "b": 2}]}"#, "line 1: a[0] has a duplicate field `b`"),
+        ("<<: {a: 1}\nhooks: [a]\nhooks: [b]\n", "it has a duplicate field `hooks`"),
+        ("<<: {a: 1}\nb: {c: 1, c: 2}\n", "b has a duplicate field `c`"),
+        ("<<: {c: 1, c: 2}\n", "it has a duplicate field `c`"),
+        ("<<: [words]\n", "`<<` must merge mappings"),
         ("a: 1\nb:\u{a0}2\nc: 3\n", "(line 2 has a no-break space after a colon)"),
     ] {
         let error = document(text).unwrap_err().to_string();
@@ -94,7 +99,6 @@ fn what_is_written_reads_the_same() {
         "a\r\n",
         "\u{85}",
     ];
-    let value =
-        json!({"texts": texts, "long": "word ".repeat(60), "empty": [{}, [], null], "n": 1.5});
+    let value = json!({"texts": texts, "long": "word ".repeat(60), "empty": [{}, [], null], "n": [1.5, 1e24, 1e-24]});
     assert_eq!(document(&yaml(&value)), Ok(value));
 }
