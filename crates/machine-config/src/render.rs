@@ -279,11 +279,19 @@ fn kernel_type<'a>(configs: &[&'a MachineConfig]) -> Result<&'a str, RenderError
 }
 
 /// A change to what is hashed renames every pool's config, and so updates every node.
-fn named(pool: &MachineConfigPool, spec: MachineConfigSpec, images: &PoolImages) -> MachineConfig {
+fn named(
+    pool: &MachineConfigPool,
+    mut spec: MachineConfigSpec,
+    images: &PoolImages,
+) -> MachineConfig {
     // The stream counts too, since two may share their images and the annotation must be right.
+    let ignition = spec.config.take();
     let mut identity = json!([images.stream, spec]);
+    // Lent, since `json!` would copy every file.
+    identity[1]["config"] = ignition.into();
     identity.sort_all_objects();
     let hash = digest::digest(&digest::SHA256, identity.to_string().as_bytes());
+    spec.config = Some(identity[1]["config"].take());
     let name =
         format!("rendered-{}-{}", pool.name_any(), hex::encode(&hash.as_ref()[..HASH_BYTES]));
 

@@ -3,21 +3,34 @@
 //! Ignition copies the whole sum for each config that it adds. Here the sum keeps an index of
 //! each list, so a config costs only its own size.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 
 use serde_json::{Map, Value};
 
 use super::entries;
 use super::schema::{CONFIG, Identity, Object, Shape};
 
-/// A value, an object or a list, as the schema has it in that place.
+/// As the schema has it in that place. There is one for each value, so it is kept small.
+pub(crate) enum Sum {
+    Value(Value),
+    Object(Fields),
+    List(Box<List>),
+}
+
+/// An object has too few fields to repay an index.
+type Fields = Vec<(&'static str, Sum)>;
+
 #[derive(Default)]
-pub(crate) struct Sum {
-    value: Value,
-    fields: BTreeMap<&'static str, Sum>,
+pub(crate) struct List {
     /// A removed entry leaves a gap, so that `positions` stays right.
     entries: Vec<Option<Sum>>,
     positions: HashMap<String, usize>,
+}
+
+impl Default for Sum {
+    fn default() -> Self {
+        Self::Value(Value::Null)
+    }
 }
 
 impl Sum {
@@ -27,51 +40,73 @@ impl Sum {
     }
 
     pub fn finish(self) -> Value {
-        let entries: Vec<_> = self.entries.into_iter().flatten().map(Self::finish).collect();
-        let fields = self.fields.into_iter().map(|(name, sum)| (name.to_owned(), sum.finish()));
-        let fields: Map<_, _> = fields.filter(|(_, value)| !value.is_null()).collect();
-        match (entries.is_empty(), fields.is_empty()) {
-            (false, _) => entries.into(),
-            (_, false) => fields.into(),
-            _ => self.value,
+        match self {
+            Self::Value(value) => value,
+            Self::Object(fields) => {
+                let fields = fields.into_iter().map(|(name, sum)| (name.to_owned(), sum.finish()));
+                let fields: Map<_, _> = fields.filter(|(_, value)| !value.is_null()).collect();
+                if fields.is_empty() { Value::Null } else { fields.into() }
+            }
+            Self::List(list) => {
+                let all: Vec<_> = list.entries.into_iter().flatten().map(Self::finish).collect();
+                if all.is_empty() { Value::Null } else { all.into() }
+            }
         }
     }
 
     fn merge(&mut self, shape: &Shape, later: Value) {
-        match (shape, later) {
-            (Shape::Object(object), Value::Object(fields)) => self.merge_object(object, fields),
-            (Shape::List(shape, identity), Value::Array(entries)) => {
-                entries.into_iter().for_each(|entry| self.merge_entry(shape, *identity, entry));
+        *self = match (std::mem::take(self), shape, later) {
+            (earlier, Shape::Object(object), Value::Object(later)) => {
+                let mut fields = match earlier {
+                    Self::Object(fields) => fields,
+                    _ => Vec::with_capacity(later.len()),
+                };
+                merge_fields(&mut fields, object, later);
+                Self::Object(fields)
             }
-            (_, value) => self.value = value,
-        }
+            (earlier, Shape::List(shape, identity), Value::Array(later)) => {
+                let mut list = if let Self::List(list) = earlier { list } else { Box::default() };
+                later.into_iter().for_each(|entry| list.merge(shape, *identity, entry));
+                Self::List(list)
+            }
+            (earlier, _, Value::Null) => earlier,
+            (_, _, value) => Self::Value(value),
+        };
     }
+}
 
-    fn merge_object(&mut self, object: &Object, mut later: Map<String, Value>) {
-        // A new body is not compressed just because the one that it replaces was.
-        let is_plain = later.get("compression").is_some_and(|compression| compression == "");
-        if is_plain || later.contains_key("source") {
-            self.fields.remove("compression");
-        }
-        if is_plain {
-            later.remove("compression");
-        }
-        for field in object.fields {
-            let Some(value) = later.remove(field.name) else { continue };
-            if let Shape::List(_, identity) = field.shape
-                && object.rivals.contains(&field.name)
-            {
-                for key in entries(&value).filter_map(|entry| identity.of(entry)) {
-                    let rivals = (self.fields.iter_mut())
-                        .filter(|(name, _)| **name != field.name && object.rivals.contains(name));
-                    rivals.for_each(|(_, list)| list.remove(&key));
+fn merge_fields(fields: &mut Fields, object: &Object, mut later: Map<String, Value>) {
+    // A new body is not compressed just because the one that it replaces was.
+    let is_plain = later.get("compression").is_some_and(|compression| compression == "");
+    if is_plain || later.contains_key("source") {
+        fields.retain(|(name, _)| *name != "compression");
+    }
+    if is_plain {
+        later.remove("compression");
+    }
+    for field in object.fields {
+        let Some(value) = later.remove(field.name) else { continue };
+        if let Shape::List(_, identity) = field.shape
+            && object.rivals.contains(&field.name)
+        {
+            for (name, rival) in fields.iter_mut().filter(|(name, _)| *name != field.name) {
+                if let (Sum::List(rival), true) = (rival, object.rivals.contains(name)) {
+                    let keys = entries(&value).filter_map(|entry| identity.of(entry));
+                    keys.for_each(|key| rival.remove(&key));
                 }
             }
-            self.fields.entry(field.name).or_default().merge(&field.shape, value);
         }
+        let position = fields.iter().position(|(name, _)| *name == field.name);
+        let position = position.unwrap_or_else(|| {
+            fields.push((field.name, Sum::default()));
+            fields.len() - 1
+        });
+        fields[position].1.merge(&field.shape, value);
     }
+}
 
-    fn merge_entry(&mut self, shape: &Shape, identity: Identity, later: Value) {
+impl List {
+    fn merge(&mut self, shape: &Shape, identity: Identity, later: Value) {
         let end = self.entries.len();
         let position = match identity.of(&later) {
             Some(key) if identity == Identity::Header && later["value"].is_null() => {
