@@ -1,7 +1,7 @@
 //! Running cargo in the workspace.
 
 use std::env;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
@@ -19,6 +19,12 @@ pub fn command() -> Command {
         }
     }
     command
+}
+
+/// Where cargo has built this program, and so builds the others.
+pub fn target_directory() -> Result<PathBuf> {
+    let xtask = env::current_exe()?;
+    Ok(xtask.ancestors().nth(2).context("xtask is not in a target directory")?.into())
 }
 
 /// Runs a command on our terminal, and fails if it does.

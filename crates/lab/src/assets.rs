@@ -2,6 +2,7 @@
 
 use std::env;
 use std::fs::{self, File};
+use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -23,7 +24,7 @@ impl Assets {
     /// Looks in `KUBEBUILDER_ASSETS`, on `PATH` and in the user's cache, then installs into the
     /// cache from conda-forge.
     pub fn find() -> Result<Self> {
-        let path: Vec<_> = env::split_paths(&env::var_os("PATH").unwrap_or_default()).collect();
+        let path = search_path();
         Self::find_in(directory_from("KUBEBUILDER_ASSETS"), &path, &cache_dir()?).with_context(
             || {
                 format!(
@@ -82,7 +83,7 @@ pub fn conda_program(name: &str, package: &str) -> Result<PathBuf> {
     let (prefix, unfinished) = (cache.join(name), cache.join(format!("{name}.unfinished")));
     let program = prefix.join("bin").join(name);
     if unfinished.exists() || !program.is_file() {
-        let path: Vec<_> = env::split_paths(&env::var_os("PATH").unwrap_or_default()).collect();
+        let path = search_path();
         let Some(installer) = INSTALLERS.iter().find_map(|name| locate(&path, name)) else {
             return locate(&path, name).with_context(|| format!("install {package} or micromamba"));
         };
@@ -114,6 +115,22 @@ fn install(installer: &Path, prefix: &Path, packages: &[&str]) -> Result<()> {
 pub(crate) fn locate(dirs: &[PathBuf], name: &str) -> Option<PathBuf> {
     let found = dirs.iter().map(|dir| dir.join(name)).find(|file| file.is_file())?;
     std::path::absolute(found).ok()
+}
+
+pub(crate) fn on_path(name: &str) -> Option<PathBuf> {
+    locate(&search_path(), name)
+}
+
+fn search_path() -> Vec<PathBuf> {
+    env::split_paths(&env::var_os("PATH").unwrap_or_default()).collect()
+}
+
+/// Says that a check is skipped for want of a Debian package. With `CI` set, that is an error.
+pub(crate) fn skip_for_want_of(package: &str) -> Result<()> {
+    ensure!(env::var_os("CI").is_none(), "install Debian's package {package}");
+    // Not eprintln!, which the test harness hides for a test that passes.
+    let _ = writeln!(std::io::stderr(), "skipped a check: {package} is not installed");
+    Ok(())
 }
 
 fn directory_from(variable: &str) -> Option<PathBuf> {

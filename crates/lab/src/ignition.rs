@@ -1,12 +1,13 @@
 //! The real Ignition, as a judge of configs and as a client. Debian's knows specs 3.0 to 3.3.
 
-use std::io::Write;
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::{env, fs};
 
 use anyhow::{Result, ensure};
 use serde_json::Value;
+
+use crate::assets::{on_path, skip_for_want_of};
 
 /// Debian's package keeps the program itself where only an initramfs looks.
 const PROGRAM: &str = "/usr/lib/dracut/modules.d/30ignition/ignition";
@@ -18,14 +19,9 @@ pub struct Ignition {
 impl Ignition {
     /// `None` after saying that the test is skipped. With `CI` set, its absence is an error.
     pub fn find() -> Result<Option<Self>> {
-        let path = env::var_os("PATH").unwrap_or_default();
-        let validator =
-            env::split_paths(&path).map(|dir| dir.join("ignition-validate")).find(|p| p.is_file());
-        let found = validator.filter(|_| Path::new(PROGRAM).is_file());
+        let found = on_path("ignition-validate").filter(|_| Path::new(PROGRAM).is_file());
         if found.is_none() {
-            ensure!(env::var_os("CI").is_none(), "install Debian's package ignition");
-            // Not eprintln!, which the test harness hides for a test that passes.
-            let _ = writeln!(std::io::stderr(), "skipped a check: Ignition is not installed");
+            skip_for_want_of("ignition")?;
         }
         Ok(found.map(|validator| Self { validator }))
     }

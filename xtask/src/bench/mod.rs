@@ -13,7 +13,7 @@ mod timing;
 use std::env;
 use std::process::Command;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use clap::Subcommand;
 
 use crate::cargo;
@@ -45,11 +45,9 @@ impl Benchmark {
         if let Self::Faults(options) = &self {
             return faults::run(options);
         }
-        let xtask = env::current_exe()?;
-        let target = xtask.ancestors().nth(2).context("xtask is not in a target directory")?;
-        let release = target.join("release");
+        let release = cargo::target_directory()?.join("release");
         // The stand-ins run in this process. Unoptimised, they would set the pace.
-        if !xtask.starts_with(&release) {
+        if !env::current_exe()?.starts_with(&release) {
             cargo::run(cargo::command().args([
                 "build",
                 "--release",

@@ -7,9 +7,9 @@ mod krew;
 mod notices;
 mod trial;
 
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
-use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
 use clap::{Args, Subcommand};
@@ -108,8 +108,7 @@ fn checkout() -> &'static Path {
 /// Apart for each profile, so that no trial is ever taken for a release.
 fn directory(profile: &str) -> Result<PathBuf> {
     let name = if profile == "release" { "dist".into() } else { format!("dist-{profile}") };
-    let xtask = env::current_exe()?;
-    let dist = xtask.ancestors().nth(2).context("xtask is not in a target directory")?.join(name);
+    let dist = cargo::target_directory()?.join(name);
     fs::create_dir_all(&dist).with_context(|| format!("creating {}", dist.display()))?;
     Ok(dist)
 }

@@ -2,16 +2,13 @@
 //! operator.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs;
-use std::net::{Ipv4Addr, TcpListener};
-use std::process::Stdio;
 
 use anyhow::{Context, Result, ensure};
 use osstream_api::v1alpha1::MigrationPhase;
-use osstream_lab::eventually;
 use osstream_lab::manifest::{self, RHEL_9};
 use osstream_lab::object::{items, text};
 use osstream_lab::registry::{Auth, Image, Registry};
+use osstream_lab::{Prometheus, eventually};
 use regex_lite::Regex;
 use serde_json::{Value, json};
 use tokio::process::Command;
@@ -29,15 +26,6 @@ async fn promtool(args: &[&str]) -> Result<String> {
     stdout(output).context(said)
 }
 
-async fn has_prometheus() -> bool {
-    let is_there = promtool(&["--version"]).await.is_ok();
-    if !is_there {
-        assert!(std::env::var_os("CI").is_none(), "prometheus is not installed");
-        println!("skipped: prometheus is not installed");
-    }
-    is_there
-}
-
 #[tokio::test]
 async fn each_alert_fires_when_it_should() -> Result<()> {
     let rules: Value =
@@ -47,7 +35,7 @@ async fn each_alert_fires_when_it_should() -> Result<()> {
     for alert in items(&rules["groups"][0]["rules"]).map(|rule| text(&rule["alert"])) {
         assert!(cases.contains(alert) && manual.contains(alert), "{alert} lacks a case or a row");
     }
-    if has_prometheus().await {
+    if Prometheus::is_installed()? {
         promtool(&["check", "rules", "--lint-fatal", "chart/monitoring/alerts.yaml"]).await?;
         promtool(&["test", "rules", "alerts.test.yaml"]).await?;
     }
@@ -105,7 +93,7 @@ pub async fn names_only_what_the_operator_exports(
         assert!(manual.contains(&format!("`{metric}`")), "{metric} is not in the manual");
     }
 
-    if has_prometheus().await {
+    if Prometheus::is_installed()? {
         let panels = panels.iter().map(|(query, _)| text(query).replace("$__rate_interval", "1m"));
         let alert = r#"ALERTS{alertname="OsstreamMigrationBlocked", namespace="default"}"#;
         all_have_data(&operator, rules, panels.chain([alert.into()])).await?;
@@ -119,26 +107,10 @@ async fn all_have_data(
     rules: &Value,
     queries: impl Iterator<Item = String>,
 ) -> Result<()> {
-    let dir = tempfile::tempdir()?;
-    let config = json!({
-        "global": {"scrape_interval": "1s", "evaluation_interval": "1s"},
-        "rule_files": ["rules.yml"],
-        "scrape_configs": [{"job_name": OPERATOR, "static_configs": [{"targets": [operator.address]}]}],
-    });
-    fs::write(dir.path().join("prometheus.yml"), config.to_string())?;
-    fs::write(dir.path().join("rules.yml"), rules.to_string())?;
-    let address = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?;
-    let _prometheus = Command::new("prometheus")
-        .args(["--config.file=prometheus.yml", "--storage.tsdb.path=data"])
-        .arg(format!("--web.listen-address={address}"))
-        .current_dir(dir.path())
-        .stderr(Stdio::null())
-        .kill_on_drop(true)
-        .spawn()?;
+    let prometheus = Prometheus::start(OPERATOR, &operator.address, rules)?;
     for query in queries {
         eventually(&query, async || {
-            let answer =
-                promtool(&["query", "instant", &format!("http://{address}"), &query]).await?;
+            let answer = promtool(&["query", "instant", &prometheus.url(), &query]).await?;
             ensure!(answer.contains(" => "), "it has no data");
             Ok(())
         })

@@ -1,14 +1,9 @@
 //! The PromQL gate, on a real Prometheus.
 
-use std::fs;
-use std::io::ErrorKind;
-use std::process::Stdio;
-
 use anyhow::{Result, ensure};
-use osstream_lab::eventually;
 use osstream_lab::manifest::RHEL_9;
+use osstream_lab::{Prometheus, eventually};
 use serde_json::json;
-use tokio::process::Command;
 
 use crate::cluster::*;
 use crate::site::*;
@@ -16,30 +11,17 @@ use crate::webhook::Webhook;
 
 #[tokio::test]
 async fn a_query_holds_a_move_without_data_and_turns_it_back_on_bad_data() -> Result<()> {
-    let is_missing = |error: std::io::Error| error.kind() == ErrorKind::NotFound;
-    if Command::new("prometheus").arg("--version").output().await.is_err_and(is_missing) {
-        ensure!(std::env::var_os("CI").is_none(), "prometheus is not installed");
-        println!("skipped: prometheus is not installed");
+    if !Prometheus::is_installed()? {
         return Ok(());
     }
     let cluster = Cluster::small(2).await?;
-    let (app, port, dir) = (Webhook::start().await?, free_port()?, tempfile::tempdir()?);
-    let scrape = json!({
-        "job_name": "app", "scrape_interval": "1s",
-        "static_configs": [{"targets": [app.url.trim_start_matches("http://")]}],
-    });
-    fs::write(dir.path().join("config.yml"), json!({"scrape_configs": [scrape]}).to_string())?;
+    let app = Webhook::start().await?;
     app.answer("/metrics", "200 OK", "");
-    let _prometheus = Command::new("prometheus")
-        .args(["--config.file=config.yml", "--storage.tsdb.path=data"])
-        .arg(format!("--web.listen-address=127.0.0.1:{port}"))
-        .current_dir(dir.path())
-        .stderr(Stdio::null())
-        .kill_on_drop(true)
-        .spawn()?;
+    let prometheus = Prometheus::start("app", app.url.trim_start_matches("http://"), &json!({}))?;
     let shows = async |metric: &str, value: u32| {
         eventually("a scrape", async || {
-            let answer = http_get(port, &format!("/api/v1/query?query={metric}")).await?;
+            let answer =
+                http_get(prometheus.port, &format!("/api/v1/query?query={metric}")).await?;
             ensure!(answer.contains(&format!(",\"{value}\"]")), "{answer}");
             Ok(())
         })
@@ -51,7 +33,7 @@ async fn a_query_holds_a_move_without_data_and_turns_it_back_on_bad_data() -> Re
         shows("errors", errors).await
     };
     let migrate = |query: &str| {
-        let server = json!({"url": format!("http://127.0.0.1:{port}/")});
+        let server = json!({"url": format!("{}/", prometheus.url())});
         let query =
             json!({"name": "errors", "server": server, "query": query, "maxIncrease": "50%"});
         let option = cluster.policy(json!({
