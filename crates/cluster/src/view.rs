@@ -55,9 +55,12 @@ impl View {
         Executor { management, guest, workload: self.workload.clone() }
     }
 
-    /// For a view read while another driver was still acting.
-    pub fn expired(mut self) -> Self {
-        self.feeds.iter_mut().for_each(Feed::expire);
+    /// A record that has changed since it was made may have had a driver, still acting while this
+    /// view was read. The view is then listed again.
+    pub fn for_driver_of(mut self, record: &Record) -> Self {
+        if record.sequence > 0 {
+            self.feeds.iter_mut().for_each(Feed::expire);
+        }
         self
     }
 

@@ -7,6 +7,7 @@ use anyhow::Result;
 use kube::Client;
 use kube::client::Body;
 use osstream_cluster::{Depth, Live, LiveWorld};
+use osstream_core::migration::{Goal, Plan, Record, Work};
 use osstream_core::model::Key;
 use osstream_engine::World;
 use osstream_lab::manifest::{APPS, bare_pod, merged, namespace};
@@ -56,7 +57,7 @@ async fn until_it_may_decide(world: &mut LiveWorld) -> Result<()> {
 }
 
 #[tokio::test]
-async fn only_what_aged_beside_a_slow_list_is_listed_again() -> Result<()> {
+async fn only_what_has_aged_or_was_read_beside_another_driver_is_listed_again() -> Result<()> {
     let plane = ControlPlane::start(Parts::ApiOnly).await?;
     let (api, pod) = (plane.api(), Key::new(APPS, "web"));
     api.apply(&namespace(APPS)).await?;
@@ -88,8 +89,20 @@ async fn only_what_aged_beside_a_slow_list_is_listed_again() -> Result<()> {
     until_it_may_decide(&mut LiveWorld::follow(view?, None)).await?;
     assert_eq!(*pod_lists.borrow(), 1);
 
-    let expired = live.open(None, Depth::Pods).await?.expired();
-    until_it_may_decide(&mut LiveWorld::follow(expired, None)).await?;
-    assert_eq!(*pod_lists.borrow(), 3);
+    for (sequence, lists) in [(0, 1), (1, 2)] {
+        let earlier = *pod_lists.borrow();
+        let view = live.open(None, Depth::Pods).await?;
+        let plan = Plan {
+            work: Work::Drain { nodes: Default::default(), selector: None },
+            accepted: Vec::new(),
+            timeouts: Default::default(),
+            policy: Default::default(),
+        };
+        let mut record = Record::new("move", view.ids.clone(), plan, Goal::Migrate);
+        record.sequence = sequence;
+        let view = view.for_driver_of(&record);
+        until_it_may_decide(&mut LiveWorld::follow(view, None)).await?;
+        assert_eq!(*pod_lists.borrow() - earlier, lists, "at sequence {sequence}");
+    }
     Ok(())
 }

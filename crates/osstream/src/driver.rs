@@ -96,7 +96,7 @@ pub fn refused(record: &Record, verb: &str, refusal: &Refusal) -> Failure {
 pub async fn drive(view: View, lease: Option<Lease>, mut record: Record) -> Result<Summary> {
     let began_as_rollback = record.progress.goal == Goal::Rollback;
     let notifier = Notifier::new(&view, |cause| terminal::tell(&format!("warning: {cause}")));
-    let mut world = LiveWorld::follow(view, lease);
+    let mut world = LiveWorld::follow(view.for_driver_of(&record), lease);
     let (mut stepper, mut observers) = (Stepper::default(), (Progress::new(), notifier));
     let ending = tokio::select! {
         ending = osstream_engine::drive(&mut world, &mut stepper, &mut record, &mut observers) => Some(ending),

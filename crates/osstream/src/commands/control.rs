@@ -203,7 +203,7 @@ pub async fn rollback(source: &SourceArgs, options: &Options) -> Result {
     driver::update(&migration.store, edit).await?;
     let lease = driver::acquire(&migration.store, patience).await?;
     let record = migration.store.read().await?;
-    drive(&options.target, view.expired(), lease, record).await
+    drive(&options.target, view, lease, record).await
 }
 
 pub async fn finish(source: &SourceArgs, options: &Options) -> Result {

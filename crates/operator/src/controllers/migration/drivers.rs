@@ -127,7 +127,7 @@ async fn drive(
     let notifier = Notifier::new(&view, move |cause| {
         warnings.lock().iter_mut().for_each(|all| all.push(cause.into()));
     });
-    let mut world = LiveWorld::follow(view, Some(lease));
+    let mut world = LiveWorld::follow(view.for_driver_of(&record), Some(lease));
     let (mut stepper, mut observers) = (Stepper::default(), (reporter, notifier));
     let run = osstream_engine::drive(&mut world, &mut stepper, &mut record, &mut observers);
     let result = match stop.run_until_cancelled(run).await {
