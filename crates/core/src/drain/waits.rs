@@ -71,7 +71,7 @@ impl Drain {
                 let is_in_flux =
                     |pod: &Pod| pod.terminating || (is_replacement(pod) && is_starting(pod));
                 let stuck = queue.asked.is_empty() && !members.pods().any(|pod| is_in_flux(pod));
-                if stuck && let Some(wait) = Wait::undercounted(seen, budget) {
+                if stuck && let Some(wait) = Wait::undercounted(seen, budget, &next.key) {
                     return Some(wait);
                 }
                 Wait::Budget {

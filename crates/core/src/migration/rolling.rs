@@ -179,7 +179,7 @@ impl Tick<'_> {
 fn exhausted_budget(seen: &Snapshot, pod: &Pod) -> Option<Wait> {
     let budget = *seen.budgets_of(pod).first().filter(|_| pod.is_movable() && !pod.terminating)?;
     let status = budget.status.filter(|status| status.disruptions_allowed == 0)?;
-    if let Some(wait) = Wait::undercounted(seen, budget) {
+    if let Some(wait) = Wait::undercounted(seen, budget, &pod.key) {
         return Some(wait);
     }
     Some(Wait::Budget {

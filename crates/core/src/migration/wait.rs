@@ -34,6 +34,7 @@ pub enum Wait {
     /// A budget allows no eviction only because its status has missed pods that are ready.
     Undercounted {
         budget: Key,
+        next: Key,
         counted: u32,
         ready: u32,
     },
@@ -145,12 +146,13 @@ pub enum Wait {
 }
 
 impl Wait {
-    pub(crate) fn undercounted(seen: &Snapshot, budget: &Budget) -> Option<Self> {
+    pub(crate) fn undercounted(seen: &Snapshot, budget: &Budget, next: &Key) -> Option<Self> {
         let counted = budget.status.filter(|s| s.disruptions_allowed == 0)?.current_healthy;
         let BudgetStatus { current_healthy: ready, disruptions_allowed, .. } =
             seen.computed_status(budget);
         (counted < ready && disruptions_allowed > 0).then(|| Self::Undercounted {
             budget: budget.key.clone(),
+            next: next.clone(),
             counted,
             ready,
         })
@@ -181,8 +183,10 @@ impl Wait {
             | Self::Removal { api, pool }
             | Self::Unaccounted { api, pool, .. }
             | Self::Prune { api, pool, .. } => vec![api.object(pool)],
-            Self::Budget { budget: key, next, .. } => vec![budget(key), next.of_kind("Pod")],
-            Self::Undercounted { budget: key, .. } => vec![budget(key)],
+            Self::Budget { budget: key, next, .. }
+            | Self::Undercounted { budget: key, next, .. } => {
+                vec![budget(key), next.of_kind("Pod")]
+            }
             Self::Overlap { pod, budgets } => {
                 budgets.iter().map(budget).chain([pod.of_kind("Pod")]).collect()
             }
@@ -243,7 +247,7 @@ impl Wait {
             }
             Self::Budget { .. } => "it goes on when the replacement is ready".into(),
             Self::Undercounted { budget, .. } => format!(
-                "if that lasts, have Kubernetes count again with `{}`",
+                "if that lasts over two minutes, have Kubernetes count again with `{}`",
                 Budget::recount_command(budget)
             ),
             Self::Overlap { .. } => "delete or narrow all but one of them".into(),
@@ -318,10 +322,10 @@ impl fmt::Display for Wait {
                 limit.map(|limit| format!("{limit}: ")).unwrap_or_default(),
                 not_ready(unready)
             ),
-            Self::Undercounted { budget, counted, ready } => write!(
+            Self::Undercounted { budget, next, counted, ready } => write!(
                 f,
-                "PodDisruptionBudget {budget} allows no eviction because its status counts \
-                 {counted} of {}",
+                "PodDisruptionBudget {budget} holds pod {next} because its status counts {counted} \
+                 of {}",
                 count(*ready as usize, "ready pod")
             ),
             Self::Overlap { pod, budgets } => {

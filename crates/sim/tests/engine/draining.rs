@@ -105,7 +105,10 @@ fn a_budget_whose_status_is_out_of_date_is_told_from_one_without_headroom() {
         cluster.put(Object::Budget(Arc::new(budget)));
     });
     let stop = stage.stops();
-    assert!(stop.contains("shop/db allows no eviction because its status counts 2 of 3"), "{stop}");
+    assert!(
+        stop.contains("shop/db holds pod shop/db-2 because its status counts 2 of 3"),
+        "{stop}"
+    );
 
     set_db_minimum(&mut stage.cluster, 2);
     stage.stored = stage.stored.resume(&[]);

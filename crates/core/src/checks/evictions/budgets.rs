@@ -54,8 +54,9 @@ static UNDERCOUNTED: Rule = Rule {
     severity: Severity::Warning,
     title: "A disruption budget's status has missed ready pods",
     meaning: "The eviction API goes by the status, which allows no eviction although the pods \
-              would. That usually passes in a moment. It lasts where a second budget covered the \
-              same pods, since Kubernetes then updated only one of the two.",
+              would. That usually passes in a moment, or two minutes after an eviction. It lasts \
+              where a second budget covered the same pods, since Kubernetes then updated only \
+              one of the two.",
     remedy: "Change anything in the budget, such as an annotation, and Kubernetes counts again.",
 };
 
@@ -77,7 +78,7 @@ pub(super) fn check(scene: &Scene, evicted: &Workloads) -> Vec<Finding> {
             [only] => {
                 let budget = scene.snapshot.budget(only)?;
                 refusal(scene.snapshot, budget, &pods)
-                    .or_else(|| undercounted(scene.snapshot, budget))
+                    .or_else(|| undercounted(scene.snapshot, budget, &pods))
             }
             _ => overlap(scene.snapshot, &budgets, &pods),
         };
@@ -100,8 +101,8 @@ fn overlap(snapshot: &Snapshot, budgets: &[&Key], pods: &Pods) -> Option<Finding
     Some(OVERLAP.finding(message, fix).about([widest].into_iter().chain(others).map(object)))
 }
 
-fn undercounted(snapshot: &Snapshot, budget: &Budget) -> Option<Finding> {
-    let wait = Wait::undercounted(snapshot, budget)?;
+fn undercounted(snapshot: &Snapshot, budget: &Budget, pods: &Pods) -> Option<Finding> {
+    let wait = Wait::undercounted(snapshot, budget, &pods.iter().find(|pod| pod.ready)?.key)?;
     let fix = Budget::recount_command(&budget.key);
     Some(UNDERCOUNTED.finding(wait.to_string(), fix).about([budget.object()]))
 }
