@@ -38,6 +38,7 @@ pub enum Parts {
 pub struct ControlPlane {
     // Fields drop in order: the servers stop before their directory goes and the slot is free.
     api_server: tokio::sync::Mutex<Option<Server>>,
+    controller_manager: tokio::sync::Mutex<Option<Server>>,
     servers: Vec<Server>,
     api: Api,
     site: Site,
@@ -73,12 +74,14 @@ impl ControlPlane {
             }
         };
         let api_server = Some(api_server).into();
-        let mut plane = Self { api_server, servers: vec![etcd], api, site, url, slot };
+        let controller_manager = None.into();
+        let mut plane =
+            Self { api_server, controller_manager, servers: vec![etcd], api, site, url, slot };
         if parts != Parts::ApiOnly {
             plane.servers.push(plane.site.start_scheduler()?);
         }
         if parts == Parts::Full {
-            plane.servers.push(plane.site.start_controller_manager()?);
+            plane.controller_manager = Some(plane.site.start_controller_manager()?).into();
         }
         // The controller manager's first visible deed is the default ServiceAccount.
         let (kind, key) = match parts {
@@ -86,7 +89,8 @@ impl ControlPlane {
             _ => (kind::NAMESPACE, "default"),
         };
         eventually("the control plane", async || {
-            if let Err(exit) = plane.servers.iter_mut().try_for_each(Server::check) {
+            let mut servers = plane.servers.iter_mut().chain(plane.controller_manager.get_mut());
+            if let Err(exit) = servers.try_for_each(Server::check) {
                 return Ok(Err(exit));
             }
             plane.api.get(kind, key).await.map(Ok)
@@ -100,7 +104,7 @@ impl ControlPlane {
         self.api_server.lock().await.take();
     }
 
-    /// Starts it again, at the same address and on the same etcd.
+    /// Starts it again, at the same address and on the same etcd, and then the controller manager.
     pub async fn restart_api_server(&self) -> Result<()> {
         let mut running = self.api_server.lock().await;
         running.take();
@@ -110,12 +114,20 @@ impl ControlPlane {
             Ok(()) => self.api.text("/readyz").await.map(|_| Ok(())),
             Err(exit) => Ok(Err(exit)),
         })
-        .await?
+        .await??;
+        // Its watches back off for up to a minute, and budgets would stand still meanwhile.
+        let mut controller_manager = self.controller_manager.lock().await;
+        if controller_manager.take().is_some() {
+            *controller_manager = Some(self.site.start_controller_manager()?);
+        }
+        Ok(())
     }
 
     /// The name and process ID of each server.
     pub async fn processes(&self) -> Vec<(String, u32)> {
-        self.api_server.lock().await.iter().chain(&self.servers).map(Server::process).collect()
+        let (api, controllers) =
+            (self.api_server.lock().await, self.controller_manager.lock().await);
+        api.iter().chain(&self.servers).chain(&*controllers).map(Server::process).collect()
     }
 
     /// An administrator's client, on the runtime that started the control plane. From another

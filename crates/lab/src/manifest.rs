@@ -83,8 +83,11 @@ pub fn deployment(name: &str, replicas: usize) -> Value {
     merged(workload("Deployment", name), json!({"spec": {"replicas": replicas}}))
 }
 
+/// Its pods take a second to stop. One that came back under its name before the disruption
+/// controller saw it go would close its budget for two minutes.
 pub fn stateful_set(name: &str, replicas: usize) -> Value {
-    let spec = json!({"replicas": replicas, "serviceName": name});
+    let template = json!({"metadata": {"annotations": {crate::STOP_SECONDS: "1"}}});
+    let spec = json!({"replicas": replicas, "serviceName": name, "template": template});
     merged(workload("StatefulSet", name), json!({"spec": spec}))
 }
 
