@@ -109,9 +109,11 @@ async fn run(management: Api, controller: Arc<Mutex<Controller>>) {
 impl Controller {
     /// Takes one step for every pool, from uncached lists. True if more are needed.
     async fn pass(&mut self) -> Result<bool> {
+        // Pools first: a size must not be newer than the marks that say which Machines go.
+        let pools = self.management.list(kind::NODE_POOL, "").await?;
         let machines = self.management.list(kind::MACHINE, "").await?;
         let mut busy = false;
-        for pool in self.management.list(kind::NODE_POOL, "").await? {
+        for pool in pools {
             let key = key(&pool);
             let own = machines.iter().filter(|machine| annotation(machine, POOL) == Some(&key));
             busy |= self.reconcile(&pool, &own.collect::<Vec<_>>()).await.unwrap_or_else(|error| {
