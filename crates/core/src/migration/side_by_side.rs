@@ -1,11 +1,11 @@
 //! New pools beside the old ones: provision, check again, cordon, drain, verify, finish.
 
 mod finish;
+mod kept;
 pub(super) mod recheck;
 mod rollback;
 mod staged;
 
-use std::collections::BTreeSet;
 use std::ops::ControlFlow::Continue;
 
 use super::stepper::{Flow, Tick};
@@ -226,14 +226,6 @@ impl Tick<'_> {
             }
         }
         self.until(done)
-    }
-
-    fn nodes_with_kept_pods(&self) -> BTreeSet<Name> {
-        let holds_pods = |node: &str| self.seen.pods_on(node).any(|pod| pod.is_movable());
-        self.nodes_to_empty()
-            .map(|node| node.name.clone())
-            .filter(|node| holds_pods(node))
-            .collect()
     }
 
     /// Hands the cluster back to its owners: only the emptied nodes stay closed.

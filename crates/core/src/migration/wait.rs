@@ -80,6 +80,14 @@ pub enum Wait {
         pod: Key,
         node: Name,
     },
+    /// It restarted while the old nodes were cordoned, or lost its node.
+    KeptPodUnscheduled {
+        pod: Key,
+        subject: ObjectRef,
+    },
+    KeptNodeGone {
+        node: Name,
+    },
     VolumeConfined {
         volume: Name,
         claim: Key,
@@ -167,6 +175,7 @@ impl Wait {
             | Self::Precious { .. }
             | Self::Returning { .. }
             | Self::PodLeft { .. }
+            | Self::KeptNodeGone { .. }
             | Self::VolumeConfined { .. }
             | Self::Prune { .. }
             | Self::Approval { .. }
@@ -199,7 +208,9 @@ impl Wait {
                 vec![ObjectRef::cluster_scoped("MachineConfigPool", pool.clone())]
             }
             Self::Health { objects, .. } => objects.clone(),
-            Self::Precious { pod, subject, .. } | Self::Returning { subject, pod } => {
+            Self::Precious { pod, subject, .. }
+            | Self::Returning { subject, pod }
+            | Self::KeptPodUnscheduled { pod, subject } => {
                 vec![subject.clone(), pod.of_kind("Pod")]
             }
             Self::Terminating { pod, .. }
@@ -211,7 +222,9 @@ impl Wait {
                 ObjectRef::cluster_scoped("PersistentVolume", volume.clone()),
                 claim.of_kind("PersistentVolumeClaim"),
             ],
-            Self::Uncordoned { node } => vec![ObjectRef::cluster_scoped("Node", node.clone())],
+            Self::Uncordoned { node } | Self::KeptNodeGone { node } => {
+                vec![ObjectRef::cluster_scoped("Node", node.clone())]
+            }
             Self::Retrying { .. }
             | Self::Paused
             | Self::Window { .. }
@@ -279,6 +292,14 @@ impl Wait {
             Self::Refused { .. } | Self::Retrying { .. } => "osstream keeps trying".into(),
             Self::PodLeft { .. } | Self::Uncordoned { .. } => {
                 "run the command that emptied the pool again".into()
+            }
+            Self::KeptPodUnscheduled { subject, .. } => format!(
+                "once the move has stopped, uncordon an old node for it and run `osstream migrate` \
+                 again; or give it up with --accept {}",
+                shell_word(&format!("{}:{}", crate::checks::NOT_AS_READY.id, subject.key()))
+            ),
+            Self::KeptNodeGone { .. } => {
+                "once they run again, run `osstream migrate` again to find their nodes".into()
             }
             Self::VolumeConfined { claim, .. } => {
                 format!("copy its data elsewhere, then `{}`", kubectl("delete pvc", claim))
@@ -353,6 +374,8 @@ impl fmt::Display for Wait {
             Self::Refused { pod, cause } => write!(f, "pod {pod} could not be evicted: {cause}"),
             Self::Retrying { action, cause } => write!(f, "could not {action}: {cause}"),
             Self::PodLeft { pod, node } => write!(f, "pod {pod} is still on node {node}"),
+            Self::KeptPodUnscheduled { pod, .. } => write!(f, "kept pod {pod} has no node"),
+            Self::KeptNodeGone { node } => write!(f, "node {node}, which held kept pods, is gone"),
             Self::VolumeConfined { volume, claim } => write!(
                 f,
                 "PersistentVolume {volume}, bound to claim {claim}, can be reached only from the \

@@ -5,6 +5,7 @@ mod deployments;
 mod draining;
 mod gates;
 mod in_place;
+mod kept;
 mod planning;
 mod record_format;
 mod remedies;

@@ -4,12 +4,11 @@ use std::sync::Arc;
 
 use osstream_core::migration::{Goal, Phase};
 use osstream_core::model::{
-    Key, NodeSelector, NodeSelectorTerm, Object, PoolSize, Requirement, Selector, Volume, labels,
+    Key, NodeSelector, NodeSelectorTerm, Object, Requirement, Selector, Volume, labels,
 };
-use osstream_core::plan::Intent;
 use osstream_engine::World;
 
-use crate::stage::{Stage, bare_pod, pods_of, pool_key, shop, to_rhel_10};
+use crate::stage::{Stage, bare_pod, pods_of, shop, to_rhel_10};
 
 fn migrated() -> Stage {
     let mut stage = Stage::new(&shop(), &to_rhel_10(), Goal::Migrate);
@@ -60,20 +59,6 @@ fn a_rolled_back_clone_with_a_confined_volume_stays() {
     assert!(stage.stops().contains("claim shop/archive"));
     assert_eq!(stage.pools().len(), 2);
     stage.assert_all_ready_on("workers");
-}
-
-#[test]
-fn kept_pods_stay_on_a_pool_shrunk_to_their_nodes() {
-    let seen = shop();
-    let kept: Vec<_> = pods_of(&seen, "search").cloned().collect();
-    let intent = Intent { keep: Some("app=search".parse().unwrap()), ..to_rhel_10() };
-    let mut stage = Stage::new(&seen, &intent, Goal::Finish);
-    stage.reaches(Phase::Finished);
-    let after = stage.snapshot();
-    assert_eq!(pods_of(after, "search").cloned().collect::<Vec<_>>(), kept);
-    assert_eq!(after.node_pools[&pool_key("workers")].size, PoolSize::Fixed(2));
-    assert_eq!(after.nodes_of("workers").count(), 2);
-    assert!(stage.cordoned().is_empty());
 }
 
 #[test]

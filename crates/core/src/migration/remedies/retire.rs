@@ -64,7 +64,7 @@ impl Tick<'_> {
                 seen.nodes_of(&pool.key.name).filter(|node| record.will_retire(seen, node));
             let emptied: BTreeSet<_> = emptied.map(|node| node.name.clone()).collect();
             left += emptied.len();
-            if !emptied.is_empty() {
+            if !emptied.is_empty() && self.note_displaced_kept_pods() == 0 {
                 self.note(Wait::Removal { api: pool.api, pool: pool.key.clone() });
                 self.retire(pool, emptied)?;
             }

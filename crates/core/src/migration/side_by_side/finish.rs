@@ -11,13 +11,15 @@ impl Tick<'_> {
     /// Days may have passed since the move.
     fn confirm_still_migrated(&mut self) -> Flow {
         self.require_new_pools()?;
-        if self.note_shortfalls() == 0 {
-            self.memory.obstructed_since = None;
-            return Continue(());
-        }
+        let reason = match (self.note_displaced_kept_pods(), self.note_shortfalls()) {
+            (0, 0) => {
+                self.memory.obstructed_since = None;
+                return Continue(());
+            }
+            (0, _) => "not every workload is as ready as before the move, so nothing was deleted",
+            _ => "the kept pods may need the emptied nodes, so those were not removed",
+        };
         if self.has_outlasted(PASSING_TROUBLE) {
-            let reason =
-                "not every workload is as ready as before the move, so nothing was deleted";
             return self.stop(reason.into(), self.waits());
         }
         self.until(false)
