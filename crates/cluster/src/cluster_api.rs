@@ -195,7 +195,8 @@ impl Writer<'_> {
         if query.list(self.connection, add).await?.coverage != Coverage::Complete {
             return Ok(None);
         }
-        others.retain(|other| other["metadata"]["name"] != deployment["metadata"]["name"]);
+        // By UID: a manifest that was refused has none, and an earlier try at it may have landed.
+        others.retain(|other| other["metadata"]["uid"] != deployment["metadata"]["uid"]);
         for pointer in TEMPLATE_REFS {
             let Some(reference) = deployment.pointer(pointer) else { continue };
             let is_same = |other: &Value| ["kind", "name"].iter().all(|f| other[f] == reference[f]);

@@ -5,6 +5,10 @@ use std::io::read_to_string;
 
 use anyhow::Result;
 use flate2::read::MultiGzDecoder;
+use osstream_cluster::{Access, Live, LiveWorld};
+use osstream_core::migration::{Action, Handover, Outcome};
+use osstream_core::model::Key;
+use osstream_engine::World;
 use osstream_lab::cluster_api::*;
 use osstream_lab::kind;
 use osstream_lab::manifest::*;
@@ -73,6 +77,7 @@ async fn plain(cluster: &Cluster) -> Result<()> {
     assert_eq!((bounds(&old), &old["spec"]["replicas"]), ([None, None], &json!(2)));
     let record = cluster.get(kind::CONFIG_MAP, "osstream-old").await?.to_string();
     assert!(record.contains(r#"formatVersion\":2"#) && !record.contains(PASSWORD), "{record}");
+    assert_a_refused_second_create_leaves_the_templates(cluster).await?;
     cluster.run(&migrate.replace(TEN, NINE)).await?.exits(2).says("another --patch or --image");
     cluster.run("rollback old").await?.exits(0);
     assert_eq!(cluster.systems_under("").await?, [RHEL_9]);
@@ -102,6 +107,27 @@ async fn plain(cluster: &Cluster) -> Result<()> {
     }
     api.delete(version.deployments(), "clusters/new").await?;
     api.wait_until_gone(version.deployments(), "clusters/new").await
+}
+
+/// As when the answer to the first was lost, and that one filled a quota.
+async fn assert_a_refused_second_create_leaves_the_templates(cluster: &Cluster) -> Result<()> {
+    let access = Access { kubeconfig: Some(cluster.plane().kubeconfig()), ..Access::default() };
+    let live = Live::connect(&access).await?;
+    let plan = live.store(Key::new(CLUSTERS, "osstream-old")).read().await?.plan;
+    let Handover { new, manifest, templates, .. } = plan.handovers()[0].clone();
+    let manifest = merged(manifest.unwrap(), json!({"spec": {"replicas": "refused"}}));
+    let mut world = LiveWorld::follow(live.open_for(&plan).await?, None);
+    world.start(vec![Action::CreatePool { pool: new, manifest, templates }]);
+    let outcome = loop {
+        if let Some((_, outcome)) = world.observe(None).await?.outcomes.pop() {
+            break outcome;
+        }
+    };
+    assert!(matches!(outcome, Outcome::Rejected(_)), "{outcome:?}");
+    for kind in [cluster.version.machine_templates(), cluster.version.bootstrap_templates()] {
+        assert_eq!(cluster.names(kind).await?, ["old", "old-rhel-10"], "{}", kind.plural);
+    }
+    Ok(())
 }
 
 async fn topology(cluster: &Cluster) -> Result<()> {
