@@ -59,6 +59,7 @@ impl Plant {
                     uid: pool.uid.clone(),
                     together: Vec::new(),
                     kept_nodes: Default::default(),
+                    spared: Default::default(),
                     method: RemovalMethod::Delete,
                     by_git: false,
                 });

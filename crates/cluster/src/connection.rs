@@ -172,6 +172,7 @@ impl Connection {
         body: Option<&Value>,
     ) -> Result<Reply, Error> {
         let content_type = match method {
+            Method::PATCH if body.is_some_and(Value::is_array) => "application/json-patch+json",
             Method::PATCH => "application/merge-patch+json",
             _ => "application/json",
         };

@@ -15,6 +15,7 @@ mod error;
 mod feed;
 mod hosted;
 mod lease;
+mod marks;
 mod owned;
 mod pools;
 mod preflight;

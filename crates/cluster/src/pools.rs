@@ -5,7 +5,7 @@ use osstream_core::merge_patch::merged;
 use osstream_core::migration::{
     Goal, Outcome, Phase, PoolChange, Record, Removal, RemovalMethod, TemplateCopy, Work, obstacles,
 };
-use osstream_core::model::{Coverage, Key, Name, Node, PoolApi, Snapshot, labels};
+use osstream_core::model::{Coverage, Key, Name, PoolApi, Snapshot, labels};
 use serde_json::{Value, json};
 
 use crate::actions::{Executor, STRICT_WRITE, outcome};
@@ -13,6 +13,7 @@ use crate::cluster_api::{CoreKinds, Writer, provider_resource};
 use crate::connection::Reply;
 use crate::error::Error;
 use crate::feed::Feed;
+use crate::marks::Mark;
 use crate::query::{NODE_POOLS, NODES, OWN_POOLS, PODS, Query, Resource, VOLUMES};
 use crate::view::Live;
 
@@ -163,8 +164,12 @@ impl Executor {
             if let Some(cause) = fresh.cluster_api.why_not_shrink(&pool.name) {
                 return Ok(Outcome::Rejected(cause));
             }
-            for node in removal.nodes(&fresh) {
-                match self.mark_for_deletion(*api, node).await? {
+            let spared =
+                fresh.nodes_of(&pool.name).filter(|node| removal.spared.contains(&node.name));
+            let marks = (spared.map(|node| (node, Mark::Stay)))
+                .chain(removal.nodes(&fresh).map(|node| (node, Mark::Go)));
+            for (node, mark) in marks.collect::<Vec<_>>() {
+                match self.mark(*api, node, mark).await? {
                     Outcome::Done => {}
                     other => return Ok(other),
                 }
@@ -223,33 +228,8 @@ impl Executor {
         Ok(objects.into_iter().collect())
     }
 
-    fn has_machines(&self, api: PoolApi) -> bool {
+    pub(crate) fn has_machines(&self, api: PoolApi) -> bool {
         api != PoolApi::Own || self.workload.is_some()
-    }
-
-    /// Chooses a node to be the next that its pool gives up. A Docker pool has no Machines.
-    async fn mark_for_deletion(&self, api: PoolApi, node: &Node) -> Result<Outcome, Error> {
-        let patch =
-            json!({"metadata": {"annotations": {"cluster.x-k8s.io/delete-machine": "osstream"}}});
-        let mark = async |path: String| {
-            let path = format!("{path}?fieldManager=osstream");
-            Ok(outcome(&self.management.send(Method::PATCH, &path, Some(&patch)).await?))
-        };
-        if !self.has_machines(api) {
-            return mark(NODES.object_path(&Key::new("", node.name.clone()))).await;
-        }
-        let Some(machine) = &node.machine else {
-            let cause =
-                format!("node {} names no Machine, so it cannot be chosen to go", node.name);
-            return Ok(Outcome::Rejected(cause));
-        };
-        for kinds in CoreKinds::NEWEST_FIRST {
-            match mark(kinds.machines().object_path(machine)).await? {
-                Outcome::Gone => {}
-                other => return Ok(other),
-            }
-        }
-        Ok(Outcome::Rejected(format!("Machine {machine} does not exist")))
     }
 
     /// The verbs that a record's pools need, each on a resource in a namespace.

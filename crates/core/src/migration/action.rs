@@ -120,6 +120,8 @@ pub struct Removal {
     pub together: Vec<Name>,
     /// Nodes of those pools that stay.
     pub kept_nodes: BTreeSet<Name>,
+    /// Those with kept pods. An earlier try, when they had none, may have marked them to go.
+    pub spared: BTreeSet<Name>,
     pub method: RemovalMethod,
     /// The pool itself is Git's to change, so stop short of that.
     pub by_git: bool,

@@ -25,8 +25,11 @@ impl Record {
                 touched.into_iter().any(|handover| node.pool() == Some(&handover.new.name))
             }
             Work::SideBySide { pools, .. } => {
+                // Until then a kept node has other pods to lose.
+                let has_moved =
+                    matches!(progress.phase, Phase::Migrated | Phase::Finishing | Phase::Finished);
                 pools.iter().any(|handover| node.pool() == Some(&handover.old.name))
-                    && !progress.kept_nodes.contains(&node.name)
+                    && !(has_moved && progress.kept_nodes.contains(&node.name))
             }
             Work::Rolling { .. } | Work::InPlace(_) => false,
         }
@@ -81,6 +84,7 @@ impl<'a> Tick<'a> {
         if !self.memory.nodes_changed {
             return Continue(());
         }
+        self.record_kept_nodes()?;
         let (mut open, mut total) = (0, 0);
         for node in self.nodes_to_empty() {
             total += 1;
@@ -178,8 +182,12 @@ impl<'a> Tick<'a> {
     pub(super) fn note_shortfalls(&mut self) -> usize {
         let mut missing = 0;
         for (workload, needed) in self.progress().baseline.shortfalls(self.seen) {
-            if !self.record.plan.accepts(NOT_AS_READY.id, std::slice::from_ref(&workload)) {
-                let members = self.seen.workload_members(&workload);
+            let members = self.seen.workload_members(&workload);
+            // Such a pod waits for our cordon to be lifted, so only a removal waits for it.
+            let displaced = members.pods().filter(|pod| self.is_displaced(pod)).count() as u32;
+            if members.available + displaced < needed
+                && !self.record.plan.accepts(NOT_AS_READY.id, std::slice::from_ref(&workload))
+            {
                 let (ready, unready) = (members.available, first_unready(members));
                 missing += (needed - ready) as usize;
                 self.note(Wait::Workload { to_go_on: false, workload, ready, needed, unready });

@@ -288,7 +288,7 @@ pub struct Progress {
     pub stopped: Option<Stop>,
     /// The autoscaling that we took from each old pool, by name.
     pub frozen: BTreeMap<Name, Autoscaling>,
-    /// Old nodes that stay because they hold kept pods.
+    /// Old nodes that stay because they hold kept pods, or did when they were cordoned.
     pub kept_nodes: BTreeSet<Name>,
     /// We paused a rolling pool or a MachineConfigPool.
     pub pool_paused: bool,

@@ -65,7 +65,7 @@ impl Tick<'_> {
                 self.await_somewhere_to_go(to)?;
                 self.cordon_all()?;
                 self.evacuate_and_verify()?;
-                let kept = self.nodes_with_kept_pods();
+                let kept = self.nodes_that_stay();
                 self.commit(|progress| {
                     (progress.phase, progress.kept_nodes) = (Phase::Migrated, kept)
                 })

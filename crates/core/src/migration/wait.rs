@@ -4,6 +4,7 @@ use std::fmt;
 
 use jiff::Timestamp;
 
+use super::RemovalMethod;
 use crate::model::{
     Budget, BudgetLimit, BudgetStatus, GitOpsOwner, Key, Name, ObjectRef, PoolApi, Snapshot,
 };
@@ -80,7 +81,6 @@ pub enum Wait {
         pod: Key,
         node: Name,
     },
-    /// It restarted while the old nodes were cordoned, or lost its node.
     KeptPodUnscheduled {
         pod: Key,
         subject: ObjectRef,
@@ -109,6 +109,7 @@ pub enum Wait {
         api: PoolApi,
         pool: Key,
         owner: GitOpsOwner,
+        method: RemovalMethod,
     },
     Paused,
     /// A MachineConfigPool's controller has yet to render it.
@@ -294,16 +295,20 @@ impl Wait {
                 "run the command that emptied the pool again".into()
             }
             Self::KeptPodUnscheduled { subject, .. } => format!(
-                "once the move has stopped, uncordon an old node for it and run `osstream migrate` \
-                 again; or give it up with --accept {}",
+                "uncordon an old node for it, and once it runs, run `osstream migrate --finish`; \
+                 or give it up with --accept {}",
                 shell_word(&format!("{}:{}", crate::checks::NOT_AS_READY.id, subject.key()))
             ),
             Self::KeptNodeGone { .. } => {
-                "once they run again, run `osstream migrate` again to find their nodes".into()
+                "once they run again, `osstream migrate --finish` finds their nodes".into()
             }
             Self::VolumeConfined { claim, .. } => {
                 format!("copy its data elsewhere, then `{}`", kubectl("delete pvc", claim))
             }
+            Self::Prune { method: RemovalMethod::Shrink(size), .. } => format!(
+                "merge the commit that shrinks it, after checking that it leaves {}",
+                count(*size as usize, "node")
+            ),
             Self::Prune { .. } => "it is empty: merge the commit that removes it".into(),
             Self::Paused => "`osstream resume` goes on".into(),
             Self::Building { build: Some(build), .. } => {
@@ -385,7 +390,7 @@ impl fmt::Display for Wait {
             Self::Removal { api, pool } => {
                 write!(f, "{} is removing its machines", api.object(pool))
             }
-            Self::Prune { api, pool, owner } => {
+            Self::Prune { api, pool, owner, .. } => {
                 write!(f, "{} is for {owner} to prune", api.object(pool))
             }
             Self::Paused => f.write_str("the migration is paused"),

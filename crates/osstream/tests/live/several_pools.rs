@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use osstream_lab::manifest::*;
-use osstream_lab::object::{node_of, uid};
+use osstream_lab::object::{POOL, annotation, key, node_of, uid};
 use osstream_lab::{Options, kind};
 use serde_json::json;
 
@@ -38,6 +38,14 @@ async fn kept_pods_stay_where_they_are_and_the_old_pool_shrinks_round_them() -> 
         .await?;
     let before = cluster.hosted().list(kind::POD, "app=legacy").await?.remove(0);
 
+    // As an earlier try would have left it, while the node was empty.
+    let node = cluster.hosted().get(kind::NODE, &home).await?;
+    let machine =
+        format!("clusters-demo/{}", annotation(&node, "cluster.x-k8s.io/machine").unwrap());
+    let mark =
+        json!({"metadata": {"annotations": {"cluster.x-k8s.io/delete-machine": "osstream"}}});
+    cluster.management().patch(kind::MACHINE, &machine, &mark).await?;
+
     cluster.run(MIGRATE).await?.exits(1).says("legacy");
     cluster.run(&format!("{MIGRATE} --keep app=legacy --finish")).await?.exits(0);
 
@@ -48,5 +56,29 @@ async fn kept_pods_stay_where_they_are_and_the_old_pool_shrinks_round_them() -> 
     assert_eq!(cluster.node_names("old").await?, [home]);
     assert_eq!(cluster.cordoned().await?, NOTHING);
     cluster.testimony().await?;
+    cluster.assert_no_trace().await
+}
+
+#[tokio::test]
+async fn a_kept_pod_that_restarts_behind_the_cordon_comes_back_to_its_node() -> Result<()> {
+    let cluster = Cluster::start(Options::default(), &[node_pool("old", 2)], &[]).await?;
+    let pinned = json!({"spec": {"template": {"spec": {"nodeSelector": {POOL: "old"}}}}});
+    let workloads =
+        [merged(deployment("legacy", 1), pinned), deployment("web", 2), budget("web", 1)];
+    cluster.deploy(&workloads).await?;
+    let before = cluster.hosted().list(kind::POD, "app=legacy").await?.remove(0);
+
+    // The drain lasts for as long as no replacement starts.
+    cluster.kubelets.hold();
+    let mut migrate = cluster.spawn(&format!("{MIGRATE} --keep app=legacy --finish"))?;
+    migrate.until_it_says("evict pod").await?;
+    cluster.hosted().delete(kind::POD, &key(&before)).await?;
+    cluster.hosted().wait_until_gone(kind::POD, &key(&before)).await?;
+    cluster.kubelets.release();
+    migrate.end().await?.exits(0);
+
+    assert_eq!(cluster.node_names("old").await?, [node_of(&before)]);
+    cluster.hosted().wait_until_settled().await?;
+    assert_eq!(cluster.pools_holding("app=legacy").await?, ["old"]);
     cluster.assert_no_trace().await
 }

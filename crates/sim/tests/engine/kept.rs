@@ -1,11 +1,12 @@
 //! `--keep`: the old pool shrinks round the kept pods, and never from under them.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use osstream_core::migration::{Goal, Phase};
 use osstream_core::model::{Object, Pod, PodPhase, PoolSize};
 use osstream_core::plan::Intent;
 use osstream_engine::World;
+use osstream_sim::Cluster;
 use serde_json::json;
 
 use crate::stage::{Stage, accepting, pods_of, pool_key, shop, to_rhel_10, with_policy};
@@ -18,17 +19,47 @@ fn keeping_search(intent: Intent, goal: Goal) -> Stage {
 }
 
 fn kept_pods() -> Vec<Arc<Pod>> {
-    pods_of(&shop(), "search").cloned().collect()
+    static PODS: LazyLock<Vec<Arc<Pod>>> =
+        LazyLock::new(|| pods_of(&shop(), "search").cloned().collect());
+    PODS.clone()
 }
 
 /// As if they had restarted while every node that they allow is cordoned.
-fn unschedule_during_the_drain(stage: &mut Stage) {
-    stage.during(Phase::Draining, |cluster| {
-        for pod in kept_pods() {
-            let pod = Pod { node: None, ready: false, phase: PodPhase::Pending, ..(*pod).clone() };
-            cluster.put(Object::Pod(Arc::new(pod)));
-        }
-    });
+fn unschedule(cluster: &mut Cluster) {
+    for pod in kept_pods() {
+        let pod = Pod { node: None, ready: false, phase: PodPhase::Pending, ..(*pod).clone() };
+        cluster.put(Object::Pod(Arc::new(pod)));
+    }
+}
+
+fn schedule(cluster: &mut Cluster) {
+    kept_pods().into_iter().for_each(|pod| cluster.put(Object::Pod(pod)));
+}
+
+fn lose_kept_nodes(cluster: &mut Cluster, lost: usize) {
+    for pod in &kept_pods()[..lost] {
+        let node = cluster.snapshot().nodes[pod.node.as_ref().unwrap()].clone();
+        cluster.delete(&Object::Pod(pod.clone()));
+        cluster.delete(&Object::Node(node));
+    }
+    let mut pool = (*cluster.snapshot().node_pools[&pool_key("workers")]).clone();
+    pool.available -= lost as u32;
+    cluster.put(Object::NodePool(Arc::new(pool)));
+}
+
+fn finish(stage: &mut Stage) {
+    stage.stored = stage.stored.finish(stage.snapshot(), &[]).unwrap();
+}
+
+fn migrate_and_finish(stage: &mut Stage) {
+    stage.stored = stage.stored.migrate(Goal::Finish, &[]).unwrap();
+}
+
+#[track_caller]
+fn assert_stops_for_a_lost_node(stage: &mut Stage) {
+    let (stop, node) = (stage.stops(), kept_pods()[0].node.clone().unwrap());
+    assert!(stop.contains(&format!("node {node}, which held kept pods, is gone")), "{stop}");
+    assert_old_pool_has(stage, 6);
 }
 
 #[track_caller]
@@ -50,49 +81,76 @@ fn kept_pods_stay_on_a_pool_shrunk_to_their_nodes() {
 }
 
 #[test]
-fn no_node_goes_while_a_kept_pod_has_none() {
+fn a_kept_pod_that_restarts_behind_the_cordon_gets_its_node_back() {
     for intent in [to_rhel_10(), with_policy(json!({"retireEarly": true}))] {
-        let mut stage = keeping_search(intent, Goal::Finish);
-        unschedule_during_the_drain(&mut stage);
+        let (mut stage, mut has_restarted) = (keeping_search(intent, Goal::Finish), false);
+        stage.meddle(move |cluster, _| {
+            let node =
+                |pod: &Arc<Pod>| cluster.snapshot().nodes[pod.node.as_ref().unwrap()].clone();
+            let cordoned = kept_pods().iter().filter(|pod| node(pod).unschedulable).count();
+            if cordoned == 2 && !std::mem::replace(&mut has_restarted, true) {
+                unschedule(cluster);
+            }
+            (cordoned == 0 && has_restarted).then(|| schedule(cluster)).is_some()
+        });
+        stage.reaches(Phase::Finished);
+        assert_old_pool_has(&stage, 2);
+    }
+}
+
+#[test]
+fn no_node_goes_while_a_kept_pod_has_none() {
+    let mut stage = keeping_search(to_rhel_10(), Goal::Finish);
+    stage.during(Phase::Draining, unschedule);
+    // Running it again too early changes nothing.
+    for _ in 0..2 {
         let stop = stage.stops();
         assert!(stop.contains(&format!("kept pod {} has no node", kept_pods()[0].key)), "{stop}");
         assert_old_pool_has(&stage, 6);
-
-        kept_pods().into_iter().for_each(|pod| stage.cluster.put(Object::Pod(pod)));
-        stage.stored = stage.stored.migrate(Goal::Finish, &[]).unwrap();
-        stage.reaches(Phase::Finished);
-        assert_old_pool_has(&stage, 2);
-        assert_eq!(pods_of(stage.snapshot(), "search").count(), 2);
+        migrate_and_finish(&mut stage);
     }
+    schedule(&mut stage.cluster);
+    stage.reaches(Phase::Finished);
+    assert_old_pool_has(&stage, 2);
 }
 
 #[test]
 fn a_kept_pod_without_a_node_can_be_given_up() {
     let mut stage = keeping_search(accepting("workload-not-ready:shop/search"), Goal::Finish);
-    unschedule_during_the_drain(&mut stage);
+    stage.during(Phase::Draining, unschedule);
     stage.reaches(Phase::Finished);
-    assert_eq!(stage.pools(), ["workers-rhel-10"]);
+    assert_old_pool_has(&stage, 2);
+}
+
+#[test]
+fn migrating_again_lets_go_of_a_node_whose_kept_pods_have_ended() {
+    let mut stage = keeping_search(to_rhel_10(), Goal::Migrate);
+    stage.reaches(Phase::Migrated);
+    stage.cluster.delete(&Object::Pod(kept_pods().remove(0)));
+    migrate_and_finish(&mut stage);
+    stage.reaches(Phase::Finished);
+    assert_old_pool_has(&stage, 1);
 }
 
 #[test]
 fn the_loss_of_kept_nodes_does_not_cost_the_pool_its_room_for_their_pods() {
-    for lost in [1, 2] {
+    for (lost, go_on) in
+        [1, 2].into_iter().flat_map(|n| [finish, migrate_and_finish].map(|f| (n, f)))
+    {
         let mut stage = keeping_search(to_rhel_10(), Goal::Migrate);
         stage.reaches(Phase::Migrated);
-        let pods = kept_pods();
-        for pod in &pods[..lost] {
-            let node = stage.snapshot().nodes[pod.node.as_ref().unwrap()].clone();
-            stage.cluster.delete(&Object::Pod(pod.clone()));
-            stage.cluster.delete(&Object::Node(node));
-        }
-        // The pool's status follows.
-        let mut pool = (*stage.snapshot().node_pools[&pool_key("workers")]).clone();
-        pool.available -= lost as u32;
-        stage.cluster.put(Object::NodePool(Arc::new(pool)));
-
-        stage.stored = stage.stored.finish(stage.snapshot(), &[]).unwrap();
-        let (stop, node) = (stage.stops(), pods[0].node.as_ref().unwrap());
-        assert!(stop.contains(&format!("node {node}, which held kept pods, is gone")), "{stop}");
-        assert_old_pool_has(&stage, 6);
+        lose_kept_nodes(&mut stage.cluster, lost);
+        go_on(&mut stage);
+        assert_stops_for_a_lost_node(&mut stage);
     }
+}
+
+#[test]
+fn a_kept_node_that_is_lost_during_the_drain_is_missed_until_someone_has_looked() {
+    let mut stage = keeping_search(to_rhel_10(), Goal::Finish);
+    stage.during(Phase::Verifying, |cluster| lose_kept_nodes(cluster, 1));
+    assert_stops_for_a_lost_node(&mut stage);
+    migrate_and_finish(&mut stage);
+    stage.reaches(Phase::Finished);
+    assert_old_pool_has(&stage, 1);
 }

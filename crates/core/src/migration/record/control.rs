@@ -130,7 +130,10 @@ impl Record {
             progress.phase == Phase::Finishing && self.progress.stopped.is_some();
         if (progress.phase == Phase::Migrated || refused_to_finish) && self.drains_itself() {
             progress.phase = Phase::Draining;
-            progress.kept_nodes.clear();
+            // A kept node that is gone is forgotten only once a stop has told of it.
+            if refused_to_finish {
+                progress.kept_nodes.clear();
+            }
         }
         Ok(next)
     }

@@ -28,6 +28,7 @@ impl Record {
         self.plan.policy.retire_early
             && self.progress.stage.as_ref().is_some_and(|stage| stage.covers(&node.name))
             && self.empties(node)
+            && !self.progress.kept_nodes.contains(&node.name)
             && node.unschedulable
             && !seen.pods_on(&node.name).any(|pod| pod.is_movable())
     }
@@ -64,7 +65,7 @@ impl Tick<'_> {
                 seen.nodes_of(&pool.key.name).filter(|node| record.will_retire(seen, node));
             let emptied: BTreeSet<_> = emptied.map(|node| node.name.clone()).collect();
             left += emptied.len();
-            if !emptied.is_empty() && self.note_displaced_kept_pods() == 0 {
+            if !emptied.is_empty() {
                 self.note(Wait::Removal { api: pool.api, pool: pool.key.clone() });
                 self.retire(pool, emptied)?;
             }
@@ -99,6 +100,7 @@ impl Tick<'_> {
             uid: pool.uid.clone(),
             together: vec![pool.key.name.clone()],
             kept_nodes: others.filter(|node| !retirement.batch.contains(node)).collect(),
+            spared: self.progress().kept_nodes.clone(),
             method: RemovalMethod::Shrink(retirement.to),
             by_git: false,
         });

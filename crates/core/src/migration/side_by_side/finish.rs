@@ -86,13 +86,15 @@ impl Tick<'_> {
             pool: key.clone(),
             uid: pool.uid.clone(),
             together,
+            spared: kept_nodes.clone(),
             kept_nodes,
             method,
             by_git: pool.gitops.is_some(),
         });
         match &pool.gitops {
             Some(owner) if self.memory.attempts.outcome(&action) == Some(&Outcome::Done) => {
-                self.note(Wait::Prune { api: pool.api, pool: key.clone(), owner: owner.clone() });
+                let (pool, api, owner) = (key.clone(), pool.api, owner.clone());
+                self.note(Wait::Prune { api, pool, owner, method });
                 Continue(())
             }
             _ => self.want(action),

@@ -1,0 +1,67 @@
+//! Chooses the nodes that a pool gives up when it shrinks.
+
+use http::{Method, StatusCode};
+use osstream_core::migration::Outcome;
+use osstream_core::model::{Key, Node, PoolApi};
+use serde_json::{Value, json};
+
+use crate::actions::{Executor, outcome};
+use crate::cluster_api::CoreKinds;
+use crate::error::Error;
+use crate::query::NODES;
+
+const DELETE_FIRST: &str = "cluster.x-k8s.io/delete-machine";
+const OURS: &str = "osstream";
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Mark {
+    Go,
+    /// Takes our mark back, and leaves anyone else's.
+    Stay,
+}
+
+impl Mark {
+    fn patch(self) -> Value {
+        let path = format!("/metadata/annotations/{}", DELETE_FIRST.replace('/', "~1"));
+        match self {
+            Self::Go => json!({"metadata": {"annotations": {DELETE_FIRST: OURS}}}),
+            Self::Stay => {
+                json!([{"op": "test", "path": path, "value": OURS}, {"op": "remove", "path": path}])
+            }
+        }
+    }
+}
+
+impl Executor {
+    /// On the node's Machine, or in a Docker pool, which has none, on the node.
+    pub(crate) async fn mark(
+        &self,
+        api: PoolApi,
+        node: &Node,
+        mark: Mark,
+    ) -> Result<Outcome, Error> {
+        let send = async |path: String| {
+            let path = format!("{path}?fieldManager=osstream");
+            let reply = self.management.send(Method::PATCH, &path, Some(&mark.patch())).await?;
+            let was_not_ours =
+                mark == Mark::Stay && reply.status == StatusCode::UNPROCESSABLE_ENTITY;
+            Ok(if was_not_ours { Outcome::Done } else { outcome(&reply) })
+        };
+        if !self.has_machines(api) {
+            return send(NODES.object_path(&Key::new("", node.name.clone()))).await;
+        }
+        let cause = match &node.machine {
+            None => format!("node {} names no Machine, so it cannot be chosen to go", node.name),
+            Some(machine) => {
+                for kinds in CoreKinds::NEWEST_FIRST {
+                    match send(kinds.machines().object_path(machine)).await? {
+                        Outcome::Gone => {}
+                        other => return Ok(other),
+                    }
+                }
+                format!("Machine {machine} does not exist")
+            }
+        };
+        Ok(if mark == Mark::Stay { Outcome::Done } else { Outcome::Rejected(cause) })
+    }
+}
