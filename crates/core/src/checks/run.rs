@@ -17,9 +17,9 @@ pub const NOT_AS_READY: Rule = Rule {
     severity: Severity::Blocker,
     title: "A workload is less ready than before the move",
     meaning: "`migrate`, `drain` and `finish` wait until each moved workload has as many ready \
-        pods as before its first eviction, or all that it now wants. Nor does `finish` \
-        remove a node while a pod that `--keep` matches has none. Accepting this for a workload ends \
-        both waits.",
+        pods as before its first eviction, or all that it now wants. Nor does `finish` remove a \
+        node while a pod that `--keep` matches has none. Accepting this for a workload ends both \
+        waits.",
     remedy: "Repair the workload or roll back. Accept it for a controller that does not replace \
         its pods.",
 };
