@@ -2,6 +2,7 @@
 
 use http::{Method, StatusCode};
 use osstream_core::migration::Outcome;
+use osstream_core::model::labels::DELETE_FIRST;
 use osstream_core::model::{Key, Node, PoolApi};
 use serde_json::{Value, json};
 
@@ -10,7 +11,6 @@ use crate::cluster_api::CoreKinds;
 use crate::error::Error;
 use crate::query::NODES;
 
-const DELETE_FIRST: &str = "cluster.x-k8s.io/delete-machine";
 const OURS: &str = "osstream";
 
 #[derive(Clone, Copy, PartialEq, Eq)]

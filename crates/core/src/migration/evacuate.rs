@@ -7,7 +7,7 @@ use super::stepper::{Flow, Tick};
 use super::{Action, Goal, Phase, Record, Wait, Work};
 use crate::checks::NOT_AS_READY;
 use crate::drain::first_unready;
-use crate::model::{Node, Pod, Snapshot};
+use crate::model::{Node, Pod, Selector, Snapshot};
 
 impl Record {
     /// Whether this node is to be emptied, in the direction that the migration now has.
@@ -46,15 +46,27 @@ impl Record {
             || self.progress.stage.as_ref().is_none_or(|stage| stage.covers(&node.name))
     }
 
+    /// The pods that stay where they are. A rollback keeps none.
+    pub(super) fn keep(&self) -> Option<&Selector> {
+        match &self.plan.work {
+            Work::SideBySide { keep, .. } if self.progress.goal != Goal::Rollback => keep.as_ref(),
+            _ => None,
+        }
+    }
+
+    pub(super) fn keeps(&self, pod: &Pod) -> bool {
+        self.keep().is_some_and(|keep| keep.matches(&pod.labels))
+    }
+
     /// Whether a movable pod on such a node must leave it.
     pub(super) fn must_move(&self, seen: &Snapshot, pod: &Pod) -> bool {
-        let Work::SideBySide { pools, keep, .. } = &self.plan.work else {
+        let Work::SideBySide { pools, .. } = &self.plan.work else {
             let samples = self.progress.stage.as_ref().and_then(|stage| stage.samples.as_ref());
             return self.drains_itself()
                 || samples.is_some_and(|pods| pods.contains(&(pod.key.clone(), pod.uid.clone())));
         };
         if self.progress.goal != Goal::Rollback {
-            return !keep.as_ref().is_some_and(|keep| keep.matches(&pod.labels));
+            return !self.keeps(pod);
         }
         let pool = pod.node.as_ref().and_then(|node| seen.nodes.get(node)?.pool());
         pools.iter().any(|handover| handover.manifest.is_some() && pool == Some(&handover.new.name))

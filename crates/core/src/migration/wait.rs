@@ -5,6 +5,7 @@ use std::fmt;
 use jiff::Timestamp;
 
 use super::RemovalMethod;
+use crate::checks::{IMPLICIT_BUDGET, NOT_AS_READY};
 use crate::model::{
     Budget, BudgetLimit, BudgetStatus, GitOpsOwner, Key, Name, ObjectRef, PoolApi, Snapshot,
 };
@@ -237,6 +238,7 @@ impl Wait {
 
     /// What would end the wait.
     pub fn remedy(&self) -> String {
+        let waiver = |rule: &str, of: &ObjectRef| shell_word(&format!("{rule}:{}", of.key()));
         let kubectl = |verb: &str, key: &Key| {
             format!("kubectl -n {} {verb} {}", shell_word(&key.namespace), shell_word(&key.name))
         };
@@ -267,7 +269,7 @@ impl Wait {
             Self::Overlap { .. } => "delete or narrow all but one of them".into(),
             Self::Workload { workload, to_go_on: true, .. } => format!(
                 "it goes on when its controller makes a ready pod; --accept {} evicts all the rest at once",
-                shell_word(&format!("{}:{}", crate::checks::IMPLICIT_BUDGET.id, workload.key()))
+                waiver(IMPLICIT_BUDGET.id, workload)
             ),
             Self::Unaccounted { api, pool, .. } => match api.node_label() {
                 Some(label) => format!("give its nodes the label {label}={}", pool.name),
@@ -275,7 +277,7 @@ impl Wait {
             },
             Self::Workload { workload, .. } => format!(
                 "it goes on when its controller makes a ready pod, or with --accept {}",
-                shell_word(&format!("{}:{}", crate::checks::NOT_AS_READY.id, workload.key()))
+                waiver(NOT_AS_READY.id, workload)
             ),
             Self::Terminating { finalizers, .. } if finalizers.is_empty() => {
                 "it goes on when the kubelet has stopped it".into()
@@ -285,7 +287,7 @@ impl Wait {
             }
             Self::Precious { subject, rule, .. } => format!(
                 "let it end or remove it yourself, or run again with --accept {}",
-                shell_word(&format!("{rule}:{}", subject.key()))
+                waiver(rule, subject)
             ),
             Self::Returning { .. } => {
                 "remove its toleration of node.kubernetes.io/unschedulable, or its nodeName".into()
@@ -297,7 +299,7 @@ impl Wait {
             Self::KeptPodUnscheduled { subject, .. } => format!(
                 "uncordon an old node for it, and once it runs, run `osstream migrate --finish`; \
                  or give it up with --accept {}",
-                shell_word(&format!("{}:{}", crate::checks::NOT_AS_READY.id, subject.key()))
+                waiver(NOT_AS_READY.id, subject)
             ),
             Self::KeptNodeGone { .. } => {
                 "once they run again, `osstream migrate --finish` finds their nodes".into()

@@ -16,6 +16,8 @@ pub mod labels {
     pub const UNSCHEDULABLE: &str = "node.kubernetes.io/unschedulable";
     /// Annotation on a node that we cordoned; its value names the migration.
     pub const CORDONED_BY: &str = "osstream.dev/cordoned-by";
+    /// Annotation on a Node or a Machine that a scale-down should remove first.
+    pub const DELETE_FIRST: &str = "cluster.x-k8s.io/delete-machine";
     /// `PreferNoSchedule` taint that steers evicted pods away from nodes that have yet to move.
     pub const STEER_AWAY: &str = "osstream.dev/not-on-target";
     /// Label on a migration's record, and annotation on the pools that it created.

@@ -1,27 +1,18 @@
 //! `--keep`: the old nodes that stay, and whether they are still there for their pods.
 
+use std::cell::LazyCell;
 use std::collections::BTreeSet;
 use std::ops::ControlFlow::Continue;
 use std::sync::Arc;
 
 use crate::checks::NOT_AS_READY;
 use crate::migration::stepper::{Flow, Tick};
-use crate::migration::{Goal, Phase, Wait, Work};
-use crate::model::{Name, Pod, Selector};
+use crate::migration::{Phase, Wait};
+use crate::model::{Name, Pod};
 
 impl<'a> Tick<'a> {
-    /// A rollback keeps nothing.
-    fn keep(&self) -> Option<&'a Selector> {
-        match &self.record.plan.work {
-            Work::SideBySide { keep, .. } if self.progress().goal != Goal::Rollback => {
-                keep.as_ref()
-            }
-            _ => None,
-        }
-    }
-
     fn is_kept(&self, pod: &Pod) -> bool {
-        self.keep().is_some_and(|keep| keep.matches(&pod.labels)) && pod.is_movable()
+        self.record.keeps(pod) && pod.is_movable()
     }
 
     /// Stores which open nodes hold kept pods, before they are cordoned. A pod that restarts after
@@ -30,15 +21,16 @@ impl<'a> Tick<'a> {
         let progress = self.progress();
         let is_moving =
             matches!(progress.phase, Phase::Cordoning | Phase::Draining | Phase::Verifying);
-        if !is_moving || self.keep().is_none() {
+        if !is_moving || self.record.keep().is_none() {
             return Continue(());
         }
-        let (mut kept, may_release) =
-            (progress.kept_nodes.clone(), self.displaced_kept_pods().is_empty());
+        let mut kept = progress.kept_nodes.clone();
+        // This reads every pod, and few ticks have a node to release.
+        let may_release = LazyCell::new(|| self.displaced_kept_pods().is_empty());
         for node in self.nodes_to_empty().filter(|node| !node.unschedulable) {
             if self.seen.pods_on(&node.name).any(|pod| self.is_kept(pod)) {
                 kept.insert(node.name.clone());
-            } else if may_release {
+            } else if kept.contains(&node.name) && *may_release {
                 kept.remove(&node.name);
             }
         }
@@ -64,7 +56,7 @@ impl<'a> Tick<'a> {
     }
 
     fn displaced_kept_pods(&self) -> Vec<&'a Arc<Pod>> {
-        let pods = self.keep().into_iter().flat_map(|_| self.seen.pods());
+        let pods = self.record.keep().into_iter().flat_map(|_| self.seen.pods());
         let mut pods: Vec<_> = pods.filter(|pod| self.is_displaced(pod)).collect();
         pods.sort_by_key(|pod| &pod.key);
         pods

@@ -10,9 +10,6 @@ use super::provider::failed;
 use crate::conditions::Cause;
 use crate::requests::patch_params;
 
-/// Annotation on a Node or a Machine that a scale-down should remove first.
-pub(super) const DELETE_FIRST: &str = "cluster.x-k8s.io/delete-machine";
-
 pub(super) async fn list(client: &Client, selector: &str) -> Result<Vec<Node>, Cause> {
     let nodes = Api::all(client.clone()).list(&ListParams::default().labels(selector)).await;
     Ok(nodes.map_err(failed("list the pool's Nodes"))?.items)

@@ -5,6 +5,7 @@ use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Node;
 use kube::ResourceExt;
 use osstream_api::v1alpha1::NODE_STREAM_ANNOTATION;
+use osstream_core::model::labels::DELETE_FIRST;
 
 use super::drains::{DRAINING, FOR_REMOVAL, FOR_UPDATE};
 use super::rollout::Candidate;
@@ -101,8 +102,7 @@ impl Member {
         };
         Candidate {
             machine,
-            is_marked: node
-                .is_some_and(|node| node.annotations().contains_key(nodes::DELETE_FIRST)),
+            is_marked: node.is_some_and(|node| node.annotations().contains_key(DELETE_FIRST)),
             is_updating: is_restarting || self.drains_for() == Some(FOR_UPDATE),
         }
     }
