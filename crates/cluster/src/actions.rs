@@ -40,6 +40,11 @@ impl Executor {
             Action::Remove(removal) => self.remove(removal).await,
             Action::Configure { pool, change } => self.configure(pool, change).await,
             Action::ReadLog { job } => self.read_build_log(job).await,
+            Action::Surge { pod, uid, start } => self.surge(pod, uid, *start).await,
+            Action::Guard { budget, pool, selector } => {
+                self.guard(budget, pool, selector.as_ref()).await
+            }
+            Action::TakeTurn { holder, expired } => self.take_turn(holder, expired.as_ref()).await,
             Action::Scale { object, from, to } => self.scale(object, *from, *to).await,
             Action::Label { node, labels } => {
                 self.edit_node(node, |_| Some(json!({"metadata": {"labels": labels}}))).await

@@ -23,6 +23,8 @@ mod query;
 mod scaling;
 mod sites;
 mod store;
+mod surge;
+mod turn;
 mod view;
 mod world;
 

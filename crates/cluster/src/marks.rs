@@ -16,7 +16,7 @@ const OURS: &str = "osstream";
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Mark {
     Go,
-    /// Takes our mark back, and leaves anyone else's.
+    /// Takes our mark back. Anyone else's would have the pool delete the node, so that is refused.
     Stay,
 }
 
@@ -41,11 +41,28 @@ impl Executor {
         mark: Mark,
     ) -> Result<Outcome, Error> {
         let send = async |path: String| {
+            if mark == Mark::Stay {
+                let Some(found) = self.management.get(&path, &format!("get {path}")).await? else {
+                    return Ok(Outcome::Gone);
+                };
+                match found["metadata"]["annotations"][DELETE_FIRST].as_str() {
+                    None => return Ok(Outcome::Done),
+                    Some(OURS) => {}
+                    Some(_) => {
+                        return Ok(Outcome::Rejected(format!(
+                            "node {} is to stay, but someone else has marked {} {} for deletion; remove its annotation {DELETE_FIRST}",
+                            node.name,
+                            found["kind"].as_str().unwrap_or_default(),
+                            found["metadata"]["name"].as_str().unwrap_or_default(),
+                        )));
+                    }
+                }
+            }
             let path = format!("{path}?fieldManager=osstream");
             let reply = self.management.send(Method::PATCH, &path, Some(&mark.patch())).await?;
-            let was_not_ours =
+            let has_changed =
                 mark == Mark::Stay && reply.status == StatusCode::UNPROCESSABLE_ENTITY;
-            Ok(if was_not_ours { Outcome::Done } else { outcome(&reply) })
+            Ok(if has_changed { Outcome::Conflict } else { outcome(&reply) })
         };
         if !self.has_machines(api) {
             return send(NODES.object_path(&Key::new("", node.name.clone()))).await;

@@ -1,31 +1,68 @@
 //! Finds out, before the first write, whether all the later ones will be allowed.
 
+use std::collections::BTreeSet;
+
 use futures::future::try_join_all;
 use http::Method;
 use osstream_core::migration::{Goal, Record, Work};
-use osstream_core::model::Name;
+use osstream_core::model::{Name, Right, Snapshot};
 use serde_json::{Value, json};
 
 use crate::calls::Caller;
 use crate::connection::Connection;
 use crate::error::Error;
 use crate::query::{
-    AUTOSCALERS, BUILDS, CONFIG_MAPS, DEPLOYMENTS, LAYERS, LEASES, MACHINE_CONFIG_POOLS, NODES,
-    PODS, Query, Resource, VOLUMES,
+    BUDGETS, BUILDS, CONFIG_MAPS, LAYERS, LEASES, MACHINE_CONFIG_POOLS, NODES, PODS, Query,
+    Resource, VOLUMES,
 };
+use crate::turn;
 use crate::view::View;
 
 struct Need {
     verb: &'static str,
     query: Query,
     subresource: &'static str,
+    /// Empty for every object.
+    name: &'static str,
 }
 
 fn needs(resource: Resource, namespace: &str, verbs: &[&'static str]) -> Vec<Need> {
     verbs
         .iter()
-        .map(|verb| Need { verb, query: Query::within(resource, namespace), subresource: "" })
+        .map(|verb| Need {
+            verb,
+            query: Query::within(resource, namespace),
+            subresource: "",
+            name: "",
+        })
         .collect()
+}
+
+fn eviction() -> Need {
+    Need { verb: "create", query: Query::all(PODS), subresource: "eviction", name: "" }
+}
+
+/// What a surge needs and the user may not do. One who may not evict either is only planning, for
+/// a move that someone else will run.
+pub(crate) async fn denied_to_surge(
+    guest: &Connection,
+    seen: &Snapshot,
+) -> Result<BTreeSet<Right>, Error> {
+    if !is_allowed(guest, &eviction()).await? {
+        return Ok(BTreeSet::new());
+    }
+    let on_openshift: &[_] = if seen.cluster_version.is_some() { &["delete"] } else { &[] };
+    let rights = [
+        (Right::PatchPods, needs(PODS, "", &["get", "patch"])),
+        (Right::DeletePods, needs(PODS, "", on_openshift)),
+        (Right::WriteBudgets, needs(BUDGETS, "", &["get", "create", "delete"])),
+    ];
+    let needs =
+        rights.iter().flat_map(|(right, needs)| needs.iter().map(move |need| (*right, need)));
+    let denied = needs.map(async |(right, need)| {
+        Ok::<_, Error>((!is_allowed(guest, need).await?).then_some(right))
+    });
+    Ok(try_join_all(denied).await?.into_iter().flatten().collect())
 }
 
 impl View {
@@ -36,10 +73,15 @@ impl View {
         require_same(&self.guest, &record.clusters.hosted, &self.ids.hosted)?;
         let (mut management, mut guest) = self.needs_of(record);
         let of_pools = self.executor().pool_needs(&self.snapshot, record)?.into_iter();
-        management.extend(of_pools.map(|(verb, query)| Need { verb, query, subresource: "" }));
+        management.extend(of_pools.map(|(verb, query)| Need {
+            verb,
+            query,
+            subresource: "",
+            name: "",
+        }));
         for feed in &self.feeds {
             let side = if feed.query.namespace.is_empty() { &mut guest } else { &mut management };
-            side.push(Need { verb: "watch", query: feed.query.clone(), subresource: "" });
+            side.push(Need { verb: "watch", query: feed.query.clone(), subresource: "", name: "" });
         }
         futures::try_join!(require(&self.management, management), require(&self.guest, guest))?;
         if let Some(caller) = Caller::beside(&self.management, record) {
@@ -55,13 +97,14 @@ impl View {
     fn needs_of(&self, record: &Record) -> (Vec<Need>, Vec<Need>) {
         let (mut management, mut guest) = (Vec::new(), Vec::new());
         let plan = &record.plan;
-        if !record.is_rolling() || plan.policy.gates.is_some() {
+        if !record.is_rolling() || plan.gates().is_some() {
             guest.extend(needs(NODES, "", &["get", "patch"]));
-            guest.push(Need { verb: "create", query: Query::all(PODS), subresource: "eviction" });
+            guest.push(eviction());
         }
-        if plan.policy.surge {
-            guest.extend(needs(DEPLOYMENTS, "", &["get", "patch"]));
-            guest.extend(needs(AUTOSCALERS, "", &["list", "get", "patch"]));
+        if plan.watched && plan.drains_itself() {
+            guest.extend(needs(LEASES, turn::NAMESPACE, &["create"]));
+            let named = needs(LEASES, turn::NAMESPACE, &["get", "update"]).into_iter();
+            guest.extend(named.map(|need| Need { name: turn::NAME, ..need }));
         }
         let Some(home) = plan.pools().first().map(|pool| Record::home_of(pool)) else {
             return (management, guest);
@@ -133,6 +176,7 @@ async fn is_allowed(connection: &Connection, need: &Need) -> Result<bool, Error>
             "group": need.query.resource.group(),
             "resource": need.query.resource.plural,
             "subresource": need.subresource,
+            "name": need.name,
             "namespace": need.query.namespace,
         }},
     });

@@ -28,11 +28,16 @@ pub(crate) const fn resource(
     Resource { api_version, kind, plural }
 }
 
+const ADMISSION: &str = "admissionregistration.k8s.io/v1";
 const HYPERSHIFT: &str = "hypershift.openshift.io/v1beta1";
 const MACHINE_CONFIG: &str = "machineconfiguration.openshift.io/v1";
 
 pub(crate) const NODES: Resource = resource("v1", "Node", "nodes");
 pub(crate) const PODS: Resource = resource("v1", "Pod", "pods");
+pub(crate) const SERVICES: Resource = resource("v1", "Service", "services");
+pub(crate) const EVENTS: Resource = resource("v1", "Event", "events");
+pub(crate) const BUDGETS: Resource =
+    resource("policy/v1", "PodDisruptionBudget", "poddisruptionbudgets");
 pub(crate) const NAMESPACES: Resource = resource("v1", "Namespace", "namespaces");
 pub(crate) const SECRETS: Resource = resource("v1", "Secret", "secrets");
 pub(crate) const CONFIG_MAPS: Resource = resource("v1", "ConfigMap", "configmaps");
@@ -58,7 +63,7 @@ pub(crate) const CRDS: Resource =
 /// What decides whether pods can move, besides nodes.
 pub(crate) const POD_RESOURCES: [(Resource, Kind); 13] = [
     (PODS, Kind::Pod),
-    (resource("policy/v1", "PodDisruptionBudget", "poddisruptionbudgets"), Kind::Budget),
+    (BUDGETS, Kind::Budget),
     (DEPLOYMENTS, Kind::Workload),
     (resource("apps/v1", "ReplicaSet", "replicasets"), Kind::Workload),
     (resource("apps/v1", "StatefulSet", "statefulsets"), Kind::Workload),
@@ -70,6 +75,14 @@ pub(crate) const POD_RESOURCES: [(Resource, Kind); 13] = [
     (resource("storage.k8s.io/v1", "StorageClass", "storageclasses"), Kind::StorageClass),
     (resource("storage.k8s.io/v1", "CSINode", "csinodes"), Kind::CsiNode),
     (NAMESPACES, Kind::Namespace),
+];
+
+/// What decides which pods go first, and whether one more is admitted.
+pub(crate) const ADMISSION_RESOURCES: [Resource; 4] = [
+    resource("v1", "ResourceQuota", "resourcequotas"),
+    resource(ADMISSION, "ValidatingWebhookConfiguration", "validatingwebhookconfigurations"),
+    resource(ADMISSION, "MutatingWebhookConfiguration", "mutatingwebhookconfigurations"),
+    resource("apiregistration.k8s.io/v1", "APIService", "apiservices"),
 ];
 
 impl Resource {
@@ -147,10 +160,11 @@ impl Query {
     }
 
     pub fn named(self, name: &str) -> Self {
-        Self {
-            filter: format!("&fieldSelector={}", escape(&format!("metadata.name={name}"))),
-            ..self
-        }
+        self.with_field(&format!("metadata.name={name}"))
+    }
+
+    pub fn with_field(self, selector: &str) -> Self {
+        Self { filter: format!("&fieldSelector={}", escape(selector)), ..self }
     }
 
     pub fn labelled(self, label: &str) -> Self {

@@ -1,7 +1,7 @@
-//! The write of a surge, and of its end.
+//! Scales back what a record of format 2 says was scaled up.
 
 use osstream_core::migration::Outcome;
-use osstream_core::model::{Autoscaler, Autoscaling, ObjectRef};
+use osstream_core::model::{Autoscaling, ObjectRef};
 use serde_json::{Value, json};
 
 use crate::actions::Executor;
@@ -16,7 +16,7 @@ impl Executor {
         from: Autoscaling,
         to: Autoscaling,
     ) -> Result<Outcome, Error> {
-        let is_autoscaler = &*object.kind == Autoscaler::KIND;
+        let is_autoscaler = &*object.kind == AUTOSCALERS.kind;
         let fields = |range: Autoscaling| match is_autoscaler {
             true => json!({"minReplicas": range.min, "maxReplicas": range.max}),
             false => json!({"replicas": range.min}),

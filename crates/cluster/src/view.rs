@@ -15,19 +15,23 @@ use crate::connection::{Access, Connection};
 use crate::error::Error;
 use crate::feed::Feed;
 use crate::hosted::{self, WayIn};
+use crate::preflight;
 use crate::query::{
-    AUTOSCALERS, BUILDS, CATALOGS, CLUSTER_VERSIONS, CONFIG_MAPS, CRDS, HOSTED_CLUSTERS, LAYERS,
-    MACHINE_CONFIG_POOLS, NODE_POOLS, NODES, POD_RESOURCES, Query, resource,
+    ADMISSION_RESOURCES, BUILDS, CATALOGS, CLUSTER_VERSIONS, CONFIG_MAPS, CRDS, EVENTS,
+    HOSTED_CLUSTERS, LAYERS, MACHINE_CONFIG_POOLS, NODE_POOLS, NODES, POD_RESOURCES, Query,
+    SERVICES, resource,
 };
 use crate::sites::{Members, OtherPools, Site};
 
 /// How much of a cluster to read.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Depth {
     /// Pools and nodes, for `status`.
     Nodes,
-    /// All that a running migration or drain follows.
+    /// What evictions need, for a pool's own controller.
     Pods,
+    /// All that a running migration or drain follows.
+    Services,
     /// That, and the configuration of hosts, for `plan`.
     Everything,
 }
@@ -197,12 +201,15 @@ impl Live {
         let guest = self.guest(&site).await?;
         let mut parts = self.parts_of(&site, depth).await?;
         parts.extend(guest_parts(&guest, depth));
-        let (snapshot, management_id, hosted_id) = futures::try_join!(
+        let (mut snapshot, management_id, hosted_id) = futures::try_join!(
             read(&mut parts),
             hosted::identity(&self.connection),
             hosted::identity(&guest)
         )?;
         hosted::require_right_cluster(&guest, &site, &snapshot)?;
+        if depth >= Depth::Services {
+            snapshot.denied = preflight::denied_to_surge(&guest, &snapshot).await?;
+        }
         Ok(View {
             snapshot,
             ids: ClusterIds { management: management_id, hosted: hosted_id },
@@ -219,9 +226,12 @@ impl Live {
 
     /// Reads all that running this plan follows.
     pub async fn open_for(&self, plan: &Plan) -> Result<View, Error> {
-        let needs_more = plan.in_place().is_some() || plan.policy.surge;
-        self.open(plan.cluster().as_ref(), if needs_more { Depth::Everything } else { Depth::Pods })
-            .await
+        let needs_more = plan.in_place().is_some();
+        self.open(
+            plan.cluster().as_ref(),
+            if needs_more { Depth::Everything } else { Depth::Services },
+        )
+        .await
     }
 
     /// What the management cluster alone knows of a hosted cluster that cannot be reached.
@@ -293,7 +303,7 @@ impl Live {
             let pools = pools.map(|query| Part::followed(&self.connection, query, None));
             return match depth {
                 Depth::Nodes => pools.into(),
-                Depth::Pods => Vec::new(),
+                Depth::Pods | Depth::Services => Vec::new(),
                 Depth::Everything => {
                     pools.into_iter().chain([once(catalog::boot_images())]).collect()
                 }
@@ -342,15 +352,19 @@ fn guest_parts(guest: &Connection, depth: Depth) -> Vec<Part> {
                 .map(|(resource, kind)| Part::followed(guest, Query::all(resource), Some(kind))),
         );
     }
+    if depth >= Depth::Services {
+        parts.push(Part::followed(guest, Query::all(SERVICES), Some(Kind::Service)));
+        let refusals = Query::all(EVENTS).with_field("reason=FailedCreate");
+        let queries = ADMISSION_RESOURCES.map(Query::all).into_iter().chain([refusals]);
+        parts.extend(queries.map(|query| Part::followed(guest, query, None)));
+    }
     if depth == Depth::Everything {
         let kinds = osstream_ingest::host::KINDS
             .iter()
             .map(|(version, kind, plural)| resource(version, kind, plural));
-        parts.extend(kinds.filter(|kind| *kind != CONFIG_MAPS).chain([AUTOSCALERS]).map(|kind| {
-            Part {
-                is_followed: [LAYERS, BUILDS, AUTOSCALERS].contains(&kind),
-                ..Part::once(guest, Query::all(kind))
-            }
+        parts.extend(kinds.filter(|kind| *kind != CONFIG_MAPS).map(|kind| Part {
+            is_followed: [LAYERS, BUILDS].contains(&kind),
+            ..Part::once(guest, Query::all(kind))
         }));
     }
     parts
@@ -370,7 +384,7 @@ async fn read(parts: &mut [Part]) -> Result<Snapshot, Error> {
             });
         }
         // No check reads these, and a move that needs them asks for them before it starts.
-        let is_for_moves = [AUTOSCALERS, BUILDS].contains(&query.resource)
+        let is_for_moves = [EVENTS, BUILDS].contains(&query.resource)
             || query.namespace == config_pool_records().namespace;
         if coverage == Coverage::Forbidden && !catalog::lists_boot_images(query) && !is_for_moves {
             snapshot.forbidden.insert(query.resource.name());

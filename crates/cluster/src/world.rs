@@ -57,6 +57,8 @@ pub struct LiveWorld {
     /// The watch has shown a sealed record, and says nothing of its seal.
     must_read_record: bool,
     budget_turns: HashMap<Key, Arc<Mutex<()>>>,
+    /// The name under which it has asked for the Lease for evictions.
+    turn_holder: Option<String>,
 }
 
 impl LiveWorld {
@@ -80,12 +82,16 @@ impl LiveWorld {
             hooks: Arc::new(Semaphore::new(CONCURRENT_HOOKS)),
             must_read_record: false,
             budget_turns: HashMap::new(),
+            turn_holder: None,
         }
     }
 
     /// Stops all requests, and only then lets the next driver in.
     pub async fn close(mut self) {
         self.tasks.shutdown().await;
+        if let Some(holder) = &self.turn_holder {
+            let _ = tokio::time::timeout(2 * HEARTBEAT, self.executor.end_turn(holder)).await;
+        }
         if let Some(lease) = self.lease {
             lease.release().await;
         }
@@ -176,6 +182,10 @@ impl World for LiveWorld {
                 }
                 _ => None,
             };
+            let is_renewal = matches!(action, Action::TakeTurn { .. });
+            if let Action::TakeTurn { holder, .. } = &action {
+                self.turn_holder = Some(holder.clone());
+            }
             let is_hook = matches!(action, Action::Call(_));
             let caller = (self.lease.as_ref())
                 .filter(|_| is_hook || matches!(action, Action::Query { .. }))
@@ -188,7 +198,8 @@ impl World for LiveWorld {
                     Some(turn) => Some(turn.lock().await),
                     None => None,
                 };
-                let _slot = slots.acquire().await;
+                // A Lease must not run out behind a thousand evictions.
+                let _slot = if is_renewal { None } else { Some(slots.acquire().await) };
                 let outcome = match caller {
                     Some(caller) => caller.apply(&action).await,
                     None => executor.apply(&action).await,

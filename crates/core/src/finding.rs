@@ -7,6 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::model::ObjectRef;
+use crate::text::some_of;
 
 /// What a finding means for the move.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema)]
@@ -55,6 +56,7 @@ impl Rule {
             fix: fix.into(),
             objects: Vec::new(),
             accepted: false,
+            lead: None,
         }
     }
 }
@@ -74,12 +76,21 @@ pub struct Finding {
     pub objects: Vec<ObjectRef>,
     /// `--accept` waived it; a blocker is then a warning.
     pub accepted: bool,
+    /// Where it stands for each of its objects alike: its message, up to their names.
+    #[serde(skip)]
+    pub(crate) lead: Option<String>,
 }
 
 impl Finding {
     pub fn about(mut self, objects: impl IntoIterator<Item = ObjectRef>) -> Self {
         self.objects.extend(objects);
         self
+    }
+
+    /// Makes it a finding of each of these objects. Their names are added to its message.
+    pub(crate) fn for_each(self, objects: Vec<ObjectRef>) -> Self {
+        let lead = self.lead.unwrap_or(self.message);
+        Self { message: format!("{lead}{}", some_of(&objects)), lead: Some(lead), objects, ..self }
     }
 
     pub fn with_severity(self, severity: Severity) -> Self {
@@ -99,6 +110,29 @@ impl Finding {
         self.accepted = true;
         self.severity = self.severity.max(Severity::Warning);
     }
+}
+
+/// Marks what the waivers cover. A finding of several workloads is split where they name only some.
+pub(crate) fn apply_waivers(findings: &mut Vec<Finding>, waivers: &[Waiver]) {
+    let mut rest = Vec::new();
+    for finding in findings.iter_mut().filter(|finding| !finding.leaves_verdict_open()) {
+        let covers =
+            |objects: &[ObjectRef]| waivers.iter().any(|it| it.covers(finding.id, objects));
+        if !covers(&finding.objects) {
+            continue;
+        }
+        let (named, others): (Vec<_>, Vec<_>) = finding
+            .objects
+            .iter()
+            .cloned()
+            .partition(|object| covers(std::slice::from_ref(object)));
+        if finding.lead.is_some() && !others.is_empty() {
+            rest.push(finding.clone().for_each(others));
+            *finding = finding.clone().for_each(named);
+        }
+        finding.accept();
+    }
+    findings.extend(rest);
 }
 
 /// `--accept ID[:OBJECT]`, where OBJECT is `NAME`, `NAMESPACE/NAME`, `KIND/NAME` or

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use crate::migration::InFlight;
 use crate::model::{Name, Node, Pod, Selector, Snapshot};
 
 pub struct Scene<'a> {
@@ -33,6 +34,10 @@ pub enum Turnover {
 impl<'a> Scene<'a> {
     pub fn is_kept(&self, pod: &Pod) -> bool {
         self.keep.as_ref().is_some_and(|keep| keep.matches(&pod.labels))
+    }
+
+    pub(crate) fn in_flight(&self) -> InFlight {
+        InFlight::on(self.leaving.iter().filter_map(|node| self.snapshot.nodes.get(node)))
     }
 
     /// The pods that must leave their nodes, by node and name.

@@ -143,6 +143,7 @@ impl Status {
             let warning = match Record::parse(stored) {
                 Ok(record) => {
                     let warning = warnings::of_record(snapshot, &record);
+                    self.warnings.splice(..0, warnings::outages(snapshot, &record));
                     records.push(record);
                     warning
                 }

@@ -50,6 +50,37 @@ pub fn unquoted(value: &Value) -> String {
     value.as_str().map_or_else(|| value.to_string(), str::to_owned)
 }
 
+/// The last line of a container's message, cut short, with what looks like a credential hidden.
+pub fn excerpt(message: &str) -> String {
+    const LONGEST: usize = 240;
+    const SECRET: [&str; 5] = ["pass", "secret", "token", "key", "bearer"];
+    let line = message.lines().rfind(|line| !line.trim().is_empty()).unwrap_or_default();
+    let is_secret = |name: &str| SECRET.iter().any(|hint| name.to_ascii_lowercase().contains(hint));
+    let mut follows_name = false;
+    let words = line.split_whitespace().map(|word| {
+        let names_next =
+            is_secret(word) && (word.ends_with([':', '=']) || word.eq_ignore_ascii_case("bearer"));
+        if std::mem::replace(&mut follows_name, names_next) && !names_next {
+            return "***".to_owned();
+        }
+        let login = word
+            .split_once("://")
+            .and_then(|(scheme, rest)| Some((scheme, rest.rsplit_once('@')?.1)));
+        let value = word
+            .match_indices(['=', ':'])
+            .map(|(at, _)| at + 1)
+            .find(|at| *at < word.len() && is_secret(&word[..*at]));
+        match (login, value) {
+            (Some((scheme, host)), _) => {
+                format!("{scheme}://***@{}", host.split('?').next().unwrap_or(host))
+            }
+            (_, Some(at)) => format!("{}***", &word[..at]),
+            _ => word.to_owned(),
+        }
+    });
+    words.collect::<Vec<_>>().join(" ").chars().take(LONGEST).collect()
+}
+
 /// The innermost cause: the layers above it only say "client error".
 pub fn root_cause(error: &dyn Error) -> String {
     error.source().map_or_else(|| error.to_string(), root_cause)

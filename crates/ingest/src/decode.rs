@@ -33,7 +33,11 @@ impl Decoder {
         kind: &str,
         json: &[u8],
     ) -> Result<Option<Object>, Error> {
-        match self.read(api_version, kind, json) {
+        // Only a live cluster is asked for Events, and only for those of reason FailedCreate.
+        let event = |event: wire::Event| Ok(Object::FailedCreate(event.model().into()));
+        let read =
+            if kind == "Event" { convert(json, event) } else { self.read(api_version, kind, json) };
+        match read {
             Ok(decoded) => Ok(decoded.map(|decoded| decoded.object)),
             Err(fault) => Err(live_error(fault)),
         }
@@ -69,9 +73,17 @@ impl Decoder {
             "PodDisruptionBudget" => convert(json, |budget: wire::Budget| {
                 Ok(Object::Budget(budget.model(api_version)?.into()))
             }),
-            "HorizontalPodAutoscaler" => convert(json, |autoscaler: wire::Autoscaler| {
-                Ok(Object::Autoscaler(autoscaler.model().into()))
-            }),
+            "Service" => {
+                convert(json, |service: wire::Service| Ok(Object::Service(service.model().into())))
+            }
+            _ if wire::API_EXTENSIONS.contains(&kind) => {
+                convert(json, |extension: wire::ApiExtension| {
+                    Ok(Object::ApiExtension(extension.model(kind).into()))
+                })
+            }
+            "ResourceQuota" => {
+                convert(json, |quota: wire::Quota| Ok(Object::Quota(quota.model().into())))
+            }
             "PersistentVolumeClaim" => {
                 convert(json, |claim: wire::Claim| Ok(Object::Claim(claim.model().into())))
             }

@@ -33,6 +33,7 @@ const fn namespaced(
     Resource { api_version, kind, names, covers, namespaced: true }
 }
 
+const ADMISSION: &str = "admissionregistration.k8s.io/v1";
 const HYPERSHIFT: &str = "hypershift.openshift.io/v1beta1";
 const MACHINE_CONFIG: &str = "machineconfiguration.openshift.io/v1";
 const STORAGE: &str = "storage.k8s.io/v1";
@@ -48,7 +49,11 @@ const RESOURCES: &[Resource] = &[
     namespaced("batch/v1", "Job", &["jobs"], Some(Kind::Job)),
     namespaced("policy/v1", "PodDisruptionBudget", &["poddisruptionbudgets", "pod-disruption-budgets", "pdbs"], Some(Kind::Budget)),
     namespaced("v1", "PersistentVolumeClaim", &["persistentvolumeclaims", "pvcs"], Some(Kind::Claim)),
-    namespaced("autoscaling/v2", "HorizontalPodAutoscaler", &["horizontalpodautoscalers", "hpas"], None),
+    namespaced("v1", "Service", &["services"], Some(Kind::Service)),
+    namespaced("v1", "ResourceQuota", &["resourcequotas", "resource-quota"], None),
+    cluster(ADMISSION, "ValidatingWebhookConfiguration", &["validatingwebhookconfigurations"], None),
+    cluster(ADMISSION, "MutatingWebhookConfiguration", &["mutatingwebhookconfigurations"], None),
+    cluster("apiregistration.k8s.io/v1", "APIService", &["apiservices"], None),
     namespaced("v1", "ConfigMap", &["configmaps"], None),
     namespaced(HYPERSHIFT, "NodePool", &["nodepools"], None),
     namespaced(HYPERSHIFT, "HostedCluster", &["hostedclusters"], None),
@@ -92,7 +97,7 @@ pub fn group(api_version: &str) -> &str {
 }
 
 /// The kinds whose coverage is tracked, under the names that snapshot files give them.
-pub const COVERED: [(Kind, &str); 11] = [
+pub const COVERED: [(Kind, &str); 12] = [
     (Kind::Node, "nodes"),
     (Kind::Pod, "pods"),
     (Kind::Budget, "budgets"),
@@ -104,6 +109,7 @@ pub const COVERED: [(Kind, &str); 11] = [
     (Kind::Workload, "workloads"),
     (Kind::DaemonSet, "daemonSets"),
     (Kind::Job, "jobs"),
+    (Kind::Service, "services"),
 ];
 
 pub fn is_namespaced(kind: Kind) -> bool {

@@ -108,6 +108,8 @@ impl Engine {
             accepted: WAIVED.map(|id| Waiver { id: id.into(), object: None }).into(),
             timeouts: Timeouts::default(),
             policy: Default::default(),
+            // As any pool's controller drains. A Migration surges and watches around that.
+            watched: false,
         };
         let mut record = Record::for_drain(plan, world.snapshot(), Timestamp::now());
         record.id = self.mark.into();

@@ -10,7 +10,7 @@ use osstream_core::finding::Waiver;
 use osstream_core::migration::Timeouts;
 use osstream_core::model::{Amount, Selector};
 use osstream_core::plan::{Intent, PoolName, Selection, Strategy};
-use osstream_core::policy::Seconds;
+use osstream_core::policy::{Policy, Seconds};
 
 use self::policy::PolicyArgs;
 use self::registry::ReleaseArgs;
@@ -218,9 +218,27 @@ pub struct RunArgs {
     /// Stop when the drain or its verification has not advanced for this long [default: 30m]
     #[arg(long, value_name = "DURATION", value_parser = seconds)]
     stall_timeout: Option<u64>,
+    /// Add no pod to any workload
+    #[arg(long)]
+    no_surge: bool,
+    /// Start a lone or fully budgeted Deployment's new pod before its old one stops [default]
+    #[arg(long, conflicts_with = "no_surge")]
+    surge: bool,
+    /// Leave pods that run to completion alone for this long
+    #[arg(long, value_name = "DURATION", value_parser = seconds)]
+    wait_for_jobs: Option<u64>,
 }
 
 impl RunArgs {
+    /// What these options set of a policy.
+    pub fn policy(&self) -> Policy {
+        Policy {
+            surge: (self.surge || self.no_surge).then_some(self.surge),
+            wait_for_jobs: self.wait_for_jobs.map(Seconds),
+            ..Policy::default()
+        }
+    }
+
     /// `base`, with what the user gave.
     pub fn timeouts(&self, base: Timeouts) -> Timeouts {
         Timeouts { stall_seconds: self.stall_timeout.unwrap_or(base.stall_seconds), ..base }
@@ -249,7 +267,7 @@ impl MoveArgs {
             into: self.into.clone(),
             provision_only: self.provision_only,
             timeouts: self.timeouts(Timeouts::default()),
-            policy: self.policy.policy()?,
+            policy: self.policy.policy(&self.run)?,
             canary: self.canary.as_deref().map(Into::into),
             no_canary: self.no_canary,
             max_unavailable: self.max_unavailable,

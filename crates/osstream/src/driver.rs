@@ -157,6 +157,14 @@ fn pool_argument(record: &Record) -> String {
 fn ways_on(record: &Record) -> String {
     let pool = pool_argument(record);
     match (&record.plan.work, record.progress.phase) {
+        (Work::Drain { .. }, _) if record.progress.restoring.is_some() => {
+            "remove the cause, and run the same command".into()
+        }
+        _ if record.progress.restoring.is_some() => {
+            format!(
+                "`osstream rollback {pool}` undoes the move; once the cause is removed, `osstream resume {pool}` goes on"
+            )
+        }
         (Work::Drain { .. }, _) => {
             "the nodes stay cordoned: run the same command to go on, or `kubectl uncordon` them"
                 .into()
@@ -178,7 +186,10 @@ fn ways_on(record: &Record) -> String {
         (_, Phase::Provisioning | Phase::Provisioned) => format!(
             "nothing has been cordoned; run the same command to go on, or `osstream rollback {pool}` to undo it"
         ),
-        (_, Phase::Finishing) if record.progress.stopped.is_none() => {
+        (_, Phase::Finishing)
+            if record.progress.stopped.is_none()
+                && (record.progress.removing || !record.plan.watched) =>
+        {
             "run the same command to go on".into()
         }
         _ => format!("run the same command to go on, or `osstream rollback {pool}` to undo it"),

@@ -82,12 +82,16 @@ pub fn print_yaml(value: &impl Serialize) -> Result<()> {
     print(&osstream_ingest::to_yaml(value)?)
 }
 
+pub fn is_interactive() -> bool {
+    io::stdin().is_terminal()
+}
+
 /// Goes on only after a yes, given with `--yes` or typed.
 pub fn confirm(question: &str, yes: bool) -> Result<()> {
     if yes {
         return Ok(());
     }
-    if !io::stdin().is_terminal() {
+    if !is_interactive() {
         return Err(Failure::usage(
             "there is no terminal to ask on, so nothing was changed",
             "add --yes",

@@ -89,7 +89,7 @@ pub struct Cluster {
     /// Replacements of pods that were not ready: moving does not cure them.
     pub(crate) ailing: FxHashSet<Key>,
     /// Budgets whose pods have changed since their status was written.
-    stale_budgets: FxHashSet<Key>,
+    pub(crate) stale_budgets: FxHashSet<Key>,
     pub(crate) pods_made: u64,
     pub(crate) availability: FxHashMap<ObjectRef, Availability>,
     pub(crate) started: Timestamp,

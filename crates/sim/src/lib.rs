@@ -67,7 +67,8 @@ pub fn rehearse(seen: &Snapshot, assessment: &mut Assessment, goal: Goal, now: T
 
     let mut cluster = Cluster::new(seen.clone(), assessment.arriving.clone(), timing, now);
     record.plan.in_place().inspect(|work| cluster.serve_config_pool(work));
-    let mut stepper = Stepper::without_recheck();
+    record.plan.policy.wait_for_jobs.inspect(|_| cluster.finish_jobs());
+    let mut stepper = Stepper::for_rehearsal();
     let mut timeline = timeline::Timeline::new(seen, now);
     let ending =
         futures::executor::block_on(drive(&mut cluster, &mut stepper, &mut record, &mut timeline));

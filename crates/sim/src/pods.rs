@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use osstream_core::migration::Outcome;
+use osstream_core::migration::{InFlight, Outcome};
 use osstream_core::model::{Key, Name, Object, Pod, PodPhase};
 use osstream_core::plan::Availability;
 
@@ -23,7 +23,6 @@ impl Cluster {
             return Outcome::Done;
         }
         let budgets = self.state.budgets_of(&pod);
-        let budget = budgets.first().map(|budget| budget.key.name.clone());
         match budgets.as_slice() {
             _ if pod.phase == PodPhase::Pending || pod.is_finished() => {}
             [] => {}
@@ -43,29 +42,38 @@ impl Cluster {
                 return Outcome::Busy { cause, retry_after: None };
             }
         }
-        self.note_eviction(&pod, budget);
+        self.note_eviction(&pod);
         self.put(Object::Pod(Arc::new(Pod { terminating: true, ..(*pod).clone() })));
         self.stop_pod(&pod);
-        if !is_stateful(&pod) {
+        if !is_stateful(&pod) && !pod.surged {
             self.replace(&pod);
         }
         Outcome::Done
     }
 
-    fn note_eviction(&mut self, pod: &Pod, budget: Option<Name>) {
-        let Some(workload) = pod.workload() else { return };
-        let (ready, elapsed) = (self.state.workload_members(workload).available, self.elapsed());
-        let noted = self.availability.entry(workload.clone()).or_insert_with(|| Availability {
+    fn note_eviction(&mut self, pod: &Pod) {
+        let elapsed = self.elapsed();
+        let Some(noted) = self.availability_of(pod) else { return };
+        if noted.evictions == 0 {
+            noted.first_eviction_at_seconds = elapsed;
+        }
+        noted.evictions += 1;
+        noted.moved_at_seconds = elapsed;
+    }
+
+    /// Follows the pod's workload from now on.
+    pub(crate) fn availability_of(&mut self, pod: &Pod) -> Option<&mut Availability> {
+        let workload = pod.workload()?;
+        let members = self.state.workload_members(workload);
+        let ready = members.available.saturating_sub(members.surged).max(members.available.min(1));
+        Some(self.availability.entry(workload.clone()).or_insert_with(|| Availability {
             workload: workload.clone(),
             before: ready,
             lowest: ready,
             after: ready,
-            budget,
-            first_eviction_at_seconds: elapsed,
+            budget: self.state.budgets_of(pod).first().map(|budget| budget.key.name.clone()),
             ..Availability::default()
-        });
-        noted.evictions += 1;
-        noted.moved_at_seconds = elapsed;
+        }))
     }
 
     pub(crate) fn stop_pod(&mut self, pod: &Pod) {
@@ -73,10 +81,34 @@ impl Cluster {
         self.later(delay, Event::PodGone { pod: pod.key.clone(), uid: pod.uid.clone() });
     }
 
-    /// Pods that the source caught while they were stopping.
+    /// Pods that the source caught while they were stopping, or starting in place of others.
     pub(crate) fn resume_pods_in_flight(&mut self) {
-        let stopping: Vec<_> = self.state.pods().filter(|pod| pod.terminating).cloned().collect();
+        let (state, in_flight) = (&self.state, InFlight::on(self.state.nodes.values()));
+        let is_collected = |pod: &Pod| {
+            let controller = pod.owner.as_ref().and_then(|it| state.workloads.get(&it.controller));
+            controller.is_some_and(|controller| controller.deleting)
+        };
+        let follows_surge = |pod: &Pod| {
+            pod.is_unready()
+                && pod.is_starting()
+                && pod.workload().is_some_and(|it| state.workload_members(it).surged > 0)
+        };
+        let stopping: Vec<_> =
+            state.pods().filter(|pod| pod.terminating || is_collected(pod)).cloned().collect();
+        let starting: Vec<_> = state
+            .pods()
+            .filter(|pod| in_flight.is_starting(pod) || follows_surge(pod))
+            .cloned()
+            .collect();
         stopping.iter().for_each(|pod| self.stop_pod(pod));
+        starting.into_iter().for_each(|pod| self.launch((*pod).clone()));
+    }
+
+    /// Nothing shows how long a Job has left to run, so one that is waited for ends at once.
+    pub(crate) fn finish_jobs(&mut self) {
+        let running: Vec<_> =
+            self.state.pods().filter(|pod| pod.runs_to_completion()).cloned().collect();
+        running.into_iter().for_each(|pod| self.delete(&Object::Pod(pod)));
     }
 
     pub(crate) fn pod_gone(&mut self, key: &Key, uid: &Name) {
@@ -132,6 +164,8 @@ impl Cluster {
             ready: false,
             terminating: false,
             restarts: 0,
+            surged: false,
+            created: Some(self.now),
             ..old.clone()
         };
         self.launch(pod);
@@ -183,6 +217,8 @@ impl Cluster {
         self.put(Object::Pod(Arc::new(Pod {
             phase: PodPhase::Running,
             ready,
+            // A second early, since the engine allows for a status that is rounded down.
+            ready_since: (self.now.as_second() - 1).try_into().unwrap_or(0),
             trouble,
             ..(**pod).clone()
         })));

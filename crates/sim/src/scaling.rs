@@ -4,34 +4,45 @@ use std::sync::Arc;
 
 use osstream_core::migration::Outcome;
 use osstream_core::model::{
-    Autoscaler, Autoscaling, Budget, Name, Node, NodePool, Object, ObjectRef, Pod, Workload, labels,
+    Amount, Budget, BudgetLimit, Key, Name, Node, NodePool, Object, ObjectRef, Pod, Selector,
+    Workload, labels,
 };
 
 use crate::cluster::Cluster;
 
 impl Cluster {
-    pub(crate) fn scale(
-        &mut self,
-        object: &ObjectRef,
-        from: Autoscaling,
-        to: Autoscaling,
-    ) -> Outcome {
-        if let Some(workload) = self.state.workloads.get(object) {
-            if workload.replicas == from.min {
-                self.set_replicas(object, to.min);
-            }
-            return Outcome::Done;
-        }
-        let Some(autoscaler) = self.state.autoscalers.get(&object.key()).cloned() else {
+    /// A ReplicaSet replaces a pod that leaves it, and is one too many when that comes back.
+    pub(crate) fn surge(&mut self, key: &Key, uid: &Name, start: bool) -> Outcome {
+        let Some(pod) = self.state.pod(key).filter(|pod| pod.uid == *uid).cloned() else {
             return Outcome::Gone;
         };
-        if autoscaler.range == from {
-            self.put(Object::Autoscaler(Arc::new(Autoscaler {
-                range: to,
-                ..(*autoscaler).clone()
-            })));
-            let replicas = self.state.workloads.get(&autoscaler.target).map_or(0, |w| w.replicas);
-            self.set_replicas(&autoscaler.target, replicas.max(to.min).min(to.max));
+        if pod.surged == start || pod.terminating {
+            return Outcome::Done;
+        }
+        self.availability_of(&pod);
+        self.put(Object::Pod(Arc::new(Pod { surged: start, ..(*pod).clone() })));
+        match self.state.workload_of(&pod).filter(|_| !start) {
+            Some(workload) => self.set_replicas(&pod.subject(), workload.replicas),
+            None => self.replace(&pod),
+        }
+        Outcome::Done
+    }
+
+    pub(crate) fn guard(&mut self, key: &Key, pool: &Name, selector: Option<&Selector>) -> Outcome {
+        let budget = Budget {
+            key: key.clone(),
+            selector: selector.cloned(),
+            limit: Some(BudgetLimit::MinAvailable(Amount::Count(1))),
+            always_allows_unhealthy: true,
+            status: None,
+            made_for: Some(pool.clone()),
+        };
+        match selector {
+            Some(_) => {
+                self.put(Object::Budget(Arc::new(budget)));
+                self.stale_budgets.insert(key.clone());
+            }
+            None => self.delete(&Object::Budget(Arc::new(budget))),
         }
         Outcome::Done
     }
@@ -41,7 +52,8 @@ impl Cluster {
         let Some(workload) = self.state.workloads.get(object).cloned() else { return };
         self.put(Object::Workload(Arc::new(Workload { replicas, ..(*workload).clone() })));
         let mut pods: Vec<_> = self.state.workload_members(object).pods().cloned().collect();
-        pods.sort_by_key(|pod| (pod.terminating, !pod.ready));
+        pods.retain(|pod| !pod.surged);
+        pods.sort_by_key(|pod| (pod.terminating, !pod.ready, pod.created));
         let Some(model) = pods.first().cloned() else { return };
         pods.retain(|pod| !pod.terminating);
         for _ in pods.len()..replicas as usize {

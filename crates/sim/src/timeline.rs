@@ -154,6 +154,7 @@ impl Observer for Timeline {
             _ if !matches!(outcome, Outcome::Done | Outcome::Stored { .. }) => {}
             Action::Cordon { .. } => self.cordoned += 1,
             Action::Steer { away, .. } => self.steered += usize::from(*away),
+            Action::Surge { .. } | Action::Guard { .. } => {}
             Action::Evict { .. } | Action::Uncordon { .. } | Action::Label { .. } => {}
             Action::Configure { change: Configure::Pause(_), .. }
             | Action::ChangePool { change: PoolChange::Pause(_), .. } => {}

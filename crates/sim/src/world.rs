@@ -60,7 +60,14 @@ impl Cluster {
             Action::Evict { pod, uid, .. } => self.evict(pod, uid),
             Action::Remove(removal) => self.remove(removal),
             Action::Configure { pool, change } => self.configure(pool, change),
-            Action::Scale { object, from, to } => self.scale(object, *from, *to),
+            Action::Surge { pod, uid, start } => self.surge(pod, uid, *start),
+            Action::Guard { budget, pool, selector } => self.guard(budget, pool, selector.as_ref()),
+            Action::Scale { object, to, .. } => {
+                self.set_replicas(object, to.min);
+                Outcome::Done
+            }
+            // No other move runs here.
+            Action::TakeTurn { .. } => Outcome::Done,
             // Nothing outside the cluster is modelled.
             Action::Call(_) => Outcome::Done,
             Action::Query { .. } => Outcome::Measured(Vec::new()),

@@ -16,7 +16,7 @@ pub(crate) const MOST_HOOKS: u32 = 16;
 pub struct MigrationPolicy {
     /// Batches of nodes. The last repeats until no node is left.
     pub stages: Option<Vec<MigrationStage>>,
-    /// What counts as healthy. Stages turn on the default gates.
+    /// What counts as healthy, where the defaults do not fit.
     pub gates: Option<MigrationGates>,
     /// What follows a failed gate, hook or node. Pause if unset.
     #[schemars(extend("enum" = ["Pause", "Rollback"]))]
@@ -34,8 +34,16 @@ pub struct MigrationPolicy {
     pub drain_deadline: Option<Value>,
     /// Add the new nodes stage by stage.
     pub grow_by_stage: Option<bool>,
-    /// Scale up a lone or fully budgeted Deployment while its pods move.
+    /// Start a lone or fully budgeted Deployment's new pod before its old one stops. True if unset.
     pub surge: Option<bool>,
+    /// How long each workload's first pod on the new OS is watched before the rest follow. 2m if unset.
+    #[serde(default)]
+    #[schemars(schema_with = "schema::int_or_string")]
+    pub soak: Option<Value>,
+    /// Leave pods that run to completion alone for this long.
+    #[serde(default)]
+    #[schemars(schema_with = "schema::int_or_string")]
+    pub wait_for_jobs: Option<Value>,
     /// Copy hand-applied labels from the old nodes to the new.
     pub carry_labels: Option<bool>,
     /// Delete each old node once it is empty.

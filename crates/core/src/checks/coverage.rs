@@ -28,7 +28,8 @@ pub const NOT_READABLE: Rule = Rule {
 
 const COLLECT: &str = "osstream snapshot cluster.json.gz, or in the cluster that runs the pods: \
     kubectl get nodes,namespaces,pods,pdb,pvc,pv,storageclasses,csinodes,deployments,replicasets,\
-    statefulsets,daemonsets,jobs -A -o json > cluster.json";
+    statefulsets,daemonsets,jobs,services,quota,apiservices,validatingwebhookconfigurations,\
+    mutatingwebhookconfigurations -A -o json > cluster.json";
 
 /// `expected` lists each pool with the nodes seen and the nodes that it reports.
 pub(crate) fn check(scene: &Scene, expected: &[(ObjectRef, usize, usize)]) -> Vec<Finding> {

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use serde_json::json;
 
-pub use self::budgets::NO_HEADROOM;
+pub(super) use self::budgets::NO_HEADROOM;
 use super::moving::{Pods, Workloads, kubectl, merged, patch, pod_names, with_pods};
 use crate::finding::{Finding, Rule, Severity};
 use crate::model::{Name, ObjectRef, Pod};
@@ -60,6 +60,11 @@ pub(super) fn rules() -> Vec<&'static Rule> {
     budgets::rules().into_iter().chain(own).collect()
 }
 
+/// Whether the finding is of a pod that cannot leave, or would not be made again.
+pub(crate) fn holds_a_pod(finding: &Finding) -> bool {
+    [&STUCK_FINALIZER, &UNREACHABLE, &ORDERED].iter().any(|rule| rule.id == finding.id)
+}
+
 pub(super) fn check(scene: &Scene, evicted: &Workloads) -> Vec<Finding> {
     let mut findings = budgets::check(scene, evicted);
     for (subject, pods) in evicted {
@@ -68,7 +73,7 @@ pub(super) fn check(scene: &Scene, evicted: &Workloads) -> Vec<Finding> {
     }
     let is_held = |pod: &&Arc<Pod>| !pod.terminating && foreign_finalizers(pod).next().is_some();
     let held = evicted.iter().filter(|(_, pods)| pods.iter().any(is_held));
-    let message = |names| format!("evicted pods will wait for a finalizer's controller: {names}");
+    let message = "evicted pods will wait for a finalizer's controller: ";
     findings.extend(merged(&FINALIZER, held.map(|(name, _)| name), message, FINALIZER.remedy));
     // Upstream's drains give up on such pods after a while; ours waits.
     if scene.turnover == Turnover::AllAtOnce {

@@ -1,7 +1,7 @@
 //! The rules for MachineConfigPools, whose nodes change their OS where they stand.
 
 use crate::finding::Rule;
-use crate::finding::Severity::{Blocker, Info, Warning};
+use crate::finding::Severity::{Blocker, Info};
 
 pub(super) fn rules() -> Vec<&'static Rule> {
     vec![
@@ -20,17 +20,18 @@ pub const QUORUM: Rule = Rule {
     severity: Blocker,
     title: "etcd would lose its quorum",
     meaning: "Control-plane and arbiter nodes are taken to be etcd's members. With those that \
-        are not ready, and as many as the pool may update at once, half or more would be down.",
+        are not ready, and as many as the pool may update at once, half or more would be down. \
+        For a drain, which leaves etcd running until you take the nodes down, it is a warning.",
     remedy: "Repair the control-plane nodes that are not ready, and update one at a time.",
 };
 
 pub const OUTAGE: Rule = Rule {
     id: "control-plane-outage",
-    severity: Warning,
+    severity: Blocker,
     title: "The only control-plane node reboots",
     meaning: "The API server is away until it is back, and `migrate` waits for that. A cluster's \
         only node is not drained, so all its pods are down for as long.",
-    remedy: "Move it in a maintenance window.",
+    remedy: "Accept it, and move it in a maintenance window.",
 };
 
 pub const NODE_PASSED_OVER: Rule = Rule {

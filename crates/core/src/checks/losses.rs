@@ -1,5 +1,6 @@
 //! What a move would destroy or interrupt.
 
+pub(super) mod data;
 pub(super) mod volumes;
 
 use std::sync::Arc;
@@ -7,11 +8,12 @@ use std::sync::Arc;
 use serde_json::json;
 
 use super::moving::{
-    Pods, Workloads, by_workload, kubectl, merged, patch, wait_for_job, with_pods,
+    Pods, Workloads, kubectl, merged, patch, pod_names, wait_for_job, waiver, with_pods,
 };
 use crate::finding::{Finding, Rule, Severity};
+use crate::migration::Plan;
 use crate::model::{JobPolicy, ObjectRef, Pod, Snapshot};
-use crate::scene::{Scene, Turnover};
+use crate::scene::Scene;
 use crate::text::count;
 
 /// Kubernetes' default backoffLimit.
@@ -42,30 +44,13 @@ static JOB_RESTARTS: Rule = Rule {
     remedy: "Let long Jobs finish first.",
 };
 
-static EMPTY_DIR: Rule = Rule {
-    id: "empty-dir",
-    severity: Severity::Warning,
-    title: "emptyDir data is deleted",
-    meaning: "emptyDir and generic ephemeral volumes end with their pod.",
-    remedy: "Copy out what is more than a cache.",
-};
-
-static HOST_PATH: Rule = Rule {
-    id: "host-path",
-    severity: Severity::Warning,
-    title: "Data under a hostPath stays behind",
-    meaning: "The pods can write to their node's disk, and their replacements get another node's.",
-    remedy: "Copy out what must be kept.",
-};
-
-pub const GOES_DOWN: &str = "down while its one ready pod moves";
-
-pub static DOWNTIME: Rule = Rule {
-    id: "single-replica",
-    severity: Severity::Warning,
-    title: "A workload's only ready pod moves",
-    meaning: "It is down from its eviction until its replacement is ready.",
-    remedy: "Run a second replica for the time of the move, or move in a quiet hour.",
+static DO_NOT_DISRUPT: Rule = Rule {
+    id: "do-not-disrupt",
+    severity: Severity::Blocker,
+    title: "A pod's owner asks that it not be evicted",
+    meaning: "It has the annotation karpenter.sh/do-not-disrupt, or it runs to completion and has \
+              cluster-autoscaler.kubernetes.io/safe-to-evict: \"false\".",
+    remedy: "Let it finish with --wait-for-jobs, or have its owner remove the annotation.",
 };
 
 static UNKNOWN_OWNER: Rule = Rule {
@@ -77,9 +62,8 @@ static UNKNOWN_OWNER: Rule = Rule {
 };
 
 pub(super) fn rules() -> Vec<&'static Rule> {
-    let own =
-        [&BARE_POD, &JOB_FAILS, &JOB_RESTARTS, &EMPTY_DIR, &HOST_PATH, &DOWNTIME, &UNKNOWN_OWNER];
-    volumes::rules().into_iter().chain(own).collect()
+    let own = [&BARE_POD, &JOB_FAILS, &JOB_RESTARTS, &DO_NOT_DISRUPT, &UNKNOWN_OWNER];
+    volumes::rules().into_iter().chain(data::rules()).chain(own).collect()
 }
 
 pub(super) fn check(scene: &Scene, evicted: &Workloads) -> Vec<Finding> {
@@ -98,37 +82,59 @@ pub(super) fn check(scene: &Scene, evicted: &Workloads) -> Vec<Finding> {
             }
         }
     }
-    let restart = |names| format!("running pods will start over: {names}");
-    findings.extend(merged(&JOB_RESTARTS, retried, restart, JOB_RESTARTS.remedy));
-
-    let of = |rule: &'static Rule, among: &Workloads, has: &dyn Fn(&Pod) -> bool, what: &str| {
-        let subjects =
-            among.iter().filter(|(_, pods)| pods.iter().any(|p| !p.terminating && has(p)));
-        merged(
-            rule,
-            subjects.map(|(name, _)| name),
-            |names| format!("{what}: {names}"),
-            rule.remedy,
-        )
-    };
-    let has_scratch =
-        |pod: &Pod| !(pod.shape.empty_dirs.is_empty() && pod.shape.ephemeral_volumes.is_empty());
-    findings.extend(of(&EMPTY_DIR, evicted, &has_scratch, "emptyDir data will be deleted"));
-    if !matches!(scene.turnover, Turnover::InPlace { .. }) {
-        let writes = |pod: &Pod| !pod.shape.host_paths.is_empty();
-        findings.extend(of(&HOST_PATH, evicted, &writes, "hostPath data stays on the old nodes"));
-    }
-    // A node that is rebooted without a drain interrupts its pods all the same.
-    let undrained = evicted.is_empty().then(|| by_workload(scene.moving()));
-    let is_alone = |pod: &Pod| {
-        let alone =
-            |workload| !is_job(workload) && snapshot.workload_members(workload).available == 1;
-        pod.ready && pod.workload().is_some_and(alone)
-    };
-    let interrupted = undrained.as_ref().unwrap_or(evicted);
-    findings.extend(of(&DOWNTIME, interrupted, &is_alone, GOES_DOWN));
-    findings.extend(of(&UNKNOWN_OWNER, evicted, &has_unknown_owner, "taken to replace its pods"));
+    findings.extend(merged(
+        &JOB_RESTARTS,
+        retried,
+        "running pods will start over: ",
+        JOB_RESTARTS.remedy,
+    ));
+    let is_unknown = |pod: &&Arc<Pod>| !pod.terminating && has_unknown_owner(pod);
+    let unknown = evicted.iter().filter(|(_, pods)| pods.iter().any(is_unknown)).map(|(it, _)| it);
+    findings.extend(merged(
+        &UNKNOWN_OWNER,
+        unknown,
+        "taken to replace its pods: ",
+        UNKNOWN_OWNER.remedy,
+    ));
     findings
+}
+
+/// Adds the pods that ask not to be evicted, and softens what `--wait-for-jobs` lets finish.
+pub(super) fn check_interruptions(plan: &Plan, evicted: &Workloads, findings: &mut Vec<Finding>) {
+    for (subject, pods) in evicted.iter().filter(|_| plan.watched) {
+        let marked: Pods =
+            pods.iter().copied().filter(|pod| !pod.terminating && mark_of(pod).is_some()).collect();
+        let Some(mark) = marked.first().and_then(|pod| mark_of(pod)) else { continue };
+        let fix = match marked.iter().all(|pod| pod.runs_to_completion()) {
+            true => "let it finish: add --wait-for-jobs, with as long as it may take".to_owned(),
+            false => {
+                format!("ask its owner, then add --accept {}", waiver(&DO_NOT_DISRUPT, subject))
+            }
+        };
+        let message =
+            format!("{subject} asks not to be evicted: {mark} is on {}", pod_names(&marked));
+        findings.push(DO_NOT_DISRUPT.finding(message, fix).about(with_pods(subject, &marked)));
+    }
+    let Some(limit) = plan.policy.wait_for_jobs else { return };
+    let ends = |subject: &ObjectRef| {
+        evicted.get(subject).is_some_and(|pods| pods.iter().all(|pod| pod.runs_to_completion()))
+    };
+    for finding in findings {
+        let is_interruption =
+            [&BARE_POD, &JOB_FAILS, &DO_NOT_DISRUPT].iter().any(|rule| rule.id == finding.id);
+        if is_interruption && finding.objects.first().is_some_and(ends) {
+            finding.severity = Severity::Warning;
+            finding.fix =
+                format!("it may run for {limit}; if it has not finished by then, the move stops");
+        }
+    }
+}
+
+/// The annotation by which a pod asks not to be evicted.
+fn mark_of(pod: &Pod) -> Option<&'static str> {
+    let is_unsafe = pod.safe_to_evict == Some(false) && pod.runs_to_completion();
+    (pod.do_not_disrupt.then_some("karpenter.sh/do-not-disrupt"))
+        .or(is_unsafe.then_some("cluster-autoscaler.kubernetes.io/safe-to-evict=false"))
 }
 
 fn is_job(workload: &ObjectRef) -> bool {
@@ -190,19 +196,45 @@ fn failed_job(snapshot: &Snapshot, job: &ObjectRef, pods: &[&Arc<Pod>]) -> Optio
     Some(finding.about(with_pods(job, pods)))
 }
 
-/// What evicting this pod would destroy: the rule, in words, and what a waiver may name.
-pub(crate) fn loss_by_eviction(
-    seen: &Snapshot,
-    pod: &Pod,
-) -> Option<(&'static str, &'static str, Vec<ObjectRef>)> {
-    let objects = || vec![pod.subject(), pod.object()];
-    if pod.owner.is_none() {
-        return Some((BARE_POD.id, "no controller would make it again", objects()));
-    }
+/// A rule's id, and the loss in words.
+type Loss = (&'static str, &'static str);
+
+/// Why nothing would take up the pod's work after an eviction, unless that is accepted.
+pub(crate) fn unaccepted_interruption(seen: &Snapshot, plan: &Plan, pod: &Pod) -> Option<Loss> {
     let job = seen.workload_of(pod).and_then(|workload| workload.job.as_ref());
-    if job.is_some_and(|job| job_failure(job, 1).is_some()) {
-        return Some((JOB_FAILS.id, "its Job would fail for good", objects()));
+    let losses = [
+        (pod.owner.is_none(), BARE_POD.id, "no controller would make it again"),
+        (
+            job.is_some_and(|job| job_failure(job, 1).is_some()),
+            JOB_FAILS.id,
+            "its Job would fail for good",
+        ),
+        (plan.watched && mark_of(pod).is_some(), DO_NOT_DISRUPT.id, "it asks not to be disrupted"),
+    ];
+    let is_accepted = |id| plan.accepts(id, &[pod.subject(), pod.object()]);
+    losses
+        .into_iter()
+        .find(|(holds, id, _)| *holds && !is_accepted(id))
+        .map(|(_, id, loss)| (id, loss))
+}
+
+/// What evicting this pod would destroy, unless that is accepted. An orphan's controller is being
+/// deleted, or is gone.
+pub(crate) fn unaccepted_loss(
+    seen: &Snapshot,
+    plan: &Plan,
+    pod: &Pod,
+    is_orphan: bool,
+) -> Option<Loss> {
+    if is_orphan && !plan.accepts(BARE_POD.id, &[pod.subject(), pod.object()]) {
+        return Some((BARE_POD.id, "its controller was deleted, so nothing would make it again"));
     }
+    (unaccepted_interruption(seen, plan, pod))
+        .or_else(|| data::unaccepted_data(plan, pod))
+        .or_else(|| unaccepted_volume(seen, plan, pod))
+}
+
+fn unaccepted_volume(seen: &Snapshot, plan: &Plan, pod: &Pod) -> Option<Loss> {
     let open_nodes = || seen.nodes.values().filter(|node| !node.unschedulable);
     let stranded = seen.volumes_of(pod).find(|volume| {
         volume.local_path.is_some()
@@ -210,6 +242,8 @@ pub(crate) fn loss_by_eviction(
                 || !open_nodes().any(|node| volume.is_reachable_from(node)))
     })?;
     let claim = stranded.claim.iter().map(|claim| claim.of_kind("PersistentVolumeClaim"));
-    let objects = objects().into_iter().chain(claim).chain([stranded.object()]).collect();
-    Some((volumes::LOCAL.id, "its volume cannot follow it", objects))
+    let objects: Vec<_> =
+        [pod.subject(), pod.object(), stranded.object()].into_iter().chain(claim).collect();
+    (!plan.accepts(volumes::LOCAL.id, &objects))
+        .then_some((volumes::LOCAL.id, "its volume cannot follow it"))
 }

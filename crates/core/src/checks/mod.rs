@@ -2,32 +2,41 @@
 
 pub(crate) mod cluster_api;
 pub(crate) mod coverage;
+mod downtime;
 mod evictions;
 pub mod hazards;
 pub(crate) mod in_place;
 mod losses;
 mod moving;
 mod placement;
+mod platform;
 pub(crate) mod policy;
 pub(crate) mod pool;
 mod run;
 
-pub(crate) use evictions::NO_HEADROOM;
-pub(crate) use losses::{DOWNTIME, GOES_DOWN, loss_by_eviction};
-pub(crate) use placement::leaves_no_place;
+pub(crate) use downtime::{DOWNTIME, must_serve, went_down};
+pub(crate) use evictions::holds_a_pod;
+pub(crate) use losses::data::unaccepted_data;
+pub(crate) use losses::volumes::strands_a_pod;
+pub(crate) use losses::{unaccepted_interruption, unaccepted_loss};
+pub(crate) use placement::{leaves_no_place, misplaces_a_pod};
 pub(crate) use policy::{HEALTH_GATE, IDLE_CANARY};
-pub(crate) use run::{IMPLICIT_BUDGET, NOT_AS_READY, REHEARSAL_STALLED};
+pub(crate) use run::{IMPLICIT_BUDGET, NOT_AS_READY, REHEARSAL_STALLED, ROLLBACK_PENDING};
 
 use crate::finding::{Finding, Rule};
+use crate::migration::Plan;
 use crate::scene::Scene;
 
-/// Whether every pod can be evicted, finds a place, and loses nothing on the way.
-pub fn workloads(scene: &Scene) -> Vec<Finding> {
+/// Whether every pod can be evicted and finds a place, and nothing goes down or is lost on the way.
+pub fn of_plan(scene: &Scene, plan: &Plan) -> Vec<Finding> {
     let evicted = moving::evicted(scene);
     let (mut findings, lost_claims) = losses::volumes::check(scene, &evicted);
     findings.extend(placement::check(scene, &evicted, &lost_claims));
     findings.extend(evictions::check(scene, &evicted));
     findings.extend(losses::check(scene, &evicted));
+    findings.extend(losses::data::check(scene, plan, &evicted));
+    losses::check_interruptions(plan, &evicted, &mut findings);
+    downtime::check(scene, plan, &evicted, &mut findings);
     findings.sort_by_key(|finding| finding.severity);
     findings
 }
@@ -40,6 +49,7 @@ pub fn catalog() -> Vec<(&'static str, Vec<&'static Rule>)> {
         ("Moves in place", in_place::rules()),
         ("Placement", placement::rules()),
         ("Evictions", evictions::rules()),
+        ("Downtime", downtime::rules()),
         ("Losses", losses::rules()),
         ("Hosts", hazards::rules()),
         ("Stages, gates and remedies", policy::rules()),
@@ -48,6 +58,7 @@ pub fn catalog() -> Vec<(&'static str, Vec<&'static Rule>)> {
             vec![
                 &coverage::SOURCE_INCOMPLETE,
                 &coverage::NOT_READABLE,
+                &ROLLBACK_PENDING,
                 &REHEARSAL_STALLED,
                 &IMPLICIT_BUDGET,
                 &NOT_AS_READY,

@@ -14,9 +14,6 @@ use crate::text::{shell_word, some_of};
 /// A finding lists this many pods of a workload; the workload's name covers the rest.
 const PODS_LISTED: usize = 10;
 
-/// A finding about many workloads lists this many, which keeps a large cluster's report small.
-const WORKLOADS_LISTED: usize = 200;
-
 pub(super) type Pods<'a> = Vec<&'a Arc<Pod>>;
 pub(super) type Workloads<'a> = BTreeMap<ObjectRef, Pods<'a>>;
 
@@ -46,16 +43,20 @@ pub(super) fn pod_names(pods: &[&Arc<Pod>]) -> String {
     format!("{noun} {}", some_of(pods.iter().map(|pod| &pod.key.name)))
 }
 
-/// One finding for all the workloads that share a trait, or none. `message` gets their names.
+/// One finding for all the workloads that share a trait, or none. Their names follow `lead`.
 pub(super) fn merged<'a>(
     rule: &'static Rule,
     subjects: impl IntoIterator<Item = &'a ObjectRef>,
-    message: impl FnOnce(String) -> String,
+    lead: impl Into<String>,
     fix: impl Into<String>,
 ) -> Option<Finding> {
-    let subjects: Vec<_> = subjects.into_iter().collect();
-    let listed = subjects.iter().take(WORKLOADS_LISTED).map(|subject| (*subject).clone());
-    (!subjects.is_empty()).then(|| rule.finding(message(some_of(&subjects)), fix).about(listed))
+    let subjects: Vec<_> = subjects.into_iter().cloned().collect();
+    (!subjects.is_empty()).then(|| rule.finding(lead, fix).for_each(subjects))
+}
+
+/// The argument of `--accept` for one object.
+pub(super) fn waiver(rule: &Rule, object: &ObjectRef) -> String {
+    shell_word(&format!("{}:{}", rule.id, object.key()))
 }
 
 /// `kubectl -n shop VERB deployment/web`.

@@ -83,6 +83,12 @@ pub(crate) fn leaves_no_place(finding: &Finding) -> bool {
     [&NO_NODE, &CAPACITY, &CONFLICT].iter().any(|rule| rule.id == finding.id)
 }
 
+/// Whether the finding is of pods that may not come to run where they should.
+pub(crate) fn misplaces_a_pod(finding: &Finding) -> bool {
+    leaves_no_place(finding)
+        || [&ORDER, &NODE_NAME, &RETURNS].iter().any(|rule| rule.id == finding.id)
+}
+
 pub(super) fn rules() -> Vec<&'static Rule> {
     let own = [&NO_NODE, &CAPACITY, &CONFLICT, &ORDER, &NODE_NAME, &RETURNS];
     own.into_iter().chain(unchecked::rules()).collect()
@@ -186,7 +192,7 @@ fn stranded(scene: &Scene, proof: &Proof) -> Vec<Finding> {
             Certainty::InSomeOrders => (&ORDER, "in some scheduling orders "),
             _ => (&CAPACITY, ""),
         };
-        let message = |names| format!("{}: {when}{} for {names}", missing(proof), first.why);
+        let message = format!("{}: {when}{} for ", missing(proof), first.why);
         findings.extend(merged(rule, crowded.iter().map(|s| &s.subject), message, advisor.grow()));
     }
     findings

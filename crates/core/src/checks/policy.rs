@@ -9,8 +9,6 @@ pub(super) fn rules() -> Vec<&'static Rule> {
         &IDLE_CANARY,
         &NOT_REHEARSED,
         &COUNTED_STAGES,
-        &SURGE,
-        &NO_SURGE,
         &CARRIED_LABELS,
         &RETIRE_EARLY,
     ]
@@ -20,9 +18,9 @@ pub const HEALTH_GATE: Rule = Rule {
     id: "health-gate",
     severity: Blocker,
     title: "Something is less healthy than before the move",
-    meaning: "A gate found restarts, an unready pod or workload, a node condition, a missing \
-        DaemonSet pod, or a query out of bounds or without data. Accepting this for a workload, \
-        a node or a query takes that one out of the gates.",
+    meaning: "Every move is watched for restarts, an unready pod or node, a node condition, a \
+        missing DaemonSet pod and a pod that cannot be created, and gates add queries. Accepting \
+        this for a workload, a node or a query takes that one out of the watch.",
     remedy: "Repair it and resume, or roll back.",
 };
 
@@ -53,25 +51,6 @@ pub const COUNTED_STAGES: Rule = Rule {
     remedy: "For a NodePool, use `--strategy side-by-side`.",
 };
 
-pub const SURGE: Rule = Rule {
-    id: "surge",
-    severity: Info,
-    title: "Deployments get extra pods while theirs move",
-    meaning: "`--surge` raises the replicas, or the minimum of the HorizontalPodAutoscaler, and \
-        restores that when the stage's nodes are empty. Where the pool's controller drains, only \
-        a PodDisruptionBudget keeps it from evicting both pods of a lone Deployment.",
-    remedy: "Nothing.",
-};
-
-pub const NO_SURGE: Rule = Rule {
-    id: "cannot-surge",
-    severity: Warning,
-    title: "A workload needs a surge and cannot have one",
-    meaning: "Only Deployments are surged, and none that mounts a claim, has the `Recreate` \
-        strategy, or is kept at its size by Git or an operator.",
-    remedy: "Add a replica where the workload is declared, or move it in a quiet hour.",
-};
-
 pub const CARRIED_LABELS: Rule = Rule {
     id: "labels-carried",
     severity: Info,
@@ -85,7 +64,7 @@ pub const RETIRE_EARLY: Rule = Rule {
     id: "retire-early",
     severity: Warning,
     title: "Emptied nodes are deleted during the move",
-    meaning: "With gates, they go when their stage has passed. A rollback must then make new \
+    meaning: "They go when their stage has passed, and its pods have soaked. A rollback must then make new \
         machines on the old stream, and what was on the disks of the old ones is lost. It is a \
         blocker for a pool that Git applies, whose size we may not change.",
     remedy: "Leave out `--retire-early` to keep them until `finish`.",

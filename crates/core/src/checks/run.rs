@@ -7,8 +7,8 @@ pub const REHEARSAL_STALLED: Rule = Rule {
     severity: Severity::Blocker,
     title: "The rehearsal did not reach its end",
     meaning: "`plan` runs the real engine on an in-memory copy of the cluster. It stopped there, \
-        although no other rule found a cause. A stall that follows from an accepted finding is \
-        accepted with it.",
+        although no other rule found a cause. A stall that an accepted finding foretold, such as one at \
+        the same budget, is accepted with it.",
     remedy: "The finding says what the engine waited for, and what would free it.",
 };
 
@@ -32,4 +32,13 @@ pub const IMPLICIT_BUDGET: Rule = Rule {
         workload evicts all its remaining pods at once, which can take it down. It never lifts a \
         PodDisruptionBudget.",
     remedy: "Repair the replacement or roll back.",
+};
+
+pub const ROLLBACK_PENDING: Rule = Rule {
+    id: "rollback-pending",
+    severity: Severity::Blocker,
+    title: "The pool's last move is being rolled back",
+    meaning: "Its new nodes are cordoned and about to go, so a plan would be of a cluster that will \
+        not last.",
+    remedy: "Complete it with `osstream rollback`, then plan again.",
 };

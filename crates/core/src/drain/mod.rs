@@ -4,6 +4,8 @@
 //! only the gates that it touches, so a tick costs what changed and not what exists.
 
 mod allowance;
+mod order;
+mod step;
 mod waits;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -11,10 +13,20 @@ use std::collections::{BTreeMap, BTreeSet};
 use jiff::Timestamp;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::migration::{Action, Baseline, Outcome, Record, STRAGGLE, after, backoff};
+use self::order::{Order, Standing};
+use self::step::Step;
+use crate::migration::{Action, Baseline, Outcome, Record, STRAGGLE, Wait, after, backoff};
 use crate::model::{Change, Key, Name, Object, ObjectRef, Pod, Snapshot};
+use crate::remedy::surge;
 
 pub(crate) use waits::first_unready;
+
+#[derive(Clone, Copy)]
+struct Input<'a> {
+    record: &'a Record,
+    seen: &'a Snapshot,
+    now: Timestamp,
+}
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 enum Gate {
@@ -25,6 +37,8 @@ enum Gate {
 
 #[derive(Default)]
 struct Queue {
+    /// Available, with a replacement beside them.
+    surged: BTreeSet<Key>,
     available: BTreeSet<Key>,
     unavailable: BTreeSet<Key>,
     /// Asked to leave, and not yet seen to.
@@ -63,6 +77,17 @@ pub(crate) struct Drain {
     newcomers: BTreeSet<ObjectRef>,
     departed: usize,
     rejection: Option<(Key, String)>,
+    order: Order,
+    /// When its first node was added.
+    began: Option<Timestamp>,
+    /// Pods, with their UIDs, that are to be surged and do not show it yet.
+    surging: BTreeMap<Key, Name>,
+    /// By workload, the pods that are being evicted or surged.
+    requested: FxHashMap<ObjectRef, BTreeSet<Key>>,
+    /// Gates at which a Service or a quota may decide whether a pod can go.
+    undecided: BTreeSet<Gate>,
+    /// Controllers that were seen to go. Their pods may not show that yet.
+    deleted: FxHashSet<ObjectRef>,
 }
 
 impl Drain {
@@ -76,6 +101,10 @@ impl Drain {
 
     pub fn first_pod(&self) -> Option<&Key> {
         self.pods.keys().min()
+    }
+
+    pub fn any_pod(&self) -> Option<&Key> {
+        self.pods.keys().next()
     }
 
     /// An eviction that will never be allowed, such as for want of permission.
@@ -93,7 +122,9 @@ impl Drain {
         let progress = &record.progress;
         self.newcomers.retain(|workload| {
             progress.baseline.get(workload).is_none_or(|noted| {
-                noted < seen.workload_members(workload).available
+                let members = seen.workload_members(workload);
+                noted < members.available
+                    && members.surged == 0
                     && Baseline::wanted(seen, workload).is_some_and(|wanted| noted < wanted)
                     && progress.surges.iter().all(|surge| surge.workload != *workload)
             })
@@ -102,6 +133,7 @@ impl Drain {
     }
 
     pub fn add_node(&mut self, seen: &Snapshot, node: &Name, scope: Scope, now: Timestamp) {
+        self.began.get_or_insert(now);
         if self.nodes.insert(node.clone()) {
             for pod in seen.pods_on(node) {
                 self.refile(seen, &pod.key, scope, now, false);
@@ -126,8 +158,17 @@ impl Drain {
                 (_, Some(object)) | (Some(object), None) => match object {
                     Object::Budget(_) => budgets_reshaped = true,
                     Object::Workload(workload) => {
-                        self.wake(Gate::Workload(workload.object.clone()))
+                        if change.after.is_none() && !self.nodes.is_empty() {
+                            self.deleted.insert(workload.object.clone());
+                        }
+                        let subject =
+                            workload.owner.as_ref().filter(|it| &*it.kind == "Deployment");
+                        let subject = subject.unwrap_or(&workload.object);
+                        self.wake(Gate::Workload(subject.clone()));
+                        let pod = seen.workload_members(subject).pods().next();
+                        pod.into_iter().for_each(|pod| self.wake(gate_of(seen, pod)));
                     }
+                    Object::Quota(_) | Object::Service(_) => self.awake.append(&mut self.undecided),
                     Object::Pod(pod) => {
                         let gate = gate_of(seen, pod);
                         if let (Gate::Workload(workload), Some(queue)) =
@@ -194,42 +235,128 @@ impl Drain {
         self.alarms.entry(until).or_default().insert(tracked.gate.clone());
     }
 
-    /// The evictions that are allowed now.
+    /// The evictions that are allowed now. [`Drain::surges`] then has the pods to surge.
     pub fn evictions(&mut self, record: &Record, seen: &Snapshot, now: Timestamp) -> Vec<Action> {
         while let Some(alarm) = self.alarms.first_entry().filter(|alarm| *alarm.key() <= now) {
             self.awake.extend(alarm.remove());
         }
-        let mut actions = Vec::new();
-        for gate in std::mem::take(&mut self.awake) {
-            let Some(queue) = self.queues.get_mut(&gate) else { continue };
-            if queue.held_until.is_some_and(|until| now < until) || queue.is_returning() {
-                continue;
+        let (input, mut actions) = (Input { record, seen, now }, Vec::new());
+        loop {
+            for gate in std::mem::take(&mut self.awake) {
+                self.serve(input, &gate, &mut actions);
             }
-            let allowance = queue.allowance(&gate, record, seen, now);
-            if let Some(time) = allowance.grows_at {
-                self.alarms.entry(time).or_default().insert(gate.clone());
-            }
-            let evictable = |key: &Key| {
-                seen.pod(key).filter(|pod| waits::objection(record, seen, pod).is_none())
-            };
-            let unavailable = (queue.unavailable.iter().filter_map(evictable))
-                .filter(|pod| allowance.admits_unavailable(pod));
-            // From the last name down: a StatefulSet's highest ordinal goes first.
-            let available = queue.available.iter().rev().filter_map(evictable);
-            let chosen: Vec<_> = unavailable.chain(available.take(allowance.available)).collect();
-            for pod in chosen {
-                queue.available.remove(&pod.key);
-                queue.unavailable.remove(&pod.key);
-                queue.asked.insert(pod.key.clone());
-                queue.has_evicted = true;
-                let budget = match &gate {
-                    Gate::Budget(budget) => Some(budget.clone()),
-                    Gate::Workload(_) => None,
-                };
-                actions.push(Action::Evict { pod: pod.key.clone(), uid: pod.uid.clone(), budget });
+            let mut order = std::mem::take(&mut self.order);
+            let next = self.with_standing(seen, |standing| order.advance(input, standing));
+            self.order = order;
+            match next {
+                Ok(()) => self.awake.extend(self.queues.keys().cloned()),
+                Err(Some(Wait::Canary { until: Some(until), .. })) => {
+                    self.alarms.entry(until).or_default();
+                    return actions;
+                }
+                Err(_) => return actions,
             }
         }
-        actions
+    }
+
+    pub fn surges(&self) -> Vec<Action> {
+        let surge = |(pod, uid): (&Key, &Name)| Action::Surge {
+            pod: pod.clone(),
+            uid: uid.clone(),
+            start: true,
+        };
+        self.surging.iter().map(surge).collect()
+    }
+
+    /// Lets as many pods of a gate go as it, the order and their workloads allow.
+    fn serve(&mut self, input: Input, gate: &Gate, actions: &mut Vec<Action>) {
+        let Input { record, seen, now } = input;
+        let Some(queue) = self.queues.get_mut(gate) else { return };
+        if queue.held_until.is_some_and(|until| now < until) || queue.is_returning() {
+            return;
+        }
+        let allowance = queue.allowance(gate, record, seen, now);
+        let budget = match gate {
+            Gate::Budget(budget) => Some(budget.clone()),
+            Gate::Workload(_) => None,
+        };
+        let lacks_headroom = allowance.available == 0 && gate.lacks_headroom(seen);
+        let reach = if allowance.available > 0 || lacks_headroom { usize::MAX } else { 0 };
+        // From the last name down: a StatefulSet's highest ordinal goes first.
+        let available = queue.surged.iter().chain(queue.available.iter().rev()).take(reach);
+        let pods: Vec<_> =
+            queue.unavailable.iter().chain(available).filter_map(|key| seen.pod(key)).collect();
+        let (mut room, mut alarms) = (allowance.available, Vec::from_iter(allowance.grows_at));
+        // What holds one available pod of a workload in the order holds them all.
+        let mut held = FxHashSet::default();
+        for pod in pods {
+            let is_available = pod.is_available();
+            if is_available && room == 0 && !lacks_headroom {
+                break;
+            }
+            if !is_available && !allowance.admits_unavailable(pod)
+                || is_available && held.contains(&pod.workload())
+            {
+                continue;
+            }
+            let is_leaving = pod.workload().is_some_and(|workload| self.is_leaving(seen, workload));
+            alarms.extend(self.order.track(input, pod, is_leaving));
+            if !self.order.admits(input, pod, is_leaving) {
+                held.extend(pod.workload().filter(|_| is_available).map(Some));
+                continue;
+            }
+            match self.step(input, pod, lacks_headroom) {
+                Step::Hold(Wait::Job { until, .. }) => alarms.push(until),
+                Step::Hold(Wait::LastPod { .. }) => _ = self.undecided.insert(gate.clone()),
+                Step::Hold(_) => {}
+                Step::Evict if is_available && room == 0 => _ = self.undecided.insert(gate.clone()),
+                Step::Evict => {
+                    room -= usize::from(is_available);
+                    self.request(pod);
+                    self.queues.entry(gate.clone()).or_default().ask(&pod.key);
+                    actions.push(Action::Evict {
+                        pod: pod.key.clone(),
+                        uid: pod.uid.clone(),
+                        budget: budget.clone(),
+                    });
+                }
+                Step::Surge => {
+                    self.request(pod);
+                    self.surging.insert(pod.key.clone(), pod.uid.clone());
+                }
+            }
+        }
+        for time in alarms {
+            self.alarms.entry(time).or_default().insert(gate.clone());
+        }
+    }
+
+    fn request(&mut self, pod: &Pod) {
+        self.order.sent(pod);
+        self.requested.entry(pod.subject()).or_default().insert(pod.key.clone());
+    }
+
+    /// How many of a workload's available pods have been asked to leave, and whether one is about
+    /// to be surged.
+    fn leaving(&self, seen: &Snapshot, workload: &ObjectRef) -> (u32, bool) {
+        let pods = || self.requested.get(workload).into_iter().flatten();
+        let is_asked = |key: &&Key| {
+            let queue = self.pods.get(*key).and_then(|tracked| self.queues.get(&tracked.gate));
+            queue.is_some_and(|queue| queue.asked.contains(*key))
+                && seen.pod(key).is_some_and(|pod| pod.is_available())
+        };
+        (pods().filter(is_asked).count() as u32, pods().any(|key| self.surging.contains_key(key)))
+    }
+
+    fn is_leaving(&self, seen: &Snapshot, workload: &ObjectRef) -> bool {
+        self.leaving(seen, workload) != (0, false)
+    }
+
+    fn with_standing<T>(&self, seen: &Snapshot, read: impl FnOnce(&Standing) -> T) -> T {
+        read(&Standing {
+            must_leave: &|pod| self.pods.contains_key(&pod.key),
+            is_leaving: &|workload| self.is_leaving(seen, workload),
+        })
     }
 
     fn wake(&mut self, gate: Gate) {
@@ -250,18 +377,26 @@ impl Drain {
             is_known = current.is_some_and(|pod| pod.uid == uid);
             self.departed += usize::from(!is_known);
             if let Some(queue) = self.queues.get_mut(&gate) {
-                queue.available.remove(key);
-                queue.unavailable.remove(key);
+                queue.dequeue(key);
                 was_asked = queue.asked.remove(key) && is_known;
             }
             self.awake.insert(gate);
         }
+        if !is_known || current.is_none_or(|pod| pod.surged || !pod.is_available()) {
+            self.surging.remove(key);
+        }
         let Some(pod) = current else { return };
+        if pod.terminating
+            && let Some(requested) = self.requested.get_mut(&pod.subject())
+        {
+            requested.remove(key);
+        }
         let gate = gate_of(seen, pod);
         let queue = (self.queues.entry(gate.clone()))
             .or_insert_with(|| Queue { opened: now, ..Queue::default() });
         if !is_known {
             self.newcomers.extend(pod.workload().cloned());
+            self.order.file(seen, pod);
             match queue.has_evicted && is_news {
                 true => queue.returns += 1,
                 false => queue.originals += 1,
@@ -277,9 +412,30 @@ impl Drain {
     }
 }
 
+impl Gate {
+    fn lacks_headroom(&self, seen: &Snapshot) -> bool {
+        let Self::Budget(key) = self else { return false };
+        seen.budget(key).is_some_and(|budget| surge::lacks_headroom(seen, budget))
+    }
+}
+
 impl Queue {
+    fn dequeue(&mut self, pod: &Key) {
+        for set in [&mut self.surged, &mut self.available, &mut self.unavailable] {
+            set.remove(pod);
+        }
+    }
+
+    fn ask(&mut self, pod: &Key) {
+        self.dequeue(pod);
+        self.asked.insert(pod.clone());
+        self.has_evicted = true;
+    }
+
     fn enqueue(&mut self, pod: &Pod) {
-        if pod.is_available() {
+        if pod.is_available() && pod.surged {
+            self.surged.insert(pod.key.clone());
+        } else if pod.is_available() {
             self.available.insert(pod.key.clone());
         } else if !pod.terminating {
             self.unavailable.insert(pod.key.clone());

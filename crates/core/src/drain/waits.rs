@@ -2,17 +2,23 @@
 
 use jiff::Timestamp;
 
-use super::{Drain, Gate, Queue};
+use super::step::Step;
+use super::{Drain, Gate, Input, Queue};
 use crate::migration::{Record, Wait};
-use crate::model::{Key, Members, Name, Pod, PodPhase, Snapshot};
+use crate::model::{Key, Members, Name, Pod, Snapshot};
 
 impl Drain {
     pub fn waits(&self, record: &Record, seen: &Snapshot, now: Timestamp) -> Vec<Wait> {
         let mut gates: Vec<_> = self.queues.iter().collect();
         gates.sort_by_key(|(gate, _)| *gate);
-        let mut waits: Vec<Wait> = (gates.into_iter())
-            .filter_map(|(gate, queue)| self.wait_at(gate, queue, record, seen, now))
+        let input = Input { record, seen, now };
+        let mut waits: Vec<Wait> = gates
+            .into_iter()
+            .filter_map(|(gate, queue)| self.wait_at(gate, queue, input))
             .collect();
+        if !self.pods.is_empty() {
+            waits.extend(self.with_standing(seen, |standing| self.order.wait(input, standing)));
+        }
         let mut terminating: Vec<_> = self
             .pods
             .keys()
@@ -20,22 +26,36 @@ impl Drain {
             .filter(|pod| pod.terminating)
             .collect();
         terminating.sort_by_key(|pod| &pod.key);
-        waits.extend(terminating.into_iter().map(|pod| Wait::Terminating {
-            pod: pod.key.clone(),
-            finalizers: pod.finalizers.to_vec(),
+        let is_unreachable = |node: &Name| seen.nodes.get(node).is_some_and(|node| !node.ready);
+        waits.extend(terminating.into_iter().filter_map(|pod| {
+            match pod.node.as_ref().is_some_and(is_unreachable) {
+                true => Wait::stranded(pod),
+                false => Some(Wait::Terminating {
+                    pod: pod.key.clone(),
+                    finalizers: pod.finalizers.to_vec(),
+                }),
+            }
         }));
         waits
     }
 
-    fn wait_at(
+    /// Whether a pod that runs to completion is still there, and until when such pods may be.
+    pub fn awaits_jobs(
         &self,
-        gate: &Gate,
-        queue: &Queue,
         record: &Record,
         seen: &Snapshot,
         now: Timestamp,
-    ) -> Option<Wait> {
-        let Some(next) = queue.available.last().or(queue.unavailable.last()) else {
+    ) -> Option<Timestamp> {
+        let until = self.jobs_until(Input { record, seen, now })?;
+        let mut pods = self.pods.keys().filter_map(|key| seen.pod(key));
+        pods.any(|pod| pod.runs_to_completion() && !pod.terminating).then_some(until)
+    }
+
+    fn wait_at(&self, gate: &Gate, queue: &Queue, input: Input) -> Option<Wait> {
+        let Input { record, seen, now } = input;
+        let Some(next) =
+            queue.surged.first().or(queue.available.last()).or(queue.unavailable.last())
+        else {
             return queue
                 .asked
                 .first()
@@ -48,8 +68,18 @@ impl Drain {
         if let Some((pod, cause)) = &queue.refusal {
             return Some(Wait::Refused { pod: pod.clone(), cause: cause.clone() });
         }
-        if let Some(objection) = objection(record, seen, next) {
-            return Some(objection);
+        if let Step::Hold(wait) = self.step(input, next, gate.lacks_headroom(seen)) {
+            return Some(wait);
+        }
+        if let Some(workload) = next.workload() {
+            let members = seen.workload_members(workload);
+            if let Some(wait) = Wait::not_created(seen, workload) {
+                return Some(wait);
+            }
+            let is_whole = members.available >= record.progress.baseline.needed(seen, workload);
+            if is_whole && !self.order.admits(input, next, self.is_leaving(seen, workload)) {
+                return None;
+            }
         }
         let floor = queue.current_allowance(gate, record, seen, now).floor;
         Some(match gate {
@@ -66,10 +96,10 @@ impl Drain {
             Gate::Budget(key) => {
                 let (budget, members) = (seen.budget(key)?, seen.budget_members(key));
                 let is_replacement =
-                    |pod: &Pod| !self.pods.contains_key(&pod.key) && is_unready(pod);
+                    |pod: &Pod| !self.pods.contains_key(&pod.key) && pod.is_unready();
                 let replacement = members.pods().find(|pod| is_replacement(pod));
                 let is_in_flux =
-                    |pod: &Pod| pod.terminating || (is_replacement(pod) && is_starting(pod));
+                    |pod: &Pod| pod.terminating || (is_replacement(pod) && pod.is_starting());
                 let stuck = queue.asked.is_empty() && !members.pods().any(|pod| is_in_flux(pod));
                 if stuck && let Some(wait) = Wait::undercounted(seen, budget, &next.key) {
                     return Some(wait);
@@ -89,42 +119,10 @@ impl Drain {
     }
 }
 
-fn is_unready(pod: &Pod) -> bool {
-    !pod.ready && !pod.terminating && !pod.is_finished()
-}
-
-/// As opposed to crashing, or finding no node.
-fn is_starting(pod: &Pod) -> bool {
-    pod.trouble
-        .as_deref()
-        .is_none_or(|reason| ["ContainerCreating", "PodInitializing"].contains(&reason))
-}
-
 /// A pod that should be ready and is not, with the reason where it gives one.
 pub(crate) fn first_unready(members: &Members) -> Option<(Key, Option<Name>)> {
-    let unready = members.pods().filter(|pod| is_unready(pod));
+    let unready = members.pods().filter(|pod| pod.is_unready());
     unready
         .min_by_key(|pod| pod.trouble.is_none())
         .map(|pod| (pod.key.clone(), pod.trouble.clone()))
-}
-
-/// Why a pod must not be asked to leave, whatever its budget says. The plan checked the pods of
-/// its day; this catches those that came later.
-pub(super) fn objection(record: &Record, seen: &Snapshot, pod: &Pod) -> Option<Wait> {
-    let budgets = seen.budgets_of(pod);
-    if budgets.len() > 1 && pod.phase != PodPhase::Pending {
-        let budgets = budgets.iter().map(|budget| budget.key.clone()).collect();
-        return Some(Wait::Overlap { pod: pod.key.clone(), budgets });
-    }
-    let surge = record.progress.surges.iter().find(|surge| Some(&surge.workload) == pod.workload());
-    if let Some(surge) = surge.filter(|surge| pod.is_available() && surge.is_awaited(seen)) {
-        return Some(surge.wait(seen));
-    }
-    let (rule, loss, objects) = crate::checks::loss_by_eviction(seen, pod)?;
-    (!record.plan.accepts(rule, &objects)).then(|| Wait::Precious {
-        pod: pod.key.clone(),
-        subject: pod.subject(),
-        rule,
-        loss,
-    })
 }

@@ -10,7 +10,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use super::{Call, Configure, TemplateCopy, Wait};
-use crate::model::{Autoscaling, Key, Name, ObjectRef, PoolApi};
+use crate::model::{Autoscaling, Key, Name, ObjectRef, PoolApi, Selector};
 use crate::policy::{Endpoint, Moment};
 use crate::text::{count, some_of};
 
@@ -61,6 +61,24 @@ pub enum Action {
         node: Name,
         labels: BTreeMap<Name, Option<Name>>,
     },
+    /// Takes a pod out of its ReplicaSet, which then starts another beside it, or puts it back.
+    Surge {
+        pod: Key,
+        uid: Name,
+        start: bool,
+    },
+    /// Creates our PodDisruptionBudget that keeps one of these pods, or with `None` deletes it.
+    Guard {
+        budget: Key,
+        pool: Name,
+        selector: Option<Selector>,
+    },
+    /// Takes or renews the cluster's one Lease for evicting, or answers [`Outcome::Held`].
+    TakeTurn {
+        holder: String,
+        /// A version of the Lease that its holder has stopped renewing.
+        expired: Option<Name>,
+    },
     /// A Deployment's replicas or an autoscaler's bounds, and only while they are `from`.
     Scale {
         object: ObjectRef,
@@ -84,7 +102,10 @@ pub enum Action {
 impl Action {
     /// Whether it changes what the watches show.
     pub(super) fn is_write(&self) -> bool {
-        !matches!(self, Self::Call(_) | Self::Query { .. } | Self::ReadLog { .. })
+        !matches!(
+            self,
+            Self::TakeTurn { .. } | Self::Call(_) | Self::Query { .. } | Self::ReadLog { .. }
+        )
     }
 }
 
@@ -158,6 +179,11 @@ pub enum Outcome {
     Rejected(String),
     /// The check before a removal found these in the way.
     Obstructed(Vec<Wait>),
+    /// Another move has the Lease, at this version.
+    Held {
+        by: String,
+        version: Name,
+    },
     /// The value of each series.
     Measured(Vec<f64>),
     Lines(Vec<String>),
@@ -196,6 +222,15 @@ impl fmt::Display for Action {
                 "Deployment" => write!(f, "scale {object} from {} to {}", from.min, to.min),
                 _ => write!(f, "set the minimum of {object} from {} to {}", from.min, to.min),
             },
+            Self::Surge { pod, start: true, .. } => {
+                write!(f, "start a replacement beside pod {pod}")
+            }
+            Self::Surge { pod, .. } => write!(f, "return pod {pod} to its ReplicaSet"),
+            Self::Guard { budget, selector: Some(_), .. } => {
+                write!(f, "create PodDisruptionBudget {budget}")
+            }
+            Self::Guard { budget, .. } => write!(f, "delete PodDisruptionBudget {budget}"),
+            Self::TakeTurn { .. } => f.write_str("take the Lease for evictions"),
             Self::Call(call) => {
                 let Call { hook, stage, nodes, .. } = &**call;
                 let subject = match hook.when {

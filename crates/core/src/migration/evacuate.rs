@@ -2,54 +2,79 @@
 
 use std::ops::ControlFlow::Continue;
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::stepper::{Flow, Tick};
-use super::{Action, Goal, Phase, Record, Wait, Work};
+use super::{Action, Baseline, Goal, Phase, Record, Wait, Work};
 use crate::checks::NOT_AS_READY;
-use crate::drain::first_unready;
 use crate::model::{Node, Pod, Selector, Snapshot};
+
+pub(super) const JOBS_OUTLASTED: &str = "pods that must not be evicted are still running";
 
 impl Record {
     /// Whether this node is to be emptied, in the direction that the migration now has.
     pub(super) fn empties(&self, node: &Node) -> bool {
         let progress = &self.progress;
         match &self.plan.work {
-            Work::Drain { nodes, selector } => {
-                nodes.contains(&node.name)
-                    || selector.as_ref().is_some_and(|s| s.matches(&node.labels))
-            }
+            _ if let Some(restore) = &progress.restoring => restore.nodes.contains(&node.name),
+            Work::Drain { .. } => self.closes(node),
             Work::SideBySide { pools, .. } if progress.goal == Goal::Rollback => {
                 // The user's own pool is touched only if pods were moved onto it.
                 let touched =
                     pools.iter().filter(|h| h.manifest.is_some() || !progress.baseline.is_empty());
                 touched.into_iter().any(|handover| node.pool() == Some(&handover.new.name))
             }
-            Work::SideBySide { pools, .. } => {
+            Work::SideBySide { .. } => {
                 // Until then a kept node has other pods to lose.
                 let has_moved =
                     matches!(progress.phase, Phase::Migrated | Phase::Finishing | Phase::Finished);
-                pools.iter().any(|handover| node.pool() == Some(&handover.old.name))
-                    && !(has_moved && progress.kept_nodes.contains(&node.name))
+                self.closes(node) && !(has_moved && progress.kept_nodes.contains(&node.name))
             }
             Work::Rolling { .. } | Work::InPlace(_) => false,
         }
     }
 
-    /// Otherwise the pool's controller does.
-    pub(super) fn drains_itself(&self) -> bool {
-        matches!(self.plan.work, Work::SideBySide { .. } | Work::Drain { .. })
+    /// Whether pods move to the old nodes, in a rollback or before a stop.
+    pub(crate) fn is_going_back(&self) -> bool {
+        self.progress.goal == Goal::Rollback || self.progress.restoring.is_some()
+    }
+
+    /// Whether the way forward cordons the node.
+    pub(super) fn closes(&self, node: &Node) -> bool {
+        match &self.plan.work {
+            Work::Drain { nodes, selector } => {
+                nodes.contains(&node.name)
+                    || selector.as_ref().is_some_and(|s| s.matches(&node.labels))
+            }
+            _ => {
+                self.plan.handovers().iter().any(|handover| node.pool() == Some(&handover.old.name))
+            }
+        }
+    }
+
+    /// Whether the node belongs to a pool that takes the pods.
+    pub(super) fn is_new(&self, node: &Node) -> bool {
+        self.plan.handovers().iter().any(|handover| node.pool() == Some(&handover.new.name))
+    }
+
+    /// Whether the pod runs on the OS that the move is to.
+    pub(crate) fn has_arrived(&self, seen: &Snapshot, pod: &Pod) -> bool {
+        let is_on_target =
+            |node: &Node| self.plan.target().is_some_and(|it| it.is_met_by(node) == Some(true));
+        let node = pod.node.as_ref().and_then(|node| seen.nodes.get(node));
+        node.is_some_and(|node| self.is_new(node) || (is_on_target(node) && !self.empties(node)))
     }
 
     /// Whether the turn of such a node has come.
     fn is_due(&self, node: &Node) -> bool {
-        self.progress.goal == Goal::Rollback
+        self.is_going_back()
             || self.progress.stage.as_ref().is_none_or(|stage| stage.covers(&node.name))
     }
 
     /// The pods that stay where they are. A rollback keeps none.
     pub(super) fn keep(&self) -> Option<&Selector> {
         match &self.plan.work {
-            Work::SideBySide { keep, .. } if self.progress.goal != Goal::Rollback => keep.as_ref(),
+            Work::SideBySide { keep, .. } if !self.is_going_back() => keep.as_ref(),
             _ => None,
         }
     }
@@ -60,9 +85,12 @@ impl Record {
 
     /// Whether a movable pod on such a node must leave it.
     pub(super) fn must_move(&self, seen: &Snapshot, pod: &Pod) -> bool {
+        if let Some(restore) = &self.progress.restoring {
+            return restore.includes(&self.progress.baseline, pod);
+        }
         let Work::SideBySide { pools, .. } = &self.plan.work else {
             let samples = self.progress.stage.as_ref().and_then(|stage| stage.samples.as_ref());
-            return self.drains_itself()
+            return self.plan.drains_itself()
                 || samples.is_some_and(|pods| pods.contains(&(pod.key.clone(), pod.uid.clone())));
         };
         if self.progress.goal != Goal::Rollback {
@@ -82,11 +110,21 @@ impl<'a> Tick<'a> {
 
     /// `osstream drain`.
     pub(super) fn drain_nodes(&mut self) -> Flow {
-        self.cordon_all()?;
+        self.await_turn()?;
         if self.progress().phase == Phase::Cordoning {
-            return self.advance(Phase::Draining);
+            if self.record.plan.watched && !self.memory.has_rechecked {
+                self.recheck_before_cordon()?;
+                self.memory.has_rechecked = true;
+            }
+            self.cordon_all()?;
+            let health = self.take_health();
+            return self.commit(|p| (p.phase, p.health) = (Phase::Draining, health));
         }
+        self.cordon_all()?;
+        self.watch_health()?;
         self.evacuate_and_verify()?;
+        self.end_surges()?;
+        self.steer_where(|_| false)?;
         self.advance(Phase::Finished)
     }
 
@@ -165,15 +203,38 @@ impl<'a> Tick<'a> {
         if !unrecorded.is_empty() {
             return self.commit(|progress| {
                 for workload in &unrecorded {
-                    let ready = self.seen.workload_members(workload).available;
+                    let ready = Baseline::ready(self.seen, workload);
                     *progress.baseline.note(self.seen, workload) = ready;
                 }
             });
         }
         self.count(departed, departed + remaining, "pods moved");
         self.await_window()?;
-        self.stop_if_stalled(Self::left_after(departed))?;
+        self.stop_if_drain_stalled(departed)?;
+        self.await_healthy_nodes()?;
         self.evict()
+    }
+
+    /// Neither a soak nor the time that Jobs were given counts as a stall.
+    fn stop_if_drain_stalled(&mut self, departed: usize) -> Flow {
+        let plan = &self.record.plan;
+        match self.memory.drain.awaits_jobs(self.record, self.seen, self.now) {
+            Some(until) if self.now < until => self.memory.least_left = None,
+            Some(_) => {
+                let waits = self.waits();
+                if !waits.is_empty()
+                    && waits.iter().all(|wait| matches!(wait, Wait::Precious { .. }))
+                {
+                    return self.stop(JOBS_OUTLASTED.into(), waits);
+                }
+            }
+            None => {}
+        }
+        let soak = if self.record.is_going_back() { Duration::ZERO } else { plan.soak() };
+        self.stop_if_stalled_for(
+            Self::left_after(departed),
+            plan.timeouts.stall().saturating_add(soak),
+        )
     }
 
     /// Every departure is progress, even where late arrivals keep the remainder up.
@@ -200,9 +261,8 @@ impl<'a> Tick<'a> {
             if members.available + displaced < needed
                 && !self.record.plan.accepts(NOT_AS_READY.id, std::slice::from_ref(&workload))
             {
-                let (ready, unready) = (members.available, first_unready(members));
-                missing += (needed - ready) as usize;
-                self.note(Wait::Workload { to_go_on: false, workload, ready, needed, unready });
+                missing += (needed - members.available) as usize;
+                self.note(Wait::shortfall(self.seen, workload, members.available, needed));
             }
         }
         missing

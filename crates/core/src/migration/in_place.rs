@@ -50,11 +50,18 @@ impl InPlace {
         &'a self,
         seen: &'a Snapshot,
     ) -> impl Iterator<Item = (&'a Arc<Node>, &'a MachineConfigPool)> {
-        seen.nodes.values().filter_map(move |node| {
-            let pool = owner(seen, node).ok()?;
-            let is_ours = *pool == self.pool.name || Some(pool) == self.canary_pool.as_ref();
-            Some((node, &**seen.machine_config_pools.get(pool).filter(|_| is_ours)?))
-        })
+        seen.nodes.values().filter_map(move |node| Some((node, self.pool_of(seen, node)?)))
+    }
+
+    /// The pool or its canary pool, if one of them has the node.
+    pub(super) fn pool_of<'a>(
+        &self,
+        seen: &'a Snapshot,
+        node: &Node,
+    ) -> Option<&'a MachineConfigPool> {
+        let pool = owner(seen, node).ok()?;
+        let is_ours = *pool == self.pool.name || Some(pool) == self.canary_pool.as_ref();
+        seen.machine_config_pools.get(pool).filter(|_| is_ours).map(|pool| &**pool)
     }
 
     pub(super) fn live_pool<'a>(&self, seen: &'a Snapshot) -> Option<&'a MachineConfigPool> {
@@ -79,10 +86,12 @@ impl<'a> Tick<'a> {
     pub(super) fn in_place(&mut self, work: &'a InPlace) -> Flow {
         let (phase, goal) = (self.progress().phase, self.progress().goal);
         if work.live_pool(self.seen).is_none() && goal == Goal::Finish {
+            self.end_surges()?;
             self.remove_canary_pool(work)?;
             return self.advance(Phase::Finished);
         }
         let pool = self.config_pool(work)?;
+        self.reopen_new_nodes()?;
         match (phase, goal) {
             (_, Goal::Rollback) => self.roll_back_in_place(work, pool),
             (Phase::Migrated, Goal::Finish) => {

@@ -2,7 +2,7 @@
 //!
 //! ```text
 //! record + snapshot → stepper → side_by_side | rolling | in_place → action, wait or commit
-//!                               (which share evacuate, stages and remedies)
+//!                               (which share evacuate, health, restore, stages and remedies)
 //! ```
 //!
 //! Every decision is derived from the record and the cluster as seen now. A [`Stepper`] keeps
@@ -10,10 +10,12 @@
 
 mod action;
 mod evacuate;
+mod health;
 mod in_place;
 mod pools;
 mod record;
 mod remedies;
+mod restore;
 mod rolling;
 mod side_by_side;
 mod stages;
@@ -27,6 +29,8 @@ pub use in_place::InPlace;
 pub use pools::TemplateCopy;
 pub use record::baseline::Baseline;
 pub use record::control::Refusal;
+pub use record::drain::InFlight;
+pub use record::outage::Outage;
 pub use record::owner::Owner;
 pub use record::{
     ClusterIds, Goal, Handover, Phase, Plan, Progress, Record, RecordError, Stop, Timeouts, Work,

@@ -3,26 +3,32 @@
 
 pub(super) mod baseline;
 pub(super) mod control;
-mod drain;
+pub(crate) mod drain;
+pub(super) mod outage;
 pub(super) mod owner;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::health::Health;
 use super::remedies::retire::Retirement;
-use super::stages::health::Health;
+use super::remedies::scaled::Scaled;
+use super::restore::Restore;
 use super::{Baseline, InPlace, Owner, StageProgress, TemplateCopy, Wait};
 use crate::finding::Waiver;
 use crate::model::{Autoscaling, Key, Name, ObjectRef, PoolApi, Selector, StoredRecord};
-use crate::policy::{OnFailure, Policy, is_default};
-use crate::remedy::{Carried, Surge};
+use crate::policy::{Gates, OnFailure, Policy, Seconds, is_default};
+use crate::remedy::Carried;
 
-const FORMAT_VERSION: u32 = 2;
+const FORMAT_VERSION: u32 = 3;
+/// Long enough for a pod that starts and then crashes to do so, at its first requests or probes.
+const DEFAULT_SOAK: Duration = Duration::from_secs(2 * 60);
 /// A stop lists this many causes, so that its record stays small.
 const CAUSES_KEPT: usize = 50;
 
@@ -66,7 +72,7 @@ impl Record {
         };
         let progress = Progress { phase, goal, ..Progress::default() };
         Self {
-            format_version: if plan.needs_format_2() { 2 } else { 1 },
+            format_version: plan.format_version(),
             id: id.into(),
             sequence: 0,
             clusters,
@@ -136,6 +142,10 @@ pub struct Plan {
     pub timeouts: Timeouts,
     #[serde(default, skip_serializing_if = "is_default")]
     pub policy: Policy,
+    /// It surges, soaks, watches health and keeps every workload serving without being asked.
+    /// Records of formats 1 and 2 lack this, and so keep the rules that they began with.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub watched: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -183,14 +193,50 @@ pub struct Handover {
 }
 
 impl Plan {
-    /// Whether a release that reads only format 1 would get it wrong.
-    pub fn needs_format_2(&self) -> bool {
-        self.is_staged() || !self.pool_api().is_hypershift()
+    pub fn new(work: Work, accepted: Vec<Waiver>, timeouts: Timeouts, policy: Policy) -> Self {
+        Self { work, accepted, timeouts, policy, watched: true }
+    }
+
+    /// The oldest format whose readers get it right.
+    fn format_version(&self) -> u32 {
+        match self.watched {
+            true => 3,
+            false if self.is_staged() || !self.pool_api().is_hypershift() => 2,
+            false => 1,
+        }
     }
 
     /// Whether it runs stage by stage, if only in one.
     pub fn is_staged(&self) -> bool {
-        matches!(self.work, Work::InPlace(_)) || !is_default(&self.policy)
+        match self.work {
+            Work::InPlace(_) => true,
+            _ if !self.watched => !is_default(&self.policy),
+            Work::Rolling { .. } => true,
+            _ => self.policy.needs_stages(),
+        }
+    }
+
+    /// Whether osstream evicts the pods. Otherwise the pool's controller does.
+    pub fn drains_itself(&self) -> bool {
+        matches!(self.work, Work::SideBySide { .. } | Work::Drain { .. })
+    }
+
+    pub fn surges(&self) -> bool {
+        self.policy.surge.unwrap_or(self.watched)
+    }
+
+    /// How long a pod must be ready on the new OS before more depends on it.
+    pub fn soak(&self) -> Duration {
+        match self.watched && self.to().is_some() {
+            true => self.policy.soak.map_or(DEFAULT_SOAK, Seconds::duration),
+            false => Duration::ZERO,
+        }
+    }
+
+    /// The policy's gates, or else those that every watched move has.
+    pub fn gates(&self) -> Option<&Gates> {
+        static DEFAULT: LazyLock<Gates> = LazyLock::new(Gates::default);
+        self.policy.gates.as_ref().or(self.watched.then(|| &*DEFAULT))
     }
 
     pub fn in_place(&self) -> Option<&InPlace> {
@@ -303,9 +349,16 @@ pub struct Progress {
     pub turned_back: Option<Stop>,
     #[serde(skip_serializing_if = "is_default")]
     pub health: Option<Health>,
+    /// What goes back to the old nodes before it stops. After the stop, it says that they are open.
     #[serde(skip_serializing_if = "is_default")]
-    pub surges: Vec<Surge>,
-    /// They are being undone, and no driver may make them again.
+    pub restoring: Option<Restore>,
+    /// The deletion of an old pool may have been sent.
+    #[serde(skip_serializing_if = "is_default")]
+    pub removing: bool,
+    /// Only in format 2, whose `--surge` scaled Deployments.
+    #[serde(skip_serializing_if = "is_default")]
+    pub surges: Vec<Scaled>,
+    /// They are being scaled back.
     #[serde(skip_serializing_if = "is_default")]
     pub surges_ending: bool,
     #[serde(skip_serializing_if = "is_default")]

@@ -18,6 +18,7 @@ impl Tick<'_> {
         if progress.phase == Phase::Migrated {
             return match progress.goal {
                 Goal::Finish => {
+                    self.end_surges()?;
                     self.live_pool(key, uid)
                         .map_or(Continue(()), |pool| self.hold_pool(pool, false))?;
                     self.advance(Phase::Finished)
@@ -37,6 +38,7 @@ impl Tick<'_> {
             self.hold_pool(pool, true)?;
             return self.stay_paused();
         }
+        self.reopen_new_nodes()?;
         if self.record.plan.is_staged() && progress.goal != Goal::Rollback {
             self.run_stages()?;
             self.hold_pool(pool, false)?;
@@ -168,8 +170,7 @@ impl Tick<'_> {
         if self.is_stalled(usize::MAX - 1 - done, limit) {
             let to = self.record.plan.to().filter(|_| self.progress().goal != Goal::Rollback);
             let to = to.map_or("its earlier stream", |to| &**to);
-            return self
-                .stop(format!("no node has reached {to} for {}", span(limit)), self.waits());
+            return self.give_up(format!("no node has reached {to} for {}", span(limit)));
         }
         self.until(false)
     }
@@ -179,7 +180,8 @@ impl Tick<'_> {
 fn exhausted_budget(seen: &Snapshot, pod: &Pod) -> Option<Wait> {
     let budget = *seen.budgets_of(pod).first().filter(|_| pod.is_movable() && !pod.terminating)?;
     let status = budget.status.filter(|status| status.disruptions_allowed == 0)?;
-    if let Some(wait) = Wait::undercounted(seen, budget, &pod.key) {
+    let refusal = pod.workload().and_then(|workload| Wait::not_created(seen, workload));
+    if let Some(wait) = refusal.or_else(|| Wait::undercounted(seen, budget, &pod.key)) {
         return Some(wait);
     }
     Some(Wait::Budget {

@@ -32,23 +32,32 @@ pub(super) fn serves(node: &Node, target: Target) -> bool {
 impl Tick<'_> {
     pub(super) fn side_by_side(&mut self, to: &str) -> Flow {
         let (phase, goal) = (self.progress().phase, self.progress().goal);
+        self.reopen_new_nodes()?;
         match phase {
             Phase::Provisioning => {
                 self.provision(to)?;
+                self.await_daemons()?;
                 self.advance(Phase::Provisioned)
             }
             Phase::Provisioned => {
                 self.provision(to)?;
+                self.await_daemons()?;
                 if goal == Goal::Provision {
                     return self.reached();
                 }
-                if !self.record.plan.is_staged() {
-                    self.recheck_before_cordon()?;
+                if self.record.plan.is_staged() {
+                    return self.advance(Phase::Cordoning);
                 }
-                self.advance(Phase::Cordoning)
+                self.await_turn()?;
+                self.recheck_before_cordon()?;
+                let health = self.take_health();
+                self.commit(|progress| {
+                    (progress.phase, progress.health) = (Phase::Cordoning, health)
+                })
             }
             Phase::Cordoning if self.record.plan.is_staged() => self.advance(Phase::Draining),
             Phase::Cordoning => {
+                self.await_turn()?;
                 self.require_new_pools()?;
                 self.freeze_old_pools()?;
                 let target = self.record.plan.target().unwrap_or(Target::stream(to));
@@ -62,9 +71,13 @@ impl Tick<'_> {
                 if self.record.plan.is_staged() {
                     self.run_stages()?;
                 }
+                self.watch_health()?;
+                self.await_turn()?;
                 self.await_somewhere_to_go(to)?;
                 self.cordon_all()?;
                 self.evacuate_and_verify()?;
+                self.end_surges()?;
+                self.await_no_failure()?;
                 let kept = self.nodes_that_stay();
                 self.commit(|progress| {
                     (progress.phase, progress.kept_nodes) = (Phase::Migrated, kept)

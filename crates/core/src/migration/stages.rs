@@ -2,10 +2,9 @@
 //! how its nodes move, and how it rests between stages.
 
 mod canary_load;
-pub(super) mod gates;
 mod headway;
-pub(super) mod health;
 pub(super) mod hooks;
+mod jobs;
 mod windows;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -18,8 +17,8 @@ use serde::{Deserialize, Serialize};
 
 use self::headway::Headway;
 use super::stepper::{Flow, Tick};
-use super::{Goal, Wait, Work, after};
-use crate::model::{Key, Name, Node};
+use super::{Goal, Record, Wait, Work, after};
+use crate::model::{Key, Name, Node, Snapshot};
 use crate::policy::{Moment, is_default};
 use crate::stream::machine_config_pool::runs;
 
@@ -96,6 +95,34 @@ impl fmt::Display for StageProgress {
     }
 }
 
+impl Record {
+    /// The nodes that the migration is about, as they are now.
+    fn nodes_to_move(&self, seen: &Snapshot) -> Vec<Arc<Node>> {
+        match &self.plan.work {
+            Work::InPlace(work) => work.nodes(seen).map(|(node, _)| node.clone()).collect(),
+            Work::Rolling { pool, .. } => seen.nodes_of(&pool.name).cloned().collect(),
+            _ => seen
+                .nodes
+                .values()
+                .filter(|node| self.empties(node) && !node.deleting)
+                .cloned()
+                .collect(),
+        }
+    }
+
+    /// The nodes that have come to the target, healthy or not.
+    pub(super) fn nodes_on_target(&self, seen: &Snapshot) -> Vec<Arc<Node>> {
+        let mut nodes = match (self.plan.drains_itself(), self.plan.to()) {
+            (false, Some(to)) => {
+                self.nodes_to_move(seen).into_iter().filter(|node| runs(node, to)).collect()
+            }
+            _ => Vec::from_iter(seen.nodes.values().filter(|node| self.is_new(node)).cloned()),
+        };
+        nodes.retain(|node| !node.deleting && !node.is_updating());
+        nodes
+    }
+}
+
 impl<'a> Tick<'a> {
     /// Goes on once the last stage has passed.
     pub(super) fn run_stages(&mut self) -> Flow {
@@ -110,13 +137,14 @@ impl<'a> Tick<'a> {
         if stage.is_last && stage.step == StageStep::Passed {
             return self.retire_emptied_nodes();
         }
-        self.watch_health(stage)?;
+        self.watch_health()?;
         let rule = self.record.plan.policy.stage(stage.number);
         match stage.step {
             StageStep::Preparing => {
                 self.rest()?;
                 self.prepare(stage)?;
                 self.await_window()?;
+                self.await_jobs(stage)?;
                 self.run_hooks(stage, Moment::BeforeStage)?;
                 self.run_hooks(stage, Moment::BeforeNode)?;
                 self.edit_stage(|stage| stage.step = StageStep::Moving)
@@ -139,7 +167,7 @@ impl<'a> Tick<'a> {
                 self.rest()?;
                 self.run_hooks(stage, Moment::AfterNode)?;
                 self.run_hooks(stage, Moment::AfterStage)?;
-                self.soak(stage, rule.soak.duration())?;
+                self.soak(stage, rule.soak.duration().max(self.canary_soak(stage)))?;
                 let waits = rule.approval && !stage.is_last;
                 let next = if waits { StageStep::AwaitingApproval } else { StageStep::Passed };
                 self.edit_stage(|stage| stage.step = next)
@@ -190,29 +218,12 @@ impl<'a> Tick<'a> {
         }
     }
 
-    /// The nodes that the migration is about, as they are now.
     pub(super) fn nodes_to_move(&self) -> Vec<Arc<Node>> {
-        match &self.record.plan.work {
-            Work::InPlace(work) => work.nodes(self.seen).map(|(node, _)| node.clone()).collect(),
-            Work::Rolling { pool, .. } => self.seen.nodes_of(&pool.name).cloned().collect(),
-            _ => self.nodes_to_empty().filter(|node| !node.deleting).cloned().collect(),
-        }
+        self.record.nodes_to_move(self.seen)
     }
 
-    /// The nodes that have come to the target, healthy or not.
     pub(super) fn nodes_on_target(&self) -> Vec<Arc<Node>> {
-        let plan = &self.record.plan;
-        let mut nodes = match &plan.work {
-            Work::SideBySide { pools, .. } => {
-                let is_new =
-                    |node: &&Arc<Node>| pools.iter().any(|h| node.pool() == Some(&h.new.name));
-                self.seen.nodes.values().filter(is_new).cloned().collect()
-            }
-            _ => self.nodes_to_move(),
-        };
-        let has_arrived = |node: &Node| self.record.drains_itself() || self.runs_target(node);
-        nodes.retain(|node| has_arrived(node) && !node.deleting && !node.is_updating());
-        nodes
+        self.record.nodes_on_target(self.seen)
     }
 
     pub(super) fn runs_target(&self, node: &Node) -> bool {
@@ -249,7 +260,7 @@ impl<'a> Tick<'a> {
             (has_second_drain || !self.runs_target(node))
                 && (stage.covers(&node.name) || !self.chooses_nodes())
         });
-        self.surge_ahead(nodes.iter().map(|node| &node.name))?;
+        self.guard(&nodes)?;
         match &self.record.plan.work {
             Work::InPlace(work) => self.move_in_place(work, stage),
             _ => self.roll_stage(stage),
@@ -268,7 +279,14 @@ impl<'a> Tick<'a> {
             Work::SideBySide { to, .. } => self.reopen_old_nodes(to)?,
             _ => self.rest_rolling()?,
         }
-        self.end_surges()
+        self.end_surges_after_drains()
+    }
+
+    /// Where a pool's controller drains, the first of several stages is every workload's canary.
+    pub(super) fn canary_soak(&self, stage: &StageProgress) -> std::time::Duration {
+        let plan = &self.record.plan;
+        let is_canary = stage.number == 1 && !stage.is_last && !plan.drains_itself();
+        if is_canary { plan.soak() } else { std::time::Duration::ZERO }
     }
 
     fn soak(&mut self, stage: &StageProgress, time: std::time::Duration) -> Flow {

@@ -2,18 +2,21 @@
 
 pub(super) mod attempts;
 mod tick;
+mod turn;
 pub(super) mod unseen;
 
 use std::time::Duration;
 
 use jiff::Timestamp;
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
 use self::attempts::{Attempts, after};
 pub(super) use self::tick::{Flow, Tick};
+use self::turn::Turn;
 use self::unseen::Unseen;
-use super::stages::gates::Watch;
-use super::{Action, Goal, Outcome, Phase, Progress, Record, StageStep, Stop, Wait, Work};
+use super::health::Watch;
+use super::remedies::guard::Guards;
+use super::{Action, Goal, Outage, Outcome, Phase, Progress, Record, StageStep, Stop, Wait, Work};
 use crate::drain::Drain;
 use crate::finding::Finding;
 use crate::model::{Change, Name, Object, Snapshot};
@@ -44,6 +47,8 @@ pub struct Report {
     pub total: usize,
     /// What is counted, such as `pods moved`; empty where nothing is.
     pub unit: &'static str,
+    /// To be shown before all else.
+    pub outages: Vec<Outage>,
     pub waits: Vec<Wait>,
 }
 
@@ -57,7 +62,8 @@ pub struct Stepper {
     pub(super) drain: Drain,
     /// False once every node to empty was seen cordoned, until a node or the phase changes.
     pub(super) nodes_changed: bool,
-    pub(super) skips_recheck: bool,
+    pub(super) is_rehearsal: bool,
+    turn: Turn,
     /// When the checks last ran, and the blockers that they found.
     pub(super) rechecked: Option<(Timestamp, Vec<Finding>)>,
     /// Since when the present obstacle has stood.
@@ -66,10 +72,13 @@ pub struct Stepper {
     pub(super) health: Watch,
     /// No stage is moving nodes.
     pub(super) is_resting: bool,
-    pub(super) has_chosen_surges: bool,
-    /// The extra pods have all been ready, and the surges that were seen in effect.
-    pub(super) has_surged: bool,
-    pub(super) surged: FxHashSet<Action>,
+    pub(super) guards: Guards,
+    /// When a surged pod last went back to its ReplicaSet.
+    pub(super) unsurged_at: Option<Timestamp>,
+    /// Since when the moved pods have soaked for a deletion, and when to look at them again.
+    pub(super) soak: Option<(Timestamp, Timestamp)>,
+    /// Since when it has waited for Jobs before a pool's controller may drain.
+    pub(super) jobs_since: Option<Timestamp>,
     /// By node, or under the empty name for our own drain.
     pub(super) draining_since: FxHashMap<Name, Timestamp>,
     place: Option<Place>,
@@ -84,13 +93,14 @@ struct Place {
     phase: Phase,
     goal: Goal,
     paused: bool,
+    is_restoring: bool,
     stage: Option<(u32, StageStep)>,
 }
 
 impl Stepper {
-    /// For a rehearsal, which starts from the very snapshot that was just checked.
-    pub fn without_recheck() -> Self {
-        Self { skips_recheck: true, ..Self::default() }
+    /// For a rehearsal, which starts from the very snapshot that was just checked, and is alone in it.
+    pub fn for_rehearsal() -> Self {
+        Self { is_rehearsal: true, ..Self::default() }
     }
 
     /// Takes in an observation. `seen` already includes `changes`.
@@ -108,10 +118,12 @@ impl Stepper {
             .any(|object| matches!(object, Object::Node(_) | Object::ClusterApi(_)));
         self.unseen.observe(seen, outcomes, now);
         self.health.is_outdated |= !changes.is_empty();
+        self.guards.observe(changes);
         self.drain.observe(seen, changes, &|pod| record.must_move(seen, pod), now);
         for (action, outcome) in outcomes {
             match action {
                 Action::Evict { pod, uid, .. } => self.drain.answered(seen, pod, uid, outcome, now),
+                Action::TakeTurn { .. } => self.turn.answered(outcome, now),
                 Action::Query { name, .. } => self.health.answered(name, outcome),
                 _ => self.attempts.answered(action, outcome, now),
             }
@@ -135,12 +147,17 @@ impl Stepper {
             }
             self.is_turning = false;
             self.attempts.forget_answered();
-            self.surged.clear();
             self.nodes_changed = true;
         }
         self.report = Report::default();
         let mut tick = Tick { record, seen, now, memory: self, actions: Vec::new(), wake_at: None };
         let flow = match &record.plan.work {
+            _ if !progress.paused
+                && let Some(restore) = &progress.restoring =>
+            {
+                tick.restore_service(restore)
+            }
+            _ if !progress.paused && progress.halting.is_some() => tick.halt(),
             Work::Rolling { to, pool, uid, patch, .. } => tick.rolling(to, pool, uid, patch),
             _ if progress.paused => tick.stay_paused(),
             Work::InPlace(work) => tick.in_place(work),
@@ -155,9 +172,11 @@ impl Stepper {
         let Decision::Act { actions, .. } = &decision else { return lag.unwrap_or(decision) };
         for action in actions {
             self.unseen.sent(action);
-            // Those two keep books of their own.
-            if !matches!(action, Action::Evict { .. } | Action::Query { .. }) {
-                self.attempts.sent(action.clone());
+            match action {
+                Action::TakeTurn { .. } => self.turn.sent(now),
+                // Those two keep books of their own.
+                Action::Evict { .. } | Action::Query { .. } => {}
+                _ => self.attempts.sent(action.clone()),
             }
         }
         decision
@@ -182,13 +201,19 @@ impl Stepper {
 
     /// How the last step left things.
     pub fn report(&self, record: &Record, seen: &Snapshot, now: Timestamp) -> Report {
-        let mut report = self.report.clone();
-        if !record.progress.paused {
-            report.waits.extend(self.drain.waits(record, seen, now));
-            report.waits.extend(self.attempts.waits());
+        let (outages, waits) = (record.outages(seen), self.waits(record, seen, now));
+        Report { outages, waits, ..self.report.clone() }
+    }
+
+    pub(super) fn waits(&self, record: &Record, seen: &Snapshot, now: Timestamp) -> Vec<Wait> {
+        let mut waits = self.report.waits.clone();
+        let is_evicting = !record.progress.paused && !matches!(waits[..], [.., Wait::Turn { .. }]);
+        if is_evicting {
+            waits.extend(self.drain.waits(record, seen, now));
         }
-        report.waits.sort_by_key(|wait| !wait.needs_a_person());
-        report
+        waits.extend(self.attempts.waits().filter(|_| !record.progress.paused));
+        waits.sort_by_key(|wait| !wait.needs_a_person());
+        waits
     }
 
     /// Time in which the cluster could not be seen is not time in which it stood still.
@@ -203,7 +228,8 @@ impl Stepper {
     fn enter(&mut self, progress: &Progress) {
         let Progress { phase, goal, paused, .. } = *progress;
         let stage = progress.stage.as_ref().map(|stage| (stage.number, stage.step));
-        let place = Place { phase, goal, paused, stage };
+        let is_restoring = progress.restoring.is_some();
+        let place = Place { phase, goal, paused, is_restoring, stage };
         let Some(last) = self.place.replace(place) else {
             self.nodes_changed = true;
             return;
@@ -212,10 +238,10 @@ impl Stepper {
             return;
         }
         let turned_back = goal == Goal::Rollback && last.goal != Goal::Rollback;
-        if turned_back || phase == Phase::Migrated {
+        if turned_back || phase == Phase::Migrated || last.is_restoring != is_restoring {
             self.forget_movement();
         }
-        if (last.goal, last.paused) != (goal, paused) {
+        if (last.goal, last.paused, last.is_restoring) != (goal, paused, is_restoring) {
             self.is_turning = true;
             self.health = Watch::default();
         }
@@ -225,13 +251,12 @@ impl Stepper {
 
     pub(super) fn restart_timers(&mut self) {
         (self.least_left, self.obstructed_since, self.rechecked) = (None, None, None);
-        self.has_rechecked = false;
+        (self.has_rechecked, self.soak, self.jobs_since) = (false, None, None);
         self.draining_since.clear();
     }
 
     pub(super) fn forget_movement(&mut self) {
         self.drain = Drain::default();
-        (self.has_chosen_surges, self.has_surged, self.health.has_settled) = (false, false, false);
-        self.surged.clear();
+        (self.guards, self.health.has_settled) = (Guards::default(), false);
     }
 }

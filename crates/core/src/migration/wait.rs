@@ -4,10 +4,11 @@ use std::fmt;
 
 use jiff::Timestamp;
 
-use super::RemovalMethod;
-use crate::checks::{IMPLICIT_BUDGET, NOT_AS_READY};
+use super::{Baseline, RemovalMethod};
+use crate::checks::{DOWNTIME, HEALTH_GATE, IMPLICIT_BUDGET, NOT_AS_READY};
+use crate::drain::first_unready;
 use crate::model::{
-    Budget, BudgetLimit, BudgetStatus, GitOpsOwner, Key, Name, ObjectRef, PoolApi, Snapshot,
+    Budget, BudgetLimit, BudgetStatus, GitOpsOwner, Key, Name, ObjectRef, Pod, PoolApi, Snapshot,
 };
 use crate::text::{count, shell_word, some_of};
 
@@ -57,6 +58,44 @@ pub enum Wait {
     Terminating {
         pod: Key,
         finalizers: Vec<Name>,
+    },
+    /// Its node is gone or does not answer, so its status means nothing and it cannot end.
+    Stranded {
+        pod: Key,
+        subject: ObjectRef,
+        node: Name,
+        is_leaving: bool,
+    },
+    /// Its controller's `FailedCreate` Event.
+    NotCreated {
+        workload: ObjectRef,
+        message: Name,
+    },
+    /// It is its workload's only ready pod, and cannot have another beside it.
+    LastPod {
+        pod: Key,
+        workload: ObjectRef,
+        why: String,
+    },
+    /// Other pods wait for a workload that they need in order to start.
+    Critical {
+        workload: ObjectRef,
+    },
+    /// Other pods wait for a workload's first pod on the new OS, which may not be ready yet.
+    Canary {
+        workload: ObjectRef,
+        until: Option<Timestamp>,
+    },
+    /// A deletion waits until the moved pods have been ready for long enough.
+    Settling {
+        until: Timestamp,
+    },
+    Job {
+        pod: Key,
+        until: Timestamp,
+    },
+    Turn {
+        holder: String,
     },
     /// Evicting it would lose something, and nobody has accepted that.
     Precious {
@@ -129,7 +168,7 @@ pub enum Wait {
         wanted: usize,
         note: Option<String>,
     },
-    /// A surged Deployment's extra pod is not ready.
+    /// The replacement beside a surged pod is not ready.
     Surge {
         workload: ObjectRef,
         ready: u32,
@@ -168,6 +207,30 @@ impl Wait {
         })
     }
 
+    pub(crate) fn stranded(pod: &Pod) -> Option<Self> {
+        let (node, is_leaving) = (pod.node.clone()?, pod.terminating);
+        Some(Self::Stranded { pod: pod.key.clone(), subject: pod.subject(), node, is_leaving })
+    }
+
+    /// What its controller last said, if the workload still lacks a pod. Events outlast their cause.
+    pub(crate) fn not_created(seen: &Snapshot, workload: &ObjectRef) -> Option<Self> {
+        let event = seen.failed_creates_of(workload).max_by_key(|event| event.last)?;
+        let pods = seen.workload_members(workload).pods();
+        let pods = pods.filter(|pod| !pod.terminating && !pod.is_finished() && !pod.surged);
+        ((pods.count() as u32) < Baseline::wanted(seen, workload)?).then(|| Self::NotCreated {
+            workload: workload.clone(),
+            message: event.message.clone(),
+        })
+    }
+
+    /// For a workload that is not as ready as before.
+    pub(crate) fn shortfall(seen: &Snapshot, workload: ObjectRef, ready: u32, needed: u32) -> Self {
+        Self::not_created(seen, &workload).unwrap_or_else(|| {
+            let unready = first_unready(seen.workload_members(&workload));
+            Self::Workload { to_go_on: false, workload, ready, needed, unready }
+        })
+    }
+
     /// Whether nothing under way will end it.
     pub fn needs_a_person(&self) -> bool {
         match self {
@@ -175,6 +238,7 @@ impl Wait {
             Self::Undercounted { .. }
             | Self::Overlap { .. }
             | Self::Precious { .. }
+            | Self::LastPod { .. }
             | Self::Returning { .. }
             | Self::PodLeft { .. }
             | Self::KeptNodeGone { .. }
@@ -201,7 +265,11 @@ impl Wait {
             Self::Overlap { pod, budgets } => {
                 budgets.iter().map(budget).chain([pod.of_kind("Pod")]).collect()
             }
-            Self::Workload { workload, .. } | Self::Surge { workload, .. } => {
+            Self::Workload { workload, .. }
+            | Self::Surge { workload, .. }
+            | Self::NotCreated { workload, .. }
+            | Self::Critical { workload }
+            | Self::Canary { workload, .. } => {
                 vec![workload.clone()]
             }
             Self::Rendering { pool, .. }
@@ -212,11 +280,14 @@ impl Wait {
             Self::Health { objects, .. } => objects.clone(),
             Self::Precious { pod, subject, .. }
             | Self::Returning { subject, pod }
+            | Self::Stranded { subject, pod, .. }
+            | Self::LastPod { workload: subject, pod, .. }
             | Self::KeptPodUnscheduled { pod, subject } => {
                 vec![subject.clone(), pod.of_kind("Pod")]
             }
             Self::Terminating { pod, .. }
             | Self::Refused { pod, .. }
+            | Self::Job { pod, .. }
             | Self::PodLeft { pod, .. } => {
                 vec![pod.of_kind("Pod")]
             }
@@ -231,6 +302,8 @@ impl Wait {
             | Self::Paused
             | Self::Window { .. }
             | Self::Hook { .. }
+            | Self::Settling { .. }
+            | Self::Turn { .. }
             | Self::Soak { .. }
             | Self::Approval { .. } => Vec::new(),
         }
@@ -289,6 +362,23 @@ impl Wait {
                 "let it end or remove it yourself, or run again with --accept {}",
                 waiver(rule, subject)
             ),
+            Self::Stranded { node, is_leaving: true, .. } => format!(
+                "bring the node back, or if its machine is off for good, run `kubectl taint node {} node.kubernetes.io/out-of-service=nodeshutdown:NoExecute`",
+                shell_word(node)
+            ),
+            Self::Stranded { .. } => "it goes on when the pod runs on a node that is ready".into(),
+            Self::NotCreated { .. } => {
+                "it goes on when that cause is removed and the pod is created".into()
+            }
+            Self::LastPod { workload, .. } => format!(
+                "add a replica, or let it go down with --accept {}",
+                waiver(DOWNTIME.id, workload)
+            ),
+            Self::Critical { .. }
+            | Self::Canary { .. }
+            | Self::Settling { .. }
+            | Self::Turn { .. } => "it goes on by itself".into(),
+            Self::Job { .. } => "it goes on when the pod has finished".into(),
             Self::Returning { .. } => {
                 "remove its toleration of node.kubernetes.io/unschedulable, or its nodeName".into()
             }
@@ -324,7 +414,13 @@ impl Wait {
             Self::Surge { .. } => "it goes on when the extra pod is ready".into(),
             Self::Window { .. } | Self::Soak { .. } => "it goes on by itself".into(),
             Self::Hook { .. } => "it goes on when the hook has succeeded".into(),
-            Self::Health { .. } => "the gate fails if that lasts".into(),
+            Self::Health { objects, .. } => match objects.first() {
+                Some(object) => format!(
+                    "repair it, or go on in spite of it with --accept {}",
+                    waiver(HEALTH_GATE.id, object)
+                ),
+                None => "the gate fails if that lasts".into(),
+            },
             Self::Approval { .. } => "`osstream approve` goes on".into(),
         }
     }
@@ -374,6 +470,36 @@ impl fmt::Display for Wait {
             Self::Terminating { pod, finalizers } => {
                 write!(f, "pod {pod} is terminating, with finalizer {}", some_of(finalizers))
             }
+            Self::Stranded { pod, node, is_leaving: true, .. } => {
+                write!(f, "pod {pod} cannot terminate, because node {node} is unreachable")
+            }
+            Self::Stranded { pod, node, .. } => {
+                write!(f, "pod {pod} is on node {node}, which is gone or unreachable")
+            }
+            Self::NotCreated { workload, message } => {
+                write!(f, "{workload} cannot create a pod (FailedCreate: {message})")
+            }
+            Self::LastPod { pod, workload, why } => {
+                write!(f, "pod {pod} is the only ready pod of {workload}, and {why}")
+            }
+            Self::Critical { workload } => {
+                write!(f, "{workload} moves first, since other pods need it in order to start")
+            }
+            Self::Canary { workload, until: Some(until) } => {
+                write!(f, "the first pod of {workload} on the new OS soaks until {until:.0}")
+            }
+            Self::Canary { workload, .. } => {
+                write!(f, "the first pod of {workload} on the new OS is not ready yet")
+            }
+            Self::Settling { until } => {
+                write!(f, "the moved pods soak until {until:.0}, before anything is deleted")
+            }
+            Self::Job { pod, until } => {
+                write!(f, "pod {pod} may run to completion until {until:.0}")
+            }
+            Self::Turn { holder } => {
+                write!(f, "{holder} is evicting in this cluster, and moves take turns")
+            }
             Self::Precious { pod, loss, .. } => write!(f, "pod {pod} is not evicted: {loss}"),
             Self::Returning { subject, pod } => {
                 write!(f, "{subject} keeps coming back to cordoned nodes, now as pod {pod}")
@@ -414,7 +540,11 @@ impl fmt::Display for Wait {
             }
             Self::Surge { workload, ready, needed, unready } => {
                 let ready = count(*ready as usize, "ready pod");
-                write!(f, "{workload} has {ready}, and is surged to {needed}{}", not_ready(unready))
+                write!(
+                    f,
+                    "{workload} has {ready}, and needs {needed} before its old one stops{}",
+                    not_ready(unready)
+                )
             }
             Self::Window { opens } => write!(f, "the next maintenance window opens at {opens:.0}"),
             Self::Hook { name } => write!(f, "hook {name} is running"),

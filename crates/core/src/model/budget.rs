@@ -5,7 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value;
 
-use super::{Key, ObjectRef, Selector};
+use super::{Key, Name, ObjectRef, Selector};
 use crate::text::shell_word;
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -19,6 +19,8 @@ pub struct Budget {
     pub always_allows_unhealthy: bool,
     /// `None` until the disruption controller has seen this generation.
     pub status: Option<BudgetStatus>,
+    /// The pool for whose move we made it.
+    pub made_for: Option<Name>,
 }
 
 impl Budget {

@@ -14,3 +14,14 @@ pub enum Coverage {
     /// The API server refused to list it.
     Forbidden,
 }
+
+impl Coverage {
+    /// Whether the source would show an object of the kind in this namespace.
+    pub fn includes(&self, namespace: &Name) -> bool {
+        match self {
+            Self::Complete => true,
+            Self::Partial(namespaces) => namespaces.contains(namespace),
+            Self::Absent | Self::Forbidden => false,
+        }
+    }
+}

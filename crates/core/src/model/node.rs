@@ -22,6 +22,10 @@ pub mod labels {
     pub const STEER_AWAY: &str = "osstream.dev/not-on-target";
     /// Label on a migration's record, and annotation on the pools that it created.
     pub const MIGRATION: &str = "osstream.dev/migration";
+    /// Annotation on a pod that we took out of its ReplicaSet.
+    pub const SURGED: &str = "osstream.dev/surged";
+    /// Annotation on a PodDisruptionBudget that we made: the pool whose move it serves.
+    pub const MADE_FOR: &str = "osstream.dev/made-for";
     /// On a record that the operator drives: the account that it acts as, and its Migration's UID.
     pub const RUN_AS: &str = "osstream.dev/run-as";
     pub const OWNER: &str = "osstream.dev/migration-uid";

@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use super::host::HostObject;
 use super::{
-    Autoscaler, Budget, Claim, ClusterApiObject, ClusterVersion, CsiNode, HostedCluster, Key,
-    MachineConfigPool, Name, Namespace, Node, NodePool, Pod, StorageClass, StoredRecord,
-    StreamCatalog, Volume, Workload,
+    ApiExtension, Budget, Claim, ClusterApiObject, ClusterVersion, CsiNode, FailedCreate,
+    HostedCluster, Key, MachineConfigPool, Name, Namespace, Node, NodePool, Pod, Quota, Service,
+    StorageClass, StoredRecord, StreamCatalog, Volume, Workload,
 };
 
 /// The kinds whose [`super::Coverage`] is tracked.
@@ -24,6 +24,7 @@ pub enum Kind {
     Workload,
     DaemonSet,
     Job,
+    Service,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -32,7 +33,10 @@ pub enum Object {
     Pod(Arc<Pod>),
     Budget(Arc<Budget>),
     Workload(Arc<Workload>),
-    Autoscaler(Arc<Autoscaler>),
+    FailedCreate(Arc<FailedCreate>),
+    Service(Arc<Service>),
+    ApiExtension(Arc<ApiExtension>),
+    Quota(Arc<Quota>),
     Claim(Arc<Claim>),
     Volume(Arc<Volume>),
     StorageClass(Arc<StorageClass>),
@@ -59,7 +63,10 @@ impl Object {
             Self::Pod(pod) => pod.key.clone(),
             Self::Budget(budget) => budget.key.clone(),
             Self::Workload(workload) => workload.object.key(),
-            Self::Autoscaler(autoscaler) => autoscaler.key.clone(),
+            Self::FailedCreate(event) => event.key.clone(),
+            Self::Service(service) => service.key.clone(),
+            Self::ApiExtension(extension) => extension.object.key(),
+            Self::Quota(quota) => quota.key.clone(),
             Self::Claim(claim) => claim.key.clone(),
             Self::Volume(volume) => named(&volume.name),
             Self::StorageClass(class) => named(&class.name),

@@ -28,6 +28,16 @@ pub struct Pod {
     /// Seconds from being scheduled to being ready, where its conditions show a first start.
     pub start_seconds: Option<u32>,
     pub created: Option<jiff::Timestamp>,
+    /// When it last turned ready, in Unix seconds; 0 where that is not known.
+    pub ready_since: u32,
+    /// How its container last ended, or why it cannot start, in the words of its status.
+    pub failure: Option<Name>,
+    /// We took it out of its ReplicaSet, which therefore runs a replacement beside it.
+    pub surged: bool,
+    /// `karpenter.sh/do-not-disrupt`.
+    pub do_not_disrupt: bool,
+    /// `cluster-autoscaler.kubernetes.io/safe-to-evict`.
+    pub safe_to_evict: Option<bool>,
 }
 
 impl Pod {
@@ -55,6 +65,34 @@ impl Pod {
 
     pub fn is_daemon(&self) -> bool {
         self.workload().is_some_and(|workload| &*workload.kind == "DaemonSet")
+    }
+
+    /// Whether it ends by itself, so that one can wait for it.
+    pub fn runs_to_completion(&self) -> bool {
+        self.shape.ends || self.workload().is_some_and(|workload| &*workload.kind == "Job")
+    }
+
+    /// Whether nothing but time stands between it and readiness, as far as its status shows.
+    pub fn is_starting(&self) -> bool {
+        let is_routine = |reason: &str| ["ContainerCreating", "PodInitializing"].contains(&reason);
+        self.trouble.as_deref().is_none_or(is_routine)
+    }
+
+    /// When it will have been ready for this long. Its status has whole seconds, rounded down.
+    pub fn ready_for(&self, time: std::time::Duration) -> jiff::Timestamp {
+        let since = jiff::Timestamp::from_second(i64::from(self.ready_since) + 1);
+        since.and_then(|since| since.checked_add(time)).unwrap_or(jiff::Timestamp::MAX)
+    }
+
+    /// What its status says, in brackets after a space, or nothing.
+    pub fn why_unready(&self) -> String {
+        let words: Vec<&str> = self.trouble.iter().chain(&self.failure).map(|w| &**w).collect();
+        if words.is_empty() { String::new() } else { format!(" ({})", words.join(": ")) }
+    }
+
+    /// Whether it should be ready and is not.
+    pub fn is_unready(&self) -> bool {
+        !self.ready && !self.terminating && !self.is_finished()
     }
 
     /// Whether a drain must get it off its node. The others end with the node.
@@ -104,9 +142,9 @@ pub struct PodShape {
     /// `DoNotSchedule` constraints only.
     pub spread: Vec<Spread>,
     pub host_ports: Vec<HostPort>,
-    /// Names of its emptyDir volumes.
+    /// Where each of its emptyDir volumes is mounted, or else its name.
     pub empty_dirs: Vec<Name>,
-    /// Host paths that some container mounts writable.
+    /// Host paths that some container mounts writable, but no socket or character device.
     pub host_paths: Vec<Name>,
     /// Names of its generic ephemeral volumes, whose claims are `<pod>-<volume>`.
     pub ephemeral_volumes: Vec<Name>,
@@ -114,6 +152,12 @@ pub struct PodShape {
     pub scheduler: Option<Name>,
     pub runtime_class: Option<Name>,
     pub priority: i32,
+    pub priority_class: Option<Name>,
+    /// Its containers' limits, as a quota sums them.
+    pub cpu_limit: i64,
+    pub memory_limit: i64,
+    /// Its `restartPolicy` is `Never` or `OnFailure`.
+    pub ends: bool,
     /// It claims devices through dynamic resource allocation.
     pub claims_devices: bool,
     pub grace_seconds: u32,

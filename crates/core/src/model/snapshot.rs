@@ -13,9 +13,10 @@ use self::budget_index::BudgetIndex;
 use self::by_key::ByKey;
 use super::host::HostObject;
 use super::{
-    Autoscaler, Budget, BudgetStatus, Change, Claim, ClusterApi, ClusterVersion, Coverage, CsiNode,
-    HostedCluster, Key, Kind, MachineConfigPool, Name, Namespace, Node, NodePool, Object,
-    ObjectRef, Pod, StorageClass, StoredRecord, StreamCatalog, Volume, Workload,
+    ApiExtension, Budget, BudgetStatus, Change, Claim, ClusterApi, ClusterVersion, Coverage,
+    CsiNode, FailedCreate, HostedCluster, Key, Kind, MachineConfigPool, Name, Namespace, Node,
+    NodePool, Object, ObjectRef, Pod, Quota, Service, StorageClass, StoredRecord, StreamCatalog,
+    Volume, Workload,
 };
 
 /// The nodes and workloads of one cluster, with the pools that supply those nodes. For a hosted
@@ -36,7 +37,11 @@ pub struct Snapshot {
     pub nodes: BTreeMap<Name, Arc<Node>>,
     pub namespaces: BTreeMap<Name, Arc<Namespace>>,
     pub workloads: FxHashMap<ObjectRef, Arc<Workload>>,
-    pub autoscalers: BTreeMap<Key, Arc<Autoscaler>>,
+    /// Only a live cluster has these.
+    pub failed_creates: BTreeMap<Key, Arc<FailedCreate>>,
+    pub services: BTreeMap<Key, Arc<Service>>,
+    pub api_extensions: BTreeMap<ObjectRef, Arc<ApiExtension>>,
+    pub quotas: BTreeMap<Key, Arc<Quota>>,
     pub claims: FxHashMap<Key, Arc<Claim>>,
     pub volumes: FxHashMap<Name, Arc<Volume>>,
     pub storage_classes: BTreeMap<Name, Arc<StorageClass>>,
@@ -45,11 +50,23 @@ pub struct Snapshot {
     pub coverage: BTreeMap<Kind, Coverage>,
     /// Resources that we were not allowed to list, such as `runtimeclasses.node.k8s.io`.
     pub forbidden: BTreeSet<String>,
+    /// What the user may not do, although they may evict pods.
+    pub denied: BTreeSet<Right>,
     pods: FxHashSet<ByKey>,
+    surged: BTreeSet<ByKey>,
     budgets: BudgetIndex,
     by_node: FxHashMap<Name, Members>,
     by_workload: FxHashMap<ObjectRef, Members>,
     by_budget: FxHashMap<Key, Members>,
+}
+
+/// A permission that only a surge needs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Right {
+    PatchPods,
+    /// OpenShift asks for it of whoever changes a pod's owner reference.
+    DeletePods,
+    WriteBudgets,
 }
 
 /// The pods of a node, a workload or a budget.
@@ -58,9 +75,11 @@ pub struct Members {
     pods: BTreeSet<ByKey>,
     /// How many are ready and not on their way out.
     pub available: u32,
+    /// How many are surged and not on their way out.
+    pub surged: u32,
 }
 
-static NO_MEMBERS: Members = Members { pods: BTreeSet::new(), available: 0 };
+static NO_MEMBERS: Members = Members { pods: BTreeSet::new(), available: 0, surged: 0 };
 
 impl Members {
     pub fn len(&self) -> usize {
@@ -100,6 +119,31 @@ impl Snapshot {
 
     pub fn pods_on<'a>(&'a self, node: &str) -> impl Iterator<Item = &'a Arc<Pod>> + use<'a> {
         self.by_node.get(node).unwrap_or(&NO_MEMBERS).pods()
+    }
+
+    /// The pods that we took out of their ReplicaSets, less those on their way out.
+    pub fn surged_pods(&self) -> impl Iterator<Item = &Arc<Pod>> {
+        self.surged.iter().map(|pod| &pod.0)
+    }
+
+    /// The available pods whose node is gone or not ready. Their own status shows that only later.
+    pub fn stranded_pods(&self) -> impl Iterator<Item = &Arc<Pod>> {
+        let is_lost = |name: &Name| self.nodes.get(name).is_none_or(|node| !node.ready);
+        let lost = self.by_node.iter().filter(move |(name, _)| is_lost(name));
+        lost.flat_map(|(_, members)| members.pods()).filter(|pod| pod.is_available())
+    }
+
+    /// The Events in which a workload, or a ReplicaSet of it, says that it could not create a pod.
+    pub fn failed_creates_of<'a>(
+        &'a self,
+        workload: &'a ObjectRef,
+    ) -> impl Iterator<Item = &'a Arc<FailedCreate>> {
+        let from = self.failed_creates.range(Key::new(workload.namespace.clone(), "")..);
+        let nearby = from.take_while(|(key, _)| key.namespace == workload.namespace);
+        nearby.map(|(_, event)| event).filter(move |event| {
+            let owner = self.workloads.get(&event.controller).and_then(|it| it.owner.as_ref());
+            event.controller == *workload || owner == Some(workload)
+        })
     }
 
     pub fn workload_members(&self, workload: &ObjectRef) -> &Members {
@@ -221,7 +265,10 @@ impl Snapshot {
             }
             O::ClusterApi(o) => self.store_cluster_api(o, present).map(O::ClusterApi),
             O::Workload(o) => keyed!(workloads, o.object, o).map(O::Workload),
-            O::Autoscaler(o) => keyed!(autoscalers, o.key, o).map(O::Autoscaler),
+            O::FailedCreate(o) => keyed!(failed_creates, o.key, o).map(O::FailedCreate),
+            O::Service(o) => keyed!(services, o.key, o).map(O::Service),
+            O::ApiExtension(o) => keyed!(api_extensions, o.object, o).map(O::ApiExtension),
+            O::Quota(o) => keyed!(quotas, o.key, o).map(O::Quota),
             O::Claim(o) => keyed!(claims, o.key, o).map(O::Claim),
             O::Volume(o) => keyed!(volumes, o.name, o).map(O::Volume),
             O::StorageClass(o) => keyed!(storage_classes, o.name, o).map(O::StorageClass),
@@ -262,6 +309,12 @@ impl Snapshot {
     }
 
     fn index(&mut self, pod: &Arc<Pod>, present: bool) {
+        if pod.surged && !pod.terminating {
+            match present {
+                true => self.surged.insert(ByKey(pod.clone())),
+                false => self.surged.remove(&pod.key),
+            };
+        }
         if let Some(node) = &pod.node {
             set_member(&mut self.by_node, node, pod, present);
         }
@@ -296,19 +349,25 @@ fn set_member<K: Hash + Eq + Clone>(
     pod: &Arc<Pod>,
     present: bool,
 ) {
-    let available = u32::from(pod.is_available());
+    let (available, surged) =
+        (u32::from(pod.is_available()), u32::from(pod.surged && !pod.terminating));
     match groups.get_mut(group) {
         Some(members) if present => {
             members.pods.insert(ByKey(pod.clone()));
             members.available += available;
+            members.surged += surged;
         }
         Some(members) if members.pods.len() > 1 => {
             members.pods.remove(&pod.key);
             members.available -= available;
+            members.surged -= surged;
         }
         Some(_) => drop(groups.remove(group)),
         None if present => {
-            groups.insert(group.clone(), Members { pods: [ByKey(pod.clone())].into(), available });
+            groups.insert(
+                group.clone(),
+                Members { pods: [ByKey(pod.clone())].into(), available, surged },
+            );
         }
         None => {}
     }

@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use super::{Autoscaling, GitOpsOwner, Key, Labels, Name, ObjectRef, PodShape};
+use jiff::Timestamp;
+
+use super::{Key, Labels, Name, ObjectRef, PodShape, Selector};
 
 /// A Deployment, ReplicaSet, ReplicationController, StatefulSet, DaemonSet or Job.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -18,28 +20,21 @@ pub struct Workload {
     pub template: Option<PodTemplate>,
     /// A StatefulSet with `OrderedReady`: it makes a pod only while all before it are ready.
     pub ordered: bool,
-    /// A Deployment with the `Recreate` strategy.
-    pub recreates: bool,
-    pub gitops: Option<GitOpsOwner>,
+    /// A Deployment whose strategy allows no extra pod: `Recreate`, or a `maxSurge` of 0.
+    pub never_surges: bool,
+    /// A Deployment's; `None` for other kinds.
+    pub selector: Option<Selector>,
     pub job: Option<JobPolicy>,
 }
 
-/// A HorizontalPodAutoscaler.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Autoscaler {
+/// An Event in which a controller says why it could not create a pod.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct FailedCreate {
     pub key: Key,
-    pub target: ObjectRef,
-    pub range: Autoscaling,
-    /// The controller or GitOps tool that would undo a change to it.
-    pub manager: Option<String>,
-}
-
-impl Autoscaler {
-    pub const KIND: &str = "HorizontalPodAutoscaler";
-
-    pub fn object(&self) -> ObjectRef {
-        self.key.of_kind(Self::KIND)
-    }
+    pub controller: ObjectRef,
+    pub message: Name,
+    pub first: Timestamp,
+    pub last: Timestamp,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -33,12 +33,12 @@ pub use select::{Group, Pool, PoolName, Selection, find_records, group, is_on_ta
 pub(crate) use versions::Stated;
 
 use crate::checks::{self, coverage};
-use crate::finding::{Finding, Waiver};
-use crate::migration::{Goal, Plan, Timeouts, Work};
+use crate::finding::{self, Finding, Waiver};
+use crate::migration::{Goal, Plan, Record, Timeouts, Work};
 use crate::model::{Amount, Name, Node, ObjectRef, Selector, Snapshot};
 use crate::policy::Policy;
 use crate::scene::{Scene, Turnover};
-use crate::text::some_of;
+use crate::text::{shell_word, some_of};
 
 /// A request that makes no sense for this source. Nothing was checked.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -196,6 +196,14 @@ pub fn assess(
             assessment.nothing_to_move(seen, pool, &intent.to);
             return Ok(assessment);
         }
+        (pools, _)
+            if let Some(finding) = pools.iter().find_map(|pool| pending_rollback(seen, pool)) =>
+        {
+            assessment.findings.push(finding);
+            let subject = |pool: &Pool| Subject::new(Some(pool.object()), pool.nodes(seen), 0);
+            assessment.subjects.extend(pools.iter().map(subject));
+            return Ok(assessment);
+        }
         ([Pool::MachineConfig(pool)], _) => in_place::plan(&mut assessment, seen, pool, intent)?,
         ([Pool::Node(pool)], Strategy::Rolling) => {
             rolling::plan(&mut assessment, seen, pool, intent, now)?
@@ -207,6 +215,18 @@ pub fn assess(
     Ok(assessment)
 }
 
+fn pending_rollback(seen: &Snapshot, pool: &Pool) -> Option<Finding> {
+    let (object, mut records) =
+        (pool.object(), seen.records.values().flat_map(|it| Record::parse(it)));
+    let record = records.find(|it| {
+        it.progress.goal == Goal::Rollback && !it.is_rolling() && it.plan.involves(&object.key())
+    })?;
+    let stop = record.progress.stopped.map(|stop| format!(", and has stopped: {}", stop.reason));
+    let message = format!("A rollback of {object} is pending{}.", stop.unwrap_or_default());
+    let fix = format!("osstream rollback {}", shell_word(&object.key().to_string()));
+    Some(checks::ROLLBACK_PENDING.finding(message, fix).about([object]))
+}
+
 /// Checks a drain of the named nodes and of those that match.
 pub fn assess_drain(
     seen: &Snapshot,
@@ -214,6 +234,7 @@ pub fn assess_drain(
     selector: Option<Selector>,
     accept: &[Waiver],
     timeouts: Timeouts,
+    policy: Policy,
 ) -> Result<Assessment, UsageError> {
     let wrong_cluster = || match seen.nodes.is_empty() {
         true => "this cluster has no nodes; check --kubeconfig, --context or -f".to_owned(),
@@ -231,10 +252,10 @@ pub fn assess_drain(
         return Err(UsageError::new(cause, wrong_cluster()));
     }
     let mut assessment = Assessment::new(Strategy::Drain, None, accept);
+    assessment.findings.extend(quorum::of_drain(seen, &nodes));
     assessment.subjects.push(Subject::new(None, nodes, 0));
     let work = Work::Drain { nodes: names, selector };
-    assessment.plan =
-        Some(Plan { work, accepted: accept.to_vec(), timeouts, policy: Policy::default() });
+    assessment.plan = Some(Plan::new(work, accept.to_vec(), timeouts, policy));
     assessment.check_pods(seen, None, Turnover::AllAtOnce);
     Ok(assessment)
 }
@@ -256,7 +277,7 @@ impl Assessment {
 
     fn set_work(&mut self, work: Work, intent: &Intent) {
         let (accepted, policy) = (intent.accept.clone(), intent.policy.clone());
-        self.plan = Some(Plan { work, accepted, timeouts: intent.timeouts, policy });
+        self.plan = Some(Plan::new(work, accepted, intent.timeouts, policy));
     }
 
     fn nothing_to_move(&mut self, seen: &Snapshot, pool: &Pool, to: &str) {
@@ -285,18 +306,14 @@ impl Assessment {
             .filter_map(|s| Some((s.pool.clone()?, s.nodes.len(), s.reported_nodes)))
             .collect();
         self.findings.extend(coverage::check(&scene, &expected));
-        if !scene.leaving.is_empty() {
-            self.findings.extend(checks::workloads(&scene));
+        if let Some(plan) = self.plan.as_ref().filter(|_| !scene.leaving.is_empty()) {
+            self.findings.extend(checks::of_plan(&scene, plan));
         }
         self.apply_waivers();
     }
 
     fn apply_waivers(&mut self) {
-        for finding in self.findings.iter_mut().filter(|f| !f.leaves_verdict_open()) {
-            if self.accept.iter().any(|waiver| waiver.covers(finding.id, &finding.objects)) {
-                finding.accept();
-            }
-        }
+        finding::apply_waivers(&mut self.findings, &self.accept);
         self.findings.sort_by_key(|finding| finding.severity);
         self.findings.dedup();
     }

@@ -4,12 +4,12 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::{Assessment, Intent, UsageError};
-use crate::checks::{self, policy as rules};
+use crate::checks::policy as rules;
 use crate::finding::{Finding, Severity};
 use crate::migration::{Plan, Work};
 use crate::model::{Node, Object, Snapshot};
 use crate::policy::{Moment, Stage};
-use crate::remedy::{labels, surge};
+use crate::remedy::labels;
 use crate::scene::Turnover;
 use crate::text::some_of;
 
@@ -36,7 +36,9 @@ pub(super) fn plan(
     }
     let has_canary_pool = plan.in_place().is_some_and(|work| work.canary_pool.is_some());
     let chooses_nodes = has_canary_pool || matches!(plan.work, Work::SideBySide { .. });
-    put_canary_first(plan, intent, has_canary_pool);
+    let rolls =
+        matches!(plan.work, Work::Rolling { .. }) && !plan.soak().is_zero() && !intent.no_canary;
+    put_canary_first(plan, intent, has_canary_pool || rolls);
     for stage in &plan.policy.stages {
         require_known(stage, &nodes, chooses_nodes, &some_of(&pools))?;
     }
@@ -55,7 +57,8 @@ pub(super) fn plan(
     findings.extend(calls.into_iter().filter(|(_, is_used)| *is_used).map(|(what, _)| {
         rules::NOT_REHEARSED.finding(format!("{what} were taken to pass at once."), "")
     }));
-    let cares_for_order = !policy.stages.is_empty() || !policy.hooks.is_empty();
+    let cares_for_order =
+        !intent.policy.stages.is_empty() || intent.canary.is_some() || !policy.hooks.is_empty();
     if cares_for_order && !chooses_nodes {
         let message =
             format!("The controller of {} chooses which nodes a stage moves.", some_of(&pools));
@@ -78,8 +81,8 @@ pub(super) fn plan(
     Ok(())
 }
 
-/// A pool that moves in place has a canary unless the user wants none.
-fn put_canary_first(plan: &mut Plan, intent: &Intent, has_canary_pool: bool) {
+/// A pool that keeps its place has a canary node unless the user wants none.
+fn put_canary_first(plan: &mut Plan, intent: &Intent, has_canary: bool) {
     let stages = &mut plan.policy.stages;
     let one_node = || Stage { nodes: Some(crate::model::Amount::Count(1)), ..Stage::default() };
     let canary = intent.canary.clone().map(Stage::of_node);
@@ -94,7 +97,7 @@ fn put_canary_first(plan: &mut Plan, intent: &Intent, has_canary_pool: bool) {
             stages.insert(0, canary);
         }
         (Some(canary), None) => stages.extend([canary, Stage::all()]),
-        (None, None) if has_canary_pool => stages.extend([one_node(), Stage::all()]),
+        (None, None) if has_canary => stages.extend([one_node(), Stage::all()]),
         (None, _) => {}
     }
 }
@@ -158,10 +161,6 @@ pub(super) fn check_pods(
         }
         false => assessment.check_pods(seen, keep, turnover),
     }
-    if intent.policy.surge {
-        apply_surges(assessment, seen, intent);
-        assessment.apply_waivers();
-    }
 }
 
 /// Labels the arriving nodes, and returns the cluster with those of the new pools that exist.
@@ -188,38 +187,4 @@ fn carry_labels(assessment: &mut Assessment, seen: &Snapshot) -> Snapshot {
     let mut then = seen.clone();
     then.extend(existing.iter().map(labelled).map(Object::Node));
     then
-}
-
-fn apply_surges(assessment: &mut Assessment, seen: &Snapshot, intent: &Intent) {
-    let nodes = assessment.subjects.iter().flat_map(|subject| &subject.nodes);
-    let pods = nodes.flat_map(|node| seen.pods_on(&node.name)).map(|pod| &**pod);
-    let moves =
-        |pod: &&crate::model::Pod| intent.keep.as_ref().is_none_or(|k| !k.matches(&pod.labels));
-    let (findings, mut surges) = (&mut assessment.findings, Vec::new());
-    for (workload, need) in surge::needed(seen, pods.filter(moves)) {
-        match need {
-            Ok(surge) => surges.push(surge),
-            Err(why) => findings.push(
-                (rules::NO_SURGE
-                    .finding(format!("{workload} is not surged: {why}."), rules::NO_SURGE.remedy))
-                .about([workload]),
-            ),
-        }
-    }
-    findings.retain(|finding| !surges.iter().any(|surge| surge.cures(finding)));
-    findings.retain_mut(|finding| {
-        if finding.id != checks::DOWNTIME.id {
-            return true;
-        }
-        finding.objects.retain(|alone| surges.iter().all(|surge| surge.workload != *alone));
-        finding.message = format!("{}: {}", checks::GOES_DOWN, some_of(&finding.objects));
-        !finding.objects.is_empty()
-    });
-    if !surges.is_empty() {
-        let each =
-            surges.iter().map(|s| format!("{} from {} to {}", s.workload, s.replicas, s.to.min));
-        let finding =
-            rules::SURGE.finding(format!("Scaled up for the move: {}.", some_of(each)), "");
-        findings.push(finding.about(surges.into_iter().map(|surge| surge.workload)));
-    }
 }

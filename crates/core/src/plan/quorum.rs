@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::checks::in_place as rules;
-use crate::finding::Finding;
+use crate::finding::{Finding, Severity};
 use crate::model::labels::VOTING_ROLES;
 use crate::model::{Node, Snapshot};
 use crate::text::{count, some_of};
@@ -22,11 +22,11 @@ pub(super) fn check(seen: &Snapshot, nodes: &[Arc<Node>], at_once: u32) -> Optio
     {
         let message =
             format!("{} is the only node, so everything is down while it reboots.", only.name);
-        return Some(rules::OUTAGE.finding(message, rules::OUTAGE.remedy));
+        return Some(outage(message, only));
     }
     if let [only] = voters[..] {
         let message = format!("The API server is down while {} reboots.", only.name);
-        return (rebooting > 0).then(|| rules::OUTAGE.finding(message, rules::OUTAGE.remedy));
+        return (rebooting > 0).then(|| outage(message, only));
     }
     let down: Vec<_> = voters.iter().filter(|node| !node.ready).map(|node| &node.name).collect();
     let (left, quorum) = (voters.len() - down.len() - rebooting, voters.len() / 2 + 1);
@@ -46,4 +46,27 @@ pub(super) fn check(seen: &Snapshot, nodes: &[Arc<Node>], at_once: u32) -> Optio
         (true, _) => "Add --max-unavailable 1.".into(),
     };
     Some(rules::QUORUM.finding(message, fix))
+}
+
+fn outage(message: String, node: &Node) -> Finding {
+    let fix = format!("In a maintenance window, add --accept {}.", rules::OUTAGE.id);
+    rules::OUTAGE.finding(message, fix).about([node.object()])
+}
+
+/// A drain stops no static pod, but it is the step before the nodes go down.
+pub(super) fn of_drain(seen: &Snapshot, nodes: &[Arc<Node>]) -> Option<Finding> {
+    let voters = seen.nodes.values().filter(|node| votes(node));
+    let (drained, others): (Vec<_>, Vec<_>) =
+        voters.partition(|voter| nodes.iter().any(|node| node.name == voter.name));
+    let (left, all) =
+        (others.iter().filter(|node| node.ready).count(), drained.len() + others.len());
+    let message = format!(
+        "If {} then go down, {left} of {all} control-plane nodes are up, and etcd needs {} for its quorum.",
+        some_of(drained.iter().map(|node| &node.name)),
+        all / 2 + 1
+    );
+    let finding = rules::QUORUM.finding(message, "Take control-plane nodes down one at a time.");
+    (!drained.is_empty() && left <= all / 2).then(|| {
+        finding.with_severity(Severity::Warning).about(drained.iter().map(|node| node.object()))
+    })
 }

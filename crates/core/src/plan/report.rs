@@ -1,6 +1,5 @@
 //! An assessment as it is printed. The field names are the JSON output's, and only ever grow.
 
-use std::collections::BTreeSet;
 use std::fmt;
 
 use rustc_hash::FxHashSet;
@@ -8,10 +7,13 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::{Assessment, Strategy, Subject};
-use crate::checks::REHEARSAL_STALLED;
-use crate::finding::Finding;
+use crate::checks::{self, REHEARSAL_STALLED};
+use crate::finding::{Finding, Severity};
 use crate::migration::{Stop, Wait};
 use crate::model::{Name, ObjectRef, Snapshot};
+
+/// A finding about many workloads lists this many, which keeps a large cluster's report small.
+const WORKLOADS_LISTED: usize = 200;
 
 /// From best to worst.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema)]
@@ -146,33 +148,64 @@ impl Assessment {
         Verdict::of(&self.findings)
     }
 
-    /// A rehearsal that stalls is a blocker, unless an accepted finding foretold it.
+    /// A rehearsal that takes a workload down is a blocker, and so is one that stalls, unless an
+    /// accepted finding foretold it.
     pub fn add_rehearsal(&mut self, seen: &Snapshot, rehearsal: Rehearsal) {
-        if let Some((stop, waits)) = &rehearsal.stop {
-            let accepted: BTreeSet<ObjectRef> = self
-                .findings
-                .iter()
-                .filter(|f| f.accepted)
-                .flat_map(|f| f.objects.clone())
-                .collect();
-            let mut stalls: Vec<_> = waits.iter().map(|wait| stall(seen, wait)).collect();
-            if stalls.is_empty() {
-                let message = format!("The rehearsal stopped: {}.", stop.reason);
-                stalls.push(
-                    REHEARSAL_STALLED
-                        .finding(message, stop.details.join("; "))
-                        .about(stop.objects.clone()),
-                );
-            }
-            for mut finding in stalls {
-                if finding.objects.iter().any(|object| accepted.contains(object)) {
+        let told =
+            self.findings.iter().filter(|f| f.id == checks::DOWNTIME.id).flat_map(|f| &f.objects);
+        let told: FxHashSet<_> = told.collect();
+        let is_waived = |it: &Availability| {
+            let workload = std::slice::from_ref(&it.workload);
+            self.accept.iter().any(|waiver| waiver.covers(checks::IMPLICIT_BUDGET.id, workload))
+        };
+        let down = rehearsal
+            .workloads
+            .iter()
+            .filter(|it| it.lowest == 0 && it.before > 0 && !told.contains(&it.workload));
+        let mut findings = Vec::new();
+        for it in down {
+            findings.extend(checks::went_down(seen, &it.workload, it.before).map(|mut finding| {
+                if is_waived(it) {
                     finding.accept();
                 }
-                self.findings.push(finding);
-            }
-            self.apply_waivers();
+                finding
+            }));
         }
+        if let Some((stop, waits)) = &rehearsal.stop {
+            findings.extend(self.stalls(seen, stop, waits));
+        }
+        self.findings.extend(findings);
+        self.apply_waivers();
         self.rehearsal = Some(rehearsal);
+    }
+
+    fn stalls(&self, seen: &Snapshot, stop: &Stop, waits: &[Wait]) -> Vec<Finding> {
+        // Those only follow from the others.
+        let is_cause = |wait: &&Wait| {
+            !matches!(
+                wait,
+                Wait::Nodes { .. }
+                    | Wait::Updating { .. }
+                    | Wait::Canary { .. }
+                    | Wait::Critical { .. }
+            )
+        };
+        let causes: Vec<_> = waits
+            .iter()
+            .filter(|wait| is_cause(wait) || !waits.iter().any(|it| is_cause(&it)))
+            .collect();
+        let mut stalls: Vec<_> = causes.into_iter().map(|wait| stall(seen, wait)).collect();
+        if stalls.is_empty() {
+            let message = format!("The rehearsal stopped: {}.", stop.reason);
+            let finding = REHEARSAL_STALLED.finding(message, stop.details.join("; "));
+            stalls.push(finding.about(stop.objects.iter().filter(|it| exists(seen, it)).cloned()));
+        }
+        for stall in &mut stalls {
+            if self.findings.iter().any(|finding| finding.accepted && foretells(finding, stall)) {
+                stall.accept();
+            }
+        }
+        stalls
     }
 
     /// One report for each pool, with the findings that concern it.
@@ -192,7 +225,11 @@ impl Assessment {
         self.subjects.iter().zip(&own).map(report).collect()
     }
 
-    fn report(&self, subject: &Subject, findings: Vec<Finding>) -> PlanReport {
+    fn report(&self, subject: &Subject, mut findings: Vec<Finding>) -> PlanReport {
+        let lists = findings
+            .iter_mut()
+            .filter(|it| it.lead.is_some() || it.severity == Severity::Unchecked);
+        lists.for_each(|finding| finding.objects.truncate(WORKLOADS_LISTED));
         let pool = subject.pool.as_ref();
         let rehearsal = self.rehearsal.as_ref();
         let completed = rehearsal.filter(|rehearsal| rehearsal.stop.is_none());
@@ -220,15 +257,42 @@ impl Assessment {
     }
 }
 
+/// A finding about a budget foretells a stall at that budget, and one about a workload's pods a
+/// stall of that workload.
+fn foretells(finding: &Finding, stall: &Finding) -> bool {
+    let is_shared = |object: &ObjectRef| stall.objects.contains(object);
+    let mut budgets = finding.objects.iter().filter(|it| &*it.kind == "PodDisruptionBudget");
+    let is_of_pods = checks::misplaces_a_pod(finding)
+        || checks::holds_a_pod(finding)
+        || checks::strands_a_pod(finding);
+    budgets.any(is_shared) || (is_of_pods && finding.objects.iter().any(is_shared))
+}
+
+/// False for a pod that only the rehearsal made.
+fn exists(seen: &Snapshot, object: &ObjectRef) -> bool {
+    &*object.kind != "Pod" || seen.pod(&object.key()).is_some()
+}
+
 fn stall(seen: &Snapshot, wait: &Wait) -> Finding {
-    let mut objects = wait.objects();
+    let (mut objects, mut made): (Vec<_>, Vec<_>) =
+        wait.objects().into_iter().partition(|it| exists(seen, it));
     let pods = objects.iter().filter(|object| &*object.kind == "Pod");
     let workloads: Vec<_> =
         pods.filter_map(|pod| seen.pod(&pod.key())?.workload().cloned()).collect();
     objects.extend(workloads.into_iter().filter(|workload| !wait.objects().contains(workload)));
-    REHEARSAL_STALLED
-        .finding(format!("The rehearsal stalled: {wait}."), wait.remedy())
-        .about(objects)
+    let mut fix = wait.remedy();
+    if let Wait::Budget { unready: Some((pod, _)), .. }
+    | Wait::Surge { unready: Some((pod, _)), .. }
+    | Wait::Workload { unready: Some((pod, _)), .. } = wait
+        && seen.pod(pod).is_none_or(|real| real.ready)
+    {
+        made.push(pod.of_kind("Pod"));
+        fix = "make room for the new pod, or loosen the rule that keeps it from a node".into();
+    }
+    let text = made.iter().fold(wait.to_string(), |text, pod| {
+        text.replace(&format!("pod {}", pod.key()), "a new pod")
+    });
+    REHEARSAL_STALLED.finding(format!("The rehearsal stalled: {text}."), fix).about(objects)
 }
 
 /// The pool, and everything that has a pod on it.

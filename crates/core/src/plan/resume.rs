@@ -4,7 +4,7 @@ use jiff::Timestamp;
 
 use super::{Intent, Strategy, UsageError, clone};
 use crate::migration::{Plan, Work};
-use crate::model::{Name, PoolApi, Snapshot, labels};
+use crate::model::{Amount, Name, PoolApi, Snapshot, labels};
 use crate::policy::{Policy, Stage, is_default};
 use crate::text::{shell_word, some_of};
 
@@ -28,45 +28,65 @@ impl Plan {
         let pools = some_of(self.pools());
         let first =
             self.pools().first().map(|pool| shell_word(&pool.to_string())).unwrap_or_default();
-        let require = |holds: bool, option: &str| match holds {
+        let require = |holds: bool, option: &str, began: String| match holds {
             true => Ok(()),
             false => Err(UsageError::new(
-                format!("a migration of {pools} is under way with another {option}"),
+                format!(
+                    "a migration of {pools} is under way with another {option}: it began {began}"
+                ),
                 format!(
                     "repeat its options, or end it first with `osstream rollback {first}` or `osstream finish {first}`"
                 ),
             )),
         };
-        require(self.to() == Some(&intent.to), "--to")?;
-        self.adopt_policy(&intent.policy).or_else(|option| require(false, option))?;
+        require(self.to() == Some(&intent.to), "--to", with(self.to()))?;
+        self.adopt_policy(&intent.policy)
+            .or_else(|(option, began)| require(false, option, began))?;
         let first_node = self.policy.stages.first().and_then(|stage| stage.node.as_ref());
-        require(intent.canary.is_none() || intent.canary.as_ref() == first_node, "--canary")?;
+        require(
+            intent.canary.is_none() || intent.canary.as_ref() == first_node,
+            "--canary",
+            with(first_node),
+        )?;
         if let Work::InPlace(work) = &self.work {
             let (most, text) = (intent.max_unavailable, intent.containerfile.as_deref());
             let stored = work.containerfile.as_ref().and_then(|files| files[0]["content"].as_str());
-            require(most.is_none() || most == work.max_unavailable, "--max-unavailable")?;
-            require(text.is_none() || text == stored, "--target-containerfile")?;
+            require(
+                most.is_none() || most == work.max_unavailable,
+                "--max-unavailable",
+                with(work.max_unavailable),
+            )?;
+            require(
+                text.is_none() || text == stored,
+                "--target-containerfile",
+                with(stored.map(|_| "other text")),
+            )?;
         }
         let Work::SideBySide { pools: handovers, keep, .. } = &mut self.work else {
-            return require(intent.strategy != Some(Strategy::SideBySide), "--strategy");
+            return require(
+                intent.strategy != Some(Strategy::SideBySide),
+                "--strategy",
+                "without a new pool".into(),
+            );
         };
-        require(intent.strategy != Some(Strategy::Rolling), "--strategy")?;
-        require(intent.keep.is_none() || intent.keep == *keep, "--keep")?;
+        require(
+            intent.strategy != Some(Strategy::Rolling),
+            "--strategy",
+            with(Some(Strategy::SideBySide)),
+        )?;
+        require(intent.keep.is_none() || intent.keep == *keep, "--keep", with(keep.as_ref()))?;
         for handover in handovers {
             let new = &handover.new;
+            let is_named = |name: &Name| clone::key_name(&handover.manifest, name) == new.name;
             require(
-                intent
-                    .new_name
-                    .as_ref()
-                    .is_none_or(|name| clone::key_name(&handover.manifest, name) == new.name),
+                intent.new_name.as_ref().is_none_or(is_named),
                 "--new-name",
+                with(Some(&new.name)),
             )?;
-            require(
-                intent.into.as_ref().is_none_or(|into| {
-                    into.matches(&handover.api.object(new)) || handover.api == PoolApi::Topology
-                }),
-                "--into",
-            )?;
+            let is_into = intent.into.as_ref().is_none_or(|into| {
+                into.matches(&handover.api.object(new)) || handover.api == PoolApi::Topology
+            });
+            require(is_into, "--into", with(Some(&new.name)))?;
             let planned = handover.manifest.clone().unwrap_or_default();
             let mut again = planned.clone();
             if !planned.is_null() || !handover.api.is_deployment() {
@@ -77,11 +97,16 @@ impl Plan {
                 again =
                     clone::sized(&again, planned["spec"]["replicas"].as_u64().unwrap_or(0) as u32);
             }
-            require(again == planned, "--patch or --image")?;
+            require(
+                again == planned,
+                "--patch or --image",
+                format!("with the spec that {} has", handover.api.object(new)),
+            )?;
             if let Some(replicas) = intent.replicas {
                 require(
                     handover.manifest.is_some() && replicas >= handover.replicas,
                     "--replicas",
+                    with(Some(handover.replicas)),
                 )?;
                 handover.replicas = replicas;
             }
@@ -89,10 +114,39 @@ impl Plan {
         Ok(())
     }
 
+    /// Takes `--surge`, `--no-surge`, `--soak` and `--wait-for-jobs`. The error is one of them that
+    /// a move of format 1 or 2 cannot take.
+    pub fn adopt_safeguards(&mut self, given: &Policy) -> Result<(), &'static str> {
+        let ours = &mut self.policy;
+        if self.watched {
+            ours.surge = given.surge.or(ours.surge);
+            ours.soak = given.soak.or(ours.soak);
+            ours.wait_for_jobs = given.wait_for_jobs.or(ours.wait_for_jobs);
+        } else if given.surge.is_some_and(|surge| surge != ours.surge.unwrap_or(false)) {
+            return Err("--surge");
+        } else if given.wait_for_jobs.is_some() {
+            return Err("--wait-for-jobs");
+        }
+        Ok(())
+    }
+
     /// Takes what can change on the way: all but the remedies and the sizes of the stages. What
-    /// is not given stays. The error is the option that cannot change.
-    fn adopt_policy(&mut self, given: &Policy) -> Result<(), &'static str> {
+    /// is not given stays. The error is the option that cannot change, and how the move began.
+    fn adopt_policy(&mut self, given: &Policy) -> Result<(), (&'static str, String)> {
         let is_staged = self.is_staged();
+        self.adopt_safeguards(given)
+            .map_err(|option| (option, "otherwise, under an earlier release".into()))?;
+        // `--soak` alone asks for two stages, but it also sets the soak of a move without any.
+        let is_only_soak = given.soak.is_some()
+            && !is_staged
+            && given.stages.iter().all(|it| !it.approval && it.zone.is_none())
+            && given
+                .stages
+                .iter()
+                .map(|it| it.nodes)
+                .eq([Some(Amount::Count(1)), Stage::all().nodes]);
+        let plain = Policy { stages: Vec::new(), gates: None, ..given.clone() };
+        let given = if is_only_soak { &plain } else { given };
         let ours = &mut self.policy;
         let size = |stage: &Stage| (stage.nodes, stage.zone.clone());
         let (our_sizes, sizes): (Vec<_>, Vec<_>) =
@@ -102,16 +156,20 @@ impl Plan {
         let is_same =
             our_sizes.ends_with(&sizes) || (has_canary && our_sizes.get(1..) == sizes.get(1..));
         let conflicts = [
-            ("--surge", given.surge && !ours.surge),
             ("--carry-labels", given.carry_labels && !ours.carry_labels),
             ("--retire-early", given.retire_early && !ours.retire_early),
             ("--grow-by-stage", given.grow_by_stage && !ours.grow_by_stage),
             ("--stages", !is_same),
-            ("--window or --policy", !is_staged && !is_default(given)),
-            ("--on-failure or --policy", given.gates.is_some() && ours.gates.is_none()),
+            ("--window or --policy", !is_staged && given.needs_stages()),
+            (
+                "--on-failure or --policy",
+                given.gates.is_some() && ours.gates.is_none() && !self.watched,
+            ),
         ];
         if let Some((option, _)) = conflicts.into_iter().find(|(_, differs)| *differs) {
-            return Err(option);
+            let stages =
+                (option == "--stages" && !ours.stages.is_empty()).then(|| some_of(&ours.stages));
+            return Err((option, with(stages)));
         }
         fn take<T: Clone + Default + PartialEq>(ours: &mut T, given: &T) {
             if !is_default(given) {
@@ -122,7 +180,7 @@ impl Plan {
             take(&mut ours.soak, &given.soak);
             take(&mut ours.approval, &given.approval);
         }
-        if given.gates.as_ref().is_some_and(|gates| !is_default(gates)) {
+        if given.gates.as_ref().is_some_and(|gates| ours.gates.is_none() || !is_default(gates)) {
             ours.gates.clone_from(&given.gates);
         }
         take(&mut ours.on_failure, &given.on_failure);
@@ -132,4 +190,9 @@ impl Plan {
         take(&mut ours.drain_deadline, &given.drain_deadline);
         Ok(())
     }
+}
+
+/// Completes "it began".
+fn with(value: Option<impl std::fmt::Display>) -> String {
+    value.map_or_else(|| "without it".into(), |value| format!("with {value}"))
 }

@@ -38,8 +38,15 @@ pub struct Policy {
     /// The new pool grows with each stage, where it would be made whole at the start.
     #[serde(skip_serializing_if = "is_default")]
     pub grow_by_stage: bool,
+    /// Whether a Deployment's new pod may start before its old one stops.
     #[serde(skip_serializing_if = "is_default")]
-    pub surge: bool,
+    pub surge: Option<bool>,
+    /// How long a workload's first pod on the new OS must be ready before the rest follow.
+    #[serde(skip_serializing_if = "is_default")]
+    pub soak: Option<Seconds>,
+    /// How long pods that run to completion are left alone.
+    #[serde(skip_serializing_if = "is_default")]
+    pub wait_for_jobs: Option<Seconds>,
     #[serde(skip_serializing_if = "is_default")]
     pub carry_labels: bool,
     #[serde(skip_serializing_if = "is_default")]
@@ -91,6 +98,11 @@ impl Policy {
             self.gates.get_or_insert_default();
         }
         self
+    }
+
+    /// Whether it has a setting that only a move in stages can follow.
+    pub(crate) fn needs_stages(&self) -> bool {
+        !is_default(&Self { surge: None, soak: None, wait_for_jobs: None, ..self.clone() })
     }
 
     /// Without what only the real world can answer: approvals, hooks and queries.

@@ -88,6 +88,18 @@ fn workloads_on(seen: &Snapshot, node: &Node) -> usize {
     movable.filter_map(|pod| pod.workload()).collect::<BTreeSet<_>>().len()
 }
 
+/// As `--stages` takes it, or the name of its node.
+impl std::fmt::Display for Stage {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match (self.nodes, self.named_zone(), &self.node) {
+            (Some(amount), ..) => write!(f, "{amount}"),
+            (_, Some(zone), _) => write!(f, "zone={zone}"),
+            (.., Some(node)) => f.write_str(node),
+            _ => f.write_str("zone"),
+        }
+    }
+}
+
 /// An item of `--stages`: `3`, `25%`, `zone` or `zone=NAME`.
 impl FromStr for Stage {
     type Err = String;

@@ -1,106 +1,79 @@
-//! `--surge`: which Deployments need another pod before one of theirs may go.
+//! When a Deployment's new pod starts before its old one stops.
+//!
+//! The old pod loses its `pod-template-hash` label. Its ReplicaSet then starts another, while its
+//! Services and its budget still select it. No spec changes, so there is nothing for Argo CD, Flux
+//! or an autoscaler to undo, and the pod itself shows that it is surged.
 
-use std::collections::BTreeMap;
+use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
+use crate::checks::DOWNTIME;
+use crate::migration::Plan;
+use crate::model::{Budget, Key, Pod, Quota, Right, Snapshot};
 
-use crate::finding::Finding;
-use crate::model::{Autoscaling, Budget, ObjectRef, Pod, Snapshot};
+const HASH: &str = "pod-template-hash";
 
-/// A budget that needs more extra pods than this, or than the Deployment has, is better changed.
-const SMALL_SURGE: u32 = 2;
-/// Kubernetes' own limit. The rehearsal of a surge makes every pod that the Deployment asks for.
-const MOST_PODS: u32 = 150_000;
-
-/// One Deployment's extra pods, and how to take them back.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Surge {
-    pub workload: ObjectRef,
-    /// Its replicas before. No pod of it is evicted unless more than this many are ready.
-    pub replicas: u32,
-    /// The Deployment itself, with both bounds equal, or its HorizontalPodAutoscaler.
-    pub scaled: ObjectRef,
-    pub from: Autoscaling,
-    pub to: Autoscaling,
-}
-
-/// The workloads of these pods that need a surge, each with it or with why it cannot have one.
-pub(crate) fn needed<'a>(
-    seen: &Snapshot,
-    pods: impl Iterator<Item = &'a Pod>,
-) -> BTreeMap<ObjectRef, Result<Surge, String>> {
-    let mut found = BTreeMap::new();
-    for pod in pods.filter(|pod| pod.is_movable() && pod.is_available()) {
-        if let Some(workload) = pod.workload().filter(|workload| !found.contains_key(*workload)) {
-            found.insert(workload.clone(), of_workload(seen, workload, pod));
-        }
-    }
-    found.into_iter().filter_map(|(workload, need)| Some((workload, need?))).collect()
-}
-
-fn of_workload(seen: &Snapshot, object: &ObjectRef, pod: &Pod) -> Option<Result<Surge, String>> {
-    let workload = seen.workloads.get(object);
-    let replicas = workload.map_or(seen.workload_members(object).available, |w| w.replicas);
-    // A budget's status still counts pods that are going, such as those of the last surge.
-    let pods_of = |budget: &Budget| {
+/// Whether the budget needs every one of its pods, and no more than that.
+pub(crate) fn lacks_headroom(seen: &Snapshot, budget: &Budget) -> bool {
+    let Some(limit) = budget.limit else { return false };
+    let pods = if limit.needs_scale() {
+        seen.computed_status(budget).expected_pods
+    } else {
         let pods = seen.budget_members(&budget.key).pods();
-        let staying = pods.filter(|pod| !pod.terminating && !pod.is_finished()).count() as u32;
-        match budget.limit {
-            Some(limit) if limit.needs_scale() => seen.computed_status(budget).expected_pods,
-            _ => staying,
-        }
+        pods.filter(|pod| !pod.terminating && !pod.is_finished() && !pod.surged).count() as u32
     };
-    let budget = seen.budgets_of(pod).first().and_then(|b| Some((b.limit?, pods_of(b))));
-    let has_headroom = |extra: u32| {
-        budget.is_none_or(|(limit, pods)| limit.desired_healthy(pods + extra) < pods + extra)
-    };
-    if &*object.kind == "Job" || (replicas != 1 && has_headroom(0)) {
-        return None;
-    }
-    let surge = || {
-        let workload = match workload {
-            _ if &*object.kind != "Deployment" => return Err("it is not a Deployment".into()),
-            None => return Err("the source lacks its Deployment".into()),
-            _ if replicas > MOST_PODS => {
-                return Err("it asks for more pods than a cluster can hold".into());
-            }
-            Some(workload) if workload.recreates || !pod.claims.is_empty() => {
-                return Err("it uses a claim or the Recreate strategy, so it must run alone".into());
-            }
-            Some(workload) => workload,
-        };
-        let extra = (1..=replicas.max(SMALL_SURGE)).find(|extra| has_headroom(*extra));
-        let wanted = replicas + extra.ok_or("its budget needs every pod, however many")?;
-        let (scaled, from, manager) = match seen.autoscalers.values().find(|a| a.target == *object)
-        {
-            Some(autoscaler) => (autoscaler.object(), autoscaler.range, autoscaler.manager.clone()),
-            None => {
-                let manager = (workload.gitops.as_ref().map(ToString::to_string))
-                    .or(workload.owner.as_ref().map(ToString::to_string));
-                (object.clone(), Autoscaling { min: replicas, max: replicas }, manager)
-            }
-        };
-        if let Some(manager) = manager {
-            return Err(format!("{manager} would undo a change to {scaled}"));
-        }
-        let to = Autoscaling { min: wanted.max(from.min), max: wanted.max(from.max) };
-        Ok(Surge { workload: object.clone(), replicas, scaled, from, to })
-    };
-    Some(surge())
+    pods > 0 && limit.desired_healthy(pods) == pods
 }
 
-impl Surge {
-    /// The bounds that its object has now.
-    pub fn bounds(&self, seen: &Snapshot) -> Option<Autoscaling> {
-        match seen.workloads.get(&self.scaled) {
-            Some(workload) => Some(Autoscaling { min: workload.replicas, max: workload.replicas }),
-            None => seen.autoscalers.get(&self.scaled.key()).map(|autoscaler| autoscaler.range),
-        }
-    }
+/// Why no replacement can run beside this pod. It completes "..., and".
+pub(crate) fn obstacle(seen: &Snapshot, plan: &Plan, pod: &Pod) -> Option<String> {
+    by_design(seen, plan, pod).map(str::to_owned).or_else(|| {
+        let needs = |right: &&Right| **right != Right::WriteBudgets || !plan.drains_itself();
+        let denied = seen.denied.iter().find(needs).map(|right| match right {
+            Right::PatchPods => "patch pods",
+            Right::DeletePods => {
+                "delete pods, which OpenShift asks of whoever changes a pod's owner"
+            }
+            Right::WriteBudgets => "create and delete poddisruptionbudgets.policy",
+        });
+        let denied = denied.map(|what| format!("a surge needs the right to {what}"));
+        denied.or_else(|| over_quota(seen, &[pod]))
+    })
+}
 
-    /// Whether the finding is about a budget to which this gives headroom.
-    pub(crate) fn cures(&self, finding: &Finding) -> bool {
-        finding.id == crate::checks::NO_HEADROOM.id && finding.objects.contains(&self.workload)
-    }
+fn by_design(seen: &Snapshot, plan: &Plan, pod: &Pod) -> Option<&'static str> {
+    let subject = pod.subject();
+    let names_it = |waiver: &crate::finding::Waiver| {
+        waiver.object.is_some() && waiver.covers(DOWNTIME.id, std::slice::from_ref(&subject))
+    };
+    let is_exclusive = |name: &crate::model::Name| {
+        let claim = seen.claims.get(&pod.key.sibling(name.clone()));
+        claim.is_none_or(|claim| claim.single_node || claim.single_pod)
+    };
+    let by_budget = || {
+        let budgets =
+            seen.budgets_of(pod).into_iter().filter_map(|budget| budget.selector.as_ref());
+        budgets.flat_map(|selector| &selector.0).any(|requirement| &*requirement.key == HASH)
+    };
+    let by_service = || seen.services_of(pod).any(|service| service.selector.get(HASH).is_some());
+    Some(match seen.workloads.get(&subject) {
+        _ if &*subject.kind != "Deployment" => "only a Deployment can have an extra pod",
+        _ if !plan.surges() => "surging is turned off",
+        None => "the source lacks its Deployment",
+        Some(workload) if workload.never_surges => "its strategy allows no extra pod",
+        _ if pod.claims.iter().any(is_exclusive) => "its volume attaches to one node at a time",
+        _ if plan.accepted.iter().any(names_it) => "its downtime was accepted by name",
+        _ if by_budget() || by_service() => "a Service or budget selects it by pod-template-hash",
+        Some(_) => return None,
+    })
+}
+
+/// Which quota has no room for an extra pod like each of these, all of one namespace.
+pub(crate) fn over_quota(seen: &Snapshot, pods: &[&Pod]) -> Option<String> {
+    let namespace = &pods.first()?.key.namespace;
+    let from = seen.quotas.range(Key::new(namespace.clone(), "")..);
+    let exceeded = |(_, quota): (_, &Arc<Quota>)| {
+        let limit = quota.exceeded_by(pods.iter().map(|pod| &*pod.shape))?;
+        Some(format!("{} has no room in {limit} for an extra pod", quota.object()))
+    };
+    from.take_while(|(key, _)| key.namespace == *namespace).find_map(exceeded)
 }

@@ -31,6 +31,9 @@ impl Warning {
     /// The id for a cluster that could not be read.
     pub const UNREACHABLE: &str = "cluster-unreachable";
 
+    /// The id for a workload of a migration that has no ready pod.
+    pub const DOWN: &str = "workload-down";
+
     /// For what the caller could not read, such as a cluster that does not answer.
     pub fn new(id: &'static str, message: impl Into<String>) -> Self {
         Self { context: None, id, object: None, message: message.into(), fix: None }
@@ -54,6 +57,20 @@ pub(super) fn unmanaged(node: &Node, why: &Unmanaged) -> Warning {
 pub(super) fn unreadable_record(stored: &StoredRecord, error: &RecordError) -> Warning {
     let object = Some(stored.key.of_kind("ConfigMap"));
     Warning { object, ..Warning::new("record-unreadable", format!("{error}.")) }
+}
+
+pub(super) fn outages(snapshot: &Snapshot, record: &Record) -> Vec<Warning> {
+    let pools = record.plan.pools();
+    let is_here = record.plan.cluster().is_none_or(|it| Some(it) == snapshot.hosted_key())
+        || snapshot.node_pools.keys().any(|key| record.plan.involves(key));
+    let Some(pool) = pools.first().filter(|_| is_here) else { return Vec::new() };
+    let fix = format!("`osstream rollback {}` undoes the move.", shell_word(&pool.to_string()));
+    let warning = |outage: crate::migration::Outage| Warning {
+        fix: (!record.is_one_way(snapshot)).then(|| fix.clone()),
+        object: Some(outage.workload.clone()),
+        ..Warning::new(Warning::DOWN, format!("{outage}."))
+    };
+    record.outages(snapshot).into_iter().map(warning).collect()
 }
 
 /// A migration that waits for a person, and that the table may not show: its pool can be gone.

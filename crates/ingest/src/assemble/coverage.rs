@@ -149,6 +149,7 @@ fn kind_of(object: &Object) -> Option<Kind> {
         Object::Pod(_) => Kind::Pod,
         Object::Budget(_) => Kind::Budget,
         Object::Claim(_) => Kind::Claim,
+        Object::Service(_) => Kind::Service,
         Object::Volume(_) => Kind::Volume,
         Object::StorageClass(_) => Kind::StorageClass,
         Object::CsiNode(_) => Kind::CsiNode,

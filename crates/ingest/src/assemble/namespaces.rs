@@ -62,7 +62,8 @@ pub fn of(object: &Object) -> Option<&Name> {
         Object::Pod(pod) => &pod.key.namespace,
         Object::Budget(budget) => &budget.key.namespace,
         Object::Workload(workload) => &workload.object.namespace,
-        Object::Autoscaler(autoscaler) => &autoscaler.key.namespace,
+        Object::Service(service) => &service.key.namespace,
+        Object::Quota(quota) => &quota.key.namespace,
         Object::Claim(claim) => &claim.key.namespace,
         Object::NodePool(pool) => &pool.key.namespace,
         Object::HostedCluster(cluster) => &cluster.key.namespace,
@@ -98,11 +99,8 @@ fn set(object: &mut Object, namespace: Name) {
             part.manifest["metadata"]["namespace"] = (*namespace).into();
             part.object.namespace = namespace;
         }
-        Object::Autoscaler(autoscaler) => {
-            let autoscaler = Arc::make_mut(autoscaler);
-            autoscaler.target.namespace = namespace.clone();
-            autoscaler.key.namespace = namespace;
-        }
+        Object::Service(service) => Arc::make_mut(service).key.namespace = namespace,
+        Object::Quota(quota) => Arc::make_mut(quota).key.namespace = namespace,
         Object::Budget(budget) => Arc::make_mut(budget).key.namespace = namespace,
         Object::Claim(claim) => Arc::make_mut(claim).key.namespace = namespace,
         Object::HostedCluster(cluster) => Arc::make_mut(cluster).key.namespace = namespace,

@@ -52,6 +52,7 @@ impl Budget {
             limit: most.map(BudgetLimit::MaxUnavailable).or(least.map(BudgetLimit::MinAvailable)),
             always_allows_unhealthy: spec.unhealthy_pod_eviction_policy.is("AlwaysAllow"),
             status: self.status(),
+            made_for: self.metadata.annotations.made_for.given(),
         })
     }
 

@@ -1,6 +1,6 @@
 //! What every object has.
 
-use osstream_core::model::{self, GitOpsOwner, Key, ObjectRef};
+use osstream_core::model::{self, Key, ObjectRef};
 
 use super::scalar::{Flag, Int, Map, Present, Text};
 
@@ -24,8 +24,16 @@ wire! {
         mirror: Option<Present>,
         #[serde(rename = "volume.beta.kubernetes.io/storage-class")]
         storage_class: Text,
-        #[serde(rename = "argocd.argoproj.io/tracking-id")]
-        tracking_id: Text,
+        #[serde(rename = "karpenter.sh/do-not-disrupt")]
+        do_not_disrupt: Text,
+        #[serde(rename = "cluster-autoscaler.kubernetes.io/safe-to-evict")]
+        safe_to_evict: Text,
+        #[serde(rename = "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes")]
+        safe_volumes: Text,
+        #[serde(rename = "osstream.dev/surged")]
+        surged: Text,
+        #[serde(rename = "osstream.dev/made-for")]
+        made_for: Text,
     }
     struct OwnerReference { api_version: Text, kind: Text, name: Text, controller: Flag }
     struct Condition {
@@ -47,12 +55,6 @@ impl Metadata {
 
     pub fn controller(&self) -> Option<&OwnerReference> {
         self.owner_references.iter().find(|owner| owner.controller.0)
-    }
-
-    pub fn gitops(&self) -> Option<GitOpsOwner> {
-        GitOpsOwner::from_metadata(
-            &serde_json::json!({"labels": self.labels, "annotations": self.annotations}),
-        )
     }
 
     pub fn is_deleting(&self) -> bool {

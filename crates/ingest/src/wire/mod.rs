@@ -17,16 +17,17 @@ macro_rules! wire {
     )*};
 }
 
-mod autoscaler;
 mod budget;
 pub mod cluster;
 mod machine_config_pool;
 mod meta;
 mod node;
 mod pod;
+mod quota;
 mod requests;
 mod scalar;
 pub mod selector;
+mod service;
 mod shape;
 mod storage;
 mod workload;
@@ -39,12 +40,13 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::Value;
 use serde_json::error::Category;
 
-pub use self::autoscaler::Autoscaler;
 pub use self::budget::Budget;
 pub use self::machine_config_pool::MachineConfigPool;
 use self::meta::{Metadata, Named};
 pub use self::node::Node;
 pub use self::pod::Pod;
+pub use self::quota::{Event, Quota};
+pub use self::service::{API_EXTENSIONS, ApiExtension, Service};
 pub use self::storage::{Claim, CsiNode, StorageClass, Volume};
 pub use self::workload::{WORKLOADS, Workload};
 use crate::error::{Fault, SAVE_AGAIN};
@@ -93,7 +95,8 @@ objects!(Budget {
         self.status.current_healthy.0 > Some(0)
     }
 });
-objects!(Pod, Autoscaler, Node, Claim, Volume, StorageClass, CsiNode, MachineConfigPool);
+objects!(Service, ApiExtension, Quota, Event);
+objects!(Pod, Node, Claim, Volume, StorageClass, CsiNode, MachineConfigPool);
 objects!(cluster::Namespace, cluster::HostedCluster, cluster::ClusterVersion);
 objects!(cluster::Catalog, cluster::Crd);
 

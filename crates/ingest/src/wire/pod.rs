@@ -8,8 +8,10 @@ use osstream_core::model::{
     Toleration,
 };
 
+use osstream_core::text::excerpt;
+
 use super::Metadata;
-use super::meta::Condition;
+use super::meta::{Condition, OwnerReference};
 use super::requests::Amounts;
 use super::scalar::{Int, Text, names};
 use super::shape::PodSpec;
@@ -36,12 +38,15 @@ wire! {
         name: Text,
         restart_count: Int,
         state: ContainerState,
+        last_state: ContainerState,
         resources: Option<Granted>,
         allocated_resources: Amounts,
     }
     struct Granted { requests: Amounts }
-    struct ContainerState { waiting: Waiting }
-    struct Waiting { reason: Text }
+    struct ContainerState { waiting: Waiting, terminated: Option<Terminated> }
+    // A container can write anything to these messages, so no snapshot keeps them.
+    struct Waiting { reason: Text, #[serde(skip_serializing)] message: Text }
+    struct Terminated { exit_code: Int, reason: Text, #[serde(skip_serializing)] message: Text }
 }
 
 impl Pod {
@@ -50,10 +55,11 @@ impl Pod {
         if spec.containers.is_empty() && spec.node_name.is_empty() {
             return Err("spec.containers is missing, as if the file were cut short".into());
         }
+        let annotations = &metadata.annotations;
         let labels = metadata.labels.labels();
         let owner = self.owner();
         let is_owned_by = |kind| owner.as_ref().is_some_and(|o| &*o.controller.kind == kind);
-        let mut shape = spec.shape(&labels, status)?;
+        let mut shape = spec.shape(&labels, status, &annotations.safe_volumes)?;
         if is_owned_by("DaemonSet") {
             untie_from_node(&mut shape);
         } else if is_owned_by(GUARD) {
@@ -64,7 +70,7 @@ impl Pod {
             uid: metadata.uid.name(),
             labels,
             node: spec.node_name.given(),
-            mirror: metadata.annotations.mirror.is_some() || is_owned_by("Node"),
+            mirror: annotations.mirror.is_some() || is_owned_by("Node"),
             owner: owner.map(Arc::new),
             shape: Arc::new(shape),
             claims: spec.claims(),
@@ -76,6 +82,15 @@ impl Pod {
             trouble: status.trouble(),
             start_seconds: status.start_seconds(),
             created: metadata.creation_timestamp.parse().ok(),
+            ready_since: status.since("Ready").and_then(|at| at.try_into().ok()).unwrap_or(0),
+            failure: status.failure(),
+            surged: self.surged_from().is_some(),
+            // Karpenter also takes a duration here.
+            do_not_disrupt: annotations
+                .do_not_disrupt
+                .given()
+                .is_some_and(|value| !value.eq_ignore_ascii_case("false")),
+            safe_to_evict: annotations.safe_to_evict.to_ascii_lowercase().parse().ok(),
         })
     }
 
@@ -95,10 +110,20 @@ impl Pod {
         })
     }
 
+    /// The ReplicaSet that we took it out of, which still owns it but does not control it.
+    fn surged_from(&self) -> Option<&OwnerReference> {
+        let Metadata { annotations, owner_references, .. } = &self.metadata;
+        let is_surged = !annotations.surged.is_empty() && self.metadata.controller().is_none();
+        owner_references.iter().find(|owner| is_surged && owner.kind.is("ReplicaSet"))
+    }
+
     fn owner(&self) -> Option<Owner> {
-        let Some(reference) = self.metadata.controller() else { return self.guard() };
+        let Some(reference) = self.metadata.controller().or(self.surged_from()) else {
+            return self.guard();
+        };
         let controller = reference.object(&self.metadata);
         let deployment = (self.metadata.labels.get("pod-template-hash"))
+            .or(self.surged_from().map(|_| &self.metadata.annotations.surged))
             .filter(|_| reference.kind.is("ReplicaSet"))
             .and_then(|hash| reference.name.strip_suffix(&**hash)?.strip_suffix('-'))
             .map(|name| ObjectRef::new("Deployment", controller.namespace.clone(), name));
@@ -164,15 +189,39 @@ impl PodStatus {
         most.map_or(0, |most| u16::try_from(most).unwrap_or(u16::MAX))
     }
 
+    /// When a condition last became true.
+    fn since(&self, kind: &str) -> Option<i64> {
+        let condition = Condition::find(&self.conditions, kind).filter(|c| c.holds())?;
+        condition.last_transition_time.parse().ok().map(Timestamp::as_second)
+    }
+
+    fn failure(&self) -> Option<Name> {
+        if Condition::is_true(&self.conditions, "Ready") {
+            return None;
+        }
+        let ended = |container: &ContainerStatus| {
+            let end =
+                container.state.terminated.as_ref().or(container.last_state.terminated.as_ref())?;
+            let code = end.exit_code.0.filter(|code| *code != 0)?;
+            let words = [&end.reason, &end.message].map(|text| excerpt(text));
+            let words: Vec<_> = words.into_iter().filter(|text| !text.is_empty()).collect();
+            let exit = format!("container {} exited with {code}", &*container.name);
+            Some([vec![exit], words].concat().join(": "))
+        };
+        let waiting = |container: &ContainerStatus| {
+            Some(excerpt(&container.state.waiting.message)).filter(|text| !text.is_empty())
+        };
+        self.containers()
+            .find_map(ended)
+            .or_else(|| self.containers().find_map(waiting))
+            .map(Name::from)
+    }
+
     fn start_seconds(&self) -> Option<u32> {
         if self.restarts() > 0 {
             return None;
         }
-        let since = |kind| {
-            let condition = Condition::find(&self.conditions, kind).filter(|c| c.holds())?;
-            condition.last_transition_time.parse().ok().map(Timestamp::as_second)
-        };
-        let seconds = u32::try_from(since("Ready")? - since("PodScheduled")?).ok()?;
+        let seconds = u32::try_from(self.since("Ready")? - self.since("PodScheduled")?).ok()?;
         (seconds <= LONGEST_START_SECONDS).then_some(seconds)
     }
 }

@@ -36,8 +36,9 @@ impl Amounts {
     }
 
     pub fn model(&self) -> Resources {
+        let is_cpu = |name: &str| matches!(name, Resources::CPU | "requests.cpu" | "limits.cpu");
         let in_units = |(resource, Quantity(milli)): &(Name, Quantity)| {
-            let amount = if &**resource == Resources::CPU { *milli } else { milli.div_ceil(1000) };
+            let amount = if is_cpu(resource) { *milli } else { milli.div_ceil(1000) };
             (resource.clone(), i64::try_from(amount).unwrap_or(i64::MAX))
         };
         self.0.iter().map(in_units).collect()
@@ -46,29 +47,39 @@ impl Amounts {
 
 /// `status` tells what a running pod holds while it is resized in place.
 pub fn of_pod(spec: &PodSpec, status: &PodStatus) -> Resources {
-    let mut total = Amounts::default();
-    for container in &spec.containers {
-        total.add(&of_container(container, status));
-    }
-    // An init container runs beside the sidecars that were declared before it.
-    let (mut sidecars, mut while_starting) = (Amounts::default(), Amounts::default());
-    for container in &spec.init_containers {
-        let mut requests = of_container(container, status);
-        if container.is_sidecar() {
-            sidecars.add(&requests);
-        } else {
-            requests.add(&sidecars);
-            while_starting.raise_to(&requests);
-        }
-    }
-    total.add(&sidecars);
-    total.raise_to(&while_starting);
-
+    let mut total = sum(spec, |container| of_container(container, status));
     total.merge(&pod_level(&spec.resources.requests), |_, of_pod| of_pod);
     total.fill_from(&pod_level(&spec.resources.limits));
     total.add(&spec.overhead);
     total.0.retain(|(_, amount)| amount.0 > 0);
     total.model()
+}
+
+pub fn limits_of_pod(spec: &PodSpec) -> Resources {
+    let mut total = sum(spec, |container| container.resources.limits.clone());
+    total.merge(&pod_level(&spec.resources.limits), |_, of_pod| of_pod);
+    total.model()
+}
+
+fn sum(spec: &PodSpec, of: impl Fn(&Container) -> Amounts) -> Amounts {
+    let mut total = Amounts::default();
+    for container in &spec.containers {
+        total.add(&of(container));
+    }
+    // An init container runs beside the sidecars that were declared before it.
+    let (mut sidecars, mut while_starting) = (Amounts::default(), Amounts::default());
+    for container in &spec.init_containers {
+        let mut amounts = of(container);
+        if container.is_sidecar() {
+            sidecars.add(&amounts);
+        } else {
+            amounts.add(&sidecars);
+            while_starting.raise_to(&amounts);
+        }
+    }
+    total.add(&sidecars);
+    total.raise_to(&while_starting);
+    total
 }
 
 fn pod_level(amounts: &Amounts) -> Amounts {

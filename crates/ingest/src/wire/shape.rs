@@ -1,7 +1,7 @@
 //! A pod's spec, as far as it decides where the pod can run.
 
 use osstream_core::model::{
-    self, HostPort, Labels, Name, Operator, PodShape, Requirement, Selector, TaintEffect,
+    self, HostPort, Labels, Name, Operator, PodShape, Requirement, Resources, Selector, TaintEffect,
 };
 
 use super::pod::PodStatus;
@@ -30,6 +30,7 @@ wire! {
         priority_class_name: Text,
         resource_claims: Vec<Present>,
         termination_grace_period_seconds: Int,
+        restart_policy: Text,
     }
     struct Container {
         name: Text,
@@ -45,7 +46,7 @@ wire! {
         host_ip: Text,
         protocol: Text,
     }
-    struct Mount { name: Text, read_only: Flag }
+    struct Mount { name: Text, mount_path: Text, read_only: Flag }
     struct Volume {
         name: Text,
         empty_dir: Option<Present>,
@@ -53,7 +54,7 @@ wire! {
         host_path: Option<Path>,
         persistent_volume_claim: Option<ClaimSource>,
     }
-    struct Path { path: Text }
+    struct Path { path: Text, r#type: Text }
     struct ClaimSource { claim_name: Text }
     struct Affinity {
         node_affinity: NodeAffinity,
@@ -102,13 +103,20 @@ impl Container {
 }
 
 impl PodSpec {
-    pub fn shape(&self, labels: &Labels, status: &PodStatus) -> Result<PodShape, String> {
+    /// `safe_volumes` names, with commas, those that the owner says hold nothing to keep.
+    pub fn shape(
+        &self,
+        labels: &Labels,
+        status: &PodStatus,
+        safe_volumes: &str,
+    ) -> Result<PodShape, String> {
         let terms = |affinity: &PodAffinity| -> Result<Vec<_>, String> {
             affinity.required.iter().map(|term| term.model(labels)).collect()
         };
-        let volume_names = |is_one: fn(&Volume) -> bool| {
-            self.volumes.iter().filter(|v| is_one(v)).map(|volume| volume.name.name()).collect()
-        };
+        let is_safe =
+            |volume: &Volume| safe_volumes.split(',').any(|name| name.trim() == &*volume.name);
+        let volumes = || self.volumes.iter().filter(|volume| !is_safe(volume));
+        let limits = requests::limits_of_pod(self);
         let node_affinity = self.affinity.node_affinity.required.as_ref();
         Ok(PodShape {
             requests: requests::of_pod(self, status),
@@ -130,12 +138,19 @@ impl PodSpec {
                 .map(|spread| spread.model(labels))
                 .collect::<Result<_, _>>()?,
             host_ports: self.host_ports(),
-            empty_dirs: volume_names(|volume| volume.empty_dir.is_some()),
-            host_paths: self.writable_host_paths(),
-            ephemeral_volumes: volume_names(|volume| volume.ephemeral.is_some()),
+            empty_dirs: volumes().filter_map(|volume| self.empty_dir(volume)).collect(),
+            host_paths: volumes().filter_map(|volume| self.writable_host_path(volume)).collect(),
+            ephemeral_volumes: (self.volumes.iter())
+                .filter(|volume| volume.ephemeral.is_some())
+                .map(|volume| volume.name.name())
+                .collect(),
             scheduler: self.scheduler_name.given().filter(|name| &**name != "default-scheduler"),
             runtime_class: self.runtime_class_name.given(),
             priority: self.priority(),
+            priority_class: self.priority_class_name.given(),
+            cpu_limit: limits.get(Resources::CPU),
+            memory_limit: limits.get(Resources::MEMORY),
+            ends: self.restart_policy.is("Never") || self.restart_policy.is("OnFailure"),
             claims_devices: !self.resource_claims.is_empty(),
             grace_seconds: (self.termination_grace_period_seconds.count())
                 .unwrap_or(DEFAULT_GRACE_SECONDS),
@@ -175,16 +190,24 @@ impl PodSpec {
         sidecars.chain(&self.containers).flat_map(|c| &c.ports).filter_map(host_port).collect()
     }
 
-    fn writable_host_paths(&self) -> Vec<Name> {
-        let is_written = |volume: &Volume| {
-            (self.containers.iter().chain(&self.init_containers))
-                .flat_map(|container| &container.volume_mounts)
-                .any(|mount| mount.name == volume.name && !mount.read_only.0)
-        };
-        (self.volumes.iter())
-            .filter_map(|volume| volume.host_path.as_ref().filter(|_| is_written(volume)))
-            .map(|source| source.path.name())
-            .collect()
+    fn mounts_of<'a>(&'a self, volume: &'a Volume) -> impl Iterator<Item = &'a Mount> {
+        let containers = self.containers.iter().chain(&self.init_containers);
+        let mounts = containers.flat_map(|container| &container.volume_mounts);
+        mounts.filter(|mount| mount.name == volume.name)
+    }
+
+    fn empty_dir(&self, volume: &Volume) -> Option<Name> {
+        volume.empty_dir.as_ref()?;
+        self.mounts_of(volume)
+            .find_map(|mount| mount.mount_path.given())
+            .or(Some(volume.name.name()))
+    }
+
+    fn writable_host_path(&self, volume: &Volume) -> Option<Name> {
+        let source = volume.host_path.as_ref()?;
+        let holds_nothing = source.r#type.is("Socket") || source.r#type.is("CharDevice");
+        let is_written = self.mounts_of(volume).any(|mount| !mount.read_only.0);
+        (is_written && !holds_nothing).then(|| source.path.name())
     }
 }
 

@@ -3,11 +3,15 @@
 use std::sync::Arc;
 
 use osstream_core::model::{self, JobPolicy, PodShape, PodTemplate, TaintEffect, Toleration};
+use serde::Deserialize;
+use serde_json::Value;
 
 use super::Metadata;
+use super::budget::amount;
 use super::meta::Condition;
 use super::pod::PodStatus;
 use super::scalar::{Flag, Int, Map, Text};
+use super::selector::LabelSelector;
 use super::shape::PodSpec;
 
 pub const WORKLOADS: [&str; 6] =
@@ -24,6 +28,7 @@ wire! {
         template: Option<Template>,
         pod_management_policy: Text,
         strategy: Strategy,
+        selector: Value,
         parallelism: Int,
         completions: Int,
         suspend: Flag,
@@ -31,7 +36,8 @@ wire! {
         backoff_limit_per_index: Int,
         pod_failure_policy: FailurePolicy,
     }
-    struct Strategy { r#type: Text }
+    struct Strategy { r#type: Text, rolling_update: RollingUpdate }
+    struct RollingUpdate { max_surge: Value }
     struct Template { metadata: TemplateMetadata, spec: PodSpec }
     struct TemplateMetadata { labels: Map<Text> }
     struct Status {
@@ -59,6 +65,7 @@ impl Workload {
             _ => spec.replicas.count().unwrap_or(1),
         };
         let template = spec.template.as_ref().filter(|_| kind != "ReplicaSet" || replicas > 0);
+        let max_surge = amount(&spec.strategy.rolling_update.max_surge, "maxSurge")?;
         Ok(model::Workload {
             object: metadata.key().of_kind(kind),
             owner: metadata.controller().map(|owner| owner.object(metadata)),
@@ -66,8 +73,9 @@ impl Workload {
             deleting: metadata.is_deleting(),
             template: template.map(|template| template.model(kind)).transpose()?,
             ordered: kind == "StatefulSet" && !spec.pod_management_policy.is("Parallel"),
-            recreates: spec.strategy.r#type.is("Recreate"),
-            gitops: (kind == "Deployment").then(|| metadata.gitops()).flatten(),
+            never_surges: spec.strategy.r#type.is("Recreate")
+                || max_surge.is_some_and(|amount| amount.rounded_up(1) == 0),
+            selector: (kind == "Deployment").then(|| spec.selector()).flatten(),
             job: (kind == "Job").then(|| self.job_policy()),
         })
     }
@@ -101,6 +109,14 @@ impl Workload {
     }
 }
 
+impl Spec {
+    /// A ReplicationController's has another form, so the field has no type of its own.
+    fn selector(&self) -> Option<model::Selector> {
+        let selector = LabelSelector::deserialize(&self.selector).ok()?.model().ok();
+        selector.filter(|selector| !selector.0.is_empty())
+    }
+}
+
 impl FailureRule {
     /// The exit code is not known beforehand, so a rule that does harm counts if it may match,
     /// and `Ignore` only if it must.
@@ -120,7 +136,7 @@ impl FailureRule {
 impl Template {
     fn model(&self, kind: &str) -> Result<PodTemplate, String> {
         let labels = self.metadata.labels.labels();
-        let mut shape = self.spec.shape(&labels, &PodStatus::default())?;
+        let mut shape = self.spec.shape(&labels, &PodStatus::default(), "")?;
         if kind == "DaemonSet" {
             add_daemon_tolerations(&mut shape, self.spec.host_network.0);
         }

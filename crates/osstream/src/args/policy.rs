@@ -6,7 +6,7 @@ use clap::{Args, ValueEnum};
 use osstream_core::model::Amount;
 use osstream_core::policy::{OnFailure, Policy, Seconds, Stage, Window};
 
-use crate::args::seconds;
+use crate::args::{RunArgs, seconds};
 use crate::failure::{Failure, Result};
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -20,9 +20,10 @@ pub struct PolicyArgs {
     /// Batches of nodes, such as 1,25% or zone; the last repeats. Turns on the health gates
     #[arg(long, value_name = "N|N%|zone[=NAME]", value_delimiter = ',', help_heading = PACE)]
     stages: Vec<Stage>,
-    /// Watch each stage for this long before the next
-    #[arg(long, value_name = "DURATION", value_parser = seconds, help_heading = PACE)]
-    soak: Option<u64>,
+    /// How long each workload's first pod, and then each stage, is watched; 0s for not at all
+    /// [default: 2m for the first pods]
+    #[arg(long, value_name = "DURATION", help_heading = PACE)]
+    soak: Option<Seconds>,
     /// Wait for `osstream approve` between stages
     #[arg(long, help_heading = PACE)]
     approval: bool,
@@ -39,9 +40,6 @@ pub struct PolicyArgs {
     #[arg(long, value_name = "FILE", help_heading = PACE)]
     policy: Option<PathBuf>,
 
-    /// Scale up a lone or fully budgeted Deployment while its pods move
-    #[arg(long, help_heading = REMEDIES)]
-    surge: bool,
     /// Copy hand-applied labels from the old nodes to the new
     #[arg(long, help_heading = REMEDIES)]
     carry_labels: bool,
@@ -57,18 +55,18 @@ const PACE: &str = "Stages and gates";
 const REMEDIES: &str = "Remedies";
 
 impl PolicyArgs {
-    pub fn policy(&self) -> Result<Policy> {
+    pub fn policy(&self, run: &RunArgs) -> Result<Policy> {
         let mut policy = self.read_file()?;
         if !self.stages.is_empty() {
             policy.stages.clone_from(&self.stages);
         }
         // These are about what comes between stages, so there must be two.
-        if policy.stages.is_empty() && (self.soak.is_some() || self.approval) {
+        if policy.stages.is_empty() && (self.soak > Some(Seconds(0)) || self.approval) {
             policy.stages =
                 vec![Stage { nodes: Some(Amount::Count(1)), ..Stage::default() }, Stage::all()];
         }
         for stage in &mut policy.stages {
-            stage.soak = self.soak.map_or(stage.soak, Seconds);
+            stage.soak = self.soak.unwrap_or(stage.soak);
             stage.approval |= self.approval;
         }
         match self.on_failure {
@@ -83,7 +81,10 @@ impl PolicyArgs {
             policy.windows.0.clone_from(&self.window);
         }
         policy.drain_deadline = self.drain_deadline.map(Seconds).or(policy.drain_deadline);
-        policy.surge |= self.surge;
+        let given = run.policy();
+        policy.soak = self.soak.or(policy.soak);
+        policy.surge = given.surge.or(policy.surge);
+        policy.wait_for_jobs = given.wait_for_jobs.or(policy.wait_for_jobs);
         policy.carry_labels |= self.carry_labels;
         policy.retire_early |= self.retire_early;
         policy.grow_by_stage |= self.grow_by_stage;

@@ -22,7 +22,7 @@ pub struct Target {
     /// How to print the result
     #[arg(short, long, value_enum, default_value_t)]
     output: Format,
-    /// Do not ask about the stored migration's Job hooks and Secrets
+    /// Do not ask
     #[arg(short, long)]
     yes: bool,
 }
@@ -82,7 +82,7 @@ impl Migration {
         let edit = |record: &Record| {
             let next = edit(record, seen, &options.run.accept)
                 .map_err(|why| driver::refused(record, verb, &why))?;
-            Ok(with_options(next, options))
+            with_options(next, options)
         };
         let record = driver::update(&self.store, edit).await?;
         let mut log = Log::new(options.target.output);
@@ -108,9 +108,15 @@ fn none_under_way(target: &Target, is_replaced: bool) -> Failure {
     Failure::usage(format!("no migration of {} is under way", target.pool), fix)
 }
 
-fn with_options(mut record: Record, options: &Options) -> Record {
+fn with_options(mut record: Record, options: &Options) -> Result<Record> {
     record.plan.timeouts = options.run.timeouts(record.plan.timeouts);
-    record
+    record.plan.adopt_safeguards(&options.run.policy()).map_err(|option| {
+        Failure::usage(
+            format!("an earlier release began this migration, so {option} cannot change"),
+            "leave it out",
+        )
+    })?;
+    Ok(record)
 }
 
 async fn drive(target: &Target, view: View, lease: Lease, record: Record) -> Result {
@@ -156,7 +162,7 @@ async fn go_on(
     edit: impl Fn(&Record) -> Result<Record>,
 ) -> Result {
     let migration = Migration::require(source, &options.target).await?;
-    let edit = |record: &Record| Ok(with_options(edit(record)?, options));
+    let edit = |record: &Record| with_options(edit(record)?, options);
     if let Some(key) = declared::resource_of(&migration.store, &migration.record) {
         declared::require_not_held(&migration.store, &migration.record)?;
         let record = driver::update(&migration.store, edit).await?;
@@ -189,10 +195,10 @@ pub async fn rollback(source: &SourceArgs, options: &Options) -> Result {
     let view = migration.view(&options.target).await?;
     let edit = |record: &Record| {
         let next = record.rollback(&view.snapshot, &options.run.accept);
-        Ok(with_options(
+        with_options(
             next.map_err(|refusal| driver::refused(record, "roll back", &refusal))?,
             options,
-        ))
+        )
     };
     view.preflight(&edit(&migration.record)?).await?;
     // A running `migrate` sees the record change and lets go; a running `rollback` would not.
@@ -226,17 +232,25 @@ pub async fn finish(source: &SourceArgs, options: &Options) -> Result {
         return Log::new(options.target.output).close(Ok(Exit::Done));
     }
     let view = migration.view(&options.target).await?;
-    if migration.record.owner.is_some() {
-        return migration.direct(options, ("finish", &view.snapshot), Record::finish).await;
-    }
     let edit = |record: &Record| {
         let next = record.finish(&view.snapshot, &options.run.accept);
-        Ok(with_options(
-            next.map_err(|refusal| driver::refused(record, "finish", &refusal))?,
-            options,
-        ))
+        with_options(next.map_err(|refusal| driver::refused(record, "finish", &refusal))?, options)
     };
-    view.preflight(&edit(&migration.record)?).await?;
+    let (record, next) = (&migration.record, edit(&migration.record)?);
+    if record.owner.is_none() {
+        view.preflight(&next).await?;
+    }
+    if !options.target.yes && !record.progress.removing && terminal::is_interactive() {
+        let pools = some_of(record.plan.pools());
+        let question = match record.plan.handovers() {
+            [] => format!("End the migration of {pools}? It cannot be rolled back after that."),
+            _ => format!("Delete the emptied nodes of {pools}? There is no rollback after that."),
+        };
+        terminal::confirm(&question, false)?;
+    }
+    if record.owner.is_some() {
+        return migration.direct(options, ("finish", &view.snapshot), Record::finish).await;
+    }
     let (lease, record) = driver::take_over(&migration.store, edit).await?;
     drive(&options.target, view, lease, record).await
 }

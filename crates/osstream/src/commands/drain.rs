@@ -45,8 +45,14 @@ impl Options {
 
     fn assess(&self, seen: &Snapshot) -> Result<Assessment> {
         let timeouts = self.run.timeouts(Timeouts::default());
-        let mut assessment =
-            assess_drain(seen, self.names(), self.selector.clone(), &self.run.accept, timeouts)?;
+        let mut assessment = assess_drain(
+            seen,
+            self.names(),
+            self.selector.clone(),
+            &self.run.accept,
+            timeouts,
+            self.run.policy(),
+        )?;
         osstream_sim::rehearse(seen, &mut assessment, Goal::Migrate, Timestamp::now());
         Ok(assessment)
     }
@@ -91,7 +97,7 @@ pub async fn run(source: &SourceArgs, options: &Options) -> Result {
         None => source,
     };
     let view =
-        source.connect("add --dry-run, or leave out -f").await?.open(None, Depth::Pods).await?;
+        source.connect("add --dry-run, or leave out -f").await?.open(None, Depth::Services).await?;
     if options.dry_run {
         return options.print_plan(&view.snapshot);
     }

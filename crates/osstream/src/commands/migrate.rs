@@ -192,6 +192,8 @@ impl Run<'_> {
             pools.iter().try_for_each(|pool| pool.require_stream(cluster, &self.intent.to))?;
             let mut view = self.live.open(cluster.hosted_key().as_ref(), Depth::Everything).await?;
             self.options.movement.release.add_to(std::slice::from_mut(&mut view.snapshot)).await?;
+            // The operator surges with its account's rights.
+            view.snapshot.denied.retain(|_| !self.options.detach);
             let keys = pools
                 .iter()
                 .map(|pool| pool.object().key())

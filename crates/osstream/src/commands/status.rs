@@ -85,6 +85,12 @@ async fn read_live(access: &Access, namespace: Option<&str>) -> std::result::Res
     let read = async |known: Snapshot| {
         let hosted = known.hosted_key();
         let is_hosted = known.node_pools.values().any(|pool| pool.api.is_hypershift());
+        // Only the workloads of a migration are reported, and a user need not be able to see them.
+        if !known.records.is_empty()
+            && let Ok(view) = live.open(hosted.as_ref(), Depth::Everything).await
+        {
+            return Ok((view.snapshot, None));
+        }
         match (live.open(hosted.as_ref(), Depth::Nodes).await, hosted) {
             (Ok(view), _) => Ok((view.snapshot, None)),
             (Err(error), Some(key)) => {

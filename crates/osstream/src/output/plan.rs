@@ -8,14 +8,14 @@ use osstream_core::text::{count, some_of, span};
 
 use crate::terminal::{Tone, paint, plain};
 
-/// The table lists the workloads that suffer most; `-o json` has them all.
+/// The table is filled up to this with workloads that lose no ready pod; `-o json` has them all.
 const WORKLOADS_SHOWN: usize = 25;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Detail {
-    /// The timeline.
+    /// The timeline, and the workloads that have fewer ready pods for a time.
     Steps,
-    /// Also what each workload goes through.
+    /// The other workloads too.
     Availability,
 }
 
@@ -31,8 +31,7 @@ pub fn plans(reports: &[PlanReport], detail: Detail) -> String {
         sections.push(report.findings.iter().map(finding).collect());
         if !shares_with_next {
             sections.push(timeline(report));
-            sections
-                .extend((detail == Detail::Availability).then(|| availability(&report.workloads)));
+            sections.push(availability(&report.workloads, detail));
         }
         sections.push(verdict(report));
     }
@@ -99,18 +98,21 @@ fn timeline(report: &PlanReport) -> String {
     steps.collect()
 }
 
-fn availability(workloads: &[Availability]) -> String {
-    let mut worst: Vec<_> = workloads.iter().collect();
+fn availability(workloads: &[Availability], detail: Detail) -> String {
+    let dips = |w: &&Availability| w.lowest < w.before;
+    let mut worst: Vec<_> =
+        workloads.iter().filter(|w| detail == Detail::Availability || dips(w)).collect();
+    let shown = worst.iter().filter(|w| dips(w)).count().max(WORKLOADS_SHOWN);
     worst.sort_by_key(|w| u64::from(w.lowest) * 1000 / u64::from(w.before.max(1)));
-    let rows = worst.iter().take(WORKLOADS_SHOWN).map(|w| {
+    let rows = worst.iter().take(shown).map(|w| {
         let budget = w.budget.as_deref().unwrap_or("(implicit)");
         vec![w.workload.to_string(), format!("{} of {}", w.lowest, w.before), budget.into()]
     });
-    match workloads.len() {
+    match worst.len() {
         0 => String::new(),
         total => {
             let mut text = super::table("  ", &["WORKLOAD", "LOWEST AVAILABILITY", "BUDGET"], rows);
-            let more = total.saturating_sub(WORKLOADS_SHOWN);
+            let more = total.saturating_sub(shown);
             text.extend(
                 (more > 0)
                     .then(|| format!("  and {more} more that fare no worse; -o json lists them\n")),
@@ -122,7 +124,8 @@ fn availability(workloads: &[Availability]) -> String {
 
 fn verdict(report: &PlanReport) -> String {
     let blockers = report.findings.iter().filter(|finding| finding.blocks()).count();
-    let (tone, text) = match (report.verdict, report.estimated_seconds) {
+    let accepted: Vec<_> = report.findings.iter().filter(|finding| finding.accepted).collect();
+    let (tone, mut text) = match (report.verdict, report.estimated_seconds) {
         (Verdict::Blocked, _) => (
             Tone::Bad,
             format!(
@@ -132,6 +135,9 @@ fn verdict(report: &PlanReport) -> String {
         ),
         (Verdict::Incomplete, _) => {
             (Tone::Caution, "no blocker was found, but the source proves nothing.".into())
+        }
+        (Verdict::Ready, None) if !accepted.is_empty() => {
+            (Tone::Caution, "the rehearsal did not reach its end.".into())
         }
         (Verdict::Ready, None) => (Tone::Good, "no blocker was found.".into()),
         (Verdict::Ready, Some(seconds)) => {
@@ -149,5 +155,12 @@ fn verdict(report: &PlanReport) -> String {
             (Tone::Good, text + ".")
         }
     };
+    if report.verdict == Verdict::Ready && !accepted.is_empty() {
+        let named = accepted.iter().map(|finding| match finding.objects.first() {
+            Some(object) => format!("{} of {object}", finding.id),
+            None => finding.id.into(),
+        });
+        text += &format!(" Accepted: {}.", some_of(named));
+    }
     format!("{} {}\n", paint(tone, &format!("{}:", report.verdict)), plain(&text))
 }

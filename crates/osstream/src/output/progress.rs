@@ -28,6 +28,7 @@ pub struct Progress {
     phase: Option<Phase>,
     stage: Option<String>,
     has_turned_back: bool,
+    is_restoring: bool,
     reported_at: Timestamp,
     reminded_at: Timestamp,
     /// The lines of the last report, which a log does not repeat.
@@ -49,6 +50,7 @@ impl Progress {
             phase: None,
             stage: None,
             has_turned_back: false,
+            is_restoring: false,
             reported_at: now,
             reminded_at: now,
             told: HashSet::new(),
@@ -116,7 +118,9 @@ impl Progress {
             self.reminded_at = now;
             self.told.clear();
         }
-        let lines: Vec<String> = count.into_iter().chain(waits).collect();
+        let mut lines = waits;
+        lines.extend(count);
+        lines.sort_by_key(|line| (!line.starts_with("outage"), line.starts_with("waiting")));
         lines
             .iter()
             .filter(|line| !self.told.contains(*line))
@@ -141,6 +145,11 @@ impl Observer for Progress {
             self.has_turned_back = true;
             self.line(now, &format!("turning back: {}", stop.reason));
         }
+        let progress = &record.progress;
+        let halting = progress.halting.as_ref().filter(|_| progress.restoring.is_some());
+        if let Some(stop) = halting.filter(|_| !std::mem::replace(&mut self.is_restoring, true)) {
+            self.line(now, &format!("restoring service: {}", stop.reason));
+        }
         if self.phase.replace(phase) != Some(phase) {
             self.line(now, &phase.to_string());
             self.bar.iter().for_each(|bar| bar.set_prefix(phase.to_string()));
@@ -164,8 +173,11 @@ impl Observer for Progress {
                 | Action::Steer { .. }
                 | Action::Evict { .. }
                 | Action::Label { .. }
+                | Action::Surge { .. }
+                | Action::Guard { .. }
         );
         if matches!(outcome, Outcome::Done | Outcome::Stored { .. })
+            && !matches!(action, Action::TakeTurn { .. })
             && !(is_routine && self.bar.is_some())
         {
             self.line(now, &format!("  {action}"));
@@ -179,6 +191,13 @@ impl Observer for Progress {
             let more = waits.len().saturating_sub(WAITS_SHOWN);
             waits.truncate(WAITS_SHOWN);
             waits.extend((more > 0).then(|| format!("waiting for {more} more")));
+            let outages = report.outages.iter().take(WAITS_SHOWN).map(|it| format!("outage: {it}"));
+            let more = report.outages.len().saturating_sub(WAITS_SHOWN);
+            waits.splice(
+                ..0,
+                outages
+                    .chain((more > 0).then(|| format!("outage: {more} more workloads are down"))),
+            );
             self.show(&report, waits, now);
         }
     }

@@ -16,8 +16,10 @@ type Row = [String; HEADER.len()];
 
 pub fn status(status: &Status) -> String {
     let warnings = status.warnings.iter().filter(|warning| warning.id != Warning::UNREACHABLE);
-    let warnings = warnings.map(|warning| format!("\n{}\n", describe(warning, false)));
-    table(&rows(status)) + &node_streams(status) + &warnings.collect::<String>()
+    let (outages, warnings): (Vec<_>, Vec<_>) = warnings.partition(|it| it.id == Warning::DOWN);
+    let outages = outages.iter().map(|warning| format!("{}\n\n", describe(warning, false)));
+    let warnings = warnings.iter().map(|warning| format!("\n{}\n", describe(warning, false)));
+    outages.chain([table(&rows(status)), node_streams(status)]).chain(warnings).collect()
 }
 
 /// On stderr, so that it is seen whatever becomes of the result.

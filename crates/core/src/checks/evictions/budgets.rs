@@ -72,12 +72,15 @@ pub(super) fn check(scene: &Scene, evicted: &Workloads) -> Vec<Finding> {
         let budgets = scene.snapshot.budgets_of(pod).into_iter().map(|budget| &budget.key);
         covered.entry(budgets.collect()).or_default().push(pod);
     }
+    let in_flight = scene.in_flight();
     let check = |(budgets, pods): (Vec<&Key>, Pods)| {
         let finding = match budgets[..] {
             [] => None,
             [only] => {
                 let budget = scene.snapshot.budget(only)?;
+                let is_recovering = in_flight.includes(scene.snapshot.budget_members(only));
                 refusal(scene.snapshot, budget, &pods)
+                    .filter(|finding| !(is_recovering && finding.id == UNHEALTHY.id))
                     .or_else(|| undercounted(scene.snapshot, budget, &pods))
             }
             _ => overlap(scene.snapshot, &budgets, &pods),

@@ -43,6 +43,11 @@ pub(super) fn rules() -> [&'static Rule; 3] {
     [&LOCAL, &ZONAL, &SHARED]
 }
 
+/// Whether the finding is of a pod that cannot run without a volume that it leaves behind.
+pub(crate) fn strands_a_pod(finding: &Finding) -> bool {
+    rules().iter().any(|rule| rule.id == finding.id)
+}
+
 pub(super) fn shared(scene: &Scene, evicted: &Workloads) -> Vec<Finding> {
     let snapshot = scene.snapshot;
     let mut users: FxHashMap<Key, Pods> = FxHashMap::default();
@@ -121,7 +126,7 @@ pub fn check(scene: &Scene, evicted: &Workloads) -> (Vec<Finding>, BTreeSet<Key>
         }
     }
     let findings =
-        losses.iter().filter_map(|((subject, zonal), all)| finding(subject, *zonal, all));
+        losses.iter().filter_map(|((subject, zonal), all)| finding(scene, subject, *zonal, all));
     (findings.collect(), lost)
 }
 
@@ -136,7 +141,7 @@ fn is_zonal(volume: &Volume) -> bool {
         && terms.all(|term| term.names.is_empty() && term.labels.0.iter().all(|r| is_zone(&r.key)))
 }
 
-fn finding(subject: &ObjectRef, zonal: bool, losses: &[Loss]) -> Option<Finding> {
+fn finding(scene: &Scene, subject: &ObjectRef, zonal: bool, losses: &[Loss]) -> Option<Finding> {
     let mut pods: Vec<_> = losses.iter().filter_map(|loss| loss.pod).collect();
     pods.sort_by_key(|pod| &pod.key);
     pods.dedup_by_key(|pod| &pod.key);
@@ -149,7 +154,12 @@ fn finding(subject: &ObjectRef, zonal: bool, losses: &[Loss]) -> Option<Finding>
     let nodes = some_of(losses.iter().map(|loss| &loss.node).collect::<BTreeSet<_>>());
     let finding = if zonal {
         let message = format!("{user} has volume {volumes}, and no node will be left in its zone");
-        ZONAL.finding(message, format!("put the new nodes in the zone of {nodes}"))
+        let zones = losses.iter().filter_map(|loss| scene.snapshot.nodes.get(&loss.node)?.zone());
+        let fix = match zones.collect::<BTreeSet<_>>() {
+            zones if zones.is_empty() => format!("put the new nodes where {nodes} is"),
+            zones => format!("put the new nodes in zone {}", some_of(zones)),
+        };
+        ZONAL.finding(message, fix)
     } else {
         let delete = kubectl("delete", &claim_object(losses.first()?.claim));
         LOCAL.finding(

@@ -78,7 +78,7 @@ pub(super) fn rules() -> [&'static Rule; 7] {
 pub(super) fn check(scene: &Scene, evicted: &Workloads, proof: &Proof) -> Vec<Finding> {
     let of = |rule: &'static Rule, has: &dyn Fn(&Pod) -> bool, what: &str| {
         let subjects = evicted.iter().filter(|(_, pods)| pods.iter().any(|pod| has(pod)));
-        let message = |names| format!("{what}: {names}");
+        let message = format!("{what}: ");
         merged(rule, subjects.map(|(subject, _)| subject), message, rule.remedy)
     };
     let guessed = |rule: &'static Rule, label: &str, message: &str| {
@@ -91,16 +91,18 @@ pub(super) fn check(scene: &Scene, evicted: &Workloads, proof: &Proof) -> Vec<Fi
         let mut wanted = terms.flat_map(|term| &term.namespace_selector).flat_map(|s| &s.0);
         !has_namespaces && wanted.any(|wanted| &*wanted.key != "kubernetes.io/metadata.name")
     };
-    let scoring = |_| {
-        format!(
-            "the fit of {} held in {} hostile orders, but assumes a scheduler that spreads load",
-            count(proof.searched.len(), "workload"),
-            proof.orders
-        )
-    };
+    let scoring = format!(
+        "the fit of {} held in {} hostile orders, but assumes a scheduler that spreads load",
+        count(proof.searched.len(), "workload"),
+        proof.orders
+    );
     let admission = "admission webhooks, quotas and image pulls were not tried";
     [
-        merged(&SCORING, &proof.searched, scoring, SCORING.remedy),
+        merged(&SCORING, &proof.searched, "", SCORING.remedy).map(|finding| Finding {
+            message: scoring,
+            lead: None,
+            ..finding
+        }),
         of(&OTHER_SCHEDULER, &|pod| pod.shape.scheduler.is_some(), "another scheduler places"),
         of(&DEVICES, &|pod| pod.shape.claims_devices, "device claims were not checked"),
         of(&NAMESPACES, &selects_namespaces, "namespace labels are needed, but missing"),

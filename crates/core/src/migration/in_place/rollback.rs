@@ -59,9 +59,11 @@ impl Tick<'_> {
             }
             self.set_resting(false)?;
             self.steer_where(|_| false)?;
-            // No waiting for the extra pods: they may be the very ones that fail on the target.
-            let moved = nodes.iter().filter(|(node, _)| runs(node, &work.to));
-            self.surge(moved.map(|(node, _)| &node.name))?;
+            let moved = nodes
+                .iter()
+                .map(|(node, _)| *node)
+                .filter(|node| runs(node, &work.to) || node.is_updating());
+            self.guard(&moved.cloned().collect::<Vec<_>>())?;
         }
         self.recall_canaries(work)?;
         self.hold_config_pool(pool, false)?;

@@ -1,6 +1,6 @@
 //! How ready each workload was before its first eviction.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
@@ -23,7 +23,30 @@ impl Baseline {
     pub(crate) fn note(&mut self, seen: &Snapshot, workload: &ObjectRef) -> &mut u32 {
         let kinds = self.0.entry(workload.namespace.clone()).or_default();
         let names = kinds.entry(workload.kind.clone()).or_default();
-        names.entry(workload.name.clone()).or_insert(seen.workload_members(workload).available)
+        names.entry(workload.name.clone()).or_insert(Self::ready(seen, workload))
+    }
+
+    /// Its ready pods, less any extra one of a surge.
+    pub(crate) fn ready(seen: &Snapshot, workload: &ObjectRef) -> u32 {
+        let members = seen.workload_members(workload);
+        members.available.saturating_sub(members.surged).max(members.available.min(1))
+    }
+
+    /// How many ready pods it must get back to. Someone may have scaled it down since, or its Job
+    /// may have ended.
+    pub(crate) fn needed(&self, seen: &Snapshot, workload: &ObjectRef) -> u32 {
+        let before = self.get(workload).unwrap_or_else(|| Self::ready(seen, workload));
+        before.min(Self::wanted(seen, workload).unwrap_or(before))
+    }
+
+    pub(crate) fn workloads(&self) -> impl Iterator<Item = ObjectRef> {
+        self.0.iter().flat_map(|(namespace, kinds)| {
+            kinds.iter().flat_map(move |(kind, names)| {
+                names
+                    .keys()
+                    .map(move |name| ObjectRef::new(kind.clone(), namespace.clone(), name.clone()))
+            })
+        })
     }
 
     /// Workloads with fewer ready pods than before, each with how many it needs.
@@ -31,24 +54,21 @@ impl Baseline {
         &'a self,
         seen: &'a Snapshot,
     ) -> impl Iterator<Item = (ObjectRef, u32)> + 'a {
-        let entries = self.0.iter().flat_map(|(namespace, kinds)| {
-            kinds.iter().flat_map(move |(kind, names)| {
-                names.iter().map(move |(name, ready)| {
-                    (ObjectRef::new(kind.clone(), namespace.clone(), name.clone()), *ready)
-                })
-            })
-        });
-        entries.filter_map(|(workload, before)| {
-            // Someone may have scaled it down since, or its Job may have ended.
-            let needed = before.min(Self::wanted(seen, &workload).unwrap_or(before));
+        self.workloads().filter_map(|workload| {
+            let needed = self.needed(seen, &workload);
             (seen.workload_members(&workload).available < needed).then_some((workload, needed))
         })
     }
 
     /// How many pods a workload wants now, where that can be known.
     pub(crate) fn wanted(seen: &Snapshot, workload: &ObjectRef) -> Option<u32> {
-        if let Some(known) = seen.workloads.get(workload) {
-            return Some(if known.deleting { 0 } else { known.replicas });
+        let known = seen.workloads.get(workload);
+        if let Some(known) = known.filter(|known| !known.deleting) {
+            return Some(known.replicas);
+        }
+        if let Some(replicas) = Self::of_orphaned_replica_sets(seen, workload).or(known.map(|_| 0))
+        {
+            return Some(replicas);
         }
         let kind = match &*workload.kind {
             "Deployment" | "ReplicaSet" | "StatefulSet" | "ReplicationController" => Kind::Workload,
@@ -58,5 +78,16 @@ impl Baseline {
         let was_deleted = *seen.coverage(kind) == Coverage::Complete
             && seen.workload_members(workload).is_empty();
         was_deleted.then_some(0)
+    }
+
+    /// ReplicaSets outlive a Deployment that is deleted with `--cascade=orphan`.
+    fn of_orphaned_replica_sets(seen: &Snapshot, workload: &ObjectRef) -> Option<u32> {
+        let pods =
+            seen.workload_members(workload).pods().take_while(|_| &*workload.kind == "Deployment");
+        let sets: BTreeSet<_> =
+            pods.filter_map(|pod| Some(&pod.owner.as_ref()?.controller)).collect();
+        let living =
+            sets.into_iter().filter_map(|set| seen.workloads.get(set)).filter(|set| !set.deleting);
+        living.map(|set| set.replicas).reduce(u32::saturating_add)
     }
 }

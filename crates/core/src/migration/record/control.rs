@@ -7,6 +7,9 @@ use crate::finding::Waiver;
 use crate::migration::{Goal, Handover, Phase, Progress, Record, StageStep, Work};
 use crate::model::{Snapshot, labels};
 
+/// A refusal is one line.
+const CAUSES_TOLD: usize = 3;
+
 /// A command that does not fit the state of the migration.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Refusal {
@@ -32,6 +35,11 @@ pub enum Refusal {
     Unsupported,
     #[error("no stage of it awaits approval; `osstream status` says where it is")]
     NothingToApprove,
+    #[error(
+        "not everything is healthy, so nothing was deleted, and `osstream rollback` still works: {}",
+        .0.join("; ")
+    )]
+    Unhealthy(Vec<String>),
 }
 
 impl Progress {
@@ -91,15 +99,23 @@ impl Record {
         let progress = &self.progress;
         let is_over =
             progress.phase == Phase::Migrated || (self.is_rolling() && progress.stopped.is_some());
-        (!self.drains_itself() && is_over && !progress.pool_paused && progress.surges.is_empty())
-            .then(|| self.advanced(Progress { phase: Phase::Finished, ..progress.clone() }))
+        (!self.plan.drains_itself()
+            && is_over
+            && !progress.pool_paused
+            && progress.surges.is_empty())
+        .then(|| self.advanced(Progress { phase: Phase::Finished, ..progress.clone() }))
     }
 
     /// Goes on toward the same goal.
     pub fn resume(&self, accept: &[Waiver]) -> Self {
         let mut next = self.advanced(self.progress.clone());
         let progress = &mut next.progress;
-        (progress.paused, progress.stopped, progress.halting) = (false, None, None);
+        progress.paused = false;
+        if progress.stopped.take().is_some() {
+            (progress.restoring, progress.removing) = (None, false);
+        }
+        // Service that was being restored is restored first.
+        progress.halting.take_if(|_| progress.restoring.is_none());
         // What failed is tried again from its start.
         if let Some(stage) = progress.stage.as_mut().filter(|_| self.progress.stopped.is_some()) {
             (stage.tries, stage.soaking_since, stage.samples) = (stage.tries + 1, None, None);
@@ -128,7 +144,15 @@ impl Record {
         };
         let refused_to_finish =
             progress.phase == Phase::Finishing && self.progress.stopped.is_some();
-        if (progress.phase == Phase::Migrated || refused_to_finish) && self.drains_itself() {
+        // It was still soaking, and is no longer to finish.
+        if progress.phase == Phase::Finishing
+            && self.plan.watched
+            && !progress.removing
+            && goal != Goal::Finish
+        {
+            progress.phase = Phase::Migrated;
+        }
+        if (progress.phase == Phase::Migrated || refused_to_finish) && self.plan.drains_itself() {
             progress.phase = Phase::Draining;
             // A kept node that is gone is forgotten only once a stop has told of it.
             if refused_to_finish {
@@ -142,6 +166,9 @@ impl Record {
         let mut next = self.resume(accept);
         next.progress.goal = Goal::Finish;
         match self.progress.phase {
+            Phase::Migrated | Phase::Finishing if let Some(refusal) = next.unhealthy(seen) => {
+                Err(refusal)
+            }
             Phase::Migrated | Phase::Finishing | Phase::Finished => Ok(next),
             _ if self.plan.in_place().is_some_and(|work| work.live_pool(seen).is_none()) => {
                 Ok(next)
@@ -152,7 +179,7 @@ impl Record {
                 Ok(next)
             }
             // Someone deleted the old pools by hand, so only our own marks remain to clear.
-            _ if self.drains_itself() && self.old_pools_left(seen) == 0 => {
+            _ if self.plan.drains_itself() && self.old_pools_left(seen) == 0 => {
                 next.progress.phase = Phase::Migrated;
                 next.progress.kept_nodes = seen.nodes.keys().cloned().collect();
                 Ok(next)
@@ -160,6 +187,23 @@ impl Record {
             _ if self.progress.goal == Goal::Rollback => Err(Refusal::RollingBack),
             phase => Err(Refusal::NotMigrated(phase)),
         }
+    }
+
+    /// Why the way back must stay open, if there still is one.
+    fn unhealthy(&self, seen: &Snapshot) -> Option<Refusal> {
+        let has_way_back = match self.plan.work {
+            Work::SideBySide { .. } => !self.progress.removing && self.old_pools_left(seen) > 0,
+            _ => self.plan.in_place().is_some_and(|work| work.live_pool(seen).is_some()),
+        };
+        if !self.plan.watched || !has_way_back {
+            return None;
+        }
+        let waits = self.unready_workloads(seen).into_iter().chain(self.failures(seen));
+        let mut causes: Vec<_> = waits.map(|wait| format!("{wait}: {}", wait.remedy())).collect();
+        let more = causes.len().saturating_sub(CAUSES_TOLD);
+        causes.truncate(CAUSES_TOLD);
+        causes.extend((more > 0).then(|| format!("and {more} more")));
+        (!causes.is_empty()).then_some(Refusal::Unhealthy(causes))
     }
 
     fn obstacle_to_rollback(&self, seen: &Snapshot, accept: &[Waiver]) -> Option<Refusal> {
@@ -179,6 +223,7 @@ impl Record {
             Work::SideBySide { .. } | Work::Drain { .. } => {
                 // A running driver may be between its last check and the deletion.
                 let may_be_deleting = self.progress.phase == Phase::Finishing
+                    && (self.progress.removing || !self.plan.watched)
                     && self.progress.stopped.is_none()
                     && (self.plan.pools().iter()).any(|key| {
                         seen.node_pools.get(key).is_none_or(|pool| pool.gitops.is_none())
@@ -195,6 +240,7 @@ impl Record {
         }
         let mut next = self.resume(accept);
         next.progress.goal = Goal::Rollback;
+        (next.progress.restoring, next.progress.halting) = (None, None);
         next.plan.policy.windows.0.clear();
         if let Work::SideBySide { pools, .. } = &mut next.plan.work {
             // Where the old pool is gone, the new one is all there is.

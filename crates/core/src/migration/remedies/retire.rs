@@ -48,6 +48,14 @@ impl Record {
 impl Tick<'_> {
     /// Goes on once the emptied nodes are gone.
     pub fn retire_emptied_nodes(&mut self) -> Flow {
+        let (record, seen) = (self.record, self.seen);
+        let is_spare =
+            |node: &Arc<Node>| record.will_retire(seen, node) && !record.is_retiring(seen, node);
+        if record.plan.watched && seen.nodes.values().any(is_spare) {
+            self.watch_health()?;
+            self.verify()?;
+            self.await_soak()?;
+        }
         let left = self.start_retiring()?;
         if left > 0 {
             self.stop_if_stalled(left)?;
@@ -93,6 +101,7 @@ impl Tick<'_> {
     }
 
     fn shrink(&mut self, pool: &NodePool, retirement: &Retirement) -> Flow {
+        self.require_no_data(retirement.batch.iter())?;
         let others = self.seen.nodes_of(&pool.key.name).map(|node| node.name.clone());
         let action = Action::Remove(Removal {
             api: pool.api,

@@ -6,12 +6,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::checks;
-use crate::finding::Finding;
+use crate::finding::{self, Finding};
 use crate::migration::stepper::attempts::after;
 use crate::migration::stepper::{Flow, Tick};
 use crate::migration::{StageProgress, Stop, Work};
 use crate::model::{Name, Node, Object, Selector, Snapshot};
-use crate::remedy::surge;
 use crate::scene::{Scene, Turnover};
 
 /// A blocker that appears between plan and cordon, or between `migrate` and `finish`, may be a
@@ -87,14 +86,9 @@ impl Tick<'_> {
             turnover: Turnover::AllAtOnce,
         };
         let plan = &self.record.plan;
-        let pods = scene.moving().map(|pod| &**pod).take_while(|_| plan.policy.surge);
-        let surges: Vec<_> = surge::needed(seen, pods).into_values().flatten().collect();
-        let mut findings = checks::workloads(&scene);
-        findings.retain(|finding| {
-            finding.blocks()
-                && !plan.accepts(finding.id, &finding.objects)
-                && !surges.iter().any(|surge| surge.cures(finding))
-        });
+        let mut findings = checks::of_plan(&scene, plan);
+        finding::apply_waivers(&mut findings, &plan.accepted);
+        findings.retain(Finding::blocks);
         findings
     }
 
@@ -104,7 +98,7 @@ impl Tick<'_> {
         grace: Duration,
         reason: &str,
     ) -> Flow {
-        if self.memory.skips_recheck {
+        if self.memory.is_rehearsal {
             return Continue(());
         }
         let (checked_at, blockers) = match self.memory.rechecked.take() {

@@ -12,6 +12,8 @@ use crate::model::{NodePool, PoolSize, labels};
 /// Whoever rolls back is waiting for an answer. When only a person can free the remaining pods,
 /// say so after this long, and not after the stall timeout.
 const PATIENCE: Duration = Duration::from_secs(20);
+/// A budget counts a pod as disrupted for two minutes after an eviction that was cut off.
+const STALE_STATUS: Duration = Duration::from_secs(3 * 60);
 
 impl<'a> Tick<'a> {
     pub fn roll_back(&mut self) -> Flow {
@@ -55,7 +57,8 @@ impl<'a> Tick<'a> {
         if self.memory.nodes_changed {
             let seen = self.seen;
             self.uncordon(|node| !record.empties(node) && !record.is_retiring(seen, node))?;
-            self.steer(|_| false)?;
+            self.steer_from_unfit_nodes()?;
+            self.end_surges_where(|node| !record.empties(node))?;
         }
         self.regrow_old_pools()?;
         let mut frozen = true;
@@ -71,7 +74,7 @@ impl<'a> Tick<'a> {
         self.cordon_all()?;
         if self.memory.drain.remaining() > 0 {
             self.await_window_back()?;
-            self.surge(self.nodes_to_empty().map(|node| &node.name))?;
+            self.await_turn()?;
         }
         self.stop_if_only_a_person_can_help()?;
         self.evacuate()?;
@@ -156,7 +159,15 @@ impl<'a> Tick<'a> {
             return Continue(());
         }
         // A pod that has just become ready makes its budget look stuck until the status follows.
-        match self.has_outlasted(PATIENCE / 4) {
+        let is_stale = |wait: &Wait| match wait {
+            Wait::Budget { healthy, needed, .. } => healthy > needed,
+            _ => matches!(wait, Wait::Undercounted { .. }),
+        };
+        match self.has_outlasted(if waits.iter().any(is_stale) {
+            STALE_STATUS
+        } else {
+            PATIENCE / 4
+        }) {
             true => self.stop("the way back is blocked".into(), waits),
             false => Continue(()),
         }

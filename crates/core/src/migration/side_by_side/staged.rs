@@ -5,7 +5,7 @@ use std::ops::ControlFlow::Continue;
 
 use crate::migration::stepper::{Flow, Tick};
 use crate::migration::{Handover, StageProgress, Stop, Wait, after};
-use crate::model::{Node, Target};
+use crate::model::Target;
 
 impl Tick<'_> {
     /// How many nodes the clone is to have by now.
@@ -28,22 +28,20 @@ impl Tick<'_> {
         self.carry_labels(stage)?;
         // Days may pass until the window, and the check is for the cluster as it is then.
         self.await_window()?;
+        self.await_turn()?;
         self.recheck_stage(stage)
     }
 
     /// Goes on once the nodes of this stage and of those before hold no pod that must move.
     pub fn empty_stage(&mut self, to: &str, stage: &StageProgress) -> Flow {
+        self.await_turn()?;
         if self.memory.nodes_changed {
             self.await_somewhere_to_go(to)?;
             self.carry_labels(stage)?;
         }
         self.cordon_all()?;
-        if self.memory.drain.remaining() > 0 {
-            let nodes = self.nodes_to_empty().filter(|node| stage.covers(&node.name));
-            self.surge(nodes.map(|node| &node.name))?;
-        }
         // With gates, the old nodes are the way back until the stage has passed.
-        if self.record.plan.policy.gates.is_none() {
+        if self.record.plan.gates().is_none() {
             self.start_retiring()?;
         }
         if self.memory.drain.remaining() > 0 {
@@ -58,12 +56,9 @@ impl Tick<'_> {
         }
         let record = self.record;
         let target = record.plan.target().unwrap_or(Target::stream(to));
-        let is_new = |node: &Node| {
-            record.plan.handovers().iter().any(|handover| node.pool() == Some(&handover.new.name))
-        };
         self.steer_where(|node| {
             let is_behind = target.is_met_by(node) == Some(false);
-            record.empties(node) || (node.pool().is_some() && is_behind && !is_new(node))
+            record.empties(node) || (node.pool().is_some() && is_behind && !record.is_new(node))
         })?;
         let seen = self.seen;
         self.uncordon(|node| !record.will_retire(seen, node))

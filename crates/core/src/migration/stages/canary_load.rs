@@ -17,7 +17,7 @@ impl Tick<'_> {
         let plan = &self.record.plan;
         if stage.number > 1
             || stage.is_last
-            || plan.policy.gates.is_none()
+            || (plan.policy.gates.is_none() && self.canary_soak(stage).is_zero())
             || stage.soaking_since.is_some()
         {
             return Continue(());
@@ -41,7 +41,8 @@ impl Tick<'_> {
                 Some(_) => self.send_samples(&others)?,
             }
         }
-        if is_busy {
+        // Without gates of their own, nobody has asked for a canary that proves something.
+        if is_busy || plan.policy.gates.is_none() {
             return Continue(());
         }
         let names = some_of(canaries.iter().map(|node| &node.name));

@@ -54,7 +54,7 @@ impl Tick<'_> {
     /// Pods where we drain, and otherwise nodes.
     fn left_in(&self, stage: &StageProgress) -> usize {
         let (nodes, is_back) = (self.nodes_to_move(), self.progress().goal == Goal::Rollback);
-        if self.record.drains_itself() {
+        if self.record.plan.drains_itself() {
             let due = nodes.iter().filter(|node| is_back || stage.covers(&node.name));
             return due.flat_map(|n| self.seen.pods_on(&n.name)).filter(|p| p.is_movable()).count();
         }

@@ -74,7 +74,11 @@ impl<'a> Tick<'a> {
 
     /// Evictions keep their own book, so the tick must end with them.
     pub fn evict(&mut self) -> Flow {
-        self.actions.extend(self.memory.drain.evictions(self.record, self.seen, self.now));
+        let evictions = self.memory.drain.evictions(self.record, self.seen, self.now);
+        for action in self.memory.drain.surges() {
+            self.want(action)?;
+        }
+        self.actions.extend(evictions);
         self.wake_by(self.memory.drain.next_alarm());
         Break(self.pause())
     }
@@ -122,7 +126,7 @@ impl<'a> Tick<'a> {
     }
 
     pub fn waits(&self) -> Vec<Wait> {
-        self.memory.report(self.record, self.seen, self.now).waits
+        self.memory.waits(self.record, self.seen, self.now)
     }
 
     pub fn stop<T>(&self, reason: String, causes: Vec<Wait>) -> Flow<T> {
@@ -134,25 +138,47 @@ impl<'a> Tick<'a> {
         self.stop_with(Stop { reason, details: vec![remedy.into()], objects })
     }
 
-    /// A move in stages may have nobody watching, so it pauses and comes to rest first.
+    /// A move in stages may have nobody watching, so it pauses and comes to rest first. Any other
+    /// first ends its surges.
     pub fn stop_with<T>(&self, mut stop: Stop) -> Flow<T> {
         let Progress { stage, paused, goal, phase, halting, .. } = self.progress();
         let is_moving = stage.is_some() && !matches!(phase, Phase::Migrated | Phase::Finishing);
-        if is_moving && !paused && *goal != Goal::Rollback {
-            return self.commit(|p| (p.paused, p.halting) = (true, Some(stop.abridged())));
+        let pauses = is_moving && *goal != Goal::Rollback;
+        let has_marks = self.has_surged() || self.has_steered_from_unfit_nodes();
+        let must_tidy = self.record.plan.drains_itself() && has_marks;
+        // A rehearsal stays as it is, to show what it was waiting for.
+        if !paused && halting.is_none() && (pauses || must_tidy) && !self.memory.is_rehearsal {
+            return self.commit(|p| (p.paused, p.halting) = (pauses, Some(stop.abridged())));
         }
+        stop.details.extend(
+            halting.iter().map(|first| format!("it was stopping because {}", first.reason)),
+        );
+        self.end_with(stop, |progress| progress.restoring = None)
+    }
+
+    /// The last commit of a stop. Whatever is down heads its details.
+    pub fn end_with<T>(&self, mut stop: Stop, edit: impl FnOnce(&mut Progress)) -> Flow<T> {
+        let outages = self.record.outages(self.seen).into_iter();
         stop.details
-            .extend(halting.iter().map(|first| format!("it was pausing because {}", first.reason)));
-        self.commit(|progress| (progress.stopped, progress.halting) = (Some(stop.abridged()), None))
+            .splice(..0, outages.filter(|_| !self.memory.is_rehearsal).map(|it| it.to_string()));
+        self.commit(|progress| {
+            (progress.stopped, progress.halting) = (Some(stop.abridged()), None);
+            edit(progress);
+        })
     }
 
     pub fn stay_paused(&mut self) -> Flow {
         if self.progress().stage.is_some() {
             self.rest()?;
             self.stop_steering()?;
+        } else {
+            self.end_surges()?;
         }
-        match self.progress().halting {
-            Some(_) => self.commit(|progress| progress.stopped = progress.halting.take()),
+        match self.progress().halting.clone() {
+            Some(stop) => {
+                self.see_drains_through()?;
+                self.end_with(stop, |progress| progress.restoring = None)
+            }
             None => self.wait_for(Wait::Paused),
         }
     }
@@ -226,12 +252,8 @@ impl<'a> Tick<'a> {
             (None, Some(manager)) => format!("field manager {manager}"),
             (None, None) => "another controller".into(),
         };
-        let remedy = match action {
-            Action::Scale { .. } => "add the replica where it is declared, or go without --surge",
-            _ => {
-                "make that change in Git; `osstream plan --write-manifests DIR` writes the commits"
-            }
-        };
+        let remedy =
+            "make that change in Git; `osstream plan --write-manifests DIR` writes the commits";
         self.stop_with(Stop {
             reason: format!("{manager} undid our write to {action}"),
             details: vec![remedy.into()],
@@ -257,9 +279,12 @@ impl<'a> Tick<'a> {
 
     /// Stops with what it waits for once `left` has not fallen for the stall timeout.
     pub fn stop_if_stalled(&mut self, left: usize) -> Flow {
-        let limit = self.record.plan.timeouts.stall();
+        self.stop_if_stalled_for(left, self.record.plan.timeouts.stall())
+    }
+
+    pub fn stop_if_stalled_for(&mut self, left: usize, limit: Duration) -> Flow {
         match self.is_stalled(left, limit) {
-            true => self.stop(format!("nothing has moved for {}", span(limit)), self.waits()),
+            true => self.give_up(format!("nothing has moved for {}", span(limit))),
             false => Continue(()),
         }
     }

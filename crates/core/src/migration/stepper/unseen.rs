@@ -105,12 +105,18 @@ fn shows(action: &Action, generation: Option<i64>, seen: &Snapshot) -> bool {
         Action::Evict { pod, uid, .. } => {
             seen.pod(pod).is_none_or(|pod| pod.uid != *uid || pod.terminating)
         }
-        Action::Scale { object, from, .. } => match seen.workloads.get(object) {
-            Some(workload) => workload.replicas != from.min,
-            None => seen.autoscalers.get(&object.key()).is_none_or(|it| it.range != *from),
-        },
+        Action::Surge { pod, uid, start } => seen
+            .pod(pod)
+            .is_none_or(|pod| pod.uid != *uid || pod.terminating || pod.surged == *start),
+        Action::Guard { budget, selector, .. } => {
+            seen.budget(budget).is_some() == selector.is_some()
+        }
         Action::Configure { pool, change } => shows_configured(pool, change, generation, seen),
-        Action::Call(_) | Action::Query { .. } | Action::ReadLog { .. } => true,
+        Action::Scale { .. }
+        | Action::TakeTurn { .. }
+        | Action::Call(_)
+        | Action::Query { .. }
+        | Action::ReadLog { .. } => true,
     }
 }
 

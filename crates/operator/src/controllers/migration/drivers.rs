@@ -168,11 +168,12 @@ impl Reporter {
 impl Observer for Reporter {
     fn waiting(&mut self, report: &dyn Fn() -> Report, _: Timestamp) {
         if self.is_due() {
-            let Report { done, total, unit, waits } = report();
-            let waits = waits.iter().take(WAITS_SHOWN);
+            let Report { done, total, unit, outages, waits } = report();
+            let waits = waits.iter().map(|wait| format!("{wait}: {}", wait.remedy()));
+            let lines = outages.iter().map(ToString::to_string).chain(waits);
             self.show(Activity {
                 progress: (total > 0).then(|| format!("{done}/{total} {unit}")),
-                waiting_for: waits.map(|wait| format!("{wait}: {}", wait.remedy())).collect(),
+                waiting_for: lines.take(WAITS_SHOWN).collect(),
                 trouble: None,
             });
         }

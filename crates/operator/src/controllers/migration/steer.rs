@@ -55,7 +55,9 @@ fn is_done(progress: &Progress) -> bool {
 
 fn go_on(record: &Record, intent: &Intent, goal: Goal) -> Result<Record, String> {
     let before = &record.progress;
-    let is_deleting = before.phase == Phase::Finishing && before.stopped.is_none();
+    let is_deleting = before.phase == Phase::Finishing
+        && before.stopped.is_none()
+        && (before.removing || !record.plan.watched);
     let goal = if is_deleting { Goal::Finish } else { goal };
     let mut next = record.migrate(goal, &intent.accept).map_err(|refusal| refusal.to_string())?;
     // An edit that is meant for another pool must not start this one's drain again.
@@ -74,7 +76,7 @@ fn go_on(record: &Record, intent: &Intent, goal: Goal) -> Result<Record, String>
 /// A command keeps what it does not mention. A spec says all that there is. The error is what
 /// cannot be taken away.
 fn take_removals(plan: &mut Plan, intent: &Intent) -> Result<(), &'static str> {
-    let (given, was_staged) = (&intent.policy, plan.is_staged());
+    let (given, was_staged, is_watched) = (&intent.policy, plan.is_staged(), plan.watched);
     let keeps = matches!(plan.work, Work::SideBySide { keep: Some(_), .. });
     let ours = &mut plan.policy;
     // The planner puts a canary before the given stages, and the rest after a canary alone.
@@ -83,7 +85,7 @@ fn take_removals(plan: &mut Plan, intent: &Intent) -> Result<(), &'static str> {
         (_, has_canary) => usize::from(has_canary),
     };
     let lost = [
-        ("surge", ours.surge && !given.surge),
+        ("surge", !is_watched && ours.surge.is_some() && given.surge != ours.surge),
         ("carryLabels", ours.carry_labels && !given.carry_labels),
         ("retireEarly", ours.retire_early && !given.retire_early),
         ("growByStage", ours.grow_by_stage && !given.grow_by_stage),
@@ -94,6 +96,10 @@ fn take_removals(plan: &mut Plan, intent: &Intent) -> Result<(), &'static str> {
     lost.into_iter().find(|(_, is_lost)| *is_lost).map_or(Ok(()), |(field, _)| Err(field))?;
     let Policy { on_failure, windows, hooks, notify, drain_deadline, .. } = given.clone();
     *ours = Policy { on_failure, windows, hooks, notify, drain_deadline, ..ours.clone() };
+    if is_watched {
+        (ours.surge, ours.soak, ours.wait_for_jobs) =
+            (given.surge, given.soak, given.wait_for_jobs);
+    }
     ours.gates.clone_from(&given.gates);
     for (ours, given) in ours.stages.iter_mut().rev().zip(given.stages.iter().rev()) {
         (ours.soak, ours.approval) = (given.soak, given.approval);
@@ -130,7 +136,8 @@ mod tests {
         ] {
             let work = Work::Drain { nodes: Default::default(), selector: None };
             let (accepted, timeouts) = Default::default();
-            let mut plan = Plan { work, accepted, timeouts, policy: policy(&before) };
+            let mut plan =
+                Plan { work, accepted, timeouts, policy: policy(&before), watched: false };
             let intent = Intent { policy: policy(&after), ..Intent::default() };
             assert_eq!(take_removals(&mut plan, &intent), expected);
             assert!(expected.is_err() || plan.policy == intent.policy);

@@ -1,0 +1,145 @@
+//! Which workloads get a new pod before their old one stops, and which would have none for a time.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use super::evictions::NO_HEADROOM;
+use super::moving::{Workloads, by_workload, merged, waiver, with_pods};
+use super::platform::is_platform;
+use crate::finding::{Finding, Rule, Severity};
+use crate::migration::Plan;
+use crate::model::{ObjectRef, Pod, Snapshot};
+use crate::remedy::surge;
+use crate::scene::Scene;
+
+pub static DOWNTIME: Rule = Rule {
+    id: "single-replica",
+    severity: Severity::Blocker,
+    title: "A workload's only ready pod moves",
+    meaning: "It cannot be surged, so it is down from its eviction until its replacement is ready. \
+              It is a warning where the source shows Services and none selects the pod, and for \
+              OpenShift's own workloads. A Deployment that is accepted by name is not surged.",
+    remedy: "Run a second replica for the time of the move, or accept the downtime.",
+};
+
+pub static GOES_DOWN: Rule = Rule {
+    id: "workload-down",
+    severity: Severity::Blocker,
+    title: "The rehearsal took a workload to zero ready pods",
+    meaning: "A pool's controller evicts all the pods of a node at once, unless a budget holds \
+              some. It is a warning in the same cases as `single-replica`.",
+    remedy: "Give it a PodDisruptionBudget, spread its pods over more nodes, or accept the downtime.",
+};
+
+static SURGE: Rule = Rule {
+    id: "surge",
+    severity: Severity::Info,
+    title: "A Deployment's new pod starts before its old one stops",
+    meaning: "It has one ready pod, or a budget without headroom. Its pod is taken out of its \
+              ReplicaSet, goes on serving, and is evicted once the replacement is ready. Where the \
+              pool's controller drains, a PodDisruptionBudget of osstream's holds it meanwhile.",
+    remedy: "Nothing. `--no-surge` turns it off.",
+};
+
+static NO_SURGE: Rule = Rule {
+    id: "cannot-surge",
+    severity: Severity::Warning,
+    title: "A surge would free a budget, and is not possible",
+    meaning: "Only Deployments are surged, and none whose strategy allows no extra pod or that \
+              mounts a ReadWriteOnce claim. A surge needs the right to patch pods, and room in the \
+              namespace's quotas.",
+    remedy: "Remove that cause, or give the budget headroom.",
+};
+
+pub(super) fn rules() -> Vec<&'static Rule> {
+    vec![&DOWNTIME, &GOES_DOWN, &SURGE, &NO_SURGE]
+}
+
+/// Whether it would be an outage for the pod's workload to have no ready pod.
+pub(crate) fn must_serve(seen: &Snapshot, pod: &Pod) -> bool {
+    !is_platform(&pod.key.namespace) && seen.is_called(pod)
+}
+
+/// Adds what goes down, and takes out the findings that a surge cures.
+pub(super) fn check(scene: &Scene, plan: &Plan, evicted: &Workloads, findings: &mut Vec<Finding>) {
+    let (seen, in_flight) = (scene.snapshot, scene.in_flight());
+    // A node that is rebooted without a drain interrupts its pods all the same.
+    let undrained = evicted.is_empty().then(|| by_workload(scene.moving()));
+    let (mut surged, mut brief) = (BTreeSet::new(), Vec::new());
+    let mut extra_pods: BTreeMap<_, Vec<&Pod>> = BTreeMap::new();
+    for (subject, pods) in undrained.as_ref().unwrap_or(evicted) {
+        let serves = |pod: &&&Arc<Pod>| {
+            pod.is_available() && pod.owner.is_some() && !pod.runs_to_completion()
+        };
+        let Some(pod) = pods.iter().find(serves) else { continue };
+        let members = seen.workload_members(subject);
+        let is_alone = members.available == 1 && !in_flight.includes(members);
+        let is_held =
+            seen.budgets_of(pod).first().is_some_and(|it| surge::lacks_headroom(seen, it));
+        if members.surged > 0 {
+            surged.insert(subject);
+        } else if undrained.is_some() {
+            // `control-plane-outage` is the blocker for all of them.
+            brief.extend(is_alone.then_some(subject));
+        } else if is_alone || is_held {
+            // The extra pods of a namespace all run while they soak.
+            let together = extra_pods.entry(&subject.namespace).or_default();
+            together.push(pod);
+            let Some(why) =
+                surge::obstacle(seen, plan, pod).or_else(|| surge::over_quota(seen, together))
+            else {
+                surged.insert(subject);
+                continue;
+            };
+            together.pop();
+            if is_held && plan.surges() && &*subject.kind == "Deployment" {
+                let finding =
+                    NO_SURGE.finding(format!("{subject} is not surged: {why}"), NO_SURGE.remedy);
+                findings.push(finding.about([subject.clone()]));
+            }
+            match is_alone && plan.watched && must_serve(seen, pod) {
+                true => findings.push(outage(subject, pod, &why)),
+                false => brief.extend(is_alone.then_some(subject)),
+            }
+        }
+    }
+    findings.retain(|finding| {
+        let is_cured = |object: &ObjectRef| {
+            ["Pod", "PodDisruptionBudget"].contains(&&*object.kind) || surged.contains(object)
+        };
+        let is_of_surged = finding.objects.iter().any(|object| surged.contains(object));
+        !(finding.id == NO_HEADROOM.id && is_of_surged && finding.objects.iter().all(is_cured))
+    });
+    let brief = merged(
+        &DOWNTIME,
+        brief,
+        "down while its one ready pod moves: ",
+        "Run a second replica for the time of the move, or move in a quiet hour.",
+    );
+    findings.extend(brief.map(|finding| finding.with_severity(Severity::Warning)));
+    findings.extend(merged(&SURGE, surged, "the new pod starts before the old one stops: ", ""));
+}
+
+fn outage(subject: &ObjectRef, pod: &Arc<Pod>, why: &str) -> Finding {
+    let message = format!("{subject} would be down while its one ready pod moves, and {why}");
+    let fix = format!(
+        "run a second replica, or let it go down with --accept {}",
+        waiver(&DOWNTIME, subject)
+    );
+    DOWNTIME.finding(message, fix).about(with_pods(subject, &[pod]))
+}
+
+/// For a workload of which a rehearsal left no pod ready.
+pub(crate) fn went_down(seen: &Snapshot, workload: &ObjectRef, before: u32) -> Option<Finding> {
+    let pod = seen.workload_members(workload).pods().find(|pod| !pod.runs_to_completion())?;
+    let message = format!(
+        "{workload} would go from {} to none",
+        crate::text::count(before as usize, "ready pod")
+    );
+    let fix = format!(
+        "give it a PodDisruptionBudget with minAvailable 1, or let it go down with --accept {}",
+        waiver(&GOES_DOWN, workload)
+    );
+    let severity = if must_serve(seen, pod) { Severity::Blocker } else { Severity::Warning };
+    Some(GOES_DOWN.finding(message, fix).with_severity(severity).about([workload.clone()]))
+}

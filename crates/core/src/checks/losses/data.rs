@@ -1,0 +1,225 @@
+//! Data that lives in a pod or on its node's disk, and in no volume that could follow it.
+
+use std::sync::Arc;
+
+use super::Loss;
+use crate::checks::moving::{Pods, Workloads, by_workload, merged, waiver, with_pods};
+use crate::checks::platform::is_platform;
+use crate::finding::{Finding, Rule, Severity};
+use crate::migration::{Plan, Work};
+use crate::model::{Name, ObjectRef, Pod};
+use crate::scene::{Scene, Turnover};
+use crate::text::some_of;
+
+static EMPTY_DIR: Rule = Rule {
+    id: "empty-dir",
+    severity: Severity::Blocker,
+    title: "emptyDir data is deleted",
+    meaning: "emptyDir and generic ephemeral volumes end with their pod. A StatefulSet without \
+              claims keeps its state there, so that blocks. It is a warning for other workloads, \
+              for directories of logs, sockets or temporary files, for a pod marked safe to evict, \
+              and for OpenShift's own workloads.",
+    remedy: "Give it a volumeClaimTemplate, or copy the data out and accept the loss.",
+};
+
+static HOST_PATH: Rule = Rule {
+    id: "host-path",
+    severity: Severity::Blocker,
+    title: "Data under a hostPath is lost with its machine",
+    meaning: "The pods can write to their node's disk, a DaemonSet's too, and their replacements \
+              get another node's. It is a warning where no machine is deleted, for logs, sockets, \
+              plugins and the system's own directories, for a pod marked safe to evict, and for \
+              OpenShift's own workloads.",
+    remedy: "Copy or replicate the data, then accept the loss.",
+};
+
+/// What is at or below these belongs to the system or a node agent, and is made again.
+const SYSTEM_TREES: [&str; 23] = [
+    "/boot",
+    "/dev",
+    "/etc",
+    "/home/kubernetes",
+    "/lib",
+    "/lib64",
+    "/opt/cni",
+    "/proc",
+    "/run",
+    "/sys",
+    "/usr/bin",
+    "/usr/lib",
+    "/usr/lib64",
+    "/usr/libexec",
+    "/usr/local/bin",
+    "/usr/sbin",
+    "/usr/share/ca-certificates",
+    "/usr/src",
+    "/var/amazon/efs",
+    "/var/cache",
+    "/var/lock",
+    "/var/opt/cni",
+    "/var/run",
+];
+/// The same for these alone. An agent mounts them to reach the host, and data goes below them.
+const SYSTEM_ROOTS: [&str; 8] =
+    ["", "/opt", "/tmp", "/usr", "/usr/local", "/var", "/var/lib", "/var/tmp"];
+/// The starts of the names under which runtimes, networks and log shippers keep their state in
+/// `/var` or `/var/lib`.
+const AGENTS: [&str; 21] = [
+    "calico",
+    "cilium",
+    "cni",
+    "container",
+    "crio",
+    "datadog",
+    "docker",
+    "filebeat",
+    "fluent",
+    "istio",
+    "kube",
+    "multus",
+    "nvidia",
+    "openvswitch",
+    "otelcol",
+    "ovn",
+    "promtail",
+    "rancher/rke2/agent",
+    "systemd",
+    "tuned",
+    "weave",
+];
+/// A directory of such a name holds no data, wherever it is.
+const SCRATCH: [&str; 8] =
+    ["log", "logs", "plugins", "plugins_registry", "device-plugins", "cni", "socket", "sockets"];
+/// Whole disks and their partitions, below `/dev`.
+const DISKS: [&str; 6] =
+    ["/dev/sd", "/dev/vd", "/dev/xvd", "/dev/nvme", "/dev/disk/by", "/dev/mapper/"];
+
+pub(super) fn rules() -> [&'static Rule; 2] {
+    [&EMPTY_DIR, &HOST_PATH]
+}
+
+fn holds_data(path: &str) -> bool {
+    let path = path.trim_end_matches('/');
+    let is_below = |tree: &&str| {
+        path.strip_prefix(*tree).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+    };
+    let state = path.strip_prefix("/var/lib/").or(path.strip_prefix("/var/"));
+    let is_system = SYSTEM_ROOTS.contains(&path)
+        || SYSTEM_TREES.iter().any(is_below)
+        || state.is_some_and(|name| AGENTS.iter().any(|agent| name.starts_with(agent)))
+        || path.split('/').any(|part| SCRATCH.contains(&part))
+        || [".sock", ".socket", ".log", ".lock"].iter().any(|ending| path.ends_with(ending));
+    !is_system || DISKS.iter().any(|disk| path.starts_with(disk))
+}
+
+fn may_lose_data(pod: &Pod) -> bool {
+    let is_safe = pod.safe_to_evict == Some(true) || is_platform(&pod.key.namespace);
+    !(is_safe || pod.terminating || pod.mirror || pod.is_finished())
+}
+
+fn host_data(pod: &Pod) -> impl Iterator<Item = &Name> {
+    pod.shape.host_paths.iter().filter(|path| may_lose_data(pod) && holds_data(path))
+}
+
+fn pod_data(pod: &Pod) -> impl Iterator<Item = &Name> {
+    let is_stateful =
+        pod.workload().is_some_and(|it| &*it.kind == "StatefulSet") && pod.claims.is_empty();
+    pod.shape
+        .empty_dirs
+        .iter()
+        .filter(move |path| is_stateful && may_lose_data(pod) && holds_data(path))
+}
+
+/// The data that a move with new pools, or a drain, would lose of this pod.
+pub(crate) fn unaccepted_data(plan: &Plan, pod: &Pod) -> Option<Loss> {
+    let is_accepted =
+        |rule: &Rule| !plan.watched || plan.accepts(rule.id, &[pod.subject(), pod.object()]);
+    let deletes_machines = matches!(plan.work, Work::SideBySide { .. });
+    if deletes_machines && host_data(pod).next().is_some() && !is_accepted(&HOST_PATH) {
+        return Some((HOST_PATH.id, "its data under a hostPath would be deleted with the machine"));
+    }
+    (pod_data(pod).next().is_some() && !is_accepted(&EMPTY_DIR))
+        .then_some((EMPTY_DIR.id, "its state is in an emptyDir"))
+}
+
+pub fn check(scene: &Scene, plan: &Plan, evicted: &Workloads) -> Vec<Finding> {
+    let is_in_place = matches!(scene.turnover, Turnover::InPlace { .. });
+    let deletes_machines = !is_in_place && !matches!(plan.work, Work::Drain { .. });
+    let mut findings = Vec::new();
+    let (mut scratch, mut left_behind) = (Vec::new(), Vec::new());
+    let on_leaving = scene.leaving.iter().flat_map(|node| scene.snapshot.pods_on(node));
+    let daemons =
+        by_workload(on_leaving.filter(|pod| pod.is_daemon() && host_data(pod).next().is_some()));
+    for (subject, pods) in evicted.iter().chain(&daemons) {
+        let has = |holds: fn(&Pod) -> bool| {
+            pods.iter().any(|pod| !pod.terminating && !pod.is_daemon() && holds(pod))
+        };
+        let lost = plan
+            .watched
+            .then(|| loss(&EMPTY_DIR, subject, pods, |pod| pod_data(pod).collect()))
+            .flatten();
+        let has_scratch =
+            has(|pod| !(pod.shape.empty_dirs.is_empty() && pod.shape.ephemeral_volumes.is_empty()));
+        scratch.extend((lost.is_none() && has_scratch).then_some(subject));
+        findings.extend(lost);
+        let lost = (plan.watched && deletes_machines)
+            .then(|| loss(&HOST_PATH, subject, pods, |pod| host_data(pod).collect()))
+            .flatten();
+        let writes = !is_in_place && has(|pod| !pod.shape.host_paths.is_empty());
+        left_behind.extend((lost.is_none() && writes).then_some(subject));
+        findings.extend(lost);
+    }
+    let warnings = [
+        merged(
+            &EMPTY_DIR,
+            scratch,
+            "emptyDir data will be deleted: ",
+            "Copy out what is more than a cache.",
+        ),
+        merged(
+            &HOST_PATH,
+            left_behind,
+            "hostPath data stays on the old nodes: ",
+            "Copy out what must be kept.",
+        ),
+    ];
+    findings.extend(warnings.into_iter().flatten().map(|it| it.with_severity(Severity::Warning)));
+    findings
+}
+
+fn loss(
+    rule: &'static Rule,
+    subject: &ObjectRef,
+    pods: &Pods,
+    data: fn(&Pod) -> Vec<&Name>,
+) -> Option<Finding> {
+    let holders: Pods =
+        pods.iter().copied().filter(|pod: &&Arc<Pod>| !data(pod).is_empty()).collect();
+    let paths = some_of(data(holders.first()?));
+    let message = match rule.id == HOST_PATH.id {
+        true => format!(
+            "{subject} keeps data under hostPath {paths}, which is deleted with the machines"
+        ),
+        false => {
+            format!("{subject} has no claim, and its emptyDir {paths} is deleted with each pod")
+        }
+    };
+    let fix = format!("copy or replicate the data, then add --accept {}", waiver(rule, subject));
+    Some(rule.finding(message, fix).about(with_pods(subject, &holders)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::holds_data;
+
+    #[test]
+    fn data_is_told_from_what_the_system_and_its_agents_make_again() {
+        let data = "/data /srv/vault /mnt/disk1/buckets /var/lib/rook /var/lib/longhorn/ /var/lib/mysql \
+            /opt/minio /tmp/hostpath-provisioner /dev/sdb /data/kafka-logs /library /var/openebs journal";
+        data.split_whitespace().for_each(|path| assert!(holds_data(path), "{path}"));
+        let none = "/ /tmp /dev /var/log/pods /var/log/aws-routed-eni /run/xtables.lock /opt/cni/bin \
+            /etc/cni/net.d /var/run/aws-node /var/lib/kubelet/plugins/ebs.csi.aws.com/ /lib/modules \
+            /var/lib/docker/containers /var/fluent-bit/state /var/amazon/efs /opt/app/logs /srv/agent.sock";
+        none.split_whitespace().for_each(|path| assert!(!holds_data(path), "{path}"));
+    }
+}

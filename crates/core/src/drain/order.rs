@@ -1,0 +1,178 @@
+//! Which pods go first. Those that other pods need in order to start move alone, and then the rest.
+//! In each of the two, where the OS changes, one pod of every workload goes ahead and soaks.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::Input;
+use crate::checks::{HEALTH_GATE, NOT_AS_READY};
+use crate::migration::Wait;
+use crate::model::{ObjectRef, Pod, Service, Snapshot};
+
+/// A canary that lands on a node with the old OS proves nothing. A workload whose pods keep doing
+/// that would otherwise move one pod at a time.
+const CANARY_TRIES: u32 = 3;
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+enum Wave {
+    #[default]
+    CriticalCanaries,
+    Critical,
+    Canaries,
+    Rest,
+}
+
+#[derive(Default)]
+pub(super) struct Order {
+    wave: Wave,
+    /// Read once, when the first pod is filed.
+    services: Option<Vec<Arc<Service>>>,
+    critical: BTreeSet<ObjectRef>,
+    /// The workloads whose canaries this wave waits for.
+    awaited: BTreeSet<ObjectRef>,
+    tries: FxHashMap<ObjectRef, u32>,
+    proven: FxHashSet<ObjectRef>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Canary {
+    Unsent,
+    /// It soaks until then, or is not ready yet.
+    Out(Option<Timestamp>),
+    Passed,
+}
+
+impl Order {
+    pub fn file(&mut self, seen: &Snapshot, pod: &Pod) {
+        let services =
+            self.services.get_or_insert_with(|| seen.critical_services().cloned().collect());
+        if services.iter().any(|service| service.selects(pod)) {
+            self.critical.insert(pod.subject());
+        }
+    }
+
+    /// Whether the pod may go now. `is_leaving` says that one of its workload has been asked to.
+    pub fn admits(&self, input: Input, pod: &Pod, is_leaving: bool) -> bool {
+        if !input.record.plan.watched || (input.record.is_going_back() && !pod.is_available()) {
+            return true;
+        }
+        let is_critical = !self.critical.is_empty() && self.critical.contains(&pod.subject());
+        let (canaries, rest) = match is_critical {
+            true => (Wave::CriticalCanaries, Wave::Critical),
+            false => (Wave::Canaries, Wave::Rest),
+        };
+        match self.canary_of(input, pod, is_leaving) {
+            Canary::Unsent => self.wave >= canaries,
+            Canary::Out(_) => false,
+            Canary::Passed => self.wave >= rest,
+        }
+    }
+
+    /// A pod that is not ready, or that ends by itself, cannot show that the new OS is good.
+    fn canary_of(&self, input: Input, pod: &Pod, is_leaving: bool) -> Canary {
+        let workload = pod.workload().filter(|_| pod.is_available() && !pod.runs_to_completion());
+        workload.map_or(Canary::Passed, |workload| self.canary(input, workload, is_leaving))
+    }
+
+    fn canary(&self, input: Input, workload: &ObjectRef, is_leaving: bool) -> Canary {
+        let Input { record, seen, now } = input;
+        let soak = record.plan.soak();
+        let is_waived = |id| record.plan.accepts(id, std::slice::from_ref(workload));
+        if soak.is_zero()
+            || record.is_going_back()
+            || !record.plan.drains_itself()
+            || self.proven.contains(workload)
+            || [HEALTH_GATE.id, NOT_AS_READY.id].into_iter().any(is_waived)
+        {
+            return Canary::Passed;
+        }
+        let members = seen.workload_members(workload);
+        let arrived =
+            members.pods().filter(|pod| pod.is_available() && record.has_arrived(seen, pod));
+        let needed = record.progress.baseline.needed(seen, workload) + members.surged;
+        match arrived.map(|pod| pod.ready_for(soak)).min() {
+            Some(until) if until <= now => Canary::Passed,
+            Some(until) => Canary::Out(Some(until)),
+            None if is_leaving || members.available < needed => Canary::Out(None),
+            None if self.tries.get(workload) >= Some(&CANARY_TRIES) => Canary::Passed,
+            None => Canary::Unsent,
+        }
+    }
+
+    /// Notes how the canary of the pod's workload stands, and returns when its soak ends.
+    pub fn track(&mut self, input: Input, pod: &Pod, is_leaving: bool) -> Option<Timestamp> {
+        let workload = pod.workload().filter(|_| !pod.runs_to_completion())?;
+        match self.canary(input, workload, is_leaving) {
+            Canary::Unsent => None,
+            Canary::Passed => {
+                self.proven.insert(workload.clone());
+                None
+            }
+            Canary::Out(until) => {
+                self.awaited.insert(workload.clone());
+                until
+            }
+        }
+    }
+
+    /// The pod has been asked to go, or to make way for a replacement.
+    pub fn sent(&mut self, pod: &Pod) {
+        let workload = pod.workload().filter(|_| pod.is_available() && !pod.runs_to_completion());
+        if let Some(workload) = workload.filter(|workload| !self.proven.contains(*workload)) {
+            *self.tries.entry(workload.clone()).or_default() += 1;
+            self.awaited.insert(workload.clone());
+        }
+    }
+
+    /// Begins the next wave if it can. The error says what holds it, and is `None` after the last.
+    pub fn advance(&mut self, input: Input, drain: &Standing) -> Result<(), Option<Wait>> {
+        while let Some(workload) = self.awaited.first()
+            && !matches!(self.canary(input, workload, (drain.is_leaving)(workload)), Canary::Out(_))
+        {
+            self.awaited.pop_first();
+        }
+        if let Some(wait) = self.wait(input, drain) {
+            return Err(Some(wait));
+        }
+        self.wave = match self.wave {
+            Wave::CriticalCanaries => Wave::Critical,
+            Wave::Critical => Wave::Canaries,
+            Wave::Canaries => Wave::Rest,
+            Wave::Rest => return Err(None),
+        };
+        Ok(())
+    }
+
+    /// What the pods that are not admitted wait for.
+    pub fn wait(&self, input: Input, drain: &Standing) -> Option<Wait> {
+        let Input { record, seen, .. } = input;
+        let soaking =
+            |workload: &ObjectRef| match self.canary(input, workload, (drain.is_leaving)(workload))
+            {
+                Canary::Out(until) => Some(Wait::Canary { workload: workload.clone(), until }),
+                _ => None,
+            };
+        let is_unfinished = |workload: &&ObjectRef| {
+            let members = seen.workload_members(workload);
+            let is_short = members.available < record.progress.baseline.needed(seen, workload)
+                && !record.plan.accepts(NOT_AS_READY.id, std::slice::from_ref(workload));
+            is_short || members.pods().any(|pod| !pod.terminating && (drain.must_leave)(pod))
+        };
+        match self.wave {
+            _ if !record.plan.watched => None,
+            Wave::Critical => (self.critical.iter().find(is_unfinished))
+                .map(|workload| Wait::Critical { workload: workload.clone() }),
+            _ => self.awaited.iter().find_map(soaking),
+        }
+    }
+}
+
+/// What the order needs to know of the drain.
+pub(super) struct Standing<'a> {
+    pub must_leave: &'a dyn Fn(&Pod) -> bool,
+    /// Whether a request about one of the workload's pods has yet to show.
+    pub is_leaving: &'a dyn Fn(&ObjectRef) -> bool,
+}

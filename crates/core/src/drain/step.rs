@@ -1,0 +1,92 @@
+//! What becomes of one pod, whatever its budget allows: it is evicted, surged or held.
+
+use super::{Drain, Input, first_unready};
+use crate::checks::{self, DOWNTIME, IMPLICIT_BUDGET};
+use crate::migration::{Wait, after};
+use crate::model::{ObjectRef, Pod, PodPhase};
+use crate::remedy::surge;
+
+pub(super) enum Step {
+    Evict,
+    /// Its replacement starts first.
+    Surge,
+    Hold(Wait),
+}
+
+impl Drain {
+    /// `lacks_headroom` is of the pod's budget.
+    pub(super) fn step(&self, input: Input, pod: &Pod, lacks_headroom: bool) -> Step {
+        let Input { record, seen, .. } = input;
+        if let Some(objection) = self.objection(input, pod) {
+            return Step::Hold(objection);
+        }
+        let serves = pod.is_available() && !pod.runs_to_completion();
+        let Some(workload) = pod.workload().filter(|_| serves) else { return Step::Evict };
+        let (plan, members) = (&record.plan, seen.workload_members(workload));
+        let (evicted, surging) = self.leaving(seen, workload);
+        let ready = members.available.saturating_sub(evicted);
+        let needed = record.progress.baseline.needed(seen, workload);
+        if needed == 0 {
+            return Step::Evict;
+        }
+        if pod.surged && ready > needed {
+            return Step::Evict;
+        }
+        let unready = || first_unready(members);
+        let unless_refused = |wait| Step::Hold(Wait::not_created(seen, workload).unwrap_or(wait));
+        if members.surged > 0 || surging {
+            let (workload, needed) = (workload.clone(), needed + 1);
+            return unless_refused(Wait::Surge { workload, ready, needed, unready: unready() });
+        }
+        let accepts = |id| plan.accepts(id, &[workload.clone(), pod.object()]);
+        let keeps_one = plan.watched && ready <= 1 && !accepts(IMPLICIT_BUDGET.id);
+        if keeps_one && needed > 1 {
+            let workload = workload.clone();
+            return unless_refused(Wait::Workload {
+                to_go_on: true,
+                workload,
+                ready,
+                needed: 2,
+                unready: unready(),
+            });
+        }
+        if ready < needed || (ready > 1 && !lacks_headroom) {
+            return Step::Evict;
+        }
+        match surge::obstacle(seen, plan, pod) {
+            None => Step::Surge,
+            Some(why) if keeps_one && checks::must_serve(seen, pod) && !accepts(DOWNTIME.id) => {
+                Step::Hold(Wait::LastPod { pod: pod.key.clone(), workload: workload.clone(), why })
+            }
+            Some(_) => Step::Evict,
+        }
+    }
+
+    /// Why a pod must not be asked to leave. The plan checked the pods of its day; this catches
+    /// those that came later.
+    fn objection(&self, input: Input, pod: &Pod) -> Option<Wait> {
+        let Input { record, seen, now } = input;
+        let budgets = seen.budgets_of(pod);
+        if budgets.len() > 1 && pod.phase != PodPhase::Pending {
+            let budgets = budgets.iter().map(|budget| budget.key.clone()).collect();
+            return Some(Wait::Overlap { pod: pod.key.clone(), budgets });
+        }
+        if let Some(until) = self.jobs_until(input).filter(|until| now < *until)
+            && pod.runs_to_completion()
+            && pod.phase != PodPhase::Pending
+        {
+            return Some(Wait::Job { pod: pod.key.clone(), until });
+        }
+        let is_gone = |owner: &ObjectRef| {
+            seen.workloads.get(owner).map_or(self.deleted.contains(owner), |known| known.deleting)
+        };
+        let is_orphan = pod.owner.as_ref().is_some_and(|it| is_gone(&it.controller)) && !pod.surged;
+        let (rule, loss) = checks::unaccepted_loss(seen, &record.plan, pod, is_orphan)?;
+        Some(Wait::Precious { pod: pod.key.clone(), subject: pod.subject(), rule, loss })
+    }
+
+    /// Until when pods that run to completion are left alone.
+    pub(super) fn jobs_until(&self, input: Input) -> Option<jiff::Timestamp> {
+        Some(after(self.began?, input.record.plan.policy.wait_for_jobs?.duration()))
+    }
+}

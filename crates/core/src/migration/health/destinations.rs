@@ -1,0 +1,104 @@
+//! A drain or a rollback sends pods to nodes that were there before. It steers them away from those
+//! whose DaemonSets are not ready, and waits while there is no other.
+
+use std::collections::BTreeSet;
+use std::ops::ControlFlow::Continue;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+
+use super::EXAMINATION_INTERVAL;
+use crate::checks::HEALTH_GATE;
+use crate::migration::stepper::{Flow, Tick};
+use crate::migration::{Wait, Work, after};
+use crate::model::{Name, Node, Pod, TaintEffect};
+
+#[derive(Default)]
+pub(super) struct Destinations {
+    examined_at: Option<Timestamp>,
+    unfit: BTreeSet<Name>,
+    /// What is wrong with one of them, and since when, while there is no fit one.
+    none_fit: Option<(Wait, Timestamp)>,
+    has_steered: bool,
+}
+
+impl Tick<'_> {
+    /// Goes on while pods may be evicted.
+    pub fn await_healthy_nodes(&mut self) -> Flow {
+        let plan = &self.record.plan;
+        self.await_no_failure()?;
+        let has_new_nodes =
+            !matches!(plan.work, Work::Drain { .. }) && !self.record.is_going_back();
+        let Some(gates) = plan.gates().filter(|_| plan.watched && !has_new_nodes) else {
+            return Continue(());
+        };
+        let due =
+            self.memory.health.destinations.examined_at.map(|at| after(at, EXAMINATION_INTERVAL));
+        if due.is_none_or(|due| due <= self.now && !self.memory.is_rehearsal) {
+            self.examine_destinations();
+        }
+        if let Some((wait, since)) = self.memory.health.destinations.none_fit.clone() {
+            let deadline = after(since, gates.grace.duration());
+            if self.now >= deadline {
+                return self.stop("no open node has its DaemonSets ready".into(), vec![wait]);
+            }
+            self.wake_by(Some(after(self.now, EXAMINATION_INTERVAL)));
+            return self.wait_for(wait);
+        }
+        match self.has_steered_from_unfit_nodes() {
+            true => self.steer_from_unfit_nodes(),
+            false => Continue(()),
+        }
+    }
+
+    pub fn has_steered_from_unfit_nodes(&self) -> bool {
+        self.memory.health.destinations.has_steered
+    }
+
+    pub fn steer_from_unfit_nodes(&mut self) -> Flow {
+        let unfit = self.memory.health.destinations.unfit.clone();
+        self.steer_where(|node| unfit.contains(&node.name))
+    }
+
+    fn examine_destinations(&mut self) {
+        let (record, seen) = (self.record, self.seen);
+        // A DaemonSet that is ready nowhere is no worse on one node than on another.
+        let unready_daemon = |node: &Node| {
+            seen.pods_on(&node.name).find(|pod: &&Arc<Pod>| {
+                pod.is_daemon()
+                    && pod.is_unready()
+                    && seen.workload_members(&pod.subject()).available > 0
+                    && !record.plan.accepts(HEALTH_GATE.id, &[pod.subject(), node.object()])
+            })
+        };
+        let open =
+            seen.nodes.values().filter(|n| n.ready && !n.unschedulable && !record.empties(n));
+        let (mut unfit, mut first, mut has_fit) = (BTreeSet::new(), None, false);
+        for node in open {
+            match unready_daemon(node) {
+                Some(pod) => {
+                    unfit.insert(node.name.clone());
+                    first.get_or_insert((node, pod));
+                }
+                None => has_fit |= self.takes_moving_pods(node),
+            }
+        }
+        let destinations = &mut self.memory.health.destinations;
+        let since = destinations.none_fit.take().map_or(self.now, |(_, since)| since);
+        destinations.none_fit = first.filter(|_| !has_fit).map(|(node, pod)| {
+            let (set, why) = (pod.subject(), pod.why_unready());
+            let symptom =
+                format!("pod {} of {set} on node {} is not ready{why}", pod.key.name, node.name);
+            (Wait::Health { symptom, objects: vec![set, node.object()] }, since)
+        });
+        destinations.has_steered |= !unfit.is_empty();
+        (destinations.unfit, destinations.examined_at) = (unfit, Some(self.now));
+    }
+
+    /// Whether the taints of the node admit the next pod, as a control-plane node's seldom do.
+    fn takes_moving_pods(&self, node: &Node) -> bool {
+        let pod = self.memory.drain.any_pod().and_then(|key| self.seen.pod(key));
+        let mut barriers = node.taints.iter().filter(|t| t.effect != TaintEffect::PreferNoSchedule);
+        barriers.all(|taint| pod.is_some_and(|pod| pod.shape.tolerates(taint)))
+    }
+}

@@ -1,0 +1,222 @@
+//! A surge where the pool's controller drains, which evicts whatever no budget holds.
+//!
+//! A Deployment that one round of drains could take down gets a PodDisruptionBudget of ours that
+//! keeps one pod. When a drain then meets a budget without headroom, the pod is surged.
+
+use std::collections::BTreeSet;
+use std::ops::ControlFlow::Continue;
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::migration::stepper::{Flow, Tick};
+use crate::migration::{Action, Wait, Work};
+use crate::model::{Budget, Change, Key, Name, Node, Object, ObjectRef, Pod};
+use crate::plan::turnover;
+use crate::remedy::surge;
+use crate::scene::Turnover;
+
+/// How long a stop sees through a drain that waits for one of its surges.
+const PATIENCE: Duration = Duration::from_secs(2 * 60);
+/// Of a PodDisruptionBudget's name.
+const LONGEST_NAME: usize = 253;
+
+/// The workloads to look at again; `None` for all.
+#[derive(Default)]
+pub(crate) struct Guards(Option<BTreeSet<ObjectRef>>);
+
+impl Guards {
+    pub fn observe(&mut self, changes: &[Change]) {
+        for change in changes {
+            let Some(changed) = &mut self.0 else { return };
+            match (&change.before, &change.after) {
+                (_, Some(Object::Pod(pod))) | (Some(Object::Pod(pod)), None) => {
+                    changed.extend(pod.workload().filter(|it| &*it.kind == "Deployment").cloned())
+                }
+                (None, Some(Object::Budget(budget))) if budget.made_for.is_some() => {}
+                (None, Some(Object::Budget(_))) | (Some(Object::Budget(_)), None) => self.0 = None,
+                _ => {}
+            }
+        }
+    }
+}
+
+impl<'a> Tick<'a> {
+    /// Goes on once the controller may drain these nodes without taking a Deployment down.
+    pub fn guard(&mut self, nodes: &[Arc<Node>]) -> Flow {
+        // A cluster's only node reboots without a drain.
+        if !self.record.plan.surges() || self.seen.nodes.len() == 1 {
+            return Continue(());
+        }
+        let (seen, pool) = (self.seen, self.pool_name());
+        let due: BTreeSet<&Name> = nodes.iter().map(|node| &node.name).collect();
+        let mut workloads = self.memory.guards.0.take().unwrap_or_else(|| {
+            let pods = due.iter().flat_map(|node| seen.pods_on(node));
+            pods.filter_map(|pod| pod.workload()).cloned().collect()
+        });
+        let (at_once, mut writes) = (self.nodes_at_once(), Vec::new());
+        workloads.retain(|workload| {
+            let write = self
+                .overlapping_guard(workload, &pool)
+                .or_else(|| self.missing_guard(workload, &pool, &due, at_once));
+            write.map(|write| writes.push(write)).is_some()
+        });
+        self.memory.guards.0 = Some(workloads);
+        let done = writes.is_empty();
+        writes.into_iter().try_for_each(|write| self.want(write))?;
+        let mut surging = BTreeSet::new();
+        for pod in self.held_pods(nodes.iter().filter(|node| self.is_being_drained(node))) {
+            let Some(workload) = pod.workload() else { continue };
+            let (members, needed) =
+                (seen.workload_members(workload), self.progress().baseline.needed(seen, workload));
+            if members.surged == 0 && members.available >= needed && surging.insert(workload) {
+                self.want(Action::Surge {
+                    pod: pod.key.clone(),
+                    uid: pod.uid.clone(),
+                    start: true,
+                })?;
+            }
+        }
+        self.until(done)
+    }
+
+    fn pool_name(&self) -> Name {
+        self.record.plan.pools().first().map(|pool| pool.to_string().into()).unwrap_or_default()
+    }
+
+    /// How many nodes the controller may drain at the same time.
+    fn nodes_at_once(&self) -> usize {
+        let size = || self.nodes_to_move().len() as u32;
+        let most = match &self.record.plan.work {
+            Work::InPlace(work) => {
+                let of_pool = work.live_pool(self.seen).and_then(|pool| pool.max_unavailable);
+                work.max_unavailable.or(of_pool).map_or(1, |most| most.rounded_down(size()))
+            }
+            Work::Rolling { pool, .. } => {
+                match self.seen.node_pools.get(pool).map(|it| turnover(it, it.replicas())) {
+                    Some(Turnover::Replace { surge, unavailable }) => surge + unavailable,
+                    Some(Turnover::InPlace { unavailable }) => unavailable,
+                    _ => 1,
+                }
+            }
+            _ => 1,
+        };
+        most.max(1) as usize
+    }
+
+    fn missing_guard(
+        &self,
+        workload: &ObjectRef,
+        pool: &Name,
+        due: &BTreeSet<&Name>,
+        at_once: usize,
+    ) -> Option<Action> {
+        let seen = self.seen;
+        let selector = seen.workloads.get(workload)?.selector.as_ref()?;
+        let available = || seen.workload_members(workload).pods().filter(|pod| pod.is_available());
+        let (pod, nodes) = (
+            available().next()?,
+            available().filter_map(|pod| pod.node.as_ref()).collect::<BTreeSet<_>>(),
+        );
+        let is_exposed =
+            nodes.len() <= at_once && nodes.is_subset(due) && seen.budgets_of(pod).is_empty();
+        if !is_exposed || surge::obstacle(seen, &self.record.plan, pod).is_some() {
+            return None;
+        }
+        // It would count those pods too, and could become their second budget.
+        let covers_others = seen.workloads.values().any(|other| {
+            other.object.namespace == workload.namespace
+                && other.object != *workload
+                && other.owner.as_ref() != Some(workload)
+                && !seen.workload_members(&other.object).is_empty()
+                && other.template.as_ref().is_some_and(|it| selector.matches(&it.labels))
+        });
+        let name: String =
+            format!("osstream-{}", workload.name).chars().take(LONGEST_NAME).collect();
+        let budget = Key::new(workload.namespace.clone(), name);
+        (!covers_others && seen.budget(&budget).is_none()).then(|| Action::Guard {
+            budget,
+            pool: pool.clone(),
+            selector: Some(selector.clone()),
+        })
+    }
+
+    /// Under two budgets a pod cannot be evicted, so ours makes way for one that has appeared.
+    fn overlapping_guard(&self, workload: &ObjectRef, pool: &Name) -> Option<Action> {
+        let budgets = self.seen.budgets_of(self.seen.workload_members(workload).pods().next()?);
+        budgets.iter().find_map(|budget| deletion(budget, pool)).filter(|_| budgets.len() > 1)
+    }
+
+    fn is_being_drained(&self, node: &Node) -> bool {
+        node.unschedulable && node.cordoned_by.as_ref() != Some(&self.record.id)
+    }
+
+    /// The pods on these nodes that can leave only through a surge.
+    fn held_pods<'n>(&self, nodes: impl Iterator<Item = &'n Arc<Node>>) -> Vec<&'a Arc<Pod>> {
+        let seen = self.seen;
+        let is_held = |pod: &&Arc<Pod>| {
+            let is_tight = |budget: &&Arc<Budget>| {
+                let is_last =
+                    budget.made_for.is_some() && seen.budget_members(&budget.key).available == 1;
+                is_last || surge::lacks_headroom(seen, budget)
+            };
+            pod.is_available()
+                && (pod.surged
+                    || (seen.budgets_of(pod).first().is_some_and(is_tight)
+                        && surge::obstacle(seen, &self.record.plan, pod).is_none()))
+        };
+        nodes.flat_map(|node| seen.pods_on(&node.name)).filter(is_held).collect()
+    }
+
+    /// The nodes on which the controller has begun, and that still hold such a pod.
+    fn unfinished_drains(&self) -> Vec<Arc<Node>> {
+        let mut nodes =
+            if self.record.plan.drains_itself() { Vec::new() } else { self.nodes_to_move() };
+        nodes.retain(|node| {
+            (node.is_updating() || self.is_being_drained(node))
+                && !self.held_pods([node].into_iter()).is_empty()
+        });
+        nodes
+    }
+
+    /// A paused pool's controller finishes the nodes that it has begun, so those stay guarded.
+    pub fn end_surges_after_drains(&mut self) -> Flow {
+        match self.unfinished_drains() {
+            nodes if nodes.is_empty() => self.end_surges(),
+            nodes => {
+                self.memory.guards = Guards::default();
+                self.guard(&nodes)
+            }
+        }
+    }
+
+    /// Before a stop, after which nothing would surge the pods that hold such a drain.
+    pub fn see_drains_through(&mut self) -> Flow {
+        let pods = self.held_pods(self.unfinished_drains().iter());
+        let Some(pod) = pods.first().filter(|_| !self.has_outlasted(PATIENCE)) else {
+            return Continue(());
+        };
+        self.wait_for(Wait::PodLeft {
+            pod: pod.key.clone(),
+            node: pod.node.clone().unwrap_or_default(),
+        })
+    }
+
+    pub(super) fn end_guards(&mut self) -> Flow {
+        if self.record.plan.drains_itself() {
+            return Continue(());
+        }
+        let pool = self.pool_name();
+        let deletions: Vec<_> = self.seen.budgets().filter_map(|it| deletion(it, &pool)).collect();
+        let done = deletions.is_empty();
+        deletions.into_iter().try_for_each(|action| self.want(action))?;
+        self.until(done)
+    }
+}
+
+fn deletion(budget: &Budget, pool: &Name) -> Option<Action> {
+    (budget.made_for.as_ref() == Some(pool)).then(|| Action::Guard {
+        budget: budget.key.clone(),
+        pool: pool.clone(),
+        selector: None,
+    })
+}

@@ -1,0 +1,87 @@
+//! One cluster's moves take turns to evict. Two at once would each spend the whole implicit budget
+//! of a workload, and each count on the other's nodes.
+
+use std::ops::ControlFlow::Continue;
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use super::attempts::after;
+use super::{Flow, Tick};
+use crate::migration::{Action, Outcome, Wait, Work};
+use crate::model::Name;
+use crate::text::some_of;
+
+/// A Lease whose version has not changed for this long is free. No two clocks are compared.
+const EXPIRY: Duration = Duration::from_secs(15);
+/// Without a renewal for this long we stop evicting, well before anyone else may start.
+const TRUSTED_FOR: Duration = Duration::from_secs(10);
+const RENEWAL: Duration = Duration::from_secs(3);
+/// How soon a move that waits finds the Lease free.
+const POLL: Duration = Duration::from_secs(1);
+
+#[derive(Default)]
+pub(crate) struct Turn {
+    /// When the request that is out was sent.
+    asked_at: Option<Timestamp>,
+    next_at: Timestamp,
+    held_until: Timestamp,
+    /// The holder, its version of the Lease, and when that was first seen.
+    other: Option<(String, Name, Timestamp)>,
+    rejection: Option<String>,
+}
+
+impl Turn {
+    pub fn sent(&mut self, now: Timestamp) {
+        self.asked_at = Some(now);
+    }
+
+    pub fn answered(&mut self, outcome: &Outcome, now: Timestamp) {
+        let Some(asked_at) = self.asked_at.take() else { return };
+        self.next_at = after(now, POLL);
+        match outcome {
+            Outcome::Done => {
+                (self.held_until, self.other) = (after(asked_at, TRUSTED_FOR), None);
+                self.next_at = after(asked_at, RENEWAL);
+            }
+            Outcome::Held { by, version } => {
+                let known = self.other.take().filter(|(_, known, _)| known == version);
+                self.other = known.or(Some((by.clone(), version.clone(), now)));
+                self.held_until = Timestamp::MIN;
+            }
+            Outcome::Rejected(cause) => self.rejection = Some(cause.clone()),
+            _ => {}
+        }
+    }
+}
+
+impl Tick<'_> {
+    /// Goes on while it is this move's turn. The turn lapses once the ticks stop asking for it.
+    pub fn await_turn(&mut self) -> Flow {
+        let plan = &self.record.plan;
+        if !plan.watched || self.memory.is_rehearsal {
+            return Continue(());
+        }
+        let holder = match &plan.work {
+            Work::Drain { selector: Some(selector), .. } => format!("the drain of {selector}"),
+            Work::Drain { nodes, .. } => format!("the drain of {}", some_of(nodes)),
+            _ => format!("the migration of {}", some_of(plan.pools())),
+        };
+        let (turn, now) = (&mut self.memory.turn, self.now);
+        let expired = turn.other.as_ref().filter(|(.., since)| now >= after(*since, EXPIRY));
+        let action = Action::TakeTurn { holder, expired: expired.map(|(_, at, _)| at.clone()) };
+        if let Some(cause) = turn.rejection.take() {
+            return self.stop(format!("could not {action}: {cause}"), Vec::new());
+        }
+        let (is_held, other) = (now < turn.held_until, turn.other.clone());
+        match Some(turn.next_at).filter(|_| turn.asked_at.is_none()) {
+            Some(due) if due <= now => self.actions.push(action),
+            due => self.wake_by(due),
+        }
+        if let Some((holder, ..)) = other {
+            self.memory.restart_timers();
+            self.note(Wait::Turn { holder });
+        }
+        self.until(is_held)
+    }
+}
