@@ -65,12 +65,14 @@ async fn plain(cluster: &Cluster) -> Result<()> {
     assert_snapshot_plans_alike(cluster, "old").await?;
 
     // The image is listed under the wrong stream, which its nodes give away.
-    let wrong = cluster.run(&format!("migrate md/old --to rhel-10 --image {NINE}-b --yes")).await?;
+    let wrong = cluster
+        .run(&format!("migrate md/old --to rhel-10 --image {NINE}-b --yes --soak 0s"))
+        .await?;
     wrong.exits(1).says("which is not rhel-10");
     cluster.run("rollback old").await?.exits(0);
     assert!(witness.testimony().await?.removed.is_empty());
 
-    let migrate = format!("migrate old --to rhel-10 --image {TEN} --yes");
+    let migrate = format!("migrate old --to rhel-10 --image {TEN} --yes --soak 0s");
     cluster.run(&migrate).await?.exits(0).says("create MachineDeployment clusters/old-rhel-10");
     assert_eq!(cluster.systems_under("").await?, [RHEL_10]);
     let old = cluster.get(version.deployments(), "old").await?;
@@ -88,7 +90,8 @@ async fn plain(cluster: &Cluster) -> Result<()> {
     cluster.assert_no_trace().await?;
 
     // No catalog names this image, and its OS has no stream.
-    let line = "migrate old --image images.invalid/node:debian --new-name new --yes --finish";
+    let line =
+        "migrate old --image images.invalid/node:debian --new-name new --yes --soak 0s --finish";
     cluster.run(line).await?.exits(0);
     assert_eq!(cluster.systems_under("").await?, [DEBIAN]);
     assert_eq!(cluster.names(version.deployments()).await?, ["new"]);
@@ -148,7 +151,7 @@ async fn topology(cluster: &Cluster) -> Result<()> {
     let made = cluster.names(version.deployments()).await?.remove(0);
     assert_snapshot_plans_alike(cluster, &made).await?;
 
-    let migrate = format!("migrate md-0 --to rhel-10 --image {TEN} --yes");
+    let migrate = format!("migrate md-0 --to rhel-10 --image {TEN} --yes --soak 0s");
     cluster.run(&migrate).await?.exits(0);
     assert_eq!(cluster.systems_under("").await?, [RHEL_10]);
     let both = entries().await?;

@@ -46,7 +46,7 @@ async fn a_pool_moves_side_by_side_and_back_and_then_rolls_with_a_pause() -> Res
     }
     cluster.run("plan old --to rhel-10 -f saved.gz").await?.exits(0);
 
-    cluster.run("migrate old --to rhel-10 --yes").await?.exits(0);
+    cluster.run("migrate old --to rhel-10 --yes --soak 0s").await?.exits(0);
     assert_eq!(cluster.systems_under("").await?, [RHEL_10]);
     cluster.run("rollback old").await?.exits(0);
     assert_eq!(cluster.systems_under("").await?, [RHEL_9]);
@@ -55,7 +55,8 @@ async fn a_pool_moves_side_by_side_and_back_and_then_rolls_with_a_pause() -> Res
 
     // No pod starts, so the roll-out cannot end before the pause.
     cluster.kubelets.hold();
-    let line = "migrate old --to trixie --strategy rolling --accept one-way --yes --finish";
+    let line =
+        "migrate old --to trixie --strategy rolling --accept one-way --yes --soak 0s --finish";
     let mut rolling = Running::start(cluster.plane(), line)?;
     let has_stream = |pool: &serde_json::Value| pool["spec"]["osImageStream"]["name"] == "trixie";
     rolling.until(api.wait_for(POOL, "clusters/old", has_stream)).await?;

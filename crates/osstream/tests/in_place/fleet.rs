@@ -4,7 +4,7 @@
 //! let mut fleet = Fleet::start().await?;
 //! fleet.add_pool("worker", "rhel-9", &["a", "b"]).await?;
 //! let witness = fleet.add_workload("web", 4, 1).await?;
-//! fleet.run("migrate worker --to rhel-10 --yes").await?;
+//! fleet.run("migrate worker --to rhel-10 --yes --soak 0s").await?;
 //! fleet.wait_for_pool("worker", "rhel-10").await?;
 //! fleet.finish().await
 //! ```

@@ -36,7 +36,7 @@ async fn the_operator_moves_a_pool_for_a_migration() -> Result<()> {
         let line = format!("-n kube-system create {kind} mover --clusterrole {grant}");
         fleet.cluster.kubectl(&line.split(' ').collect::<Vec<_>>()).await?;
     }
-    stdout(fleet.run("migrate worker --to rhel-10 --yes --finish --detach").await?)?;
+    stdout(fleet.run("migrate worker --to rhel-10 --yes --soak 0s --finish --detach").await?)?;
     let migrations = osstream_lab::Kind::new(OWN, "migrations");
     fleet.cluster.wait(migrations, "kube-system/worker-rhel-10", "Ready", "Finished").await?;
     for node in ["a", "b"] {
@@ -58,7 +58,8 @@ async fn a_custom_pool_moves_behind_its_canary_and_comes_back() -> Result<()> {
     let witness = fleet.add_workload("web", 8, 1).await?;
     let before = api.get(POOL, "infra").await?["spec"].clone();
 
-    let line = "migrate infra --to rhel-10 --yes --canary b --max-unavailable 2 --approval";
+    let line =
+        "migrate infra --to rhel-10 --yes --soak 0s --canary b --max-unavailable 2 --approval";
     let mut driver = osstream(&line.split(' ').collect::<Vec<_>>());
     let mut driver = driver
         .env("KUBECONFIG", fleet.cluster.plane.kubeconfig())
@@ -114,7 +115,7 @@ async fn a_single_node_that_rolls_itself_back_stops_the_move_and_a_sound_one_fin
     fleet.add_pool("master", "rhel-9", &["only"]).await?;
     let kubelet_fails_on = Some(fleet.images["rhel-10"].clone());
     fleet.machine("only").set_faults(Faults { kubelet_fails_on, ..Faults::default() });
-    let said = failure(fleet.run("migrate master --to rhel-10 --yes").await?);
+    let said = failure(fleet.run("migrate master --to rhel-10 --yes --soak 0s").await?);
     assert!(
         said.contains("node only could not be updated") && said.contains("rolled back"),
         "{said}"
@@ -123,7 +124,7 @@ async fn a_single_node_that_rolls_itself_back_stops_the_move_and_a_sound_one_fin
     fleet.wait_for_pool("master", "rhel-9").await?;
 
     fleet.machine("only").set_faults(Faults::default());
-    let said = stdout(fleet.run("migrate master --to rhel-10 --yes").await?)?;
+    let said = stdout(fleet.run("migrate master --to rhel-10 --yes --soak 0s").await?)?;
     assert!(said.contains("control-plane-outage"), "{said}");
     stdout(fleet.run("finish master").await?)?;
     assert_eq!(fleet.machine("only").booted().image, fleet.images["rhel-10"]);
@@ -159,7 +160,7 @@ async fn a_layered_pool_is_built_on_the_target_before_a_node_is_touched() -> Res
     fleet.wait_for_pool("worker", "rhel-9").await?;
 
     let witness = Witness::start(&api).await?;
-    let said = failure(fleet.run("migrate worker --to rhel-10 --yes").await?);
+    let said = failure(fleet.run("migrate worker --to rhel-10 --yes --soak 0s").await?);
     assert!(
         said.contains("does not build on rhel-10") && said.contains("no driver for rhel-10"),
         "{said}"
@@ -169,8 +170,10 @@ async fn a_layered_pool_is_built_on_the_target_before_a_node_is_touched() -> Res
 
     let file = fleet.cluster.plane.dir().join("Containerfile");
     std::fs::write(&file, "FROM configs\nRUN echo fine >/built\n")?;
-    let line =
-        format!("migrate worker --to rhel-10 --yes --target-containerfile {}", file.display());
+    let line = format!(
+        "migrate worker --to rhel-10 --yes --soak 0s --target-containerfile {}",
+        file.display()
+    );
     stdout(fleet.run(&line).await?)?;
     let on_10 = api.get(OS_CONFIG, "worker").await?["status"]["currentImagePullSpec"].take();
     assert_eq!(fleet.registry.contents(text(&on_10), "amd64").await?.file("built"), Some("fine\n"));

@@ -11,7 +11,8 @@ use serde_json::{Value, json};
 
 use crate::program::{Ran, Running};
 
-pub const MIGRATE: &str = "migrate clusters/old --to rhel-10 --yes";
+/// Without the default soak, which lasts minutes.
+pub const MIGRATE: &str = "migrate clusters/old --to rhel-10 --yes --soak 0s";
 pub const CLONE: &str = "old-rhel-10";
 pub const CORDONED_BY: &str = "osstream.dev/cordoned-by";
 pub const NOTHING: [&str; 0] = [];

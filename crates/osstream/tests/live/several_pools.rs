@@ -15,11 +15,11 @@ async fn no_pod_moves_twice_whether_pools_go_together_or_in_turn() -> Result<()>
     let cluster = Cluster::start(Options::default(), &pools, &workloads).await?;
 
     // Nothing but steering keeps these pods off `c` and `d`, which move next.
-    cluster.run("migrate a b --to rhel-10 --yes --finish").await?.exits(0);
+    cluster.run("migrate a b --to rhel-10 --yes --soak 0s --finish").await?.exits(0);
     assert_eq!(cluster.pool_names().await?, ["a-rhel-10", "b-rhel-10", "c", "d"]);
     cluster.assert_no_trace().await?;
 
-    cluster.run("migrate --cluster demo --to rhel-10 --yes --finish").await?.exits(0);
+    cluster.run("migrate --cluster demo --to rhel-10 --yes --soak 0s --finish").await?.exits(0);
     assert_eq!(cluster.pool_names().await?, ["a", "b", "c", "d"].map(|n| format!("{n}-rhel-10")));
     cluster.assert_no_trace().await?;
     let testimony = cluster.testimony().await?;

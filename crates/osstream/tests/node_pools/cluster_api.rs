@@ -340,7 +340,9 @@ impl Site {
 
     async fn migrate_clones_the_pool(&self) -> Result<()> {
         self.pool("moved", json!({})).await?.settled(2).await?;
-        self.cluster.run(&["migrate", "moved", "--to", "rhel-10", "--yes", "--finish"]).await?;
+        self.cluster
+            .run(&["migrate", "moved", "--to", "rhel-10", "--yes", "--soak=0s", "--finish"])
+            .await?;
         let new = Pool { cluster: &self.cluster, key: "clusters/moved-rhel-10".into() };
         assert_eq!(new.settled(2).await?["osImageStream"]["name"], "rhel-10");
         self.api().wait_until_gone(self.version.deployments(), "clusters/moved").await

@@ -66,7 +66,9 @@ impl Site {
         self.failures_leave_the_machines_alone(&old, operator).await?;
         assert!(witness.testimony().await?.cordoned.is_empty());
 
-        self.cluster.run(&["migrate", "workers", "--to", NEW, "--yes", "--finish"]).await?;
+        self.cluster
+            .run(&["migrate", "workers", "--to", NEW, "--yes", "--soak=0s", "--finish"])
+            .await?;
         let new = Pool { cluster: &self.cluster, key: format!("default/workers-{NEW}") };
         new.settled(REPLICAS).await?;
         api.wait_until_gone(NODE_POOL, &old.key).await?;

@@ -24,7 +24,8 @@ const OPERATOR: &str = "osstream-operator";
 const HOME: &str = "osstream-system";
 
 pub fn migration(name: &str, spec: Value) -> Value {
-    let least = json!({"pools": ["old"], "to": "rhel-10", "serviceAccountName": ACCOUNT});
+    let least =
+        json!({"pools": ["old"], "to": "rhel-10", "serviceAccountName": ACCOUNT, "soak": "0s"});
     json!({
         "apiVersion": MIGRATION.api_version, "kind": "Migration",
         "metadata": {"namespace": CLUSTERS, "name": name}, "spec": merged(least, spec),
