@@ -604,7 +604,7 @@ spec:
                 description: Delete each old pool once it is verified empty.
                 type: boolean
               gates:
-                description: What counts as healthy. Stages turn on the default gates.
+                description: What counts as healthy, where the defaults do not fit.
                 properties:
                   grace:
                     description: How long something may be unhealthy before the gate fails.
@@ -806,6 +806,9 @@ spec:
                   rule: "!format.dns1123Subdomain().validate(self).hasValue()"
                 - message: cannot be changed
                   rule: self == oldSelf
+              soak:
+                description: How long each workload's first pod on the new OS is watched before the rest follow. 2m if unset.
+                x-kubernetes-int-or-string: true
               stages:
                 description: Batches of nodes. The last repeats until no node is left.
                 items:
@@ -838,7 +841,7 @@ spec:
                 - rolling
                 type: string
               surge:
-                description: Scale up a lone or fully budgeted Deployment while its pods move.
+                description: Start a lone or fully budgeted Deployment's new pod before its old one stops. True if unset.
                 type: boolean
               targetContainerfile:
                 description: The text of a layered pool's Containerfile on the target.
@@ -847,6 +850,9 @@ spec:
                 description: The stream to move to.
                 minLength: 1
                 type: string
+              waitForJobs:
+                description: Leave pods that run to completion alone for this long.
+                x-kubernetes-int-or-string: true
               windows:
                 description: Nothing disruptive starts outside these, each such as 'Sat,Sun 22:00-04:00 Europe/Berlin'.
                 items:
