@@ -1,11 +1,14 @@
-//! `cargo xtask demo`: a whole migration on real kubelets.
+//! `cargo xtask demo`: on real kubelets, a move to a faulty image and one to a good image.
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
+use std::process::Stdio;
+use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
-use osstream_lab::docker::{self, Caller, Engine, REPLICAS, STREAMS, Sandbox};
+use osstream_lab::docker::{self, Caller, Engine, FAULTY, HOST_FILE, STREAMS, Sandbox};
 use osstream_lab::{ControlPlane, Kind};
+use tokio::io::{AsyncBufReadExt, AsyncRead, BufReader};
 use tokio::process::Command;
 use tokio::signal::unix::{SignalKind, signal};
 
@@ -13,6 +16,8 @@ use crate::cargo;
 
 const NODE_POOL: Kind = Kind::new("osstream.dev/v1alpha1", "nodepools");
 const POOL: &str = "workers";
+const MACHINES: usize = 2;
+const PODS: [&str; 4] = ["get", "pods", "--all-namespaces", "--output=wide"];
 const NODES: &str = "--output=custom-columns=NAME:.metadata.name,OS:.status.nodeInfo.osImage,\
                      KUBELET:.status.nodeInfo.kubeletVersion";
 
@@ -25,7 +30,7 @@ pub async fn run() -> Result<()> {
     cargo::run(cargo::command().args(["build", "-p", "osstream"]).args(profile))?;
     // Ctrl-C ends the sandbox, and this process stays to remove what that leaves.
     let _interrupts = signal(SignalKind::interrupt())?;
-    step("Building two node images");
+    step("Building the node images");
     Sandbox::run(&["demo"])
 }
 
@@ -66,31 +71,67 @@ async fn show(sandbox: &Sandbox) -> Result<()> {
     let mut operator = osstream(&plane, &["operator", "--namespace=default"])?;
     let _operator = operator.args(engine.operator_flags()).stderr(File::create(&log)?).spawn()?;
 
-    step(&format!("Creating NodePool {POOL}: {REPLICAS} nodes on stream {from}"));
-    api.apply(&docker::node_pool(POOL, from, REPLICAS).await?).await?;
+    step(&format!("Creating NodePool {POOL}: {MACHINES} nodes on stream {from}"));
+    api.apply(&docker::node_pool(POOL, from, MACHINES).await?).await?;
     let key = format!("default/{POOL}");
-    let joined = api.wait_for(NODE_POOL, &key, |pool| pool["status"]["replicas"] == REPLICAS).await;
+    let joined = api.wait_for(NODE_POOL, &key, |pool| pool["status"]["replicas"] == MACHINES).await;
     joined.with_context(|| fs::read_to_string(&log).unwrap_or_default())?;
     kubectl(&plane, &["get", "nodes", NODES]).await?;
 
-    step("Deploying an HTTP service whose budget lets one replica be down, and calling it");
-    docker::deploy_service(api).await?;
-    let caller = Caller::start(api).await?;
+    step("Deploying an HTTP service with one replica and no budget");
+    docker::deploy_lone_service(api).await?;
+    kubectl(&plane, &PODS).await?;
 
-    let migrate = ["migrate", POOL, "--to", to, "--yes", "--finish"];
-    step(&format!("osstream {}", migrate.join(" ")));
-    succeed(osstream(&plane, &migrate)?).await?;
+    step(&format!("The image of {FAULTY} lacks /etc/{HOST_FILE}, which the service needs"));
+    let stopped = while_calling(&plane, &["migrate", POOL, "--to", FAULTY, "--yes"], 1).await?;
+    for words in [HOST_FILE, &docker::os_of(FAULTY)] {
+        ensure!(stopped.printed.contains(words), "the stop does not name {words}");
+    }
+    let undone = while_calling(&plane, &["rollback", POOL], 0).await?;
+
+    step(&format!("The image of {to} has it. The new pod soaks for 2 minutes beside the old one"));
+    let moved = while_calling(&plane, &["migrate", POOL, "--to", to, "--yes"], 0).await?;
+    let finished = while_calling(&plane, &["finish", POOL, "--yes"], 0).await?;
 
     step("Afterwards");
-    let calls = caller.calls();
     kubectl(&plane, &["get", "nodepools"]).await?;
     kubectl(&plane, &["get", "nodes", NODES]).await?;
-    println!(
-        "\nThe client made {} calls, of which {} failed. At least {} of {REPLICAS} replicas always answered.",
-        calls.answers.values().sum::<usize>() + calls.failures.len(),
-        calls.failures.len(),
-        calls.fewest,
-    );
-    ensure!(calls.failures.is_empty(), "{}", calls.failures.join("\n"));
+    println!();
+    [stopped, undone, moved, finished].iter().for_each(|run| println!("{}", run.summary));
     Ok(())
+}
+
+struct Run {
+    printed: String,
+    summary: String,
+}
+
+/// Runs osstream while a client calls the service. Fails on a failed call or another exit code.
+async fn while_calling(plane: &ControlPlane, args: &[&str], exit: i32) -> Result<Run> {
+    let line = format!("osstream {}", args.join(" "));
+    println!("\n$ {line}");
+    let (caller, started) = (Caller::start(plane.api()).await?, Instant::now());
+    let mut command = osstream(plane, args)?;
+    let mut child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
+    let (stdout, stderr) = child.stdout.take().zip(child.stderr.take()).context("no pipes")?;
+    let (stdout, stderr) = tokio::try_join!(echo(stdout), echo(stderr))?;
+    let (status, seconds) = (child.wait().await?, started.elapsed().as_secs());
+    kubectl(plane, &PODS).await?;
+
+    let calls = caller.calls();
+    let (total, failed) = (calls.total(), calls.failures.len());
+    let summary = format!("{line}: {status} after {seconds} s; {total} calls, {failed} failed");
+    ensure!(failed == 0, "{summary}\n{}", calls.failures.join("\n"));
+    ensure!(status.code() == Some(exit), "{summary}");
+    Ok(Run { printed: stdout + &stderr, summary })
+}
+
+/// Prints each line as it comes, and returns them all.
+async fn echo(stream: impl AsyncRead + Unpin) -> Result<String> {
+    let (mut lines, mut all) = (BufReader::new(stream).lines(), String::new());
+    while let Some(line) = lines.next_line().await? {
+        println!("{line}");
+        all += &(line + "\n");
+    }
+    Ok(all)
 }

@@ -28,7 +28,7 @@ enum Task {
     Schemas,
     /// Record today's commands, outputs and CRDs as released; refuses to drop anything
     RecordRelease,
-    /// Migrate a pool of real kubelets in containers while a client calls a service; needs root
+    /// Move real kubelets to a faulty image, then a good one, under a client's calls; needs root
     Demo,
     /// Build the release archive into target/dist, and try it outside the checkout
     Dist(dist::Options),

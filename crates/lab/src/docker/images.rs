@@ -16,6 +16,10 @@ use crate::assets::cache_dir;
 
 /// Their images differ only in `/etc/os-release`.
 pub const STREAMS: [&str; 2] = ["lab-1", "lab-2"];
+/// A stream whose nodes join and turn Ready, but lack [`HOST_FILE`].
+pub const FAULTY: &str = "lab-2-beta";
+/// What the service needs from its node, under `/etc`.
+pub const HOST_FILE: &str = "hello.conf";
 /// A stream whose machines say [`BROKEN_WORDS`] and exit.
 pub const BROKEN: &str = "broken";
 pub const BROKEN_WORDS: &str = "this image has no kubelet";
@@ -95,13 +99,16 @@ fn build(programs: &[PathBuf]) -> Result<Vec<u8>> {
     let node = node.into_inner()?;
 
     let mut images = Images::default();
-    for stream in STREAMS {
+    for stream in STREAMS.into_iter().chain([FAULTY]) {
         let mut release = Builder::new(Vec::new());
         add(
             &mut release,
             "etc/os-release",
             format!("PRETTY_NAME=\"{}\"\n", os_of(stream)).as_bytes(),
         )?;
+        if stream != FAULTY {
+            add(&mut release, &format!("etc/{HOST_FILE}"), b"A:*\n")?;
+        }
         images.add(&image_of(stream), &[&node, &release.into_inner()?], json!(["/init"]));
     }
     images.add(&image_of(BROKEN), &[&shell], json!(["/bin/echo", BROKEN_WORDS]));

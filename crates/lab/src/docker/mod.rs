@@ -13,9 +13,9 @@ use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 use tokio::process::Command;
 
-pub use self::images::{BROKEN, BROKEN_WORDS, STREAMS, image_of, os_of};
+pub use self::images::{BROKEN, BROKEN_WORDS, FAULTY, HOST_FILE, STREAMS, image_of, os_of};
 pub use self::sandbox::Sandbox;
-pub use self::service::{Caller, Calls, REPLICAS, SERVICE, deploy_service};
+pub use self::service::{Caller, Calls, REPLICAS, SERVICE, deploy_lone_service, deploy_service};
 use crate::process::Server;
 use crate::{Api, ControlPlane, eventually};
 
@@ -130,7 +130,7 @@ pub async fn node_pool(name: &str, stream: &str, replicas: usize) -> Result<Valu
     let output = Command::new(images::kubelet()?).arg("--version").output().await?;
     let printed = String::from_utf8(output.stdout)?;
     let version = printed.split_whitespace().last().context("the kubelet printed no version")?;
-    let images = STREAMS.into_iter().chain([BROKEN]);
+    let images = STREAMS.into_iter().chain([FAULTY, BROKEN]);
     let images: Vec<_> = images.map(|s| json!({"stream": s, "image": image_of(s)})).collect();
     Ok(json!({
         "apiVersion": "osstream.dev/v1alpha1", "kind": "NodePool",

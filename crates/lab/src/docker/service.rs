@@ -10,11 +10,11 @@ use serde_json::json;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 
-use super::images::BUSYBOX_IMAGE;
+use super::images::{BUSYBOX_IMAGE, HOST_FILE};
 use crate::manifest::{self, APPS, merged};
 use crate::object::{items, text};
 use crate::task::Task;
-use crate::{Api, Kind, eventually};
+use crate::{Api, Kind, eventually, kind};
 
 pub const SERVICE: &str = "hello";
 /// Its budget lets one be down. Each needs a node to itself, whose port it takes.
@@ -26,33 +26,52 @@ const BETWEEN_ROUNDS: Duration = Duration::from_millis(100);
 /// Only a replica that is gone takes this long, even on a loaded machine.
 const CALL_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// Returns when every replica is ready. Each answers with the name of its node.
+/// With [`REPLICAS`] replicas and a budget.
 pub async fn deploy_service(api: &Api) -> Result<()> {
-    let serve = format!("mkdir /www; echo $NODE >/www/index.html; exec httpd -f -p {PORT} -h /www");
+    deploy(api, REPLICAS).await?;
+    api.apply(&manifest::budget(SERVICE, 1)).await?;
+    api.wait_until_settled().await
+}
+
+/// With one replica and no budget.
+pub async fn deploy_lone_service(api: &Api) -> Result<()> {
+    deploy(api, 1).await?;
+    api.wait_until_settled().await
+}
+
+/// Each replica answers with the name of its node, and crashes on one that lacks [`HOST_FILE`].
+async fn deploy(api: &Api, replicas: usize) -> Result<()> {
+    let serve = format!(
+        "set -e; cp /host/etc/{HOST_FILE} /httpd.conf; mkdir /www; echo $NODE >/www/index.html; \
+         exec httpd -f -c /httpd.conf -p {PORT} -h /www"
+    );
     let container = json!({
         "name": "main", "image": BUSYBOX_IMAGE, "command": ["sh", "-c", serve],
         "env": [{"name": "NODE", "valueFrom": {"fieldRef": {"fieldPath": "spec.nodeName"}}}],
         "ports": [{"containerPort": PORT, "hostPort": PORT}],
+        "volumeMounts": [{"name": "etc", "mountPath": "/host/etc", "readOnly": true}],
+        "terminationMessagePolicy": "FallbackToLogsOnError",
         "readinessProbe": {
             "httpGet": {"port": PORT}, "periodSeconds": 1, "timeoutSeconds": 10, "failureThreshold": 10,
         },
     });
     // httpd ignores SIGTERM, and so answers until its grace period ends.
-    let pod =
-        json!({"hostNetwork": true, "terminationGracePeriodSeconds": 3, "containers": [container]});
+    let pod = json!({
+        "hostNetwork": true, "terminationGracePeriodSeconds": 3, "containers": [container],
+        "volumes": [{"name": "etc", "hostPath": {"path": "/etc"}}],
+    });
     let service = json!({
         "apiVersion": "v1", "kind": "Service", "metadata": {"namespace": APPS, "name": SERVICE},
         "spec": {"selector": {"app": SERVICE}, "ports": [{"port": PORT}]},
     });
     api.apply(&manifest::namespace(APPS)).await?;
-    let deployment = manifest::deployment(SERVICE, REPLICAS);
+    let deployment = manifest::deployment(SERVICE, replicas);
     api.apply(&merged(deployment, json!({"spec": {"template": {"spec": pod}}}))).await?;
-    api.apply(&service).await?;
-    api.apply(&manifest::budget(SERVICE, 1)).await?;
-    api.wait_until_settled().await
+    api.apply(&service).await.map(drop)
 }
 
-/// What the client has seen. A round calls every endpoint that is ready.
+/// What the client has seen. A round calls every endpoint that is ready, and is one failed call if
+/// there is none.
 #[derive(Clone, Debug, Default)]
 pub struct Calls {
     pub rounds: usize,
@@ -71,13 +90,15 @@ pub struct Caller {
 impl Caller {
     /// Starts once every replica answers.
     pub async fn start(api: &Api) -> Result<Self> {
+        let deployment = api.get(kind::DEPLOYMENT, &format!("{APPS}/{SERVICE}")).await?;
+        let replicas: usize = serde_json::from_value(deployment["spec"]["replicas"].clone())?;
         eventually("every replica to answer", async || {
             let answers = round(api).await?;
-            ensure!(answers.iter().flatten().count() == REPLICAS, "they say {answers:?}");
+            ensure!(answers.iter().flatten().count() == replicas, "they say {answers:?}");
             Ok(())
         })
         .await?;
-        let calls = Arc::new(Mutex::new(Calls { fewest: REPLICAS, ..Calls::default() }));
+        let calls = Arc::new(Mutex::new(Calls { fewest: replicas, ..Calls::default() }));
         let (api, shared) = (api.clone(), calls.clone());
         let task = Task::spawn(async move {
             loop {
@@ -95,6 +116,10 @@ impl Caller {
 }
 
 impl Calls {
+    pub fn total(&self) -> usize {
+        self.answers.values().sum::<usize>() + self.failures.len()
+    }
+
     fn note(&mut self, answers: Vec<Result<String>>) {
         self.rounds += 1;
         self.fewest = self.fewest.min(answers.iter().flatten().count());
@@ -114,6 +139,7 @@ async fn round(api: &Api) -> Result<Vec<Result<String>>> {
     let ready = endpoints.filter(|endpoint| endpoint["conditions"]["ready"] == true);
     let addresses: Vec<String> =
         ready.map(|endpoint| text(&endpoint["addresses"][0]).into()).collect();
+    ensure!(!addresses.is_empty(), "Service {SERVICE} has no ready endpoint");
     Ok(join_all(addresses.into_iter().map(call)).await)
 }
 

@@ -13,6 +13,9 @@ use tokio::process::Command;
 use super::{Page, Shown};
 use crate::{Assets, ControlPlane, PATIENCE};
 
+/// A policy, since `--soak` would also move the pool in stages.
+const SHORT_SOAK: (&str, &str) = ("short-soak.yaml", "soak: 1s\n");
+
 pub struct Guide {
     commands: Vec<Shown>,
     played: BTreeSet<String>,
@@ -28,6 +31,7 @@ impl Guide {
         fs::create_dir(&directory)?;
         symlink(osstream, directory.join("osstream"))?;
         symlink(&kubectl, directory.join("kubectl"))?;
+        fs::write(directory.join(SHORT_SOAK.0), SHORT_SOAK.1)?;
         let environment = [
             ("PATH", directory.clone()),
             ("HOME", directory.clone()),
@@ -58,8 +62,9 @@ impl Guide {
         let commands: Vec<_> = self.commands.iter().filter(|c| c.section == section).collect();
         ensure!(!commands.is_empty(), "the guide has no command under {section:?}");
         for command in commands {
-            // The reader says yes to every question, and sees both streams.
-            let script = (command.script.replace("osstream migrate ", "osstream migrate --yes "))
+            // The reader says yes to every question, soaks briefly, and sees both streams.
+            let migrate = format!("osstream migrate --yes --policy {} ", SHORT_SOAK.0);
+            let script = (command.script.replace("osstream migrate ", &migrate))
                 .replace("osstream drain ", "osstream drain --yes ");
             let mut shell = Command::new("/bin/bash");
             shell.args(["--norc", "-uo", "pipefail", "-c", &format!("exec 2>&1\n{script}")]);
