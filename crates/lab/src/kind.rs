@@ -44,6 +44,7 @@ pub const NAMESPACE: Kind = Kind::new("v1", "namespaces");
 pub const NODE: Kind = Kind::new("v1", "nodes");
 pub const NODE_POOL: Kind = Kind::new("hypershift.openshift.io/v1beta1", "nodepools");
 pub const POD: Kind = Kind::new("v1", "pods");
+pub const QUOTA: Kind = Kind::new("v1", "resourcequotas");
 pub const SECRET: Kind = Kind::new("v1", "secrets");
 pub const SERVICE_ACCOUNT: Kind = Kind::new("v1", "serviceaccounts");
 pub const STATEFUL_SET: Kind = Kind::new("apps/v1", "statefulsets");

@@ -1,6 +1,8 @@
 //! Stands in for every node's kubelet: pods start, become ready and end, but nothing runs.
 
-use std::collections::HashMap;
+mod containers;
+
+use std::collections::{BTreeSet, HashMap};
 use std::time::Duration;
 
 use anyhow::Result;
@@ -11,6 +13,7 @@ use serde_json::{Value, json};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, sleep_until};
 
+use self::containers::Containers;
 use crate::api::{JSON, status_code};
 use crate::object::*;
 use crate::task::{Task, report};
@@ -24,32 +27,57 @@ pub const UNREADY: &str = "lab.osstream.dev/unready";
 pub const START_SECONDS: &str = "lab.osstream.dev/start-seconds";
 pub const STOP_SECONDS: &str = "lab.osstream.dev/stop-seconds";
 
+/// A pod annotation with the values of [`UNREADY`]. Its containers exit with 1 each time they run.
+pub const CRASHES: &str = "lab.osstream.dev/crashes";
+/// Pod annotations: how long such a container is ready first, and its termination message.
+pub const CRASH_AFTER_SECONDS: &str = "lab.osstream.dev/crash-after-seconds";
+pub const TERMINATION_MESSAGE: &str = "lab.osstream.dev/termination-message";
+
 const RETRY: Duration = Duration::from_millis(200);
 
 /// Runs until dropped.
 pub struct Kubelets {
-    held: watch::Sender<bool>,
+    api: Api,
+    switches: watch::Sender<Switches>,
     _task: Task,
+}
+
+#[derive(Default)]
+struct Switches {
+    held: bool,
+    dead_nodes: BTreeSet<String>,
 }
 
 impl Kubelets {
     /// A pod is Running and Ready `start_delay` after it is bound.
     pub fn start(api: &Api, start_delay: Duration) -> Self {
-        let held = watch::Sender::new(false);
-        Self { _task: Task::spawn(run(api.clone(), start_delay, held.subscribe())), held }
+        let switches = watch::Sender::new(Switches::default());
+        let task = Task::spawn(run(api.clone(), start_delay, switches.subscribe()));
+        Self { api: api.clone(), switches, _task: task }
     }
 
     /// No pod starts until [`Self::release`], which holds a drain still for a test to look at.
     pub fn hold(&self) {
-        self.held.send_replace(true);
+        self.switches.send_modify(|switches| switches.held = true);
     }
 
     pub fn release(&self) {
-        self.held.send_replace(false);
+        self.switches.send_modify(|switches| switches.held = false);
+    }
+
+    /// Its pods no longer start or stop. The node gets the condition that the node controller
+    /// writes when its grace period is over.
+    pub async fn kill(&self, node: &str) -> Result<()> {
+        self.switches.send_modify(|switches| switches.dead_nodes.extend([node.to_owned()]));
+        let unknown = json!({"conditions": [{
+            "type": "Ready", "status": "Unknown", "reason": "NodeStatusUnknown",
+            "message": "Kubelet stopped posting node status.", "lastTransitionTime": now(),
+        }]});
+        self.api.patch_status(kind::NODE, node, &unknown).await.map(drop)
     }
 }
 
-async fn run(api: Api, start_delay: Duration, held: watch::Receiver<bool>) {
+async fn run(api: Api, start_delay: Duration, switches: watch::Receiver<Switches>) {
     let mut events = api.watch(kind::POD);
     // By UID. Each event supersedes the work begun for the one before, but not its start time.
     let mut pods: HashMap<String, (Instant, Task)> = HashMap::new();
@@ -59,7 +87,8 @@ async fn run(api: Api, start_delay: Duration, held: watch::Receiver<bool>) {
                 let uid = uid(&pod).to_owned();
                 let delay = seconds(&pod, START_SECONDS).unwrap_or(start_delay);
                 let due = pods.get(&uid).map_or(Instant::now() + delay, |(due, _)| *due);
-                pods.insert(uid, (due, Task::spawn(tend(api.clone(), pod, due, held.clone()))));
+                let task = Task::spawn(tend(api.clone(), pod, due, switches.clone()));
+                pods.insert(uid, (due, task));
             }
             Event::Delete(pod) => drop(pods.remove(uid(&pod))),
             _ => {}
@@ -67,15 +96,18 @@ async fn run(api: Api, start_delay: Duration, held: watch::Receiver<bool>) {
     }
 }
 
-async fn tend(api: Api, pod: Value, due: Instant, mut held: watch::Receiver<bool>) {
+async fn tend(api: Api, pod: Value, due: Instant, mut switches: watch::Receiver<Switches>) {
     if pod["status"]["phase"] == "Pending" && !is_deleting(&pod) {
         sleep_until(due).await;
-        if held.wait_for(|held| !held).await.is_err() {
+        if switches.wait_for(|switches| !switches.held).await.is_err() {
             return;
         }
     }
     if let Some(delay) = seconds(&pod, STOP_SECONDS).filter(|_| is_deleting(&pod)) {
         sleep(delay).await;
+    }
+    if switches.borrow().dead_nodes.contains(node_of(&pod)) {
+        return;
     }
     while let Err(error) = converge(&api, &pod).await {
         // The pod has changed or gone, and the event that says so is on its way.
@@ -97,41 +129,27 @@ async fn converge(api: &Api, pod: &Value) -> Result<()> {
         let options = json!({"gracePeriodSeconds": 0, "preconditions": {"uid": uid(pod)}});
         return api.send(Method::DELETE, &path, JSON, &options).await.map(drop);
     }
-    let ready = match annotation(pod, UNREADY) {
-        None => true,
-        Some("always") => false,
-        Some(os) => !os_of(&api.get(kind::NODE, node_of(pod)).await?).contains(os),
-    };
-    if is_finished(pod) || (pod["status"]["phase"] == "Running" && is_ready(pod) == ready) {
+    if is_finished(pod) {
         return Ok(());
     }
+    let ready = !applies(api, pod, UNREADY).await?;
+    let lifetime = seconds(pod, CRASH_AFTER_SECONDS).unwrap_or_default();
+    let lifetime = applies(api, pod, CRASHES).await?.then_some(lifetime);
+    let Some((delay, next)) = Containers::next(pod, ready, lifetime) else { return Ok(()) };
+    sleep(delay).await;
     let patch = json!({
         "metadata": {"resourceVersion": pod["metadata"]["resourceVersion"]},
-        "status": running(pod, ready),
+        "status": next.status(pod),
     });
     let strategic = "application/strategic-merge-patch+json";
     api.send(Method::PATCH, &format!("{path}/status"), strategic, &patch).await.map(drop)
 }
 
-fn running(pod: &Value, ready: bool) -> Value {
-    let now = now();
-    let conditions = [("Initialized", true), ("ContainersReady", ready), ("Ready", ready)].map(
-        |(kind, holds)| {
-            let status = if holds { "True" } else { "False" };
-            json!({"type": kind, "status": status, "lastTransitionTime": now})
-        },
-    );
-    let containers = items(&pod["spec"]["containers"]).map(|container| {
-        json!({
-            "name": container["name"], "image": container["image"], "imageID": "",
-            "ready": ready, "started": true, "restartCount": 0,
-            "state": {"running": {"startedAt": now}},
-        })
-    });
-    json!({
-        "phase": "Running",
-        "startTime": pod["status"]["startTime"].as_str().unwrap_or(&now),
-        "conditions": conditions,
-        "containerStatuses": containers.collect::<Vec<_>>(),
+/// Whether the pod has the annotation, and its value covers the pod's node.
+async fn applies(api: &Api, pod: &Value, name: &str) -> Result<bool> {
+    Ok(match annotation(pod, name) {
+        None => false,
+        Some("always") => true,
+        Some(os) => os_of(&api.get(kind::NODE, node_of(pod)).await?).contains(os),
     })
 }

@@ -44,6 +44,7 @@ mod shared;
 mod slot;
 mod task;
 mod wait;
+mod webhook;
 mod witness;
 
 pub use api::Api;
@@ -54,10 +55,14 @@ pub use gitops::GitOps;
 pub use hypershift::{Crds, Fault, HyperShift};
 pub use ignition::Ignition;
 pub use kind::Kind;
-pub use kubelet::{Kubelets, START_SECONDS, STOP_SECONDS, UNREADY};
+pub use kubelet::{
+    CRASH_AFTER_SECONDS, CRASHES, Kubelets, START_SECONDS, STOP_SECONDS, TERMINATION_MESSAGE,
+    UNREADY,
+};
 pub use lab::{Lab, Options};
 pub use metrics::Metrics;
 pub use prometheus::Prometheus;
 pub use shared::shared;
 pub use wait::{PATIENCE, eventually};
+pub use webhook::PodWebhook;
 pub use witness::{Availability, Testimony, Witness};

@@ -113,6 +113,38 @@ pub fn budget(name: &str, max_unavailable: usize) -> Value {
     })
 }
 
+/// A Service for the workload of the same name.
+pub fn service(name: &str, port: u16) -> Value {
+    json!({
+        "apiVersion": "v1", "kind": "Service",
+        "metadata": {"namespace": APPS, "name": name},
+        "spec": {"selector": {"app": name}, "ports": [{"port": port}]},
+    })
+}
+
+/// The ResourceQuota `pods`, which limits their number.
+pub fn pod_quota(pods: usize) -> Value {
+    json!({
+        "apiVersion": "v1", "kind": "ResourceQuota",
+        "metadata": {"namespace": APPS, "name": "pods"},
+        "spec": {"hard": {"pods": pods.to_string()}},
+    })
+}
+
+/// Its one pod runs until a test writes its phase.
+pub fn job(name: &str) -> Value {
+    let template = merged(pod_template(name), json!({"spec": {"restartPolicy": "Never"}}));
+    json!({
+        "apiVersion": "batch/v1", "kind": "Job",
+        "metadata": {"namespace": APPS, "name": name}, "spec": {"template": template},
+    })
+}
+
+/// The workload with these annotations on its pods, such as [`CRASHES`](crate::CRASHES).
+pub fn with_pod_annotations(workload: Value, annotations: Value) -> Value {
+    merged(workload, json!({"spec": {"template": {"metadata": {"annotations": annotations}}}}))
+}
+
 fn workload(kind: &str, name: &str) -> Value {
     json!({
         "apiVersion": "apps/v1", "kind": kind,

@@ -39,7 +39,10 @@ impl Authority {
     /// On loopback, and at one more address.
     pub fn server(&self, address: Option<std::net::Ipv4Addr>) -> Result<Identity> {
         let names = ["127.0.0.1".into(), "localhost".into()].into_iter();
-        let names: Vec<_> = names.chain(address.map(|address| address.to_string())).collect();
+        self.server_named(names.chain(address.map(|address| address.to_string())).collect())
+    }
+
+    pub fn server_named(&self, names: Vec<String>) -> Result<Identity> {
         let mut params = CertificateParams::new(names)?;
         params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
         self.issue(&params)

@@ -16,7 +16,7 @@ mod buildable;
 mod front;
 mod image;
 mod proxy;
-mod server;
+pub(crate) mod server;
 mod signer;
 mod token;
 

@@ -20,13 +20,13 @@ use tokio_rustls::TlsAcceptor;
 use crate::pki::Identity;
 use crate::task::Task;
 
-pub(super) type Body = UnsyncBoxBody<Bytes, io::Error>;
+pub(crate) type Body = UnsyncBoxBody<Bytes, io::Error>;
 
 pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-pub(super) fn body(bytes: impl Into<Bytes>) -> Body {
+pub(crate) fn body(bytes: impl Into<Bytes>) -> Body {
     Full::new(bytes.into()).map_err(io::Error::other).boxed_unsync()
 }
 
@@ -47,7 +47,7 @@ pub(super) async fn listen<F: Future<Output = Result<()>> + Send + 'static>(
 }
 
 /// Serves HTTP, over TLS if there is an identity. An error from `answer` cuts the connection.
-pub(super) async fn serve<F: Future<Output = Result<Response<Body>>> + Send + 'static>(
+pub(crate) async fn serve<F: Future<Output = Result<Response<Body>>> + Send + 'static>(
     identity: Option<&Identity>,
     answer: impl Fn(Request<Incoming>) -> F + Clone + Send + Sync + 'static,
 ) -> Result<(String, Task)> {
