@@ -84,8 +84,9 @@ async fn show(sandbox: &Sandbox) -> Result<()> {
 
     step(&format!("The image of {FAULTY} lacks /etc/{HOST_FILE}, which the service needs"));
     let stopped = while_calling(&plane, &["migrate", POOL, "--to", FAULTY, "--yes"], 1).await?;
-    for words in [HOST_FILE, &docker::os_of(FAULTY)] {
-        ensure!(stopped.printed.contains(words), "the stop does not name {words}");
+    let reason = stopped.printed.lines().find(|line| line.starts_with("error: stopped"));
+    for words in [HOST_FILE, &format!("runs {FAULTY}")] {
+        ensure!(reason.is_some_and(|line| line.contains(words)), "the stop does not say {words:?}");
     }
     let undone = while_calling(&plane, &["rollback", POOL], 0).await?;
 
