@@ -2,10 +2,11 @@
 //! only for what the engine claims: that it rests, has stopped or is done.
 
 mod leftovers;
+mod serving;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use osstream_core::migration::{Action, Goal, Phase, Record, StageStep};
+use osstream_core::migration::{Action, Goal, Phase, Record, StageStep, Work};
 use osstream_core::model::{Change, Name, Object, ObjectRef};
 
 use crate::cluster::{Cluster, Upheaval};
@@ -25,6 +26,10 @@ const RESCALING: Millis = 2 * MINUTE;
 pub enum Rule {
     /// Our evictions take down no more of a workload than its budget, or a quarter, allows.
     Budget,
+    /// No workload loses its last ready pod through the move, unless a person accepted that.
+    Serving,
+    /// After a stop for a bad OS, every workload that it hurt serves again.
+    Restored,
     /// No node goes at our request while it has pods.
     Deletion,
     /// Nothing of ours remains once the record is gone.
@@ -57,6 +62,9 @@ pub(crate) struct Checker<'a> {
     shrunk: BTreeMap<ObjectRef, (u32, Millis)>,
     window: Option<Millis>,
     troubled_at: Millis,
+    /// When a node last failed, or someone last scaled something.
+    shaken_at: Option<Millis>,
+    stale_at: Option<Millis>,
     resting_since: Option<Millis>,
     paused_since: Option<Millis>,
 }
@@ -72,6 +80,8 @@ impl<'a> Checker<'a> {
             shrunk: BTreeMap::new(),
             window: scenario.window,
             troubled_at: 0,
+            shaken_at: None,
+            stale_at: None,
             resting_since: None,
             paused_since: None,
         }
@@ -88,10 +98,6 @@ impl<'a> Checker<'a> {
         (self.violations, self.unfenced)
     }
 
-    pub fn troubled(&mut self, now: Millis) {
-        self.troubled_at = now;
-    }
-
     /// A person's rollback waits for no window.
     pub fn waive_windows(&mut self) {
         self.window = None;
@@ -106,31 +112,46 @@ impl<'a> Checker<'a> {
         since.is_some_and(|since| now > since.max(self.troubled_at) + REACTION)
     }
 
-    pub fn sent(&mut self, action: &Action, now: Millis) {
+    pub fn sent(&mut self, cluster: &Cluster, record: &Record, action: &Action) {
+        let now = cluster.now;
+        self.require_replaceable(cluster, record, action);
         if matches!(action, Action::Evict { .. }) && self.closed_since(now).is_some() {
             self.report(Rule::Window, format!("at {now} ms, outside a window: {action}"));
         }
     }
 
     /// Before any controller has reacted, so the cluster's news is all the action's doing.
-    pub fn applied(&mut self, cluster: &Cluster, action: &Action, is_unfenced: bool) {
-        if let Some(mark) = written_by(action).filter(|_| !cluster.changes.is_empty()) {
+    pub fn applied(
+        &mut self,
+        cluster: &Cluster,
+        record: &Record,
+        action: &Action,
+        is_unfenced: bool,
+    ) {
+        if let Some(mark) = written_by(cluster, action).filter(|_| !cluster.changes.is_empty()) {
             _ = if is_unfenced { self.stray.insert(mark) } else { self.stray.remove(&mark) };
         }
         for change in &cluster.changes {
-            if let (Some(Object::Pod(was)), Some(Object::Pod(_))) = (&change.before, &change.after)
-                && was.ready
-                && let Some(app) =
-                    cluster.apps.iter().find(|app| was.workload() == Some(&app.object))
+            if let (Some(Object::Pod(was)), Some(Object::Pod(is))) = (&change.before, &change.after)
+                && was.is_available()
+                && is.terminating
+                && let Some(app) = cluster.app_of(was)
             {
                 self.took_down(cluster, app);
+                if cluster.ready(&app.object) == 0 && app.orphaned_at.is_none() {
+                    self.went_down(&app.object, record, cluster.now, &action.to_string());
+                }
             }
         }
     }
 
+    fn keeps(&self, record: &Record, app: &App) -> bool {
+        matches!(&record.plan.work, Work::SideBySide { keep: Some(keep), .. } if keep.matches(&app.model.labels))
+    }
+
     fn took_down(&mut self, cluster: &Cluster, app: &App) {
         let object = &app.object;
-        let (replicas, ready, now) = (cluster.replicas(object), cluster.ready(object), cluster.now);
+        let (replicas, ready, now) = (cluster.replicas(app), cluster.ready(object), cluster.now);
         let owed = self.owed.entry(object.clone()).or_default();
         *owed = (*owed + 1).min(replicas.saturating_sub(ready));
         let earlier = self.shrunk.get(object).filter(|(_, until)| now < *until);
@@ -144,13 +165,16 @@ impl<'a> Checker<'a> {
         }
     }
 
-    pub fn changed(&mut self, cluster: &Cluster, change: &Change) {
+    pub fn changed(&mut self, cluster: &Cluster, record: &Record, change: &Change) {
         match (&change.before, &change.after) {
+            (Some(Object::Pod(was)), Some(Object::Pod(is))) if was.ready && is.restarts > 0 => {
+                self.crashed(cluster, is, record)
+            }
             (Some(Object::Pod(was)), Some(Object::Pod(is))) if is.ready && !was.ready => {
                 self.owed.entry(is.subject()).and_modify(|owed| *owed = owed.saturating_sub(1));
             }
             (Some(Object::Workload(was)), Some(Object::Workload(is)))
-                if is.replicas < was.replicas =>
+                if is.replicas < was.replicas && &*is.object.kind != "ReplicaSet" =>
             {
                 self.shrunk.insert(is.object.clone(), (was.replicas, cluster.now + RESCALING));
                 let missing = is.replicas.saturating_sub(cluster.ready(&is.object));
@@ -174,6 +198,12 @@ impl<'a> Checker<'a> {
             {
                 let text = format!("at {now} ms, node {node} went with {pods} pods: {action}");
                 self.report(Rule::Deletion, text);
+            }
+            // A driver that is away or behind cannot get ahead of the pool's controller.
+            (Upheaval::Outage { app }, _)
+                if self.troubled_at == 0 || self.has_had_time(Some(0), now) =>
+            {
+                self.went_down(app, record, now, "the pool's controller evicted it");
             }
             (Upheaval::Update { node }, _) if self.has_had_time(self.closed_since(now), now) => {
                 self.report(Rule::Window, format!("at {now} ms, outside a window: {node} began"));
@@ -203,7 +233,10 @@ impl<'a> Checker<'a> {
     fn rests(&self, cluster: &Cluster, record: &Record) -> bool {
         let progress = &record.progress;
         let Some(stage) = &progress.stage else { return false };
-        if progress.goal == Goal::Rollback || progress.phase != Phase::Draining {
+        if progress.goal == Goal::Rollback
+            || progress.phase != Phase::Draining
+            || progress.restoring.is_some()
+        {
             return false;
         }
         let has_pods_to_evict = || {
@@ -211,7 +244,9 @@ impl<'a> Checker<'a> {
             let mut pods = nodes
                 .filter(|node| stage.is_last || stage.nodes.contains_key(&node.name))
                 .flat_map(|node| cluster.movable_on(&node.name));
-            pods.any(|pod| !pod.terminating)
+            pods.any(|pod| {
+                !pod.terminating && !cluster.app_of(&pod).is_some_and(|app| self.keeps(record, app))
+            })
         };
         match stage.step {
             StageStep::Preparing => true,
@@ -225,7 +260,8 @@ impl<'a> Checker<'a> {
     fn require_open(&mut self, cluster: &Cluster, record: &Record) {
         for (name, node) in &cluster.state.nodes {
             let retires = || record.plan.policy.retire_early && cluster.movable_on(name).is_empty();
-            if node.unschedulable && !cluster.is_busy(name) && !retires() {
+            let is_rivals = self.scenario.rival.as_ref() == Some(name);
+            if node.unschedulable && !cluster.is_busy(name) && !retires() && !is_rivals {
                 let text = format!("at {} ms, it rests with {name} cordoned", cluster.now);
                 self.found(Rule::Rest, (Mark::Cordon, name.clone()), text);
             }
@@ -236,6 +272,7 @@ impl<'a> Checker<'a> {
         if record.progress.stopped.as_ref().is_none_or(|stop| stop.reason.trim().is_empty()) {
             self.report(Rule::Ends, "it stopped without a reason".into());
         }
+        self.require_restored(cluster, record);
         if self.rests(cluster, record) {
             self.require_open(cluster, record);
         }

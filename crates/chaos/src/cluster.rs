@@ -11,7 +11,7 @@ mod pods;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use osstream_core::model::{Change, Name, Node, Object, Snapshot};
+use osstream_core::model::{Change, Name, Node, Object, ObjectRef, Snapshot};
 
 use crate::scenario::{App, Flaw};
 use crate::{Millis, NEW};
@@ -25,6 +25,8 @@ pub(crate) enum Upheaval {
     Removal { node: Name, pods: usize },
     /// It is drained to get another OS.
     Update { node: Name },
+    /// Its drain has evicted the last ready pod of a workload.
+    Outage { app: ObjectRef },
 }
 
 #[derive(Clone, Default)]
@@ -36,6 +38,8 @@ pub(crate) struct Cluster {
     /// News, until someone takes it.
     pub changes: Vec<Change>,
     pub upheavals: Vec<Upheaval>,
+    /// The Lease for evictions: its holder and its version.
+    pub turn: Option<(String, u64)>,
     timers: BTreeMap<(&'static str, Name), Millis>,
     /// Numbers pods and machines.
     made: u32,

@@ -40,7 +40,7 @@ pub fn explore(
     loop {
         let mut replay = |log| {
             let mut script = Script { choices: &mut choices, at: 0, faults_left: bound };
-            play(&scenario, &mut script, Options { plant, log })
+            play(&scenario, &mut script, Options { plant, log, ..Options::default() })
         };
         let story = replay(false);
         if !story.violations.is_empty() && exploration.counterexample.is_none() {

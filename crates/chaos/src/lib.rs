@@ -53,11 +53,16 @@ pub struct Options {
     pub plant: Option<Plant>,
     /// Keep a line for everything that happens.
     pub log: bool,
+    /// Play the seed as a move that an earlier release began.
+    pub is_unwatched: bool,
 }
 
 /// One run. The seed decides the cluster, the policy and every fault.
 pub fn simulate(seed: u64, options: Options) -> Story {
     let mut dice = fate::Dice(seed);
-    let scenario = scenario::Scenario::generate(&mut dice);
+    // Dice of their own, so that a seed is the same cluster and policy with and without.
+    let mut more = fate::Dice(!seed);
+    let is_watched = !options.is_unwatched && !more.percent(10);
+    let scenario = scenario::Scenario::generate(&mut dice, is_watched.then_some(&mut more));
     run::play(&scenario, &mut fate::Seeded::new(dice), options)
 }

@@ -11,6 +11,12 @@ pub enum Plant {
     GreedyEviction,
     /// An eviction under a budget deletes the pod's siblings, which consults no budget.
     BypassedBudget,
+    /// A pod is evicted where its replacement was to start first.
+    SkippedSurge,
+    /// A crashing pod is left where it is, and its eviction reported as done.
+    NoWayBack,
+    /// Every move is told that it has the Lease for evictions.
+    NoTurns,
     /// A node's pool is deleted where the node was to be cordoned.
     EarlyDeletion,
     /// Uncordoning removes our annotation, and leaves the node closed.
@@ -27,14 +33,17 @@ pub enum Plant {
 }
 
 impl Plant {
-    pub(crate) fn keeps(self, action: &Action) -> bool {
+    pub(crate) fn keeps(self, cluster: &Cluster, action: &Action) -> bool {
         let clears = matches!(
             action,
             Action::Uncordon { .. }
+                | Action::Surge { start: false, .. }
+                | Action::Guard { selector: None, .. }
                 | Action::ChangePool { change: PoolChange::Pause(false), .. }
                 | Action::Configure { change: Configure::Pause(false), .. }
         );
-        !clears && written_by(action).is_some_and(|(mark, _)| self == Self::Straggler(mark))
+        !clears
+            && written_by(cluster, action).is_some_and(|(mark, _)| self == Self::Straggler(mark))
     }
 
     /// Does something else than the action asks, and returns the answer to it.
@@ -49,6 +58,12 @@ impl Plant {
                 let pods = cluster.pods_of(&cluster.state.pod(pod)?.subject());
                 pods.iter().for_each(|pod| cluster.terminate(pod));
             }
+            (Self::SkippedSurge, Action::Surge { pod, uid, start: true }) => {
+                _ = cluster.evict(pod, uid)
+            }
+            (Self::NoWayBack, Action::Evict { pod, .. })
+                if cluster.state.pod(pod)?.restarts > 0 => {}
+            (Self::NoTurns, Action::TakeTurn { .. }) => {}
             (Self::EarlyDeletion, Action::Cordon { node, .. }) => {
                 let name = cluster.state.nodes.get(node)?.pool()?;
                 let pool =

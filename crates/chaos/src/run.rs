@@ -3,6 +3,7 @@
 mod drivers;
 mod network;
 mod outside;
+mod rival;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -15,7 +16,7 @@ use self::outside::Command;
 use crate::checker::{Checker, Rule, Violation};
 use crate::cluster::Cluster;
 use crate::fate::{Fate, Fault};
-use crate::scenario::{Scenario, Strategy};
+use crate::scenario::{Kind, Scenario, Strategy};
 use crate::{HOUR, Millis, Options, SECOND};
 
 /// Far beyond the longest honest run, in which every stop takes several idle windows.
@@ -47,7 +48,7 @@ pub struct Story {
     /// Lease prevents those.
     pub unfenced: Vec<Violation>,
     pub faults: BTreeMap<Fault, u64>,
-    /// Something is wrong with the new stream for good.
+    /// Something is wrong with the new stream for good, or a StatefulSet leaves its pods behind.
     pub is_flawed: bool,
     /// A person asked for a rollback, without a stop having led them to it.
     pub was_called_off: bool,
@@ -59,6 +60,7 @@ pub struct Story {
 
 enum Event {
     Start,
+    Rival(Name),
     /// A driver looks at what has reached it.
     Turn(usize),
     Commit(usize, Box<Record>),
@@ -90,6 +92,10 @@ struct Run<'a> {
     planned: BTreeSet<Command>,
     /// For a planted fault to send again.
     kept: Option<Action>,
+    /// What has yet to happen of the scenario.
+    rival: Option<Name>,
+    orphaned: Option<usize>,
+    refusals: usize,
     story: Story,
 }
 
@@ -100,7 +106,10 @@ pub(crate) fn play(scenario: &Scenario, fate: &mut dyn Fate, options: Options) -
         violations: Vec::new(),
         unfenced: Vec::new(),
         faults: BTreeMap::new(),
-        is_flawed: scenario.cluster.flaw.is_some(),
+        is_flawed: scenario.cluster.flaw.is_some()
+            || scenario
+                .orphaned
+                .is_some_and(|app| scenario.cluster.apps[app].kind == Kind::StatefulSet),
         was_called_off: false,
         stops: Vec::new(),
         events: 0,
@@ -124,6 +133,9 @@ pub(crate) fn play(scenario: &Scenario, fate: &mut dyn Fate, options: Options) -
         events_queued: 0,
         planned: BTreeSet::new(),
         kept: None,
+        rival: scenario.rival.clone(),
+        orphaned: scenario.orphaned,
+        refusals: 0,
         story,
     };
     run.tell(|run| format!("{:?}, flaw {:?}", scenario.strategy, run.cluster.flaw));
@@ -154,7 +166,7 @@ impl Run<'_> {
         let strikes = self.fate.strikes(fault);
         if strikes {
             *self.story.faults.entry(fault).or_default() += 1;
-            self.checker.troubled(self.now());
+            self.checker.struck(fault, self.now());
             self.tell(|_| format!("! {fault:?}"));
         }
         strikes
@@ -191,6 +203,7 @@ impl Run<'_> {
     fn handle(&mut self, event: Event) {
         match event {
             Event::Start => self.start_driver(),
+            Event::Rival(node) => self.start_rival(node),
             Event::Turn(id) => self.turn(id),
             Event::Commit(id, record) => self.commit(id, &record),
             Event::Arrival(request) => self.arrive(*request),
@@ -210,7 +223,13 @@ impl Run<'_> {
     }
 
     fn conclude(mut self) -> Story {
-        if let Some(action) = self.kept.take() {
+        if let Some(mut action) = self.kept.take() {
+            // The pod that it named is gone by now.
+            if let (Action::Surge { pod, uid, .. }, Some(other)) =
+                (&mut action, self.cluster.state.pods().next())
+            {
+                (*pod, *uid) = (other.key.clone(), other.uid.clone());
+            }
             self.cluster.apply(&action);
         }
         let progress = &self.record.progress;

@@ -94,6 +94,8 @@ pub struct Cluster {
     pub(crate) availability: FxHashMap<ObjectRef, Availability>,
     pub(crate) started: Timestamp,
     pub(crate) most_nodes: usize,
+    /// The time of the last observation, and how many there have been at that time.
+    pub(crate) observed: (Timestamp, u32),
 }
 
 impl Cluster {
@@ -119,6 +121,7 @@ impl Cluster {
             pods_made: 0,
             availability: FxHashMap::default(),
             started: now,
+            observed: (now, 0),
         };
         // A dump's budgets may have no status, or one from another moment than its pods.
         for budget in cluster.state.budgets().cloned().collect::<Vec<_>>() {

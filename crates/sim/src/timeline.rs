@@ -1,13 +1,14 @@
 //! Tells a rehearsal as a short list of steps.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use jiff::Timestamp;
 use osstream_core::migration::{Action, Configure, Outcome, Phase, PoolChange, Record, StageStep};
 use osstream_core::model::{Change, Name, Node, Object, Snapshot, Target};
 use osstream_core::plan::{Rehearsal, Step};
 use osstream_core::policy::Windows;
-use osstream_core::text::{count, some_of};
+use osstream_core::text::{count, some_of, span};
 use osstream_engine::Observer;
 
 use crate::cluster::Cluster;
@@ -26,6 +27,8 @@ pub(crate) struct Timeline {
     to: Option<Name>,
     image: Option<Name>,
     cordoned: usize,
+    /// The soak of the first pods, until it has been told.
+    soak: Option<Duration>,
     steered: usize,
     arrived: usize,
     stage: Option<(u32, StageStep)>,
@@ -46,6 +49,7 @@ impl Timeline {
             to: None,
             image: None,
             cordoned: 0,
+            soak: None,
             steered: 0,
             arrived: 0,
             stage: None,
@@ -70,11 +74,11 @@ impl Timeline {
         if !is_news || (stage.number as usize > STAGES_TOLD && !stage.is_last) {
             return;
         }
-        let soak = record.plan.policy.stage(stage.number).soak;
+        let soak = record.plan.soak_of(stage);
         let what = match (stage.step, stage.nodes.len()) {
             (StageStep::Moving, 1) => format!("move node {}", some_of(stage.nodes.keys())),
             (StageStep::Moving, nodes) => format!("move {}", count(nodes, "node")),
-            (StageStep::Soaking, _) if soak.0 > 0 => format!("soak for {soak}"),
+            (StageStep::Soaking, _) if !soak.is_zero() => format!("soak for {}", span(soak)),
             _ => return,
         };
         self.tell(now, format!("stage {}: {what}", stage.number));
@@ -122,6 +126,9 @@ impl Timeline {
 
 impl Observer for Timeline {
     fn record(&mut self, record: &Record, now: Timestamp) {
+        if self.phase.is_none() && record.plan.drains_itself() {
+            self.soak = Some(record.plan.soak()).filter(|soak| !soak.is_zero());
+        }
         self.to = record.plan.to().cloned();
         self.image = record.plan.target().and_then(|target| target.image).map(Name::from);
         self.windows.clone_from(&record.plan.policy.windows);
@@ -152,6 +159,12 @@ impl Observer for Timeline {
     fn answered(&mut self, action: &Action, outcome: &Outcome, now: Timestamp) {
         match action {
             _ if !matches!(outcome, Outcome::Done | Outcome::Stored { .. }) => {}
+            Action::Evict { .. } | Action::Surge { .. } if let Some(soak) = self.soak.take() => {
+                self.tell(
+                    now,
+                    format!("one pod of each workload goes first, and soaks for {}", span(soak)),
+                )
+            }
             Action::Cordon { .. } => self.cordoned += 1,
             Action::Steer { away, .. } => self.steered += usize::from(*away),
             Action::Surge { .. } | Action::Guard { .. } => {}

@@ -7,7 +7,10 @@ use osstream_engine::{Commit, Observation, World};
 
 use crate::cluster::Cluster;
 
-/// The engine waits without a deadline, and nothing will ever happen.
+/// More observations without the clock moving mean that writes undo each other.
+const MOST_AT_ONE_TIME: u32 = 20_000;
+
+/// The engine waits without a deadline or goes in circles, and nothing new will ever happen.
 #[derive(Debug)]
 pub struct Standstill;
 
@@ -31,6 +34,11 @@ impl World for Cluster {
                 return Err(Standstill);
             }
             self.reconcile();
+        }
+        let (at, count) = self.observed;
+        self.observed = (self.now, if at == self.now { count + 1 } else { 0 });
+        if count > MOST_AT_ONE_TIME {
+            return Err(Standstill);
         }
         Ok(Observation {
             now: self.now,

@@ -17,17 +17,21 @@ pub enum Mark {
     /// A clone, a canary pool, or the MachineOSConfig of that.
     Pool,
     Surge,
+    Budget,
     /// A pool's autoscaling, stream, selector, `maxUnavailable` or Containerfile.
     Setting,
 }
 
 /// The mark that an action sets or clears, and on what.
-pub(crate) fn written_by(action: &Action) -> Option<(Mark, Name)> {
+pub(crate) fn written_by(cluster: &Cluster, action: &Action) -> Option<(Mark, Name)> {
     let (mark, name) = match action {
         Action::Cordon { node, .. } | Action::Uncordon { node, .. } => (Mark::Cordon, node),
         Action::Steer { node, .. } => (Mark::Taint, node),
         Action::Label { node, .. } => (Mark::Label, node),
-        Action::Scale { object, .. } => (Mark::Surge, &object.name),
+        Action::Surge { pod, .. } => {
+            (Mark::Surge, &cluster.app_of(cluster.state.pod(pod)?)?.object.name)
+        }
+        Action::Guard { budget, .. } => (Mark::Budget, &budget.name),
         Action::CreatePool { pool, .. } => (Mark::Pool, &pool.name),
         Action::ChangePool { pool, change: PoolChange::Pause(_), .. } => (Mark::Pause, &pool.name),
         Action::ChangePool { pool, .. } => (Mark::Setting, &pool.name),
@@ -57,15 +61,20 @@ impl Checker<'_> {
             note(node.labels.get(labels::CANARY).is_some(), Mark::Label, name);
         }
         for app in &cluster.apps {
-            let range = after.autoscalers.get(&app.object.key()).map(|autoscaler| autoscaler.range);
-            let has_extra = range.is_none() && cluster.replicas(&app.object) > app.replicas;
-            note(has_extra || range != app.autoscaling, Mark::Surge, &app.object.name);
+            let is_surged =
+                cluster.pods_of(&app.object).iter().any(|pod| pod.surged && !pod.terminating);
+            note(is_surged, Mark::Surge, &app.object.name);
         }
+        after.budgets().for_each(|it| note(it.made_for.is_some(), Mark::Budget, &it.key.name));
         let has_clone = after.node_pools.keys().any(|key| !before.node_pools.contains_key(key));
         let range = |size| if let PoolSize::Autoscaled(range) = size { Some(range) } else { None };
         for (key, pool) in &after.node_pools {
             let was = before.node_pools.get(key);
             let is_replaced = has_moved && has_clone && key.name == *moved;
+            if is_replaced && self.has_kept() {
+                note(pool.paused_until.is_some(), Mark::Pause, &key.name);
+                continue;
+            }
             if is_replaced || (was.is_none() && !has_moved) {
                 note(true, Mark::Pool, &key.name);
                 continue;
@@ -105,11 +114,18 @@ impl Checker<'_> {
         }
     }
 
+    fn has_kept(&self) -> bool {
+        let mut apps = self.scenario.cluster.apps.iter();
+        self.scenario.record.as_ref().is_ok_and(|record| apps.any(|app| self.keeps(record, app)))
+    }
+
     fn require_streams(&mut self, cluster: &Cluster, has_moved: bool) {
         for (name, node) in &cluster.state.nodes {
             let pool = node.pool().or(cluster.pool_of(node));
-            let should_be_new =
-                has_moved && pool.is_some_and(|pool| pool.starts_with(&*self.scenario.pool));
+            let is_kept = self.has_kept() && pool == Some(&self.scenario.pool);
+            let should_be_new = has_moved
+                && !is_kept
+                && pool.is_some_and(|pool| pool.starts_with(&*self.scenario.pool));
             if runs_new(node) != should_be_new {
                 let verb = if should_be_new { "does not run" } else { "runs" };
                 let text = format!("node {name} {verb} {NEW}");

@@ -6,8 +6,8 @@ use osstream_core::merge_patch::merged;
 use osstream_core::migration::{Action, Configure, Outcome, Removal, RemovalMethod, obstacles};
 use osstream_core::model::host::{HostObject, Scope};
 use osstream_core::model::{
-    Amount, Autoscaler, Autoscaling, Key, Layer, Layering, MachineConfigPool, Name, NodePool,
-    Object, ObjectRef, Operator, Requirement, Selector, Taint, TaintEffect, labels,
+    Amount, Budget, BudgetLimit, Key, Layer, Layering, MachineConfigPool, Name, NodePool, Object,
+    ObjectRef, Operator, Pod, Requirement, Selector, Taint, TaintEffect, labels,
 };
 use serde_json::{Value, json};
 
@@ -35,7 +35,10 @@ impl Cluster {
                 obstacles => Outcome::Obstructed(obstacles),
             },
             Action::Configure { pool, change } => self.configure(pool, change),
-            Action::Scale { object, from, to } => self.scale(object, *from, *to),
+            Action::Surge { pod, uid, start } => self.surge(pod, uid, *start),
+            Action::Guard { budget, pool, selector } => self.guard(budget, pool, selector.as_ref()),
+            Action::TakeTurn { holder, expired } => self.take_turn(holder, expired.as_deref()),
+            Action::Scale { .. } => Outcome::Rejected("nothing was scaled up".into()),
             Action::Call(_) if self.flaw == Some(Flaw::HookFails) => {
                 Outcome::Rejected("it exited with 1".into())
             }
@@ -64,7 +67,8 @@ impl Cluster {
             Action::Steer { node, mark, away } => found(self.edit_node(node, |node| {
                 let effect = TaintEffect::PreferNoSchedule;
                 let taint = Taint { key: labels::STEER_AWAY.into(), value: mark.clone(), effect };
-                node.taints = Vec::from_iter(away.then_some(taint));
+                node.taints.retain(|other| *other != taint);
+                node.taints.extend((*away && node.taints.is_empty()).then_some(taint));
             })),
         }
     }
@@ -95,16 +99,41 @@ impl Cluster {
         }
     }
 
-    fn scale(&mut self, object: &ObjectRef, from: Autoscaling, to: Autoscaling) -> Outcome {
-        match self.state.autoscalers.get(&object.key()) {
-            Some(autoscaler) if autoscaler.range == from => {
-                let autoscaler = Autoscaler { range: to, ..Autoscaler::clone(autoscaler) };
-                self.put(Object::Autoscaler(Arc::new(autoscaler)));
-            }
-            None if self.replicas(object) == from.min => self.set_replicas(object, to.min),
-            _ => {}
+    fn surge(&mut self, key: &Key, uid: &Name, surged: bool) -> Outcome {
+        let Some(pod) = self.state.pod(key) else { return Outcome::Gone };
+        if pod.uid == *uid {
+            self.put(Object::Pod(Arc::new(Pod { surged, ..Pod::clone(pod) })));
         }
         Outcome::Done
+    }
+
+    fn guard(&mut self, key: &Key, pool: &Name, selector: Option<&Selector>) -> Outcome {
+        match (self.state.budget(key).cloned(), selector) {
+            (Some(_), Some(_)) => return Outcome::Conflict,
+            (None, None) => return Outcome::Gone,
+            (Some(budget), None) => self.delete(&Object::Budget(budget)),
+            (None, Some(_)) => self.put(Object::Budget(Arc::new(Budget {
+                key: key.clone(),
+                selector: selector.cloned(),
+                limit: Some(BudgetLimit::MinAvailable(Amount::Count(1))),
+                always_allows_unhealthy: true,
+                status: None,
+                made_for: Some(pool.clone()),
+            }))),
+        }
+        Outcome::Done
+    }
+
+    fn take_turn(&mut self, holder: &str, expired: Option<&str>) -> Outcome {
+        match &self.turn {
+            Some((other, version)) if other != holder && expired != Some(&version.to_string()) => {
+                Outcome::Held { by: other.clone(), version: version.to_string().into() }
+            }
+            _ => {
+                self.turn = Some((holder.into(), self.now));
+                Outcome::Done
+            }
+        }
     }
 
     pub fn add_layer(&mut self, pool: &Name, made_by: Option<Name>) {

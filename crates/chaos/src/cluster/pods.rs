@@ -7,57 +7,114 @@ use osstream_core::model::{
     Budget, BudgetStatus, Key, Name, Node, Object, ObjectRef, Pod, PodPhase, Workload,
 };
 
-use super::{Cluster, runs_new};
-use crate::scenario::{App, Flaw, Kind};
-use crate::{MINUTE, Millis, SECOND};
+use super::{Cluster, Upheaval, runs_new};
+use crate::scenario::{App, Flaw, Kind, Limit};
+use crate::{MINUTE, Millis, SECOND, timestamp};
 
 const POD_STOP: Millis = 2 * SECOND;
 /// Kubernetes' default toleration of a node that is not ready.
 const TOLERATION: Millis = 5 * MINUTE;
 const RESTART: Millis = MINUTE;
+const LATE_CRASH: Millis = 50 * SECOND;
+/// From a deletion with `--cascade=orphan` until the garbage collector has released what it owned.
+const ORPHANING: Millis = 5 * SECOND;
 /// More than any gate allows. Counting on would keep a run from ever falling quiet.
 const MOST_RESTARTS: u16 = 6;
 
 impl Cluster {
+    /// Those that its controller has left behind too.
     pub fn pods_of(&self, app: &ObjectRef) -> Vec<Arc<Pod>> {
-        self.state.workload_members(app).pods().cloned().collect()
+        let mut pods: Vec<_> = self.state.workload_members(app).pods().cloned().collect();
+        if pods.is_empty() {
+            pods.extend(
+                self.state.pods().filter(|pod| pod.labels.get("app") == Some(&app.name)).cloned(),
+            );
+            pods.sort_by(|a, b| a.key.cmp(&b.key));
+        }
+        pods
     }
 
-    pub fn replicas(&self, app: &ObjectRef) -> u32 {
-        self.state.workloads.get(app).map_or(0, |workload| workload.replicas)
+    pub fn app_of(&self, pod: &Pod) -> Option<&App> {
+        self.apps.iter().find(|app| pod.labels.get("app") == Some(&app.object.name))
+    }
+
+    pub fn replicas(&self, app: &App) -> u32 {
+        self.state.workloads.get(app.controller()).map_or(0, |workload| workload.replicas)
     }
 
     pub fn ready(&self, app: &ObjectRef) -> u32 {
-        let pods = self.state.workload_members(app).pods();
-        pods.filter(|pod| pod.ready && !pod.terminating).count() as u32
+        self.pods_of(app).iter().filter(|pod| pod.ready && !pod.terminating).count() as u32
     }
 
-    pub fn set_replicas(&mut self, app: &ObjectRef, replicas: u32) {
-        if let Some(workload) = self.state.workloads.get(app).filter(|w| w.replicas != replicas) {
-            self.put(Object::Workload(Arc::new(Workload {
-                replicas,
-                ..Workload::clone(workload)
-            })));
+    pub fn set_replicas(&mut self, app: &App, replicas: u32) {
+        for object in [&app.object, app.controller()] {
+            self.edit_workload(object, |workload| workload.replicas = replicas);
+        }
+    }
+
+    fn edit_workload(&mut self, object: &ObjectRef, edit: impl FnOnce(&mut Workload)) {
+        if let Some(mut workload) = self.state.workloads.get(object).map(|it| Workload::clone(it)) {
+            edit(&mut workload);
+            self.put(Object::Workload(Arc::new(workload)));
         }
     }
 
     pub(super) fn run_pods(&mut self) {
         for (at, app) in self.apps.clone().iter().enumerate() {
-            if let Some(autoscaler) = self.state.autoscalers.get(&app.object.key()) {
-                let range = autoscaler.range;
-                self.set_replicas(&app.object, app.replicas.clamp(range.min, range.max));
+            if let Some(range) = app.autoscaling {
+                self.set_replicas(app, app.replicas.clamp(range.min, range.max));
             }
-            self.replicate(app);
+            if app.orphaned_at.is_some() {
+                self.orphan(app);
+            }
+            if self.state.workloads.get(app.controller()).is_some_and(|it| !it.deleting) {
+                self.replicate(app);
+            }
             for pod in self.pods_of(&app.object) {
-                self.tend(app, &pod, self.flaw == Some(Flaw::Crashes { app: at }));
+                let crashes_later = self.flaw == Some(Flaw::CrashesLater { app: at });
+                let is_fragile = self.flaw == Some(Flaw::Crashes { app: at });
+                if !(crashes_later && self.crash_later(&pod)) {
+                    self.tend(app, &pod, is_fragile || (crashes_later && pod.restarts > 0));
+                }
             }
             self.write_budget(app);
         }
     }
 
+    fn orphan(&mut self, app: &App) {
+        let Some(workload) = self.state.workloads.get(&app.object).cloned() else { return };
+        self.edit_workload(&app.object, |workload| workload.deleting = true);
+        if !self.has_waited("orphaning", &app.object.name, ORPHANING) {
+            return;
+        }
+        self.edit_workload(app.controller(), |controller| controller.owner = None);
+        for pod in self.pods_of(&app.object).iter().filter(|_| app.kind == Kind::StatefulSet) {
+            self.put(Object::Pod(Arc::new(Pod { owner: None, ..Pod::clone(pod) })));
+        }
+        self.delete(&Object::Workload(workload));
+    }
+
+    /// Whether it has just crashed.
+    fn crash_later(&mut self, pod: &Pod) -> bool {
+        let node = pod.node.as_ref().and_then(|name| self.state.nodes.get(name));
+        let crashes = pod.is_available()
+            && node.is_some_and(|node| runs_new(node))
+            && self.has_waited("late crash", &pod.uid, LATE_CRASH);
+        if crashes {
+            let trouble = Some("CrashLoopBackOff".into());
+            self.put(Object::Pod(Arc::new(Pod {
+                ready: false,
+                restarts: 1,
+                trouble,
+                ..pod.clone()
+            })));
+        }
+        crashes
+    }
+
     fn replicate(&mut self, app: &App) {
         let (mut pods, name) = (self.pods_of(&app.object), &app.object.name);
-        let wanted = self.replicas(&app.object) as usize;
+        let wanted = self.replicas(app) as usize;
         match app.kind {
             Kind::DaemonSet => {
                 let mut bare: Vec<_> = self.state.nodes.keys().cloned().collect();
@@ -76,7 +133,7 @@ impl Cluster {
                 pods.iter().for_each(|pod| self.terminate(pod));
             }
             Kind::Deployment => {
-                pods.retain(|pod| !pod.terminating);
+                pods.retain(|pod| !pod.terminating && !pod.surged);
                 for _ in pods.len()..wanted {
                     // Like real names, these tell nothing of a pod's age.
                     self.create(app, format!("{name}-{:03}", self.made * 389 % 997), None);
@@ -89,8 +146,9 @@ impl Cluster {
 
     fn create(&mut self, app: &App, name: String, node: Option<Name>) {
         self.made += 1;
+        let created = Some(timestamp(self.now));
         let (key, uid) = (app.object.key().sibling(name), format!("uid-{}", self.made).into());
-        self.put(Object::Pod(Arc::new(Pod { key, uid, node, ..Pod::clone(&app.model) })));
+        self.put(Object::Pod(Arc::new(Pod { key, uid, node, created, ..Pod::clone(&app.model) })));
     }
 
     pub fn terminate(&mut self, pod: &Pod) {
@@ -129,6 +187,7 @@ impl Cluster {
             _ if self.has_waited("start", &pod.uid, app.start) => Some(Pod {
                 phase: PodPhase::Running,
                 ready: true,
+                ready_since: timestamp(self.now).as_second() as u32,
                 trouble: None,
                 ..Pod::clone(pod)
             }),
@@ -146,24 +205,42 @@ impl Cluster {
         self.state.nodes.values().filter(fits).min_by_key(load).map(|node| node.name.clone())
     }
 
-    fn status_of(&self, app: &App) -> Option<BudgetStatus> {
-        let (expected_pods, current_healthy) =
-            (self.replicas(&app.object), self.ready(&app.object));
-        let desired_healthy = app.budget?.must_stay(expected_pods);
-        Some(BudgetStatus {
-            disruptions_allowed: current_healthy.saturating_sub(desired_healthy),
-            current_healthy,
-            desired_healthy,
-            expected_pods,
-            sync_failed: false,
-        })
+    /// Its own budget, or else one that a move has made.
+    fn budget_of(&self, app: &App) -> Option<(Arc<Budget>, BudgetStatus)> {
+        let budget = self.state.budgets_of(&app.model).first().map(|budget| Arc::clone(budget))?;
+        let (expected_pods, current_healthy) = (self.replicas(app), self.ready(&app.object));
+        let desired_healthy = app.budget.unwrap_or(Limit::MinAvailable(1)).must_stay(expected_pods);
+        let disruptions_allowed = current_healthy.saturating_sub(desired_healthy);
+        Some((
+            budget,
+            BudgetStatus {
+                disruptions_allowed,
+                current_healthy,
+                desired_healthy,
+                expected_pods,
+                sync_failed: false,
+            },
+        ))
     }
 
     fn write_budget(&mut self, app: &App) {
-        let status = self.status_of(app);
-        if let Some(budget) = self.state.budget(&app.object.key()).filter(|b| b.status != status) {
-            self.put(Object::Budget(Arc::new(Budget { status, ..Budget::clone(budget) })));
+        if let Some((budget, status)) = self.budget_of(app) {
+            self.put(Object::Budget(Arc::new(Budget {
+                status: Some(status),
+                ..Budget::clone(&budget)
+            })));
         }
+    }
+
+    /// Whether its budget would refuse its eviction.
+    pub fn is_held(&self, pod: &Pod) -> bool {
+        self.app_of(pod).and_then(|app| self.budget_of(app)).is_some_and(|(budget, status)| {
+            match pod.ready {
+                true => status.disruptions_allowed == 0,
+                false if pod.phase == PodPhase::Pending || budget.always_allows_unhealthy => false,
+                false => status.current_healthy < status.desired_healthy,
+            }
+        })
     }
 
     pub fn evict(&mut self, key: &Key, uid: &str) -> Outcome {
@@ -171,16 +248,7 @@ impl Cluster {
         if *pod.uid != *uid {
             return Outcome::Conflict;
         }
-        let app = self.apps.iter().find(|app| pod.workload() == Some(&app.object));
-        let is_held =
-            app.and_then(|app| self.status_of(app)).is_some_and(|status| match pod.ready {
-                true => status.disruptions_allowed == 0,
-                false => {
-                    pod.phase != PodPhase::Pending
-                        && status.current_healthy < status.desired_healthy
-                }
-            });
-        if is_held && !pod.terminating {
+        if self.is_held(&pod) && !pod.terminating {
             return Outcome::OverBudget;
         }
         self.terminate(&pod);
@@ -197,9 +265,15 @@ impl Cluster {
             self.edit_node(node, |node| node.unschedulable = true);
         }
         let pods = self.movable_on(node);
-        pods.iter()
-            .filter(|pod| !pod.terminating)
-            .for_each(|pod| _ = self.evict(&pod.key, &pod.uid));
+        for pod in pods.iter().filter(|pod| !pod.terminating) {
+            if self.evict(&pod.key, &pod.uid) == Outcome::Done && pod.ready {
+                let app = self
+                    .app_of(pod)
+                    .map(|app| app.object.clone())
+                    .filter(|app| self.ready(app) == 0);
+                self.upheavals.extend(app.map(|app| Upheaval::Outage { app }));
+            }
+        }
         pods.is_empty()
     }
 }

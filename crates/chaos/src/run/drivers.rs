@@ -8,6 +8,7 @@ use osstream_core::model::StoredRecord;
 use osstream_engine::{Commit, Ending};
 
 use super::network::{News, Topic};
+use super::rival::RIVAL;
 use super::{Event, Run};
 use crate::checker::Rule;
 use crate::driver::{Awaits, Driver, Port};
@@ -48,8 +49,11 @@ impl Run<'_> {
             return;
         }
         self.drivers_started += 1;
-        let (id, driver) =
-            (self.drivers_started, Driver::new(self.cluster.state.clone(), self.read()));
+        self.add_driver(self.drivers_started, self.read());
+    }
+
+    pub(super) fn add_driver(&mut self, id: usize, record: Record) {
+        let driver = Driver::new(self.cluster.state.clone(), record);
         let process =
             Process { driver, watches: BTreeMap::new(), turn: None, is_committing: false };
         self.drivers.insert(id, process);
@@ -59,7 +63,9 @@ impl Run<'_> {
 
     /// Starts a driver unless one is running or about to.
     pub(super) fn ensure_driver(&mut self, delay: Millis) {
-        if self.drivers.is_empty() && !self.queue.values().any(|e| matches!(e, Event::Start)) {
+        if self.own_drivers().count() == 0
+            && !self.queue.values().any(|e| matches!(e, Event::Start))
+        {
             self.after(delay, Event::Start);
         }
     }
@@ -99,14 +105,17 @@ impl Run<'_> {
         drop(port);
         process.is_committing = matches!(awaits, Some(Awaits::Commit(_)));
         for action in actions {
-            if self.strikes(Fault::Crash) {
+            if id != RIVAL && !self.is_renewal(&action) && self.strikes(Fault::Crash) {
                 return self.kill(id);
             }
             self.send(id, action);
         }
         match (state, awaits) {
+            (Poll::Ready(_), _) if id == RIVAL => self.end_rival(),
             (Poll::Ready(ending), _) => self.exit(id, &ending),
-            (_, Some(Awaits::Commit(_))) if self.strikes(Fault::Crash) => self.kill(id),
+            (_, Some(Awaits::Commit(_))) if id != RIVAL && self.strikes(Fault::Crash) => {
+                self.kill(id)
+            }
             (_, Some(Awaits::Commit(record))) => {
                 let latency = self.fate.latency();
                 self.after(latency, Event::Commit(id, record));
@@ -118,6 +127,13 @@ impl Run<'_> {
     }
 
     pub(super) fn commit(&mut self, id: usize, next: &Record) {
+        if id == RIVAL {
+            self.tell(|_| {
+                format!("the drain is {} {:?}", next.progress.phase, next.progress.stopped)
+            });
+            self.reach(id, |port| port.committed = Some(Commit::Stored));
+            return self.resume(id);
+        }
         let is_next = next.sequence == self.record.sequence + 1;
         if self.record.progress.phase.is_final() {
             return self.remove_driver(id, "finds the record gone");
@@ -155,14 +171,14 @@ impl Run<'_> {
             let stage = p.stage.as_ref().map(|stage| format!("{stage} {:?}", stage.nodes.keys()));
             let why = p.stopped.iter().chain(&p.halting).chain(&p.turned_back);
             format!(
-                "{author} commits {}: {} to {:?}, {}, paused {}, pool paused {}, {} surges {:?}",
+                "{author} commits {}: {} to {:?}, {}, paused {}, pool paused {}, restoring {} {:?}",
                 record.sequence,
                 p.phase,
                 p.goal,
                 stage.unwrap_or_default(),
                 p.paused,
                 p.pool_paused,
-                p.surges.len(),
+                p.restoring.is_some(),
                 why.map(|stop| (&stop.reason, &stop.details)).collect::<Vec<_>>()
             )
         });
@@ -195,6 +211,7 @@ impl Run<'_> {
         let is_current =
             self.drivers.get(&id).is_some_and(|p| p.sequence() == self.record.sequence);
         self.remove_driver(id, "exits");
+        self.cluster.turn.take_if(|(holder, _)| holder.contains("migration"));
         match ending {
             Ending::Ended(end) if is_current => {
                 if let End::Stopped(_) = end {

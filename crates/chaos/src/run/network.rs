@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use osstream_core::migration::{Action, Outcome, Record};
 use osstream_core::model::{Change, Object};
 
+use super::rival::RIVAL;
 use super::{Event, Run};
 use crate::fate::Fault;
 use crate::{Millis, Plant, SECOND};
@@ -22,7 +23,6 @@ pub(super) enum Topic {
     Pods,
     Budgets,
     Workloads,
-    Autoscalers,
     Pools,
     Layers,
     Builds,
@@ -51,7 +51,6 @@ fn topic(change: &Change) -> Topic {
         Some(Object::Pod(_)) => Topic::Pods,
         Some(Object::Budget(_)) => Topic::Budgets,
         Some(Object::Workload(_)) => Topic::Workloads,
-        Some(Object::Autoscaler(_)) => Topic::Autoscalers,
         Some(Object::Host(host)) if host.layer().is_some() => Topic::Layers,
         Some(Object::Host(_)) => Topic::Builds,
         _ => Topic::Pools,
@@ -62,11 +61,24 @@ impl Run<'_> {
     pub(super) fn send(&mut self, driver: usize, action: Action) {
         let sequence = self.drivers.get(&driver).map_or(0, |process| process.sequence());
         let is_query = matches!(action, Action::Query { .. });
+        if self.is_renewal(&action) {
+            let outcome = self.apply(&action);
+            return self.reply(
+                &Request { driver, action, sequence, is_answered: true },
+                0,
+                outcome,
+            );
+        }
         if !is_query {
             self.tell(|_| format!("driver {driver} sends: {action}"));
         }
-        self.checker.sent(&action, self.now());
-        if self.kept.is_none() && self.options.plant.is_some_and(|plant| plant.keeps(&action)) {
+        if driver != RIVAL {
+            self.checker.sent(&self.cluster, &self.record, &action);
+            self.follow_scenario(&action);
+        }
+        if self.kept.is_none()
+            && self.options.plant.is_some_and(|plant| plant.keeps(&self.cluster, &action))
+        {
             self.kept = Some(action.clone());
         }
         let mut request = Request { driver, action, sequence, is_answered: true };
@@ -92,9 +104,20 @@ impl Run<'_> {
             self.after(delay, Event::Arrival(Box::new(request.clone())));
         }
         self.after(delay, Event::Arrival(Box::new(request)));
-        if !is_query {
+        if !is_query && driver != RIVAL {
             self.interfere(driver);
         }
+    }
+
+    /// There are so many of these that they would use up every fault.
+    pub(super) fn is_renewal(&self, action: &Action) -> bool {
+        matches!(action, Action::TakeTurn { .. })
+            && (self.cluster.turn.is_some() || self.options.plant == Some(Plant::NoTurns))
+    }
+
+    fn apply(&mut self, action: &Action) -> Outcome {
+        let tampered = self.options.plant.and_then(|plant| plant.tamper(&mut self.cluster, action));
+        tampered.unwrap_or_else(|| self.cluster.apply(action))
     }
 
     fn reply(&mut self, request: &Request, delay: Millis, outcome: Outcome) {
@@ -106,19 +129,15 @@ impl Run<'_> {
 
     pub(super) fn arrive(&mut self, request: Request) {
         let action = &request.action;
-        let outcome =
-            match self.options.plant.and_then(|plant| plant.tamper(&mut self.cluster, action)) {
-                Some(outcome) => outcome,
-                None => self.cluster.apply(action),
-            };
+        let outcome = self.apply(action);
         if !matches!(action, Action::Query { .. }) {
             self.tell(|_| format!("  {action}: {outcome:?}"));
             let mut others = self.commits.iter().filter(|(id, _)| **id != request.driver);
             let has_rival = others.any(|(_, sequence)| *sequence > request.sequence)
-                || self.drivers.keys().any(|id| *id != request.driver);
+                || self.own_drivers().any(|id| id != request.driver);
             let is_unfenced =
                 request.sequence < self.record.sequence && has_rival && self.has_had_two_drivers();
-            self.checker.applied(&self.cluster, action, is_unfenced);
+            self.checker.applied(&self.cluster, &self.record, action, is_unfenced);
         }
         if !self.cluster.changes.is_empty() {
             self.publish(Some(action));
@@ -142,7 +161,7 @@ impl Run<'_> {
         let mut topics: BTreeMap<_, Vec<_>> = BTreeMap::new();
         for change in std::mem::take(&mut self.cluster.changes) {
             self.tell(|_| format!("    {}", describe(&change)));
-            self.checker.changed(&self.cluster, &change);
+            self.checker.changed(&self.cluster, &self.record, &change);
             topics.entry(topic(&change)).or_default().push(change);
         }
         topics
@@ -151,7 +170,8 @@ impl Run<'_> {
     }
 
     pub(super) fn broadcast(&mut self, topic: Topic, news: &News) {
-        for id in self.drivers.keys().copied().collect::<Vec<_>>() {
+        let hears = |id: &usize| *id != RIVAL || topic != Topic::Record;
+        for id in self.drivers.keys().copied().filter(hears).collect::<Vec<_>>() {
             let lag = match self.strikes(Fault::StaleWatch) {
                 true => self.fate.span(SECOND, LONGEST_LAG),
                 false => self.fate.latency(),
@@ -192,7 +212,12 @@ fn describe(change: &Change) -> String {
         _ if change.after.is_none() => "gone".into(),
         Object::Pod(pod) => {
             let node = pod.node.as_deref().unwrap_or("no node");
-            format!("on {node}{}{}", flag(pod.ready, ", ready"), flag(pod.terminating, ", ending"))
+            let flags = [
+                flag(pod.ready, ", ready"),
+                flag(pod.surged, ", surged"),
+                flag(pod.terminating, ", ending"),
+            ];
+            format!("on {node}{}", flags.concat())
         }
         Object::Node(node) => format!(
             "{}{}{}{}",

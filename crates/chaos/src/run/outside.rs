@@ -1,5 +1,6 @@
 //! People, and whatever else acts on the cluster beside the migration.
 
+use osstream_core::finding::Waiver;
 use osstream_core::migration::{Action, Configure, End, Goal, Phase, PoolChange, StageStep, Work};
 use osstream_core::model::Name;
 
@@ -30,7 +31,7 @@ impl Run<'_> {
             self.story.was_called_off = true;
             self.intend(Command::Rollback, 0);
         }
-        if self.drivers.len() == 1 && self.strikes(Fault::SecondDriver) {
+        if self.own_drivers().count() == 1 && self.strikes(Fault::SecondDriver) {
             self.after(0, Event::Start);
         }
         if self.strikes(Fault::Blindness) {
@@ -49,6 +50,26 @@ impl Run<'_> {
                 self.publish(None);
             }
         }
+    }
+
+    /// What the scenario has happen at a certain step of the move.
+    pub(super) fn follow_scenario(&mut self, action: &Action) {
+        if let Some(node) = self.rival.take_if(|_| matches!(action, Action::Cordon { .. })) {
+            self.after(0, Event::Rival(node));
+        }
+        if let Some(app) = self.orphaned.take_if(|_| matches!(action, Action::Evict { .. })) {
+            self.cluster.apps[app].orphaned_at = Some(self.now());
+            self.publish(None);
+        }
+    }
+
+    /// Whoever meets a stop lets a workload that has shrunk to one pod go down.
+    fn waivers(&self) -> Vec<Waiver> {
+        let stop = self.record.progress.stopped.iter().flat_map(|stop| &stop.details);
+        let named = stop.filter_map(|detail| {
+            detail.split_once("--accept single-replica:")?.1.split([' ', ')']).next()
+        });
+        named.filter_map(|name| format!("single-replica:{name}").parse().ok()).collect()
     }
 
     fn any<T>(&mut self, mut items: Vec<T>) -> Option<T> {
@@ -75,8 +96,8 @@ impl Run<'_> {
         let replicas = app.replicas.saturating_add_signed(by).max(1);
         app.replicas =
             Some(replicas).filter(|n| app.budget.is_none_or(|b| b.must_stay(*n) < *n))?;
-        let (object, is_fixed) = (app.object.clone(), app.autoscaling.is_none());
-        is_fixed.then(|| self.cluster.set_replicas(&object, replicas))
+        let (app, is_fixed) = (app.clone(), app.autoscaling.is_none());
+        is_fixed.then(|| self.cluster.set_replicas(&app, replicas))
     }
 
     fn scale_pool(&mut self) -> Option<()> {
@@ -102,11 +123,15 @@ impl Run<'_> {
 
     pub(super) fn answer_end(&mut self, end: &End) {
         let command = match end {
-            _ if !self.drivers.is_empty() => return,
+            _ if self.own_drivers().count() > 0 => return,
             End::Reached(Phase::Migrated)
                 if self.scenario.regrets && !self.story.was_called_off =>
             {
                 self.story.was_called_off = true;
+                Command::Rollback
+            }
+            End::Reached(Phase::Migrated) if self.refusals == RESUMPTIONS + 1 => {
+                self.refusals += 1;
                 Command::Rollback
             }
             End::Reached(Phase::Migrated) => Command::Finish,
@@ -133,11 +158,16 @@ impl Run<'_> {
             Command::Resume if record.is_rolling() && record.progress.stopped.is_some() => {
                 record.migrate(Goal::Migrate, &[])
             }
-            Command::Resume => Ok(record.resume(&[])),
+            Command::Resume => Ok(record.resume(&self.waivers())),
             Command::Approve => record.approve(),
             Command::Rollback => record.rollback(seen, &[]),
+            Command::Finish if self.refusals > RESUMPTIONS => {
+                let waivers = ["workload-not-ready", "health-gate"].map(str::parse);
+                record.finish(seen, &Vec::from_iter(waivers.into_iter().flatten()))
+            }
             Command::Finish => record.finish(seen, &[]),
         };
+        self.refusals += usize::from(command == Command::Finish && next.is_err());
         match next {
             Ok(next) => self.store(&next, &format!("{command:?}")),
             Err(refusal) => self.tell(|_| format!("{command:?} is refused: {refusal}")),

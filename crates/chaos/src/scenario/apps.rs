@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use osstream_core::model::{
-    Amount, Autoscaler, Autoscaling, Budget, BudgetLimit, Labels, Object, ObjectRef, Owner, Pod,
-    PodPhase, PodShape, PodTemplate, Requirement, Selector, Workload,
+    Amount, Autoscaling, Budget, BudgetLimit, Labels, Object, ObjectRef, Owner, Pod, PodPhase,
+    PodShape, PodTemplate, Requirement, Selector, Workload,
 };
 use osstream_core::policy::Policy;
 
@@ -48,13 +48,18 @@ pub(crate) struct App {
     pub budget: Option<Limit>,
     pub start: Millis,
     pub model: Arc<Pod>,
+    /// When its owner deleted it with `--cascade=orphan`.
+    pub orphaned_at: Option<Millis>,
 }
 
 impl App {
     pub fn new(kind: Kind, name: &str, replicas: u32, selector: &[(&str, &str)]) -> Self {
         let object = ObjectRef::new(format!("{kind:?}"), "shop", name);
-        let owner =
-            Owner { controller: object.clone(), group: "apps".into(), workload: object.clone() };
+        let controller = match kind {
+            Kind::Deployment => ObjectRef::new("ReplicaSet", "shop", name),
+            _ => object.clone(),
+        };
+        let owner = Owner { controller, group: "apps".into(), workload: object.clone() };
         let node_selector = selector.iter().copied().collect();
         let model = Arc::new(Pod {
             labels: Labels::from_iter([("app", name)]),
@@ -63,7 +68,25 @@ impl App {
             phase: PodPhase::Pending,
             ..Pod::default()
         });
-        Self { kind, object, replicas, autoscaling: None, budget: None, start: 10 * SECOND, model }
+        Self {
+            kind,
+            object,
+            replicas,
+            autoscaling: None,
+            budget: None,
+            start: 10 * SECOND,
+            model,
+            orphaned_at: None,
+        }
+    }
+
+    /// What controls its pods: a Deployment's ReplicaSet, or itself.
+    pub fn controller(&self) -> &ObjectRef {
+        self.model.owner.as_ref().map_or(&self.object, |owner| &owner.controller)
+    }
+
+    pub fn selector(&self) -> Selector {
+        Selector(vec![Requirement::equals("app", self.object.name.clone())])
     }
 }
 
@@ -87,7 +110,7 @@ pub(super) fn generate(cluster: &mut Cluster, dice: &mut Dice, pool: &str, polic
         );
         app.start = dice.one_of(&[1, 10, 45]) * SECOND;
         app.budget = match dice.below(6) {
-            0 | 1 if policy.surge && kind == Kind::Deployment => {
+            0 | 1 if policy.surge == Some(true) && kind == Kind::Deployment => {
                 Some(Limit::MinAvailable(replicas))
             }
             1 if replicas > 1 => Some(Limit::MinAvailable(replicas - 1)),
@@ -106,26 +129,29 @@ pub(super) fn generate(cluster: &mut Cluster, dice: &mut Dice, pool: &str, polic
 pub(super) fn add(cluster: &mut Cluster, app: App) {
     let (object, key) = (app.object.clone(), app.object.key());
     let (labels, shape) = (app.model.labels.clone(), app.model.shape.clone());
-    cluster.put(Object::Workload(Arc::new(Workload {
+    let workload = Workload {
         object: object.clone(),
         replicas: app.replicas,
         template: Some(PodTemplate { labels, shape, node_name: None }),
+        selector: (app.kind != Kind::DaemonSet).then(|| app.selector()),
         ..Workload::default()
-    })));
+    };
+    if app.kind == Kind::Deployment {
+        let set =
+            Workload { object: app.controller().clone(), owner: Some(object), ..workload.clone() };
+        cluster.put(Object::Workload(Arc::new(set)));
+    }
+    cluster.put(Object::Workload(Arc::new(workload)));
     if let Some(limit) = app.budget {
         cluster.put(Object::Budget(Arc::new(Budget {
             key: key.clone(),
-            selector: Some(Selector(vec![Requirement::equals("app", object.name.clone())])),
+            selector: Some(app.selector()),
             limit: Some(match limit {
                 Limit::MinAvailable(least) => BudgetLimit::MinAvailable(Amount::Count(least)),
                 Limit::MaxUnavailable(most) => BudgetLimit::MaxUnavailable(Amount::Count(most)),
             }),
             ..Budget::default()
         })));
-    }
-    if let Some(range) = app.autoscaling {
-        let autoscaler = Autoscaler { key, target: object, range, manager: None };
-        cluster.put(Object::Autoscaler(Arc::new(autoscaler)));
     }
     cluster.apps.push(app);
 }

@@ -14,7 +14,7 @@ pub(crate) mod policy;
 pub(crate) mod pool;
 mod run;
 
-pub(crate) use downtime::{DOWNTIME, must_serve, went_down};
+pub(crate) use downtime::{DOWNTIME, GOES_DOWN, must_serve, went_down};
 pub(crate) use evictions::holds_a_pod;
 pub(crate) use losses::data::unaccepted_data;
 pub(crate) use losses::volumes::strands_a_pod;

@@ -71,15 +71,14 @@ impl Drain {
         if let Step::Hold(wait) = self.step(input, next, gate.lacks_headroom(seen)) {
             return Some(wait);
         }
-        if let Some(workload) = next.workload() {
-            let members = seen.workload_members(workload);
-            if let Some(wait) = Wait::not_created(seen, workload) {
-                return Some(wait);
-            }
-            let is_whole = members.available >= record.progress.baseline.needed(seen, workload);
-            if is_whole && !self.order.admits(input, next, self.is_leaving(seen, workload)) {
-                return None;
-            }
+        let workload = next.subject();
+        if let Some(wait) = Wait::not_created(seen, &workload) {
+            return Some(wait);
+        }
+        if !self.order.admits(input, next, self.is_leaving(seen, &workload)) {
+            let ready = seen.workload_members(&workload).available;
+            let needed = record.progress.baseline.needed(seen, &workload);
+            return (ready < needed).then(|| Wait::shortfall(seen, workload, ready, needed));
         }
         let floor = queue.current_allowance(gate, record, seen, now).floor;
         Some(match gate {

@@ -120,7 +120,7 @@ impl Tick<'_> {
                 "the nodes are open again, and every workload is as ready as before".into()
             }
             (_, 0, false) => format!(
-                "the old nodes are open again and the new ones cordoned; back on the old nodes: {}",
+                "the old nodes are open again and the new ones cordoned; serving from the old nodes: {}",
                 some_of(&restore.workloads)
             ),
             _ if restore.nodes.is_empty() => "no old node is left to go back to".into(),

@@ -17,7 +17,7 @@ use serde::{Deserialize, Serialize};
 
 use self::headway::Headway;
 use super::stepper::{Flow, Tick};
-use super::{Goal, Record, Wait, Work, after};
+use super::{Goal, Plan, Record, Wait, Work, after};
 use crate::model::{Key, Name, Node, Snapshot};
 use crate::policy::{Moment, is_default};
 use crate::stream::machine_config_pool::runs;
@@ -95,6 +95,15 @@ impl fmt::Display for StageProgress {
     }
 }
 
+impl Plan {
+    /// Where a pool's controller drains, the first of several stages is every workload's canary.
+    pub fn soak_of(&self, stage: &StageProgress) -> std::time::Duration {
+        let is_canary = stage.number == 1 && !stage.is_last && !self.drains_itself();
+        let own = self.policy.stage(stage.number).soak.duration();
+        if is_canary { own.max(self.soak()) } else { own }
+    }
+}
+
 impl Record {
     /// The nodes that the migration is about, as they are now.
     fn nodes_to_move(&self, seen: &Snapshot) -> Vec<Arc<Node>> {
@@ -157,7 +166,10 @@ impl<'a> Tick<'a> {
                 }
                 self.set_resting(false)?;
                 self.move_nodes(stage)?;
-                self.end_surges()?;
+                // A pool's controller may start another node until the pool rests.
+                if self.record.plan.drains_itself() {
+                    self.end_surges()?;
+                }
                 self.memory.health.has_settled = true;
                 self.verify()?;
                 let moved = self.moved_in(stage);
@@ -167,7 +179,7 @@ impl<'a> Tick<'a> {
                 self.rest()?;
                 self.run_hooks(stage, Moment::AfterNode)?;
                 self.run_hooks(stage, Moment::AfterStage)?;
-                self.soak(stage, rule.soak.duration().max(self.canary_soak(stage)))?;
+                self.soak(stage, self.record.plan.soak_of(stage))?;
                 let waits = rule.approval && !stage.is_last;
                 let next = if waits { StageStep::AwaitingApproval } else { StageStep::Passed };
                 self.edit_stage(|stage| stage.step = next)
@@ -280,13 +292,6 @@ impl<'a> Tick<'a> {
             _ => self.rest_rolling()?,
         }
         self.end_surges_after_drains()
-    }
-
-    /// Where a pool's controller drains, the first of several stages is every workload's canary.
-    pub(super) fn canary_soak(&self, stage: &StageProgress) -> std::time::Duration {
-        let plan = &self.record.plan;
-        let is_canary = stage.number == 1 && !stage.is_last && !plan.drains_itself();
-        if is_canary { plan.soak() } else { std::time::Duration::ZERO }
     }
 
     fn soak(&mut self, stage: &StageProgress, time: std::time::Duration) -> Flow {

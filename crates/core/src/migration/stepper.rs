@@ -8,7 +8,7 @@ pub(super) mod unseen;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use self::attempts::{Attempts, after};
 pub(super) use self::tick::{Flow, Tick};
@@ -212,7 +212,19 @@ impl Stepper {
             waits.extend(self.drain.waits(record, seen, now));
         }
         waits.extend(self.attempts.waits().filter(|_| !record.progress.paused));
-        waits.sort_by_key(|wait| !wait.needs_a_person());
+        // A symptom says more of a workload than that it lacks a pod.
+        let is_symptom = |wait: &Wait| matches!(wait, Wait::Health { .. });
+        let ailing: FxHashSet<_> =
+            waits.iter().filter(|it| is_symptom(it)).flat_map(Wait::objects).collect();
+        waits.retain(|wait| match wait {
+            Wait::Workload { workload, .. }
+            | Wait::Surge { workload, .. }
+            | Wait::Canary { workload, .. }
+            | Wait::NotCreated { workload, .. } => !ailing.contains(workload),
+            Wait::Budget { unready: Some((pod, _)), .. } => !ailing.contains(&pod.of_kind("Pod")),
+            _ => true,
+        });
+        waits.sort_by_key(|wait| (!is_symptom(wait), !wait.needs_a_person()));
         waits
     }
 

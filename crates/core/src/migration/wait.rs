@@ -416,7 +416,7 @@ impl Wait {
             Self::Hook { .. } => "it goes on when the hook has succeeded".into(),
             Self::Health { objects, .. } => match objects.first() {
                 Some(object) => format!(
-                    "repair it, or go on in spite of it with --accept {}",
+                    "repair it, or undo a migration with `osstream rollback`; --accept {} goes on in spite of it",
                     waiver(HEALTH_GATE.id, object)
                 ),
                 None => "the gate fails if that lasts".into(),

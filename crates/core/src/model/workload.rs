@@ -22,7 +22,7 @@ pub struct Workload {
     pub ordered: bool,
     /// A Deployment whose strategy allows no extra pod: `Recreate`, or a `maxSurge` of 0.
     pub never_surges: bool,
-    /// A Deployment's; `None` for other kinds.
+    /// A Deployment's or a StatefulSet's; `None` for other kinds.
     pub selector: Option<Selector>,
     pub job: Option<JobPolicy>,
 }

@@ -4,8 +4,10 @@ use std::sync::Arc;
 
 use osstream_core::checks;
 use osstream_core::finding::Finding;
+use osstream_core::migration::{Plan, Timeouts, Work};
 use osstream_core::model::*;
 use osstream_core::placement::future_nodes;
+use osstream_core::policy::Policy;
 use osstream_core::scene::{Scene, Turnover};
 use proptest::test_runner::{Config, RngSeed};
 
@@ -16,6 +18,7 @@ pub struct Cluster {
     pub nodes: usize,
     pub new_nodes: usize,
     pub turnover: Turnover,
+    pub policy: Policy,
     pub keep: Option<Selector>,
     next_node: usize,
 }
@@ -99,7 +102,15 @@ impl Cluster {
         let mut snapshot: Snapshot = (0..nodes).map(old).collect();
         snapshot.coverage.insert(Kind::Pod, Coverage::Complete);
         let turnover = Turnover::AllAtOnce;
-        Self { snapshot, nodes, new_nodes: nodes, turnover, keep: None, next_node: 0 }
+        Self {
+            snapshot,
+            nodes,
+            new_nodes: nodes,
+            turnover,
+            keep: None,
+            policy: Policy::default(),
+            next_node: 0,
+        }
     }
 
     pub fn deploy(&mut self, name: &str, replicas: usize, shape: PodShape) {
@@ -180,13 +191,17 @@ impl Cluster {
         let count =
             if matches!(self.turnover, Turnover::InPlace { .. }) { 0 } else { self.new_nodes };
         let new = future_nodes(snapshot, &old, &pool("old"), &pool("new"), "rhel-10", count as u32);
-        checks::workloads(&Scene {
+        let (cluster, to) = ("shop".into(), "rhel-10".into());
+        let work = Work::SideBySide { cluster, to, pools: Vec::new(), keep: None };
+        let plan = Plan::new(work, Vec::new(), Timeouts::default(), self.policy.clone());
+        let scene = Scene {
             snapshot,
             leaving: old.iter().map(|node| node.name.clone()).collect(),
             arriving: new.into_iter().map(Arc::new).collect(),
             keep: self.keep.clone(),
             turnover: self.turnover,
-        })
+        };
+        checks::of_plan(&scene, &plan)
     }
 
     pub fn has(&self, id: &str) -> bool {

@@ -36,6 +36,7 @@ fn a_budget_is_judged_as_the_eviction_api_would() {
             limit,
             always_allows_unhealthy,
             status: None,
+            made_for: None,
         });
         match expected {
             Some(id) => {

@@ -13,7 +13,7 @@ use crate::model::{Name, Node, ObjectRef, Pod, Snapshot, TaintEffect};
 use crate::policy::{Gates, Reading, is_default};
 use crate::text::count;
 
-/// How long a container may wait in a crash loop's back-off. It reaches that on its third crash.
+/// How long a container may be in a crash loop, which begins with its second crash.
 const CRASH_GRACE: Duration = Duration::from_secs(60);
 /// The same where its workload has no ready pod.
 const OUTAGE_GRACE: Duration = Duration::from_secs(15);
@@ -221,7 +221,9 @@ impl Examination<'_> {
         // Unless gates were asked for, a pod that has recovered is let be.
         let has_restarted = u32::from(pod.restarts) > before.saturating_add(gates.max_restarts)
             && (!pod.ready || record.plan.policy.gates.is_some());
-        let is_crashing = pod.trouble.as_deref().is_some_and(|reason| CRASHES.contains(&reason));
+        // Between two back-offs the container runs, and has no waiting reason.
+        let is_crashing = pod.trouble.as_deref().is_some_and(|reason| CRASHES.contains(&reason))
+            || (pod.failure.is_some() && u32::from(pod.restarts) > before + 1);
         let (weight, what) = match (has_restarted, pod.ready) {
             (true, _) => {
                 (Weight::Grave, format!("has restarted {}", count(pod.restarts.into(), "time")))

@@ -1,6 +1,6 @@
 //! A surge where the pool's controller drains, which evicts whatever no budget holds.
 //!
-//! A Deployment that one round of drains could take down gets a PodDisruptionBudget of ours that
+//! A workload that one round of drains could take down gets a PodDisruptionBudget of ours that
 //! keeps one pod. When a drain then meets a budget without headroom, the pod is surged.
 
 use std::collections::BTreeSet;
@@ -8,9 +8,10 @@ use std::ops::ControlFlow::Continue;
 use std::sync::Arc;
 use std::time::Duration;
 
+use crate::checks::{self, DOWNTIME, GOES_DOWN, IMPLICIT_BUDGET};
 use crate::migration::stepper::{Flow, Tick};
 use crate::migration::{Action, Wait, Work};
-use crate::model::{Budget, Change, Key, Name, Node, Object, ObjectRef, Pod};
+use crate::model::{Budget, Change, Key, Name, Node, Object, ObjectRef, Pod, Right};
 use crate::plan::turnover;
 use crate::remedy::surge;
 use crate::scene::Turnover;
@@ -30,7 +31,7 @@ impl Guards {
             let Some(changed) = &mut self.0 else { return };
             match (&change.before, &change.after) {
                 (_, Some(Object::Pod(pod))) | (Some(Object::Pod(pod)), None) => {
-                    changed.extend(pod.workload().filter(|it| &*it.kind == "Deployment").cloned())
+                    changed.extend(pod.workload().filter(|_| pod.is_movable()).cloned())
                 }
                 (None, Some(Object::Budget(budget))) if budget.made_for.is_some() => {}
                 (None, Some(Object::Budget(_))) | (Some(Object::Budget(_)), None) => self.0 = None,
@@ -41,10 +42,10 @@ impl Guards {
 }
 
 impl<'a> Tick<'a> {
-    /// Goes on once the controller may drain these nodes without taking a Deployment down.
+    /// Goes on once the controller may drain these nodes without taking a workload down.
     pub fn guard(&mut self, nodes: &[Arc<Node>]) -> Flow {
         // A cluster's only node reboots without a drain.
-        if !self.record.plan.surges() || self.seen.nodes.len() == 1 {
+        if !(self.record.plan.watched || self.record.plan.surges()) || self.seen.nodes.len() == 1 {
             return Continue(());
         }
         let (seen, pool) = (self.seen, self.pool_name());
@@ -56,7 +57,7 @@ impl<'a> Tick<'a> {
         let (at_once, mut writes) = (self.nodes_at_once(), Vec::new());
         workloads.retain(|workload| {
             let write = self
-                .overlapping_guard(workload, &pool)
+                .needless_guard(workload, &pool)
                 .or_else(|| self.missing_guard(workload, &pool, &due, at_once));
             write.map(|write| writes.push(write)).is_some()
         });
@@ -119,7 +120,7 @@ impl<'a> Tick<'a> {
         );
         let is_exposed =
             nodes.len() <= at_once && nodes.is_subset(due) && seen.budgets_of(pod).is_empty();
-        if !is_exposed || surge::obstacle(seen, &self.record.plan, pod).is_some() {
+        if !is_exposed || !self.can_be_guarded(workload, pod) {
             return None;
         }
         // It would count those pods too, and could become their second budget.
@@ -140,10 +141,37 @@ impl<'a> Tick<'a> {
         })
     }
 
-    /// Under two budgets a pod cannot be evicted, so ours makes way for one that has appeared.
-    fn overlapping_guard(&self, workload: &ObjectRef, pool: &Name) -> Option<Action> {
-        let budgets = self.seen.budgets_of(self.seen.workload_members(workload).pods().next()?);
-        budgets.iter().find_map(|budget| deletion(budget, pool)).filter(|_| budgets.len() > 1)
+    /// A surge frees a guarded pod, and so does a sibling that has moved. The plan counts only on
+    /// the first. The second is for pods that come to share a node where its rehearsal had them apart.
+    fn can_be_guarded(&self, workload: &ObjectRef, pod: &Pod) -> bool {
+        let (plan, seen) = (&self.record.plan, self.seen);
+        surge::obstacle(seen, plan, pod).is_none()
+            || (plan.watched
+                && !self.memory.is_rehearsal
+                && !self.may_go_down(workload)
+                && !seen.denied.contains(&Right::WriteBudgets)
+                && self.progress().baseline.needed(seen, workload) > 1
+                && checks::must_serve(seen, pod))
+    }
+
+    fn may_go_down(&self, workload: &ObjectRef) -> bool {
+        let accepts = |id| self.record.plan.accepts(id, std::slice::from_ref(workload));
+        [DOWNTIME.id, GOES_DOWN.id, IMPLICIT_BUDGET.id].into_iter().any(accepts)
+    }
+
+    /// Under two budgets a pod cannot be evicted, so ours makes way for one that has appeared. It
+    /// goes too once nothing would free its pod, and the workload may go down.
+    fn needless_guard(&self, workload: &ObjectRef, pool: &Name) -> Option<Action> {
+        let pod = self.seen.workload_members(workload).pods().find(|pod| !pod.terminating)?;
+        let budgets = self.seen.budgets_of(pod);
+        let is_useless = || {
+            let is_free = !checks::must_serve(self.seen, pod) || self.may_go_down(workload);
+            is_free && !pod.surged && !self.can_be_guarded(workload, pod)
+        };
+        budgets
+            .iter()
+            .find_map(|budget| deletion(budget, pool))
+            .filter(|_| budgets.len() > 1 || is_useless())
     }
 
     fn is_being_drained(&self, node: &Node) -> bool {

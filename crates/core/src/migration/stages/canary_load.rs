@@ -17,7 +17,7 @@ impl Tick<'_> {
         let plan = &self.record.plan;
         if stage.number > 1
             || stage.is_last
-            || (plan.policy.gates.is_none() && self.canary_soak(stage).is_zero())
+            || (plan.policy.gates.is_none() && (plan.drains_itself() || plan.soak().is_zero()))
             || stage.soaking_since.is_some()
         {
             return Continue(());
