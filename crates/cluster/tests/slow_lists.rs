@@ -93,6 +93,7 @@ async fn only_what_has_aged_or_was_read_beside_another_driver_is_listed_again() 
         let earlier = *pod_lists.borrow();
         let view = live.open(None, Depth::Pods).await?;
         let plan = Plan {
+            watched: true,
             work: Work::Drain { nodes: Default::default(), selector: None },
             accepted: Vec::new(),
             timeouts: Default::default(),

@@ -66,6 +66,24 @@ fn controllers_add_their_defaults() {
 }
 
 #[test]
+fn a_deployments_strategy_says_whether_it_may_have_an_extra_pod() {
+    for (strategy, never_surges) in [
+        ("", false),
+        ("type: Recreate", true),
+        ("rollingUpdate: {maxSurge: 0}", true),
+        ("rollingUpdate: {maxSurge: 0%}", true),
+        ("rollingUpdate: {maxSurge: 1%}", false),
+        ("rollingUpdate: {maxSurge: 1, maxUnavailable: 0}", false),
+    ] {
+        let deployment = workload("Deployment", &format!("spec: {{strategy: {{{strategy}}}}}"));
+        assert_eq!(deployment.never_surges, never_surges, "{strategy}");
+    }
+    let selector = workload("Deployment", "spec: {selector: {matchLabels: {app: web}}}").selector;
+    assert_eq!(selector.unwrap().to_string(), "app=web");
+    assert_eq!(workload("ReplicationController", "spec: {selector: {app: web}}").selector, None);
+}
+
+#[test]
 fn a_budgets_selector_and_status_count_only_when_they_should() {
     let budget = |rest: &str| object("PodDisruptionBudget", rest).budgets().next().unwrap().clone();
     assert_eq!(budget("spec: {minAvailable: 1}").selector, None);

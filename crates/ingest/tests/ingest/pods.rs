@@ -115,6 +115,60 @@ fn volumes_are_sorted_by_what_an_eviction_does_to_them() {
     assert_eq!(pod.claims[..], names(&["data-0"]));
 }
 
+#[test]
+fn volumes_that_hold_nothing_to_keep_are_left_out() {
+    let pod = pod(
+        "containers: [{volumeMounts: [{name: state, mountPath: /state}, {name: data}, {name: cache}, \
+         {name: socket}, {name: device}]}], volumes: [\
+         {name: state, emptyDir: {}}, {name: tmp, emptyDir: {}}, \
+         {name: data, hostPath: {path: /data, type: Directory}}, {name: cache, hostPath: {path: /cache}}, \
+         {name: socket, hostPath: {path: /srv/agent, type: Socket}}, \
+         {name: device, hostPath: {path: /dev/kvm, type: CharDevice}}]",
+        &annotated("cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes", "tmp, cache"),
+    );
+    assert_eq!(pod.shape.empty_dirs, names(&["/state"]));
+    assert_eq!(pod.shape.host_paths, names(&["/data"]));
+}
+
+fn annotated(key: &str, value: &str) -> String {
+    format!("metadata: {{name: p, annotations: {{{key}: '{value}'}}}}")
+}
+
+#[test]
+fn an_owner_can_say_whether_a_pod_may_be_disrupted() {
+    let plain = pod("", "");
+    assert_eq!((plain.do_not_disrupt, plain.safe_to_evict), (false, None));
+    for (value, expected) in [("true", true), ("30m", true), ("false", false)] {
+        let pod = pod("", &annotated("karpenter.sh/do-not-disrupt", value));
+        assert_eq!(pod.do_not_disrupt, expected, "{value}");
+    }
+    for (value, expected) in [("true", Some(true)), ("false", Some(false)), ("maybe", None)] {
+        let pod = pod("", &annotated("cluster-autoscaler.kubernetes.io/safe-to-evict", value));
+        assert_eq!(pod.safe_to_evict, expected, "{value}");
+    }
+    for (policy, ends) in [("Always", false), ("OnFailure", true), ("Never", true)] {
+        assert_eq!(pod(&format!("restartPolicy: {policy}"), "").runs_to_completion(), ends);
+    }
+}
+
+#[test]
+fn a_surged_pod_still_belongs_to_its_deployment() {
+    let (mark, set) = ("osstream.dev/surged: 5d4f", "kind: ReplicaSet, name: web-5d4f");
+    for (annotation, owner, surged, subject) in [
+        (mark, set, true, "Deployment apps/web"),
+        ("", set, false, "Pod apps/p"),
+        (mark, "kind: ConfigMap, name: web-5d4f", false, "Pod apps/p"),
+        (mark, "kind: ReplicaSet, name: other, controller: true", false, "ReplicaSet apps/other"),
+    ] {
+        let metadata = format!(
+            "metadata: {{name: p, namespace: apps, annotations: {{{annotation}}}, \
+             ownerReferences: [{{apiVersion: apps/v1, {owner}}}]}}"
+        );
+        let pod = pod("", &metadata);
+        assert_eq!((pod.surged, &*pod.subject().to_string()), (surged, subject), "{metadata}");
+    }
+}
+
 fn owned_by(kind: &str, name: &str) -> String {
     format!(
         "metadata: {{name: p, namespace: apps, labels: {{pod-template-hash: 5d4f}}, ownerReferences: [\
@@ -171,6 +225,26 @@ fn a_status_gives_the_start_time_or_the_trouble() {
     let crashing =
         pod("", "status: {containerStatuses: [{state: {waiting: {reason: CrashLoopBackOff}}}]}");
     assert_eq!(crashing.trouble.as_deref(), Some("CrashLoopBackOff"));
+}
+
+#[test]
+fn an_unready_pod_says_how_its_container_ended_without_its_credentials() {
+    let failure = |container: &str, ready: &str| {
+        let status = format!(
+            "status: {{containerStatuses: [{{name: main, {container}}}], \
+             conditions: [{{type: Ready, status: '{ready}'}}]}}"
+        );
+        pod("", &status).failure.as_deref().map(str::to_owned)
+    };
+    let crashed = r#"state: {waiting: {message: back-off}}, lastState: {terminated:
+        {exitCode: 3, reason: Error, message: "starting\nno login with password=hunter2\n"}}"#;
+    assert_eq!(
+        failure(crashed, "False").unwrap(),
+        "container main exited with 3: Error: no login with password=***"
+    );
+    assert_eq!(failure(crashed, "True"), None);
+    assert_eq!(failure("state: {waiting: {message: no image}}", "False").unwrap(), "no image");
+    assert_eq!(failure("state: {terminated: {exitCode: 0}}", "False"), None);
 }
 
 #[test]

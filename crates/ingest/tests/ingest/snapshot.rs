@@ -8,6 +8,7 @@ use osstream_ingest::{SnapshotWriter, load};
 use serde_json::{Value, json};
 
 use crate::support::*;
+use crate::{quotas, services};
 
 fn add(writer: &mut SnapshotWriter, objects: &[Value]) {
     for object in objects {
@@ -46,6 +47,40 @@ fn a_snapshot_reads_like_its_cluster() {
 }
 
 #[test]
+fn a_snapshot_keeps_what_decides_a_surge_and_the_order_of_evictions() {
+    let marked = "{kind: Pod, metadata: {namespace: apps, name: old, annotations: {osstream.dev/surged: 5d4f, \
+        karpenter.sh/do-not-disrupt: 'true', cluster-autoscaler.kubernetes.io/safe-to-evict: 'false', \
+        cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes: tmp}, \
+        ownerReferences: [{apiVersion: apps/v1, kind: ReplicaSet, name: web-5d4f}]}, \
+        spec: {restartPolicy: Never, containers: [{resources: {limits: {cpu: 1}}, \
+        volumeMounts: [{name: state, mountPath: /state}, {name: socket}]}], volumes: [\
+        {name: state, emptyDir: {}}, {name: tmp, emptyDir: {}}, {name: socket, hostPath: {path: /s, type: Socket}}]}}";
+    let client = "service: {namespace: other, name: policy}";
+    let objects = [
+        services::SERVICES,
+        &services::webhooks("Validating", &format!("clientConfig: {{{client}}}")),
+        &services::webhooks("Mutating", &format!("failurePolicy: Ignore, clientConfig: {{{client}}}")),
+        &services::api_service(client),
+        &quotas::quota("hard: {limits.cpu: 2}, scopes: [NotBestEffort]", "limits.cpu: 1500m"),
+        marked,
+        "{apiVersion: apps/v1, kind: Deployment, metadata: {namespace: apps, name: web}, \
+         spec: {selector: {matchLabels: {app: web}}, strategy: {rollingUpdate: {maxSurge: 0}}}}",
+        "{apiVersion: policy/v1, kind: PodDisruptionBudget, spec: {minAvailable: 1}, \
+         metadata: {namespace: apps, name: osstream-web, annotations: {osstream.dev/made-for: worker}}}",
+    ]
+    .join("\n---\n")
+    .replace("{kind: Pod,", "{apiVersion: v1, kind: Pod,");
+    let cluster = read(&objects);
+    let counts = [cluster.services.len(), cluster.api_extensions.len(), cluster.quotas.len()];
+    assert_eq!((counts, cluster.surged_pods().count()), ([5, 3, 1], 1));
+    assert_eq!(cluster.budgets().next().unwrap().made_for.as_deref(), Some("worker"));
+
+    let top = tempfile::tempdir().unwrap();
+    save(top.path(), &[("all.yaml", objects)]);
+    assert_survives(top.path());
+}
+
+#[test]
 fn a_snapshot_says_whose_objects_are_whose_and_what_is_truly_empty() {
     let mut writer = SnapshotWriter::new();
     add(&mut writer, &[node("host", Some("workers"))]);
@@ -80,6 +115,26 @@ fn a_snapshot_holds_no_secrets() {
     assert!(text.contains("db-0") && !text.contains("hunter2"));
 }
 
+#[test]
+fn a_snapshot_keeps_how_a_container_ended_but_nothing_that_it_wrote() {
+    let ended = json!({"terminated": {"exitCode": 3, "reason": "Error", "message": "hunter2"}});
+    let waiting = json!({"waiting": {"reason": "CrashLoopBackOff", "message": "hunter2"}});
+    let mut crashing = pod("apps", "web", "a");
+    crashing["status"] = json!({
+        "initContainerStatuses": [{"name": "main", "state": ended}],
+        "containerStatuses": [{"name": "main", "state": waiting, "lastState": ended}],
+    });
+    assert!(read(&yaml(&crashing)).pods().all(|pod| pod.why_unready().contains("hunter2")));
+    let mut writer = SnapshotWriter::new();
+    add(&mut writer, &[crashing]);
+    let text = unpacked(writer);
+    assert!(!text.contains("hunter2"), "{text}");
+    assert_eq!(
+        read(&text).pods().next().unwrap().why_unready(),
+        " (CrashLoopBackOff: container main exited with 3: Error)"
+    );
+}
+
 const VERSION_1: &str = include_str!("../fixtures/snapshot-version-1.jsonl");
 
 /// Every later release must pass this with the fixture as it is.
@@ -98,6 +153,20 @@ fn version_1_is_read() {
     assert_eq!((database.shape.requests.get("cpu"), database.ready), (1500, true));
     assert_eq!(cluster.budgets_of(database).len(), 1);
     assert!(cluster.volumes_of(database).next().unwrap().is_reachable_from(&cluster.nodes["a"]));
+}
+
+/// As the first release wrote it, with a kind that is no longer read, and without Services.
+#[test]
+fn version_1_with_an_autoscaler_is_read() {
+    let saved = include_str!("../fixtures/snapshot-version-1-autoscaler.jsonl");
+    assert!(saved.contains(r#""HorizontalPodAutoscaler""#));
+    let source = load_file("saved", gzip(saved));
+    assert_eq!(source.as_ref().unwrap().notes, [""; 0]);
+    let cluster = only_cluster(source);
+    let [web] = &Vec::from_iter(cluster.pods())[..] else { panic!("it has one pod") };
+    assert_eq!(cluster.workload_of(web).unwrap().object.to_string(), "Deployment apps/web");
+    assert_eq!(cluster.coverage(Kind::Service), &Coverage::Absent);
+    assert!(cluster.is_called(web));
 }
 
 #[test]

@@ -142,7 +142,8 @@ pub fn contents(cluster: &Snapshot) -> Vec<String> {
     add!(cluster.host.values(), cluster.records.values(), cluster.nodes.values());
     add!(cluster.namespaces.values(), cluster.workloads.values(), cluster.claims.values());
     add!(cluster.volumes.values(), cluster.storage_classes.values(), cluster.budgets());
-    add!(cluster.csi_nodes.values());
+    add!(cluster.csi_nodes.values(), cluster.services.values(), cluster.quotas.values());
+    add!(cluster.api_extensions.values());
     lines.sort();
     lines
 }
