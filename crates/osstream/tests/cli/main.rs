@@ -1,8 +1,11 @@
 //! The binary as users run it, on files.
 
 mod catalog;
+mod defaults;
+mod dump;
 mod fleet;
 mod manual;
+mod messages;
 mod outputs;
 mod pacing;
 mod planning;
@@ -10,6 +13,7 @@ mod render;
 mod sources;
 mod status;
 mod story;
+mod waivers;
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};

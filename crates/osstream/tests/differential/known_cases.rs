@@ -1,4 +1,5 @@
 //! Clusters rebuilt from public bug reports, each with its verdict.
+//! The verdicts are those of a plain drain, which adds no pod.
 
 use crate::plan::Plan;
 
@@ -11,7 +12,7 @@ fn every_known_case_gets_its_verdict_and_names_its_culprit() {
     assert!(!rows.is_empty());
     for row in rows {
         let (name, verdict, mention) = (row[0], row[1], row[2]);
-        let plan = Plan::of("old", &cases.join(format!("{name}.yaml")), &[]).unwrap();
+        let plan = Plan::of("old", &cases.join(format!("{name}.yaml")), &["--no-surge"]).unwrap();
         assert_eq!(plan.is_ready, verdict == "ok", "{name}: {plan:#?}");
         let names_it =
             |blocker: &serde_json::Value| blocker["message"].as_str().unwrap().contains(mention);

@@ -1,0 +1,79 @@
+//! What a plan with no options blocks and lets pass, on clusters that are kept beside the checkout.
+
+use std::collections::BTreeSet;
+
+use osstream_lab::manifest::{merged, node_pool};
+use osstream_lab::object::{POOL, text};
+use osstream_lab::shared;
+use serde_json::{Value, json};
+
+use crate::dump::{Dump, PLAN, findings};
+use crate::osstream;
+
+fn mentions(finding: &Value, words: &str) -> bool {
+    let told = json!([finding["id"], finding["message"], finding["objects"]]);
+    told.to_string().to_lowercase().contains(&words.to_lowercase())
+}
+
+#[test]
+fn each_known_outage_or_loss_is_blocked_and_its_harmless_twin_is_not() {
+    let Some(cases) = shared("faults/defaults") else { return };
+    let expected = std::fs::read_to_string(cases.join("expected.tsv")).unwrap();
+    let rows: Vec<Vec<_>> = expected.lines().skip(1).map(|row| row.split('\t').collect()).collect();
+    assert!(!rows.is_empty());
+    for row in rows {
+        let [case, command, expect, names, no_fix_says, ..] = row[..] else { panic!("{row:?}") };
+        let file = cases.join(format!("{case}.yaml"));
+        let options = ["-o", "json", "-f", file.to_str().unwrap()];
+        let run = osstream(&command.split(' ').chain(options).collect::<Vec<_>>());
+        let found = findings(&run);
+        let any = |severity: &str, words: &str| {
+            let is_named = |finding| words == "-" || mentions(finding, words);
+            found.iter().any(|finding| finding["severity"] == severity && is_named(finding))
+        };
+        let is_flagged = any("blocker", names) || any("warning", names);
+        let holds = match expect {
+            "ready" => run.code == 0,
+            "unwarned" => run.code == 0 && !is_flagged,
+            "blocked" => run.code == 1 && any("blocker", names) && !any("blocker", "portal"),
+            "flagged" => is_flagged,
+            "not-ready" => run.code != 0,
+            _ => panic!("{case} expects {expect}"),
+        };
+        assert!(holds, "{case} is not {expect}: exit {}, {found:#?}", run.code);
+        for fix in found.iter().map(|finding| text(&finding["fix"])) {
+            assert!(no_fix_says == "-" || !fix.contains(no_fix_says), "{case}: {fix}");
+        }
+    }
+}
+
+/// The only real dump with pods. Its nodes are given a pool, whose move deletes their machines.
+#[test]
+fn a_real_clusters_dns_network_ingress_and_csi_pods_block_nothing() {
+    let Some(bundle) = shared("data/clusters/kurl-support-bundle") else { return };
+    let in_pool = |object: Value| match object["kind"] == "Node" {
+        true => merged(object, json!({"metadata": {"labels": {POOL: "old"}}})),
+        false => object,
+    };
+    let objects = osstream_ingest::load_raw(&[bundle], &|_| true).unwrap();
+    let dump = Dump::of_pool(node_pool("old", 3), objects.into_iter().map(in_pool));
+    for strategy in ["side-by-side", "rolling"] {
+        let found = dump.findings(&format!("{PLAN} --strategy {strategy} --accept one-way"));
+        let ids = ["single-replica", "workload-down", "host-path", "empty-dir"];
+        let blocked: BTreeSet<_> = (found.iter())
+            .filter(|it| it["severity"] == "blocker" && ids.contains(&text(&it["id"])))
+            .map(|it| (text(&it["id"]), text(&it["objects"][0]["name"])))
+            // These mount a part of the directory that holds Longhorn's replicas.
+            .filter(|(_, name)| {
+                !name.starts_with("engine-image") && !name.starts_with("instance-manager")
+            })
+            .collect();
+        // The replicas would be lost, and the two Deployments may have no second pod.
+        let expected = [
+            ("host-path", "longhorn-manager"),
+            ("single-replica", "ekc-operator"),
+            ("single-replica", "minio"),
+        ];
+        assert_eq!(blocked, expected.into(), "{strategy}");
+    }
+}

@@ -1,0 +1,75 @@
+//! A file of a small hosted cluster, with the pool `old`, for `plan` and `drain --dry-run`.
+
+use osstream_lab::manifest::*;
+use osstream_lab::object::{items, name, text};
+use serde_json::{Value, json};
+use tempfile::NamedTempFile;
+
+use crate::{Run, osstream};
+
+pub const PLAN: &str = "plan old --to rhel-10";
+
+pub struct Dump(NamedTempFile);
+
+impl Dump {
+    /// With the nodes `old-1` to `old-<count>`.
+    pub fn new(count: usize, objects: impl IntoIterator<Item = Value>) -> Self {
+        let nodes = (1..=count).map(|number| node(&format!("old-{number}"), "old", RHEL_9));
+        Self::of_pool(node_pool("old", count), nodes.chain(objects))
+    }
+
+    /// `objects` has the pool's nodes.
+    pub fn of_pool(pool: Value, objects: impl IntoIterator<Item = Value>) -> Self {
+        let hosted = json!({
+            "apiVersion": "hypershift.openshift.io/v1beta1", "kind": "HostedCluster",
+            "metadata": {"namespace": CLUSTERS, "name": CLUSTER_NAME},
+            "status": {"version": {"desired": {"version": "5.0.0"}}},
+        });
+        // A source without any budget proves nothing.
+        let base = [hosted, pool, budget("nobody", 1)];
+        let documents = base.into_iter().chain(objects).map(|object| format!("---\n{object}\n"));
+        let file = NamedTempFile::new().unwrap();
+        std::fs::write(&file, documents.collect::<String>()).unwrap();
+        Self(file)
+    }
+
+    pub fn run(&self, line: &str) -> Run {
+        let source = ["-f", self.0.path().to_str().unwrap()];
+        osstream(&line.split_whitespace().chain(source).collect::<Vec<_>>())
+    }
+
+    pub fn findings(&self, line: &str) -> Vec<Value> {
+        findings(&self.run(&format!("{line} -o json")))
+    }
+}
+
+pub fn findings(run: &Run) -> Vec<Value> {
+    items(&run.json()["plans"][0]["findings"]).cloned().collect()
+}
+
+/// The workload, and a ready pod of it on each of these nodes.
+pub fn running(workload: Value, nodes: &[&str]) -> Vec<Value> {
+    let (app, is_deployment) = (name(&workload), workload["kind"] == "Deployment");
+    let (kind, owner) = match is_deployment {
+        true => ("ReplicaSet", format!("{app}-5d4f")),
+        false => (text(&workload["kind"]), app.to_owned()),
+    };
+    let pod = |(index, node)| {
+        let own = json!({
+            "apiVersion": "v1", "kind": "Pod",
+            "metadata": {
+                "namespace": APPS, "name": format!("{owner}-{index}"),
+                "labels": {"pod-template-hash": is_deployment.then_some("5d4f")},
+                "ownerReferences": [{"apiVersion": "apps/v1", "kind": kind, "name": owner, "controller": true}],
+            },
+            "spec": {"nodeName": node},
+            "status": {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]},
+        });
+        merged(workload["spec"]["template"].clone(), own)
+    };
+    nodes.iter().enumerate().map(pod).chain([workload.clone()]).collect()
+}
+
+pub fn with_pod_spec(workload: Value, spec: Value) -> Value {
+    merged(workload, json!({"spec": {"template": {"spec": spec}}}))
+}
