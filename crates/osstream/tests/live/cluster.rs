@@ -34,13 +34,18 @@ impl Deref for Cluster {
 
 /// Budgeted, unbudgeted, stateful and per-node workloads.
 pub fn shop() -> Vec<Value> {
+    [movable_shop(), vec![daemon_set("logs")]].concat()
+}
+
+/// For a test that holds the kubelets before the new nodes come: no drain begins while a
+/// DaemonSet's pod on one of them is not ready.
+pub fn movable_shop() -> Vec<Value> {
     vec![
         deployment("web", 4),
         budget("web", 1),
         stateful_set("db", 2),
         budget("db", 1),
         deployment("mailer", 2),
-        daemon_set("logs"),
     ]
 }
 

@@ -1,19 +1,25 @@
 //! What happens beside a running migration: other commands, and a node that joins late.
 
 use anyhow::Result;
-use osstream_lab::kind;
 use osstream_lab::manifest::*;
 use osstream_lab::object::is_cordoned;
+use osstream_lab::{Options, kind};
 
 use crate::cluster::*;
 
 /// The first pod of each of `web`, `db` and `mailer`.
 const FIRST_WAVE: usize = 3;
 
+async fn held() -> Result<Cluster> {
+    let cluster =
+        Cluster::start(Options::default(), &[node_pool("old", 2)], &movable_shop()).await?;
+    cluster.kubelets.hold();
+    Ok(cluster)
+}
+
 #[tokio::test]
 async fn a_driver_obeys_pause_and_resume_admits_no_rival_and_cordons_a_late_node() -> Result<()> {
-    let cluster = Cluster::usual().await?;
-    cluster.kubelets.hold();
+    let cluster = held().await?;
     let mut driver = cluster.spawn(MIGRATE)?;
     driver.until(cluster.has_evicted(FIRST_WAVE)).await?;
     driver.until_it_says("apps/web").await?;
@@ -38,8 +44,7 @@ async fn a_driver_obeys_pause_and_resume_admits_no_rival_and_cordons_a_late_node
 
 #[tokio::test]
 async fn a_rollback_takes_over_from_a_running_driver() -> Result<()> {
-    let cluster = Cluster::usual().await?;
-    cluster.kubelets.hold();
+    let cluster = held().await?;
     let mut driver = cluster.spawn(&format!("{MIGRATE} --finish -o json"))?;
     driver.until(cluster.has_evicted(FIRST_WAVE)).await?;
 

@@ -16,7 +16,7 @@ async fn a_revert_stops_the_move_and_the_written_commits_carry_it_through() -> R
     let git = GitOps::start(cluster.management());
     git.commit(&autoscaled_pool("old", 2, 4)).await?;
     cluster.wait_for_pool("old").await?;
-    cluster.deploy(&shop()).await?;
+    cluster.deploy(&movable_shop()).await?;
     cluster.turn_page().await?;
 
     // Held, so that the drain cannot outrun the revert of our freeze.

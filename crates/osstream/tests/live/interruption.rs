@@ -20,13 +20,14 @@ async fn a_migration_survives_kill_9() -> Result<()> {
 }
 
 async fn interrupt_a_migration(signal: Signal) -> Result<()> {
-    // Its replacement stays unready, which holds the move in its verification.
+    // It is not surged and its replacement stays unready, which holds the move in its verification.
     let allergy = json!({"metadata": {"annotations": {UNREADY: "CoreOS 10."}}});
     let slow = merged(deployment("slow", 1), json!({"spec": {"template": allergy}}));
-    let workloads = [shop(), vec![slow]].concat();
+    let workloads = [movable_shop(), vec![slow]].concat();
     let pools = [autoscaled_pool("old", 2, 4)];
     let cluster = Cluster::start(Options::default(), &pools, &workloads).await?;
-    let (api, command) = (cluster.management(), format!("{MIGRATE} --finish"));
+    let api = cluster.management();
+    let command = format!("{MIGRATE} --accept single-replica:apps/slow --finish");
 
     cluster.hypershift.fail(CLONE, Fault::NodesNeverCome).await;
     let mut run = cluster.spawn(&command)?;

@@ -107,7 +107,7 @@ async fn expire_the_watch_of_pools(cluster: &Cluster) -> Result<()> {
 #[tokio::test]
 async fn a_drain_outlasts_an_expired_watch_a_restart_an_outage_and_a_leader() -> Result<()> {
     let options = Options { two_api_servers: true, ..Options::default() };
-    let cluster = Cluster::start(options, &[node_pool("old", 2)], &shop()).await?;
+    let cluster = Cluster::start(options, &[node_pool("old", 2)], &movable_shop()).await?;
     let line = cluster.install_for(&[]).await?;
     let mut leader = cluster.operator(&line).await?;
     leader.process.until_it_says("leading").await?;
