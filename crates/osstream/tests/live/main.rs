@@ -17,5 +17,6 @@ mod provisioning;
 mod reading;
 mod rollback;
 mod rolling;
+mod safety;
 mod several_pools;
 mod side_by_side;

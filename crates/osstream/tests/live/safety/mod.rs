@@ -1,0 +1,10 @@
+//! What a move does by default to keep workloads up, when the new OS is bad or the cluster changes.
+
+mod bad_os;
+mod changes;
+mod critical;
+mod harness;
+mod interrupted;
+mod jobs;
+mod surge;
+mod turns;
