@@ -53,7 +53,7 @@ async fn the_hypershift_guide_moves_a_pool_across_two_api_servers_and_back() -> 
 
     // After `finish`, one command goes back, under the old name too.
     cluster.turn_page().await?;
-    let back = "migrate workers --to rhel-9 --yes --finish --kubeconfig admin.kubeconfig";
+    let back = "migrate workers --to rhel-9 --yes --soak 0s --finish --kubeconfig admin.kubeconfig";
     cluster.run(back).await?.exits(0);
     let back = cluster.pool_names().await?.remove(0);
     cluster.assert_only(&back, RHEL_9).await?;
