@@ -36,7 +36,7 @@ pub enum Rule {
     Leftover(Mark),
     /// A move in stages that rests or has stopped holds no node closed, and starts on none.
     Rest,
-    /// No eviction is sent and no node's update begins outside a window.
+    /// No eviction is sent and no node's update begins outside a window, but to restore service.
     Window,
     /// It finishes, or stops with a reason.
     Ends,
@@ -115,7 +115,9 @@ impl<'a> Checker<'a> {
     pub fn sent(&mut self, cluster: &Cluster, record: &Record, action: &Action) {
         let now = cluster.now;
         self.require_replaceable(cluster, record, action);
-        if matches!(action, Action::Evict { .. }) && self.closed_since(now).is_some() {
+        let is_disruption =
+            matches!(action, Action::Evict { .. }) && record.progress.restoring.is_none();
+        if is_disruption && self.closed_since(now).is_some() {
             self.report(Rule::Window, format!("at {now} ms, outside a window: {action}"));
         }
     }
@@ -203,6 +205,13 @@ impl<'a> Checker<'a> {
             (Upheaval::Outage { app }, _)
                 if self.troubled_at == 0 || self.has_had_time(Some(0), now) =>
             {
+                let mut apps = self.scenario.cluster.apps.iter();
+                // A scale-down has left its own budget with no pod to keep.
+                if apps.any(|it| it.object == *app && it.budget.is_some())
+                    && self.shaken_at.is_some()
+                {
+                    return;
+                }
                 self.went_down(app, record, now, "the pool's controller evicted it");
             }
             (Upheaval::Update { node }, _) if self.has_had_time(self.closed_since(now), now) => {

@@ -164,6 +164,8 @@ impl World for LiveWorld {
     }
 
     async fn commit(&mut self, record: &Record) -> Result<Commit, Error> {
+        // A driver that was killed may have left the Lease for evictions in this move's name.
+        self.turn_holder = record.plan.turn_holder();
         let Some(lease) = &self.lease else { return Ok(Commit::Stored) };
         for _ in 1..COMMIT_TRIES {
             match lease.store.commit(record).await {

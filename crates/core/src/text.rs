@@ -91,6 +91,24 @@ mod tests {
     use super::*;
 
     #[test]
+    fn an_excerpt_is_the_last_line_without_credentials() {
+        for (message, expected) in [
+            (
+                "starting\nFatal glibc error: CPU does not support x86-64-v3\n",
+                "Fatal glibc error: CPU does not support x86-64-v3",
+            ),
+            (
+                "cannot reach postgres://app:hunter2@db/shop?sslpassword=x now",
+                "cannot reach postgres://***@db/shop now",
+            ),
+            ("bad DB_PASSWORD=hunter2 or token: hunter2", "bad DB_PASSWORD=*** or token: ***"),
+            ("sent Authorization: Bearer hunter2", "sent Authorization: Bearer ***"),
+        ] {
+            assert_eq!(excerpt(message), expected);
+        }
+    }
+
+    #[test]
     fn long_lists_are_cut() {
         assert_eq!(some_of(1..=2), "1, 2");
         assert_eq!(some_of(1..=7), "1, 2, 3, 4, 5 and 2 more");

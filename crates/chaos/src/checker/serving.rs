@@ -108,8 +108,11 @@ impl Checker<'_> {
         let pods = cluster.pods_of(&app.object);
         let is_hurt = |pod: &&std::sync::Arc<Pod>| pod.restarts > 0 && !pod.terminating;
         let hurt: Vec<_> = pods.iter().filter(is_hurt).collect();
+        let surges = app.kind == Kind::Deployment
+            && record.plan.surges()
+            && !record.plan.accepts("single-replica", std::slice::from_ref(&app.object));
         let is_down = !hurt.is_empty() || cluster.ready(&app.object) == 0;
-        if is_owed && is_down && !hurt.iter().any(|pod| cluster.is_held(pod)) {
+        if is_owed && is_down && (surges || !hurt.iter().any(|pod| cluster.is_held(pod))) {
             self.report(
                 Rule::Restored,
                 format!("at {now} ms, it stopped with {} still hurt", app.object),

@@ -238,6 +238,7 @@ impl Cluster {
             match pod.ready {
                 true => status.disruptions_allowed == 0,
                 false if pod.phase == PodPhase::Pending || budget.always_allows_unhealthy => false,
+                false if status.desired_healthy == 0 => status.disruptions_allowed == 0,
                 false => status.current_healthy < status.desired_healthy,
             }
         })

@@ -62,6 +62,7 @@ impl App {
         let owner = Owner { controller, group: "apps".into(), workload: object.clone() };
         let node_selector = selector.iter().copied().collect();
         let model = Arc::new(Pod {
+            key: object.key(),
             labels: Labels::from_iter([("app", name)]),
             owner: Some(Arc::new(owner)),
             shape: Arc::new(PodShape { node_selector, grace_seconds: 30, ..PodShape::default() }),

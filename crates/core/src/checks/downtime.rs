@@ -4,13 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::evictions::NO_HEADROOM;
-use super::moving::{Workloads, by_workload, merged, waiver, with_pods};
+use super::moving::{Workloads, by_workload, kubectl, merged, waiver, with_pods};
 use super::platform::is_platform;
 use crate::finding::{Finding, Rule, Severity};
 use crate::migration::Plan;
-use crate::model::{ObjectRef, Pod, Snapshot};
+use crate::model::{Budget, ObjectRef, Pod, Snapshot};
 use crate::remedy::surge;
-use crate::scene::Scene;
+use crate::scene::{Scene, Turnover};
 
 pub static DOWNTIME: Rule = Rule {
     id: "single-replica",
@@ -25,9 +25,10 @@ pub static DOWNTIME: Rule = Rule {
 pub static GOES_DOWN: Rule = Rule {
     id: "workload-down",
     severity: Severity::Blocker,
-    title: "The rehearsal took a workload to zero ready pods",
+    title: "A workload would have no ready pod",
     meaning: "A pool's controller evicts all the pods of a node at once, unless a budget holds \
-              some. It is a warning in the same cases as `single-replica`.",
+              some. The rehearsal saw that happen, or the workload's own budget keeps no pod. \
+              It is a warning in the same cases as `single-replica`.",
     remedy: "Give it a PodDisruptionBudget, spread its pods over more nodes, or accept the downtime.",
 };
 
@@ -76,6 +77,29 @@ pub(super) fn check(scene: &Scene, plan: &Plan, evicted: &Workloads, findings: &
         let is_alone = members.available == 1 && !in_flight.includes(members);
         let is_held =
             seen.budgets_of(pod).first().is_some_and(|it| surge::lacks_headroom(seen, it));
+        if let Some(budget) = allows_outage(scene, pod).filter(|_| undrained.is_none()) {
+            let message = format!(
+                "{} lets the pool's controller evict every pod of {subject} at once",
+                budget.object()
+            );
+            let fix = format!(
+                "set minAvailable 1 with `{}`, or let it go down with --accept {}",
+                kubectl("edit", &budget.object()),
+                waiver(&GOES_DOWN, subject)
+            );
+            let severity =
+                if must_serve(seen, pod) { Severity::Blocker } else { Severity::Warning };
+            let is_told = is_alone && surge::obstacle(seen, plan, pod).is_some();
+            if !is_told {
+                findings.push(
+                    GOES_DOWN
+                        .finding(message, fix)
+                        .with_severity(severity)
+                        .about([subject.clone()]),
+                );
+                continue;
+            }
+        }
         if members.surged > 0 {
             surged.insert(subject);
         } else if undrained.is_some() {
@@ -118,6 +142,20 @@ pub(super) fn check(scene: &Scene, plan: &Plan, evicted: &Workloads, findings: &
     );
     findings.extend(brief.map(|finding| finding.with_severity(Severity::Warning)));
     findings.extend(merged(&SURGE, surged, "the new pod starts before the old one stops: ", ""));
+}
+
+/// A budget that keeps no pod of a workload that is all in the pool. No budget of ours can help,
+/// since a pod under two cannot be evicted.
+fn allows_outage<'a>(scene: &Scene<'a>, pod: &Pod) -> Option<&'a Arc<Budget>> {
+    let seen = scene.snapshot;
+    let budget = *seen.budgets_of(pod).first().filter(|_| scene.turnover != Turnover::AllAtOnce)?;
+    let is_leaving =
+        |pod: &Arc<Pod>| pod.node.as_ref().is_none_or(|node| scene.leaving.contains(node));
+    let status = seen.computed_status(budget);
+    (status.desired_healthy == 0
+        && status.disruptions_allowed > 0
+        && seen.workload_members(pod.workload()?).pods().all(is_leaving))
+    .then_some(budget)
 }
 
 fn outage(subject: &ObjectRef, pod: &Arc<Pod>, why: &str) -> Finding {

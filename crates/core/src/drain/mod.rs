@@ -294,9 +294,17 @@ impl Drain {
             if is_available && room == 0 && !lacks_headroom {
                 break;
             }
-            if !is_available && !allowance.admits_unavailable(pod)
-                || is_available && held.contains(&pod.workload())
-            {
+            if !is_available && !allowance.admits_unavailable(pod) {
+                // Its budget lets it go once a replacement is ready, as one on the old OS will be.
+                if record.is_going_back()
+                    && !pod.surged
+                    && surge::obstacle(seen, &record.plan, pod).is_none()
+                {
+                    self.surging.insert(pod.key.clone(), pod.uid.clone());
+                }
+                continue;
+            }
+            if is_available && held.contains(&pod.workload()) {
                 continue;
             }
             let is_leaving = pod.workload().is_some_and(|workload| self.is_leaving(seen, workload));
@@ -382,7 +390,7 @@ impl Drain {
             }
             self.awake.insert(gate);
         }
-        if !is_known || current.is_none_or(|pod| pod.surged || !pod.is_available()) {
+        if !is_known || current.is_none_or(|pod| pod.surged || pod.terminating) {
             self.surging.remove(key);
         }
         let Some(pod) = current else { return };

@@ -455,6 +455,8 @@ impl Stop {
     }
 
     pub(super) fn abridged(mut self) -> Self {
+        let first: Vec<_> = self.details.iter().take(CAUSES_KEPT).cloned().collect();
+        self.details.retain(|detail| !first.iter().any(|it| it != detail && it.contains(detail)));
         let more = self.details.len().saturating_sub(CAUSES_KEPT);
         self.details.truncate(CAUSES_KEPT);
         self.details.extend((more > 0).then(|| format!("and {more} more")));

@@ -79,6 +79,13 @@ impl Tick<'_> {
             self.uncordon(|node| record.closes(node) && !record.is_retiring(seen, node))?;
             self.end_surges_where(|node| !restore.nodes.contains(&node.name))?;
         }
+        let is_late = |node: &Name| !restore.nodes.is_empty() && !restore.nodes.contains(node);
+        let late: Vec<_> =
+            self.nodes_on_target().iter().map(|node| node.name.clone()).filter(is_late).collect();
+        if !late.is_empty() {
+            return self
+                .commit(|progress| progress.restoring.get_or_insert_default().nodes.extend(late));
+        }
         // A drain closes no node that it was not given.
         if is_drain {
             let scope = |pod: &Pod| record.must_move(seen, pod);
@@ -107,7 +114,6 @@ impl Tick<'_> {
         waits.dedup();
         stop.details.extend(waits.iter().map(|wait| format!("not restored: {wait}")));
         if !record.plan.drains_itself() {
-            self.uncordon(|_| true)?;
             return self.commit(|p| (p.paused, p.halting, p.restoring) = (true, Some(stop), None));
         }
         self.end_surges()?;
@@ -115,16 +121,15 @@ impl Tick<'_> {
             return self
                 .commit(|progress| (progress.halting, progress.restoring) = (Some(stop), None));
         }
-        stop.details.push(match (is_drain, left, restore.workloads.is_empty()) {
-            (true, ..) => {
-                "the nodes are open again, and every workload is as ready as before".into()
-            }
-            (_, 0, false) => format!(
-                "the old nodes are open again and the new ones cordoned; serving from the old nodes: {}",
-                some_of(&restore.workloads)
-            ),
+        let unready: BTreeSet<_> =
+            record.unready_workloads(seen).iter().flat_map(Wait::objects).collect();
+        let serving: Vec<_> =
+            restore.workloads.difference(&unready).filter(|_| left == 0).collect();
+        stop.details.push(match is_drain {
+            true => "the nodes are open again".into(),
             _ if restore.nodes.is_empty() => "no old node is left to go back to".into(),
-            _ => "the old nodes are open, and the new ones are cordoned".into(),
+            _ if serving.is_empty() => "the old nodes are open, and the new ones are cordoned".into(),
+            _ => format!("the old nodes are open again and the new ones cordoned; serving from the old nodes: {}", some_of(serving)),
         });
         self.end_with(stop, |progress| progress.paused = progress.stage.is_some())
     }
@@ -141,7 +146,7 @@ impl Tick<'_> {
     }
 
     /// Reopens the nodes that a stop closed.
-    pub(super) fn reopen_new_nodes(&mut self) -> Flow {
+    pub fn reopen_new_nodes(&mut self) -> Flow {
         let record = self.record;
         match self.memory.nodes_changed && record.plan.watched {
             true => self.uncordon(|node| record.is_new(node) || !record.plan.drains_itself()),

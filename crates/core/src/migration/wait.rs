@@ -187,6 +187,8 @@ pub enum Wait {
     },
     Health {
         symptom: String,
+        /// Going on would only take more pods that nothing replaces.
+        is_refusal: bool,
         objects: Vec<ObjectRef>,
     },
     Approval {
@@ -367,7 +369,7 @@ impl Wait {
                 shell_word(node)
             ),
             Self::Stranded { .. } => "it goes on when the pod runs on a node that is ready".into(),
-            Self::NotCreated { .. } => {
+            Self::NotCreated { .. } | Self::Health { is_refusal: true, .. } => {
                 "it goes on when that cause is removed and the pod is created".into()
             }
             Self::LastPod { workload, .. } => format!(

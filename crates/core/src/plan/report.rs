@@ -151,8 +151,11 @@ impl Assessment {
     /// A rehearsal that takes a workload down is a blocker, and so is one that stalls, unless an
     /// accepted finding foretold it.
     pub fn add_rehearsal(&mut self, seen: &Snapshot, rehearsal: Rehearsal) {
-        let told =
-            self.findings.iter().filter(|f| f.id == checks::DOWNTIME.id).flat_map(|f| &f.objects);
+        let told = self
+            .findings
+            .iter()
+            .filter(|f| [checks::DOWNTIME.id, checks::GOES_DOWN.id].contains(&f.id))
+            .flat_map(|f| &f.objects);
         let told: FxHashSet<_> = told.collect();
         let is_waived = |it: &Availability| {
             let workload = std::slice::from_ref(&it.workload);

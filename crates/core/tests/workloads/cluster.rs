@@ -100,7 +100,8 @@ impl Cluster {
     pub fn new(nodes: usize, zones: usize) -> Self {
         let old = |n| Object::Node(Arc::new(node(&format!("old-{n}"), "old", n % zones)));
         let mut snapshot: Snapshot = (0..nodes).map(old).collect();
-        snapshot.coverage.insert(Kind::Pod, Coverage::Complete);
+        // With no Service, nothing is called, and a lone pod only warns.
+        snapshot.coverage.extend([Kind::Pod, Kind::Service].map(|kind| (kind, Coverage::Complete)));
         let turnover = Turnover::AllAtOnce;
         Self {
             snapshot,

@@ -283,10 +283,17 @@ fn a_drain_run_again_still_waits_for_its_replacements() {
     let mut seen = shop();
     let pod = (**pods_of(&seen, "mailer").next().unwrap()).clone();
     let node = (*seen.nodes[pod.node.as_ref().unwrap()]).clone();
-    let plan = assess_drain(&seen, [node.name.clone()].into(), None, &[], Default::default())
-        .unwrap()
-        .plan
-        .unwrap();
+    let plan = assess_drain(
+        &seen,
+        [node.name.clone()].into(),
+        None,
+        &[],
+        Default::default(),
+        Default::default(),
+    )
+    .unwrap()
+    .plan
+    .unwrap();
     let mark = Record::for_drain(plan.clone(), &seen, START).id;
     seen.insert(Object::Node(Arc::new(Node {
         unschedulable: true,

@@ -13,3 +13,5 @@ mod removal;
 mod rolling_back;
 mod stage;
 mod stages;
+mod surges;
+mod watching;

@@ -6,12 +6,13 @@ use serde_json::Value;
 
 use crate::stage::pool_key;
 
-const FIXTURES: [&str; 5] = [
+const FIXTURES: [&str; 6] = [
     include_str!("fixtures/side-by-side-v1.json"),
     include_str!("fixtures/rolling-v1.json"),
     include_str!("fixtures/in-place-v2.json"),
     include_str!("fixtures/staged-v2.json"),
     include_str!("fixtures/machine-deployment-v2.json"),
+    include_str!("fixtures/restoring-v3.json"),
 ];
 
 fn parse(document: &str) -> Result<Record, RecordError> {
@@ -28,8 +29,8 @@ fn released_records_open_whole() {
 
 #[test]
 fn newer_and_damaged_records_are_refused_by_name() {
-    let newer = parse(r#"{"formatVersion": 3, "plan": "of another shape"}"#).unwrap_err();
-    assert!(matches!(newer, RecordError::Newer { version: 3, .. }));
+    let newer = parse(r#"{"formatVersion": 4, "plan": "of another shape"}"#).unwrap_err();
+    assert!(matches!(newer, RecordError::Newer { version: 4, .. }));
     let damaged = parse(&FIXTURES[0][..200]).unwrap_err();
     assert!(damaged.to_string().starts_with("ConfigMap clusters/osstream-workers does not hold"));
 }

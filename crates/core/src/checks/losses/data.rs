@@ -60,18 +60,20 @@ const SYSTEM_TREES: [&str; 23] = [
     "/var/run",
 ];
 /// The same for these alone. An agent mounts them to reach the host, and data goes below them.
-const SYSTEM_ROOTS: [&str; 8] =
-    ["", "/opt", "/tmp", "/usr", "/usr/local", "/var", "/var/lib", "/var/tmp"];
+const SYSTEM_ROOTS: [&str; 9] =
+    ["", "/home", "/opt", "/tmp", "/usr", "/usr/local", "/var", "/var/lib", "/var/tmp"];
 /// The starts of the names under which runtimes, networks and log shippers keep their state in
 /// `/var` or `/var/lib`.
-const AGENTS: [&str; 21] = [
+const AGENTS: [&str; 23] = [
     "calico",
     "cilium",
     "cni",
     "container",
     "crio",
     "datadog",
+    "dbus",
     "docker",
+    "longhorn/engine-binaries",
     "filebeat",
     "fluent",
     "istio",

@@ -89,7 +89,7 @@ impl Tick<'_> {
             let (set, why) = (pod.subject(), pod.why_unready());
             let symptom =
                 format!("pod {} of {set} on node {} is not ready{why}", pod.key.name, node.name);
-            (Wait::Health { symptom, objects: vec![set, node.object()] }, since)
+            (Wait::Health { is_refusal: false, symptom, objects: vec![set, node.object()] }, since)
         });
         destinations.has_steered |= !unfit.is_empty();
         (destinations.unfit, destinations.examined_at) = (unfit, Some(self.now));

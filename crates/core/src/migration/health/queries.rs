@@ -62,7 +62,7 @@ impl Tick<'_> {
                 None => "it has not answered yet".into(),
             };
             let symptom = format!("query {} has no baseline: {cause}", query.name);
-            self.note(Wait::Health { symptom, objects: Vec::new() });
+            self.note(Wait::Health { is_refusal: false, symptom, objects: Vec::new() });
             if self.has_outlasted(gates.grace.duration()) {
                 return self.stop("a gate has no data, so nothing was moved".into(), self.waits());
             }
@@ -75,6 +75,7 @@ impl Tick<'_> {
     pub(super) fn unanswered(&self, gates: &Gates, since: Timestamp) -> Vec<Wait> {
         let is_old = |query: &&Query| self.last_answer(query).is_none_or(|(_, at)| *at < since);
         let wait = |query: &Query| Wait::Health {
+            is_refusal: false,
             symptom: format!("query {} has not answered yet", query.name),
             objects: Vec::new(),
         };

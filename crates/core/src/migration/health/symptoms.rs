@@ -75,7 +75,11 @@ impl Symptom {
     }
 
     pub fn wait(&self) -> Wait {
-        Wait::Health { symptom: self.text.clone(), objects: self.objects.clone() }
+        Wait::Health {
+            is_refusal: self.weight == Weight::Refused,
+            symptom: self.text.clone(),
+            objects: self.objects.clone(),
+        }
     }
 }
 

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 
 use crate::checks::in_place::UNSUPPORTED_DOWNGRADE;
 use crate::finding::Waiver;
-use crate::migration::{Goal, Handover, Phase, Progress, Record, StageStep, Work};
+use crate::migration::{Goal, Handover, Phase, Progress, Record, StageStep, Wait, Work};
 use crate::model::{Snapshot, labels};
 
 /// A refusal is one line.
@@ -36,7 +36,8 @@ pub enum Refusal {
     #[error("no stage of it awaits approval; `osstream status` says where it is")]
     NothingToApprove,
     #[error(
-        "not everything is healthy, so nothing was deleted, and `osstream rollback` still works: {}",
+        "not everything is healthy, so nothing was deleted, and `osstream rollback` still works: {}; \
+         repair that, or name the workload with --accept workload-not-ready:NAME,health-gate:NAME",
         .0.join("; ")
     )]
     Unhealthy(Vec<String>),
@@ -198,8 +199,14 @@ impl Record {
         if !self.plan.watched || !has_way_back {
             return None;
         }
-        let waits = self.unready_workloads(seen).into_iter().chain(self.failures(seen));
-        let mut causes: Vec<_> = waits.map(|wait| format!("{wait}: {}", wait.remedy())).collect();
+        let (mut waits, unready) = (self.failures(seen), self.unready_workloads(seen));
+        let failing: Vec<_> = waits.iter().flat_map(Wait::objects).collect();
+        waits.extend(
+            unready
+                .into_iter()
+                .filter(|wait| !wait.objects().iter().any(|it| failing.contains(it))),
+        );
+        let mut causes: Vec<_> = waits.iter().map(ToString::to_string).collect();
         let more = causes.len().saturating_sub(CAUSES_TOLD);
         causes.truncate(CAUSES_TOLD);
         causes.extend((more > 0).then(|| format!("and {more} more")));

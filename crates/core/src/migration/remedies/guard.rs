@@ -65,7 +65,9 @@ impl<'a> Tick<'a> {
         let done = writes.is_empty();
         writes.into_iter().try_for_each(|write| self.want(write))?;
         let mut surging = BTreeSet::new();
-        for pod in self.held_pods(nodes.iter().filter(|node| self.is_being_drained(node))) {
+        let drained = nodes.iter().filter(|node| self.is_being_drained(node));
+        let pods = drained.flat_map(|node| seen.pods_on(&node.name));
+        for pod in pods.filter(|pod| self.needs_surge(pod)).collect::<Vec<_>>() {
             let Some(workload) = pod.workload() else { continue };
             let (members, needed) =
                 (seen.workload_members(workload), self.progress().baseline.needed(seen, workload));
@@ -178,21 +180,25 @@ impl<'a> Tick<'a> {
         node.unschedulable && node.cordoned_by.as_ref() != Some(&self.record.id)
     }
 
-    /// The pods on these nodes that can leave only through a surge.
-    fn held_pods<'n>(&self, nodes: impl Iterator<Item = &'n Arc<Node>>) -> Vec<&'a Arc<Pod>> {
+    /// Whether it can leave through a surge, and in no other way.
+    fn needs_surge(&self, pod: &Pod) -> bool {
         let seen = self.seen;
-        let is_held = |pod: &&Arc<Pod>| {
-            let is_tight = |budget: &&Arc<Budget>| {
-                let is_last =
-                    budget.made_for.is_some() && seen.budget_members(&budget.key).available == 1;
-                is_last || surge::lacks_headroom(seen, budget)
-            };
-            pod.is_available()
-                && (pod.surged
-                    || (seen.budgets_of(pod).first().is_some_and(is_tight)
-                        && surge::obstacle(seen, &self.record.plan, pod).is_none()))
+        let is_tight = |budget: &&Arc<Budget>| {
+            let is_last =
+                budget.made_for.is_some() && seen.budget_members(&budget.key).available == 1;
+            is_last || surge::lacks_headroom(seen, budget)
         };
-        nodes.flat_map(|node| seen.pods_on(&node.name)).filter(is_held).collect()
+        pod.is_available()
+            && seen.budgets_of(pod).first().is_some_and(is_tight)
+            && surge::obstacle(seen, &self.record.plan, pod).is_none()
+    }
+
+    /// A pod on the node whose drain counts on a surge or a budget of ours.
+    fn held_pod(&self, node: &Node) -> Option<&'a Arc<Pod>> {
+        let is_guarded =
+            |pod: &Pod| self.seen.budgets_of(pod).iter().any(|it| it.made_for.is_some());
+        let mut pods = self.seen.pods_on(&node.name).filter(|pod| pod.is_available());
+        pods.find(|pod| pod.surged || is_guarded(pod) || self.needs_surge(pod))
     }
 
     /// The nodes on which the controller has begun, and that still hold such a pod.
@@ -200,8 +206,7 @@ impl<'a> Tick<'a> {
         let mut nodes =
             if self.record.plan.drains_itself() { Vec::new() } else { self.nodes_to_move() };
         nodes.retain(|node| {
-            (node.is_updating() || self.is_being_drained(node))
-                && !self.held_pods([node].into_iter()).is_empty()
+            (node.is_updating() || self.is_being_drained(node)) && self.held_pod(node).is_some()
         });
         nodes
     }
@@ -219,8 +224,8 @@ impl<'a> Tick<'a> {
 
     /// Before a stop, after which nothing would surge the pods that hold such a drain.
     pub fn see_drains_through(&mut self) -> Flow {
-        let pods = self.held_pods(self.unfinished_drains().iter());
-        let Some(pod) = pods.first().filter(|_| !self.has_outlasted(PATIENCE)) else {
+        let pod = self.unfinished_drains().iter().find_map(|node| self.held_pod(node));
+        let Some(pod) = pod.filter(|_| !self.has_outlasted(PATIENCE)) else {
             return Continue(());
         };
         self.wait_for(Wait::PodLeft {

@@ -168,6 +168,15 @@ impl<'a> Tick<'a> {
     }
 
     pub fn stay_paused(&mut self) -> Flow {
+        if self.progress().restoring.is_some() {
+            if !self.record.plan.drains_itself() {
+                self.rest()?;
+            }
+            return self.wait_for(Wait::Paused);
+        }
+        if !self.record.plan.drains_itself() {
+            self.reopen_new_nodes()?;
+        }
         if self.progress().stage.is_some() {
             self.rest()?;
             self.stop_steering()?;
@@ -177,7 +186,7 @@ impl<'a> Tick<'a> {
         match self.progress().halting.clone() {
             Some(stop) => {
                 self.see_drains_through()?;
-                self.end_with(stop, |progress| progress.restoring = None)
+                self.end_with(stop, |_| {})
             }
             None => self.wait_for(Wait::Paused),
         }

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 
 use super::attempts::after;
 use super::{Flow, Tick};
-use crate::migration::{Action, Outcome, Wait, Work};
+use crate::migration::{Action, Outcome, Plan, Wait, Work};
 use crate::model::Name;
 use crate::text::some_of;
 
@@ -55,17 +55,23 @@ impl Turn {
     }
 }
 
+impl Plan {
+    /// Its name in the Lease, if it takes turns.
+    pub fn turn_holder(&self) -> Option<String> {
+        (self.watched && self.drains_itself()).then(|| match &self.work {
+            Work::Drain { selector: Some(selector), .. } => format!("the drain of {selector}"),
+            Work::Drain { nodes, .. } => format!("the drain of {}", some_of(nodes)),
+            _ => format!("the migration of {}", some_of(self.pools())),
+        })
+    }
+}
+
 impl Tick<'_> {
     /// Goes on while it is this move's turn. The turn lapses once the ticks stop asking for it.
     pub fn await_turn(&mut self) -> Flow {
-        let plan = &self.record.plan;
-        if !plan.watched || self.memory.is_rehearsal {
+        let Some(holder) = self.record.plan.turn_holder().filter(|_| !self.memory.is_rehearsal)
+        else {
             return Continue(());
-        }
-        let holder = match &plan.work {
-            Work::Drain { selector: Some(selector), .. } => format!("the drain of {selector}"),
-            Work::Drain { nodes, .. } => format!("the drain of {}", some_of(nodes)),
-            _ => format!("the migration of {}", some_of(plan.pools())),
         };
         let (turn, now) = (&mut self.memory.turn, self.now);
         let expired = turn.other.as_ref().filter(|(.., since)| now >= after(*since, EXPIRY));

@@ -1,0 +1,169 @@
+//! What every move does without being asked: its order, its soak, and its stop.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use osstream_core::migration::{Action, Goal, Phase, Refusal};
+use osstream_core::model::{Key, Object, Pod, Service, Snapshot};
+use osstream_engine::World;
+use osstream_sim::Cluster;
+use serde_json::json;
+
+use crate::stage::{Stage, deployment, pods_of, shop, to_rhel_10, with_policy};
+use crate::surges::tight;
+
+fn is_new(seen: &Snapshot, pod: &Pod) -> bool {
+    let node = pod.node.as_ref().and_then(|node| seen.nodes.get(node));
+    node.is_some_and(|node| node.pool().is_some_and(|pool| &**pool == "workers-rhel-10"))
+}
+
+/// Crashes each of the workload's pods that has been ready on a new node for this long.
+fn crash(cluster: &mut Cluster, workload: &str, after: i64) {
+    let (seen, now) = (cluster.snapshot(), cluster.now().as_second());
+    let is_due = |pod: &&Arc<Pod>| {
+        pod.is_available() && is_new(seen, pod) && now >= i64::from(pod.ready_since) + after
+    };
+    for pod in pods_of(seen, workload).filter(is_due).cloned().collect::<Vec<_>>() {
+        let (trouble, failure) =
+            (Some("CrashLoopBackOff".into()), Some("no such instruction".into()));
+        cluster.put(Object::Pod(Arc::new(Pod {
+            ready: false,
+            restarts: 1,
+            trouble,
+            failure,
+            ..(*pod).clone()
+        })));
+    }
+}
+
+/// The second at which each pod of the workload was seen terminating, in order.
+fn evictions_of(
+    stage: &mut Stage,
+    workloads: &'static [&'static str],
+) -> Rc<RefCell<Vec<(&'static str, i64)>>> {
+    let (times, mut known) = (Rc::new(RefCell::new(Vec::new())), std::collections::BTreeSet::new());
+    let noted = times.clone();
+    stage.meddle(move |cluster, _| {
+        for name in workloads {
+            let ending = pods_of(cluster.snapshot(), name).filter(|pod| pod.terminating);
+            let new = ending.filter(|pod| known.insert(pod.uid.clone())).count();
+            noted.borrow_mut().extend(std::iter::repeat_n((*name, cluster.now().as_second()), new));
+        }
+        false
+    });
+    times
+}
+
+#[test]
+fn one_pod_of_each_workload_soaks_before_the_rest_follow() {
+    for (intent, soaks) in [(to_rhel_10(), true), (with_policy(json!({"soak": "0s"})), false)] {
+        let mut stage = Stage::new(&shop(), &intent, Goal::Migrate);
+        let times = evictions_of(&mut stage, &["storefront", "mailer"]);
+        stage.reaches(Phase::Migrated);
+        let times = times.borrow();
+        let early: Vec<_> =
+            times.iter().filter(|(_, at)| *at < times[0].1 + 120).map(|(name, _)| *name).collect();
+        assert_eq!(early == ["storefront", "mailer"], soaks, "{times:?}");
+    }
+}
+
+#[test]
+fn what_serves_dns_moves_first_and_alone() {
+    let mut seen = shop();
+    let selector = pods_of(&seen, "mailer").next().unwrap().labels.clone();
+    seen.insert(Object::Service(Arc::new(Service {
+        key: Key::new("shop", "dns"),
+        selector,
+        is_dns: true,
+    })));
+    let mut stage = Stage::new(&seen, &to_rhel_10(), Goal::Migrate);
+    stage.reaches(Phase::Migrated);
+    let evicted = stage.applied.iter().filter_map(|action| match action {
+        Action::Evict { pod, .. } => Some(pod.name.starts_with("mailer")),
+        _ => None,
+    });
+    let evicted: Vec<_> = evicted.collect();
+    assert!(evicted[..4] == [true; 4] && !evicted[4..].contains(&true), "{evicted:?}");
+}
+
+#[test]
+fn a_crash_in_the_soak_stops_the_move_and_everything_serves_again() {
+    let mut stage = Stage::new(&tight(shop()), &to_rhel_10(), Goal::Finish);
+    stage.unchecked.push("mailer");
+    stage.meddle(|cluster, _| {
+        ["mailer", "storefront"].iter().for_each(|name| crash(cluster, name, 5));
+        assert!(cluster.snapshot().workload_members(&deployment("mailer")).available > 0);
+        false
+    });
+    let stop = stage.stops();
+    assert!(
+        stop.contains("(CrashLoopBackOff: no such instruction); the node runs rhel-10"),
+        "{stop}"
+    );
+    let seen = stage.snapshot();
+    for (name, replicas) in [("mailer", 1), ("storefront", 6)] {
+        let live: Vec<_> = pods_of(seen, name).filter(|pod| !pod.terminating).collect();
+        assert_eq!(live.len(), replicas);
+        assert!(live.iter().all(|pod| pod.ready && !pod.surged && !is_new(seen, pod)));
+    }
+    assert!(seen.nodes.values().all(|node| node.unschedulable == node.name.contains("rhel-10")));
+    if let Ok(path) = std::env::var("FIXTURE") {
+        std::fs::write(path, serde_json::to_string_pretty(&stage.stored).unwrap() + "\n").unwrap();
+    }
+    stage.meddle(|_, _| true);
+    stage.stored = stage.stored.resume(&[]);
+    stage.reaches(Phase::Finished);
+}
+
+#[test]
+fn nothing_is_deleted_until_the_last_pod_has_soaked_and_until_then_a_rollback_works() {
+    let mut stage = Stage::new(&shop(), &to_rhel_10(), Goal::Finish);
+    stage.meddle(|cluster, record| {
+        let (seen, now) = (cluster.snapshot(), cluster.now().as_second());
+        let youngest = seen.pods().map(|pod| i64::from(pod.ready_since)).max().unwrap();
+        assert_eq!(record.rollback(seen, &[]).is_ok(), !record.progress.removing);
+        assert!(!record.progress.removing || now >= youngest + 120);
+        record.progress.removing
+    });
+    stage.reaches(Phase::Finished);
+}
+
+#[test]
+fn finish_is_refused_while_a_pod_crashes_or_its_node_is_gone() {
+    let lose_node = |cluster: &mut Cluster| {
+        let node = pods_of(cluster.snapshot(), "mailer").next().unwrap().node.clone().unwrap();
+        cluster.delete(&Object::Node(cluster.snapshot().nodes[&node].clone()));
+    };
+    let harms: [(&dyn Fn(&mut Cluster), &str); 2] = [
+        (&|cluster| crash(cluster, "mailer", 0), "CrashLoopBackOff"),
+        (&lose_node, "gone or unreachable"),
+    ];
+    for (harm, words) in harms {
+        let mut stage = Stage::new(&tight(shop()), &to_rhel_10(), Goal::Migrate);
+        stage.unchecked.push("mailer");
+        stage.reaches(Phase::Migrated);
+        harm(&mut stage.cluster);
+        let refusal = stage.stored.finish(stage.snapshot(), &[]).unwrap_err();
+        assert!(
+            matches!(refusal, Refusal::Unhealthy(_)) && refusal.to_string().contains(words),
+            "{refusal}"
+        );
+        assert_eq!(stage.stored.outages(stage.snapshot())[0].workload, deployment("mailer"));
+    }
+}
+
+#[test]
+fn a_move_that_an_earlier_release_began_neither_soaks_nor_surges() {
+    let mut stage = Stage::new(&shop(), &to_rhel_10(), Goal::Finish);
+    stage.stored.plan.watched = false;
+    let times = evictions_of(&mut stage, &["storefront"]);
+    stage.reaches(Phase::Finished);
+    assert!(times.borrow()[1].1 < times.borrow()[0].1 + 120);
+    assert!(
+        !stage
+            .applied
+            .iter()
+            .any(|it| matches!(it, Action::Surge { .. } | Action::TakeTurn { .. }))
+    );
+}
