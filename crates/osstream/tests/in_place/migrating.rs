@@ -115,7 +115,11 @@ async fn a_single_node_that_rolls_itself_back_stops_the_move_and_a_sound_one_fin
     fleet.add_pool("master", "rhel-9", &["only"]).await?;
     let kubelet_fails_on = Some(fleet.images["rhel-10"].clone());
     fleet.machine("only").set_faults(Faults { kubelet_fails_on, ..Faults::default() });
-    let said = failure(fleet.run("migrate master --to rhel-10 --yes --soak 0s").await?);
+    let plain = "migrate master --to rhel-10 --yes --soak 0s";
+    let said = failure(fleet.run(plain).await?);
+    assert!(said.contains("add --accept control-plane-outage"), "{said}");
+    let migrate = format!("{plain} --accept control-plane-outage");
+    let said = failure(fleet.run(&migrate).await?);
     assert!(
         said.contains("node only could not be updated") && said.contains("rolled back"),
         "{said}"
@@ -124,7 +128,7 @@ async fn a_single_node_that_rolls_itself_back_stops_the_move_and_a_sound_one_fin
     fleet.wait_for_pool("master", "rhel-9").await?;
 
     fleet.machine("only").set_faults(Faults::default());
-    let said = stdout(fleet.run("migrate master --to rhel-10 --yes --soak 0s").await?)?;
+    let said = stdout(fleet.run(&migrate).await?)?;
     assert!(said.contains("control-plane-outage"), "{said}");
     stdout(fleet.run("finish master").await?)?;
     assert_eq!(fleet.machine("only").booted().image, fleet.images["rhel-10"]);

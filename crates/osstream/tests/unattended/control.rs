@@ -33,11 +33,11 @@ async fn every_command_works_on_a_move_that_the_operator_drives() -> Result<()> 
     assert_eq!(cluster.record().await?["plan"]["timeouts"]["stallSeconds"], 3600);
     cluster.run("resume old").await?.exits(0);
     cluster.becomes(DETACHED, "AwaitingApproval").await?;
-    cluster.edit(DETACHED, json!({"paused": true, "surge": true})).await?;
+    cluster.edit(DETACHED, json!({"paused": true, "carryLabels": true})).await?;
     let refused = cluster.becomes(DETACHED, "Paused").await?;
     assert_eq!(condition(&refused, "Degraded")["reason"], "SpecRefused");
     cluster.run("resume old").await?.exits(1).says("holds it paused");
-    cluster.edit(DETACHED, json!({"paused": null, "surge": null})).await?;
+    cluster.edit(DETACHED, json!({"paused": null, "carryLabels": null})).await?;
     cluster.becomes(DETACHED, "AwaitingApproval").await?;
 
     let mut follower = cluster.spawn(MIGRATE)?;

@@ -34,7 +34,10 @@ async fn a_migration_in_git_is_blocked_then_moves_its_pools_in_order() -> Result
     let mut cluster = Cluster::start(Options::default(), &pools, &workloads).await?;
     let operator = cluster.operator(&cluster.install_for(&[]).await?).await?;
     let git = GitOps::start(cluster.management());
-    let mut spec = json!({"pools": ["old", "other"], "stages": [{"nodes": 1, "approval": true}]});
+    // A surge would get past the budget.
+    let mut spec = json!({
+        "pools": ["old", "other"], "stages": [{"nodes": 1, "approval": true}], "surge": false,
+    });
 
     git.commit(&migration("move", merged(spec.clone(), json!({"windows": ["noon"]})))).await?;
     assert!(message(&cluster.becomes(MOVE, "Invalid").await?).starts_with("spec.windows[0]"));
