@@ -96,6 +96,7 @@ fn the_checker_catches_each_planted_fault() {
         (Plant::BypassedBudget, Rule::Budget),
         (Plant::SkippedSurge, Rule::Serving),
         (Plant::NoWayBack, Rule::Restored),
+        (Plant::NoTurns, Rule::Budget),
         (Plant::EarlyDeletion, Rule::Deletion),
         (Plant::HalfUncordon, Rule::Rest),
         (Plant::NoWindows, Rule::Window),

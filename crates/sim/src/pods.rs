@@ -153,7 +153,8 @@ impl Cluster {
         let template = self.state.workload_of(old).and_then(|workload| workload.template.as_ref());
         let node = template.and_then(|template| template.node_name.clone());
         // One that was still waiting for a node or starting is no sicker than its siblings.
-        if !old.ready && (old.phase != PodPhase::Pending || old.trouble.is_some()) {
+        let was_sick = !old.uid.starts_with("new") || self.ailing.contains(&old.key);
+        if was_sick && !old.ready && (old.phase != PodPhase::Pending || old.trouble.is_some()) {
             self.ailing.insert(key.clone());
         }
         let pod = Pod {

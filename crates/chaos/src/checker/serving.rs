@@ -1,7 +1,9 @@
 //! Whether workloads keep serving, and serve again after a stop.
 
+use std::sync::Arc;
+
 use osstream_core::migration::{Action, Goal, Record};
-use osstream_core::model::{ObjectRef, Pod};
+use osstream_core::model::{Node, ObjectRef, Pod};
 
 use super::{Checker, Rule};
 use crate::cluster::{Cluster, runs_new};
@@ -87,8 +89,10 @@ impl Checker<'_> {
             return;
         };
         let app = &cluster.apps[app];
-        let is_way_back = |node: &std::sync::Arc<_>| {
-            !runs_new(node)
+        let is_way_back = |node: &Arc<Node>| {
+            let is_old_pool = node.pool() == Some(&self.scenario.pool);
+            (is_old_pool || self.scenario.strategy != Strategy::SideBySide)
+                && !runs_new(node)
                 && node.ready
                 && !cluster.is_busy(&node.name)
                 && app.model.shape.selects(node)
@@ -106,7 +110,7 @@ impl Checker<'_> {
                 .is_some_and(|stop| stop.objects.contains(&app.object))
             && cluster.state.nodes.values().any(is_way_back);
         let pods = cluster.pods_of(&app.object);
-        let is_hurt = |pod: &&std::sync::Arc<Pod>| pod.restarts > 0 && !pod.terminating;
+        let is_hurt = |pod: &&Arc<Pod>| pod.restarts > 0 && !pod.terminating;
         let hurt: Vec<_> = pods.iter().filter(is_hurt).collect();
         let surges = app.kind == Kind::Deployment
             && record.plan.surges()

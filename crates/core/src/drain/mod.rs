@@ -78,6 +78,8 @@ pub(crate) struct Drain {
     departed: usize,
     rejection: Option<(Key, String)>,
     order: Order,
+    /// How many pods had left when a canary was last seen soaking.
+    soaked_at: Option<usize>,
     /// When its first node was added.
     began: Option<Timestamp>,
     /// Pods, with their UIDs, that are to be surged and do not show it yet.
@@ -101,6 +103,15 @@ impl Drain {
 
     pub fn first_pod(&self) -> Option<&Key> {
         self.pods.keys().min()
+    }
+
+    /// Whether a canary has soaked since the last pod left.
+    pub fn has_soaked(&self) -> bool {
+        self.soaked_at == Some(self.departed)
+    }
+
+    pub fn holds(&self, pod: &Key) -> bool {
+        self.pods.contains_key(pod)
     }
 
     pub fn any_pod(&self) -> Option<&Key> {
@@ -252,6 +263,7 @@ impl Drain {
                 Ok(()) => self.awake.extend(self.queues.keys().cloned()),
                 Err(Some(Wait::Canary { until: Some(until), .. })) => {
                     self.alarms.entry(until).or_default();
+                    self.soaked_at = Some(self.departed);
                     return actions;
                 }
                 Err(_) => return actions,
@@ -308,7 +320,10 @@ impl Drain {
                 continue;
             }
             let is_leaving = pod.workload().is_some_and(|workload| self.is_leaving(seen, workload));
-            alarms.extend(self.order.track(input, pod, is_leaving));
+            if let Some(until) = self.order.track(input, pod, is_leaving) {
+                alarms.push(until);
+                self.soaked_at = Some(self.departed);
+            }
             if !self.order.admits(input, pod, is_leaving) {
                 held.extend(pod.workload().filter(|_| is_available).map(Some));
                 continue;

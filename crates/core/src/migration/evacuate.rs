@@ -230,7 +230,7 @@ impl<'a> Tick<'a> {
             }
             None => {}
         }
-        let soak = if self.record.is_going_back() { Duration::ZERO } else { plan.soak() };
+        let soak = if self.memory.drain.has_soaked() { plan.soak() } else { Duration::ZERO };
         self.stop_if_stalled_for(
             Self::left_after(departed),
             plan.timeouts.stall().saturating_add(soak),

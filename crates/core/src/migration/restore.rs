@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::stepper::{Flow, Tick};
 use super::{Baseline, Phase, Stop, Wait, Work};
-use crate::model::{Name, ObjectRef, Pod};
+use crate::model::{Name, Node, ObjectRef, Pod, TaintEffect};
 use crate::text::some_of;
 
 /// Whoever runs the command waits for its answer, so a workload that does not recover is reported.
@@ -50,11 +50,22 @@ impl Tick<'_> {
             }
             restore.nodes.extend(pods.iter().filter_map(|pod| pod.node.clone()));
         } else {
-            let is_old = |node: &&std::sync::Arc<_>| {
-                !self.runs_target(node) && !record.is_retiring(seen, node)
+            let own: BTreeSet<_> = self.nodes_to_move().iter().map(|it| it.name.clone()).collect();
+            // A pool's controller may have begun on its last old node, but other pools have some.
+            let is_open = |node: &Node| {
+                let is_tainted =
+                    node.taints.iter().any(|it| it.effect != TaintEffect::PreferNoSchedule);
+                !node.unschedulable
+                    && !node.is_updating()
+                    && (!is_tainted || own.contains(&node.name))
             };
-            let has_old_nodes =
-                self.nodes_to_move().iter().filter(|node| node.ready).any(|node| is_old(&node));
+            let has_old_nodes = seen.nodes.values().any(|node| {
+                let is_way_back = match record.plan.drains_itself() {
+                    true => record.closes(node) && !record.is_retiring(seen, node),
+                    false => is_open(node) && !self.runs_target(node),
+                };
+                node.ready && !node.deleting && is_way_back
+            });
             let new = record.nodes_on_target(seen).into_iter().map(|node| node.name.clone());
             restore.nodes.extend(new.filter(|_| has_old_nodes));
             let moved = hurt.iter().filter(|object| record.progress.baseline.get(object).is_some());

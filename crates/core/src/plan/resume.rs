@@ -8,6 +8,8 @@ use crate::model::{Amount, Name, PoolApi, Snapshot, labels};
 use crate::policy::{Policy, Stage, is_default};
 use crate::text::{shell_word, some_of};
 
+const ID_TIME: &str = "%Y%m%d-%H%M%S";
+
 impl Plan {
     /// Unique enough to tell migrations apart, and valid as a label's or a taint's value. A clone
     /// whose record was lost gives its own, so that a rollback still knows the cordons.
@@ -20,7 +22,13 @@ impl Plan {
         if let Some(id) = taken_up.min() {
             return id.into();
         }
-        format!("{}-{:08x}", now.strftime("%Y%m%d-%H%M%S"), now.subsec_nanosecond()).into()
+        format!("{}-{:08x}", now.strftime(ID_TIME), now.subsec_nanosecond()).into()
+    }
+
+    /// When the migration of this id began.
+    pub(crate) fn began_at(id: &str) -> Option<Timestamp> {
+        let time = jiff::civil::DateTime::strptime(ID_TIME, id.rsplit_once('-')?.0).ok()?;
+        jiff::tz::Offset::UTC.to_timestamp(time).ok()
     }
 
     /// Takes a larger `--replicas`, and refuses any option that would have made another plan.

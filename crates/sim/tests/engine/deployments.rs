@@ -115,9 +115,10 @@ fn a_move_cut_short_at_any_write_can_be_finished_or_undone() {
 #[test]
 fn its_record_is_in_the_format_that_older_releases_refuse() {
     let stage = Stage::new(&shop_on_cluster_api(), &to_new_image(), Goal::Migrate);
-    let fixture: Value =
+    let mut fixture: Value =
         serde_json::from_str(include_str!("fixtures/machine-deployment-v2.json")).unwrap();
     let written = json!(stage.stored);
-    assert_eq!(written["formatVersion"], 2);
+    assert_eq!(written["formatVersion"], 3);
+    fixture["plan"]["watched"] = json!(true);
     assert_eq!(written["plan"], fixture["plan"]);
 }

@@ -45,7 +45,11 @@ fn workloads_move_side_by_side_so_the_slowest_sets_the_time() {
     let mut stage = Stage::new(&shop(), &to_rhel_10(), Goal::Migrate);
     stage.reaches(Phase::Migrated);
     let one_by_one: u32 = pods_of(&shop(), "db").map(|pod| pod.start_seconds.unwrap() + 2).sum();
-    assert_eq!(stage.cluster.now().duration_since(START).as_secs(), 600 + i64::from(one_by_one));
+    let (boot, soak) = (600, 120);
+    assert_eq!(
+        stage.cluster.now().duration_since(START).as_secs(),
+        boot + soak + i64::from(one_by_one)
+    );
 }
 
 #[test]
@@ -215,7 +219,7 @@ fn nothing_is_evicted_while_no_new_node_works() {
             cluster.put(Object::Node(Arc::new(Node { ready: false, ..(**node).clone() })))
         });
     });
-    assert!(stage.stops().contains("has 0 of 6 nodes ready"));
+    assert!(stage.stops().contains("is not ready; the node runs rhel-10"));
     assert_eq!(stage.evictions(), 0);
 }
 

@@ -11,7 +11,6 @@ use serde_json::{Value, json};
 
 use crate::in_place::{metal, moving, on_rhel_10};
 use crate::stage::{Stage, accepting, shop, to_rhel_10, with_policy};
-use crate::stages::assert_at_rest;
 
 fn guarded(more: Value) -> Intent {
     let mut policy = json!({"stages": [{"nodes": 1, "soak": "10m"}, {"nodes": "100%"}]});
@@ -51,7 +50,7 @@ fn a_workload_that_fails_on_the_new_stream_is_rolled_back_from_the_canary() {
         stage.reaches(Phase::RolledBack);
         let why = stage.stored.progress.turned_back.clone().unwrap().reason;
         assert!(why.starts_with("a health gate failed in stage 1: pod storefront-"), "{why}");
-        assert!(why.ends_with("has restarted 4 times"), "{why}");
+        assert!(why.ends_with("has restarted 4 times; the node runs rhel-10"), "{why}");
         assert!(on_rhel_10(stage.snapshot()).is_empty());
     }
 }
@@ -66,7 +65,8 @@ fn a_failure_pauses_by_default_and_can_be_accepted() {
             && stop.contains("CrashLoopBackOff"),
         "{stop}"
     );
-    assert_at_rest(&stage);
+    assert_eq!(stage.evictions(), 0);
+    assert!(stage.cordoned().iter().all(|node| node.name.contains("rhel-10")));
     stage.stored =
         stage.stored.resume(&accepting("health-gate:openshift-monitoring/node-exporter").accept);
     stage.reaches(Phase::Migrated);

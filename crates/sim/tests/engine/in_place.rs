@@ -117,7 +117,11 @@ fn the_canary_goes_first_and_every_node_reboots_once() {
         let (order, most) = reboots.take();
         assert_eq!((order.len(), &*order[0], most), (6, "workers-b2", 2), "{order:?}");
         assert_tidy(&stage, &seen, pool, Some("rhel-10"));
-        assert_eq!(stage.evictions(), 0, "the pool's controller drains");
+        assert_eq!(
+            stage.evictions(),
+            3,
+            "the pool's controller drains all but the canary's samples"
+        );
     }
 }
 
@@ -293,10 +297,14 @@ fn a_single_node_is_rebooted_without_a_drain() {
         .into_iter()
         .for_each(|pod| _ = seen.remove(&Object::Pod(pod)));
     seen.nodes.retain(|name, _| &**name == "workers-a1");
+    assert!(finding(&report(&seen, "master", &to_rhel_10()), "control-plane-outage").blocks());
     let report = report(
         &seen,
         "master",
-        &Intent { reboot_time: Some(Duration::from_secs(420)), ..to_rhel_10() },
+        &Intent {
+            reboot_time: Some(Duration::from_secs(420)),
+            ..accepting("control-plane-outage")
+        },
     );
     assert_eq!(
         (report.verdict, report.estimated_seconds),

@@ -80,7 +80,8 @@ fn a_second_finish_looks_at_the_workloads_again() {
     stage.unchecked.push("mailer");
     let pod = pods_of(stage.snapshot(), "mailer").next().unwrap().clone();
     stage.cluster.delete(&Object::Pod(pod));
-    stage.stored = stage.stored.finish(stage.snapshot(), &[]).unwrap();
+    assert!(stage.stored.finish(stage.snapshot(), &[]).is_err());
+    stage.stored = stage.stored.resume(&[]);
     assert!(stage.stops().contains("nothing was deleted: Deployment shop/mailer"));
     assert_eq!(stage.pools().len(), 2);
 }

@@ -50,8 +50,11 @@ fn zones_move_in_turn_and_the_old_nodes_are_open_between_them() {
 #[test]
 fn a_staged_move_cut_short_at_any_write_can_be_finished_or_rolled_back() {
     let seen = shop();
-    let assessment =
-        plan(&seen, &with_policy(json!({"stages": [{"nodes": 1}, {"nodes": "100%"}]}))).unwrap();
+    let assessment = plan(
+        &seen,
+        &with_policy(json!({"stages": [{"nodes": 1}, {"nodes": "100%"}], "soak": "10s"})),
+    )
+    .unwrap();
     for (goes_back, end, pool) in
         [(false, Phase::Finished, "workers-rhel-10"), (true, Phase::RolledBack, "workers")]
     {
@@ -216,7 +219,7 @@ fn a_move_that_gains_nothing_in_short_windows_stops() {
     let budget = seen.budget(&Key::new("shop", "search")).unwrap();
     let limit = Some(BudgetLimit::MinAvailable(Amount::Count(2)));
     seen.insert(Object::Budget(Arc::new(Budget { limit, ..(**budget).clone() })));
-    let policy = with_policy(json!({"windows": ["02:00-02:10"]})).policy;
+    let policy = with_policy(json!({"windows": ["02:00-02:10"], "surge": false})).policy;
     let mut stage =
         Stage::new(&seen, &Intent { policy, ..accepting("budget-no-headroom") }, Goal::Migrate);
     let stop = stage.stops();

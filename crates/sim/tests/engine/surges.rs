@@ -9,7 +9,9 @@ use osstream_engine::World;
 use serde_json::json;
 
 use crate::in_place::{metal, moving};
-use crate::stage::{Stage, deployment, finding, pods_of, report, shop, to_rhel_10, with_policy};
+use crate::stage::{
+    START, Stage, deployment, finding, pods_of, report, shop, to_rhel_10, with_policy,
+};
 
 /// `checkout`'s budget needs all three pods, and `mailer` has one pod.
 pub fn tight(mut seen: Snapshot) -> Snapshot {
@@ -70,6 +72,7 @@ fn a_crash_at_any_step_leaves_no_extra_pod_even_if_the_record_is_lost() {
     for fuel in (10..70).step_by(3) {
         let mut stage = Stage::new(&seen, &to_rhel_10(), Goal::Migrate);
         keep_whole(&mut stage);
+        stage.stored.id = stage.stored.plan.new_id(&seen, START);
         let fresh = stage.stored.clone();
         stage.fuel = Some(fuel);
         _ = stage.run();

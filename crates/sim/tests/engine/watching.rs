@@ -47,7 +47,7 @@ fn evictions_of(
     stage.meddle(move |cluster, _| {
         for name in workloads {
             let ending = pods_of(cluster.snapshot(), name).filter(|pod| pod.terminating);
-            let new = ending.filter(|pod| known.insert(pod.uid.clone())).count();
+            let new = ending.filter(|pod| known.insert(pod.key.clone())).count();
             noted.borrow_mut().extend(std::iter::repeat_n((*name, cluster.now().as_second()), new));
         }
         false
@@ -108,9 +108,6 @@ fn a_crash_in_the_soak_stops_the_move_and_everything_serves_again() {
         assert!(live.iter().all(|pod| pod.ready && !pod.surged && !is_new(seen, pod)));
     }
     assert!(seen.nodes.values().all(|node| node.unschedulable == node.name.contains("rhel-10")));
-    if let Ok(path) = std::env::var("FIXTURE") {
-        std::fs::write(path, serde_json::to_string_pretty(&stage.stored).unwrap() + "\n").unwrap();
-    }
     stage.meddle(|_, _| true);
     stage.stored = stage.stored.resume(&[]);
     stage.reaches(Phase::Finished);

@@ -197,8 +197,9 @@ impl Examination<'_> {
                 || (record.plan.drains_itself() && node.is_none_or(|node| !record.empties(node)))
         };
         let lasting = || members.pods().filter(|pod| is_lasting(pod));
-        let mut pods: Vec<_> =
-            lasting().filter(|pod| lacking > 0 && !pod.ready && is_replacement(pod)).collect();
+        let mut pods: Vec<_> = lasting()
+            .filter(|pod| lacking > 0 && !pod.ready && is_replacement(pod) && !record.keeps(pod))
+            .collect();
         pods.sort_by_key(|pod| Reverse(pod.created));
         pods.truncate(lacking as usize);
         if !health.ailing.contains(workload) {

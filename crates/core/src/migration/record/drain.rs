@@ -10,17 +10,21 @@ use crate::model::{Members, Node, Pod, Snapshot};
 /// A drain's cordons carry this and the second in which it began.
 const MARK: &str = "drain-";
 
-/// Tells which pods an earlier drain of the same nodes left on their way.
+/// Tells which pods an earlier run on the same nodes left on their way.
 #[derive(Clone, Copy)]
 pub struct InFlight {
     began: Option<i64>,
 }
 
 impl InFlight {
+    /// The marks of drains and of migrations both say when they began.
     pub fn on<'a>(nodes: impl Iterator<Item = &'a Arc<Node>>) -> Self {
-        let marks =
-            nodes.filter(|node| node.unschedulable).filter_map(|node| node.cordoned_by.as_ref());
-        Self { began: marks.filter_map(|mark| mark.strip_prefix(MARK)?.parse().ok()).min() }
+        let began = |mark: &str| match mark.strip_prefix(MARK) {
+            Some(second) => second.parse().ok(),
+            None => Plan::began_at(mark).map(Timestamp::as_second),
+        };
+        let cordoned = nodes.filter(|node| node.unschedulable);
+        Self { began: cordoned.filter_map(|node| began(node.cordoned_by.as_ref()?)).min() }
     }
 
     fn is_since(self, time: Option<Timestamp>) -> bool {
@@ -48,7 +52,10 @@ impl Record {
     /// count as pods that were ready. Otherwise running again would pass without them.
     pub fn for_drain(plan: Plan, seen: &Snapshot, now: Timestamp) -> Self {
         let mut record = Self::new("", ClusterIds::default(), plan, Goal::Migrate);
-        let earlier = InFlight::on(seen.nodes.values().filter(|node| record.empties(node)));
+        let is_drained =
+            |node: &Node| node.cordoned_by.as_ref().is_some_and(|it| it.starts_with(MARK));
+        let earlier =
+            InFlight::on(seen.nodes.values().filter(|it| record.empties(it) && is_drained(it)));
         record.id = format!("{MARK}{}", earlier.began.unwrap_or(now.as_second())).into();
         let baseline = &mut record.progress.baseline;
         for pod in seen.pods().filter(|pod| earlier.is_replacement(pod)) {

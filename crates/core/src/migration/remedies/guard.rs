@@ -3,15 +3,20 @@
 //! A workload that one round of drains could take down gets a PodDisruptionBudget of ours that
 //! keeps one pod. When a drain then meets a budget without headroom, the pod is surged.
 
+use std::cell::LazyCell;
 use std::collections::BTreeSet;
 use std::ops::ControlFlow::Continue;
 use std::sync::Arc;
 use std::time::Duration;
 
+use rustc_hash::FxHashMap;
+
 use crate::checks::{self, DOWNTIME, GOES_DOWN, IMPLICIT_BUDGET};
 use crate::migration::stepper::{Flow, Tick};
 use crate::migration::{Action, Wait, Work};
-use crate::model::{Budget, Change, Key, Name, Node, Object, ObjectRef, Pod, Right};
+use crate::model::{
+    Budget, Change, Key, Name, Node, Object, ObjectRef, Pod, Right, Selector, Workload,
+};
 use crate::plan::turnover;
 use crate::remedy::surge;
 use crate::scene::Turnover;
@@ -55,10 +60,27 @@ impl<'a> Tick<'a> {
             pods.filter_map(|pod| pod.workload()).cloned().collect()
         });
         let (at_once, mut writes) = (self.nodes_at_once(), Vec::new());
+        let by_namespace = LazyCell::new(|| {
+            let mut all: FxHashMap<&Name, Vec<&Workload>> = FxHashMap::default();
+            seen.workloads
+                .values()
+                .for_each(|it| all.entry(&it.object.namespace).or_default().push(it));
+            all
+        });
+        let covers_others = |workload: &ObjectRef, selector: &Selector| {
+            by_namespace.get(&workload.namespace).into_iter().flatten().any(|other| {
+                other.object != *workload
+                    && other.template.as_ref().is_some_and(|it| selector.matches(&it.labels))
+                    && !seen.workload_members(&other.object).is_empty()
+            })
+        };
         workloads.retain(|workload| {
-            let write = self
-                .needless_guard(workload, &pool)
-                .or_else(|| self.missing_guard(workload, &pool, &due, at_once));
+            let write = self.needless_guard(workload, &pool).or_else(|| {
+                // It would count those pods too, and could become their second budget.
+                let selector = seen.workloads.get(workload)?.selector.as_ref()?;
+                self.missing_guard(workload, &pool, &due, at_once)
+                    .filter(|_| !covers_others(workload, selector))
+            });
             write.map(|write| writes.push(write)).is_some()
         });
         self.memory.guards.0 = Some(workloads);
@@ -125,18 +147,10 @@ impl<'a> Tick<'a> {
         if !is_exposed || !self.can_be_guarded(workload, pod) {
             return None;
         }
-        // It would count those pods too, and could become their second budget.
-        let covers_others = seen.workloads.values().any(|other| {
-            other.object.namespace == workload.namespace
-                && other.object != *workload
-                && other.owner.as_ref() != Some(workload)
-                && !seen.workload_members(&other.object).is_empty()
-                && other.template.as_ref().is_some_and(|it| selector.matches(&it.labels))
-        });
         let name: String =
             format!("osstream-{}", workload.name).chars().take(LONGEST_NAME).collect();
         let budget = Key::new(workload.namespace.clone(), name);
-        (!covers_others && seen.budget(&budget).is_none()).then(|| Action::Guard {
+        seen.budget(&budget).is_none().then(|| Action::Guard {
             budget,
             pool: pool.clone(),
             selector: Some(selector.clone()),

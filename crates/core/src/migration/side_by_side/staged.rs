@@ -5,7 +5,7 @@ use std::ops::ControlFlow::Continue;
 
 use crate::migration::stepper::{Flow, Tick};
 use crate::migration::{Handover, StageProgress, Stop, Wait, after};
-use crate::model::Target;
+use crate::model::{ObjectRef, Target};
 
 impl Tick<'_> {
     /// How many nodes the clone is to have by now.
@@ -65,11 +65,12 @@ impl Tick<'_> {
     }
 
     /// Pauses once a drain has taken longer than the policy allows. `node` is empty for ours,
-    /// which empties all of a stage's nodes at once.
+    /// which empties all of a stage's nodes at once, and gets the time of its soak on top.
     pub fn stop_at_deadline(&mut self, node: &str) -> Flow {
         let Some(limit) = self.record.plan.policy.drain_deadline else { return Continue(()) };
         let began = *self.memory.draining_since.entry(node.into()).or_insert(self.now);
-        let deadline = after(began, limit.duration());
+        let soak = if node.is_empty() { self.record.plan.soak() } else { Default::default() };
+        let deadline = after(after(began, limit.duration()), soak);
         if self.now < deadline {
             self.wake_by(Some(deadline));
             return Continue(());
@@ -77,8 +78,14 @@ impl Tick<'_> {
         let mut waits = self.waits();
         let left = self.seen.pods_on(node).filter(|pod| pod.is_movable());
         waits.extend(left.map(|pod| Wait::PodLeft { pod: pod.key.clone(), node: node.into() }));
-        let pods = waits.iter().flat_map(Wait::objects).filter(|object| &*object.kind == "Pod");
-        let pod = pods.map(|pod| pod.key()).next().or(self.memory.drain.first_pod().cloned());
+        let pod_of = |object: ObjectRef| match &*object.kind {
+            "Pod" => Some(object.key()),
+            _ => (self.seen.workload_members(&object).pods())
+                .map(|pod| pod.key.clone())
+                .find(|pod| self.memory.drain.holds(pod)),
+        };
+        let pod = waits.iter().flat_map(Wait::objects).find_map(pod_of);
+        let pod = pod.or(self.memory.drain.first_pod().cloned());
         let reason = match pod {
             Some(pod) => format!("pod {pod} has not left within the drain deadline of {limit}"),
             None => format!("the drain has outlasted its deadline of {limit}"),
