@@ -13,4 +13,5 @@ mod installed;
 mod migrating;
 mod preconditions;
 mod rollout;
+mod safety;
 mod upstream;

@@ -4,7 +4,7 @@ use anyhow::Result;
 use osstream_lab::manifest::*;
 use osstream_lab::object::{is_deleting, is_ready, key, uid};
 use osstream_lab::{CRASH_AFTER_SECONDS, CRASHES, TERMINATION_MESSAGE, kind};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::harness::*;
 use crate::program::Signal;
@@ -71,6 +71,20 @@ async fn the_soak_catches_pods_that_crash_after_they_are_ready() -> Result<()> {
 }
 
 #[tokio::test]
+async fn a_rolling_move_stops_at_its_first_node_and_the_pods_go_back() -> Result<()> {
+    let workloads = [deployment("admin", 1), deployment("web", 4)].map(crashing_on_new_os);
+    let cluster = Cluster::running(&workloads).await?;
+
+    let rolling = format!("{} --strategy rolling --accept one-way", cluster.migrate_with_soak(5)?);
+    cluster.run(&rolling).await?.exits(1).says("exited with 1");
+    assert_eq!(cluster.lowest("admin").await?, 1);
+    let pods = cluster.hosted().list(kind::POD, "").await?;
+    assert_eq!(pods.iter().filter(|pod| is_ready(pod)).count(), 5);
+    assert_eq!(cluster.cordoned().await?, NOTHING);
+    cluster.assert_no_surge_left().await
+}
+
+#[tokio::test]
 async fn nothing_is_evicted_onto_nodes_whose_daemon_set_crashes() -> Result<()> {
     let workloads = [crashing_on_new_os(daemon_set("dns")), deployment("web", 4)];
     let cluster = Cluster::running(&workloads).await?;
@@ -91,18 +105,16 @@ async fn a_crash_after_the_move_heads_the_status_and_leaves_the_way_back_open() 
     cluster.run(MIGRATE).await?.exits(0);
     cluster.annotate_pods("admin", json!({CRASHES: NEW_OS})).await?;
     let pod = key(&cluster.pods_of("admin").await?[0]);
-    let has_restarted = |pod: &serde_json::Value| {
-        !is_ready(pod) && pod["status"]["containerStatuses"][0]["restartCount"] != 0
-    };
+    let has_restarted =
+        |pod: &Value| !is_ready(pod) && pod["status"]["containerStatuses"][0]["restartCount"] != 0;
     cluster.hosted().wait_for(kind::POD, &pod, has_restarted).await?;
 
     let status = cluster.run("status").await?.says("migrated");
+    let finish = cluster.run("finish old").await?;
+    cluster.run("rollback old").await?.exits(0);
+    finish.exits(1).says("apps/admin").says("nothing was deleted");
     let head = status.stdout.lines().next().unwrap_or_default();
     assert!(head.contains("Deployment apps/admin is down"), "{head}");
-
-    cluster.run("finish old").await?.exits(1).says("apps/admin");
-    assert!(!is_deleting(&cluster.pool("old").await?));
-    cluster.run("rollback old").await?.exits(0);
     cluster.assert_only("old", RHEL_9).await
 }
 

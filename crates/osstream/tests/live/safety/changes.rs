@@ -50,8 +50,10 @@ async fn a_drain_fails_for_as_long_as_a_quota_refuses_a_replacement() -> Result<
     api.wait_for(kind::QUOTA, "apps/pods", |quota| quota["status"]["used"]["pods"] == "1").await?;
 
     let drain = format!("{DRAIN} --stall-timeout 3s");
-    for _ in 0..2 {
-        cluster.run(&drain).await?.exits(1).says("apps/worker").says("exceeded quota");
+    let first = cluster.run(&drain).await?.exits(1);
+    let second = cluster.run(&drain).await?.exits(1);
+    for stop in [first, second] {
+        stop.says("Deployment apps/worker is down").says("exceeded quota");
     }
 
     api.delete(kind::QUOTA, "apps/pods").await?;

@@ -18,7 +18,7 @@ async fn a_drain_goes_on_after_ctrl_c_while_its_replacements_start() -> Result<(
     cluster.kubelets.hold();
     let mut drain = cluster.spawn(DRAIN)?;
     drain.until(cluster.has_evicted(1)).await?;
-    drain.until(cluster.has_pods("admin", 2)).await?;
+    drain.until_it_says("waiting:").await?;
     drain.stop(Signal::Interrupt).await?.fails();
 
     let mut drain = cluster.spawn(DRAIN)?;
@@ -32,7 +32,7 @@ async fn a_drain_goes_on_after_ctrl_c_while_its_replacements_start() -> Result<(
 
 #[tokio::test]
 async fn a_surge_ends_even_if_its_record_is_lost() -> Result<()> {
-    let cluster = Cluster::running(&[deployment("admin", 1), budget("admin", 0)]).await?;
+    let cluster = Cluster::running(&[deployment("admin", 1)]).await?;
     let migrate = format!("{MIGRATE} --surge");
 
     cluster.kubelets.hold();
@@ -70,16 +70,18 @@ async fn a_move_under_way_names_what_differs_and_a_stopped_rollback_blocks_the_p
 {
     let cluster = Cluster::running(&[deployment("web", 2)]).await?;
     cluster.run(MIGRATE).await?.exits(0);
-    let other = cluster.run(&format!("{MIGRATE} --carry-labels")).await?.exits(2);
-    other.says("under way with another --carry-labels: it began without it");
-    let other = cluster.run(&format!("{MIGRATE} --new-name green")).await?.exits(2);
-    other.says(&format!("another --new-name: it began with {CLONE}"));
-    cluster.run(&format!("{MIGRATE} --surge")).await?.exits(0);
+    let added = cluster.run(&format!("{MIGRATE} --carry-labels")).await?.exits(2);
+    let changed = cluster.run(&format!("{MIGRATE} --new-name green")).await?.exits(2);
+    let surged = cluster.run(&format!("{MIGRATE} --surge")).await?;
 
     cluster.add_local_volume("scratch", &cluster.node_names(CLONE).await?[0]).await?;
     cluster.run("rollback old").await?.exits(1).says("scratch");
     (cluster.run("plan old --to rhel-10").await?.exits(1))
         .says("A rollback of NodePool clusters/old is pending")
         .never_says("nowhere to go");
+
+    added.says("under way with another --carry-labels: it began without it");
+    changed.says(&format!("under way with another --new-name: it began with {CLONE}"));
+    surged.exits(0);
     Ok(())
 }

@@ -65,8 +65,7 @@ async fn a_full_quota_or_a_missing_right_blocks_the_plan() -> Result<()> {
     ]);
     cluster.management_plane().user_kubeconfig("evictor", &rights).await?;
     let evictor = "--kubeconfig evictor.kubeconfig --hosted-kubeconfig evictor.kubeconfig";
-    let blocked = cluster.run(&format!("{MIGRATE} {evictor}")).await?;
-    blocked.exits(1).says("single-replica").says("the right to patch pods");
+    let denied = cluster.run(&format!("plan old --to rhel-10 {evictor}")).await?;
 
     cluster.hosted().apply(&pod_quota(1)).await?;
     cluster
@@ -74,6 +73,7 @@ async fn a_full_quota_or_a_missing_right_blocks_the_plan() -> Result<()> {
         .wait_for(kind::QUOTA, "apps/pods", |q| q["status"]["used"]["pods"] == "1")
         .await?;
     cluster.run(MIGRATE).await?.exits(1).says("single-replica").says("ResourceQuota apps/pods");
+    denied.exits(1).says("single-replica").says("the right to patch pods");
     assert_eq!(cluster.pool_names().await?, ["old"]);
     cluster.assert_undisturbed().await?;
 

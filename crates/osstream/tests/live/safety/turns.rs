@@ -26,10 +26,17 @@ fn drain(pool: &str) -> String {
 }
 
 #[tokio::test]
-async fn two_drains_share_the_implicit_budget() -> Result<()> {
+async fn a_second_drain_waits_for_its_turn() -> Result<()> {
     let cluster = two_pools(2).await?;
     cluster.add_pool(&node_pool("spare", 2)).await?;
-    for running in [cluster.spawn(&drain("a"))?, cluster.spawn(&drain("b"))?] {
+    cluster.kubelets.hold();
+    let mut first = cluster.spawn(&drain("a"))?;
+    first.until(cluster.has_evicted(1)).await?;
+    let mut second = cluster.spawn(&drain("b"))?;
+    second.until_it_says("moves take turns").await?;
+    assert_eq!(cluster.cordoned().await?, cluster.node_names("a").await?);
+    cluster.kubelets.release();
+    for running in [first, second] {
         running.end().await?.exits(0);
     }
     assert_eq!(cluster.lowest("web").await?, 1);
