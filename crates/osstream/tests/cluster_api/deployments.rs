@@ -78,7 +78,7 @@ async fn plain(cluster: &Cluster) -> Result<()> {
     let old = cluster.get(version.deployments(), "old").await?;
     assert_eq!((bounds(&old), &old["spec"]["replicas"]), ([None, None], &json!(2)));
     let record = cluster.get(kind::CONFIG_MAP, "osstream-old").await?.to_string();
-    assert!(record.contains(r#"formatVersion\":2"#) && !record.contains(PASSWORD), "{record}");
+    assert!(record.contains(r#"formatVersion\":3"#) && !record.contains(PASSWORD), "{record}");
     assert_a_refused_second_create_leaves_the_templates(cluster).await?;
     cluster.run(&migrate.replace(TEN, NINE)).await?.exits(2).says("another --patch or --image");
     cluster.run("rollback old").await?.exits(0);

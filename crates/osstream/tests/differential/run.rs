@@ -122,8 +122,11 @@ async fn once(api: &Api, seed: u64, replay: u64, dumps: &Path) -> Result<Trial> 
     let dump = dumps.join(format!("{}.json", case.name));
     std::fs::write(&dump, cluster.dump().await?)?;
     let (pool, file, replicas) = (case.old_pool(), dump.clone(), case.new_nodes.to_string());
-    let plan =
-        tokio::task::spawn_blocking(move || Plan::of(&pool, &file, &["--replicas", &replicas]));
+    // The driver only evicts, and asks whether the move ends, not whether a workload stays up.
+    let plan = tokio::task::spawn_blocking(move || {
+        let options = ["--replicas", &replicas, "--no-surge", "--accept", "single-replica"];
+        Plan::of(&pool, &file, &options)
+    });
     let plan = plan.await??;
 
     // The first run's order owes nothing to the plan. A replay tries the order that it feared.
