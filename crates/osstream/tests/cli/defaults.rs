@@ -63,10 +63,6 @@ fn a_real_clusters_dns_network_ingress_and_csi_pods_block_nothing() {
         let blocked: BTreeSet<_> = (found.iter())
             .filter(|it| it["severity"] == "blocker" && ids.contains(&text(&it["id"])))
             .map(|it| (text(&it["id"]), text(&it["objects"][0]["name"])))
-            // These mount a part of the directory that holds Longhorn's replicas.
-            .filter(|(_, name)| {
-                !name.starts_with("engine-image") && !name.starts_with("instance-manager")
-            })
             .collect();
         // The replicas would be lost, and the two Deployments may have no second pod.
         let expected = [
