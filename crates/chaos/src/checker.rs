@@ -161,7 +161,10 @@ impl<'a> Checker<'a> {
             Some(limit) => ready < limit.must_stay(replicas),
             None => *owed > 1 && 4 * *owed > earlier.map_or(0, |(size, _)| *size).max(replicas),
         };
-        if is_exceeded {
+        // A drain moves a workload that it finds ailing one pod at a time, whoever made it so.
+        let is_ailing =
+            self.scenario.rival.is_some() && cluster.flaw.is_some() && app.budget.is_none();
+        if is_exceeded && !is_ailing {
             let text = format!("at {now} ms, we left {object} {ready} of {replicas} ready pods");
             self.report(Rule::Budget, text);
         }

@@ -74,7 +74,8 @@ impl Queue {
             return Allowance { available: usize::MAX, unready: true, ..Allowance::default() };
         }
         let best = self.peak.max(record.progress.baseline.get(workload).unwrap_or(0));
-        let wanted = Baseline::wanted(seen, workload).unwrap_or(best);
+        let wanted = Baseline::wanted(seen, workload)
+            .unwrap_or_else(|| Baseline::unfinished(seen, workload, best));
         let mut floor = wanted.saturating_sub((wanted / 4).max(1));
         let mut grows_at = None;
         if best <= floor {

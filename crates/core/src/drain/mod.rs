@@ -110,6 +110,11 @@ impl Drain {
         self.soaked_at == Some(self.departed)
     }
 
+    /// Whether this run has asked a pod of the workload to leave.
+    pub fn has_moved(&self, workload: &ObjectRef) -> bool {
+        self.requested.contains_key(workload)
+    }
+
     pub fn holds(&self, pod: &Key) -> bool {
         self.pods.contains_key(pod)
     }
@@ -131,6 +136,12 @@ impl Drain {
     /// grown is noted again, or after a restart our own evictions would pass for its usual state.
     pub fn unrecorded(&mut self, record: &Record, seen: &Snapshot) -> &BTreeSet<ObjectRef> {
         let progress = &record.progress;
+        // Such pods are meant to end, and may be deleted when they have.
+        let is_awaited = |workload: &ObjectRef| {
+            let mut pods = seen.workload_members(workload).pods();
+            record.plan.policy.wait_for_jobs.is_some() && pods.all(|pod| pod.runs_to_completion())
+        };
+        self.newcomers.retain(|workload| !is_awaited(workload));
         self.newcomers.retain(|workload| {
             progress.baseline.get(workload).is_none_or(|noted| {
                 let members = seen.workload_members(workload);
@@ -254,7 +265,7 @@ impl Drain {
         let (input, mut actions) = (Input { record, seen, now }, Vec::new());
         loop {
             for gate in std::mem::take(&mut self.awake) {
-                self.serve(input, &gate, &mut actions);
+                self.serve(input, &gate, usize::MAX, &mut actions);
             }
             let mut order = std::mem::take(&mut self.order);
             let next = self.with_standing(seen, |standing| order.advance(input, standing));
@@ -271,6 +282,21 @@ impl Drain {
         }
     }
 
+    /// Those that take no ready pod from anyone.
+    pub fn harmless_evictions(
+        &mut self,
+        record: &Record,
+        seen: &Snapshot,
+        now: Timestamp,
+    ) -> Vec<Action> {
+        let gates = self.queues.iter().filter(|(_, queue)| !queue.unavailable.is_empty());
+        let mut actions = Vec::new();
+        for gate in gates.map(|(gate, _)| gate.clone()).collect::<BTreeSet<_>>() {
+            self.serve(Input { record, seen, now }, &gate, 0, &mut actions);
+        }
+        actions
+    }
+
     pub fn surges(&self) -> Vec<Action> {
         let surge = |(pod, uid): (&Key, &Name)| Action::Surge {
             pod: pod.clone(),
@@ -280,8 +306,9 @@ impl Drain {
         self.surging.iter().map(surge).collect()
     }
 
-    /// Lets as many pods of a gate go as it, the order and their workloads allow.
-    fn serve(&mut self, input: Input, gate: &Gate, actions: &mut Vec<Action>) {
+    /// Lets as many pods of a gate go as it, the order and their workloads allow. It considers
+    /// `most` of the available ones.
+    fn serve(&mut self, input: Input, gate: &Gate, most: usize, actions: &mut Vec<Action>) {
         let Input { record, seen, now } = input;
         let Some(queue) = self.queues.get_mut(gate) else { return };
         if queue.held_until.is_some_and(|until| now < until) || queue.is_returning() {
@@ -293,7 +320,7 @@ impl Drain {
             Gate::Workload(_) => None,
         };
         let lacks_headroom = allowance.available == 0 && gate.lacks_headroom(seen);
-        let reach = if allowance.available > 0 || lacks_headroom { usize::MAX } else { 0 };
+        let reach = if allowance.available > 0 || lacks_headroom { most } else { 0 };
         // From the last name down: a StatefulSet's highest ordinal goes first.
         let available = queue.surged.iter().chain(queue.available.iter().rev()).take(reach);
         let pods: Vec<_> =

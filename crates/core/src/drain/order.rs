@@ -10,11 +10,11 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::Input;
 use crate::checks::{HEALTH_GATE, NOT_AS_READY};
 use crate::migration::Wait;
-use crate::model::{ObjectRef, Pod, Service, Snapshot};
+use crate::model::{Key, Name, ObjectRef, Pod, Service, Snapshot};
 
 /// A canary that lands on a node with the old OS proves nothing. A workload whose pods keep doing
 /// that would otherwise move one pod at a time.
-const CANARY_TRIES: u32 = 3;
+const CANARY_TRIES: usize = 3;
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 enum Wave {
@@ -33,7 +33,8 @@ pub(super) struct Order {
     critical: BTreeSet<ObjectRef>,
     /// The workloads whose canaries this wave waits for.
     awaited: BTreeSet<ObjectRef>,
-    tries: FxHashMap<ObjectRef, u32>,
+    /// The pods of each workload that were sent as its canary, however often each was asked.
+    tries: FxHashMap<ObjectRef, BTreeSet<(Key, Name)>>,
     proven: FxHashSet<ObjectRef>,
 }
 
@@ -83,7 +84,6 @@ impl Order {
         let is_waived = |id| record.plan.accepts(id, std::slice::from_ref(workload));
         if soak.is_zero()
             || record.is_going_back()
-            || !record.plan.drains_itself()
             || self.proven.contains(workload)
             || [HEALTH_GATE.id, NOT_AS_READY.id].into_iter().any(is_waived)
         {
@@ -97,9 +97,16 @@ impl Order {
             Some(until) if until <= now => Canary::Passed,
             Some(until) => Canary::Out(Some(until)),
             None if is_leaving || members.available < needed => Canary::Out(None),
-            None if self.tries.get(workload) >= Some(&CANARY_TRIES) => Canary::Passed,
+            None if self.landed_elsewhere(seen, workload) >= CANARY_TRIES => Canary::Passed,
             None => Canary::Unsent,
         }
+    }
+
+    fn landed_elsewhere(&self, seen: &Snapshot, workload: &ObjectRef) -> usize {
+        let has_left = |(key, uid): &&(Key, Name)| {
+            seen.pod(key).is_none_or(|it| it.uid != *uid || it.terminating)
+        };
+        self.tries.get(workload).into_iter().flatten().filter(has_left).count()
     }
 
     /// Notes how the canary of the pod's workload stands, and returns when its soak ends.
@@ -122,7 +129,10 @@ impl Order {
     pub fn sent(&mut self, pod: &Pod) {
         let workload = pod.workload().filter(|_| pod.is_available() && !pod.runs_to_completion());
         if let Some(workload) = workload.filter(|workload| !self.proven.contains(*workload)) {
-            *self.tries.entry(workload.clone()).or_default() += 1;
+            self.tries
+                .entry(workload.clone())
+                .or_default()
+                .insert((pod.key.clone(), pod.uid.clone()));
             self.awaited.insert(workload.clone());
         }
     }

@@ -8,6 +8,7 @@ use super::stepper::{Flow, Tick};
 use super::{Action, Baseline, Goal, Phase, Record, Wait, Work};
 use crate::checks::NOT_AS_READY;
 use crate::model::{Node, Pod, Selector, Snapshot};
+use crate::stream::machine_config_pool::runs;
 
 pub(super) const JOBS_OUTLASTED: &str = "pods that must not be evicted are still running";
 
@@ -59,8 +60,10 @@ impl Record {
 
     /// Whether the pod runs on the OS that the move is to.
     pub(crate) fn has_arrived(&self, seen: &Snapshot, pod: &Pod) -> bool {
-        let is_on_target =
-            |node: &Node| self.plan.target().is_some_and(|it| it.is_met_by(node) == Some(true));
+        let is_on_target = |node: &Node| match self.plan.drains_itself() {
+            true => self.plan.target().is_some_and(|it| it.is_met_by(node) == Some(true)),
+            false => self.plan.to().is_some_and(|to| runs(node, to)),
+        };
         let node = pod.node.as_ref().and_then(|node| seen.nodes.get(node));
         node.is_some_and(|node| self.is_new(node) || (is_on_target(node) && !self.empties(node)))
     }

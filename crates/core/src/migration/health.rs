@@ -18,7 +18,7 @@ use self::symptoms::{Examination, Symptom, Weight};
 use super::stepper::{Flow, Tick};
 use super::{Baseline, Goal, Phase, Record, StageProgress, StageStep, Stop, Wait, after};
 use crate::checks::HEALTH_GATE;
-use crate::model::Snapshot;
+use crate::model::{Pod, Snapshot};
 use crate::policy::{Gates, OnFailure};
 use crate::text::shell_word;
 
@@ -105,8 +105,11 @@ impl Tick<'_> {
     pub fn take_baseline(&mut self) -> Flow<(Baseline, Option<Health>)> {
         let (seen, nodes) = (self.seen, self.nodes_to_move());
         let mut baseline = self.progress().baseline.clone();
+        let is_awaited =
+            |pod: &Pod| self.record.plan.policy.wait_for_jobs.is_some() && pod.runs_to_completion();
         for pod in nodes.iter().flat_map(|node| seen.pods_on(&node.name)) {
-            if let Some(workload) = pod.workload().filter(|_| pod.is_movable()) {
+            if let Some(workload) = pod.workload().filter(|_| pod.is_movable() && !is_awaited(pod))
+            {
                 baseline.note(seen, workload);
             }
         }

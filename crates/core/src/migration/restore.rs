@@ -44,8 +44,9 @@ impl Tick<'_> {
         if matches!(record.plan.work, Work::Drain { .. }) {
             let pods = hurt.iter().filter(|object| &*object.kind == "Pod");
             let pods: Vec<_> = pods.filter_map(|pod| seen.pod(&pod.key())).collect();
-            // Open nodes do nothing for a pod that is never created.
-            if pods.is_empty() {
+            // Open nodes do nothing for a pod that is never created. And those of an earlier drain
+            // may be under maintenance by now.
+            if !pods.iter().any(|pod| self.memory.drain.has_moved(&pod.subject())) {
                 return self.stop_with(stop);
             }
             restore.nodes.extend(pods.iter().filter_map(|pod| pod.node.clone()));

@@ -180,6 +180,10 @@ impl<'a> Tick<'a> {
                 self.run_hooks(stage, Moment::AfterNode)?;
                 self.run_hooks(stage, Moment::AfterStage)?;
                 self.soak(stage, self.record.plan.soak_of(stage))?;
+                // A workload that sent no sample may have met the new OS only just now.
+                if stage.is_last && self.record.plan.watched && !self.record.plan.drains_itself() {
+                    self.await_soak()?;
+                }
                 let waits = rule.approval && !stage.is_last;
                 let next = if waits { StageStep::AwaitingApproval } else { StageStep::Passed };
                 self.edit_stage(|stage| stage.step = next)

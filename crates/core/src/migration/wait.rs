@@ -86,7 +86,7 @@ pub enum Wait {
         workload: ObjectRef,
         until: Option<Timestamp>,
     },
-    /// A deletion waits until the moved pods have been ready for long enough.
+    /// The end of a move waits until the moved pods have been ready for long enough.
     Settling {
         until: Timestamp,
     },
@@ -494,7 +494,7 @@ impl fmt::Display for Wait {
                 write!(f, "the first pod of {workload} on the new OS is not ready yet")
             }
             Self::Settling { until } => {
-                write!(f, "the moved pods soak until {until:.0}, before anything is deleted")
+                write!(f, "the pods that moved last soak until {until:.0}")
             }
             Self::Job { pod, until } => {
                 write!(f, "pod {pod} may run to completion until {until:.0}")

@@ -32,7 +32,10 @@ impl Quota {
             "pods" | "count/pods" => 1,
             "limits.cpu" => pod.cpu_limit,
             "limits.memory" => pod.memory_limit,
-            _ => pod.requests.get(limit.strip_prefix("requests.").unwrap_or(limit)),
+            // No limit is below its request.
+            _ => pod
+                .requests
+                .get(limit.trim_start_matches("requests.").trim_start_matches("limits.")),
         };
         let is_exceeded = |(limit, room): &(&Name, &i64)| {
             let total = pods.iter().fold(0, |sum, pod| charge(limit, pod).saturating_add(sum));

@@ -11,6 +11,7 @@ use crate::checks::{self, REHEARSAL_STALLED};
 use crate::finding::{Finding, Severity};
 use crate::migration::{Stop, Wait};
 use crate::model::{Name, ObjectRef, Snapshot};
+use crate::text::shell_word;
 
 /// A finding about many workloads lists this many, which keeps a large cluster's report small.
 const WORKLOADS_LISTED: usize = 200;
@@ -291,6 +292,10 @@ fn stall(seen: &Snapshot, wait: &Wait) -> Finding {
     {
         made.push(pod.of_kind("Pod"));
         fix = "make room for the new pod, or loosen the rule that keeps it from a node".into();
+    }
+    if let Wait::Surge { workload, .. } = wait {
+        let waiver = shell_word(&format!("{}:{}", checks::DOWNTIME.id, workload.key()));
+        fix += &format!("; with --accept {waiver} it is not surged");
     }
     let text = made.iter().fold(wait.to_string(), |text, pod| {
         text.replace(&format!("pod {}", pod.key()), "a new pod")

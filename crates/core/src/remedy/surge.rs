@@ -7,8 +7,10 @@
 use std::sync::Arc;
 
 use crate::checks::DOWNTIME;
-use crate::migration::Plan;
-use crate::model::{Budget, Key, Pod, Quota, Right, Snapshot};
+use crate::migration::{Plan, Work};
+use crate::model::{
+    Budget, Key, Node, Pod, Quota, Right, Snapshot, Taint, TaintEffect, Upgrade, labels,
+};
 
 const HASH: &str = "pod-template-hash";
 
@@ -63,7 +65,42 @@ fn by_design(seen: &Snapshot, plan: &Plan, pod: &Pod) -> Option<&'static str> {
         _ if pod.claims.iter().any(is_exclusive) => "its volume attaches to one node at a time",
         _ if plan.accepted.iter().any(names_it) => "its downtime was accepted by name",
         _ if by_budget() || by_service() => "a Service or budget selects it by pod-template-hash",
+        _ if !has_second_place(seen, plan, pod) => "its own rules leave an extra pod no node",
         Some(_) => return None,
+    })
+}
+
+/// Whether some node would admit a pod like this one beside it. Where new machines come, the
+/// present nodes stand for them, its own too.
+fn has_second_place(seen: &Snapshot, plan: &Plan, pod: &Pod) -> bool {
+    let Some(own) = pod.node.as_ref().and_then(|node| seen.nodes.get(node)) else { return true };
+    let gets_machines = match &plan.work {
+        Work::Rolling { pool, .. } => (seen.node_pools.get(pool))
+            .is_some_and(|it| !matches!(it.upgrade, Upgrade::InPlace { .. })),
+        work => matches!(work, Work::SideBySide { .. }),
+    };
+    let is_repelled = |node: &Node| {
+        pod.shape.anti_affinity.iter().any(|term| {
+            let (key, selector) = (&*term.topology_key, term.selector.as_ref());
+            let is_near = key != labels::HOSTNAME
+                && own.labels.get(key).is_some_and(|it| node.labels.get(key) == Some(it));
+            // The surged pod is without its hash.
+            is_near
+                && selector.is_some_and(|it| {
+                    it.matches(&pod.labels) && it.0.iter().all(|it| &*it.key != HASH)
+                })
+        })
+    };
+    seen.nodes.values().any(|node| {
+        let is_lasting = |taint: &&Taint| {
+            taint.effect != TaintEffect::PreferNoSchedule
+                && !taint.key.starts_with("node.kubernetes.io/")
+        };
+        let admits = || {
+            pod.shape.selects(node)
+                && node.taints.iter().filter(is_lasting).all(|it| pod.shape.tolerates(it))
+        };
+        (if node.name == own.name { gets_machines } else { admits() }) && !is_repelled(node)
     })
 }
 

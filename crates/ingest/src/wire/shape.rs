@@ -46,7 +46,7 @@ wire! {
         host_ip: Text,
         protocol: Text,
     }
-    struct Mount { name: Text, mount_path: Text, read_only: Flag }
+    struct Mount { name: Text, mount_path: Text, sub_path: Text, read_only: Flag }
     struct Volume {
         name: Text,
         empty_dir: Option<Present>,
@@ -206,8 +206,11 @@ impl PodSpec {
     fn writable_host_path(&self, volume: &Volume) -> Option<Name> {
         let source = volume.host_path.as_ref()?;
         let holds_nothing = source.r#type.is("Socket") || source.r#type.is("CharDevice");
-        let is_written = self.mounts_of(volume).any(|mount| !mount.read_only.0);
-        (is_written && !holds_nothing).then(|| source.path.name())
+        let mount = self.mounts_of(volume).find(|mount| !mount.read_only.0 && !holds_nothing)?;
+        Some(match mount.sub_path.given() {
+            Some(below) => format!("{}/{below}", source.path.trim_end_matches('/')).into(),
+            None => source.path.name(),
+        })
     }
 }
 

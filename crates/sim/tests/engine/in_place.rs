@@ -119,7 +119,7 @@ fn the_canary_goes_first_and_every_node_reboots_once() {
         assert_tidy(&stage, &seen, pool, Some("rhel-10"));
         assert_eq!(
             stage.evictions(),
-            3,
+            5,
             "the pool's controller drains all but the canary's samples"
         );
     }

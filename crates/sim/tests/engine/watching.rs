@@ -10,12 +10,13 @@ use osstream_engine::World;
 use osstream_sim::Cluster;
 use serde_json::json;
 
+use crate::in_place::{metal, moving};
 use crate::stage::{Stage, deployment, pods_of, shop, to_rhel_10, with_policy};
 use crate::surges::tight;
 
 fn is_new(seen: &Snapshot, pod: &Pod) -> bool {
     let node = pod.node.as_ref().and_then(|node| seen.nodes.get(node));
-    node.is_some_and(|node| node.pool().is_some_and(|pool| &**pool == "workers-rhel-10"))
+    node.is_some_and(|node| node.running().as_deref() == Some("rhel-10"))
 }
 
 /// Crashes each of the workload's pods that has been ready on a new node for this long.
@@ -111,6 +112,21 @@ fn a_crash_in_the_soak_stops_the_move_and_everything_serves_again() {
     stage.meddle(|_, _| true);
     stage.stored = stage.stored.resume(&[]);
     stage.reaches(Phase::Finished);
+}
+
+#[test]
+fn in_place_a_lone_pod_outlives_a_replacement_that_crashes_on_the_canary() {
+    let mut stage = moving(&tight(metal("worker", true)), "worker", &to_rhel_10());
+    stage.unchecked.push("mailer");
+    stage.meddle(|cluster, _| {
+        crash(cluster, "mailer", 5);
+        assert!(cluster.snapshot().workload_members(&deployment("mailer")).available > 0);
+        false
+    });
+    assert!(stage.stops().starts_with("a health gate failed in stage 1: pod mailer-"));
+    let seen = stage.snapshot();
+    assert!(seen.surged_pods().count() == 0 && stage.cordoned().is_empty());
+    assert!(pods_of(seen, "mailer").all(|pod| pod.terminating || !is_new(seen, pod)));
 }
 
 #[test]

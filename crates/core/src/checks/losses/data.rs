@@ -34,13 +34,14 @@ static HOST_PATH: Rule = Rule {
 };
 
 /// What is at or below these belongs to the system or a node agent, and is made again.
-const SYSTEM_TREES: [&str; 23] = [
+const SYSTEM_TREES: [&str; 24] = [
     "/boot",
     "/dev",
     "/etc",
     "/home/kubernetes",
     "/lib",
     "/lib64",
+    "/opt/aws",
     "/opt/cni",
     "/proc",
     "/run",
@@ -59,59 +60,91 @@ const SYSTEM_TREES: [&str; 23] = [
     "/var/opt/cni",
     "/var/run",
 ];
-/// The same for these alone. An agent mounts them to reach the host, and data goes below them.
-const SYSTEM_ROOTS: [&str; 9] =
-    ["", "/home", "/opt", "/tmp", "/usr", "/usr/local", "/var", "/var/lib", "/var/tmp"];
-/// The starts of the names under which runtimes, networks and log shippers keep their state in
-/// `/var` or `/var/lib`.
-const AGENTS: [&str; 23] = [
+/// The same for these alone, since data goes below them.
+const SCRATCH_ROOTS: [&str; 3] = ["", "/tmp", "/var/tmp"];
+/// A DaemonSet mounts these to reach the host.
+const HOST_ROOTS: [&str; 6] = ["/home", "/opt", "/usr", "/usr/local", "/var", "/var/lib"];
+/// What the kubelet and the runtimes keep in `/var/lib`.
+const RUNTIMES: [&str; 6] = ["cni", "containerd", "containers", "crio", "docker", "kubelet"];
+/// How the directories of network plugins, drivers and log shippers begin.
+const AGENTS: [&str; 30] = [
+    "alloy",
+    "antrea",
     "calico",
     "cilium",
-    "cni",
-    "container",
-    "crio",
     "datadog",
     "dbus",
-    "docker",
-    "longhorn/engine-binaries",
+    "elastic-agent",
+    "engine-binaries",
     "filebeat",
     "fluent",
+    "google-fluent",
     "istio",
-    "kube",
+    "kube-",
+    "kubelet",
+    "metricbeat",
+    "mountpoint-s3",
     "multus",
+    "newrelic",
     "nvidia",
     "openvswitch",
-    "otelcol",
+    "otel",
     "ovn",
     "promtail",
-    "rancher/rke2/agent",
+    "splunk",
     "systemd",
     "tuned",
+    "vector",
     "weave",
+    "falco",
+    "sysdig",
 ];
 /// A directory of such a name holds no data, wherever it is.
-const SCRATCH: [&str; 8] =
-    ["log", "logs", "plugins", "plugins_registry", "device-plugins", "cni", "socket", "sockets"];
-/// Whole disks and their partitions, below `/dev`.
-const DISKS: [&str; 6] =
-    ["/dev/sd", "/dev/vd", "/dev/xvd", "/dev/nvme", "/dev/disk/by", "/dev/mapper/"];
+const SCRATCH: [&str; 10] = [
+    "bin",
+    "cni",
+    "device-plugins",
+    "log",
+    "logs",
+    "plugins",
+    "plugins_registry",
+    "run",
+    "socket",
+    "sockets",
+];
+/// Whole disks and their partitions, and Docker's volumes.
+const DATA_STARTS: [&str; 7] = [
+    "/dev/sd",
+    "/dev/vd",
+    "/dev/xvd",
+    "/dev/nvme",
+    "/dev/disk/by",
+    "/dev/mapper/",
+    "/var/lib/docker/volumes/",
+];
 
 pub(super) fn rules() -> [&'static Rule; 2] {
     [&EMPTY_DIR, &HOST_PATH]
 }
 
-fn holds_data(path: &str) -> bool {
+fn holds_data(path: &str, is_daemon: bool) -> bool {
     let path = path.trim_end_matches('/');
     let is_below = |tree: &&str| {
         path.strip_prefix(*tree).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
     };
-    let state = path.strip_prefix("/var/lib/").or(path.strip_prefix("/var/"));
-    let is_system = SYSTEM_ROOTS.contains(&path)
+    let state = path.strip_prefix("/var/lib/").and_then(|rest| rest.split('/').next());
+    let is_scratch = |part: &str| {
+        SCRATCH.contains(&part)
+            || [".sock", ".socket", ".log", ".lock", "-logs"].iter().any(|it| part.ends_with(it))
+    };
+    let is_agents = |part: &str| AGENTS.iter().any(|agent| part.starts_with(agent));
+    let is_system = SCRATCH_ROOTS.contains(&path)
         || SYSTEM_TREES.iter().any(is_below)
-        || state.is_some_and(|name| AGENTS.iter().any(|agent| name.starts_with(agent)))
-        || path.split('/').any(|part| SCRATCH.contains(&part))
-        || [".sock", ".socket", ".log", ".lock"].iter().any(|ending| path.ends_with(ending));
-    !is_system || DISKS.iter().any(|disk| path.starts_with(disk))
+        || state.is_some_and(|name| RUNTIMES.contains(&name))
+        // Kafka calls its data logs.
+        || (path.split('/').any(is_scratch) && !path.contains("kafka"))
+        || (is_daemon && (HOST_ROOTS.contains(&path) || path.split('/').any(is_agents)));
+    !is_system || DATA_STARTS.iter().any(|start| path.starts_with(start))
 }
 
 fn may_lose_data(pod: &Pod) -> bool {
@@ -120,7 +153,10 @@ fn may_lose_data(pod: &Pod) -> bool {
 }
 
 fn host_data(pod: &Pod) -> impl Iterator<Item = &Name> {
-    pod.shape.host_paths.iter().filter(|path| may_lose_data(pod) && holds_data(path))
+    pod.shape
+        .host_paths
+        .iter()
+        .filter(|path| may_lose_data(pod) && holds_data(path, pod.is_daemon()))
 }
 
 fn pod_data(pod: &Pod) -> impl Iterator<Item = &Name> {
@@ -129,7 +165,7 @@ fn pod_data(pod: &Pod) -> impl Iterator<Item = &Name> {
     pod.shape
         .empty_dirs
         .iter()
-        .filter(move |path| is_stateful && may_lose_data(pod) && holds_data(path))
+        .filter(move |path| is_stateful && may_lose_data(pod) && holds_data(path, pod.is_daemon()))
 }
 
 /// The data that a move with new pools, or a drain, would lose of this pod.
@@ -217,11 +253,22 @@ mod tests {
     #[test]
     fn data_is_told_from_what_the_system_and_its_agents_make_again() {
         let data = "/data /srv/vault /mnt/disk1/buckets /var/lib/rook /var/lib/longhorn/ /var/lib/mysql \
-            /opt/minio /tmp/hostpath-provisioner /dev/sdb /data/kafka-logs /library /var/openebs journal";
-        data.split_whitespace().for_each(|path| assert!(holds_data(path), "{path}"));
-        let none = "/ /tmp /dev /var/log/pods /var/log/aws-routed-eni /run/xtables.lock /opt/cni/bin \
-            /etc/cni/net.d /var/run/aws-node /var/lib/kubelet/plugins/ebs.csi.aws.com/ /lib/modules \
-            /var/lib/docker/containers /var/fluent-bit/state /var/amazon/efs /opt/app/logs /srv/agent.sock";
-        none.split_whitespace().for_each(|path| assert!(!holds_data(path), "{path}"));
+            /opt/minio /tmp/hostpath-provisioner /dev/sdb /data/kafka-logs /library /var/openebs journal \
+            /var/lib/docker-registry /var/lib/kubecost /var/lib/docker/volumes/pg/_data /var/lib/kafka/logs";
+        let none = "/ /tmp /dev /var/log/pods /run/xtables.lock /opt/cni/bin /etc/cni/net.d /lib/modules \
+            /var/run/aws-node /var/lib/kubelet/plugins/ebs.csi.aws.com/ /var/lib/docker/containers \
+            /var/amazon/efs /opt/app/logs /mnt/app-logs /srv/agent.sock /opt/mountpoint-s3-csi/bin";
+        let of_agents = "/home /var/lib /var/fluent-bit/state /var/lib/vector /var/addon/splunk/otel_pos /usr/local/nvidia";
+        for (paths, expected) in
+            [(data, [true, true]), (none, [false, false]), (of_agents, [true, false])]
+        {
+            for path in paths.split_whitespace() {
+                assert_eq!(
+                    [false, true].map(|is_daemon| holds_data(path, is_daemon)),
+                    expected,
+                    "{path}"
+                );
+            }
+        }
     }
 }

@@ -27,6 +27,7 @@ impl Tick<'_> {
     pub fn await_healthy_nodes(&mut self) -> Flow {
         let plan = &self.record.plan;
         self.await_no_failure()?;
+        self.await_stranded_pods()?;
         let has_new_nodes =
             !matches!(plan.work, Work::Drain { .. }) && !self.record.is_going_back();
         let Some(gates) = plan.gates().filter(|_| plan.watched && !has_new_nodes) else {
@@ -49,6 +50,21 @@ impl Tick<'_> {
             true => self.steer_from_unfit_nodes(),
             false => Continue(()),
         }
+    }
+
+    /// A pod whose node has gone still says that it is ready, and would let a sibling be evicted.
+    fn await_stranded_pods(&mut self) -> Flow {
+        let (record, seen) = (self.record, self.seen);
+        if !record.plan.watched || self.memory.is_rehearsal {
+            return Continue(());
+        }
+        let is_counted_on = |pod: &&Arc<Pod>| {
+            let has_moved =
+                pod.workload().is_some_and(|it| record.progress.baseline.get(it).is_some());
+            has_moved && pod.node.as_ref().is_some_and(|node| !seen.nodes.contains_key(node))
+        };
+        let pod = seen.stranded_pods().filter(is_counted_on).min_by_key(|pod| &pod.key);
+        pod.and_then(|pod| Wait::stranded(pod)).map_or(Continue(()), |wait| self.wait_for(wait))
     }
 
     pub fn has_steered_from_unfit_nodes(&self) -> bool {

@@ -277,7 +277,7 @@ fn runs(node: &Node) -> String {
 
 /// A pod that is meant to be ready. Those of Jobs come and go, and often have no probe to pass.
 fn is_lasting(pod: &Pod) -> bool {
-    !pod.terminating && !pod.is_finished() && pod.workload().is_some_and(|w| &*w.kind != "Job")
+    !pod.terminating && !pod.is_finished() && pod.owner.is_some() && !pod.runs_to_completion()
 }
 
 fn belongs_on(seen: &Snapshot, daemon: &ObjectRef, node: &Node) -> bool {

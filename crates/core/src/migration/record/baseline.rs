@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::{Coverage, Kind, Name, ObjectRef, Snapshot};
+use crate::model::{Coverage, Kind, Name, ObjectRef, PodPhase, Snapshot};
 
 /// Ready pods by namespace, kind and name. Nested, so that some 30,000 workloads fit a ConfigMap.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -36,7 +36,16 @@ impl Baseline {
     /// may have ended.
     pub(crate) fn needed(&self, seen: &Snapshot, workload: &ObjectRef) -> u32 {
         let before = self.get(workload).unwrap_or_else(|| Self::ready(seen, workload));
-        before.min(Self::wanted(seen, workload).unwrap_or(before))
+        before.min(
+            Self::wanted(seen, workload)
+                .unwrap_or_else(|| Self::unfinished(seen, workload, before)),
+        )
+    }
+
+    /// For a controller that we do not know: of so many pods, those that have not run to completion.
+    pub(crate) fn unfinished(seen: &Snapshot, workload: &ObjectRef, pods: u32) -> u32 {
+        let members = seen.workload_members(workload).pods();
+        pods.saturating_sub(members.filter(|pod| pod.phase == PodPhase::Succeeded).count() as u32)
     }
 
     pub(crate) fn workloads(&self) -> impl Iterator<Item = ObjectRef> {

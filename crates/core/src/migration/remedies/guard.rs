@@ -13,9 +13,10 @@ use rustc_hash::FxHashMap;
 
 use crate::checks::{self, DOWNTIME, GOES_DOWN, IMPLICIT_BUDGET};
 use crate::migration::stepper::{Flow, Tick};
-use crate::migration::{Action, Wait, Work};
+use crate::migration::{Action, Record, Wait, Work};
 use crate::model::{
-    Budget, Change, Key, Name, Node, Object, ObjectRef, Pod, Right, Selector, Workload,
+    Budget, Change, Key, Name, Node, Object, ObjectRef, Operator, Pod, Requirement, Right,
+    Selector, Workload,
 };
 use crate::plan::turnover;
 use crate::remedy::surge;
@@ -39,7 +40,8 @@ impl Guards {
                     changed.extend(pod.workload().filter(|_| pod.is_movable()).cloned())
                 }
                 (None, Some(Object::Budget(budget))) if budget.made_for.is_some() => {}
-                (None, Some(Object::Budget(_))) | (Some(Object::Budget(_)), None) => self.0 = None,
+                (None, Some(Object::Budget(_) | Object::Record(_)))
+                | (Some(Object::Budget(_)), None) => self.0 = None,
                 _ => {}
             }
         }
@@ -70,6 +72,7 @@ impl<'a> Tick<'a> {
         let covers_others = |workload: &ObjectRef, selector: &Selector| {
             by_namespace.get(&workload.namespace).into_iter().flatten().any(|other| {
                 other.object != *workload
+                    && other.job.is_none()
                     && other.template.as_ref().is_some_and(|it| selector.matches(&it.labels))
                     && !seen.workload_members(&other.object).is_empty()
             })
@@ -142,18 +145,30 @@ impl<'a> Tick<'a> {
             available().next()?,
             available().filter_map(|pod| pod.node.as_ref()).collect::<BTreeSet<_>>(),
         );
-        let is_exposed =
-            nodes.len() <= at_once && nodes.is_subset(due) && seen.budgets_of(pod).is_empty();
+        // Another pool's controller may be draining the nodes of the other pods.
+        let home = self.record.plan.pools().first().map(|pool| Record::home_of(pool));
+        let is_within_reach = match seen.records.keys().any(|key| Some(key) != home.as_ref()) {
+            true => nodes.len() <= 2 * at_once && !nodes.is_disjoint(due),
+            false => nodes.len() <= at_once && nodes.is_subset(due),
+        };
+        let is_exposed = is_within_reach && seen.budgets_of(pod).is_empty();
         if !is_exposed || !self.can_be_guarded(workload, pod) {
             return None;
         }
+        // Helm's hooks and CronJobs often have the labels of the workload that they serve.
+        let no_job = Requirement {
+            key: "job-name".into(),
+            operator: Operator::DoesNotExist,
+            values: Vec::new(),
+        };
+        let selector = Selector(selector.0.iter().cloned().chain([no_job]).collect());
         let name: String =
             format!("osstream-{}", workload.name).chars().take(LONGEST_NAME).collect();
         let budget = Key::new(workload.namespace.clone(), name);
         seen.budget(&budget).is_none().then(|| Action::Guard {
             budget,
             pool: pool.clone(),
-            selector: Some(selector.clone()),
+            selector: Some(selector),
         })
     }
 

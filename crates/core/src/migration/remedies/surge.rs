@@ -39,7 +39,8 @@ impl<'a> Tick<'a> {
 
     /// Goes on once the surged pods on these nodes are back in their ReplicaSets.
     pub fn end_surges_where(&mut self, is_on: impl Fn(&Node) -> bool) -> Flow {
-        for (pod, _) in self.surged_pods().filter(|(_, node)| is_on(node)) {
+        let ending = self.surged_pods().filter(|(pod, node)| is_on(node) && !self.is_sample(pod));
+        for (pod, _) in ending.collect::<Vec<_>>() {
             self.memory.unsurged_at = Some(self.now);
             self.want(Action::Surge { pod: pod.key.clone(), uid: pod.uid.clone(), start: false })?;
         }

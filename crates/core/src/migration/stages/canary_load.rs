@@ -1,14 +1,16 @@
 //! A canary proves nothing while it is idle. A node that was updated in place comes back empty,
-//! since no pod returns by itself, so it is sent one pod of each workload that can spare one.
+//! since no pod returns by itself, so it is sent one pod of each workload that can spare one, or
+//! can be surged.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::ControlFlow::Continue;
 use std::sync::Arc;
 
-use crate::checks::IDLE_CANARY;
+use crate::checks::{self, IDLE_CANARY};
 use crate::migration::stepper::{Flow, Tick};
-use crate::migration::{StageProgress, Stop, Work};
-use crate::model::{Key, Name, Node, Pod};
+use crate::migration::{Progress, StageProgress, StageStep, Stop, Work};
+use crate::model::{Key, Name, Node, Pod, Resources, TaintEffect};
+use crate::remedy::surge;
 use crate::text::some_of;
 
 impl Tick<'_> {
@@ -33,6 +35,10 @@ impl Tick<'_> {
             let mut others = self.nodes_to_move();
             others.retain(|node| canaries.iter().all(|canary| canary.name != node.name));
             match &stage.samples {
+                None if !plan.soak().is_zero() => {
+                    let samples = self.one_of_each(&others, &canaries);
+                    return self.edit_stage(|stage| stage.samples = Some(samples));
+                }
                 None if is_busy => {}
                 None => {
                     let samples = self.samples(&others, &canaries);
@@ -53,25 +59,110 @@ impl Tick<'_> {
         })
     }
 
+    fn can_be_spared(&self, pod: &Pod) -> bool {
+        let seen = self.seen;
+        let is_free = match seen.budgets_of(pod).as_slice() {
+            [] => true,
+            [budget] => seen.computed_status(budget).disruptions_allowed > 0,
+            _ => false,
+        };
+        let has_siblings = |w| seen.workload_members(w).available > 1;
+        pod.is_movable()
+            && pod.is_available()
+            && pod.claims.is_empty()
+            && pod.workload().is_some_and(|w| &*w.kind != "Job" && has_siblings(w))
+            && is_free
+    }
+
+    /// A rule about other pods might leave the extra one without a node.
+    fn can_be_surged(&self, pod: &Pod) -> bool {
+        let (seen, shape) = (self.seen, &pod.shape);
+        let is_alone = pod.workload().is_some_and(|it| seen.workload_members(it).available == 1);
+        let needs_it = match seen.budgets_of(pod).as_slice() {
+            [] => is_alone,
+            [budget] => surge::lacks_headroom(seen, budget),
+            _ => false,
+        };
+        needs_it
+            && pod.is_available()
+            && shape.spread.is_empty()
+            && shape.affinity.is_empty()
+            && shape.anti_affinity.is_empty()
+            && surge::obstacle(seen, &self.record.plan, pod).is_none()
+    }
+
+    /// One pod of each workload that has none on the new OS yet, while the canaries have room.
+    /// Workloads of few pods come first, since a late crash would take those down.
+    fn one_of_each(&self, nodes: &[Arc<Node>], canaries: &[Arc<Node>]) -> BTreeSet<(Key, Name)> {
+        let (seen, plan) = (self.seen, &self.record.plan);
+        let on_canaries = canaries.iter().flat_map(|node| seen.pods_on(&node.name));
+        let mut sent: BTreeSet<_> = on_canaries.filter_map(|pod| pod.workload()).collect();
+        let mut rooms: Vec<_> = canaries
+            .iter()
+            .filter(|node| !node.unschedulable)
+            .map(|node| (node, node.allocatable.clone()))
+            .collect();
+        for (node, room) in &mut rooms {
+            seen.pods_on(&node.name)
+                .filter(|pod| !pod.is_finished())
+                .for_each(|pod| take(room, pod));
+        }
+        let is_near =
+            |node: &&Arc<Node>| canaries.iter().any(|canary| canary.zone() == node.zone());
+        let (near, far): (Vec<_>, Vec<_>) = nodes.iter().partition(is_near);
+        let mut pods: Vec<_> =
+            near.into_iter().chain(far).flat_map(|node| seen.pods_on(&node.name)).collect();
+        pods.sort_by_cached_key(|pod| seen.workload_members(&pod.subject()).available);
+        let mut samples = BTreeSet::new();
+        for pod in pods {
+            let Some(workload) = pod.workload().filter(|it| !sent.contains(it)) else { continue };
+            let has_room = |(node, room): &&mut (&Arc<Node>, Resources)| {
+                let mut taints =
+                    node.taints.iter().filter(|it| it.effect != TaintEffect::PreferNoSchedule);
+                room.get(Resources::PODS) > 0
+                    && pod.shape.requests.0.iter().all(|(name, amount)| room.get(name) >= *amount)
+                    && pod.shape.selects(node)
+                    && taints.all(|taint| pod.shape.tolerates(taint))
+            };
+            if let Some((_, room)) = rooms.iter_mut().find(has_room)
+                && !pod.runs_to_completion()
+                && (self.can_be_spared(pod) || self.can_be_surged(pod))
+                && checks::unaccepted_loss(seen, plan, pod, false).is_none()
+            {
+                take(room, pod);
+                sent.insert(workload);
+                samples.insert((pod.key.clone(), pod.uid.clone()));
+            }
+        }
+        samples
+    }
+
+    /// Whether the pod is on its way to the canary, so that resting must not end its surge.
+    pub fn is_sample(&self, pod: &Pod) -> bool {
+        let Progress { stage, paused, .. } = self.progress();
+        let is_sending = |stage: &StageProgress| {
+            stage.step == StageStep::Soaking && stage.soaking_since.is_none()
+        };
+        !self.record.plan.drains_itself()
+            && stage.as_ref().is_some_and(is_sending)
+            && !paused
+            && !self.record.is_going_back()
+            && self
+                .record
+                .plan
+                .policy
+                .windows
+                .at_or_after(self.now)
+                .is_none_or(|it| it.contains(&self.now))
+            && self.record.must_move(self.seen, pod)
+    }
+
     /// All from one node, so that they fit on one. It is in a canary's zone if possible, since a
     /// pod that is spread over zones returns to its own.
     fn samples(&self, nodes: &[Arc<Node>], canaries: &[Arc<Node>]) -> BTreeSet<(Key, Name)> {
         let seen = self.seen;
-        let can_be_spared = |pod: &&Arc<Pod>| {
-            let is_free = match seen.budgets_of(pod).as_slice() {
-                [] => true,
-                [budget] => seen.computed_status(budget).disruptions_allowed > 0,
-                _ => false,
-            };
-            let has_siblings = |w| seen.workload_members(w).available > 1;
-            pod.is_movable()
-                && pod.is_available()
-                && pod.claims.is_empty()
-                && pod.workload().is_some_and(|w| &*w.kind != "Job" && has_siblings(w))
-                && is_free
-        };
         let of_node = |node: &Arc<Node>| -> BTreeMap<_, _> {
-            let pods = seen.pods_on(&node.name).filter(can_be_spared);
+            let pods = seen.pods_on(&node.name).filter(|pod| self.can_be_spared(pod));
             pods.map(|pod| (pod.subject(), (pod.key.clone(), pod.uid.clone()))).collect()
         };
         let is_near = |node: &Node| canaries.iter().any(|canary| canary.zone() == node.zone());
@@ -109,5 +200,12 @@ impl Tick<'_> {
             Work::SideBySide { .. } => Continue(()),
             _ => self.steer_where(|_| false),
         }
+    }
+}
+
+fn take(room: &mut Resources, pod: &Pod) {
+    let requests = pod.shape.requests.0.iter().map(|(name, amount)| (&**name, *amount));
+    for (name, amount) in requests.chain([(Resources::PODS, 1)]) {
+        room.0.get_mut(name).into_iter().for_each(|left| *left = left.saturating_sub(amount));
     }
 }

@@ -68,6 +68,7 @@ impl Plan {
 
 impl Tick<'_> {
     /// Goes on while it is this move's turn. The turn lapses once the ticks stop asking for it.
+    /// Pods that are not ready go back without one.
     pub fn await_turn(&mut self) -> Flow {
         let Some(holder) = self.record.plan.turn_holder().filter(|_| !self.memory.is_rehearsal)
         else {
@@ -87,6 +88,13 @@ impl Tick<'_> {
         if let Some((holder, ..)) = other {
             self.memory.restart_timers();
             self.note(Wait::Turn { holder });
+            if self.record.is_going_back() {
+                self.actions.extend(self.memory.drain.harmless_evictions(
+                    self.record,
+                    self.seen,
+                    now,
+                ));
+            }
         }
         self.until(is_held)
     }
