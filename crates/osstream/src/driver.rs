@@ -160,6 +160,11 @@ fn ways_on(record: &Record) -> String {
         (Work::Drain { .. }, _) if record.progress.restoring.is_some() => {
             "remove the cause, and run the same command".into()
         }
+        (Work::Rolling { .. }, _) if record.progress.paused => {
+            format!(
+                "it is paused, and rolled nodes cannot go back: `osstream resume {pool}` goes on"
+            )
+        }
         _ if record.progress.restoring.is_some() => {
             format!(
                 "`osstream rollback {pool}` undoes the move; once the cause is removed, `osstream resume {pool}` goes on"

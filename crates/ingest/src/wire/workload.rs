@@ -75,7 +75,9 @@ impl Workload {
             ordered: kind == "StatefulSet" && !spec.pod_management_policy.is("Parallel"),
             never_surges: spec.strategy.r#type.is("Recreate")
                 || max_surge.is_some_and(|amount| amount.rounded_up(1) == 0),
-            selector: matches!(kind, "Deployment" | "StatefulSet").then(|| spec.selector()).flatten(),
+            selector: matches!(kind, "Deployment" | "StatefulSet")
+                .then(|| spec.selector())
+                .flatten(),
             job: (kind == "Job").then(|| self.job_policy()),
         })
     }

@@ -82,3 +82,13 @@ async fn pods_that_crash_on_the_first_node_go_back_to_the_old_os() -> Result<()>
     assert_serving_on(&fleet, RHEL_9).await?;
     fleet.finish().await
 }
+
+#[tokio::test]
+async fn a_lone_replica_is_tried_on_the_first_node() -> Result<()> {
+    let (fleet, witness) = start(json!({CRASHES: "CoreOS 10."})).await?;
+    let said = run(&fleet, &migrate_with_soak(&fleet, 5)?, 1).await?;
+    assert!(said.contains("exited with 1") && said.contains("in stage 1"));
+    assert_eq!(witness.testimony().await?.availability["apps/admin"].lowest, 1);
+    assert_serving_on(&fleet, RHEL_9).await?;
+    fleet.finish().await
+}

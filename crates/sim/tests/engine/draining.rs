@@ -203,8 +203,8 @@ fn a_workload_that_does_not_recover_keeps_the_old_pool() {
     });
     let stop = stage.stops();
     assert!(
-        stop.contains("Deployment shop/mailer has 3 ready pods and needs 4")
-            && stop.contains("CrashLoopBackOff"),
+        stop.contains("is not ready (CrashLoopBackOff); the node runs rhel-10")
+            && stop.contains("serving from the old nodes: Deployment shop/mailer"),
         "{stop}"
     );
     assert_eq!(stage.pools().len(), 2);

@@ -13,7 +13,7 @@ use rustc_hash::FxHashMap;
 
 use crate::checks::{self, DOWNTIME, GOES_DOWN, IMPLICIT_BUDGET};
 use crate::migration::stepper::{Flow, Tick};
-use crate::migration::{Action, Record, Wait, Work};
+use crate::migration::{Action, Record, Stop, Wait, Work};
 use crate::model::{
     Budget, Change, Key, Name, Node, Object, ObjectRef, Operator, Pod, Requirement, Right,
     Selector, Workload,
@@ -251,16 +251,24 @@ impl<'a> Tick<'a> {
         }
     }
 
-    /// Before a stop, after which nothing would surge the pods that hold such a drain.
-    pub fn see_drains_through(&mut self) -> Flow {
-        let pod = self.unfinished_drains().iter().find_map(|node| self.held_pod(node));
-        let Some(pod) = pod.filter(|_| !self.has_outlasted(PATIENCE)) else {
-            return Continue(());
-        };
-        self.wait_for(Wait::PodLeft {
-            pod: pod.key.clone(),
-            node: pod.node.clone().unwrap_or_default(),
-        })
+    /// Before a stop, after which nothing would surge the pods that hold such a drain. A workload
+    /// that caused the stop gets no ready replacement, so its pod is reported instead of awaited.
+    pub fn see_drains_through(&mut self, stop: &mut Stop) -> Flow {
+        let nodes = self.unfinished_drains();
+        let held: Vec<_> =
+            nodes.iter().filter_map(|node| Some((self.held_pod(node)?, node))).collect();
+        let awaited = held.iter().find(|(pod, _)| !stop.objects.contains(&pod.subject()));
+        if let Some((pod, node)) = awaited.filter(|_| !self.has_outlasted(PATIENCE)) {
+            return self.wait_for(Wait::PodLeft { pod: pod.key.clone(), node: node.name.clone() });
+        }
+        stop.details.extend(held.iter().map(|(pod, node)| {
+            format!(
+                "pod {} still serves and holds up the drain of node {}: do not delete it or its \
+                 PodDisruptionBudget",
+                pod.key, node.name
+            )
+        }));
+        Continue(())
     }
 
     pub(super) fn end_guards(&mut self) -> Flow {

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use crate::checks::{self, IDLE_CANARY};
 use crate::migration::stepper::{Flow, Tick};
-use crate::migration::{Progress, StageProgress, StageStep, Stop, Work};
+use crate::migration::{Progress, StageProgress, StageStep, Stop, Work, after};
 use crate::model::{Key, Name, Node, Pod, Resources, TaintEffect};
 use crate::remedy::surge;
 use crate::text::some_of;
@@ -44,7 +44,7 @@ impl Tick<'_> {
                     let samples = self.samples(&others, &canaries);
                     return self.edit_stage(|stage| stage.samples = Some(samples));
                 }
-                Some(_) => self.send_samples(&others)?,
+                Some(_) => self.send_samples(stage, &others)?,
             }
         }
         // Without gates of their own, nobody has asked for a canary that proves something.
@@ -74,7 +74,8 @@ impl Tick<'_> {
             && is_free
     }
 
-    /// A rule about other pods might leave the extra one without a node.
+    /// A rule about other pods might leave the extra one without a node. A surge ends when the
+    /// maintenance window closes, so the window must hold the pod's start and its soak.
     fn can_be_surged(&self, pod: &Pod) -> bool {
         let (seen, shape) = (self.seen, &pod.shape);
         let is_alone = pod.workload().is_some_and(|it| seen.workload_members(it).available == 1);
@@ -83,12 +84,15 @@ impl Tick<'_> {
             [budget] => surge::lacks_headroom(seen, budget),
             _ => false,
         };
+        let plan = &self.record.plan;
+        let window = plan.policy.windows.at_or_after(self.now);
         needs_it
+            && window.is_none_or(|it| after(it.start, plan.soak().saturating_mul(2)) <= it.end)
             && pod.is_available()
             && shape.spread.is_empty()
             && shape.affinity.is_empty()
             && shape.anti_affinity.is_empty()
-            && surge::obstacle(seen, &self.record.plan, pod).is_none()
+            && surge::obstacle(seen, plan, pod).is_none()
     }
 
     /// One pod of each workload that has none on the new OS yet, while the canaries have room.
@@ -172,7 +176,7 @@ impl Tick<'_> {
     }
 
     /// Goes on once the samples have been replaced, and the other nodes are as they were.
-    fn send_samples(&mut self, others: &[Arc<Node>]) -> Flow {
+    fn send_samples(&mut self, stage: &StageProgress, others: &[Arc<Node>]) -> Flow {
         let (record, seen) = (self.record, self.seen);
         let scope = |pod: &Pod| record.must_move(seen, pod);
         if others
@@ -181,6 +185,7 @@ impl Tick<'_> {
             .any(|pod| pod.is_movable() && scope(pod))
         {
             if !self.is_window_open() {
+                self.require_headway(stage)?;
                 self.stop_steering()?;
                 return self.await_window();
             }

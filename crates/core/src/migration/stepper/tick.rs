@@ -184,8 +184,8 @@ impl<'a> Tick<'a> {
             self.end_surges()?;
         }
         match self.progress().halting.clone() {
-            Some(stop) => {
-                self.see_drains_through()?;
+            Some(mut stop) => {
+                self.see_drains_through(&mut stop)?;
                 self.end_with(stop, |_| {})
             }
             None => self.wait_for(Wait::Paused),

@@ -76,7 +76,7 @@ async fn a_rolling_move_stops_at_its_first_node_and_the_pods_go_back() -> Result
     let cluster = Cluster::running(&workloads).await?;
 
     let rolling = format!("{} --strategy rolling --accept one-way", cluster.migrate_with_soak(5)?);
-    cluster.run(&rolling).await?.exits(1).says("exited with 1");
+    cluster.run(&rolling).await?.exits(1).says("exited with 1").says("cannot go back");
     assert_eq!(cluster.lowest("admin").await?, 1);
     let pods = cluster.hosted().list(kind::POD, "").await?;
     assert_eq!(pods.iter().filter(|pod| is_ready(pod)).count(), 5);
