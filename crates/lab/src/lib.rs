@@ -11,7 +11,7 @@
 //! # Ok(()) }
 //! ```
 //!
-//! [`Lab`] adds stand-ins for kubelets and HyperShift, and a [`Witness`] counts what a run did to
+//! [`Lab`] adds stand-ins for kubelets and HyperShift, and a [`Recorder`] counts what a run did to
 //! the workloads.
 //!
 //! A crate that tests with the lab picks the Kubernetes version in its dev-dependencies:
@@ -39,13 +39,13 @@ pub mod output;
 mod pki;
 mod process;
 mod prometheus;
+mod recorder;
 pub mod registry;
 mod shared;
 mod slot;
 mod task;
 mod wait;
 mod webhook;
-mod witness;
 
 pub use api::Api;
 pub use assets::{Assets, conda_program};
@@ -62,7 +62,7 @@ pub use kubelet::{
 pub use lab::{Lab, Options};
 pub use metrics::Metrics;
 pub use prometheus::Prometheus;
+pub use recorder::{Availability, Recorder, Recording};
 pub use shared::shared;
 pub use wait::{PATIENCE, eventually};
 pub use webhook::PodWebhook;
-pub use witness::{Availability, Testimony, Witness};

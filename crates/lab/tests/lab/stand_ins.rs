@@ -1,27 +1,27 @@
 use anyhow::Result;
 use osstream_lab::manifest::*;
 use osstream_lab::object::{annotation, condition, is_ready, key, name, os_of};
-use osstream_lab::{Availability, Fault, Lab, Options, UNREADY, Witness, kind};
+use osstream_lab::{Availability, Fault, Lab, Options, Recorder, UNREADY, kind};
 use serde_json::json;
 
 #[tokio::test]
-async fn the_witness_tells_evictions_within_a_budget_from_deletions_beyond_it() -> Result<()> {
+async fn the_recorder_tells_evictions_within_a_budget_from_deletions_beyond_it() -> Result<()> {
     let lab = Lab::start(Options::default()).await?;
     lab.add_pool(&node_pool("old", 2)).await?;
     lab.deploy(&[deployment("web", 4), budget("web", 1)]).await?;
-    let (api, witness) = (lab.hosted(), Witness::start(lab.hosted()).await?);
+    let (api, recorder) = (lab.hosted(), Recorder::start(lab.hosted()).await?);
     let pods: Vec<_> = api.list(kind::POD, "app=web").await?.iter().map(key).collect();
 
     lab.kubelets.hold();
     assert!(api.evict(&pods[0]).await?);
-    let within = witness.testimony().await?;
+    let within = recorder.recording().await?;
     assert_eq!(within.availability["apps/web"], Availability { at_start: 4, lowest: 3 });
     assert_eq!(within.budgets_exceeded, [""; 0]);
 
     api.delete(kind::POD, &pods[1]).await?;
     lab.kubelets.release();
     api.wait_until_settled().await?;
-    let beyond = witness.testimony().await?;
+    let beyond = recorder.recording().await?;
     assert_eq!(beyond.availability["apps/web"].lowest, 2);
     assert_eq!(beyond.budgets_exceeded.len(), 1, "{beyond:?}");
     assert_eq!((&beyond.removed[..], beyond.moved_twice.len()), (&pods[..2], 0));
@@ -29,7 +29,7 @@ async fn the_witness_tells_evictions_within_a_budget_from_deletions_beyond_it() 
     let mut now = api.list(kind::POD, "app=web").await?.into_iter().map(|pod| key(&pod));
     let replacement = now.find(|pod| !pods.contains(pod)).unwrap();
     api.delete(kind::POD, &replacement).await?;
-    assert_eq!(witness.testimony().await?.moved_twice, [replacement]);
+    assert_eq!(recorder.recording().await?.moved_twice, [replacement]);
 
     let allergy = json!({"metadata": {"annotations": {UNREADY: "CoreOS 9."}}});
     api.patch(kind::POD, &pods[2], &allergy).await?;
@@ -43,7 +43,7 @@ async fn pools_scale_roll_fail_and_go() -> Result<()> {
     let api = lab.management();
     lab.add_pool(&node_pool("old", 3)).await?;
     lab.deploy(&[deployment("web", 3), budget("web", 1), daemon_set("logs")]).await?;
-    let witness = Witness::start(lab.hosted()).await?;
+    let recorder = Recorder::start(lab.hosted()).await?;
 
     // Without the annotation, the first would go.
     let nodes = lab.nodes_of("old").await?;
@@ -61,7 +61,7 @@ async fn pools_scale_roll_fail_and_go() -> Result<()> {
     assert!(lab.nodes_of("old").await?.iter().map(os_of).eq([RHEL_10; 2]));
     assert_eq!(lab.pool("old").await?["status"]["osImageStream"]["name"], "rhel-10");
     lab.hosted().wait_until_settled().await?;
-    assert_eq!(witness.testimony().await?.budgets_exceeded, [""; 0]);
+    assert_eq!(recorder.recording().await?.budgets_exceeded, [""; 0]);
 
     for (patch, refusal) in [
         (stream("rhel-9"), "downgraded"),

@@ -7,7 +7,7 @@ use anyhow::{Result, ensure};
 use osstream_lab::cluster_api::{ClusterApi, Version};
 use osstream_lab::manifest::*;
 use osstream_lab::object::{is_cordoned, is_ready, name, node_of, os_of};
-use osstream_lab::{Api, ControlPlane, Kind, Kubelets, Parts, Witness, eventually, kind, shared};
+use osstream_lab::{Api, ControlPlane, Kind, Kubelets, Parts, Recorder, eventually, kind, shared};
 use serde_json::{Value, json};
 
 use crate::program::{Ran, Running};
@@ -71,14 +71,14 @@ impl Cluster {
     }
 
     /// Runs a budgeted service and a lone pod, and watches them from then on.
-    pub async fn deploy(&self, node_selector: Value) -> Result<Witness> {
+    pub async fn deploy(&self, node_selector: Value) -> Result<Recorder> {
         let placed = json!({"spec": {"template": {"spec": {"nodeSelector": node_selector}}}});
         let web = merged(deployment("web", 2), placed);
         for object in [web, budget("web", 1), deployment("mailer", 1)] {
             self.workload().apply(&object).await?;
         }
         self.workload().wait_until_settled().await?;
-        Witness::start(self.workload()).await
+        Recorder::start(self.workload()).await
     }
 
     pub async fn names(&self, kind: Kind) -> Result<Vec<String>> {

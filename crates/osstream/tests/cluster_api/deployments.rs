@@ -54,7 +54,7 @@ async fn plain(cluster: &Cluster) -> Result<()> {
         api.create(&object).await?;
     }
     cluster.has_nodes(2).await?;
-    let witness = cluster.deploy(json!({"tier": "front"})).await?;
+    let recorder = cluster.deploy(json!({"tier": "front"})).await?;
     let kinds = [version.deployments(), version.machine_templates(), version.bootstrap_templates()];
 
     let status = cluster.run("status -o json").await?.exits(0).json()?;
@@ -70,7 +70,7 @@ async fn plain(cluster: &Cluster) -> Result<()> {
         .await?;
     wrong.exits(1).says("which is not rhel-10");
     cluster.run("rollback old").await?.exits(0);
-    assert!(witness.testimony().await?.removed.is_empty());
+    assert!(recorder.recording().await?.removed.is_empty());
 
     let migrate = format!("migrate old --to rhel-10 --image {TEN} --yes --soak 0s");
     cluster.run(&migrate).await?.exits(0).says("create MachineDeployment clusters/old-rhel-10");
@@ -100,7 +100,7 @@ async fn plain(cluster: &Cluster) -> Result<()> {
     // The old templates were not ours to delete.
     assert_eq!(cluster.names(version.machine_templates()).await?, ["new", "old"]);
     cluster.run("plan new --image images.invalid/node:debian").await?.exits(0).says("already");
-    assert_eq!(witness.testimony().await?.budgets_exceeded, [""; 0]);
+    assert_eq!(recorder.recording().await?.budgets_exceeded, [""; 0]);
     cluster.assert_no_trace().await?;
 
     for (kind, name) in
@@ -143,7 +143,7 @@ async fn topology(cluster: &Cluster) -> Result<()> {
     )
     .await?;
     cluster.has_nodes(2).await?;
-    let witness = cluster.deploy(json!({"class": "standard"})).await?;
+    let recorder = cluster.deploy(json!({"class": "standard"})).await?;
     let entries = async || {
         let mut stored = cluster.get(version.clusters(), "demo").await?;
         anyhow::Ok(stored["spec"]["topology"]["workers"]["machineDeployments"].take())
@@ -179,7 +179,7 @@ async fn topology(cluster: &Cluster) -> Result<()> {
     let names: Vec<_> = items(&left).map(|entry| text(&entry["name"])).collect();
     assert_eq!(names, &["md-0", "md-0-rhel-10"][usize::from(!keeps)..]);
     cluster.has_nodes(2 + usize::from(keeps)).await?;
-    assert_eq!(witness.testimony().await?.budgets_exceeded, [""; 0]);
+    assert_eq!(recorder.recording().await?.budgets_exceeded, [""; 0]);
     cluster.assert_no_trace().await
 }
 

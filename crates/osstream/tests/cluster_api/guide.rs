@@ -21,7 +21,7 @@ async fn the_guide_moves_a_deployment_rolls_it_back_and_finishes() -> Result<()>
         cluster.management().create(&object).await?;
     }
     cluster.has_nodes(2).await?;
-    let witness = cluster.deploy(json!({})).await?;
+    let recorder = cluster.deploy(json!({})).await?;
     let guide = Guide::open("cluster-api", env!("CARGO_BIN_EXE_osstream"), cluster.plane())?;
     let mut guide = guide.with("IMAGE", TEN);
 
@@ -35,6 +35,6 @@ async fn the_guide_moves_a_deployment_rolls_it_back_and_finishes() -> Result<()>
         assert_eq!(cluster.names(version.deployments()).await?, [left]);
         cluster.assert_no_trace().await?;
     }
-    assert_eq!(witness.testimony().await?.budgets_exceeded, [""; 0]);
+    assert_eq!(recorder.recording().await?.budgets_exceeded, [""; 0]);
     guide.close()
 }

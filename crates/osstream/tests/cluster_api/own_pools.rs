@@ -35,7 +35,7 @@ async fn a_pool_moves_side_by_side_and_back_and_then_rolls_with_a_pause() -> Res
     api.create(&object(OWN, "NodePool", "clusters/old", spec)).await?;
     let _operator = Running::start(cluster.plane(), "operator --listen 127.0.0.1:0")?;
     api.wait_for(POOL, "clusters/old", |pool| pool["status"]["replicas"] == 2).await?;
-    let witness = cluster.deploy(json!({"tier": "front"})).await?;
+    let recorder = cluster.deploy(json!({"tier": "front"})).await?;
 
     // Its MachineDeployment is no pool of its own.
     cluster.run("snapshot saved.gz").await?.exits(0);
@@ -66,6 +66,6 @@ async fn a_pool_moves_side_by_side_and_back_and_then_rolls_with_a_pause() -> Res
     cluster.run("resume old").await?.exits(0);
     rolling.end().await?.exits(0).says("Every node of clusters/old runs trixie");
     assert_eq!(cluster.systems_under("").await?, [DEBIAN]);
-    assert_eq!(witness.testimony().await?.budgets_exceeded, [""; 0]);
+    assert_eq!(recorder.recording().await?.budgets_exceeded, [""; 0]);
     cluster.assert_no_trace().await
 }

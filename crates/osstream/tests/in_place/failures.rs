@@ -45,7 +45,7 @@ async fn a_failure_stops_the_pool_and_says_why() -> Result<()> {
     api.delete(MACHINE_CONFIG, "60-escape").await?;
 
     // A failed pull disturbs no pod.
-    let witness = osstream_lab::Witness::start(&api).await?;
+    let recorder = osstream_lab::Recorder::start(&api).await?;
     let broken = Some(fleet.images["rhel-10"].clone());
     fleet.machine("a").set_faults(Faults { pull: Some("no route".into()), ..Faults::default() });
     fleet
@@ -62,7 +62,7 @@ async fn a_failure_stops_the_pool_and_says_why() -> Result<()> {
     fleet.wait_for_words((POOL, "worker"), "Updating", "paused").await?;
     fleet.edit_pool("worker", json!({"paused": false})).await?;
     fleet.wait_for_words((POOL, "worker"), "NodeDegraded", "no route").await?;
-    assert!(witness.testimony().await?.cordoned.is_empty());
+    assert!(recorder.recording().await?.cordoned.is_empty());
 
     // The pull is tried again by itself, but no kubelet starts on that image, and so no agent.
     fleet.machine("a").set_faults(Faults { kubelet_fails_on: broken, ..Faults::default() });

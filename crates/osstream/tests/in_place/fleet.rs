@@ -3,7 +3,7 @@
 //! ```ignore
 //! let mut fleet = Fleet::start().await?;
 //! fleet.add_pool("worker", "rhel-9", &["a", "b"]).await?;
-//! let witness = fleet.add_workload("web", 4, 1).await?;
+//! let recorder = fleet.add_workload("web", 4, 1).await?;
 //! fleet.run("migrate worker --to rhel-10 --yes --soak 0s").await?;
 //! fleet.wait_for_pool("worker", "rhel-10").await?;
 //! fleet.finish().await
@@ -21,7 +21,7 @@ use osstream_lab::host::{Machine, Tooling};
 use osstream_lab::manifest::{self, APPS, RHEL_9, RHEL_10, merged};
 use osstream_lab::object::{annotation, condition, is_cordoned, items, name, text};
 use osstream_lab::registry::{Auth, Image, Registry};
-use osstream_lab::{Api, ControlPlane, Kind, Kubelets, Parts, Witness, eventually, kind};
+use osstream_lab::{Api, ControlPlane, Kind, Kubelets, Parts, Recorder, eventually, kind};
 use serde_json::{Value, json};
 use tokio::task::JoinHandle;
 
@@ -186,17 +186,17 @@ impl Fleet {
         Ok(())
     }
 
-    /// A Deployment with a budget. The witness counts from when all its pods are ready.
+    /// A Deployment with a budget. The recorder counts from when all its pods are ready.
     pub async fn add_workload(
         &self,
         name: &str,
         replicas: usize,
         may_lose: usize,
-    ) -> Result<Witness> {
+    ) -> Result<Recorder> {
         self.api.apply(&manifest::deployment(name, replicas)).await?;
         self.api.apply(&manifest::budget(name, may_lose)).await?;
         self.api.wait_until_settled().await?;
-        Witness::start(&self.api).await
+        Recorder::start(&self.api).await
     }
 
     pub fn machine(&self, node: &str) -> &Machine {

@@ -16,9 +16,9 @@ fn open(name: &str, fleet: &Fleet) -> Result<Guide> {
 
 /// From the plan to each of the two endings.
 async fn play_the_move(mut guide: Guide, fleet: Fleet) -> Result<()> {
-    let witness = fleet.add_workload("web", 4, 2).await?;
+    let recorder = fleet.add_workload("web", 4, 2).await?;
     guide.play("Plan").await?;
-    assert!(witness.testimony().await?.cordoned.is_empty());
+    assert!(recorder.recording().await?.cordoned.is_empty());
     for (ending, stream, reboots) in [("Or roll back", "rhel-9", 2), ("Finish", "rhel-10", 3)] {
         guide.play("Move").await?;
         guide.play(ending).await?;
@@ -31,7 +31,7 @@ async fn play_the_move(mut guide: Guide, fleet: Fleet) -> Result<()> {
         assert!(fleet.api.list(kind::CONFIG_MAP, "osstream.dev/migration").await?.is_empty());
         fleet.api.wait_until_settled().await?;
     }
-    assert_eq!(witness.testimony().await?.budgets_exceeded, [""; 0]);
+    assert_eq!(recorder.recording().await?.budgets_exceeded, [""; 0]);
     guide.close()?;
     fleet.finish().await
 }

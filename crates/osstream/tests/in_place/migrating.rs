@@ -7,7 +7,7 @@ use osstream_lab::host::Faults;
 use osstream_lab::manifest::{RHEL_9, RHEL_10};
 use osstream_lab::object::{name, os_of, text};
 use osstream_lab::registry::Image;
-use osstream_lab::{Builders, Witness, kind};
+use osstream_lab::{Builders, Recorder, kind};
 use serde_json::{Value, json};
 
 use crate::fleet::*;
@@ -26,7 +26,7 @@ fn reboots<const N: usize>(fleet: &Fleet, nodes: [&str; N]) -> [u32; N] {
 async fn the_operator_moves_a_pool_for_a_migration() -> Result<()> {
     let mut fleet = Fleet::start().await?;
     fleet.add_pool("worker", "rhel-9", &["a", "b"]).await?;
-    let witness = fleet.add_workload("web", 4, 1).await?;
+    let recorder = fleet.add_workload("web", 4, 1).await?;
     for grant in [
         format!("osstream-migration-runner --serviceaccount {NAMESPACE}:{OPERATOR}"),
         "cluster-admin --serviceaccount kube-system:osstream-migrator".into(),
@@ -43,7 +43,7 @@ async fn the_operator_moves_a_pool_for_a_migration() -> Result<()> {
         assert_eq!(os_of(&fleet.api.get(kind::NODE, node).await?), RHEL_10);
     }
     assert_eq!(pools(&fleet).await?, ["worker"]);
-    assert!(witness.testimony().await?.budgets_exceeded.is_empty());
+    assert!(recorder.recording().await?.budgets_exceeded.is_empty());
     Ok(())
 }
 
@@ -55,7 +55,7 @@ async fn a_custom_pool_moves_behind_its_canary_and_comes_back() -> Result<()> {
     api.apply(&config_with_file("50-infra", "infra", "/etc/motd", "hello")).await?;
     fleet.add_pool("worker", "rhel-10", &["x"]).await?;
     fleet.add_pool("infra", "rhel-9", &NODES).await?;
-    let witness = fleet.add_workload("web", 8, 1).await?;
+    let recorder = fleet.add_workload("web", 8, 1).await?;
     let before = api.get(POOL, "infra").await?["spec"].clone();
 
     let line =
@@ -104,7 +104,7 @@ async fn a_custom_pool_moves_behind_its_canary_and_comes_back() -> Result<()> {
     assert_eq!(after, before);
     assert!(api.find(kind::CONFIG_MAP, "kube-system/osstream-mcp-infra").await?.is_none());
     assert!(fleet.most_down(&NODES) <= 2 && fleet.most_down(&["x"]) == 0);
-    assert_eq!(witness.testimony().await?.budgets_exceeded, [""; 0]);
+    assert_eq!(recorder.recording().await?.budgets_exceeded, [""; 0]);
     fleet.finish().await
 }
 
@@ -163,14 +163,14 @@ async fn a_layered_pool_is_built_on_the_target_before_a_node_is_touched() -> Res
     }
     fleet.wait_for_pool("worker", "rhel-9").await?;
 
-    let witness = Witness::start(&api).await?;
+    let recorder = Recorder::start(&api).await?;
     let said = failure(fleet.run("migrate worker --to rhel-10 --yes --soak 0s").await?);
     assert!(
         said.contains("does not build on rhel-10") && said.contains("no driver for rhel-10"),
         "{said}"
     );
     stdout(fleet.run("rollback worker").await?)?;
-    assert!(witness.testimony().await?.cordoned.is_empty());
+    assert!(recorder.recording().await?.cordoned.is_empty());
 
     let file = fleet.cluster.plane.dir().join("Containerfile");
     std::fs::write(&file, "FROM configs\nRUN echo fine >/built\n")?;

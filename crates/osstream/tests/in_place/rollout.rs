@@ -32,7 +32,7 @@ async fn one_of_two_pools_moves_to_another_stream_and_back() -> Result<()> {
     api.create(&merged(manifest::bare_pod("bare", "b"), scratch)).await?;
     api.create(&manifest::bare_pod("held", "a")).await?;
     let one = json!({"spec": {"maxUnavailable": null, "minAvailable": 1}});
-    let witness = fleet.add_workload("web", 6, 1).await?;
+    let recorder = fleet.add_workload("web", 6, 1).await?;
     api.apply(&merged(manifest::budget("held", 0), one)).await?;
     let watches_at_rest = pod_watches(&fleet).await?;
 
@@ -96,9 +96,9 @@ async fn one_of_two_pools_moves_to_another_stream_and_back() -> Result<()> {
         assert_eq!((os_of(&node), fleet.machine(name).reboots()), (RHEL_9, 2));
     }
     assert_eq!((fleet.most_down(&["x"]), fleet.machine("x").reboots()), (0, 0));
-    let testimony = witness.testimony().await?;
-    assert_eq!(testimony.budgets_exceeded, [""; 0]);
-    assert_eq!(testimony.availability["apps/web"].lowest, 5);
+    let recording = recorder.recording().await?;
+    assert_eq!(recording.budgets_exceeded, [""; 0]);
+    assert_eq!(recording.availability["apps/web"].lowest, 5);
     eventually("the watch of pods to end", async || {
         anyhow::ensure!(pod_watches(&fleet).await? <= watches_at_rest);
         Ok(())
@@ -112,10 +112,10 @@ async fn one_of_two_pools_moves_to_another_stream_and_back() -> Result<()> {
     assert_eq!(fleet.machine("c").booted().image, fleet.images["rhel-10"]);
     fleet.set_stream("worker", "rhel-10").await?;
     fleet.wait_for_pool("worker", "rhel-10").await?;
-    let witness = osstream_lab::Witness::start(&api).await?;
+    let recorder = osstream_lab::Recorder::start(&api).await?;
     api.patch(kind::NODE, "c", &in_infra(json!(null))).await?;
     api.wait_for(POOL, "worker", |pool| pool["status"]["readyMachineCount"] == 3).await?;
     assert_eq!(fleet.machine("c").reboots(), 3);
-    assert!(witness.testimony().await?.cordoned.is_empty());
+    assert!(recorder.recording().await?.cordoned.is_empty());
     fleet.finish().await
 }

@@ -3,7 +3,7 @@
 use anyhow::{Context, Result};
 use osstream_lab::manifest::*;
 use osstream_lab::object::{annotation, is_ready, name, node_of, os_of};
-use osstream_lab::{CRASHES, PATIENCE, START_SECONDS, Witness, kind};
+use osstream_lab::{CRASHES, PATIENCE, Recorder, START_SECONDS, kind};
 use serde_json::{Value, json};
 use tokio::time::timeout;
 
@@ -12,14 +12,14 @@ use crate::fleet::*;
 const NODES: [&str; 2] = ["a", "b"];
 
 /// The Deployment `admin`, with one pod and a Service, in the pool `worker`.
-async fn start(pod_annotations: Value) -> Result<(Fleet, Witness)> {
+async fn start(pod_annotations: Value) -> Result<(Fleet, Recorder)> {
     let mut fleet = Fleet::start().await?;
     fleet.add_pool("worker", "rhel-9", &NODES).await?;
     fleet.api.apply(&with_pod_annotations(deployment("admin", 1), pod_annotations)).await?;
     fleet.api.apply(&service("admin", 80)).await?;
     fleet.api.wait_until_settled().await?;
-    let witness = Witness::start(&fleet.api).await?;
-    Ok((fleet, witness))
+    let recorder = Recorder::start(&fleet.api).await?;
+    Ok((fleet, recorder))
 }
 
 /// A `migrate` with a short soak. The option `--soak` would also ask for gates.
@@ -52,11 +52,11 @@ async fn assert_serving_on(fleet: &Fleet, os: &str) -> Result<()> {
 
 #[tokio::test]
 async fn one_replica_stays_up_through_a_move_and_its_rollback() -> Result<()> {
-    let (fleet, witness) = start(json!({START_SECONDS: "1"})).await?;
+    let (fleet, recorder) = start(json!({START_SECONDS: "1"})).await?;
     let migrate = migrate_with_soak(&fleet, 1)?;
     for (line, os) in [(&*migrate, RHEL_10), ("rollback worker", RHEL_9)] {
         run(&fleet, line, 0).await?;
-        assert_eq!(witness.testimony().await?.availability["apps/admin"].lowest, 1, "{line}");
+        assert_eq!(recorder.recording().await?.availability["apps/admin"].lowest, 1, "{line}");
         assert_serving_on(&fleet, os).await?;
     }
     fleet.finish().await
@@ -68,11 +68,11 @@ async fn pods_that_crash_on_the_first_node_go_back_to_the_old_os() -> Result<()>
     let web = with_pod_annotations(deployment("web", 4), json!({CRASHES: "CoreOS 10."}));
     fleet.api.apply(&web).await?;
     fleet.api.wait_until_settled().await?;
-    let witness = Witness::start(&fleet.api).await?;
+    let recorder = Recorder::start(&fleet.api).await?;
 
     let said = run(&fleet, &migrate_with_soak(&fleet, 5)?, 1).await?;
     assert!(said.contains("exited with 1") && said.contains("the node runs rhel-10"));
-    assert_eq!(witness.testimony().await?.availability["apps/admin"].lowest, 1);
+    assert_eq!(recorder.recording().await?.availability["apps/admin"].lowest, 1);
     assert_serving_on(&fleet, RHEL_9).await?;
     let web = fleet.api.list(kind::POD, "app=web").await?;
     assert_eq!(web.iter().filter(|pod| is_ready(pod)).count(), 4);
@@ -85,10 +85,10 @@ async fn pods_that_crash_on_the_first_node_go_back_to_the_old_os() -> Result<()>
 
 #[tokio::test]
 async fn a_lone_replica_is_tried_on_the_first_node() -> Result<()> {
-    let (fleet, witness) = start(json!({CRASHES: "CoreOS 10."})).await?;
+    let (fleet, recorder) = start(json!({CRASHES: "CoreOS 10."})).await?;
     let said = run(&fleet, &migrate_with_soak(&fleet, 5)?, 1).await?;
     assert!(said.contains("exited with 1") && said.contains("in stage 1"));
-    assert_eq!(witness.testimony().await?.availability["apps/admin"].lowest, 1);
+    assert_eq!(recorder.recording().await?.availability["apps/admin"].lowest, 1);
     assert_serving_on(&fleet, RHEL_9).await?;
     fleet.finish().await
 }

@@ -6,7 +6,7 @@ use std::ops::Deref;
 use anyhow::{Result, ensure};
 use osstream_lab::manifest::*;
 use osstream_lab::object::*;
-use osstream_lab::{Lab, Options, Testimony, Witness, eventually, kind};
+use osstream_lab::{Lab, Options, Recorder, Recording, eventually, kind};
 use serde_json::{Value, json};
 
 use crate::program::{Ran, Running};
@@ -20,7 +20,7 @@ pub const NOTHING: [&str; 0] = [];
 const RECORD: &str = "clusters/osstream-old";
 
 pub struct Cluster {
-    witness: Witness,
+    recorder: Recorder,
     lab: Lab,
 }
 
@@ -67,7 +67,7 @@ impl Cluster {
             lab.add_pool(pool).await?;
         }
         lab.deploy(workloads).await?;
-        Ok(Self { witness: Witness::start(lab.hosted()).await?, lab })
+        Ok(Self { recorder: Recorder::start(lab.hosted()).await?, lab })
     }
 
     pub fn spawn(&self, line: &str) -> Result<Running> {
@@ -79,17 +79,17 @@ impl Cluster {
     }
 
     /// What has happened so far. No test may see a budget exceeded, so that is checked here.
-    pub async fn testimony(&self) -> Result<Testimony> {
-        let testimony = self.witness.testimony().await?;
-        assert_eq!(testimony.budgets_exceeded, NOTHING);
-        Ok(testimony)
+    pub async fn recording(&self) -> Result<Recording> {
+        let recording = self.recorder.recording().await?;
+        assert_eq!(recording.budgets_exceeded, NOTHING);
+        Ok(recording)
     }
 
     /// Forgets what has happened, for the next chapter of a test.
     pub async fn turn_page(&mut self) -> Result<()> {
         self.hosted().wait_until_settled().await?;
-        self.testimony().await?;
-        self.witness = Witness::start(self.hosted()).await?;
+        self.recording().await?;
+        self.recorder = Recorder::start(self.hosted()).await?;
         Ok(())
     }
 
@@ -114,7 +114,7 @@ impl Cluster {
     /// Waits until this many pods have been evicted since the last turn of the page.
     pub async fn has_evicted(&self, pods: usize) -> Result<()> {
         eventually("evictions", async || {
-            let removed = self.testimony().await?.removed;
+            let removed = self.recording().await?.removed;
             ensure!(removed.len() >= pods, "only of {removed:?}");
             Ok(())
         })
@@ -155,7 +155,7 @@ impl Cluster {
                 assert_eq!(workload["spec"]["replicas"], ready.count(), "{}", key(&workload));
             }
         }
-        self.testimony().await.map(drop)
+        self.recording().await.map(drop)
     }
 
     /// The move is over: only this pool is left, and no record, Lease, cordon or taint of ours.
@@ -181,8 +181,8 @@ impl Cluster {
 
     /// Nothing was cordoned or evicted since the last turn of the page, however briefly.
     pub async fn assert_undisturbed(&self) -> Result<()> {
-        let testimony = self.testimony().await?;
-        assert!(testimony.cordoned.is_empty() && testimony.removed.is_empty(), "{testimony:?}");
+        let recording = self.recording().await?;
+        assert!(recording.cordoned.is_empty() && recording.removed.is_empty(), "{recording:?}");
         Ok(())
     }
 

@@ -35,7 +35,7 @@ async fn a_driver_obeys_pause_and_resume_admits_no_rival_and_cordons_a_late_node
     cluster.kubelets.release();
     cluster.hosted().wait_until_settled().await?;
     cluster.run("status").await?.exits(0).says("paused");
-    assert_eq!(cluster.testimony().await?.removed.len(), FIRST_WAVE);
+    assert_eq!(cluster.recording().await?.removed.len(), FIRST_WAVE);
 
     cluster.run("resume old -o json").await?.exits(0).json()?;
     driver.end().await?.exits(0);

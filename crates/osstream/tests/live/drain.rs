@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 use osstream_lab::manifest::*;
 use osstream_lab::object::{POOL, is_cordoned, is_movable, key, node_of};
 use osstream_lab::{
-    Availability, ControlPlane, Kubelets, Options, Parts, Witness, eventually, kind,
+    Availability, ControlPlane, Kubelets, Options, Parts, Recorder, eventually, kind,
 };
 use serde_json::json;
 
@@ -35,7 +35,7 @@ async fn it_keeps_written_and_implicit_budgets_and_moves_only_what_it_should() -
     api.create(&node("d", "spare", RHEL_10)).await?;
     api.wait_for(kind::DAEMON_SET, "apps/logs", |logs| logs["status"]["numberReady"] == 4).await?;
     api.wait_until_settled().await?;
-    let witness = Witness::start(api).await?;
+    let recorder = Recorder::start(api).await?;
     let drain = format!("drain -l {POOL}=old");
 
     run("drain nowhere --yes").await?.exits(2).says("nowhere");
@@ -43,31 +43,31 @@ async fn it_keeps_written_and_implicit_budgets_and_moves_only_what_it_should() -
     let plan = run(&format!("{drain} --dry-run -o json")).await?.exits(1).json()?;
     assert_eq!(plan["plans"][0]["verdict"], "blocked");
     run(&format!("{drain} --yes")).await?.exits(1).says("precious");
-    assert!(witness.testimony().await?.cordoned.is_empty());
+    assert!(recorder.recording().await?.cordoned.is_empty());
 
     api.delete(kind::POD, "apps/precious").await?;
-    let witness = Witness::start(api).await?;
+    let recorder = Recorder::start(api).await?;
     run(&format!("{drain} --dry-run")).await?.exits(0);
     // No terminal can answer the question.
     run(&drain).await?.exits(2).says("--yes");
-    assert!(witness.testimony().await?.cordoned.is_empty());
+    assert!(recorder.recording().await?.cordoned.is_empty());
 
     // While no replacement starts, each workload goes down by just what its budget allows.
     kubelets.hold();
     let mut running = Running::start(&plane, &format!("{drain} --yes"))?;
     let first_wave = eventually("the first evictions", async || {
-        ensure!(witness.testimony().await?.removed.len() >= 3 + 2);
+        ensure!(recorder.recording().await?.removed.len() >= 3 + 2);
         Ok(())
     });
     running.until(first_wave).await?;
     kubelets.release();
     running.end().await?.exits(0);
-    let testimony = witness.testimony().await?;
-    assert_eq!(testimony.budgets_exceeded, NOTHING);
-    assert_eq!(testimony.availability["apps/web"], Availability { at_start: 6, lowest: 3 });
-    assert_eq!(testimony.availability["apps/mailer"], Availability { at_start: 8, lowest: 6 });
-    assert_eq!(testimony.availability["apps/logs"], Availability { at_start: 4, lowest: 4 });
-    assert_eq!(testimony.moved_twice, NOTHING);
+    let recording = recorder.recording().await?;
+    assert_eq!(recording.budgets_exceeded, NOTHING);
+    assert_eq!(recording.availability["apps/web"], Availability { at_start: 6, lowest: 3 });
+    assert_eq!(recording.availability["apps/mailer"], Availability { at_start: 8, lowest: 6 });
+    assert_eq!(recording.availability["apps/logs"], Availability { at_start: 4, lowest: 4 });
+    assert_eq!(recording.moved_twice, NOTHING);
     api.get(kind::POD, "apps/static").await?;
     api.get(kind::POD, "apps/done").await?;
 

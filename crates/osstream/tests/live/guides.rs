@@ -4,7 +4,7 @@ use anyhow::Result;
 use osstream_lab::manifest::*;
 use osstream_lab::manual::Guide;
 use osstream_lab::object::{POOL, annotation, is_cordoned, is_movable, key, label, node_of};
-use osstream_lab::{Availability, ControlPlane, Kubelets, Options, Parts, Witness, kind};
+use osstream_lab::{Availability, ControlPlane, Kubelets, Options, Parts, Recorder, kind};
 use serde_json::json;
 
 use crate::cluster::*;
@@ -46,10 +46,10 @@ async fn the_hypershift_guide_moves_a_pool_across_two_api_servers_and_back() -> 
     assert_eq!(clone["spec"], merged(old["spec"].clone(), on_10));
     assert_eq!(label(&clone, "team"), Some("shop"));
     assert_eq!(annotation(&clone, "example.com/cost-centre"), Some("7"));
-    let testimony = cluster.testimony().await?;
-    assert_eq!(testimony.availability["apps/web"], Availability { at_start: 4, lowest: 3 });
-    assert_eq!(testimony.availability["apps/mailer"], Availability { at_start: 2, lowest: 1 });
-    assert_eq!((testimony.removed.len(), testimony.moved_twice.len()), (10, 0), "{testimony:?}");
+    let recording = cluster.recording().await?;
+    assert_eq!(recording.availability["apps/web"], Availability { at_start: 4, lowest: 3 });
+    assert_eq!(recording.availability["apps/mailer"], Availability { at_start: 2, lowest: 1 });
+    assert_eq!((recording.removed.len(), recording.moved_twice.len()), (10, 0), "{recording:?}");
 
     // After `finish`, one command goes back, under the old name too.
     cluster.turn_page().await?;
@@ -86,15 +86,15 @@ async fn the_guide_for_any_nodes_empties_a_group_and_goes_back() -> Result<()> {
     }
     api.wait_until_settled().await?;
     add_group("new", "Ubuntu 24.04.3 LTS").await?;
-    let witness = Witness::start(api).await?;
+    let recorder = Recorder::start(api).await?;
     let mut guide = Guide::open("any-nodes", OSSTREAM, &plane)?;
 
     guide.play("Plan").await?;
-    assert!(witness.testimony().await?.cordoned.is_empty());
+    assert!(recorder.recording().await?.cordoned.is_empty());
     guide.play("Move").await?;
     assert_pods_on("new", ["old-1", "old-2"]).await?;
     guide.play("Or go back").await?;
     assert_pods_on("old", ["new-1", "new-2"]).await?;
-    assert_eq!(witness.testimony().await?.budgets_exceeded, NOTHING);
+    assert_eq!(recorder.recording().await?.budgets_exceeded, NOTHING);
     guide.close()
 }

@@ -66,7 +66,7 @@ async fn interrupt_a_migration(signal: Signal) -> Result<()> {
     let survivor = cluster.pool(CLONE).await?;
     assert_eq!(uid(&survivor), uid(&clone));
     assert_eq!(survivor["spec"]["autoScaling"], json!({"min": 2, "max": 4}));
-    assert_eq!(cluster.testimony().await?.moved_twice, NOTHING);
+    assert_eq!(cluster.recording().await?.moved_twice, NOTHING);
     Ok(())
 }
 

@@ -22,8 +22,8 @@ async fn no_pod_moves_twice_whether_pools_go_together_or_in_turn() -> Result<()>
     cluster.run("migrate --cluster demo --to rhel-10 --yes --soak 0s --finish").await?.exits(0);
     assert_eq!(cluster.pool_names().await?, ["a", "b", "c", "d"].map(|n| format!("{n}-rhel-10")));
     cluster.assert_no_trace().await?;
-    let testimony = cluster.testimony().await?;
-    assert_eq!((testimony.removed.len(), testimony.moved_twice.len()), (16, 0), "{testimony:?}");
+    let recording = cluster.recording().await?;
+    assert_eq!((recording.removed.len(), recording.moved_twice.len()), (16, 0), "{recording:?}");
     Ok(())
 }
 
@@ -55,7 +55,7 @@ async fn kept_pods_stay_where_they_are_and_the_old_pool_shrinks_round_them() -> 
     assert_eq!(cluster.pool("old").await?["spec"]["replicas"], 1);
     assert_eq!(cluster.node_names("old").await?, [home]);
     assert_eq!(cluster.cordoned().await?, NOTHING);
-    cluster.testimony().await?;
+    cluster.recording().await?;
     cluster.assert_no_trace().await
 }
 

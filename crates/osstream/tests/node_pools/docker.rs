@@ -8,7 +8,7 @@ use osstream_lab::docker::{
 };
 use osstream_lab::manifest::{APPS, merged};
 use osstream_lab::object::{annotation, is_cordoned, items, label, name, os_of, uid};
-use osstream_lab::{Witness, kind};
+use osstream_lab::{Recorder, kind};
 use serde_json::{Value, json};
 
 use crate::harness::{Cluster, NAMESPACE, OPERATOR, Operator};
@@ -61,10 +61,10 @@ impl Site {
         assert_eq!(old.settled(REPLICAS).await?["version"], manifest["spec"]["version"]);
         self.assert_runs(&old, OLD).await?;
         docker::deploy_service(api).await?;
-        let (caller, witness) = (Caller::start(api).await?, Witness::start(api).await?);
+        let (caller, recorder) = (Caller::start(api).await?, Recorder::start(api).await?);
 
         self.failures_leave_the_machines_alone(&old, operator).await?;
-        assert!(witness.testimony().await?.cordoned.is_empty());
+        assert!(recorder.recording().await?.cordoned.is_empty());
 
         self.cluster
             .run(&["migrate", "workers", "--to", NEW, "--yes", "--soak=0s", "--finish"])
@@ -78,10 +78,10 @@ impl Site {
 
         tokio::try_join!(self.a_config_replaces_the_machines(&new), self.in_place())?;
 
-        let (calls, testimony) = (caller.calls(), witness.testimony().await?);
+        let (calls, recording) = (caller.calls(), recorder.recording().await?);
         assert!(calls.failures.is_empty() && calls.fewest >= REPLICAS - 1, "{calls:?}");
         assert!(migrated.iter().all(|node| calls.answers.contains_key(name(node))), "{calls:?}");
-        assert_eq!(testimony.budgets_exceeded, [""; 0]);
+        assert_eq!(recording.budgets_exceeded, [""; 0]);
         drop(caller);
         self.deletion_keeps_to_budgets_and_leaves_nothing(&new).await
     }
@@ -195,10 +195,10 @@ impl Site {
 
     async fn deletion_keeps_to_budgets_and_leaves_nothing(&self, pool: &Pool<'_>) -> Result<()> {
         let api = &self.cluster.api;
-        let witness = Witness::start(api).await?;
+        let recorder = Recorder::start(api).await?;
         api.delete(NODE_POOL, &pool.key).await?;
         pool.says("Ready", "Deleting", &format!("{APPS}/{SERVICE}")).await?;
-        assert_eq!(witness.testimony().await?.budgets_exceeded, [""; 0]);
+        assert_eq!(recorder.recording().await?.budgets_exceeded, [""; 0]);
         api.delete(kind::BUDGET, &format!("{APPS}/{SERVICE}")).await?;
         pool.delete().await?;
 

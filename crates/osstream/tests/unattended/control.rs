@@ -54,7 +54,7 @@ async fn every_command_works_on_a_move_that_the_operator_drives() -> Result<()> 
     cluster.run("finish old").await?.exits(0).says("has replaced");
     cluster.ends(DETACHED, "Finished").await?;
     cluster.assert_left_with(&[CLONE]).await?;
-    cluster.testimony().await.map(drop)
+    cluster.recording().await.map(drop)
 }
 
 #[tokio::test]
@@ -102,5 +102,5 @@ async fn a_pool_has_one_record_whoever_began_it() -> Result<()> {
     cluster.has_event("Released").await?;
     cluster.run("rollback old").await?.exits(0);
     cluster.assert_left_with(&["old"]).await?;
-    cluster.testimony().await.map(drop)
+    cluster.recording().await.map(drop)
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use osstream_lab::manifest::*;
 use osstream_lab::object::*;
-use osstream_lab::{Fault, Options, Witness, eventually, kind};
+use osstream_lab::{Fault, Options, Recorder, eventually, kind};
 use serde_json::{Value, json};
 
 use crate::cluster::*;
@@ -119,11 +119,11 @@ async fn a_drain_outlasts_an_expired_watch_a_restart_an_outage_and_a_leader() ->
     cluster.management().apply(&migration("move", spec)).await?;
     let is_draining = async || cluster.says(MOVE, "is not ready").await;
     is_draining().await?;
-    let evicted = cluster.testimony().await?.removed;
+    let evicted = cluster.recording().await?.removed;
 
     expire_the_watch_of_pools(&cluster).await?;
     is_draining().await?;
-    assert_eq!(cluster.testimony().await?.removed, evicted);
+    assert_eq!(cluster.recording().await?.removed, evicted);
 
     let pods = async || {
         let pods = cluster.hosted().list(kind::POD, "").await?;
@@ -155,10 +155,10 @@ async fn a_drain_outlasts_an_expired_watch_a_restart_an_outage_and_a_leader() ->
     .await?;
     assert_eq!(pods().await?, before);
 
-    let witness = Witness::start(cluster.hosted()).await?;
+    let recorder = Recorder::start(cluster.hosted()).await?;
     cluster.kubelets.release();
     standby.process.until(cluster.ends(MOVE, "Finished")).await?;
-    assert_eq!(witness.testimony().await?.budgets_exceeded, NOTHING);
+    assert_eq!(recorder.recording().await?.budgets_exceeded, NOTHING);
     cluster.assert_left_with(&[CLONE]).await?;
     standby.process.stop(Signal::Interrupt).await?.exits(0);
     Ok(())

@@ -82,7 +82,7 @@ async fn a_migration_in_git_is_blocked_then_moves_its_pools_in_order() -> Result
     assert_eq!(condition(&finished, "Ready")["status"], "True");
     cluster.assert_left_with(&[CLONE, "other-rhel-10"]).await?;
     assert_stays_as_it_is(&cluster).await?;
-    cluster.testimony().await.map(drop)
+    cluster.recording().await.map(drop)
 }
 
 /// Plays the kubelet of a pod that keeps crashing.
@@ -124,7 +124,7 @@ async fn a_crash_on_the_new_stream_is_caught_in_the_canary_and_rolled_back() -> 
     assert_eq!(condition(&undone, "Ready")["status"], "False");
     assert_eq!(cluster.has_event("TurnedBack").await?["type"], "Warning");
     cluster.assert_left_with(&["old"]).await?;
-    assert_eq!(cluster.testimony().await?.availability.values().map(|a| a.lowest).min(), Some(5));
+    assert_eq!(cluster.recording().await?.availability.values().map(|a| a.lowest).min(), Some(5));
     assert_eq!(chat.events("/chat"), ["Started", "StageStarted", "RollingBack", "RolledBack"]);
     assert!(text(&chat.requests("/chat")[2].body["text"]).contains(reason));
 

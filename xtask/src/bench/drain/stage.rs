@@ -9,7 +9,7 @@ use futures::StreamExt;
 use kube::runtime::watcher::Event;
 use osstream_lab::manifest::{self, APPS, RHEL_9, RHEL_10};
 use osstream_lab::object::{key, name, node_of};
-use osstream_lab::{ControlPlane, Kubelets, PATIENCE, Parts, Witness, kind};
+use osstream_lab::{ControlPlane, Kubelets, PATIENCE, Parts, Recorder, kind};
 use serde_json::{Value, json};
 use tokio::process::Command;
 
@@ -89,7 +89,7 @@ impl Stage {
     /// Timed until the old nodes are empty and every pod is ready.
     pub async fn time(&self, drain: impl Future<Output = Result<()>>) -> Result<Run> {
         let api = self.plane.api();
-        let witness = Witness::start(api).await?;
+        let recorder = Recorder::start(api).await?;
         let earlier = api.metrics().await?.sum(TOOLS_REQUESTS, &[TOOLS_FLOW]);
         let (cpu_before, start) = (self.cpu_seconds().await, Instant::now());
         drain.await?;
@@ -99,7 +99,7 @@ impl Stage {
 
         let pods = api.list(kind::POD, "").await?;
         ensure!(pods.iter().all(|pod| node_of(pod).starts_with("new-")), "pods were left behind");
-        let exceeded = witness.testimony().await?.budgets_exceeded;
+        let exceeded = recorder.recording().await?.budgets_exceeded;
         ensure!(exceeded.is_empty(), "budgets were exceeded: {exceeded:#?}");
         let metrics = api.metrics().await?;
         let evictions =

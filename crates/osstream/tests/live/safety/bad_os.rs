@@ -92,9 +92,9 @@ async fn nothing_is_evicted_onto_nodes_whose_daemon_set_crashes() -> Result<()> 
     cluster.run(&format!("{MIGRATE} --finish")).await?.exits(1).says("DaemonSet apps/dns");
     cluster.run("finish old").await?.fails();
     assert!(!is_deleting(&cluster.pool("old").await?));
-    let (testimony, old) = (cluster.testimony().await?, cluster.node_names("old").await?);
-    assert_eq!(testimony.removed, NOTHING);
-    assert!(old.iter().all(|node| !testimony.cordoned.contains(node)), "{testimony:?}");
+    let (recording, old) = (cluster.recording().await?, cluster.node_names("old").await?);
+    assert_eq!(recording.removed, NOTHING);
+    assert!(old.iter().all(|node| !recording.cordoned.contains(node)), "{recording:?}");
     cluster.run("rollback old").await?.exits(0);
     cluster.assert_only("old", RHEL_9).await
 }

@@ -22,10 +22,10 @@ async fn a_webhook_and_dns_move_first_and_alone() -> Result<()> {
     let webhook = PodWebhook::start(cluster.hosted(), &gate).await?;
 
     cluster.run(&cluster.migrate_with_soak(1)?).await?.exits(0);
-    let testimony = cluster.testimony().await?;
-    assert_eq!((testimony.availability["policy/gate"].lowest, webhook.failed_calls()), (1, 0));
-    let is_api: Vec<_> = testimony.removed.iter().map(|pod| pod.starts_with("apps/api")).collect();
-    assert!(is_api.is_sorted(), "{:?}", testimony.removed);
+    let recording = cluster.recording().await?;
+    assert_eq!((recording.availability["policy/gate"].lowest, webhook.failed_calls()), (1, 0));
+    let is_api: Vec<_> = recording.removed.iter().map(|pod| pod.starts_with("apps/api")).collect();
+    assert!(is_api.is_sorted(), "{:?}", recording.removed);
     let others = cluster.pods_of("api").await?;
     let first_other = others.iter().map(|pod| text(&pod["metadata"]["creationTimestamp"])).min();
     for pod in [cluster.pods_of("gate").await?, cluster.pods_of("dns").await?].concat() {

@@ -69,7 +69,7 @@ impl Cluster {
 
     /// The fewest ready pods that a workload in `apps` has had since the last turn of the page.
     pub async fn lowest(&self, app: &str) -> Result<usize> {
-        Ok(self.testimony().await?.availability[&format!("{APPS}/{app}")].lowest)
+        Ok(self.recording().await?.availability[&format!("{APPS}/{app}")].lowest)
     }
 
     /// No pod is out of its ReplicaSet, and no budget is ours.

@@ -20,7 +20,7 @@ async fn jobs_get_their_time_and_then_only_those_that_can_retry_are_evicted() ->
         api.wait_for(kind::POD, &pod, is_ready).await?;
         pods.push(pod);
     }
-    let was_evicted = async |pod| anyhow::Ok(cluster.testimony().await?.removed.contains(pod));
+    let was_evicted = async |pod| anyhow::Ok(cluster.recording().await?.removed.contains(pod));
 
     let mut patient = cluster.spawn(&format!("{MIGRATE} --wait-for-jobs 10m"))?;
     patient.until(cluster.has_evicted(2)).await?;

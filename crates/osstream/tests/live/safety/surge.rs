@@ -46,7 +46,7 @@ async fn one_replica_stays_up_through_a_move_a_rollback_and_a_drain() -> Result<
         for app in LONE {
             assert_eq!(cluster.lowest(app).await?, 1, "{app} in `{line}`");
         }
-        assert_eq!(cluster.testimony().await?.removed.len(), LONE.len(), "{line}");
+        assert_eq!(cluster.recording().await?.removed.len(), LONE.len(), "{line}");
         cluster.assert_running_on(pool, os).await?;
         cluster.assert_no_surge_left().await?;
         assert_eq!(generations(&cluster).await?, before, "{line}");

@@ -13,15 +13,15 @@ use crate::task::Task;
 use crate::{Api, Kind, eventually, kind};
 
 /// Watches pods and nodes. Budgets count as they stood when it started.
-pub struct Witness {
+pub struct Recorder {
     api: Api,
     ledger: Arc<Mutex<Ledger>>,
     _tasks: [Task; 2],
 }
 
-/// What happened since the witness started.
+/// What happened since the recorder started.
 #[derive(Clone, Debug, Default)]
-pub struct Testimony {
+pub struct Recording {
     /// By `NAMESPACE/NAME` of the workload, for those that had a ready pod at the start.
     pub availability: BTreeMap<String, Availability>,
     /// One line for each time that a budget's ready pods fell below what it demands.
@@ -41,7 +41,7 @@ pub struct Availability {
     pub lowest: usize,
 }
 
-impl Witness {
+impl Recorder {
     /// Start it on a settled cluster. It misses nothing that happens after this returns.
     pub async fn start(api: &Api) -> Result<Self> {
         let budgets = api.list(kind::BUDGET, "").await?.into_iter();
@@ -55,14 +55,14 @@ impl Witness {
             }))
         };
         let tasks = [follow(kind::POD, Ledger::note_pod), follow(kind::NODE, Ledger::note_node)];
-        let witness = Self { api: api.clone(), ledger, _tasks: tasks };
-        witness.testimony().await?;
-        Ok(witness)
+        let recorder = Self { api: api.clone(), ledger, _tasks: tasks };
+        recorder.recording().await?;
+        Ok(recorder)
     }
 
     /// Catches up with the API server, then reports. Fails if events may have been missed.
-    pub async fn testimony(&self) -> Result<Testimony> {
-        eventually("the witness to catch up", async || {
+    pub async fn recording(&self) -> Result<Recording> {
+        eventually("the recorder to catch up", async || {
             let mut current = self.api.list(kind::POD, "").await?;
             current.extend(self.api.list(kind::NODE, "").await?);
             let ledger = lock(&self.ledger);
@@ -74,8 +74,8 @@ impl Witness {
         })
         .await?;
         let ledger = lock(&self.ledger);
-        ensure!(ledger.pod_lists == 1 && ledger.node_lists == 1, "the witness lost its watch");
-        Ok(ledger.testimony.clone())
+        ensure!(ledger.pod_lists == 1 && ledger.node_lists == 1, "the recorder lost its watch");
+        Ok(ledger.recording.clone())
     }
 }
 
@@ -93,7 +93,7 @@ struct Ledger {
     cordoned_now: BTreeSet<String>,
     ready_by_workload: HashMap<String, usize>,
     budgets: Vec<Budget>,
-    testimony: Testimony,
+    recording: Recording,
 }
 
 struct PodRecord {
@@ -137,7 +137,7 @@ impl Ledger {
                 if !is_cordoned(&node) {
                     self.cordoned_now.remove(&name);
                 } else if self.cordoned_now.insert(name.clone()) && self.node_lists > 0 {
-                    self.testimony.cordoned.insert(name);
+                    self.recording.cordoned.insert(name);
                 }
             }
             Event::Delete(node) => drop(self.versions.remove(uid(&node))),
@@ -148,7 +148,7 @@ impl Ledger {
         self.pod_lists += 1;
         for (workload, &ready) in self.ready_by_workload.iter().filter(|(_, ready)| **ready > 0) {
             let availability = Availability { at_start: ready, lowest: ready };
-            self.testimony.availability.insert(workload.clone(), availability);
+            self.recording.availability.insert(workload.clone(), availability);
         }
         for (index, budget) in self.budgets.iter_mut().enumerate() {
             let covered = |pod: &&PodRecord| !pod.leaving && pod.budgets.contains(&index);
@@ -173,8 +173,8 @@ impl Ledger {
                 .collect(),
         });
         if started && leaving && !record.leaving && is_movable(pod) {
-            self.testimony.removed.push(key(pod));
-            self.testimony.moved_twice.extend((!record.original).then(|| key(pod)));
+            self.recording.removed.push(key(pod));
+            self.recording.moved_twice.extend((!record.original).then(|| key(pod)));
         }
         record.leaving = leaving;
         if std::mem::replace(&mut record.ready, ready) == ready {
@@ -184,7 +184,7 @@ impl Ledger {
         let step = |count: &mut usize| *count = if ready { *count + 1 } else { *count - 1 };
         let count = self.ready_by_workload.entry(record.workload.clone()).or_default();
         step(count);
-        if let Some(availability) = self.testimony.availability.get_mut(&record.workload) {
+        if let Some(availability) = self.recording.availability.get_mut(&record.workload) {
             availability.lowest = availability.lowest.min(*count);
         }
         for &index in &record.budgets {
@@ -193,7 +193,7 @@ impl Ledger {
             if !ready && count < demanded {
                 let (budget, pod) = (key(object), name(pod));
                 let line = format!("{budget}: {count} ready of {demanded} demanded, without {pod}");
-                self.testimony.budgets_exceeded.push(line);
+                self.recording.budgets_exceeded.push(line);
             }
         }
     }
