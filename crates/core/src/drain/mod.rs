@@ -9,6 +9,7 @@ mod step;
 mod waits;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::ControlFlow::{Break, Continue};
 
 use jiff::Timestamp;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -271,13 +272,13 @@ impl Drain {
             let next = self.with_standing(seen, |standing| order.advance(input, standing));
             self.order = order;
             match next {
-                Ok(()) => self.awake.extend(self.queues.keys().cloned()),
-                Err(Some(Wait::Canary { until: Some(until), .. })) => {
+                Continue(()) => self.awake.extend(self.queues.keys().cloned()),
+                Break(Some(Wait::Canary { until: Some(until), .. })) => {
                     self.alarms.entry(until).or_default();
                     self.soaked_at = Some(self.departed);
                     return actions;
                 }
-                Err(_) => return actions,
+                Break(_) => return actions,
             }
         }
     }

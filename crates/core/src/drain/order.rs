@@ -2,6 +2,7 @@
 //! In each of the two, where the OS changes, one pod of every workload goes ahead and soaks.
 
 use std::collections::BTreeSet;
+use std::ops::ControlFlow::{self, Break, Continue};
 use std::sync::Arc;
 
 use jiff::Timestamp;
@@ -137,23 +138,23 @@ impl Order {
         }
     }
 
-    /// Begins the next wave if it can. The error says what holds it, and is `None` after the last.
-    pub fn advance(&mut self, input: Input, drain: &Standing) -> Result<(), Option<Wait>> {
+    /// Begins the next wave if it can. A break says what holds it, and is `None` after the last.
+    pub fn advance(&mut self, input: Input, drain: &Standing) -> ControlFlow<Option<Wait>> {
         while let Some(workload) = self.awaited.first()
             && !matches!(self.canary(input, workload, (drain.is_leaving)(workload)), Canary::Out(_))
         {
             self.awaited.pop_first();
         }
         if let Some(wait) = self.wait(input, drain) {
-            return Err(Some(wait));
+            return Break(Some(wait));
         }
         self.wave = match self.wave {
             Wave::CriticalCanaries => Wave::Critical,
             Wave::Critical => Wave::Canaries,
             Wave::Canaries => Wave::Rest,
-            Wave::Rest => return Err(None),
+            Wave::Rest => return Break(None),
         };
-        Ok(())
+        Continue(())
     }
 
     /// What the pods that are not admitted wait for.

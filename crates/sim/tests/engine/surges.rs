@@ -92,7 +92,8 @@ fn what_forbids_a_surge_is_named_and_blocks() {
             ..Quota::default()
         })));
     };
-    let causes: [(&dyn Fn(&mut Snapshot), &str); 4] = [
+    type Cause<'a> = &'a dyn Fn(&mut Snapshot);
+    let causes: [(Cause, &str); 4] = [
         (&|seen| quota(seen, 0), "ResourceQuota shop/team has no room in pods"),
         // `checkout` takes the one that is left.
         (&|seen| quota(seen, 1), "ResourceQuota shop/team has no room in pods"),

@@ -148,7 +148,8 @@ fn finish_is_refused_while_a_pod_crashes_or_its_node_is_gone() {
         let node = pods_of(cluster.snapshot(), "mailer").next().unwrap().node.clone().unwrap();
         cluster.delete(&Object::Node(cluster.snapshot().nodes[&node].clone()));
     };
-    let harms: [(&dyn Fn(&mut Cluster), &str); 2] = [
+    type Harm<'a> = &'a dyn Fn(&mut Cluster);
+    let harms: [(Harm, &str); 2] = [
         (&|cluster| crash(cluster, "mailer", 0), "CrashLoopBackOff"),
         (&lose_node, "gone or unreachable"),
     ];
