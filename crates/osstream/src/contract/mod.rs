@@ -66,7 +66,7 @@ fn record(path: &Path, surface: &Surface) -> Vec<String> {
 fn assert_none(breaks: &[String]) {
     assert!(
         breaks.is_empty(),
-        "this breaks users of the last release; see docs/compatibility.md\n{}",
+        "this breaks users of the last release; see CONTRIBUTING.md\n{}",
         breaks.join("\n")
     );
 }

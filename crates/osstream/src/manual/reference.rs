@@ -8,13 +8,35 @@ use crate::args::Cli;
 
 pub const PAGE: &str = "docs/reference/cli.md";
 
+/// What holds for every command, and is in no help text.
+const CONVENTIONS: &str = "
+## Conventions
+
+`POOL` is `NAME`, `NAMESPACE/NAME`, `KIND/NAME` or `KIND/NAMESPACE/NAME`. Without `-f`, the cluster
+is chosen as kubectl chooses it.
+
+Results go to stdout, and progress to stderr. Colour needs a terminal, and `NO_COLOR` is honoured.
+Without a terminal, `migrate` and `drain` need `--yes`, and `finish` does not ask.
+
+`-o json` and `-o yaml` print the same fields, which
+[schemas](../compatibility.md#schemas-of-the-output) describe. A command that changes a cluster
+prints them once, at the end.
+
+| Exit code | Meaning |
+|---|---|
+| 0 | Done, or ready, even with warnings and unchecked findings |
+| 1 | Blocked, stopped, declined, too unhealthy to finish, or rolled back by a gate or someone else |
+| 2 | Wrong usage or input, an unreachable cluster or a missing permission. Nothing was changed |
+| 3 | No blocker was found, but the source is too incomplete to prove anything |
+| 130 | Interrupted; the same command resumes |
+";
+
 #[test]
 fn the_reference_of_the_command_line_is_current() -> Result<()> {
     let mut root = Cli::command();
     root.build();
     let mut page = String::from(
-        "# The command line\n\nEvery command and option, as `--help` gives them. \
-         [Commands](../commands.md) has the names of pools, the exit codes and the JSON.\n\n\
+        "# The command line\n\nEvery command and option, as `--help` gives them.\n\n\
          | Command | Does |\n|---|---|\n",
     );
     for command in subcommands(&root) {
@@ -23,6 +45,7 @@ fn the_reference_of_the_command_line_is_current() -> Result<()> {
     }
     page += "\nEvery command takes these:\n";
     page += &table("Option", root.get_arguments().filter(|arg| arg.is_global_set()));
+    page += CONVENTIONS;
     let mut groups = Vec::new();
     for command in subcommands(&root) {
         page += &section(command, &mut groups);
