@@ -4,6 +4,7 @@ mod apps;
 mod policy;
 mod pools;
 
+use osstream_core::checks::parse_waiver;
 use osstream_core::migration::{ClusterIds, Goal, Record};
 use osstream_core::model::{Coverage, Kind as ObjectKind, Name};
 use osstream_core::plan::{self, Intent, Selection, Verdict};
@@ -176,7 +177,7 @@ fn planned(
 ) -> Result<Record, String> {
     let kinds = [ObjectKind::Node, ObjectKind::Pod, ObjectKind::Budget, ObjectKind::Workload];
     cluster.state.coverage.extend(kinds.map(|kind| (kind, Coverage::Complete)));
-    intent.accept.extend("one-way".parse());
+    intent.accept.extend(parse_waiver("one-way"));
     let (seen, now) = (&cluster.state, timestamp(cluster.now));
     let selection = Selection { names: pool.parse().into_iter().collect(), ..Selection::default() };
     let found = selection.pools(std::slice::from_ref(seen)).map_err(|error| error.cause)?;
@@ -186,7 +187,7 @@ fn planned(
     osstream_sim::rehearse(seen, &mut assessment, goal, now);
     let is_downtime = |id| ["single-replica", "workload-down"].contains(&id);
     if let Some(finding) = assessment.findings.iter().find(|it| it.blocks() && is_downtime(it.id)) {
-        intent.accept.extend(format!("{}:{}", finding.id, finding.objects[0].key()).parse());
+        intent.accept.extend(parse_waiver(&format!("{}:{}", finding.id, finding.objects[0].key())));
         return planned(cluster, pool, intent, goal);
     }
     match (assessment.verdict(), assessment.plan) {

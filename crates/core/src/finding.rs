@@ -1,13 +1,15 @@
 //! What a check reports, and how a person waives it.
 
 use std::fmt;
-use std::str::FromStr;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::model::ObjectRef;
 use crate::text::some_of;
+
+/// The id of the one finding that makes the verdict `incomplete` and cannot be waived.
+pub(crate) const SOURCE_INCOMPLETE_ID: &str = "source-incomplete";
 
 /// What a finding means for the move.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema)]
@@ -103,7 +105,7 @@ impl Finding {
 
     /// It says that the source is too thin for any verdict but `incomplete`.
     pub fn leaves_verdict_open(&self) -> bool {
-        self.id == crate::checks::coverage::SOURCE_INCOMPLETE.id
+        self.id == SOURCE_INCOMPLETE_ID
     }
 
     pub fn accept(&mut self) {
@@ -158,21 +160,6 @@ impl Waiver {
         };
         self.id == id
             && (self.object.as_ref()).is_none_or(|wanted| objects.iter().any(|o| names(wanted, o)))
-    }
-}
-
-impl FromStr for Waiver {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        let (id, object) = text.split_once(':').map_or((text, None), |(id, o)| (id, Some(o)));
-        if crate::checks::rule(id).is_none() {
-            return Err(format!("no finding has the id {id:?}; `osstream explain` lists them"));
-        }
-        if object == Some("") {
-            return Err(format!("name an object after the colon, or write {id} alone"));
-        }
-        Ok(Self { id: id.to_owned(), object: object.map(str::to_owned) })
     }
 }
 

@@ -6,6 +6,7 @@ pub mod registry;
 use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
+use osstream_core::checks::parse_waiver;
 use osstream_core::finding::Waiver;
 use osstream_core::migration::Timeouts;
 use osstream_core::model::{Amount, Selector};
@@ -213,7 +214,7 @@ const MOST_NODES: i64 = 10_000;
 #[derive(Args, Default)]
 pub struct RunArgs {
     /// Waive a finding, for every object or for one; repeatable
-    #[arg(long, value_name = "ID[:OBJECT]", value_delimiter = ',')]
+    #[arg(long, value_name = "ID[:OBJECT]", value_delimiter = ',', value_parser = parse_waiver)]
     pub accept: Vec<Waiver>,
     /// Stop when the drain or its verification has not advanced for this long [default: 30m]
     #[arg(long, value_name = "DURATION", value_parser = seconds)]

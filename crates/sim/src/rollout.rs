@@ -3,8 +3,8 @@
 use std::collections::{BTreeSet, VecDeque};
 
 use osstream_core::model::{Key, Name, Node, Target};
+use osstream_core::placement::Turnover;
 use osstream_core::plan::turnover;
-use osstream_core::scene::Turnover;
 
 use crate::cluster::{Cluster, Event};
 

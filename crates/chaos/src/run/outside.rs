@@ -1,5 +1,6 @@
 //! People, and whatever else acts on the cluster beside the migration.
 
+use osstream_core::checks::parse_waiver;
 use osstream_core::finding::Waiver;
 use osstream_core::migration::{Action, Configure, End, Goal, Phase, PoolChange, StageStep, Work};
 use osstream_core::model::Name;
@@ -69,7 +70,7 @@ impl Run<'_> {
         let named = stop.filter_map(|detail| {
             detail.split_once("--accept single-replica:")?.1.split([' ', ')']).next()
         });
-        named.filter_map(|name| format!("single-replica:{name}").parse().ok()).collect()
+        named.filter_map(|name| parse_waiver(&format!("single-replica:{name}")).ok()).collect()
     }
 
     fn any<T>(&mut self, mut items: Vec<T>) -> Option<T> {
@@ -162,7 +163,7 @@ impl Run<'_> {
             Command::Approve => record.approve(),
             Command::Rollback => record.rollback(seen, &[]),
             Command::Finish if self.refusals > RESUMPTIONS => {
-                let waivers = ["workload-not-ready", "health-gate"].map(str::parse);
+                let waivers = ["workload-not-ready", "health-gate"].map(parse_waiver);
                 record.finish(seen, &Vec::from_iter(waivers.into_iter().flatten()))
             }
             Command::Finish => record.finish(seen, &[]),

@@ -1,5 +1,6 @@
 //! Random options for a move.
 
+use osstream_core::checks::parse_waiver;
 use osstream_core::model::Amount;
 use osstream_core::plan::{self, Intent};
 use osstream_core::policy::{
@@ -30,9 +31,9 @@ pub(super) fn intent(dice: &mut Dice, strategy: Strategy, window: Option<Millis>
         intent.containerfile = Some("FROM configs AS final".into());
     }
     for waiver in ["unsupported-downgrade", "idle-canary"] {
-        intent.accept.extend(waiver.parse().ok().filter(|_| dice.percent(60)));
+        intent.accept.extend(parse_waiver(waiver).ok().filter(|_| dice.percent(60)));
     }
-    intent.accept.extend("stages-by-count".parse());
+    intent.accept.extend(parse_waiver("stages-by-count"));
     intent
 }
 

@@ -2,13 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use crate::finding::{Finding, Rule, Severity};
+use crate::finding::{Finding, Rule, SOURCE_INCOMPLETE_ID, Severity};
 use crate::model::{Coverage, Kind, ObjectRef};
-use crate::scene::Scene;
+use crate::placement::PlacementInput;
 use crate::text::{count, some_of};
 
 pub const SOURCE_INCOMPLETE: Rule = Rule {
-    id: "source-incomplete",
+    id: SOURCE_INCOMPLETE_ID,
     severity: Severity::Unchecked,
     title: "The source lacks what a proof needs",
     meaning: "Without all of the pool's nodes, the cluster's pods and budgets, and the volumes \
@@ -32,8 +32,11 @@ const COLLECT: &str = "osstream snapshot cluster.json.gz, or in the cluster that
     mutatingwebhookconfigurations -A -o json > cluster.json";
 
 /// `expected` lists each pool with the nodes seen and the nodes that it reports.
-pub(crate) fn check(scene: &Scene, expected: &[(ObjectRef, usize, usize)]) -> Vec<Finding> {
-    let seen = scene.snapshot;
+pub(crate) fn check(
+    input: &PlacementInput,
+    expected: &[(ObjectRef, usize, usize)],
+) -> Vec<Finding> {
+    let seen = input.snapshot;
     let mut findings = Vec::new();
     for (pool, found, reported) in expected.iter().filter(|(_, found, reported)| found < reported) {
         let message = format!(
@@ -42,7 +45,7 @@ pub(crate) fn check(scene: &Scene, expected: &[(ObjectRef, usize, usize)]) -> Ve
         );
         findings.push(SOURCE_INCOMPLETE.finding(message, COLLECT).about([pool.clone()]));
     }
-    let has_nodes = !findings.is_empty() || !scene.leaving.is_empty();
+    let has_nodes = !findings.is_empty() || !input.leaving.is_empty();
     let kinds =
         [(Kind::Node, "nodes"), (Kind::Pod, "pods"), (Kind::Budget, "PodDisruptionBudgets")];
     for (kind, name) in kinds.into_iter().skip(usize::from(has_nodes)) {
@@ -65,7 +68,7 @@ pub(crate) fn check(scene: &Scene, expected: &[(ObjectRef, usize, usize)]) -> Ve
             format!("You may not list {}, so they were not checked.", some_of(&seen.forbidden));
         findings.push(NOT_READABLE.finding(message, NOT_READABLE.remedy));
     }
-    let unseen: BTreeSet<ObjectRef> = (scene.moving())
+    let unseen: BTreeSet<ObjectRef> = (input.moving())
         .flat_map(|pod| pod.claims.iter().map(|claim| pod.key.sibling(claim.clone())))
         .filter_map(|key| match seen.claims.get(&key) {
             None => Some(key.of_kind("PersistentVolumeClaim")),

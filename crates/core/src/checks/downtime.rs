@@ -4,13 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::evictions::NO_HEADROOM;
-use super::moving::{Workloads, by_workload, kubectl, merged, waiver, with_pods};
+use super::moving::{Workloads, by_workload, in_flight, kubectl, merged, waiver, with_pods};
 use super::platform::is_platform;
 use crate::finding::{Finding, Rule, Severity};
 use crate::migration::Plan;
 use crate::model::{Budget, ObjectRef, Pod, Snapshot};
+use crate::placement::{PlacementInput, Turnover};
 use crate::remedy::surge;
-use crate::scene::{Scene, Turnover};
 
 pub static DOWNTIME: Rule = Rule {
     id: "single-replica",
@@ -62,10 +62,15 @@ pub(crate) fn must_serve(seen: &Snapshot, pod: &Pod) -> bool {
 }
 
 /// Adds what goes down, and takes out the findings that a surge cures.
-pub(super) fn check(scene: &Scene, plan: &Plan, evicted: &Workloads, findings: &mut Vec<Finding>) {
-    let (seen, in_flight) = (scene.snapshot, scene.in_flight());
+pub(super) fn check(
+    input: &PlacementInput,
+    plan: &Plan,
+    evicted: &Workloads,
+    findings: &mut Vec<Finding>,
+) {
+    let (seen, in_flight) = (input.snapshot, in_flight(input));
     // A node that is rebooted without a drain interrupts its pods all the same.
-    let undrained = evicted.is_empty().then(|| by_workload(scene.moving()));
+    let undrained = evicted.is_empty().then(|| by_workload(input.moving()));
     let (mut surged, mut brief) = (BTreeSet::new(), Vec::new());
     let mut extra_pods: BTreeMap<_, Vec<&Pod>> = BTreeMap::new();
     for (subject, pods) in undrained.as_ref().unwrap_or(evicted) {
@@ -77,7 +82,7 @@ pub(super) fn check(scene: &Scene, plan: &Plan, evicted: &Workloads, findings: &
         let is_alone = members.available == 1 && !in_flight.includes(members);
         let is_held =
             seen.budgets_of(pod).first().is_some_and(|it| surge::lacks_headroom(seen, it));
-        if let Some(budget) = allows_outage(scene, pod).filter(|_| undrained.is_none()) {
+        if let Some(budget) = allows_outage(input, pod).filter(|_| undrained.is_none()) {
             let message = format!(
                 "{} lets the pool's controller evict every pod of {subject} at once",
                 budget.object()
@@ -146,11 +151,11 @@ pub(super) fn check(scene: &Scene, plan: &Plan, evicted: &Workloads, findings: &
 
 /// A budget that keeps no pod of a workload that is all in the pool. No budget of ours can help,
 /// since a pod under two cannot be evicted.
-fn allows_outage<'a>(scene: &Scene<'a>, pod: &Pod) -> Option<&'a Arc<Budget>> {
-    let seen = scene.snapshot;
-    let budget = *seen.budgets_of(pod).first().filter(|_| scene.turnover != Turnover::AllAtOnce)?;
+fn allows_outage<'a>(input: &PlacementInput<'a>, pod: &Pod) -> Option<&'a Arc<Budget>> {
+    let seen = input.snapshot;
+    let budget = *seen.budgets_of(pod).first().filter(|_| input.turnover != Turnover::AllAtOnce)?;
     let is_leaving =
-        |pod: &Arc<Pod>| pod.node.as_ref().is_none_or(|node| scene.leaving.contains(node));
+        |pod: &Arc<Pod>| pod.node.as_ref().is_none_or(|node| input.leaving.contains(node));
     let status = seen.computed_status(budget);
     (status.desired_healthy == 0
         && status.disruptions_allowed > 0

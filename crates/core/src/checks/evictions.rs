@@ -11,7 +11,7 @@ pub(super) use self::budgets::NO_HEADROOM;
 use super::moving::{Pods, Workloads, kubectl, merged, patch, pod_names, with_pods};
 use crate::finding::{Finding, Rule, Severity};
 use crate::model::{Name, ObjectRef, Pod};
-use crate::scene::{Scene, Turnover};
+use crate::placement::{PlacementInput, Turnover};
 use crate::text::some_of;
 
 static STUCK_FINALIZER: Rule = Rule {
@@ -65,19 +65,19 @@ pub(crate) fn holds_a_pod(finding: &Finding) -> bool {
     [&STUCK_FINALIZER, &UNREACHABLE, &ORDERED].iter().any(|rule| rule.id == finding.id)
 }
 
-pub(super) fn check(scene: &Scene, evicted: &Workloads) -> Vec<Finding> {
-    let mut findings = budgets::check(scene, evicted);
+pub(super) fn check(input: &PlacementInput, evicted: &Workloads) -> Vec<Finding> {
+    let mut findings = budgets::check(input, evicted);
     for (subject, pods) in evicted {
         findings.extend(stuck_finalizer(subject, pods));
-        findings.extend(waits_for_earlier_pod(scene, subject, pods));
+        findings.extend(waits_for_earlier_pod(input, subject, pods));
     }
     let is_held = |pod: &&Arc<Pod>| !pod.terminating && foreign_finalizers(pod).next().is_some();
     let held = evicted.iter().filter(|(_, pods)| pods.iter().any(is_held));
     let message = "evicted pods will wait for a finalizer's controller: ";
     findings.extend(merged(&FINALIZER, held.map(|(name, _)| name), message, FINALIZER.remedy));
     // Upstream's drains give up on such pods after a while; ours waits.
-    if scene.turnover == Turnover::AllAtOnce {
-        findings.extend(scene.leaving.iter().filter_map(|node| unreachable(scene, node)));
+    if input.turnover == Turnover::AllAtOnce {
+        findings.extend(input.leaving.iter().filter_map(|node| unreachable(input, node)));
     }
     findings
 }
@@ -103,8 +103,12 @@ fn stuck_finalizer(subject: &ObjectRef, pods: &Pods) -> Option<Finding> {
     Some(STUCK_FINALIZER.finding(message, fix).about(with_pods(&first, &stuck)).about(workload))
 }
 
-fn waits_for_earlier_pod(scene: &Scene, subject: &ObjectRef, pods: &Pods) -> Option<Finding> {
-    let snapshot = scene.snapshot;
+fn waits_for_earlier_pod(
+    input: &PlacementInput,
+    subject: &ObjectRef,
+    pods: &Pods,
+) -> Option<Finding> {
+    let snapshot = input.snapshot;
     snapshot.workloads.get(subject).filter(|workload| workload.ordered)?;
     let ordinal = |pod: &Pod| pod.key.name.rsplit_once('-')?.1.parse::<u32>().ok();
     let unready = (snapshot.workload_members(subject).pods())
@@ -122,15 +126,15 @@ fn waits_for_earlier_pod(scene: &Scene, subject: &ObjectRef, pods: &Pods) -> Opt
     (!later.is_empty()).then(|| finding.about(with_pods(subject, &later)))
 }
 
-fn unreachable(scene: &Scene, name: &Name) -> Option<Finding> {
-    let node = scene.snapshot.nodes.get(name)?;
+fn unreachable(input: &PlacementInput, name: &Name) -> Option<Finding> {
+    let node = input.snapshot.nodes.get(name)?;
     if node.ready
         || !node.has_taint("node.kubernetes.io/unreachable")
         || node.has_taint("node.kubernetes.io/out-of-service")
     {
         return None;
     }
-    scene.snapshot.pods_on(name).find(|pod| pod.is_movable() && !scene.is_kept(pod))?;
+    input.snapshot.pods_on(name).find(|pod| pod.is_movable() && !input.is_kept(pod))?;
     let message = format!("node {name} is unreachable, so its pods would never finish terminating");
     let fix = format!(
         "if its machine is off for good: {} node.kubernetes.io/out-of-service=nodeshutdown:NoExecute",

@@ -1,10 +1,12 @@
 //! What breaks on the hosts when a pool changes its stream.
 //!
-//! What differs between two streams is data: a `Step` for each pair, such as `rhel_10`. Readers
-//! [`scan`] each file for the signs of every step and keep only the marks; [`check`] reports the
-//! marks of a pool's effective configuration that belong to the steps of its move.
+//! The old and the new stream each resolve to a node profile. A `Table` of hazards applies when
+//! the new profile has a property that the old one lacks, such as having only cgroup v2. Readers
+//! [`scan`] each file for the signs of every table and keep only the matches, called marks;
+//! [`check`] reports the marks in a pool's effective configuration whose table applies.
 
 mod boot_image;
+mod common;
 mod effective;
 mod hardware;
 mod platform;
@@ -12,7 +14,9 @@ mod rhel_10;
 mod rules;
 mod runtime;
 mod signs;
-mod step;
+mod table;
+#[cfg(test)]
+mod tests;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -22,10 +26,11 @@ use regex_lite::Regex;
 use self::effective::{Applied, Effective};
 pub use self::rules::rules;
 pub use self::signs::{SCAN_REVISION, is_examined, scan};
-use self::step::{Hazard, Step};
+use self::table::Hazard;
 use crate::finding::Finding;
 use crate::model::host::Medium;
 use crate::model::{MachineConfigPool, Node, NodePool, ObjectRef, Snapshot};
+use crate::profile::{Os, ProfileChange};
 use crate::text::{shell_word, some_of};
 
 pub struct HostChange<'a> {
@@ -51,20 +56,16 @@ pub fn check(change: &HostChange) -> Vec<Finding> {
     let config = Effective::of(change);
     let mut findings = image_overrides(change, &config);
     findings.extend(boot_streams(change, &config));
-    for step in step::between(change.from, change.to) {
-        if step.drops_runc {
-            findings.extend(runtime::check(change, &config));
-        }
-        findings.extend(platform::check(change, &config, step));
-        findings.extend(hardware::check(change, step));
-        findings.extend(step.hazards.iter().flat_map(|hazard| marked(&config, hazard)));
-        findings.extend(kernel_modules(change, &config, step));
-    }
+    let profiles = ProfileChange::between(
+        (change.from, platform::present_architectures(change)),
+        (change.to, platform::architectures(change)),
+    );
+    findings.extend(of_profiles(change, &config, &profiles));
     if findings.iter().all(|finding| finding.id != rules::NO_BOOT_IMAGE.id) {
         findings.extend(boot_image::check(change));
     }
     findings.extend(config.gaps);
-    if !step::is_known(change.to) && change.from != Some(change.to) {
+    if Os::listed(change.to).is_none() && change.from != Some(change.to) {
         findings.push(rules::STREAM_UNKNOWN.finding(
             format!(
                 "What breaks on hosts that move to {} is not known to this version.",
@@ -76,8 +77,24 @@ pub fn check(change: &HostChange) -> Vec<Finding> {
     findings
 }
 
+/// The findings that follow from the change of profile. The streams' names only appear in messages.
+fn of_profiles(change: &HostChange, config: &Effective, profiles: &ProfileChange) -> Vec<Finding> {
+    let tables = table::applying(profiles);
+    let mut findings = Vec::new();
+    if profiles.introduces(runtime::lacks_runc) {
+        findings.extend(runtime::check(change, config));
+    }
+    findings.extend(platform::check(change, config, profiles));
+    findings.extend(hardware::check(change, profiles, &tables));
+    for hazard in tables.iter().flat_map(|table| table.hazards) {
+        findings.extend(marked(config, hazard, profiles.new_os));
+    }
+    findings.extend(kernel_modules(config, profiles));
+    findings
+}
+
 /// One finding for each object that shows signs of a hazard.
-fn marked(config: &Effective, hazard: &Hazard) -> Vec<Finding> {
+fn marked(config: &Effective, hazard: &Hazard, os: &Os) -> Vec<Finding> {
     let mut places: BTreeMap<&ObjectRef, BTreeMap<String, BTreeSet<&str>>> = BTreeMap::new();
     for Applied { holder, setting } in config.settings.iter().filter(|a| !a.holder.stock) {
         for mark in setting.marks.iter().filter(|mark| &*mark.rule == hazard.rule.id) {
@@ -92,7 +109,7 @@ fn marked(config: &Effective, hazard: &Hazard) -> Vec<Finding> {
     (places.into_iter())
         .map(|(object, places)| {
             let places = some_of(places.into_iter().map(describe));
-            let message = format!("{object} {}: {places}.{}", hazard.claim, hazard.caveat());
+            let message = format!("{object} {}: {places}.{}", hazard.claim_on(os), hazard.caveat());
             hazard.rule.finding(message, edit(object, hazard.fix)).about([object.clone()])
         })
         .collect()
@@ -158,23 +175,26 @@ fn boot_streams(change: &HostChange, config: &Effective) -> Vec<Finding> {
     config.of_medium(Medium::BootStream).filter_map(finding).collect()
 }
 
-fn kernel_modules(change: &HostChange, config: &Effective, step: &Step) -> Vec<Finding> {
-    let kernels: Vec<String> = (platform::architectures(change).into_iter())
-        .map(|architecture| format!("{}.{}", step.kernel, platform::machine_name(architecture)))
+fn kernel_modules(config: &Effective, profiles: &ProfileChange) -> Vec<Finding> {
+    let Some(kernel) = profiles.os_if_changed().and_then(|os| os.kernel_build.as_ref()) else {
+        return Vec::new();
+    };
+    let kernels: Vec<String> = (profiles.new_profiles())
+        .map(|node| format!("{}.{}", kernel.release, platform::machine_name(node.architecture)))
         .collect();
     // A mapping for one particular build of the target's kernel matches no sample of it.
     let fits = |mapping: &str| {
-        mapping.contains(step.dist_tag)
+        mapping.contains(kernel.dist_tag)
             || Regex::new(mapping).is_ok_and(|regex| kernels.iter().any(|k| regex.is_match(k)))
     };
     (config.of_medium(Medium::KernelMappings))
         .filter(|applied| !applied.setting.values.iter().any(|mapping| fits(mapping)))
         .map(|applied| {
-            let (object, tag) = (&applied.holder.object, step.dist_tag);
+            let (object, tag) = (&applied.holder.object, kernel.dist_tag);
             let message = format!(
                 "{object} has no kernel mapping for an {tag} kernel such as {}.{}",
-                step.kernel,
-                step::HEURISTIC
+                kernel.release,
+                table::HEURISTIC
             );
             let fix = edit(object, &format!("Build the module for {tag} and add a mapping"));
             rules::KERNEL_MODULE.finding(message, fix).about([object.clone()])

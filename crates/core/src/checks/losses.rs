@@ -13,7 +13,7 @@ use super::moving::{
 use crate::finding::{Finding, Rule, Severity};
 use crate::migration::Plan;
 use crate::model::{JobPolicy, ObjectRef, Pod, Snapshot};
-use crate::scene::Scene;
+use crate::placement::PlacementInput;
 use crate::text::count;
 
 /// Kubernetes' default backoffLimit.
@@ -66,9 +66,9 @@ pub(super) fn rules() -> Vec<&'static Rule> {
     volumes::rules().into_iter().chain(data::rules()).chain(own).collect()
 }
 
-pub(super) fn check(scene: &Scene, evicted: &Workloads) -> Vec<Finding> {
-    let snapshot = scene.snapshot;
-    let mut findings = volumes::shared(scene, evicted);
+pub(super) fn check(input: &PlacementInput, evicted: &Workloads) -> Vec<Finding> {
+    let snapshot = input.snapshot;
+    let mut findings = volumes::shared(input, evicted);
     let mut retried = Vec::new();
     for (subject, pods) in evicted {
         let live: Pods = pods.iter().copied().filter(|pod| !pod.terminating).collect();

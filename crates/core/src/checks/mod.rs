@@ -23,20 +23,20 @@ pub(crate) use placement::{leaves_no_place, misplaces_a_pod};
 pub(crate) use policy::{HEALTH_GATE, IDLE_CANARY};
 pub(crate) use run::{IMPLICIT_BUDGET, NOT_AS_READY, REHEARSAL_STALLED, ROLLBACK_PENDING};
 
-use crate::finding::{Finding, Rule};
+use crate::finding::{Finding, Rule, Waiver};
 use crate::migration::Plan;
-use crate::scene::Scene;
+use crate::placement::PlacementInput;
 
 /// Whether every pod can be evicted and finds a place, and nothing goes down or is lost on the way.
-pub fn of_plan(scene: &Scene, plan: &Plan) -> Vec<Finding> {
-    let evicted = moving::evicted(scene);
-    let (mut findings, lost_claims) = losses::volumes::check(scene, &evicted);
-    findings.extend(placement::check(scene, &evicted, &lost_claims));
-    findings.extend(evictions::check(scene, &evicted));
-    findings.extend(losses::check(scene, &evicted));
-    findings.extend(losses::data::check(scene, plan, &evicted));
+pub fn of_plan(input: &PlacementInput, plan: &Plan) -> Vec<Finding> {
+    let evicted = moving::evicted(input);
+    let (mut findings, lost_claims) = losses::volumes::check(input, &evicted);
+    findings.extend(placement::check(input, &evicted, &lost_claims));
+    findings.extend(evictions::check(input, &evicted));
+    findings.extend(losses::check(input, &evicted));
+    findings.extend(losses::data::check(input, plan, &evicted));
     losses::check_interruptions(plan, &evicted, &mut findings);
-    downtime::check(scene, plan, &evicted, &mut findings);
+    downtime::check(input, plan, &evicted, &mut findings);
     findings.sort_by_key(|finding| finding.severity);
     findings
 }
@@ -69,4 +69,24 @@ pub fn catalog() -> Vec<(&'static str, Vec<&'static Rule>)> {
 
 pub fn rule(id: &str) -> Option<&'static Rule> {
     catalog().into_iter().flat_map(|(_, rules)| rules).find(|rule| rule.id == id)
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum WaiverError {
+    #[error("no finding has the id {0:?}; `osstream explain` lists them")]
+    UnknownId(String),
+    #[error("name an object after the colon, or write {0} alone")]
+    EmptyObject(String),
+}
+
+/// Reads the `ID[:OBJECT]` of `--accept`. The id must be in the [`catalog`].
+pub fn parse_waiver(text: &str) -> Result<Waiver, WaiverError> {
+    let (id, object) = text.split_once(':').map_or((text, None), |(id, o)| (id, Some(o)));
+    if rule(id).is_none() {
+        return Err(WaiverError::UnknownId(id.into()));
+    }
+    if object == Some("") {
+        return Err(WaiverError::EmptyObject(id.into()));
+    }
+    Ok(Waiver { id: id.to_owned(), object: object.map(str::to_owned) })
 }

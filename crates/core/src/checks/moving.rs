@@ -7,8 +7,9 @@ use rustc_hash::FxHashMap;
 use serde_json::Value;
 
 use crate::finding::{Finding, Rule};
+use crate::migration::InFlight;
 use crate::model::{ObjectRef, Pod};
-use crate::scene::{Scene, Turnover};
+use crate::placement::{PlacementInput, Turnover};
 use crate::text::{shell_word, some_of};
 
 /// A finding lists this many pods of a workload; the workload's name covers the rest.
@@ -18,12 +19,17 @@ pub(super) type Pods<'a> = Vec<&'a Arc<Pod>>;
 pub(super) type Workloads<'a> = BTreeMap<ObjectRef, Pods<'a>>;
 
 /// The pods that will be evicted. Upstream reboots a cluster's only node without a drain.
-pub(super) fn evicted<'a>(scene: &Scene<'a>) -> Workloads<'a> {
-    let in_place = matches!(scene.turnover, Turnover::InPlace { .. });
-    match in_place && scene.snapshot.nodes.len() == 1 {
+pub(super) fn evicted<'a>(input: &PlacementInput<'a>) -> Workloads<'a> {
+    let in_place = matches!(input.turnover, Turnover::InPlace { .. });
+    match in_place && input.snapshot.nodes.len() == 1 {
         true => Workloads::new(),
-        false => by_workload(scene.moving()),
+        false => by_workload(input.moving()),
     }
+}
+
+/// Recognizes the pods that an earlier, interrupted run on the same nodes was still moving.
+pub(super) fn in_flight(input: &PlacementInput) -> InFlight {
+    InFlight::on(input.leaving.iter().filter_map(|node| input.snapshot.nodes.get(node)))
 }
 
 pub(super) fn by_workload<'a>(pods: impl IntoIterator<Item = &'a Arc<Pod>>) -> Workloads<'a> {

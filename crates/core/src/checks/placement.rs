@@ -11,8 +11,7 @@ use self::advice::Advisor;
 use super::moving::{Workloads, kubectl, merged, patch_template, pod_names, with_pods};
 use crate::finding::{Finding, Rule, Severity};
 use crate::model::{Coverage, Key, Kind, Name, Node, ObjectRef, Pod, PodShape, Taint, TaintEffect};
-use crate::placement::{Certainty, Obstacle, Proof, Stranded, prove};
-use crate::scene::{Scene, Turnover};
+use crate::placement::{Certainty, Obstacle, PlacementInput, Proof, Stranded, Turnover, prove};
 use crate::text::count;
 
 static NO_NODE: Rule = Rule {
@@ -96,7 +95,7 @@ pub(super) fn rules() -> Vec<&'static Rule> {
 
 /// `lost_claims` are those whose volumes go with the leaving nodes, which is a loss.
 pub(super) fn check(
-    scene: &Scene,
+    input: &PlacementInput,
     evicted: &Workloads,
     lost_claims: &BTreeSet<Key>,
 ) -> Vec<Finding> {
@@ -106,12 +105,12 @@ pub(super) fn check(
     let mut findings = Vec::new();
     let mut staying_put = BTreeSet::new();
     for (subject, pods) in evicted {
-        let Some(finding) = pods.iter().find_map(|pod| comes_back(scene, subject, pod)) else {
+        let Some(finding) = pods.iter().find_map(|pod| comes_back(input, subject, pod)) else {
             continue;
         };
         staying_put.insert(subject);
         // A drain in place evicts once, and the reboot takes what came back.
-        if !matches!(scene.turnover, Turnover::InPlace { .. }) {
+        if !matches!(input.turnover, Turnover::InPlace { .. }) {
             findings.push(finding.about(with_pods(subject, pods)));
         }
     }
@@ -119,31 +118,31 @@ pub(super) fn check(
         !pod.workload().is_some_and(|workload| staying_put.contains(workload))
             && !pod.claims.iter().any(|claim| lost_claims.contains(&pod.key.sibling(claim.clone())))
     };
-    let mut proof = prove(scene, goes_elsewhere);
-    if *scene.snapshot.coverage(Kind::Pod) != Coverage::Complete {
+    let mut proof = prove(input, goes_elsewhere);
+    if *input.snapshot.coverage(Kind::Pod) != Coverage::Complete {
         // The pods that it needs beside it may be among those that were not collected.
         proof.stranded.retain(|s| !s.why.0.iter().any(|o| matches!(o, Obstacle::Affinity(_))));
     }
-    findings.extend(stranded(scene, &proof));
-    findings.extend(unchecked::check(scene, evicted, &proof));
+    findings.extend(stranded(input, &proof));
+    findings.extend(unchecked::check(input, evicted, &proof));
     findings
 }
 
-fn comes_back(scene: &Scene, subject: &ObjectRef, pod: &Pod) -> Option<Finding> {
+fn comes_back(input: &PlacementInput, subject: &ObjectRef, pod: &Pod) -> Option<Finding> {
     let owner = pod.owner.as_ref().filter(|_| !pod.terminating)?;
-    let workloads = &scene.snapshot.workloads;
+    let workloads = &input.snapshot.workloads;
     let workload = workloads.get(&owner.controller).or_else(|| workloads.get(&owner.workload));
     let named = workload.and_then(|workload| workload.template.as_ref()?.node_name.as_ref());
     if let Some(node) = named {
         let message = format!("{subject} names node {node} in its pod template, so it cannot move");
         let fix = patch_template(subject, json!({"nodeName": null}));
-        return scene.leaving.contains(node).then(|| NODE_NAME.finding(message, fix));
+        return input.leaving.contains(node).then(|| NODE_NAME.finding(message, fix));
     }
     if !pod.shape.tolerates(&Taint::cordon()) {
         return None;
     }
-    let leaving = |name: &Name| scene.snapshot.nodes.get(name);
-    let node = (pod.node.iter().chain(&scene.leaving).filter_map(leaving))
+    let leaving = |name: &Name| input.snapshot.nodes.get(name);
+    let node = (pod.node.iter().chain(&input.leaving).filter_map(leaving))
         .find(|node| pod.shape.selects(node) && tolerates_all(&pod.shape, node))?;
     let message = format!(
         "{subject} tolerates the cordon, so its pods can return to {} after every eviction",
@@ -157,8 +156,8 @@ fn tolerates_all(shape: &PodShape, node: &Node) -> bool {
     node.taints.iter().all(|t| t.effect == TaintEffect::PreferNoSchedule || shape.tolerates(t))
 }
 
-fn stranded(scene: &Scene, proof: &Proof) -> Vec<Finding> {
-    let mut advisor = Advisor::new(scene, proof.missing_nodes);
+fn stranded(input: &PlacementInput, proof: &Proof) -> Vec<Finding> {
+    let mut advisor = Advisor::new(input, proof.missing_nodes);
     let lacks_room = |stranded: &&Stranded| {
         stranded.wants_nodes && stranded.why.0.iter().all(|o| matches!(o, Obstacle::Resource(_)))
     };
@@ -181,7 +180,7 @@ fn stranded(scene: &Scene, proof: &Proof) -> Vec<Finding> {
             ),
         };
         let shortage = stranded.wants_nodes.then(|| format!("; {}", missing(proof)));
-        let waits = matches!(scene.turnover, Turnover::InPlace { .. })
+        let waits = matches!(input.turnover, Turnover::InPlace { .. })
             && stranded.certainty != Certainty::NoNodeAdmitsIt;
         let jam = if waits { " while its node is cordoned, which jams its budget" } else { "" };
         let message = finding.message + jam + &shortage.unwrap_or_default();

@@ -12,7 +12,7 @@ use std::collections::BTreeMap;
 use semver::Version;
 
 pub use self::change::{ControlPlane, check_change, check_skew};
-pub use self::tables::TABLES;
+pub use self::tables::{TABLES, TableError};
 
 /// Annotations that stand in for the fields that Cluster API's kinds lack.
 pub const DISTRIBUTION: &str = "osstream.dev/distribution";
@@ -51,7 +51,7 @@ pub enum Error {
     #[error("a control plane of {binary} cannot emulate {emulated}, only {oldest} to its own")]
     CannotEmulate { binary: String, emulated: String, oldest: String },
     #[error("key {key} of ConfigMap {TABLES} cannot be read: {cause}")]
-    BadTable { key: String, cause: String },
+    BadTable { key: String, cause: TableError },
     #[error("{0} was not seen, so the skew of new kubelets cannot be checked")]
     ControlPlaneUnseen(String),
     #[error("{0}")]

@@ -9,6 +9,22 @@ use super::{Error, Resolver, parse_version};
 /// The ConfigMap whose tables hold for the objects of its namespace.
 pub const TABLES: &str = "osstream-distributions";
 
+/// Why one key of ConfigMap [`TABLES`] cannot be read.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum TableError {
+    #[error("{0}")]
+    NotJson(String),
+    #[error(
+        "it is neither a map of versions to Kubernetes versions nor the metadata of a release that \
+         has a hyperkube image"
+    )]
+    NotATable,
+    #[error("line {0} is not like `2025.3: v1.34.1`")]
+    BadLine(usize),
+    #[error("line {line} gives {value} a second Kubernetes version")]
+    Conflict { line: usize, value: String },
+}
+
 impl Resolver {
     /// Adds the `data` of ConfigMap [`TABLES`]. A key is a distribution's name, and holds lines of
     /// `VERSION: KUBERNETES`. Any key may instead hold a release's metadata, as JSON.
@@ -23,7 +39,8 @@ impl Resolver {
                 self = self.with_table(key, rows(text).map_err(bad)?);
                 continue;
             }
-            let document: Value = serde_json::from_str(text).map_err(|e| bad(e.to_string()))?;
+            let document: Value =
+                serde_json::from_str(text).map_err(|e| bad(TableError::NotJson(e.to_string())))?;
             self = match release(&document) {
                 Some((release, kubernetes)) => self.with_release(release, kubernetes),
                 None => self.with_table(key, fields(&document).map_err(bad)?),
@@ -49,17 +66,13 @@ fn release(document: &Value) -> Option<(&str, Version)> {
     Some((references["metadata"]["name"].as_str()?, parse_version(kubernetes).ok()?))
 }
 
-fn fields(document: &Value) -> Result<Vec<(&str, Version)>, String> {
+fn fields(document: &Value) -> Result<Vec<(&str, Version)>, TableError> {
     let fields = document.as_object().into_iter().flatten();
     let rows = fields.map(|(value, k)| Some((value.as_str(), parse_version(k.as_str()?).ok()?)));
-    rows.collect::<Option<_>>().ok_or_else(|| {
-        "it is neither a map of versions to Kubernetes versions nor the metadata of a release that \
-         has a hyperkube image"
-            .into()
-    })
+    rows.collect::<Option<_>>().ok_or(TableError::NotATable)
 }
 
-fn rows(text: &str) -> Result<Vec<(&str, Version)>, String> {
+fn rows(text: &str) -> Result<Vec<(&str, Version)>, TableError> {
     fn unquoted(text: &str) -> &str {
         text.trim().trim_matches(['"', '\''])
     }
@@ -75,9 +88,9 @@ fn rows(text: &str) -> Result<Vec<(&str, Version)>, String> {
         let (value, kubernetes) = (line.rsplit_once(':'))
             .and_then(|(value, k)| Some((unquoted(value), parse_version(unquoted(k)).ok()?)))
             .filter(|(value, _)| !value.is_empty() && !value.contains(": "))
-            .ok_or_else(|| format!("line {number} is not like `2025.3: v1.34.1`"))?;
+            .ok_or(TableError::BadLine(number))?;
         if rows.iter().any(|(earlier, other)| *earlier == value && *other != kubernetes) {
-            return Err(format!("line {number} gives {value} a second Kubernetes version"));
+            return Err(TableError::Conflict { line: number, value: value.into() });
         }
         rows.push((value, kubernetes));
     }

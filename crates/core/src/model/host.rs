@@ -1,7 +1,7 @@
 //! What configures the hosts of a pool.
 //!
 //! One of a MachineConfig's files is the pull secret, so no body is kept. Each is scanned as it
-//! is read, and only the marks that [`crate::checks::hazards::scan`] gives it remain.
+//! is read, and only the marks that `checks::hazards::scan` gives it remain.
 
 use std::fmt;
 

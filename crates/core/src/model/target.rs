@@ -1,7 +1,7 @@
 //! The evidence that a node is where a move takes it.
 
 use super::Node;
-use crate::stream::{is_same, stream_of};
+use crate::profile::{counts_as, is_shown_by_os_image, stream_of};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Target<'a> {
@@ -18,14 +18,14 @@ impl<'a> Target<'a> {
 
     /// `None` where the node shows nothing either way.
     pub fn is_met_by(self, node: &Node) -> Option<bool> {
-        let by_os = stream_of(&node.os_image).map(|running| is_same(&running, self.name));
+        let by_os = stream_of(&node.os_image).map(|running| counts_as(&running, self.name));
         let by_making = match self.image {
             Some(image) => Some(node.image()? == image),
             None => node.stream.as_deref().map(|stream| stream == self.name),
         };
         // An image can be listed under the wrong stream, which the OS then gives away.
         match by_making {
-            Some(true) if is_told_by_os(self.name) => by_os.or(by_making),
+            Some(true) if is_shown_by_os_image(self.name) => by_os.or(by_making),
             _ => by_making.or(by_os),
         }
     }
@@ -43,12 +43,6 @@ impl<'a> Target<'a> {
             _ => format!("runs {}", node.os_image),
         }
     }
-}
-
-fn is_told_by_os(stream: &str) -> bool {
-    stream.split_once('-').is_some_and(|(family, major)| {
-        ["rhel", "centos"].contains(&family) && major.parse::<u8>().is_ok()
-    })
 }
 
 impl Node {

@@ -7,18 +7,18 @@ use rustc_hash::FxHashMap;
 use super::node_set::NodeSet;
 use super::node_table::{NodeTable, Reach};
 use crate::model::{Name, Volume};
-use crate::scene::{Scene, Turnover};
+use crate::placement::{PlacementInput, Turnover};
 
 /// Each bound volume that no node will reach after the move, with a node that reaches it now.
-pub(crate) fn confined_volumes<'a>(scene: &Scene<'a>) -> Vec<(&'a Arc<Volume>, Name)> {
-    if matches!(scene.turnover, Turnover::InPlace { .. }) || scene.snapshot.volumes.is_empty() {
+pub(crate) fn confined_volumes<'a>(input: &PlacementInput<'a>) -> Vec<(&'a Arc<Volume>, Name)> {
+    if matches!(input.turnover, Turnover::InPlace { .. }) || input.snapshot.volumes.is_empty() {
         return Vec::new();
     }
     let (mut table, mut remaining) = (NodeTable::default(), NodeSet::default());
-    for node in scene.snapshot.nodes.values().chain(&scene.arriving) {
+    for node in input.snapshot.nodes.values().chain(&input.arriving) {
         let id = table.reserve(&node.name);
         table.set(id, Some(node.clone()));
-        remaining.set(id, !scene.leaving.contains(&node.name));
+        remaining.set(id, !input.leaving.contains(&node.name));
     }
     let mut homes: FxHashMap<Reach, Option<Name>> = FxHashMap::default();
     let mut last_home = |volume: &Volume| {
@@ -29,7 +29,7 @@ pub(crate) fn confined_volumes<'a>(scene: &Scene<'a>) -> Vec<(&'a Arc<Volume>, N
         });
         home.clone()
     };
-    let bound = scene.snapshot.volumes.values().filter(|volume| volume.claim.is_some());
+    let bound = input.snapshot.volumes.values().filter(|volume| volume.claim.is_some());
     let mut confined: Vec<_> = bound.filter_map(|v| Some((v, last_home(v)?))).collect();
     confined.sort_by(|a, b| a.0.name.cmp(&b.0.name));
     confined

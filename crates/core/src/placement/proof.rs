@@ -22,7 +22,7 @@ use self::trial::Stuck;
 use super::Unschedulable;
 use super::board::Obstacle;
 use crate::model::{ObjectRef, Pod};
-use crate::scene::Scene;
+use crate::placement::PlacementInput;
 
 /// If this many times the nodes, and a few more, do not help, more nodes are not the answer.
 const PLENTY_TIMES: usize = 3;
@@ -57,8 +57,11 @@ pub(crate) enum Certainty {
 }
 
 /// Pods for which `goes_elsewhere` is false are someone else's finding, and take no room.
-pub(crate) fn prove<'a>(scene: &Scene<'a>, goes_elsewhere: impl Fn(&Pod) -> bool) -> Proof<'a> {
-    let stage = Stage::new(scene, goes_elsewhere);
+pub(crate) fn prove<'a>(
+    input: &PlacementInput<'a>,
+    goes_elsewhere: impl Fn(&Pod) -> bool,
+) -> Proof<'a> {
+    let stage = Stage::new(input, goes_elsewhere);
     let mut proof = Proof::default();
     let mut excused = vec![false; stage.subjects.len()];
     let mut record = |subject: usize, stuck: Stuck, certainty, wants_nodes| {

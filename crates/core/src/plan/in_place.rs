@@ -12,7 +12,7 @@ use crate::finding::{Finding, Severity};
 use crate::migration::{InPlace, Work};
 use crate::model::host::{HostObject, Medium};
 use crate::model::{Key, MachineConfigPool, Name, Node, Object, Snapshot};
-use crate::scene::Turnover;
+use crate::placement::Turnover;
 use crate::stream::machine_config_pool::{ARBITER, MASTER, WORKER, desired_stream, runs};
 use crate::text::{shell_word, some_of};
 

@@ -36,8 +36,8 @@ use crate::checks::{self, coverage};
 use crate::finding::{self, Finding, Waiver};
 use crate::migration::{Goal, Plan, Record, Timeouts, Work};
 use crate::model::{Amount, Name, Node, ObjectRef, Selector, Snapshot};
+use crate::placement::{PlacementInput, Turnover};
 use crate::policy::Policy;
-use crate::scene::{Scene, Turnover};
 use crate::text::{shell_word, some_of};
 
 /// A request that makes no sense for this source. Nothing was checked.
@@ -300,14 +300,19 @@ impl Assessment {
 
     fn check_pods(&mut self, seen: &Snapshot, keep: Option<Selector>, turnover: Turnover) {
         let leaving = self.subjects.iter().flat_map(|s| &s.nodes).map(|n| n.name.clone()).collect();
-        let scene =
-            Scene { snapshot: seen, leaving, arriving: self.arriving.clone(), keep, turnover };
+        let input = PlacementInput {
+            snapshot: seen,
+            leaving,
+            arriving: self.arriving.clone(),
+            keep,
+            turnover,
+        };
         let expected: Vec<_> = (self.subjects.iter())
             .filter_map(|s| Some((s.pool.clone()?, s.nodes.len(), s.reported_nodes)))
             .collect();
-        self.findings.extend(coverage::check(&scene, &expected));
-        if let Some(plan) = self.plan.as_ref().filter(|_| !scene.leaving.is_empty()) {
-            self.findings.extend(checks::of_plan(&scene, plan));
+        self.findings.extend(coverage::check(&input, &expected));
+        if let Some(plan) = self.plan.as_ref().filter(|_| !input.leaving.is_empty()) {
+            self.findings.extend(checks::of_plan(&input, plan));
         }
         self.apply_waivers();
     }

@@ -8,9 +8,9 @@ use crate::checks::policy as rules;
 use crate::finding::{Finding, Severity};
 use crate::migration::{Plan, Work};
 use crate::model::{Node, Object, Snapshot};
+use crate::placement::Turnover;
 use crate::policy::{Moment, Stage};
 use crate::remedy::labels;
-use crate::scene::Turnover;
 use crate::text::some_of;
 
 pub(super) fn plan(

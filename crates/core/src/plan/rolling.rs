@@ -11,8 +11,7 @@ use crate::finding::Finding;
 use crate::merge_patch::difference;
 use crate::migration::Work;
 use crate::model::{NodePool, PoolApi, Snapshot, Upgrade};
-use crate::placement::future_nodes;
-use crate::scene::Turnover;
+use crate::placement::{Turnover, future_nodes};
 use crate::stream::{check_transition, hash_term, is_downgrade, release_of, uses_runc};
 
 const SIDE_BY_SIDE: &str = "Add --strategy side-by-side.";

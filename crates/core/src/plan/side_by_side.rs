@@ -12,8 +12,7 @@ use crate::checks::pool as rules;
 use crate::finding::Finding;
 use crate::migration::{Handover, Work};
 use crate::model::{NodePool, Selector, Snapshot, Target};
-use crate::placement::future_nodes;
-use crate::scene::Turnover;
+use crate::placement::{Turnover, future_nodes};
 use crate::text::{count, shell_word, some_of};
 
 pub(super) fn plan(

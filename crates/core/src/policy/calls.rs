@@ -4,11 +4,11 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Seconds, is_default};
+use super::{Error, Seconds, is_default};
 use crate::model::{Name, is_dns_label};
 
 /// A hook's name is part of its Jobs' names, which are limited to 63 characters.
-const LONGEST_NAME: usize = 30;
+pub(super) const LONGEST_NAME: usize = 30;
 
 /// Where to send a request. A URL that is itself a secret belongs in the Secret.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -22,16 +22,14 @@ pub struct Endpoint {
 }
 
 impl Endpoint {
-    pub(super) fn validate(&self) -> Result<(), String> {
+    pub(super) fn validate(&self) -> Result<(), Error> {
         let Some(url) = &self.url else {
-            return self.secret.as_ref().map(drop).ok_or("give a url, or a secret with one".into());
+            return self.secret.as_ref().map(drop).ok_or(Error::NoUrl);
         };
         let rest = url.strip_prefix("https://").or(url.strip_prefix("http://"));
         match rest.and_then(|rest| rest.split(['/', '?', '#']).next()) {
-            None | Some("") => Err("url must start with http:// or https:// and a host".into()),
-            Some(authority) if authority.contains('@') => {
-                Err("url holds credentials, which would be stored; move it to a secret".into())
-            }
+            None | Some("") => Err(Error::BadUrl),
+            Some(authority) if authority.contains('@') => Err(Error::CredentialsInUrl),
             Some(_) => Ok(()),
         }
     }
@@ -88,20 +86,18 @@ impl Hook {
         Seconds(10 * 60)
     }
 
-    pub(super) fn validate(&self) -> Result<(), String> {
+    pub(super) fn validate(&self) -> Result<(), Error> {
         if self.name.len() > LONGEST_NAME || !is_dns_label(&self.name) {
-            return Err(format!(
-                "name must be up to {LONGEST_NAME} lower-case letters, digits and inner hyphens"
-            ));
+            return Err(Error::BadHookName);
         }
         match (&self.job, &self.http) {
-            _ if self.timeout.0 == 0 => Err("timeout must be at least a second".into()),
+            _ if self.timeout.0 == 0 => Err(Error::ZeroHookTimeout),
             (Some(job), None) if job.image.is_empty() || job.service_account_name.is_empty() => {
-                Err("job needs an image and a serviceAccountName".into())
+                Err(Error::IncompleteJob)
             }
             (Some(_), None) => Ok(()),
-            (None, Some(http)) => http.validate().map_err(|cause| format!("http: {cause}")),
-            _ => Err("give exactly one of job and http".into()),
+            (None, Some(http)) => http.validate().map_err(|cause| cause.in_field("http")),
+            _ => Err(Error::AmbiguousHook),
         }
     }
 }

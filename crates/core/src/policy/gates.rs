@@ -5,7 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value;
 
-use super::{Endpoint, Seconds, is_default};
+use super::{Endpoint, Error, Seconds, is_default};
 use crate::text::unquoted;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -91,17 +91,17 @@ impl Query {
             .or(fallen.map(|(by, was)| format!("fell from {was} to {lowest}, by more than {by}")))
     }
 
-    pub(super) fn validate(&self) -> Result<(), String> {
+    pub(super) fn validate(&self) -> Result<(), Error> {
         if self.name.is_empty() || self.query.trim().is_empty() {
-            return Err("give it a name and a query".into());
+            return Err(Error::IncompleteQuery);
         }
         if self.min.is_none() && self.max.is_none() && !self.needs_baseline() {
-            return Err("give it a bound: min, max, maxIncrease or maxDecrease".into());
+            return Err(Error::UnboundedQuery);
         }
         if self.min.zip(self.max).is_some_and(|(min, max)| min > max) {
-            return Err("min is above max, so it could never pass".into());
+            return Err(Error::MinAboveMax);
         }
-        self.server.validate().map_err(|cause| format!("server: {cause}"))
+        self.server.validate().map_err(|cause| cause.in_field("server"))
     }
 }
 

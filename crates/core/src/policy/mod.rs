@@ -2,6 +2,7 @@
 //! record all use this one form.
 
 mod calls;
+mod error;
 mod gates;
 mod seconds;
 mod stage;
@@ -10,6 +11,7 @@ mod window;
 use serde::{Deserialize, Serialize};
 
 pub use calls::{Endpoint, Hook, HookJob, Moment};
+pub use error::Error;
 pub use gates::{Gates, Margin, OnFailure, Query, Reading};
 pub use seconds::Seconds;
 pub use stage::Stage;
@@ -59,25 +61,26 @@ pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
 
 impl Policy {
     /// Reads a document. The error names the field and says what it should hold.
-    pub fn from_document(document: serde_json::Value) -> Result<Self, String> {
-        let policy: Self =
-            serde_path_to_error::deserialize(document).map_err(|error| {
-                match error.path().iter().len() {
-                    0 => error.inner().to_string(),
-                    _ => format!("{}: {}", error.path(), error.inner()),
-                }
-            })?;
+    pub fn from_document(document: serde_json::Value) -> Result<Self, Error> {
+        let policy: Self = serde_path_to_error::deserialize(document).map_err(|error| {
+            let cause = Error::Malformed(error.inner().to_string());
+            match error.path().iter().len() {
+                0 => cause,
+                _ => cause.in_field(error.path()),
+            }
+        })?;
         policy.validate().map(|()| policy)
     }
 
-    pub fn validate(&self) -> Result<(), String> {
+    pub fn validate(&self) -> Result<(), Error> {
         fn each<T>(
             field: &str,
             items: &[T],
-            check: impl Fn(&T) -> Result<(), String>,
-        ) -> Result<(), String> {
-            (items.iter().enumerate())
-                .try_for_each(|(at, item)| check(item).map_err(|e| format!("{field}[{at}]: {e}")))
+            check: impl Fn(&T) -> Result<(), Error>,
+        ) -> Result<(), Error> {
+            (items.iter().enumerate()).try_for_each(|(at, item)| {
+                check(item).map_err(|e| e.in_field(format!("{field}[{at}]")))
+            })
         }
         let queries = self.gates.as_ref().map_or(&[][..], |gates| &gates.queries);
         each("stages", &self.stages, Stage::validate)?;
@@ -87,7 +90,7 @@ impl Policy {
         require_unique("hooks", self.hooks.iter().map(|hook| &*hook.name))?;
         require_unique("gates.queries", queries.iter().map(|query| &*query.name))?;
         if self.drain_deadline == Some(Seconds(0)) {
-            return Err("drainDeadline: must be at least a second".into());
+            return Err(Error::ZeroDuration.in_field("drainDeadline"));
         }
         Ok(())
     }
@@ -147,10 +150,10 @@ impl Policy {
     }
 }
 
-fn require_unique<'a>(field: &str, names: impl Iterator<Item = &'a str>) -> Result<(), String> {
+fn require_unique<'a>(field: &str, names: impl Iterator<Item = &'a str>) -> Result<(), Error> {
     let mut known = std::collections::BTreeSet::new();
     match names.into_iter().find(|name| !known.insert(*name)) {
-        Some(name) => Err(format!("{field}: two are named {name:?}; give each its own name")),
+        Some(name) => Err(Error::DuplicateName(name.into()).in_field(field)),
         None => Ok(()),
     }
 }

@@ -7,6 +7,7 @@ use std::time::Duration;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value;
 
+use super::Error;
 use crate::text::{span, unquoted};
 
 /// `90s`, `30m`, `1h30m`; a bare number is seconds.
@@ -20,13 +21,13 @@ impl Seconds {
 }
 
 impl FromStr for Seconds {
-    type Err = String;
+    type Err = Error;
 
-    fn from_str(text: &str) -> Result<Self, String> {
+    fn from_str(text: &str) -> Result<Self, Error> {
         let with_unit = || u64::try_from(text.parse::<jiff::SignedDuration>().ok()?.as_secs()).ok();
         // Whatever we write must be read again, even beyond the range of a `SignedDuration`.
         (text.strip_suffix('s').unwrap_or(text).parse().ok().or_else(with_unit).map(Self))
-            .ok_or_else(|| "write a duration such as 90s, 30m or 1h30m".into())
+            .ok_or(Error::BadDuration)
     }
 }
 

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Seconds, is_default};
+use super::{Error, Seconds, is_default};
 use crate::model::{Amount, Name, Node, Snapshot};
 
 /// As a stage's `zone`: whichever comes next.
@@ -46,13 +46,13 @@ impl Stage {
         self.zone.as_ref().filter(|zone| &***zone != NEXT_ZONE)
     }
 
-    pub(super) fn validate(&self) -> Result<(), String> {
+    pub(super) fn validate(&self) -> Result<(), Error> {
         match (self.nodes, &self.zone, &self.node) {
             (Some(Amount::Count(0) | Amount::Percent(0 | 101..)), None, None) => {
-                Err("nodes must be a number from 1, or a percentage from 1% to 100%".into())
+                Err(Error::BadStageSize)
             }
             (Some(_), None, None) | (None, Some(_), None) | (None, None, Some(_)) => Ok(()),
-            _ => Err("give exactly one of nodes, zone and node".into()),
+            _ => Err(Error::AmbiguousStage),
         }
     }
 
@@ -102,9 +102,9 @@ impl std::fmt::Display for Stage {
 
 /// An item of `--stages`: `3`, `25%`, `zone` or `zone=NAME`.
 impl FromStr for Stage {
-    type Err = String;
+    type Err = Error;
 
-    fn from_str(text: &str) -> Result<Self, String> {
+    fn from_str(text: &str) -> Result<Self, Error> {
         let stage = match (text.trim(), text.trim().split_once('=')) {
             ("zone", _) => Self { zone: Some(NEXT_ZONE.into()), ..Self::default() },
             (_, Some(("zone", name))) if !name.is_empty() => {
@@ -112,8 +112,6 @@ impl FromStr for Stage {
             }
             (amount, _) => Self { nodes: amount.parse().ok(), ..Self::default() },
         };
-        stage.validate().map(|()| stage).map_err(|_| {
-            "write a number of nodes, a percentage, zone or zone=NAME, such as 1,25%".into()
-        })
+        stage.validate().map(|()| stage).map_err(|_| Error::BadStage)
     }
 }

@@ -9,9 +9,10 @@ use jiff::tz::{AmbiguousOffset, TimeZone, TimeZoneDatabase};
 use jiff::{Timestamp, ToSpan};
 use serde::{Deserialize, Serialize};
 
+use super::Error;
+
 const DAYS: [&str; 7] =
     ["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"];
-const FORM: &str = "write [DAYS] HH:MM-HH:MM [ZONE], such as 'Sat,Sun 22:00-04:00 Europe/Berlin'";
 /// From yesterday on. A weekly window that a clock change skips comes again within two weeks.
 const DAYS_SEARCHED: usize = 17;
 
@@ -56,27 +57,27 @@ impl Window {
 }
 
 impl FromStr for Window {
-    type Err = String;
+    type Err = Error;
 
-    fn from_str(text: &str) -> Result<Self, String> {
+    fn from_str(text: &str) -> Result<Self, Error> {
         let words: Vec<_> = text.split_whitespace().collect();
-        let at = words.iter().position(|word| word.contains(':')).ok_or(FORM)?;
+        let at = words.iter().position(|word| word.contains(':')).ok_or(Error::BadWindow)?;
         let (days, rest) = words.split_at(at);
         let (hours, zone) = match rest {
             [hours] => (hours, "UTC"),
             [hours, zone] => (hours, *zone),
-            _ => return Err(FORM.into()),
+            _ => return Err(Error::BadWindow),
         };
-        let (opens, closes) = hours.split_once(['-', '–']).ok_or(FORM)?;
+        let (opens, closes) = hours.split_once(['-', '–']).ok_or(Error::BadWindow)?;
         // Our own copy, so that the command line and the operator agree, whatever their hosts have.
-        let zone = TimeZoneDatabase::bundled().get(zone).map_err(|_| {
-            format!("there is no time zone {zone:?}; write an IANA name such as Europe/Berlin")
-        })?;
+        let zone = TimeZoneDatabase::bundled()
+            .get(zone)
+            .map_err(|_| Error::UnknownTimeZone(zone.into()))?;
         Ok(Self {
             text: words.join(" "),
             days: read_days(&days.join(","))?,
-            opens: read_time(opens).filter(|_| opens != "24:00").ok_or(FORM)?,
-            closes: read_time(closes).ok_or(FORM)?,
+            opens: read_time(opens).filter(|_| opens != "24:00").ok_or(Error::BadWindow)?,
+            closes: read_time(closes).ok_or(Error::BadWindow)?,
             zone,
         })
     }
@@ -90,14 +91,14 @@ fn read_time(text: &str) -> Option<Time> {
     }
 }
 
-fn read_days(text: &str) -> Result<[bool; 7], String> {
+fn read_days(text: &str) -> Result<[bool; 7], Error> {
     if text.is_empty() || text.eq_ignore_ascii_case("daily") {
         return Ok([true; 7]);
     }
     let day = |name: &str| {
         let start = name.to_ascii_lowercase();
         (DAYS.iter().position(|day| start.len() >= 3 && day.starts_with(&start)))
-            .ok_or_else(|| format!("{name:?} is not a day of the week; {FORM}"))
+            .ok_or_else(|| Error::UnknownDay(name.into()))
     };
     let mut days = [false; 7];
     for part in text.split(',').filter(|part| !part.is_empty()) {
@@ -105,13 +106,13 @@ fn read_days(text: &str) -> Result<[bool; 7], String> {
         let (first, last) = (day(first)?, day(last)?);
         (0..=(last + 7 - first) % 7).for_each(|offset| days[(first + offset) % 7] = true);
     }
-    days.contains(&true).then_some(days).ok_or_else(|| FORM.into())
+    days.contains(&true).then_some(days).ok_or(Error::BadWindow)
 }
 
 impl TryFrom<String> for Window {
-    type Error = String;
+    type Error = Error;
 
-    fn try_from(text: String) -> Result<Self, String> {
+    fn try_from(text: String) -> Result<Self, Error> {
         text.parse()
     }
 }
@@ -188,7 +189,7 @@ mod tests {
             ("Caturday 01:00-02:00", "not a day"),
             ("01:00-02:00 Mars/Olympus", "no time zone"),
         ] {
-            assert!(text.parse::<Window>().unwrap_err().contains(cause), "{text}");
+            assert!(text.parse::<Window>().unwrap_err().to_string().contains(cause), "{text}");
         }
     }
 }

@@ -195,7 +195,7 @@ fn unpinned(snapshot: &Snapshot, pool: &NodePool, row: &PoolStatus) -> Option<Wa
 fn outvoted(pool: &PoolStatus) -> Option<Warning> {
     let reported = pool.reported_stream.as_deref()?;
     let others: Vec<String> = (pool.observed.iter())
-        .filter(|(running, _)| !stream::is_same(running, reported))
+        .filter(|(running, _)| !crate::profile::counts_as(running, reported))
         .map(|(running, nodes)| format!("{} on {running}", count(*nodes, "node")))
         .collect();
     let predicate =

@@ -5,8 +5,9 @@ use std::sync::Arc;
 
 use semver::Version;
 
-use super::{RHEL_9, RHEL_10, Source, rhel_of_release};
+use super::{RHEL_9, RHEL_10, Source};
 use crate::model::{ClusterVersion, MachineConfigPool, Name, Node, Snapshot, Target};
+use crate::profile::rhel_of_release;
 
 pub const MASTER: &str = "master";
 pub const WORKER: &str = "worker";

@@ -1,11 +1,11 @@
 //! Which stream a pool should run, and which one a node does run.
 
 pub mod machine_config_pool;
-mod node_os;
+mod majority;
 mod resolve;
 mod source;
 
-pub use node_os::{is_same, satisfies, stream_of, upstream_majority, upstream_vote};
+pub use majority::{upstream_majority, upstream_vote};
 pub use resolve::{
     Reason, Request, Resolved, StreamError, check_transition, hash_term, release_of, resolve,
     resolve_pool, table, uses_runc,
@@ -13,20 +13,13 @@ pub use resolve::{
 
 pub use source::Source;
 
+pub use crate::profile::{satisfies, stream_of};
+
 pub const RHEL_9: &str = "rhel-9";
 pub const RHEL_10: &str = "rhel-10";
 
 /// The streams that a HyperShift NodePool can name.
 pub const NODE_POOL_STREAMS: [&str; 2] = [RHEL_9, RHEL_10];
-
-/// The major version of RHEL under an OpenShift release, by default. RHEL 9 came with 4.13.
-fn rhel_of_release(major: u64, minor: u64) -> u64 {
-    match (major, minor) {
-        (..=4, ..13) => 8,
-        (..=4, _) => 9,
-        _ => 10,
-    }
-}
 
 /// The rule of our NodePool's CRD: within a family such as `rhel`, the number can only rise.
 pub fn is_downgrade(from: &str, to: &str) -> bool {

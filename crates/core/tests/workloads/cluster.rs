@@ -6,9 +6,8 @@ use osstream_core::checks;
 use osstream_core::finding::Finding;
 use osstream_core::migration::{Plan, Timeouts, Work};
 use osstream_core::model::*;
-use osstream_core::placement::future_nodes;
+use osstream_core::placement::{PlacementInput, Turnover, future_nodes};
 use osstream_core::policy::Policy;
-use osstream_core::scene::{Scene, Turnover};
 use proptest::test_runner::{Config, RngSeed};
 
 pub const RHEL_9: &str = "Red Hat Enterprise Linux CoreOS 9.8.20260101-0 (Plow)";
@@ -195,14 +194,14 @@ impl Cluster {
         let (cluster, to) = ("shop".into(), "rhel-10".into());
         let work = Work::SideBySide { cluster, to, pools: Vec::new(), keep: None };
         let plan = Plan::new(work, Vec::new(), Timeouts::default(), self.policy.clone());
-        let scene = Scene {
+        let input = PlacementInput {
             snapshot,
             leaving: old.iter().map(|node| node.name.clone()).collect(),
             arriving: new.into_iter().map(Arc::new).collect(),
             keep: self.keep.clone(),
             turnover: self.turnover,
         };
-        checks::of_plan(&scene, &plan)
+        checks::of_plan(&input, &plan)
     }
 
     pub fn has(&self, id: &str) -> bool {

@@ -2,7 +2,7 @@
 
 use osstream_core::model::labels::{HOSTNAME, ZONE};
 use osstream_core::model::*;
-use osstream_core::scene::Turnover;
+use osstream_core::placement::Turnover;
 
 use crate::cluster::*;
 

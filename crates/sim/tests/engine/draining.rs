@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use jiff::Timestamp;
+use osstream_core::checks::parse_waiver;
 use osstream_core::migration::{Action, Goal, Outcome, Phase, Record};
 use osstream_core::model::{Amount, Budget, BudgetLimit, Key, Node, NodePool, Object, Pod, labels};
 use osstream_core::plan::assess_drain;
@@ -95,7 +96,7 @@ fn a_bare_pod_that_arrives_after_the_checks_is_evicted_only_once_accepted() {
     assert!(stop.contains("--accept bare-pod:shop/notebook"), "{stop}");
     assert_eq!(stage.evictions(), 20);
 
-    stage.stored = stage.stored.resume(&["bare-pod:shop/notebook".parse().unwrap()]);
+    stage.stored = stage.stored.resume(&[parse_waiver("bare-pod:shop/notebook").unwrap()]);
     stage.reaches(Phase::Finished);
 }
 

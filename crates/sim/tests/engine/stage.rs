@@ -4,6 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use jiff::Timestamp;
+use osstream_core::checks::parse_waiver;
 use osstream_core::finding::Finding;
 use osstream_core::migration::{
     Action, ClusterIds, End, Goal, Outcome, Phase, Record, StageStep, Stepper, Stop,
@@ -67,7 +68,7 @@ pub fn finding<'a>(report: &'a PlanReport, id: &str) -> &'a Finding {
 }
 
 pub fn accepting(waiver: &str) -> Intent {
-    Intent { accept: vec![waiver.parse().unwrap()], ..to_rhel_10() }
+    Intent { accept: vec![parse_waiver(waiver).unwrap()], ..to_rhel_10() }
 }
 
 pub fn plan(seen: &Snapshot, intent: &Intent) -> Result<Assessment, UsageError> {

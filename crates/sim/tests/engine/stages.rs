@@ -208,7 +208,7 @@ fn a_bad_policy_names_the_field_and_the_fix() {
         (query(json!({})), "gates.queries[0]: give it a bound"),
         (query(json!({"min": 2, "max": 1})), "could never pass"),
     ] {
-        let error = Policy::from_document(document).unwrap_err();
+        let error = Policy::from_document(document).unwrap_err().to_string();
         assert!(error.contains(expected) && !error.contains("hunter2"), "{error}");
     }
 }

@@ -5,11 +5,13 @@ use std::sync::Arc;
 
 use serde_json::json;
 
-use crate::checks::moving::{Pods, Workloads, by_workload, kubectl, patch, pod_names, with_pods};
+use crate::checks::moving::{
+    Pods, Workloads, by_workload, in_flight, kubectl, patch, pod_names, with_pods,
+};
 use crate::finding::{Finding, Rule, Severity};
 use crate::migration::Wait;
 use crate::model::{Budget, BudgetStatus, Key, ObjectRef, Pod, PodPhase, Snapshot};
-use crate::scene::Scene;
+use crate::placement::PlacementInput;
 use crate::text::{count, some_of};
 
 pub static NO_HEADROOM: Rule = Rule {
@@ -64,26 +66,26 @@ pub(super) fn rules() -> [&'static Rule; 5] {
     [&NO_HEADROOM, &UNHEALTHY, &OVERLAP, &UNCOUNTABLE, &UNDERCOUNTED]
 }
 
-pub(super) fn check(scene: &Scene, evicted: &Workloads) -> Vec<Finding> {
+pub(super) fn check(input: &PlacementInput, evicted: &Workloads) -> Vec<Finding> {
     let mut covered: BTreeMap<Vec<&Key>, Pods> = BTreeMap::new();
     // The API evicts pods that have not started, or are going anyway, without asking a budget.
     let asks = |pod: &&Arc<Pod>| pod.phase != PodPhase::Pending && !pod.terminating;
     for pod in evicted.values().flatten().copied().filter(asks) {
-        let budgets = scene.snapshot.budgets_of(pod).into_iter().map(|budget| &budget.key);
+        let budgets = input.snapshot.budgets_of(pod).into_iter().map(|budget| &budget.key);
         covered.entry(budgets.collect()).or_default().push(pod);
     }
-    let in_flight = scene.in_flight();
+    let in_flight = in_flight(input);
     let check = |(budgets, pods): (Vec<&Key>, Pods)| {
         let finding = match budgets[..] {
             [] => None,
             [only] => {
-                let budget = scene.snapshot.budget(only)?;
-                let is_recovering = in_flight.includes(scene.snapshot.budget_members(only));
-                refusal(scene.snapshot, budget, &pods)
+                let budget = input.snapshot.budget(only)?;
+                let is_recovering = in_flight.includes(input.snapshot.budget_members(only));
+                refusal(input.snapshot, budget, &pods)
                     .filter(|finding| !(is_recovering && finding.id == UNHEALTHY.id))
-                    .or_else(|| undercounted(scene.snapshot, budget, &pods))
+                    .or_else(|| undercounted(input.snapshot, budget, &pods))
             }
-            _ => overlap(scene.snapshot, &budgets, &pods),
+            _ => overlap(input.snapshot, &budgets, &pods),
         };
         let concerned = |(subject, pods): (ObjectRef, Pods)| with_pods(&subject, &pods);
         finding.map(|finding| finding.about(by_workload(pods).into_iter().flat_map(concerned)))

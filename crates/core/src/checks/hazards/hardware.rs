@@ -2,12 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use super::platform::{architecture_of, architectures, subject};
-use super::step::{CpuLevel, Device, Step};
+use super::platform::{architecture_of, subject};
+use super::table::{Device, Table};
 use super::{HostChange, HostPool, rules, scan};
 use crate::finding::Finding;
 use crate::model::host::Medium;
 use crate::model::{Node, NodePool};
+use crate::profile::{CpuLevel, Os, ProfileChange};
 use crate::text::{count, some_of};
 
 const CPUID: &str = "feature.node.kubernetes.io/cpu-cpuid.";
@@ -22,17 +23,23 @@ const MACHINE_TYPES: [(&str, &str); 5] = [
     ("agent", "agentLabelSelector"),
 ];
 
-pub(super) fn check(change: &HostChange, step: &Step) -> Vec<Finding> {
+pub(super) fn check(
+    change: &HostChange,
+    profiles: &ProfileChange,
+    tables: &[&Table],
+) -> Vec<Finding> {
     // Today's nodes say nothing about machines of another type.
-    let witnesses: Vec<&Node> =
+    let samples: Vec<&Node> =
         change.nodes.iter().map(|node| &**node).filter(|node| is_like(change, node)).collect();
-    let mut findings = cpu(change, &witnesses, &step.cpu);
-    findings.extend(step.removed_devices.iter().filter_map(|d| device(change, &witnesses, d)));
-    findings.extend(volumes(change, step));
-    if change.in_place {
-        let message =
-            format!("No cluster object shows whether a host has {}.", step.unseen_on_disk);
-        let fix = format!("On the oldest host, run {}.", step.disk_check);
+    let level = profiles.os_if_changed().and_then(|os| os.minimum_cpu.as_ref());
+    let level = level.filter(|_| profiles.new_profiles().any(|it| it.architecture == "amd64"));
+    let mut findings = level.map_or_else(Vec::new, |level| cpu(change, &samples, level));
+    let removed = tables.iter().flat_map(|table| table.removed_devices);
+    findings.extend(removed.filter_map(|removed| device(change, &samples, removed)));
+    findings.extend(volumes(change, profiles.new_os, tables));
+    for disk in tables.iter().filter(|_| change.in_place).flat_map(|table| &table.on_disk) {
+        let message = format!("No cluster object shows whether a host has {}.", disk.what);
+        let fix = format!("On the oldest host, run {}.", disk.commands);
         findings.push(rules::DISK_UNSEEN.finding(message, fix).about([subject(change)]));
     }
     findings
@@ -51,12 +58,9 @@ fn is_like(change: &HostChange, node: &Node) -> bool {
     })
 }
 
-fn cpu(change: &HostChange, witnesses: &[&Node], level: &CpuLevel) -> Vec<Finding> {
-    if !architectures(change).contains("amd64") {
-        return Vec::new();
-    }
+fn cpu(change: &HostChange, samples: &[&Node], level: &CpuLevel) -> Vec<Finding> {
     let mut verdicts: BTreeMap<Option<bool>, Vec<&Node>> = BTreeMap::new();
-    for node in witnesses.iter().filter(|node| architecture_of(node) == "amd64") {
+    for node in samples.iter().filter(|node| architecture_of(node) == "amd64") {
         verdicts.entry(reaches(node, level)).or_default().push(node);
     }
     let (to, name) = (change.to, level.name);
@@ -92,7 +96,7 @@ fn reaches(node: &Node, level: &CpuLevel) -> Option<bool> {
         .then(|| has(&level.flag) || (!names_levels && level.features.iter().all(has)))
 }
 
-fn device(change: &HostChange, witnesses: &[&Node], device: &Device) -> Option<Finding> {
+fn device(change: &HostChange, samples: &[&Node], device: &Device) -> Option<Finding> {
     // The label joins some of class, vendor, device and subsystem IDs, in that order.
     let shows = |key: &str| {
         let ids = key.strip_prefix(PCI)?.split('.').next()?.split('_');
@@ -104,7 +108,7 @@ fn device(change: &HostChange, witnesses: &[&Node], device: &Device) -> Option<F
         device.devices.as_ref().is_none_or(is_listed).then_some(())
     };
     let has_it = |node: &&Node| node.labels.iter().any(|(key, _)| shows(key).is_some());
-    let nodes: Vec<&Node> = witnesses.iter().copied().filter(has_it).collect();
+    let nodes: Vec<&Node> = samples.iter().copied().filter(has_it).collect();
     (!nodes.is_empty()).then(|| {
         let (to, driver) = (change.to, device.driver);
         let message = format!("{to} cannot drive the {driver} card of {}.", names(&nodes));
@@ -114,16 +118,17 @@ fn device(change: &HostChange, witnesses: &[&Node], device: &Device) -> Option<F
 }
 
 /// Local volumes of the pool's nodes whose path shows a hazard.
-fn volumes(change: &HostChange, step: &Step) -> Vec<Finding> {
+fn volumes(change: &HostChange, os: &Os, tables: &[&Table]) -> Vec<Finding> {
     let mut findings = Vec::new();
     for volume in change.snapshot.volumes.values() {
         let Some(path) = &volume.local_path else { continue };
         let marks = scan(Medium::DevicePath, "", path).marks;
-        let shown = step.hazards.iter().find(|h| marks.iter().any(|m| &*m.rule == h.rule.id));
+        let mut hazards = tables.iter().flat_map(|table| table.hazards);
+        let shown = hazards.find(|h| marks.iter().any(|m| &*m.rule == h.rule.id));
         if let Some(hazard) = shown
             && change.nodes.iter().any(|node| volume.is_reachable_from(node))
         {
-            let message = format!("{} {}: {path}.", volume.object(), hazard.claim);
+            let message = format!("{} {}: {path}.", volume.object(), hazard.claim_on(os));
             let finding = hazard.rule.finding(message, format!("{}, on its host.", hazard.fix));
             findings.push(finding.about([volume.object()]));
         }

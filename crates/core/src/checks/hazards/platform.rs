@@ -3,10 +3,10 @@
 use std::collections::BTreeSet;
 
 use super::effective::Effective;
-use super::step::Step;
 use super::{HostChange, HostPool, rules};
 use crate::finding::Finding;
 use crate::model::{Node, NodePool, ObjectRef};
+use crate::profile::{Os, ProfileChange};
 
 /// Pairs that have a boot image by the manual, but that HyperShift's controller does not support.
 const DISPUTED: [(&str, &[&str]); 4] = [
@@ -16,22 +16,27 @@ const DISPUTED: [(&str, &[&str]); 4] = [
     ("IBMCloud", &["s390x"]),
 ];
 
-pub(super) fn check(change: &HostChange, config: &Effective, step: &Step) -> Vec<Finding> {
+pub(super) fn check(
+    change: &HostChange,
+    config: &Effective,
+    profiles: &ProfileChange,
+) -> Vec<Finding> {
+    let Some(os) = profiles.os_if_changed() else { return Vec::new() };
     let boot_image = match change.pool {
-        HostPool::NodePool(pool) if pool.api.is_hypershift() => boot_image(change, pool, step),
+        HostPool::NodePool(pool) if pool.api.is_hypershift() => boot_image(change, pool, os),
         _ => None,
     };
-    boot_image.into_iter().chain(fips(change, config, step)).collect()
+    boot_image.into_iter().chain(fips(change, config, profiles)).collect()
 }
 
-fn boot_image(change: &HostChange, pool: &NodePool, step: &Step) -> Option<Finding> {
+fn boot_image(change: &HostChange, pool: &NodePool, os: &Os) -> Option<Finding> {
     let (platform, arch, to) = (&*pool.platform, &*pool.arch, change.to);
     let lists = |table: &[(&str, &[&str])]| {
         table.iter().any(|(name, architectures)| *name == platform && architectures.contains(&arch))
     };
     let finding = if platform.is_empty() {
         return None;
-    } else if !lists(step.platforms) {
+    } else if !lists(os.platforms?) {
         rules::NO_BOOT_IMAGE.finding(
             format!("{to} has no boot image for {arch} on {platform}, by the documented matrix."),
             "Keep this pool on its stream, or move its workloads to a pool that you create on \
@@ -51,11 +56,13 @@ fn boot_image(change: &HostChange, pool: &NodePool, step: &Step) -> Option<Findi
     Some(finding.about([subject(change)]))
 }
 
-fn fips(change: &HostChange, config: &Effective, step: &Step) -> Option<Finding> {
+fn fips(change: &HostChange, config: &Effective, profiles: &ProfileChange) -> Option<Finding> {
     let cluster = change.snapshot.hosted_cluster.as_ref().filter(|cluster| cluster.fips);
     let asker = (cluster.map(|cluster| cluster.key.of_kind("HostedCluster")))
         .or_else(|| Some(config.layers.iter().find(|layer| layer.fips)?.object.clone()))?;
-    let arch = architectures(change).into_iter().find(|a| !step.fips_architectures.contains(a))?;
+    let supported = profiles.new_os.fips_architectures?;
+    let arch =
+        profiles.new_profiles().find(|it| !supported.contains(&it.architecture))?.architecture;
     let message = format!("{asker} turns on FIPS mode, which {} lacks on {arch}.", change.to);
     let fix = "Keep this pool on its stream, or move its workloads to another architecture.";
     Some(rules::FIPS.finding(message, fix).about([subject(change), asker]))
@@ -79,8 +86,15 @@ pub(super) fn subject(change: &HostChange) -> ObjectRef {
 pub(super) fn architectures<'a>(change: &HostChange<'a>) -> BTreeSet<&'a str> {
     match change.pool {
         HostPool::NodePool(pool) if !pool.arch.is_empty() => [&*pool.arch].into(),
-        _ if change.nodes.is_empty() => ["amd64"].into(),
-        _ => change.nodes.iter().map(|n| architecture_of(n)).collect(),
+        _ => present_architectures(change),
+    }
+}
+
+/// The architectures of the pool's nodes today.
+pub(super) fn present_architectures<'a>(change: &HostChange<'a>) -> BTreeSet<&'a str> {
+    match change.nodes {
+        [] => ["amd64"].into(),
+        nodes => nodes.iter().map(|node| architecture_of(node)).collect(),
     }
 }
 

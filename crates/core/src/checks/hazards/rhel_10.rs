@@ -1,55 +1,28 @@
-//! From RHEL 9 to RHEL 10.
+//! Hazards that are specific to reaching RHEL 10. Those that other systems share are in `common`.
 //!
 //! The facts come from leapp's upgrade checks and its table of drivers, from Red Hat's notes on
 //! adopting RHEL 10, and from OKD's manual. No RHEL 10 host was booted to confirm them.
 
 use super::rules;
-use super::signs::At::{self, Any, Path, Programs};
-use super::signs::Sign;
+use super::signs::At::{Any, Path, Programs};
 use super::signs::Test::{Calls, Exists, Line, LineWith};
-use super::step::{CpuLevel, Device, Hazard, Step};
-use crate::model::host::Medium::{
-    CgroupMode, Containerfile, DevicePath, Interfaces, KernelArgument,
-};
+use super::signs::{KERNEL_ARGUMENTS, KEYFILES, NMSTATE, Sign};
+use super::table::{Device, DiskHazard, Hazard, Table};
+use crate::model::host::Medium::{Containerfile, DevicePath, Interfaces};
+use crate::profile::RHEL;
 
-pub(super) static STEP: Step = Step {
-    from: 9,
-    to: 10,
+pub(super) static TABLE: Table = Table {
+    when: |node| node.os.is_at_least(&RHEL, 10),
     hazards: &HAZARDS,
-    drops_runc: true,
-    cpu: CpuLevel {
-        name: "x86-64-v3",
-        flag: "X86_64_V3",
-        // The level needs BMI1, BMI2, F16C and LZCNT too, but those labels are off by default.
-        features: &["AVX2", "FMA3", "MOVBE"],
-    },
     removed_devices: &[
         Device { driver: "mlx4_core", vendor: 0x15b3, devices: Some(0x1003..=0x1010) },
         Device { driver: "nfp", vendor: 0x19ee, devices: None },
     ],
-    platforms: &[
-        ("AWS", &["amd64", "arm64"]),
-        ("Azure", &["amd64", "arm64"]),
-        ("GCP", &["amd64", "arm64"]),
-        ("Agent", EVERY_ARCHITECTURE),
-        ("None", EVERY_ARCHITECTURE),
-        ("OpenStack", EVERY_ARCHITECTURE),
-        ("KubeVirt", &["amd64", "s390x"]),
-        ("PowerVS", &["ppc64le"]),
-        ("IBMCloud", &["s390x"]),
-    ],
-    fips_architectures: &["amd64", "ppc64le", "s390x"],
-    kernel: "6.12.0-211.el10_2",
-    dist_tag: "el10",
-    unseen_on_disk: "an XFS file system in the old v4 format, or a bootloader from an early install",
-    disk_check: "xfs_info MOUNTPOINT (it must say crc=1) and bootupctl status",
+    on_disk: Some(DiskHazard {
+        what: "an XFS file system in the old v4 format, or a bootloader from an early install",
+        commands: "xfs_info MOUNTPOINT (it must say crc=1) and bootupctl status",
+    }),
 };
-
-const EVERY_ARCHITECTURE: &[&str] = &["amd64", "arm64", "ppc64le", "s390x"];
-
-const KEYFILES: &[At] = &[Path("/etc/NetworkManager/system-connections/")];
-const NMSTATE: &[At] = &[Any(Interfaces), Path("/etc/nmstate/")];
-const KERNEL_ARGUMENTS: &[At] = &[Any(KernelArgument)];
 
 /// The ways to ask for a kernel module. Blacklisting one is not among them.
 macro_rules! uses_module {
@@ -78,38 +51,7 @@ macro_rules! interface_after {
     };
 }
 
-static HAZARDS: [Hazard; 14] = [
-    Hazard {
-        rule: &rules::CGROUP_V1,
-        claim: "selects cgroup v1, which RHEL 10 cannot boot with",
-        fix: "Move the pool to cgroup v2 first",
-        heuristic: false,
-        signs: &[
-            Sign(
-                KERNEL_ARGUMENTS,
-                Line(r#"^(systemd\.unified_cgroup_hierarchy="?(?i:0|false|no|off|n|f)"?)$"#),
-            ),
-            Sign(&[Any(CgroupMode)], Line("^(v1)$")),
-        ],
-    },
-    Hazard {
-        rule: &rules::IFCFG,
-        claim: "configures the network with ifcfg files, which RHEL 10 does not read",
-        fix: "Replace them with keyfiles (`nmcli connection migrate` writes those)",
-        heuristic: false,
-        signs: &[Sign(&[Path("/etc/sysconfig/network-scripts/")], Exists)],
-    },
-    Hazard {
-        rule: &rules::TEAM,
-        claim: "has a team interface, and RHEL 10 has no teamd",
-        fix: "Turn the team into a bond",
-        heuristic: false,
-        signs: &[
-            Sign(KEYFILES, Line(r"^(?:type|slave-type|port-type)\s*=\s*team$")),
-            Sign(KERNEL_ARGUMENTS, Line("^(team=)")),
-            Sign(NMSTATE, Line(r#"\btype"?:\s*["']?team\b"#)),
-        ],
-    },
+static HAZARDS: [Hazard; 11] = [
     Hazard {
         rule: &rules::DRIVER_REMOVED,
         claim: "uses a driver that RHEL 10 does not have",

@@ -3,17 +3,22 @@
 use std::collections::BTreeSet;
 
 use super::effective::{Applied, Effective};
-use super::step::HEURISTIC;
+use super::table::HEURISTIC;
 use super::{HostChange, arguments, edit, rules};
 use crate::finding::Finding;
 use crate::model::ObjectRef;
 use crate::model::host::{CRIO_DROP_INS, Medium};
+use crate::profile::{Profile, Runtime};
 use crate::text::some_of;
 
 const RUNC: &str = "runc";
 
 /// The release's own drop-in. It chooses crun, which undoes any choice in a file before it.
 const STOCK_DROP_IN: &str = "/etc/crio/crio.conf.d/00-default";
+
+pub(super) fn lacks_runc(node: Profile) -> bool {
+    node.os.runtime == Some(Runtime::CriO { ships_runc: false })
+}
 
 pub(super) fn check(change: &HostChange, config: &Effective) -> Vec<Finding> {
     let finding = |object: &ObjectRef, how: &str| {

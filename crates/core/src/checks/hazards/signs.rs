@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use regex_lite::Regex;
 
-use super::step::STEPS;
+use super::table::TABLES;
 use crate::model::host::{CRIO_DROP_INS, Mark, Medium, Setting};
 
 /// Raise it when signs are added. A snapshot file holds marks and no bodies, so one from before
@@ -25,6 +25,10 @@ pub(super) enum At {
     Any(Medium),
 }
 
+pub(super) const KEYFILES: &[At] = &[At::Path("/etc/NetworkManager/system-connections/")];
+pub(super) const NMSTATE: &[At] = &[At::Any(Medium::Interfaces), At::Path("/etc/nmstate/")];
+pub(super) const KERNEL_ARGUMENTS: &[At] = &[At::Any(Medium::KernelArgument)];
+
 pub(super) enum Test {
     Exists,
     /// One of these commands is a word of some line, with or without its directory.
@@ -36,7 +40,7 @@ pub(super) enum Test {
 }
 
 fn all_signs() -> impl Iterator<Item = (&'static str, &'static Sign)> {
-    (STEPS.iter().flat_map(|step| step.hazards))
+    (TABLES.iter().flat_map(|table| table.hazards))
         .flat_map(|hazard| hazard.signs.iter().map(|sign| (hazard.rule.id, sign)))
 }
 
@@ -135,7 +139,7 @@ mod tests {
 
     #[test]
     fn every_hazard_is_in_the_catalog_and_no_heuristic_blocks() {
-        for hazard in STEPS.iter().flat_map(|step| step.hazards) {
+        for hazard in TABLES.iter().flat_map(|table| table.hazards) {
             assert_eq!(crate::checks::rule(hazard.rule.id), Some(hazard.rule));
             assert!(!hazard.heuristic || hazard.rule.severity == Severity::Warning);
         }

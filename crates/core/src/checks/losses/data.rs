@@ -8,7 +8,7 @@ use crate::checks::platform::is_platform;
 use crate::finding::{Finding, Rule, Severity};
 use crate::migration::{Plan, Work};
 use crate::model::{Name, ObjectRef, Pod};
-use crate::scene::{Scene, Turnover};
+use crate::placement::{PlacementInput, Turnover};
 use crate::text::some_of;
 
 static EMPTY_DIR: Rule = Rule {
@@ -180,12 +180,12 @@ pub(crate) fn unaccepted_data(plan: &Plan, pod: &Pod) -> Option<Loss> {
         .then_some((EMPTY_DIR.id, "its state is in an emptyDir"))
 }
 
-pub fn check(scene: &Scene, plan: &Plan, evicted: &Workloads) -> Vec<Finding> {
-    let is_in_place = matches!(scene.turnover, Turnover::InPlace { .. });
+pub fn check(input: &PlacementInput, plan: &Plan, evicted: &Workloads) -> Vec<Finding> {
+    let is_in_place = matches!(input.turnover, Turnover::InPlace { .. });
     let deletes_machines = !is_in_place && !matches!(plan.work, Work::Drain { .. });
     let mut findings = Vec::new();
     let (mut scratch, mut left_behind) = (Vec::new(), Vec::new());
-    let on_leaving = scene.leaving.iter().flat_map(|node| scene.snapshot.pods_on(node));
+    let on_leaving = input.leaving.iter().flat_map(|node| input.snapshot.pods_on(node));
     let daemons =
         by_workload(on_leaving.filter(|pod| pod.is_daemon() && host_data(pod).next().is_some()));
     for (subject, pods) in evicted.iter().chain(&daemons) {

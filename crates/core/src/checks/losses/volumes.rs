@@ -8,8 +8,7 @@ use rustc_hash::FxHashMap;
 use crate::checks::moving::{Pods, Workloads, kubectl, pod_names, with_pods};
 use crate::finding::{Finding, Rule, Severity};
 use crate::model::{Key, Name, ObjectRef, Pod, Volume, labels};
-use crate::placement::confined_volumes;
-use crate::scene::Scene;
+use crate::placement::{PlacementInput, confined_volumes};
 use crate::text::some_of;
 
 pub(super) static LOCAL: Rule = Rule {
@@ -48,8 +47,8 @@ pub(crate) fn strands_a_pod(finding: &Finding) -> bool {
     rules().iter().any(|rule| rule.id == finding.id)
 }
 
-pub(super) fn shared(scene: &Scene, evicted: &Workloads) -> Vec<Finding> {
-    let snapshot = scene.snapshot;
+pub(super) fn shared(input: &PlacementInput, evicted: &Workloads) -> Vec<Finding> {
+    let snapshot = input.snapshot;
     let mut users: FxHashMap<Key, Pods> = FxHashMap::default();
     // A Job lets go of the volume by itself.
     let lasting = evicted.iter().filter(|(subject, _)| &*subject.kind != "Job");
@@ -87,11 +86,11 @@ struct Loss<'a> {
 }
 
 /// The findings, and the claims that they are about.
-pub fn check(scene: &Scene, evicted: &Workloads) -> (Vec<Finding>, BTreeSet<Key>) {
-    let mut confined = confined_volumes(scene);
+pub fn check(input: &PlacementInput, evicted: &Workloads) -> (Vec<Finding>, BTreeSet<Key>) {
+    let mut confined = confined_volumes(input);
     // A hostPath volume without node affinity follows its pod anywhere, and arrives empty.
     for pod in evicted.values().flatten() {
-        let unpinned = (scene.snapshot.volumes_of(pod))
+        let unpinned = (input.snapshot.volumes_of(pod))
             .filter(|volume| volume.local_path.is_some() && volume.node_affinity.is_none());
         confined.extend(unpinned.filter_map(|volume| Some((volume, pod.node.clone()?))));
     }
@@ -101,11 +100,11 @@ pub fn check(scene: &Scene, evicted: &Workloads) -> (Vec<Finding>, BTreeSet<Key>
 
     let mut users: FxHashMap<Key, &Arc<Pod>> = FxHashMap::default();
     let mut spared = BTreeSet::new();
-    for pod in scene.leaving.iter().flat_map(|node| scene.snapshot.pods_on(node)) {
+    for pod in input.leaving.iter().flat_map(|node| input.snapshot.pods_on(node)) {
         let scratch = pod.shape.ephemeral_volumes.iter();
         spared.extend(scratch.map(|name| pod.key.sibling(format!("{}-{name}", pod.key.name))));
         for claim in pod.claims.iter().map(|claim| pod.key.sibling(claim.clone())) {
-            if scene.is_kept(pod) && !pod.is_finished() {
+            if input.is_kept(pod) && !pod.is_finished() {
                 spared.insert(claim);
             } else if !pod.is_finished() {
                 users.insert(claim, pod);
@@ -126,7 +125,7 @@ pub fn check(scene: &Scene, evicted: &Workloads) -> (Vec<Finding>, BTreeSet<Key>
         }
     }
     let findings =
-        losses.iter().filter_map(|((subject, zonal), all)| finding(scene, subject, *zonal, all));
+        losses.iter().filter_map(|((subject, zonal), all)| finding(input, subject, *zonal, all));
     (findings.collect(), lost)
 }
 
@@ -141,7 +140,12 @@ fn is_zonal(volume: &Volume) -> bool {
         && terms.all(|term| term.names.is_empty() && term.labels.0.iter().all(|r| is_zone(&r.key)))
 }
 
-fn finding(scene: &Scene, subject: &ObjectRef, zonal: bool, losses: &[Loss]) -> Option<Finding> {
+fn finding(
+    input: &PlacementInput,
+    subject: &ObjectRef,
+    zonal: bool,
+    losses: &[Loss],
+) -> Option<Finding> {
     let mut pods: Vec<_> = losses.iter().filter_map(|loss| loss.pod).collect();
     pods.sort_by_key(|pod| &pod.key);
     pods.dedup_by_key(|pod| &pod.key);
@@ -154,7 +158,7 @@ fn finding(scene: &Scene, subject: &ObjectRef, zonal: bool, losses: &[Loss]) -> 
     let nodes = some_of(losses.iter().map(|loss| &loss.node).collect::<BTreeSet<_>>());
     let finding = if zonal {
         let message = format!("{user} has volume {volumes}, and no node will be left in its zone");
-        let zones = losses.iter().filter_map(|loss| scene.snapshot.nodes.get(&loss.node)?.zone());
+        let zones = losses.iter().filter_map(|loss| input.snapshot.nodes.get(&loss.node)?.zone());
         let fix = match zones.collect::<BTreeSet<_>>() {
             zones if zones.is_empty() => format!("put the new nodes where {nodes} is"),
             zones => format!("put the new nodes in zone {}", some_of(zones)),

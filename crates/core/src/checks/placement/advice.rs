@@ -7,12 +7,13 @@ use serde_json::{Value, json};
 
 use crate::checks::moving::{kubectl, patch_template};
 use crate::model::{Name, Node, Pod, PodShape, Requirement, TaintEffect, labels};
-use crate::placement::{Obstacle, Replacements, Stranded, is_os_label, taints_in_effect};
-use crate::scene::{Scene, Turnover};
+use crate::placement::{
+    Obstacle, PlacementInput, Replacements, Stranded, Turnover, is_os_label, taints_in_effect,
+};
 use crate::text::{count, shell_word};
 
 pub(super) struct Advisor<'a> {
-    scene: &'a Scene<'a>,
+    input: &'a PlacementInput<'a>,
     missing_nodes: usize,
     /// The nodes that will take pods, new ones first.
     open: Vec<&'a Arc<Node>>,
@@ -21,16 +22,16 @@ pub(super) struct Advisor<'a> {
 }
 
 impl<'a> Advisor<'a> {
-    pub fn new(scene: &'a Scene<'a>, missing_nodes: usize) -> Self {
-        let stays = |node: &&Arc<Node>| !scene.leaving.contains(&node.name) && !node.unschedulable;
-        let open = scene.arriving.iter().chain(scene.snapshot.nodes.values().filter(stays));
+    pub fn new(input: &'a PlacementInput<'a>, missing_nodes: usize) -> Self {
+        let stays = |node: &&Arc<Node>| !input.leaving.contains(&node.name) && !node.unschedulable;
+        let open = input.arriving.iter().chain(input.snapshot.nodes.values().filter(stays));
         let (is_met, replacements) = Default::default();
-        Self { scene, missing_nodes, open: open.collect(), is_met, replacements }
+        Self { input, missing_nodes, open: open.collect(), is_met, replacements }
     }
 
     pub fn grow(&self) -> String {
-        let (scene, missing) = (self.scene, self.missing_nodes);
-        match (scene.turnover, scene.arriving.len()) {
+        let (input, missing) = (self.input, self.missing_nodes);
+        match (input.turnover, input.arriving.len()) {
             (Turnover::AllAtOnce, new @ 1..) => {
                 format!("run again with --replicas {}", new + missing)
             }
@@ -49,7 +50,7 @@ impl<'a> Advisor<'a> {
         let change = spread.map(|spread| {
             let key = &spread.topology_key;
             let mut kept = self.open.iter().filter_map(|node| node.labels.get(key));
-            let first = self.scene.leaving.first().and_then(|n| self.scene.snapshot.nodes.get(n));
+            let first = self.input.leaving.first().and_then(|n| self.input.snapshot.nodes.get(n));
             let is_abandoned = |domain: &Name| !kept.any(|other| other == domain);
             let abandoned = first.and_then(|node| node.labels.get(key)).is_some_and(is_abandoned);
             let constraint = match abandoned
@@ -85,7 +86,7 @@ impl<'a> Advisor<'a> {
     }
 
     fn shape(&mut self, pod: &Pod) -> Arc<PodShape> {
-        self.replacements.shape(self.scene.snapshot, pod)
+        self.replacements.shape(self.input.snapshot, pod)
     }
 
     fn label(&mut self, stranded: &Stranded, pod: &Pod) -> Option<(String, String)> {
@@ -106,13 +107,13 @@ impl<'a> Advisor<'a> {
                 format!("{}, and take {key} out of its node affinity", kubectl("edit", subject))
             }
         };
-        let home = pod.node.as_ref().and_then(|node| self.scene.snapshot.nodes.get(node));
+        let home = pod.node.as_ref().and_then(|node| self.input.snapshot.nodes.get(node));
         let had = home.filter(|node| wanted.matches(&node.labels)).and_then(|n| n.labels.get(key));
         let (cause, fix) = match (key, had) {
             (labels::NODE_POOL | labels::OWN_POOL, _) => ("the new pool has another name", drop_it),
             (labels::HOSTNAME, _) => ("that node is leaving", drop_it),
             _ if is_os_label(key) => ("that label changes with the OS", drop_it),
-            (_, Some(value)) if self.scene.arriving.is_empty() => {
+            (_, Some(value)) if self.input.arriving.is_empty() => {
                 let label = shell_word(&format!("{key}={value}"));
                 ("only leaving nodes have it", format!("kubectl label node NODE {label}"))
             }

@@ -3,8 +3,7 @@
 use crate::checks::moving::{Workloads, merged};
 use crate::finding::{Finding, Rule, Severity};
 use crate::model::{Coverage, Kind, Pod, labels};
-use crate::placement::{INSTANCE_TYPE, Proof, is_guessed};
-use crate::scene::Scene;
+use crate::placement::{INSTANCE_TYPE, PlacementInput, Proof, is_guessed};
 use crate::text::count;
 
 static SCORING: Rule = Rule {
@@ -75,17 +74,17 @@ pub(super) fn rules() -> [&'static Rule; 7] {
     [&SCORING, &OTHER_SCHEDULER, &DEVICES, &NAMESPACES, &NEW_ZONES, &NEW_SIZE, &ADMISSION]
 }
 
-pub(super) fn check(scene: &Scene, evicted: &Workloads, proof: &Proof) -> Vec<Finding> {
+pub(super) fn check(input: &PlacementInput, evicted: &Workloads, proof: &Proof) -> Vec<Finding> {
     let of = |rule: &'static Rule, has: &dyn Fn(&Pod) -> bool, what: &str| {
         let subjects = evicted.iter().filter(|(_, pods)| pods.iter().any(|pod| has(pod)));
         let message = format!("{what}: ");
         merged(rule, subjects.map(|(subject, _)| subject), message, rule.remedy)
     };
     let guessed = |rule: &'static Rule, label: &str, message: &str| {
-        let applies = scene.arriving.iter().any(|node| is_guessed(node, label));
+        let applies = input.arriving.iter().any(|node| is_guessed(node, label));
         applies.then(|| rule.finding(message, rule.remedy))
     };
-    let has_namespaces = *scene.snapshot.coverage(Kind::Namespace) == Coverage::Complete;
+    let has_namespaces = *input.snapshot.coverage(Kind::Namespace) == Coverage::Complete;
     let selects_namespaces = |pod: &Pod| {
         let terms = pod.shape.affinity.iter().chain(&pod.shape.anti_affinity);
         let mut wanted = terms.flat_map(|term| &term.namespace_selector).flat_map(|s| &s.0);

@@ -4,8 +4,7 @@ use std::sync::Arc;
 
 use crate::migration::{Removal, Wait};
 use crate::model::{Key, Node, Snapshot, Volume};
-use crate::placement::confined_volumes;
-use crate::scene::{Scene, Turnover};
+use crate::placement::{PlacementInput, Turnover, confined_volumes};
 
 impl Removal {
     /// Whether this node goes, with this pool or with one removed alongside it.
@@ -33,7 +32,7 @@ pub fn obstacles(seen: &Snapshot, removal: &Removal) -> Vec<Wait> {
         );
     }
     let doomed = seen.nodes.values().filter(|node| removal.dooms(node) || node.deleting);
-    let scene = Scene {
+    let input = PlacementInput {
         snapshot: seen,
         leaving: doomed.map(|node| node.name.clone()).collect(),
         arriving: Vec::new(),
@@ -43,7 +42,7 @@ pub fn obstacles(seen: &Snapshot, removal: &Removal) -> Vec<Wait> {
     let is_lost_here =
         |volume: &Volume| removal.nodes(seen).any(|node| volume.is_reachable_from(node));
     for (volume, _) in
-        confined_volumes(&scene).into_iter().filter(|(volume, _)| is_lost_here(volume))
+        confined_volumes(&input).into_iter().filter(|(volume, _)| is_lost_here(volume))
     {
         let confined = |claim: &Key| Wait::VolumeConfined {
             volume: volume.name.clone(),

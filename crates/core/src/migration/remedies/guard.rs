@@ -18,9 +18,9 @@ use crate::model::{
     Budget, Change, Key, Name, Node, Object, ObjectRef, Operator, Pod, Requirement, Right,
     Selector, Workload,
 };
+use crate::placement::Turnover;
 use crate::plan::turnover;
 use crate::remedy::surge;
-use crate::scene::Turnover;
 
 /// How long a stop sees through a drain that waits for one of its surges.
 const PATIENCE: Duration = Duration::from_secs(2 * 60);

@@ -11,7 +11,7 @@ use crate::migration::stepper::attempts::after;
 use crate::migration::stepper::{Flow, Tick};
 use crate::migration::{StageProgress, Stop, Work};
 use crate::model::{Name, Node, Object, Selector, Snapshot};
-use crate::scene::{Scene, Turnover};
+use crate::placement::{PlacementInput, Turnover};
 
 /// A blocker that appears between plan and cordon, or between `migrate` and `finish`, may be a
 /// rollout passing through. It stops the move if it outlasts this.
@@ -78,7 +78,7 @@ impl Tick<'_> {
     ) -> Vec<Finding> {
         let nodes = self.nodes_to_empty().map(|node| node.name.clone());
         let leaving: BTreeSet<Name> = nodes.filter(|node| is_due(node)).collect();
-        let scene = Scene {
+        let input = PlacementInput {
             snapshot: seen,
             leaving,
             arriving: Vec::new(),
@@ -86,7 +86,7 @@ impl Tick<'_> {
             turnover: Turnover::AllAtOnce,
         };
         let plan = &self.record.plan;
-        let mut findings = checks::of_plan(&scene, plan);
+        let mut findings = checks::of_plan(&input, plan);
         finding::apply_waivers(&mut findings, &plan.accepted);
         findings.retain(Finding::blocks);
         findings

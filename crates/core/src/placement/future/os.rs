@@ -1,15 +1,11 @@
 //! What a node reports differently on another stream.
 
 use crate::model::{Name, Node};
-use crate::stream::satisfies;
+use crate::profile::{Os, satisfies};
 
 const OS_ID: &str = "node.openshift.io/os_id";
 const RELEASE: &str = "feature.node.kubernetes.io/system-os_release.";
 const KERNEL: &str = "feature.node.kubernetes.io/kernel-version.";
-
-/// Each major version with the minor version and the kernel that OpenShift 5.0 ships of it.
-const RELEASES: &[(&str, &str, [&str; 3])] =
-    &[("9", "8", ["5", "14", "0"]), ("10", "2", ["6", "12", "0"])];
 
 pub(crate) fn is_os_label(key: &str) -> bool {
     key == OS_ID || key.starts_with(RELEASE) || key.starts_with(KERNEL)
@@ -22,8 +18,8 @@ pub fn on_stream(node: &Node, stream: &str) -> Node {
     }
     let (family, major) = stream.rsplit_once('-').unwrap_or(("rhel", stream));
     let centos = family == "centos" || node.os_image.contains("CentOS");
-    let known = RELEASES.iter().find(|(known, ..)| *known == major);
-    let (minor, kernel) = known.map_or(("0", ["0"; 3]), |(_, minor, kernel)| (*minor, *kernel));
+    let os = Os::listed(&format!("rhel-{major}")).unwrap_or(&Os::UNKNOWN);
+    let (minor, kernel) = (os.minor.to_string(), os.kernel.map(|part| part.to_string()));
     let version = format!("{major}.{minor}");
     let kernel_version = format!("{}-0.el{major}", kernel.join("."));
     let relabelled = |key: &str, value: &Name| -> Name {
@@ -32,11 +28,11 @@ pub fn on_stream(node: &Node, stream: &str) -> Node {
             (Some("ID"), _) => if centos { "centos" } else { "rhel" }.into(),
             (Some("VERSION_ID" | "RHEL_VERSION" | "OSTREE_VERSION"), _) => version.as_str().into(),
             (Some("VERSION_ID.major"), _) => major.into(),
-            (Some("VERSION_ID.minor"), _) => minor.into(),
+            (Some("VERSION_ID.minor"), _) => minor.as_str().into(),
             (_, Some("full")) => kernel_version.as_str().into(),
-            (_, Some("major")) => kernel[0].into(),
-            (_, Some("minor")) => kernel[1].into(),
-            (_, Some("revision")) => kernel[2].into(),
+            (_, Some("major")) => kernel[0].as_str().into(),
+            (_, Some("minor")) => kernel[1].as_str().into(),
+            (_, Some("revision")) => kernel[2].as_str().into(),
             _ => value.clone(),
         }
     };

@@ -7,9 +7,9 @@
 use rustc_hash::FxHashMap;
 
 use super::stage::Stage;
+use crate::placement::Turnover;
 use crate::placement::board::Board;
 use crate::placement::class::ClassId;
-use crate::scene::Turnover;
 
 /// The argument costs classes times nodes. Above this many, the trials decide alone.
 const MOST_PAIRS: usize = 4_000_000;

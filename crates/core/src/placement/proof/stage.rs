@@ -1,4 +1,4 @@
-//! A scene compiled for trials: the board before the move, and the pods that will need a place.
+//! A input compiled for trials: the board before the move, and the pods that will need a place.
 
 use std::sync::Arc;
 
@@ -11,7 +11,7 @@ use crate::placement::class::{ClassId, Classifier};
 use crate::placement::daemons::Daemons;
 use crate::placement::future::on_stream;
 use crate::placement::node_set::NodeId;
-use crate::scene::{Scene, Turnover};
+use crate::placement::{PlacementInput, Turnover};
 use crate::stream::{RHEL_9, RHEL_10, satisfies};
 
 /// A pod that leaves a node, needs one, or both.
@@ -48,14 +48,14 @@ pub(super) struct Stage<'a> {
 
 impl<'a> Stage<'a> {
     /// Pods for which `goes_elsewhere` is false leave without asking for another place.
-    pub fn new(scene: &Scene<'a>, goes_elsewhere: impl Fn(&Pod) -> bool) -> Self {
-        let snapshot = scene.snapshot;
+    pub fn new(input: &PlacementInput<'a>, goes_elsewhere: impl Fn(&Pod) -> bool) -> Self {
+        let snapshot = input.snapshot;
         let (mut board, mut classifier) = (Board::new(), Classifier::default());
         let mut leaving = Vec::new();
         for node in snapshot.nodes.values() {
             let (id, node) = (board.node_id(&node.name), with_attach_limits(snapshot, node));
-            let leaves = scene.leaving.contains(&node.name);
-            let closed = leaves && scene.turnover == Turnover::AllAtOnce;
+            let leaves = input.leaving.contains(&node.name);
+            let closed = leaves && input.turnover == Turnover::AllAtOnce;
             board.set_node(id, Some(if closed { cordoned(&node) } else { node.clone() }));
             leaving.extend(leaves.then_some((id, node)));
         }
@@ -64,7 +64,7 @@ impl<'a> Stage<'a> {
         let mut replacements = Replacements::default();
         let mut waiting: Vec<_> = snapshot.pods().filter(|pod| is_waiting(pod)).collect();
         waiting.sort_by_key(|pod| &pod.key);
-        let moving: Vec<_> = waiting.into_iter().chain(scene.moving()).collect();
+        let moving: Vec<_> = waiting.into_iter().chain(input.moving()).collect();
         for pod in snapshot.pods().map(|pod| &**pod).chain(daemons.models()) {
             classifier.learn(&mut board, &pod.key.namespace, &pod.shape);
         }
@@ -73,8 +73,8 @@ impl<'a> Stage<'a> {
         }
 
         for node in snapshot.nodes.keys() {
-            let (id, leaves) = (board.node_id(node), scene.leaving.contains(node));
-            let stays = |pod: &&Arc<Pod>| !leaves || !pod.is_movable() || scene.is_kept(pod);
+            let (id, leaves) = (board.node_id(node), input.leaving.contains(node));
+            let stays = |pod: &&Arc<Pod>| !leaves || !pod.is_movable() || input.is_kept(pod);
             for pod in snapshot.pods_on(node).filter(stays).filter(|pod| lasts(pod)) {
                 let class = classifier.classify(&mut board, snapshot, pod);
                 board.add(id, Resident { class, terminating: pod.terminating });
@@ -94,7 +94,7 @@ impl<'a> Stage<'a> {
                     }
                 }
             });
-            let (subject, gate) = groups.of(scene, pod);
+            let (subject, gate) = groups.of(input, pod);
             let required = after.is_some() && from.is_some() && pod.ready;
             let gate = gate.filter(|_| from.is_none() || required && !pod.terminating);
             movers.push(Mover { pod, from, before, after, required, gate, subject });
@@ -105,18 +105,18 @@ impl<'a> Stage<'a> {
             daemon_classes: classes.collect(),
             daemons,
             board: Board::default(),
-            turnover: scene.turnover,
+            turnover: input.turnover,
             movers,
             gates: groups.allowances,
             subjects: groups.subjects,
-            arriving: scene.arriving.clone(),
-            models: match &scene.arriving[..] {
+            arriving: input.arriving.clone(),
+            models: match &input.arriving[..] {
                 [] => leaving.iter().map(|(_, node)| node.clone()).collect(),
                 arriving => arriving.to_vec(),
             },
             leaving,
         };
-        if scene.turnover == Turnover::AllAtOnce {
+        if input.turnover == Turnover::AllAtOnce {
             for node in std::mem::take(&mut stage.arriving) {
                 stage.bring(&mut board, &node);
             }
@@ -132,7 +132,7 @@ impl<'a> Stage<'a> {
         }
     }
 
-    /// The board with more nodes than the scene has.
+    /// The board with more nodes than the input has.
     pub fn with_spare_nodes(&self, count: usize) -> Board {
         let mut board = self.board.clone();
         for (number, model) in self.models.iter().cycle().take(count).enumerate() {
@@ -195,21 +195,21 @@ struct Groups {
 }
 
 impl Groups {
-    fn of(&mut self, scene: &Scene, pod: &Pod) -> (usize, Option<usize>) {
+    fn of(&mut self, input: &PlacementInput, pod: &Pod) -> (usize, Option<usize>) {
         let subject = *self.subject_ids.entry(pod.subject()).or_insert_with_key(|subject| {
             self.subjects.push(subject.clone());
             self.subjects.len() - 1
         });
-        let budget = scene.snapshot.budgets_of(pod).first().copied();
+        let budget = input.snapshot.budgets_of(pod).first().copied();
         // Upstream's drains pace nothing but what a budget covers.
-        if budget.is_none() && scene.turnover != Turnover::AllAtOnce {
+        if budget.is_none() && input.turnover != Turnover::AllAtOnce {
             return (subject, None);
         }
         let name = budget.map_or_else(|| pod.subject(), |budget| budget.object());
         let gate = *self.gate_ids.entry(name).or_insert_with(|| {
             let allowance = match budget {
-                Some(budget) => scene.snapshot.computed_status(budget).disruptions_allowed,
-                None => ready_replicas(scene.snapshot, pod) / 4,
+                Some(budget) => input.snapshot.computed_status(budget).disruptions_allowed,
+                None => ready_replicas(input.snapshot, pod) / 4,
             };
             // A budget that allows none is a finding of its own; here it is taken as mended.
             self.allowances.push(allowance.max(1));

@@ -5,10 +5,10 @@ use std::collections::{BTreeMap, BinaryHeap, VecDeque};
 
 use super::order::Order;
 use super::stage::{Stage, cordoned};
+use crate::placement::Turnover;
 use crate::placement::board::{Board, Obstacle, Resident};
 use crate::placement::class::ClassId;
 use crate::placement::node_set::NodeId;
-use crate::scene::Turnover;
 
 /// The pods of one workload that found no node.
 #[derive(Clone, Debug, Default)]

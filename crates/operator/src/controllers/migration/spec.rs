@@ -4,6 +4,7 @@ use std::fmt::Display;
 use std::str::FromStr;
 
 use osstream_api::v1alpha1::MigrationSpec;
+use osstream_core::checks::parse_waiver;
 use osstream_core::migration::{Goal, Timeouts};
 use osstream_core::model::Amount;
 use osstream_core::plan::{Intent, PoolName, Strategy};
@@ -30,7 +31,11 @@ pub(super) fn intent(spec: &MigrationSpec, namespace: &str) -> Result<Intent, St
     if matches!(max_unavailable, Some(Amount::Count(0) | Amount::Percent(0 | 101..))) {
         return Err("spec.maxUnavailable: write a number from 1, or 1% to 100%".into());
     }
-    let accept = spec.accept.iter().flatten().map(|waiver| parse("accept", waiver));
+    let accept = spec
+        .accept
+        .iter()
+        .flatten()
+        .map(|waiver| parse_waiver(waiver).map_err(|cause| format!("spec.accept: {cause}")));
     let patch = spec.patch.as_deref().map(|text| {
         (serde_saphyr::from_str(text).ok().filter(Value::is_object))
             .ok_or("spec.patch: write one object, in YAML or JSON")

@@ -1,12 +1,11 @@
-//! A move as the pods experience it: which nodes go, and which come.
+//! The input of the placement checks: which nodes a move removes, which it adds, and in what order.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use crate::migration::InFlight;
 use crate::model::{Name, Node, Pod, Selector, Snapshot};
 
-pub struct Scene<'a> {
+pub struct PlacementInput<'a> {
     pub snapshot: &'a Snapshot,
     /// The nodes that will be emptied.
     pub leaving: BTreeSet<Name>,
@@ -31,13 +30,9 @@ pub enum Turnover {
     InPlace { unavailable: u32 },
 }
 
-impl<'a> Scene<'a> {
+impl<'a> PlacementInput<'a> {
     pub fn is_kept(&self, pod: &Pod) -> bool {
         self.keep.as_ref().is_some_and(|keep| keep.matches(&pod.labels))
-    }
-
-    pub(crate) fn in_flight(&self) -> InFlight {
-        InFlight::on(self.leaving.iter().filter_map(|node| self.snapshot.nodes.get(node)))
     }
 
     /// The pods that must leave their nodes, by node and name.
