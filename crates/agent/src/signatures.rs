@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use osstream_encoding::text::searchable;
 use osstream_registry::signature::Keys;
 use osstream_registry::{Client, InputError, Proxy, Settings};
 use tokio::task::block_in_place;
@@ -78,7 +79,7 @@ fn settings(host: &Host, lent: &BTreeMap<String, Entry>) -> Result<Settings, Err
     let mut bundles = vec![HOST_TRUST.to_owned()];
     // An anchor may also be in DER, which only `update-ca-trust` reads.
     for path in lent.keys().filter(|path| path.starts_with(ANCHORS)) {
-        let is_pem = |body: Vec<u8>| String::from_utf8_lossy(&body).contains("BEGIN CERTIFICATE");
+        let is_pem = |body: Vec<u8>| searchable(&body).contains("BEGIN CERTIFICATE");
         bundles.extend(read(path)?.is_some_and(is_pem).then(|| path.clone()));
     }
     for registry in within(REGISTRY_TRUST, "")? {
@@ -86,15 +87,12 @@ fn settings(host: &Host, lent: &BTreeMap<String, Entry>) -> Result<Settings, Err
     }
     for path in &bundles {
         if let Some(pem) = read(path)? {
-            settings.add_ca_bundle(pem).map_err(unusable(path))?;
+            settings.add_ca_bundle(searchable(&pem).as_bytes()).map_err(unusable(path))?;
         }
     }
     for path in [REGISTRIES.to_owned()].iter().chain(&within(MORE_MIRRORS, ".conf")?) {
         let body = read(path)?.unwrap_or_default();
-        settings
-            .mirrors
-            .add_registries_conf(&String::from_utf8_lossy(&body))
-            .map_err(unusable(path))?;
+        settings.mirrors.add_registries_conf(searchable(&body)).map_err(unusable(path))?;
     }
     Ok(settings)
 }

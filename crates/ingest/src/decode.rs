@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use osstream_core::model::cluster_api::Role;
 use osstream_core::model::{ClusterApiObject, NodePool, Object};
+use osstream_encoding::text::without_bom;
 use serde_json::Value;
 
 use crate::error::{Error, Fault};
@@ -148,6 +149,12 @@ fn convert<W: Wire>(
 }
 
 pub(crate) fn cluster_api_object(mut value: Value) -> Result<Option<ClusterApiObject>, Fault> {
+    let data = value.get_mut("data").and_then(Value::as_object_mut);
+    for entry in data.into_iter().flat_map(|data| data.values_mut()) {
+        if let Some(text) = entry.as_str() {
+            *entry = without_bom(text).into();
+        }
+    }
     if Role::of_manifest(&value) == Some(Role::ImageFields)
         && let Some(Value::Object(data)) = value.get_mut("data")
     {

@@ -2,6 +2,8 @@
 
 use std::io;
 
+use osstream_encoding::text::NotText;
+
 pub(crate) const SAVE_AGAIN: &str = "save it again, and check that the command ran to its end";
 pub(crate) const CORRECT_IT: &str = "correct it there, or save the file again";
 
@@ -13,6 +15,14 @@ pub struct Error {
     pub line: Option<u64>,
     pub cause: String,
     pub fix: String,
+}
+
+/// An error in a text that is not a file, such as a ConfigMap's value.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{}{cause}", line.map(|line| format!("line {line}: ")).unwrap_or_default())]
+pub struct DocumentError {
+    pub line: Option<u64>,
+    pub cause: String,
 }
 
 /// An error that does not know its file yet.
@@ -52,6 +62,12 @@ impl Fault {
     pub fn at(self, place: &str) -> Error {
         let (place, cause) = (printable(place), printable(&self.cause));
         Error { place, line: self.line, cause, fix: self.fix.into() }
+    }
+}
+
+impl From<NotText> for Fault {
+    fn from(error: NotText) -> Self {
+        Self::new("it is not UTF-8 text", "save the file as UTF-8").on_line(error.line)
     }
 }
 

@@ -29,8 +29,8 @@ use serde_json::Value;
 
 use crate::collect::{Collector, Raw};
 pub use crate::decode::Decoder;
-pub use crate::error::Error;
 use crate::error::Fault;
+pub use crate::error::{DocumentError, Error};
 use crate::read::Sources;
 pub use crate::snapshot_file::SnapshotWriter;
 
@@ -78,8 +78,8 @@ pub fn read_text(path: &Path) -> Result<String, Error> {
     read::text(path)
 }
 
-/// The documents of a YAML or JSON text, such as a ConfigMap holds. Fails with the line and cause.
-pub fn read_documents(text: &str) -> Result<Vec<Value>, String> {
+/// The documents of a YAML or JSON text, such as a ConfigMap holds.
+pub fn read_documents(text: &str) -> Result<Vec<Value>, DocumentError> {
     read::documents(text)
 }
 

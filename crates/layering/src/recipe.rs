@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use osstream_api::machine_configuration::{
     ContainerfileArch, MachineConfigSpec, MachineOSConfigSpec,
 };
+use osstream_encoding::text::without_bom;
 use ring::digest::{Context, SHA256};
 
 use crate::packages::{self, Choice};
@@ -115,7 +116,7 @@ fn instructions_for(request: &MachineOSConfigSpec, architecture: Architecture) -
         |arch| request.container_file.iter().flatten().find(|e| e.containerfile_arch == arch);
     let entry = entry(architecture.entry()).or_else(|| entry(ContainerfileArch::NoArch));
     let text = entry.map_or("", |entry| &entry.content);
-    text.trim_start_matches('\u{feff}').trim().replace("\r\n", "\n").replace('\r', "\n")
+    without_bom(text).trim().replace("\r\n", "\n").replace('\r', "\n")
 }
 
 /// A short hash in hexadecimal. Each part is counted, so text cannot move from one to the next.

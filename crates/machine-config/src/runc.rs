@@ -73,7 +73,7 @@ fn find(ignition: &Value, configs: &[&MachineConfig]) -> Result<Option<RuncUse>,
             why,
         };
         let body = decoder.decode_file(file).map_err(|why| unreadable(why.to_string()))?;
-        let runtime = crio::default_runtime(&String::from_utf8_lossy(&body));
+        let runtime = crio::default_runtime(&osstream_encoding::text::searchable(&body));
         if let Some(runtime) = runtime.map_err(|why| unreadable(why.to_string()))? {
             last = Some((path, runtime));
         }

@@ -12,7 +12,7 @@ use osstream_api::machine_configuration::{
 use osstream_core::stream::machine_config_pool::WORKER;
 use serde_json::json;
 
-use self::files::{Files, STORAGE_CONF};
+use self::files::{Files, STORAGE_CONF, StorageConfError};
 use crate::contents::Decoder;
 use crate::ignition::{self, NEWEST, entries};
 use crate::pool_images::{config_selector, in_merge_order};
@@ -54,7 +54,7 @@ pub(crate) fn owners(config: &MachineConfig) -> impl Iterator<Item = &str> {
 }
 
 /// Whether our operator generated it from ContainerRuntimeConfigs.
-pub fn is_ours(config: &MachineConfig) -> bool {
+pub fn is_generated_by_osstream(config: &MachineConfig) -> bool {
     config.annotations().get(keys::GENERATED).is_some_and(|by| by == keys::GENERATOR)
         && owners(config).next().is_some()
 }
@@ -145,7 +145,7 @@ fn is_upstreams_work(stored: &[&MachineConfig], chosen: &[&ContainerRuntimeConfi
             && observed == config.metadata.generation
             && stored.iter().any(|stored| owners(stored).any(|owner| owner == name))
     };
-    !stored.iter().any(|config| is_ours(config)) && chosen.iter().all(is_answered)
+    !stored.iter().any(|config| is_generated_by_osstream(config)) && chosen.iter().all(is_answered)
 }
 
 fn role(pool: &MachineConfigPool) -> BTreeMap<String, String> {
@@ -162,7 +162,9 @@ fn for_pool(
     for config in chosen {
         files.add(&config.spec.container_runtime_config).map_err(|why| invalid(config, why))?;
     }
-    let files = files.finish(|| storage_conf(pool, others)).map_err(|why| invalid(newest, why))?;
+    let files = files.finish(|| storage_conf(pool, others)).map_err(|why| {
+        invalid(newest, format!("it must edit the pool's {STORAGE_CONF}, but {why}"))
+    })?;
 
     let mut config = MachineConfig::default();
     config.spec.config =
@@ -185,14 +187,14 @@ fn for_pool(
 fn storage_conf(
     pool: &MachineConfigPool,
     configs: &[&MachineConfig],
-) -> Result<Option<String>, String> {
+) -> Result<Option<String>, StorageConfError> {
     for config in in_merge_order(pool, configs.iter().copied()).unwrap_or_default().iter().rev() {
         // The render reports an invalid config under its own name.
         let parsed = ignition::canonical(config.spec.config.as_ref()).unwrap_or_default();
         let mut files = entries(&parsed["storage"]["files"]);
         if let Some(file) = files.find(|f| f["path"] == STORAGE_CONF && !f["contents"].is_null()) {
-            let body = Decoder::new().decode_file(file).map_err(|why| why.to_string())?;
-            return Ok(Some(String::from_utf8_lossy(&body).into()));
+            let body = Decoder::new().decode_file(file)?;
+            return Ok(Some(osstream_encoding::text::decode(&body)?));
         }
     }
     Ok(None)

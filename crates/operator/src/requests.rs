@@ -1,10 +1,12 @@
 //! How controllers write to the API server, and how they read its answers.
 
+use std::collections::BTreeMap;
 use std::fmt::Debug;
 
 use kube::api::{Patch, PatchParams, PostParams};
 use kube::{Api, ResourceExt};
 use osstream_core::text::root_cause;
+use osstream_encoding::text::without_bom;
 use serde::de::DeserializeOwned;
 use serde_json::json;
 
@@ -30,6 +32,11 @@ pub(crate) async fn set_finalizer<K: ResourceExt + Clone + Debug + DeserializeOw
     let metadata = json!({"finalizers": finalizers, "resourceVersion": object.resource_version()});
     api.patch(&object.name_any(), &patch_params(), &Patch::Merge(json!({"metadata": metadata})))
         .await
+}
+
+/// A ConfigMap's `data`, without the byte order marks of the files that it was made from.
+pub(crate) fn text_values(data: Option<BTreeMap<String, String>>) -> BTreeMap<String, String> {
+    data.into_iter().flatten().map(|(key, value)| (key, without_bom(&value).into())).collect()
 }
 
 /// `None` where the object, or its whole kind, is absent.

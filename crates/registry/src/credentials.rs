@@ -4,10 +4,11 @@ use std::fmt;
 
 use base64::Engine;
 use base64::engine::general_purpose::{STANDARD, STANDARD_NO_PAD};
+use osstream_encoding::text;
 use serde_json::{Map, Value, json};
 
+use crate::InputError;
 use crate::reference::{canonical_host, without_userinfo};
-use crate::{InputError, without_bom};
 
 /// The entries of any number of pull secrets. Credential helpers are never run.
 #[derive(Clone, Default, PartialEq, Eq)]
@@ -37,7 +38,7 @@ impl Credentials {
     /// repository, the first one added is used.
     pub fn add_docker_config(&mut self, bytes: &[u8]) -> Result<(), InputError> {
         // Parser messages may quote their input, so only the position is passed on.
-        let config: Value = serde_json::from_slice(without_bom(bytes)).map_err(|error| {
+        let config: Value = serde_json::from_str(&text::decode(bytes)?).map_err(|error| {
             let (line, column) = (error.line(), error.column());
             InputError(format!("the pull secret is not JSON (line {line}, column {column})"))
         })?;

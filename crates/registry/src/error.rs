@@ -2,10 +2,18 @@
 
 use std::time::Duration;
 
+use osstream_encoding::text::NotText;
+
 /// A setting or document that cannot be used. The caller knows where it came from, and says so.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
 pub struct InputError(pub(crate) String);
+
+impl From<NotText> for InputError {
+    fn from(error: NotText) -> Self {
+        Self(error.to_string())
+    }
+}
 
 /// An image that could not be read from any place that may hold it.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

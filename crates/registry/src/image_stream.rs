@@ -1,8 +1,9 @@
 //! The tags of an ImageStream that may be operating systems.
 
+use osstream_encoding::text;
 use serde_json::Value;
 
-use crate::{InputError, without_bom};
+use crate::InputError;
 
 /// An `image.openshift.io` ImageStream, reduced to the tags worth inspecting.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -16,10 +17,9 @@ pub struct ImageStream {
 }
 
 impl ImageStream {
-    /// Reads JSON or YAML.
+    /// Reads YAML, which includes JSON.
     pub fn parse(bytes: &[u8]) -> Result<Self, InputError> {
-        let bytes = without_bom(bytes);
-        let object = serde_json::from_slice(bytes).or_else(|_| serde_saphyr::from_slice(bytes));
+        let object = serde_saphyr::from_str(&text::decode(bytes)?);
         Self::from_object(&object.map_err(|_| InputError("it is neither JSON nor YAML".into()))?)
     }
 
@@ -81,6 +81,16 @@ mod tests {
         .unwrap();
         let names: Vec<_> = stream.candidates.iter().map(|(name, _)| name).collect();
         assert_eq!(names, ["base", "rhel-9.8-coreos-extensions", "stream-coreos"]);
+    }
+
+    #[test]
+    fn json_is_read_however_it_is_laid_out() {
+        let from = json!({"kind": "DockerImage", "name": "r.example/os"});
+        let object = json!({"spec": {"tags": [{"name": "rhel-coreos", "from": from}]}});
+        let with_tabs = format!("{object:#}").replace("  ", "\t").replace('\n', "\r\n");
+        for text in [object.to_string().replace('/', "\\/"), format!("\u{feff}{with_tabs}")] {
+            assert_eq!(ImageStream::parse(text.as_bytes()), ImageStream::from_object(&object));
+        }
     }
 
     #[test]

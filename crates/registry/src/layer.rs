@@ -4,6 +4,7 @@ use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::io::{self, Cursor, Read};
 
+use osstream_encoding::Compression;
 use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
 
@@ -63,15 +64,13 @@ impl<R: Read> Read for Metered<'_, R> {
 /// Goes by the first bytes: media types are often wrong after a copy between registries.
 fn decompressed<'a>(mut layer: impl Read + 'a) -> io::Result<Box<dyn Read + 'a>> {
     let mut magic = Vec::new();
-    layer.by_ref().take(4).read_to_end(&mut magic)?;
-    let whole = Cursor::new(magic.clone()).chain(layer);
-    Ok(match magic[..] {
-        [0x1f, 0x8b, ..] => Box::new(flate2::read::MultiGzDecoder::new(whole)),
-        [0x28, 0xb5, 0x2f, 0xfd] | [0x50..=0x5f, 0x2a, 0x4d, 0x18] => {
-            Box::new(zstd::Decoder::new(whole)?)
-        }
-        _ => Box::new(whole),
-    })
+    layer.by_ref().take(Compression::MAGIC_BYTES).read_to_end(&mut magic)?;
+    let compression = Compression::of(&magic);
+    let whole = Cursor::new(magic).chain(layer);
+    match compression {
+        Some(compression) => compression.decoder(whole),
+        None => Ok(Box::new(whole)),
+    }
 }
 
 fn scan(layer: impl Read, files: &[&'static str]) -> Result<Changes, Cause> {

@@ -44,9 +44,4 @@ pub use mirrors::Mirrors;
 pub use reference::{Reference, check_catalog_image, check_stream_name};
 pub use release::Release;
 pub use settings::{Proxy, Settings};
-
-/// Editors on Windows put a byte order mark before text that parsers take without one.
-fn without_bom(bytes: &[u8]) -> &[u8] {
-    bytes.strip_prefix(b"\xEF\xBB\xBF").unwrap_or(bytes)
-}
 pub use tls::verifying as tls_trusting;

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use osstream_encoding::text;
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -90,10 +91,10 @@ impl Mirrors {
     pub const KINDS: [&str; 3] =
         ["ImageDigestMirrorSet", "ImageTagMirrorSet", "ImageContentSourcePolicy"];
 
-    /// Adds the text of a `registries.conf`. After an error the rules are as they were.
-    pub fn add_registries_conf(&mut self, text: &str) -> Result<(), InputError> {
-        let text = text.trim_start_matches('\u{feff}');
-        let conf: Conf = toml::from_str(text).map_err(|error| {
+    /// Adds the rules of a `registries.conf`. After an error the rules are as they were.
+    pub fn add_registries_conf(&mut self, file: impl AsRef<[u8]>) -> Result<(), InputError> {
+        let text = text::decode(file.as_ref())?;
+        let conf: Conf = toml::from_str(&text).map_err(|error| {
             let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or("");
             let line = before.matches('\n').count() + 1;
             InputError(format!(
@@ -306,7 +307,7 @@ mod tests {
              [[registry]]\nprefix = '*.lab.example'\ninsecure = true";
         mirrors.add_registries_conf(conf).unwrap();
         let mut again = Mirrors::default();
-        again.add_registries_conf(&mirrors.to_registries_conf().unwrap()).unwrap();
+        again.add_registries_conf(mirrors.to_registries_conf().unwrap()).unwrap();
         assert_eq!(again, mirrors);
         assert_eq!(Vec::from_iter(mirrors.only_insecure().0.keys()), ["*.lab.example"]);
     }

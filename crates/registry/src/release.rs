@@ -3,12 +3,14 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use osstream_encoding::text;
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
 
 use crate::client::Resolved;
 use crate::layer::Changes;
 use crate::repository::Repository;
-use crate::{Cause, ImageStream, without_bom};
+use crate::{Cause, ImageStream};
 
 const IMAGE_REFERENCES: &str = "release-manifests/image-references";
 const METADATA: &str = "release-manifests/release-metadata";
@@ -52,16 +54,16 @@ pub(crate) async fn read(
             break;
         }
     }
-    let file = |path: &str| files.get(path).and_then(Option::as_deref).map(without_bom);
+    let file = |path: &str| files.get(path).and_then(Option::as_deref);
     let references = file(IMAGE_REFERENCES).ok_or_else(|| {
         Cause::Invalid(format!("it has no /{IMAGE_REFERENCES}, so it is not a release image"))
     })?;
     let images = ImageStream::parse(references)
         .map_err(|error| Cause::Invalid(format!("/{IMAGE_REFERENCES}: {error}")))?;
-    let metadata = file(METADATA).and_then(|bytes| serde_json::from_slice::<Metadata>(bytes).ok());
+    let metadata = file(METADATA).and_then(parse::<Metadata>);
     let boot_images = file(BOOT_IMAGES).map(|bytes| {
-        serde_saphyr::from_slice::<ConfigMap>(bytes)
-            .map_err(|_| Cause::Invalid(format!("/{BOOT_IMAGES} is not a ConfigMap with data")))
+        parse::<ConfigMap>(bytes)
+            .ok_or_else(|| Cause::Invalid(format!("/{BOOT_IMAGES} is not a ConfigMap with data")))
     });
     Ok(Arc::new(Release {
         pinned: image.pinned.to_string(),
@@ -69,4 +71,9 @@ pub(crate) async fn read(
         boot_images: boot_images.transpose()?.map(|config_map| config_map.data),
         images,
     }))
+}
+
+/// Reads YAML, which includes JSON.
+fn parse<T: DeserializeOwned>(file: &[u8]) -> Option<T> {
+    serde_saphyr::from_str(&text::decode(file).ok()?).ok()
 }

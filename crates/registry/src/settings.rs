@@ -3,6 +3,8 @@
 use std::fmt;
 use std::time::Duration;
 
+use osstream_encoding::text;
+
 use crate::signature::Keys;
 use crate::{Credentials, InputError, Mirrors, tls};
 
@@ -15,7 +17,7 @@ const BACKOFF: Duration = Duration::from_millis(250);
 pub struct Settings {
     pub credentials: Credentials,
     /// PEM bundles of CAs to trust beside the system's.
-    pub ca_bundles: Vec<Vec<u8>>,
+    pub ca_bundles: Vec<String>,
     pub mirrors: Mirrors,
     pub proxy: Proxy,
     /// With any, discovery takes only images that one of them signed.
@@ -31,14 +33,14 @@ pub struct Settings {
 
 impl Settings {
     /// Adds to [`Self::ca_bundles`], checking at once, while the caller knows where it came from.
-    pub fn add_ca_bundle(&mut self, pem: Vec<u8>) -> Result<(), InputError> {
+    pub fn add_ca_bundle(&mut self, pem: &[u8]) -> Result<(), InputError> {
+        let pem = text::decode(pem)?;
         tls::certificates(&pem).map(|_| self.ca_bundles.push(pem))
     }
 
     /// Every CA bundle in one text, if there is any.
     pub fn ca_bundle(&self) -> Option<String> {
-        let joined = String::from_utf8_lossy(&self.ca_bundles.join(&b'\n')).replace('\u{feff}', "");
-        Some(joined).filter(|text| !text.is_empty())
+        Some(self.ca_bundles.join("\n")).filter(|text| !text.is_empty())
     }
 }
 

@@ -12,7 +12,7 @@ use rustls::{
     CertificateError, ClientConfig, DigitallySignedStruct, Error, RootCertStore, SignatureScheme,
 };
 
-use crate::{InputError, without_bom};
+use crate::InputError;
 
 #[derive(Debug)]
 enum Trust {
@@ -29,7 +29,7 @@ struct Verifier {
 }
 
 /// Trusts the system's CAs and those in the bundles.
-pub fn verifying(bundles: &[Vec<u8>]) -> Result<ClientConfig, InputError> {
+pub fn verifying(bundles: &[String]) -> Result<ClientConfig, InputError> {
     let supplied = bundles.iter().map(|b| certificates(b)).collect::<Result<Vec<_>, _>>()?.concat();
     let mut roots = RootCertStore::empty();
     roots.add_parsable_certificates(supplied.clone());
@@ -39,10 +39,10 @@ pub fn verifying(bundles: &[Vec<u8>]) -> Result<ClientConfig, InputError> {
 }
 
 /// Lines may be indented, as they are when a bundle is cut out of YAML.
-pub(crate) fn certificates(bundle: &[u8]) -> Result<Vec<CertificateDer<'static>>, InputError> {
-    let lines = without_bom(bundle).split(|byte| b"\r\n".contains(byte)).map(<[u8]>::trim_ascii);
-    let pem = lines.collect::<Vec<_>>().join(&b'\n');
-    let certificates: Vec<_> = CertificateDer::pem_slice_iter(&pem).flatten().collect();
+pub(crate) fn certificates(bundle: &str) -> Result<Vec<CertificateDer<'static>>, InputError> {
+    let lines = bundle.split(['\r', '\n']).map(str::trim);
+    let pem = lines.collect::<Vec<_>>().join("\n");
+    let certificates: Vec<_> = CertificateDer::pem_slice_iter(pem.as_bytes()).flatten().collect();
     if RootCertStore::empty().add_parsable_certificates(certificates.clone()).0 == 0 {
         let advice = "it must hold a block that starts with -----BEGIN CERTIFICATE-----";
         return Err(InputError(format!("the CA bundle has no usable certificate: {advice}")));

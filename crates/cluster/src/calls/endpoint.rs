@@ -62,14 +62,17 @@ impl Caller {
                 .ok_or_else(|| unusable(format!("Secret {key} does not exist")))?;
         }
         let entry = |name: &str| {
-            let encoded = secret["data"][name].as_str()?;
-            let bytes = base64::engine::general_purpose::STANDARD.decode(encoded).ok()?;
-            let text = String::from_utf8_lossy(&bytes);
-            // Files end in a newline, and some begin with a byte order mark.
-            Some(text.trim_start_matches('\u{feff}').trim().to_owned()).filter(|t| !t.is_empty())
+            let encoded = secret["data"][name].as_str().unwrap_or_default();
+            let bytes = base64::engine::general_purpose::STANDARD.decode(encoded);
+            let text = osstream_encoding::text::decode(&bytes.unwrap_or_default())
+                .map_err(|error| unusable(format!("in the Secret's `{name}`, {error}")))?;
+            // A value that was made from a file ends in a newline.
+            Ok::<_, Error>(Some(text.trim().to_owned()).filter(|text| !text.is_empty()))
         };
-        let text = (endpoint.url.clone().or_else(|| entry("url")))
-            .ok_or_else(|| unusable("the Secret has no key `url`".into()))?;
+        let text = match &endpoint.url {
+            Some(url) => url.clone(),
+            None => entry("url")?.ok_or_else(|| unusable("the Secret has no key `url`".into()))?,
+        };
         let mut url = (Url::parse(&text).ok())
             .filter(|url| ["http", "https"].contains(&url.scheme()))
             .ok_or_else(|| unusable("it is not an http:// or https:// URL".into()))?;
@@ -81,11 +84,11 @@ impl Caller {
         if !self.connection.reach.allows(&url) {
             return Err(Error::OutOfReach(label));
         }
-        let token = entry("token");
+        let token = entry("token")?;
         if token.as_deref().is_some_and(|token| HeaderValue::from_str(token).is_err()) {
             return Err(unusable("the Secret's `token` is not one line of text".into()));
         }
-        let bundles = Vec::from_iter(entry("ca.crt").map(String::into_bytes));
+        let bundles = Vec::from_iter(entry("ca.crt")?);
         let tls = osstream_registry::tls_trusting(&bundles).map_err(|e| unusable(e.to_string()))?;
         let client = Client::builder()
             .tls_backend_preconfigured(tls)

@@ -33,7 +33,7 @@ impl Resolver {
         data: impl IntoIterator<Item = (K, T)>,
     ) -> Result<Self, Error> {
         for (key, text) in data {
-            let (key, text) = (key.as_ref(), text.as_ref().trim_start_matches('\u{feff}').trim());
+            let (key, text) = (key.as_ref(), text.as_ref().trim());
             let bad = |cause| Error::BadTable { key: key.into(), cause };
             if !text.starts_with('{') {
                 self = self.with_table(key, rows(text).map_err(bad)?);

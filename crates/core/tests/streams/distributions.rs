@@ -63,7 +63,7 @@ fn a_config_map_adds_tables_and_releases() {
     let references = json!({"metadata": {"name": "4.18.9"}, "spec": {"tags": tags}});
     let info = json!({"references": references}).to_string();
     let data = [
-        ("acme", "\u{feff}# ours\r\n\"2025.10\": v1.33.2 # LTS\r\n\r\nvega: '1.34'\r\n"),
+        ("acme", "# ours\r\n\"2025.10\": v1.33.2 # LTS\r\n\r\nvega: '1.34'\r\n"),
         ("other", r#"{"one": "1.32.1"}"#),
         ("release.json", &info),
     ];

@@ -2,6 +2,7 @@
 
 use osstream_core::checks::hazards::{is_examined, scan};
 use osstream_core::model::host::{CRIO_DROP_INS, Medium, RUNTIME_CHOICE, Setting};
+use osstream_encoding::text::{searchable, without_bom};
 use osstream_machine_config::{crio, ignition};
 use serde_json::Value;
 
@@ -102,14 +103,15 @@ fn image_overrides(metadata: &Value, spec: &Value) -> Vec<Setting> {
 }
 
 fn files_and_units(config: &ignition::Config) -> Vec<Setting> {
-    let units = config.units.iter().map(|unit| scan(Medium::Unit, &unit.name, &unit.body));
+    let units =
+        config.units.iter().map(|unit| scan(Medium::Unit, &unit.name, without_bom(&unit.body)));
     let others = (config.refers_to_others)
         .then(|| unread("ignition.config", "it takes in configs from elsewhere"));
     config.files.iter().map(file).chain(units).chain(others).collect()
 }
 
 fn file(file: &ignition::File) -> Setting {
-    let body = String::from_utf8_lossy(file.body.as_deref().unwrap_or_default());
+    let body = searchable(file.body.as_deref().unwrap_or_default());
     let mut setting = Setting { appends: file.appends, ..scan(Medium::File, &file.path, &body) };
     if let Err(why) = file.body {
         setting.unread = is_examined(&file.path).then(|| why.to_string());

@@ -2,6 +2,7 @@
 
 use osstream_core::checks::hazards::scan;
 use osstream_core::model::host::{Medium, Setting};
+use osstream_encoding::text::without_bom;
 use serde_json::Value;
 
 use super::facts::{Facts, Reach};
@@ -18,7 +19,7 @@ pub(super) fn layered_image(value: &Value) -> Option<Facts> {
     let spec = &value["spec"];
     // v1alpha1 has the list one level down.
     let files = items(&spec["containerFile"]).chain(items(&spec["buildInputs"]["containerFile"]));
-    let content = lines(files.map(|file| text(&file["content"])));
+    let content = lines(files.map(|file| without_bom(&text(&file["content"])).to_owned()));
     Some(Facts {
         reach: Reach::Pool(text(&spec["machineConfigPool"]["name"])),
         settings: vec![scan(Medium::Containerfile, "spec.containerFile", &content)],

@@ -2,9 +2,6 @@
 
 use std::io::{self, Read};
 
-use encoding_rs::{UTF_16BE, UTF_16LE};
-use encoding_rs_io::DecodeReaderBytesBuilder;
-
 use crate::error::Fault;
 use crate::limits::{self, DOCUMENT_BYTES};
 
@@ -28,17 +25,12 @@ pub fn sniff<'a>(mut reader: impl Read + 'a, bytes: u64) -> io::Result<(Vec<u8>,
 }
 
 impl<'a> Input<'a> {
-    /// Reads UTF-8, or UTF-16 as PowerShell's `>` writes it.
-    pub fn decoding(reader: impl Read + 'a) -> io::Result<Self> {
-        let (head, reader) = sniff(reader, 4)?;
-        let encoding = match head[..] {
-            [0xFF, 0xFE, ..] | [1..=127, 0, 1..=127, 0] => UTF_16LE,
-            [0xFE, 0xFF, ..] | [0, 1..=127, 0, 1..=127] => UTF_16BE,
-            _ => return Ok(Self::new(reader)),
-        };
-        Ok(Self::new(DecodeReaderBytesBuilder::new().encoding(Some(encoding)).build(reader)))
+    /// Reads a file, in any encoding that [`osstream_encoding::text`] accepts.
+    pub fn of_file(file: impl Read + 'a) -> Self {
+        Self::new(osstream_encoding::text::reader(file))
     }
 
+    /// Reads what is UTF-8 already.
     pub fn new(reader: impl Read + 'a) -> Self {
         Self {
             reader: Box::new(reader),

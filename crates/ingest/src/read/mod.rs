@@ -14,10 +14,11 @@ use std::sync::{Arc, OnceLock};
 
 use serde_json::Value;
 
+use self::input::Input;
 pub(crate) use self::json::{Part, Type, parts_of};
 use self::repeats::Unambiguous;
 use self::walk::Walker;
-use crate::error::{Error, Fault};
+use crate::error::{DocumentError, Error, Fault};
 use crate::layout::Place;
 use crate::wire;
 
@@ -87,16 +88,9 @@ impl Sources<'_> {
 }
 
 /// The documents of a YAML or JSON text, such as a ConfigMap holds. Empty ones are left out.
-pub(crate) fn documents(text: &str) -> Result<Vec<Value>, String> {
-    let read = split::whole_documents(&mut text.as_bytes(), wire::parse).or_else(|fault| {
-        // A list in YAML's flow style can start just as JSON does.
-        let as_yaml = || wire::parse(&yaml::to_json(text.as_bytes()).ok()?).ok();
-        as_yaml().filter(Value::is_array).map(|list| vec![list]).ok_or(fault)
-    });
-    read.map_err(|fault| match fault.line {
-        Some(line) => format!("line {line}: {}", fault.cause),
-        None => fault.cause,
-    })
+pub(crate) fn documents(text: &str) -> Result<Vec<Value>, DocumentError> {
+    split::whole_documents(&mut text.as_bytes(), wire::parse)
+        .map_err(|Fault { line, cause, .. }| DocumentError { line, cause })
 }
 
 pub(crate) fn single_document(path: &Path) -> Result<Value, Error> {
@@ -120,19 +114,11 @@ pub(crate) fn single_document(path: &Path) -> Result<Value, Error> {
 
 pub(crate) fn text(path: &Path) -> Result<String, Error> {
     let read = || {
-        let (mut input, mut bytes) =
-            (input::Input::decoding(std::fs::File::open(path)?)?, Vec::new());
+        let (mut input, mut bytes) = (Input::of_file(std::fs::File::open(path)?), Vec::new());
         while !input.peek(1)?.is_empty() {
             input.copy_line(&mut bytes)?;
         }
-        // Whatever a comment's letters were meant to be, they change nothing.
-        let is_readable =
-            |line: &[u8]| line.trim_ascii_start().starts_with(b"#") || str::from_utf8(line).is_ok();
-        if bytes.contains(&0) || !bytes.split(|byte| *byte == b'\n').all(is_readable) {
-            return Err(Fault::new("it is not text in UTF-8 or UTF-16", "save it as UTF-8"));
-        }
-        let text = String::from_utf8_lossy(&bytes);
-        Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n"))
+        Ok(osstream_encoding::text::decode(&bytes)?.replace("\r\n", "\n"))
     };
     read().map_err(|fault: Fault| fault.at(&walk::name_of(path)))
 }

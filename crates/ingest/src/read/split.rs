@@ -11,6 +11,7 @@ use super::json::{self, Part};
 use super::{File, ItemType, Piece, Role};
 use crate::error::{Fault, SAVE_AGAIN};
 
+/// Where files were concatenated, each keeps its byte order mark, which then starts a new document.
 const BOM: &[u8] = b"\xEF\xBB\xBF";
 /// Around text that was copied from a ticket or a chat.
 const FENCE: &[u8] = b"```";
@@ -58,7 +59,7 @@ pub fn whole_documents(
     reader: &mut dyn Read,
     parse: fn(&[u8]) -> Result<Value, Fault>,
 ) -> Result<Vec<Value>, Fault> {
-    let mut input = Input::decoding(reader)?;
+    let mut input = Input::of_file(reader);
     let mut documents = Vec::new();
     // These are no objects, so their first field may have any name.
     let is_aside = |line: &[u8]| is_chatter(line) && !is_field(line);

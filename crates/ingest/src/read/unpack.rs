@@ -4,6 +4,8 @@ use std::cell::Cell;
 use std::io::{self, Read};
 use std::rc::Rc;
 
+use osstream_encoding::Compression;
+
 use crate::limits::{COMPRESSION_RATIO, UNPACKED_BYTES, UNPACKED_FREELY};
 
 /// A tar header's magic ends here.
@@ -11,8 +13,7 @@ pub const MAGIC_BYTES: u64 = 262;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Wrapping {
-    Gzip,
-    Zstd,
+    Compressed(Compression),
     Tar,
     Zip,
     /// One that we do not unpack, and the program that does.
@@ -21,9 +22,10 @@ pub enum Wrapping {
 
 impl Wrapping {
     pub fn of(head: &[u8]) -> Option<Self> {
+        if let Some(compression) = Compression::of(head) {
+            return Some(Self::Compressed(compression));
+        }
         Some(match head {
-            [0x1F, 0x8B, ..] => Self::Gzip,
-            [0x28, 0xB5, 0x2F, 0xFD, ..] | [0x50..=0x5F, 0x2A, 0x4D, 0x18, ..] => Self::Zstd,
             [b'P', b'K', 3, 4, ..] | [b'P', b'K', 5, 6, ..] => Self::Zip,
             [0xFD, b'7', b'z', b'X', b'Z', ..] => Self::Other("xz"),
             [b'B', b'Z', b'h', _, b'1', b'A', b'Y', ..] => Self::Other("bzip2"),

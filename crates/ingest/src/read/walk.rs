@@ -148,12 +148,8 @@ impl<'a> Walker<'a> {
         }
         let inner = Stream { wrappings: stream.wrappings + 1, ..stream.clone() };
         match wrapping {
-            Wrapping::Gzip => {
-                let decoder = flate2::read::MultiGzDecoder::new(reader);
-                self.stream(&inner, &mut stream.meter.unpacked(decoder))
-            }
-            Wrapping::Zstd => {
-                let decoder = zstd::Decoder::new(reader).map_err(failed)?;
+            Wrapping::Compressed(compression) => {
+                let decoder = compression.decoder(reader).map_err(failed)?;
                 self.stream(&inner, &mut stream.meter.unpacked(decoder))
             }
             Wrapping::Tar => self.tar(&inner, &mut reader),
@@ -217,7 +213,7 @@ impl<'a> Walker<'a> {
     }
 
     fn documents(&mut self, stream: &Stream, reader: &mut dyn Read) -> Result<(), Error> {
-        let mut input = Input::decoding(reader).map_err(|error| stream.error(error))?;
+        let mut input = Input::of_file(reader);
         let head = input.peek(HEAD_BYTES).map_err(|fault| stream.error(fault))?;
         let place = Place::of(&stream.name).unwrap_or_default();
         let has = |word: &str| memmem::find(head, word.as_bytes()).is_some();
@@ -226,9 +222,15 @@ impl<'a> Walker<'a> {
                 .into_iter()
                 .any(has);
         let is_expected = place.resource.is_some();
-        if stream.is_named && head.contains(&0) {
-            let fix = "give YAML, JSON, a folder, or a tar, gzip, zstd or zip archive";
+        // Only binary files, and UTF-16 without a byte order mark, contain NUL.
+        let is_binary = memchr::memchr(0, head).is_some();
+        if is_binary && (stream.is_named || is_expected) {
+            let fix = "give YAML or JSON in UTF-8, a folder, or a tar, gzip, zstd or zip archive";
             return Err(stream.error(Fault::new("it is not text", fix).on_line(1)));
+        } else if is_binary && !is_of_objects {
+            let note = format!("Skipped {}: it is not text; save it as UTF-8", stream.name);
+            self.files.notes.push(note);
+            return Ok(());
         } else if !stream.is_named && head.is_empty() && is_expected {
             self.files.notes.push(format!("Skipped {}: it is empty", stream.name));
         } else if !stream.is_named && !is_of_objects && !is_expected {

@@ -14,7 +14,7 @@ use crate::limits::{self, ALIAS_BYTES, ALIAS_GROWTH, NESTING};
 const MERGE_KEY: &[u8] = br#""<<""#;
 
 pub fn to_json(yaml: &[u8]) -> Result<Vec<u8>, Fault> {
-    let yaml = crate::wire::text_of(yaml);
+    let yaml = osstream_encoding::text::check(yaml)?;
     let mut options = Options::default();
     options.emit_comments = false;
     options.emit_unresolved_aliases = true;
@@ -25,8 +25,8 @@ pub fn to_json(yaml: &[u8]) -> Result<Vec<u8>, Fault> {
         anchors: FxHashMap::default(),
         alias_bytes_left: ALIAS_BYTES + ALIAS_GROWTH * yaml.len(),
     };
-    for event in Parser::new_from_str_with_options(&yaml, options) {
-        let (event, span) = event.map_err(|error| syntax_fault(&error, &yaml))?;
+    for event in Parser::new_from_str_with_options(yaml, options) {
+        let (event, span) = event.map_err(|error| syntax_fault(&error, yaml))?;
         let line = span.start.line();
         writer.event(event, line).map_err(|fault| fault.on_line(line as u64))?;
     }

@@ -32,8 +32,6 @@ mod shape;
 mod storage;
 mod workload;
 
-use std::borrow::Cow;
-
 use osstream_core::model::Key;
 use serde::Serialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
@@ -100,15 +98,9 @@ objects!(Pod, Node, Claim, Volume, StorageClass, CsiNode, MachineConfigPool);
 objects!(cluster::Namespace, cluster::HostedCluster, cluster::ClusterVersion);
 objects!(cluster::Catalog, cluster::Crd);
 
-/// Text that was saved in a legacy code page differs only in descriptions and messages.
-pub fn text_of(bytes: &[u8]) -> Cow<'_, str> {
-    // The strict check is several times faster.
-    std::str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Cow::from)
-}
-
 pub fn parse<T: DeserializeOwned>(json: &[u8]) -> Result<T, Fault> {
-    let text = text_of(json);
-    serde_json::from_str(&text).map_err(|error| explain::<T>(&text, &error))
+    let text = osstream_encoding::text::check(json)?;
+    serde_json::from_str(text).map_err(|error| explain::<T>(text, &error))
 }
 
 pub fn validate(json: &[u8]) -> Result<(), Fault> {

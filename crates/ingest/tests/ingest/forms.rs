@@ -1,7 +1,7 @@
 //! One cluster, saved in every way that people save it, reads the same.
 
 use osstream_core::model::Key;
-use osstream_ingest::{load, load_text};
+use osstream_ingest::{Decoder, load, load_text};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use serde_json::{Value, json};
@@ -66,8 +66,6 @@ fn every_form_reads_like_the_clean_one() {
         ("two files with BOMs", format!("{windows}{windows}").into()),
         ("UTF-16LE", utf16(&windows, u16::to_le_bytes)),
         ("UTF-16BE JSON", utf16(&format!("\u{FEFF}{as_json}"), u16::to_be_bytes)),
-        ("UTF-16 without a mark", utf16(&as_json, u16::to_le_bytes)),
-        ("a legacy code page", [b"# caf\xE9\n", as_yaml.as_bytes(), b"note: caf\xE9\n"].concat()),
         ("gzip in two members", [gzip(yaml(&first)), gzip(yaml(&second))].concat()),
         ("zstd", zstd::encode_all(as_json.as_bytes(), 0).unwrap()),
         ("tar", tar(&members)),
@@ -81,6 +79,36 @@ fn every_form_reads_like_the_clean_one() {
         assert_eq!(source.notes, [""; 0], "{form}");
         assert_eq!(contents(&only_cluster(Ok(source))), expected, "{form}");
     }
+}
+
+#[test]
+fn an_encoding_without_a_bom_is_not_guessed() {
+    let (as_yaml, as_json) = (yaml(&node("a", None)), pretty(&node("a", None)));
+    let unmarked = utf16(&as_json, u16::to_le_bytes);
+    for (bytes, line) in [
+        (unmarked.clone(), 1),
+        ([as_yaml.as_bytes(), b"note: caf\xE9\n"].concat(), as_yaml.lines().count() + 1),
+        (b"{\"kind\": \"List\", \"items\": [\n{\"kind\": \"Pod\",\n\"a\": \"\xE9\"}]}".into(), 3),
+    ] {
+        let error = load_file("saved", bytes).unwrap_err().to_string();
+        assert!(error.contains(&format!("saved, line {line}: it is not ")), "{error}");
+        assert!(error.split_once("; ").unwrap().1.contains("UTF-8"), "{error}");
+    }
+    let notes = load_folder(&[("a.yaml", as_yaml.into()), ("b.json", unmarked)]).unwrap().notes;
+    assert!(notes[0].ends_with("b.json: it is not text; save it as UTF-8"), "{notes:?}");
+}
+
+#[test]
+fn a_bom_that_kubectl_copied_into_a_config_map_is_ignored() {
+    let with_table = |table: &str| {
+        let metadata = json!({"namespace": "clusters", "name": "osstream-distributions"});
+        let data = json!({"acme": table});
+        let tables =
+            json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data});
+        let decoded = Decoder::default().decode("v1", "ConfigMap", tables.to_string().as_bytes());
+        decoded.unwrap().unwrap()
+    };
+    assert_eq!(with_table("\u{FEFF}vega: '1.34'"), with_table("vega: '1.34'"));
 }
 
 #[test]

@@ -60,20 +60,23 @@ fn no_field_of_a_document_is_lost_without_a_word() {
 }
 
 #[test]
-fn a_list_in_flow_style_may_start_as_json_does() {
-    let read = osstream_ingest::read_documents(r#"[{"a": 1, b: c},]"#);
-    assert_eq!(read, Ok(vec![json!([{"a": 1, "b": "c"}])]));
+fn a_list_that_starts_as_json_must_go_on_as_json() {
+    let read = osstream_ingest::read_documents;
+    assert_eq!(read("[{a: 1, b: c},]"), Ok(vec![json!([{"a": 1, "b": "c"}])]));
+    let error = read(r#"[{"a": 1, b: c},]"#).unwrap_err().to_string();
+    assert!(error.starts_with("line 1: not valid JSON"), "{error}");
 }
 
 #[test]
-fn only_the_comments_of_a_containerfile_may_be_in_latin_1() {
+fn a_containerfile_in_latin_1_is_refused_with_its_line() {
     let file = tempfile::NamedTempFile::new().unwrap();
     let read = |bytes: &[u8]| {
         std::fs::write(&file, bytes).unwrap();
-        osstream_ingest::read_text(file.path()).ok()
+        osstream_ingest::read_text(file.path()).map_err(|error| error.line)
     };
-    assert_eq!(read(b"# caf\xe9\nRUN true\n").as_deref(), Some("# caf\u{fffd}\nRUN true\n"));
-    assert_eq!(read(b"RUN echo caf\xe9\n"), None);
+    assert_eq!(read("\u{FEFF}# café\r\nRUN true\r\n".as_bytes()), Ok("# café\nRUN true\n".into()));
+    assert_eq!(read(b"# caf\xe9\nRUN true\n"), Err(Some(1)));
+    assert_eq!(read(b"RUN true\nRUN echo caf\xe9\n"), Err(Some(2)));
 }
 
 #[test]

@@ -6,8 +6,10 @@ use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use osstream_api::machine_configuration::{GomaxprocsBehavior, RuntimeSettings, Store};
 use osstream_core::model::host::CRIO_DROP_INS;
 use osstream_core::quantity::parse_milli;
+use osstream_encoding::text::NotText;
 use serde_json::{Value, json};
 
+use crate::contents::ContentError;
 use crate::ignition::inline_file;
 
 pub(super) const STORAGE_CONF: &str = "/etc/containers/storage.conf";
@@ -26,6 +28,29 @@ const FEWEST_PIDS: i64 = 20;
 /// conmon's read buffer.
 const SMALLEST_LOG: i64 = 8192;
 
+#[derive(Debug, thiserror::Error)]
+pub(super) enum SettingError {
+    #[error("logLevel must be fatal, panic, error, warn, info, debug or trace")]
+    LogLevel,
+    #[error("pidsLimit must be at least 20, or negative for no limit")]
+    PidsLimit,
+    #[error("logSizeMax must be at least 8Ki, or negative for no limit")]
+    LogSizeMax,
+    #[error("overlaySize must be a size, such as 10G")]
+    OverlaySize,
+}
+
+/// Why the pool's `storage.conf` cannot be edited.
+#[derive(Debug, thiserror::Error)]
+pub(super) enum StorageConfError {
+    #[error(transparent)]
+    Contents(#[from] ContentError),
+    #[error(transparent)]
+    NotText(#[from] NotText),
+    #[error("that is not valid TOML with a table [storage]")]
+    NotToml,
+}
+
 /// A later setting replaces an earlier one.
 #[derive(Default)]
 pub(super) struct Files {
@@ -35,20 +60,20 @@ pub(super) struct Files {
 }
 
 impl Files {
-    pub fn add(&mut self, settings: &RuntimeSettings) -> Result<(), &'static str> {
+    pub fn add(&mut self, settings: &RuntimeSettings) -> Result<(), SettingError> {
         let level = settings.log_level.as_deref().filter(|level| !level.is_empty());
         if level.is_some_and(|level| !LOG_LEVELS.contains(&level)) {
-            return Err("logLevel must be fatal, panic, error, warn, info, debug or trace");
+            return Err(SettingError::LogLevel);
         }
         if settings.pids_limit.is_some_and(|limit| (1..FEWEST_PIDS).contains(&limit)) {
-            return Err("pidsLimit must be at least 20, or negative for no limit");
+            return Err(SettingError::PidsLimit);
         }
         let log_size = bytes(settings.log_size_max.as_ref())
             .filter(|size| !(1..SMALLEST_LOG).contains(size))
-            .ok_or("logSizeMax must be at least 8Ki, or negative for no limit")?;
+            .ok_or(SettingError::LogSizeMax)?;
         let overlay_size = bytes(settings.overlay_size.as_ref())
             .filter(|size| *size >= 0)
-            .ok_or("overlaySize must be a size, such as 10G")?;
+            .ok_or(SettingError::OverlaySize)?;
 
         let gomaxprocs = (settings.container_gomaxprocs_behavior)
             .map(|behavior| u8::from(behavior == GomaxprocsBehavior::Autosize));
@@ -80,18 +105,17 @@ impl Files {
     /// Ignition's entries. `storage_conf` gives the pool's own file, if it has one.
     pub fn finish(
         self,
-        storage_conf: impl FnOnce() -> Result<Option<String>, String>,
-    ) -> Result<Vec<Value>, String> {
+        storage_conf: impl FnOnce() -> Result<Option<String>, StorageConfError>,
+    ) -> Result<Vec<Value>, StorageConfError> {
         let drop_ins = self.drop_ins.iter().map(|(field, (key, value))| {
             let body = format!("[crio.runtime]\n{key} = {value}\n");
             inline_file(&format!("{CRIO_DROP_INS}01-ctrcfg-{field}"), MODE, body.as_bytes())
         });
         let mut files: Vec<_> = drop_ins.collect();
         if !self.storage_options.is_empty() {
-            let unusable = |why: &str| format!("it must edit the pool's {STORAGE_CONF}, but {why}");
-            let base = storage_conf().map_err(|why| unusable(&why))?;
+            let base = storage_conf()?;
             let body = edited(base.as_deref().unwrap_or(PLAIN_STORAGE_CONF), self.storage_options)
-                .ok_or_else(|| unusable("that is not valid TOML with a table [storage]"))?;
+                .ok_or(StorageConfError::NotToml)?;
             files.push(inline_file(STORAGE_CONF, MODE, body.as_bytes()));
         }
         Ok(files)

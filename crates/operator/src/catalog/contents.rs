@@ -178,8 +178,8 @@ impl<'a> Contents<'a> {
 
     /// A BootcStream's own boot images.
     pub fn parse_boot_images(text: &str) -> Result<Value, String> {
-        let document = serde_json::from_str(text.trim_start_matches('\u{feff}'))
-            .map_err(|error| format!("it is not JSON: {error}"))?;
+        let document =
+            serde_json::from_str(text).map_err(|error| format!("it is not JSON: {error}"))?;
         StreamMetadata::from_json(&document).map_err(|error| error.to_string())?;
         Ok(document)
     }

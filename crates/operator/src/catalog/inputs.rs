@@ -20,6 +20,7 @@ use crate::conditions::Cause;
 use crate::context::Context;
 use crate::install::{Permission, Where, command_to_open};
 use crate::kinds::{self, Kind};
+use crate::requests::text_values;
 use crate::requests::why;
 
 const MIRROR_KINDS: [Kind; 3] =
@@ -87,7 +88,7 @@ impl<'a> Reader<'a> {
             if !pem.contains("-----BEGIN CERTIFICATE-----") {
                 return Err(self.invalid("ConfigMap", &bundle.name, "it holds no PEM certificate"));
             }
-            settings.ca_bundles.push(pem.into_bytes());
+            settings.ca_bundles.push(pem);
         }
         if let Some(conf) = &access.registries_conf {
             let text = self.value(&conf.name, REGISTRIES_CONF).await?;
@@ -174,7 +175,7 @@ impl<'a> Objects<'a> {
             Some(key) if config_map.data.is_none() => {
                 Err(self.invalid("ConfigMap", name, format!("{key} is binary; save it as UTF-8")))
             }
-            _ => Ok(config_map.data.unwrap_or_default()),
+            _ => Ok(text_values(config_map.data)),
         }
     }
 

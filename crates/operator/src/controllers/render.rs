@@ -168,7 +168,7 @@ impl Renderer {
         let stored: BTreeMap<_, _> = stored.into_iter().map(|c| (c.name_any(), c)).collect();
         // Ours may be stale, or have lost their source. The render makes them afresh.
         let (ours, configs): (Vec<_>, Vec<_>) =
-            stored.into_values().partition(runtime_config::is_ours);
+            stored.into_values().partition(runtime_config::is_generated_by_osstream);
         let inputs =
             Inputs { pools, configs: &configs, runtime_configs: &runtime_configs, supply: &supply };
 

@@ -42,7 +42,7 @@ impl KeyArgs {
     pub fn apply_to(&self, client: Client) -> Result<Client> {
         let mut settings = client.settings().clone();
         for path in &self.signing_key {
-            let added = settings.signing_keys.add_pem(read_text(path)?.as_bytes());
+            let added = settings.signing_keys.add_pem(&read(path)?);
             added.map_err(|error| unusable(path, error))?;
         }
         client.reconfigured(settings).map_err(bad_input)
@@ -80,13 +80,11 @@ impl RegistryArgs {
     pub fn client(&self, objects: &[Value]) -> Result<Client> {
         let mut settings = Settings { proxy: Proxy::from_env(), ..Settings::default() };
         for path in self.authfiles() {
-            let added = settings.credentials.add_docker_config(read_text(&path)?.as_bytes());
+            let added = settings.credentials.add_docker_config(&read(&path)?);
             added.map_err(|error| unusable(&path, error))?;
         }
         for path in &self.ca_file {
-            settings
-                .add_ca_bundle(read_text(path)?.into())
-                .map_err(|error| unusable(path, error))?;
+            settings.add_ca_bundle(&read(path)?).map_err(|error| unusable(path, error))?;
         }
         for path in &self.mirrors {
             add_mirrors(&mut settings.mirrors, path)?;
@@ -146,7 +144,7 @@ impl RegistryArgs {
 /// A `registries.conf` is told from Kubernetes objects by its content: they have a `kind`.
 fn add_mirrors(mirrors: &mut Mirrors, path: &Path) -> Result<()> {
     if !path.is_dir() {
-        let text = read_text(path)?;
+        let text = osstream_ingest::read_text(path)?;
         let mut lines = text.lines().filter(|line| !line.trim_start().starts_with('#'));
         if !lines.any(|line| line.contains("kind:") || line.contains("\"kind\"")) {
             return mirrors.add_registries_conf(&text).map_err(|error| unusable(path, error));
@@ -160,18 +158,8 @@ fn add_mirrors(mirrors: &mut Mirrors, path: &Path) -> Result<()> {
     objects.iter().try_for_each(|o| mirrors.add_object(o).map_err(|error| unusable(path, error)))
 }
 
-/// UTF-8, or the UTF-16 that PowerShell's `>` writes. Other bytes pass, since the comments of a CA
-/// bundle are often in a legacy code page.
-fn read_text(path: &Path) -> Result<String> {
-    let bytes = fs::read(path).map_err(|error| unusable(path, error))?;
-    let utf16 = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
-        String::from_utf16_lossy(&rest.as_chunks().0.iter().copied().map(unit).collect::<Vec<_>>())
-    };
-    Ok(match &bytes[..] {
-        [0xFF, 0xFE, rest @ ..] => utf16(rest, u16::from_le_bytes),
-        [0xFE, 0xFF, rest @ ..] => utf16(rest, u16::from_be_bytes),
-        _ => String::from_utf8_lossy(&bytes).into_owned(),
-    })
+fn read(path: &Path) -> Result<Vec<u8>> {
+    fs::read(path).map_err(|error| unusable(path, error))
 }
 
 /// An image that could not be read, with the option that helps.

@@ -2,6 +2,7 @@
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
+use osstream_encoding::text;
 use ring::signature::{self, UnparsedPublicKey, VerificationAlgorithm};
 
 use crate::InputError;
@@ -35,7 +36,7 @@ impl Keys {
 
     /// Fails on text without a key, so that a wrong file never turns the check off.
     pub fn add_pem(&mut self, pem: &[u8]) -> Result<(), InputError> {
-        let text = String::from_utf8_lossy(pem);
+        let text = text::decode(pem)?;
         if text.contains("PRIVATE KEY-----") {
             return Err(InputError("it holds a private key; give cosign.pub alone".into()));
         }

@@ -132,12 +132,14 @@ async fn a_private_ca_must_be_supplied_or_waived() -> Result<()> {
         let error = Client::new(wrong.clone())?.inspect(image).await.unwrap_err();
         assert!(matches!(error.cause, Cause::Untrusted { .. }), "{error}");
         let as_saved = format!("\u{feff}{}", ca.replace('\n', "\r\n    "));
-        assert!(Client::new(trusting(&as_saved))?.inspect(image).await?.is_bootable());
+        let mut right = Settings { ca_bundles: Vec::new(), ..settings(&registry) };
+        right.add_ca_bundle(as_saved.as_bytes())?;
+        assert!(Client::new(right)?.inspect(image).await?.is_bootable());
         wrong.mirrors.allow_insecure(image.split_once('/').unwrap().0)?;
         assert!(Client::new(wrong)?.inspect(image).await?.is_bootable());
     }
     assert!(
-        Client::new(Settings { ca_bundles: vec![b"text".into()], ..settings(&registry) }).is_err()
+        Client::new(Settings { ca_bundles: vec!["text".into()], ..settings(&registry) }).is_err()
     );
     Ok(())
 }

@@ -17,7 +17,7 @@ async fn mirrors_are_asked_in_order_and_images_keep_their_names() -> Result<()> 
     settings.ca_bundles.push(mirror.ca_pem().into());
     settings.credentials.add_docker_config(mirror.docker_config().as_bytes())?;
     let (from, to) = (source.host(), mirror.host());
-    settings.mirrors.add_registries_conf(&format!(
+    settings.mirrors.add_registries_conf(format!(
         "[[registry]]\nlocation = '{from}/ocp/content'\n\
          mirror = [{{ location = '{to}/empty' }}, {{ location = '{to}/ocp/content' }}]"
     ))?;

@@ -111,7 +111,7 @@ impl Test {
 
 /// Lines without comments. An interpreter line is not a comment.
 fn active_lines(text: &str) -> impl Iterator<Item = &str> {
-    (text.trim_start_matches('\u{feff}').lines().map(str::trim))
+    (text.lines().map(str::trim))
         .filter(|line| line.starts_with("#!") || !line.starts_with(['#', ';']))
         .map(|line| line.split_once(" #").map_or(line, |(code, _)| code.trim_end()))
 }

@@ -15,6 +15,7 @@ use super::provider::{INVALID, failed, short_digest};
 use crate::conditions::Cause;
 use crate::context::Context;
 use crate::controllers::distribution_version::releases;
+use crate::requests::text_values;
 use crate::requests::unless_gone;
 
 const CONFIG_KEY: &str = "config";
@@ -151,7 +152,7 @@ pub(super) async fn config_map(
 ) -> Result<Option<BTreeMap<String, String>>, Cause> {
     let found = Api::<ConfigMap>::namespaced(client.clone(), namespace).get_opt(name).await;
     let found = found.map_err(failed(&format!("read ConfigMap {namespace}/{name}")))?;
-    Ok(found.map(|config_map| config_map.data.unwrap_or_default()))
+    Ok(found.map(|config_map| text_values(config_map.data)))
 }
 
 /// As the API server itself reports them. Since 1.33 that includes the version that it emulates.
