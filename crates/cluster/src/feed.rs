@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
+use backon::{BackoffBuilder, ExponentialBuilder};
 use futures::{AsyncBufReadExt, StreamExt};
 use osstream_core::model::{Coverage, Key, Object};
 use osstream_ingest::Decoder;
@@ -17,17 +18,27 @@ use crate::sites::Members;
 use crate::world::Message;
 
 /// The server ends each watch after this long. A connection that died silently is noticed soon
-/// after, and until then we would be deciding on a frozen picture.
+/// after; until then, decisions would rest on outdated objects.
 const WATCH_SECONDS: u64 = 45;
 const SILENCE_LIMIT: Duration = Duration::from_secs(WATCH_SECONDS + 15);
-/// A list that ended longer ago than this, say before a prompt or beside a slower one, is made again
-/// before anything is decided.
+/// A list that ended longer ago than this, for example before a prompt or while a slower list was
+/// still running, is repeated before anything is decided.
 const FRESH_FOR: Duration = Duration::from_secs(3);
-/// Between tries at a cluster that is away.
-const RECONNECT_DELAY: Duration = Duration::from_secs(2);
+/// The wait before listing again after an error. A full list is expensive, so the wait doubles
+/// while errors continue. Jitter adds up to as much again, so that feeds do not all retry together.
+const BACKOFF: ExponentialBuilder = ExponentialBuilder::new()
+    .with_min_delay(Duration::from_secs(1))
+    .with_max_delay(Duration::from_secs(16))
+    .with_jitter()
+    .without_max_times();
+/// A watch that lasted this long resets the backoff, however it ended. Some proxies cut every watch
+/// short, and behind one the feeds must still be in sync most of the time.
+const HEALTHY_AFTER: Duration = Duration::from_secs(10);
 
-/// A starting API server denies for a few seconds; an expired token, for good.
-const DENIALS_BORNE: u32 = 15;
+/// An API server that is starting denies requests for a few seconds, but an expired token is denied
+/// for good. A denial costs the server nothing, so it is retried at a fixed interval, this often.
+const DENIAL_RETRIES: u32 = 15;
+const DENIAL_INTERVAL: Duration = Duration::from_secs(2);
 
 pub(crate) struct Feed {
     pub connection: Connection,
@@ -37,7 +48,7 @@ pub(crate) struct Feed {
     decoder: Decoder,
     /// `None` until the objects have been listed.
     resource_version: Option<String>,
-    /// When the list ended. From its start, a long list would be stale however often it was made.
+    /// When the last list ended. Measured from its start, a slow list would always be stale.
     listed_at: Option<Instant>,
 }
 
@@ -83,13 +94,13 @@ impl Feed {
         self.listed_at = None;
     }
 
-    /// Lists the objects anew.
+    /// Replaces the objects with a new list.
     pub async fn list(&mut self) -> Result<Coverage, Error> {
         let (connection, query) = (self.connection.clone(), self.query.clone());
         let mut objects = HashMap::new();
         let add = |json: &[u8]| {
             if let Some(object) = self.decode(json)? {
-                // A snapshot holds the copy that we have, so a new one would double the cluster.
+                // Reuse an unchanged object, which the snapshot shares, or memory use would double.
                 match self.objects.get_key_value(&object.key()).filter(|(_, old)| **old == object) {
                     Some((key, old)) => objects.insert(key.clone(), old.clone()),
                     None => objects.insert(object.key(), object),
@@ -111,32 +122,38 @@ impl Feed {
         Ok(object.filter(|object| self.members.as_ref().is_none_or(|of| of.admit(object))))
     }
 
-    /// Reports changes for as long as anyone listens. After any failure it says so and lists
-    /// again: a half-known cluster must never pass for one without pods.
+    /// Sends changes until the receiver is dropped. After any error it reports the watch as out of
+    /// sync and lists again, so that missing events are never mistaken for a cluster without pods.
     pub async fn follow(
         mut self,
         index: usize,
         mut is_stale: bool,
         messages: UnboundedSender<Message>,
     ) {
-        let mut denials = 0;
+        let (mut denials, mut backoff) = (0, BACKOFF.build());
         while !messages.is_closed() {
+            let started = Instant::now();
             let result = match is_stale {
                 true => self.relist(index, &messages).await,
                 false => self.watch(&messages).await,
             };
+            // A successful list does not reset the backoff, since the watch after it may fail again.
+            if !is_stale && started.elapsed() >= HEALTHY_AFTER {
+                backoff = BACKOFF.build();
+            }
             is_stale = result.is_err();
             let is_denied =
                 matches!(result, Err(Error::Unauthorized { .. } | Error::Forbidden { .. }));
             denials = if is_denied { denials + 1 } else { 0 };
             if let Err(error) = result {
-                if denials > DENIALS_BORNE {
+                if denials > DENIAL_RETRIES {
                     let _ = messages.send(Message::Failed(error));
                     return;
                 }
                 let _ =
                     messages.send(Message::Sight { feed: index, trouble: Some(error.to_string()) });
-                tokio::time::sleep(RECONNECT_DELAY).await;
+                let delay = if is_denied { None } else { backoff.next() };
+                tokio::time::sleep(delay.unwrap_or(DENIAL_INTERVAL)).await;
             }
         }
     }
@@ -217,5 +234,43 @@ impl Feed {
             }
             None => self.objects.remove(&key).map(Message::Deleted),
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::convert::Infallible;
+
+    use kube::client::Body;
+    use tokio::sync::mpsc::unbounded_channel;
+
+    use super::*;
+    use crate::query::PODS;
+
+    /// Only lower bounds are asserted, so a busy machine cannot make this fail.
+    #[tokio::test]
+    async fn each_relist_waits_longer_while_watches_keep_failing() {
+        let (listed, mut lists) = unbounded_channel();
+        let server = tower::service_fn(move |request: http::Request<Body>| {
+            let answer = if request.uri().to_string().contains("watch=true") {
+                r#"{"type": "ERROR", "object": {"message": "etcd is unavailable"}}"#
+            } else {
+                listed.send(Instant::now()).unwrap();
+                r#"{"metadata": {"resourceVersion": "1"}, "items": []}"#
+            };
+            std::future::ready(Ok::<_, Infallible>(http::Response::new(Body::from(Vec::from(
+                answer,
+            )))))
+        });
+        let connection = Connection::from_client(kube::Client::new(server, "default"));
+        let (messages, _receiver) = unbounded_channel();
+        tokio::spawn(Feed::new(&connection, Query::all(PODS)).follow(0, true, messages));
+
+        let mut previous = lists.recv().await.unwrap();
+        for seconds in [1, 2, 4] {
+            let next = lists.recv().await.unwrap();
+            assert!(next - previous >= Duration::from_secs(seconds), "{:?}", next - previous);
+            previous = next;
+        }
     }
 }
