@@ -31,7 +31,7 @@ mod world;
 pub use calls::{AllowedUrl, Notifier, Reach};
 pub use connection::{Access, Connection};
 pub use error::Error;
-pub use lease::{Lease, Patience};
+pub use lease::{Claim, Lease, LeaseLock, Patience};
 pub use owned::Seal;
 pub use store::Store;
 pub use view::{Depth, Frozen, Live, View};
