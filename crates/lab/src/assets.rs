@@ -2,7 +2,6 @@
 
 use std::env;
 use std::fs::{self, File};
-use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -123,14 +122,6 @@ pub(crate) fn on_path(name: &str) -> Option<PathBuf> {
 
 fn search_path() -> Vec<PathBuf> {
     env::split_paths(&env::var_os("PATH").unwrap_or_default()).collect()
-}
-
-/// Says that a check is skipped for want of a Debian package. With `CI` set, that is an error.
-pub(crate) fn skip_for_want_of(package: &str) -> Result<()> {
-    ensure!(env::var_os("CI").is_none(), "install Debian's package {package}");
-    // Not eprintln!, which the test harness hides for a test that passes.
-    let _ = writeln!(std::io::stderr(), "skipped a check: {package} is not installed");
-    Ok(())
 }
 
 fn directory_from(variable: &str) -> Option<PathBuf> {

@@ -7,7 +7,7 @@ use std::process::Command;
 use anyhow::{Result, ensure};
 use serde_json::Value;
 
-use crate::assets::{on_path, skip_for_want_of};
+use crate::assets::on_path;
 
 /// Debian's package keeps the program itself where only an initramfs looks.
 const PROGRAM: &str = "/usr/lib/dracut/modules.d/30ignition/ignition";
@@ -17,13 +17,13 @@ pub struct Ignition {
 }
 
 impl Ignition {
-    /// `None` after saying that the test is skipped. With `CI` set, its absence is an error.
-    pub fn find() -> Result<Option<Self>> {
+    /// `None` after announcing that the test is skipped. Panics instead if `CI` is set.
+    pub fn find() -> Option<Self> {
         let found = on_path("ignition-validate").filter(|_| Path::new(PROGRAM).is_file());
         if found.is_none() {
-            skip_for_want_of("ignition")?;
+            osstream_skip::missing_package("ignition");
         }
-        Ok(found.map(|validator| Self { validator }))
+        found.map(|validator| Self { validator })
     }
 
     /// What `ignition-validate` says, as `Ok` if it accepts the config.

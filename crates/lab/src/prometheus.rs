@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::assets::{on_path, skip_for_want_of};
+use crate::assets::on_path;
 use crate::process::Server;
 
 const PROGRAM: &str = "prometheus";
@@ -19,12 +19,13 @@ pub struct Prometheus {
 }
 
 impl Prometheus {
-    /// False after saying that the test is skipped. With `CI` set, its absence is an error.
-    pub fn is_installed() -> Result<bool> {
-        match on_path(PROGRAM) {
-            Some(_) => Ok(true),
-            None => skip_for_want_of(PROGRAM).map(|()| false),
+    /// False after announcing that the test is skipped. Panics instead if `CI` is set.
+    pub fn is_installed() -> bool {
+        let is_installed = on_path(PROGRAM).is_some();
+        if !is_installed {
+            osstream_skip::missing_package(PROGRAM);
         }
+        is_installed
     }
 
     /// Scrapes `address` as `job`, and evaluates `rules`, every second. It may not answer yet.

@@ -8,7 +8,6 @@ mod node_os;
 mod status;
 mod vectors;
 
-use std::path::Path;
 use std::sync::Arc;
 
 use osstream_core::model::{MachineConfigPool, Node, Object};
@@ -18,12 +17,7 @@ const TEN: &str = "Red Hat Enterprise Linux CoreOS 10.2.20260405-0 (Coughlan)";
 
 /// A file of the folder `shared` beside the checkout, which holds other people's data.
 fn shared(file: &str) -> Option<String> {
-    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared");
-    if !folder.exists() {
-        eprintln!("skipped: ../shared/{file} is absent");
-        return None;
-    }
-    Some(std::fs::read_to_string(folder.join(file)).unwrap())
+    Some(std::fs::read_to_string(osstream_skip::shared(file)?).unwrap())
 }
 
 fn node(name: &str, os_image: &str, labels: &[(&str, &str)]) -> Object {

@@ -44,9 +44,7 @@ impl Browser {
     /// `None` where there is no browser, which in CI is a failure.
     pub fn start() -> Option<Self> {
         let Some(executable) = executable() else {
-            assert!(std::env::var_os("CI").is_none(), "CI needs chromium on PATH");
-            // Not `eprintln`, which the test harness would swallow.
-            let _ = writeln!(std::io::stderr(), "skipped: no chromium on PATH, nor in $CHROMIUM");
+            osstream_skip::missing_package("chromium");
             return None;
         };
         let folder = tempfile::tempdir().unwrap();

@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 
 use osstream_core::boot_image::{BootImages, Query};
+use osstream_skip::shared;
 use serde_json::{Value, json};
 
-use crate::public_data::shared;
 use crate::{NOTHING, check, findings, ids, node, node_pool, object, with};
 
 const RELEASE: &str = "r.example/ocp/release:5.0.1-multi";

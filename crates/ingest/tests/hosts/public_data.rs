@@ -1,23 +1,13 @@
 //! Upstream's vectors and real clusters' dumps, from the folder `shared` beside the checkout.
 
-use std::path::{Path, PathBuf};
-
 use osstream_core::finding::Severity;
 use osstream_core::model::Snapshot;
 use osstream_core::status::status;
+use osstream_skip::shared;
 use serde_json::{Value, json};
 
 use crate::platforms::on_platform;
 use crate::{check, config_map, config_pool, load, node, node_pool, with};
-
-pub fn shared(path: &str) -> Option<PathBuf> {
-    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared");
-    if !folder.exists() {
-        eprintln!("skipped: ../shared/{path} is absent");
-        return None;
-    }
-    Some(folder.join(path))
-}
 
 fn section(file: &str, name: &str) -> Vec<Value> {
     let Some(path) = shared(file) else { return Vec::new() };

@@ -1,17 +1,8 @@
 //! Other people's dumps and manifests, which live beside the checkout.
 
-use std::path::{Path, PathBuf};
-
 use osstream_core::model::{Coverage, Key, Kind};
 use osstream_ingest::{Source, load};
-
-fn shared(path: &str) -> Option<PathBuf> {
-    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared").join(path);
-    if !path.exists() {
-        eprintln!("skipped: {} is absent", path.display());
-    }
-    path.exists().then_some(path)
-}
+use osstream_skip::shared;
 
 fn read(path: &str) -> Option<Source> {
     shared(path).map(|path| load(&[path]).unwrap())

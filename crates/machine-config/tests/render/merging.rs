@@ -157,7 +157,7 @@ fn any_config() -> impl Strategy<Value = Value> {
 
 #[test]
 fn the_real_ignition_merges_to_the_same_config() {
-    let Some(ignition) = Ignition::find().unwrap() else { return };
+    let Some(ignition) = Ignition::find() else { return };
     let settings = Config {
         rng_seed: RngSeed::Fixed(5),
         failure_persistence: None,

@@ -125,7 +125,7 @@ fn a_refusal_names_the_place_and_quotes_no_value() {
 
 #[test]
 fn ignition_validate_gives_the_same_verdicts() {
-    let Some(ignition) = Ignition::find().unwrap() else { return };
+    let Some(ignition) = Ignition::find() else { return };
     let disagreements = cases().into_iter().filter_map(|(config, problem)| {
         let verdict = ignition.validate(&versioned(config.clone())).unwrap();
         (verdict.is_ok() != problem.is_empty()).then(|| format!("{config}: {verdict:?}"))
@@ -135,7 +135,7 @@ fn ignition_validate_gives_the_same_verdicts() {
 
 #[test]
 fn a_data_url_may_hold_the_same_signs_as_for_ignition() {
-    let Some(ignition) = Ignition::find().unwrap() else { return };
+    let Some(ignition) = Ignition::find() else { return };
     for sign in (' '..='~').filter(|sign| !sign.is_alphanumeric()).chain(['\t', 'é']) {
         let config = versioned(source(&format!("data:,a{sign}z")));
         let theirs = ignition.validate(&config).unwrap();

@@ -77,7 +77,7 @@ fn a_plain_config_survives_every_version() {
         },
         "systemd": {"units": [{"name": "a.service", "enabled": false, "dropins": [{"name": "1.conf"}]}]},
     })]);
-    let ignition = Ignition::find().unwrap();
+    let ignition = Ignition::find();
     for version in (0..=5).map(Version::V3) {
         let older = version.express(&config).unwrap();
         assert_eq!(older["ignition"]["version"], version.to_string());

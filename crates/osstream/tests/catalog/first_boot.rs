@@ -165,7 +165,7 @@ async fn a_new_machine_gets_its_pools_config_and_nobody_else_does() -> Result<()
     assert_eq!(inner["spec"]["config"], json!({"ignition": {"version": "3.5.0"}}));
 
     // The real client needs nothing but the pointer config.
-    if let Some(ignition) = Ignition::find()? {
+    if let Some(ignition) = Ignition::find() {
         let pointer: Value = serde_json::from_str(&decoded(&pointer, "userData")?)?;
         assert_eq!(ignition.validate(&pointer)?, Ok(String::new()));
         let fetched = tokio::task::spawn_blocking(move || ignition.fetch(&pointer)).await??;

@@ -35,7 +35,7 @@ async fn each_alert_fires_when_it_should() -> Result<()> {
     for alert in items(&rules["groups"][0]["rules"]).map(|rule| text(&rule["alert"])) {
         assert!(cases.contains(alert) && manual.contains(alert), "{alert} lacks a case or a row");
     }
-    if Prometheus::is_installed()? {
+    if Prometheus::is_installed() {
         promtool(&["check", "rules", "--lint-fatal", "chart/monitoring/alerts.yaml"]).await?;
         promtool(&["test", "rules", "alerts.test.yaml"]).await?;
     }
@@ -93,7 +93,7 @@ pub async fn names_only_what_the_operator_exports(
         assert!(manual.contains(&format!("`{metric}`")), "{metric} is not in the manual");
     }
 
-    if Prometheus::is_installed()? {
+    if Prometheus::is_installed() {
         let panels = panels.iter().map(|(query, _)| text(query).replace("$__rate_interval", "1m"));
         let alert = r#"ALERTS{alertname="OsstreamMigrationBlocked", namespace="default"}"#;
         all_have_data(&operator, rules, panels.chain([alert.into()])).await?;

@@ -43,7 +43,7 @@ fn without_empty_compression(mut config: Value) -> Value {
 #[test]
 fn real_clusters_render_the_same_as_their_own_operator() {
     let Some(dumps) = shared("data/clusters/oc-lists") else { return };
-    let ignition = Ignition::find().unwrap();
+    let ignition = Ignition::find();
     for dump in ["4.16.0-single-node", "ocpbugs-60768"] {
         let all =
             osstream_ingest::load_raw(&[dumps.join(dump)], &|k| k.starts_with("MachineConfig"))

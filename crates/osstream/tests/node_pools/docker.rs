@@ -1,7 +1,5 @@
 //! The Docker provider, with a real engine, real containers and real kubelets.
 
-use std::io::Write;
-
 use anyhow::{Context, Result, ensure};
 use osstream_lab::docker::{
     self, BROKEN, BROKEN_WORDS, Caller, Engine, REPLICAS, SERVICE, STREAMS, Sandbox,
@@ -22,11 +20,11 @@ const NEW: &str = STREAMS[1];
 async fn real_kubelets_change_streams_while_a_service_answers() -> Result<()> {
     let Some(sandbox) = Sandbox::entered() else {
         let test = "docker::real_kubelets_change_streams_while_a_service_answers";
-        return match Sandbox::check() {
-            Ok(()) => Sandbox::run(&[test, "--exact"]),
-            // Not eprintln!, which the test harness hides for a test that passes.
-            Err(why) => Ok(writeln!(std::io::stderr(), "skipped {test}: {why:#}")?),
-        };
+        if let Err(why) = Sandbox::check() {
+            osstream_skip::announce(format_args!("{why:#}"));
+            return Ok(());
+        }
+        return Sandbox::run(&[test, "--exact"]);
     };
     let (engine, plane) =
         tokio::try_join!(Engine::start(&sandbox), docker::control_plane(&sandbox))?;

@@ -11,7 +11,7 @@ use crate::webhook::Webhook;
 
 #[tokio::test]
 async fn a_query_holds_a_move_without_data_and_turns_it_back_on_bad_data() -> Result<()> {
-    if !Prometheus::is_installed()? {
+    if !Prometheus::is_installed() {
         return Ok(());
     }
     let cluster = Cluster::small(2).await?;
