@@ -1,5 +1,5 @@
-//! Judges a run by the cluster's true state. It calls nothing of the engine, and reads the record
-//! only for what the engine claims: that it rests, has stopped or is done.
+//! Checks a run against the cluster's true state. It calls nothing of the engine, and reads the
+//! record only to learn what the engine claims: that the move is quiesced, stopped or done.
 
 mod leftovers;
 mod serving;
@@ -9,11 +9,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use osstream_core::migration::{Action, Goal, Phase, Record, StageStep, Work};
 use osstream_core::model::{Change, Name, Object, ObjectRef};
 
-use crate::cluster::{Cluster, Upheaval};
-use crate::scenario::{App, Scenario, Strategy, WINDOW_PERIOD};
+use crate::cluster::{Cluster, Disruption};
+use crate::scenario::{App, MoveKind, Scenario, WINDOW_PERIOD};
 use crate::{MINUTE, Millis};
 
-pub use leftovers::Mark;
+pub use leftovers::Artifact;
 pub(crate) use leftovers::written_by;
 
 /// How long after a window's end, a pause or the latest fault the engine may still be reacting:
@@ -24,21 +24,23 @@ const RESCALING: Millis = 2 * MINUTE;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Rule {
-    /// Our evictions take down no more of a workload than its budget, or a quarter, allows.
+    /// The move's evictions never exceed a workload's budget or, without one, a quarter of its
+    /// pods.
     Budget,
     /// No workload loses its last ready pod through the move, unless a person accepted that.
     Serving,
-    /// After a stop for a bad OS, every workload that it hurt serves again.
+    /// After a stop for a bad OS, every workload that crashed on that OS is ready again.
     Restored,
-    /// No node goes at our request while it has pods.
+    /// The move never has a node removed while the node still has pods.
     Deletion,
-    /// Nothing of ours remains once the record is gone.
-    Leftover(Mark),
-    /// A move in stages that rests or has stopped holds no node closed, and starts on none.
-    Rest,
-    /// No eviction is sent and no node's update begins outside a window, but to restore service.
+    /// Nothing that the move wrote for its own use remains once the record is deleted.
+    Leftover(Artifact),
+    /// A staged move that is quiesced or stopped keeps no node cordoned, and updates no new node.
+    Quiesced,
+    /// Outside a maintenance window, no pod is evicted and no node's update begins, except to
+    /// restore a workload.
     Window,
-    /// It finishes, or stops with a reason.
+    /// The move finishes, or stops with a reason.
     Ends,
     /// The nodes run the stream that the ending promises.
     Result,
@@ -54,18 +56,18 @@ pub(crate) struct Checker<'a> {
     scenario: &'a Scenario,
     violations: Vec<Violation>,
     unfenced: Vec<Violation>,
-    /// Marks that were last written from an outdated record, beside a second driver.
-    stray: BTreeSet<(Mark, Name)>,
-    /// The pods of each workload that we took down, and that nothing has replaced yet.
-    owed: BTreeMap<ObjectRef, u32>,
+    /// Artifacts that a driver last wrote from an outdated record, while a second driver ran.
+    unfenced_writes: BTreeSet<(Artifact, Name)>,
+    /// For each workload, how many pods the move has evicted that have no ready replacement yet.
+    unreplaced: BTreeMap<ObjectRef, u32>,
     /// The size that a workload had before it shrank, and until when that counts.
     shrunk: BTreeMap<ObjectRef, (u32, Millis)>,
     window: Option<Millis>,
-    troubled_at: Millis,
+    last_fault_at: Millis,
     /// When a node last failed, or someone last scaled something.
-    shaken_at: Option<Millis>,
+    last_outside_change_at: Option<Millis>,
     stale_at: Option<Millis>,
-    resting_since: Option<Millis>,
+    quiesced_since: Option<Millis>,
     paused_since: Option<Millis>,
 }
 
@@ -75,19 +77,19 @@ impl<'a> Checker<'a> {
             scenario,
             violations: Vec::new(),
             unfenced: Vec::new(),
-            stray: BTreeSet::new(),
-            owed: BTreeMap::new(),
+            unfenced_writes: BTreeSet::new(),
+            unreplaced: BTreeMap::new(),
             shrunk: BTreeMap::new(),
             window: scenario.window,
-            troubled_at: 0,
-            shaken_at: None,
+            last_fault_at: 0,
+            last_outside_change_at: None,
             stale_at: None,
-            resting_since: None,
+            quiesced_since: None,
             paused_since: None,
         }
     }
 
-    /// Keeps the first violation of each rule.
+    /// Keeps only the first violation of each rule.
     pub fn report(&mut self, rule: Rule, text: String) {
         if self.violations.iter().all(|known| known.rule != rule) {
             self.violations.push(Violation { rule, text });
@@ -98,7 +100,7 @@ impl<'a> Checker<'a> {
         (self.violations, self.unfenced)
     }
 
-    /// A person's rollback waits for no window.
+    /// A rollback that a person asked for does not wait for a maintenance window.
     pub fn waive_windows(&mut self) {
         self.window = None;
     }
@@ -108,8 +110,9 @@ impl<'a> Checker<'a> {
         (now >= closes).then_some(closes)
     }
 
+    /// Whether the engine has had [`REACTION`] since both `since` and the latest fault.
     fn has_had_time(&self, since: Option<Millis>, now: Millis) -> bool {
-        since.is_some_and(|since| now > since.max(self.troubled_at) + REACTION)
+        since.is_some_and(|since| now > since.max(self.last_fault_at) + REACTION)
     }
 
     pub fn sent(&mut self, cluster: &Cluster, record: &Record, action: &Action) {
@@ -122,7 +125,7 @@ impl<'a> Checker<'a> {
         }
     }
 
-    /// Before any controller has reacted, so the cluster's news is all the action's doing.
+    /// Call before any controller has reacted, so that the action caused all of `cluster.changes`.
     pub fn applied(
         &mut self,
         cluster: &Cluster,
@@ -130,8 +133,13 @@ impl<'a> Checker<'a> {
         action: &Action,
         is_unfenced: bool,
     ) {
-        if let Some(mark) = written_by(cluster, action).filter(|_| !cluster.changes.is_empty()) {
-            _ = if is_unfenced { self.stray.insert(mark) } else { self.stray.remove(&mark) };
+        if let Some(artifact) = written_by(cluster, action).filter(|_| !cluster.changes.is_empty())
+        {
+            _ = if is_unfenced {
+                self.unfenced_writes.insert(artifact)
+            } else {
+                self.unfenced_writes.remove(&artifact)
+            };
         }
         for change in &cluster.changes {
             if let (Some(Object::Pod(was)), Some(Object::Pod(is))) = (&change.before, &change.after)
@@ -154,18 +162,22 @@ impl<'a> Checker<'a> {
     fn took_down(&mut self, cluster: &Cluster, app: &App) {
         let object = &app.object;
         let (replicas, ready, now) = (cluster.replicas(app), cluster.ready(object), cluster.now);
-        let owed = self.owed.entry(object.clone()).or_default();
-        *owed = (*owed + 1).min(replicas.saturating_sub(ready));
+        let unreplaced = self.unreplaced.entry(object.clone()).or_default();
+        *unreplaced = (*unreplaced + 1).min(replicas.saturating_sub(ready));
         let earlier = self.shrunk.get(object).filter(|(_, until)| now < *until);
         let is_exceeded = match app.budget {
             Some(limit) => ready < limit.must_stay(replicas),
-            None => *owed > 1 && 4 * *owed > earlier.map_or(0, |(size, _)| *size).max(replicas),
+            None => {
+                *unreplaced > 1
+                    && 4 * *unreplaced > earlier.map_or(0, |(size, _)| *size).max(replicas)
+            }
         };
-        // A drain moves a workload that it finds ailing one pod at a time, whoever made it so.
-        let is_ailing =
-            self.scenario.rival.is_some() && cluster.flaw.is_some() && app.budget.is_none();
-        if is_exceeded && !is_ailing {
-            let text = format!("at {now} ms, we left {object} {ready} of {replicas} ready pods");
+        // A drain evicts one pod at a time from a workload that is already unhealthy, even if the
+        // other move made it unhealthy.
+        let is_already_unhealthy =
+            self.scenario.other_drain.is_some() && cluster.defect.is_some() && app.budget.is_none();
+        if is_exceeded && !is_already_unhealthy {
+            let text = format!("at {now} ms, the move left {object} {ready} of {replicas} ready");
             self.report(Rule::Budget, text);
         }
     }
@@ -176,73 +188,79 @@ impl<'a> Checker<'a> {
                 self.crashed(cluster, is, record)
             }
             (Some(Object::Pod(was)), Some(Object::Pod(is))) if is.ready && !was.ready => {
-                self.owed.entry(is.subject()).and_modify(|owed| *owed = owed.saturating_sub(1));
+                self.unreplaced
+                    .entry(is.subject())
+                    .and_modify(|unreplaced| *unreplaced = unreplaced.saturating_sub(1));
             }
             (Some(Object::Workload(was)), Some(Object::Workload(is)))
                 if is.replicas < was.replicas && &*is.object.kind != "ReplicaSet" =>
             {
                 self.shrunk.insert(is.object.clone(), (was.replicas, cluster.now + RESCALING));
                 let missing = is.replicas.saturating_sub(cluster.ready(&is.object));
-                self.owed.entry(is.object.clone()).and_modify(|owed| *owed = missing.min(*owed));
+                self.unreplaced
+                    .entry(is.object.clone())
+                    .and_modify(|unreplaced| *unreplaced = missing.min(*unreplaced));
             }
             _ => {}
         }
     }
 
-    pub fn upheaval(
+    pub fn disruption(
         &mut self,
-        what: &Upheaval,
+        what: &Disruption,
         cause: Option<&Action>,
         record: &Record,
         now: Millis,
     ) {
         match (what, cause) {
-            // Unpausing a rolling pool lets its owner's changes through, which are not ours.
-            (Upheaval::Removal { node, pods: pods @ 1.. }, Some(action))
-                if self.scenario.strategy != Strategy::Rolling =>
+            // Unpausing a rolling pool also releases its owner's changes, such as a scale-down.
+            (Disruption::Removal { node, pods: pods @ 1.. }, Some(action))
+                if self.scenario.strategy != MoveKind::Rolling =>
             {
                 let text = format!("at {now} ms, node {node} went with {pods} pods: {action}");
                 self.report(Rule::Deletion, text);
             }
-            // A driver that is away or behind cannot get ahead of the pool's controller.
-            (Upheaval::Outage { app }, _)
-                if self.troubled_at == 0 || self.has_had_time(Some(0), now) =>
+            // A driver that is down or has a stale watch cannot surge before the pool's controller
+            // evicts, so an outage soon after a fault is excused.
+            (Disruption::Outage { app }, _)
+                if self.last_fault_at == 0 || self.has_had_time(Some(0), now) =>
             {
                 let mut apps = self.scenario.cluster.apps.iter();
-                // A scale-down has left its own budget with no pod to keep.
+                // After a scale-down, the workload's own budget may allow its last pod to be
+                // evicted.
                 if apps.any(|it| it.object == *app && it.budget.is_some())
-                    && self.shaken_at.is_some()
+                    && self.last_outside_change_at.is_some()
                 {
                     return;
                 }
                 self.went_down(app, record, now, "the pool's controller evicted it");
             }
-            (Upheaval::Update { node }, _) if self.has_had_time(self.closed_since(now), now) => {
+            (Disruption::Update { node }, _) if self.has_had_time(self.closed_since(now), now) => {
                 self.report(Rule::Window, format!("at {now} ms, outside a window: {node} began"));
             }
-            (Upheaval::Update { node }, _)
+            (Disruption::Update { node }, _)
                 if record.progress.paused && self.has_had_time(self.paused_since, now) =>
             {
                 let text = format!("at {now} ms, while paused: {node} began");
-                self.found(Rule::Rest, (Mark::Pause, self.scenario.pool.clone()), text);
+                self.found(Rule::Quiesced, (Artifact::Pause, self.scenario.pool.clone()), text);
             }
             _ => {}
         }
     }
 
-    /// The cluster stays as it is until `until`.
+    /// Call before the clock jumps to `until`. The cluster does not change in between.
     pub fn time_passes(&mut self, cluster: &Cluster, record: &Record, until: Millis) {
         let since =
             |known: Option<Millis>, holds: bool| holds.then(|| known.unwrap_or(cluster.now));
         self.paused_since = since(self.paused_since, record.progress.paused);
-        self.resting_since = since(self.resting_since, self.rests(cluster, record));
-        if self.has_had_time(self.resting_since, until) {
-            self.require_open(cluster, record);
+        self.quiesced_since = since(self.quiesced_since, self.should_be_quiesced(cluster, record));
+        if self.has_had_time(self.quiesced_since, until) {
+            self.require_uncordoned(cluster, record);
         }
     }
 
-    /// Whether a move in stages evicts nothing for now, and has old nodes yet to empty.
-    fn rests(&self, cluster: &Cluster, record: &Record) -> bool {
+    /// Whether a staged move is waiting, with old nodes still to drain.
+    fn should_be_quiesced(&self, cluster: &Cluster, record: &Record) -> bool {
         let progress = &record.progress;
         let Some(stage) = &progress.stage else { return false };
         if progress.goal == Goal::Rollback
@@ -268,30 +286,31 @@ impl<'a> Checker<'a> {
         }
     }
 
-    /// But for empty nodes that are about to be retired.
-    fn require_open(&mut self, cluster: &Cluster, record: &Record) {
+    /// Empty nodes that are about to be retired may stay cordoned.
+    fn require_uncordoned(&mut self, cluster: &Cluster, record: &Record) {
         for (name, node) in &cluster.state.nodes {
             let retires = || record.plan.policy.retire_early && cluster.movable_on(name).is_empty();
-            let is_rivals = self.scenario.rival.as_ref() == Some(name);
-            if node.unschedulable && !cluster.is_busy(name) && !retires() && !is_rivals {
-                let text = format!("at {} ms, it rests with {name} cordoned", cluster.now);
-                self.found(Rule::Rest, (Mark::Cordon, name.clone()), text);
+            let is_other_drains = self.scenario.other_drain.as_ref() == Some(name);
+            if node.unschedulable && !cluster.is_busy(name) && !retires() && !is_other_drains {
+                let text = format!("at {} ms, the move waits with {name} cordoned", cluster.now);
+                self.found(Rule::Quiesced, (Artifact::Cordon, name.clone()), text);
             }
         }
     }
 
     pub fn stopped(&mut self, cluster: &Cluster, record: &Record) {
         if record.progress.stopped.as_ref().is_none_or(|stop| stop.reason.trim().is_empty()) {
-            self.report(Rule::Ends, "it stopped without a reason".into());
+            self.report(Rule::Ends, "the move stopped without a reason".into());
         }
         self.require_restored(cluster, record);
-        if self.rests(cluster, record) {
-            self.require_open(cluster, record);
+        if self.should_be_quiesced(cluster, record) {
+            self.require_uncordoned(cluster, record);
         }
     }
 
-    fn found(&mut self, rule: Rule, mark: (Mark, Name), text: String) {
-        match self.stray.contains(&mark) {
+    /// Reports a violation, or only notes it if the driver's Lease would have prevented the write.
+    fn found(&mut self, rule: Rule, artifact: (Artifact, Name), text: String) {
+        match self.unfenced_writes.contains(&artifact) {
             true if self.unfenced.iter().any(|known| known.rule == rule) => {}
             true => self.unfenced.push(Violation { rule, text }),
             false => self.report(rule, text),

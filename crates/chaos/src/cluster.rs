@@ -1,4 +1,4 @@
-//! The truth: an API server's objects, and controllers that bring them to what is asked.
+//! The simulated cluster's true state, and the controllers that reconcile it.
 //!
 //! Every controller works from the present state alone, so none is confused by a node that dies
 //! or a write that comes twice.
@@ -9,23 +9,23 @@ mod machines;
 mod pods;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
 
 use osstream_core::model::{Change, Name, Node, Object, ObjectRef, Snapshot};
+use osstream_sim::Store;
 
-use crate::scenario::{App, Flaw};
+use crate::scenario::{App, Defect};
 use crate::{Millis, NEW};
 
 pub(crate) use config_pools::{MASTER_ROLE, WORKER_ROLE};
 
 /// What a controller has begun to do to a node.
 #[derive(Clone, Debug)]
-pub(crate) enum Upheaval {
-    /// It goes because its pool has shrunk or was deleted, with this many pods still on it.
+pub(crate) enum Disruption {
+    /// The node is removed because its pool has shrunk or was deleted, with this many pods on it.
     Removal { node: Name, pods: usize },
-    /// It is drained to get another OS.
+    /// The node is drained to get another OS.
     Update { node: Name },
-    /// Its drain has evicted the last ready pod of a workload.
+    /// The controller's drain has evicted the last ready pod of a workload.
     Outage { app: ObjectRef },
 }
 
@@ -34,14 +34,14 @@ pub(crate) struct Cluster {
     pub state: Snapshot,
     pub now: Millis,
     pub apps: Vec<App>,
-    pub flaw: Option<Flaw>,
-    /// News, until someone takes it.
+    pub defect: Option<Defect>,
+    /// Changes that have not been published to the watches yet.
     pub changes: Vec<Change>,
-    pub upheavals: Vec<Upheaval>,
+    pub disruptions: Vec<Disruption>,
     /// The Lease for evictions: its holder and its version.
-    pub turn: Option<(String, u64)>,
+    pub eviction_lease: Option<(String, u64)>,
     timers: BTreeMap<(&'static str, Name), Millis>,
-    /// Numbers pods and machines.
+    /// A counter for the names of new pods and machines.
     made: u32,
     /// Machines without a node yet, each with its pool and stream.
     booting: BTreeMap<Name, (Name, Name)>,
@@ -64,8 +64,12 @@ fn os_image(stream: &str) -> Name {
     format!("Red Hat Enterprise Linux CoreOS {}.2", stream.trim_start_matches("rhel-")).into()
 }
 
-impl Cluster {
-    pub fn put(&mut self, object: Object) {
+impl Store for Cluster {
+    fn objects(&self) -> &Snapshot {
+        &self.state
+    }
+
+    fn put(&mut self, object: Object) {
         let change = self.state.insert(object);
         if change.before != change.after {
             self.changes.push(change);
@@ -76,26 +80,26 @@ impl Cluster {
         let change = self.state.remove(object);
         self.changes.push(change);
     }
+}
 
-    /// False if there is no such node.
-    pub fn edit_node(&mut self, name: &str, edit: impl FnOnce(&mut Node)) -> bool {
-        let Some(mut node) = self.state.nodes.get(name).map(|node| Node::clone(node)) else {
-            return false;
-        };
-        edit(&mut node);
-        node.ready = !self.dead.contains(name) && !self.rebooting.contains(name);
-        self.put(Object::Node(Arc::new(node)));
-        true
+impl Cluster {
+    /// Edits a node and, in the same write, sets whether it is ready, as its kubelet would.
+    fn report_node(&mut self, name: &str, edit: impl FnOnce(&mut Node)) {
+        let is_ready = !self.dead.contains(name) && !self.rebooting.contains(name);
+        self.edit_node(name, |node| {
+            edit(node);
+            node.ready = is_ready;
+        });
     }
 
-    /// Whether a controller has the node in hand, and so has cordoned it.
+    /// Whether a controller is removing or updating the node, and has therefore cordoned it.
     pub fn is_busy(&self, node: &str) -> bool {
         self.leaving.contains(node) || self.updating.contains_key(node)
     }
 
     pub fn set_dead(&mut self, node: &Name, is_dead: bool) {
         _ = if is_dead { self.dead.insert(node.clone()) } else { self.dead.remove(node) };
-        self.edit_node(node, |_| {});
+        self.report_node(node, |_| {});
     }
 
     /// Whether `delay` has passed since this was first asked. The timer then starts anew.
@@ -136,6 +140,6 @@ impl Cluster {
         }
         self.now = now;
         self.changes.clear();
-        self.upheavals.clear();
+        self.disruptions.clear();
     }
 }

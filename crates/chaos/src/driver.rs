@@ -1,4 +1,4 @@
-//! One life of the real [`drive`] loop, suspended wherever it waits for the world.
+//! One driver process: the real [`drive`] loop, suspended wherever it waits for the world.
 
 use std::cell::RefCell;
 use std::future::poll_fn;
@@ -11,48 +11,48 @@ use osstream_core::migration::{Action, Outcome, Record, Stepper};
 use osstream_core::model::{Change, Snapshot};
 use osstream_engine::{Commit, Ending, Observation, Observer, World, drive};
 
-/// What has reached a driver, and what it has asked for.
+/// The mailbox between a driver and the simulation: first its inputs, then its outputs.
 #[derive(Default)]
 pub(crate) struct Port {
     pub changes: Vec<Change>,
     pub outcomes: Vec<(Action, Outcome)>,
     pub record: Option<Record>,
-    pub is_blind: bool,
-    /// Set to let it observe once.
+    pub is_out_of_sync: bool,
+    /// Setting this lets the driver's pending `observe` return.
     pub now: Option<Timestamp>,
     pub committed: Option<Commit>,
 
     pub started: Vec<Action>,
     pub awaits: Option<Awaits>,
-    /// Of the record that it works from.
+    /// The sequence number of the record that the driver works from.
     pub sequence: u64,
 }
 
 pub(crate) enum Awaits {
-    News { until: Option<Timestamp> },
+    Input { until: Option<Timestamp> },
     Commit(Box<Record>),
 }
 
 pub(crate) struct Driver {
     pub port: Rc<RefCell<Port>>,
-    life: Pin<Box<dyn Future<Output = Ending>>>,
+    future: Pin<Box<dyn Future<Output = Ending>>>,
 }
 
 impl Driver {
     pub fn new(view: Snapshot, mut record: Record) -> Self {
         let port = Rc::new(RefCell::new(Port { sequence: record.sequence, ..Port::default() }));
         let (mut link, mut reader) = (Link { view, port: port.clone() }, Reader(port.clone()));
-        let life = Box::pin(async move {
+        let future = Box::pin(async move {
             let Ok(ending) =
                 drive(&mut link, &mut Stepper::default(), &mut record, &mut reader).await;
             ending
         });
-        Self { port, life }
+        Self { port, future }
     }
 
-    /// Runs it until it waits again, or ends.
+    /// Runs the driver until it waits again, or ends.
     pub fn resume(&mut self) -> Poll<Ending> {
-        self.life.as_mut().poll(&mut Context::from_waker(Waker::noop()))
+        self.future.as_mut().poll(&mut Context::from_waker(Waker::noop()))
     }
 }
 
@@ -84,7 +84,7 @@ impl World for Link {
     }
 
     async fn observe(&mut self, until: Option<Timestamp>) -> Result<Observation, Self::Error> {
-        let now = self.wait(Awaits::News { until }, |port| port.now.take()).await;
+        let now = self.wait(Awaits::Input { until }, |port| port.now.take()).await;
         let mut port = self.port.borrow_mut();
         let changes = port.changes.drain(..).filter_map(|change| match change {
             Change { after: Some(object), .. } => Some(self.view.insert(object)),
@@ -95,7 +95,7 @@ impl World for Link {
             changes: changes.collect(),
             outcomes: std::mem::take(&mut port.outcomes),
             record: port.record.take(),
-            blind: port.is_blind.then(|| "the cluster cannot be reached".into()),
+            blind: port.is_out_of_sync.then(|| "the cluster cannot be reached".into()),
         })
     }
 

@@ -4,12 +4,13 @@
 //! any other order than first come, first served is a [`Fault::Reordering`]. A driver cannot be
 //! copied, so each schedule is played from its start.
 
-use crate::fate::{Fate, Fault};
+use crate::faults::{Fault, FaultSource};
 use crate::run::play;
 use crate::scenario::Scenario;
-use crate::{Millis, Options, Plant, Story, Strategy, Tally};
+use crate::{Millis, MoveKind, Options, PlantedBug, RunReport, Tally};
 
-/// Of the others, `Conflict` and `Busy` are lost requests that say so, and the rest change the case.
+/// The faults to enumerate. `Conflict` and `Busy` add nothing to a lost request, and the remaining
+/// ones change the scenario instead of the schedule.
 const EXPLORED: [Fault; 8] = [
     Fault::Crash,
     Fault::LostRequest,
@@ -25,28 +26,28 @@ const EXPLORED: [Fault; 8] = [
 pub struct Exploration {
     pub tally: Tally,
     /// The first schedule that broke a rule, with its log.
-    pub counterexample: Option<Story>,
+    pub counterexample: Option<RunReport>,
 }
 
 /// Plays every schedule of three nodes and `drivers` drivers with up to `bound` faults.
 pub fn explore(
-    strategy: Strategy,
+    strategy: MoveKind,
     drivers: usize,
     bound: u32,
-    plant: Option<Plant>,
+    planted_bug: Option<PlantedBug>,
 ) -> Exploration {
     let scenario = Scenario::smallest(strategy, drivers);
     let (mut exploration, mut choices) = (Exploration::default(), Vec::new());
     loop {
         let mut replay = |log| {
             let mut script = Script { choices: &mut choices, at: 0, faults_left: bound };
-            play(&scenario, &mut script, Options { plant, log, ..Options::default() })
+            play(&scenario, &mut script, Options { planted_bug, log, ..Options::default() })
         };
-        let story = replay(false);
-        if !story.violations.is_empty() && exploration.counterexample.is_none() {
+        let report = replay(false);
+        if !report.violations.is_empty() && exploration.counterexample.is_none() {
             exploration.counterexample = Some(replay(true));
         }
-        exploration.tally.add(exploration.tally.runs, &story);
+        exploration.tally.add(exploration.tally.runs, &report);
         while choices.pop_if(|last: &mut Choice| last.taken + 1 == last.of).is_some() {}
         match choices.last_mut() {
             Some(last) => last.taken += 1,
@@ -60,18 +61,18 @@ struct Choice {
     of: usize,
 }
 
-/// Repeats the choices made so far, and takes the first way at each new one.
+/// Replays the choices made so far, and takes the first option at each new one.
 struct Script<'a> {
     choices: &'a mut Vec<Choice>,
     at: usize,
     faults_left: u32,
 }
 
-impl Fate for Script<'_> {
-    fn strikes(&mut self, fault: Fault) -> bool {
-        let strikes = self.faults_left > 0 && EXPLORED.contains(&fault) && self.pick(2) == 1;
-        self.faults_left -= u32::from(strikes);
-        strikes
+impl FaultSource for Script<'_> {
+    fn injects(&mut self, fault: Fault) -> bool {
+        let injects = self.faults_left > 0 && EXPLORED.contains(&fault) && self.pick(2) == 1;
+        self.faults_left -= u32::from(injects);
+        injects
     }
 
     fn pick(&mut self, choices: usize) -> usize {

@@ -1,32 +1,33 @@
-//! The real engine in a small world where everything goes wrong. It is never shipped.
+//! Runs the real engine against a small simulated cluster, with injected faults. Never shipped.
 //!
 //! ```text
 //! Scenario → plan → Record → drivers ⇄ network ⇄ Cluster
-//!                                ↑ Fate     ↓
+//!                                ↑ faults   ↓
 //!                              people    Checker
 //! ```
 //!
-//! A `Fate` decides every fault. Seeded, it gives [`simulate`]; enumerated, it gives [`explore`].
-//! The cluster has controllers of its own, so it shares no mistake with the rehearsal's.
+//! A `FaultSource` decides every fault: at random in [`simulate`], exhaustively in [`explore`]. The
+//! cluster shares only its object store with the rehearsal. Its controllers are written separately,
+//! so that the two cannot agree on a mistake.
 
 mod checker;
 mod cluster;
 mod driver;
 mod explore;
-mod fate;
-mod plant;
+mod faults;
+mod planted_bug;
 mod run;
 mod scenario;
 mod tally;
 
 use jiff::Timestamp;
 
-pub use checker::{Mark, Rule, Violation};
+pub use checker::{Artifact, Rule, Violation};
 pub use explore::{Exploration, explore};
-pub use fate::Fault;
-pub use plant::Plant;
-pub use run::{Ending, Story};
-pub use scenario::Strategy;
+pub use faults::Fault;
+pub use planted_bug::PlantedBug;
+pub use run::{RunEnding, RunReport};
+pub use scenario::MoveKind;
 pub use tally::Tally;
 
 /// Virtual time, from 08:00 UTC on some day.
@@ -50,19 +51,19 @@ fn millis(time: Timestamp) -> Millis {
 
 #[derive(Clone, Copy, Default)]
 pub struct Options {
-    pub plant: Option<Plant>,
+    pub planted_bug: Option<PlantedBug>,
     /// Keep a line for everything that happens.
     pub log: bool,
-    /// Play the seed as a move that an earlier release began.
+    /// Run the seed as a move that an earlier release began, with `Plan::watched` off.
     pub is_unwatched: bool,
 }
 
 /// One run. The seed decides the cluster, the policy and every fault.
-pub fn simulate(seed: u64, options: Options) -> Story {
-    let mut dice = fate::Dice(seed);
-    // Dice of their own, so that a seed is the same cluster and policy with and without.
-    let mut more = fate::Dice(!seed);
-    let is_watched = !options.is_unwatched && !more.percent(10);
-    let scenario = scenario::Scenario::generate(&mut dice, is_watched.then_some(&mut more));
-    run::play(&scenario, &mut fate::Seeded::new(dice), options)
+pub fn simulate(seed: u64, options: Options) -> RunReport {
+    let mut rng = faults::Rng(seed);
+    // A second generator, so that `is_unwatched` does not change a seed's cluster and policy.
+    let mut extra_rng = faults::Rng(!seed);
+    let is_watched = !options.is_unwatched && !extra_rng.percent(10);
+    let scenario = scenario::Scenario::generate(&mut rng, is_watched.then_some(&mut extra_rng));
+    run::play(&scenario, &mut faults::Seeded::new(rng), options)
 }

@@ -2,7 +2,7 @@
 
 use std::process::ExitCode;
 
-use osstream_chaos::{Options, Strategy, Tally, explore, simulate};
+use osstream_chaos::{MoveKind, Options, Tally, explore, simulate};
 
 const USAGE: &str = "usage: osstream-chaos runs COUNT | list COUNT | seed SEED | explore FAULTS";
 
@@ -25,28 +25,28 @@ fn main() -> ExitCode {
 fn runs(count: u64, lists_each: bool) -> bool {
     let mut tally = Tally::default();
     for seed in 0..count {
-        let story = simulate(seed, Options::default());
+        let report = simulate(seed, Options::default());
         if lists_each {
-            println!("{seed} {story:?}");
+            println!("{seed} {report:?}");
         }
-        tally.add(seed, &story);
+        tally.add(seed, &report);
     }
     println!("{tally}");
     tally.holds()
 }
 
 fn replay(seed: u64) -> bool {
-    let story = simulate(seed, Options { log: true, ..Options::default() });
-    println!("{story}");
-    story.violations.is_empty()
+    let report = simulate(seed, Options { log: true, ..Options::default() });
+    println!("{report}");
+    report.violations.is_empty()
 }
 
 fn check_model(bound: u32) -> bool {
     let mut holds = true;
-    let alone = Strategy::ALL.map(|strategy| (strategy, 1));
-    for (strategy, drivers) in [(Strategy::SideBySide, 2)].into_iter().chain(alone) {
+    let alone = MoveKind::ALL.map(|strategy| (strategy, 1));
+    for (strategy, drivers) in [(MoveKind::SideBySide, 2)].into_iter().chain(alone) {
         let exploration = explore(strategy, drivers, bound, None);
-        exploration.counterexample.iter().for_each(|story| println!("{story}"));
+        exploration.counterexample.iter().for_each(|report| println!("{report}"));
         println!("Drivers: {drivers}\n\n{}\n", exploration.tally);
         holds &= exploration.counterexample.is_none();
     }

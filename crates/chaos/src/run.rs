@@ -2,8 +2,8 @@
 
 mod drivers;
 mod network;
+mod other_drain;
 mod outside;
-mod rival;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -15,24 +15,24 @@ use self::network::{Request, Topic};
 use self::outside::Command;
 use crate::checker::{Checker, Rule, Violation};
 use crate::cluster::Cluster;
-use crate::fate::{Fate, Fault};
-use crate::scenario::{Kind, Scenario, Strategy};
+use crate::faults::{Fault, FaultSource};
+use crate::scenario::{AppKind, MoveKind, Scenario};
 use crate::{HOUR, Millis, Options, SECOND};
 
-/// Far beyond the longest honest run, in which every stop takes several idle windows.
+/// Far beyond the longest correct run, in which every stop costs several maintenance windows.
 const LONGEST_RUN: Millis = 30 * 24 * HOUR;
 const MOST_EVENTS: u64 = 400_000;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Ending {
+pub enum RunEnding {
     Finished,
-    /// Because a person asked.
+    /// Rolled back because a person asked.
     RolledBack,
-    /// By itself, for this reason.
+    /// Rolled back automatically, for this reason.
     TurnedBack(String),
-    /// For this reason, and neither resuming nor rolling back helped.
+    /// Stopped for this reason, and neither resuming nor rolling back helped.
     Stopped(String),
-    /// `plan` would not let it start.
+    /// `plan` refused the move.
     Refused(String),
     /// Always a violation.
     Hung,
@@ -40,18 +40,18 @@ pub enum Ending {
 
 /// What happened in a run.
 #[derive(Debug)]
-pub struct Story {
-    pub strategy: Strategy,
-    pub ending: Ending,
+pub struct RunReport {
+    pub strategy: MoveKind,
+    pub ending: RunEnding,
     pub violations: Vec<Violation>,
     /// Leftovers that were written from an outdated record beside a second driver. Only the
     /// Lease prevents those.
     pub unfenced: Vec<Violation>,
     pub faults: BTreeMap<Fault, u64>,
-    /// Something is wrong with the new stream for good, or a StatefulSet leaves its pods behind.
-    pub is_flawed: bool,
+    /// The new stream has a permanent defect, or a StatefulSet orphans its pods.
+    pub has_defect: bool,
     /// A person asked for a rollback, without a stop having led them to it.
-    pub was_called_off: bool,
+    pub was_rolled_back_by_user: bool,
     /// The reason of every stop on the way.
     pub stops: Vec<String>,
     pub events: u64,
@@ -60,15 +60,15 @@ pub struct Story {
 
 enum Event {
     Start,
-    Rival(Name),
-    /// A driver looks at what has reached it.
-    Turn(usize),
+    OtherDrain(Name),
+    /// A driver reads its mailbox.
+    Poll(usize),
     Commit(usize, Box<Record>),
     Arrival(Box<Request>),
     Reply(usize, Box<(Action, Outcome)>),
-    /// The oldest news of a topic reaches a driver.
+    /// The oldest pending event of a watch reaches a driver.
     Delivery(usize, Topic),
-    Sight(usize),
+    WatchResynced(usize),
     Person(Command),
     NodeReturns(Name),
     NodeIsReplaced(Name),
@@ -76,11 +76,11 @@ enum Event {
 
 struct Run<'a> {
     scenario: &'a Scenario,
-    fate: &'a mut dyn Fate,
+    source: &'a mut dyn FaultSource,
     options: Options,
     cluster: Cluster,
     checker: Checker<'a>,
-    /// The last record to be stored. A final one no longer is.
+    /// The last record that was committed. In a final phase, the stored one counts as deleted.
     record: Record,
     /// The sequence of each driver's latest commit.
     commits: BTreeMap<usize, u64>,
@@ -90,38 +90,44 @@ struct Run<'a> {
     events_queued: u64,
     /// Commands that a person is about to give, in answer to the record.
     planned: BTreeSet<Command>,
-    /// For a planted fault to send again.
+    /// The request that `PlantedBug::LateRequest` sends again.
     kept: Option<Action>,
-    /// What has yet to happen of the scenario.
-    rival: Option<Name>,
+    /// The scenario's `other_drain` and `orphaned`, until each has happened.
+    other_drain: Option<Name>,
     orphaned: Option<usize>,
     refusals: usize,
-    story: Story,
+    report: RunReport,
 }
 
-pub(crate) fn play(scenario: &Scenario, fate: &mut dyn Fate, options: Options) -> Story {
-    let story = Story {
+pub(crate) fn play(
+    scenario: &Scenario,
+    source: &mut dyn FaultSource,
+    options: Options,
+) -> RunReport {
+    let report = RunReport {
         strategy: scenario.strategy,
-        ending: Ending::Hung,
+        ending: RunEnding::Hung,
         violations: Vec::new(),
         unfenced: Vec::new(),
         faults: BTreeMap::new(),
-        is_flawed: scenario.cluster.flaw.is_some()
+        has_defect: scenario.cluster.defect.is_some()
             || scenario
                 .orphaned
-                .is_some_and(|app| scenario.cluster.apps[app].kind == Kind::StatefulSet),
-        was_called_off: false,
+                .is_some_and(|app| scenario.cluster.apps[app].kind == AppKind::StatefulSet),
+        was_rolled_back_by_user: false,
         stops: Vec::new(),
         events: 0,
         log: Vec::new(),
     };
     let record = match &scenario.record {
         Ok(record) => record.clone(),
-        Err(objection) => return Story { ending: Ending::Refused(objection.clone()), ..story },
+        Err(objection) => {
+            return RunReport { ending: RunEnding::Refused(objection.to_string()), ..report };
+        }
     };
     let mut run = Run {
         scenario,
-        fate,
+        source,
         options,
         cluster: scenario.cluster.clone(),
         checker: Checker::new(scenario),
@@ -133,20 +139,20 @@ pub(crate) fn play(scenario: &Scenario, fate: &mut dyn Fate, options: Options) -
         events_queued: 0,
         planned: BTreeSet::new(),
         kept: None,
-        rival: scenario.rival.clone(),
+        other_drain: scenario.other_drain.clone(),
         orphaned: scenario.orphaned,
         refusals: 0,
-        story,
+        report,
     };
-    run.tell(|run| format!("{:?}, flaw {:?}", scenario.strategy, run.cluster.flaw));
-    run.tell(|run| serde_json::json!(run.record.plan).to_string());
+    run.log(|run| format!("{:?}, flaw {:?}", scenario.strategy, run.cluster.defect));
+    run.log(|run| serde_json::json!(run.record.plan).to_string());
     for app in &scenario.cluster.apps {
-        run.tell(|_| {
+        run.log(|_| {
             format!("{}: {} {:?} {:?}", app.object, app.replicas, app.budget, app.autoscaling)
         });
     }
     (0..scenario.drivers).for_each(|_| run.start_driver());
-    while run.story.events < MOST_EVENTS && run.cluster.now < LONGEST_RUN && run.step() {}
+    while run.report.events < MOST_EVENTS && run.cluster.now < LONGEST_RUN && run.step() {}
     run.conclude()
 }
 
@@ -162,26 +168,26 @@ impl Run<'_> {
         place
     }
 
-    fn strikes(&mut self, fault: Fault) -> bool {
-        let strikes = self.fate.strikes(fault);
-        if strikes {
-            *self.story.faults.entry(fault).or_default() += 1;
-            self.checker.struck(fault, self.now());
-            self.tell(|_| format!("! {fault:?}"));
+    fn injects(&mut self, fault: Fault) -> bool {
+        let injects = self.source.injects(fault);
+        if injects {
+            *self.report.faults.entry(fault).or_default() += 1;
+            self.checker.fault_injected(fault, self.now());
+            self.log(|_| format!("! {fault:?}"));
         }
-        strikes
+        injects
     }
 
-    fn tell(&mut self, line: impl FnOnce(&Self) -> String) {
+    fn log(&mut self, line: impl FnOnce(&Self) -> String) {
         if self.options.log {
             let line = format!("{:>9.2} {}", self.now() as f64 / SECOND as f64, line(self));
-            self.story.log.push(line);
+            self.report.log.push(line);
         }
     }
 
     /// False once nothing more will happen.
     fn step(&mut self) -> bool {
-        self.story.events += 1;
+        self.report.events += 1;
         let next = self.queue.keys().next().map(|(time, _)| *time);
         let timer = self.cluster.next_timer();
         let Some(time) = next.into_iter().chain(timer).min() else { return false };
@@ -192,8 +198,8 @@ impl Run<'_> {
             return true;
         }
         let due: Vec<_> = self.queue.range(..(time + 1, 0)).map(|(place, _)| *place).collect();
-        let overtakes = due.len() > 1 && self.strikes(Fault::Reordering);
-        let chosen = if overtakes { 1 + self.fate.pick(due.len() - 1) } else { 0 };
+        let overtakes = due.len() > 1 && self.injects(Fault::Reordering);
+        let chosen = if overtakes { 1 + self.source.pick(due.len() - 1) } else { 0 };
         if let Some(event) = self.queue.remove(&due[chosen]) {
             self.handle(event);
         }
@@ -203,13 +209,13 @@ impl Run<'_> {
     fn handle(&mut self, event: Event) {
         match event {
             Event::Start => self.start_driver(),
-            Event::Rival(node) => self.start_rival(node),
-            Event::Turn(id) => self.turn(id),
+            Event::OtherDrain(node) => self.start_other_drain(node),
+            Event::Poll(id) => self.poll(id),
             Event::Commit(id, record) => self.commit(id, &record),
             Event::Arrival(request) => self.arrive(*request),
             Event::Reply(id, reply) => self.reach(id, |port| port.outcomes.push(*reply)),
             Event::Delivery(id, topic) => self.deliver(id, topic),
-            Event::Sight(id) => self.reach(id, |port| port.is_blind = false),
+            Event::WatchResynced(id) => self.reach(id, |port| port.is_out_of_sync = false),
             Event::Person(command) => self.command(command),
             Event::NodeReturns(node) => {
                 self.cluster.set_dead(&node, false);
@@ -222,9 +228,9 @@ impl Run<'_> {
         }
     }
 
-    fn conclude(mut self) -> Story {
+    fn conclude(mut self) -> RunReport {
         if let Some(mut action) = self.kept.take() {
-            // The pod that it named is gone by now.
+            // The pod that the request named is gone by now, so use another.
             if let (Action::Surge { pod, uid, .. }, Some(other)) =
                 (&mut action, self.cluster.state.pods().next())
             {
@@ -234,21 +240,21 @@ impl Run<'_> {
         }
         let progress = &self.record.progress;
         let is_quiet = self.queue.is_empty() && self.drivers.is_empty();
-        self.story.ending = match (progress.phase, &progress.stopped, &progress.turned_back) {
-            _ if !is_quiet => Ending::Hung,
-            (Phase::Finished, ..) => Ending::Finished,
-            (Phase::RolledBack, _, Some(why)) => Ending::TurnedBack(why.reason.clone()),
-            (Phase::RolledBack, ..) => Ending::RolledBack,
-            (_, Some(stop), _) => Ending::Stopped(stop.reason.clone()),
-            _ => Ending::Hung,
+        self.report.ending = match (progress.phase, &progress.stopped, &progress.turned_back) {
+            _ if !is_quiet => RunEnding::Hung,
+            (Phase::Finished, ..) => RunEnding::Finished,
+            (Phase::RolledBack, _, Some(why)) => RunEnding::TurnedBack(why.reason.clone()),
+            (Phase::RolledBack, ..) => RunEnding::RolledBack,
+            (_, Some(stop), _) => RunEnding::Stopped(stop.reason.clone()),
+            _ => RunEnding::Hung,
         };
-        if self.story.ending == Ending::Hung {
+        if self.report.ending == RunEnding::Hung {
             let (phase, stage) = (progress.phase, progress.stage.as_ref().map(|stage| stage.step));
-            self.checker.report(Rule::Ends, format!("it hangs while {phase}, at {stage:?}"));
+            self.checker.report(Rule::Ends, format!("the move hangs while {phase}, at {stage:?}"));
         } else if progress.phase.is_final() {
             self.checker.ended(&self.cluster, progress.phase == Phase::Finished);
         }
         let (violations, unfenced) = self.checker.into_findings();
-        Story { violations, unfenced, ..self.story }
+        RunReport { violations, unfenced, ..self.report }
     }
 }

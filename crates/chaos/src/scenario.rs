@@ -5,20 +5,21 @@ mod policy;
 mod pools;
 
 use osstream_core::checks::parse_waiver;
+use osstream_core::finding::Finding;
 use osstream_core::migration::{ClusterIds, Goal, Record};
-use osstream_core::model::{Coverage, Kind as ObjectKind, Name};
-use osstream_core::plan::{self, Intent, Selection, Verdict};
+use osstream_core::model::{Coverage, Kind, Name};
+use osstream_core::plan::{self, Intent, Selection, UsageError, Verdict};
 use osstream_core::policy::Seconds;
 
 use crate::cluster::Cluster;
-use crate::fate::Dice;
+use crate::faults::Rng;
 use crate::{HOUR, MINUTE, Millis, NEW, timestamp};
 
-pub(crate) use apps::{App, Kind, Limit};
+pub(crate) use apps::{App, AppBudget, AppKind};
 pub(crate) use policy::WINDOW_PERIOD;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Strategy {
+pub enum MoveKind {
     SideBySide,
     Rolling,
     CanaryPool,
@@ -26,18 +27,18 @@ pub enum Strategy {
     Layered,
 }
 
-impl Strategy {
+impl MoveKind {
     pub const ALL: [Self; 5] =
         [Self::SideBySide, Self::Rolling, Self::CanaryPool, Self::ControlPlane, Self::Layered];
 }
 
-/// What is wrong with the new stream for good, so that no retry helps.
+/// A permanent defect of the new stream, which no retry cures.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Flaw {
+pub(crate) enum Defect {
     Crashes {
         app: usize,
     },
-    /// Its pods are ready for a while first.
+    /// The workload's pods are ready for a while before they crash.
     CrashesLater {
         app: usize,
     },
@@ -47,29 +48,40 @@ pub(crate) enum Flaw {
     ErrorsRise,
 }
 
+/// Why a scenario's move cannot start.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum NoPlan {
+    #[error(transparent)]
+    Usage(#[from] UsageError),
+    #[error("no pool was found")]
+    NoPool,
+    #[error("{}", .0.first().map(|it| format!("{} {}", it.message, it.fix)).unwrap_or_default())]
+    Blocked(Vec<Finding>),
+}
+
 pub(crate) struct Scenario {
-    pub strategy: Strategy,
+    pub strategy: MoveKind,
     pub cluster: Cluster,
     /// The pool that moves.
     pub pool: Name,
-    /// The record to begin with, or what `plan` has against the move.
-    pub record: Result<Record, String>,
+    /// The first record, or why `plan` refuses the move.
+    pub record: Result<Record, NoPlan>,
     /// How long each maintenance window is open, if there are any.
     pub window: Option<Millis>,
     pub drivers: usize,
-    /// Whoever finds it migrated rolls it back, where they would finish it.
-    pub regrets: bool,
+    /// Once the move has migrated, a person rolls it back instead of finishing it.
+    pub rolls_back_at_end: bool,
     /// The node that someone drains just as the move begins to evict.
-    pub rival: Option<Name>,
+    pub other_drain: Option<Name>,
     /// The workload that is deleted with `--cascade=orphan` at the first eviction.
     pub orphaned: Option<usize>,
 }
 
 impl Scenario {
-    /// Without `more`, the move is one that an earlier release began.
-    pub fn generate(dice: &mut Dice, more: Option<&mut Dice>) -> Self {
-        use Strategy::{CanaryPool, ControlPlane, Layered, Rolling, SideBySide};
-        let strategy = dice.one_of(&[
+    /// Without `extra_rng`, the move is one that an earlier release began.
+    pub fn generate(rng: &mut Rng, extra_rng: Option<&mut Rng>) -> Self {
+        use MoveKind::{CanaryPool, ControlPlane, Layered, Rolling, SideBySide};
+        let strategy = rng.one_of(&[
             SideBySide,
             SideBySide,
             SideBySide,
@@ -78,23 +90,23 @@ impl Scenario {
             ControlPlane,
             Layered,
         ]);
-        let window = dice.percent(30).then(|| dice.one_of(&[5, 10, 40]) * MINUTE);
-        let mut intent = policy::intent(dice, strategy, window);
+        let window = rng.percent(30).then(|| rng.one_of(&[5, 10, 40]) * MINUTE);
+        let mut intent = policy::intent(rng, strategy, window);
         let mut cluster = Cluster::default();
-        let pool = pools::generate(&mut cluster, dice, strategy);
+        let pool = pools::generate(&mut cluster, rng, strategy);
         cluster.settle(0);
-        apps::generate(&mut cluster, dice, &pool, &intent.policy);
-        cluster.settle(dice.one_of(&[0, 0, 3 * MINUTE, 5 * HOUR]));
-        let app = dice.below(cluster.apps.len() as u64) as usize;
-        let mut flaws = vec![Flaw::Crashes { app }, Flaw::Crashes { app }, Flaw::NodesFail];
-        flaws.extend((strategy == Layered).then_some(Flaw::BuildFails));
-        flaws.extend(intent.policy.hooks.first().map(|_| Flaw::HookFails));
+        apps::generate(&mut cluster, rng, &pool, &intent.policy);
+        cluster.settle(rng.one_of(&[0, 0, 3 * MINUTE, 5 * HOUR]));
+        let app = rng.below(cluster.apps.len() as u64) as usize;
+        let mut defects = vec![Defect::Crashes { app }, Defect::Crashes { app }, Defect::NodesFail];
+        defects.extend((strategy == Layered).then_some(Defect::BuildFails));
+        defects.extend(intent.policy.hooks.first().map(|_| Defect::HookFails));
         let queries = intent.policy.gates.iter().flat_map(|gates| &gates.queries);
-        flaws.extend(queries.map(|_| Flaw::ErrorsRise));
-        cluster.flaw = dice.percent(20).then(|| dice.one_of(&flaws));
-        let goal = intent.goal(dice.percent(50));
-        let regrets = dice.percent(25);
-        let record = Err(String::new());
+        defects.extend(queries.map(|_| Defect::ErrorsRise));
+        cluster.defect = rng.percent(20).then(|| rng.one_of(&defects));
+        let goal = intent.goal(rng.percent(50));
+        let rolls_back_at_end = rng.percent(25);
+        let record = Err(NoPlan::NoPool);
         let mut scenario = Self {
             strategy,
             cluster,
@@ -102,11 +114,11 @@ impl Scenario {
             record,
             window,
             drivers: 1,
-            regrets,
-            rival: None,
+            rolls_back_at_end,
+            other_drain: None,
             orphaned: None,
         };
-        let is_watched = more.map(|dice| scenario.vary(&mut intent, dice)).is_some();
+        let is_watched = extra_rng.map(|rng| scenario.vary(&mut intent, rng)).is_some();
         let surge = intent.policy.surge;
         if !is_watched {
             (intent.policy.surge, intent.policy.soak) = (surge.or(Some(false)), Some(Seconds(0)));
@@ -118,22 +130,22 @@ impl Scenario {
         scenario
     }
 
-    /// What only a watched move has, or meets.
-    fn vary(&mut self, intent: &mut Intent, dice: &mut Dice) {
+    /// Adds the options and events that apply only to a move with `Plan::watched`.
+    fn vary(&mut self, intent: &mut Intent, rng: &mut Rng) {
         let (cluster, policy) = (&mut self.cluster, &mut intent.policy);
-        policy.surge = policy.surge.map_or_else(|| dice.percent(15).then_some(false), |_| None);
-        policy.soak = dice.percent(25).then(|| Seconds(dice.one_of(&[0, 600])));
-        let app = dice.below(cluster.apps.len() as u64) as usize;
-        if cluster.flaw.is_none() && dice.percent(8) {
-            cluster.flaw = Some(Flaw::CrashesLater { app });
+        policy.surge = policy.surge.map_or_else(|| rng.percent(15).then_some(false), |_| None);
+        policy.soak = rng.percent(25).then(|| Seconds(rng.one_of(&[0, 600])));
+        let app = rng.below(cluster.apps.len() as u64) as usize;
+        if cluster.defect.is_none() && rng.percent(8) {
+            cluster.defect = Some(Defect::CrashesLater { app });
         }
-        if self.strategy != Strategy::SideBySide {
+        if self.strategy != MoveKind::SideBySide {
             return;
         }
         let other = cluster.state.nodes_of("others").next().map(|node| node.name.clone());
-        self.rival = other.filter(|_| dice.percent(60));
-        let is_movable = cluster.apps[app].kind != Kind::DaemonSet;
-        match dice.below(10) {
+        self.other_drain = other.filter(|_| rng.percent(60));
+        let is_movable = cluster.apps[app].kind != AppKind::DaemonSet;
+        match rng.below(10) {
             0 | 1 if is_movable => intent.keep = Some(cluster.apps[app].selector()),
             2 if is_movable => self.orphaned = Some(app),
             _ => {}
@@ -141,16 +153,16 @@ impl Scenario {
     }
 
     /// Three nodes, and a Deployment of two pods that has no budget to hide a mistake behind.
-    pub fn smallest(strategy: Strategy, drivers: usize) -> Self {
+    pub fn smallest(strategy: MoveKind, drivers: usize) -> Self {
         let mut cluster = Cluster::default();
         let pool = pools::smallest(&mut cluster, strategy);
         cluster.settle(0);
-        apps::add(&mut cluster, App::new(Kind::Deployment, "web", 2, &[]));
+        apps::add(&mut cluster, App::new(AppKind::Deployment, "web", 2, &[]));
         cluster.settle(0);
         let mut intent = Intent { to: NEW.into(), ..Intent::default() };
         match strategy {
-            Strategy::SideBySide => intent.replicas = Some(1),
-            Strategy::Rolling => intent.strategy = Some(plan::Strategy::Rolling),
+            MoveKind::SideBySide => intent.replicas = Some(1),
+            MoveKind::Rolling => intent.strategy = Some(plan::Strategy::Rolling),
             _ => {}
         }
         let record = planned(&mut cluster, &pool, &mut intent, Goal::Finish);
@@ -161,8 +173,8 @@ impl Scenario {
             record,
             window: None,
             drivers,
-            regrets: false,
-            rival: None,
+            rolls_back_at_end: false,
+            other_drain: None,
             orphaned: None,
         }
     }
@@ -174,16 +186,16 @@ fn planned(
     pool: &str,
     intent: &mut Intent,
     goal: Goal,
-) -> Result<Record, String> {
-    let kinds = [ObjectKind::Node, ObjectKind::Pod, ObjectKind::Budget, ObjectKind::Workload];
+) -> Result<Record, NoPlan> {
+    let kinds = [Kind::Node, Kind::Pod, Kind::Budget, Kind::Workload];
     cluster.state.coverage.extend(kinds.map(|kind| (kind, Coverage::Complete)));
     intent.accept.extend(parse_waiver("one-way"));
     let (seen, now) = (&cluster.state, timestamp(cluster.now));
     let selection = Selection { names: pool.parse().into_iter().collect(), ..Selection::default() };
-    let found = selection.pools(std::slice::from_ref(seen)).map_err(|error| error.cause)?;
+    let found = selection.pools(std::slice::from_ref(seen))?;
     let groups = plan::group(seen, found.into_iter().map(|(_, pool)| pool).collect(), intent);
-    let group = groups.first().ok_or("no pool was found")?;
-    let mut assessment = plan::assess(seen, group, intent, now).map_err(|error| error.cause)?;
+    let group = groups.first().ok_or(NoPlan::NoPool)?;
+    let mut assessment = plan::assess(seen, group, intent, now)?;
     osstream_sim::rehearse(seen, &mut assessment, goal, now);
     let is_downtime = |id| ["single-replica", "workload-down"].contains(&id);
     if let Some(finding) = assessment.findings.iter().find(|it| it.blocks() && is_downtime(it.id)) {
@@ -192,11 +204,6 @@ fn planned(
     }
     match (assessment.verdict(), assessment.plan) {
         (Verdict::Ready, Some(plan)) => Ok(Record::new("chaos", ClusterIds::default(), plan, goal)),
-        _ => Err(assessment
-            .findings
-            .iter()
-            .take(1)
-            .map(|f| format!("{} {}", f.message, f.fix))
-            .collect()),
+        _ => Err(NoPlan::Blocked(assessment.findings)),
     }
 }

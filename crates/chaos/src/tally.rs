@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use crate::{Ending, Fault, Story, Strategy, Violation};
+use crate::{Fault, MoveKind, RunEnding, RunReport, Violation};
 
 const ENDINGS: [&str; 6] = ["Finished", "Rolled back", "Turned back", "Stopped", "Refused", "Hung"];
-/// The rest may turn back, rightly, when a node of the new stream dies under a gate.
+/// The share of sound runs that must finish. The others may rightly roll back, when a node of the
+/// new stream dies under a gate.
 const PERCENT_FINISHED: u64 = 90;
 const VIOLATIONS_SHOWN: usize = 40;
 
@@ -15,14 +16,14 @@ pub struct Tally {
     pub runs: u64,
     pub events: u64,
     /// In the order of [`ENDINGS`].
-    endings: BTreeMap<Strategy, [u64; 6]>,
+    endings: BTreeMap<MoveKind, [u64; 6]>,
     pub faults: BTreeMap<Fault, u64>,
-    /// Runs with a sound stream that nobody called off, how many of them finished, and how many
-    /// did so without a stop.
+    /// The sound runs, which have no defect and no rollback by a person; how many of them finished;
+    /// and how many did so without a stop.
     pub sound: u64,
     pub sound_finished: u64,
-    pub sound_unaided: u64,
-    /// Runs that left something because no Lease fenced a second driver.
+    pub sound_without_stop: u64,
+    /// Runs that left an artifact behind because no Lease kept a second driver out.
     pub unfenced: u64,
     /// Each with the number of its run.
     pub violations: Vec<(u64, Violation)>,
@@ -34,30 +35,30 @@ impl Tally {
         self.violations.is_empty() && 100 * self.sound_finished >= PERCENT_FINISHED * self.sound
     }
 
-    pub fn add(&mut self, number: u64, story: &Story) {
-        let column = match story.ending {
-            Ending::Finished => 0,
-            Ending::RolledBack => 1,
-            Ending::TurnedBack(_) => 2,
-            Ending::Stopped(_) => 3,
-            Ending::Refused(_) => 4,
-            Ending::Hung => 5,
+    pub fn add(&mut self, number: u64, report: &RunReport) {
+        let column = match report.ending {
+            RunEnding::Finished => 0,
+            RunEnding::RolledBack => 1,
+            RunEnding::TurnedBack(_) => 2,
+            RunEnding::Stopped(_) => 3,
+            RunEnding::Refused(_) => 4,
+            RunEnding::Hung => 5,
         };
-        self.endings.entry(story.strategy).or_default()[column] += 1;
-        (self.runs, self.events) = (self.runs + 1, self.events + story.events);
-        story
+        self.endings.entry(report.strategy).or_default()[column] += 1;
+        (self.runs, self.events) = (self.runs + 1, self.events + report.events);
+        report
             .faults
             .iter()
             .for_each(|(fault, count)| *self.faults.entry(*fault).or_default() += count);
-        if !story.is_flawed && !story.was_called_off {
-            let has_finished = story.ending == Ending::Finished;
+        if !report.has_defect && !report.was_rolled_back_by_user {
+            let has_finished = report.ending == RunEnding::Finished;
             self.sound += 1;
             self.sound_finished += u64::from(has_finished);
-            self.sound_unaided += u64::from(has_finished && story.stops.is_empty());
+            self.sound_without_stop += u64::from(has_finished && report.stops.is_empty());
         }
-        self.unfenced += u64::from(!story.unfenced.is_empty());
+        self.unfenced += u64::from(!report.unfenced.is_empty());
         self.violations
-            .extend(story.violations.iter().map(|violation| (number, violation.clone())));
+            .extend(report.violations.iter().map(|violation| (number, violation.clone())));
     }
 }
 
@@ -74,12 +75,12 @@ impl fmt::Display for Tally {
         }
         let faults: Vec<_> =
             self.faults.iter().map(|(fault, n)| format!("{fault:?} {n}")).collect();
-        let Self { runs, events, sound, sound_finished, sound_unaided, unfenced, .. } = self;
+        let Self { runs, events, sound, sound_finished, sound_without_stop, unfenced, .. } = self;
         writeln!(f, "\n{runs} runs of {events} events. Faults: {}.", faults.join(", "))?;
         writeln!(
             f,
             "Of {sound} with a sound stream that nobody called off, {sound_finished} finished, \
-             {sound_unaided} of them without a stop."
+             {sound_without_stop} of them without a stop."
         )?;
         writeln!(f, "In {unfenced}, a second driver without a Lease left something behind.")?;
         for (number, Violation { rule, text }) in self.violations.iter().take(VIOLATIONS_SHOWN) {
@@ -89,14 +90,14 @@ impl fmt::Display for Tally {
     }
 }
 
-impl fmt::Display for Story {
+impl fmt::Display for RunReport {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.log.iter().try_for_each(|line| writeln!(f, "{line}"))?;
         for Violation { rule, text } in &self.violations {
             writeln!(f, "It breaks {rule:?}: {text}")?;
         }
         for Violation { text, .. } in &self.unfenced {
-            writeln!(f, "For want of a Lease: {text}")?;
+            writeln!(f, "Because no Lease kept a second driver out: {text}")?;
         }
         write!(f, "{:?}", self.ending)
     }

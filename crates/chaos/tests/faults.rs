@@ -1,25 +1,27 @@
 //! The first seeds, the model check, and proof that the checker can fail.
 
 use osstream_chaos::{
-    Ending, Fault, Mark, Options, Plant, Rule, Story, Strategy, Tally, explore, simulate,
+    Artifact, Fault, MoveKind, Options, PlantedBug, Rule, RunEnding, RunReport, Tally, explore,
+    simulate,
 };
 
 const SEEDS: u64 = 300;
 
 #[track_caller]
-fn sound(seed: u64, options: Options) -> Story {
-    let story = simulate(seed, options);
-    assert_eq!(story.violations, [], "see `cargo xtask bench faults --seed {seed}`");
-    story
+fn sound(seed: u64, options: Options) -> RunReport {
+    let report = simulate(seed, options);
+    assert_eq!(report.violations, [], "see `cargo xtask bench faults --seed {seed}`");
+    report
 }
 
 #[test]
 fn the_first_seeds_break_no_rule_and_mostly_finish() {
     let (mut tally, mut was_caught) = (Tally::default(), false);
     for seed in 0..SEEDS {
-        let story = sound(seed, Options::default());
-        was_caught |= matches!(&story.ending, Ending::TurnedBack(why) if why.contains("CrashLoop"));
-        tally.add(seed, &story);
+        let report = sound(seed, Options::default());
+        was_caught |=
+            matches!(&report.ending, RunEnding::TurnedBack(why) if why.contains("CrashLoop"));
+        tally.add(seed, &report);
     }
     assert!(tally.holds() && tally.sound > SEEDS / 3, "{tally}");
     assert_eq!(tally.faults.len(), Fault::SecondDriver as usize + 1, "a fault never struck");
@@ -33,7 +35,7 @@ fn a_seed_is_the_same_run_every_time() {
     assert_eq!(logs[0], logs[1]);
 }
 
-/// Each with what the engine once did in it, and the stop that it must not come to.
+/// Each seed with the bug that it once exposed, and words of a stop that must not recur.
 #[test]
 fn seeds_that_once_failed_hold() {
     for (seed, fault, false_stop) in [
@@ -56,10 +58,10 @@ fn seeds_that_once_failed_hold() {
 }
 
 #[track_caller]
-fn check_model(strategy: Strategy, drivers: usize, bound: u32, at_least: u64) {
+fn check_model(strategy: MoveKind, drivers: usize, bound: u32, at_least: u64) {
     let exploration = explore(strategy, drivers, bound, None);
-    if let Some(story) = exploration.counterexample {
-        panic!("{story}");
+    if let Some(report) = exploration.counterexample {
+        panic!("{report}");
     }
     let tally = exploration.tally;
     println!("Drivers: {drivers}\n{tally}");
@@ -69,53 +71,55 @@ fn check_model(strategy: Strategy, drivers: usize, bound: u32, at_least: u64) {
 
 #[test]
 fn two_drivers_survive_any_one_fault() {
-    Strategy::ALL.into_iter().for_each(|strategy| check_model(strategy, 2, 1, 200));
+    MoveKind::ALL.into_iter().for_each(|strategy| check_model(strategy, 2, 1, 200));
 }
 
-/// Among them a rollback that overtakes a write, or the watch that would show it.
+/// These include a rollback that overtakes a write, or overtakes the watch event for that write.
 #[test]
 fn one_driver_survives_any_two_faults() {
-    check_model(Strategy::SideBySide, 1, 2, 5_000);
+    check_model(MoveKind::SideBySide, 1, 2, 5_000);
 }
 
 #[test]
 fn the_checker_catches_each_planted_fault() {
-    let marks = [
-        Mark::Cordon,
-        Mark::Taint,
-        Mark::Label,
-        Mark::Pause,
-        Mark::Pool,
-        Mark::Surge,
-        Mark::Budget,
-        Mark::Setting,
+    let artifacts = [
+        Artifact::Cordon,
+        Artifact::Taint,
+        Artifact::Label,
+        Artifact::Pause,
+        Artifact::Pool,
+        Artifact::Surge,
+        Artifact::Budget,
+        Artifact::Setting,
     ];
-    let stragglers = marks.map(|mark| (Plant::Straggler(mark), Rule::Leftover(mark)));
-    for (plant, rule) in stragglers.into_iter().chain([
-        (Plant::GreedyEviction, Rule::Budget),
-        (Plant::BypassedBudget, Rule::Budget),
-        (Plant::SkippedSurge, Rule::Serving),
-        (Plant::NoWayBack, Rule::Restored),
-        (Plant::NoTurns, Rule::Budget),
-        (Plant::EarlyDeletion, Rule::Deletion),
-        (Plant::HalfUncordon, Rule::Rest),
-        (Plant::NoWindows, Rule::Window),
-        (Plant::NoReplies, Rule::Ends),
-        (Plant::BlankReason, Rule::Ends),
-        (Plant::WrongOs, Rule::Result),
+    let late_requests =
+        artifacts.map(|artifact| (PlantedBug::LateRequest(artifact), Rule::Leftover(artifact)));
+    for (planted_bug, rule) in late_requests.into_iter().chain([
+        (PlantedBug::GreedyEviction, Rule::Budget),
+        (PlantedBug::BypassedBudget, Rule::Budget),
+        (PlantedBug::SkippedSurge, Rule::Serving),
+        (PlantedBug::SkippedRestore, Rule::Restored),
+        (PlantedBug::NoEvictionLease, Rule::Budget),
+        (PlantedBug::EarlyDeletion, Rule::Deletion),
+        (PlantedBug::HalfUncordon, Rule::Quiesced),
+        (PlantedBug::NoWindows, Rule::Window),
+        (PlantedBug::NoReplies, Rule::Ends),
+        (PlantedBug::BlankReason, Rule::Ends),
+        (PlantedBug::WrongOs, Rule::Result),
     ]) {
         let is_caught = (0..SEEDS).any(|seed| {
-            let story = simulate(seed, Options { plant: Some(plant), ..Options::default() });
-            story.violations.iter().any(|violation| violation.rule == rule)
+            let report =
+                simulate(seed, Options { planted_bug: Some(planted_bug), ..Options::default() });
+            report.violations.iter().any(|violation| violation.rule == rule)
         });
-        assert!(is_caught, "{plant:?} never breaks {rule:?}");
+        assert!(is_caught, "{planted_bug:?} never breaks {rule:?}");
     }
 }
 
 #[test]
 fn the_model_check_catches_a_planted_fault_that_needs_a_rollback_to_show() {
-    let explore = |bound| explore(Strategy::SideBySide, 1, bound, Some(Plant::HalfUncordon));
+    let explore = |bound| explore(MoveKind::SideBySide, 1, bound, Some(PlantedBug::HalfUncordon));
     assert!(explore(0).counterexample.is_none());
-    let story = explore(1).counterexample.expect("no schedule breaks a rule");
-    assert!(story.faults.contains_key(&Fault::Rollback), "{story}");
+    let report = explore(1).counterexample.expect("no schedule breaks a rule");
+    assert!(report.faults.contains_key(&Fault::Rollback), "{report}");
 }

@@ -60,8 +60,8 @@ pub use kubelet::{
 };
 pub use lab::{Lab, Options};
 pub use metrics::Metrics;
+pub use osstream_skip::shared;
 pub use prometheus::Prometheus;
 pub use recorder::{Availability, Recorder, Recording};
-pub use osstream_skip::shared;
 pub use wait::{PATIENCE, eventually};
 pub use webhook::PodWebhook;

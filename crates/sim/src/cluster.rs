@@ -1,4 +1,4 @@
-//! The state of the embedded cluster, its clock and its queue of things to come.
+//! The state of the embedded cluster, its clock and its queue of future events.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -13,15 +13,16 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::config_pools::ConfigPools;
 use crate::rollout::Rollout;
+use crate::store::Store;
 
-/// How long things take where the source does not tell.
+/// Assumed durations, for what the snapshot does not show.
 #[derive(Clone, Copy, Debug)]
 pub struct Timing {
     /// From a pool's creation to its nodes being ready.
     pub boot: Duration,
     /// An in-place node's update and reboot.
     pub reboot: Duration,
-    /// Of a layered image.
+    /// The build of a layered image.
     pub build: Duration,
     /// From a pool's deletion to its machines being gone.
     pub teardown: Duration,
@@ -62,7 +63,7 @@ pub(crate) enum Event {
     /// The node is back with the config that it was given.
     NodeUpdated(Name),
     ImageBuilt(Name),
-    /// These nodes go, and then the pool if one is named.
+    /// Deletes these nodes, and then the pool if one is named.
     MachinesGone {
         nodes: Vec<Name>,
         pool: Option<Key>,
@@ -78,16 +79,16 @@ pub struct Cluster {
     pub(crate) changes: Vec<Change>,
     pub(crate) outcomes: Vec<(Action, Outcome)>,
     /// Nodes that will join when their pool asks for them.
-    pub(crate) unborn: Vec<Arc<Node>>,
+    pub(crate) future_nodes: Vec<Arc<Node>>,
     pub(crate) rollouts: Vec<Rollout>,
     pub(crate) config_pools: ConfigPools,
     /// Pods without a node, tried again when room may have appeared.
     pub(crate) pending: BTreeSet<Key>,
     pub(crate) room_changed: bool,
-    /// Pods that their StatefulSet has yet to make again.
-    pub(crate) owed: BTreeMap<ObjectRef, Vec<Arc<Pod>>>,
-    /// Replacements of pods that were not ready: moving does not cure them.
-    pub(crate) ailing: FxHashSet<Key>,
+    /// Deleted pods that their StatefulSet has yet to recreate.
+    pub(crate) to_recreate: BTreeMap<ObjectRef, Vec<Arc<Pod>>>,
+    /// Replacements of pods that were not ready. Moving a broken pod does not fix it.
+    pub(crate) never_ready: FxHashSet<Key>,
     /// Budgets whose pods have changed since their status was written.
     pub(crate) stale_budgets: FxHashSet<Key>,
     pub(crate) pods_made: u64,
@@ -98,9 +99,30 @@ pub struct Cluster {
     pub(crate) observed: (Timestamp, u32),
 }
 
+impl Store for Cluster {
+    fn objects(&self) -> &Snapshot {
+        &self.state
+    }
+
+    fn put(&mut self, object: Object) {
+        let change = self.state.insert(object);
+        self.publish(change);
+    }
+
+    fn delete(&mut self, object: &Object) {
+        let change = self.state.remove(object);
+        self.publish(change);
+    }
+}
+
 impl Cluster {
-    /// `unborn` are the nodes that pools will get when they are created, scaled or rolled.
-    pub fn new(state: Snapshot, unborn: Vec<Arc<Node>>, timing: Timing, now: Timestamp) -> Self {
+    /// `future_nodes` are the nodes that pools will get when they are created, scaled or rolled.
+    pub fn new(
+        state: Snapshot,
+        future_nodes: Vec<Arc<Node>>,
+        timing: Timing,
+        now: Timestamp,
+    ) -> Self {
         let mut cluster = Self {
             scheduler: Scheduler::new(&state),
             most_nodes: state.nodes.len(),
@@ -110,13 +132,13 @@ impl Cluster {
             events: BTreeMap::new(),
             changes: Vec::new(),
             outcomes: Vec::new(),
-            unborn,
+            future_nodes,
             rollouts: Vec::new(),
             config_pools: ConfigPools::default(),
             pending: BTreeSet::new(),
             room_changed: false,
-            owed: BTreeMap::new(),
-            ailing: FxHashSet::default(),
+            to_recreate: BTreeMap::new(),
+            never_ready: FxHashSet::default(),
             stale_budgets: FxHashSet::default(),
             pods_made: 0,
             availability: FxHashMap::default(),
@@ -136,17 +158,6 @@ impl Cluster {
 
     pub fn now(&self) -> Timestamp {
         self.now
-    }
-
-    /// Adds or replaces an object, as someone outside the migration might.
-    pub fn put(&mut self, object: Object) {
-        let change = self.state.insert(object);
-        self.publish(change);
-    }
-
-    pub fn delete(&mut self, object: &Object) {
-        let change = self.state.remove(object);
-        self.publish(change);
     }
 
     fn publish(&mut self, change: Change) {
@@ -187,15 +198,6 @@ impl Cluster {
         self.now.duration_since(self.started).unsigned_abs().as_secs()
     }
 
-    pub(crate) fn edit_node(&mut self, name: &str, edit: impl FnOnce(&mut Node)) -> Outcome {
-        let Some(mut node) = self.state.nodes.get(name).map(|node| (**node).clone()) else {
-            return Outcome::Gone;
-        };
-        edit(&mut node);
-        self.put(Object::Node(Arc::new(node)));
-        Outcome::Done
-    }
-
     pub(crate) fn later(&mut self, delay: Duration, event: Event) {
         let due = self.now.checked_add(delay).unwrap_or(Timestamp::MAX);
         self.events.entry(due).or_default().push(event);
@@ -215,8 +217,8 @@ impl Cluster {
                 Event::NodeUpdated(node) => self.node_updated(&node),
                 Event::ImageBuilt(build) => self.image_built(&build),
                 Event::MachinesGone { nodes, pool } => {
-                    self.keep_spares_like(&nodes);
-                    self.discount(&nodes);
+                    self.allow_regrowth(&nodes);
+                    self.subtract_from_pool_status(&nodes);
                     self.machines_gone(&nodes, pool.as_ref());
                 }
             }
@@ -229,12 +231,12 @@ impl Cluster {
         self.sync_budgets();
         self.roll();
         self.reconcile_config_pools();
-        self.recreate_owed_pods();
+        self.recreate_stateful_pods();
         self.schedule_pending();
         self.sync_budgets();
     }
 
-    /// A change of scale writes the whole status, so only the healthy count changes here.
+    /// Updates only the healthy counts. `set_replicas` recomputes the whole status.
     fn sync_budgets(&mut self) {
         for key in std::mem::take(&mut self.stale_budgets) {
             let Some(budget) = self.state.budget(&key) else { continue };

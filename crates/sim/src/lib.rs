@@ -1,8 +1,9 @@
 //! The embedded cluster: a [`osstream_engine::World`] in memory and in virtual time.
 //!
-//! It starts as a copy of a snapshot and plays the controllers that a move depends on: the
+//! It starts as a copy of a snapshot and simulates the controllers that a move depends on: the
 //! eviction API, the disruption and workload controllers, the scheduler's filters, kubelets,
-//! HyperShift and the Machine Config Operator. This crate is internal: its items may change in any release.
+//! HyperShift and the Machine Config Operator. This crate is internal: its items may change in any
+//! release.
 
 mod cluster;
 mod config_pools;
@@ -10,6 +11,7 @@ mod pods;
 mod pools;
 mod rollout;
 mod scaling;
+mod store;
 mod timeline;
 mod world;
 
@@ -21,10 +23,11 @@ use osstream_core::policy::Seconds;
 use osstream_engine::{Ending, World, drive};
 
 pub use cluster::{Cluster, Timing};
+pub use store::Store;
 pub use world::Standstill;
 
-/// The start of a pod is often an assumption, and must not fail a gate of the user's.
-const PATIENT_GRACE: Seconds = Seconds(30 * 60);
+/// A pod's start time is often only assumed, so a rehearsal must not fail a user's gate over it.
+const LEAST_GATE_GRACE: Seconds = Seconds(30 * 60);
 
 /// Checks and rehearses the move of some pools of one cluster.
 pub fn assess(
@@ -49,7 +52,7 @@ pub fn rehearse(seen: &Snapshot, assessment: &mut Assessment, goal: Goal, now: T
         return;
     };
     let mut record = Record::new("rehearsal", ClusterIds::default(), plan, goal);
-    // Our boot time is an assumption, so it must not decide against the user's limit.
+    // The boot time is only assumed, so it must not trip a short timeout that the user has set.
     let assumed = Timing::default();
     let timing = Timing { reboot: assessment.reboot_time.unwrap_or(assumed.reboot), ..assumed };
     record.plan.policy = record.plan.policy.for_rehearsal();
@@ -58,7 +61,7 @@ pub fn rehearse(seen: &Snapshot, assessment: &mut Assessment, goal: Goal, now: T
         .policy
         .gates
         .iter_mut()
-        .for_each(|gates| gates.grace = gates.grace.max(PATIENT_GRACE));
+        .for_each(|gates| gates.grace = gates.grace.max(LEAST_GATE_GRACE));
     let timeouts = &mut record.plan.timeouts;
     let least = osstream_core::migration::Timeouts::default();
     timeouts.provision_seconds =

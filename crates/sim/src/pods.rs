@@ -8,12 +8,13 @@ use osstream_core::model::{Key, Name, Object, Pod, PodPhase};
 use osstream_core::plan::Availability;
 
 use crate::cluster::{Cluster, Event};
+use crate::store::Store;
 
 /// The Job controller waits this long before it replaces a pod that failed.
 const JOB_BACKOFF: Duration = Duration::from_secs(10);
 
 impl Cluster {
-    /// The eviction API's rules, in its order.
+    /// Applies the eviction API's rules, in the order in which the API server does.
     pub(crate) fn evict(&mut self, key: &Key, uid: &Name) -> Outcome {
         let Some(pod) = self.state.pod(key).cloned() else { return Outcome::Gone };
         if pod.uid != *uid {
@@ -61,7 +62,7 @@ impl Cluster {
         noted.moved_at_seconds = elapsed;
     }
 
-    /// Follows the pod's workload from now on.
+    /// The availability of the pod's workload, which is tracked from the first call on.
     pub(crate) fn availability_of(&mut self, pod: &Pod) -> Option<&mut Availability> {
         let workload = pod.workload()?;
         let members = self.state.workload_members(workload);
@@ -81,7 +82,8 @@ impl Cluster {
         self.later(delay, Event::PodGone { pod: pod.key.clone(), uid: pod.uid.clone() });
     }
 
-    /// Pods that the source caught while they were stopping, or starting in place of others.
+    /// Continues the pods that were terminating, or starting as replacements, when the snapshot was
+    /// taken.
     pub(crate) fn resume_pods_in_flight(&mut self) {
         let (state, in_flight) = (&self.state, InFlight::on(self.state.nodes.values()));
         let is_collected = |pod: &Pod| {
@@ -117,16 +119,16 @@ impl Cluster {
         self.pending.remove(key);
         // A StatefulSet's pod has one name, so its successor waits for it to be gone.
         if is_stateful(&pod) {
-            self.owed.entry(pod.subject()).or_default().push(pod);
+            self.to_recreate.entry(pod.subject()).or_default().push(pod);
         }
     }
 
     /// With `OrderedReady`, a pod is made only while every lower ordinal is ready.
-    pub(crate) fn recreate_owed_pods(&mut self) {
-        for (workload, mut owed) in std::mem::take(&mut self.owed) {
-            owed.sort_by_key(|pod| ordinal(pod));
+    pub(crate) fn recreate_stateful_pods(&mut self) {
+        for (workload, mut to_recreate) in std::mem::take(&mut self.to_recreate) {
+            to_recreate.sort_by_key(|pod| ordinal(pod));
             let is_ordered = self.state.workloads.get(&workload).is_some_and(|set| set.ordered);
-            owed.retain(|pod| {
+            to_recreate.retain(|pod| {
                 let mut siblings = self.state.workload_members(&workload).pods();
                 let waits =
                     is_ordered && siblings.any(|s| !s.is_available() && ordinal(s) < ordinal(pod));
@@ -136,8 +138,8 @@ impl Cluster {
                 }
                 waits
             });
-            if !owed.is_empty() {
-                self.owed.insert(workload, owed);
+            if !to_recreate.is_empty() {
+                self.to_recreate.insert(workload, to_recreate);
             }
         }
     }
@@ -152,10 +154,12 @@ impl Cluster {
         };
         let template = self.state.workload_of(old).and_then(|workload| workload.template.as_ref());
         let node = template.and_then(|template| template.node_name.clone());
-        // One that was still waiting for a node or starting is no sicker than its siblings.
-        let was_sick = !old.uid.starts_with("new") || self.ailing.contains(&old.key);
-        if was_sick && !old.ready && (old.phase != PodPhase::Pending || old.trouble.is_some()) {
-            self.ailing.insert(key.clone());
+        // A pod that was only waiting for a node or starting is not broken, so neither is its
+        // replacement.
+        let may_be_broken = !old.uid.starts_with("new") || self.never_ready.contains(&old.key);
+        if may_be_broken && !old.ready && (old.phase != PodPhase::Pending || old.trouble.is_some())
+        {
+            self.never_ready.insert(key.clone());
         }
         let pod = Pod {
             key,
@@ -213,12 +217,12 @@ impl Cluster {
         else {
             return;
         };
-        let ready = !self.ailing.contains(key);
+        let ready = !self.never_ready.contains(key);
         let trouble = pod.trouble.clone().filter(|_| !ready);
         self.put(Object::Pod(Arc::new(Pod {
             phase: PodPhase::Running,
             ready,
-            // A second early, since the engine allows for a status that is rounded down.
+            // One second early, because the engine adds one for timestamps that are rounded down.
             ready_since: (self.now.as_second() - 1).try_into().unwrap_or(0),
             trouble,
             ..(**pod).clone()

@@ -1,4 +1,4 @@
-//! The controllers of pools: pools become nodes, and take them away again.
+//! The controllers of pools: they create and delete nodes.
 
 use std::sync::Arc;
 
@@ -9,6 +9,7 @@ use osstream_core::stream;
 use serde_json::Value;
 
 use crate::cluster::{Cluster, Event};
+use crate::store::Store;
 
 impl Cluster {
     pub(crate) fn create_pool(&mut self, key: &Key, manifest: &Value) -> Outcome {
@@ -62,7 +63,8 @@ impl Cluster {
         Outcome::Stored { generation }
     }
 
-    /// Stores the pool with HyperShift's judgement of its stream, and returns that.
+    /// Stores the pool with the condition that HyperShift sets for an invalid stream, and returns
+    /// whether the stream is valid.
     fn store_pool(&mut self, mut pool: NodePool) -> bool {
         let release = stream::release_of(&self.state, &pool).unwrap_or_default();
         let runc = stream::uses_runc(&self.state, &pool);
@@ -81,7 +83,7 @@ impl Cluster {
         fault.is_none()
     }
 
-    /// Pools that the source caught while they were growing or rolling.
+    /// Continues the pools that were growing or rolling when the snapshot was taken.
     pub(crate) fn resume_pools_in_flight(&mut self) {
         for pool in self.state.node_pools.values().cloned().collect::<Vec<_>>() {
             let is_updating = match pool.api {
@@ -106,8 +108,11 @@ impl Cluster {
 
     /// Starts up to `count` machines of the pool, and returns how many there were to start.
     pub(crate) fn boot(&mut self, pool: &Name, count: usize) -> usize {
-        let nodes: Vec<_> =
-            self.unborn.extract_if(.., |node| node.pool() == Some(pool)).take(count).collect();
+        let nodes: Vec<_> = self
+            .future_nodes
+            .extract_if(.., |node| node.pool() == Some(pool))
+            .take(count)
+            .collect();
         let started = nodes.len();
         if started > 0 {
             self.later(self.timing.boot, Event::NodesJoin(nodes));
@@ -128,7 +133,7 @@ impl Cluster {
         daemons.into_iter().for_each(|pod| self.put(Object::Pod(Arc::new(pod))));
     }
 
-    /// Git is taken to prune as soon as it is asked.
+    /// A pool that Git manages is assumed to be pruned at once.
     pub(crate) fn remove(&mut self, removal: &Removal) -> Outcome {
         let pool = self.state.node_pools.get(&removal.pool).filter(|pool| pool.uid == removal.uid);
         let Some(pool) = pool.cloned() else { return Outcome::Gone };
@@ -155,7 +160,8 @@ impl Cluster {
     }
 
     pub(crate) fn machines_gone(&mut self, nodes: &[Name], pool: Option<&Key>) {
-        // A pool that shrinks reports fewer nodes, or the rest would seem to be missing.
+        // A pool that shrinks must report fewer nodes, or the engine would think that some are
+        // missing from its view.
         for shrunk in self.state.node_pools.values().cloned().collect::<Vec<_>>() {
             let lost = self.state.nodes_of(&shrunk.key.name).filter(|n| nodes.contains(&n.name));
             let available = shrunk.available.saturating_sub(lost.count() as u32);

@@ -7,6 +7,7 @@ use osstream_core::placement::Turnover;
 use osstream_core::plan::turnover;
 
 use crate::cluster::{Cluster, Event};
+use crate::store::Store;
 
 pub(crate) struct Rollout {
     pool: Key,
@@ -55,7 +56,7 @@ impl Cluster {
         self.rollouts = rollouts;
     }
 
-    /// Whether a node was finished with, which may let the next one start.
+    /// Returns whether a node's drain ended, which may let the next one start.
     fn advance_rollout(&mut self, rollout: &mut Rollout) -> bool {
         let (surge, unavailable) = match rollout.turnover {
             Turnover::Replace { surge, unavailable } => {

@@ -1,17 +1,18 @@
-//! Workloads and pools that change their size and get it back.
+//! Surges, and the scaling of workloads and pools.
 
 use std::sync::Arc;
 
 use osstream_core::migration::Outcome;
 use osstream_core::model::{
-    Amount, Budget, BudgetLimit, Key, Name, Node, NodePool, Object, ObjectRef, Pod, Selector,
-    Workload, labels,
+    Budget, Key, Name, Node, NodePool, Object, ObjectRef, Pod, Workload, labels,
 };
 
 use crate::cluster::Cluster;
+use crate::store::Store;
 
 impl Cluster {
-    /// A ReplicaSet replaces a pod that leaves it, and is one too many when that comes back.
+    /// A surge takes a pod out of its ReplicaSet, which then creates a replacement. If the pod is
+    /// put back, the ReplicaSet has one too many and deletes one.
     pub(crate) fn surge(&mut self, key: &Key, uid: &Name, start: bool) -> Outcome {
         let Some(pod) = self.state.pod(key).filter(|pod| pod.uid == *uid).cloned() else {
             return Outcome::Gone;
@@ -28,26 +29,7 @@ impl Cluster {
         Outcome::Done
     }
 
-    pub(crate) fn guard(&mut self, key: &Key, pool: &Name, selector: Option<&Selector>) -> Outcome {
-        let budget = Budget {
-            key: key.clone(),
-            selector: selector.cloned(),
-            limit: Some(BudgetLimit::MinAvailable(Amount::Count(1))),
-            always_allows_unhealthy: true,
-            status: None,
-            made_for: Some(pool.clone()),
-        };
-        match selector {
-            Some(_) => {
-                self.put(Object::Budget(Arc::new(budget)));
-                self.stale_budgets.insert(key.clone());
-            }
-            None => self.delete(&Object::Budget(Arc::new(budget))),
-        }
-        Outcome::Done
-    }
-
-    /// Scales a Deployment, as anyone might. Pods that are not ready are the first to go.
+    /// Scales a Deployment. A scale-down deletes unready pods first.
     pub fn set_replicas(&mut self, object: &ObjectRef, replicas: u32) {
         let Some(workload) = self.state.workloads.get(object).cloned() else { return };
         self.put(Object::Workload(Arc::new(Workload { replicas, ..(*workload).clone() })));
@@ -70,13 +52,13 @@ impl Cluster {
     }
 
     /// Takes nodes that are about to go out of their pools' status.
-    pub(crate) fn discount(&mut self, nodes: &[Name]) {
+    pub(crate) fn subtract_from_pool_status(&mut self, nodes: &[Name]) {
         for pool in self.state.node_pools.values().cloned().collect::<Vec<_>>() {
-            let is_its = |name: &&Name| {
+            let is_member = |name: &&Name| {
                 self.state.nodes.get(*name).is_some_and(|node| node.pool() == Some(&pool.key.name))
             };
             let available =
-                pool.available.saturating_sub(nodes.iter().filter(is_its).count() as u32);
+                pool.available.saturating_sub(nodes.iter().filter(is_member).count() as u32);
             if available != pool.available {
                 self.put(Object::NodePool(Arc::new(NodePool { available, ..(*pool).clone() })));
             }
@@ -84,7 +66,7 @@ impl Cluster {
     }
 
     /// A pool that has shrunk can grow again, with machines like those that it had.
-    pub(crate) fn keep_spares_like(&mut self, nodes: &[Name]) {
+    pub(crate) fn allow_regrowth(&mut self, nodes: &[Name]) {
         let spare = |node: &Arc<Node>| {
             let name: Name = format!("{}-again", node.name).into();
             let mut taints = node.taints.clone();
@@ -99,6 +81,7 @@ impl Cluster {
                 ..Node::clone(node)
             })
         };
-        self.unborn.extend(nodes.iter().filter_map(|name| self.state.nodes.get(name)).map(spare));
+        self.future_nodes
+            .extend(nodes.iter().filter_map(|name| self.state.nodes.get(name)).map(spare));
     }
 }

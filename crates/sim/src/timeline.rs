@@ -1,4 +1,4 @@
-//! Tells a rehearsal as a short list of steps.
+//! Summarizes a rehearsal as a short list of steps.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -14,10 +14,10 @@ use osstream_engine::Observer;
 use crate::cluster::Cluster;
 
 /// The last workloads to arrive set the duration, and get a step each.
-const WORKLOADS_TOLD: usize = 8;
-/// A roll-out of hundreds of nodes is told in about this many steps.
-const ARRIVALS_TOLD: usize = 10;
-const STAGES_TOLD: usize = 10;
+const WORKLOADS_LISTED: usize = 8;
+/// A roll-out of hundreds of nodes is summarized in about this many steps.
+const ARRIVALS_LISTED: usize = 10;
+const STAGES_LISTED: usize = 10;
 
 pub(crate) struct Timeline {
     started: Timestamp,
@@ -27,15 +27,15 @@ pub(crate) struct Timeline {
     to: Option<Name>,
     image: Option<Name>,
     cordoned: usize,
-    /// The soak of the first pods, until it has been told.
+    /// The soak time of the first pods, until it has been listed.
     soak: Option<Duration>,
-    steered: usize,
+    tainted: usize,
     arrived: usize,
     stage: Option<(u32, StageStep)>,
     windows: Windows,
     /// When each window opened in which a node or a pod was disturbed.
     windows_used: BTreeSet<Timestamp>,
-    /// The step that follows the last workload, kept back so that it sorts after it.
+    /// The steps after the last workload has moved, kept apart so that they sort after it.
     closing: Vec<Step>,
 }
 
@@ -50,7 +50,7 @@ impl Timeline {
             image: None,
             cordoned: 0,
             soak: None,
-            steered: 0,
+            tainted: 0,
             arrived: 0,
             stage: None,
             windows: Windows::default(),
@@ -59,7 +59,7 @@ impl Timeline {
         }
     }
 
-    fn tell(&mut self, now: Timestamp, description: String) {
+    fn add_step(&mut self, now: Timestamp, description: String) {
         let at_seconds = now.duration_since(self.started).unsigned_abs().as_secs();
         let is_over =
             matches!(self.phase, Some(Phase::Migrated | Phase::Finishing | Phase::Finished));
@@ -67,11 +67,11 @@ impl Timeline {
         list.push(Step { at_seconds, description });
     }
 
-    fn tell_stage(&mut self, record: &Record, now: Timestamp) {
+    fn add_stage_step(&mut self, record: &Record, now: Timestamp) {
         let Some(stage) = &record.progress.stage else { return };
-        let is_news = self.stage.replace((stage.number, stage.step)) != self.stage;
+        let has_changed = self.stage.replace((stage.number, stage.step)) != self.stage;
         // A roll-out of single nodes would fill pages.
-        if !is_news || (stage.number as usize > STAGES_TOLD && !stage.is_last) {
+        if !has_changed || (stage.number as usize > STAGES_LISTED && !stage.is_last) {
             return;
         }
         let soak = record.plan.soak_of(stage);
@@ -81,13 +81,13 @@ impl Timeline {
             (StageStep::Soaking, _) if !soak.is_zero() => format!("soak for {}", span(soak)),
             _ => return,
         };
-        self.tell(now, format!("stage {}: {what}", stage.number));
+        self.add_step(now, format!("stage {}: {what}", stage.number));
     }
 
     fn note_window(&mut self, now: Timestamp) {
         let opening = self.windows.at_or_after(now).filter(|opening| opening.contains(&now));
         if opening.is_some_and(|opening| self.windows_used.insert(opening.start)) {
-            self.tell(now, format!("window {}, from {now:.0}", self.windows_used.len()));
+            self.add_step(now, format!("window {}, from {now:.0}", self.windows_used.len()));
         }
     }
 
@@ -97,7 +97,7 @@ impl Timeline {
             (a.moved_at_seconds, &a.workload).cmp(&(b.moved_at_seconds, &b.workload))
         });
         let mut moved: Vec<_> = workloads.iter().filter(|w| w.after >= w.before).collect();
-        let last = moved.split_off(moved.len().saturating_sub(WORKLOADS_TOLD));
+        let last = moved.split_off(moved.len().saturating_sub(WORKLOADS_LISTED));
         self.steps.extend(moved.last().map(|latest| Step {
             at_seconds: latest.moved_at_seconds,
             description: format!("{} moved", count(moved.len(), "workload")),
@@ -132,27 +132,33 @@ impl Observer for Timeline {
         self.to = record.plan.to().cloned();
         self.image = record.plan.target().and_then(|target| target.image).map(Name::from);
         self.windows.clone_from(&record.plan.policy.windows);
-        self.tell_stage(record, now);
+        self.add_stage_step(record, now);
         let phase = record.progress.phase;
         let Some(before) = self.phase.replace(phase).filter(|before| *before != phase) else {
             return;
         };
         if before == Phase::Cordoning && !record.plan.is_staged() {
-            if self.steered > 0 {
-                self.tell(
+            if self.tainted > 0 {
+                self.add_step(
                     now,
-                    format!("steer pods away from {} yet to move", count(self.steered, "node")),
+                    format!(
+                        "taint {} of later stages PreferNoSchedule",
+                        count(self.tainted, "node")
+                    ),
                 );
             }
-            self.tell(now, format!("cordon {} and start evicting", count(self.cordoned, "node")));
+            self.add_step(
+                now,
+                format!("cordon {} and start evicting", count(self.cordoned, "node")),
+            );
         }
         if matches!(before, Phase::Verifying | Phase::Rolling)
             && matches!(phase, Phase::Migrated | Phase::Finished)
         {
-            self.tell(now, "every workload is as ready as before".into());
+            self.add_step(now, "every workload is as ready as before".into());
         }
         if before == Phase::Finishing {
-            self.tell(now, "the old machines are gone".into());
+            self.add_step(now, "the old machines are gone".into());
         }
     }
 
@@ -160,18 +166,18 @@ impl Observer for Timeline {
         match action {
             _ if !matches!(outcome, Outcome::Done | Outcome::Stored { .. }) => {}
             Action::Evict { .. } | Action::Surge { .. } if let Some(soak) = self.soak.take() => {
-                self.tell(
+                self.add_step(
                     now,
                     format!("one pod of each workload goes first, and soaks for {}", span(soak)),
                 )
             }
             Action::Cordon { .. } => self.cordoned += 1,
-            Action::Steer { away, .. } => self.steered += usize::from(*away),
+            Action::Steer { away, .. } => self.tainted += usize::from(*away),
             Action::Surge { .. } | Action::Guard { .. } => {}
             Action::Evict { .. } | Action::Uncordon { .. } | Action::Label { .. } => {}
             Action::Configure { change: Configure::Pause(_), .. }
             | Action::ChangePool { change: PoolChange::Pause(_), .. } => {}
-            _ => self.tell(now, action.to_string()),
+            _ => self.add_step(now, action.to_string()),
         }
     }
 
@@ -194,7 +200,7 @@ impl Observer for Timeline {
                 on_target(&change.after).filter(|_| on_target(&change.before).is_none())
             })
             .collect();
-        let stride = self.nodes_at_start.div_ceil(ARRIVALS_TOLD).max(1);
+        let stride = self.nodes_at_start.div_ceil(ARRIVALS_LISTED).max(1);
         let before = self.arrived;
         self.arrived += arrived.len();
         if before.div_ceil(stride) < self.arrived.div_ceil(stride) || arrived.len() > 1 {
@@ -203,7 +209,7 @@ impl Observer for Timeline {
                 true => format!(" in {}", some_of(zones)),
                 false => String::new(),
             };
-            self.tell(now, format!("{} ready on {to}{place}", count(self.arrived, "node")));
+            self.add_step(now, format!("{} ready on {to}{place}", count(self.arrived, "node")));
         }
     }
 }

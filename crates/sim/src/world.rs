@@ -2,15 +2,16 @@
 
 use jiff::Timestamp;
 use osstream_core::migration::{Action, Outcome, Record, Stop};
-use osstream_core::model::{Snapshot, Taint, TaintEffect, labels};
+use osstream_core::model::Snapshot;
 use osstream_engine::{Commit, Observation, World};
 
 use crate::cluster::Cluster;
+use crate::store::Store;
 
 /// More observations without the clock moving mean that writes undo each other.
 const MOST_AT_ONE_TIME: u32 = 20_000;
 
-/// The engine waits without a deadline or goes in circles, and nothing new will ever happen.
+/// The rehearsal cannot go on: the engine waits with no deadline and no event due, or it loops.
 #[derive(Debug)]
 pub struct Standstill;
 
@@ -69,7 +70,10 @@ impl Cluster {
             Action::Remove(removal) => self.remove(removal),
             Action::Configure { pool, change } => self.configure(pool, change),
             Action::Surge { pod, uid, start } => self.surge(pod, uid, *start),
-            Action::Guard { budget, pool, selector } => self.guard(budget, pool, selector.as_ref()),
+            Action::Guard { budget, pool, selector } => {
+                self.stale_budgets.insert(budget.clone());
+                self.set_temporary_budget(budget, pool, selector.as_ref())
+            }
             Action::Scale { object, to, .. } => {
                 self.set_replicas(object, to.min);
                 Outcome::Done
@@ -80,27 +84,10 @@ impl Cluster {
             Action::Call(_) => Outcome::Done,
             Action::Query { .. } => Outcome::Measured(Vec::new()),
             Action::ReadLog { .. } => Outcome::Lines(Vec::new()),
-            Action::Label { node, labels } => self.edit_node(node, |node| {
-                let kept = node.labels.iter().filter(|(key, _)| !labels.contains_key(*key));
-                let set = labels.iter().filter_map(|(key, value)| Some((key, value.as_ref()?)));
-                node.labels = kept.chain(set).map(|(k, v)| (k.clone(), v.clone())).collect();
-            }),
-            Action::Cordon { node, mark } => self.edit_node(node, |node| {
-                if !node.unschedulable {
-                    (node.unschedulable, node.cordoned_by) = (true, Some(mark.clone()));
-                }
-            }),
-            Action::Uncordon { node, mark } => self.edit_node(node, |node| {
-                if node.cordoned_by.as_ref() == Some(mark) {
-                    (node.unschedulable, node.cordoned_by) = (false, None);
-                }
-            }),
-            Action::Steer { node, mark, away } => self.edit_node(node, |node| {
-                let effect = TaintEffect::PreferNoSchedule;
-                let taint = Taint { key: labels::STEER_AWAY.into(), value: mark.clone(), effect };
-                node.taints.retain(|other| *other != taint);
-                node.taints.extend(away.then_some(taint));
-            }),
+            Action::Label { node, labels } => self.label(node, labels),
+            Action::Cordon { node, mark } => self.cordon(node, mark),
+            Action::Uncordon { node, mark } => self.uncordon(node, mark),
+            Action::Steer { node, mark, away } => self.set_soft_taint(node, mark, *away),
         }
     }
 }

@@ -9,7 +9,7 @@ use crate::cluster::{Cluster, runs_new};
 
 /// Something that a migration puts on the cluster for a while.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Mark {
+pub enum Artifact {
     Cordon,
     Taint,
     Label,
@@ -22,92 +22,95 @@ pub enum Mark {
     Setting,
 }
 
-/// The mark that an action sets or clears, and on what.
-pub(crate) fn written_by(cluster: &Cluster, action: &Action) -> Option<(Mark, Name)> {
-    let (mark, name) = match action {
-        Action::Cordon { node, .. } | Action::Uncordon { node, .. } => (Mark::Cordon, node),
-        Action::Steer { node, .. } => (Mark::Taint, node),
-        Action::Label { node, .. } => (Mark::Label, node),
+/// The artifact that an action sets or clears, and the name of the object that carries it.
+pub(crate) fn written_by(cluster: &Cluster, action: &Action) -> Option<(Artifact, Name)> {
+    let (artifact, name) = match action {
+        Action::Cordon { node, .. } | Action::Uncordon { node, .. } => (Artifact::Cordon, node),
+        Action::Steer { node, .. } => (Artifact::Taint, node),
+        Action::Label { node, .. } => (Artifact::Label, node),
         Action::Surge { pod, .. } => {
-            (Mark::Surge, &cluster.app_of(cluster.state.pod(pod)?)?.object.name)
+            (Artifact::Surge, &cluster.app_of(cluster.state.pod(pod)?)?.object.name)
         }
-        Action::Guard { budget, .. } => (Mark::Budget, &budget.name),
-        Action::CreatePool { pool, .. } => (Mark::Pool, &pool.name),
-        Action::ChangePool { pool, change: PoolChange::Pause(_), .. } => (Mark::Pause, &pool.name),
-        Action::ChangePool { pool, .. } => (Mark::Setting, &pool.name),
+        Action::Guard { budget, .. } => (Artifact::Budget, &budget.name),
+        Action::CreatePool { pool, .. } => (Artifact::Pool, &pool.name),
+        Action::ChangePool { pool, change: PoolChange::Pause(_), .. } => {
+            (Artifact::Pause, &pool.name)
+        }
+        Action::ChangePool { pool, .. } => (Artifact::Setting, &pool.name),
         Action::Configure { pool, change } => match change {
-            Configure::Pause(_) => (Mark::Pause, pool),
-            Configure::CreateCanary { .. } | Configure::CopyLayer { .. } => (Mark::Pool, pool),
+            Configure::Pause(_) => (Artifact::Pause, pool),
+            Configure::CreateCanary { .. } | Configure::CopyLayer { .. } => (Artifact::Pool, pool),
             Configure::DeleteCanary { .. } | Configure::DeleteLayer { .. } => return None,
-            _ => (Mark::Setting, pool),
+            _ => (Artifact::Setting, pool),
         },
         _ => return None,
     };
-    Some((mark, name.clone()))
+    Some((artifact, name.clone()))
 }
 
 impl Checker<'_> {
     /// `has_moved` tells a finished migration from one that was rolled back.
     pub fn ended(&mut self, cluster: &Cluster, has_moved: bool) {
         let mut left = Vec::new();
-        let mut note =
-            |is_left: bool, mark, name: &Name| left.extend(is_left.then(|| (mark, name.clone())));
+        let mut note = |is_left: bool, artifact, name: &Name| {
+            left.extend(is_left.then(|| (artifact, name.clone())))
+        };
         let (before, after, moved) =
             (&self.scenario.cluster.state, &cluster.state, &self.scenario.pool);
         for (name, node) in &after.nodes {
-            let is_closed = node.unschedulable && !cluster.is_busy(name);
-            note(is_closed || node.cordoned_by.is_some(), Mark::Cordon, name);
-            note(!node.taints.is_empty(), Mark::Taint, name);
-            note(node.labels.get(labels::CANARY).is_some(), Mark::Label, name);
+            let is_cordoned = node.unschedulable && !cluster.is_busy(name);
+            note(is_cordoned || node.cordoned_by.is_some(), Artifact::Cordon, name);
+            note(!node.taints.is_empty(), Artifact::Taint, name);
+            note(node.labels.get(labels::CANARY).is_some(), Artifact::Label, name);
         }
         for app in &cluster.apps {
             let is_surged =
                 cluster.pods_of(&app.object).iter().any(|pod| pod.surged && !pod.terminating);
-            note(is_surged, Mark::Surge, &app.object.name);
+            note(is_surged, Artifact::Surge, &app.object.name);
         }
-        after.budgets().for_each(|it| note(it.made_for.is_some(), Mark::Budget, &it.key.name));
+        after.budgets().for_each(|it| note(it.made_for.is_some(), Artifact::Budget, &it.key.name));
         let has_clone = after.node_pools.keys().any(|key| !before.node_pools.contains_key(key));
         let range = |size| if let PoolSize::Autoscaled(range) = size { Some(range) } else { None };
         for (key, pool) in &after.node_pools {
             let was = before.node_pools.get(key);
             let is_replaced = has_moved && has_clone && key.name == *moved;
             if is_replaced && self.has_kept() {
-                note(pool.paused_until.is_some(), Mark::Pause, &key.name);
+                note(pool.paused_until.is_some(), Artifact::Pause, &key.name);
                 continue;
             }
             if is_replaced || (was.is_none() && !has_moved) {
-                note(true, Mark::Pool, &key.name);
+                note(true, Artifact::Pool, &key.name);
                 continue;
             }
-            note(pool.paused_until.is_some(), Mark::Pause, &key.name);
+            note(pool.paused_until.is_some(), Artifact::Pause, &key.name);
             let model = was.or(before.node_pools.get(&key.sibling(moved.clone())));
             note(
                 range(pool.size) != model.and_then(|was| range(was.size)),
-                Mark::Setting,
+                Artifact::Setting,
                 &key.name,
             );
         }
         for (name, pool) in &after.machine_config_pools {
-            note(pool.paused, Mark::Pause, name);
+            note(pool.paused, Artifact::Pause, name);
             let Some(was) = before.machine_config_pools.get(name) else {
-                note(true, Mark::Pool, name);
+                note(true, Artifact::Pool, name);
                 continue;
             };
             let is_changed = (pool.max_unavailable, &pool.node_selector)
                 != (was.max_unavailable, &was.node_selector);
             note(
                 is_changed || (!has_moved && pool.spec_stream != was.spec_stream),
-                Mark::Setting,
+                Artifact::Setting,
                 name,
             );
         }
         for (host, layer) in after.host.values().filter_map(|host| Some((host, host.layer()?))) {
-            note(layer.made_by.is_some(), Mark::Pool, &host.object.name);
-            note(layer.switched_by.is_some(), Mark::Setting, &host.object.name);
+            note(layer.made_by.is_some(), Artifact::Pool, &host.object.name);
+            note(layer.switched_by.is_some(), Artifact::Setting, &host.object.name);
         }
-        for (mark, name) in left {
-            let text = format!("{mark:?} is left on {name}");
-            self.found(Rule::Leftover(mark), (mark, name), text);
+        for (artifact, name) in left {
+            let text = format!("{artifact:?} is left on {name}");
+            self.found(Rule::Leftover(artifact), (artifact, name), text);
         }
         if self.violations.is_empty() && self.unfenced.is_empty() {
             self.require_streams(cluster, has_moved);
@@ -129,7 +132,7 @@ impl Checker<'_> {
             if runs_new(node) != should_be_new {
                 let verb = if should_be_new { "does not run" } else { "runs" };
                 let text = format!("node {name} {verb} {NEW}");
-                self.found(Rule::Result, (Mark::Setting, self.scenario.pool.clone()), text);
+                self.found(Rule::Result, (Artifact::Setting, self.scenario.pool.clone()), text);
             }
         }
     }

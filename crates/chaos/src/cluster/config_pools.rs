@@ -6,9 +6,10 @@ use osstream_core::model::host::HostObject;
 use osstream_core::model::{
     Amount, Build, Layer, Layering, MachineConfigPool, Name, Node, NodeConfig, Object, ObjectRef,
 };
+use osstream_sim::Store;
 
 use super::{Cluster, os_image};
-use crate::scenario::Flaw;
+use crate::scenario::Defect;
 use crate::{MINUTE, Millis, NEW, OLD, SECOND};
 
 pub(crate) const MASTER_ROLE: &str = "node-role.kubernetes.io/master";
@@ -33,30 +34,6 @@ impl Cluster {
             pools.retain(|name| &***name != "worker");
         }
         pools.first().copied().filter(|_| pools.len() == 1)
-    }
-
-    /// Returns the generation that holds the edit.
-    pub(super) fn edit_config_pool(
-        &mut self,
-        name: &str,
-        edit: impl FnOnce(&mut MachineConfigPool),
-    ) -> Option<i64> {
-        let before = self.state.machine_config_pools.get(name)?;
-        let mut pool = MachineConfigPool::clone(before);
-        edit(&mut pool);
-        pool.generation += i64::from(pool != **before);
-        let generation = pool.generation;
-        self.put(Object::MachineConfigPool(Arc::new(pool)));
-        Some(generation)
-    }
-
-    pub(super) fn edit_layer(&mut self, pool: &str, edit: impl FnOnce(&mut Layer)) -> Option<()> {
-        let host = self.state.layer_of(pool)?;
-        let mut layer = host.layer()?.clone();
-        edit(&mut layer);
-        let host = HostObject { layering: Some(Layering::Config(layer)), ..host.clone() };
-        self.put(Object::Host(Arc::new(host)));
-        Some(())
     }
 
     pub(super) fn run_config_pools(&mut self) {
@@ -105,7 +82,7 @@ impl Cluster {
             _ => Build { rendered_config: config.clone(), ..Build::default() },
         };
         let is_over = self.has_waited("build", &name, BUILD);
-        match self.flaw == Some(Flaw::BuildFails) && *stream == *NEW {
+        match self.defect == Some(Defect::BuildFails) && *stream == *NEW {
             true => build.failure = is_over.then(|| "no such package".into()),
             false => build.image = is_over.then_some(name),
         }
@@ -133,8 +110,8 @@ impl Cluster {
         for node in nodes.iter().filter(|_| !pool.paused) {
             let is_new = node.config.is_none();
             let had = node.config.clone().unwrap_or_default();
-            let has_turn = is_new || had.failure.is_some() || (room > 0 && is_available(node));
-            if (&had.desired, &had.desired_image) == (config, image) || !has_turn {
+            let may_update = is_new || had.failure.is_some() || (room > 0 && is_available(node));
+            if (&had.desired, &had.desired_image) == (config, image) || !may_update {
                 continue;
             }
             let (desired, desired_image) = (config.clone(), image.clone());

@@ -4,10 +4,11 @@ use std::sync::Arc;
 
 use osstream_core::merge_patch::merged;
 use osstream_core::model::{Key, Name, Node, NodePool, Object, PoolSize, Upgrade, labels};
+use osstream_sim::Store;
 use serde_json::{Value, json};
 
-use super::{Cluster, Upheaval, os_image};
-use crate::scenario::Flaw;
+use super::{Cluster, Disruption, os_image};
+use crate::scenario::Defect;
 use crate::{MINUTE, Millis, NEW, SECOND};
 
 const BOOT: Millis = 4 * MINUTE;
@@ -15,7 +16,7 @@ const REBOOT: Millis = 3 * MINUTE;
 const TEARDOWN: Millis = MINUTE;
 
 impl Cluster {
-    /// A node as it joins. They alternate between two zones.
+    /// Adds a ready node. Nodes alternate between two zones.
     pub fn join(&mut self, name: &Name, stream: &str, given: &[(&str, &str)]) {
         let zone = ["east", "west"][self.state.nodes.len() % 2];
         let own =
@@ -53,7 +54,7 @@ impl Cluster {
         }
     }
 
-    /// As its owner or its autoscaler would, and never to nothing.
+    /// Scales the pool as its owner or its autoscaler would, but never to zero.
     pub fn resize(&mut self, pool: &NodePool, by: i32) {
         let size = self.size_of(pool).saturating_add_signed(by).max(1);
         self.autoscaled.insert(pool.key.name.clone(), size);
@@ -62,7 +63,7 @@ impl Cluster {
         }
     }
 
-    /// A health check gives up on the machine.
+    /// Deletes the node, as when its machine is torn down or a MachineHealthCheck replaces it.
     pub fn remove_node(&mut self, name: &Name) {
         self.leaving.remove(name);
         self.updating.remove(name);
@@ -76,10 +77,10 @@ impl Cluster {
             self.run_node_pool(&pool);
         }
         for (name, (pool, stream)) in self.booting.clone() {
-            let is_doomed = self.flaw == Some(Flaw::NodesFail) && *stream == *NEW;
+            let never_boots = self.defect == Some(Defect::NodesFail) && *stream == *NEW;
             // Machines of one batch do not come at the same moment.
             let delay = BOOT + 7 * SECOND * self.booting.len() as Millis;
-            if !is_doomed && self.has_waited("boot", &name, delay + name.len() as Millis) {
+            if !never_boots && self.has_waited("boot", &name, delay + name.len() as Millis) {
                 self.booting.remove(&name);
                 self.join(&name, &stream, &[(labels::NODE_POOL, &pool)]);
             }
@@ -132,7 +133,7 @@ impl Cluster {
                 self.booting.insert(machine, (name.clone(), stream.clone()));
             }
         } else if replaces && staying.len() > size {
-            self.upheavals.push(Upheaval::Update { node: outdated[0].name.clone() });
+            self.disruptions.push(Disruption::Update { node: outdated[0].name.clone() });
             self.leaving.insert(outdated[0].name.clone());
         } else if !replaces {
             let mut nodes = staying.iter().peekable();
@@ -145,7 +146,7 @@ impl Cluster {
                 let Some(node) = marked.or_else(|| nodes.next()) else { break };
                 let (node, pods) = (node.name.clone(), self.movable_on(&node.name).len());
                 self.leaving.insert(node.clone());
-                self.upheavals.push(Upheaval::Removal { node, pods });
+                self.disruptions.push(Disruption::Removal { node, pods });
             }
             let is_idle = all.iter().all(|node| node.ready && !self.is_busy(&node.name));
             if let Some(node) = outdated.first().filter(|_| is_idle) {
@@ -155,7 +156,7 @@ impl Cluster {
     }
 
     pub(super) fn begin_update(&mut self, node: &Name, stream: &Name) {
-        self.upheavals.push(Upheaval::Update { node: node.clone() });
+        self.disruptions.push(Disruption::Update { node: node.clone() });
         self.updating.insert(node.clone(), stream.clone());
     }
 
@@ -166,15 +167,15 @@ impl Cluster {
                 continue;
             }
             if self.rebooting.insert(name.clone()) {
-                self.edit_node(&name, |_| {});
+                self.report_node(&name, |_| {});
             }
             if !self.has_waited("reboot", &name, REBOOT) {
                 continue;
             }
             self.rebooting.remove(&name);
             self.updating.remove(&name);
-            let fails = self.flaw == Some(Flaw::NodesFail) && *stream == *NEW;
-            self.edit_node(&name, |node| {
+            let fails = self.defect == Some(Defect::NodesFail) && *stream == *NEW;
+            self.report_node(&name, |node| {
                 node.unschedulable = false;
                 match &mut node.config {
                     Some(config) if fails => return config.failure = Some("it rolled back".into()),

@@ -6,9 +6,10 @@ use osstream_core::migration::Outcome;
 use osstream_core::model::{
     Budget, BudgetStatus, Key, Name, Node, Object, ObjectRef, Pod, PodPhase, Workload,
 };
+use osstream_sim::Store;
 
-use super::{Cluster, Upheaval, runs_new};
-use crate::scenario::{App, Flaw, Kind, Limit};
+use super::{Cluster, Disruption, runs_new};
+use crate::scenario::{App, AppBudget, AppKind, Defect};
 use crate::{MINUTE, Millis, SECOND, timestamp};
 
 const POD_STOP: Millis = 2 * SECOND;
@@ -18,11 +19,11 @@ const RESTART: Millis = MINUTE;
 const LATE_CRASH: Millis = 50 * SECOND;
 /// From a deletion with `--cascade=orphan` until the garbage collector has released what it owned.
 const ORPHANING: Millis = 5 * SECOND;
-/// More than any gate allows. Counting on would keep a run from ever falling quiet.
+/// More than any gate allows. Without a limit, restarts would go on and the run would never end.
 const MOST_RESTARTS: u16 = 6;
 
 impl Cluster {
-    /// Those that its controller has left behind too.
+    /// The workload's pods, including those orphaned by its deletion.
     pub fn pods_of(&self, app: &ObjectRef) -> Vec<Arc<Pod>> {
         let mut pods: Vec<_> = self.state.workload_members(app).pods().cloned().collect();
         if pods.is_empty() {
@@ -71,10 +72,14 @@ impl Cluster {
                 self.replicate(app);
             }
             for pod in self.pods_of(&app.object) {
-                let crashes_later = self.flaw == Some(Flaw::CrashesLater { app: at });
-                let is_fragile = self.flaw == Some(Flaw::Crashes { app: at });
+                let crashes_later = self.defect == Some(Defect::CrashesLater { app: at });
+                let crashes_on_new_os = self.defect == Some(Defect::Crashes { app: at });
                 if !(crashes_later && self.crash_later(&pod)) {
-                    self.tend(app, &pod, is_fragile || (crashes_later && pod.restarts > 0));
+                    self.advance_pod(
+                        app,
+                        &pod,
+                        crashes_on_new_os || (crashes_later && pod.restarts > 0),
+                    );
                 }
             }
             self.write_budget(app);
@@ -88,13 +93,13 @@ impl Cluster {
             return;
         }
         self.edit_workload(app.controller(), |controller| controller.owner = None);
-        for pod in self.pods_of(&app.object).iter().filter(|_| app.kind == Kind::StatefulSet) {
+        for pod in self.pods_of(&app.object).iter().filter(|_| app.kind == AppKind::StatefulSet) {
             self.put(Object::Pod(Arc::new(Pod { owner: None, ..Pod::clone(pod) })));
         }
         self.delete(&Object::Workload(workload));
     }
 
-    /// Whether it has just crashed.
+    /// Crashes a pod that has been ready on the new OS for a while. Returns whether it did.
     fn crash_later(&mut self, pod: &Pod) -> bool {
         let node = pod.node.as_ref().and_then(|name| self.state.nodes.get(name));
         let crashes = pod.is_available()
@@ -116,14 +121,14 @@ impl Cluster {
         let (mut pods, name) = (self.pods_of(&app.object), &app.object.name);
         let wanted = self.replicas(app) as usize;
         match app.kind {
-            Kind::DaemonSet => {
+            AppKind::DaemonSet => {
                 let mut bare: Vec<_> = self.state.nodes.keys().cloned().collect();
                 bare.retain(|node| pods.iter().all(|pod| pod.node.as_ref() != Some(node)));
                 for node in bare {
                     self.create(app, format!("{name}-{node}"), Some(node));
                 }
             }
-            Kind::StatefulSet => {
+            AppKind::StatefulSet => {
                 let names: Vec<_> = (0..wanted).map(|at| format!("{name}-{at}")).collect();
                 for name in names.iter().filter(|name| pods.iter().all(|p| *p.key.name != ***name))
                 {
@@ -132,7 +137,7 @@ impl Cluster {
                 pods.retain(|pod| names.iter().all(|name| *pod.key.name != **name));
                 pods.iter().for_each(|pod| self.terminate(pod));
             }
-            Kind::Deployment => {
+            AppKind::Deployment => {
                 pods.retain(|pod| !pod.terminating && !pod.surged);
                 for _ in pods.len()..wanted {
                     // Like real names, these tell nothing of a pod's age.
@@ -155,8 +160,9 @@ impl Cluster {
         self.put(Object::Pod(Arc::new(Pod { terminating: true, ..pod.clone() })));
     }
 
-    /// Takes a pod one step further.
-    fn tend(&mut self, app: &App, pod: &Arc<Pod>, is_fragile: bool) {
+    /// Does the next thing that the scheduler, the kubelet or the node controller would do to a
+    /// pod.
+    fn advance_pod(&mut self, app: &App, pod: &Arc<Pod>, crashes_on_new_os: bool) {
         let node = pod.node.as_ref().map(|name| self.state.nodes.get(name).cloned());
         let next = match node {
             Some(None) => None,
@@ -177,7 +183,7 @@ impl Cluster {
             }
             _ if pod.terminating && self.has_waited("stop", &pod.uid, POD_STOP) => None,
             _ if pod.terminating || pod.ready => return,
-            Some(Some(node)) if is_fragile && runs_new(&node) => {
+            Some(Some(node)) if crashes_on_new_os && runs_new(&node) => {
                 if pod.restarts == MOST_RESTARTS || !self.has_waited("crash", &pod.uid, RESTART) {
                     return;
                 }
@@ -205,11 +211,12 @@ impl Cluster {
         self.state.nodes.values().filter(fits).min_by_key(load).map(|node| node.name.clone())
     }
 
-    /// Its own budget, or else one that a move has made.
+    /// The workload's own budget, or else a move's temporary one, with its current status.
     fn budget_of(&self, app: &App) -> Option<(Arc<Budget>, BudgetStatus)> {
         let budget = self.state.budgets_of(&app.model).first().map(|budget| Arc::clone(budget))?;
         let (expected_pods, current_healthy) = (self.replicas(app), self.ready(&app.object));
-        let desired_healthy = app.budget.unwrap_or(Limit::MinAvailable(1)).must_stay(expected_pods);
+        let desired_healthy =
+            app.budget.unwrap_or(AppBudget::MinAvailable(1)).must_stay(expected_pods);
         let disruptions_allowed = current_healthy.saturating_sub(desired_healthy);
         Some((
             budget,
@@ -232,8 +239,8 @@ impl Cluster {
         }
     }
 
-    /// Whether its budget would refuse its eviction.
-    pub fn is_held(&self, pod: &Pod) -> bool {
+    /// Whether a budget would refuse the pod's eviction.
+    pub fn is_blocked_by_budget(&self, pod: &Pod) -> bool {
         self.app_of(pod).and_then(|app| self.budget_of(app)).is_some_and(|(budget, status)| {
             match pod.ready {
                 true => status.disruptions_allowed == 0,
@@ -249,7 +256,7 @@ impl Cluster {
         if *pod.uid != *uid {
             return Outcome::Conflict;
         }
-        if self.is_held(&pod) && !pod.terminating {
+        if self.is_blocked_by_budget(&pod) && !pod.terminating {
             return Outcome::OverBudget;
         }
         self.terminate(&pod);
@@ -260,7 +267,7 @@ impl Cluster {
         self.state.pods_on(node).filter(|pod| !pod.is_daemon()).cloned().collect()
     }
 
-    /// A controller's own drain. True once the node is empty.
+    /// Drains a node as a pool's controller does. True once the node is empty.
     pub(super) fn drain(&mut self, node: &str) -> bool {
         if self.state.nodes.get(node).is_some_and(|node| !node.unschedulable) {
             self.edit_node(node, |node| node.unschedulable = true);
@@ -272,7 +279,7 @@ impl Cluster {
                     .app_of(pod)
                     .map(|app| app.object.clone())
                     .filter(|app| self.ready(app) == 0);
-                self.upheavals.extend(app.map(|app| Upheaval::Outage { app }));
+                self.disruptions.extend(app.map(|app| Disruption::Outage { app }));
             }
         }
         pods.is_empty()

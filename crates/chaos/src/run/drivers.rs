@@ -1,4 +1,4 @@
-//! Drivers start, take turns, commit and die.
+//! How drivers start, are polled, commit records and end.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::task::Poll;
@@ -7,23 +7,23 @@ use osstream_core::migration::{End, Record};
 use osstream_core::model::StoredRecord;
 use osstream_engine::{Commit, Ending};
 
-use super::network::{News, Topic};
-use super::rival::RIVAL;
+use super::network::{Topic, WatchEvent};
+use super::other_drain::OTHER_DRAIN;
 use super::{Event, Run};
 use crate::checker::Rule;
 use crate::driver::{Awaits, Driver, Port};
-use crate::fate::Fault;
-use crate::{MINUTE, Millis, Plant, SECOND, millis, timestamp};
+use crate::faults::Fault;
+use crate::{MINUTE, Millis, PlantedBug, SECOND, millis, timestamp};
 
 /// The next driver waits this long for the Lease of one that was killed.
 const LEASE: Millis = 15 * SECOND;
 
 pub(super) struct Process {
     driver: Driver,
-    /// What is on its way to it, each with the time at which it is due.
-    pub watches: BTreeMap<Topic, VecDeque<(Millis, News)>>,
-    /// The place in the queue of its next turn.
-    turn: Option<(Millis, u64)>,
+    /// Watch events on their way to the driver, each with the time at which it is due.
+    pub watches: BTreeMap<Topic, VecDeque<(Millis, WatchEvent)>>,
+    /// The key of the driver's next `Event::Poll` in the queue.
+    next_poll: Option<(Millis, u64)>,
     is_committing: bool,
 }
 
@@ -37,13 +37,13 @@ impl Run<'_> {
     /// The record as a driver reads it.
     pub(super) fn read(&self) -> Record {
         let mut record = self.record.clone();
-        if self.options.plant == Some(Plant::NoWindows) {
+        if self.options.planted_bug == Some(PlantedBug::NoWindows) {
             record.plan.policy.windows.0.clear();
         }
         record
     }
 
-    /// It lists the cluster first, so its view begins fresh.
+    /// A new driver lists the cluster first, so its view starts up to date.
     pub(super) fn start_driver(&mut self) {
         if self.record.progress.phase.is_final() {
             return;
@@ -55,9 +55,9 @@ impl Run<'_> {
     pub(super) fn add_driver(&mut self, id: usize, record: Record) {
         let driver = Driver::new(self.cluster.state.clone(), record);
         let process =
-            Process { driver, watches: BTreeMap::new(), turn: None, is_committing: false };
+            Process { driver, watches: BTreeMap::new(), next_poll: None, is_committing: false };
         self.drivers.insert(id, process);
-        self.tell(|_| format!("driver {id} starts"));
+        self.log(|_| format!("driver {id} starts"));
         self.resume(id);
     }
 
@@ -70,7 +70,7 @@ impl Run<'_> {
         }
     }
 
-    /// Hands a driver something, if it is still alive.
+    /// Puts something in a driver's mailbox and wakes it, if it is still alive.
     pub(super) fn reach(&mut self, id: usize, give: impl FnOnce(&mut Port)) {
         if let Some(process) = self.drivers.get(&id) {
             give(&mut process.driver.port.borrow_mut());
@@ -80,17 +80,17 @@ impl Run<'_> {
 
     fn wake(&mut self, id: usize, at: Millis) {
         let Some(process) = self.drivers.get(&id).filter(|p| !p.is_committing) else { return };
-        if process.turn.is_none_or(|(planned, _)| planned > at) {
-            process.turn.inspect(|place| drop(self.queue.remove(place)));
-            let place = self.after(at.saturating_sub(self.now()), Event::Turn(id));
-            self.drivers.entry(id).and_modify(|process| process.turn = Some(place));
+        if process.next_poll.is_none_or(|(planned, _)| planned > at) {
+            process.next_poll.inspect(|place| drop(self.queue.remove(place)));
+            let place = self.after(at.saturating_sub(self.now()), Event::Poll(id));
+            self.drivers.entry(id).and_modify(|process| process.next_poll = Some(place));
         }
     }
 
-    pub(super) fn turn(&mut self, id: usize) {
+    pub(super) fn poll(&mut self, id: usize) {
         let now = timestamp(self.now());
         let Some(process) = self.drivers.get_mut(&id) else { return };
-        process.turn = None;
+        process.next_poll = None;
         process.driver.port.borrow_mut().now = Some(now);
         self.resume(id);
     }
@@ -100,35 +100,35 @@ impl Run<'_> {
         let state = process.driver.resume();
         let mut port = process.driver.port.borrow_mut();
         let (actions, awaits) = (std::mem::take(&mut port.started), port.awaits.take());
-        let has_news =
+        let has_input =
             !port.changes.is_empty() || !port.outcomes.is_empty() || port.record.is_some();
         drop(port);
         process.is_committing = matches!(awaits, Some(Awaits::Commit(_)));
         for action in actions {
-            if id != RIVAL && !self.is_renewal(&action) && self.strikes(Fault::Crash) {
+            if id != OTHER_DRAIN && !self.is_renewal(&action) && self.injects(Fault::Crash) {
                 return self.kill(id);
             }
             self.send(id, action);
         }
         match (state, awaits) {
-            (Poll::Ready(_), _) if id == RIVAL => self.end_rival(),
+            (Poll::Ready(_), _) if id == OTHER_DRAIN => self.end_other_drain(),
             (Poll::Ready(ending), _) => self.exit(id, &ending),
-            (_, Some(Awaits::Commit(_))) if id != RIVAL && self.strikes(Fault::Crash) => {
+            (_, Some(Awaits::Commit(_))) if id != OTHER_DRAIN && self.injects(Fault::Crash) => {
                 self.kill(id)
             }
             (_, Some(Awaits::Commit(record))) => {
-                let latency = self.fate.latency();
+                let latency = self.source.latency();
                 self.after(latency, Event::Commit(id, record));
             }
-            _ if has_news => self.wake(id, self.now()),
-            (_, Some(Awaits::News { until: Some(until) })) => self.wake(id, millis(until)),
+            _ if has_input => self.wake(id, self.now()),
+            (_, Some(Awaits::Input { until: Some(until) })) => self.wake(id, millis(until)),
             _ => {}
         }
     }
 
     pub(super) fn commit(&mut self, id: usize, next: &Record) {
-        if id == RIVAL {
-            self.tell(|_| {
+        if id == OTHER_DRAIN {
+            self.log(|_| {
                 format!("the drain is {} {:?}", next.progress.phase, next.progress.stopped)
             });
             self.reach(id, |port| port.committed = Some(Commit::Stored));
@@ -143,13 +143,16 @@ impl Run<'_> {
             self.store(next, &format!("driver {id}"));
             self.interfere(id);
         }
-        if self.strikes(Fault::Crash) {
+        if self.injects(Fault::Crash) {
             return self.kill(id);
         }
-        let is_heard =
-            is_next && (next.progress.phase.is_final() || !self.strikes(Fault::LostReply));
-        let reply =
-            if is_heard { Commit::Stored } else { Commit::Superseded(Box::new(self.read())) };
+        let is_acknowledged =
+            is_next && (next.progress.phase.is_final() || !self.injects(Fault::LostReply));
+        let reply = if is_acknowledged {
+            Commit::Stored
+        } else {
+            Commit::Superseded(Box::new(self.read()))
+        };
         self.reach(id, |port| port.committed = Some(reply));
         self.resume(id);
     }
@@ -161,12 +164,12 @@ impl Run<'_> {
             Ok(read) if read == *record => self.record = read,
             _ => self.checker.report(Rule::Ends, "a record does not survive JSON".into()),
         }
-        if let (Some(Plant::BlankReason), Some(stop)) =
-            (self.options.plant, &mut self.record.progress.stopped)
+        if let (Some(PlantedBug::BlankReason), Some(stop)) =
+            (self.options.planted_bug, &mut self.record.progress.stopped)
         {
             stop.reason.clear();
         }
-        self.tell(|run| {
+        self.log(|run| {
             let p = &run.record.progress;
             let stage = p.stage.as_ref().map(|stage| format!("{stage} {:?}", stage.nodes.keys()));
             let why = p.stopped.iter().chain(&p.halting).chain(&p.turned_back);
@@ -183,35 +186,36 @@ impl Run<'_> {
             )
         });
         let record = (!self.record.progress.phase.is_final()).then(|| Box::new(self.read()));
-        self.broadcast(Topic::Record, &News::Record(record));
+        self.broadcast(Topic::Record, &WatchEvent::Record(record));
         self.answer_record();
     }
 
     pub(super) fn remove_driver(&mut self, id: usize, why: &str) {
-        if let Some(place) = self.drivers.remove(&id).and_then(|process| process.turn) {
+        if let Some(place) = self.drivers.remove(&id).and_then(|process| process.next_poll) {
             self.queue.remove(&place);
         }
-        self.tell(|_| format!("driver {id} {why}"));
+        self.log(|_| format!("driver {id} {why}"));
     }
 
-    /// What it has sent may still arrive, but not once its Lease has run out.
+    /// Requests that a killed driver has sent may still arrive, but only until its Lease expires.
     fn kill(&mut self, id: usize) {
         self.remove_driver(id, "is killed");
         let expiry = self.now() + LEASE;
         self.queue.retain(|(time, _), event| {
             *time < expiry || !matches!(event, Event::Arrival(request) if request.driver == id)
         });
-        let delay = self.fate.span(LEASE, MINUTE);
+        let delay = self.source.span(LEASE, MINUTE);
         self.queue.retain(|_, event| !matches!(event, Event::Start));
         self.ensure_driver(delay);
     }
 
-    /// It gives up its Lease at once, so the next driver waits for nothing that it has sent.
+    /// A driver that exits releases its Lease at once, so the next one may start while requests of
+    /// this one are still in flight.
     fn exit(&mut self, id: usize, ending: &Ending) {
         let is_current =
             self.drivers.get(&id).is_some_and(|p| p.sequence() == self.record.sequence);
         self.remove_driver(id, "exits");
-        self.cluster.turn.take_if(|(holder, _)| holder.contains("migration"));
+        self.cluster.eviction_lease.take_if(|(holder, _)| holder.contains("migration"));
         match ending {
             Ending::Ended(end) if is_current => {
                 if let End::Stopped(_) = end {

@@ -1,20 +1,20 @@
-//! Requests, replies and watches, and all that happens to them on the way.
+//! Requests, replies and watch events, and the faults that they meet on the way.
 
 use std::collections::BTreeMap;
 
 use osstream_core::migration::{Action, Outcome, Record};
 use osstream_core::model::{Change, Object};
 
-use super::rival::RIVAL;
+use super::other_drain::OTHER_DRAIN;
 use super::{Event, Run};
-use crate::fate::Fault;
-use crate::{Millis, Plant, SECOND};
+use crate::faults::Fault;
+use crate::{Millis, PlantedBug, SECOND};
 
 /// How far a watch may trail without the driver knowing.
 const LONGEST_LAG: Millis = 40 * SECOND;
 const LONGEST_DELAY: Millis = 40 * SECOND;
 /// A request may arrive this long after its sender has given up on it.
-const LONGEST_STRAGGLE: Millis = 3 * SECOND / 2;
+const LONGEST_LATE_ARRIVAL: Millis = 3 * SECOND / 2;
 
 /// What one watch reports. Each keeps its own order, and none waits for another.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -30,9 +30,9 @@ pub(super) enum Topic {
 }
 
 #[derive(Clone)]
-pub(super) enum News {
+pub(super) enum WatchEvent {
     Changes(Vec<Change>),
-    /// `None` once it is deleted.
+    /// `None` once the record is deleted.
     Record(Option<Box<Record>>),
 }
 
@@ -40,7 +40,7 @@ pub(super) enum News {
 pub(super) struct Request {
     pub driver: usize,
     action: Action,
-    /// Of the record from which it was decided.
+    /// The sequence number of the record from which the action was decided.
     sequence: u64,
     is_answered: bool,
 }
@@ -70,59 +70,68 @@ impl Run<'_> {
             );
         }
         if !is_query {
-            self.tell(|_| format!("driver {driver} sends: {action}"));
+            self.log(|_| format!("driver {driver} sends: {action}"));
         }
-        if driver != RIVAL {
+        if driver != OTHER_DRAIN {
             self.checker.sent(&self.cluster, &self.record, &action);
             self.follow_scenario(&action);
         }
         if self.kept.is_none()
-            && self.options.plant.is_some_and(|plant| plant.keeps(&self.cluster, &action))
+            && self
+                .options
+                .planted_bug
+                .is_some_and(|planted_bug| planted_bug.repeats(&self.cluster, &action))
         {
             self.kept = Some(action.clone());
         }
         let mut request = Request { driver, action, sequence, is_answered: true };
-        let (mut delay, unknown) = (self.fate.latency(), Outcome::Unknown("no answer".into()));
-        let refusal = if self.strikes(Fault::LostRequest) {
+        let (mut delay, unknown) = (self.source.latency(), Outcome::Unknown("no answer".into()));
+        let refusal = if self.injects(Fault::LostRequest) {
             Some(unknown.clone())
-        } else if !is_query && self.strikes(Fault::Conflict) {
+        } else if !is_query && self.injects(Fault::Conflict) {
             Some(Outcome::Conflict)
         } else {
             let busy = || Outcome::Busy { cause: "too many requests".into(), retry_after: None };
-            self.strikes(Fault::Busy).then(busy)
+            self.injects(Fault::Busy).then(busy)
         };
         if let Some(refusal) = refusal {
             return self.reply(&request, delay, refusal);
         }
-        if self.strikes(Fault::DelayedRequest) {
-            delay = self.fate.span(SECOND, LONGEST_DELAY);
+        if self.injects(Fault::DelayedRequest) {
+            delay = self.source.span(SECOND, LONGEST_DELAY);
         }
-        if self.strikes(Fault::LostReply) {
+        if self.injects(Fault::LostReply) {
             self.reply(&request, delay, unknown);
-            (request.is_answered, delay) = (false, delay + self.fate.span(0, LONGEST_STRAGGLE));
-        } else if self.strikes(Fault::Repeated) {
+            (request.is_answered, delay) =
+                (false, delay + self.source.span(0, LONGEST_LATE_ARRIVAL));
+        } else if self.injects(Fault::Repeated) {
             self.after(delay, Event::Arrival(Box::new(request.clone())));
         }
         self.after(delay, Event::Arrival(Box::new(request)));
-        if !is_query && driver != RIVAL {
+        if !is_query && driver != OTHER_DRAIN {
             self.interfere(driver);
         }
     }
 
-    /// There are so many of these that they would use up every fault.
+    /// Renewals of the eviction Lease get no faults: they are so frequent that they would use up
+    /// all.
     pub(super) fn is_renewal(&self, action: &Action) -> bool {
         matches!(action, Action::TakeTurn { .. })
-            && (self.cluster.turn.is_some() || self.options.plant == Some(Plant::NoTurns))
+            && (self.cluster.eviction_lease.is_some()
+                || self.options.planted_bug == Some(PlantedBug::NoEvictionLease))
     }
 
     fn apply(&mut self, action: &Action) -> Outcome {
-        let tampered = self.options.plant.and_then(|plant| plant.tamper(&mut self.cluster, action));
+        let tampered = self
+            .options
+            .planted_bug
+            .and_then(|planted_bug| planted_bug.tamper(&mut self.cluster, action));
         tampered.unwrap_or_else(|| self.cluster.apply(action))
     }
 
     fn reply(&mut self, request: &Request, delay: Millis, outcome: Outcome) {
-        if self.options.plant != Some(Plant::NoReplies) {
-            let (delay, reply) = (delay + self.fate.latency(), (request.action.clone(), outcome));
+        if self.options.planted_bug != Some(PlantedBug::NoReplies) {
+            let (delay, reply) = (delay + self.source.latency(), (request.action.clone(), outcome));
             self.after(delay, Event::Reply(request.driver, Box::new(reply)));
         }
     }
@@ -131,12 +140,13 @@ impl Run<'_> {
         let action = &request.action;
         let outcome = self.apply(action);
         if !matches!(action, Action::Query { .. }) {
-            self.tell(|_| format!("  {action}: {outcome:?}"));
+            self.log(|_| format!("  {action}: {outcome:?}"));
             let mut others = self.commits.iter().filter(|(id, _)| **id != request.driver);
-            let has_rival = others.any(|(_, sequence)| *sequence > request.sequence)
+            let has_other_driver = others.any(|(_, sequence)| *sequence > request.sequence)
                 || self.own_drivers().any(|id| id != request.driver);
-            let is_unfenced =
-                request.sequence < self.record.sequence && has_rival && self.has_had_two_drivers();
+            let is_unfenced = request.sequence < self.record.sequence
+                && has_other_driver
+                && self.has_had_two_drivers();
             self.checker.applied(&self.cluster, &self.record, action, is_unfenced);
         }
         if !self.cluster.changes.is_empty() {
@@ -148,36 +158,36 @@ impl Run<'_> {
     }
 
     fn has_had_two_drivers(&self) -> bool {
-        self.scenario.drivers > 1 || self.story.faults.contains_key(&Fault::SecondDriver)
+        self.scenario.drivers > 1 || self.report.faults.contains_key(&Fault::SecondDriver)
     }
 
     /// Lets the controllers react to `cause` or to the clock, and tells everyone what changed.
     pub(super) fn publish(&mut self, cause: Option<&Action>) {
         self.cluster.reconcile();
-        for upheaval in std::mem::take(&mut self.cluster.upheavals) {
-            self.tell(|_| format!("    {upheaval:?}"));
-            self.checker.upheaval(&upheaval, cause, &self.record, self.now());
+        for disruption in std::mem::take(&mut self.cluster.disruptions) {
+            self.log(|_| format!("    {disruption:?}"));
+            self.checker.disruption(&disruption, cause, &self.record, self.now());
         }
         let mut topics: BTreeMap<_, Vec<_>> = BTreeMap::new();
         for change in std::mem::take(&mut self.cluster.changes) {
-            self.tell(|_| format!("    {}", describe(&change)));
+            self.log(|_| format!("    {}", describe(&change)));
             self.checker.changed(&self.cluster, &self.record, &change);
             topics.entry(topic(&change)).or_default().push(change);
         }
         topics
             .into_iter()
-            .for_each(|(topic, changes)| self.broadcast(topic, &News::Changes(changes)));
+            .for_each(|(topic, changes)| self.broadcast(topic, &WatchEvent::Changes(changes)));
     }
 
-    pub(super) fn broadcast(&mut self, topic: Topic, news: &News) {
-        let hears = |id: &usize| *id != RIVAL || topic != Topic::Record;
+    pub(super) fn broadcast(&mut self, topic: Topic, news: &WatchEvent) {
+        let hears = |id: &usize| *id != OTHER_DRAIN || topic != Topic::Record;
         for id in self.drivers.keys().copied().filter(hears).collect::<Vec<_>>() {
-            let lag = match self.strikes(Fault::StaleWatch) {
-                true => self.fate.span(SECOND, LONGEST_LAG),
-                false => self.fate.latency(),
+            let lag = match self.injects(Fault::StaleWatch) {
+                true => self.source.span(SECOND, LONGEST_LAG),
+                false => self.source.latency(),
             };
             if lag >= SECOND {
-                self.tell(|_| format!("driver {id} sees {topic:?} {lag} ms late"));
+                self.log(|_| format!("driver {id} sees {topic:?} {lag} ms late"));
             }
             let now = self.now();
             let Some(process) = self.drivers.get_mut(&id) else { continue };
@@ -193,13 +203,13 @@ impl Run<'_> {
     pub(super) fn deliver(&mut self, id: usize, topic: Topic) {
         let watch = self.drivers.get_mut(&id).and_then(|process| process.watches.get_mut(&topic));
         match watch.and_then(|watch| watch.pop_front()) {
-            Some((_, News::Changes(changes))) => {
+            Some((_, WatchEvent::Changes(changes))) => {
                 self.reach(id, |port| port.changes.extend(changes))
             }
-            Some((_, News::Record(Some(record)))) => {
+            Some((_, WatchEvent::Record(Some(record)))) => {
                 self.reach(id, |port| port.record = Some(*record))
             }
-            Some((_, News::Record(None))) => self.remove_driver(id, "sees the record go"),
+            Some((_, WatchEvent::Record(None))) => self.remove_driver(id, "sees the record go"),
             None => {}
         }
     }

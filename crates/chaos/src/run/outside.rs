@@ -6,11 +6,12 @@ use osstream_core::migration::{Action, Configure, End, Goal, Phase, PoolChange, 
 use osstream_core::model::Name;
 
 use super::{Event, Run};
-use crate::fate::Fault;
-use crate::scenario::Kind;
+use crate::faults::Fault;
+use crate::scenario::AppKind;
 use crate::{MINUTE, Millis, SECOND, timestamp};
 
-/// A person resumes a stop this often, then rolls back, and resumes that as often.
+/// After a stop, a person resumes this many times, then rolls back, and resumes the rollback as
+/// many times.
 const RESUMPTIONS: usize = 2;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -23,26 +24,26 @@ pub(super) enum Command {
 }
 
 impl Run<'_> {
-    /// Trouble comes when the engine acts, since that is when it can hurt.
+    /// Injects outside faults. Called when the engine acts, since that is when a race can do harm.
     pub(super) fn interfere(&mut self, driver: usize) {
-        if self.strikes(Fault::Pause) {
-            self.intend(Command::Pause, 0);
+        if self.injects(Fault::Pause) {
+            self.schedule_command(Command::Pause, 0);
         }
-        if self.record.progress.goal != Goal::Rollback && self.strikes(Fault::Rollback) {
-            self.story.was_called_off = true;
-            self.intend(Command::Rollback, 0);
+        if self.record.progress.goal != Goal::Rollback && self.injects(Fault::Rollback) {
+            self.report.was_rolled_back_by_user = true;
+            self.schedule_command(Command::Rollback, 0);
         }
-        if self.own_drivers().count() == 1 && self.strikes(Fault::SecondDriver) {
+        if self.own_drivers().count() == 1 && self.injects(Fault::SecondDriver) {
             self.after(0, Event::Start);
         }
-        if self.strikes(Fault::Blindness) {
-            self.reach(driver, |port| port.is_blind = true);
-            let length = self.fate.span(5 * SECOND, MINUTE);
-            self.after(length, Event::Sight(driver));
+        if self.injects(Fault::WatchOutage) {
+            self.reach(driver, |port| port.is_out_of_sync = true);
+            let length = self.source.span(5 * SECOND, MINUTE);
+            self.after(length, Event::WatchResynced(driver));
         }
         for fault in [Fault::NodeOutage, Fault::NodeDeath, Fault::WorkloadScaled, Fault::PoolScaled]
         {
-            if self.strikes(fault) {
+            if self.injects(fault) {
                 match fault {
                     Fault::WorkloadScaled => self.scale_workload(),
                     Fault::PoolScaled => self.scale_pool(),
@@ -53,10 +54,11 @@ impl Run<'_> {
         }
     }
 
-    /// What the scenario has happen at a certain step of the move.
+    /// Starts the scenario's other drain at the first cordon, and orphans its workload at the first
+    /// eviction.
     pub(super) fn follow_scenario(&mut self, action: &Action) {
-        if let Some(node) = self.rival.take_if(|_| matches!(action, Action::Cordon { .. })) {
-            self.after(0, Event::Rival(node));
+        if let Some(node) = self.other_drain.take_if(|_| matches!(action, Action::Cordon { .. })) {
+            self.after(0, Event::OtherDrain(node));
         }
         if let Some(app) = self.orphaned.take_if(|_| matches!(action, Action::Evict { .. })) {
             self.cluster.apps[app].orphaned_at = Some(self.now());
@@ -64,7 +66,8 @@ impl Run<'_> {
         }
     }
 
-    /// Whoever meets a stop lets a workload that has shrunk to one pod go down.
+    /// The waivers that a person gives on resuming: downtime for each workload that was scaled down
+    /// to one pod.
     fn waivers(&self) -> Vec<Waiver> {
         let stop = self.record.progress.stopped.iter().flat_map(|stop| &stop.details);
         let named = stop.filter_map(|detail| {
@@ -74,13 +77,13 @@ impl Run<'_> {
     }
 
     fn any<T>(&mut self, mut items: Vec<T>) -> Option<T> {
-        (!items.is_empty()).then(|| items.swap_remove(self.fate.pick(items.len())))
+        (!items.is_empty()).then(|| items.swap_remove(self.source.pick(items.len())))
     }
 
     fn fail_node(&mut self, for_good: bool) -> Option<()> {
         let node = self.any(self.cluster.state.nodes.values().cloned().collect())?;
         self.cluster.set_dead(&node.name, true);
-        let length = self.fate.span(20 * SECOND, 8 * MINUTE);
+        let length = self.source.span(20 * SECOND, 8 * MINUTE);
         let end: fn(Name) -> Event = if for_good && node.pool().is_some() {
             Event::NodeIsReplaced
         } else {
@@ -90,10 +93,10 @@ impl Run<'_> {
         Some(())
     }
 
-    /// Never so far down that its budget could not be met.
+    /// Scales a random workload, but never so far down that its budget would allow no eviction.
     fn scale_workload(&mut self) -> Option<()> {
-        let (at, by) = (self.fate.pick(self.cluster.apps.len()), [-1, 1, 3][self.fate.pick(3)]);
-        let app = self.cluster.apps.get_mut(at).filter(|app| app.kind != Kind::DaemonSet)?;
+        let (at, by) = (self.source.pick(self.cluster.apps.len()), [-1, 1, 3][self.source.pick(3)]);
+        let app = self.cluster.apps.get_mut(at).filter(|app| app.kind != AppKind::DaemonSet)?;
         let replicas = app.replicas.saturating_add_signed(by).max(1);
         app.replicas =
             Some(replicas).filter(|n| app.budget.is_none_or(|b| b.must_stay(*n) < *n))?;
@@ -103,13 +106,13 @@ impl Run<'_> {
 
     fn scale_pool(&mut self) -> Option<()> {
         let pool = self.any(self.cluster.state.node_pools.values().cloned().collect())?;
-        self.cluster.resize(&pool, [-1, 1][self.fate.pick(2)]);
+        self.cluster.resize(&pool, [-1, 1][self.source.pick(2)]);
         Some(())
     }
 
-    fn intend(&mut self, command: Command, within: Millis) {
+    fn schedule_command(&mut self, command: Command, within: Millis) {
         if self.planned.insert(command) {
-            let delay = self.fate.span(within / 100, within) + self.fate.latency();
+            let delay = self.source.span(within / 100, within) + self.source.latency();
             self.after(delay, Event::Person(command));
         }
     }
@@ -118,7 +121,7 @@ impl Run<'_> {
         let progress = &self.record.progress;
         let step = progress.stage.as_ref().map(|stage| stage.step);
         if step == Some(StageStep::AwaitingApproval) && progress.goal != Goal::Rollback {
-            self.intend(Command::Approve, 20 * MINUTE);
+            self.schedule_command(Command::Approve, 20 * MINUTE);
         }
     }
 
@@ -126,9 +129,9 @@ impl Run<'_> {
         let command = match end {
             _ if self.own_drivers().count() > 0 => return,
             End::Reached(Phase::Migrated)
-                if self.scenario.regrets && !self.story.was_called_off =>
+                if self.scenario.rolls_back_at_end && !self.report.was_rolled_back_by_user =>
             {
-                self.story.was_called_off = true;
+                self.report.was_rolled_back_by_user = true;
                 Command::Rollback
             }
             End::Reached(Phase::Migrated) if self.refusals == RESUMPTIONS + 1 => {
@@ -138,15 +141,15 @@ impl Run<'_> {
             End::Reached(Phase::Migrated) => Command::Finish,
             End::Reached(_) => return,
             End::Stopped(stop) => {
-                self.story.stops.push(stop.reason.clone());
-                match self.story.stops.len() {
+                self.report.stops.push(stop.reason.clone());
+                match self.report.stops.len() {
                     stops if stops > 2 * RESUMPTIONS + 1 => return,
                     stops if stops == RESUMPTIONS + 1 => Command::Rollback,
                     _ => Command::Resume,
                 }
             }
         };
-        self.intend(command, 15 * MINUTE);
+        self.schedule_command(command, 15 * MINUTE);
     }
 
     pub(super) fn command(&mut self, command: Command) {
@@ -155,7 +158,7 @@ impl Run<'_> {
         let next = match command {
             _ if record.progress.phase.is_final() => return,
             Command::Pause => Ok(record.pause(seen, timestamp(self.now()))),
-            // A rollback came too late for it, so the only way is on.
+            // A rolling move that has stopped may be past the point of rollback, so migrate again.
             Command::Resume if record.is_rolling() && record.progress.stopped.is_some() => {
                 record.migrate(Goal::Migrate, &[])
             }
@@ -171,13 +174,13 @@ impl Run<'_> {
         self.refusals += usize::from(command == Command::Finish && next.is_err());
         match next {
             Ok(next) => self.store(&next, &format!("{command:?}")),
-            Err(refusal) => self.tell(|_| format!("{command:?} is refused: {refusal}")),
+            Err(refusal) => self.log(|_| format!("{command:?} is refused: {refusal}")),
         }
         match command {
             Command::Pause => {
                 self.pause_pool();
-                let within = [10 * SECOND, 20 * MINUTE][self.fate.pick(2)];
-                self.intend(Command::Resume, within);
+                let within = [10 * SECOND, 20 * MINUTE][self.source.pick(2)];
+                self.schedule_command(Command::Resume, within);
             }
             Command::Rollback if self.record.progress.goal == Goal::Rollback => {
                 self.checker.waive_windows();
@@ -187,7 +190,7 @@ impl Run<'_> {
         }
     }
 
-    /// `osstream pause` does this itself, since no driver may be running.
+    /// `osstream pause` pauses the pool itself, in case no driver is running.
     fn pause_pool(&mut self) {
         let action = match &self.record.plan.work {
             _ if !self.record.progress.pool_paused => return,

@@ -7,28 +7,29 @@ use osstream_core::model::{
     PodShape, PodTemplate, Requirement, Selector, Workload,
 };
 use osstream_core::policy::Policy;
+use osstream_sim::Store;
 
 use crate::cluster::Cluster;
-use crate::fate::Dice;
+use crate::faults::Rng;
 use crate::{Millis, SECOND};
 
-/// What someone has put on the old nodes by hand.
-const HAND_LABEL: (&str, &str) = ("example.com/disk", "ssd");
+/// A label that someone has put on the old nodes by hand.
+const MANUAL_LABEL: (&str, &str) = ("example.com/disk", "ssd");
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Kind {
+pub(crate) enum AppKind {
     Deployment,
     StatefulSet,
     DaemonSet,
 }
 
 #[derive(Clone, Copy, Debug)]
-pub(crate) enum Limit {
+pub(crate) enum AppBudget {
     MinAvailable(u32),
     MaxUnavailable(u32),
 }
 
-impl Limit {
+impl AppBudget {
     pub fn must_stay(self, replicas: u32) -> u32 {
         match self {
             Self::MinAvailable(least) => least,
@@ -40,12 +41,12 @@ impl Limit {
 /// A workload as its owner wants it.
 #[derive(Clone, Debug)]
 pub(crate) struct App {
-    pub kind: Kind,
+    pub kind: AppKind,
     pub object: ObjectRef,
-    /// With an autoscaler, what its load calls for.
+    /// With an autoscaler, the number that the load calls for.
     pub replicas: u32,
     pub autoscaling: Option<Autoscaling>,
-    pub budget: Option<Limit>,
+    pub budget: Option<AppBudget>,
     pub start: Millis,
     pub model: Arc<Pod>,
     /// When its owner deleted it with `--cascade=orphan`.
@@ -53,10 +54,10 @@ pub(crate) struct App {
 }
 
 impl App {
-    pub fn new(kind: Kind, name: &str, replicas: u32, selector: &[(&str, &str)]) -> Self {
+    pub fn new(kind: AppKind, name: &str, replicas: u32, selector: &[(&str, &str)]) -> Self {
         let object = ObjectRef::new(format!("{kind:?}"), "shop", name);
         let controller = match kind {
-            Kind::Deployment => ObjectRef::new("ReplicaSet", "shop", name),
+            AppKind::Deployment => ObjectRef::new("ReplicaSet", "shop", name),
             _ => object.clone(),
         };
         let owner = Owner { controller, group: "apps".into(), workload: object.clone() };
@@ -81,7 +82,7 @@ impl App {
         }
     }
 
-    /// What controls its pods: a Deployment's ReplicaSet, or itself.
+    /// The controller of its pods: a Deployment's ReplicaSet, or else the workload itself.
     pub fn controller(&self) -> &ObjectRef {
         self.model.owner.as_ref().map_or(&self.object, |owner| &owner.controller)
     }
@@ -91,39 +92,40 @@ impl App {
     }
 }
 
-pub(super) fn generate(cluster: &mut Cluster, dice: &mut Dice, pool: &str, policy: &Policy) {
+pub(super) fn generate(cluster: &mut Cluster, rng: &mut Rng, pool: &str, policy: &Policy) {
     if policy.carry_labels {
         let nodes: Vec<_> = cluster.state.nodes_of(pool).map(|node| node.name.clone()).collect();
-        for node in nodes.iter().take(dice.one_of(&[1, usize::MAX])) {
-            cluster
-                .edit_node(node, |node| node.labels = node.labels.with(HAND_LABEL.0, HAND_LABEL.1));
+        for node in nodes.iter().take(rng.one_of(&[1, usize::MAX])) {
+            cluster.edit_node(node, |node| {
+                node.labels = node.labels.with(MANUAL_LABEL.0, MANUAL_LABEL.1)
+            });
         }
     }
-    for name in ["web", "api", "queue", "cache"].into_iter().take(dice.between(1, 4) as usize) {
-        let kind = if dice.percent(25) { Kind::StatefulSet } else { Kind::Deployment };
-        let replicas = dice.one_of(&[1, 1, 2, 2, 3, 4, 8]);
-        let is_choosy = policy.carry_labels && dice.percent(50);
+    for name in ["web", "api", "queue", "cache"].into_iter().take(rng.between(1, 4) as usize) {
+        let kind = if rng.percent(25) { AppKind::StatefulSet } else { AppKind::Deployment };
+        let replicas = rng.one_of(&[1, 1, 2, 2, 3, 4, 8]);
+        let needs_label = policy.carry_labels && rng.percent(50);
         let mut app = App::new(
             kind,
             name,
             replicas,
-            Vec::from_iter(is_choosy.then_some(HAND_LABEL)).as_slice(),
+            Vec::from_iter(needs_label.then_some(MANUAL_LABEL)).as_slice(),
         );
-        app.start = dice.one_of(&[1, 10, 45]) * SECOND;
-        app.budget = match dice.below(6) {
-            0 | 1 if policy.surge == Some(true) && kind == Kind::Deployment => {
-                Some(Limit::MinAvailable(replicas))
+        app.start = rng.one_of(&[1, 10, 45]) * SECOND;
+        app.budget = match rng.below(6) {
+            0 | 1 if policy.surge == Some(true) && kind == AppKind::Deployment => {
+                Some(AppBudget::MinAvailable(replicas))
             }
-            1 if replicas > 1 => Some(Limit::MinAvailable(replicas - 1)),
-            2 => Some(Limit::MaxUnavailable(dice.between(1, 2))),
+            1 if replicas > 1 => Some(AppBudget::MinAvailable(replicas - 1)),
+            2 => Some(AppBudget::MaxUnavailable(rng.between(1, 2))),
             _ => None,
         };
-        app.autoscaling = (kind == Kind::Deployment && dice.percent(20))
-            .then(|| Autoscaling { min: replicas, max: replicas + dice.between(0, 2) });
+        app.autoscaling = (kind == AppKind::Deployment && rng.percent(20))
+            .then(|| Autoscaling { min: replicas, max: replicas + rng.between(0, 2) });
         add(cluster, app);
     }
-    if dice.percent(30) {
-        add(cluster, App::new(Kind::DaemonSet, "agent", 0, &[]));
+    if rng.percent(30) {
+        add(cluster, App::new(AppKind::DaemonSet, "agent", 0, &[]));
     }
 }
 
@@ -134,10 +136,10 @@ pub(super) fn add(cluster: &mut Cluster, app: App) {
         object: object.clone(),
         replicas: app.replicas,
         template: Some(PodTemplate { labels, shape, node_name: None }),
-        selector: (app.kind != Kind::DaemonSet).then(|| app.selector()),
+        selector: (app.kind != AppKind::DaemonSet).then(|| app.selector()),
         ..Workload::default()
     };
-    if app.kind == Kind::Deployment {
+    if app.kind == AppKind::Deployment {
         let set =
             Workload { object: app.controller().clone(), owner: Some(object), ..workload.clone() };
         cluster.put(Object::Workload(Arc::new(set)));
@@ -148,8 +150,8 @@ pub(super) fn add(cluster: &mut Cluster, app: App) {
             key: key.clone(),
             selector: Some(app.selector()),
             limit: Some(match limit {
-                Limit::MinAvailable(least) => BudgetLimit::MinAvailable(Amount::Count(least)),
-                Limit::MaxUnavailable(most) => BudgetLimit::MaxUnavailable(Amount::Count(most)),
+                AppBudget::MinAvailable(least) => BudgetLimit::MinAvailable(Amount::Count(least)),
+                AppBudget::MaxUnavailable(most) => BudgetLimit::MaxUnavailable(Amount::Count(most)),
             }),
             ..Budget::default()
         })));

@@ -7,50 +7,50 @@ use osstream_core::policy::{
     Endpoint, Gates, Hook, Margin, Moment, OnFailure, Policy, Query, Seconds, Stage, Windows,
 };
 
-use super::Strategy;
-use crate::fate::Dice;
+use super::MoveKind;
+use crate::faults::Rng;
 use crate::{HOUR, MINUTE, Millis, NEW};
 
 /// A window opens at time zero, and then this often.
 pub(crate) const WINDOW_PERIOD: Millis = 6 * HOUR;
 
-pub(super) fn intent(dice: &mut Dice, strategy: Strategy, window: Option<Millis>) -> Intent {
-    let is_plain = window.is_none() && dice.percent(20);
-    let policy = if is_plain { Policy::default() } else { policy(dice, strategy, window) };
+pub(super) fn intent(rng: &mut Rng, strategy: MoveKind, window: Option<Millis>) -> Intent {
+    let is_plain = window.is_none() && rng.percent(20);
+    let policy = if is_plain { Policy::default() } else { policy(rng, strategy, window) };
     let mut intent = Intent { to: NEW.into(), policy, ..Intent::default() };
     match strategy {
-        Strategy::SideBySide => intent.strategy = Some(plan::Strategy::SideBySide),
-        Strategy::Rolling => intent.strategy = Some(plan::Strategy::Rolling),
-        Strategy::ControlPlane => {}
-        Strategy::CanaryPool | Strategy::Layered => {
-            intent.no_canary = dice.percent(15);
-            intent.max_unavailable = dice.percent(25).then_some(Amount::Count(2));
+        MoveKind::SideBySide => intent.strategy = Some(plan::Strategy::SideBySide),
+        MoveKind::Rolling => intent.strategy = Some(plan::Strategy::Rolling),
+        MoveKind::ControlPlane => {}
+        MoveKind::CanaryPool | MoveKind::Layered => {
+            intent.no_canary = rng.percent(15);
+            intent.max_unavailable = rng.percent(25).then_some(Amount::Count(2));
         }
     }
-    if strategy == Strategy::Layered && dice.percent(50) {
+    if strategy == MoveKind::Layered && rng.percent(50) {
         intent.containerfile = Some("FROM configs AS final".into());
     }
     for waiver in ["unsupported-downgrade", "idle-canary"] {
-        intent.accept.extend(parse_waiver(waiver).ok().filter(|_| dice.percent(60)));
+        intent.accept.extend(parse_waiver(waiver).ok().filter(|_| rng.percent(60)));
     }
     intent.accept.extend(parse_waiver("stages-by-count"));
     intent
 }
 
-fn policy(dice: &mut Dice, strategy: Strategy, window: Option<Millis>) -> Policy {
-    let has_new_pool = strategy == Strategy::SideBySide;
+fn policy(rng: &mut Rng, strategy: MoveKind, window: Option<Millis>) -> Policy {
+    let has_new_pool = strategy == MoveKind::SideBySide;
     // Nothing is called: the cluster answers hooks and queries itself.
     let server = Endpoint { url: None, secret: Some("endpoint".into()) };
     let sizes: &[&str] =
-        dice.one_of(&[&[][..], &["1"], &["1", "100%"], &["1", "50%"], &["2"], &["zone"]]);
+        rng.one_of(&[&[][..], &["1"], &["1", "100%"], &["1", "50%"], &["2"], &["zone"]]);
     let stages = sizes.iter().filter_map(|size| size.parse().ok()).map(|stage| Stage {
-        soak: Seconds(dice.one_of(&[0, 60, 600])),
-        approval: dice.percent(25),
+        soak: Seconds(rng.one_of(&[0, 60, 600])),
+        approval: rng.percent(25),
         ..stage
     });
     let stages = stages.collect();
     let moments = [Moment::BeforeStage, Moment::BeforeNode, Moment::AfterNode, Moment::AfterStage];
-    let hooks = moments.into_iter().filter(|_| dice.percent(12)).map(|when| Hook {
+    let hooks = moments.into_iter().filter(|_| rng.percent(12)).map(|when| Hook {
         name: when.to_string().replace(' ', "-").into(),
         when,
         job: None,
@@ -72,17 +72,17 @@ fn policy(dice: &mut Dice, strategy: Strategy, window: Option<Millis>) -> Policy
     Policy {
         stages,
         hooks,
-        gates: dice.percent(10).then(|| Gates { queries: vec![query], ..Gates::default() }),
-        on_failure: if dice.percent(40) { OnFailure::Rollback } else { OnFailure::Pause },
+        gates: rng.percent(10).then(|| Gates { queries: vec![query], ..Gates::default() }),
+        on_failure: if rng.percent(40) { OnFailure::Rollback } else { OnFailure::Pause },
         windows: Windows(windows.collect()),
         notify: Vec::new(),
-        drain_deadline: dice.percent(25).then_some(Seconds(15 * 60)),
-        surge: dice.percent(40).then_some(true),
+        drain_deadline: rng.percent(25).then_some(Seconds(15 * 60)),
+        surge: rng.percent(40).then_some(true),
         soak: None,
         wait_for_jobs: None,
-        grow_by_stage: has_new_pool && dice.percent(30),
-        carry_labels: has_new_pool && dice.percent(30),
-        retire_early: has_new_pool && dice.percent(30),
+        grow_by_stage: has_new_pool && rng.percent(30),
+        carry_labels: has_new_pool && rng.percent(30),
+        retire_early: has_new_pool && rng.percent(30),
     }
     .with_implied_gates()
 }

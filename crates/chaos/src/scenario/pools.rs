@@ -5,36 +5,37 @@ use std::sync::Arc;
 use osstream_core::model::{
     HostedCluster, Key, MachineConfigPool, Name, Object, Requirement, Selector, StreamCatalog,
 };
+use osstream_sim::Store;
 use serde_json::{Value, json};
 
-use super::Strategy;
+use super::MoveKind;
 use crate::cluster::{Cluster, MASTER_ROLE, WORKER_ROLE};
-use crate::fate::Dice;
+use crate::faults::Rng;
 use crate::{NEW, OLD};
 
 const RELEASE: &str = "registry.example/ocp-release:5.0.2-x86_64";
 
 /// Returns the name of the pool that is to move.
-pub(super) fn generate(cluster: &mut Cluster, dice: &mut Dice, strategy: Strategy) -> Name {
-    let size = dice.between(2, 5);
-    if matches!(strategy, Strategy::SideBySide | Strategy::Rolling) {
-        let mut spec = match dice.percent(30) {
+pub(super) fn generate(cluster: &mut Cluster, rng: &mut Rng, strategy: MoveKind) -> Name {
+    let size = rng.between(2, 5);
+    if matches!(strategy, MoveKind::SideBySide | MoveKind::Rolling) {
+        let mut spec = match rng.percent(30) {
             true => json!({"autoScaling": {"min": size, "max": size + 3}}),
             false => json!({"replicas": size}),
         };
-        if strategy == Strategy::Rolling && dice.percent(50) {
+        if strategy == MoveKind::Rolling && rng.percent(50) {
             spec["management"] = json!({"upgradeType": "InPlace"});
         }
-        if dice.percent(30) {
+        if rng.percent(30) {
             node_pool(cluster, "others", json!({"replicas": 1}));
         }
         return node_pool(cluster, "workers", spec);
     }
-    let template = MachineConfigPool { is_ours: dice.percent(60), ..MachineConfigPool::default() };
+    let template = MachineConfigPool { is_ours: rng.percent(60), ..MachineConfigPool::default() };
     let pinned =
-        MachineConfigPool { spec_stream: dice.percent(40).then(|| OLD.into()), ..template.clone() };
-    let pool = match (strategy, dice.below(4)) {
-        (Strategy::ControlPlane, _) => config_pool(cluster, "master", 3, pinned),
+        MachineConfigPool { spec_stream: rng.percent(40).then(|| OLD.into()), ..template.clone() };
+    let pool = match (strategy, rng.below(4)) {
+        (MoveKind::ControlPlane, _) => config_pool(cluster, "master", 3, pinned),
         (_, 0) => {
             config_pool(cluster, "worker", 1, template);
             config_pool(cluster, "infra", size, pinned)
@@ -45,22 +46,22 @@ pub(super) fn generate(cluster: &mut Cluster, dice: &mut Dice, strategy: Strateg
         }
         _ => config_pool(cluster, "worker", size, pinned),
     };
-    if strategy == Strategy::Layered {
+    if strategy == MoveKind::Layered {
         cluster.add_layer(&pool, None);
     }
     pool
 }
 
 /// Side by side, the third node is the new one.
-pub(super) fn smallest(cluster: &mut Cluster, strategy: Strategy) -> Name {
+pub(super) fn smallest(cluster: &mut Cluster, strategy: MoveKind) -> Name {
     let ours = MachineConfigPool { is_ours: true, ..MachineConfigPool::default() };
     let pool = match strategy {
-        Strategy::SideBySide => node_pool(cluster, "workers", json!({"replicas": 2})),
-        Strategy::Rolling => node_pool(cluster, "workers", json!({"replicas": 3})),
-        Strategy::ControlPlane => config_pool(cluster, "master", 3, ours),
-        Strategy::CanaryPool | Strategy::Layered => config_pool(cluster, "worker", 3, ours),
+        MoveKind::SideBySide => node_pool(cluster, "workers", json!({"replicas": 2})),
+        MoveKind::Rolling => node_pool(cluster, "workers", json!({"replicas": 3})),
+        MoveKind::ControlPlane => config_pool(cluster, "master", 3, ours),
+        MoveKind::CanaryPool | MoveKind::Layered => config_pool(cluster, "worker", 3, ours),
     };
-    if strategy == Strategy::Layered {
+    if strategy == MoveKind::Layered {
         cluster.add_layer(&pool, None);
     }
     pool

@@ -7,9 +7,10 @@ use osstream_core::placement::on_stream;
 use osstream_core::stream::machine_config_pool::runs;
 
 use crate::cluster::{Cluster, Event};
+use crate::store::Store;
 
 impl Cluster {
-    /// As many as `maxUnavailable` leaves room for, by zone.
+    /// Starts the update of as many nodes as `maxUnavailable` allows, in the order of their zones.
     pub(super) fn target_nodes(&mut self, name: &str, mut nodes: Vec<Arc<Node>>) {
         let Some(pool) = self.state.machine_config_pools.get(name).filter(|p| !p.paused) else {
             return;

@@ -8,7 +8,7 @@ use osstream_core::migration::{Action, Goal, Outcome, Phase, Record};
 use osstream_core::model::{Amount, Budget, BudgetLimit, Key, Node, NodePool, Object, Pod, labels};
 use osstream_core::plan::assess_drain;
 use osstream_engine::World;
-use osstream_sim::Cluster;
+use osstream_sim::{Cluster, Store};
 use serde_json::json;
 
 use crate::stage::{

@@ -6,7 +6,7 @@ use osstream_core::migration::{Action, Goal, Outcome, Phase, StageStep};
 use osstream_core::model::{Node, Object, Pod, Snapshot};
 use osstream_core::plan::{Intent, Strategy};
 use osstream_engine::World;
-use osstream_sim::Cluster;
+use osstream_sim::{Cluster, Store};
 use serde_json::{Value, json};
 
 use crate::in_place::{metal, moving, on_rhel_10};

@@ -14,6 +14,7 @@ use osstream_core::model::{
 };
 use osstream_core::plan::{Intent, Verdict};
 use osstream_engine::World;
+use osstream_sim::Store;
 use serde_json::json;
 
 use crate::stage::{

@@ -6,7 +6,7 @@ use osstream_core::migration::{Goal, Phase};
 use osstream_core::model::{Object, Pod, PodPhase, PoolSize};
 use osstream_core::plan::Intent;
 use osstream_engine::World;
-use osstream_sim::Cluster;
+use osstream_sim::{Cluster, Store};
 use serde_json::json;
 
 use crate::stage::{Stage, accepting, pods_of, pool_key, shop, to_rhel_10, with_policy};

@@ -7,6 +7,7 @@ use osstream_core::model::{
     Key, NodeSelector, NodeSelectorTerm, Object, Requirement, Selector, Volume, labels,
 };
 use osstream_engine::World;
+use osstream_sim::Store;
 
 use crate::stage::{Stage, bare_pod, pods_of, shop, to_rhel_10};
 

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use osstream_core::migration::{Goal, Phase};
 use osstream_core::model::{Node, Object, PoolSize, labels};
 use osstream_engine::World;
+use osstream_sim::Store;
 use serde_json::json;
 
 use crate::stage::{Stage, plan, pool_key, shop, shop_with, to_rhel_10};

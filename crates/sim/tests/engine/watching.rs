@@ -7,7 +7,7 @@ use std::sync::Arc;
 use osstream_core::migration::{Action, Goal, Phase, Refusal};
 use osstream_core::model::{Key, Object, Pod, Service, Snapshot};
 use osstream_engine::World;
-use osstream_sim::Cluster;
+use osstream_sim::{Cluster, Store};
 use serde_json::json;
 
 use crate::in_place::{metal, moving};

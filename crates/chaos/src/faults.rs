@@ -1,4 +1,4 @@
-//! What can go wrong, and who decides that it does.
+//! The faults that can be injected, and the seeded source that decides when.
 
 use std::collections::BTreeMap;
 
@@ -6,22 +6,22 @@ use crate::Millis;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Fault {
-    /// Before a request or a commit, or just after a commit.
+    /// The driver crashes before a request or a commit, or just after a commit.
     Crash,
-    /// It never arrives, and the driver gets no answer.
+    /// A request never arrives, and the driver gets no answer.
     LostRequest,
-    /// It takes effect, and the driver gets no answer. A commit is then sent again.
+    /// A request takes effect, but the driver gets no answer. A commit is then sent again.
     LostReply,
-    /// It arrives twice, and is answered twice.
+    /// A request arrives twice, and is answered twice.
     Repeated,
     DelayedRequest,
     Conflict,
     Busy,
     /// One kind's watch falls behind, and the driver cannot tell.
     StaleWatch,
-    /// The driver cannot see the cluster, and knows it.
-    Blindness,
-    /// Something overtakes what was due at the same instant.
+    /// The driver's watches are out of sync, and the driver knows it.
+    WatchOutage,
+    /// Events that are due at the same instant are handled in another order.
     Reordering,
     NodeOutage,
     /// The node's machine is replaced, where its pool can do that.
@@ -30,25 +30,25 @@ pub enum Fault {
     PoolScaled,
     Pause,
     Rollback,
-    /// It works on the same record, with no Lease to keep it out.
+    /// A second driver works on the same record, with no Lease to keep it out.
     SecondDriver,
 }
 
-pub(crate) trait Fate {
-    /// Asked wherever the fault could happen.
-    fn strikes(&mut self, fault: Fault) -> bool;
-    /// One of `choices` ways for things to go.
+pub(crate) trait FaultSource {
+    /// Whether the fault happens now. Called at every point where it could.
+    fn injects(&mut self, fault: Fault) -> bool;
+    /// An index below `choices`.
     fn pick(&mut self, choices: usize) -> usize;
     /// How long something takes.
     fn span(&mut self, least: Millis, most: Millis) -> Millis;
-    /// Of a request, a reply or an event when nothing is wrong.
+    /// The delay of a request, a reply or a watch event when no fault is injected.
     fn latency(&mut self) -> Millis;
 }
 
 /// SplitMix64, written out so that a seed means the same run under any version of any crate.
-pub(crate) struct Dice(pub u64);
+pub(crate) struct Rng(pub u64);
 
-impl Dice {
+impl Rng {
     pub fn below(&mut self, bound: u64) -> u64 {
         self.0 = self.0.wrapping_add(0x9e37_79b9_7f4a_7c15);
         let mixed = (self.0 ^ (self.0 >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
@@ -69,8 +69,8 @@ impl Dice {
     }
 }
 
-/// Each fault with its chance in a thousand, and how often it may strike in one run.
-const ODDS: [(Fault, u64, u32); 17] = [
+/// Each fault with its chance in a thousand, and how often it may happen in one run.
+const FAULT_RATES: [(Fault, u64, u32); 17] = [
     (Fault::Crash, 30, 8),
     (Fault::LostRequest, 80, 12),
     (Fault::LostReply, 80, 12),
@@ -79,7 +79,7 @@ const ODDS: [(Fault, u64, u32); 17] = [
     (Fault::Conflict, 80, 12),
     (Fault::Busy, 50, 8),
     (Fault::StaleWatch, 60, 24),
-    (Fault::Blindness, 10, 2),
+    (Fault::WatchOutage, 10, 2),
     (Fault::Reordering, 100, 50),
     (Fault::NodeOutage, 10, 2),
     (Fault::NodeDeath, 10, 1),
@@ -90,37 +90,37 @@ const ODDS: [(Fault, u64, u32); 17] = [
     (Fault::SecondDriver, 25, 2),
 ];
 
-/// A run has only some kinds of fault: with all at once, the loud ones hide the subtle ones.
+/// Random faults. A run gets only some kinds: with all at once, the drastic ones hide the subtle.
 pub(crate) struct Seeded {
-    dice: Dice,
+    rng: Rng,
     odds: BTreeMap<Fault, (u64, u32)>,
 }
 
 impl Seeded {
-    pub fn new(mut dice: Dice) -> Self {
-        let share = dice.one_of(&[20, 40, 60, 80]);
-        let chosen = ODDS.into_iter().filter(|_| dice.percent(share));
-        Self { odds: chosen.map(|(fault, chance, most)| (fault, (chance, most))).collect(), dice }
+    pub fn new(mut rng: Rng) -> Self {
+        let share = rng.one_of(&[20, 40, 60, 80]);
+        let chosen = FAULT_RATES.into_iter().filter(|_| rng.percent(share));
+        Self { odds: chosen.map(|(fault, chance, most)| (fault, (chance, most))).collect(), rng }
     }
 }
 
-impl Fate for Seeded {
-    fn strikes(&mut self, fault: Fault) -> bool {
+impl FaultSource for Seeded {
+    fn injects(&mut self, fault: Fault) -> bool {
         let Some((chance, left)) = self.odds.get_mut(&fault) else { return false };
-        let strikes = *left > 0 && self.dice.below(1000) < *chance;
-        *left -= u32::from(strikes);
-        strikes
+        let injects = *left > 0 && self.rng.below(1000) < *chance;
+        *left -= u32::from(injects);
+        injects
     }
 
     fn pick(&mut self, choices: usize) -> usize {
-        self.dice.below(choices as u64) as usize
+        self.rng.below(choices as u64) as usize
     }
 
     fn span(&mut self, least: Millis, most: Millis) -> Millis {
-        least + self.dice.below(most - least + 1)
+        least + self.rng.below(most - least + 1)
     }
 
     fn latency(&mut self) -> Millis {
-        10 * self.dice.below(5)
+        10 * self.rng.below(5)
     }
 }

@@ -1,12 +1,14 @@
-//! Faults that the checker must catch. Each makes the engine seem to have a bug.
+//! Bugs planted on purpose, to prove that the checker catches them. Each makes the engine appear to
+//! misbehave.
 
 use osstream_core::migration::{Action, Configure, Outcome, PoolChange, Removal, RemovalMethod};
+use osstream_sim::Store;
 
-use crate::checker::{Mark, written_by};
+use crate::checker::{Artifact, written_by};
 use crate::cluster::Cluster;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Plant {
+pub enum PlantedBug {
     /// An eviction takes all of the pod's siblings that the API server lets go.
     GreedyEviction,
     /// An eviction under a budget deletes the pod's siblings, which consults no budget.
@@ -14,15 +16,15 @@ pub enum Plant {
     /// A pod is evicted where its replacement was to start first.
     SkippedSurge,
     /// A crashing pod is left where it is, and its eviction reported as done.
-    NoWayBack,
+    SkippedRestore,
     /// Every move is told that it has the Lease for evictions.
-    NoTurns,
+    NoEvictionLease,
     /// A node's pool is deleted where the node was to be cordoned.
     EarlyDeletion,
-    /// Uncordoning removes our annotation, and leaves the node closed.
+    /// Uncordoning removes osstream's annotation, but leaves the node cordoned.
     HalfUncordon,
-    /// The first request that sets this mark arrives again after the end.
-    Straggler(Mark),
+    /// The first request that sets this artifact arrives again after the move has ended.
+    LateRequest(Artifact),
     /// Drivers read a record without its windows.
     NoWindows,
     NoReplies,
@@ -32,8 +34,9 @@ pub enum Plant {
     WrongOs,
 }
 
-impl Plant {
-    pub(crate) fn keeps(self, cluster: &Cluster, action: &Action) -> bool {
+impl PlantedBug {
+    /// Whether this is the request that `LateRequest` repeats after the end.
+    pub(crate) fn repeats(self, cluster: &Cluster, action: &Action) -> bool {
         let clears = matches!(
             action,
             Action::Uncordon { .. }
@@ -43,10 +46,12 @@ impl Plant {
                 | Action::Configure { change: Configure::Pause(false), .. }
         );
         !clears
-            && written_by(cluster, action).is_some_and(|(mark, _)| self == Self::Straggler(mark))
+            && written_by(cluster, action)
+                .is_some_and(|(artifact, _)| self == Self::LateRequest(artifact))
     }
 
-    /// Does something else than the action asks, and returns the answer to it.
+    /// Does something other than the action asks, and returns the outcome to report. `None` means
+    /// that the action is to be applied as usual.
     pub(crate) fn tamper(self, cluster: &mut Cluster, action: &Action) -> Option<Outcome> {
         match (self, action) {
             (Self::GreedyEviction, Action::Evict { pod, .. }) => {
@@ -61,9 +66,9 @@ impl Plant {
             (Self::SkippedSurge, Action::Surge { pod, uid, start: true }) => {
                 _ = cluster.evict(pod, uid)
             }
-            (Self::NoWayBack, Action::Evict { pod, .. })
+            (Self::SkippedRestore, Action::Evict { pod, .. })
                 if cluster.state.pod(pod)?.restarts > 0 => {}
-            (Self::NoTurns, Action::TakeTurn { .. }) => {}
+            (Self::NoEvictionLease, Action::TakeTurn { .. }) => {}
             (Self::EarlyDeletion, Action::Cordon { node, .. }) => {
                 let name = cluster.state.nodes.get(node)?.pool()?;
                 let pool =
