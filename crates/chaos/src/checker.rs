@@ -6,7 +6,7 @@ mod serving;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use osstream_core::migration::{Action, Goal, Phase, Record, StageStep, Work};
+use osstream_core::migration::{Action, Goal, Phase, Record, SideBySide, StageStep, Work};
 use osstream_core::model::{Change, Name, Object, ObjectRef};
 
 use crate::cluster::{Cluster, Disruption};
@@ -156,7 +156,7 @@ impl<'a> Checker<'a> {
     }
 
     fn keeps(&self, record: &Record, app: &App) -> bool {
-        matches!(&record.plan.work, Work::SideBySide { keep: Some(keep), .. } if keep.matches(&app.model.labels))
+        matches!(&record.plan.work, Work::SideBySide(SideBySide { keep: Some(keep), .. }) if keep.matches(&app.model.labels))
     }
 
     fn took_down(&mut self, cluster: &Cluster, app: &App) {

@@ -95,7 +95,7 @@ impl World for Link {
             changes: changes.collect(),
             outcomes: std::mem::take(&mut port.outcomes),
             record: port.record.take(),
-            blind: port.is_out_of_sync.then(|| "the cluster cannot be reached".into()),
+            out_of_sync: port.is_out_of_sync.then(|| "the cluster cannot be reached".into()),
         })
     }
 

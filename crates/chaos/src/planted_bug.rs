@@ -41,7 +41,7 @@ impl PlantedBug {
             action,
             Action::Uncordon { .. }
                 | Action::Surge { start: false, .. }
-                | Action::Guard { selector: None, .. }
+                | Action::TemporaryBudget { selector: None, .. }
                 | Action::ChangePool { change: PoolChange::Pause(false), .. }
                 | Action::Configure { change: Configure::Pause(false), .. }
         );
@@ -68,7 +68,7 @@ impl PlantedBug {
             }
             (Self::SkippedRestore, Action::Evict { pod, .. })
                 if cluster.state.pod(pod)?.restarts > 0 => {}
-            (Self::NoEvictionLease, Action::TakeTurn { .. }) => {}
+            (Self::NoEvictionLease, Action::TakeEvictionLease { .. }) => {}
             (Self::EarlyDeletion, Action::Cordon { node, .. }) => {
                 let name = cluster.state.nodes.get(node)?.pool()?;
                 let pool =
@@ -79,7 +79,7 @@ impl PlantedBug {
                     uid: pool.uid.clone(),
                     together: Vec::new(),
                     kept_nodes: Default::default(),
-                    spared: Default::default(),
+                    excluded_from_scale_down: Default::default(),
                     method: RemovalMethod::Delete,
                     by_git: false,
                 });

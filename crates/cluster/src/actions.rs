@@ -33,7 +33,7 @@ impl Executor {
             Action::Uncordon { node, mark } => {
                 self.edit_node(node, |node| uncordon(node, mark)).await
             }
-            Action::Steer { node, mark, away } => {
+            Action::SoftTaint { node, mark, away } => {
                 self.edit_node(node, |node| steer(node, mark, *away)).await
             }
             Action::Evict { pod, uid, .. } => self.evict(pod, uid).await,
@@ -41,10 +41,12 @@ impl Executor {
             Action::Configure { pool, change } => self.configure(pool, change).await,
             Action::ReadLog { job } => self.read_build_log(job).await,
             Action::Surge { pod, uid, start } => self.surge(pod, uid, *start).await,
-            Action::Guard { budget, pool, selector } => {
+            Action::TemporaryBudget { budget, pool, selector } => {
                 self.guard(budget, pool, selector.as_ref()).await
             }
-            Action::TakeTurn { holder, expired } => self.take_turn(holder, expired.as_ref()).await,
+            Action::TakeEvictionLease { holder, expired } => {
+                self.take_turn(holder, expired.as_ref()).await
+            }
             Action::Scale { object, from, to } => self.scale(object, *from, *to).await,
             Action::Label { node, labels } => {
                 self.edit_node(node, |_| Some(json!({"metadata": {"labels": labels}}))).await
@@ -119,10 +121,10 @@ fn steer(node: &Value, mark: &str, away: bool) -> Option<Value> {
     let mut taints = node["spec"]["taints"].as_array().cloned().unwrap_or_default();
     let before = taints.len();
     if !away {
-        taints.retain(|taint| taint["key"] != labels::STEER_AWAY || taint["value"] != mark);
-    } else if taints.iter().all(|taint| taint["key"] != labels::STEER_AWAY) {
+        taints.retain(|taint| taint["key"] != labels::SOFT_TAINT || taint["value"] != mark);
+    } else if taints.iter().all(|taint| taint["key"] != labels::SOFT_TAINT) {
         taints
-            .push(json!({"key": labels::STEER_AWAY, "value": mark, "effect": "PreferNoSchedule"}));
+            .push(json!({"key": labels::SOFT_TAINT, "value": mark, "effect": "PreferNoSchedule"}));
     }
     (taints.len() != before).then(|| json!({"spec": {"taints": taints}}))
 }

@@ -3,7 +3,8 @@
 use http::{Method, StatusCode};
 use osstream_core::merge_patch::merged;
 use osstream_core::migration::{
-    Goal, Outcome, Phase, PoolChange, Record, Removal, RemovalMethod, TemplateCopy, Work, obstacles,
+    Goal, Outcome, Phase, PoolChange, Record, Removal, RemovalMethod, Rolling, TemplateCopy, Work,
+    obstacles,
 };
 use osstream_core::model::{Coverage, Key, Name, PoolApi, Snapshot, labels};
 use serde_json::{Value, json};
@@ -164,8 +165,9 @@ impl Executor {
             if let Some(cause) = fresh.cluster_api.why_not_shrink(&pool.name) {
                 return Ok(Outcome::Rejected(cause));
             }
-            let spared =
-                fresh.nodes_of(&pool.name).filter(|node| removal.spared.contains(&node.name));
+            let spared = fresh
+                .nodes_of(&pool.name)
+                .filter(|node| removal.excluded_from_scale_down.contains(&node.name));
             let marks = (spared.map(|node| (node, Mark::Stay)))
                 .chain(removal.nodes(&fresh).map(|node| (node, Mark::Go)));
             for (node, mark) in marks.collect::<Vec<_>>() {
@@ -248,7 +250,7 @@ impl Executor {
                 needs.push((verb, Query::within(resource, namespace)));
             }
         };
-        if let Work::Rolling { api, pool, .. } = &plan.work {
+        if let Work::Rolling(Rolling { api, pool, .. }) = &plan.work {
             need("patch", self.resource(*api)?, &pool.namespace);
         }
         for handover in plan.handovers() {
@@ -265,7 +267,7 @@ impl Executor {
                     need(verb, provider_resource(&copy.api_version, &copy.kind), namespace);
                 }
             }
-            let keeps = matches!(plan.work, Work::SideBySide { keep: Some(_), .. });
+            let keeps = plan.keep().is_some();
             let machine = seen.nodes_of(&handover.old.name).find_map(|node| node.machine.as_ref());
             if let Some(machine) =
                 machine.filter(|_| plan.policy.retire_early || (keeps && goal == Goal::Finish))
@@ -278,7 +280,7 @@ impl Executor {
 
     /// Fails if the API server would refuse or alter the pools that a record has yet to write.
     pub async fn try_pool_writes(&self, seen: &Snapshot, record: &Record) -> Result<(), Error> {
-        if let (Work::Rolling { api, pool, uid, patch, .. }, Phase::Rolling) =
+        if let (Work::Rolling(Rolling { api, pool, uid, patch, .. }), Phase::Rolling) =
             (&record.plan.work, record.progress.phase)
             && seen.node_pools.get(pool).is_some_and(|live| live.uid == *uid)
         {
@@ -328,7 +330,9 @@ impl Live {
         if let Some(work) = record.plan.in_place() {
             return self.pause_config_pools(record, work).await;
         }
-        let Work::Rolling { api, pool, uid, .. } = &record.plan.work else { return Ok(()) };
+        let Work::Rolling(Rolling { api, pool, uid, .. }) = &record.plan.work else {
+            return Ok(());
+        };
         if !record.progress.pool_paused {
             return Ok(());
         }

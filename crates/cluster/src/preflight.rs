@@ -125,7 +125,7 @@ impl View {
                 management.extend(needs(BUILDS, "", &["list"]));
             }
         }
-        if matches!(plan.work, Work::SideBySide { .. }) && record.may_remove_nodes() {
+        if matches!(plan.work, Work::SideBySide(_)) && record.may_remove_nodes() {
             guest.extend(needs(VOLUMES, "", &["list"]));
         }
         (management, guest)

@@ -58,7 +58,7 @@ pub struct LiveWorld {
     must_read_record: bool,
     budget_turns: HashMap<Key, Arc<Mutex<()>>>,
     /// The name under which it has asked for the Lease for evictions.
-    turn_holder: Option<String>,
+    eviction_lease_holder: Option<String>,
 }
 
 impl LiveWorld {
@@ -82,14 +82,14 @@ impl LiveWorld {
             hooks: Arc::new(Semaphore::new(CONCURRENT_HOOKS)),
             must_read_record: false,
             budget_turns: HashMap::new(),
-            turn_holder: None,
+            eviction_lease_holder: None,
         }
     }
 
     /// Stops all requests, and only then lets the next driver in.
     pub async fn close(mut self) {
         self.tasks.shutdown().await;
-        if let Some(holder) = &self.turn_holder {
+        if let Some(holder) = &self.eviction_lease_holder {
             let _ = tokio::time::timeout(2 * HEARTBEAT, self.executor.end_turn(holder)).await;
         }
         if let Some(lease) = self.lease {
@@ -138,7 +138,8 @@ impl World for LiveWorld {
         }
         while self.tasks.try_join_next().is_some() {}
         observation.now = Timestamp::now();
-        observation.blind = self.blind.values().max_by_key(|trouble| !trouble.is_empty()).cloned();
+        observation.out_of_sync =
+            self.blind.values().max_by_key(|trouble| !trouble.is_empty()).cloned();
         if let Some(lease) = self.lease.as_ref().filter(|lease| lease.store.seal.is_some()) {
             self.must_read_record |= observation.record.take().is_some();
             if self.must_read_record {
@@ -147,7 +148,7 @@ impl World for LiveWorld {
                         (observation.record, self.must_read_record) = (Some(record), false)
                     }
                     Err(error) if error.is_transient() => {
-                        observation.blind = Some(error.to_string())
+                        observation.out_of_sync = Some(error.to_string())
                     }
                     Err(error) => return Err(error),
                 }
@@ -157,7 +158,7 @@ impl World for LiveWorld {
             && !lease.is_held()?
         {
             observation
-                .blind
+                .out_of_sync
                 .get_or_insert_with(|| format!("Lease {} cannot be renewed", lease.store.key));
         }
         Ok(observation)
@@ -165,7 +166,7 @@ impl World for LiveWorld {
 
     async fn commit(&mut self, record: &Record) -> Result<Commit, Error> {
         // A driver that was killed may have left the Lease for evictions in this move's name.
-        self.turn_holder = record.plan.turn_holder();
+        self.eviction_lease_holder = record.plan.eviction_lease_holder();
         let Some(lease) = &self.lease else { return Ok(Commit::Stored) };
         for _ in 1..COMMIT_TRIES {
             match lease.store.commit(record).await {
@@ -184,9 +185,9 @@ impl World for LiveWorld {
                 }
                 _ => None,
             };
-            let is_renewal = matches!(action, Action::TakeTurn { .. });
-            if let Action::TakeTurn { holder, .. } = &action {
-                self.turn_holder = Some(holder.clone());
+            let is_renewal = matches!(action, Action::TakeEvictionLease { .. });
+            if let Action::TakeEvictionLease { holder, .. } = &action {
+                self.eviction_lease_holder = Some(holder.clone());
             }
             let is_hook = matches!(action, Action::Call(_));
             let caller = (self.lease.as_ref())

@@ -7,7 +7,7 @@ use anyhow::Result;
 use kube::Client;
 use kube::client::Body;
 use osstream_cluster::{Depth, Live, LiveWorld};
-use osstream_core::migration::{Goal, Plan, Record, Work};
+use osstream_core::migration::{DrainNodes, Goal, Plan, Record, Work};
 use osstream_core::model::Key;
 use osstream_engine::World;
 use osstream_lab::manifest::{APPS, bare_pod, merged, namespace};
@@ -50,7 +50,7 @@ fn running(ready: &str) -> Value {
 
 async fn until_it_may_decide(world: &mut LiveWorld) -> Result<()> {
     let sight = async {
-        while world.observe(None).await?.blind.is_some() {}
+        while world.observe(None).await?.out_of_sync.is_some() {}
         Ok(())
     };
     tokio::time::timeout(PATIENCE, sight).await?
@@ -94,7 +94,7 @@ async fn only_what_has_aged_or_was_read_beside_another_driver_is_listed_again() 
         let view = live.open(None, Depth::Pods).await?;
         let plan = Plan {
             watched: true,
-            work: Work::Drain { nodes: Default::default(), selector: None },
+            work: Work::Drain(DrainNodes { nodes: Default::default(), selector: None }),
             accepted: Vec::new(),
             timeouts: Default::default(),
             policy: Default::default(),

@@ -10,7 +10,6 @@
 pub mod boot_image;
 pub mod checks;
 pub mod distribution;
-mod drain;
 pub mod finding;
 pub mod machine_template;
 pub mod merge_patch;
@@ -22,7 +21,7 @@ pub mod plan;
 pub mod policy;
 mod profile;
 pub mod quantity;
-pub mod remedy;
+mod spec;
 pub mod status;
 pub mod stream;
 pub mod text;

@@ -17,7 +17,7 @@ pub struct Observation {
     /// The stored record, if someone has written it.
     pub record: Option<Record>,
     /// Why the snapshot cannot be trusted for now. Nothing is decided until it can.
-    pub blind: Option<String>,
+    pub out_of_sync: Option<String>,
 }
 
 pub enum Commit {
@@ -52,7 +52,7 @@ pub trait Observer {
     fn changed(&mut self, _seen: &Snapshot, _changes: &[Change], _now: Timestamp) {}
     /// A tick has ended. A report costs a pass over the remaining pods, so ask only when due.
     fn waiting(&mut self, _report: &dyn Fn() -> Report, _now: Timestamp) {}
-    fn blind(&mut self, _reason: &str, _now: Timestamp) {}
+    fn out_of_sync(&mut self, _reason: &str, _now: Timestamp) {}
 }
 
 /// Both are told, the first one first.
@@ -77,9 +77,9 @@ impl<A: Observer, B: Observer> Observer for (A, B) {
         self.1.waiting(report, now);
     }
 
-    fn blind(&mut self, reason: &str, now: Timestamp) {
-        self.0.blind(reason, now);
-        self.1.blind(reason, now);
+    fn out_of_sync(&mut self, reason: &str, now: Timestamp) {
+        self.0.out_of_sync(reason, now);
+        self.1.out_of_sync(reason, now);
     }
 }
 
@@ -99,9 +99,9 @@ pub async fn drive<W: World>(
     let is_rollback = |record: &Record| record.progress.goal == Goal::Rollback;
     let mut is_ours_to_roll_back = is_rollback(record);
     let mut wake_at = Some(Timestamp::MIN);
-    let (mut is_announced, mut blind_since) = (false, None);
+    let (mut is_announced, mut out_of_sync_since) = (false, None);
     loop {
-        let Observation { now, changes, outcomes, record: stored, blind } =
+        let Observation { now, changes, outcomes, record: stored, out_of_sync } =
             world.observe(wake_at).await?;
         if let Some(stored) = stored.filter(|stored| stored.sequence > record.sequence) {
             stepper.overtaken(&[record], &stored, now);
@@ -110,13 +110,13 @@ pub async fn drive<W: World>(
         stepper.absorb(record, world.snapshot(), &changes, &outcomes, now);
         outcomes.iter().for_each(|(action, outcome)| observer.answered(action, outcome, now));
         observer.changed(world.snapshot(), &changes, now);
-        if let Some(reason) = blind {
-            observer.blind(&reason, now);
-            blind_since.get_or_insert(now);
+        if let Some(reason) = out_of_sync {
+            observer.out_of_sync(&reason, now);
+            out_of_sync_since.get_or_insert(now);
             wake_at = None;
             continue;
         }
-        if let Some(since) = blind_since.take() {
+        if let Some(since) = out_of_sync_since.take() {
             stepper.postpone_timeouts(now.duration_since(since).unsigned_abs());
         }
         wake_at = loop {

@@ -7,7 +7,9 @@ use jiff::Timestamp;
 use kube::Client;
 use osstream_cluster::{Depth, Error, Live, LiveWorld};
 use osstream_core::finding::Waiver;
-use osstream_core::migration::{End, Plan, Record, Report, Stepper, Timeouts, Wait, Work};
+use osstream_core::migration::{
+    DrainNodes, End, Plan, Record, Report, Stepper, Timeouts, Wait, Work,
+};
 use osstream_core::model::{Change, Key, Name, Snapshot};
 use osstream_core::text::{count, some_of};
 use osstream_engine::{Ending, Observer, World, drive};
@@ -104,7 +106,7 @@ impl Engine {
         let world = self.world.insert(world);
         let nodes: BTreeSet<Name> = nodes.iter().map(|node| Name::from(&**node)).collect();
         let plan = Plan {
-            work: Work::Drain { nodes: nodes.clone(), selector: None },
+            work: Work::Drain(DrainNodes { nodes: nodes.clone(), selector: None }),
             accepted: WAIVED.map(|id| Waiver { id: id.into(), object: None }).into(),
             timeouts: Timeouts::default(),
             policy: Default::default(),
@@ -158,7 +160,7 @@ impl Observer for Watcher<'_> {
         }
     }
 
-    fn blind(&mut self, reason: &str, _: Timestamp) {
+    fn out_of_sync(&mut self, reason: &str, _: Timestamp) {
         let message = if reason.is_empty() { "reading the cluster" } else { reason };
         self.nodes.iter().for_each(|node| self.publish(node, Standing::Waiting(message.into())));
     }

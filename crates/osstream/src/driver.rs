@@ -3,7 +3,7 @@
 pub mod declared;
 
 use osstream_cluster::{Lease, LiveWorld, Notifier, Patience, Store, View};
-use osstream_core::migration::{End, Goal, Phase, Record, Refusal, Stepper, Work};
+use osstream_core::migration::{End, Goal, Phase, Record, Refusal, SideBySide, Stepper, Work};
 use osstream_core::policy::Policy;
 use osstream_core::text::{shell_word, some_of};
 use osstream_engine::{Commit, Ending};
@@ -157,10 +157,10 @@ fn pool_argument(record: &Record) -> String {
 fn ways_on(record: &Record) -> String {
     let pool = pool_argument(record);
     match (&record.plan.work, record.progress.phase) {
-        (Work::Drain { .. }, _) if record.progress.restoring.is_some() => {
+        (Work::Drain(_), _) if record.progress.restoring.is_some() => {
             "remove the cause, and run the same command".into()
         }
-        (Work::Rolling { .. }, _) if record.progress.paused => {
+        (Work::Rolling(_), _) if record.progress.paused => {
             format!(
                 "it is paused, and rolled nodes cannot go back: `osstream resume {pool}` goes on"
             )
@@ -170,7 +170,7 @@ fn ways_on(record: &Record) -> String {
                 "`osstream rollback {pool}` undoes the move; once the cause is removed, `osstream resume {pool}` goes on"
             )
         }
-        (Work::Drain { .. }, _) => {
+        (Work::Drain(_), _) => {
             "the nodes stay cordoned: run the same command to go on, or `kubectl uncordon` them"
                 .into()
         }
@@ -179,7 +179,7 @@ fn ways_on(record: &Record) -> String {
                 "it is paused: `osstream resume {pool}` goes on, and `osstream rollback {pool}` undoes it"
             )
         }
-        (Work::Rolling { .. }, _) if !record.plan.is_staged() => {
+        (Work::Rolling(_), _) if !record.plan.is_staged() => {
             format!(
                 "{} goes on by itself; run the same command to follow it",
                 record.plan.pool_api().controller()
@@ -216,17 +216,17 @@ pub fn summary(record: &Record) -> Summary {
         _ if record.progress.paused => {
             format!("The migration of {old} is paused. `osstream resume {pool}` goes on.")
         }
-        (Work::Drain { .. }, _) => {
+        (Work::Drain(_), _) => {
             "The nodes are cordoned and empty, and every workload is as ready as before.".into()
         }
         (_, Phase::RolledBack) => format!("The migration of {old} is rolled back."),
         (Work::InPlace(_), Phase::Migrated) => format!(
             "Every node of {old} runs {stream}. `osstream finish {pool}` clears the record; until then `osstream rollback {pool}` goes back."
         ),
-        (Work::Rolling { .. } | Work::InPlace(_), Phase::Finished) => {
+        (Work::Rolling(_) | Work::InPlace(_), Phase::Finished) => {
             format!("Every node of {old} runs {stream}.")
         }
-        (Work::Rolling { .. }, Phase::Migrated) => {
+        (Work::Rolling(_), Phase::Migrated) => {
             format!(
                 "Every node of {old} runs {stream}. `osstream finish {pool}` clears the record."
             )
@@ -238,7 +238,9 @@ pub fn summary(record: &Record) -> Summary {
             "The pods have left {old} for {new}, on {stream}. `osstream finish {pool}` deletes the emptied nodes; \
              until then `osstream rollback {pool}` goes back."
         ),
-        (Work::SideBySide { keep: Some(_), .. }, Phase::Finished) if let Some(kept) = kept => {
+        (Work::SideBySide(SideBySide { keep: Some(_), .. }), Phase::Finished)
+            if let Some(kept) = kept =>
+        {
             format!("{new} runs {stream}, and {old} is down to {kept} for the kept pods.")
         }
         (_, Phase::Finished) => format!("{new} has replaced {old}, on {stream}."),

@@ -68,7 +68,7 @@ fn script(seen: &Snapshot) -> Vec<(Action, &'static str)> {
         uid: pool.uid.clone(),
         together: vec![pool.key.name.clone()],
         kept_nodes: Default::default(),
-        spared: Default::default(),
+        excluded_from_scale_down: Default::default(),
         method: RemovalMethod::Delete,
         by_git: false,
     };

@@ -70,7 +70,7 @@ impl Cluster {
         let spare = |node: &Arc<Node>| {
             let name: Name = format!("{}-again", node.name).into();
             let mut taints = node.taints.clone();
-            taints.retain(|taint| &*taint.key != labels::STEER_AWAY);
+            taints.retain(|taint| &*taint.key != labels::SOFT_TAINT);
             Arc::new(Node {
                 labels: node.labels.with(labels::HOSTNAME, name.clone()),
                 uid: name.clone(),

@@ -68,7 +68,7 @@ pub trait Store {
     fn set_soft_taint(&mut self, node: &str, mark: &Name, is_wanted: bool) -> Outcome {
         self.edit_node(node, |node| {
             let effect = TaintEffect::PreferNoSchedule;
-            let taint = Taint { key: labels::STEER_AWAY.into(), value: mark.clone(), effect };
+            let taint = Taint { key: labels::SOFT_TAINT.into(), value: mark.clone(), effect };
             node.taints.retain(|other| *other != taint);
             if is_wanted && node.taints.iter().all(|other| other.key != taint.key) {
                 node.taints.push(taint);

@@ -172,8 +172,8 @@ impl Observer for Timeline {
                 )
             }
             Action::Cordon { .. } => self.cordoned += 1,
-            Action::Steer { away, .. } => self.tainted += usize::from(*away),
-            Action::Surge { .. } | Action::Guard { .. } => {}
+            Action::SoftTaint { away, .. } => self.tainted += usize::from(*away),
+            Action::Surge { .. } | Action::TemporaryBudget { .. } => {}
             Action::Evict { .. } | Action::Uncordon { .. } | Action::Label { .. } => {}
             Action::Configure { change: Configure::Pause(_), .. }
             | Action::ChangePool { change: PoolChange::Pause(_), .. } => {}

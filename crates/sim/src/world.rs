@@ -70,7 +70,7 @@ impl Cluster {
             Action::Remove(removal) => self.remove(removal),
             Action::Configure { pool, change } => self.configure(pool, change),
             Action::Surge { pod, uid, start } => self.surge(pod, uid, *start),
-            Action::Guard { budget, pool, selector } => {
+            Action::TemporaryBudget { budget, pool, selector } => {
                 self.stale_budgets.insert(budget.clone());
                 self.set_temporary_budget(budget, pool, selector.as_ref())
             }
@@ -79,7 +79,7 @@ impl Cluster {
                 Outcome::Done
             }
             // No other move runs here.
-            Action::TakeTurn { .. } => Outcome::Done,
+            Action::TakeEvictionLease { .. } => Outcome::Done,
             // Nothing outside the cluster is modelled.
             Action::Call(_) => Outcome::Done,
             Action::Query { .. } => Outcome::Measured(Vec::new()),
@@ -87,7 +87,7 @@ impl Cluster {
             Action::Label { node, labels } => self.label(node, labels),
             Action::Cordon { node, mark } => self.cordon(node, mark),
             Action::Uncordon { node, mark } => self.uncordon(node, mark),
-            Action::Steer { node, mark, away } => self.set_soft_taint(node, mark, *away),
+            Action::SoftTaint { node, mark, away } => self.set_soft_taint(node, mark, *away),
         }
     }
 }

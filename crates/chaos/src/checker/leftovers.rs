@@ -26,12 +26,12 @@ pub enum Artifact {
 pub(crate) fn written_by(cluster: &Cluster, action: &Action) -> Option<(Artifact, Name)> {
     let (artifact, name) = match action {
         Action::Cordon { node, .. } | Action::Uncordon { node, .. } => (Artifact::Cordon, node),
-        Action::Steer { node, .. } => (Artifact::Taint, node),
+        Action::SoftTaint { node, .. } => (Artifact::Taint, node),
         Action::Label { node, .. } => (Artifact::Label, node),
         Action::Surge { pod, .. } => {
             (Artifact::Surge, &cluster.app_of(cluster.state.pod(pod)?)?.object.name)
         }
-        Action::Guard { budget, .. } => (Artifact::Budget, &budget.name),
+        Action::TemporaryBudget { budget, .. } => (Artifact::Budget, &budget.name),
         Action::CreatePool { pool, .. } => (Artifact::Pool, &pool.name),
         Action::ChangePool { pool, change: PoolChange::Pause(_), .. } => {
             (Artifact::Pause, &pool.name)

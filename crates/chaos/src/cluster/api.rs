@@ -33,10 +33,10 @@ impl Cluster {
             },
             Action::Configure { pool, change } => self.configure(pool, change),
             Action::Surge { pod, uid, start } => self.surge(pod, uid, *start),
-            Action::Guard { budget, pool, selector } => {
+            Action::TemporaryBudget { budget, pool, selector } => {
                 self.set_temporary_budget(budget, pool, selector.as_ref())
             }
-            Action::TakeTurn { holder, expired } => {
+            Action::TakeEvictionLease { holder, expired } => {
                 self.acquire_eviction_lease(holder, expired.as_deref())
             }
             Action::Scale { .. } => Outcome::Rejected("nothing was scaled up".into()),
@@ -53,7 +53,7 @@ impl Cluster {
             Action::Label { node, labels } => self.label(node, labels),
             Action::Cordon { node, mark } => self.cordon(node, mark),
             Action::Uncordon { node, mark } => self.uncordon(node, mark),
-            Action::Steer { node, mark, away } => self.set_soft_taint(node, mark, *away),
+            Action::SoftTaint { node, mark, away } => self.set_soft_taint(node, mark, *away),
         }
     }
 

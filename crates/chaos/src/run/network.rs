@@ -116,7 +116,7 @@ impl Run<'_> {
     /// Renewals of the eviction Lease get no faults: they are so frequent that they would use up
     /// all.
     pub(super) fn is_renewal(&self, action: &Action) -> bool {
-        matches!(action, Action::TakeTurn { .. })
+        matches!(action, Action::TakeEvictionLease { .. })
             && (self.cluster.eviction_lease.is_some()
                 || self.options.planted_bug == Some(PlantedBug::NoEvictionLease))
     }

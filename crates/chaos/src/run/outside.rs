@@ -2,7 +2,9 @@
 
 use osstream_core::checks::parse_waiver;
 use osstream_core::finding::Waiver;
-use osstream_core::migration::{Action, Configure, End, Goal, Phase, PoolChange, StageStep, Work};
+use osstream_core::migration::{
+    Action, Configure, End, Goal, Phase, PoolChange, Rolling, StageStep, Work,
+};
 use osstream_core::model::Name;
 
 use super::{Event, Run};
@@ -194,7 +196,7 @@ impl Run<'_> {
     fn pause_pool(&mut self) {
         let action = match &self.record.plan.work {
             _ if !self.record.progress.pool_paused => return,
-            Work::Rolling { api, pool, uid, .. } => {
+            Work::Rolling(Rolling { api, pool, uid, .. }) => {
                 let change = PoolChange::Pause(true);
                 Action::ChangePool { api: *api, pool: pool.clone(), uid: uid.clone(), change }
             }

@@ -6,11 +6,11 @@ use std::sync::Arc;
 use super::evictions::NO_HEADROOM;
 use super::moving::{Workloads, by_workload, in_flight, kubectl, merged, waiver, with_pods};
 use super::platform::is_platform;
+use crate::checks::surge;
 use crate::finding::{Finding, Rule, Severity};
-use crate::migration::Plan;
 use crate::model::{Budget, ObjectRef, Pod, Snapshot};
 use crate::placement::{PlacementInput, Turnover};
-use crate::remedy::surge;
+use crate::spec::Plan;
 
 pub static DOWNTIME: Rule = Rule {
     id: "single-replica",

@@ -2,6 +2,8 @@
 
 mod budgets;
 
+pub(crate) use budgets::undercount;
+
 use std::collections::BTreeSet;
 use std::sync::Arc;
 

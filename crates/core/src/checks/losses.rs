@@ -11,9 +11,9 @@ use super::moving::{
     Pods, Workloads, kubectl, merged, patch, pod_names, wait_for_job, waiver, with_pods,
 };
 use crate::finding::{Finding, Rule, Severity};
-use crate::migration::Plan;
 use crate::model::{JobPolicy, ObjectRef, Pod, Snapshot};
 use crate::placement::PlacementInput;
+use crate::spec::Plan;
 use crate::text::count;
 
 /// Kubernetes' default backoffLimit.

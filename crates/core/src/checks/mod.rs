@@ -13,9 +13,10 @@ mod platform;
 pub(crate) mod policy;
 pub(crate) mod pool;
 mod run;
+pub(crate) mod surge;
 
 pub(crate) use downtime::{DOWNTIME, GOES_DOWN, must_serve, went_down};
-pub(crate) use evictions::holds_a_pod;
+pub(crate) use evictions::{holds_a_pod, undercount};
 pub(crate) use losses::data::unaccepted_data;
 pub(crate) use losses::volumes::strands_a_pod;
 pub(crate) use losses::{unaccepted_interruption, unaccepted_loss};
@@ -24,8 +25,8 @@ pub(crate) use policy::{HEALTH_GATE, IDLE_CANARY};
 pub(crate) use run::{IMPLICIT_BUDGET, NOT_AS_READY, REHEARSAL_STALLED, ROLLBACK_PENDING};
 
 use crate::finding::{Finding, Rule, Waiver};
-use crate::migration::Plan;
 use crate::placement::PlacementInput;
+use crate::spec::Plan;
 
 /// Whether every pod can be evicted and finds a place, and nothing goes down or is lost on the way.
 pub fn of_plan(input: &PlacementInput, plan: &Plan) -> Vec<Finding> {

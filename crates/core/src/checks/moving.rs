@@ -7,9 +7,9 @@ use rustc_hash::FxHashMap;
 use serde_json::Value;
 
 use crate::finding::{Finding, Rule};
-use crate::migration::InFlight;
 use crate::model::{ObjectRef, Pod};
 use crate::placement::{PlacementInput, Turnover};
+use crate::spec::InFlight;
 use crate::text::{shell_word, some_of};
 
 /// A finding lists this many pods of a workload; the workload's name covers the rest.

@@ -40,7 +40,7 @@ pub enum Action {
         mark: Name,
     },
     /// Adds or removes our `PreferNoSchedule` taint.
-    Steer {
+    SoftTaint {
         node: Name,
         mark: Name,
         away: bool,
@@ -68,13 +68,13 @@ pub enum Action {
         start: bool,
     },
     /// Creates our PodDisruptionBudget that keeps one of these pods, or with `None` deletes it.
-    Guard {
+    TemporaryBudget {
         budget: Key,
         pool: Name,
         selector: Option<Selector>,
     },
     /// Takes or renews the cluster's one Lease for evicting, or answers [`Outcome::Held`].
-    TakeTurn {
+    TakeEvictionLease {
         holder: String,
         /// A version of the Lease that its holder has stopped renewing.
         expired: Option<Name>,
@@ -104,7 +104,10 @@ impl Action {
     pub(super) fn is_write(&self) -> bool {
         !matches!(
             self,
-            Self::TakeTurn { .. } | Self::Call(_) | Self::Query { .. } | Self::ReadLog { .. }
+            Self::TakeEvictionLease { .. }
+                | Self::Call(_)
+                | Self::Query { .. }
+                | Self::ReadLog { .. }
         )
     }
 }
@@ -142,7 +145,7 @@ pub struct Removal {
     /// Nodes of those pools that stay.
     pub kept_nodes: BTreeSet<Name>,
     /// Those with kept pods. An earlier try, when they had none, may have marked them to go.
-    pub spared: BTreeSet<Name>,
+    pub excluded_from_scale_down: BTreeSet<Name>,
     pub method: RemovalMethod,
     /// The pool itself is Git's to change, so stop short of that.
     pub by_git: bool,
@@ -208,8 +211,10 @@ impl fmt::Display for Action {
             },
             Self::Cordon { node, .. } => write!(f, "cordon node {node}"),
             Self::Uncordon { node, .. } => write!(f, "uncordon node {node}"),
-            Self::Steer { node, away: true, .. } => write!(f, "steer pods away from node {node}"),
-            Self::Steer { node, .. } => write!(f, "stop steering pods away from node {node}"),
+            Self::SoftTaint { node, away: true, .. } => {
+                write!(f, "steer pods away from node {node}")
+            }
+            Self::SoftTaint { node, .. } => write!(f, "stop steering pods away from node {node}"),
             Self::Configure { pool, change } => change.describe(pool, f),
             Self::Label { node, labels } => {
                 let change = |(key, value): (&Name, &Option<Name>)| match value {
@@ -226,11 +231,13 @@ impl fmt::Display for Action {
                 write!(f, "start a replacement beside pod {pod}")
             }
             Self::Surge { pod, .. } => write!(f, "return pod {pod} to its ReplicaSet"),
-            Self::Guard { budget, selector: Some(_), .. } => {
+            Self::TemporaryBudget { budget, selector: Some(_), .. } => {
                 write!(f, "create PodDisruptionBudget {budget}")
             }
-            Self::Guard { budget, .. } => write!(f, "delete PodDisruptionBudget {budget}"),
-            Self::TakeTurn { .. } => f.write_str("take the Lease for evictions"),
+            Self::TemporaryBudget { budget, .. } => {
+                write!(f, "delete PodDisruptionBudget {budget}")
+            }
+            Self::TakeEvictionLease { .. } => f.write_str("take the Lease for evictions"),
             Self::Call(call) => {
                 let Call { hook, stage, nodes, .. } = &**call;
                 let subject = match hook.when {

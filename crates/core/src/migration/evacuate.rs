@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::stepper::{Flow, Tick};
-use super::{Action, Baseline, Goal, Phase, Record, Wait, Work};
+use super::{Action, Baseline, DrainNodes, Goal, Phase, Record, SideBySide, Wait, Work};
 use crate::checks::NOT_AS_READY;
 use crate::model::{Node, Pod, Selector, Snapshot};
 use crate::stream::machine_config_pool::runs;
@@ -18,20 +18,20 @@ impl Record {
         let progress = &self.progress;
         match &self.plan.work {
             _ if let Some(restore) = &progress.restoring => restore.nodes.contains(&node.name),
-            Work::Drain { .. } => self.closes(node),
-            Work::SideBySide { pools, .. } if progress.goal == Goal::Rollback => {
+            Work::Drain(_) => self.closes(node),
+            Work::SideBySide(SideBySide { pools, .. }) if progress.goal == Goal::Rollback => {
                 // The user's own pool is touched only if pods were moved onto it.
                 let touched =
                     pools.iter().filter(|h| h.manifest.is_some() || !progress.baseline.is_empty());
                 touched.into_iter().any(|handover| node.pool() == Some(&handover.new.name))
             }
-            Work::SideBySide { .. } => {
+            Work::SideBySide(_) => {
                 // Until then a kept node has other pods to lose.
                 let has_moved =
                     matches!(progress.phase, Phase::Migrated | Phase::Finishing | Phase::Finished);
                 self.closes(node) && !(has_moved && progress.kept_nodes.contains(&node.name))
             }
-            Work::Rolling { .. } | Work::InPlace(_) => false,
+            Work::Rolling(_) | Work::InPlace(_) => false,
         }
     }
 
@@ -43,7 +43,7 @@ impl Record {
     /// Whether the way forward cordons the node.
     pub(super) fn closes(&self, node: &Node) -> bool {
         match &self.plan.work {
-            Work::Drain { nodes, selector } => {
+            Work::Drain(DrainNodes { nodes, selector }) => {
                 nodes.contains(&node.name)
                     || selector.as_ref().is_some_and(|s| s.matches(&node.labels))
             }
@@ -77,7 +77,7 @@ impl Record {
     /// The pods that stay where they are. A rollback keeps none.
     pub(super) fn keep(&self) -> Option<&Selector> {
         match &self.plan.work {
-            Work::SideBySide { keep, .. } if !self.is_going_back() => keep.as_ref(),
+            Work::SideBySide(SideBySide { keep, .. }) if !self.is_going_back() => keep.as_ref(),
             _ => None,
         }
     }
@@ -91,7 +91,7 @@ impl Record {
         if let Some(restore) = &self.progress.restoring {
             return restore.includes(&self.progress.baseline, pod);
         }
-        let Work::SideBySide { pools, .. } = &self.plan.work else {
+        let Work::SideBySide(SideBySide { pools, .. }) = &self.plan.work else {
             let samples = self.progress.stage.as_ref().and_then(|stage| stage.samples.as_ref());
             return self.plan.drains_itself()
                 || samples.is_some_and(|pods| pods.contains(&(pod.key.clone(), pod.uid.clone())));

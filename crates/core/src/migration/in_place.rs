@@ -11,38 +11,10 @@ mod rollback;
 use std::ops::ControlFlow::Continue;
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
-use serde_json::Value;
-
 use super::stepper::{Flow, Tick};
-use super::{Action, Configure, Goal, Outcome, Phase, StageProgress, Stop};
-use crate::model::{Amount, Key, MachineConfigPool, Name, Node, Snapshot};
+use super::{Action, Configure, Goal, InPlace, Outcome, Phase, StageProgress, Stop};
+use crate::model::{MachineConfigPool, Node, Snapshot};
 use crate::stream::machine_config_pool::{owner, runs};
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase", default)]
-pub struct InPlace {
-    pub to: Name,
-    pub pool: Key,
-    pub uid: Name,
-    /// The stream that a rollback returns to.
-    pub from: Option<Name>,
-    /// Whether the pool named that stream itself.
-    pub was_pinned: bool,
-    /// The pool's rendered config on `from`; another name shows that the target is rendered.
-    pub config_before: Option<Name>,
-    /// `None` where the pool's nodes cannot leave it, or the user wants no canary.
-    pub canary_pool: Option<Name>,
-    /// Custom pools that follow this one, and would move with it unless pinned to `from`.
-    pub followers: Vec<Name>,
-    /// For the time of the move, and what the pool had.
-    pub max_unavailable: Option<Amount>,
-    pub max_unavailable_before: Option<Amount>,
-    /// The MachineOSConfig's `spec.containerFile` on the target.
-    pub containerfile: Option<Value>,
-    /// The Machine Config Operator does not support going back to `from`.
-    pub is_one_way: bool,
-}
 
 impl InPlace {
     /// The pool's nodes, wherever they are for now, each with the pool that has it.

@@ -9,6 +9,8 @@
 //! indexes and timers, but nothing that a restart could not rebuild.
 
 mod action;
+pub(crate) mod carried_labels;
+mod drain;
 mod evacuate;
 mod health;
 mod in_place;
@@ -25,19 +27,19 @@ mod wait;
 pub use action::configure::Configure;
 pub use action::removal::obstacles;
 pub use action::{Action, Outcome, PoolChange, Removal, RemovalMethod};
-pub use in_place::InPlace;
-pub use pools::TemplateCopy;
 pub use record::baseline::Baseline;
 pub use record::control::Refusal;
-pub use record::drain::InFlight;
 pub use record::outage::Outage;
 pub use record::owner::Owner;
-pub use record::{
-    ClusterIds, Goal, Handover, Phase, Plan, Progress, Record, RecordError, Stop, Timeouts, Work,
-};
+pub use record::{ClusterIds, Goal, Phase, Progress, Record, RecordError, Stop};
 pub use stages::hooks::Call;
 pub use stages::{StageProgress, StageStep};
-pub(crate) use stepper::attempts::{after, backoff};
-pub(crate) use stepper::unseen::STRAGGLE;
+use stepper::attempts::{after, backoff};
+use stepper::unseen::STRAGGLE;
 pub use stepper::{Decision, End, Report, Stepper};
 pub use wait::Wait;
+
+pub use crate::spec::{
+    DrainNodes, Handover, InFlight, InPlace, Plan, Rolling, SideBySide, TemplateCopy, Timeouts,
+    Work,
+};

@@ -2,26 +2,12 @@
 
 use std::ops::ControlFlow::Continue;
 
-use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::stepper::{Flow, Tick};
-use super::{Handover, Plan, PoolChange, Work};
+use super::{Handover, Plan, PoolChange, Rolling, Work};
 use crate::model::cluster_api::{AUTOSCALER_MAX, AUTOSCALER_MIN};
-use crate::model::{Key, Name, NodePool, ObjectRef, PoolApi, Target, labels};
-
-/// A template that a cloned MachineDeployment needs. Its contents can hold passwords, so the
-/// record says only where they come from.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct TemplateCopy {
-    pub api_version: Name,
-    pub kind: Name,
-    pub from: Name,
-    pub name: Name,
-    /// A merge patch, which sets the image.
-    pub patch: Value,
-}
+use crate::model::{Key, NodePool, ObjectRef, PoolApi, Target, labels};
 
 impl Handover {
     pub fn target<'a>(&'a self, to: &'a str) -> Target<'a> {
@@ -33,7 +19,7 @@ impl Plan {
     /// The API of the pools that move. Those of one migration never mix HyperShift's with others.
     pub fn pool_api(&self) -> PoolApi {
         match &self.work {
-            Work::Rolling { api, .. } => *api,
+            Work::Rolling(Rolling { api, .. }) => *api,
             _ => self.handovers().first().map(|handover| handover.api).unwrap_or_default(),
         }
     }

@@ -9,26 +9,20 @@ pub(super) mod owner;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
-use std::sync::LazyLock;
-use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
+use super::carried_labels::Carried;
 use super::health::Health;
 use super::remedies::retire::Retirement;
 use super::remedies::scaled::Scaled;
 use super::restore::Restore;
-use super::{Baseline, InPlace, Owner, StageProgress, TemplateCopy, Wait};
-use crate::finding::Waiver;
-use crate::model::{Autoscaling, Key, Name, ObjectRef, PoolApi, Selector, StoredRecord};
-use crate::policy::{Gates, OnFailure, Policy, Seconds, is_default};
-use crate::remedy::Carried;
+use super::{Baseline, Owner, Plan, StageProgress, Wait, Work};
+use crate::model::{Autoscaling, Key, Name, ObjectRef, StoredRecord};
+use crate::policy::{OnFailure, is_default};
 
 const FORMAT_VERSION: u32 = 3;
-/// Long enough for a pod that starts and then crashes to do so, at its first requests or probes.
-const DEFAULT_SOAK: Duration = Duration::from_secs(2 * 60);
 /// A stop lists this many causes, so that its record stays small.
 const CAUSES_KEPT: usize = 50;
 
@@ -66,13 +60,13 @@ pub enum RecordError {
 impl Record {
     pub fn new(id: impl Into<Name>, clusters: ClusterIds, plan: Plan, goal: Goal) -> Self {
         let phase = match plan.work {
-            Work::SideBySide { .. } => Phase::Provisioning,
-            Work::Rolling { .. } | Work::InPlace(_) => Phase::Rolling,
-            Work::Drain { .. } => Phase::Cordoning,
+            Work::SideBySide(_) => Phase::Provisioning,
+            Work::Rolling(_) | Work::InPlace(_) => Phase::Rolling,
+            Work::Drain(_) => Phase::Cordoning,
         };
         let progress = Progress { phase, goal, ..Progress::default() };
         Self {
-            format_version: plan.format_version(),
+            format_version: FORMAT_VERSION,
             id: id.into(),
             sequence: 0,
             clusters,
@@ -82,11 +76,11 @@ impl Record {
         }
     }
 
-    /// A release that reads only format 1 would drop the owner.
     pub fn owned_by(self, owner: Owner) -> Self {
-        Self { format_version: self.format_version.max(2), owner: Some(owner), ..self }
+        Self { owner: Some(owner), ..self }
     }
 
+    /// Reads every format so far. Each only added fields, so an older record needs no conversion.
     pub fn parse(stored: &StoredRecord) -> Result<Self, RecordError> {
         #[derive(Deserialize)]
         #[serde(rename_all = "camelCase")]
@@ -99,7 +93,8 @@ impl Record {
         if version > FORMAT_VERSION {
             return Err(RecordError::Newer { key: stored.key.clone(), version });
         }
-        serde_json::from_str(&stored.document).map_err(damaged)
+        let record = serde_json::from_str(&stored.document).map_err(damaged)?;
+        Ok(Self { format_version: FORMAT_VERSION, ..record })
     }
 
     /// The ConfigMap for a migration whose first pool this is. A MachineConfigPool has no
@@ -130,197 +125,6 @@ impl Record {
 pub struct ClusterIds {
     pub management: Option<Name>,
     pub hosted: Option<Name>,
-}
-
-/// What to do, specific enough that running it chooses no name and no field.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Plan {
-    #[serde(flatten)]
-    pub work: Work,
-    pub accepted: Vec<Waiver>,
-    pub timeouts: Timeouts,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub policy: Policy,
-    /// It surges, soaks, watches health and keeps every workload serving without being asked.
-    /// Records of formats 1 and 2 lack this, and so keep the rules that they began with.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub watched: bool,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(tag = "strategy", rename_all = "kebab-case", rename_all_fields = "camelCase")]
-pub enum Work {
-    /// New pools beside the old ones, all of one hosted cluster.
-    SideBySide { cluster: Name, to: Name, pools: Vec<Handover>, keep: Option<Selector> },
-    /// One merge patch to the pool's spec; HyperShift does the rest.
-    Rolling {
-        cluster: Name,
-        to: Name,
-        pool: Key,
-        uid: Name,
-        patch: Value,
-        #[serde(default, skip_serializing_if = "PoolApi::is_hypershift")]
-        api: PoolApi,
-    },
-    /// A MachineConfigPool, whose own controller updates its nodes.
-    InPlace(InPlace),
-    /// Nodes by name, or every node that matches, late arrivals too.
-    Drain { nodes: BTreeSet<Name>, selector: Option<Selector> },
-}
-
-/// One old pool and the pool that takes its pods.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Handover {
-    pub old: Key,
-    pub old_uid: Name,
-    pub new: Key,
-    /// The clone to create. `None` for a pool that the user made, which we never delete.
-    pub manifest: Option<Value>,
-    /// The clone's size while pods move. An autoscaler would shrink it while it is empty.
-    pub replicas: u32,
-    /// What the clone gets once it holds the pods.
-    pub autoscaling: Option<Autoscaling>,
-    /// The old pool's.
-    #[serde(default, skip_serializing_if = "PoolApi::is_hypershift")]
-    pub api: PoolApi,
-    /// For a MachineDeployment, the image that the template of each new Machine must have.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub image: Option<Name>,
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub templates: Vec<TemplateCopy>,
-}
-
-impl Plan {
-    pub fn new(work: Work, accepted: Vec<Waiver>, timeouts: Timeouts, policy: Policy) -> Self {
-        Self { work, accepted, timeouts, policy, watched: true }
-    }
-
-    /// The oldest format whose readers get it right.
-    fn format_version(&self) -> u32 {
-        match self.watched {
-            true => 3,
-            false if self.is_staged() || !self.pool_api().is_hypershift() => 2,
-            false => 1,
-        }
-    }
-
-    /// Whether it runs stage by stage, if only in one.
-    pub fn is_staged(&self) -> bool {
-        match self.work {
-            Work::InPlace(_) => true,
-            _ if !self.watched => !is_default(&self.policy),
-            Work::Rolling { .. } => true,
-            _ => self.policy.needs_stages(),
-        }
-    }
-
-    /// Whether osstream evicts the pods. Otherwise the pool's controller does.
-    pub fn drains_itself(&self) -> bool {
-        matches!(self.work, Work::SideBySide { .. } | Work::Drain { .. })
-    }
-
-    pub fn surges(&self) -> bool {
-        self.policy.surge.unwrap_or(self.watched)
-    }
-
-    /// How long a pod must be ready on the new OS before more depends on it.
-    pub fn soak(&self) -> Duration {
-        match self.watched && self.to().is_some() {
-            true => self.policy.soak.map_or(DEFAULT_SOAK, Seconds::duration),
-            false => Duration::ZERO,
-        }
-    }
-
-    /// The policy's gates, or else those that every watched move has.
-    pub fn gates(&self) -> Option<&Gates> {
-        static DEFAULT: LazyLock<Gates> = LazyLock::new(Gates::default);
-        self.policy.gates.as_ref().or(self.watched.then(|| &*DEFAULT))
-    }
-
-    pub fn in_place(&self) -> Option<&InPlace> {
-        match &self.work {
-            Work::InPlace(work) => Some(work),
-            _ => None,
-        }
-    }
-
-    pub fn to(&self) -> Option<&Name> {
-        match &self.work {
-            Work::SideBySide { to, .. } | Work::Rolling { to, .. } => Some(to),
-            Work::InPlace(work) => Some(&work.to),
-            Work::Drain { .. } => None,
-        }
-    }
-
-    /// The HostedCluster, which is beside the pools.
-    pub fn cluster(&self) -> Option<Key> {
-        match &self.work {
-            Work::SideBySide { cluster, .. } | Work::Rolling { cluster, .. } => {
-                Some(self.pools().first()?.sibling(cluster.clone()))
-            }
-            Work::InPlace(_) | Work::Drain { .. } => None,
-        }
-    }
-
-    pub fn handovers(&self) -> &[Handover] {
-        match &self.work {
-            Work::SideBySide { pools, .. } => pools,
-            _ => &[],
-        }
-    }
-
-    /// The pools being moved.
-    pub fn pools(&self) -> Vec<&Key> {
-        match &self.work {
-            Work::Rolling { pool, .. } | Work::InPlace(InPlace { pool, .. }) => vec![pool],
-            _ => self.handovers().iter().map(|handover| &handover.old).collect(),
-        }
-    }
-
-    /// Whether this pool is moved, or takes the pods of one that is.
-    pub fn involves(&self, pool: &Key) -> bool {
-        let canary = self.in_place().and_then(|work| work.canary_pool.clone());
-        self.pools().contains(&pool)
-            || self.handovers().iter().any(|h| h.new == *pool)
-            || canary.is_some_and(|name| Key::new("", name) == *pool)
-    }
-
-    pub fn accepts(&self, id: &str, objects: &[ObjectRef]) -> bool {
-        self.accepted.iter().any(|waiver| waiver.covers(id, objects))
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Timeouts {
-    /// For all new nodes to be ready.
-    pub provision_seconds: u64,
-    /// For any pod to leave or become ready.
-    pub stall_seconds: u64,
-}
-
-impl Timeouts {
-    pub fn provision(self) -> Duration {
-        Duration::from_secs(self.provision_seconds)
-    }
-
-    pub fn stall(self) -> Duration {
-        Duration::from_secs(self.stall_seconds)
-    }
-
-    /// For a node that someone else drains and then replaces or reboots, or for a build.
-    pub fn node(self) -> Duration {
-        self.provision().saturating_add(self.stall())
-    }
-}
-
-/// Machines take 5 to 15 minutes, and a slow database as long to start; twice that is a fault.
-impl Default for Timeouts {
-    fn default() -> Self {
-        Self { provision_seconds: 30 * 60, stall_seconds: 30 * 60 }
-    }
 }
 
 /// How far it has come, and what an undo needs. Which pods remain follows from observation.

@@ -41,7 +41,7 @@ impl Tick<'_> {
             return self.stop_with(stop);
         }
         let mut restore = Restore::default();
-        if matches!(record.plan.work, Work::Drain { .. }) {
+        if matches!(record.plan.work, Work::Drain(_)) {
             let pods = hurt.iter().filter(|object| &*object.kind == "Pod");
             let pods: Vec<_> = pods.filter_map(|pod| seen.pod(&pod.key())).collect();
             // Open nodes do nothing for a pod that is never created. And those of an earlier drain
@@ -83,7 +83,7 @@ impl Tick<'_> {
 
     pub(super) fn restore_service(&mut self, restore: &Restore) -> Flow {
         let (record, seen) = (self.record, self.seen);
-        let is_drain = matches!(record.plan.work, Work::Drain { .. });
+        let is_drain = matches!(record.plan.work, Work::Drain(_));
         if !record.plan.drains_itself() {
             self.rest()?;
         } else {
@@ -149,7 +149,7 @@ impl Tick<'_> {
     /// Ends a stop that does not pause.
     pub(super) fn halt(&mut self) -> Flow {
         self.end_surges()?;
-        if matches!(self.record.plan.work, Work::Drain { .. }) {
+        if matches!(self.record.plan.work, Work::Drain(_)) {
             self.steer_where(|_| false)?;
             // The cordons tell the next run which pods it is still owed.
             self.cordon_all()?;

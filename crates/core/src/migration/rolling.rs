@@ -7,8 +7,8 @@ use serde_json::Value;
 
 use super::side_by_side::serves;
 use super::stepper::{Flow, Tick};
-use super::{Action, Goal, Phase, PoolChange, StageProgress, Wait, Work};
-use crate::drain::first_unready;
+use super::{Action, Goal, Phase, PoolChange, Rolling, StageProgress, Wait, Work};
+use crate::migration::drain::first_unready;
 use crate::model::{Key, Node, NodePool, Pod, Snapshot, Target};
 use crate::text::span;
 
@@ -70,7 +70,7 @@ impl Tick<'_> {
 
     /// The pool rolls until enough nodes are on the target; resting then pauses it.
     pub(super) fn roll_stage(&mut self, stage: &StageProgress) -> Flow {
-        let Work::Rolling { to, pool, uid, patch, .. } = &self.record.plan.work else {
+        let Work::Rolling(Rolling { to, pool, uid, patch, .. }) = &self.record.plan.work else {
             return Continue(());
         };
         let Some(pool) = self.live_pool(pool, uid) else { return self.until(false) };
@@ -84,7 +84,7 @@ impl Tick<'_> {
     }
 
     pub(super) fn rest_rolling(&mut self) -> Flow {
-        let Work::Rolling { to, pool, uid, .. } = &self.record.plan.work else {
+        let Work::Rolling(Rolling { to, pool, uid, .. }) = &self.record.plan.work else {
             return Continue(());
         };
         match self.live_pool(pool, uid).filter(|pool| pool.spec_stream.as_ref() == Some(to)) {

@@ -230,12 +230,12 @@ impl Tick<'_> {
     pub(super) fn steer_where(&mut self, avoid: impl Fn(&Node) -> bool) -> Flow {
         let (mark, mut done) = (&self.record.id, true);
         for node in self.seen.nodes.values() {
-            let taint = node.taints.iter().find(|taint| &*taint.key == labels::STEER_AWAY);
+            let taint = node.taints.iter().find(|taint| &*taint.key == labels::SOFT_TAINT);
             let away = avoid(node);
             // Another migration's taint does the job as well, and is not ours to remove.
             if taint.map_or(away, |taint| !away && taint.value == *mark) {
                 done = false;
-                self.want(Action::Steer { node: node.name.clone(), mark: mark.clone(), away })?;
+                self.want(Action::SoftTaint { node: node.name.clone(), mark: mark.clone(), away })?;
             }
         }
         self.until(done)

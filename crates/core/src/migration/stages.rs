@@ -17,7 +17,7 @@ use serde::{Deserialize, Serialize};
 
 use self::headway::Headway;
 use super::stepper::{Flow, Tick};
-use super::{Goal, Plan, Record, Wait, Work, after};
+use super::{Goal, Plan, Record, Rolling, SideBySide, Wait, Work, after};
 use crate::model::{Key, Name, Node, Snapshot};
 use crate::policy::{Moment, is_default};
 use crate::stream::machine_config_pool::runs;
@@ -109,7 +109,7 @@ impl Record {
     fn nodes_to_move(&self, seen: &Snapshot) -> Vec<Arc<Node>> {
         match &self.plan.work {
             Work::InPlace(work) => work.nodes(seen).map(|(node, _)| node.clone()).collect(),
-            Work::Rolling { pool, .. } => seen.nodes_of(&pool.name).cloned().collect(),
+            Work::Rolling(Rolling { pool, .. }) => seen.nodes_of(&pool.name).cloned().collect(),
             _ => seen
                 .nodes
                 .values()
@@ -229,8 +229,8 @@ impl<'a> Tick<'a> {
     pub(super) fn chooses_nodes(&self) -> bool {
         match &self.record.plan.work {
             Work::InPlace(work) => work.canary_pool.is_some(),
-            Work::Rolling { .. } => false,
-            Work::SideBySide { .. } | Work::Drain { .. } => true,
+            Work::Rolling(_) => false,
+            Work::SideBySide(_) | Work::Drain(_) => true,
         }
     }
 
@@ -258,13 +258,13 @@ impl<'a> Tick<'a> {
     fn prepare(&mut self, stage: &StageProgress) -> Flow {
         match &self.record.plan.work {
             Work::InPlace(work) => self.prepare_in_place(work, stage),
-            Work::SideBySide { to, .. } => self.prepare_side_by_side(to, stage),
-            Work::Rolling { .. } | Work::Drain { .. } => Continue(()),
+            Work::SideBySide(SideBySide { to, .. }) => self.prepare_side_by_side(to, stage),
+            Work::Rolling(_) | Work::Drain(_) => Continue(()),
         }
     }
 
     fn move_nodes(&mut self, stage: &StageProgress) -> Flow {
-        if let Work::SideBySide { to, .. } = &self.record.plan.work {
+        if let Work::SideBySide(SideBySide { to, .. }) = &self.record.plan.work {
             return self.empty_stage(to, stage);
         }
         let mut nodes = self.nodes_to_move();
@@ -292,7 +292,7 @@ impl<'a> Tick<'a> {
         match &self.record.plan.work {
             Work::InPlace(work) => self.rest_in_place(work)?,
             _ if !is_between || progress.goal == Goal::Rollback => {}
-            Work::SideBySide { to, .. } => self.reopen_old_nodes(to)?,
+            Work::SideBySide(SideBySide { to, .. }) => self.reopen_old_nodes(to)?,
             _ => self.rest_rolling()?,
         }
         self.end_surges_after_drains()

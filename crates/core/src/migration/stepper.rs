@@ -16,9 +16,12 @@ use self::turn::Turn;
 use self::unseen::Unseen;
 use super::health::Watch;
 use super::remedies::guard::Guards;
-use super::{Action, Goal, Outage, Outcome, Phase, Progress, Record, StageStep, Stop, Wait, Work};
-use crate::drain::Drain;
+use super::{
+    Action, Goal, Outage, Outcome, Phase, Progress, Record, Rolling, SideBySide, StageStep, Stop,
+    Wait, Work,
+};
 use crate::finding::Finding;
+use crate::migration::drain::Drain;
 use crate::model::{Change, Name, Object, Snapshot};
 
 #[derive(Debug, PartialEq)]
@@ -123,7 +126,7 @@ impl Stepper {
         for (action, outcome) in outcomes {
             match action {
                 Action::Evict { pod, uid, .. } => self.drain.answered(seen, pod, uid, outcome, now),
-                Action::TakeTurn { .. } => self.turn.answered(outcome, now),
+                Action::TakeEvictionLease { .. } => self.turn.answered(outcome, now),
                 Action::Query { name, .. } => self.health.answered(name, outcome),
                 _ => self.attempts.answered(action, outcome, now),
             }
@@ -158,12 +161,14 @@ impl Stepper {
                 tick.restore_service(restore)
             }
             _ if !progress.paused && progress.halting.is_some() => tick.halt(),
-            Work::Rolling { to, pool, uid, patch, .. } => tick.rolling(to, pool, uid, patch),
+            Work::Rolling(Rolling { to, pool, uid, patch, .. }) => {
+                tick.rolling(to, pool, uid, patch)
+            }
             _ if progress.paused => tick.stay_paused(),
             Work::InPlace(work) => tick.in_place(work),
             _ if progress.goal == Goal::Rollback => tick.roll_back(),
-            Work::SideBySide { to, .. } => tick.side_by_side(to),
-            Work::Drain { .. } => tick.drain_nodes(),
+            Work::SideBySide(SideBySide { to, .. }) => tick.side_by_side(to),
+            Work::Drain(_) => tick.drain_nodes(),
         };
         let decision = flow.break_value().unwrap_or_else(|| tick.pause());
         // A commit drops the actions of its tick, so those queries must be asked again.
@@ -173,7 +178,7 @@ impl Stepper {
         for action in actions {
             self.unseen.sent(action);
             match action {
-                Action::TakeTurn { .. } => self.turn.sent(now),
+                Action::TakeEvictionLease { .. } => self.turn.sent(now),
                 // Those two keep books of their own.
                 Action::Evict { .. } | Action::Query { .. } => {}
                 _ => self.attempts.sent(action.clone()),

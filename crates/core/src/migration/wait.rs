@@ -5,10 +5,10 @@ use std::fmt;
 use jiff::Timestamp;
 
 use super::{Baseline, RemovalMethod};
-use crate::checks::{DOWNTIME, HEALTH_GATE, IMPLICIT_BUDGET, NOT_AS_READY};
-use crate::drain::first_unready;
+use crate::checks::{self, DOWNTIME, HEALTH_GATE, IMPLICIT_BUDGET, NOT_AS_READY};
+use crate::migration::drain::first_unready;
 use crate::model::{
-    Budget, BudgetLimit, BudgetStatus, GitOpsOwner, Key, Name, ObjectRef, Pod, PoolApi, Snapshot,
+    Budget, BudgetLimit, GitOpsOwner, Key, Name, ObjectRef, Pod, PoolApi, Snapshot,
 };
 use crate::text::{count, shell_word, some_of};
 
@@ -38,8 +38,7 @@ pub enum Wait {
     Undercounted {
         budget: Key,
         next: Key,
-        counted: u32,
-        ready: u32,
+        message: String,
     },
     /// The eviction API refuses a pod that more than one budget covers.
     Overlap {
@@ -198,15 +197,8 @@ pub enum Wait {
 
 impl Wait {
     pub(crate) fn undercounted(seen: &Snapshot, budget: &Budget, next: &Key) -> Option<Self> {
-        let counted = budget.status.filter(|s| s.disruptions_allowed == 0)?.current_healthy;
-        let BudgetStatus { current_healthy: ready, disruptions_allowed, .. } =
-            seen.computed_status(budget);
-        (counted < ready && disruptions_allowed > 0).then(|| Self::Undercounted {
-            budget: budget.key.clone(),
-            next: next.clone(),
-            counted,
-            ready,
-        })
+        let message = checks::undercount(seen, budget, next)?;
+        Some(Self::Undercounted { budget: budget.key.clone(), next: next.clone(), message })
     }
 
     pub(crate) fn stranded(pod: &Pod) -> Option<Self> {
@@ -448,12 +440,7 @@ impl fmt::Display for Wait {
                 limit.map(|limit| format!("{limit}: ")).unwrap_or_default(),
                 not_ready(unready)
             ),
-            Self::Undercounted { budget, next, counted, ready } => write!(
-                f,
-                "PodDisruptionBudget {budget} holds pod {next} because its status counts {counted} \
-                 of {}",
-                count(*ready as usize, "ready pod")
-            ),
+            Self::Undercounted { message, .. } => f.write_str(message),
             Self::Overlap { pod, budgets } => {
                 write!(f, "pod {pod} cannot be evicted under several budgets: {}", some_of(budgets))
             }

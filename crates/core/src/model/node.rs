@@ -19,7 +19,7 @@ pub mod labels {
     /// Annotation on a Node or a Machine that a scale-down should remove first.
     pub const DELETE_FIRST: &str = "cluster.x-k8s.io/delete-machine";
     /// `PreferNoSchedule` taint that steers evicted pods away from nodes that have yet to move.
-    pub const STEER_AWAY: &str = "osstream.dev/not-on-target";
+    pub const SOFT_TAINT: &str = "osstream.dev/not-on-target";
     /// Label on a migration's record, and annotation on the pools that it created.
     pub const MIGRATION: &str = "osstream.dev/migration";
     /// Annotation on a pod that we took out of its ReplicaSet.

@@ -5,7 +5,9 @@ use serde_json::{Value, json};
 use super::UsageError;
 use super::clone::{as_written, manifest_as_written};
 use crate::merge_patch::{merged, only};
-use crate::migration::{Handover, InPlace, Plan, PoolChange, TemplateCopy, Work};
+use crate::migration::{
+    Handover, InPlace, Plan, PoolChange, Rolling, SideBySide, TemplateCopy, Work,
+};
 use crate::model::cluster_api::{Role, topology};
 use crate::model::{ClusterApiObject, Key, NodePool, PoolApi, PoolSize, Selector, Snapshot};
 
@@ -29,9 +31,11 @@ impl Commit {
 
 pub fn commits(seen: &Snapshot, plan: &Plan) -> Result<Vec<Commit>, UsageError> {
     match &plan.work {
-        Work::SideBySide { keep, pools, .. } => side_by_side(seen, pools, keep.as_ref()),
+        Work::SideBySide(SideBySide { keep, pools, .. }) => {
+            side_by_side(seen, pools, keep.as_ref())
+        }
         Work::InPlace(work) => Ok(vec![in_place(work)]),
-        Work::Rolling { pool, patch, .. } => {
+        Work::Rolling(Rolling { pool, patch, .. }) => {
             let write = seen.node_pools.get(pool).map(|pool| changed(pool, patch));
             let when = "Merge it to start the roll-out; `osstream migrate` then follows it.";
             Ok(vec![Commit { write: Vec::from_iter(write), ..Commit::new("1-set-stream", when) }])

@@ -34,7 +34,7 @@ pub(crate) use versions::Stated;
 
 use crate::checks::{self, coverage};
 use crate::finding::{self, Finding, Waiver};
-use crate::migration::{Goal, Plan, Record, Timeouts, Work};
+use crate::migration::{DrainNodes, Goal, Plan, Record, Timeouts, Work};
 use crate::model::{Amount, Name, Node, ObjectRef, Selector, Snapshot};
 use crate::placement::{PlacementInput, Turnover};
 use crate::policy::Policy;
@@ -254,7 +254,7 @@ pub fn assess_drain(
     let mut assessment = Assessment::new(Strategy::Drain, None, accept);
     assessment.findings.extend(quorum::of_drain(seen, &nodes));
     assessment.subjects.push(Subject::new(None, nodes, 0));
-    let work = Work::Drain { nodes: names, selector };
+    let work = Work::Drain(DrainNodes { nodes: names, selector });
     assessment.plan = Some(Plan::new(work, accept.to_vec(), timeouts, policy));
     assessment.check_pods(seen, None, Turnover::AllAtOnce);
     Ok(assessment)

@@ -6,11 +6,11 @@ use std::sync::Arc;
 use super::{Assessment, Intent, UsageError};
 use crate::checks::policy as rules;
 use crate::finding::{Finding, Severity};
+use crate::migration::carried_labels;
 use crate::migration::{Plan, Work};
 use crate::model::{Node, Object, Snapshot};
 use crate::placement::Turnover;
 use crate::policy::{Moment, Stage};
-use crate::remedy::labels;
 use crate::text::some_of;
 
 pub(super) fn plan(
@@ -35,9 +35,9 @@ pub(super) fn plan(
         }
     }
     let has_canary_pool = plan.in_place().is_some_and(|work| work.canary_pool.is_some());
-    let chooses_nodes = has_canary_pool || matches!(plan.work, Work::SideBySide { .. });
+    let chooses_nodes = has_canary_pool || matches!(plan.work, Work::SideBySide(_));
     let rolls =
-        matches!(plan.work, Work::Rolling { .. }) && !plan.soak().is_zero() && !intent.no_canary;
+        matches!(plan.work, Work::Rolling(_)) && !plan.soak().is_zero() && !intent.no_canary;
     put_canary_first(plan, intent, has_canary_pool || rolls);
     for stage in &plan.policy.stages {
         require_known(stage, &nodes, chooses_nodes, &some_of(&pools))?;
@@ -168,12 +168,12 @@ fn carry_labels(assessment: &mut Assessment, seen: &Snapshot) -> Snapshot {
     let handovers = assessment.plan.as_ref().map_or(&[][..], Plan::handovers);
     let pools = handovers.iter().filter_map(|h| Some((seen.node_pools.get(&h.old)?, &h.new.name)));
     let mut carried: Vec<_> =
-        pools.flat_map(|(old, new)| labels::of_pool(seen, old, new)).collect();
+        pools.flat_map(|(old, new)| carried_labels::of_pool(seen, old, new)).collect();
     let existing: Vec<_> =
         handovers.iter().flat_map(|h| seen.nodes_of(&h.new.name)).cloned().collect();
-    labels::assign(&mut carried, &[&existing[..], &assessment.arriving].concat(), |_| true);
+    carried_labels::assign(&mut carried, &[&existing[..], &assessment.arriving].concat(), |_| true);
     let labelled = |node: &Arc<Node>| {
-        let all = labels::for_node(&carried, node).chain(node.labels.iter());
+        let all = carried_labels::for_node(&carried, node).chain(node.labels.iter());
         let labels = all.map(|(key, value)| (key.clone(), value.clone())).collect();
         Arc::new(Node { labels, ..Node::clone(node) })
     };

@@ -3,12 +3,11 @@
 use jiff::Timestamp;
 
 use super::{Intent, Strategy, UsageError, clone};
-use crate::migration::{Plan, Work};
+use crate::migration::{Plan, SideBySide, Work};
 use crate::model::{Amount, Name, PoolApi, Snapshot, labels};
 use crate::policy::{Policy, Stage, is_default};
+use crate::spec::ID_TIME;
 use crate::text::{shell_word, some_of};
-
-const ID_TIME: &str = "%Y%m%d-%H%M%S";
 
 impl Plan {
     /// Unique enough to tell migrations apart, and valid as a label's or a taint's value. A clone
@@ -23,12 +22,6 @@ impl Plan {
             return id.into();
         }
         format!("{}-{:08x}", now.strftime(ID_TIME), now.subsec_nanosecond()).into()
-    }
-
-    /// When the migration of this id began.
-    pub(crate) fn began_at(id: &str) -> Option<Timestamp> {
-        let time = jiff::civil::DateTime::strptime(ID_TIME, id.rsplit_once('-')?.0).ok()?;
-        jiff::tz::Offset::UTC.to_timestamp(time).ok()
     }
 
     /// Takes a larger `--replicas`, and refuses any option that would have made another plan.
@@ -70,7 +63,7 @@ impl Plan {
                 with(stored.map(|_| "other text")),
             )?;
         }
-        let Work::SideBySide { pools: handovers, keep, .. } = &mut self.work else {
+        let Work::SideBySide(SideBySide { pools: handovers, keep, .. }) = &mut self.work else {
             return require(
                 intent.strategy != Some(Strategy::SideBySide),
                 "--strategy",

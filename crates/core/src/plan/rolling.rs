@@ -9,7 +9,7 @@ use super::{Assessment, Intent, UsageError, boot_pin, clone, node_pool, own_pool
 use crate::checks::pool as rules;
 use crate::finding::Finding;
 use crate::merge_patch::difference;
-use crate::migration::Work;
+use crate::migration::{Rolling, Work};
 use crate::model::{NodePool, PoolApi, Snapshot, Upgrade};
 use crate::placement::{Turnover, future_nodes};
 use crate::stream::{check_transition, hash_term, is_downgrade, release_of, uses_runc};
@@ -63,14 +63,14 @@ pub(super) fn plan(
         findings.extend(node_pool::spare_machines(pool, surge.min(size) as usize, intent));
     }
     assessment.subjects.push(subject);
-    let work = Work::Rolling {
+    let work = Work::Rolling(Rolling {
         api: pool.api,
         cluster: pool.cluster.clone(),
         to: intent.to.clone(),
         pool: pool.key.clone(),
         uid: pool.uid.clone(),
         patch: difference(&pool.manifest, &manifest),
-    };
+    });
     assessment.set_work(work, intent);
     Ok(turnover)
 }

@@ -10,7 +10,7 @@ use super::{
 };
 use crate::checks::pool as rules;
 use crate::finding::Finding;
-use crate::migration::{Handover, Work};
+use crate::migration::{Handover, SideBySide, Work};
 use crate::model::{NodePool, Selector, Snapshot, Target};
 use crate::placement::{Turnover, future_nodes};
 use crate::text::{count, shell_word, some_of};
@@ -93,7 +93,8 @@ pub(super) fn plan(
     assessment.findings.extend(deployment::not_moved(seen));
     let cluster = pools.first().map(|pool| pool.cluster.clone()).unwrap_or_default();
     let (to, keep) = (intent.to.clone(), intent.keep.clone());
-    assessment.set_work(Work::SideBySide { cluster, to, pools: handovers, keep }, intent);
+    assessment
+        .set_work(Work::SideBySide(SideBySide { cluster, to, pools: handovers, keep }), intent);
     Ok(Turnover::AllAtOnce)
 }
 

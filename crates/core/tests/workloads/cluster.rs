@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use osstream_core::checks;
 use osstream_core::finding::Finding;
-use osstream_core::migration::{Plan, Timeouts, Work};
+use osstream_core::migration::{Plan, SideBySide, Timeouts, Work};
 use osstream_core::model::*;
 use osstream_core::placement::{PlacementInput, Turnover, future_nodes};
 use osstream_core::policy::Policy;
@@ -192,7 +192,7 @@ impl Cluster {
             if matches!(self.turnover, Turnover::InPlace { .. }) { 0 } else { self.new_nodes };
         let new = future_nodes(snapshot, &old, &pool("old"), &pool("new"), "rhel-10", count as u32);
         let (cluster, to) = ("shop".into(), "rhel-10".into());
-        let work = Work::SideBySide { cluster, to, pools: Vec::new(), keep: None };
+        let work = Work::SideBySide(SideBySide { cluster, to, pools: Vec::new(), keep: None });
         let plan = Plan::new(work, Vec::new(), Timeouts::default(), self.policy.clone());
         let input = PlacementInput {
             snapshot,

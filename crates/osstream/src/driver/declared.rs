@@ -139,7 +139,7 @@ pub async fn follow(live: &Live, store: &Store, mut record: Record) -> Result<Su
 async fn watch(live: &Live, store: &Store, key: &Key, record: &mut Record) -> Result<bool> {
     let pool = record.owner.as_ref().map(|owner| owner.pool.clone()).unwrap_or_default();
     let (mut progress, mut renewal) = (Progress::new(), (None, Instant::now()));
-    while !record.is_at_rest() {
+    while !record.needs_no_driver() {
         tokio::time::sleep(POLL).await;
         let stored = store.read().await;
         let mirrored = mirrored(live, key, &pool).await;
@@ -169,7 +169,7 @@ async fn watch(live: &Live, store: &Store, key: &Key, record: &mut Record) -> Re
         progress.relay(count, &waiting_for, Timestamp::now());
         match store.last_renewal().await {
             Ok(time) if time != renewal.0 => renewal = (time, Instant::now()),
-            Ok(_) if renewal.1.elapsed() > OPERATOR_MISSING => return Ok(record.is_at_rest()),
+            Ok(_) if renewal.1.elapsed() > OPERATOR_MISSING => return Ok(record.needs_no_driver()),
             _ => {}
         }
     }

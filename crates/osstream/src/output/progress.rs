@@ -170,14 +170,14 @@ impl Observer for Progress {
             action,
             Action::Cordon { .. }
                 | Action::Uncordon { .. }
-                | Action::Steer { .. }
+                | Action::SoftTaint { .. }
                 | Action::Evict { .. }
                 | Action::Label { .. }
                 | Action::Surge { .. }
-                | Action::Guard { .. }
+                | Action::TemporaryBudget { .. }
         );
         if matches!(outcome, Outcome::Done | Outcome::Stored { .. })
-            && !matches!(action, Action::TakeTurn { .. })
+            && !matches!(action, Action::TakeEvictionLease { .. })
             && !(is_routine && self.bar.is_some())
         {
             self.line(now, &format!("  {action}"));
@@ -202,7 +202,7 @@ impl Observer for Progress {
         }
     }
 
-    fn blind(&mut self, reason: &str, now: Timestamp) {
+    fn out_of_sync(&mut self, reason: &str, now: Timestamp) {
         if !reason.is_empty() && self.is_due(now) {
             let wait = format!("waiting: {reason}{REMEDY_MARK}nothing is decided until it answers");
             self.show(&Report::default(), vec![wait], now);

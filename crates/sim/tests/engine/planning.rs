@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use osstream_core::migration::{Goal, Phase, Refusal, Work};
+use osstream_core::migration::{Goal, Phase, Refusal, Rolling, Work};
 use osstream_core::model::{Object, Snapshot};
 use osstream_core::plan::{Intent, Strategy, Verdict, commits};
 use osstream_engine::World;
@@ -172,7 +172,9 @@ fn a_rolling_move_writes_one_field_and_cannot_be_rolled_back() {
         let mut stage = Stage::new(&seen, &intent, Goal::Migrate);
         // HyperShift drains here, and knows no implicit budget.
         stage.unchecked.push("mailer");
-        let Work::Rolling { patch, .. } = &stage.stored.plan.work else { panic!("not rolling") };
+        let Work::Rolling(Rolling { patch, .. }) = &stage.stored.plan.work else {
+            panic!("not rolling")
+        };
         assert_eq!(*patch, json!({"spec": {"osImageStream": {"name": "rhel-10"}}}));
         stage.reaches(Phase::Migrated);
         assert!(stage.snapshot().nodes.values().all(|node| node.os_image.contains("CoreOS 10.")));

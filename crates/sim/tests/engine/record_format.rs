@@ -23,7 +23,9 @@ fn parse(document: &str) -> Result<Record, RecordError> {
 fn released_records_open_whole() {
     for fixture in FIXTURES {
         let written = serde_json::to_value(parse(fixture).unwrap()).unwrap();
-        assert_eq!(written, serde_json::from_str::<Value>(fixture).unwrap());
+        let mut expected: Value = serde_json::from_str(fixture).unwrap();
+        expected["formatVersion"] = 3.into();
+        assert_eq!(written, expected);
     }
 }
 

@@ -294,7 +294,7 @@ impl World for Stage {
     fn start(&mut self, actions: Vec<Action>) {
         for action in actions {
             // Every driver begins with that, so one that could do nothing else would never get on.
-            if !matches!(action, Action::TakeTurn { .. }) && self.spend_fuel().is_err() {
+            if !matches!(action, Action::TakeEvictionLease { .. }) && self.spend_fuel().is_err() {
                 return;
             }
             let forged = self.saboteur.as_mut().and_then(|sabotage| sabotage(&action));

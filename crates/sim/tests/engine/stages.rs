@@ -23,7 +23,7 @@ fn emptied(seen: &Snapshot) -> Vec<&str> {
 #[track_caller]
 pub fn assert_at_rest(stage: &Stage) {
     assert!(stage.cordoned().is_empty());
-    assert!(stage.snapshot().nodes_of("workers").all(|node| node.has_taint(labels::STEER_AWAY)));
+    assert!(stage.snapshot().nodes_of("workers").all(|node| node.has_taint(labels::SOFT_TAINT)));
 }
 
 #[test]

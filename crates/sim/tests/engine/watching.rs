@@ -178,6 +178,6 @@ fn a_move_that_an_earlier_release_began_neither_soaks_nor_surges() {
         !stage
             .applied
             .iter()
-            .any(|it| matches!(it, Action::Surge { .. } | Action::TakeTurn { .. }))
+            .any(|it| matches!(it, Action::Surge { .. } | Action::TakeEvictionLease { .. }))
     );
 }

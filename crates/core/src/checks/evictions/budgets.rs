@@ -9,7 +9,6 @@ use crate::checks::moving::{
     Pods, Workloads, by_workload, in_flight, kubectl, patch, pod_names, with_pods,
 };
 use crate::finding::{Finding, Rule, Severity};
-use crate::migration::Wait;
 use crate::model::{Budget, BudgetStatus, Key, ObjectRef, Pod, PodPhase, Snapshot};
 use crate::placement::PlacementInput;
 use crate::text::{count, some_of};
@@ -106,10 +105,23 @@ fn overlap(snapshot: &Snapshot, budgets: &[&Key], pods: &Pods) -> Option<Finding
     Some(OVERLAP.finding(message, fix).about([widest].into_iter().chain(others).map(object)))
 }
 
+/// A message, if the budget allows no eviction only because its status has missed ready pods.
+pub(crate) fn undercount(snapshot: &Snapshot, budget: &Budget, next: &Key) -> Option<String> {
+    let counted = budget.status.filter(|s| s.disruptions_allowed == 0)?.current_healthy;
+    let actual = snapshot.computed_status(budget);
+    (counted < actual.current_healthy && actual.disruptions_allowed > 0).then(|| {
+        format!(
+            "PodDisruptionBudget {} holds pod {next} because its status counts {counted} of {}",
+            budget.key,
+            count(actual.current_healthy as usize, "ready pod")
+        )
+    })
+}
+
 fn undercounted(snapshot: &Snapshot, budget: &Budget, pods: &Pods) -> Option<Finding> {
-    let wait = Wait::undercounted(snapshot, budget, &pods.iter().find(|pod| pod.ready)?.key)?;
+    let message = undercount(snapshot, budget, &pods.iter().find(|pod| pod.ready)?.key)?;
     let fix = Budget::recount_command(&budget.key);
-    Some(UNDERCOUNTED.finding(wait.to_string(), fix).about([budget.object()]))
+    Some(UNDERCOUNTED.finding(message, fix).about([budget.object()]))
 }
 
 fn refusal(snapshot: &Snapshot, budget: &Budget, pods: &Pods) -> Option<Finding> {

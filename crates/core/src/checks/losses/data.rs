@@ -6,9 +6,9 @@ use super::Loss;
 use crate::checks::moving::{Pods, Workloads, by_workload, merged, waiver, with_pods};
 use crate::checks::platform::is_platform;
 use crate::finding::{Finding, Rule, Severity};
-use crate::migration::{Plan, Work};
 use crate::model::{Name, ObjectRef, Pod};
 use crate::placement::{PlacementInput, Turnover};
+use crate::spec::{Plan, Work};
 use crate::text::some_of;
 
 static EMPTY_DIR: Rule = Rule {
@@ -172,7 +172,7 @@ fn pod_data(pod: &Pod) -> impl Iterator<Item = &Name> {
 pub(crate) fn unaccepted_data(plan: &Plan, pod: &Pod) -> Option<Loss> {
     let is_accepted =
         |rule: &Rule| !plan.watched || plan.accepts(rule.id, &[pod.subject(), pod.object()]);
-    let deletes_machines = matches!(plan.work, Work::SideBySide { .. });
+    let deletes_machines = matches!(plan.work, Work::SideBySide(_));
     if deletes_machines && host_data(pod).next().is_some() && !is_accepted(&HOST_PATH) {
         return Some((HOST_PATH.id, "its data under a hostPath would be deleted with the machine"));
     }
@@ -182,7 +182,7 @@ pub(crate) fn unaccepted_data(plan: &Plan, pod: &Pod) -> Option<Loss> {
 
 pub fn check(input: &PlacementInput, plan: &Plan, evicted: &Workloads) -> Vec<Finding> {
     let is_in_place = matches!(input.turnover, Turnover::InPlace { .. });
-    let deletes_machines = !is_in_place && !matches!(plan.work, Work::Drain { .. });
+    let deletes_machines = !is_in_place && !matches!(plan.work, Work::Drain(_));
     let mut findings = Vec::new();
     let (mut scratch, mut left_behind) = (Vec::new(), Vec::new());
     let on_leaving = input.leaving.iter().flat_map(|node| input.snapshot.pods_on(node));

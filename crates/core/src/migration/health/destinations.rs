@@ -28,8 +28,7 @@ impl Tick<'_> {
         let plan = &self.record.plan;
         self.await_no_failure()?;
         self.await_stranded_pods()?;
-        let has_new_nodes =
-            !matches!(plan.work, Work::Drain { .. }) && !self.record.is_going_back();
+        let has_new_nodes = !matches!(plan.work, Work::Drain(_)) && !self.record.is_going_back();
         let Some(gates) = plan.gates().filter(|_| plan.watched && !has_new_nodes) else {
             return Continue(());
         };

@@ -4,7 +4,9 @@ use jiff::Timestamp;
 
 use crate::checks::in_place::UNSUPPORTED_DOWNGRADE;
 use crate::finding::Waiver;
-use crate::migration::{Goal, Handover, Phase, Progress, Record, StageStep, Wait, Work};
+use crate::migration::{
+    Goal, Handover, Phase, Progress, Record, Rolling, SideBySide, StageStep, Wait, Work,
+};
 use crate::model::{Snapshot, labels};
 
 /// A refusal is one line.
@@ -62,7 +64,8 @@ impl Record {
     pub fn pause(&self, seen: &Snapshot, now: Timestamp) -> Self {
         let mut next = self.advanced(self.progress.clone());
         next.progress.paused = true;
-        if let (Work::Rolling { pool, .. }, Phase::Rolling) = (&self.plan.work, self.progress.phase)
+        if let (Work::Rolling(Rolling { pool, .. }), Phase::Rolling) =
+            (&self.plan.work, self.progress.phase)
         {
             next.progress.pool_paused |=
                 seen.node_pools.get(pool).is_some_and(|pool| !pool.is_paused(now));
@@ -193,7 +196,7 @@ impl Record {
     /// Why the way back must stay open, if there still is one.
     fn unhealthy(&self, seen: &Snapshot) -> Option<Refusal> {
         let has_way_back = match self.plan.work {
-            Work::SideBySide { .. } => !self.progress.removing && self.old_pools_left(seen) > 0,
+            Work::SideBySide(_) => !self.progress.removing && self.old_pools_left(seen) > 0,
             _ => self.plan.in_place().is_some_and(|work| work.live_pool(seen).is_some()),
         };
         if !self.plan.watched || !has_way_back {
@@ -215,7 +218,7 @@ impl Record {
 
     fn obstacle_to_rollback(&self, seen: &Snapshot, accept: &[Waiver]) -> Option<Refusal> {
         match &self.plan.work {
-            Work::Rolling { to, pool, .. } => (seen.node_pools.get(pool))
+            Work::Rolling(Rolling { to, pool, .. }) => (seen.node_pools.get(pool))
                 .is_some_and(|pool| pool.spec_stream.as_ref() == Some(to))
                 .then_some(Refusal::OneWay),
             Work::InPlace(work) => {
@@ -227,7 +230,7 @@ impl Record {
                 (work.is_one_way && !is_accepted && !has_begun && work.has_touched_a_node(seen))
                     .then_some(Refusal::Unsupported)
             }
-            Work::SideBySide { .. } | Work::Drain { .. } => {
+            Work::SideBySide(_) | Work::Drain(_) => {
                 // A running driver may be between its last check and the deletion.
                 let may_be_deleting = self.progress.phase == Phase::Finishing
                     && (self.progress.removing || !self.plan.watched)
@@ -249,7 +252,7 @@ impl Record {
         next.progress.goal = Goal::Rollback;
         (next.progress.restoring, next.progress.halting) = (None, None);
         next.plan.policy.windows.0.clear();
-        if let Work::SideBySide { pools, .. } = &mut next.plan.work {
+        if let Work::SideBySide(SideBySide { pools, .. }) = &mut next.plan.work {
             // Where the old pool is gone, the new one is all there is.
             pools.retain(|handover| old_pool_exists(seen, handover));
             // A pool without our mark may be anyone's: pods go back, but it is not deleted.
@@ -264,7 +267,7 @@ impl Record {
     }
 
     pub fn is_rolling(&self) -> bool {
-        matches!(self.plan.work, Work::Rolling { .. })
+        matches!(self.plan.work, Work::Rolling(_))
     }
 
     fn old_pools_left(&self, seen: &Snapshot) -> usize {

@@ -24,7 +24,7 @@ pub struct Owner {
 
 impl Record {
     /// Whether no driver has anything to do. Only an owned record knows that it reached its goal.
-    pub fn is_at_rest(&self) -> bool {
+    pub fn needs_no_driver(&self) -> bool {
         self.progress.stopped.is_some()
             || self.progress.phase.is_final()
             || self.owner.as_ref().is_some_and(|owner| owner.reached_at == Some(self.sequence))

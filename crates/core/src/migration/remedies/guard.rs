@@ -11,16 +11,16 @@ use std::time::Duration;
 
 use rustc_hash::FxHashMap;
 
+use crate::checks::surge;
 use crate::checks::{self, DOWNTIME, GOES_DOWN, IMPLICIT_BUDGET};
 use crate::migration::stepper::{Flow, Tick};
-use crate::migration::{Action, Record, Stop, Wait, Work};
+use crate::migration::{Action, Record, Rolling, Stop, Wait, Work};
 use crate::model::{
     Budget, Change, Key, Name, Node, Object, ObjectRef, Operator, Pod, Requirement, Right,
     Selector, Workload,
 };
 use crate::placement::Turnover;
 use crate::plan::turnover;
-use crate::remedy::surge;
 
 /// How long a stop sees through a drain that waits for one of its surges.
 const PATIENCE: Duration = Duration::from_secs(2 * 60);
@@ -119,7 +119,7 @@ impl<'a> Tick<'a> {
                 let of_pool = work.live_pool(self.seen).and_then(|pool| pool.max_unavailable);
                 work.max_unavailable.or(of_pool).map_or(1, |most| most.rounded_down(size()))
             }
-            Work::Rolling { pool, .. } => {
+            Work::Rolling(Rolling { pool, .. }) => {
                 match self.seen.node_pools.get(pool).map(|it| turnover(it, it.replicas())) {
                     Some(Turnover::Replace { surge, unavailable }) => surge + unavailable,
                     Some(Turnover::InPlace { unavailable }) => unavailable,
@@ -165,7 +165,7 @@ impl<'a> Tick<'a> {
         let name: String =
             format!("osstream-{}", workload.name).chars().take(LONGEST_NAME).collect();
         let budget = Key::new(workload.namespace.clone(), name);
-        seen.budget(&budget).is_none().then(|| Action::Guard {
+        seen.budget(&budget).is_none().then(|| Action::TemporaryBudget {
             budget,
             pool: pool.clone(),
             selector: Some(selector),
@@ -284,7 +284,7 @@ impl<'a> Tick<'a> {
 }
 
 fn deletion(budget: &Budget, pool: &Name) -> Option<Action> {
-    (budget.made_for.as_ref() == Some(pool)).then(|| Action::Guard {
+    (budget.made_for.as_ref() == Some(pool)).then(|| Action::TemporaryBudget {
         budget: budget.key.clone(),
         pool: pool.clone(),
         selector: None,

@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 use std::ops::ControlFlow::Continue;
 use std::sync::Arc;
 
+use crate::migration::carried_labels;
 use crate::migration::stepper::{Flow, Tick};
 use crate::migration::{Action, StageProgress};
 use crate::model::{Name, Node};
-use crate::remedy::labels;
 
 impl Tick<'_> {
     /// Goes on once the new nodes have the labels of the old nodes that are due.
@@ -21,18 +21,20 @@ impl Tick<'_> {
             let pools =
                 plan.handovers().iter().filter_map(|h| Some((seen.node_pools.get(&h.old)?, h)));
             pools
-                .flat_map(|(old, handover)| labels::of_pool(seen, old, &handover.new.name))
+                .flat_map(|(old, handover)| carried_labels::of_pool(seen, old, &handover.new.name))
                 .collect()
         });
         let new = self.nodes_on_target();
-        labels::assign(&mut carried, &new, |old| !plan.policy.grow_by_stage || stage.covers(old));
+        carried_labels::assign(&mut carried, &new, |old| {
+            !plan.policy.grow_by_stage || stage.covers(old)
+        });
         if recorded.as_ref() != Some(&carried) {
             return self.commit(|progress| progress.carried = Some(carried));
         }
         // A value that the new pool gives the key is the user's choice, and stays.
         self.relabel(&new, |node| {
-            let lacking =
-                labels::for_node(&carried, node).filter(|(k, _)| node.labels.get(k).is_none());
+            let lacking = carried_labels::for_node(&carried, node)
+                .filter(|(k, _)| node.labels.get(k).is_none());
             lacking.map(|(key, value)| (key.clone(), Some(value.clone()))).collect()
         })
     }
@@ -50,7 +52,7 @@ impl Tick<'_> {
                 node.labels.get(key) == Some(*value)
                     && node.label_managers.get(key).is_none_or(|manager| &**manager == "osstream")
             };
-            labels::for_node(carried, node)
+            carried_labels::for_node(carried, node)
                 .filter(is_ours)
                 .map(|(key, _)| (key.clone(), None))
                 .collect()

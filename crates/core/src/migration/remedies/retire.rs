@@ -109,7 +109,7 @@ impl Tick<'_> {
             uid: pool.uid.clone(),
             together: vec![pool.key.name.clone()],
             kept_nodes: others.filter(|node| !retirement.batch.contains(node)).collect(),
-            spared: self.progress().kept_nodes.clone(),
+            excluded_from_scale_down: self.progress().kept_nodes.clone(),
             method: RemovalMethod::Shrink(retirement.to),
             by_git: false,
         });

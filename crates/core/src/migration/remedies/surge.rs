@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::migration::stepper::{Flow, Tick};
-use crate::migration::{Action, Work, after};
+use crate::migration::{Action, Rolling, Work, after};
 use crate::model::{Node, Pod};
 
 /// A ReplicaSet that gets its pod back deletes one. Until it has, we would count on both.
@@ -19,7 +19,7 @@ impl<'a> Tick<'a> {
             let node = seen.nodes.get(pod.node.as_ref()?)?;
             let is_ours = match &record.plan.work {
                 Work::InPlace(work) => work.pool_of(seen, node).is_some(),
-                Work::Rolling { pool, .. } => node.pool() == Some(&pool.name),
+                Work::Rolling(Rolling { pool, .. }) => node.pool() == Some(&pool.name),
                 _ => record.closes(node) || record.is_new(node) || record.empties(node),
             };
             is_ours.then_some((pod, &**node))

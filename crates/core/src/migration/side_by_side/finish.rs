@@ -159,7 +159,7 @@ impl Tick<'_> {
             pool: key.clone(),
             uid: pool.uid.clone(),
             together,
-            spared: kept_nodes.clone(),
+            excluded_from_scale_down: kept_nodes.clone(),
             kept_nodes,
             method,
             by_git: pool.gitops.is_some(),

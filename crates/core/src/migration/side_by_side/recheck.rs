@@ -9,7 +9,7 @@ use crate::checks;
 use crate::finding::{self, Finding};
 use crate::migration::stepper::attempts::after;
 use crate::migration::stepper::{Flow, Tick};
-use crate::migration::{StageProgress, Stop, Work};
+use crate::migration::{SideBySide, StageProgress, Stop, Work};
 use crate::model::{Name, Node, Object, Selector, Snapshot};
 use crate::placement::{PlacementInput, Turnover};
 
@@ -65,7 +65,7 @@ impl Tick<'_> {
 
     fn kept(&self) -> Option<Selector> {
         match &self.record.plan.work {
-            Work::SideBySide { keep, .. } => keep.clone(),
+            Work::SideBySide(SideBySide { keep, .. }) => keep.clone(),
             _ => None,
         }
     }

@@ -6,11 +6,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::ControlFlow::Continue;
 use std::sync::Arc;
 
+use crate::checks::surge;
 use crate::checks::{self, IDLE_CANARY};
 use crate::migration::stepper::{Flow, Tick};
 use crate::migration::{Progress, StageProgress, StageStep, Stop, Work, after};
 use crate::model::{Key, Name, Node, Pod, Resources, TaintEffect};
-use crate::remedy::surge;
 use crate::text::some_of;
 
 impl Tick<'_> {
@@ -31,7 +31,7 @@ impl Tick<'_> {
         if plan.accepts(IDLE_CANARY.id, &objects) {
             return self.stop_steering();
         }
-        if !matches!(plan.work, Work::SideBySide { .. }) {
+        if !matches!(plan.work, Work::SideBySide(_)) {
             let mut others = self.nodes_to_move();
             others.retain(|node| canaries.iter().all(|canary| canary.name != node.name));
             match &stage.samples {
@@ -202,7 +202,7 @@ impl Tick<'_> {
     /// Between the stages of a side-by-side move the old nodes stay steered.
     pub fn stop_steering(&mut self) -> Flow {
         match self.record.plan.work {
-            Work::SideBySide { .. } => Continue(()),
+            Work::SideBySide(_) => Continue(()),
             _ => self.steer_where(|_| false),
         }
     }

@@ -30,7 +30,7 @@ impl Tick<'_> {
     /// What has begun may end after the window: replacements start, and a node reboots.
     pub fn has_more_to_start(&self, stage: &StageProgress) -> bool {
         match &self.record.plan.work {
-            Work::SideBySide { .. } => {
+            Work::SideBySide(_) => {
                 let stays = |pod: &Arc<Pod>| {
                     pod.is_movable() && !pod.terminating && self.record.must_move(self.seen, pod)
                 };

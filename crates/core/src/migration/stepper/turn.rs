@@ -8,7 +8,7 @@ use jiff::Timestamp;
 
 use super::attempts::after;
 use super::{Flow, Tick};
-use crate::migration::{Action, Outcome, Plan, Wait, Work};
+use crate::migration::{Action, DrainNodes, Outcome, Plan, Wait, Work};
 use crate::model::Name;
 use crate::text::some_of;
 
@@ -57,10 +57,12 @@ impl Turn {
 
 impl Plan {
     /// Its name in the Lease, if it takes turns.
-    pub fn turn_holder(&self) -> Option<String> {
+    pub fn eviction_lease_holder(&self) -> Option<String> {
         (self.watched && self.drains_itself()).then(|| match &self.work {
-            Work::Drain { selector: Some(selector), .. } => format!("the drain of {selector}"),
-            Work::Drain { nodes, .. } => format!("the drain of {}", some_of(nodes)),
+            Work::Drain(DrainNodes { selector: Some(selector), .. }) => {
+                format!("the drain of {selector}")
+            }
+            Work::Drain(DrainNodes { nodes, .. }) => format!("the drain of {}", some_of(nodes)),
             _ => format!("the migration of {}", some_of(self.pools())),
         })
     }
@@ -70,13 +72,15 @@ impl Tick<'_> {
     /// Goes on while it is this move's turn. The turn lapses once the ticks stop asking for it.
     /// Pods that are not ready go back without one.
     pub fn await_turn(&mut self) -> Flow {
-        let Some(holder) = self.record.plan.turn_holder().filter(|_| !self.memory.is_rehearsal)
+        let Some(holder) =
+            self.record.plan.eviction_lease_holder().filter(|_| !self.memory.is_rehearsal)
         else {
             return Continue(());
         };
         let (turn, now) = (&mut self.memory.turn, self.now);
         let expired = turn.other.as_ref().filter(|(.., since)| now >= after(*since, EXPIRY));
-        let action = Action::TakeTurn { holder, expired: expired.map(|(_, at, _)| at.clone()) };
+        let action =
+            Action::TakeEvictionLease { holder, expired: expired.map(|(_, at, _)| at.clone()) };
         if let Some(cause) = turn.rejection.take() {
             return self.stop(format!("could not {action}: {cause}"), Vec::new());
         }

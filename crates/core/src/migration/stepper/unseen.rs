@@ -95,8 +95,8 @@ fn shows(action: &Action, generation: Option<i64>, seen: &Snapshot) -> bool {
         Action::Uncordon { node, mark } => {
             on_node(node, &|node| node.cordoned_by.as_ref() != Some(mark))
         }
-        Action::Steer { node, mark, away } => on_node(node, &|node| {
-            let taint = node.taints.iter().find(|taint| &*taint.key == labels::STEER_AWAY);
+        Action::SoftTaint { node, mark, away } => on_node(node, &|node| {
+            let taint = node.taints.iter().find(|taint| &*taint.key == labels::SOFT_TAINT);
             taint.map_or(!away, |taint| *away || taint.value != *mark)
         }),
         Action::Label { node, labels } => on_node(node, &|node| {
@@ -108,12 +108,12 @@ fn shows(action: &Action, generation: Option<i64>, seen: &Snapshot) -> bool {
         Action::Surge { pod, uid, start } => seen
             .pod(pod)
             .is_none_or(|pod| pod.uid != *uid || pod.terminating || pod.surged == *start),
-        Action::Guard { budget, selector, .. } => {
+        Action::TemporaryBudget { budget, selector, .. } => {
             seen.budget(budget).is_some() == selector.is_some()
         }
         Action::Configure { pool, change } => shows_configured(pool, change, generation, seen),
         Action::Scale { .. }
-        | Action::TakeTurn { .. }
+        | Action::TakeEvictionLease { .. }
         | Action::Call(_)
         | Action::Query { .. }
         | Action::ReadLog { .. } => true,

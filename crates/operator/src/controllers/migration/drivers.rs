@@ -131,7 +131,7 @@ async fn drive(
     let (mut stepper, mut observers) = (Stepper::default(), (reporter, notifier));
     let run = osstream_engine::drive(&mut world, &mut stepper, &mut record, &mut observers);
     let result = match stop.run_until_cancelled(run).await {
-        Some(Ok(Ending::Ended(End::Reached(_)))) if !record.is_at_rest() => {
+        Some(Ok(Ending::Ended(End::Reached(_)))) if !record.needs_no_driver() => {
             store.commit(&record.reached()).await.map(drop)
         }
         Some(Err(error)) => Err(error),
@@ -179,7 +179,7 @@ impl Observer for Reporter {
         }
     }
 
-    fn blind(&mut self, reason: &str, _: Timestamp) {
+    fn out_of_sync(&mut self, reason: &str, _: Timestamp) {
         if !reason.is_empty() && self.is_due() {
             let wait = format!("{reason}: nothing is decided until it answers");
             self.show(Activity { waiting_for: vec![wait], ..Activity::default() });

@@ -75,8 +75,8 @@ pub(super) fn mirror(each: &mut Move, key: &Key, record: &Record, activity: Acti
         Phase::RolledBack => MigrationPhase::RolledBack,
         _ if progress.stopped.is_some() => MigrationPhase::Stopped,
         Phase::Finished => MigrationPhase::Finished,
-        Phase::Provisioned if record.is_at_rest() => MigrationPhase::Provisioned,
-        Phase::Migrated if record.is_at_rest() => MigrationPhase::Migrated,
+        Phase::Provisioned if record.needs_no_driver() => MigrationPhase::Provisioned,
+        Phase::Migrated if record.needs_no_driver() => MigrationPhase::Migrated,
         _ if progress.paused && progress.halting.is_none() => MigrationPhase::Paused,
         _ if progress.goal == Goal::Rollback => MigrationPhase::RollingBack,
         _ if stage.is_some_and(|stage| stage.step == StageStep::AwaitingApproval) => {

@@ -56,7 +56,7 @@ impl Worker {
                 )],
                 objects: Vec::new(),
             };
-            if !record.is_at_rest() && !is_overdue {
+            if !record.needs_no_driver() && !is_overdue {
                 if progress.halting.is_none() {
                     let halting =
                         Progress { paused: true, halting: Some(stop), ..progress.clone() };
@@ -67,7 +67,7 @@ impl Worker {
                 continue;
             }
             let mut next = record.disowned();
-            if !record.is_at_rest() {
+            if !record.needs_no_driver() {
                 (next.progress.stopped, next.progress.halting) = (Some(stop), None);
             }
             if let Commit::Superseded(_) = store.commit(&next).await? {

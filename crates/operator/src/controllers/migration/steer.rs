@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 use osstream_api::v1alpha1::MigrationSpec;
-use osstream_core::migration::{Goal, Phase, Plan, Progress, Record, Work};
+use osstream_core::migration::{DrainNodes, Goal, Phase, Plan, Progress, Record, Work};
 use osstream_core::model::Snapshot;
 use osstream_core::plan::Intent;
 use osstream_core::policy::Policy;
@@ -77,7 +77,7 @@ fn go_on(record: &Record, intent: &Intent, goal: Goal) -> Result<Record, String>
 /// cannot be taken away.
 fn take_removals(plan: &mut Plan, intent: &Intent) -> Result<(), &'static str> {
     let (given, was_staged, is_watched) = (&intent.policy, plan.is_staged(), plan.watched);
-    let keeps = matches!(plan.work, Work::SideBySide { keep: Some(_), .. });
+    let keeps = plan.keep().is_some();
     let ours = &mut plan.policy;
     // The planner puts a canary before the given stages, and the rest after a canary alone.
     let own_stages = match (given.stages.len(), intent.canary.is_some()) {
@@ -134,7 +134,7 @@ mod tests {
             (json!({"stages": stages}), json!({"stages": [{"nodes": 5}]}), Err("more stages")),
             (json!({"windows": window}), json!({}), Err("a window, hook or deadline")),
         ] {
-            let work = Work::Drain { nodes: Default::default(), selector: None };
+            let work = Work::Drain(DrainNodes { nodes: Default::default(), selector: None });
             let (accepted, timeouts) = Default::default();
             let mut plan =
                 Plan { work, accepted, timeouts, policy: policy(&before), watched: false };

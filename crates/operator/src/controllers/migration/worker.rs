@@ -287,7 +287,7 @@ impl Worker {
                 }
             }
             let mut activity = Activity::default();
-            if !record.is_at_rest() {
+            if !record.needs_no_driver() {
                 let progress = &record.progress;
                 if is_its_turn || progress.paused || progress.goal == Goal::Rollback {
                     self.drive(store, record);

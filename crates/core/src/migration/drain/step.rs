@@ -1,10 +1,10 @@
 //! What becomes of one pod, whatever its budget allows: it is evicted, surged or held.
 
 use super::{Drain, Input, first_unready};
+use crate::checks::surge;
 use crate::checks::{self, DOWNTIME, IMPLICIT_BUDGET};
 use crate::migration::{Wait, after};
 use crate::model::{ObjectRef, Pod, PodPhase};
-use crate::remedy::surge;
 
 pub(super) enum Step {
     Evict,

@@ -7,10 +7,10 @@
 use std::sync::Arc;
 
 use crate::checks::DOWNTIME;
-use crate::migration::{Plan, Work};
 use crate::model::{
     Budget, Key, Node, Pod, Quota, Right, Snapshot, Taint, TaintEffect, Upgrade, labels,
 };
+use crate::spec::{Plan, Rolling, Work};
 
 const HASH: &str = "pod-template-hash";
 
@@ -75,9 +75,9 @@ fn by_design(seen: &Snapshot, plan: &Plan, pod: &Pod) -> Option<&'static str> {
 fn has_second_place(seen: &Snapshot, plan: &Plan, pod: &Pod) -> bool {
     let Some(own) = pod.node.as_ref().and_then(|node| seen.nodes.get(node)) else { return true };
     let gets_machines = match &plan.work {
-        Work::Rolling { pool, .. } => (seen.node_pools.get(pool))
+        Work::Rolling(Rolling { pool, .. }) => (seen.node_pools.get(pool))
             .is_some_and(|it| !matches!(it.upgrade, Upgrade::InPlace { .. })),
-        work => matches!(work, Work::SideBySide { .. }),
+        work => matches!(work, Work::SideBySide(_)),
     };
     let is_repelled = |node: &Node| {
         pod.shape.anti_affinity.iter().any(|term| {

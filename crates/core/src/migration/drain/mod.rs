@@ -16,9 +16,9 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use self::order::{Order, Standing};
 use self::step::Step;
+use crate::checks::surge;
 use crate::migration::{Action, Baseline, Outcome, Record, STRAGGLE, Wait, after, backoff};
 use crate::model::{Change, Key, Name, Object, ObjectRef, Pod, Snapshot};
-use crate::remedy::surge;
 
 pub(crate) use waits::first_unready;
 

@@ -1,0 +1,268 @@
+//! What a migration is to do: its strategy, pools, waivers and policy. `plan` writes a [`Plan`],
+//! the checks judge it, and the engine runs it. It is stored in the record, so its fields stay.
+
+mod in_flight;
+
+use std::collections::BTreeSet;
+use std::sync::LazyLock;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+pub use self::in_flight::InFlight;
+pub(crate) use self::in_flight::{DRAIN_MARK, ID_TIME};
+use crate::finding::Waiver;
+use crate::model::{Amount, Autoscaling, Key, Name, ObjectRef, PoolApi, Selector};
+use crate::policy::{Gates, Policy, Seconds, is_default};
+
+/// Long enough for a pod that starts and then crashes to do so, at its first requests or probes.
+const DEFAULT_SOAK: Duration = Duration::from_secs(2 * 60);
+
+/// What to do, specific enough that running it chooses no name and no field.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Plan {
+    #[serde(flatten)]
+    pub work: Work,
+    pub accepted: Vec<Waiver>,
+    pub timeouts: Timeouts,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub policy: Policy,
+    /// It surges, soaks, watches health and keeps every workload serving without being asked.
+    /// Records of formats 1 and 2 lack this, and so keep the rules that they began with.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub watched: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "strategy", rename_all = "kebab-case")]
+pub enum Work {
+    SideBySide(SideBySide),
+    Rolling(Rolling),
+    InPlace(InPlace),
+    Drain(DrainNodes),
+}
+
+/// New pools beside the old ones, all of one hosted cluster.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct SideBySide {
+    pub cluster: Name,
+    pub to: Name,
+    pub pools: Vec<Handover>,
+    /// The pods that stay on the old nodes.
+    pub keep: Option<Selector>,
+}
+
+/// One merge patch to the pool's spec, after which the pool's controller moves the nodes.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Rolling {
+    pub cluster: Name,
+    pub to: Name,
+    pub pool: Key,
+    pub uid: Name,
+    pub patch: Value,
+    #[serde(default, skip_serializing_if = "PoolApi::is_hypershift")]
+    pub api: PoolApi,
+}
+
+/// A MachineConfigPool, whose own controller updates its nodes.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct InPlace {
+    pub to: Name,
+    pub pool: Key,
+    pub uid: Name,
+    /// The stream that a rollback returns to.
+    pub from: Option<Name>,
+    /// Whether the pool named that stream itself.
+    pub was_pinned: bool,
+    /// The pool's rendered config on `from`; another name shows that the target is rendered.
+    pub config_before: Option<Name>,
+    /// `None` where the pool's nodes cannot leave it, or the user wants no canary.
+    pub canary_pool: Option<Name>,
+    /// Custom pools that follow this one, and would move with it unless pinned to `from`.
+    pub followers: Vec<Name>,
+    /// For the time of the move, and what the pool had.
+    pub max_unavailable: Option<Amount>,
+    pub max_unavailable_before: Option<Amount>,
+    /// The MachineOSConfig's `spec.containerFile` on the target.
+    pub containerfile: Option<Value>,
+    /// The Machine Config Operator does not support going back to `from`.
+    pub is_one_way: bool,
+}
+
+/// `osstream drain`: the nodes named, and every node that matches, even one that joins later.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct DrainNodes {
+    pub nodes: BTreeSet<Name>,
+    pub selector: Option<Selector>,
+}
+
+/// One old pool and the pool that takes its pods.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Handover {
+    pub old: Key,
+    pub old_uid: Name,
+    pub new: Key,
+    /// The clone to create. `None` for a pool that the user made, which we never delete.
+    pub manifest: Option<Value>,
+    /// The clone's size while pods move. An autoscaler would shrink it while it is empty.
+    pub replicas: u32,
+    /// What the clone gets once it holds the pods.
+    pub autoscaling: Option<Autoscaling>,
+    /// The old pool's.
+    #[serde(default, skip_serializing_if = "PoolApi::is_hypershift")]
+    pub api: PoolApi,
+    /// For a MachineDeployment, the image that the template of each new Machine must have.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub image: Option<Name>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub templates: Vec<TemplateCopy>,
+}
+
+/// A template that a cloned MachineDeployment needs. Its contents can hold passwords, so the
+/// record says only where they come from.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct TemplateCopy {
+    pub api_version: Name,
+    pub kind: Name,
+    pub from: Name,
+    pub name: Name,
+    /// A merge patch, which sets the image.
+    pub patch: Value,
+}
+
+impl Plan {
+    pub fn new(work: Work, accepted: Vec<Waiver>, timeouts: Timeouts, policy: Policy) -> Self {
+        Self { work, accepted, timeouts, policy, watched: true }
+    }
+
+    /// Whether it runs stage by stage, if only in one.
+    pub fn is_staged(&self) -> bool {
+        match self.work {
+            Work::InPlace(_) => true,
+            _ if !self.watched => !is_default(&self.policy),
+            Work::Rolling(_) => true,
+            _ => self.policy.needs_stages(),
+        }
+    }
+
+    /// Whether osstream evicts the pods. Otherwise the pool's controller does.
+    pub fn drains_itself(&self) -> bool {
+        matches!(self.work, Work::SideBySide(_) | Work::Drain(_))
+    }
+
+    pub fn surges(&self) -> bool {
+        self.policy.surge.unwrap_or(self.watched)
+    }
+
+    /// How long a pod must be ready on the new OS before more depends on it.
+    pub fn soak(&self) -> Duration {
+        match self.watched && self.to().is_some() {
+            true => self.policy.soak.map_or(DEFAULT_SOAK, Seconds::duration),
+            false => Duration::ZERO,
+        }
+    }
+
+    /// The policy's gates, or else those that every watched move has.
+    pub fn gates(&self) -> Option<&Gates> {
+        static DEFAULT: LazyLock<Gates> = LazyLock::new(Gates::default);
+        self.policy.gates.as_ref().or(self.watched.then(|| &*DEFAULT))
+    }
+
+    pub fn in_place(&self) -> Option<&InPlace> {
+        match &self.work {
+            Work::InPlace(work) => Some(work),
+            _ => None,
+        }
+    }
+
+    pub fn to(&self) -> Option<&Name> {
+        match &self.work {
+            Work::SideBySide(SideBySide { to, .. })
+            | Work::Rolling(Rolling { to, .. })
+            | Work::InPlace(InPlace { to, .. }) => Some(to),
+            Work::Drain(_) => None,
+        }
+    }
+
+    /// The HostedCluster, which is beside the pools.
+    pub fn cluster(&self) -> Option<Key> {
+        match &self.work {
+            Work::SideBySide(SideBySide { cluster, .. })
+            | Work::Rolling(Rolling { cluster, .. }) => {
+                Some(self.pools().first()?.sibling(cluster.clone()))
+            }
+            Work::InPlace(_) | Work::Drain(_) => None,
+        }
+    }
+
+    /// The pods that `--keep` leaves on the old nodes.
+    pub fn keep(&self) -> Option<&Selector> {
+        match &self.work {
+            Work::SideBySide(work) => work.keep.as_ref(),
+            _ => None,
+        }
+    }
+
+    pub fn handovers(&self) -> &[Handover] {
+        match &self.work {
+            Work::SideBySide(SideBySide { pools, .. }) => pools,
+            _ => &[],
+        }
+    }
+
+    /// The pools being moved.
+    pub fn pools(&self) -> Vec<&Key> {
+        match &self.work {
+            Work::Rolling(Rolling { pool, .. }) | Work::InPlace(InPlace { pool, .. }) => vec![pool],
+            _ => self.handovers().iter().map(|handover| &handover.old).collect(),
+        }
+    }
+
+    /// Whether this pool is moved, or takes the pods of one that is.
+    pub fn involves(&self, pool: &Key) -> bool {
+        let canary = self.in_place().and_then(|work| work.canary_pool.clone());
+        self.pools().contains(&pool)
+            || self.handovers().iter().any(|h| h.new == *pool)
+            || canary.is_some_and(|name| Key::new("", name) == *pool)
+    }
+
+    pub fn accepts(&self, id: &str, objects: &[ObjectRef]) -> bool {
+        self.accepted.iter().any(|waiver| waiver.covers(id, objects))
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Timeouts {
+    /// For all new nodes to be ready.
+    pub provision_seconds: u64,
+    /// For any pod to leave or become ready.
+    pub stall_seconds: u64,
+}
+
+impl Timeouts {
+    pub fn provision(self) -> Duration {
+        Duration::from_secs(self.provision_seconds)
+    }
+
+    pub fn stall(self) -> Duration {
+        Duration::from_secs(self.stall_seconds)
+    }
+
+    /// For a node that someone else drains and then replaces or reboots, or for a build.
+    pub fn node(self) -> Duration {
+        self.provision().saturating_add(self.stall())
+    }
+}
+
+/// Machines take 5 to 15 minutes, and a slow database as long to start; twice that is a fault.
+impl Default for Timeouts {
+    fn default() -> Self {
+        Self { provision_seconds: 30 * 60, stall_seconds: 30 * 60 }
+    }
+}
