@@ -43,9 +43,9 @@ pub struct Rule {
     pub id: &'static str,
     pub severity: Severity,
     pub title: &'static str,
-    /// What happens if the move goes ahead, and how that was found out.
+    /// What happens if the move goes ahead, and how osstream knows.
     pub meaning: &'static str,
-    /// The ways out, in general. A finding's own `fix` names the objects.
+    /// The fixes in general terms. A finding's own `fix` names the objects.
     pub remedy: &'static str,
 }
 
@@ -78,7 +78,8 @@ pub struct Finding {
     pub objects: Vec<ObjectRef>,
     /// `--accept` waived it; a blocker is then a warning.
     pub accepted: bool,
-    /// Where it stands for each of its objects alike: its message, up to their names.
+    /// Set on a finding that says the same of several objects: the message without their names. A
+    /// waiver for some of the objects splits such a finding.
     #[serde(skip)]
     pub(crate) lead: Option<String>,
 }
@@ -89,7 +90,7 @@ impl Finding {
         self
     }
 
-    /// Makes it a finding of each of these objects. Their names are added to its message.
+    /// Applies the finding to each of these objects alike, and appends their names to its message.
     pub(crate) fn for_each(self, objects: Vec<ObjectRef>) -> Self {
         let lead = self.lead.unwrap_or(self.message);
         Self { message: format!("{lead}{}", some_of(&objects)), lead: Some(lead), objects, ..self }
@@ -103,7 +104,7 @@ impl Finding {
         self.severity == Severity::Blocker
     }
 
-    /// It says that the source is too thin for any verdict but `incomplete`.
+    /// Whether the finding says that the input lacks data, which makes the verdict `incomplete`.
     pub fn leaves_verdict_open(&self) -> bool {
         self.id == SOURCE_INCOMPLETE_ID
     }
@@ -114,7 +115,8 @@ impl Finding {
     }
 }
 
-/// Marks what the waivers cover. A finding of several workloads is split where they name only some.
+/// Marks the findings that the waivers cover as accepted. A finding about several workloads is
+/// split in two if the waivers name only some of them.
 pub(crate) fn apply_waivers(findings: &mut Vec<Finding>, waivers: &[Waiver]) {
     let mut rest = Vec::new();
     for finding in findings.iter_mut().filter(|finding| !finding.leaves_verdict_open()) {

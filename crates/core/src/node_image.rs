@@ -18,7 +18,7 @@ impl Mode {
         self == Self::Kind020
     }
 
-    /// They overwrite the user's.
+    /// The kubelet flags that the image needs. They override the user's own.
     pub fn kubelet_arguments(self) -> Vec<&'static str> {
         let mut arguments = vec![
             "--image-gc-high-threshold=100",
@@ -68,7 +68,7 @@ pub fn published() -> impl Iterator<Item = NodeImage> {
     })
 }
 
-/// Never fails: for a version that the table lacks, it guesses the tag and the mode.
+/// The image for a version. For a version that the table lacks, the tag and the mode are guessed.
 pub fn lookup(version: &Version, custom: Option<&str>) -> NodeImage {
     if let Some(row) = published().find(|row| Some(&*row.image) == custom) {
         return row;

@@ -1,6 +1,7 @@
 //! Kubernetes' quantities, in whole numbers and rounded up as the API server rounds them.
 
-/// More digits than any 64-bit amount needs; further ones only round up.
+/// Digits are read up to this magnitude, which exceeds any 64-bit amount. Further digits only round
+/// the result up.
 const SIGNIFICANT: u128 = 10u128.pow(19);
 
 /// The amount in thousandths. Negative amounts, which no resource has, are refused.

@@ -81,7 +81,7 @@ pub fn excerpt(message: &str) -> String {
     words.collect::<Vec<_>>().join(" ").chars().take(LONGEST).collect()
 }
 
-/// The innermost cause: the layers above it only say "client error".
+/// The innermost source of an error. An HTTP client's outer errors only say "client error".
 pub fn root_cause(error: &dyn Error) -> String {
     error.source().map_or_else(|| error.to_string(), root_cause)
 }

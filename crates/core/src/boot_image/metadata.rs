@@ -5,14 +5,14 @@ use serde_json::Value;
 use super::{BootImage, ParseError};
 
 /// Platforms whose machines start from an image that is already in the cloud. Their disk files
-/// are for uploading one, so they are never the usual answer.
+/// exist only for uploading such an image, so they are never the default variant.
 const HOSTED: [&str; 5] = ["aws", "azure", "gcp", "kubevirt", "powervs"];
-/// The usual file of a platform that has several.
+/// The default formats, in order of preference, for a platform that has several.
 const USUAL_FORMATS: [&str; 2] = ["iso", "qcow2.gz"];
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct StreamMetadata {
-    /// Its own `stream` field, such as `rhcos-4.22`. That is not the name of an OS stream.
+    /// The document's `stream` field, such as `rhcos-4.22`. That is not the name of an OS stream.
     pub name: String,
     pub images: Vec<BootImage>,
 }
@@ -33,8 +33,8 @@ impl StreamMetadata {
         Ok(Self { name: text(&document["stream"]).unwrap_or_default(), images })
     }
 
-    /// The OS stream that a document of RHEL CoreOS describes. Its builds are named for RHEL
-    /// 10.2 as `10.2.DATE`, and were named for OpenShift 4.14 on RHEL 9.2 as `414.92.DATE`.
+    /// The OS stream that a document of RHEL CoreOS describes, read from a build id: `10.2.DATE` is
+    /// RHEL 10.2, and the older form `414.92.DATE` is OpenShift 4.14 on RHEL 9.2.
     pub fn os_stream(&self) -> Option<String> {
         let is_rhel = self.name.starts_with("rhcos") || self.name.starts_with("rhel");
         let build =

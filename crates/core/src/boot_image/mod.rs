@@ -20,7 +20,7 @@ pub struct BootImages {
     /// The version of the release's Kubernetes, where the source says.
     pub kubernetes: Option<String>,
     pub streams: BTreeMap<String, StreamMetadata>,
-    /// The one document of releases that predate streams. It answers for any stream's name,
+    /// The single document of a release that predates streams. It is used for every stream name,
     /// unless there are `streams`.
     pub legacy: Option<StreamMetadata>,
 }
@@ -45,10 +45,11 @@ pub struct BootImage {
     pub build: Option<String>,
 }
 
-/// All but the stream are matched in any case, and in Kubernetes' spelling as well as CoreOS's.
+/// Every field but the stream is case-insensitive, and accepts Kubernetes' spelling as well as
+/// CoreOS's.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Query<'a> {
-    /// `None` asks the legacy document.
+    /// `None` selects the legacy document.
     pub stream: Option<&'a str>,
     pub architecture: &'a str,
     pub platform: &'a str,
@@ -60,7 +61,7 @@ pub struct Query<'a> {
 #[error("{0}")]
 pub struct ParseError(String);
 
-/// The first part of a query that nothing matches, and what exists in its place.
+/// The first field of a query that no image matches, and the values that do exist for it.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{}", self.in_words())]
 pub struct Absent {
@@ -101,7 +102,7 @@ impl Absent {
 }
 
 impl BootImages {
-    /// The document that answers for a stream.
+    /// The metadata document to use for a stream.
     pub fn document(&self, stream: Option<&str>) -> Result<&StreamMetadata, Absent> {
         let found = match stream {
             Some(name) if !self.streams.is_empty() => self.streams.get(name),
@@ -115,7 +116,8 @@ impl BootImages {
         })
     }
 
-    /// The stream that the legacy document is really of, where it answers for another.
+    /// If `stream` would be served by a legacy document that describes another stream, that other
+    /// stream.
     pub fn stands_in_for(&self, stream: &str) -> Option<String> {
         // A catalog repeats the legacy document under the name of each stream of its release.
         let repeated = self.streams.get(stream).filter(|_| stream.starts_with("rhel-"));
@@ -197,7 +199,7 @@ fn platform_name(name: &str) -> String {
 }
 
 /// PowerVS images lie in object storage, whose regions have other names (HyperShift's table).
-pub fn storage_region(powervs_region: &str) -> Option<&'static str> {
+pub(crate) fn storage_region(powervs_region: &str) -> Option<&'static str> {
     Some(match powervs_region.trim().to_ascii_lowercase().as_str() {
         "lon" => "eu-gb",
         "osa" => "jp-osa",

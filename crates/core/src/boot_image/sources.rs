@@ -79,8 +79,8 @@ impl BootImages {
         })
     }
 
-    /// Reads plain CoreOS stream metadata, which then answers as a legacy document does.
-    pub fn from_stream_metadata(document: &Value) -> Result<Self, ParseError> {
+    /// Reads plain CoreOS stream metadata, and treats it as a legacy document.
+    fn from_stream_metadata(document: &Value) -> Result<Self, ParseError> {
         Ok(Self { legacy: Some(StreamMetadata::from_json(document)?), ..Self::default() })
     }
 }

@@ -1,4 +1,4 @@
-//! Whether the source holds enough to prove anything.
+//! Whether the cluster or dump that was read has all the objects that the checks need.
 
 use std::collections::BTreeSet;
 
@@ -22,7 +22,8 @@ pub const NOT_READABLE: Rule = Rule {
     id: "not-readable",
     severity: Severity::Unchecked,
     title: "Some kinds may not be listed",
-    meaning: "The API server refused to list them, so the checks that read them saw nothing.",
+    meaning: "The API server refused to list these kinds, so the checks that read them found \
+             nothing.",
     remedy: "Ask for `list` on those resources in all namespaces.",
 };
 

@@ -1,4 +1,5 @@
-//! Which workloads get a new pod before their old one stops, and which would have none for a time.
+//! Which workloads are surged (a new pod starts before the old one stops), and which would have no
+//! ready pod for a time.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -16,9 +17,10 @@ pub static DOWNTIME: Rule = Rule {
     id: "single-replica",
     severity: Severity::Blocker,
     title: "A workload's only ready pod moves",
-    meaning: "It cannot be surged, so it is down from its eviction until its replacement is ready. \
-              It is a warning where the source shows Services and none selects the pod, and for \
-              OpenShift's own workloads. A Deployment that is accepted by name is not surged.",
+    meaning: "The workload cannot be surged (given an extra pod first), so it is down from the \
+             eviction until the replacement is ready. This is only a warning where Services were \
+             read and none selects the pod, and for OpenShift's own workloads. A Deployment that \
+             is accepted by name is not surged.",
     remedy: "Run a second replica for the time of the move, or accept the downtime.",
 };
 
@@ -26,9 +28,10 @@ pub static GOES_DOWN: Rule = Rule {
     id: "workload-down",
     severity: Severity::Blocker,
     title: "A workload would have no ready pod",
-    meaning: "A pool's controller evicts all the pods of a node at once, unless a budget holds \
-              some. The rehearsal saw that happen, or the workload's own budget keeps no pod. \
-              It is a warning in the same cases as `single-replica`.",
+    meaning: "A pool's controller evicts all the pods of a node at once, unless a \
+             PodDisruptionBudget limits it. Either the workload lost every ready pod in the \
+             rehearsal, or its own budget allows that. This is only a warning in the same cases as \
+             `single-replica`.",
     remedy: "Give it a PodDisruptionBudget, spread its pods over more nodes, or accept the downtime.",
 };
 
@@ -36,20 +39,21 @@ static SURGE: Rule = Rule {
     id: "surge",
     severity: Severity::Info,
     title: "A Deployment's new pod starts before its old one stops",
-    meaning: "It has one ready pod, or a budget without headroom. Its pod is taken out of its \
-              ReplicaSet, goes on serving, and is evicted once the replacement is ready. Where the \
-              pool's controller drains, a PodDisruptionBudget of osstream's holds it meanwhile.",
+    meaning: "The Deployment has one ready pod, or a budget that allows no eviction. The old pod \
+             is detached from its ReplicaSet, goes on serving, and is evicted once the replacement \
+             is ready. Where the pool's controller drains, a temporary PodDisruptionBudget \
+             protects the old pod meanwhile.",
     remedy: "Nothing. `--no-surge` turns it off.",
 };
 
 static NO_SURGE: Rule = Rule {
     id: "cannot-surge",
     severity: Severity::Warning,
-    title: "A surge would free a budget, and is not possible",
+    title: "A budget needs an extra pod, but the Deployment cannot be surged",
     meaning: "Only Deployments are surged, and none whose strategy allows no extra pod or that \
               mounts a ReadWriteOnce claim. A surge needs the right to patch pods, and room in the \
               namespace's quotas.",
-    remedy: "Remove that cause, or give the budget headroom.",
+    remedy: "Remove that cause, or let the budget allow one eviction.",
 };
 
 pub(super) fn rules() -> Vec<&'static Rule> {
@@ -61,7 +65,7 @@ pub(crate) fn must_serve(seen: &Snapshot, pod: &Pod) -> bool {
     !is_platform(&pod.key.namespace) && seen.is_called(pod)
 }
 
-/// Adds what goes down, and takes out the findings that a surge cures.
+/// Adds findings for workloads that go down, and removes the budget findings that a surge resolves.
 pub(super) fn check(
     input: &PlacementInput,
     plan: &Plan,
@@ -111,7 +115,7 @@ pub(super) fn check(
             // `control-plane-outage` is the blocker for all of them.
             brief.extend(is_alone.then_some(subject));
         } else if is_alone || is_held {
-            // The extra pods of a namespace all run while they soak.
+            // All surge pods of a namespace run at once during the soak, so they share its quota.
             let together = extra_pods.entry(&subject.namespace).or_default();
             together.push(pod);
             let Some(why) =
@@ -149,8 +153,9 @@ pub(super) fn check(
     findings.extend(merged(&SURGE, surged, "the new pod starts before the old one stops: ", ""));
 }
 
-/// A budget that keeps no pod of a workload that is all in the pool. No budget of ours can help,
-/// since a pod under two cannot be evicted.
+/// The pod's budget, if it allows every pod to be evicted and the whole workload is on leaving
+/// nodes. A temporary PodDisruptionBudget cannot help, since a pod under two budgets cannot be
+/// evicted at all.
 fn allows_outage<'a>(input: &PlacementInput<'a>, pod: &Pod) -> Option<&'a Arc<Budget>> {
     let seen = input.snapshot;
     let budget = *seen.budgets_of(pod).first().filter(|_| input.turnover != Turnover::AllAtOnce)?;
@@ -172,7 +177,7 @@ fn outage(subject: &ObjectRef, pod: &Arc<Pod>, why: &str) -> Finding {
     DOWNTIME.finding(message, fix).about(with_pods(subject, &[pod]))
 }
 
-/// For a workload of which a rehearsal left no pod ready.
+/// The finding for a workload that had no ready pod at some point of the rehearsal.
 pub(crate) fn went_down(seen: &Snapshot, workload: &ObjectRef, before: u32) -> Option<Finding> {
     let pod = seen.workload_members(workload).pods().find(|pod| !pod.runs_to_completion())?;
     let message = format!(

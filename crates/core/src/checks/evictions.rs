@@ -1,4 +1,4 @@
-//! Whether every pod can be got off its node.
+//! Whether every pod can be evicted from its node.
 
 mod budgets;
 
@@ -22,16 +22,16 @@ static STUCK_FINALIZER: Rule = Rule {
     title: "A finalizer holds a terminating pod",
     meaning: "The pod was deleted, but stays on its node until some controller removes its \
               finalizer. A drain waits for that.",
-    remedy: "Mend the controller that owns the finalizer. If it is gone for good, remove the \
-             finalizer, which skips the clean-up that it stood for.",
+    remedy: "Repair the controller that owns the finalizer. If that controller no longer exists, \
+            remove the finalizer, which skips its clean-up.",
 };
 
 static FINALIZER: Rule = Rule {
     id: "pod-finalizer",
     severity: Severity::Warning,
     title: "Pods carry a finalizer that Kubernetes does not remove",
-    meaning: "Once evicted, they stay until the finalizer's controller lets them go. Whether it \
-              is running cannot be seen.",
+    meaning: "Evicted pods stay Terminating until the finalizer's controller removes it. osstream \
+             cannot see whether that controller is running.",
     remedy: "Check that the controller is running.",
 };
 
@@ -41,7 +41,7 @@ static UNREACHABLE: Rule = Rule {
     title: "Pods are on a node whose kubelet does not answer",
     meaning: "Only the kubelet confirms that a pod has stopped, so evicted pods would stay \
               Terminating, and a StatefulSet would not replace them.",
-    remedy: "Bring the node back. If its machine is off for good, taint it out of service.",
+    remedy: "Bring the node back. If its machine is permanently off, add the out-of-service taint.",
 };
 
 static ORDERED: Rule = Rule {
@@ -62,7 +62,7 @@ pub(super) fn rules() -> Vec<&'static Rule> {
     budgets::rules().into_iter().chain(own).collect()
 }
 
-/// Whether the finding is of a pod that cannot leave, or would not be made again.
+/// Whether the finding is about a pod that cannot terminate, or that would not be recreated.
 pub(crate) fn holds_a_pod(finding: &Finding) -> bool {
     [&STUCK_FINALIZER, &UNREACHABLE, &ORDERED].iter().any(|rule| rule.id == finding.id)
 }
@@ -73,26 +73,30 @@ pub(super) fn check(input: &PlacementInput, evicted: &Workloads) -> Vec<Finding>
         findings.extend(stuck_finalizer(subject, pods));
         findings.extend(waits_for_earlier_pod(input, subject, pods));
     }
-    let is_held = |pod: &&Arc<Pod>| !pod.terminating && foreign_finalizers(pod).next().is_some();
+    let is_held =
+        |pod: &&Arc<Pod>| !pod.terminating && third_party_finalizers(pod).next().is_some();
     let held = evicted.iter().filter(|(_, pods)| pods.iter().any(is_held));
     let message = "evicted pods will wait for a finalizer's controller: ";
     findings.extend(merged(&FINALIZER, held.map(|(name, _)| name), message, FINALIZER.remedy));
-    // Upstream's drains give up on such pods after a while; ours waits.
+    // A pool's controller gives up on pods of an unreachable node after a while; osstream's own
+    // drain waits for them.
     if input.turnover == Turnover::AllAtOnce {
         findings.extend(input.leaving.iter().filter_map(|node| unreachable(input, node)));
     }
     findings
 }
 
-fn foreign_finalizers(pod: &Pod) -> impl Iterator<Item = &Name> {
+fn third_party_finalizers(pod: &Pod) -> impl Iterator<Item = &Name> {
     pod.finalizers.iter().filter(|name| !BUILT_IN_FINALIZERS.contains(&&***name))
 }
 
 fn stuck_finalizer(subject: &ObjectRef, pods: &Pods) -> Option<Finding> {
-    let is_stuck = |pod: &&Arc<Pod>| pod.terminating && foreign_finalizers(pod).next().is_some();
+    let is_stuck =
+        |pod: &&Arc<Pod>| pod.terminating && third_party_finalizers(pod).next().is_some();
     let stuck: Pods = pods.iter().copied().filter(is_stuck).collect();
     let first = stuck.first()?.object();
-    let finalizers: BTreeSet<_> = stuck.iter().flat_map(|pod| foreign_finalizers(pod)).collect();
+    let finalizers: BTreeSet<_> =
+        stuck.iter().flat_map(|pod| third_party_finalizers(pod)).collect();
     let message = format!(
         "finalizer {} keeps {} in {} from terminating",
         some_of(finalizers),
@@ -100,7 +104,7 @@ fn stuck_finalizer(subject: &ObjectRef, pods: &Pods) -> Option<Finding> {
         subject.namespace
     );
     let fix = patch(&first, &json!([{"op": "remove", "path": "/metadata/finalizers"}]));
-    let fix = format!("if its controller is gone for good: {fix}");
+    let fix = format!("if its controller no longer exists: {fix}");
     let workload = Some(subject.clone()).filter(|subject| *subject != first);
     Some(STUCK_FINALIZER.finding(message, fix).about(with_pods(&first, &stuck)).about(workload))
 }
@@ -139,7 +143,7 @@ fn unreachable(input: &PlacementInput, name: &Name) -> Option<Finding> {
     input.snapshot.pods_on(name).find(|pod| pod.is_movable() && !input.is_kept(pod))?;
     let message = format!("node {name} is unreachable, so its pods would never finish terminating");
     let fix = format!(
-        "if its machine is off for good: {} node.kubernetes.io/out-of-service=nodeshutdown:NoExecute",
+        "if its machine is permanently off: {} node.kubernetes.io/out-of-service=nodeshutdown:NoExecute",
         kubectl("taint", &node.object())
     );
     Some(UNREACHABLE.finding(message, fix).about([node.object()]))

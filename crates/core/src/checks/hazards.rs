@@ -24,7 +24,7 @@ use std::sync::Arc;
 use regex_lite::Regex;
 
 use self::effective::{Applied, Effective};
-pub use self::rules::rules;
+pub(super) use self::rules::rules;
 pub use self::signs::{SCAN_REVISION, is_examined, scan};
 use self::table::Hazard;
 use crate::finding::Finding;
@@ -41,7 +41,7 @@ pub struct HostChange<'a> {
     pub to: &'a str,
     /// The pool's nodes today.
     pub nodes: &'a [Arc<Node>],
-    /// The machines keep their disks.
+    /// The machines are updated in place, and so keep their disks.
     pub in_place: bool,
 }
 
@@ -115,7 +115,7 @@ fn marked(config: &Effective, hazard: &Hazard, os: &Os) -> Vec<Finding> {
         .collect()
 }
 
-/// Advice, with the command that opens the object.
+/// Appends the `kubectl edit` command for the object to the advice.
 fn edit(object: &ObjectRef, advice: &str) -> String {
     match &*object.kind {
         "MachineConfig" if object.name.starts_with("rendered-") => {
@@ -129,7 +129,7 @@ fn edit(object: &ObjectRef, advice: &str) -> String {
 /// The object as kubectl's arguments.
 fn arguments(object: &ObjectRef) -> String {
     let resource = match &*object.kind {
-        // These share their kind's name with better-known ones.
+        // OpenShift's kinds of these names would be confused with Kubernetes' and Cluster API's.
         "Node" => "nodes.config.openshift.io".into(),
         "MachineSet" => "machinesets.machine.openshift.io".into(),
         kind => kind.to_lowercase(),
@@ -143,7 +143,7 @@ fn arguments(object: &ObjectRef) -> String {
 }
 
 /// The MachineConfig whose image a pool runs instead of its stream's.
-pub fn image_override(snapshot: &Snapshot, pool: &MachineConfigPool) -> Option<ObjectRef> {
+pub(crate) fn image_override(snapshot: &Snapshot, pool: &MachineConfigPool) -> Option<ObjectRef> {
     let config = Effective::of_machine_configs(snapshot, pool);
     config.image_overrides().last().map(|applied| applied.holder.object.clone())
 }
@@ -182,7 +182,7 @@ fn kernel_modules(config: &Effective, profiles: &ProfileChange) -> Vec<Finding> 
     let kernels: Vec<String> = (profiles.new_profiles())
         .map(|node| format!("{}.{}", kernel.release, platform::machine_name(node.architecture)))
         .collect();
-    // A mapping for one particular build of the target's kernel matches no sample of it.
+    // A mapping for one exact kernel build would not match the sample, so the tag counts too.
     let fits = |mapping: &str| {
         mapping.contains(kernel.dist_tag)
             || Regex::new(mapping).is_ok_and(|regex| kernels.iter().any(|k| regex.is_match(k)))

@@ -19,9 +19,10 @@ pub const QUORUM: Rule = Rule {
     id: "control-plane-quorum",
     severity: Blocker,
     title: "etcd would lose its quorum",
-    meaning: "Control-plane and arbiter nodes are taken to be etcd's members. With those that \
-        are not ready, and as many as the pool may update at once, half or more would be down. \
-        For a drain, which leaves etcd running until you take the nodes down, it is a warning.",
+    meaning: "Control-plane and arbiter nodes are assumed to be etcd's members. Counting those \
+             that are not ready and as many as the pool may update at once, half or more would be \
+             down. For `drain` this is only a warning, since etcd keeps running until you shut the \
+             nodes down.",
     remedy: "Repair the control-plane nodes that are not ready, and update one at a time.",
 };
 
@@ -29,8 +30,8 @@ pub const OUTAGE: Rule = Rule {
     id: "control-plane-outage",
     severity: Blocker,
     title: "The only control-plane node reboots",
-    meaning: "The API server is away until it is back, and `migrate` waits for that. A cluster's \
-        only node is not drained, so all its pods are down for as long.",
+    meaning: "The API server is down until the node is back, and `migrate` waits for that. A \
+             cluster's only node is not drained, so all its pods are down for as long.",
     remedy: "Accept it, and move it in a maintenance window.",
 };
 
@@ -38,8 +39,8 @@ pub const NODE_PASSED_OVER: Rule = Rule {
     id: "node-passed-over",
     severity: Blocker,
     title: "A node is cordoned or not ready",
-    meaning: "The pool's controller updates no such node, and counts it against \
-        `maxUnavailable`, so the move would not end.",
+    meaning: "The pool's controller skips such a node, and counts it against `maxUnavailable`, so \
+             the move would never finish.",
     remedy: "Repair and uncordon the node, or delete it.",
 };
 
@@ -47,10 +48,11 @@ pub const UNSUPPORTED_DOWNGRADE: Rule = Rule {
     id: "unsupported-downgrade",
     severity: Blocker,
     title: "Going to an older stream is unsupported",
-    meaning: "Nothing in the Machine Config Operator refuses it, but its makers neither support \
-        nor test it. For a move to a newer stream this is a note about the way back: once a node \
-        has begun, `rollback` needs this accepted, and so does a rollback after a failed gate. \
-        osstream's own operator supports both directions.",
+    meaning: "The Machine Config Operator does not refuse a downgrade, but its makers neither \
+             support nor test one. On a move to a newer stream this finding is a note about \
+             rolling back: once a node has begun to update, `rollback` needs it accepted, and so \
+             does a rollback after a failed gate. osstream's own operator supports both \
+             directions.",
     remedy: "Accept it, or reinstall the nodes.",
 };
 
@@ -81,5 +83,5 @@ pub const SECOND_REBOOT: Rule = Rule {
         nothing on the host. The exception is a layered pool under the Machine Config Operator, \
         which builds an image for each pool: the canary is then drained and rebooted twice, and \
         this is a warning.",
-    remedy: "`--no-canary` spares that reboot.",
+    remedy: "`--no-canary` avoids the second reboot.",
 };

@@ -30,7 +30,7 @@ static BARE_POD: Rule = Rule {
 static JOB_FAILS: Rule = Rule {
     id: "job-no-retry",
     severity: Severity::Blocker,
-    title: "An eviction would fail a Job for good",
+    title: "An eviction would fail a Job permanently",
     meaning: "An evicted pod counts as a failure unless the Job's podFailurePolicy ignores the \
               condition DisruptionTarget, and this Job has too few retries left.",
     remedy: "Let it finish, or raise its backoffLimit.",
@@ -57,8 +57,8 @@ static UNKNOWN_OWNER: Rule = Rule {
     id: "unknown-controller",
     severity: Severity::Unchecked,
     title: "Pods belong to a controller that is not built in",
-    meaning: "It is taken to replace an evicted pod with one like it.",
-    remedy: "Check in its documentation that it does.",
+    meaning: "osstream assumes that the controller replaces an evicted pod with an equivalent one.",
+    remedy: "Check in the controller's documentation that it recreates evicted pods.",
 };
 
 pub(super) fn rules() -> Vec<&'static Rule> {
@@ -93,27 +93,35 @@ pub(super) fn check(input: &PlacementInput, evicted: &Workloads) -> Vec<Finding>
     findings.extend(merged(
         &UNKNOWN_OWNER,
         unknown,
-        "taken to replace its pods: ",
+        "assumed to recreate its evicted pods: ",
         UNKNOWN_OWNER.remedy,
     ));
     findings
 }
 
-/// Adds the pods that ask not to be evicted, and softens what `--wait-for-jobs` lets finish.
+/// Adds findings for pods that ask not to be evicted, and turns blockers into warnings for pods
+/// that `--wait-for-jobs` lets finish.
 pub(super) fn check_interruptions(plan: &Plan, evicted: &Workloads, findings: &mut Vec<Finding>) {
     for (subject, pods) in evicted.iter().filter(|_| plan.watched) {
-        let marked: Pods =
-            pods.iter().copied().filter(|pod| !pod.terminating && mark_of(pod).is_some()).collect();
-        let Some(mark) = marked.first().and_then(|pod| mark_of(pod)) else { continue };
-        let fix = match marked.iter().all(|pod| pod.runs_to_completion()) {
+        let annotated: Pods = pods
+            .iter()
+            .copied()
+            .filter(|pod| !pod.terminating && no_evict_annotation(pod).is_some())
+            .collect();
+        let Some(annotation) = annotated.first().and_then(|pod| no_evict_annotation(pod)) else {
+            continue;
+        };
+        let fix = match annotated.iter().all(|pod| pod.runs_to_completion()) {
             true => "let it finish: add --wait-for-jobs, with as long as it may take".to_owned(),
             false => {
                 format!("ask its owner, then add --accept {}", waiver(&DO_NOT_DISRUPT, subject))
             }
         };
-        let message =
-            format!("{subject} asks not to be evicted: {mark} is on {}", pod_names(&marked));
-        findings.push(DO_NOT_DISRUPT.finding(message, fix).about(with_pods(subject, &marked)));
+        let message = format!(
+            "{subject} asks not to be evicted: {annotation} is on {}",
+            pod_names(&annotated)
+        );
+        findings.push(DO_NOT_DISRUPT.finding(message, fix).about(with_pods(subject, &annotated)));
     }
     let Some(limit) = plan.policy.wait_for_jobs else { return };
     let ends = |subject: &ObjectRef| {
@@ -131,7 +139,7 @@ pub(super) fn check_interruptions(plan: &Plan, evicted: &Workloads, findings: &m
 }
 
 /// The annotation by which a pod asks not to be evicted.
-fn mark_of(pod: &Pod) -> Option<&'static str> {
+fn no_evict_annotation(pod: &Pod) -> Option<&'static str> {
     let is_unsafe = pod.safe_to_evict == Some(false) && pod.runs_to_completion();
     (pod.do_not_disrupt.then_some("karpenter.sh/do-not-disrupt"))
         .or(is_unsafe.then_some("cluster-autoscaler.kubernetes.io/safe-to-evict=false"))
@@ -163,7 +171,7 @@ enum JobFailure {
     Retries,
 }
 
-/// Why this many evictions would fail a Job for good.
+/// Why this many evictions would fail a Job permanently.
 fn job_failure(policy: &JobPolicy, evictions: u32) -> Option<JobFailure> {
     if policy.fails_on_disruption {
         Some(JobFailure::Policy)
@@ -192,24 +200,29 @@ fn failed_job(snapshot: &Snapshot, job: &ObjectRef, pods: &[&Arc<Pod>]) -> Optio
             (cause, format!("{wait}, or if it is safe to run again: {raise}"))
         }
     };
-    let finding = JOB_FAILS.finding(format!("{job} would fail for good: {cause}"), fix);
+    let finding = JOB_FAILS.finding(format!("{job} would fail permanently: {cause}"), fix);
     Some(finding.about(with_pods(job, pods)))
 }
 
 /// A rule's id, and the loss in words.
 type Loss = (&'static str, &'static str);
 
-/// Why nothing would take up the pod's work after an eviction, unless that is accepted.
+/// Why evicting the pod would end its work permanently; `None` if it would not, or if a waiver
+/// accepts that.
 pub(crate) fn unaccepted_interruption(seen: &Snapshot, plan: &Plan, pod: &Pod) -> Option<Loss> {
     let job = seen.workload_of(pod).and_then(|workload| workload.job.as_ref());
     let losses = [
-        (pod.owner.is_none(), BARE_POD.id, "no controller would make it again"),
+        (pod.owner.is_none(), BARE_POD.id, "no controller would recreate it"),
         (
             job.is_some_and(|job| job_failure(job, 1).is_some()),
             JOB_FAILS.id,
-            "its Job would fail for good",
+            "its Job would fail permanently",
         ),
-        (plan.watched && mark_of(pod).is_some(), DO_NOT_DISRUPT.id, "it asks not to be disrupted"),
+        (
+            plan.watched && no_evict_annotation(pod).is_some(),
+            DO_NOT_DISRUPT.id,
+            "it asks not to be disrupted",
+        ),
     ];
     let is_accepted = |id| plan.accepts(id, &[pod.subject(), pod.object()]);
     losses
@@ -218,8 +231,8 @@ pub(crate) fn unaccepted_interruption(seen: &Snapshot, plan: &Plan, pod: &Pod) -
         .map(|(_, id, loss)| (id, loss))
 }
 
-/// What evicting this pod would destroy, unless that is accepted. An orphan's controller is being
-/// deleted, or is gone.
+/// What evicting this pod would destroy, unless a waiver accepts that. `is_orphan` means that the
+/// pod's controller is being deleted, or is gone.
 pub(crate) fn unaccepted_loss(
     seen: &Snapshot,
     plan: &Plan,
@@ -227,7 +240,7 @@ pub(crate) fn unaccepted_loss(
     is_orphan: bool,
 ) -> Option<Loss> {
     if is_orphan && !plan.accepts(BARE_POD.id, &[pod.subject(), pod.object()]) {
-        return Some((BARE_POD.id, "its controller was deleted, so nothing would make it again"));
+        return Some((BARE_POD.id, "its controller was deleted, so nothing would recreate it"));
     }
     (unaccepted_interruption(seen, plan, pod))
         .or_else(|| data::unaccepted_data(plan, pod))
@@ -235,15 +248,15 @@ pub(crate) fn unaccepted_loss(
 }
 
 fn unaccepted_volume(seen: &Snapshot, plan: &Plan, pod: &Pod) -> Option<Loss> {
-    let open_nodes = || seen.nodes.values().filter(|node| !node.unschedulable);
+    let schedulable_nodes = || seen.nodes.values().filter(|node| !node.unschedulable);
     let stranded = seen.volumes_of(pod).find(|volume| {
         volume.local_path.is_some()
             && (volume.node_affinity.is_none()
-                || !open_nodes().any(|node| volume.is_reachable_from(node)))
+                || !schedulable_nodes().any(|node| volume.is_reachable_from(node)))
     })?;
     let claim = stranded.claim.iter().map(|claim| claim.of_kind("PersistentVolumeClaim"));
     let objects: Vec<_> =
         [pod.subject(), pod.object(), stranded.object()].into_iter().chain(claim).collect();
     (!plan.accepts(volumes::LOCAL.id, &objects))
-        .then_some((volumes::LOCAL.id, "its volume cannot follow it"))
+        .then_some((volumes::LOCAL.id, "its volume cannot be mounted on another node"))
 }

@@ -28,7 +28,7 @@ use crate::finding::{Finding, Rule, Waiver};
 use crate::placement::PlacementInput;
 use crate::spec::Plan;
 
-/// Whether every pod can be evicted and finds a place, and nothing goes down or is lost on the way.
+/// Checks that every pod can be evicted and rescheduled, with no downtime or data loss.
 pub fn of_plan(input: &PlacementInput, plan: &Plan) -> Vec<Finding> {
     let evicted = moving::evicted(input);
     let (mut findings, lost_claims) = losses::volumes::check(input, &evicted);

@@ -18,7 +18,8 @@ const PODS_LISTED: usize = 10;
 pub(super) type Pods<'a> = Vec<&'a Arc<Pod>>;
 pub(super) type Workloads<'a> = BTreeMap<ObjectRef, Pods<'a>>;
 
-/// The pods that will be evicted. Upstream reboots a cluster's only node without a drain.
+/// The pods that will be evicted. The Machine Config Operator reboots a cluster's only node without
+/// a drain.
 pub(super) fn evicted<'a>(input: &PlacementInput<'a>) -> Workloads<'a> {
     let in_place = matches!(input.turnover, Turnover::InPlace { .. });
     match in_place && input.snapshot.nodes.len() == 1 {
@@ -49,7 +50,8 @@ pub(super) fn pod_names(pods: &[&Arc<Pod>]) -> String {
     format!("{noun} {}", some_of(pods.iter().map(|pod| &pod.key.name)))
 }
 
-/// One finding for all the workloads that share a trait, or none. Their names follow `lead`.
+/// One finding for all these workloads, or `None` if there are none. Its message is `lead` followed
+/// by their names.
 pub(super) fn merged<'a>(
     rule: &'static Rule,
     subjects: impl IntoIterator<Item = &'a ObjectRef>,
@@ -80,7 +82,8 @@ pub(super) fn patch(object: &ObjectRef, body: &Value) -> String {
     format!("{}{kind} -p {}", kubectl("patch", object), shell_word(&body.to_string()))
 }
 
-/// Patches a workload's pod template. Only some kinds have one that may change.
+/// The command that patches a workload's pod template, or other advice for kinds whose template
+/// cannot be patched.
 pub(super) fn patch_template(workload: &ObjectRef, pod_spec: Value) -> String {
     match &*workload.kind {
         "Deployment" | "StatefulSet" | "ReplicaSet" | "ReplicationController" => {

@@ -1,4 +1,4 @@
-//! Whether every evicted pod gets a place.
+//! Whether every evicted pod can be scheduled again.
 
 mod advice;
 mod unchecked;
@@ -18,10 +18,10 @@ static NO_NODE: Rule = Rule {
     id: "no-matching-node",
     severity: Severity::Blocker,
     title: "No node will admit a workload",
-    meaning: "Its node selector, node affinity, tolerations or volumes rule out every node that \
-              will be open, so its pods would stay Pending. New nodes carry what their pool \
-              declares and what the kubelet, the cloud and drivers supply, but no label that \
-              someone added by hand, and they have other names.",
+    meaning: "The workload's node selector, node affinity, tolerations or volumes rule out every \
+             node that will be schedulable, so its pods would stay Pending. New nodes have the \
+             labels that their pool declares and that the kubelet, the cloud and drivers supply, \
+             but none that someone added by hand, and they have other names.",
     remedy: "Declare the label on the pool, loosen the workload's rule, or \
              leave it on the old pool with --keep.",
 };
@@ -31,8 +31,9 @@ static CAPACITY: Rule = Rule {
     severity: Severity::Blocker,
     title: "Too few nodes",
     meaning: "The pods' requests, pod slots or volume attachments do not fit on the nodes that \
-              will be open, after DaemonSets have taken their share. The number of missing nodes \
-              is the smallest with which every order tried fits.",
+             will be schedulable, after DaemonSets have taken their share. The number of missing \
+             nodes is the smallest with which the pods fit in every scheduling order that was \
+             tried.",
     remedy: "Add the missing nodes (--replicas), or lower the requests.",
 };
 
@@ -40,9 +41,10 @@ static CONFLICT: Rule = Rule {
     id: "placement-conflict",
     severity: Severity::Blocker,
     title: "A workload's own rules leave it no node",
-    meaning: "Its pod affinity, anti-affinity, topology spread, host ports or size cannot be met \
-              during the move. Cordoned nodes still count as spread domains unless the constraint \
-              says nodeTaintsPolicy: Honor, and pods that have yet to move still attract and repel.",
+    meaning: "The workload's pod affinity, anti-affinity, topology spread, host ports or size \
+             cannot be met during the move. Cordoned nodes still count as spread domains unless \
+             the constraint says nodeTaintsPolicy: Honor, and pods that have yet to move still \
+             count for affinity and anti-affinity.",
     remedy: "Loosen the rule for the time of the move, or add nodes where the finding says that \
              they help.",
 };
@@ -50,10 +52,10 @@ static CONFLICT: Rule = Rule {
 static ORDER: Rule = Rule {
     id: "fit-depends-on-order",
     severity: Severity::Blocker,
-    title: "Pods fit only if the scheduler meets them in a lucky order",
-    meaning: "The move finished in one order and stalled in another. The scheduler places one pod \
-              at a time and never rearranges them, so small pods can take the room that a large \
-              or choosy one needs.",
+    title: "Pods fit only in some scheduling orders",
+    meaning: "The simulated move finished in one order and stalled in another. The scheduler \
+             places one pod at a time and never rearranges them, so small pods can take the room \
+             that a large or constrained one needs.",
     remedy: "Add the nodes that the finding names, or give the workload a higher priority, so \
              that it preempts others, and accept the finding.",
 };
@@ -62,8 +64,8 @@ static NODE_NAME: Rule = Rule {
     id: "pinned-by-node-name",
     severity: Severity::Blocker,
     title: "A pod template names a leaving node",
-    meaning: "spec.nodeName goes around the scheduler and the cordon: every replacement lands on \
-              the same node, and has none once that is gone.",
+    meaning: "spec.nodeName bypasses the scheduler and the cordon: every replacement lands on the \
+             same node, and cannot run once that node is gone.",
     remedy: "Remove nodeName from the template.",
 };
 
@@ -77,12 +79,12 @@ static RETURNS: Rule = Rule {
     remedy: "Tolerate only the taints that the workload needs.",
 };
 
-/// Whether the finding is of pods that would have no node.
+/// Whether the finding is about pods that would stay Pending.
 pub(crate) fn leaves_no_place(finding: &Finding) -> bool {
     [&NO_NODE, &CAPACITY, &CONFLICT].iter().any(|rule| rule.id == finding.id)
 }
 
-/// Whether the finding is of pods that may not come to run where they should.
+/// Whether the finding is about pods that may stay Pending or return to a leaving node.
 pub(crate) fn misplaces_a_pod(finding: &Finding) -> bool {
     leaves_no_place(finding)
         || [&ORDER, &NODE_NAME, &RETURNS].iter().any(|rule| rule.id == finding.id)
@@ -93,7 +95,8 @@ pub(super) fn rules() -> Vec<&'static Rule> {
     own.into_iter().chain(unchecked::rules()).collect()
 }
 
-/// `lost_claims` are those whose volumes go with the leaving nodes, which is a loss.
+/// `lost_claims` are the claims whose volumes are lost with the leaving nodes. Another check
+/// reports their pods.
 pub(super) fn check(
     input: &PlacementInput,
     evicted: &Workloads,
@@ -109,7 +112,7 @@ pub(super) fn check(
             continue;
         };
         staying_put.insert(subject);
-        // A drain in place evicts once, and the reboot takes what came back.
+        // A move in place evicts each pod once, and the reboot then stops any that came back.
         if !matches!(input.turnover, Turnover::InPlace { .. }) {
             findings.push(finding.about(with_pods(subject, pods)));
         }
@@ -120,7 +123,7 @@ pub(super) fn check(
     };
     let mut proof = prove(input, goes_elsewhere);
     if *input.snapshot.coverage(Kind::Pod) != Coverage::Complete {
-        // The pods that it needs beside it may be among those that were not collected.
+        // The pods that a workload has affinity to may be among those that were not collected.
         proof.stranded.retain(|s| !s.why.0.iter().any(|o| matches!(o, Obstacle::Affinity(_))));
     }
     findings.extend(stranded(input, &proof));
@@ -182,7 +185,11 @@ fn stranded(input: &PlacementInput, proof: &Proof) -> Vec<Finding> {
         let shortage = stranded.wants_nodes.then(|| format!("; {}", missing(proof)));
         let waits = matches!(input.turnover, Turnover::InPlace { .. })
             && stranded.certainty != Certainty::NoNodeAdmitsIt;
-        let jam = if waits { " while its node is cordoned, which jams its budget" } else { "" };
+        let jam = if waits {
+            " while its node is cordoned, which uses up its budget and stalls the drain"
+        } else {
+            ""
+        };
         let message = finding.message + jam + &shortage.unwrap_or_default();
         findings.push(Finding { message, ..finding }.about(with_pods(subject, pods)));
     }

@@ -32,7 +32,8 @@ const STOCK: [&str; 26] = [
     "service-ca",
 ];
 
-/// Each name stands for its family too, as `dns` does for `openshift-dns-operator`.
+/// Whether the namespace is one of OpenShift's own. A name in [`STOCK`] also covers longer ones, as
+/// `dns` covers `openshift-dns-operator`.
 pub(super) fn is_platform(namespace: &str) -> bool {
     let Some(name) = namespace.strip_prefix("openshift-") else { return false };
     let is_of = |family: &&str| {

@@ -18,9 +18,10 @@ pub const HEALTH_GATE: Rule = Rule {
     id: "health-gate",
     severity: Blocker,
     title: "Something is less healthy than before the move",
-    meaning: "Every move is watched for restarts, an unready pod or node, a node condition, a \
-        missing DaemonSet pod and a pod that cannot be created, and gates add queries. Accepting \
-        this for a workload, a node or a query takes that one out of the watch.",
+    meaning: "Every move is monitored for restarts, unready pods and nodes, node pressure \
+             conditions, missing DaemonSet pods and pods that cannot be created. Gates can add \
+             Prometheus queries. Accepting this for a workload, a node or a query stops the \
+             monitoring of that one.",
     remedy: "Repair it and resume, or roll back.",
 };
 
@@ -28,16 +29,18 @@ pub const IDLE_CANARY: Rule = Rule {
     id: "idle-canary",
     severity: Blocker,
     title: "No workload runs on the canary",
-    meaning: "The gates would pass without having seen anything. A canary that was updated in \
-        place is sent one pod of each workload that can spare one; none arrived.",
+    meaning: "The gates would pass without any workload having run on the new OS. After a canary \
+             is updated in place, osstream evicts one pod of each workload that can spare one, so \
+             that it may start there; none did.",
     remedy: "Run a workload there and resume, or choose another node with `--canary`.",
 };
 
 pub const NOT_REHEARSED: Rule = Rule {
     id: "calls-not-rehearsed",
     severity: Unchecked,
-    title: "Hooks, queries and approvals",
-    meaning: "`plan` calls nothing. It takes each to pass at once, so its duration leaves them out.",
+    title: "Hooks, queries and approvals are not rehearsed",
+    meaning: "`plan` runs no hook or query. It assumes that each of them, and each approval, \
+             passes at once, so the estimated duration leaves them out.",
     remedy: "Nothing.",
 };
 
@@ -45,9 +48,10 @@ pub const COUNTED_STAGES: Rule = Rule {
     id: "stages-by-count",
     severity: Warning,
     title: "The pool's controller chooses the nodes",
-    meaning: "In a rolling move or a control-plane pool, a stage says only how many nodes move \
-        before the pool is paused. Nodes that are under way by then may add to that. A hook \
-        before a node could only run for all nodes at the start, which makes this a blocker.",
+    meaning: "In a rolling move or a control-plane pool, a stage sets only how many nodes move \
+             before the pool is paused. Nodes that are already updating by then may add to that \
+             number. With a `BeforeNode` hook this is a blocker, since the hook could only run for \
+             all nodes at the start.",
     remedy: "For a NodePool, use `--strategy side-by-side`.",
 };
 
@@ -64,8 +68,9 @@ pub const RETIRE_EARLY: Rule = Rule {
     id: "retire-early",
     severity: Warning,
     title: "Emptied nodes are deleted during the move",
-    meaning: "They go when their stage has passed, and its pods have soaked. A rollback must then make new \
-        machines on the old stream, and what was on the disks of the old ones is lost. It is a \
-        blocker for a pool that Git applies, whose size we may not change.",
+    meaning: "A node is deleted once its stage has passed and its pods have soaked. A rollback \
+             must then create new machines on the old stream, and the data on the old machines' \
+             disks is lost. This is a blocker for a pool that is applied from Git, whose size \
+             osstream may not change.",
     remedy: "Leave out `--retire-early` to keep them until `finish`.",
 };

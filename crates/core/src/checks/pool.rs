@@ -66,8 +66,8 @@ pub const POOL_BUSY: Rule = Rule {
     id: "pool-busy",
     severity: Blocker,
     title: "The pool is updating, degraded or being deleted",
-    meaning: "Its own controller is draining or replacing nodes, or has failed to, so the nodes \
-        that were checked are not the nodes that would move.",
+    meaning: "The pool's controller is draining or replacing nodes, or has failed to, so the nodes \
+             that were checked are not the nodes that would move.",
     remedy: "Let the update end, or repair it, then plan again.",
 };
 
@@ -75,7 +75,8 @@ pub const NAME_TAKEN: Rule = Rule {
     id: "name-taken",
     severity: Blocker,
     title: "A pool of the new name exists",
-    meaning: "It was not made to replace this pool, so osstream neither uses nor changes it.",
+    meaning: "That pool was not created to replace this one, so osstream neither uses nor changes \
+             it.",
     remedy: "Choose a name with `--new-name`, or move into that pool with `--into`.",
 };
 
@@ -104,8 +105,8 @@ pub const ONE_WAY: Rule = Rule {
     severity: Blocker,
     title: "A rolling move cannot be rolled back",
     meaning: "The stream is written to the pool's own spec, and HyperShift refuses both a \
-        downgrade and the removal of the field. HyperShift also does the draining: it honours \
-        budgets, but gives none to workloads that have none.",
+             downgrade and the removal of the field. HyperShift also does the draining: it honours \
+             PodDisruptionBudgets, but does not pace the evictions of workloads without one.",
     remedy: "Accept it, or use `--strategy side-by-side`, which keeps the old nodes until \
         `finish`.",
 };
@@ -135,8 +136,9 @@ pub const GITOPS_OWNED: Rule = Rule {
     id: "gitops-owned",
     severity: Warning,
     title: "Argo CD or Flux applies the pool from Git",
-    meaning: "It would undo our changes to the pool and create it again after a deletion. \
-        `migrate` stops when a write is undone, and `finish` waits for Git's prune.",
+    meaning: "The GitOps controller would revert osstream's changes to the pool, and recreate the \
+             pool after a deletion. `migrate` stops when a write is reverted, and `finish` waits \
+             for that controller to prune the pool.",
     remedy: "Write the commits with `plan --write-manifests DIR`. Merge the first two, run \
         `migrate` and `finish`, and merge the last when `finish` asks for it.",
 };

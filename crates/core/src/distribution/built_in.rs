@@ -1,4 +1,4 @@
-//! The distributions that need no table.
+//! The Kubernetes distributions whose versions osstream resolves without a user's table.
 
 use std::collections::BTreeMap;
 
@@ -33,7 +33,8 @@ const OPENSHIFT_RELEASES: [(Version, Version); 1] =
 /// Distributions that append their name and a revision to Kubernetes' version.
 const SUFFIXES: [(&str, &str); 3] = [("k3s", "k3s"), ("rke2", "rke2r"), ("k0s", "k0s.")];
 
-/// The Kubernetes version, and whether its patch is known. `releases` are those with metadata.
+/// The Kubernetes version, and whether its patch number is exact. `releases` holds the releases
+/// whose metadata the user supplied.
 pub(super) fn look_up(
     distribution: &str,
     value: &str,
@@ -43,7 +44,7 @@ pub(super) fn look_up(
         return openshift(distribution, &Version::parse(value).ok()?, releases);
     }
     let mut kubernetes = Version::parse(split_suffix(distribution, value)?.0).ok()?;
-    // k3s and RKE2 number their own candidates for a Kubernetes that is already released.
+    // In k3s and RKE2, `-rc1` marks their own release candidate of a final Kubernetes version.
     if distribution != "k0s" {
         kubernetes.pre = Prerelease::EMPTY;
     }
@@ -74,8 +75,8 @@ fn openshift(
     let given = (releases.into_iter().flatten())
         .filter_map(|(name, kubernetes)| Some((Version::parse(name).ok()?, kubernetes.clone())));
     let own = OPENSHIFT_RELEASES.into_iter().filter(|_| distribution == OPENSHIFT);
-    // A release has at least the Kubernetes of those before it, so no upgrade looks like a
-    // downgrade for want of metadata.
+    // Assume that a release has at least the Kubernetes patch of the releases before it. Otherwise
+    // an upgrade to a release without metadata would look like a downgrade.
     let latest_known = (own.chain(given))
         .filter(|(known, _)| (known.major, known.minor) == line && known <= release)
         .max();

@@ -7,7 +7,7 @@ use super::Error;
 /// How many minor versions a kubelet may lag, and how many an API server can go back.
 const KUBELET_LAG: u64 = 3;
 const EMULATION_RANGE: u64 = 3;
-/// Kubelets before this one may lag one version less.
+/// Kubelets older than Kubernetes 1.25 may lag one minor version less.
 const FIRST_WITH_FULL_LAG: u64 = 25;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -26,8 +26,8 @@ fn shown((major, minor): (u64, u64)) -> String {
 }
 
 impl ControlPlane {
-    /// Whether its binary can emulate the version that it is told to.
-    pub fn check_emulation(&self) -> Result<(), Error> {
+    /// Whether the API server's binary can emulate the configured version.
+    pub(crate) fn check_emulation(&self) -> Result<(), Error> {
         let own = minor(&self.version);
         let oldest = (own.0, own.1.saturating_sub(EMULATION_RANGE));
         match self.emulated.as_ref().map(minor) {
@@ -73,8 +73,8 @@ pub fn check_change(
     control_plane.map_or(Ok(()), |control_plane| check_skew(to, control_plane))
 }
 
-/// Whether a kubelet can work with the control plane. What that emulates takes the place of its
-/// own version.
+/// Whether a kubelet is within the supported skew of the control plane. If the control plane
+/// emulates a version, that version counts.
 pub fn check_skew(kubelet: &Version, control_plane: &ControlPlane) -> Result<(), Error> {
     control_plane.check_emulation()?;
     let served = minor(control_plane.emulated.as_ref().unwrap_or(&control_plane.version));

@@ -1,7 +1,8 @@
-//! A distribution's own version, the Kubernetes version in it, and which changes are allowed.
+//! Maps the version of a Kubernetes distribution, such as OpenShift or k3s, to the Kubernetes
+//! version in it, and decides which version changes are allowed.
 //!
-//! The distribution's value is opaque to everything but its resolver. Every decision is made on
-//! the Kubernetes version.
+//! Only the [`Resolver`] interprets a distribution's version. Every decision is made on the
+//! Kubernetes version.
 
 mod built_in;
 mod change;
@@ -14,11 +15,11 @@ use semver::Version;
 pub use self::change::{ControlPlane, check_change, check_skew};
 pub use self::tables::{TABLES, TableError};
 
-/// Annotations that stand in for the fields that Cluster API's kinds lack.
-pub const DISTRIBUTION: &str = "osstream.dev/distribution";
+/// Annotations for the two values that Cluster API's kinds have no field for.
+pub(crate) const DISTRIBUTION: &str = "osstream.dev/distribution";
 pub const DISTRIBUTION_VERSION: &str = "osstream.dev/distribution-version";
 /// On a control plane or its Cluster: the `--emulated-version` of its API servers.
-pub const EMULATED_VERSION: &str = "osstream.dev/emulated-version";
+pub(crate) const EMULATED_VERSION: &str = "osstream.dev/emulated-version";
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Error {
@@ -59,7 +60,7 @@ pub enum Error {
 }
 
 impl Error {
-    /// One word for a condition or an Event.
+    /// The `reason` for a condition or an Event.
     pub fn reason(&self) -> &'static str {
         match self {
             Self::UnknownDistribution { .. } => "UnknownDistribution",
@@ -95,8 +96,8 @@ impl Resolved {
         }
     }
 
-    /// For a hand-given version that it does not agree with.
-    pub fn contradiction(&self, value: &str, given: &str) -> Error {
+    /// The error for a `version` that the user set and that this release does not agree with.
+    pub(crate) fn contradiction(&self, value: &str, given: &str) -> Error {
         Error::Contradiction {
             given: given.into(),
             distribution: self.distribution.clone(),
@@ -105,8 +106,8 @@ impl Resolved {
         }
     }
 
-    /// As Cluster API's `version`. The providers of k3s, RKE2 and k0s need their own suffix,
-    /// which as build metadata changes no comparison.
+    /// The value for Cluster API's `version` field. The providers of k3s, RKE2 and k0s need their
+    /// own suffix; it is build metadata, so version comparisons ignore it.
     pub fn version_field(&self, value: &str) -> String {
         match built_in::build_suffix(&self.distribution, value) {
             Some(suffix) => format!("v{}+{suffix}", self.kubernetes),
@@ -136,7 +137,8 @@ pub struct Resolver {
 }
 
 impl Resolver {
-    /// Adds versions of a distribution. For a built-in one they come before its own rule.
+    /// Adds versions of a distribution. They take precedence over a built-in distribution's own
+    /// rule.
     pub fn with_table<V: AsRef<str>>(
         mut self,
         distribution: &str,
@@ -147,7 +149,7 @@ impl Resolver {
         self
     }
 
-    /// Without a distribution's name, exactly one must have the value.
+    /// If no distribution is named, exactly one must have the version `value`.
     pub fn resolve(&self, distribution: Option<&str>, value: &str) -> Result<Resolved, Error> {
         let names = self.names();
         if let Some(name) = distribution.map(str::trim).filter(|name| !name.is_empty()) {
@@ -161,7 +163,7 @@ impl Resolver {
                 distribution,
             });
         }
-        // OKD is told by its suffix; a plain 4.17.0 is OKD's only where that is said.
+        // OKD is recognized by its suffix. A plain 4.17.0 means OKD only if the user names OKD.
         let may_fit = |name: &&String| *name != built_in::OKD || value.contains(built_in::OKD);
         let mut fitting: Vec<_> =
             names.iter().filter(may_fit).filter_map(|name| self.look_up(name, value)).collect();

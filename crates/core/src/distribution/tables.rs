@@ -1,4 +1,4 @@
-//! Users' tables, and the metadata of releases.
+//! Reads users' version tables, and release metadata, from a ConfigMap.
 
 use semver::Version;
 use serde_json::Value;
@@ -6,7 +6,7 @@ use serde_json::Value;
 use super::built_in::{OKD, OPENSHIFT};
 use super::{Error, Resolver, parse_version};
 
-/// The ConfigMap whose tables hold for the objects of its namespace.
+/// The name of the ConfigMap. Its tables apply to the objects in the same namespace.
 pub const TABLES: &str = "osstream-distributions";
 
 /// Why one key of ConfigMap [`TABLES`] cannot be read.
@@ -56,7 +56,8 @@ impl Resolver {
     }
 }
 
-/// From a release's `image-references`, or from `oc adm release info -o json`, which holds them.
+/// Reads a release's version and its Kubernetes version from its `image-references`, or from the
+/// output of `oc adm release info -o json`, which contains them.
 fn release(document: &Value) -> Option<(&str, Version)> {
     let references = document.get("references").unwrap_or(document);
     let tags = references["spec"]["tags"].as_array()?;

@@ -9,7 +9,7 @@ use super::node_table::{NodeTable, Reach};
 use crate::model::{Name, Volume};
 use crate::placement::{PlacementInput, Turnover};
 
-/// Each bound volume that no node will reach after the move, with a node that reaches it now.
+/// Each bound volume that no node can mount after the move, with one node that can mount it now.
 pub(crate) fn confined_volumes<'a>(input: &PlacementInput<'a>) -> Vec<(&'a Arc<Volume>, Name)> {
     if matches!(input.turnover, Turnover::InPlace { .. }) || input.snapshot.volumes.is_empty() {
         return Vec::new();

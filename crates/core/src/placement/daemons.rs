@@ -1,4 +1,4 @@
-//! What runs on a new node before any workload does.
+//! The DaemonSet pods and static pods that take room on a new node before any workload does.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -26,8 +26,9 @@ fn bound_copy(model: &Pod, node: &Node) -> Pod {
 
 struct Daemon {
     model: Pod,
-    /// Without a template, its node affinity is unknown: the DaemonSet controller overwrites it
-    /// in each pod. If only control-plane nodes run it now, it is taken to be theirs.
+    /// Without the DaemonSet's template its node affinity is unknown, because the controller
+    /// overwrites that in each pod. If it runs only on control-plane nodes now, it is assumed to
+    /// stay there.
     control_plane_only: bool,
     only_node: Option<Name>,
 }
@@ -56,7 +57,8 @@ impl Daemons {
         self.0.iter().map(|daemon| &daemon.model)
     }
 
-    /// The models that run on a node, with their positions in [`Daemons::models`].
+    /// The sample pods of the daemons that would run on a node, with their indexes in
+    /// [`Daemons::models`].
     pub fn on<'a>(&'a self, node: &'a Node) -> impl Iterator<Item = (usize, &'a Pod)> {
         let runs_here = move |daemon: &Daemon| {
             (!daemon.control_plane_only || is_control_plane(node))

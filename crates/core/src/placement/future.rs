@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 pub(crate) use self::os::is_os_label;
 pub use self::os::on_stream;
-use super::board::with_attach_limits;
+use super::state::with_attach_limits;
 use crate::model::{Labels, Name, Node, NodePool, Origin, PoolApi, Snapshot, labels};
 
 /// Stands in [`Node::label_managers`] of a future node for a label that could not be known.

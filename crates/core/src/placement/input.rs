@@ -19,14 +19,14 @@ pub struct PlacementInput<'a> {
 /// The order in which nodes come and go.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Turnover {
-    /// Side by side, and `drain`: all arriving nodes are ready and all leaving nodes cordoned
+    /// Side by side, and `drain`: all arriving nodes are ready and all leaving nodes are cordoned
     /// before the first eviction. Leaving nodes exist until the last pod is ready elsewhere.
     AllAtOnce,
-    /// Someone else replaces leaving nodes with arriving ones, with up to `surge` extra nodes
-    /// and up to `unavailable` missing ones.
+    /// The pool's controller replaces leaving nodes with arriving ones, with up to `surge` extra
+    /// nodes and up to `unavailable` missing ones.
     Replace { surge: u32, unavailable: u32 },
-    /// Someone else drains, reboots and uncordons the leaving nodes, `unavailable` at a time.
-    /// They keep their names, labels and disks, and nothing arrives.
+    /// The pool's controller drains, reboots and uncordons the leaving nodes, `unavailable` at a
+    /// time. The nodes keep their names, labels and disks, and no node arrives.
     InPlace { unavailable: u32 },
 }
 
@@ -35,7 +35,7 @@ impl<'a> PlacementInput<'a> {
         self.keep.as_ref().is_some_and(|keep| keep.matches(&pod.labels))
     }
 
-    /// The pods that must leave their nodes, by node and name.
+    /// The pods that must leave their nodes, sorted by node and then by name.
     pub fn moving(&self) -> impl Iterator<Item = &'a Arc<Pod>> {
         (self.leaving.iter().flat_map(|node| self.snapshot.pods_on(node)))
             .filter(|pod| pod.is_movable() && !self.is_kept(pod))

@@ -1,6 +1,5 @@
-//! Where pods can run: kube-scheduler's filters, and what follows from them for a move.
+//! A model of kube-scheduler's filters, and a proof built on it that a move's pods will fit.
 
-mod board;
 mod class;
 mod confined;
 mod daemons;
@@ -11,9 +10,9 @@ mod node_table;
 mod pod_query;
 mod proof;
 mod scheduler;
+mod state;
 mod tally;
 
-pub(crate) use board::Obstacle;
 pub(crate) use confined::confined_volumes;
 pub use daemons::daemon_pods;
 pub(crate) use future::{INSTANCE_TYPE, hand_labels, is_guessed, is_os_label};
@@ -22,3 +21,4 @@ pub use input::{PlacementInput, Turnover};
 pub(crate) use node_table::taints_in_effect;
 pub(crate) use proof::{Certainty, Proof, Replacements, Stranded, prove};
 pub use scheduler::{Scheduler, Unschedulable};
+pub(crate) use state::Obstacle;

@@ -1,4 +1,5 @@
-//! Sets of nodes as bits, so that a selector costs a few words, not a pass over every node.
+//! Bit sets of nodes, so that applying a selector takes a few word operations, not a pass over
+//! every node.
 
 pub(crate) type NodeId = u32;
 
@@ -44,7 +45,7 @@ impl NodeSet {
         other.0.iter().enumerate().for_each(|(at, bits)| *self.word_mut(at) |= bits);
     }
 
-    pub fn add_few(&mut self, other: &FewNodes) {
+    pub fn add_sparse(&mut self, other: &SparseNodeSet) {
         other.0.iter().for_each(|(at, bits)| *self.word_mut(*at) |= bits);
     }
 
@@ -52,7 +53,7 @@ impl NodeSet {
         self.iter_from(0)
     }
 
-    /// Every member once, from `start` on and then around.
+    /// Every member once, beginning at `start` and wrapping around.
     pub fn iter_from(&self, start: NodeId) -> impl Iterator<Item = NodeId> {
         let (first, bit) = locate(start);
         let whole = (first + 1..self.0.len()).chain(0..first.min(self.0.len()));
@@ -88,11 +89,12 @@ impl FromIterator<NodeId> for NodeSet {
     }
 }
 
-/// The same without its empty words: there is one for every hostname.
+/// A [`NodeSet`] that omits empty words. Each value of a topology label has one, and the hostname
+/// label has as many values as there are nodes.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct FewNodes(Vec<(usize, u64)>);
+pub(crate) struct SparseNodeSet(Vec<(usize, u64)>);
 
-impl FewNodes {
+impl SparseNodeSet {
     pub fn set(&mut self, node: NodeId, present: bool) {
         let (word, bit) = locate(node);
         match (self.0.binary_search_by_key(&word, |(at, _)| *at), present) {

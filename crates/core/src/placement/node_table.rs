@@ -1,11 +1,11 @@
-//! Nodes by number, indexed by label and taint: the filters that do not depend on other pods.
+//! Nodes indexed by label and taint, for the scheduler filters that do not depend on other pods.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use super::node_set::{FewNodes, NodeId, NodeSet};
+use super::node_set::{NodeId, NodeSet, SparseNodeSet};
 use crate::model::{
     Labels, Name, Node, NodeSelector, Operator, Requirement, Taint, TaintEffect, Toleration,
     Volume, labels,
@@ -21,7 +21,7 @@ pub(super) const NODE_NAME: &str = "";
 #[derive(Clone, Debug, Default)]
 pub(super) struct Topology {
     pub key: Name,
-    pub members: Vec<FewNodes>,
+    pub members: Vec<SparseNodeSet>,
     domains: FxHashMap<Name, Domain>,
     domain_of: Vec<Option<Domain>>,
     labelled: NodeSet,
@@ -38,7 +38,7 @@ impl Topology {
 
     pub fn nodes_in(&self, domains: impl IntoIterator<Item = Domain>) -> NodeSet {
         let mut nodes = NodeSet::default();
-        domains.into_iter().for_each(|domain| nodes.add_few(&self.members[domain as usize]));
+        domains.into_iter().for_each(|domain| nodes.add_sparse(&self.members[domain as usize]));
         nodes
     }
 
@@ -53,7 +53,7 @@ impl Topology {
         });
         let Some(value) = value else { return };
         let domain = *self.domains.entry(value.clone()).or_insert_with(|| {
-            self.members.push(FewNodes::default());
+            self.members.push(SparseNodeSet::default());
             self.members.len() as Domain - 1
         });
         self.domain_of.resize(self.domain_of.len().max(id as usize + 1), None);
@@ -63,7 +63,7 @@ impl Topology {
     }
 }
 
-/// Where a volume can be mounted. Thousands of volumes share one.
+/// The nodes on which a volume can be mounted. Thousands of volumes may have the same value.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Reach {
     pub affinity: Option<NodeSelector>,
@@ -82,7 +82,7 @@ impl Reach {
     }
 }
 
-/// What a pod, or one of its spread constraints, asks of a node itself.
+/// What a pod, or one of its spread constraints, requires of a node's labels and taints.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(super) struct NodeFilter {
     pub selector: Labels,
@@ -109,7 +109,8 @@ impl NodeTable {
         self.ids.get(name).copied()
     }
 
-    /// A name keeps its number while its node is absent, since pods may still be bound to it.
+    /// The id for a node name. The id outlives the node, since pods may still be bound to that
+    /// name.
     pub fn reserve(&mut self, name: &Name) -> NodeId {
         self.id(name).unwrap_or_else(|| {
             let id = self.nodes.len() as NodeId;

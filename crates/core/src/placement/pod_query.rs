@@ -4,7 +4,7 @@ use rustc_hash::FxHashMap;
 
 use crate::model::{Labels, Name, Operator, PodAffinityTerm, Selector, Snapshot};
 
-/// Some pods, by namespace and label.
+/// Selects pods by namespace and label.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(super) struct PodQuery {
     selector: Option<Selector>,
@@ -40,16 +40,17 @@ impl PodQuery {
     }
 }
 
-/// Each entry is some queries that must all match, filed under a label that the first requires.
+/// An entry is a list of queries that must all match. It is indexed by a label that its first query
+/// requires.
 #[derive(Clone, Debug, Default)]
 pub(super) struct QueryIndex {
     entries: Vec<Vec<PodQuery>>,
-    by_namespace: FxHashMap<Name, Shelf>,
-    any_namespace: Shelf,
+    by_namespace: FxHashMap<Name, LabelIndex>,
+    any_namespace: LabelIndex,
 }
 
 #[derive(Clone, Debug, Default)]
-struct Shelf {
+struct LabelIndex {
     by_label: FxHashMap<Name, FxHashMap<Name, Vec<usize>>>,
     unfiled: Vec<usize>,
 }
@@ -69,8 +70,8 @@ impl QueryIndex {
     }
 
     pub fn matching(&self, snapshot: &Snapshot, namespace: &Name, labels: &Labels) -> Vec<usize> {
-        let shelves = self.by_namespace.get(namespace).into_iter().chain([&self.any_namespace]);
-        let mut matching: Vec<usize> = (shelves.flat_map(|shelf| shelf.candidates(labels)))
+        let indexes = self.by_namespace.get(namespace).into_iter().chain([&self.any_namespace]);
+        let mut matching: Vec<usize> = (indexes.flat_map(|index| index.candidates(labels)))
             .filter(|at| self.entries[*at].iter().all(|q| q.matches(snapshot, namespace, labels)))
             .collect();
         matching.sort_unstable();
@@ -79,10 +80,10 @@ impl QueryIndex {
     }
 }
 
-impl Shelf {
+impl LabelIndex {
     fn file(&mut self, selector: &Selector, entry: usize) {
         let crowd = |key: &Name, value: &Name| Some(self.by_label.get(key)?.get(value)?.len());
-        // The emptiest slots, so that a label which every selector shares is not the one.
+        // Index by the least used label, not by one that every selector shares.
         let required = (selector.0.iter().filter(|r| r.operator == Operator::In))
             .min_by_key(|r| r.values.iter().filter_map(|v| crowd(&r.key, v)).sum::<usize>());
         let Some(required) = required else { return self.unfiled.push(entry) };

@@ -1,51 +1,55 @@
-//! Whether every pod that must move gets a place, in whatever order the scheduler meets them.
+//! Decides whether every pod that must move gets a node, in whatever order pods are scheduled.
 //!
-//! Three steps, each for what the one before leaves open: a pod that no node admits is stranded
-//! for certain; [`bound`] proves by counting that a pod fits; [`search`] plays the move in orders
-//! chosen to strand it.
+//! There are three steps, and each handles what the previous one left undecided: find the pods that
+//! no node admits at all; prove by counting that a pod fits ([`bound`]); simulate the move in
+//! worst-case scheduling orders ([`search`]).
 
 mod bound;
 mod order;
+mod problem;
 mod replacement;
 mod search;
-mod stage;
 mod trial;
 
 use std::sync::Arc;
 
 use rustc_hash::FxHashSet;
 
+use self::problem::Problem;
 pub(crate) use self::replacement::Replacements;
 use self::search::{Search, Stalls};
-use self::stage::Stage;
 use self::trial::Stuck;
 use super::Unschedulable;
-use super::board::Obstacle;
+use super::state::Obstacle;
 use crate::model::{ObjectRef, Pod};
 use crate::placement::PlacementInput;
 
-/// If this many times the nodes, and a few more, do not help, more nodes are not the answer.
+/// If `PLENTY_TIMES` times the nodes plus `PLENTY_MORE` do not make a pod fit, the cause is taken
+/// to be a conflict of rules and not a lack of capacity.
 const PLENTY_TIMES: usize = 3;
 const PLENTY_MORE: usize = 12;
 
-/// Each count of nodes tried costs a search, so a large pool's is found to within 1%.
+/// Each node count that is tried costs a search, so the number of missing nodes is found only to
+/// within 1% of the pool's size.
 const NODES_PER_STEP: usize = 100;
 
 #[derive(Default)]
 pub(crate) struct Proof<'a> {
     pub stranded: Vec<Stranded<'a>>,
-    /// How many more nodes place the workloads that [`Stranded::wants_nodes`].
+    /// How many more nodes are needed for the workloads that have [`Stranded::wants_nodes`] set.
     pub missing_nodes: usize,
-    /// Workloads that fitted in every order tried, but whose fit rests on how nodes are scored.
+    /// Workloads that fitted in every order tried, but whose fit depends on how nodes are scored.
     pub searched: Vec<ObjectRef>,
     pub orders: usize,
 }
 
+/// A workload with pods that would stay Pending.
 pub(crate) struct Stranded<'a> {
     pub subject: ObjectRef,
     pub pods: Vec<&'a Arc<Pod>>,
     pub why: Unschedulable,
     pub certainty: Certainty,
+    /// Adding nodes would make the pods fit.
     pub wants_nodes: bool,
 }
 
@@ -56,37 +60,37 @@ pub(crate) enum Certainty {
     InSomeOrders,
 }
 
-/// Pods for which `goes_elsewhere` is false are someone else's finding, and take no room.
+/// Pods for which `goes_elsewhere` is false are reported by another check, and need no new node.
 pub(crate) fn prove<'a>(
     input: &PlacementInput<'a>,
     goes_elsewhere: impl Fn(&Pod) -> bool,
 ) -> Proof<'a> {
-    let stage = Stage::new(input, goes_elsewhere);
+    let problem = Problem::new(input, goes_elsewhere);
     let mut proof = Proof::default();
-    let mut excused = vec![false; stage.subjects.len()];
+    let mut skipped = vec![false; problem.subjects.len()];
     let mut record = |subject: usize, stuck: Stuck, certainty, wants_nodes| {
         proof.stranded.push(Stranded {
-            subject: stage.subjects[subject].clone(),
-            pods: stuck.movers.iter().map(|at| stage.movers[*at as usize].pod).collect(),
+            subject: problem.subjects[subject].clone(),
+            pods: stuck.movers.iter().map(|at| problem.movers[*at as usize].pod).collect(),
             why: Unschedulable(stuck.obstacles),
             certainty,
             wants_nodes,
         });
     };
-    for (subject, stuck) in admitted_nowhere(&stage) {
-        excused[subject] = true;
+    for (subject, stuck) in admitted_nowhere(&problem) {
+        skipped[subject] = true;
         record(subject, stuck, Certainty::NoNodeAdmitsIt, false);
     }
 
-    let search = Search::new(&stage, 0);
-    let mut stalls = search.all_stalls(&excused);
-    for follower in followers(&stage, &stalls, &excused) {
-        excused[follower] = true;
+    let search = Search::new(&problem, 0);
+    let mut stalls = search.all_stalls(&skipped);
+    for follower in followers(&problem, &stalls, &skipped) {
+        skipped[follower] = true;
         stalls.remove(&follower);
     }
     if stalls.is_empty() {
-        let searched = search.unproved_subjects(&excused).into_iter().filter(|at| !excused[*at]);
-        proof.searched = searched.map(|at| stage.subjects[at].clone()).collect();
+        let searched = search.unproved_subjects(&skipped).into_iter().filter(|at| !skipped[*at]);
+        proof.searched = searched.map(|at| problem.subjects[at].clone()).collect();
         proof.orders = search.orders;
         return proof;
     }
@@ -95,51 +99,51 @@ pub(crate) fn prove<'a>(
         true => Certainty::InSomeOrders,
         false => Certainty::InEveryOrderTried,
     };
-    let plenty = PLENTY_TIMES * stage.models.len().max(stage.leaving.len()) + PLENTY_MORE;
-    let beyond_help = Search::new(&stage, plenty).all_stalls(&excused);
+    let plenty = PLENTY_TIMES * problem.models.len().max(problem.leaving.len()) + PLENTY_MORE;
+    let beyond_help = Search::new(&problem, plenty).all_stalls(&skipped);
     let (conflicts, crowded): (Stalls, Stalls) =
         stalls.into_iter().partition(|(subject, _)| beyond_help.contains_key(subject));
     if !conflicts.is_empty() {
-        let outcomes: Vec<_> = search.hopeful_outcomes(&excused).collect();
+        let outcomes: Vec<_> = search.outcomes_best_first(&skipped).collect();
         for (subject, stuck) in conflicts {
             let fits = outcomes.iter().any(|stalls| !stalls.contains_key(&subject));
             record(subject, stuck, certainty(fits), false);
         }
     }
-    beyond_help.keys().for_each(|subject| excused[*subject] = true);
+    beyond_help.keys().for_each(|subject| skipped[*subject] = true);
     if !crowded.is_empty() {
-        let fits = search.hopeful_outcomes(&excused).any(|stalls| stalls.is_empty());
+        let fits = search.outcomes_best_first(&skipped).any(|stalls| stalls.is_empty());
         crowded.into_iter().for_each(|(at, stuck)| record(at, stuck, certainty(fits), true));
-        proof.missing_nodes = missing_nodes(&stage, &excused, plenty);
+        proof.missing_nodes = missing_nodes(&problem, &skipped, plenty);
     }
     proof
 }
 
-fn admitted_nowhere(stage: &Stage) -> Stalls {
-    let mut board = stage.last_board();
+fn admitted_nowhere(problem: &Problem) -> Stalls {
+    let mut state = problem.final_state();
     let mut stalls = Stalls::new();
-    for (at, mover) in (0..).zip(&stage.movers) {
+    for (at, mover) in (0..).zip(&problem.movers) {
         let Some(class) = mover.after.filter(|_| mover.required) else { continue };
-        if board.passing(board.class(class).filter).is_empty() {
+        if state.passing(state.class(class).filter).is_empty() {
             let stuck = stalls
                 .entry(mover.subject)
-                .or_insert_with(|| Stuck { movers: Vec::new(), obstacles: board.obstacles(class) });
+                .or_insert_with(|| Stuck { movers: Vec::new(), obstacles: state.obstacles(class) });
             stuck.movers.push(at);
         }
     }
     stalls
 }
 
-/// Workloads that stall only because they must run beside one that is at fault itself.
-fn followers(stage: &Stage, stalls: &Stalls, excused: &[bool]) -> Vec<usize> {
+/// Workloads that stall only because they have pod affinity to another workload that stalls.
+fn followers(problem: &Problem, stalls: &Stalls, skipped: &[bool]) -> Vec<usize> {
     let follows =
         |stuck: &Stuck| stuck.obstacles.iter().all(|o| matches!(o, Obstacle::Affinity(_)));
-    let at_fault = |subject| excused[subject] || stalls.get(&subject).is_some_and(|s| !follows(s));
-    let leaders: FxHashSet<usize> = (stage.movers.iter().filter(|mover| at_fault(mover.subject)))
-        .flat_map(|mover| stage.board.class(mover.before).marks.iter().copied())
+    let at_fault = |subject| skipped[subject] || stalls.get(&subject).is_some_and(|s| !follows(s));
+    let leaders: FxHashSet<usize> = (problem.movers.iter().filter(|mover| at_fault(mover.subject)))
+        .flat_map(|mover| problem.state.class(mover.before).counted_in.iter().copied())
         .collect();
     let needs_leader = |at: &u32| {
-        let class = stage.movers[*at as usize].after.map(|class| stage.board.class(class));
+        let class = problem.movers[*at as usize].after.map(|class| problem.state.class(class));
         class.is_some_and(|class| class.needs.iter().any(|tally| leaders.contains(tally)))
     };
     (stalls.iter().filter(|(_, stuck)| follows(stuck) && stuck.movers.iter().all(needs_leader)))
@@ -148,9 +152,9 @@ fn followers(stage: &Stage, stalls: &Stalls, excused: &[bool]) -> Vec<usize> {
 }
 
 /// The fewest spare nodes with which no order stalls, given that `plenty` are enough.
-fn missing_nodes(stage: &Stage, excused: &[bool], plenty: usize) -> usize {
-    let is_enough = |spare| Search::new(stage, spare).first_stall(excused).is_none();
-    let step = (stage.models.len() / NODES_PER_STEP).max(1);
+fn missing_nodes(problem: &Problem, skipped: &[bool], plenty: usize) -> usize {
+    let is_enough = |spare| Search::new(problem, spare).first_stall(skipped).is_none();
+    let step = (problem.models.len() / NODES_PER_STEP).max(1);
     let (mut too_few, mut enough) = (0, step);
     while enough < plenty && !is_enough(enough) {
         (too_few, enough) = (enough, (enough * 2).min(plenty));

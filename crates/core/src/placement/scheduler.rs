@@ -1,15 +1,15 @@
-//! The scheduler of the embedded cluster.
+//! The scheduler of the in-memory cluster on which moves are rehearsed.
 
 use std::fmt;
 use std::sync::Arc;
 
-use super::board::{Board, Obstacle, Resident, with_attach_limits};
 use super::class::Classifier;
 use super::node_set::NodeId;
+use super::state::{Obstacle, Resident, SchedulerState, with_attach_limits};
 use crate::model::{Change, Name, Object, Pod, Snapshot};
 
-/// The best of this many nodes is taken. Like the real scheduler in a large cluster, the next
-/// search starts where this one ended, which keeps the load level.
+/// The scheduler picks the best of this many nodes. As in kube-scheduler on a large cluster, the
+/// next search starts where this one ended, which keeps the load even.
 const NODES_COMPARED: usize = 16;
 
 /// Why no node takes a pod.
@@ -25,38 +25,39 @@ impl fmt::Display for Unschedulable {
 impl std::error::Error for Unschedulable {}
 
 pub struct Scheduler {
-    board: Board,
+    state: SchedulerState,
     classifier: Classifier,
-    /// Something changed that gives pods other classes. That is rare, so all is built anew.
+    /// A claim, volume, StorageClass or namespace changed, which can change pods' classes. That is
+    /// rare, so the next `place` rebuilds everything.
     outdated: bool,
     found: Vec<NodeId>,
 }
 
 impl Scheduler {
     pub fn new(snapshot: &Snapshot) -> Self {
-        Self::knowing(snapshot, None)
+        Self::including(snapshot, None)
     }
 
-    fn knowing(snapshot: &Snapshot, newcomer: Option<&Pod>) -> Self {
-        let (mut board, mut classifier) = (Board::new(), Classifier::default());
+    fn including(snapshot: &Snapshot, newcomer: Option<&Pod>) -> Self {
+        let (mut state, mut classifier) = (SchedulerState::new(), Classifier::default());
         for node in snapshot.nodes.values() {
-            let id = board.node_id(&node.name);
-            board.set_node(id, Some(with_attach_limits(snapshot, node)));
+            let id = state.node_id(&node.name);
+            state.set_node(id, Some(with_attach_limits(snapshot, node)));
         }
         for pod in snapshot.pods().map(|pod| &**pod).chain(newcomer) {
-            classifier.learn(&mut board, &pod.key.namespace, &pod.shape);
+            classifier.learn(&mut state, &pod.key.namespace, &pod.shape);
         }
         for workload in snapshot.workloads.values() {
             if let Some(template) = &workload.template {
-                classifier.learn(&mut board, &workload.object.namespace, &template.shape);
+                classifier.learn(&mut state, &workload.object.namespace, &template.shape);
             }
         }
-        let mut scheduler = Self { board, classifier, outdated: false, found: Vec::new() };
+        let mut scheduler = Self { state, classifier, outdated: false, found: Vec::new() };
         snapshot.pods().for_each(|pod| scheduler.count(snapshot, pod, true));
         scheduler
     }
 
-    /// Call it after each change to the snapshot.
+    /// Must be called after each change to the snapshot.
     pub fn observe(&mut self, snapshot: &Snapshot, change: &Change) {
         match (&change.before, &change.after) {
             _ if self.outdated => {}
@@ -81,35 +82,35 @@ impl Scheduler {
         }
     }
 
-    /// Chooses a lightly loaded node for a pod that is not bound. It does not bind it.
+    /// Chooses a lightly loaded node for an unbound pod. The caller binds the pod.
     pub fn place(&mut self, snapshot: &Snapshot, pod: &Pod) -> Result<Name, Unschedulable> {
-        self.classifier.learn(&mut self.board, &pod.key.namespace, &pod.shape);
+        self.classifier.learn(&mut self.state, &pod.key.namespace, &pod.shape);
         if self.outdated || self.classifier.is_outdated() {
-            *self = Self::knowing(snapshot, Some(pod));
+            *self = Self::including(snapshot, Some(pod));
         }
-        let class = self.classifier.classify(&mut self.board, snapshot, pod);
-        self.board.candidates(class, NODES_COMPARED, &mut self.found);
-        let best = self.board.best(class, &self.found);
-        match best.and_then(|node| self.board.nodes.node(node)) {
+        let class = self.classifier.classify(&mut self.state, snapshot, pod);
+        self.state.candidates(class, NODES_COMPARED, &mut self.found);
+        let best = self.state.best(class, &self.found);
+        match best.and_then(|node| self.state.nodes.node(node)) {
             Some(node) => Ok(node.name.clone()),
-            None => Err(Unschedulable(self.board.obstacles(class))),
+            None => Err(Unschedulable(self.state.obstacles(class))),
         }
     }
 
     fn refresh(&mut self, snapshot: &Snapshot, name: &Name) {
-        let id = self.board.node_id(name);
+        let id = self.state.node_id(name);
         let node = snapshot.nodes.get(name).map(|node| with_attach_limits(snapshot, node));
-        self.board.set_node(id, node);
+        self.state.set_node(id, node);
     }
 
     fn count(&mut self, snapshot: &Snapshot, pod: &Pod, present: bool) {
         let Some(node) = pod.node.as_ref().filter(|_| !pod.is_finished()) else { return };
-        let node = self.board.node_id(node);
-        let class = self.classifier.classify(&mut self.board, snapshot, pod);
+        let node = self.state.node_id(node);
+        let class = self.classifier.classify(&mut self.state, snapshot, pod);
         let resident = Resident { class, terminating: pod.terminating };
         match present {
-            true => self.board.add(node, resident),
-            false => self.board.remove(node, resident),
+            true => self.state.add(node, resident),
+            false => self.state.remove(node, resident),
         }
     }
 }

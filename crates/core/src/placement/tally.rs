@@ -1,4 +1,4 @@
-//! Counts of some kind of pod in each domain of a topology.
+//! Counts the pods that match one term or constraint, in each domain of a topology.
 
 use rustc_hash::FxHashMap;
 
@@ -7,11 +7,12 @@ use super::node_table::{Domain, TopologyId};
 #[derive(Clone, Debug, Default)]
 pub(super) struct Tally {
     pub topology: TopologyId,
-    /// For a spread constraint, the filter whose nodes count. Terminating pods then do not.
+    /// For a spread constraint, the filter that selects the nodes to count on. Such a tally leaves
+    /// out terminating pods.
     pub scope: Option<usize>,
     /// Only domains with at least one pod.
     pub counts: FxHashMap<Domain, u32>,
-    /// Rises with every change, so that a refusal can be remembered until then.
+    /// Rises with every change, which invalidates cached "no node fits" results.
     pub changes: u64,
     /// How many domains hold each count.
     levels: Vec<u32>,

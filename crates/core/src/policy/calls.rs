@@ -10,13 +10,13 @@ use crate::model::{Name, is_dns_label};
 /// A hook's name is part of its Jobs' names, which are limited to 63 characters.
 pub(super) const LONGEST_NAME: usize = 30;
 
-/// Where to send a request. A URL that is itself a secret belongs in the Secret.
+/// Where to send a request. A URL that contains a credential belongs in the Secret.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default, deny_unknown_fields)]
 pub struct Endpoint {
     #[serde(skip_serializing_if = "is_default")]
     pub url: Option<String>,
-    /// A Secret beside the record, with any of the keys `url`, `token` and `ca.crt`.
+    /// A Secret in the record's namespace, with any of the keys `url`, `token` and `ca.crt`.
     #[serde(skip_serializing_if = "is_default")]
     pub secret: Option<Name>,
 }
@@ -54,7 +54,7 @@ impl fmt::Display for Moment {
     }
 }
 
-/// Exactly one of `job` and `http` says what it does.
+/// A Job or an HTTP call around a stage or node. Exactly one of `job` and `http` must be set.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Hook {
@@ -75,7 +75,7 @@ pub struct HookJob {
     #[serde(skip_serializing_if = "is_default")]
     pub command: Vec<String>,
     pub service_account_name: Name,
-    /// Pod Security's `restricted` level needs one other than root.
+    /// Pod Security's `restricted` level requires a user other than root.
     #[serde(skip_serializing_if = "is_default")]
     pub run_as_user: Option<u32>,
 }

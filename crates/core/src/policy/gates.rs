@@ -1,4 +1,4 @@
-//! What counts as healthy.
+//! Health gates: the thresholds and Prometheus queries that a move must keep to.
 
 use std::fmt;
 
@@ -22,7 +22,8 @@ pub enum OnFailure {
 pub struct Gates {
     /// How long a pod or node may be unready, or a query out of bounds, before the gate fails.
     pub grace: Seconds,
-    /// Restarts of a container beyond the most that its workload had before.
+    /// How many more restarts a container may have than its workload's highest count before the
+    /// move.
     pub max_restarts: u32,
     #[serde(skip_serializing_if = "is_default")]
     pub queries: Vec<Query>,
@@ -47,10 +48,10 @@ pub struct Query {
     pub min: Option<f64>,
     #[serde(skip_serializing_if = "is_default")]
     pub max: Option<f64>,
-    /// Above its highest value before the move.
+    /// How far the result may rise above its highest value before the move.
     #[serde(skip_serializing_if = "is_default")]
     pub max_increase: Option<Margin>,
-    /// Below its lowest value before the move.
+    /// How far the result may fall below its lowest value before the move.
     #[serde(skip_serializing_if = "is_default")]
     pub max_decrease: Option<Margin>,
 }

@@ -1,5 +1,5 @@
-//! How a migration paces and guards itself. A `--policy` file, a Migration's spec and the stored
-//! record all use this one form.
+//! A migration's stages, health gates, windows and hooks. A `--policy` file, a Migration's spec and
+//! the stored record all use this one form.
 
 mod calls;
 mod error;
@@ -20,7 +20,7 @@ pub use window::{Window, Windows};
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default, deny_unknown_fields)]
 pub struct Policy {
-    /// The last one repeats until no node is left. With none, all nodes are one stage.
+    /// The last stage repeats until no node is left. Without stages, all nodes move as one.
     #[serde(skip_serializing_if = "is_default")]
     pub stages: Vec<Stage>,
     #[serde(skip_serializing_if = "is_default")]
@@ -37,7 +37,7 @@ pub struct Policy {
     /// How long a node may take to empty.
     #[serde(skip_serializing_if = "is_default")]
     pub drain_deadline: Option<Seconds>,
-    /// The new pool grows with each stage, where it would be made whole at the start.
+    /// The new pool grows with each stage, instead of being created at its full size.
     #[serde(skip_serializing_if = "is_default")]
     pub grow_by_stage: bool,
     /// Whether a Deployment's new pod may start before its old one stops.
@@ -95,7 +95,7 @@ impl Policy {
         Ok(())
     }
 
-    /// Stages and a rollback on failure both call for gates, so they get the default ones.
+    /// Adds the default gates if there are stages or a rollback on failure, since both need gates.
     pub fn with_implied_gates(mut self) -> Self {
         if !self.stages.is_empty() || self.on_failure == OnFailure::Rollback {
             self.gates.get_or_insert_default();
@@ -103,12 +103,12 @@ impl Policy {
         self
     }
 
-    /// Whether it has a setting that only a move in stages can follow.
+    /// Whether the policy has a setting that only a move in stages can follow.
     pub(crate) fn needs_stages(&self) -> bool {
         !is_default(&Self { surge: None, soak: None, wait_for_jobs: None, ..self.clone() })
     }
 
-    /// Without what only the real world can answer: approvals, hooks and queries.
+    /// The policy without approvals, hooks and queries, which a rehearsal cannot perform.
     pub fn for_rehearsal(&self) -> Self {
         let stages = self.stages.iter().map(|stage| Stage { approval: false, ..stage.clone() });
         Self {
@@ -126,7 +126,8 @@ impl Policy {
         listed.cloned().unwrap_or_else(Stage::all)
     }
 
-    /// What it would do with its driver's rights besides moving pools: run Jobs and send Secrets.
+    /// Describes what the policy does with the driver's permissions besides moving pools: the Jobs
+    /// that it runs and the Secrets that it sends.
     pub fn uses_of_rights(&self) -> std::collections::BTreeSet<String> {
         let jobs = self.hooks.iter().filter_map(|hook| hook.job.as_ref()).map(|job| {
             format!(

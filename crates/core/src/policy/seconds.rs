@@ -25,7 +25,7 @@ impl FromStr for Seconds {
 
     fn from_str(text: &str) -> Result<Self, Error> {
         let with_unit = || u64::try_from(text.parse::<jiff::SignedDuration>().ok()?.as_secs()).ok();
-        // Whatever we write must be read again, even beyond the range of a `SignedDuration`.
+        // Plain seconds are parsed first: a stored value may exceed the range of `SignedDuration`.
         (text.strip_suffix('s').unwrap_or(text).parse().ok().or_else(with_unit).map(Self))
             .ok_or(Error::BadDuration)
     }

@@ -10,10 +10,10 @@ use serde::{Deserialize, Serialize};
 use super::{Error, Seconds, is_default};
 use crate::model::{Amount, Name, Node, Snapshot};
 
-/// As a stage's `zone`: whichever comes next.
+/// The value of `zone` that means the next zone with nodes left to move.
 const NEXT_ZONE: &str = "*";
 
-/// Exactly one of `nodes`, `zone` and `node` says what it moves.
+/// Exactly one of `nodes`, `zone` and `node` must be set.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default, deny_unknown_fields)]
 pub struct Stage {
@@ -37,11 +37,11 @@ impl Stage {
         Self { nodes: Some(Amount::Percent(100)), ..Self::default() }
     }
 
-    pub fn of_node(name: Name) -> Self {
+    pub(crate) fn of_node(name: Name) -> Self {
         Self { node: Some(name), ..Self::default() }
     }
 
-    /// The zone that it asks for by name.
+    /// The zone, unless it is unset or `*`.
     pub(crate) fn named_zone(&self) -> Option<&Name> {
         self.zone.as_ref().filter(|zone| &***zone != NEXT_ZONE)
     }
@@ -56,8 +56,9 @@ impl Stage {
         }
     }
 
-    /// Its share of `left`, out of `total` nodes in all. It is never empty unless `left` is: where
-    /// a named node or zone has moved already, the next one takes its place.
+    /// Chooses this stage's nodes from those `left` to move, in a pool of `total` nodes. The result
+    /// is empty only if `left` is: if a named node or zone has already moved, the next one is
+    /// taken.
     pub(crate) fn choose(
         &self,
         seen: &Snapshot,
@@ -75,7 +76,7 @@ impl Stage {
         if let Some(name) = &self.node {
             left.sort_by_key(|node| node.name != *name);
         } else if left.len() == total && size < total {
-            // A canary should meet as many workloads as it can.
+            // The first stage takes the nodes with the most workloads, to expose faults early.
             left.sort_by_cached_key(|node| Reverse((node.ready, workloads_on(seen, node))));
         }
         left.truncate(size);
@@ -88,7 +89,7 @@ fn workloads_on(seen: &Snapshot, node: &Node) -> usize {
     movable.filter_map(|pod| pod.workload()).collect::<BTreeSet<_>>().len()
 }
 
-/// As `--stages` takes it, or the name of its node.
+/// The form that `--stages` takes; for a stage of one named node, that name.
 impl std::fmt::Display for Stage {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match (self.nodes, self.named_zone(), &self.node) {

@@ -13,7 +13,8 @@ use super::Error;
 
 const DAYS: [&str; 7] =
     ["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"];
-/// From yesterday on. A weekly window that a clock change skips comes again within two weeks.
+/// How many days to search for an opening, starting yesterday. A weekly window that a daylight
+/// saving change skips comes again within two weeks.
 const DAYS_SEARCHED: usize = 17;
 
 /// `Mon-Fri 22:00-04:00 Europe/Berlin`. The days are those on which it opens.
@@ -69,7 +70,7 @@ impl FromStr for Window {
             _ => return Err(Error::BadWindow),
         };
         let (opens, closes) = hours.split_once(['-', '–']).ok_or(Error::BadWindow)?;
-        // Our own copy, so that the command line and the operator agree, whatever their hosts have.
+        // Use the bundled time zone data, so that the command line and the operator always agree.
         let zone = TimeZoneDatabase::bundled()
             .get(zone)
             .map_err(|_| Error::UnknownTimeZone(zone.into()))?;
@@ -129,12 +130,12 @@ impl fmt::Display for Window {
     }
 }
 
-/// Open while any of them is, and always where there is none.
+/// A move may proceed while any window is open, and at any time if there are no windows.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Windows(pub Vec<Window>);
 
 impl Windows {
-    /// The opening that holds `now`, or else the next. `None` where there are no windows.
+    /// The opening that contains `now`, or else the next one. `None` if there are no windows.
     pub fn at_or_after(&self, now: Timestamp) -> Option<Range<Timestamp>> {
         let openings = self.0.iter().filter_map(|window| window.at_or_after(now));
         openings.min_by_key(|opening| opening.start)

@@ -56,8 +56,8 @@ pub fn members(snapshot: &Snapshot) -> BTreeMap<Name, Vec<Arc<Node>>> {
     members
 }
 
-/// Whether a node has booted the stream. Our agent says so once it has checked the digest, which
-/// also serves streams that no OS name reveals.
+/// Whether a node has booted the stream. osstream's agent reports the stream once it has checked
+/// the image's digest, which also works for streams that `osImage` does not reveal.
 pub fn runs(node: &Node, stream: &str) -> bool {
     match &node.current_stream {
         Some(current) => **current == *stream,
@@ -71,7 +71,7 @@ pub struct DesiredStream {
     pub source: Source,
 }
 
-/// The stream that a pool is rendered for; `None` where the source holds nothing that tells.
+/// The stream that a pool's config is rendered for; `None` if nothing in the snapshot shows it.
 pub fn desired_stream(snapshot: &Snapshot, pool: &MachineConfigPool) -> Option<DesiredStream> {
     let is_custom = ![MASTER, WORKER, ARBITER].contains(&&*pool.name);
     let worker = snapshot.machine_config_pools.get(WORKER).filter(|_| is_custom);
@@ -87,7 +87,7 @@ pub fn desired_stream(snapshot: &Snapshot, pool: &MachineConfigPool) -> Option<D
         .find_map(|(stream, source)| Some(DesiredStream { stream: stream?, source }))
 }
 
-/// What the default is, or would be, in a cluster whose catalog was not seen.
+/// The default stream by the cluster's release, for when no `OSImageStream` was read.
 fn release_default(cluster: &ClusterVersion) -> Option<Name> {
     let release = Version::parse(cluster.version.as_deref()?).ok()?;
     if release.pre.contains("okd") {

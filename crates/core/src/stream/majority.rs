@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use super::{RHEL_9, RHEL_10};
 use crate::profile::RHCOS;
 
-/// HyperShift's own reading, faults included: it takes RHEL 8 builds for RHEL 9.
+/// The stream that HyperShift reads from one node's `osImage`. It reproduces HyperShift's mistake
+/// of taking RHEL 8 builds for RHEL 9.
 pub fn upstream_vote(os_image: &str) -> Option<&'static str> {
     let (major, _) = os_image.split_once(RHCOS)?.1.split_once('.')?;
     match major.as_bytes() {
@@ -15,8 +16,9 @@ pub fn upstream_vote(os_image: &str) -> Option<&'static str> {
     }
 }
 
-/// The stream with over half of the votes cast, which HyperShift writes to a pool's status.
-/// Without one the status keeps its value. It does not prove that a move is complete.
+/// The stream of more than half of the recognized nodes, which HyperShift writes to a pool's
+/// status. Without a majority the status keeps its value. A majority does not prove that a move is
+/// complete.
 pub fn upstream_majority<'a>(os_images: impl IntoIterator<Item = &'a str>) -> Option<&'static str> {
     let mut votes = BTreeMap::new();
     for vote in os_images.into_iter().filter_map(upstream_vote) {

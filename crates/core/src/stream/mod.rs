@@ -8,9 +8,10 @@ mod source;
 pub use majority::{upstream_majority, upstream_vote};
 pub use resolve::{
     Reason, Request, Resolved, StreamError, check_transition, hash_term, release_of, resolve,
-    resolve_pool, table, uses_runc,
+    table, uses_runc,
 };
 
+pub(crate) use resolve::resolve_pool;
 pub use source::Source;
 
 pub use crate::profile::{satisfies, stream_of};
@@ -21,7 +22,8 @@ pub const RHEL_10: &str = "rhel-10";
 /// The streams that a HyperShift NodePool can name.
 pub const NODE_POOL_STREAMS: [&str; 2] = [RHEL_9, RHEL_10];
 
-/// The rule of our NodePool's CRD: within a family such as `rhel`, the number can only rise.
+/// Whether `to` is an older version of the same family, as `rhel-9` is of `rhel-10`. The CRD of
+/// osstream's NodePool refuses such a change.
 pub fn is_downgrade(from: &str, to: &str) -> bool {
     fn parts(stream: &str) -> Option<(&str, u32)> {
         let (family, number) = stream.rsplit_once('-')?;

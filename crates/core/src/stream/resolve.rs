@@ -7,7 +7,7 @@ use crate::model::{NodePool, Snapshot};
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum StreamError {
-    // The first five are worded as HyperShift words them, so that a search finds both.
+    // The first five messages repeat HyperShift's wording, so that one search finds both.
     #[error("stream \"rhel-10\" requires OCP >= 5.0, but release version is {0}")]
     ReleaseTooOld(String),
     #[error("stream \"rhel-10\" is incompatible with runc: RHEL 10 does not ship runc")]
@@ -43,7 +43,7 @@ pub struct Resolved<'a> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Reason {
     Explicit,
-    /// Unpinned, and held by what its machines were seen to run.
+    /// The spec names no stream, so the pool keeps the one in its status.
     Observed,
     GateOff,
     ReleaseDefault,
@@ -56,8 +56,8 @@ pub fn resolve(request: Request<'_>) -> Result<Resolved<'_>, StreamError> {
         .map_or_else(|| table(request.release, request.spec, request.runc), Ok)
 }
 
-/// [`resolve`] for a pool of a snapshot. The feature gate counts as on unless the CRD was seen
-/// without it. A pin stands where the release is not known.
+/// [`resolve`] for a pool of a snapshot. The feature gate counts as on unless the CRD was read and
+/// lacks the field. If the release is unknown, the stream in the spec is trusted.
 pub fn resolve_pool<'a>(
     snapshot: &Snapshot,
     pool: &'a NodePool,
@@ -74,7 +74,8 @@ pub fn resolve_pool<'a>(
     )
 }
 
-/// The two rules that come before the table.
+/// For a pool whose spec names no stream, its status and the feature gate take precedence over
+/// [`table`].
 fn unpinned<'a>(spec: Option<&str>, status: Option<&'a str>, gate: bool) -> Option<Resolved<'a>> {
     match (spec, status) {
         (None, Some(stream)) => Some(Resolved { stream, reason: Reason::Observed }),
@@ -105,7 +106,7 @@ pub fn table<'a>(
     Ok(Resolved { stream, reason })
 }
 
-/// Whether admission lets `spec.osImageStream` change so.
+/// Whether admission lets `spec.osImageStream` change from `old` to `new`.
 pub fn check_transition(old: Option<&str>, new: Option<&str>) -> Result<(), StreamError> {
     match (old, new) {
         (Some(_), None) => Err(StreamError::Removal),

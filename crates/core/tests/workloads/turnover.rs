@@ -51,7 +51,7 @@ fn in_place_a_sibling_can_land_beside_a_pinned_pod_and_jam_their_budget() {
     cluster.budget("db", ONE_DOWN);
     let pinned = |node| Volume { node_affinity: on_label(HOSTNAME, node), ..Volume::default() };
     cluster.mount("first", &["db-0"], pinned("old-0"));
-    cluster.assert_blocked("fit-depends-on-order", "jams its budget");
+    cluster.assert_blocked("fit-depends-on-order", "uses up its budget");
     cluster.mount("second", &["db-1"], pinned("old-1"));
     cluster.assert_ready();
 }

@@ -27,8 +27,9 @@ static UNHEALTHY: Rule = Rule {
     id: "budget-unhealthy-pods",
     severity: Severity::Blocker,
     title: "Unhealthy pods use up a disruption budget",
-    meaning: "No healthy pod may go until others recover. While the budget is not met, unhealthy \
-              pods may not go either, unless its unhealthyPodEvictionPolicy is AlwaysAllow.",
+    meaning: "No healthy pod can be evicted until others recover. While the budget is not met, \
+             unhealthy pods cannot be evicted either, unless its unhealthyPodEvictionPolicy is \
+             AlwaysAllow.",
     remedy: "Get the pods healthy. If only unhealthy pods have to move, AlwaysAllow is enough.",
 };
 
@@ -54,10 +55,10 @@ static UNDERCOUNTED: Rule = Rule {
     id: "budget-out-of-date",
     severity: Severity::Warning,
     title: "A disruption budget's status has missed ready pods",
-    meaning: "The eviction API goes by the status, which allows no eviction although the pods \
-              would. That usually passes in a moment, or two minutes after an eviction. It lasts \
-              where a second budget covered the same pods, since Kubernetes then updated only \
-              one of the two.",
+    meaning: "The eviction API reads the budget's status, which allows no eviction although enough \
+             pods are ready. The status usually catches up in a moment, or two minutes after an \
+             eviction. It stays wrong if a second budget covered the same pods, since Kubernetes \
+             then updated only one of the two.",
     remedy: "Change anything in the budget, such as an annotation, and Kubernetes counts again.",
 };
 
@@ -67,7 +68,7 @@ pub(super) fn rules() -> [&'static Rule; 5] {
 
 pub(super) fn check(input: &PlacementInput, evicted: &Workloads) -> Vec<Finding> {
     let mut covered: BTreeMap<Vec<&Key>, Pods> = BTreeMap::new();
-    // The API evicts pods that have not started, or are going anyway, without asking a budget.
+    // The eviction API ignores budgets for pods that are Pending or already terminating.
     let asks = |pod: &&Arc<Pod>| pod.phase != PodPhase::Pending && !pod.terminating;
     for pod in evicted.values().flatten().copied().filter(asks) {
         let budgets = input.snapshot.budgets_of(pod).into_iter().map(|budget| &budget.key);
@@ -133,7 +134,8 @@ fn refusal(snapshot: &Snapshot, budget: &Budget, pods: &Pods) -> Option<Finding>
     let uncountable = status.sync_failed
         || needs_scale && (status.expected_pods == 0 || members().any(has_no_scale));
     if uncountable {
-        // The controller then leaves the rest of the status as it was.
+        // The disruption controller then sets only `disruptionsAllowed`, and keeps the other
+        // fields.
         status = BudgetStatus { disruptions_allowed: 0, ..budget.status.unwrap_or_default() };
     }
     let is_met = status.current_healthy >= status.desired_healthy && status.desired_healthy > 0;

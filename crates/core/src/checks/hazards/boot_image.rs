@@ -22,7 +22,8 @@ pub(super) fn check(change: &HostChange) -> Option<Finding> {
         (images.release.is_some() && images.release == release)
             || images.release_image.as_ref().is_some_and(|i| same_image(i, &pool.release_image))
     };
-    // A cluster's own lists name their release, so this one was handed to us for the purpose.
+    // A list that a cluster publishes names its release, so one that names none was supplied by the
+    // user for this move.
     let supplied = |images: &&BootImages| {
         images.release.is_none()
             && images.release_image.is_none()
@@ -50,7 +51,8 @@ pub(super) fn check(change: &HostChange) -> Option<Finding> {
             others if !others.is_empty() => {
                 unseen(format!("the source lacks {own}, and has only {others}"), fix)
             }
-            // Without a region, the documented matrix has said all that the list would.
+            // Where images do not vary by region, the OS's table of platforms has already been
+            // checked.
             _ if query.region.is_none() => None,
             _ => unseen(format!("the source lacks {own}"), fix),
         };
@@ -100,7 +102,7 @@ fn query<'a>(pool: &'a NodePool, to: &'a str, region: Option<&'a str>) -> Option
         "GCP" => (plain, &["/gcp/image"]),
         "KubeVirt" => (plain, &["/kubevirt/rootVolume/diskImage/containerDiskImage"]),
         "OpenStack" => (Query { variant: Some("qcow2.gz"), ..plain }, &["/openstack/imageName"]),
-        // Its image must exist even where the pool pins another.
+        // HyperShift looks up the release's image for PowerVS even if the pool pins another.
         "PowerVS" => {
             let region = region.map(|region| storage_region(region).unwrap_or("us-south"));
             (Query { region, ..plain }, &[])
@@ -110,7 +112,8 @@ fn query<'a>(pool: &'a NodePool, to: &'a str, region: Option<&'a str>) -> Option
     pins.iter().all(|pin| text(pin).is_none()).then_some(query)
 }
 
-/// The operator adds the digest that it found to a tag.
+/// Compares release images. The operator publishes a tagged image with its resolved digest
+/// appended.
 fn same_image(listed: &str, of_pool: &str) -> bool {
     match (listed.split_once('@'), of_pool.split_once('@')) {
         (Some((_, digest)), Some((_, wanted))) => digest == wanted,

@@ -50,7 +50,8 @@ impl<'a> Effective<'a> {
     }
 
     pub fn image_overrides(&self) -> impl Iterator<Item = &Applied<'a>> {
-        // A rendered config says only that some source overrides; name that source if it is here.
+        // A rendered config shows that some MachineConfig overrides the image, but not which. Name
+        // the original MachineConfig if it was read, and the rendered one otherwise.
         let source_seen = self.of_medium(Medium::ImageOverride).any(|a| !is_rendered(a.holder));
         self.of_medium(Medium::ImageOverride).filter(move |a| source_seen != is_rendered(a.holder))
     }
@@ -72,7 +73,7 @@ impl<'a> Effective<'a> {
                         .finding(
                             format!(
                                 "{object} is in spec.config, but was not seen with a `config` \
-                                 key. It may select runc; if it does not exist, no node will come."
+                                 key. It may select runc; if it does not exist, no node will join."
                             ),
                             format!(
                                 "Add it to the source: kubectl get {} -o yaml",
@@ -117,7 +118,8 @@ impl<'a> Effective<'a> {
             let mut candidates = sources.iter().rev().copied().flat_map(settings_of);
             self.apply(candidates.find(|c| c.setting == applied.setting).unwrap_or(applied));
         }
-        // The renderer has yet to see these, or keeps no trace of who set them.
+        // Add what the rendered config cannot show: settings of MachineConfigs that are not
+        // rendered yet, and which MachineConfig overrides the image.
         for (at, source) in sources.iter().enumerate() {
             let is_new = !is_listed(source);
             let later = || sources.iter().skip(at + 1).flat_map(|later| &later.settings);
@@ -175,7 +177,7 @@ fn settings_of(holder: &HostObject) -> impl Iterator<Item = Applied<'_>> {
     holder.settings.iter().map(move |setting| Applied { holder, setting })
 }
 
-/// Whether an object that picks its own hosts picks any of this pool.
+/// Whether an object with its own node or pool selector applies to any host of this pool.
 fn reaches(holder: &HostObject, change: &HostChange) -> bool {
     match (&holder.scope, change.pool) {
         (Scope::Cluster, _) => true,

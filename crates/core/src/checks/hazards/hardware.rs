@@ -1,4 +1,4 @@
-//! CPUs, cards and disks, as far as labels and volumes show them.
+//! Hazards of CPUs, PCI cards and disks, as far as node labels and volumes show them.
 
 use std::collections::BTreeMap;
 
@@ -85,7 +85,7 @@ fn cpu(change: &HostChange, samples: &[&Node], level: &CpuLevel) -> Vec<Finding>
     findings
 }
 
-/// `None` where Node Feature Discovery has not labelled the node's CPU.
+/// Whether the node's CPU has the level; `None` if Node Feature Discovery has not labelled it.
 fn reaches(node: &Node, level: &CpuLevel) -> Option<bool> {
     let flags: Vec<(&str, bool)> = (node.labels.iter())
         .filter_map(|(key, value)| Some((key.strip_prefix(CPUID)?, &**value == "true")))

@@ -48,7 +48,7 @@ fn boot_image(change: &HostChange, pool: &NodePool, os: &Os) -> Option<Finding> 
                 "The manual lists {to} for {arch} on {platform}, but HyperShift's controller does \
                  not support that pair."
             ),
-            "See first whether nodes come, with --provision-only.",
+            "First check that new nodes join, with --provision-only.",
         )
     } else {
         return None;
@@ -68,7 +68,7 @@ fn fips(change: &HostChange, config: &Effective, profiles: &ProfileChange) -> Op
     Some(rules::FIPS.finding(message, fix).about([subject(change), asker]))
 }
 
-/// The pool as the user knows it. A clone does not exist yet, so it is the one that it replaces.
+/// The pool to name in findings. A clone does not exist yet, so the pool that it replaces is named.
 pub(super) fn subject(change: &HostChange) -> ObjectRef {
     match change.pool {
         HostPool::MachineConfigPool(pool) => pool.object(),

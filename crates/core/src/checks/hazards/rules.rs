@@ -60,9 +60,9 @@ pub(super) static IMAGE_OVERRIDE: Rule = Rule {
     id: "os-image-override",
     severity: Severity::Blocker,
     title: "A MachineConfig replaces the stream's image",
-    meaning: "`osImageURL` in a MachineConfig beats the stream. A pool that names a stream then \
-              fails to render; any other pool stays on the custom image. A replaced extensions \
-              image stays as well, with packages for the old OS.",
+    meaning: "`osImageURL` in a MachineConfig overrides the stream. A pool that names a stream \
+             then fails to render; any other pool stays on the custom image. A replaced extensions \
+             image stays as well, with packages for the old OS.",
     remedy: "Remove the field. To keep custom content, build it on the stream's image with a \
              MachineOSConfig.",
 };
@@ -93,9 +93,9 @@ pub(super) static BOOT_IMAGE_UNSEEN: Rule = Rule {
     id: "boot-image-unseen",
     severity: Severity::Unchecked,
     title: "The boot images of the pool's release were not seen",
-    meaning: "A stream's image may be missing from one region, and then no new machine comes. \
-              Only the pool's own release says so: a management cluster's list is of the release \
-              that it runs itself.",
+    meaning: "A stream's image may be missing from one region, and then no new machine can be \
+             created. Only the pool's own release lists its images: a management cluster's list \
+             describes the release that the management cluster runs.",
     remedy: "Pass the pool's release image with `--release`, or add its `coreos-bootimages` \
              ConfigMap to the source. The operator publishes the list for each hosted cluster.",
 };

@@ -1,4 +1,4 @@
-//! runc, in all the ways that a pool can choose it.
+//! Finds every way in which a pool can select runc, for a new OS that does not ship it.
 
 use std::collections::BTreeSet;
 
@@ -13,7 +13,7 @@ use crate::text::some_of;
 
 const RUNC: &str = "runc";
 
-/// The release's own drop-in. It chooses crun, which undoes any choice in a file before it.
+/// The release's own CRI-O drop-in. It selects crun, which overrides any file that sorts before it.
 const STOCK_DROP_IN: &str = "/etc/crio/crio.conf.d/00-default";
 
 pub(super) fn lacks_runc(node: Profile) -> bool {

@@ -8,17 +8,18 @@ use regex_lite::Regex;
 use super::table::TABLES;
 use crate::model::host::{CRIO_DROP_INS, Mark, Medium, Setting};
 
-/// Raise it when signs are added. A snapshot file holds marks and no bodies, so one from before
-/// cannot show the new hazards, and says so.
+/// Raise this when signs are added. A snapshot file stores only the marks, not the scanned text, so
+/// a file with an older revision cannot show the new hazards, and `plan` reports that.
 pub const SCAN_REVISION: u32 = 1;
 
-/// A mark's word comes from a body, so it is cut to the length of a name.
+/// A mark's word is copied from a file's contents, so it is cut to the length of a name.
 const LONGEST_WORD: usize = 64;
 
+/// Evidence of a hazard: where to look, and what to look for there.
 pub(super) struct Sign(pub &'static [At], pub Test);
 
 pub(super) enum At {
-    /// Files whose path starts so.
+    /// Files whose path has this prefix.
     Path(&'static str),
     /// Units, and files that are scripts.
     Programs,
@@ -35,7 +36,7 @@ pub(super) enum Test {
     Calls(&'static [&'static str]),
     /// A line matches. The first group is shown to the user: it must not be able to match a secret.
     Line(&'static str),
-    /// As `Line`, on the lines that hold the first string.
+    /// Like `Line`, but only on lines that contain the first string.
     LineWith(&'static str, &'static str),
 }
 
@@ -51,7 +52,8 @@ static PATTERNS: LazyLock<BTreeMap<&str, Regex>> = LazyLock::new(|| {
         .collect()
 });
 
-/// A setting with the marks that its text earns.
+/// Scans the text of one file, unit or field, and returns a setting with a mark for each sign
+/// found.
 pub fn scan(medium: Medium, name: &str, text: &str) -> Setting {
     let is_program = medium == Medium::Unit
         || (medium == Medium::File && (text.starts_with("#!") || is_program_path(name)));
@@ -68,7 +70,7 @@ pub fn scan(medium: Medium, name: &str, text: &str) -> Setting {
     Setting { marks: marks.into_iter().collect(), ..Setting::new(medium, name) }
 }
 
-/// Whether the body of this file could matter, so that failing to read it leaves a gap.
+/// Whether any check reads this file's contents, so that a failure to decode them must be reported.
 pub fn is_examined(path: &str) -> bool {
     let reads = |Sign(places, test): &Sign| {
         !matches!(test, Test::Exists)

@@ -1,4 +1,4 @@
-//! Data that lives in a pod or on its node's disk, and in no volume that could follow it.
+//! Data in emptyDir and hostPath volumes, which does not move with its pod.
 
 use std::sync::Arc;
 
@@ -15,10 +15,10 @@ static EMPTY_DIR: Rule = Rule {
     id: "empty-dir",
     severity: Severity::Blocker,
     title: "emptyDir data is deleted",
-    meaning: "emptyDir and generic ephemeral volumes end with their pod. A StatefulSet without \
-              claims keeps its state there, so that blocks. It is a warning for other workloads, \
-              for directories of logs, sockets or temporary files, for a pod marked safe to evict, \
-              and for OpenShift's own workloads.",
+    meaning: "emptyDir and generic ephemeral volumes are deleted with their pod. A StatefulSet \
+             without claims keeps its state there, so that is a blocker. It is a warning for other \
+             workloads, for directories of logs, sockets or temporary files, for a pod marked safe \
+             to evict, and for OpenShift's own workloads.",
     remedy: "Give it a volumeClaimTemplate, or copy the data out and accept the loss.",
 };
 
@@ -26,14 +26,15 @@ static HOST_PATH: Rule = Rule {
     id: "host-path",
     severity: Severity::Blocker,
     title: "Data under a hostPath is lost with its machine",
-    meaning: "The pods can write to their node's disk, a DaemonSet's too, and their replacements \
-              get another node's. It is a warning where no machine is deleted, for logs, sockets, \
-              plugins and the system's own directories, for a pod marked safe to evict, and for \
-              OpenShift's own workloads.",
+    meaning: "The pods, which may be a DaemonSet's, can write to their node's disk, and their \
+             replacements start on another node without that data. It is a warning where no \
+             machine is deleted, for logs, sockets, plugins and the system's own directories, for \
+             a pod marked safe to evict, and for OpenShift's own workloads.",
     remedy: "Copy or replicate the data, then accept the loss.",
 };
 
-/// What is at or below these belongs to the system or a node agent, and is made again.
+/// These directories and everything below them belong to the system or a node agent, and are
+/// recreated on a new node.
 const SYSTEM_TREES: [&str; 24] = [
     "/boot",
     "/dev",
@@ -60,13 +61,13 @@ const SYSTEM_TREES: [&str; 24] = [
     "/var/opt/cni",
     "/var/run",
 ];
-/// The same for these alone, since data goes below them.
+/// These directories hold no data themselves, but their subdirectories may.
 const SCRATCH_ROOTS: [&str; 3] = ["", "/tmp", "/var/tmp"];
 /// A DaemonSet mounts these to reach the host.
 const HOST_ROOTS: [&str; 6] = ["/home", "/opt", "/usr", "/usr/local", "/var", "/var/lib"];
 /// What the kubelet and the runtimes keep in `/var/lib`.
 const RUNTIMES: [&str; 6] = ["cni", "containerd", "containers", "crio", "docker", "kubelet"];
-/// How the directories of network plugins, drivers and log shippers begin.
+/// Prefixes of the directory names of network plugins, drivers and log shippers.
 const AGENTS: [&str; 30] = [
     "alloy",
     "antrea",
@@ -112,7 +113,7 @@ const SCRATCH: [&str; 10] = [
     "socket",
     "sockets",
 ];
-/// Whole disks and their partitions, and Docker's volumes.
+/// Path prefixes that always mean data: disks, their partitions, and Docker's volumes.
 const DATA_STARTS: [&str; 7] = [
     "/dev/sd",
     "/dev/vd",
@@ -168,7 +169,7 @@ fn pod_data(pod: &Pod) -> impl Iterator<Item = &Name> {
         .filter(move |path| is_stateful && may_lose_data(pod) && holds_data(path, pod.is_daemon()))
 }
 
-/// The data that a move with new pools, or a drain, would lose of this pod.
+/// The pod's data that a side-by-side move or a drain would lose, unless a waiver accepts that.
 pub(crate) fn unaccepted_data(plan: &Plan, pod: &Pod) -> Option<Loss> {
     let is_accepted =
         |rule: &Rule| !plan.watched || plan.accepts(rule.id, &[pod.subject(), pod.object()]);

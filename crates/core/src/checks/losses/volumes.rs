@@ -15,8 +15,8 @@ pub(super) static LOCAL: Rule = Rule {
     id: "local-volume",
     severity: Severity::Blocker,
     title: "A volume's data is on a leaving node",
-    meaning: "Its pod cannot start elsewhere with its data, and the data goes when the node is \
-              deleted. That holds for a bound volume that no pod mounts, too.",
+    meaning: "The volume's pod cannot start on another node, and the data is lost when the node is \
+             deleted. A bound volume that no pod mounts is reported too.",
     remedy: "Copy or replicate the data, then delete the claim and its pod. Or keep the workload \
              on the old pool with --keep.",
 };
@@ -33,8 +33,9 @@ static SHARED: Rule = Rule {
     id: "volume-shared",
     severity: Severity::Blocker,
     title: "Pods share a volume that attaches to one node at a time",
-    meaning: "They share a ReadWriteOnce claim, which works only while they share a node. The \
-              scheduler does not know that, and the pod that lands apart never starts.",
+    meaning: "The pods share a ReadWriteOnce claim, which works only while they are on the same \
+             node. The scheduler does not know that, and a pod that lands on another node never \
+             starts.",
     remedy: "Run one of them for the time of the move, or tie them together with pod affinity.",
 };
 
@@ -42,7 +43,7 @@ pub(super) fn rules() -> [&'static Rule; 3] {
     [&LOCAL, &ZONAL, &SHARED]
 }
 
-/// Whether the finding is of a pod that cannot run without a volume that it leaves behind.
+/// Whether the finding is about a pod whose volume cannot be mounted after the move.
 pub(crate) fn strands_a_pod(finding: &Finding) -> bool {
     rules().iter().any(|rule| rule.id == finding.id)
 }
@@ -50,7 +51,7 @@ pub(crate) fn strands_a_pod(finding: &Finding) -> bool {
 pub(super) fn shared(input: &PlacementInput, evicted: &Workloads) -> Vec<Finding> {
     let snapshot = input.snapshot;
     let mut users: FxHashMap<Key, Pods> = FxHashMap::default();
-    // A Job lets go of the volume by itself.
+    // A Job releases the volume when it finishes.
     let lasting = evicted.iter().filter(|(subject, _)| &*subject.kind != "Job");
     for pod in lasting.flat_map(|(_, pods)| pods).filter(|pod| pod.is_available()) {
         for claim in &pod.claims {
@@ -65,13 +66,15 @@ pub(super) fn shared(input: &PlacementInput, evicted: &Workloads) -> Vec<Finding
             pod.shape.affinity.iter().any(|t| &*t.topology_key == labels::HOSTNAME)
         };
         let is_tied = pods.iter().copied().filter(follows).count() + 1 >= pods.len();
-        // Pods that use it from two nodes today show that its driver does not mind.
+        // If pods use the volume from two nodes today, its driver evidently allows that.
         if is_tied || pods.windows(2).any(|pair| pair[0].node != pair[1].node) {
             return None;
         }
         let (claim, first) = (claim_object(&claim), pods.first()?.subject());
-        let message =
-            format!("{claim} attaches to one node at a time, but {} would part", pod_names(&pods));
+        let message = format!(
+            "{claim} attaches to one node at a time, but {} may land on different nodes",
+            pod_names(&pods)
+        );
         let fix = format!("run one of them for the time of the move: {}", kubectl("edit", &first));
         Some(SHARED.finding(message, fix).about([claim]).about(with_pods(&first, &pods)))
     };
@@ -88,7 +91,7 @@ struct Loss<'a> {
 /// The findings, and the claims that they are about.
 pub fn check(input: &PlacementInput, evicted: &Workloads) -> (Vec<Finding>, BTreeSet<Key>) {
     let mut confined = confined_volumes(input);
-    // A hostPath volume without node affinity follows its pod anywhere, and arrives empty.
+    // A hostPath volume without node affinity can be mounted on any node, but is empty there.
     for pod in evicted.values().flatten() {
         let unpinned = (input.snapshot.volumes_of(pod))
             .filter(|volume| volume.local_path.is_some() && volume.node_affinity.is_none());
@@ -99,13 +102,13 @@ pub fn check(input: &PlacementInput, evicted: &Workloads) -> (Vec<Finding>, BTre
     }
 
     let mut users: FxHashMap<Key, &Arc<Pod>> = FxHashMap::default();
-    let mut spared = BTreeSet::new();
+    let mut unaffected = BTreeSet::new();
     for pod in input.leaving.iter().flat_map(|node| input.snapshot.pods_on(node)) {
         let scratch = pod.shape.ephemeral_volumes.iter();
-        spared.extend(scratch.map(|name| pod.key.sibling(format!("{}-{name}", pod.key.name))));
+        unaffected.extend(scratch.map(|name| pod.key.sibling(format!("{}-{name}", pod.key.name))));
         for claim in pod.claims.iter().map(|claim| pod.key.sibling(claim.clone())) {
             if input.is_kept(pod) && !pod.is_finished() {
-                spared.insert(claim);
+                unaffected.insert(claim);
             } else if !pod.is_finished() {
                 users.insert(claim, pod);
             }
@@ -114,7 +117,7 @@ pub fn check(input: &PlacementInput, evicted: &Workloads) -> (Vec<Finding>, BTre
     let mut lost = BTreeSet::new();
     let mut losses: BTreeMap<(ObjectRef, bool), Vec<Loss>> = BTreeMap::new();
     for (volume, node) in confined {
-        let Some(claim) = volume.claim.as_ref().filter(|key| !spared.contains(key)) else {
+        let Some(claim) = volume.claim.as_ref().filter(|key| !unaffected.contains(key)) else {
             continue;
         };
         if lost.insert(claim.clone()) {

@@ -1,4 +1,5 @@
-//! Says which of a stranded workload's rules is at fault, and how to change it.
+//! For a workload that cannot be scheduled, says which of its rules is the cause, and how to change
+//! it.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -15,8 +16,8 @@ use crate::text::{count, shell_word};
 pub(super) struct Advisor<'a> {
     input: &'a PlacementInput<'a>,
     missing_nodes: usize,
-    /// The nodes that will take pods, new ones first.
-    open: Vec<&'a Arc<Node>>,
+    /// The nodes that will be schedulable during the move, new ones first.
+    schedulable: Vec<&'a Arc<Node>>,
     is_met: BTreeMap<Requirement, bool>,
     replacements: Replacements,
 }
@@ -24,9 +25,9 @@ pub(super) struct Advisor<'a> {
 impl<'a> Advisor<'a> {
     pub fn new(input: &'a PlacementInput<'a>, missing_nodes: usize) -> Self {
         let stays = |node: &&Arc<Node>| !input.leaving.contains(&node.name) && !node.unschedulable;
-        let open = input.arriving.iter().chain(input.snapshot.nodes.values().filter(stays));
+        let nodes = input.arriving.iter().chain(input.snapshot.nodes.values().filter(stays));
         let (is_met, replacements) = Default::default();
-        Self { input, missing_nodes, open: open.collect(), is_met, replacements }
+        Self { input, missing_nodes, schedulable: nodes.collect(), is_met, replacements }
     }
 
     pub fn grow(&self) -> String {
@@ -49,7 +50,7 @@ impl<'a> Advisor<'a> {
         });
         let change = spread.map(|spread| {
             let key = &spread.topology_key;
-            let mut kept = self.open.iter().filter_map(|node| node.labels.get(key));
+            let mut kept = self.schedulable.iter().filter_map(|node| node.labels.get(key));
             let first = self.input.leaving.first().and_then(|n| self.input.snapshot.nodes.get(n));
             let is_abandoned = |domain: &Name| !kept.any(|other| other == domain);
             let abandoned = first.and_then(|node| node.labels.get(key)).is_some_and(is_abandoned);
@@ -68,7 +69,9 @@ impl<'a> Advisor<'a> {
             (Some(change), true) => format!("{change}, or {}", self.grow()),
             (Some(change), false) => change,
             (None, true) => self.grow(),
-            (None, false) => format!("{}, and loosen what it asks for", kubectl("edit", subject)),
+            (None, false) => {
+                format!("{}, and relax its scheduling constraints", kubectl("edit", subject))
+            }
         }
     }
 
@@ -77,7 +80,7 @@ impl<'a> Advisor<'a> {
         let specific = stranded.pods.first().and_then(|pod| match stranded.why.0.first()? {
             Obstacle::Selector => self.label(stranded, pod),
             Obstacle::Taint => self.taint(stranded, pod),
-            Obstacle::NoOpenNode => {
+            Obstacle::NoSchedulableNode => {
                 Some((stranded.why.to_string(), "add or uncordon a node first".to_owned()))
             }
             _ => None,
@@ -96,7 +99,7 @@ impl<'a> Advisor<'a> {
         let terms = shape.node_affinity.iter().flat_map(|affinity| &affinity.0);
         let mut unmet: Vec<_> = selected.chain(terms.flat_map(|t| t.labels.0.clone())).collect();
         unmet.retain(|wanted| {
-            let is_met = || self.open.iter().any(|node| wanted.matches(&node.labels));
+            let is_met = || self.schedulable.iter().any(|node| wanted.matches(&node.labels));
             !*self.is_met.entry(wanted.clone()).or_insert_with(is_met)
         });
         let wanted = unmet.iter().find(|wanted| is_os_label(&wanted.key)).or(unmet.first())?;
@@ -129,14 +132,14 @@ impl<'a> Advisor<'a> {
                     "add {key}: {value:?} to the pool's spec.nodeLabels, or to the clone's with --patch"
                 ),
             ),
-            (_, None) => ("no open node will match that", drop_it),
+            (_, None) => ("no schedulable node will match that", drop_it),
         };
         Some((format!("it needs nodes with {wanted}, and {cause}"), fix))
     }
 
     fn taint(&mut self, stranded: &Stranded, pod: &Pod) -> Option<(String, String)> {
         let shape = self.shape(pod);
-        let node = self.open.iter().find(|node| shape.selects(node))?;
+        let node = self.schedulable.iter().find(|node| shape.selects(node))?;
         let taint = taints_in_effect(node).find(|taint| {
             taint.effect != TaintEffect::PreferNoSchedule && !shape.tolerates(taint)
         })?;

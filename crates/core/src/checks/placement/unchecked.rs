@@ -9,10 +9,10 @@ use crate::text::count;
 static SCORING: Rule = Rule {
     id: "scheduler-scoring",
     severity: Severity::Unchecked,
-    title: "A fit rests on the scheduler spreading load",
-    meaning: "Counting alone could not prove that these workloads fit, so the move was played in \
-              orders chosen to strand them, and none did. Those trials assume the default \
-              scoring, which prefers emptier nodes.",
+    title: "Pods fit only if the scheduler spreads load",
+    meaning: "Counting alone could not prove that these workloads fit, so the move was simulated \
+             in worst-case scheduling orders, and they fitted in all of them. The simulation \
+             assumes the default scoring, which prefers emptier nodes.",
     remedy: "Nothing, unless the scheduler packs nodes (MostAllocated, or OpenShift's \
              HighNodeUtilization). Then add nodes until this finding goes away.",
 };
@@ -21,7 +21,8 @@ static OTHER_SCHEDULER: Rule = Rule {
     id: "other-scheduler",
     severity: Severity::Unchecked,
     title: "Pods use another scheduler",
-    meaning: "They were placed by the default scheduler's filters. Theirs may have more.",
+    meaning: "osstream checked these pods with the default scheduler's filters. Their own \
+             scheduler may have more.",
     remedy: "Check that their scheduler accepts the new nodes.",
 };
 
@@ -37,7 +38,7 @@ static NAMESPACES: Rule = Rule {
     id: "namespace-labels",
     severity: Severity::Unchecked,
     title: "Pod affinity selects namespaces that were not collected",
-    meaning: "A namespace that is not in the source is taken to have no label but its name.",
+    meaning: "A namespace that was not read is assumed to have no label but its name.",
     remedy: "Add the output of kubectl get namespaces -o yaml to the source.",
 };
 
@@ -45,8 +46,8 @@ static NEW_ZONES: Rule = Rule {
     id: "new-node-zones",
     severity: Severity::Unchecked,
     title: "The zones of the new nodes are inferred",
-    meaning: "The old nodes span several zones, or the new pool names another subnet or zone. \
-              The new nodes are taken to be spread like the old ones.",
+    meaning: "The old nodes span several zones, or the new pool names another subnet or zone. The \
+             new nodes are assumed to be spread like the old ones.",
     remedy: "Create the pool with --provision-only, then plan again with the real nodes.",
 };
 
@@ -54,9 +55,9 @@ static NEW_SIZE: Rule = Rule {
     id: "new-node-size",
     severity: Severity::Unchecked,
     title: "The size of the new nodes is inferred",
-    meaning: "The new pool asks for a kind of machine that no node runs yet. Its size is scaled \
-              from the old nodes' where an AWS instance type's name tells how, and else taken to \
-              be the same.",
+    meaning: "The new pool asks for a machine type that no node runs yet. For AWS, its size is \
+             scaled from the old nodes' by the instance types' names where possible. Otherwise it \
+             is assumed to be the same.",
     remedy: "Create the pool with --provision-only, then plan again with the real nodes.",
 };
 
@@ -65,8 +66,8 @@ static ADMISSION: Rule = Rule {
     severity: Severity::Unchecked,
     title: "Admission may refuse evictions or replacements",
     meaning: "Webhooks, admission policies and resource quotas are not evaluated, and nor is \
-              whether images can still be pulled. A replacement is taken to be admitted and to \
-              start as its predecessor did.",
+             whether images can still be pulled. A replacement is assumed to be admitted and to \
+             start as its predecessor did.",
     remedy: "Look for webhooks on pods/eviction, and for quotas that are nearly used up.",
 };
 
@@ -91,7 +92,7 @@ pub(super) fn check(input: &PlacementInput, evicted: &Workloads, proof: &Proof) 
         !has_namespaces && wanted.any(|wanted| &*wanted.key != "kubernetes.io/metadata.name")
     };
     let scoring = format!(
-        "the fit of {} held in {} hostile orders, but assumes a scheduler that spreads load",
+        "the fit of {} held in {} worst-case scheduling orders, but assumes a scheduler that spreads load",
         count(proof.searched.len(), "workload"),
         proof.orders
     );
@@ -102,10 +103,14 @@ pub(super) fn check(input: &PlacementInput, evicted: &Workloads, proof: &Proof) 
             lead: None,
             ..finding
         }),
-        of(&OTHER_SCHEDULER, &|pod| pod.shape.scheduler.is_some(), "another scheduler places"),
+        of(
+            &OTHER_SCHEDULER,
+            &|pod| pod.shape.scheduler.is_some(),
+            "placed by another scheduler, whose filters were not checked",
+        ),
         of(&DEVICES, &|pod| pod.shape.claims_devices, "device claims were not checked"),
         of(&NAMESPACES, &selects_namespaces, "namespace labels are needed, but missing"),
-        guessed(&NEW_ZONES, labels::ZONE, "new nodes are taken to be in the old nodes' zones"),
+        guessed(&NEW_ZONES, labels::ZONE, "new nodes are assumed to be in the old nodes' zones"),
         guessed(&NEW_SIZE, INSTANCE_TYPE, "no node shows the size of the new pool's machines"),
         Some(ADMISSION.finding(admission, ADMISSION.remedy)),
     ]

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::{INSTANCE_TYPE, guess, overlaid};
 use crate::model::{Name, Node, NodePool, Resources, Snapshot, labels};
-use crate::placement::board::with_attach_limits;
+use crate::placement::state::with_attach_limits;
 
 /// The fields under `spec.platform` that set a machine's size, and those that set its zone.
 const SIZE_FIELDS: &[&str] = &[

@@ -1,61 +1,67 @@
 //! A counting argument that a pod finds a node whatever the order and whatever the scoring.
 //!
-//! Weigh each moving pod by its largest share of a node. To shut a pod out of a node, the others
-//! must put there at least the weight that uses up its scarcest slack, or one pod that it must
-//! avoid. If all of them together cannot do that to every node, one node stays open.
+//! Give each moving pod a weight: the largest fraction of a node that it takes of any resource. To
+//! keep a pod off a node, the other pods must either put enough weight there to use up the room for
+//! it in some resource, or put there one pod that it has anti-affinity to. If all the other pods
+//! together cannot do that to every node, some node accepts the pod.
 
 use rustc_hash::FxHashMap;
 
-use super::stage::Stage;
+use super::problem::Problem;
 use crate::placement::Turnover;
-use crate::placement::board::Board;
 use crate::placement::class::ClassId;
+use crate::placement::state::SchedulerState;
 
-/// The argument costs classes times nodes. Above this many, the trials decide alone.
+/// The cost of the argument is classes times nodes. Above this product, only the simulation is
+/// used.
 const MOST_PAIRS: usize = 4_000_000;
 
-/// Covers the rounding of sums of weights.
+/// Tolerance for floating-point error in sums of weights.
 const ROUNDING: f64 = 1e-9;
 
 /// The classes of required pods for which the argument does not hold.
-pub(super) fn unproved(stage: &Stage, board: &Board, excused: &[bool]) -> Vec<ClassId> {
-    let (mut pods, mut required) = (vec![0usize; board.class_count()], Vec::new());
-    for mover in stage.movers.iter().filter(|mover| !excused[mover.subject]) {
+pub(super) fn unproved(
+    problem: &Problem,
+    state: &SchedulerState,
+    skipped: &[bool],
+) -> Vec<ClassId> {
+    let (mut pods, mut required) = (vec![0usize; state.class_count()], Vec::new());
+    for mover in problem.movers.iter().filter(|mover| !skipped[mover.subject]) {
         let Some(class) = mover.after else { continue };
         pods[class as usize] += 1;
         required.extend(mover.required.then_some(class));
     }
     required.sort_unstable();
     required.dedup();
-    if stage.turnover != Turnover::AllAtOnce || required.len() * board.node_count() > MOST_PAIRS {
+    if problem.turnover != Turnover::AllAtOnce || required.len() * state.node_count() > MOST_PAIRS {
         return required;
     }
 
-    let mut board = board.clone();
-    let node = board.largest_node();
-    let (mut weight, mut marking) = (0.0, FxHashMap::<usize, usize>::default());
+    let mut state = state.clone();
+    let node = state.largest_node();
+    let (mut weight, mut counted) = (0.0, FxHashMap::<usize, usize>::default());
     for (id, count) in (0..).zip(pods) {
-        weight += board.class(id).size(&node) * count as f64;
-        board.class(id).marks.iter().for_each(|at| *marking.entry(*at).or_default() += count);
+        weight += state.class(id).size(&node) * count as f64;
+        state.class(id).counted_in.iter().for_each(|at| *counted.entry(*at).or_default() += count);
     }
     let mut holds = |id: ClassId| {
-        let class = board.class(id).clone();
+        let class = state.class(id).clone();
         if !class.needs.is_empty() || !class.spreads.is_empty() {
             return false;
         }
         let mut rivals = 0;
         for (tally, _) in &class.avoids {
-            let own = usize::from(class.marks.contains(tally));
-            let others = marking.get(tally).map_or(0, |all| all - own);
-            if others > 0 && !board.is_per_node(*tally) {
+            let own = usize::from(class.counted_in.contains(tally));
+            let others = counted.get(tally).map_or(0, |all| all - own);
+            if others > 0 && !state.is_per_node(*tally) {
                 return false;
             }
             rivals += others;
         }
-        let accepting = board.accepting(id);
+        let accepting = state.accepting(id);
         let price = |at| {
             let slack = |(column, amount): &(usize, i64)| {
-                (board.free(*column, at) - amount + 1) as f64 / node[*column]
+                (state.free(*column, at) - amount + 1) as f64 / node[*column]
             };
             class.demand.iter().map(slack).fold(f64::INFINITY, f64::min)
         };

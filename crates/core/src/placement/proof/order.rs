@@ -1,18 +1,19 @@
-//! The adversary: in which order pods reach the scheduler, and how its close calls fall.
+//! Worst-case scheduling orders: the sequence in which pods reach the scheduler, and how near ties
+//! between nodes are broken.
 
-use super::stage::Stage;
-use crate::placement::board::Board;
+use super::problem::Problem;
 use crate::placement::class::ClassId;
 use crate::placement::node_set::NodeId;
+use crate::placement::state::SchedulerState;
 
-/// Loads this close, in thousandths of a node, may fall either way: the scheduler rounds each
-/// score to a whole percent and adds small ones that are not modelled.
+/// Nodes whose loads differ by no more than this, in thousandths of a node, count as tied: the
+/// scheduler rounds each score to a whole percent, and adds small scores that are not modelled.
 const CLOSE_CALL: i64 = 30;
 
 /// SplitMix64. The same cluster must get the same verdict every time.
-pub(super) struct Dice(u64);
+pub(super) struct Rng(u64);
 
-impl Dice {
+impl Rng {
     pub fn below(&mut self, limit: usize) -> usize {
         self.0 = self.0.wrapping_add(0x9e37_79b9_7f4a_7c15);
         let mut z = (self.0 ^ (self.0 >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
@@ -29,88 +30,95 @@ impl Dice {
 enum Choice {
     Emptiest,
     Any,
-    /// Of the plausible nodes, one that this class could use.
+    /// Among the plausible nodes, prefer one that this other class could use, to crowd it out.
     Against(ClassId),
 }
 
 pub(super) struct Order {
-    /// Each mover's turn at the scheduler.
+    /// For each mover, its position in the scheduling queue.
     pub turns: Vec<u32>,
-    /// Pods are evicted as early as their budgets allow, not just before their turn.
+    /// Pods are evicted as early as their budgets allow, not just before they are scheduled.
     pub eager: bool,
-    pub dice: Dice,
+    pub rng: Rng,
     choice: Choice,
     /// Preferred affinity outweighs the other scores, as it mostly does.
     obeys_preferences: bool,
 }
 
 impl Order {
-    /// The first few orders are the classic worst cases of a scheduler that spreads load. Each
-    /// later one holds back pods of one of the `suspects` until the others have their places.
-    pub fn numbered(number: usize, stage: &Stage, board: &Board, suspects: &[ClassId]) -> Self {
-        let mut dice = Dice(number as u64);
-        let mut queue = Queue::new(stage, board);
+    /// Orders 0 to 2 are the classic worst cases for a scheduler that spreads load. Each later
+    /// order is random, and delays pods of one of the `suspects`, the classes not proved to fit,
+    /// until the other pods have nodes.
+    pub fn numbered(
+        number: usize,
+        problem: &Problem,
+        state: &SchedulerState,
+        suspects: &[ClassId],
+    ) -> Self {
+        let mut rng = Rng(number as u64);
+        let mut queue = Queue::new(problem, state);
         let mut choice = Choice::Emptiest;
         match number {
-            0 => queue.sort_by(|pod| (pod.size, u64::from(pod.choosy))),
-            1 => queue.sort_by(|pod| (u64::from(pod.choosy), pod.size)),
+            0 => queue.sort_by(|pod| (pod.size, u64::from(pod.constrained))),
+            1 => queue.sort_by(|pod| (u64::from(pod.constrained), pod.size)),
             2 => {
                 queue.sort_by(|pod| (u64::MAX - pod.size, 0));
-                let mut held = vec![false; board.class_count()];
+                let mut held = vec![false; state.class_count()];
                 queue.hold_back(|class| !std::mem::replace(&mut held[class as usize], true));
             }
             _ => {
-                dice.shuffle(&mut queue.0);
-                match dice.below(4) {
+                rng.shuffle(&mut queue.0);
+                match rng.below(4) {
                     0 => queue.sort_by(|pod| (pod.size, 0)),
                     1 => queue.sort_by(|pod| (u64::MAX - pod.size, 0)),
                     _ => {}
                 }
-                let victim = suspects.get(dice.below(suspects.len())).copied();
-                let mut to_hold = [0, 1, 1, 2, usize::MAX][dice.below(5)];
+                let victim = suspects.get(rng.below(suspects.len())).copied();
+                let mut to_hold = [0, 1, 1, 2, usize::MAX][rng.below(5)];
                 queue.hold_back(|class| {
                     let holds = Some(class) == victim && to_hold > 0;
                     to_hold -= usize::from(holds);
                     holds
                 });
-                choice = victim.filter(|_| dice.below(2) == 0).map_or(Choice::Any, Choice::Against);
+                choice = victim.filter(|_| rng.below(2) == 0).map_or(Choice::Any, Choice::Against);
             }
         }
-        let (eager, obeys_preferences) = (number < 3 || dice.below(3) > 0, dice.below(3) > 0);
-        Self { turns: queue.turns(), eager, dice, choice, obeys_preferences }
+        let (eager, obeys_preferences) = (number < 3 || rng.below(3) > 0, rng.below(3) > 0);
+        Self { turns: queue.turns(), eager, rng, choice, obeys_preferences }
     }
 
     /// The order that is most likely to fit: the hardest pods first.
-    pub fn kindest(stage: &Stage, board: &Board) -> Self {
-        let mut queue = Queue::new(stage, board);
-        queue.sort_by(|pod| (u64::from(!pod.choosy), u64::MAX - pod.size));
+    pub fn best_case(problem: &Problem, state: &SchedulerState) -> Self {
+        let mut queue = Queue::new(problem, state);
+        queue.sort_by(|pod| (u64::from(!pod.constrained), u64::MAX - pod.size));
         Self {
             turns: queue.turns(),
             eager: true,
-            dice: Dice(0),
+            rng: Rng(0),
             choice: Choice::Emptiest,
             obeys_preferences: true,
         }
     }
 
-    /// The scheduler prefers emptier nodes, and nodes with fewer replicas of the same workload.
-    /// It may take any node that no other beats on the one while matching it on the other.
+    /// Picks a node that the real scheduler could pick. That prefers emptier nodes, and nodes with
+    /// fewer replicas of the same workload, so a node is plausible unless another is clearly
+    /// emptier and has no more replicas.
     pub fn choose(
         &mut self,
-        board: &mut Board,
+        state: &mut SchedulerState,
         class: ClassId,
         nodes: &[NodeId],
     ) -> Option<NodeId> {
         if self.choice == Choice::Emptiest {
-            return board.best(class, nodes);
+            return state.best(class, nodes);
         }
-        if self.obeys_preferences && board.class(class).prefers_company {
-            return nodes.iter().copied().max_by_key(|node| board.load(class, *node));
+        if self.obeys_preferences && state.class(class).prefers_company {
+            return nodes.iter().copied().max_by_key(|node| state.load(class, *node));
         }
-        let liking = |node: &NodeId| board.preference(class, *node);
+        let liking = |node: &NodeId| state.preference(class, *node);
         let least_liking = nodes.iter().map(liking).max().filter(|_| self.obeys_preferences);
         let liked = nodes.iter().filter(|node| Some(liking(node)) >= least_liking);
-        let score = |node: &NodeId| (board.siblings(class, *node), board.load(class, *node), *node);
+        let score = |node: &NodeId| (state.siblings(class, *node), state.load(class, *node), *node);
         let mut plausible: Vec<_> = liked.map(score).collect();
         plausible.sort_unstable();
         let mut lightest = i64::MAX;
@@ -119,12 +127,12 @@ impl Order {
             *load <= lightest.saturating_add(CLOSE_CALL)
         });
         if let Choice::Against(victim) = self.choice {
-            let usable = board.passing(board.class(victim).filter);
+            let usable = state.passing(state.class(victim).filter);
             if plausible.iter().any(|(.., node)| usable.contains(*node)) {
                 plausible.retain(|(.., node)| usable.contains(*node));
             }
         }
-        plausible.get(self.dice.below(plausible.len())).map(|(.., node)| *node)
+        plausible.get(self.rng.below(plausible.len())).map(|(.., node)| *node)
     }
 }
 
@@ -132,26 +140,26 @@ struct Queued {
     mover: u32,
     class: ClassId,
     size: u64,
-    choosy: bool,
+    constrained: bool,
 }
 
 struct Queue(Vec<Queued>);
 
 impl Queue {
-    fn new(stage: &Stage, board: &Board) -> Self {
-        let node = board.largest_node();
+    fn new(problem: &Problem, state: &SchedulerState) -> Self {
+        let node = state.largest_node();
         let traits = |id: ClassId| {
-            let class = board.class(id);
-            let filter = board.filter(class.filter);
+            let class = state.class(id);
+            let filter = state.filter(class.filter);
             let selects = filter.affinity.is_some()
                 || !(filter.selector.is_empty() && filter.volumes.is_empty());
-            ((class.size(&node) * 1e6) as u64, selects || class.is_choosy())
+            ((class.size(&node) * 1e6) as u64, selects || class.has_inter_pod_rules())
         };
-        let traits: Vec<_> = (0..board.class_count() as ClassId).map(traits).collect();
-        let queued = (0..).zip(&stage.movers).map(|(at, mover)| {
+        let traits: Vec<_> = (0..state.class_count() as ClassId).map(traits).collect();
+        let queued = (0..).zip(&problem.movers).map(|(at, mover)| {
             let class = mover.after.unwrap_or(mover.before);
-            let (size, choosy) = traits[class as usize];
-            Queued { mover: at, class, size, choosy }
+            let (size, constrained) = traits[class as usize];
+            Queued { mover: at, class, size, constrained }
         });
         Self(queued.collect())
     }

@@ -1,4 +1,4 @@
-//! What a pod's replacement will ask for.
+//! The scheduling requirements of the pod that will replace an evicted one.
 
 use std::sync::Arc;
 
@@ -6,8 +6,8 @@ use rustc_hash::FxHashMap;
 
 use crate::model::{Pod, PodShape, Snapshot};
 
-/// The running pod shows what admission adds, and its controller's template what has changed
-/// since it was made. Its replacement gets both.
+/// Merges two sources: the running pod, which shows what admission adds, and its controller's
+/// template, which shows what has changed since the pod was created.
 #[derive(Default)]
 pub(crate) struct Replacements(FxHashMap<(usize, usize), Arc<PodShape>>);
 

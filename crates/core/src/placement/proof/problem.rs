@@ -1,4 +1,5 @@
-//! A input compiled for trials: the board before the move, and the pods that will need a place.
+//! The placement input, prepared for simulation: the scheduler's state before the move, and the
+//! pods that will need a node.
 
 use std::sync::Arc;
 
@@ -6,11 +7,11 @@ use rustc_hash::FxHashMap;
 
 use super::replacement::Replacements;
 use crate::model::{Labels, Name, Node, ObjectRef, Pod, Snapshot, labels};
-use crate::placement::board::{Board, Resident, with_attach_limits};
 use crate::placement::class::{ClassId, Classifier};
 use crate::placement::daemons::Daemons;
 use crate::placement::future::on_stream;
 use crate::placement::node_set::NodeId;
+use crate::placement::state::{Resident, SchedulerState, with_attach_limits};
 use crate::placement::{PlacementInput, Turnover};
 use crate::stream::{RHEL_9, RHEL_10, satisfies};
 
@@ -22,41 +23,42 @@ pub(super) struct Mover<'a> {
     pub before: ClassId,
     /// The class of its replacement, if there will be one.
     pub after: Option<ClassId>,
-    /// It is ready now, so its replacement must be. The others only compete for room.
+    /// The pod is ready now, so its replacement must get a node. Other pods only compete for room.
     pub required: bool,
-    pub gate: Option<usize>,
-    /// Its workload's position in [`Stage::subjects`].
+    /// The index of its entry in [`Problem::limits`], if something paces its eviction.
+    pub limit: Option<usize>,
+    /// The index of its workload in [`Problem::subjects`].
     pub subject: usize,
 }
 
-pub(super) struct Stage<'a> {
-    /// For [`Turnover::AllAtOnce`], with the new nodes there and the old ones cordoned.
-    pub board: Board,
+pub(super) struct Problem<'a> {
+    /// For [`Turnover::AllAtOnce`], the new nodes are already added and the old ones cordoned.
+    pub state: SchedulerState,
     pub turnover: Turnover,
     pub movers: Vec<Mover<'a>>,
     /// For each budget, and each workload without one, how many of its pods may be down at once.
-    pub gates: Vec<u32>,
+    pub limits: Vec<u32>,
     pub subjects: Vec<ObjectRef>,
     pub leaving: Vec<(NodeId, Arc<Node>)>,
-    /// The new nodes that are not on the board yet.
+    /// The new nodes that are not in `state` yet.
     pub arriving: Vec<Arc<Node>>,
-    /// What further nodes would be like.
+    /// Templates for the spare nodes that a search may add.
     pub models: Vec<Arc<Node>>,
     daemons: Daemons,
     daemon_classes: Vec<ClassId>,
 }
 
-impl<'a> Stage<'a> {
-    /// Pods for which `goes_elsewhere` is false leave without asking for another place.
+impl<'a> Problem<'a> {
+    /// Pods for which `goes_elsewhere` is false are evicted and not replaced.
     pub fn new(input: &PlacementInput<'a>, goes_elsewhere: impl Fn(&Pod) -> bool) -> Self {
         let snapshot = input.snapshot;
-        let (mut board, mut classifier) = (Board::new(), Classifier::default());
+        let (mut state, mut classifier) = (SchedulerState::new(), Classifier::default());
         let mut leaving = Vec::new();
         for node in snapshot.nodes.values() {
-            let (id, node) = (board.node_id(&node.name), with_attach_limits(snapshot, node));
+            let (id, node) = (state.node_id(&node.name), with_attach_limits(snapshot, node));
             let leaves = input.leaving.contains(&node.name);
-            let closed = leaves && input.turnover == Turnover::AllAtOnce;
-            board.set_node(id, Some(if closed { cordoned(&node) } else { node.clone() }));
+            let is_cordoned = leaves && input.turnover == Turnover::AllAtOnce;
+            state.set_node(id, Some(if is_cordoned { cordoned(&node) } else { node.clone() }));
             leaving.extend(leaves.then_some((id, node)));
         }
 
@@ -66,48 +68,48 @@ impl<'a> Stage<'a> {
         waiting.sort_by_key(|pod| &pod.key);
         let moving: Vec<_> = waiting.into_iter().chain(input.moving()).collect();
         for pod in snapshot.pods().map(|pod| &**pod).chain(daemons.models()) {
-            classifier.learn(&mut board, &pod.key.namespace, &pod.shape);
+            classifier.learn(&mut state, &pod.key.namespace, &pod.shape);
         }
         for pod in &moving {
-            classifier.learn(&mut board, &pod.key.namespace, &replacements.shape(snapshot, pod));
+            classifier.learn(&mut state, &pod.key.namespace, &replacements.shape(snapshot, pod));
         }
 
         for node in snapshot.nodes.keys() {
-            let (id, leaves) = (board.node_id(node), input.leaving.contains(node));
+            let (id, leaves) = (state.node_id(node), input.leaving.contains(node));
             let stays = |pod: &&Arc<Pod>| !leaves || !pod.is_movable() || input.is_kept(pod);
             for pod in snapshot.pods_on(node).filter(stays).filter(|pod| lasts(pod)) {
-                let class = classifier.classify(&mut board, snapshot, pod);
-                board.add(id, Resident { class, terminating: pod.terminating });
+                let class = classifier.classify(&mut state, snapshot, pod);
+                state.add(id, Resident { class, terminating: pod.terminating });
             }
         }
         let mut groups = Groups::default();
         let mut movers = Vec::with_capacity(moving.len());
         for pod in moving {
-            let before = classifier.classify(&mut board, snapshot, pod);
-            let from = pod.node.as_ref().map(|node| board.node_id(node));
-            from.inspect(|node| board.add(*node, Resident::running(before)));
+            let before = classifier.classify(&mut state, snapshot, pod);
+            let from = pod.node.as_ref().map(|node| state.node_id(node));
+            from.inspect(|node| state.add(*node, Resident::running(before)));
             let after = (from.is_none() || is_replaced(pod) && goes_elsewhere(pod)).then(|| {
                 match replacements.shape(snapshot, pod) {
                     shape if Arc::ptr_eq(&shape, &pod.shape) => before,
                     shape => {
-                        classifier.classify(&mut board, snapshot, &Pod { shape, ..Pod::clone(pod) })
+                        classifier.classify(&mut state, snapshot, &Pod { shape, ..Pod::clone(pod) })
                     }
                 }
             });
-            let (subject, gate) = groups.of(input, pod);
+            let (subject, limit) = groups.of(input, pod);
             let required = after.is_some() && from.is_some() && pod.ready;
-            let gate = gate.filter(|_| from.is_none() || required && !pod.terminating);
-            movers.push(Mover { pod, from, before, after, required, gate, subject });
+            let limit = limit.filter(|_| from.is_none() || required && !pod.terminating);
+            movers.push(Mover { pod, from, before, after, required, limit, subject });
         }
 
-        let classes = daemons.models().map(|pod| classifier.classify(&mut board, snapshot, pod));
-        let mut stage = Self {
+        let classes = daemons.models().map(|pod| classifier.classify(&mut state, snapshot, pod));
+        let mut problem = Self {
             daemon_classes: classes.collect(),
             daemons,
-            board: Board::default(),
+            state: SchedulerState::default(),
             turnover: input.turnover,
             movers,
-            gates: groups.allowances,
+            limits: groups.allowances,
             subjects: groups.subjects,
             arriving: input.arriving.clone(),
             models: match &input.arriving[..] {
@@ -117,24 +119,24 @@ impl<'a> Stage<'a> {
             leaving,
         };
         if input.turnover == Turnover::AllAtOnce {
-            for node in std::mem::take(&mut stage.arriving) {
-                stage.bring(&mut board, &node);
+            for node in std::mem::take(&mut problem.arriving) {
+                problem.add_node(&mut state, &node);
             }
         }
-        Self { board, ..stage }
+        Self { state, ..problem }
     }
 
-    pub fn bring(&self, board: &mut Board, node: &Arc<Node>) {
-        let id = board.node_id(&node.name);
-        board.set_node(id, Some(node.clone()));
+    pub fn add_node(&self, state: &mut SchedulerState, node: &Arc<Node>) {
+        let id = state.node_id(&node.name);
+        state.set_node(id, Some(node.clone()));
         for (daemon, _) in self.daemons.on(node) {
-            board.add(id, Resident::running(self.daemon_classes[daemon]));
+            state.add(id, Resident::running(self.daemon_classes[daemon]));
         }
     }
 
-    /// The board with more nodes than the input has.
-    pub fn with_spare_nodes(&self, count: usize) -> Board {
-        let mut board = self.board.clone();
+    /// A copy of the state with `count` extra nodes.
+    pub fn with_spare_nodes(&self, count: usize) -> SchedulerState {
+        let mut state = self.state.clone();
         for (number, model) in self.models.iter().cycle().take(count).enumerate() {
             let name = Name::from(format!("spare node {number}"));
             let renamed = |(key, value): (&Name, &Name)| {
@@ -144,28 +146,26 @@ impl<'a> Stage<'a> {
             let labels: Labels = model.labels.iter().map(renamed).collect();
             let node =
                 Node { name, labels, unschedulable: false, ready: true, ..Node::clone(model) };
-            self.bring(&mut board, &Arc::new(node));
+            self.add_node(&mut state, &Arc::new(node));
         }
-        board
+        state
     }
 
-    /// What is left of a leaving node once it has been drained in its turn.
-    pub fn after_its_turn(&self, node: &Node) -> Option<Arc<Node>> {
+    /// What a leaving node becomes after its drain: rebooted on the other OS, or `None` if deleted.
+    pub fn after_drain(&self, node: &Node) -> Option<Arc<Node>> {
         let other_stream = if satisfies(&node.os_image, RHEL_10) { RHEL_9 } else { RHEL_10 };
         matches!(self.turnover, Turnover::InPlace { .. })
             .then(|| Arc::new(on_stream(node, other_stream)))
     }
 
-    /// The nodes as they will be for the last pod.
-    pub fn last_board(&self) -> Board {
-        let mut board = self.board.clone();
+    /// The state with the nodes that exist when the last pod is scheduled.
+    pub fn final_state(&self) -> SchedulerState {
+        let mut state = self.state.clone();
         if self.turnover != Turnover::AllAtOnce {
-            self.arriving.iter().for_each(|node| self.bring(&mut board, node));
-            self.leaving
-                .iter()
-                .for_each(|(id, node)| board.set_node(*id, self.after_its_turn(node)));
+            self.arriving.iter().for_each(|node| self.add_node(&mut state, node));
+            self.leaving.iter().for_each(|(id, node)| state.set_node(*id, self.after_drain(node)));
         }
-        board
+        state
     }
 }
 
@@ -181,7 +181,8 @@ fn lasts(pod: &Pod) -> bool {
     !pod.is_finished() && (!pod.terminating || !pod.finalizers.is_empty())
 }
 
-/// A StatefulSet replaces a pod once it has gone; the others have replaced one that is going.
+/// Whether a replacement is still to be created. For a terminating pod only a StatefulSet's is:
+/// other controllers do not wait for the old pod to disappear.
 fn is_replaced(pod: &Pod) -> bool {
     pod.owner.as_ref().is_some_and(|o| !pod.terminating || &*o.controller.kind == "StatefulSet")
 }
@@ -191,7 +192,7 @@ struct Groups {
     subjects: Vec<ObjectRef>,
     subject_ids: FxHashMap<ObjectRef, usize>,
     allowances: Vec<u32>,
-    gate_ids: FxHashMap<ObjectRef, usize>,
+    limit_ids: FxHashMap<ObjectRef, usize>,
 }
 
 impl Groups {
@@ -201,21 +202,22 @@ impl Groups {
             self.subjects.len() - 1
         });
         let budget = input.snapshot.budgets_of(pod).first().copied();
-        // Upstream's drains pace nothing but what a budget covers.
+        // A pool's controller limits evictions only by PodDisruptionBudgets.
         if budget.is_none() && input.turnover != Turnover::AllAtOnce {
             return (subject, None);
         }
         let name = budget.map_or_else(|| pod.subject(), |budget| budget.object());
-        let gate = *self.gate_ids.entry(name).or_insert_with(|| {
+        let limit = *self.limit_ids.entry(name).or_insert_with(|| {
             let allowance = match budget {
                 Some(budget) => input.snapshot.computed_status(budget).disruptions_allowed,
                 None => ready_replicas(input.snapshot, pod) / 4,
             };
-            // A budget that allows none is a finding of its own; here it is taken as mended.
+            // A budget that allows no eviction is reported by another check; assume that it is
+            // fixed.
             self.allowances.push(allowance.max(1));
             self.allowances.len() - 1
         });
-        (subject, Some(gate))
+        (subject, Some(limit))
     }
 }
 

@@ -1,4 +1,5 @@
-//! Who is where: the state that the scheduler's filters read, kept current pod by pod.
+//! The state that the scheduler's filters read: nodes, free resources and the pods on each node. It
+//! is updated incrementally as pods come and go.
 
 mod fit;
 
@@ -13,6 +14,7 @@ use super::node_table::{NodeFilter, NodeTable, TopologyId};
 use super::tally::Tally;
 use crate::model::{Name, Node, Resources, Snapshot};
 
+/// The index of a resource, such as CPU.
 pub(super) type Column = usize;
 pub(super) type FilterId = usize;
 pub(super) type TallyId = usize;
@@ -21,15 +23,17 @@ pub(super) const CPU: Column = 0;
 pub(super) const MEMORY: Column = 1;
 pub(super) const PODS: Column = 2;
 
-/// An attach limit is a resource like any other, under the name that kubelets once gave it.
+/// A CSI driver's limit on attached volumes is modelled as a resource, under the name that kubelets
+/// once reported it by.
 pub(crate) const ATTACH_LIMIT_PREFIX: &str = "attachable-volumes-csi-";
 
-/// The kubelet's default, for a node that does not state it.
+/// The kubelet's default `maxPods`, for a node that reports none.
 const DEFAULT_MAX_PODS: i64 = 110;
 
-/// More than any node can attach, and far from overflowing.
+/// Stands for "no attach limit": more than any node can attach, yet safe to add and subtract.
 const UNLIMITED: i64 = 1 << 40;
 
+/// A pod on a node.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Resident {
     pub class: ClassId,
@@ -42,6 +46,7 @@ impl Resident {
     }
 }
 
+/// The amounts of one resource, indexed by node.
 #[derive(Clone, Debug, Default)]
 struct Supply {
     resource: Name,
@@ -49,21 +54,21 @@ struct Supply {
     free: Vec<i64>,
 }
 
-/// A filter's answer, worked out again on first use after a node changed.
+/// The cached nodes that pass a filter, recomputed on first use after any node changed.
 #[derive(Clone, Debug, Default)]
 struct Filtered {
     filter: Arc<NodeFilter>,
     as_of: u64,
     nodes: NodeSet,
-    /// Those of them with a `PreferNoSchedule` taint that is not tolerated.
-    shunned: NodeSet,
+    /// The subset of `nodes` with a `PreferNoSchedule` taint that the filter does not tolerate.
+    soft_tainted: NodeSet,
     domain_counts: Vec<(TopologyId, u32)>,
-    /// Where the next search starts, so that every node gets its turn.
+    /// Where the next search starts, so that searches rotate through all the nodes.
     cursor: NodeId,
 }
 
 #[derive(Clone, Debug, Default)]
-pub(super) struct Board {
+pub(super) struct SchedulerState {
     pub nodes: NodeTable,
     classes: Vec<Arc<Class>>,
     tallies: Vec<Tally>,
@@ -76,17 +81,18 @@ pub(super) struct Board {
     node_changes: u64,
     /// How many pods have left uncordoned nodes, and cordoned ones.
     departures: [u64; 2],
-    /// For each class, the [`Board::moment`] at which it last fitted nowhere.
+    /// For each class, the [`SchedulerState::generation`] at which no node accepted it. The search
+    /// is skipped until the generation changes.
     refused_at: Vec<Option<u64>>,
 }
 
-impl Board {
+impl SchedulerState {
     pub fn new() -> Self {
-        let mut board = Self { node_changes: 1, ..Self::default() };
+        let mut state = Self { node_changes: 1, ..Self::default() };
         for resource in [Resources::CPU, Resources::MEMORY, Resources::PODS] {
-            board.column(resource);
+            state.column(resource);
         }
-        board
+        state
     }
 
     pub fn node_id(&mut self, name: &Name) -> NodeId {
@@ -102,7 +108,8 @@ impl Board {
         id
     }
 
-    /// Adds, changes or removes a node. Its pods stay, and count for as long as it exists.
+    /// Adds, changes or removes a node. Its pods stay bound to it, but are counted only while the
+    /// node exists.
     pub fn set_node(&mut self, id: NodeId, node: Option<Arc<Node>>) {
         let residents = std::mem::take(&mut self.residents[id as usize]);
         residents.iter().for_each(|resident| self.count(id, *resident, false));
@@ -139,7 +146,7 @@ impl Board {
         if class.demand_of(CPU) == 0 {
             self.undeclared[node as usize] += if up { 1 } else { -1 };
         }
-        for id in &class.marks {
+        for id in &class.counted_in {
             let Tally { topology, scope, .. } = self.tallies[*id];
             let counts = |scope| !resident.terminating && self.passing(scope).contains(node);
             if scope.is_none_or(counts)
@@ -156,8 +163,8 @@ impl Board {
             filtered.as_of = self.node_changes;
             filtered.nodes = self.nodes.passing(&filtered.filter);
             let tolerations = filtered.filter.tolerations.as_deref();
-            filtered.shunned = self.nodes.repelling(tolerations.unwrap_or_default(), true);
-            filtered.shunned.keep(&filtered.nodes);
+            filtered.soft_tainted = self.nodes.repelling(tolerations.unwrap_or_default(), true);
+            filtered.soft_tainted.keep(&filtered.nodes);
             filtered.domain_counts.clear();
         }
         &filtered.nodes

@@ -3,28 +3,30 @@
 use std::cmp::Reverse;
 use std::fmt;
 
-use super::{ATTACH_LIMIT_PREFIX, Board, CPU, Column, MEMORY};
+use super::{ATTACH_LIMIT_PREFIX, CPU, Column, MEMORY, SchedulerState};
 use crate::model::{Name, NodeSelector, Resources};
 use crate::placement::class::{Class, ClassId, Skew};
 use crate::placement::node_set::{NodeId, NodeSet};
 use crate::placement::node_table::NodeFilter;
 
-/// After this many refusals in a row, ruling out whole domains is cheaper than trying on.
+/// After this many nodes in a row have refused a pod, it is cheaper to rule out whole topology
+/// domains than to go on node by node.
 const REFUSALS_BEFORE_NARROWING: usize = 64;
 
-/// With one node found, look at no more than this many for each that is still wanted.
-const PATIENCE: usize = 4;
+/// Once one node fits, a search tries at most this many nodes for each candidate that it wants.
+const TRIES_PER_WANTED_NODE: usize = 4;
 
-/// The reasons of this many nodes stand for those of all.
+/// To explain why a pod is unschedulable, only this many nodes are sampled.
 const NODES_ASKED_WHY: usize = 64;
 
-/// The scheduler scores a pod without requests as one this small, so that those spread too.
+/// kube-scheduler scores a pod without a CPU request as if it asked for this much, so that such
+/// pods spread too.
 const UNDECLARED_MILLICORES: i64 = 100;
 
-/// Why a node refuses a pod. Relations name their topology key, never the other pods.
+/// Why a node refuses a pod. The inter-pod variants carry the topology key, not the other pods.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Obstacle {
-    NoOpenNode,
+    NoSchedulableNode,
     Selector,
     Taint,
     Volume,
@@ -39,8 +41,10 @@ pub(crate) enum Obstacle {
 impl fmt::Display for Obstacle {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::NoOpenNode => write!(f, "no other node is open to pods"),
-            Self::Selector => write!(f, "no open node matches its node selector and affinity"),
+            Self::NoSchedulableNode => write!(f, "no other node is schedulable"),
+            Self::Selector => {
+                write!(f, "no schedulable node matches its node selector and affinity")
+            }
             Self::Taint => write!(f, "the nodes that it selects have taints it does not tolerate"),
             Self::Volume => write!(f, "no node that it may use can reach its volumes"),
             Self::Resource(name) => match name.strip_prefix(ATTACH_LIMIT_PREFIX) {
@@ -66,83 +70,84 @@ enum Breach {
     Spread(usize),
 }
 
-/// A class, with what holds for it on every node just now.
-struct Ask<'a> {
+/// A class, with the values that are the same for every node and so are computed once per search.
+struct Constraints<'a> {
     class: &'a Class,
     /// For each spread constraint, the most pods that the node's domain may already hold.
     ceilings: Vec<i64>,
-    /// It is the first of a group of pods with affinity to each other, and may go anywhere.
-    founds_group: bool,
+    /// The pod is the first of a group with affinity to each other, so its affinity allows any
+    /// node.
+    is_first_of_group: bool,
 }
 
-impl Board {
-    /// Up to `wanted` nodes that take the pod, and none only if there is none. Nodes with a
-    /// `PreferNoSchedule` taint come up only when no other does.
+impl SchedulerState {
+    /// Fills `found` with up to `wanted` nodes that accept the pod; it is left empty only if no
+    /// node does. Nodes with a `PreferNoSchedule` taint are used only when no other node fits.
     pub fn candidates(&mut self, id: ClassId, wanted: usize, found: &mut Vec<NodeId>) {
         found.clear();
         let class = self.class(id).clone();
-        let moment = self.moment(&class);
-        if self.refused_at[id as usize] == Some(moment) {
+        let generation = self.generation(&class);
+        if self.refused_at[id as usize] == Some(generation) {
             return;
         }
-        let ask = self.ask(&class);
+        let constraints = self.constraints(&class);
         let filtered = &self.filters[class.filter];
         let mut last = None;
-        if !filtered.shunned.is_empty() {
+        if !filtered.soft_tainted.is_empty() {
             let mut favoured = filtered.nodes.clone();
-            favoured.subtract(&filtered.shunned);
-            last = self.search(&ask, &favoured, wanted, found);
+            favoured.subtract(&filtered.soft_tainted);
+            last = self.search(&constraints, &favoured, wanted, found);
         }
-        match last.or_else(|| self.search(&ask, &filtered.nodes, wanted, found)) {
+        match last.or_else(|| self.search(&constraints, &filtered.nodes, wanted, found)) {
             Some(last) => self.filters[class.filter].cursor = last + 1,
-            None => self.refused_at[id as usize] = Some(moment),
+            None => self.refused_at[id as usize] = Some(generation),
         }
     }
 
     /// Returns the last node found.
     fn search(
         &self,
-        ask: &Ask,
+        constraints: &Constraints,
         among: &NodeSet,
         wanted: usize,
         found: &mut Vec<NodeId>,
     ) -> Option<NodeId> {
-        let cursor = self.filters[ask.class.filter].cursor;
+        let cursor = self.filters[constraints.class.filter].cursor;
         let mut scan = |nodes: &NodeSet, give_up: usize| {
             for (tried, node) in nodes.iter_from(cursor).enumerate() {
-                let limit = if found.is_empty() { give_up } else { wanted * PATIENCE };
+                let limit = if found.is_empty() { give_up } else { wanted * TRIES_PER_WANTED_NODE };
                 if found.len() == wanted || tried >= limit {
                     break;
                 }
-                if self.breach(ask, node).is_none() {
+                if self.breach(constraints, node).is_none() {
                     found.push(node);
                 }
             }
             found.last().copied()
         };
         scan(among, REFUSALS_BEFORE_NARROWING)
-            .or_else(|| scan(&self.narrowed(ask, among), usize::MAX))
+            .or_else(|| scan(&self.narrowed(constraints, among), usize::MAX))
     }
 
-    fn narrowed(&self, ask: &Ask, among: &NodeSet) -> NodeSet {
+    fn narrowed(&self, constraints: &Constraints, among: &NodeSet) -> NodeSet {
         let above = |tally: usize, ceiling: i64| {
             let tally = &self.tallies[tally];
             let domains = tally.counts.iter().filter(|(_, count)| i64::from(**count) > ceiling);
             self.nodes.topology(tally.topology).nodes_in(domains.map(|(domain, _)| *domain))
         };
         let mut nodes = among.clone();
-        ask.class.avoids.iter().for_each(|(tally, _)| nodes.subtract(&above(*tally, 0)));
-        if !ask.founds_group {
-            ask.class.needs.iter().for_each(|tally| nodes.keep(&above(*tally, 0)));
+        constraints.class.avoids.iter().for_each(|(tally, _)| nodes.subtract(&above(*tally, 0)));
+        if !constraints.is_first_of_group {
+            constraints.class.needs.iter().for_each(|tally| nodes.keep(&above(*tally, 0)));
         }
-        for (skew, ceiling) in ask.class.spreads.iter().zip(&ask.ceilings) {
+        for (skew, ceiling) in constraints.class.spreads.iter().zip(&constraints.ceilings) {
             nodes.subtract(&above(skew.tally, *ceiling));
         }
         nodes
     }
 
-    /// Rises whenever something happens that could make room for the class.
-    fn moment(&self, class: &Class) -> u64 {
+    /// A counter that rises with every change that could make room for the class.
+    fn generation(&self, class: &Class) -> u64 {
         let watched = (class.avoids.iter().map(|(tally, _)| tally).chain(&class.needs))
             .chain(class.spreads.iter().map(|skew| &skew.tally));
         let departures =
@@ -150,11 +155,12 @@ impl Board {
         self.node_changes + departures + watched.map(|at| self.tallies[*at].changes).sum::<u64>()
     }
 
-    fn ask<'a>(&mut self, class: &'a Class) -> Ask<'a> {
+    fn constraints<'a>(&mut self, class: &'a Class) -> Constraints<'a> {
         self.passing(class.filter);
         let ceilings = class.spreads.iter().map(|skew| self.ceiling(class, skew)).collect();
-        let first = |at: &usize| self.tallies[*at].counts.is_empty() && class.marks.contains(at);
-        Ask { class, ceilings, founds_group: class.needs.iter().all(first) }
+        let first =
+            |at: &usize| self.tallies[*at].counts.is_empty() && class.counted_in.contains(at);
+        Constraints { class, ceilings, is_first_of_group: class.needs.iter().all(first) }
     }
 
     fn ceiling(&mut self, class: &Class, skew: &Skew) -> i64 {
@@ -168,32 +174,33 @@ impl Board {
             count as u32
         });
         let minimum = if domains < skew.min_domains { 0 } else { tally.minimum(domains) };
-        i64::from(minimum) + i64::from(skew.max) - i64::from(class.marks.contains(&skew.tally))
+        i64::from(minimum) + i64::from(skew.max) - i64::from(class.counted_in.contains(&skew.tally))
     }
 
-    fn breach(&self, ask: &Ask, node: NodeId) -> Option<Breach> {
-        let class = ask.class;
+    fn breach(&self, constraints: &Constraints, node: NodeId) -> Option<Breach> {
+        let class = constraints.class;
         let count = |tally: usize| {
             let tally = &self.tallies[tally];
             Some(i64::from(tally.count(self.nodes.topology(tally.topology).domain(node)?)))
         };
         let short = class.demand.iter().find(|(column, amount)| self.free(*column, node) < *amount);
-        let unmet = |tally: &usize| count(*tally).is_none_or(|n| n == 0 && !ask.founds_group);
+        let unmet =
+            |tally: &usize| count(*tally).is_none_or(|n| n == 0 && !constraints.is_first_of_group);
         let skewed = |(skew, most): (&Skew, &i64)| count(skew.tally).is_none_or(|n| n > *most);
         (short.map(|(column, _)| Breach::Demand(*column)))
             .or_else(|| class.avoids.iter().position(|a| count(a.0) > Some(0)).map(Breach::Avoid))
             .or_else(|| class.needs.iter().position(unmet).map(Breach::Need))
             .or_else(|| {
-                class.spreads.iter().zip(&ask.ceilings).position(skewed).map(Breach::Spread)
+                class.spreads.iter().zip(&constraints.ceilings).position(skewed).map(Breach::Spread)
             })
     }
 
     /// Every node that takes the pod.
     pub fn accepting(&mut self, id: ClassId) -> NodeSet {
         let class = self.class(id).clone();
-        let ask = self.ask(&class);
+        let constraints = self.constraints(&class);
         let nodes = self.filters[class.filter].nodes.iter();
-        nodes.filter(|node| self.breach(&ask, *node).is_none()).collect()
+        nodes.filter(|node| self.breach(&constraints, *node).is_none()).collect()
     }
 
     /// Why no node takes the pod.
@@ -202,19 +209,20 @@ impl Board {
         if self.passing(class.filter).is_empty() {
             return vec![self.why_no_node_passes(&class)];
         }
-        let ask = self.ask(&class);
+        let constraints = self.constraints(&class);
         let nodes = &self.filters[class.filter].nodes;
-        let promising = self.narrowed(&ask, nodes);
+        let promising = self.narrowed(&constraints, nodes);
         let asked =
             promising.iter().take(NODES_ASKED_WHY).chain(nodes.iter().take(NODES_ASKED_WHY));
-        let mut obstacles: Vec<Obstacle> = (asked.filter_map(|node| self.breach(&ask, node)))
-            .map(|breach| match breach {
-                Breach::Demand(at) => Obstacle::Resource(self.supplies[at].resource.clone()),
-                Breach::Avoid(at) => class.avoids[at].1.clone(),
-                Breach::Need(at) => Obstacle::Affinity(self.topology_key(class.needs[at])),
-                Breach::Spread(at) => Obstacle::Spread(self.topology_key(class.spreads[at].tally)),
-            })
-            .collect();
+        let mut obstacles: Vec<Obstacle> = (asked
+            .filter_map(|node| self.breach(&constraints, node)))
+        .map(|breach| match breach {
+            Breach::Demand(at) => Obstacle::Resource(self.supplies[at].resource.clone()),
+            Breach::Avoid(at) => class.avoids[at].1.clone(),
+            Breach::Need(at) => Obstacle::Affinity(self.topology_key(class.needs[at])),
+            Breach::Spread(at) => Obstacle::Spread(self.topology_key(class.spreads[at].tally)),
+        })
+        .collect();
         obstacles.sort();
         obstacles.dedup();
         obstacles
@@ -227,7 +235,7 @@ impl Board {
         let mut leaves_none = |filter: &NodeFilter| !self.nodes.passing(filter).intersects(&open);
         let mut filter = NodeFilter::default();
         if leaves_none(&filter) {
-            return Obstacle::NoOpenNode;
+            return Obstacle::NoSchedulableNode;
         }
         (filter.selector, filter.affinity) = (whole.selector, whole.affinity);
         if leaves_none(&filter) {
@@ -246,8 +254,9 @@ impl Board {
         Obstacle::Volume
     }
 
-    /// How full the node would be with the pod, in thousandths of its scarcer resource. The
-    /// default scheduler's two resource scores, least allocated and balanced, add up to this.
+    /// How full the node would be with the pod, in thousandths of its scarcer resource. This ranks
+    /// nodes as the sum of the default scheduler's LeastAllocated and BalancedAllocation scores
+    /// does.
     pub fn load(&self, id: ClassId, node: NodeId) -> i64 {
         let share = |column: Column, unstated: i64| {
             let asked = self.class(id).demand_of(column) as f64 + unstated as f64;
@@ -266,7 +275,7 @@ impl Board {
         weights.fold(0, |sum, (weight, _)| sum.saturating_add(*weight))
     }
 
-    /// The emptiest of the nodes that the pod likes most.
+    /// The emptiest of the nodes that best meet the pod's preferred node affinity.
     pub fn best(&self, id: ClassId, nodes: &[NodeId]) -> Option<NodeId> {
         nodes
             .iter()
