@@ -1,20 +1,17 @@
-//! Cluster API's kinds, and the writes to topologies and templates.
+//! The resources of Cluster API and of its providers.
 
 use std::collections::BTreeSet;
 use std::sync::{Mutex, PoisonError};
 
-use http::{Method, StatusCode};
-use osstream_core::merge_patch::{difference, merged};
-use osstream_core::migration::{Outcome, TemplateCopy};
-use osstream_core::model::cluster_api::{TEMPLATE_REFS, contract_version, topology};
-use osstream_core::model::{Coverage, Key, labels};
-use serde_json::{Value, json};
+use http::Method;
+use osstream_core::model::Key;
+use osstream_core::model::cluster_api::contract_version;
+use serde_json::Value;
 
-use crate::actions::outcome;
-use crate::connection::{Connection, Reply};
+use crate::actions::Executor;
+use crate::connection::Connection;
 use crate::error::Error;
-use crate::pools::Mode;
-use crate::query::{CRDS, Query, Resource, escape, resource};
+use crate::query::{CRDS, Resource, escape, resource};
 
 /// Cluster API's own kinds, in one of its versions.
 #[derive(Clone, Copy)]
@@ -48,7 +45,7 @@ impl CoreKinds {
         resource(self.0, "MachineHealthCheck", "machinehealthchecks")
     }
 
-    /// Without it a deployment would seem to have no nodes, or no end.
+    /// Whether a move depends on listing this resource, to see a pool's nodes and its deletion.
     pub fn is_essential(resource: Resource) -> bool {
         let kinds = Self(resource.api_version);
         resource.group() == "cluster.x-k8s.io"
@@ -59,7 +56,7 @@ impl CoreKinds {
 #[derive(Clone)]
 pub(crate) struct Workload {
     pub cluster: Key,
-    /// `None` for a user who may see our NodePools, but not what Cluster API makes of them.
+    /// `None` for a user who may list osstream's NodePools, but not what Cluster API makes of them.
     pub kinds: Option<CoreKinds>,
 }
 
@@ -72,7 +69,7 @@ fn plural(kind: &str) -> String {
     format!("{}s", kind.to_lowercase())
 }
 
-/// A cluster has a handful of provider kinds, so their names are kept for good.
+/// A cluster has a handful of provider kinds, so leaking their names costs little.
 fn interned(text: &str) -> &'static str {
     static NAMES: Mutex<BTreeSet<&str>> = Mutex::new(BTreeSet::new());
     let mut names = NAMES.lock().unwrap_or_else(PoisonError::into_inner);
@@ -110,118 +107,13 @@ pub(crate) async fn referenced(
     Ok(version.map(|version| provider_resource(&format!("{group}/{version}"), kind)))
 }
 
-/// The management cluster, for the objects of one workload cluster.
-pub(crate) struct Writer<'a> {
-    pub connection: &'a Connection,
-    pub kinds: CoreKinds,
-    pub cluster: &'a Key,
-}
-
-impl Writer<'_> {
-    /// Replaces a pool's entry in the Cluster as it is now. `edit` gets the Cluster's UID and the
-    /// pool's manifest. The list is written whole, so only if the Cluster is still as it was read.
-    pub async fn edit_entry(
-        &self,
-        pool: &Key,
-        mode: Mode,
-        edit: impl FnOnce(&str, Option<Value>) -> Result<Option<Value>, StatusCode>,
-    ) -> Result<Reply, Error> {
-        let path = self.kinds.clusters().object_path(self.cluster);
-        let read = self.connection.send(Method::GET, &path, None).await?;
-        if !read.status.is_success() {
-            return Ok(read);
-        }
-        let cluster = read.json();
-        let uid = cluster["metadata"]["uid"].as_str().unwrap_or_default();
-        let entry = match edit(uid, topology::find(&cluster, &pool.name)) {
-            Ok(entry) => entry,
-            Err(status) => return Ok(Reply { status, ..read }),
-        };
-        let mut patch =
-            difference(&cluster, &topology::with_pool(&cluster, &pool.name, entry.as_ref()));
-        if mode == Mode::Real {
-            patch["metadata"]["resourceVersion"] = cluster["metadata"]["resourceVersion"].clone();
-        }
-        self.connection.send(Method::PATCH, &mode.url(&path), Some(&patch)).await
-    }
-
-    /// Makes the copy, or finds it made. `Some` is why it could not.
-    pub async fn copy_template(
-        &self,
-        copy: &TemplateCopy,
-        migration: &Value,
-        mode: Mode,
-    ) -> Result<Option<Outcome>, Error> {
-        let resource = provider_resource(&copy.api_version, &copy.kind);
-        let [from, to] = [&copy.from, &copy.name].map(|name| self.cluster.sibling(name.clone()));
-        let get = async |key: &Key| {
-            let request = format!("get {} {key}", copy.kind);
-            self.connection.get(&resource.object_path(key), &request).await
-        };
-        let refused = |cause| Ok(Some(Outcome::Rejected(cause)));
-        let Some(source) = get(&from).await? else {
-            return refused(format!("{} {from} does not exist", copy.kind));
-        };
-        let mark = json!({"metadata": {"annotations": {labels::MIGRATION: migration}}});
-        let template = merged(&copy.applied_to(&source), &mark);
-        if let Some(existing) = get(&to).await? {
-            let is_same = is_ours(&existing)
-                && merged(&existing["spec"], &template["spec"]) == existing["spec"];
-            return match is_same {
-                true => Ok(None),
-                false => refused(format!(
-                    "{} {to} exists, and is not the copy that is needed; delete it or use --new-name",
-                    copy.kind
-                )),
-            };
-        }
-        let path = mode.url(&resource.path(&to.namespace));
-        Ok(match outcome(&self.connection.send(Method::POST, &path, Some(&template)).await?) {
-            Outcome::Done => None,
-            Outcome::Gone => Some(Outcome::Rejected(format!("{} is not served", resource.name()))),
-            failed => Some(failed),
+impl Executor {
+    /// The served version of Cluster API's kinds, and the Cluster whose pools are written.
+    pub fn cluster_api(&self) -> Result<(CoreKinds, &Key), Error> {
+        let known = self.workload.as_ref().and_then(|w| Some((w.kinds?, &w.cluster)));
+        known.ok_or_else(|| Error::Forbidden {
+            cluster: self.management.label.clone(),
+            denied: vec!["list machinedeployments.cluster.x-k8s.io".into()],
         })
     }
-
-    /// Deletes those of a deployment's templates that a migration made and no other deployment
-    /// uses. They belong to the Cluster, and would outlive it.
-    pub async fn delete_templates(&self, deployment: &Value) -> Result<Option<Outcome>, Error> {
-        let mut others: Vec<Value> = Vec::new();
-        let query = Query::within(self.kinds.deployments(), &self.cluster.namespace);
-        let add = |json: &[u8]| {
-            others.extend(serde_json::from_slice(json).ok());
-            Ok(())
-        };
-        if query.list(self.connection, add).await?.coverage != Coverage::Complete {
-            return Ok(None);
-        }
-        // By UID: a manifest that was refused has none, and an earlier try at it may have landed.
-        others.retain(|other| other["metadata"]["uid"] != deployment["metadata"]["uid"]);
-        for pointer in TEMPLATE_REFS {
-            let Some(reference) = deployment.pointer(pointer) else { continue };
-            let is_same = |other: &Value| ["kind", "name"].iter().all(|f| other[f] == reference[f]);
-            if others.iter().filter_map(|other| other.pointer(pointer)).any(is_same) {
-                continue;
-            }
-            let Some(resource) = referenced(self.connection, reference).await? else { continue };
-            let key = self.cluster.sibling(reference["name"].as_str().unwrap_or_default());
-            let path = resource.object_path(&key);
-            let template = self.connection.send(Method::GET, &path, None).await?;
-            if template.status.is_server_error() {
-                return Ok(Some(outcome(&template)));
-            }
-            if is_ours(&template.json()) {
-                let options = json!({"preconditions": {"uid": template.json()["metadata"]["uid"]}});
-                match outcome(&self.connection.send(Method::DELETE, &path, Some(&options)).await?) {
-                    Outcome::Done | Outcome::Gone => {}
-                    failed => return Ok(Some(failed)),
-                }
-            }
-        }
-        Ok(None)
-    }
-}
-
-fn is_ours(template: &Value) -> bool {
-    template["metadata"]["annotations"][labels::MIGRATION].is_string()
 }

@@ -11,10 +11,7 @@ use serde_json::{Value, json};
 use crate::calls::Caller;
 use crate::connection::Connection;
 use crate::error::Error;
-use crate::query::{
-    BUDGETS, BUILDS, CONFIG_MAPS, LAYERS, LEASES, MACHINE_CONFIG_POOLS, NODES, PODS, Query,
-    Resource, VOLUMES,
-};
+use crate::query::{BUDGETS, CONFIG_MAPS, LEASES, NODES, PODS, Query, Resource, VOLUMES};
 use crate::turn;
 use crate::view::View;
 
@@ -116,15 +113,6 @@ impl View {
             &["list", "get", "create", "update", "delete"],
         ));
         management.extend(needs(LEASES, namespace, &["get", "create", "update", "delete"]));
-        if let Some(work) = plan.in_place() {
-            let copies: &[_] = if work.canary_pool.is_some() { &["create", "delete"] } else { &[] };
-            let verbs = [&["get", "patch"], copies].concat();
-            management.extend(needs(MACHINE_CONFIG_POOLS, "", &verbs));
-            if self.snapshot.layer_of(&work.pool.name).is_some() {
-                management.extend(needs(LAYERS, "", &verbs));
-                management.extend(needs(BUILDS, "", &["list"]));
-            }
-        }
         if matches!(plan.work, Work::SideBySide(_)) && record.may_remove_nodes() {
             guest.extend(needs(VOLUMES, "", &["list"]));
         }

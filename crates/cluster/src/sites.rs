@@ -2,17 +2,16 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use futures::future::try_join_all;
-use osstream_core::model::cluster_api::{CLUSTER_NAME, CONTROL_PLANE_REF, Role, TEMPLATE_REFS};
-use osstream_core::model::{Coverage, Key, Name, Object, Snapshot, labels};
+use osstream_core::model::{Coverage, Key, Name, Object, Snapshot};
 
 use crate::catalog;
-use crate::cluster_api::{CoreKinds, Workload, referenced};
+use crate::cluster_api::{CoreKinds, Workload};
 use crate::connection::Connection;
 use crate::error::Error;
 use crate::feed::Feed;
-use crate::query::{CATALOGS, CONFIG_MAPS, NODE_POOLS, OWN_POOLS, Query};
-use crate::view::{Depth, Live, Part, records_in};
+use crate::pool::{hypershift, machine_config_pool, machine_deployment, own};
+use crate::query::{CATALOGS, NODE_POOLS, OWN_POOLS, Query};
+use crate::view::{Depth, Live, Part};
 
 pub(crate) enum Site {
     /// The cluster that the kubeconfig names, with the namespaces of its Docker pools.
@@ -39,9 +38,10 @@ impl Site {
     }
 }
 
-/// Which of a namespace's pools and machines a feed keeps, which no selector can say.
+/// Which of a namespace's pools and machines a feed keeps. No label selector can express this.
 #[derive(Clone)]
 pub(crate) enum Members {
+    /// Those of the cluster with this name.
     Of(Name),
     /// Those whose nodes join the cluster that holds them.
     Local,
@@ -151,27 +151,36 @@ impl Live {
         }
     }
 
-    /// `known` has a Docker pool, and may be the only namespace that we may read.
+    /// `known` is a namespace with a Docker pool. It may be the only one that the user can read.
     async fn itself(&self, known: Option<&Name>) -> Result<Site, Error> {
         let (_, pools) = list(&self.connection, Query::all(OWN_POOLS)).await?;
         let local = pools.iter().filter(|pool| Members::Local.admit(pool));
         Ok(Site::Itself(local.map(|pool| pool.key().namespace).chain(known.cloned()).collect()))
     }
 
-    /// The lists that the cluster which holds the pools answers.
+    /// The lists to read from the management cluster, which holds the pools.
     pub(crate) async fn parts_of(&self, site: &Site, depth: Depth) -> Result<Vec<Part>, Error> {
         Ok(match site {
-            Site::Hosted(key) => self.management_parts(Some(key), depth),
+            Site::Hosted(key) => hypershift::parts(&self.connection, key, depth),
             Site::Itself(namespaces) => {
-                let of_pools = |namespace: &Name| self.own_parts(namespace, Members::Local, depth);
+                let of_pools = |namespace: &Name| {
+                    own::parts(&self.connection, namespace, Members::Local, depth)
+                };
                 let of_pools = namespaces.iter().flat_map(of_pools);
-                self.management_parts(None, depth).into_iter().chain(of_pools).collect()
+                machine_config_pool::parts(&self.connection, depth)
+                    .into_iter()
+                    .chain(of_pools)
+                    .collect()
             }
             Site::Workload(workload, seen) => {
                 let Key { namespace, name } = &workload.cluster;
-                let mut parts = self.own_parts(namespace, Members::Of(name.clone()), depth);
+                let mut parts =
+                    own::parts(&self.connection, namespace, Members::Of(name.clone()), depth);
                 if let Some(kinds) = workload.kinds {
-                    parts.extend(self.cluster_api_parts(kinds, &workload.cluster, seen).await?);
+                    parts.extend(
+                        machine_deployment::parts(&self.connection, kinds, &workload.cluster, seen)
+                            .await?,
+                    );
                 }
                 if depth == Depth::Everything {
                     let lists = [catalog::boot_images(), Query::all(CATALOGS)];
@@ -180,63 +189,5 @@ impl Live {
                 parts
             }
         })
-    }
-
-    /// Our NodePools, the records, and the ConfigMaps and catalogs that pools draw on.
-    fn own_parts(&self, namespace: &str, members: Members, depth: Depth) -> Vec<Part> {
-        let followed = |query| Part::followed(&self.connection, query, None);
-        let not_records = format!("!{}", labels::MIGRATION);
-        let mut pools = followed(Query::within(OWN_POOLS, namespace));
-        pools.feed.members = Some(members);
-        let mut parts = vec![
-            Part::once(
-                &self.connection,
-                Query::within(CONFIG_MAPS, namespace).labelled(&not_records),
-            ),
-            followed(records_in(namespace)),
-            pools,
-        ];
-        if depth == Depth::Everything {
-            let catalogs = catalog::own_catalogs(namespace);
-            parts.extend(catalogs.map(|query| Part::once(&self.connection, query)));
-        }
-        parts
-    }
-
-    async fn cluster_api_parts(
-        &self,
-        kinds: CoreKinds,
-        cluster: &Key,
-        seen: &Snapshot,
-    ) -> Result<Vec<Part>, Error> {
-        let within = |resource| Query::within(resource, &cluster.namespace);
-        let all = &seen.cluster_api;
-        let templates = |pointer| all.all(Role::Deployment).map(move |made| (made, pointer));
-        let references = (TEMPLATE_REFS.into_iter().flat_map(templates))
-            .chain(all.cluster().map(|cluster| (cluster, CONTROL_PLANE_REF)))
-            .filter_map(|(holder, pointer)| holder.manifest.pointer(pointer));
-        let by_kind: BTreeMap<_, _> = references.map(|r| (r["kind"].as_str(), r)).collect();
-        let providers = by_kind.values().map(|reference| referenced(&self.connection, reference));
-        let (machine_templates, others): (Vec<_>, Vec<_>) = (try_join_all(providers).await?)
-            .into_iter()
-            .flatten()
-            .partition(|resource| resource.kind.ends_with("MachineTemplate"));
-
-        let followed = [
-            within(kinds.clusters()).named(&cluster.name),
-            within(kinds.deployments()),
-            within(kinds.machine_sets()),
-            within(kinds.machines()).labelled(&format!("{CLUSTER_NAME}={}", cluster.name)),
-        ];
-        let followed = followed.into_iter().chain(machine_templates.into_iter().map(within));
-        let once = [kinds.machine_pools(), kinds.health_checks()].into_iter().chain(others);
-        let mut parts: Vec<_> = (followed
-            .map(|query| Part::followed(&self.connection, query, None)))
-        .chain(once.map(|resource| Part::once(&self.connection, within(resource))))
-        .collect();
-        for part in &mut parts {
-            part.feed.members = Some(Members::Of(cluster.name.clone()));
-        }
-        Ok(parts)
     }
 }

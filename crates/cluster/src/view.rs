@@ -15,13 +15,13 @@ use crate::connection::{Access, Connection};
 use crate::error::Error;
 use crate::feed::Feed;
 use crate::hosted::{self, WayIn};
+use crate::pool::hypershift;
 use crate::preflight;
 use crate::query::{
-    ADMISSION_RESOURCES, BUILDS, CATALOGS, CLUSTER_VERSIONS, CONFIG_MAPS, CRDS, EVENTS,
-    HOSTED_CLUSTERS, LAYERS, MACHINE_CONFIG_POOLS, NODE_POOLS, NODES, POD_RESOURCES, Query,
-    SERVICES, resource,
+    ADMISSION_RESOURCES, BUILDS, CLUSTER_VERSIONS, CONFIG_MAPS, EVENTS, LAYERS,
+    MACHINE_CONFIG_POOLS, NODE_POOLS, NODES, POD_RESOURCES, Query, SERVICES, resource,
 };
-use crate::sites::{Members, OtherPools, Site};
+use crate::sites::{OtherPools, Site};
 
 /// How much of a cluster to read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -284,7 +284,7 @@ impl Live {
         if site.workload().is_some() {
             return self.workload(key).await;
         }
-        let mut feed = Feed::new(&self.connection, hosted_cluster(key));
+        let mut feed = Feed::new(&self.connection, hypershift::hosted_cluster(key));
         feed.list().await?;
         let seen: Snapshot = feed.objects.into_values().collect();
         hosted::connect(
@@ -294,50 +294,13 @@ impl Live {
         )
         .await
     }
-
-    pub(crate) fn management_parts(&self, hosted: Option<&Key>, depth: Depth) -> Vec<Part> {
-        let once = |query| Part::once(&self.connection, query);
-        let Some(key) = hosted else {
-            let pools =
-                [Query::all(MACHINE_CONFIG_POOLS), Query::all(CATALOGS), config_pool_records()];
-            let pools = pools.map(|query| Part::followed(&self.connection, query, None));
-            return match depth {
-                Depth::Nodes => pools.into(),
-                Depth::Pods | Depth::Services => Vec::new(),
-                Depth::Everything => {
-                    pools.into_iter().chain([once(catalog::boot_images())]).collect()
-                }
-            };
-        };
-        let mut pools =
-            Part::followed(&self.connection, Query::within(NODE_POOLS, &key.namespace), None);
-        pools.feed.members = Some(Members::Of(key.name.clone()));
-        let mut parts = vec![
-            once(hosted_cluster(key)),
-            once(Query::all(CRDS).named(&NODE_POOLS.name())),
-            once(
-                Query::within(CONFIG_MAPS, &key.namespace)
-                    .labelled(&format!("!{}", labels::MIGRATION)),
-            ),
-            Part::followed(&self.connection, records_in(&key.namespace), None),
-            pools,
-        ];
-        if depth == Depth::Everything {
-            parts.extend(catalog::boot_image_lists(&key.namespace).map(once));
-        }
-        parts
-    }
-}
-
-fn hosted_cluster(key: &Key) -> Query {
-    Query::within(HOSTED_CLUSTERS, &key.namespace).named(&key.name)
 }
 
 pub(crate) fn records_in(namespace: &str) -> Query {
     Query::within(CONFIG_MAPS, namespace).labelled(labels::MIGRATION)
 }
 
-fn config_pool_records() -> Query {
+pub(crate) fn config_pool_records() -> Query {
     records_in(&Record::home_of(&Key::default()).namespace)
 }
 

@@ -8,8 +8,17 @@ use serde::{Deserialize, Serialize};
 use crate::model::ObjectRef;
 use crate::text::some_of;
 
-/// The id of the one finding that makes the verdict `incomplete` and cannot be waived.
-pub(crate) const SOURCE_INCOMPLETE_ID: &str = "source-incomplete";
+/// The one finding that makes the verdict `incomplete`. It cannot be waived.
+pub(crate) const SOURCE_INCOMPLETE: Rule = Rule {
+    id: "source-incomplete",
+    severity: Severity::Unchecked,
+    title: "The source lacks what a proof needs",
+    meaning: "Without all of the pool's nodes, the cluster's pods and budgets, and the volumes \
+        that moving pods claim, finding no blocker proves nothing. The verdict is `incomplete` \
+        and the exit code 3. `--accept` does not change that.",
+    remedy: "Run against the live cluster, or collect it with `osstream snapshot FILE`, which \
+        also records the kinds of which there are none.",
+};
 
 /// What a finding means for the move.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema)]
@@ -106,7 +115,7 @@ impl Finding {
 
     /// Whether the finding says that the input lacks data, which makes the verdict `incomplete`.
     pub fn leaves_verdict_open(&self) -> bool {
-        self.id == SOURCE_INCOMPLETE_ID
+        self.id == SOURCE_INCOMPLETE.id
     }
 
     pub fn accept(&mut self) {

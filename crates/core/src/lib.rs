@@ -19,6 +19,7 @@ pub mod node_image;
 pub mod placement;
 pub mod plan;
 pub mod policy;
+pub mod pool;
 mod profile;
 pub mod quantity;
 mod spec;

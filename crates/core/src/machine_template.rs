@@ -8,8 +8,6 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::model::is_uuid;
-
 pub const INFRASTRUCTURE_GROUP: &str = "infrastructure.cluster.x-k8s.io";
 /// The ConfigMap whose values extend the table for the objects of its namespace.
 pub const CONFIG_MAP: &str = "osstream-image-fields";
@@ -283,4 +281,9 @@ fn remove(spec: &mut Value, path: &str) {
 
 fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
+}
+
+pub(crate) fn is_uuid(text: &str) -> bool {
+    text.split('-').map(str::len).eq([8, 4, 4, 4, 12])
+        && text.bytes().all(|c| c.is_ascii_hexdigit() || c == b'-')
 }

@@ -15,6 +15,7 @@ pub(crate) use self::in_flight::{DRAIN_MARK, ID_TIME};
 use crate::finding::Waiver;
 use crate::model::{Amount, Autoscaling, Key, Name, ObjectRef, PoolApi, Selector};
 use crate::policy::{Gates, Policy, Seconds, is_default};
+use crate::pool::TemplateCopy;
 
 /// Long enough for a pod that starts and then crashes to do so, at its first requests or probes.
 const DEFAULT_SOAK: Duration = Duration::from_secs(2 * 60);
@@ -62,7 +63,7 @@ pub struct Rolling {
     pub pool: Key,
     pub uid: Name,
     pub patch: Value,
-    #[serde(default, skip_serializing_if = "PoolApi::is_hypershift")]
+    #[serde(default, skip_serializing_if = "is_default")]
     pub api: PoolApi,
 }
 
@@ -113,26 +114,13 @@ pub struct Handover {
     /// What the clone gets once it holds the pods.
     pub autoscaling: Option<Autoscaling>,
     /// The old pool's.
-    #[serde(default, skip_serializing_if = "PoolApi::is_hypershift")]
+    #[serde(default, skip_serializing_if = "is_default")]
     pub api: PoolApi,
     /// For a MachineDeployment, the image that the template of each new Machine must have.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub image: Option<Name>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub templates: Vec<TemplateCopy>,
-}
-
-/// A template that a cloned MachineDeployment needs. Its contents can hold passwords, so the
-/// record says only where they come from.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct TemplateCopy {
-    pub api_version: Name,
-    pub kind: Name,
-    pub from: Name,
-    pub name: Name,
-    /// A merge patch, which sets the image.
-    pub patch: Value,
 }
 
 impl Plan {

@@ -10,13 +10,13 @@ use std::sync::Arc;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-pub use self::cluster_api::Details;
 pub use self::migration::MigrationSummary;
 pub use self::warnings::Warning;
 use crate::migration::Record;
-use crate::model::{MachineConfigPool, Name, Node, NodePool, ObjectRef, Snapshot};
+use crate::model::{Name, Node, ObjectRef, Snapshot};
+use crate::pool::{AnyPool, Report};
+pub use crate::pool::{Desired, Details};
 use crate::stream::machine_config_pool::{self, Unmanaged};
-use crate::stream::{self, Source, StreamError};
 
 /// Every pool, the stream that it should run, and what its nodes run.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, JsonSchema)]
@@ -66,18 +66,9 @@ pub struct PoolStatus {
     pub migration: Option<MigrationSummary>,
     #[serde(flatten)]
     pub details: Details,
-}
-
-/// The stream that a pool should run.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, JsonSchema)]
-pub struct Desired {
-    /// Null where nothing tells it.
-    pub stream: Option<Name>,
-    /// Why it is that one.
-    pub source: Source,
-    /// Why the pool's controller refuses its spec.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub error: Option<String>,
+    /// Whether `machine_count` includes the machines whose node is not ready.
+    #[serde(skip)]
+    pub counts_unready_nodes: bool,
 }
 
 /// One node.
@@ -163,25 +154,34 @@ impl Status {
             status.warnings.extend(warnings::of_counts(&pool, !snapshot.nodes.is_empty()));
             status.pools.push(pool);
         };
+        let row = |pool: &dyn AnyPool, report: Report, nodes: &[Arc<Node>]| {
+            let object = pool.object();
+            PoolStatus {
+                cluster: report.cluster,
+                release: report.release,
+                desired: report.desired,
+                machine_count: report.machine_count,
+                reported_stream: report.reported_stream,
+                upstream_vote: report.upstream_vote,
+                paused: report.paused,
+                migration: records.iter().find_map(|r| MigrationSummary::of(r, &object.key())),
+                details: report.details,
+                counts_unready_nodes: pool.info().can.counts_unready_nodes,
+                ..PoolStatus::counting(object, nodes)
+            }
+        };
         let members = machine_config_pool::members(snapshot);
         for (pool, nodes) in snapshot.machine_config_pools.values().zip(members.values()) {
             self.warnings.extend(warnings::of_machine_config_pool(snapshot, pool));
-            let migration =
-                records.iter().find_map(|r| MigrationSummary::of(r, &pool.object().key()));
-            add(
-                self,
-                PoolStatus { migration, ..machine_config_pool_status(snapshot, pool, nodes) },
-                nodes,
-            );
+            add(self, row(&**pool, pool.report(snapshot), nodes), nodes);
         }
         for pool in snapshot.node_pools.values() {
-            let nodes: Vec<_> = snapshot.nodes_of(&pool.key.name).cloned().collect();
-            let migration = records.iter().find_map(|r| MigrationSummary::of(r, &pool.key));
-            let mut row = PoolStatus { migration, ..node_pool_status(snapshot, pool, &nodes) };
-            if !pool.api.is_hypershift() {
-                row = cluster_api::pool_status(snapshot, pool, row);
-            }
-            self.warnings.extend(warnings::of_node_pool(snapshot, pool, &row));
+            let nodes = pool.nodes(snapshot);
+            let mut report = pool.api.kind().report(snapshot, pool, &nodes);
+            let advice =
+                report.advice.take().map(|advice| warnings::advised(pool.object(), advice));
+            let row = row(&**pool, report, &nodes);
+            self.warnings.extend(advice.into_iter().chain(warnings::outvoted(&row)));
             add(self, row, &nodes);
         }
         for (row, nodes) in cluster_api::unmoved(snapshot) {
@@ -220,10 +220,9 @@ impl PoolStatus {
         ObjectRef::new(self.kind.clone(), self.namespace.clone(), self.name.clone())
     }
 
-    /// The pool's own count, where it is not ours. A NodePool counts only available machines.
+    /// The count in the pool's status, if it disagrees with the nodes that were seen.
     pub fn disputed_count(&self) -> Option<u32> {
-        let least =
-            if &*self.kind == "MachineConfigPool" { self.node_count } else { self.ready_count };
+        let least = if self.counts_unready_nodes { self.node_count } else { self.ready_count };
         self.machine_count.filter(|count| !(least..=self.node_count).contains(&(*count as usize)))
     }
 
@@ -241,56 +240,5 @@ impl PoolStatus {
             ready_count: nodes.iter().filter(|node| node.ready).count(),
             ..Self::default()
         }
-    }
-}
-
-fn node_pool_status(snapshot: &Snapshot, pool: &NodePool, nodes: &[Arc<Node>]) -> PoolStatus {
-    let desired = match (stream::resolve_pool(snapshot, pool), &pool.spec_stream) {
-        (Ok(found), _) => {
-            Desired { stream: Some(found.stream.into()), source: found.reason.into(), error: None }
-        }
-        (Err(_), None) => Desired::default(),
-        (Err(error), Some(pinned)) => Desired {
-            stream: Some(pinned.clone()),
-            source: Source::Explicit,
-            error: (!matches!(error, StreamError::BadVersion(_))).then(|| error.to_string()),
-        },
-    };
-    // Without a clock, only the controller can tell whether a pause until a time has ended.
-    let paused = pool.paused_until.as_deref().is_some_and(|until| {
-        until.eq_ignore_ascii_case("true")
-            || pool.condition("ReconciliationActive").is_some_and(|c| c.holds == Some(false))
-    });
-    PoolStatus {
-        cluster: Some(pool.cluster.clone()),
-        release: stream::release_of(snapshot, pool).map(Name::from),
-        desired,
-        machine_count: pool.manifest["status"].get("replicas").map(|_| pool.available),
-        reported_stream: pool.status_stream.clone(),
-        upstream_vote: stream::upstream_majority(nodes.iter().map(|node| &*node.os_image)),
-        paused,
-        ..PoolStatus::counting(pool.object(), nodes)
-    }
-}
-
-fn machine_config_pool_status(
-    snapshot: &Snapshot,
-    pool: &MachineConfigPool,
-    nodes: &[Arc<Node>],
-) -> PoolStatus {
-    let desired = machine_config_pool::desired_stream(snapshot, pool).map(|found| {
-        let offered = snapshot.catalog.as_ref().map_or(&[][..], |catalog| &catalog.available);
-        let error = (!offered.is_empty() && !offered.contains(&found.stream)).then(|| {
-            format!("the cluster offers {}, and not {}", offered.join(", "), found.stream)
-        });
-        Desired { stream: Some(found.stream), source: found.source, error }
-    });
-    PoolStatus {
-        release: snapshot.cluster_version.as_ref().and_then(|cluster| cluster.version.clone()),
-        desired: desired.unwrap_or_default(),
-        machine_count: pool.machine_count,
-        reported_stream: pool.status_stream.clone(),
-        paused: pool.paused,
-        ..PoolStatus::counting(pool.object(), nodes)
     }
 }

@@ -41,8 +41,8 @@ impl Fault {
         Self { line: None, cause: cause.into(), fix, is_refusal: false }
     }
 
-    pub fn invalid(cause: impl Into<String>) -> Self {
-        Self::new(cause, CORRECT_IT)
+    pub fn invalid(cause: impl ToString) -> Self {
+        Self::new(cause.to_string(), CORRECT_IT)
     }
 
     pub fn refusal(cause: impl Into<String>, fix: &'static str) -> Self {

@@ -182,7 +182,7 @@ fn ways_on(record: &Record) -> String {
         (Work::Rolling(_), _) if !record.plan.is_staged() => {
             format!(
                 "{} goes on by itself; run the same command to follow it",
-                record.plan.pool_api().controller()
+                record.plan.pool_api().info().controller
             )
         }
         _ if record.progress.goal == Goal::Rollback => {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use osstream_core::migration::{Outcome, PoolChange, Removal, RemovalMethod, obstacles};
-use osstream_core::model::{Condition, Key, Name, Node, NodePool, Object, PoolApi};
+use osstream_core::model::{Condition, Key, Name, Node, NodePool, Object};
 use osstream_core::placement::daemon_pods;
 use osstream_core::stream;
 use serde_json::Value;
@@ -26,7 +26,7 @@ impl Cluster {
                 self.scale_up(key);
                 Outcome::Done
             }
-            Err(cause) => Outcome::Rejected(cause),
+            Err(cause) => Outcome::Rejected(cause.to_string()),
         }
     }
 
@@ -39,7 +39,7 @@ impl Cluster {
         json_patch::merge(&mut manifest, &change.patch_for(old.api));
         let pool = match NodePool::from_manifest(manifest) {
             Ok(pool) => pool,
-            Err(cause) => return Outcome::Rejected(cause),
+            Err(cause) => return Outcome::Rejected(cause.to_string()),
         };
         if let Err(refusal) =
             stream::check_transition(old.spec_stream.as_deref(), pool.spec_stream.as_deref())
@@ -66,12 +66,7 @@ impl Cluster {
     /// Stores the pool with the condition that HyperShift sets for an invalid stream, and returns
     /// whether the stream is valid.
     fn store_pool(&mut self, mut pool: NodePool) -> bool {
-        let release = stream::release_of(&self.state, &pool).unwrap_or_default();
-        let runc = stream::uses_runc(&self.state, &pool);
-        let fault = match stream::table(&release, pool.spec_stream.as_deref(), runc) {
-            Ok(_) | Err(stream::StreamError::BadVersion(_)) => None,
-            Err(fault) => Some(fault).filter(|_| pool.api.is_hypershift()),
-        };
+        let fault = pool.stream_error(&self.state);
         pool.conditions = Vec::from_iter(fault.iter().map(|fault| Condition {
             kind: "ValidMachineConfig".into(),
             holds: Some(false),
@@ -86,11 +81,7 @@ impl Cluster {
     /// Continues the pools that were growing or rolling when the snapshot was taken.
     pub(crate) fn resume_pools_in_flight(&mut self) {
         for pool in self.state.node_pools.values().cloned().collect::<Vec<_>>() {
-            let is_updating = match pool.api {
-                PoolApi::Own => pool.update_under_way().is_some(),
-                _ => pool.condition("UpdatingConfig").is_some_and(|c| c.holds == Some(true)),
-            };
-            if is_updating {
+            if pool.is_rolling_out() {
                 self.store_pool((*pool).clone());
                 self.start_rollout(&pool.key);
             } else {

@@ -23,8 +23,8 @@ impl Cluster {
     pub fn apply(&mut self, action: &Action) -> Outcome {
         match action {
             Action::CreatePool { pool, manifest, .. } => self.create_pool(pool, manifest),
-            Action::ChangePool { pool, change, .. } => {
-                stored(self.patch_pool(pool, &change.patch()))
+            Action::ChangePool { api, pool, change, .. } => {
+                stored(self.patch_pool(pool, &change.patch_for(*api)))
             }
             Action::Evict { pod, uid, .. } => self.evict(pod, uid),
             Action::Remove(removal) => match obstacles(&self.state, removal) {
@@ -62,7 +62,7 @@ impl Cluster {
             let identity = json!({"metadata": {"uid": key.name, "generation": 1}});
             match NodePool::from_manifest(merged(manifest, &identity)) {
                 Ok(pool) => self.put(Object::NodePool(Arc::new(pool))),
-                Err(cause) => return Outcome::Rejected(cause),
+                Err(cause) => return Outcome::Rejected(cause.to_string()),
             }
         }
         Outcome::Done

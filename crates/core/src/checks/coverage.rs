@@ -2,21 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use crate::finding::{Finding, Rule, SOURCE_INCOMPLETE_ID, Severity};
+use crate::finding::{Finding, Rule, SOURCE_INCOMPLETE, Severity};
 use crate::model::{Coverage, Kind, ObjectRef};
 use crate::placement::PlacementInput;
 use crate::text::{count, some_of};
-
-pub const SOURCE_INCOMPLETE: Rule = Rule {
-    id: SOURCE_INCOMPLETE_ID,
-    severity: Severity::Unchecked,
-    title: "The source lacks what a proof needs",
-    meaning: "Without all of the pool's nodes, the cluster's pods and budgets, and the volumes \
-        that moving pods claim, finding no blocker proves nothing. The verdict is `incomplete` \
-        and the exit code 3. `--accept` does not change that.",
-    remedy: "Run against the live cluster, or collect it with `osstream snapshot FILE`, which \
-        also records the kinds of which there are none.",
-};
 
 pub const NOT_READABLE: Rule = Rule {
     id: "not-readable",

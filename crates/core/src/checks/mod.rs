@@ -1,6 +1,5 @@
 //! Everything that `plan` checks. Each module states its rules beside the code that raises them.
 
-pub(crate) mod cluster_api;
 pub(crate) mod coverage;
 mod downtime;
 mod evictions;
@@ -11,7 +10,6 @@ mod moving;
 mod placement;
 mod platform;
 pub(crate) mod policy;
-pub(crate) mod pool;
 mod run;
 pub(crate) mod surge;
 
@@ -45,8 +43,8 @@ pub fn of_plan(input: &PlacementInput, plan: &Plan) -> Vec<Finding> {
 /// Every rule, in the order of the docs, under its heading.
 pub fn catalog() -> Vec<(&'static str, Vec<&'static Rule>)> {
     vec![
-        ("Pools", pool::rules()),
-        ("Cluster API and versions", cluster_api::rules()),
+        ("Pools", crate::pool::rules::rules()),
+        ("Cluster API and versions", crate::pool::rules::cluster_api::rules()),
         ("Moves in place", in_place::rules()),
         ("Placement", placement::rules()),
         ("Evictions", evictions::rules()),
@@ -57,7 +55,7 @@ pub fn catalog() -> Vec<(&'static str, Vec<&'static Rule>)> {
         (
             "The source and the run",
             vec![
-                &coverage::SOURCE_INCOMPLETE,
+                &crate::finding::SOURCE_INCOMPLETE,
                 &coverage::NOT_READABLE,
                 &ROLLBACK_PENDING,
                 &REHEARSAL_STALLED,

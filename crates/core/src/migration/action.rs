@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::time::Duration;
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::{Call, Configure, TemplateCopy, Wait};
 use crate::model::{Autoscaling, Key, Name, ObjectRef, PoolApi, Selector};
@@ -120,18 +120,6 @@ pub enum PoolChange {
     Pause(bool),
     /// The rolling strategy's patch, which sets the stream.
     Spec(Value),
-}
-
-impl PoolChange {
-    /// As a merge patch. Size and autoscaling swap in one write: neither would mean zero nodes.
-    pub fn patch(&self) -> Value {
-        match self {
-            Self::Size(replicas) => json!({"spec": {"replicas": replicas, "autoScaling": null}}),
-            Self::Autoscale(range) => json!({"spec": {"replicas": null, "autoScaling": range}}),
-            Self::Pause(paused) => json!({"spec": {"pausedUntil": paused.then_some("true")}}),
-            Self::Spec(patch) => patch.clone(),
-        }
-    }
 }
 
 /// Takes nodes away, but only after [`super::obstacles`] finds none in an uncached read.

@@ -24,6 +24,7 @@ mod stages;
 mod stepper;
 mod wait;
 
+pub use crate::pool::TemplateCopy;
 pub use action::configure::Configure;
 pub use action::removal::obstacles;
 pub use action::{Action, Outcome, PoolChange, Removal, RemovalMethod};
@@ -40,6 +41,5 @@ pub use stepper::{Decision, End, Report, Stepper};
 pub use wait::Wait;
 
 pub use crate::spec::{
-    DrainNodes, Handover, InFlight, InPlace, Plan, Rolling, SideBySide, TemplateCopy, Timeouts,
-    Work,
+    DrainNodes, Handover, InFlight, InPlace, Plan, Rolling, SideBySide, Timeouts, Work,
 };

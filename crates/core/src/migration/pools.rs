@@ -6,7 +6,6 @@ use serde_json::{Value, json};
 
 use super::stepper::{Flow, Tick};
 use super::{Handover, Plan, PoolChange, Rolling, Work};
-use crate::model::cluster_api::{AUTOSCALER_MAX, AUTOSCALER_MIN};
 use crate::model::{Key, NodePool, ObjectRef, PoolApi, Target, labels};
 
 impl Handover {
@@ -46,21 +45,16 @@ impl Plan {
 }
 
 impl PoolChange {
-    /// As a merge patch to the manifest of a pool of this API.
+    /// As a merge patch to a pool of this kind. It is empty if the kind lacks the capability.
     pub fn patch_for(&self, api: PoolApi) -> Value {
-        let bounded = |min: Option<String>, max: Option<String>, spec: Value| json!({"metadata": {"annotations": {AUTOSCALER_MIN: min, AUTOSCALER_MAX: max}}, "spec": spec});
-        match self {
-            Self::Size(replicas) if api.is_deployment() => {
-                bounded(None, None, json!({"replicas": replicas}))
-            }
-            Self::Autoscale(range) if api.is_deployment() => {
-                // An autoscaler sets a deployment's replicas, which a topology would set back.
-                let spec =
-                    if api == PoolApi::Topology { json!({"replicas": null}) } else { json!({}) };
-                bounded(Some(range.min.to_string()), Some(range.max.to_string()), spec)
-            }
-            _ => self.patch(),
-        }
+        let can = api.can();
+        let patch = match self {
+            Self::Size(replicas) => can.side_by_side.map(|kind| kind.size_patch(*replicas)),
+            Self::Autoscale(range) => can.side_by_side.map(|kind| kind.autoscale_patch(*range)),
+            Self::Pause(paused) => can.rolling.map(|kind| kind.pause_patch(*paused)),
+            Self::Spec(patch) => Some(patch.clone()),
+        };
+        patch.unwrap_or_else(|| json!({}))
     }
 }
 

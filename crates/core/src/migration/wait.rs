@@ -311,7 +311,11 @@ impl Wait {
         };
         match self {
             Self::Nodes { api, pool, .. } | Self::Removal { api, pool } => {
-                format!("{} does this; see `{}`", api.controller(), api.kubectl("describe", pool))
+                format!(
+                    "{} does this; see `{}`",
+                    api.info().controller,
+                    api.kubectl("describe", pool)
+                )
             }
             Self::Budget { unready: Some((pod, _)), stuck: false, .. }
             | Self::Surge { unready: Some((pod, _)), .. }
@@ -338,7 +342,7 @@ impl Wait {
                 "it goes on when its controller makes a ready pod; --accept {} evicts all the rest at once",
                 waiver(IMPLICIT_BUDGET.id, workload)
             ),
-            Self::Unaccounted { api, pool, .. } => match api.node_label() {
+            Self::Unaccounted { api, pool, .. } => match api.info().node_label {
                 Some(label) => format!("give its nodes the label {label}={}", pool.name),
                 None => "each of its Machines must name its node in status.nodeRef".into(),
             },
@@ -446,7 +450,7 @@ impl fmt::Display for Wait {
             }
             Self::Unaccounted { api, pool, labelled, reported } => {
                 let sign =
-                    if api.is_deployment() { "have a Machine of it" } else { "carry its label" };
+                    api.info().node_label.map_or("have a Machine of it", |_| "carry its label");
                 write!(f, "{} reports {reported} nodes, but {labelled} {sign}", api.object(pool))
             }
             Self::Workload { workload, ready, needed, unready, .. } => {

@@ -120,8 +120,3 @@ pub fn is_dns_label(text: &str) -> bool {
 pub(crate) fn is_subdomain(text: &str) -> bool {
     text.split('.').all(is_dns_label)
 }
-
-pub(crate) fn is_uuid(text: &str) -> bool {
-    text.split('-').map(str::len).eq([8, 4, 4, 4, 12])
-        && text.bytes().all(|c| c.is_ascii_hexdigit() || c == b'-')
-}

@@ -7,29 +7,8 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{
-    Amount, ClusterApiObject, Condition, Key, Labels, Name, ObjectRef, PoolApi, Taint, TaintEffect,
-    cluster_api, labels,
-};
-
-/// Conditions on which the controller of a NodePool stops making machines.
-const FATAL_CONDITIONS: [&str; 3] =
-    ["ValidMachineConfig", "ValidPlatformImage", "ValidReleaseImage"];
-
-/// Conditions whose message says why machines are not coming.
-const COMPLAINTS: [&str; 8] = [
-    "ValidArchPlatform",
-    "SupportedVersionSkew",
-    "AllMachinesReady",
-    "AllNodesHealthy",
-    "TopologyReconciled",
-    "MachinesReady",
-    "MachineSetReady",
-    "Available",
-];
-
-const UPDATE_CONDITIONS: [&str; 4] =
-    ["UpdatingVersion", "UpdatingConfig", "UpdatingPlatformMachineTemplate", "RollingOut"];
+use super::json::{items, text};
+use super::{Amount, ClusterApiObject, Condition, Key, Labels, Name, PoolApi, Taint, labels};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct NodePool {
@@ -38,9 +17,15 @@ pub struct NodePool {
     pub uid: Name,
     pub generation: i64,
     pub deleting: bool,
+    /// The name of the cluster that its nodes join.
     pub cluster: Name,
+    /// Its nodes join the cluster that holds the pool, whatever `cluster` says.
+    pub joins_own_cluster: bool,
+    /// The snapshot derives it from Cluster API's objects, and replaces it when those change.
+    pub is_derived: bool,
     pub spec_stream: Option<Name>,
     pub status_stream: Option<Name>,
+    /// Empty unless its machines come from an OpenShift release.
     pub release_image: Name,
     /// `status.version`, or the version in a MachineDeployment's template.
     pub version: Option<Name>,
@@ -53,14 +38,13 @@ pub struct NodePool {
     pub available: u32,
     pub upgrade: Upgrade,
     pub paused_until: Option<Name>,
-    /// The ConfigMaps of `spec.config` and `spec.tuningConfig`.
+    /// The ConfigMaps that configure its hosts.
     pub config: Vec<Name>,
-    pub tuning: Vec<Name>,
     pub node_labels: Labels,
     pub taints: Vec<Taint>,
     pub conditions: Vec<Condition>,
     pub gitops: Option<GitOpsOwner>,
-    /// The field manager, other than us, that last wrote to its spec.
+    /// The field manager, other than osstream, that last wrote to its spec.
     pub last_manager: Option<Name>,
     /// The image in a MachineDeployment's template; empty where that names none.
     pub image: Option<Name>,
@@ -157,109 +141,15 @@ impl Condition {
 }
 
 impl NodePool {
-    /// Fails with the field at fault and what it should hold.
-    pub fn from_manifest(mut manifest: Value) -> Result<Self, String> {
-        let gitops = GitOpsOwner::from_metadata(&manifest["metadata"]);
-        let last_manager = items(&manifest["metadata"]["managedFields"])
-            .filter(|entry| {
-                entry["manager"] != "osstream" && !entry["fieldsV1"]["f:spec"].is_null()
-            })
-            .max_by_key(|entry| entry["time"].as_str())
-            .and_then(|entry| text(&entry["manager"]));
-        if let Some(Value::Object(metadata)) = manifest.get_mut("metadata") {
-            metadata.remove("managedFields");
-        }
-        let (metadata, spec, status) =
-            (&manifest["metadata"], &manifest["spec"], &manifest["status"]);
-        let names = |list: &Value| items(list).filter_map(|item| text(&item["name"])).collect();
-        let pool = Self {
-            api: PoolApi::of(&manifest),
-            key: Key::new(
-                text(&metadata["namespace"]).unwrap_or_default(),
-                text(&metadata["name"]).ok_or("metadata.name is missing")?,
-            ),
-            uid: text(&metadata["uid"]).unwrap_or_default(),
-            generation: metadata["generation"].as_i64().unwrap_or(0),
-            deleting: !metadata["deletionTimestamp"].is_null(),
-            cluster: text(&spec["clusterName"]).ok_or("spec.clusterName is missing")?,
-            spec_stream: stream(&spec["osImageStream"]),
-            status_stream: stream(&status["osImageStream"]),
-            release_image: text(&spec["release"]["image"]).unwrap_or_default(),
-            version: text(&status["version"]),
-            arch: text(&spec["arch"]).unwrap_or_else(|| "amd64".into()),
-            platform: text(&spec["platform"]["type"]).unwrap_or_default(),
-            size: size(spec)?,
-            scaled_to: None,
-            available: number(&status["replicas"], "status.replicas")?,
-            upgrade: upgrade(&spec["management"]),
-            paused_until: scalar(&spec["pausedUntil"]),
-            config: names(&spec["config"]),
-            tuning: names(&spec["tuningConfig"]),
-            node_labels: (spec["nodeLabels"].as_object().into_iter().flatten())
-                .map(|(key, value)| (key.as_str(), scalar(value).unwrap_or_default()))
-                .collect(),
-            taints: items(&spec["taints"]).map(taint).collect::<Result<_, _>>()?,
-            conditions: Condition::list(status),
-            gitops,
-            last_manager,
-            image: None,
-            deployment: None,
-            manifest,
-        };
-        if pool.api.is_deployment() { cluster_api::read_deployment(pool) } else { Ok(pool) }
-    }
-
-    pub fn object(&self) -> ObjectRef {
-        self.api.object(&self.key)
-    }
-
-    /// The cluster that its nodes join. `None` for the one that holds the pool.
+    /// The cluster that the pool's nodes join. `None` for the cluster that holds the pool.
     pub fn home(&self) -> Option<Key> {
-        let is_local = self.api == PoolApi::Own && &*self.platform == "Docker";
-        (!is_local).then(|| self.key.sibling(self.cluster.clone()))
+        (!self.joins_own_cluster).then(|| self.key.sibling(self.cluster.clone()))
     }
 
-    /// The other names that people know a topology's pool by: its entry's and its deployment's.
-    pub fn aliases(&self) -> impl Iterator<Item = &str> {
-        let made = self.deployment.as_ref().map(|made| &*made.object.name);
-        let entry = self.manifest["spec"]["name"].as_str();
-        entry.into_iter().chain(made).filter(|_| self.api == PoolApi::Topology)
-    }
-
-    /// Rises with each write of ours. An annotation holds a MachineDeployment's autoscaling, and
-    /// does not count toward its generation.
-    pub fn revision(&self) -> i64 {
-        let stored = self.manifest["metadata"]["resourceVersion"].as_str();
-        let stored = stored.filter(|_| self.api.is_deployment()).and_then(|text| text.parse().ok());
-        stored.unwrap_or(self.generation)
-    }
-
-    /// Whether it asks for this stream, or was made for this image.
-    pub fn aims_at(&self, target: &str) -> bool {
+    /// Whether the pool asks for this stream, or was created for this image.
+    pub(crate) fn aims_at(&self, target: &str) -> bool {
         self.spec_stream.as_deref() == Some(target)
             || self.image.as_deref().or(self.annotation(labels::IMAGE)) == Some(target)
-    }
-
-    /// The condition on which its controller has given up.
-    pub fn fatal_condition(&self) -> Option<&Condition> {
-        self.failing(&FATAL_CONDITIONS).next()
-    }
-
-    /// What its controller says of machines that are not coming.
-    pub fn complaint(&self) -> Option<String> {
-        let failed = self.failing(&COMPLAINTS).find(|condition| !condition.message.is_empty())?;
-        Some(format!("{}=False: {}", failed.kind, failed.message))
-    }
-
-    fn failing(&self, kinds: &'static [&str]) -> impl Iterator<Item = &Condition> {
-        let conditions = kinds.iter().filter_map(|kind| self.condition(kind));
-        conditions.filter(|condition| condition.holds == Some(false))
-    }
-
-    /// The condition that says that its controller is replacing or updating nodes.
-    pub fn update_under_way(&self) -> Option<&'static str> {
-        let holds = |kind: &&str| self.condition(kind).is_some_and(|c| c.holds == Some(true));
-        UPDATE_CONDITIONS.into_iter().find(holds)
     }
 
     pub fn annotation(&self, key: &str) -> Option<&str> {
@@ -294,65 +184,21 @@ impl NodePool {
     }
 }
 
-pub(super) fn items(list: &Value) -> impl Iterator<Item = &Value> {
-    list.as_array().into_iter().flatten()
-}
-
-pub(super) fn text(value: &Value) -> Option<Name> {
-    value.as_str().filter(|text| !text.is_empty()).map(Name::from)
-}
-
-/// Hand-written YAML leaves `true` and `1` unquoted where the schema wants a string.
-pub(super) fn scalar(value: &Value) -> Option<Name> {
-    match value {
-        Value::Bool(_) | Value::Number(_) => Some(value.to_string().into()),
-        _ => text(value),
-    }
-}
-
-/// The API has `{name}`; upstream's manual prints a bare string.
-fn stream(value: &Value) -> Option<Name> {
-    text(&value["name"]).or_else(|| text(value))
-}
-
-pub(super) fn number(value: &Value, field: &str) -> Result<u32, String> {
-    match Amount::from_json(value) {
-        Some(Amount::Count(count)) => Ok(count),
-        None if value.is_null() => Ok(0),
-        _ => Err(format!("{field} is {value}, but must be a whole number from 0")),
-    }
-}
-
-fn size(spec: &Value) -> Result<PoolSize, String> {
-    Ok(match &spec["autoScaling"] {
-        Value::Null => PoolSize::Fixed(number(&spec["replicas"], "spec.replicas")?),
-        range => PoolSize::Autoscaled(Autoscaling {
-            min: number(&range["min"], "spec.autoScaling.min")?,
-            max: number(&range["max"], "spec.autoScaling.max")?,
-        }),
-    })
-}
-
-fn upgrade(management: &Value) -> Upgrade {
-    let amount = |value, default| Amount::from_json(value).unwrap_or(Amount::Count(default));
-    let replace = &management["replace"];
-    if management["upgradeType"] == "InPlace" {
-        Upgrade::InPlace { unavailable: amount(&management["inPlace"]["maxUnavailable"], 1) }
-    } else if replace["strategy"] == "OnDelete" {
-        Upgrade::ReplaceOnDelete
-    } else {
-        Upgrade::Replace {
-            surge: amount(&replace["rollingUpdate"]["maxSurge"], 1),
-            unavailable: amount(&replace["rollingUpdate"]["maxUnavailable"], 0),
-        }
-    }
-}
-
-pub(super) fn taint(taint: &Value) -> Result<Taint, String> {
-    Ok(Taint {
-        key: text(&taint["key"]).ok_or("a taint in spec.taints has no key")?,
-        value: scalar(&taint["value"]).unwrap_or_default(),
-        effect: (taint["effect"].as_str().and_then(TaintEffect::parse))
-            .ok_or("a taint's effect must be NoSchedule, PreferNoSchedule or NoExecute")?,
-    })
+/// Why the manifest of a pool, or of one of Cluster API's objects, cannot be read.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum ManifestError {
+    #[error("{0} is missing")]
+    Missing(&'static str),
+    #[error("{field} is {value}, but must be a whole number from 0")]
+    NotACount { field: &'static str, value: String },
+    #[error("a taint in spec.taints has no key")]
+    TaintWithoutKey,
+    #[error("a taint's effect must be NoSchedule, PreferNoSchedule or NoExecute")]
+    TaintEffect,
+    #[error("an entry of spec.topology.workers.machineDeployments has no name")]
+    UnnamedEntry,
+    #[error("in an entry of spec.topology.workers.machineDeployments, {0}")]
+    InEntry(Box<Self>),
+    #[error(transparent)]
+    ImageFields(#[from] crate::machine_template::Error),
 }

@@ -10,7 +10,7 @@ use std::sync::Arc;
 pub(crate) use self::os::is_os_label;
 pub use self::os::on_stream;
 use super::state::with_attach_limits;
-use crate::model::{Labels, Name, Node, NodePool, Origin, PoolApi, Snapshot, labels};
+use crate::model::{Labels, Name, Node, NodePool, Snapshot, labels};
 
 /// Stands in [`Node::label_managers`] of a future node for a label that could not be known.
 const GUESSED: &str = "osstream.dev/guessed";
@@ -44,7 +44,7 @@ pub fn future_nodes(
         let own = [(labels::HOSTNAME, name.clone()), ("kubernetes.io/arch", new_pool.arch.clone())];
         let own = own
             .into_iter()
-            .chain(new_pool.api.node_label().map(|key| (key, new_pool.key.name.clone())));
+            .chain(new_pool.api.info().node_label.map(|key| (key, new_pool.key.name.clone())));
         let defaults = [("kubernetes.io/os", "linux"), ("node-role.kubernetes.io/worker", "")];
         let defaults = defaults.into_iter().filter(|_| old.is_empty());
         let mut node = Node {
@@ -78,17 +78,14 @@ pub fn future_nodes(
     names.zip(models).take(count as usize).map(future).collect()
 }
 
-/// The node on the target, with whatever shows that for a pool of this API.
+/// The node as it will be on the target stream, as a member of `pool`.
 fn made_by(pool: &NodePool, node: &Node, stream: &str) -> Node {
     let mut made = on_stream(node, stream);
-    if !pool.api.is_hypershift() && !crate::stream::satisfies(&made.os_image, stream) {
-        // What another OS, or a bare image, will call itself is not known.
+    if !pool.api.can().release_streams && !crate::stream::satisfies(&made.os_image, stream) {
+        // The `osImage` that another OS, or an image without a stream, will report is not known.
         made = Node { os_image: "".into(), ..node.clone() };
     }
-    made.stream = (pool.api == PoolApi::Own).then(|| stream.into());
-    if pool.api.is_deployment() {
-        made.origin = Some(Origin { pool: Some(pool.key.name.clone()), image: pool.image.clone() });
-    }
+    pool.api.kind().mark_future_node(pool, &mut made, stream);
     made
 }
 

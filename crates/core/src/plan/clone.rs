@@ -1,17 +1,18 @@
-//! A pool's faithful copy: all that configures machines, and nothing of the original's
-//! identity, progress or owners.
+//! Clones a pool: the copy keeps all that configures machines, and nothing of the original's
+//! identity, progress or owners. The steps that depend on the kind are in `pool::CanMoveSideBySide`.
 
 use serde_json::{Map, Value, json};
 
-use super::{Intent, UsageError, boot_pin, deployment, node_pool};
+use super::{Intent, UsageError, node_pool};
 use crate::distribution::{DISTRIBUTION, DISTRIBUTION_VERSION, EMULATED_VERSION};
 use crate::merge_patch::{merged, only};
 use crate::migration::{Handover, PoolChange};
-use crate::model::cluster_api::{PAUSED, digest, topology};
+use crate::model::cluster_api::{PAUSED, digest};
 use crate::model::{
     GitOpsOwner, Key, Name, NodePool, PoolApi, PoolSize, Snapshot, is_subdomain, labels,
 };
-use crate::stream::{NODE_POOL_STREAMS, RHEL_10};
+use crate::pool::{AnyPool, CanMoveSideBySide};
+use crate::stream::NODE_POOL_STREAMS;
 
 /// The name becomes a label value on every node, which admission does not check.
 const LONGEST_NAME: usize = 63;
@@ -34,13 +35,13 @@ const NOT_COPIED: [&str; 14] = [
     "osstream.dev/",
 ];
 
-/// These say what the pool is, and not what was done to it.
+/// Annotations of `osstream.dev/` that are copied all the same, since they configure the pool.
 const STILL_COPIED: [&str; 3] = [DISTRIBUTION, DISTRIBUTION_VERSION, EMULATED_VERSION];
 
 /// `workers` and `workers-rhel-9` both become `workers-rhel-10`. An image gives a digest in place
-/// of a stream's name. For a topology it is the name of the entry.
+/// of a stream's name. For a topology's pool, the result names the entry.
 pub(super) fn name(old: &NodePool, intent: &Intent, taken: &[&Name]) -> Name {
-    let full = old.aliases().next().unwrap_or(&old.key.name);
+    let full = old.aliases().first().copied().unwrap_or(&old.key.name);
     let to = if intent.names_image_only() { digest(&intent.to) } else { intent.to.to_string() };
     let own = old.spec_stream.as_deref().into_iter();
     let suffixes = (NODE_POOL_STREAMS.into_iter().chain(own))
@@ -56,25 +57,32 @@ pub(super) fn name(old: &NodePool, intent: &Intent, taken: &[&Name]) -> Name {
     format!("{}-{}-{to}", start.trim_end_matches(['-', '.']), digest(full)).into()
 }
 
-/// What a clone of this name is known by.
-pub(super) fn key(old: &NodePool, name: &str) -> Key {
-    match old.api {
-        PoolApi::Topology => old.key.sibling(topology::pool_name(&old.cluster, name)),
-        _ => old.key.sibling(name),
-    }
+/// How pools of this kind are cloned and resized. Fails if they cannot be.
+pub(super) fn capability(
+    api: PoolApi,
+    pool: &Key,
+) -> Result<&'static dyn CanMoveSideBySide, UsageError> {
+    api.can().side_by_side.ok_or_else(|| {
+        let cause = format!("{} cannot move side by side", api.object(pool));
+        UsageError::new(cause, "give another --strategy")
+    })
 }
 
-/// The same from the manifest in a record.
-pub(super) fn key_name(clone: &Option<Value>, name: &str) -> Name {
-    let entry = clone.as_ref().filter(|clone| PoolApi::of(clone) == PoolApi::Topology);
-    let cluster = entry.and_then(|entry| entry["spec"]["clusterName"].as_str());
-    cluster.map_or(name.into(), |cluster| topology::pool_name(cluster, name))
+/// The name of the pool that `--new-name NAME` creates in this cluster.
+pub(super) fn pool_name(api: PoolApi, cluster: &str, name: &str) -> Name {
+    api.can().side_by_side.map_or(name.into(), |kind| kind.pool_name(cluster, name))
+}
+
+/// The key of the clone that `--new-name NAME` creates.
+pub(super) fn key(old: &NodePool, name: &str) -> Key {
+    old.key.sibling(pool_name(old.api, &old.cluster, name))
 }
 
 pub(super) fn sized(manifest: &Value, replicas: u32) -> Value {
     merged(manifest, &PoolChange::Size(replicas).patch_for(PoolApi::of(manifest)))
 }
 
+/// Plans the clone `name` of a pool that has this many nodes.
 pub(super) fn handover(
     seen: &Snapshot,
     old: &NodePool,
@@ -83,24 +91,9 @@ pub(super) fn handover(
     intent: &Intent,
 ) -> Result<Handover, UsageError> {
     require_valid_name(old.api, name)?;
-    let new = key(old, name);
+    let (kind, new) = (capability(old.api, &old.key)?, key(old, name));
     let mut manifest = copy(old, &new.name);
-    let image =
-        old.api.is_deployment().then(|| deployment::image(seen, old, intent)).transpose()?;
-    match &image {
-        Some(image) => deployment::adapt(seen, old, &mut manifest, name, image, intent)?,
-        None => {
-            let stream = json!({"osImageStream": {"name": intent.to}, "pausedUntil": null});
-            json_patch::merge(&mut manifest, &json!({"spec": stream}));
-        }
-    }
-    if intent.keep.is_some() && &*intent.to == RHEL_10 {
-        omit_runc_config(seen, old, &mut manifest);
-    }
-    // An entry without replicas has as many machines as someone gave its deployment.
-    if let (PoolSize::Fixed(replicas), PoolApi::Topology) = (old.size, old.api) {
-        manifest = sized(&manifest, replicas);
-    }
+    let image = kind.retarget_clone(seen, old, &mut manifest, name, &intent.request())?;
     apply_options(&mut manifest, intent)?;
     let patched_size =
         intent.patch.as_ref().is_some_and(|patch| !patch["spec"]["replicas"].is_null());
@@ -115,7 +108,7 @@ pub(super) fn handover(
         }
     };
     let replicas = intent.replicas.unwrap_or(replicas);
-    let copies = image.map(|image| deployment::template_copies(seen, old, &manifest, &image));
+    let copies = image.map(|image| kind.templates(seen, old, &manifest, &image));
     let (templates, image) = copies.transpose()?.unzip();
     Ok(Handover {
         old: old.key.clone(),
@@ -143,17 +136,12 @@ pub(super) fn apply_options(manifest: &mut Value, intent: &Intent) -> Result<(),
         let annotations = patch["metadata"].get("annotations");
         if fields.is_none() || annotations.is_some_and(|annotations| !annotations.is_object()) {
             return Err(UsageError::new(
-                format!("the --patch file is not a merge patch for a {}", api.kind()),
+                format!("the --patch file is not a merge patch for a {}", api.info().object_kind),
                 "write the fields to change under `spec:` or `metadata:`, with null for those to remove",
             ));
         }
         let before = manifest.clone();
-        json_patch::merge(manifest, patch);
-        // A merge patch replaces a list whole, and would take the image's variable with it.
-        let overrides = before.pointer(topology::OVERRIDES).and_then(Value::as_array);
-        if api == PoolApi::Topology {
-            topology::add_overrides(manifest, overrides.into_iter().flatten());
-        }
+        api.kind().apply_patch(manifest, patch);
         for (field, fix) in [
             ("/spec/name", "use --new-name"),
             ("/spec/paused", "leave it out: a paused pool makes no machines"),
@@ -170,34 +158,20 @@ pub(super) fn apply_options(manifest: &mut Value, intent: &Intent) -> Result<(),
             }
         }
     }
-    match intent.image.as_deref() {
-        Some(image) if api.is_deployment() => {
-            json_patch::merge(
-                manifest,
-                &json!({"metadata": {"annotations": {labels::IMAGE: image}}}),
-            );
-            Ok(())
-        }
-        Some(_) if intent.names_image_only() => Err(UsageError::new(
-            "a NodePool names its stream, and --image alone gives none",
-            "add --to STREAM",
-        )),
-        Some(image) => boot_pin::set(manifest, image),
-        None => Ok(()),
-    }
+    intent
+        .image
+        .as_deref()
+        .map_or(Ok(()), |image| api.kind().set_image(manifest, image, &intent.to))
 }
 
 /// The pool as a person would write it, without what servers and tools have added.
 pub(super) fn as_written(pool: &NodePool) -> Value {
     let mut manifest = written(&pool.manifest, pool.gitops.is_some());
-    if pool.api.is_hypershift() {
-        let kind = json!({"apiVersion": "hypershift.openshift.io/v1beta1", "kind": "NodePool"});
-        json_patch::merge(&mut manifest, &kind);
-    }
+    pool.api.kind().complete_manifest(&mut manifest);
     manifest
 }
 
-/// The same for any object.
+/// Any object as a person would write it.
 pub(super) fn manifest_as_written(manifest: &Value) -> Value {
     written(manifest, GitOpsOwner::from_metadata(&manifest["metadata"]).is_some())
 }
@@ -234,23 +208,12 @@ fn copy(old: &NodePool, name: &str) -> Value {
     merged(&as_written(old), &json!({"metadata": {"name": name, "annotations": annotations}}))
 }
 
-/// With `--keep`, what needs runc stays behind, and so does the setting.
-fn omit_runc_config(seen: &Snapshot, old: &NodePool, manifest: &mut Value) {
-    let selects_runc = |entry: &Value| {
-        let config_map = old.key.sibling(entry["name"].as_str().unwrap_or("")).of_kind("ConfigMap");
-        seen.host.get(&config_map).is_some_and(|config| config.selects_runc)
-    };
-    if let Some(Value::Array(entries)) = manifest.pointer_mut("/spec/config") {
-        entries.retain(|entry| !selects_runc(entry));
-    }
-}
-
 fn require_valid_name(api: PoolApi, name: &str) -> Result<(), UsageError> {
     if name.len() <= LONGEST_NAME && is_subdomain(name) {
         return Ok(());
     }
     Err(UsageError::new(
-        format!("{name:?} cannot name a {}", api.kind()),
+        format!("{name:?} cannot name a {}", api.info().object_kind),
         format!(
             "give --new-name up to {LONGEST_NAME} lowercase letters, digits and hyphens, with no \
              hyphen at either end"

@@ -5,11 +5,10 @@ use serde_json::{Value, json};
 use super::UsageError;
 use super::clone::{as_written, manifest_as_written};
 use crate::merge_patch::{merged, only};
-use crate::migration::{
-    Handover, InPlace, Plan, PoolChange, Rolling, SideBySide, TemplateCopy, Work,
-};
-use crate::model::cluster_api::{Role, topology};
+use crate::migration::{Handover, InPlace, Plan, PoolChange, Rolling, SideBySide, Work};
+use crate::model::cluster_api::Role;
 use crate::model::{ClusterApiObject, Key, NodePool, PoolApi, PoolSize, Selector, Snapshot};
+use crate::pool::{CanMoveSideBySide, TemplateCopy};
 
 /// One commit: the manifests that it adds or replaces, and the pools that it removes. A key names
 /// a file.
@@ -107,10 +106,12 @@ fn side_by_side(
         }
     }
     let mut commits = vec![add, freeze, remove];
-    if handovers.iter().any(|handover| handover.api == PoolApi::Topology)
-        && let Some(cluster) = seen.cluster_api.cluster()
-    {
-        fold_into_cluster(whole(cluster)?, &mut commits);
+    let with_parent = handovers.iter().find_map(|handover| {
+        let kind = handover.api.can().side_by_side?;
+        Some((handover.api, kind, kind.parent(seen)?))
+    });
+    if let Some((api, kind, parent)) = with_parent {
+        fold_into_parent(api, kind, whole(parent)?, &mut commits);
     }
     Ok(commits)
 }
@@ -120,6 +121,7 @@ fn left_to_autoscaler(manifest: Value) -> Value {
     merged(&manifest, &json!({"spec": {"replicas": null}}))
 }
 
+/// Fails for an object of which a snapshot file has withheld some fields.
 fn whole(object: &ClusterApiObject) -> Result<&ClusterApiObject, UsageError> {
     match object.is_withheld() {
         false => Ok(object),
@@ -150,19 +152,25 @@ impl TemplateCopy {
     }
 }
 
-/// The entries of a topology are all in one manifest, which each commit changes further.
-fn fold_into_cluster(cluster: &ClusterApiObject, commits: &mut [Commit]) {
-    let is_entry = |(_, manifest): &mut (Key, Value)| PoolApi::of(manifest) == PoolApi::Topology;
-    let mut manifest = manifest_as_written(&cluster.manifest);
+/// Pools that are entries of another object are all in its manifest, which each commit changes.
+fn fold_into_parent(
+    api: PoolApi,
+    kind: &dyn CanMoveSideBySide,
+    parent: &ClusterApiObject,
+    commits: &mut [Commit],
+) {
+    let is_entry = |(_, manifest): &mut (Key, Value)| PoolApi::of(manifest) == api;
+    let mut manifest = manifest_as_written(&parent.manifest);
+    let object = &parent.object;
     for commit in commits {
         let before = manifest.clone();
         for (key, pool) in commit.write.extract_if(.., is_entry) {
-            manifest = topology::with_pool(&manifest, &key.name, Some(&pool));
+            kind.set_entry(&mut manifest, &key.name, Some(&pool));
         }
         for (key, _) in commit.remove.extract_if(.., is_entry) {
-            manifest = topology::with_pool(&manifest, &key.name, None);
+            kind.set_entry(&mut manifest, &key.name, None);
         }
-        let file = cluster.object.key().sibling(format!("{}.cluster", cluster.object.name));
+        let file = object.key().sibling(format!("{}.{}", object.name, object.kind.to_lowercase()));
         commit.write.extend((manifest != before).then(|| (file, manifest.clone())));
     }
 }

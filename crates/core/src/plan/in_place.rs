@@ -4,15 +4,15 @@ use std::sync::Arc;
 
 use serde_json::json;
 
-use super::{Assessment, Intent, Pool, Strategy, Subject, UsageError, quorum};
-use crate::checks::coverage::SOURCE_INCOMPLETE;
+use super::{Assessment, Intent, Strategy, Subject, UsageError, quorum};
 use crate::checks::hazards::{self, HostChange, HostPool};
-use crate::checks::{in_place as rules, pool as pool_rules};
-use crate::finding::{Finding, Severity};
+use crate::checks::in_place as rules;
+use crate::finding::{Finding, SOURCE_INCOMPLETE, Severity};
 use crate::migration::{InPlace, Work};
 use crate::model::host::{HostObject, Medium};
 use crate::model::{Key, MachineConfigPool, Name, Node, Object, Snapshot};
 use crate::placement::Turnover;
+use crate::pool::{AnyPool, rules as pool_rules};
 use crate::stream::machine_config_pool::{ARBITER, MASTER, WORKER, desired_stream, runs};
 use crate::text::{shell_word, some_of};
 
@@ -30,7 +30,7 @@ pub(super) fn plan(
 ) -> Result<Turnover, UsageError> {
     let (object, to) = (pool.object(), &*intent.to);
     require_fitting_options(seen, pool, intent)?;
-    let nodes = Pool::MachineConfig(pool.clone()).nodes(seen);
+    let nodes = pool.nodes(seen);
     let at_once =
         (intent.max_unavailable.or(pool.max_unavailable).filter(|_| &*pool.name != ARBITER))
             .map_or(1, |most| most.rounded_down(nodes.len() as u32).max(1));

@@ -1,12 +1,9 @@
 //! From what a person asks for to findings and, where one exists, a plan.
 
-mod boot_pin;
 mod clone;
 mod commits;
-mod deployment;
 mod in_place;
 mod node_pool;
-mod own_pool;
 mod policy;
 mod quorum;
 mod report;
@@ -14,7 +11,6 @@ mod resume;
 mod rolling;
 mod select;
 mod side_by_side;
-mod versions;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
@@ -26,11 +22,9 @@ use serde::Serialize;
 use serde_json::Value;
 
 pub use commits::{Commit, commits};
-pub(crate) use node_pool::desired_stream;
 pub use report::{Availability, PlanReport, Rehearsal, Step, Verdict};
 pub use rolling::turnover;
-pub use select::{Group, Pool, PoolName, Selection, find_records, group, is_on_target};
-pub(crate) use versions::Stated;
+pub use select::{Group, PoolName, PoolNameError, Selection, find_records, group};
 
 use crate::checks::{self, coverage};
 use crate::finding::{self, Finding, Waiver};
@@ -38,21 +32,9 @@ use crate::migration::{DrainNodes, Goal, Plan, Record, Timeouts, Work};
 use crate::model::{Amount, Name, Node, ObjectRef, Selector, Snapshot};
 use crate::placement::{PlacementInput, Turnover};
 use crate::policy::Policy;
+pub use crate::pool::{Pool, UsageError};
+use crate::pool::{Request, rules};
 use crate::text::{shell_word, some_of};
-
-/// A request that makes no sense for this source. Nothing was checked.
-#[derive(Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{cause}")]
-pub struct UsageError {
-    pub cause: String,
-    pub fix: String,
-}
-
-impl UsageError {
-    fn new(cause: impl Into<String>, fix: impl Into<String>) -> Self {
-        Self { cause: cause.into(), fix: fix.into() }
-    }
-}
 
 /// How a pool's nodes move.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
@@ -114,6 +96,15 @@ impl Intent {
             (true, _) => Goal::Provision,
             (_, true) => Goal::Finish,
             _ => Goal::Migrate,
+        }
+    }
+
+    fn request(&self) -> Request<'_> {
+        Request {
+            to: &self.to,
+            image: self.image.as_deref(),
+            has_patch: self.patch.is_some(),
+            keeps_pods: self.keep.is_some(),
         }
     }
 
@@ -192,7 +183,7 @@ pub fn assess(
     assessment.reboot_time = intent.reboot_time;
     let node_pools: Vec<_> = group.pools.iter().filter_map(Pool::as_node_pool).collect();
     let turnover = match (group.pools.as_slice(), group.strategy) {
-        ([pool], _) if is_on_target(seen, pool, &intent.to) => {
+        ([pool], _) if pool.is_on_target(seen, &intent.to) => {
             assessment.nothing_to_move(seen, pool, &intent.to);
             return Ok(assessment);
         }
@@ -204,11 +195,16 @@ pub fn assess(
             assessment.subjects.extend(pools.iter().map(subject));
             return Ok(assessment);
         }
-        ([Pool::MachineConfig(pool)], _) => in_place::plan(&mut assessment, seen, pool, intent)?,
-        ([Pool::Node(pool)], Strategy::Rolling) => {
+        // Only a group that moves side by side has several pools.
+        ([Pool::MachineConfig(pool), ..], _) => {
+            in_place::plan(&mut assessment, seen, pool, intent)?
+        }
+        ([Pool::Node(pool), ..], Strategy::Rolling) => {
             rolling::plan(&mut assessment, seen, pool, intent, now)?
         }
-        _ => side_by_side::plan(&mut assessment, seen, &node_pools, intent, now)?,
+        ([Pool::Node(_), ..] | [], _) => {
+            side_by_side::plan(&mut assessment, seen, &node_pools, intent, now)?
+        }
     };
     policy::plan(&mut assessment, seen, intent)?;
     policy::check_pods(&mut assessment, seen, intent, turnover);
@@ -293,8 +289,7 @@ impl Assessment {
                 successor.object()
             );
         }
-        self.findings
-            .push(checks::pool::ALREADY_ON_TARGET.finding(message, "").about([object.clone()]));
+        self.findings.push(rules::ALREADY_ON_TARGET.finding(message, "").about([object.clone()]));
         self.subjects.push(Subject::new(Some(object), pool.nodes(seen), 0));
     }
 

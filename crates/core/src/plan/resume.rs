@@ -4,7 +4,7 @@ use jiff::Timestamp;
 
 use super::{Intent, Strategy, UsageError, clone};
 use crate::migration::{Plan, SideBySide, Work};
-use crate::model::{Amount, Name, PoolApi, Snapshot, labels};
+use crate::model::{Amount, Name, Snapshot, labels};
 use crate::policy::{Policy, Stage, is_default};
 use crate::spec::ID_TIME;
 use crate::text::{shell_word, some_of};
@@ -78,19 +78,25 @@ impl Plan {
         require(intent.keep.is_none() || intent.keep == *keep, "--keep", with(keep.as_ref()))?;
         for handover in handovers {
             let new = &handover.new;
-            let is_named = |name: &Name| clone::key_name(&handover.manifest, name) == new.name;
+            let cluster =
+                handover.manifest.as_ref().and_then(|it| it["spec"]["clusterName"].as_str());
+            let is_named = |name: &Name| {
+                cluster.map_or(name.clone(), |it| clone::pool_name(handover.api, it, name))
+                    == new.name
+            };
             require(
                 intent.new_name.as_ref().is_none_or(is_named),
                 "--new-name",
                 with(Some(&new.name)),
             )?;
+            // The record does not hold the aliases that `--into` may have given.
             let is_into = intent.into.as_ref().is_none_or(|into| {
-                into.matches(&handover.api.object(new)) || handover.api == PoolApi::Topology
+                into.matches(&handover.api.object(new)) || handover.api.can().has_aliases
             });
             require(is_into, "--into", with(Some(&new.name)))?;
             let planned = handover.manifest.clone().unwrap_or_default();
             let mut again = planned.clone();
-            if !planned.is_null() || !handover.api.is_deployment() {
+            if !planned.is_null() || handover.api.can().names_stream {
                 clone::apply_options(&mut again, intent)?;
             }
             // The size is settled after the patch.

@@ -3,16 +3,15 @@
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use serde_json::json;
 
-use super::{Assessment, Intent, UsageError, boot_pin, clone, node_pool, own_pool, versions};
-use crate::checks::pool as rules;
+use super::{Assessment, Intent, UsageError, clone, node_pool};
 use crate::finding::Finding;
-use crate::merge_patch::difference;
+use crate::merge_patch::{difference, merged};
 use crate::migration::{Rolling, Work};
-use crate::model::{NodePool, PoolApi, Snapshot, Upgrade};
+use crate::model::{NodePool, Snapshot, Upgrade};
 use crate::placement::{Turnover, future_nodes};
-use crate::stream::{check_transition, hash_term, is_downgrade, release_of, uses_runc};
+use crate::pool::{CanRoll, rules};
+use crate::stream::{check_transition, is_downgrade};
 
 const SIDE_BY_SIDE: &str = "Add --strategy side-by-side.";
 
@@ -23,35 +22,30 @@ pub(super) fn plan(
     intent: &Intent,
     now: Timestamp,
 ) -> Result<Turnover, UsageError> {
-    if pool.api.is_deployment() {
-        let cause = format!("{} moves side by side only", pool.object());
+    let Some(kind) = pool.api.can().rolling else {
+        let (object, controller) = (pool.object(), pool.api.info().controller);
         return Err(UsageError::new(
-            cause,
-            "leave out --strategy; to let Cluster API roll it, give it a new template",
+            format!("{object} moves side by side only"),
+            format!("leave out --strategy; to let {controller} roll it, give it a new template"),
         ));
-    }
+    };
     intent.require_no_new_pool(&pool.object(), "add --strategy side-by-side")?;
-    let mut manifest = pool.manifest.clone();
-    json_patch::merge(&mut manifest, &json!({"spec": {"osImageStream": {"name": intent.to}}}));
+    let mut manifest = merged(&pool.manifest, &kind.stream_patch(&intent.to));
     clone::apply_options(&mut manifest, intent)?;
-    // HyperShift rebases a machine onto the stream, whatever it booted; we do not.
-    if pool.api == PoolApi::Own {
-        assessment.findings.extend(boot_pin::drop_inherited(pool, &mut manifest, intent));
-    }
-    assessment.findings.extend(versions::settle(seen, pool, &mut manifest));
+    assessment.findings.extend(kind.finish_spec(seen, pool, &mut manifest, &intent.request()));
     let future = node_pool::read_planned(&manifest)?;
-    own_pool::require_movable(seen, pool, &future, &intent.to)?;
+    pool.api.kind().require_movable(seen, pool, &future, &intent.to)?;
     let subject = node_pool::subject(seen, pool);
 
     node_pool::require_possible_size(pool, pool.replicas().max(future.replicas()), &subject)?;
     let findings = &mut assessment.findings;
     findings.extend(node_pool::paused(pool, now));
-    // Someone has set the stream already; all that is left is to watch it through.
+    // Someone has set the stream already; only the roll-out remains to be followed.
     let is_rolling_there =
         pool.spec_stream == future.spec_stream && pool.update_under_way().is_some();
     if !is_rolling_there {
         findings.extend(node_pool::busy(pool));
-        findings.push(refusal(seen, pool, &future, &intent.to).about([pool.object()]));
+        findings.push(refusal(kind, seen, pool, &future, &intent.to).about([pool.object()]));
     }
     findings.extend(node_pool::target(seen, pool, &future, &subject, &intent.to));
 
@@ -75,14 +69,13 @@ pub(super) fn plan(
     Ok(turnover)
 }
 
-/// How its controller will pace a roll-out of this many nodes.
+/// How the pool's controller will pace a roll-out of this many nodes.
 pub fn turnover(pool: &NodePool, size: u32) -> Turnover {
     match pool.upgrade {
-        Upgrade::InPlace { unavailable } if pool.api == PoolApi::Own => {
-            Turnover::InPlace { unavailable: unavailable.rounded_down(size).max(1) }
-        }
         Upgrade::InPlace { unavailable } => {
-            Turnover::InPlace { unavailable: unavailable.rounded_up(size).max(1) }
+            let at_once =
+                pool.api.can().rolling.map(|it| it.unavailable_in_place(unavailable, size));
+            Turnover::InPlace { unavailable: at_once.unwrap_or(0).max(1) }
         }
         Upgrade::Replace { surge, unavailable } => {
             let (surge, unavailable) = (surge.rounded_up(size), unavailable.rounded_down(size));
@@ -92,8 +85,14 @@ pub fn turnover(pool: &NodePool, size: u32) -> Turnover {
     }
 }
 
-/// Why the pool cannot roll; at best, that it cannot roll back.
-fn refusal(seen: &Snapshot, pool: &NodePool, future: &NodePool, to: &str) -> Finding {
+/// The finding that says why the pool cannot roll, or else that rolling it is one-way.
+fn refusal(
+    kind: &dyn CanRoll,
+    seen: &Snapshot,
+    pool: &NodePool,
+    future: &NodePool,
+    to: &str,
+) -> Finding {
     let object = pool.object();
     if let Err(error) = check_transition(pool.spec_stream.as_deref(), Some(to)) {
         return rules::ROLLING_REFUSED
@@ -108,20 +107,8 @@ fn refusal(seen: &Snapshot, pool: &NodePool, future: &NodePool, to: &str) -> Fin
             format!("{object} has the OnDelete strategy, so no machine would be replaced.");
         return rules::ROLLING_REFUSED.finding(message, SIDE_BY_SIDE);
     }
-    let (release, runc) = (release_of(seen, pool).unwrap_or_default(), uses_runc(seen, pool));
-    let terms = [pool, future].map(|pool| hash_term(&release, pool.spec_stream.as_deref(), runc));
-    let hashed =
-        |pool: &NodePool| (pool.config.clone(), pool.tuning.clone(), pool.release_image.clone());
-    if pool.api.is_hypershift()
-        && terms[0].is_ok()
-        && terms[0] == terms[1]
-        && hashed(pool) == hashed(future)
-    {
-        let message = format!(
-            "Setting {to} on {object} leaves HyperShift's configuration hash as it is on release \
-             {release}, so no node would change its OS."
-        );
-        return rules::ROLLING_NO_EFFECT.finding(message, rules::ROLLING_NO_EFFECT.remedy);
+    if let Some(finding) = kind.without_effect(seen, pool, future, to) {
+        return finding;
     }
     rules::ONE_WAY.finding(
         format!("Rolling {object} to {to} is one-way: it cannot be rolled back."),

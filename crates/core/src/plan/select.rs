@@ -2,35 +2,29 @@
 
 use std::fmt;
 use std::str::FromStr;
-use std::sync::Arc;
 
-use super::{Intent, Strategy, UsageError, node_pool};
+use super::{Intent, Strategy, UsageError};
 use crate::migration::Record;
-use crate::model::{
-    Key, MachineConfigPool, Name, Node, NodePool, ObjectRef, PoolApi, Snapshot, Upgrade,
-    is_subdomain,
-};
-use crate::stream::{NODE_POOL_STREAMS, machine_config_pool};
+use crate::model::{Key, ObjectRef, Snapshot, Upgrade};
+use crate::pool::{self, AnyPool, Pool};
 use crate::text::some_of;
-
-const KIND_NAMES: [(&str, &[&str]); 3] = [
-    ("MachineDeployment", &["machinedeployment", "machinedeployments", "md"]),
-    ("NodePool", &["nodepool", "nodepools", "np", "nps", "osnp"]),
-    ("MachineConfigPool", &["machineconfigpool", "machineconfigpools", "mcp"]),
-];
 
 /// `NAME`, `NAMESPACE/NAME`, `KIND/NAME` or `KIND/NAMESPACE/NAME`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct PoolName(Vec<String>);
 
-impl FromStr for PoolName {
-    type Err = String;
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+#[error("write NAME, NAMESPACE/NAME or KIND/NAME")]
+pub struct PoolNameError;
 
-    fn from_str(text: &str) -> Result<Self, String> {
+impl FromStr for PoolName {
+    type Err = PoolNameError;
+
+    fn from_str(text: &str) -> Result<Self, PoolNameError> {
         let parts: Vec<String> = text.split('/').map(str::to_owned).collect();
         match parts.len() <= 3 && parts.iter().all(|part| !part.is_empty()) {
             true => Ok(Self(parts)),
-            false => Err("write NAME, NAMESPACE/NAME or KIND/NAME".into()),
+            false => Err(PoolNameError),
         }
     }
 }
@@ -44,7 +38,7 @@ impl fmt::Display for PoolName {
 impl PoolName {
     /// The namespace, where the name gives one.
     pub fn namespace(&self) -> Option<&str> {
-        let is_kind = |text: &str| KIND_NAMES.iter().any(|(kind, _)| names_kind(text, kind));
+        let is_kind = |text: &str| pool::kinds().any(|kind| names_kind(text, kind.object_kind));
         match self.0.as_slice() {
             [namespace, _] if !is_kind(namespace) => Some(namespace),
             [_, namespace, _] => Some(namespace),
@@ -61,114 +55,42 @@ impl PoolName {
         };
         in_scope && self.0.last().is_some_and(|name| **name == *pool.name)
     }
+
+    /// Whether it would match the pool under one of these other names.
+    fn matches_any(&self, pool: &dyn AnyPool, names: Vec<&str>) -> bool {
+        names
+            .into_iter()
+            .any(|name| self.matches(&ObjectRef { name: name.into(), ..pool.object() }))
+    }
 }
 
-/// As kubectl reads it: any case, short names, and a group after a dot.
+/// Whether `text` names the kind as kubectl reads it: in any case, short, or with a group.
 fn names_kind(text: &str, kind: &str) -> bool {
     let text = text.split('.').next().unwrap_or(text).to_ascii_lowercase();
-    KIND_NAMES.iter().any(|(known, names)| *known == kind && names.contains(&text.as_str()))
-}
-
-#[derive(Clone, Debug)]
-pub enum Pool {
-    Node(Arc<NodePool>),
-    MachineConfig(Arc<MachineConfigPool>),
+    pool::kinds()
+        .any(|known| known.object_kind == kind && known.short_names.contains(&text.as_str()))
 }
 
 impl Pool {
-    pub fn object(&self) -> ObjectRef {
-        match self {
-            Self::Node(pool) => pool.object(),
-            Self::MachineConfig(pool) => pool.object(),
-        }
-    }
-
-    /// Whether the name is its own, and not that of a pool that it replaced.
+    /// Whether the name is the pool's own or an alias, and not that of a pool that it replaced.
     pub fn is_called(&self, name: &PoolName) -> bool {
-        name.matches(&self.object())
-            || self.as_node_pool().is_some_and(|pool| node_pool::is_called(pool, name))
-    }
-
-    /// The pool that a record means by this key.
-    pub fn find(seen: &Snapshot, key: &Key) -> Option<Self> {
-        let config_pool =
-            || seen.machine_config_pools.get(&key.name).cloned().map(Self::MachineConfig);
-        seen.node_pools.get(key).cloned().map(Self::Node).or_else(config_pool)
-    }
-
-    pub fn as_node_pool(&self) -> Option<&Arc<NodePool>> {
-        match self {
-            Self::Node(pool) => Some(pool),
-            Self::MachineConfig(_) => None,
-        }
-    }
-
-    pub fn nodes(&self, seen: &Snapshot) -> Vec<Arc<Node>> {
-        match self {
-            Self::Node(pool) => seen.nodes_of(&pool.key.name).cloned().collect(),
-            Self::MachineConfig(pool) => {
-                machine_config_pool::members(seen).remove(&pool.name).unwrap_or_default()
-            }
-        }
-    }
-
-    /// Fails unless a pool of this kind can name the stream.
-    pub fn require_stream(&self, seen: &Snapshot, stream: &str) -> Result<(), UsageError> {
-        let listed = |names: &[Name]| names.iter().map(ToString::to_string).collect::<Vec<_>>();
-        let known = match self {
-            // Which images there are for a stream shows once the new pool is known.
-            Self::Node(pool) if pool.api.is_deployment() => return Ok(()),
-            Self::Node(pool) if pool.api == PoolApi::Own && is_subdomain(stream) => {
-                return Ok(());
-            }
-            Self::Node(_) => seen.node_pool_streams.as_deref().map(listed),
-            Self::MachineConfig(_) => {
-                seen.catalog.as_ref().map(|catalog| listed(&catalog.available))
-            }
-        };
-        let known = (known.filter(|known| !known.is_empty()))
-            .unwrap_or_else(|| NODE_POOL_STREAMS.map(String::from).to_vec());
-        if known.iter().any(|name| name == stream) {
-            return Ok(());
-        }
-        let cause = format!("{} has no stream {stream:?}", self.object());
-        Err(UsageError::new(cause, format!("give --to one of: {}", known.join(", "))))
+        is_called(&**self, name)
     }
 
     fn strategy(&self, intent: &Intent) -> Strategy {
-        match self {
-            Self::MachineConfig(_) => Strategy::InPlace,
-            Self::Node(pool) => intent.strategy.unwrap_or(match pool.upgrade {
-                Upgrade::InPlace { .. } if intent.into.is_none() => Strategy::Rolling,
-                _ => Strategy::SideBySide,
-            }),
+        let can = &self.info().can;
+        if !can.moves_side_by_side() && !can.rolls() {
+            return Strategy::InPlace;
         }
+        let updates_in_place =
+            self.as_node_pool().is_some_and(|pool| matches!(pool.upgrade, Upgrade::InPlace { .. }));
+        let rolls = !can.moves_side_by_side() || (updates_in_place && intent.into.is_none());
+        intent.strategy.unwrap_or(if rolls { Strategy::Rolling } else { Strategy::SideBySide })
     }
 }
 
-/// Whether the pool resolves to the stream, and every node that was seen runs it.
-pub fn is_on_target(seen: &Snapshot, pool: &Pool, to: &str) -> bool {
-    let desired = match pool {
-        Pool::Node(pool) if !pool.api.is_hypershift() => {
-            return node_pool::is_on_target(seen, pool, to);
-        }
-        Pool::Node(pool) => node_pool::desired_stream(seen, pool),
-        Pool::MachineConfig(pool) => {
-            machine_config_pool::desired_stream(seen, pool).map(|d| d.stream)
-        }
-    };
-    let nodes = pool.nodes(seen);
-    // Without its nodes, only a pool that is empty or has seen them on the stream is believed.
-    let is_proved = match pool {
-        _ if !nodes.is_empty() => true,
-        Pool::Node(pool) => pool.available == 0 || pool.status_stream.as_deref() == Some(to),
-        Pool::MachineConfig(pool) => {
-            pool.machine_count == Some(0) || pool.status_stream.as_deref() == Some(to)
-        }
-    };
-    is_proved
-        && desired.map_or(!nodes.is_empty(), |stream| &*stream == to)
-        && nodes.iter().all(|node| machine_config_pool::runs(node, to))
+pub(super) fn is_called(pool: &dyn AnyPool, name: &PoolName) -> bool {
+    name.matches(&pool.object()) || name.matches_any(pool, pool.aliases())
 }
 
 /// The pools that a command line names.
@@ -195,11 +117,7 @@ impl Selection {
     /// replaced means its successor.
     pub fn pools(&self, clusters: &[Snapshot]) -> Result<Vec<(usize, Pool)>, UsageError> {
         let all: Vec<(usize, Pool)> = (clusters.iter().enumerate())
-            .flat_map(|(index, seen)| {
-                let node_pools = seen.node_pools.values().cloned().map(Pool::Node);
-                let others = seen.machine_config_pools.values().cloned().map(Pool::MachineConfig);
-                node_pools.chain(others).map(move |pool| (index, pool))
-            })
+            .flat_map(|(index, seen)| Pool::all(seen).map(move |pool| (index, pool)))
             .collect();
         let in_scope: Vec<_> = (all.iter())
             .filter(|(_, pool)| {
@@ -211,7 +129,7 @@ impl Selection {
             true => "it has no NodePool or MachineConfigPool, and no MachineDeployment: NodePools and \
                      MachineDeployments are in the management cluster, so check --kubeconfig, --context or -f"
                 .to_owned(),
-            false => format!("it has {}", some_of(all.iter().map(|(_, pool)| full_name(pool)))),
+            false => format!("it has {}", some_of(all.iter().map(|(_, pool)| pool.qualified_name()))),
         }
         };
         if self.names.is_empty() {
@@ -239,7 +157,11 @@ impl Selection {
                 found.extend(in_scope.iter().filter(|(_, pool)| pool.is_called(name)));
             }
             if found.is_empty() {
-                found.extend(in_scope.iter().filter(|(_, pool)| succeeds(pool, name)));
+                found.extend(
+                    in_scope
+                        .iter()
+                        .filter(|(_, pool)| name.matches_any(&**pool, pool.former_names())),
+                );
             }
             match found.as_slice() {
                 [] => {
@@ -247,7 +169,9 @@ impl Selection {
                 }
                 [(_, pool)] if chosen.iter().any(|(_, c)| c.object() == pool.object()) => {}
                 [only] => chosen.push((**only).clone()),
-                several => return Err(ambiguous(name, several.iter().map(|(_, p)| full_name(p)))),
+                several => {
+                    return Err(ambiguous(name, several.iter().map(|(_, p)| p.qualified_name())));
+                }
             }
         }
         Ok(chosen)
@@ -255,43 +179,24 @@ impl Selection {
 }
 
 impl Selection {
-    /// The clusters that have a selected pool, each with those pools. Beside OpenShift's pools, a
-    /// MachineDeployment must be named, or its cluster must: its images have other names.
+    /// The clusters that have a selected pool, each with those pools. Where the source has
+    /// OpenShift's pools, a pool that names no stream is selected only by its name or its cluster's,
+    /// since OpenShift's streams need not apply to it.
     pub fn by_cluster<'a>(
         &self,
         clusters: &'a [Snapshot],
     ) -> Result<Vec<(&'a Snapshot, Vec<Pool>)>, UsageError> {
         let mut chosen: Vec<_> = clusters.iter().map(|seen| (seen, Vec::new())).collect();
         let mut pools = self.pools(clusters)?;
-        let api = |pool: &Pool| pool.as_node_pool().map(|pool| pool.api).unwrap_or_default();
         let is_all = self.names.is_empty() && self.cluster.is_none();
-        if is_all && pools.iter().any(|(_, pool)| api(pool).is_hypershift()) {
-            pools.retain(|(_, pool)| !api(pool).is_deployment());
+        if is_all && pools.iter().any(|(_, pool)| pool.info().can.release_streams) {
+            pools.retain(|(_, pool)| pool.info().can.names_stream);
         }
         for (index, pool) in pools {
             chosen[index].1.push(pool);
         }
         chosen.retain(|(_, pools)| !pools.is_empty());
         Ok(chosen)
-    }
-}
-
-fn succeeds(pool: &Pool, name: &PoolName) -> bool {
-    pool.as_node_pool().is_some_and(|pool| {
-        // A topology's pool was known by the name of its entry too.
-        let entries = pool.replaces().filter(|_| pool.api == PoolApi::Topology);
-        let entries =
-            entries.filter_map(|former| former.strip_prefix(&*pool.cluster)?.strip_prefix('-'));
-        pool.replaces()
-            .chain(entries)
-            .any(|former| name.matches(&pool.api.object(&pool.key.sibling(former))))
-    })
-}
-
-fn full_name(pool: &Pool) -> String {
-    match pool {
-        Pool::Node(pool) => pool.key.to_string(),
-        Pool::MachineConfig(pool) => format!("mcp/{}", pool.name),
     }
 }
 
@@ -346,7 +251,7 @@ pub struct Group {
 /// yet to be emptied. Every other pool moves alone, after them.
 pub fn group(seen: &Snapshot, pools: Vec<Pool>, intent: &Intent) -> Vec<Group> {
     let (together, alone): (Vec<_>, Vec<_>) = pools.into_iter().partition(|pool| {
-        pool.strategy(intent) == Strategy::SideBySide && !is_on_target(seen, pool, &intent.to)
+        pool.strategy(intent) == Strategy::SideBySide && !pool.is_on_target(seen, &intent.to)
     });
     let together =
         (!together.is_empty()).then_some(Group { strategy: Strategy::SideBySide, pools: together });

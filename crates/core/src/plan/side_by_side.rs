@@ -4,15 +4,14 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::{
-    Assessment, Intent, Subject, UsageError, boot_pin, clone, deployment, node_pool, own_pool,
-    versions,
-};
-use crate::checks::pool as rules;
+use super::select::is_called;
+use super::{Assessment, Intent, Subject, UsageError, clone, node_pool};
 use crate::finding::Finding;
 use crate::migration::{Handover, SideBySide, Work};
 use crate::model::{NodePool, Selector, Snapshot, Target};
 use crate::placement::{Turnover, future_nodes};
+use crate::pool::rules::cluster_api::NOT_MOVED;
+use crate::pool::{AnyPool, rules};
 use crate::text::{count, shell_word, some_of};
 
 pub(super) fn plan(
@@ -39,7 +38,8 @@ pub(super) fn plan(
         let key = clone::key(old, &name);
         let (future, handover) = match existing_pool(seen, pools, old, &key.name, intent)? {
             Some(into) => {
-                let image = deployment::image_of_existing(seen, into, intent);
+                let kind = clone::capability(into.api, &into.key)?;
+                let image = kind.required_image(seen, into, &intent.request());
                 let target = Target { name: &intent.to, image: image.as_deref() };
                 findings.extend(
                     node_pool::paused(into, now).into_iter().chain(unsuitable(seen, into, target)),
@@ -65,10 +65,10 @@ pub(super) fn plan(
                 findings.extend(name_taken(seen, old, &key.name));
                 let mut handover = clone::handover(seen, old, &name, subject.nodes.len(), intent)?;
                 let manifest = handover.manifest.get_or_insert_default();
-                findings.extend(boot_pin::drop_inherited(old, manifest, intent));
-                findings.extend(versions::settle(seen, old, manifest));
+                let kind = clone::capability(old.api, &old.key)?;
+                findings.extend(kind.finish_clone(seen, old, manifest, &intent.request()));
                 let future = NodePool::clone(&*node_pool::read_planned(manifest)?);
-                own_pool::require_movable(seen, old, &future, &intent.to)?;
+                old.api.kind().require_movable(seen, old, &future, &intent.to)?;
                 let future = NodePool { image: handover.image.clone(), ..future };
                 (Arc::new(future.inheriting_from(old)), handover)
             }
@@ -90,7 +90,7 @@ pub(super) fn plan(
         assessment.subjects.push(subject);
         handovers.push(handover);
     }
-    assessment.findings.extend(deployment::not_moved(seen));
+    assessment.findings.extend(not_moved(seen));
     let cluster = pools.first().map(|pool| pool.cluster.clone()).unwrap_or_default();
     let (to, keep) = (intent.to.clone(), intent.keep.clone());
     assessment
@@ -134,15 +134,18 @@ fn existing_pool<'a>(
         };
     };
     let candidates = some_of(others.clone().map(|pool| &pool.key.name));
-    let found =
-        others.find(|pool| into.matches(&pool.object()) || node_pool::is_called(pool, into));
-    if intent.image.is_some() && found.is_some_and(|pool| !pool.api.is_deployment()) {
+    let found = others.find(|pool| is_called(&***pool, into));
+    if intent.image.is_some() && found.is_some_and(|pool| pool.api.can().names_stream) {
         let cause = format!("--image cannot be used with --into {into}, which has its own");
         return Err(UsageError::new(cause, "leave out --image"));
     }
     found.map(Some).ok_or_else(|| {
         UsageError::new(
-            format!("--into {into} is not another {} of cluster {}", old.api.kind(), old.cluster),
+            format!(
+                "--into {into} is not another {} of cluster {}",
+                old.api.info().object_kind,
+                old.cluster
+            ),
             match candidates.as_str() {
                 "" => "create that pool first, or leave out --into to get a clone".to_owned(),
                 _ => format!("name one of: {candidates}"),
@@ -164,7 +167,7 @@ fn unsuitable(seen: &Snapshot, pool: &NodePool, target: Target) -> Option<Findin
     let stray = nodes.find(|node| node.ready && target.is_met_by(node) != Some(true));
     let (aim, to) = match target.image {
         Some(image) => (pool.image.clone(), image),
-        None => (node_pool::desired_stream(seen, pool), target.name),
+        None => (pool.desired_stream(seen), target.name),
     };
     let fault = match (aim, stray, pool.fatal_condition()) {
         _ if pool.deleting => "is being deleted".to_owned(),
@@ -206,10 +209,19 @@ fn kept_pods(
     if !omitted.is_empty() {
         message += &format!(" The new pool goes without ConfigMap {}.", some_of(omitted));
     }
-    let selector = match old.api.node_label() {
+    let selector = match old.api.info().node_label {
         Some(label) => format!("the nodeSelector {label}: {}", old.key.name),
         None => "a nodeSelector for a label that only its nodes have".into(),
     };
     let fix = format!("So that restarted pods stay there, give them {selector}");
     rules::KEPT_PODS.finding(message, fix).about([old.object()])
+}
+
+/// Names the control plane and the other machines that belong to no pool.
+fn not_moved(seen: &Snapshot) -> Option<Finding> {
+    let known = seen.cluster_api.unmoved().into_iter().map(|(holder, _)| holder.object.clone());
+    let unmoved: Vec<_> =
+        seen.cluster_api.unseen_control_plane().into_iter().chain(known).collect();
+    let message = format!("The machines of {} are not moved.", some_of(&unmoved));
+    (!unmoved.is_empty()).then(|| NOT_MOVED.finding(message, NOT_MOVED.remedy).about(unmoved))
 }

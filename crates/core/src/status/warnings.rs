@@ -6,9 +6,9 @@ use serde::Serialize;
 use super::PoolStatus;
 use crate::checks::hazards;
 use crate::migration::{Record, RecordError};
-use crate::model::{MachineConfigPool, Name, Node, NodePool, ObjectRef, Snapshot, StoredRecord};
+use crate::model::{MachineConfigPool, Name, Node, ObjectRef, Snapshot, StoredRecord};
+use crate::pool::{Advice, Pool};
 use crate::stream::machine_config_pool::Unmanaged;
-use crate::stream::{self, RHEL_9, RHEL_10, Source};
 use crate::text::{count, shell_word};
 
 /// Something about a cluster that needs attention.
@@ -76,10 +76,11 @@ pub(super) fn outages(snapshot: &Snapshot, record: &Record) -> Vec<Warning> {
 /// A migration that waits for a person, and that the table may not show: its pool can be gone.
 pub(super) fn of_record(snapshot: &Snapshot, record: &Record) -> Option<Warning> {
     let pool = *record.plan.pools().first()?;
-    let is_successor = |key| record.plan.involves(key) && !record.plan.pool_api().is_hypershift();
+    let is_successor =
+        |key| record.plan.involves(key) && !record.plan.pool_api().can().hosted_control_plane;
     let is_here = record.plan.cluster() == snapshot.hosted_key()
         || snapshot.node_pools.keys().any(is_successor);
-    let is_gone = is_here && crate::plan::Pool::find(snapshot, pool).is_none();
+    let is_gone = is_here && Pool::find(snapshot, pool).is_none();
     let (id, predicate) = match &record.progress.stopped {
         Some(stop) => ("migration-stopped", format!("has a stopped migration: {}.", stop.reason)),
         None if is_gone => {
@@ -138,61 +139,12 @@ pub(super) fn of_machine_config_pool(
     overridden.into_iter().chain(unrendered).collect()
 }
 
-pub(super) fn of_node_pool(snapshot: &Snapshot, pool: &NodePool, row: &PoolStatus) -> Vec<Warning> {
-    unpinned(snapshot, pool, row).into_iter().chain(outvoted(row)).collect()
-}
-
-/// Upstream's manual and its code disagree on what release 5.0 does to an unpinned pool.
-fn unpinned(snapshot: &Snapshot, pool: &NodePool, row: &PoolStatus) -> Option<Warning> {
-    // With runc, both keep the pool on RHEL 9.
-    if pool.spec_stream.is_some()
-        || !pool.api.is_hypershift()
-        || row.desired.stream.as_deref() == Some(RHEL_10)
-        || stream::uses_runc(snapshot, pool)
-    {
-        return None;
-    }
-    let code = match row.desired.source {
-        Source::Observed => "its code keeps the pool on rhel-9, the stream in its status",
-        Source::GateOff => "its code keeps the pool on rhel-9 while the OSStreams gate is off",
-        _ => {
-            "its code does so too, unless the pool's status names a stream by then, and this \
-             one's does not yet"
-        }
-    };
-    let (namespace, name) = (shell_word(&pool.key.namespace), shell_word(&pool.key.name));
-    let pin = format!(
-        "kubectl patch nodepool {name} -n {namespace} --type merge \
-         -p '{{\"spec\":{{\"osImageStream\":{{\"name\":\"{RHEL_9}\"}}}}}}'"
-    );
-    let rolls = (row.release.as_deref())
-        .and_then(|release| stream::hash_term(release, Some(RHEL_9), false).ok())
-        .map(|term| !term.is_empty());
-    let (pinning, fix) = match (row.desired.source, rolls) {
-        (Source::GateOff, _) => (
-            "It cannot be pinned without that gate.",
-            format!("Turn on the OSStreams feature gate, then: {pin}"),
-        ),
-        (_, Some(false)) => ("Pinning rhel-9 now would roll no node.", pin),
-        (_, Some(true)) => (
-            "Pinning rhel-9 now would roll every node, and pinning rhel-10 would not move them.",
-            format!("osstream plan {} --to {RHEL_10}", shell_word(&pool.key.to_string())),
-        ),
-        (_, None) => (
-            "Its release is not known: pinning rhel-9 rolls no node before 5.0, and every node \
-             from 5.0 on.",
-            pin,
-        ),
-    };
-    let predicate = format!(
-        "is not pinned. HyperShift's documentation says that release 5.0 moves such a pool to \
-         rhel-10; {code}. {pinning}"
-    );
-    Some(Warning::about(pool.object(), "unpinned", predicate).fixed_by(fix))
+pub(super) fn advised(pool: ObjectRef, advice: Advice) -> Warning {
+    Warning::about(pool, advice.id, advice.predicate).fixed_by(advice.fix)
 }
 
 /// A pool's status is a majority vote, so it can say that a move is over when it is not.
-fn outvoted(pool: &PoolStatus) -> Option<Warning> {
+pub(super) fn outvoted(pool: &PoolStatus) -> Option<Warning> {
     let reported = pool.reported_stream.as_deref()?;
     let others: Vec<String> = (pool.observed.iter())
         .filter(|(running, _)| !crate::profile::counts_as(running, reported))

@@ -94,7 +94,7 @@ pub fn assess(
 ) -> Result<Vec<Assessment>> {
     pools.iter().try_for_each(|pool| pool.require_stream(seen, &intent.to))?;
     if selection.names.is_empty() {
-        pools.retain(|pool| !plan::is_on_target(seen, pool, &intent.to));
+        pools.retain(|pool| !pool.is_on_target(seen, &intent.to));
     }
     Ok(osstream_sim::assess(seen, pools, intent, goal, Timestamp::now())?)
 }

@@ -84,7 +84,7 @@ async fn read_live(access: &Access, namespace: Option<&str>) -> std::result::Res
     let live = Live::connect(access).await?;
     let read = async |known: Snapshot| {
         let hosted = known.hosted_key();
-        let is_hosted = known.node_pools.values().any(|pool| pool.api.is_hypershift());
+        let is_hosted = known.node_pools.values().any(|pool| pool.api.can().hosted_control_plane);
         // Only the workloads of a migration are reported, and a user need not be able to see them.
         if !known.records.is_empty()
             && let Ok(view) = live.open(hosted.as_ref(), Depth::Everything).await

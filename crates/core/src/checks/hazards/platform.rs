@@ -23,7 +23,7 @@ pub(super) fn check(
 ) -> Vec<Finding> {
     let Some(os) = profiles.os_if_changed() else { return Vec::new() };
     let boot_image = match change.pool {
-        HostPool::NodePool(pool) if pool.api.is_hypershift() => boot_image(change, pool, os),
+        HostPool::NodePool(pool) if pool.api.can().release_streams => boot_image(change, pool, os),
         _ => None,
     };
     boot_image.into_iter().chain(fips(change, config, profiles)).collect()

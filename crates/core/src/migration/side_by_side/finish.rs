@@ -133,7 +133,7 @@ impl Tick<'_> {
         if pool.is_paused(self.now) {
             let reason =
                 format!("{} is paused, and removing a paused pool can hang", pool.object());
-            return self.stop_for_pool(key, reason, pool.api.unpausing());
+            return self.stop_for_pool(key, reason, pool.api.info().how_to_unpause);
         }
         // Nodes are known by the pool's label, so one without it would go unchecked.
         let labelled = self.seen.nodes_of(&key.name).count();

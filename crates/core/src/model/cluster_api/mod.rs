@@ -1,7 +1,6 @@
 //! Cluster API's objects of one workload cluster. Pools, and which nodes belong to them, follow
 //! from several of these together, and are worked out again whenever one changes.
 
-mod deployment;
 mod object;
 pub mod topology;
 mod versions;
@@ -9,10 +8,8 @@ mod versions;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-pub(super) use self::deployment::read as read_deployment;
-pub use self::deployment::{AUTOSCALER_MAX, AUTOSCALER_MIN, TEMPLATE_REFS};
-pub(crate) use self::object::digest;
 pub use self::object::{ClusterApiObject, Role, contract_version};
+pub(crate) use self::object::{DerivePools, NODE_REGISTRATION, argument, digest};
 pub use self::versions::{ACCEPTED, Accepted, REFUSED};
 use super::{Key, Name, Node, ObjectRef, Origin, Snapshot, labels};
 use crate::machine_template::ImageFields;
@@ -21,6 +18,12 @@ pub const CLUSTER_NAME: &str = "cluster.x-k8s.io/cluster-name";
 pub const DEPLOYMENT_NAME: &str = "cluster.x-k8s.io/deployment-name";
 pub const CONTROL_PLANE_REF: &str = "/spec/controlPlaneRef";
 pub const PAUSED: &str = "cluster.x-k8s.io/paused";
+pub const AUTOSCALER_MIN: &str = "cluster.x-k8s.io/cluster-api-autoscaler-node-group-min-size";
+pub const AUTOSCALER_MAX: &str = "cluster.x-k8s.io/cluster-api-autoscaler-node-group-max-size";
+
+/// Where a MachineDeployment names its machine template, and its bootstrap template.
+pub const TEMPLATE_REFS: [&str; 2] =
+    ["/spec/template/spec/infrastructureRef", "/spec/template/spec/bootstrap/configRef"];
 
 #[derive(Clone, Debug, Default)]
 pub struct ClusterApi {
@@ -69,7 +72,7 @@ impl ClusterApi {
     }
 
     /// The image of its machine template; empty where that leaves the choice to the provider.
-    fn image(&self, of: &ClusterApiObject) -> Option<Name> {
+    pub(crate) fn image(&self, of: &ClusterApiObject) -> Option<Name> {
         let template = self.template(of, TEMPLATE_REFS[0])?;
         Some(self.image_fields.get(&template.manifest).ok()?.unwrap_or_default().into())
     }
@@ -176,34 +179,11 @@ impl Snapshot {
         }
         if matches!(new.role, Role::Cluster | Role::Deployment | Role::Template | Role::ImageFields)
         {
-            self.node_pools.retain(|_, pool| !pool.api.is_deployment());
-            for pool in self.cluster_api.pools() {
+            self.node_pools.retain(|_, pool| !pool.is_derived);
+            for pool in (new.derive_pools.0)(&self.cluster_api) {
                 self.node_pools.entry(pool.key.clone()).or_insert(Arc::new(pool));
             }
         }
         before
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn only_a_pool_with_one_machine_set_may_shrink() {
-        let mut all = ClusterApi::default();
-        for (name, pool, set) in
-            [("a", "one", "x"), ("b", "one", "x"), ("c", "two", "y"), ("d", "two", "z")]
-        {
-            let labels =
-                serde_json::json!({DEPLOYMENT_NAME: pool, "cluster.x-k8s.io/set-name": set});
-            let machine = serde_json::json!({
-                "apiVersion": "cluster.x-k8s.io/v1beta2", "kind": "Machine",
-                "metadata": {"name": name, "labels": labels}, "spec": {"clusterName": "shop"},
-            });
-            all.store(&Arc::new(ClusterApiObject::from_manifest(machine).unwrap().unwrap()), true);
-        }
-        assert_eq!(all.why_not_shrink("one"), None);
-        assert!(all.why_not_shrink("two").unwrap().contains("several MachineSets"));
     }
 }

@@ -2,11 +2,11 @@
 
 use serde_json::{Value, json};
 
-use super::{TEMPLATE_REFS, topology};
+use super::{ClusterApi, TEMPLATE_REFS, topology};
 use crate::distribution::{EMULATED_VERSION, TABLES};
 use crate::machine_template::{self, ImageFields};
 use crate::merge_patch::only;
-use crate::model::{Key, Name, NodePool, ObjectRef, labels};
+use crate::model::{Key, ManifestError, Name, NodePool, ObjectRef, labels};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Role {
@@ -60,21 +60,37 @@ pub struct ClusterApiObject {
     /// The name of its Cluster. `None` for what any cluster of the namespace may use.
     pub cluster: Option<Name>,
     pub manifest: Value,
+    pub(super) derive_pools: DerivePools,
+}
+
+/// Works out the pools that Cluster API's objects describe. The kind of pool supplies it when it
+/// reads an object, so that a snapshot can keep its pools current without depending on that kind.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct DerivePools(pub fn(&ClusterApi) -> Vec<NodePool>);
+
+/// It is no part of an object's contents.
+impl PartialEq for DerivePools {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
 }
 
 /// Marks a manifest that a snapshot file holds only in part.
 const WITHHELD: &str = "osstream.dev/withheld";
 const API_SERVER_ARGUMENTS: &str =
     "/spec/kubeadmConfigSpec/clusterConfiguration/apiServer/extraArgs";
-pub(super) const NODE_REGISTRATION: &str = "/spec/template/spec/joinConfiguration/nodeRegistration";
+pub(crate) const NODE_REGISTRATION: &str = "/spec/template/spec/joinConfiguration/nodeRegistration";
 
 impl ClusterApiObject {
-    /// `None` for what we do not read, and for what a NodePool has generated, which is that
-    /// pool's business. Fails with the field at fault.
-    pub fn from_manifest(manifest: Value) -> Result<Option<Self>, String> {
+    /// `None` for a kind that osstream does not read, and for an object that a NodePool has
+    /// generated, since that NodePool is the pool to move.
+    pub(crate) fn parse(
+        manifest: Value,
+        derive_pools: DerivePools,
+    ) -> Result<Option<Self>, ManifestError> {
         let Some(role) = Role::of_manifest(&manifest) else { return Ok(None) };
         let text = |pointer: &str| manifest.pointer(pointer)?.as_str().filter(|t| !t.is_empty());
-        let name = text("/metadata/name").ok_or("metadata.name is missing")?;
+        let name = text("/metadata/name").ok_or(ManifestError::Missing("metadata.name"))?;
         let object = ObjectRef::new(
             text("/kind").unwrap_or_default(),
             text("/metadata/namespace").unwrap_or_default(),
@@ -83,33 +99,15 @@ impl ClusterApiObject {
         let cluster = match role {
             Role::Cluster => Some(name),
             Role::ControlPlane | Role::Template | Role::Distributions | Role::ImageFields => None,
-            _ => Some(text("/spec/clusterName").ok_or("spec.clusterName is missing")?),
+            _ => Some(text("/spec/clusterName").ok_or(ManifestError::Missing("spec.clusterName"))?),
         };
         let cluster = cluster.map(Name::from);
-        let read = Self { object, role, cluster, manifest: trimmed(role, manifest) };
-        if read.is_generated() {
-            return Ok(None);
-        }
-        match role {
-            Role::Deployment => drop(NodePool::from_manifest(read.manifest.clone())?),
-            Role::ImageFields => {
-                read.image_fields().map_err(|error| error.to_string())?;
-            }
-            Role::Cluster => {
-                for pool in topology::pools(&read.manifest) {
-                    let place = "an entry of spec.topology.workers.machineDeployments";
-                    pool["spec"]["name"].as_str().ok_or_else(|| format!("{place} has no name"))?;
-                    NodePool::from_manifest(pool)
-                        .map_err(|cause| format!("in {place}, {cause}"))?;
-                }
-            }
-            _ => {}
-        }
-        Ok(Some(read))
+        let read = Self { object, role, cluster, manifest: trimmed(role, manifest), derive_pools };
+        Ok(Some(read).filter(|read| !read.is_generated()))
     }
 
     /// Core reads no YAML, so the ConfigMap's values must have been parsed already.
-    pub(super) fn image_fields(&self) -> Result<ImageFields, machine_template::Error> {
+    pub(crate) fn image_fields(&self) -> Result<ImageFields, machine_template::Error> {
         let mut tables =
             self.manifest["data"].as_object().into_iter().flat_map(|data| data.values());
         tables.try_fold(ImageFields::default(), ImageFields::with_table)
@@ -252,7 +250,7 @@ fn trimmed(role: Role, manifest: Value) -> Value {
 }
 
 /// One of kubeadm's extra arguments, which are a map in `v1beta1` and a list since.
-pub(super) fn argument<'a>(arguments: &'a Value, name: &str) -> Option<&'a str> {
+pub(crate) fn argument<'a>(arguments: &'a Value, name: &str) -> Option<&'a str> {
     match arguments {
         Value::Array(list) => list.iter().rfind(|entry| entry["name"] == name)?["value"].as_str(),
         map => map[name].as_str(),

@@ -9,7 +9,7 @@ use crate::distribution::{
     check_change, check_skew, parse_version,
 };
 use crate::model::Name;
-use crate::model::node_pool::{items, scalar};
+use crate::model::json::{items, scalar};
 use crate::text::unquoted;
 
 /// Annotations that the operator writes: an [`Accepted`] as JSON, and why the last change was not.

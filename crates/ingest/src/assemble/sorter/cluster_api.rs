@@ -9,7 +9,7 @@ impl Sorter {
         for entry in entries {
             let (key, pool) = match &entry.object {
                 Object::ClusterApi(part) => (part.workload_cluster(), None),
-                Object::NodePool(pool) if !pool.api.is_hypershift() => {
+                Object::NodePool(pool) if !pool.api.can().hosted_control_plane => {
                     self.local_pools.extend(pool.home().is_none().then(|| pool.key.clone()));
                     (pool.home(), Some((pool.key.name.clone(), pool.available)))
                 }

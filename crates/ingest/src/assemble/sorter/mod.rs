@@ -148,7 +148,7 @@ impl Sorter {
                 Object::HostedCluster(cluster) => {
                     (cluster.key.clone(), cluster.cluster_id.clone(), None)
                 }
-                Object::NodePool(pool) if pool.api.is_hypershift() => (
+                Object::NodePool(pool) if pool.api.can().hosted_control_plane => (
                     pool.key.sibling(pool.cluster.clone()),
                     None,
                     Some((pool.key.name.clone(), pool.available)),

@@ -2,10 +2,11 @@
 
 use serde_json::{Value, json};
 
-use super::{Intent, UsageError};
-use crate::checks::pool::PINNED_BOOT_IMAGE;
 use crate::finding::Finding;
-use crate::model::{NodePool, is_uuid};
+use crate::machine_template::is_uuid;
+use crate::model::NodePool;
+use crate::pool::rules::PINNED_BOOT_IMAGE;
+use crate::pool::{Request, UsageError};
 use crate::text::unquoted;
 
 /// Paths under `spec.platform`.
@@ -28,7 +29,7 @@ fn pin(manifest: &Value) -> Option<(&'static str, &Value)> {
     })
 }
 
-pub(super) fn is_pinned(manifest: &Value) -> bool {
+pub(in crate::pool) fn is_pinned(manifest: &Value) -> bool {
     pin(manifest).is_some()
 }
 
@@ -63,19 +64,19 @@ pub(super) fn set(manifest: &mut Value, image: &str) -> Result<(), UsageError> {
     Ok(())
 }
 
-/// Removes a pin that the clone has only because the old pool had it, and says so.
-pub(super) fn drop_inherited(
+/// Removes a pin that the clone has only because the old pool had it, and returns a finding about it.
+pub(in crate::pool) fn drop_inherited(
     old: &NodePool,
     clone: &mut Value,
-    intent: &Intent,
+    request: &Request,
 ) -> Option<Finding> {
     let (path, value) =
-        pin(&old.manifest).filter(|old| intent.image.is_none() && pin(clone) == Some(*old))?;
+        pin(&old.manifest).filter(|old| request.image.is_none() && pin(clone) == Some(*old))?;
     let change = match path.split_once('/')? {
         ("azure", _) => {
             let generation = &old.manifest["spec"]["platform"]["azure"]["image"]["azureMarketplace"]
                 ["imageGeneration"];
-            // The block may stay only if it still says something.
+            // `azureMarketplace` must not be left empty, so it stays only for `imageGeneration`.
             azure_marketplace(match generation {
                 Value::Null => Value::Null,
                 _ => json!({"publisher": null, "offer": null, "sku": null, "version": null}),
@@ -90,13 +91,13 @@ pub(super) fn drop_inherited(
         old.object(),
         path.replace('/', "."),
         unquoted(value),
-        intent.to
+        request.to
     );
     let fix = format!(
         "Add --image with an image of {}, or --accept {} for the {}'s own.",
-        intent.to,
+        request.to,
         PINNED_BOOT_IMAGE.id,
-        if old.api.is_hypershift() { "release" } else { "stream" }
+        if old.api.can().release_streams { "release" } else { "stream" }
     );
     Some(PINNED_BOOT_IMAGE.finding(message, fix).about([old.object()]))
 }

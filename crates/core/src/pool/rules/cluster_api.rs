@@ -3,7 +3,7 @@
 use crate::finding::Rule;
 use crate::finding::Severity::{Blocker, Info, Warning};
 
-pub(super) fn rules() -> Vec<&'static Rule> {
+pub(crate) fn rules() -> Vec<&'static Rule> {
     vec![&VERSION_REFUSED, &AUTOSCALER_APART, &HEALTH_CHECK_LEFT, &NOT_MOVED]
 }
 

@@ -1,9 +1,11 @@
 //! The rules about pools themselves. `plan` raises them while it works out the move.
 
+pub(crate) mod cluster_api;
+
 use crate::finding::Rule;
 use crate::finding::Severity::{Blocker, Info, Unchecked, Warning};
 
-pub(super) fn rules() -> Vec<&'static Rule> {
+pub(crate) fn rules() -> Vec<&'static Rule> {
     vec![
         &RELEASE_TOO_OLD,
         &RELEASE_UNKNOWN,

@@ -1,21 +1,49 @@
-//! The writes to MachineConfigPools and their MachineOSConfigs.
+//! OpenShift's MachineConfigPool, and its MachineOSConfig. It creates no machines, so it is written
+//! through [`Configure`] and has no `PoolWriter`.
 
 use http::Method;
 use osstream_core::migration::{Configure, InPlace, Outcome, Record};
-use osstream_core::model::{Key, Name, labels};
+use osstream_core::model::{Key, Name, Snapshot, labels};
 use serde_json::{Value, json};
 
 use crate::actions::{Executor, STRICT_WRITE, outcome};
+use crate::catalog;
+use crate::connection::Connection;
 use crate::error::Error;
-use crate::query::{LAYERS, MACHINE_CONFIG_POOLS, PODS, Query, Resource};
-use crate::view::Live;
+use crate::query::{BUILDS, CATALOGS, LAYERS, MACHINE_CONFIG_POOLS, PODS, Query, Resource};
+use crate::view::{Depth, Live, Part, config_pool_records};
 
 /// Enough for the failing command and its error.
 const LOG_LINES: usize = 20;
 /// The container in which the Machine Config Operator runs buildah.
 const BUILDER: &str = "image-build";
-/// What our operator builds a MachineOSConfig for. A canary pool has no nodes yet to tell it.
+/// The architectures for which the osstream operator builds a MachineOSConfig. It is copied, since
+/// a new canary pool has no nodes to take them from.
 const ARCHITECTURES: &str = "osstream.dev/architectures";
+
+/// The lists that describe the MachineConfigPools of a cluster.
+pub(crate) fn parts(connection: &Connection, depth: Depth) -> Vec<Part> {
+    let pools = [Query::all(MACHINE_CONFIG_POOLS), Query::all(CATALOGS), config_pool_records()];
+    let pools = pools.map(|query| Part::followed(connection, query, None));
+    match depth {
+        Depth::Nodes => pools.into(),
+        Depth::Pods | Depth::Services => Vec::new(),
+        Depth::Everything => {
+            pools.into_iter().chain([Part::once(connection, catalog::boot_images())]).collect()
+        }
+    }
+}
+
+/// The verbs that a move in place needs, each on a cluster-scoped resource.
+pub(super) fn needs(seen: &Snapshot, work: &InPlace) -> Vec<(&'static str, Resource)> {
+    let copies: &[_] = if work.canary_pool.is_some() { &["create", "delete"] } else { &[] };
+    let on = |resource| ["get", "patch"].iter().chain(copies).map(move |verb| (*verb, resource));
+    let mut needs: Vec<_> = on(MACHINE_CONFIG_POOLS).collect();
+    if seen.layer_of(&work.pool.name).is_some() {
+        needs.extend(on(LAYERS).chain([("list", BUILDS)]));
+    }
+    needs
+}
 
 impl Executor {
     pub async fn configure(&self, pool: &Name, change: &Configure) -> Result<Outcome, Error> {
@@ -65,9 +93,9 @@ impl Executor {
             Configure::ReleaseContainerfile { layer, restore, mark } => {
                 self.edit_layer(layer, |layer| released(layer, *restore, mark)).await
             }
-            Configure::DeleteLayer { mark } => self.delete_ours(LAYERS, pool, mark).await,
+            Configure::DeleteLayer { mark } => self.delete_marked(LAYERS, pool, mark).await,
             Configure::DeleteCanary { mark } => {
-                self.delete_ours(MACHINE_CONFIG_POOLS, pool, mark).await
+                self.delete_marked(MACHINE_CONFIG_POOLS, pool, mark).await
             }
         }
     }
@@ -134,7 +162,7 @@ impl Executor {
         })
     }
 
-    async fn delete_ours(
+    async fn delete_marked(
         &self,
         resource: Resource,
         name: &Name,

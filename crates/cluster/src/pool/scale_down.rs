@@ -3,51 +3,55 @@
 use http::{Method, StatusCode};
 use osstream_core::migration::Outcome;
 use osstream_core::model::labels::DELETE_FIRST;
-use osstream_core::model::{Key, Node, PoolApi};
+use osstream_core::model::{Key, Node};
 use serde_json::{Value, json};
 
+use super::writer::PoolWriter;
 use crate::actions::{Executor, outcome};
 use crate::cluster_api::CoreKinds;
 use crate::error::Error;
 use crate::query::NODES;
 
-const OURS: &str = "osstream";
+/// The value of the annotation where osstream has set it.
+const SET_BY_OSSTREAM: &str = "osstream";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Mark {
-    Go,
-    /// Takes our mark back. Anyone else's would have the pool delete the node, so that is refused.
-    Stay,
+pub(super) enum ScaleDown {
+    /// Sets the `delete-machine` annotation.
+    First,
+    /// Removes that annotation if osstream set it. If someone else did, the pool would delete the
+    /// node, so the action is rejected.
+    Exclude,
 }
 
-impl Mark {
+impl ScaleDown {
     fn patch(self) -> Value {
         let path = format!("/metadata/annotations/{}", DELETE_FIRST.replace('/', "~1"));
         match self {
-            Self::Go => json!({"metadata": {"annotations": {DELETE_FIRST: OURS}}}),
-            Self::Stay => {
-                json!([{"op": "test", "path": path, "value": OURS}, {"op": "remove", "path": path}])
+            Self::First => json!({"metadata": {"annotations": {DELETE_FIRST: SET_BY_OSSTREAM}}}),
+            Self::Exclude => {
+                json!([{"op": "test", "path": path, "value": SET_BY_OSSTREAM}, {"op": "remove", "path": path}])
             }
         }
     }
 }
 
 impl Executor {
-    /// On the node's Machine, or in a Docker pool, which has none, on the node.
-    pub(crate) async fn mark(
+    /// Annotates the node's Machine, or the node itself in a pool without Machines.
+    pub(super) async fn mark_for_scale_down(
         &self,
-        api: PoolApi,
+        writer: &dyn PoolWriter,
         node: &Node,
-        mark: Mark,
+        mark: ScaleDown,
     ) -> Result<Outcome, Error> {
         let send = async |path: String| {
-            if mark == Mark::Stay {
+            if mark == ScaleDown::Exclude {
                 let Some(found) = self.management.get(&path, &format!("get {path}")).await? else {
                     return Ok(Outcome::Gone);
                 };
                 match found["metadata"]["annotations"][DELETE_FIRST].as_str() {
                     None => return Ok(Outcome::Done),
-                    Some(OURS) => {}
+                    Some(SET_BY_OSSTREAM) => {}
                     Some(_) => {
                         return Ok(Outcome::Rejected(format!(
                             "node {} is to stay, but someone else has marked {} {} for deletion; remove its annotation {DELETE_FIRST}",
@@ -61,10 +65,10 @@ impl Executor {
             let path = format!("{path}?fieldManager=osstream");
             let reply = self.management.send(Method::PATCH, &path, Some(&mark.patch())).await?;
             let has_changed =
-                mark == Mark::Stay && reply.status == StatusCode::UNPROCESSABLE_ENTITY;
+                mark == ScaleDown::Exclude && reply.status == StatusCode::UNPROCESSABLE_ENTITY;
             Ok(if has_changed { Outcome::Conflict } else { outcome(&reply) })
         };
-        if !self.has_machines(api) {
+        if !writer.has_machines(self) {
             return send(NODES.object_path(&Key::new("", node.name.clone()))).await;
         }
         let cause = match &node.machine {
@@ -79,6 +83,6 @@ impl Executor {
                 format!("Machine {machine} does not exist")
             }
         };
-        Ok(if mark == Mark::Stay { Outcome::Done } else { Outcome::Rejected(cause) })
+        Ok(if mark == ScaleDown::Exclude { Outcome::Done } else { Outcome::Rejected(cause) })
     }
 }

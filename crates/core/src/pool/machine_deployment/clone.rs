@@ -5,15 +5,12 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use super::{Intent, UsageError};
+use super::{MachineDeployment, topology};
 use crate::boot_image::Query;
-use crate::checks::cluster_api as rules;
-use crate::checks::coverage::SOURCE_INCOMPLETE;
-use crate::finding::Finding;
 use crate::merge_patch::{at, difference};
-use crate::migration::TemplateCopy;
-use crate::model::cluster_api::{DEPLOYMENT_NAME, Role, TEMPLATE_REFS, topology};
-use crate::model::{ClusterApiObject, Name, NodePool, PoolApi, Snapshot, labels};
+use crate::model::cluster_api::{DEPLOYMENT_NAME, Role, TEMPLATE_REFS};
+use crate::model::{ClusterApiObject, Name, NodePool, PoolSize, Snapshot, labels};
+use crate::pool::{CanMoveSideBySide, Request, TemplateCopy, UsageError};
 use crate::text::{shell_word, some_of};
 
 const REGION: &str = "topology.kubernetes.io/region";
@@ -52,12 +49,12 @@ fn unusable(pool: &NodePool, error: impl std::fmt::Display) -> UsageError {
 pub(super) fn image(
     seen: &Snapshot,
     pool: &NodePool,
-    intent: &Intent,
+    request: &Request,
 ) -> Result<String, UsageError> {
-    if let Some(image) = &intent.image {
-        return Ok(image.clone());
+    if let Some(image) = request.image {
+        return Ok(image.into());
     }
-    let (object, to) = (pool.object(), &*intent.to);
+    let (object, to) = (pool.object(), request.to);
     let unknown = |why: String| {
         UsageError::new(
             format!("the image of {to} for {object} is not known: {why}"),
@@ -78,7 +75,7 @@ pub(super) fn image(
         variant: None,
     };
     let lists = seen.host.values().filter_map(|holder| holder.boot_images.as_ref()?.as_ref().ok());
-    // A list from before streams answers for any name, but holds only one.
+    // A list in the format from before streams matches any name, but holds only one stream.
     let lists = lists.filter(|list| match &list.legacy {
         Some(only) if list.streams.is_empty() => {
             only.name == to || only.os_stream().as_deref() == Some(to)
@@ -98,42 +95,63 @@ pub(super) fn image(
     }
 }
 
-/// Makes the copy of a deployment's manifest its own, and points it at the image.
-pub(super) fn adapt(
+/// Turns a copy of the old pool's manifest into the clone `name`. Returns the clone's image.
+pub(super) fn retarget(
+    variant: MachineDeployment,
     seen: &Snapshot,
     old: &NodePool,
     clone: &mut Value,
     name: &str,
-    image: &str,
-    intent: &Intent,
-) -> Result<(), UsageError> {
-    let stream = (!intent.names_image_only()).then_some(&intent.to);
-    let notes = json!({labels::IMAGE: image, labels::STREAM: stream});
-    json_patch::merge(clone, &json!({"metadata": {"annotations": notes}}));
+    request: &Request,
+) -> Result<String, UsageError> {
+    let image = image(seen, old, request)?;
+    let stream = (request.image != Some(request.to)).then_some(request.to);
+    let annotations = json!({labels::IMAGE: image, labels::STREAM: stream});
+    json_patch::merge(clone, &json!({"metadata": {"annotations": annotations}}));
     let template = machine_template(seen, old)?;
     let present = seen.cluster_api.image_fields().get(&template.manifest);
     let present = present.map_err(|error| unusable(old, error))?.unwrap_or_default();
-    if old.api == PoolApi::Topology {
-        let cluster = seen
-            .cluster_api
-            .cluster()
-            .ok_or_else(|| lacks(old, "its Cluster", "clusters.cluster.x-k8s.io"))?;
-        let overrides = topology::image_overrides(&cluster.manifest, clone, &present, image);
-        if overrides.is_empty() && present != image && intent.patch.is_none() {
-            return Err(UsageError::new(
-                format!("no variable of {} holds the image of {}", cluster.object, old.object()),
-                "set the variable or class that gives the new image in a --patch file, under \
-                 spec.variables.overrides or spec.class",
-            ));
+    match variant {
+        MachineDeployment::Standalone => rename_deployment(seen, old, clone, name),
+        MachineDeployment::Topology => {
+            override_image(seen, old, clone, &present, &image, request)?;
+            json_patch::merge(clone, &json!({"spec": {"name": name}}));
+            // An entry without replicas has as many machines as its MachineDeployment was given.
+            if let PoolSize::Fixed(replicas) = old.size {
+                json_patch::merge(clone, &variant.size_patch(replicas));
+            }
         }
-        let own = clone.pointer_mut(topology::OVERRIDES).map(Value::take).unwrap_or_default();
-        json_patch::merge(clone, &json!({"spec": {"name": name, "variables": null}}));
-        topology::add_overrides(
-            clone,
-            overrides.iter().chain(own.as_array().into_iter().flatten()),
-        );
-        return Ok(());
     }
+    Ok(image)
+}
+
+/// Overrides each variable of a topology's entry that holds the `present` image.
+fn override_image(
+    seen: &Snapshot,
+    old: &NodePool,
+    clone: &mut Value,
+    present: &str,
+    image: &str,
+    request: &Request,
+) -> Result<(), UsageError> {
+    let cluster = seen.cluster_api.cluster();
+    let cluster = cluster.ok_or_else(|| lacks(old, "its Cluster", "clusters.cluster.x-k8s.io"))?;
+    let overrides = topology::image_overrides(&cluster.manifest, clone, present, image);
+    if overrides.is_empty() && present != image && !request.has_patch {
+        return Err(UsageError::new(
+            format!("no variable of {} holds the image of {}", cluster.object, old.object()),
+            "set the variable or class that gives the new image in a --patch file, under \
+             spec.variables.overrides or spec.class",
+        ));
+    }
+    let own = clone.pointer_mut(topology::OVERRIDES).map(Value::take).unwrap_or_default();
+    json_patch::merge(clone, &json!({"spec": {"variables": null}}));
+    topology::add_overrides(clone, overrides.iter().chain(own.as_array().into_iter().flatten()));
+    Ok(())
+}
+
+/// Gives a standalone clone its own selector, and points it at the copies of its templates.
+fn rename_deployment(seen: &Snapshot, old: &NodePool, clone: &mut Value, name: &str) {
     // The label keeps the two deployments' Machines apart, whatever else they share.
     let label = json!({DEPLOYMENT_NAME: name});
     let identity = json!({"spec": {
@@ -151,7 +169,6 @@ pub(super) fn adapt(
         let reference = json!({"name": name, "uid": null, "resourceVersion": null});
         json_patch::merge(clone, &at(pointer, reference));
     }
-    Ok(())
 }
 
 /// A bootstrap template that the source lacks is shared with the old deployment.
@@ -159,12 +176,12 @@ fn templates_of<'a>(
     seen: &'a Snapshot,
     pool: &'a NodePool,
 ) -> impl Iterator<Item = (&'static str, &'a Arc<ClusterApiObject>)> {
-    let made = pool.deployment.as_ref().filter(|_| pool.api == PoolApi::Deployment);
+    let made = pool.deployment.as_ref();
     (TEMPLATE_REFS.into_iter())
         .filter_map(move |pointer| Some((pointer, seen.cluster_api.template(made?, pointer)?)))
 }
 
-/// The templates to make, but for those that `--patch` has replaced, and the image as it will be
+/// The templates to copy, except those that `--patch` has replaced, and the image as it will be
 /// read back from them.
 pub(super) fn template_copies(
     seen: &Snapshot,
@@ -196,75 +213,4 @@ pub(super) fn template_copies(
         });
     }
     Ok((copies, stored))
-}
-
-/// The image that a deployment which exists must have, where anything says.
-pub(super) fn image_of_existing(seen: &Snapshot, pool: &NodePool, intent: &Intent) -> Option<Name> {
-    match &intent.image {
-        _ if !pool.api.is_deployment() => None,
-        None if pool.aims_at(&intent.to) => pool.annotation(labels::IMAGE).map(Name::from),
-        _ => image(seen, pool, intent).ok().map(Name::from),
-    }
-}
-
-pub(super) fn findings(seen: &Snapshot, old: &NodePool, future: &NodePool) -> Vec<Finding> {
-    let object = old.object();
-    let mut findings = Vec::new();
-    if old.autoscales_apart_from_entry() {
-        let rule = &rules::AUTOSCALER_APART;
-        let message =
-            format!("{object} autoscales, but its entry in the topology does not say so.");
-        findings.push(rule.finding(message, rule.remedy));
-    }
-    let is_untraced = seen.nodes_of(&old.key.name).any(|node| node.image().is_none());
-    if is_untraced
-        && old.image.is_some()
-        && old.image.as_deref() == future.annotation(labels::IMAGE)
-    {
-        findings.push(SOURCE_INCOMPLETE.finding(
-            format!("{object} has the image already, but which its machines have is not known."),
-            format!(
-                "Add: kubectl -n {} get machinesets.cluster.x-k8s.io -o yaml",
-                shell_word(&old.key.namespace)
-            ),
-        ));
-    }
-    // A topology makes a health check for each of its deployments.
-    let checks = seen.cluster_api.all(Role::HealthCheck).filter(|_| old.api == PoolApi::Deployment);
-    for check in checks
-        .filter(|c| selects_by_name(c, &old.key.name) && !selects_by_name(c, &future.key.name))
-    {
-        let (check, new) = (&check.object, &future.key.name);
-        let message = format!(
-            "{check} selects the Machines of {object} by its name, and not those of {new}."
-        );
-        let fix = format!(
-            "kubectl -n {} edit machinehealthchecks.cluster.x-k8s.io {}",
-            shell_word(&check.namespace),
-            shell_word(&check.name)
-        );
-        findings.push(rules::HEALTH_CHECK_LEFT.finding(message, fix).about([check.clone()]));
-    }
-    findings
-}
-
-fn selects_by_name(check: &ClusterApiObject, deployment: &str) -> bool {
-    let selector = &check.manifest["spec"]["selector"];
-    let lists_it = |term: &Value| {
-        let mut values = term["values"].as_array().into_iter().flatten();
-        term["key"] == DEPLOYMENT_NAME
-            && term["operator"] == "In"
-            && values.any(|v| v == deployment)
-    };
-    selector["matchLabels"][DEPLOYMENT_NAME] == deployment
-        || selector["matchExpressions"].as_array().into_iter().flatten().any(lists_it)
-}
-
-pub(super) fn not_moved(seen: &Snapshot) -> Option<Finding> {
-    let known = seen.cluster_api.unmoved().into_iter().map(|(holder, _)| holder.object.clone());
-    let unmoved: Vec<_> =
-        seen.cluster_api.unseen_control_plane().into_iter().chain(known).collect();
-    let message = format!("The machines of {} are not moved.", some_of(&unmoved));
-    (!unmoved.is_empty())
-        .then(|| rules::NOT_MOVED.finding(message, rules::NOT_MOVED.remedy).about(unmoved))
 }
