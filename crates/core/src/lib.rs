@@ -26,3 +26,4 @@ mod spec;
 pub mod status;
 pub mod stream;
 pub mod text;
+pub mod update_order;

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use osstream_core::model::{Name, Node, NodeConfig};
 use osstream_core::placement::on_stream;
 use osstream_core::stream::machine_config_pool::runs;
+use osstream_core::update_order::{self, Cost, Rank};
 
 use crate::cluster::{Cluster, Event};
 use crate::store::Store;
@@ -18,20 +19,23 @@ impl Cluster {
         let Some((config, image)) = pool.desired_config.clone().zip(self.image_of(name)) else {
             return;
         };
-        let most =
-            pool.max_unavailable.map_or(1, |most| most.rounded_down(nodes.len() as u32).max(1));
+        let most = update_order::max_unavailable(pool.max_unavailable, nodes.len());
         let is_available =
             |node: &Arc<Node>| node.ready && !node.unschedulable && !node.is_updating();
         let room =
-            (most as usize).saturating_sub(nodes.iter().filter(|n| !is_available(n)).count());
+            most.saturating_sub(nodes.iter().filter(|n| !is_available(n)).count());
         let is_targeted = |had: &NodeConfig| had.desired == config && had.desired_image == image;
-        nodes.retain(|node| is_available(node) && !node.config.as_ref().is_some_and(is_targeted));
-        nodes.sort_by(|a, b| (a.zone().is_none(), a.zone()).cmp(&(b.zone().is_none(), b.zone())));
+        let cost = |node: &Arc<Node>| match node.config.as_ref().is_some_and(is_targeted) {
+            true => Cost::NotNeeded,
+            false if is_available(node) => Cost::OneNode,
+            false => Cost::NotReady,
+        };
+        update_order::sort(&mut nodes, |node| Rank { zone: node.zone().map(|zone| &**zone), ..Rank::default() });
         let stream = self.config_pools.streams.get(&config).cloned().unwrap_or_default();
         let drains = self.state.nodes.len() > 1;
-        for node in nodes.into_iter().take(room) {
+        for node in update_order::choose(&nodes, room, cost).starting {
             let had = node.config.clone().unwrap_or_default();
-            let is_same = runs(&node, &stream) && had.current_image == image;
+            let is_same = runs(node, &stream) && had.current_image == image;
             self.edit_node(&node.name, |node| {
                 let (desired, desired_image) = (config.clone(), image.clone());
                 node.config = Some(NodeConfig { desired, desired_image, is_done: false, ..had });

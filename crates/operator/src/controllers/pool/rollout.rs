@@ -9,7 +9,9 @@ use kube::ResourceExt;
 use osstream_api::machine_configuration::{
     MachineConfigPool, ManagedNode, NodeState, NodeVersion, node_annotation,
 };
+use osstream_core::model::Amount;
 use osstream_core::model::labels::ZONE;
+use osstream_core::update_order::{self, Cost, Rank};
 use osstream_core::stream::machine_config_pool::MASTER;
 use osstream_core::text::some_of;
 use serde_json::{Value, json};
@@ -106,10 +108,11 @@ impl Rollout {
                 }
             }
         }
-        members.sort_by_cached_key(|node| {
-            let zone = node.labels().get(ZONE).cloned();
-            let goes_last = name == MASTER && Some(node.name()) == own_node;
-            (!is_failing(node), goes_last, zone.is_none(), zone, node.creation_timestamp())
+        update_order::sort(&mut members, |node| Rank {
+            has_failed: is_failing(node),
+            goes_last: name == MASTER && Some(node.name()) == own_node,
+            zone: node.labels().get(ZONE).map(String::as_str),
+            created: node.creation_timestamp().map(|time| time.0),
         });
 
         let (chosen, hold) = match goal {
@@ -147,7 +150,7 @@ fn choose(
     }
     let limit = match max_unavailable(pool, members.len()) {
         Ok(limit) => limit,
-        Err(message) => return held(INVALID_LIMIT, message),
+        Err(error) => return held(INVALID_LIMIT, error.to_string()),
     };
     let failed = named(&|node| is_failing(node) && is_sent_to(node, version));
     if !failed.is_empty() {
@@ -156,25 +159,11 @@ fn choose(
     }
 
     let down = named(&is_unavailable);
-    let mut room = if partners_down.is_empty() { limit.saturating_sub(down.len()) } else { 0 };
-    let (mut chosen, mut waits_for_room) = (BTreeSet::new(), false);
-    for node in members.iter().filter(|node| has_agent(node) && !is_sent_to(node, version)) {
-        // It is down already for an update that is no longer wanted, or needs no work at all.
-        let is_free = match is_at_rest(node) {
-            true => has(node, version),
-            false => is_unavailable(node),
-        };
-        if !is_free {
-            if room == 0 || !is_ready(node) {
-                waits_for_room = true;
-                continue;
-            }
-            room -= 1;
-        }
-        chosen.insert(node.name().to_owned());
-    }
+    let room = if partners_down.is_empty() { limit.saturating_sub(down.len()) } else { 0 };
+    let choice = update_order::choose(members, room, |node| cost(node, version));
+    let chosen: BTreeSet<_> = choice.starting.iter().map(|node| node.name().to_owned()).collect();
     let without_agent = named(&|node| !has_agent(node));
-    let hold = if waits_for_room && chosen.is_empty() {
+    let hold = if choice.has_waiting && chosen.is_empty() {
         let down = some_of(down.iter().chain(partners_down));
         Some(Cause::new("Updating", format!("maxUnavailable is {limit}; waiting for {down}")))
     } else if !without_agent.is_empty() {
@@ -185,20 +174,34 @@ fn choose(
     (chosen, hold)
 }
 
-/// A percentage rounds down, and the result is at least one.
-fn max_unavailable(pool: &MachineConfigPool, size: usize) -> Result<usize, String> {
-    let limit = match &pool.spec.max_unavailable {
-        _ if pool.name_any() == ARBITER => Some(1),
-        None => Some(1),
-        Some(IntOrString::Int(count)) => usize::try_from(*count).ok(),
-        Some(IntOrString::String(text)) => (text.strip_suffix('%'))
-            .and_then(|percent| percent.parse::<usize>().ok())
-            .map(|percent| size.saturating_mul(percent) / 100),
+fn cost(node: &ManagedNode, version: &NodeVersion) -> Cost {
+    match is_at_rest(node) {
+        _ if !has_agent(node) || is_sent_to(node, version) => Cost::NotNeeded,
+        // It already runs the version, and only its annotations change.
+        true if has(node, version) => Cost::Free,
+        // It is already unavailable, for an update that is no longer wanted.
+        false if is_unavailable(node) => Cost::Free,
+        _ if is_ready(node) => Cost::OneNode,
+        _ => Cost::NotReady,
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("spec.maxUnavailable is {0}; write a count, such as 2, or a share, such as 10%")]
+struct InvalidMaxUnavailable(Value);
+
+fn max_unavailable(pool: &MachineConfigPool, size: usize) -> Result<usize, InvalidMaxUnavailable> {
+    let read = |given: &IntOrString| {
+        let amount = match given {
+            IntOrString::Int(count) => u32::try_from(*count).ok().map(Amount::Count),
+            IntOrString::String(text) => {
+                text.strip_suffix('%').and_then(|percent| percent.parse().ok()).map(Amount::Percent)
+            }
+        };
+        amount.ok_or_else(|| InvalidMaxUnavailable(json!(given)))
     };
-    limit.map(|limit| limit.max(1)).ok_or_else(|| {
-        let given = json!(pool.spec.max_unavailable);
-        format!("spec.maxUnavailable is {given}; write a count, such as 2, or a share, such as 10%")
-    })
+    let given = pool.spec.max_unavailable.as_ref().filter(|_| pool.name_any() != ARBITER);
+    Ok(update_order::max_unavailable(given.map(read).transpose()?, size))
 }
 
 fn edit(node: &Arc<ManagedNode>, starts: Option<&NodeVersion>, awaits: bool) -> Option<Edit> {
