@@ -6,11 +6,13 @@ use osstream_encoding::text::searchable;
 use osstream_registry::signature::Keys;
 use osstream_registry::{Client, InputError, Proxy, Settings};
 use tokio::task::block_in_place;
+use tracing::Instrument;
 
 use crate::access::{ANCHORS, MORE_MIRRORS, REGISTRY_TRUST};
 use crate::change::REGISTRIES;
 use crate::host::Entry;
 use crate::os::{KUBELET_AUTH, OSTREE_AUTH};
+use crate::update::start_step;
 use crate::{Error, Host, Target, Updater};
 
 /// Cosign public keys, which a MachineConfig can put there.
@@ -33,7 +35,8 @@ pub(crate) async fn begin_if_signed(
         let Some(pem) = pem else { continue };
         for image in prepared.images() {
             let keys = Keys::from_pem(&pem).map_err(unusable(source))?;
-            check(settings(host, &prepared.lent)?, image, &keys).await?;
+            let span = start_step("verify-signature", prepared.version());
+            check(settings(host, &prepared.lent)?, image, &keys).instrument(span).await?;
         }
     }
     block_in_place(|| updater.begin(prepared))

@@ -22,10 +22,12 @@ use osstream_api::v1alpha1::{
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio_util::sync::CancellationToken;
+use tracing::{Instrument, Span};
 
 use crate::Settings;
 use crate::conditions::printable;
 use crate::install::{Permission, Where};
+use crate::membership::CONFIG_ANNOTATIONS;
 use crate::metrics::{Described, Metrics, Shown};
 use crate::requests::{MANAGER, post_params, why};
 use crate::survey::Survey;
@@ -122,21 +124,24 @@ impl Context {
         K::DynamicType: Eq + Hash + Clone + Debug + Unpin,
         F: Future<Output = kube::Result<Action>> + Send + 'static,
     {
-        let timed = |object, metrics: Arc<Metrics>| {
-            let work = reconcile(object);
-            async move {
+        let timed = |object: Arc<K>, metrics: Arc<Metrics>| {
+            let span = reconcile_span(name, &*object);
+            let work = span.in_scope(|| reconcile(object));
+            let work = async move {
                 let started = Instant::now();
                 let result = work.await;
                 metrics.reconciled(name, result.is_ok(), started.elapsed());
+                if let Err(error) = &result
+                    && !is_conflict(error)
+                {
+                    tracing::warn!("{}", why(error));
+                }
                 result
-            }
+            };
+            work.instrument(span)
         };
-        let retry = |object: Arc<K>, error: &kube::Error, _| match error {
-            kube::Error::Api(status) if status.code == 409 => Action::requeue(RETRY_AFTER_CONFLICT),
-            _ => {
-                tracing::warn!(controller = name, object = object.name_any(), "{}", why(error));
-                Action::requeue(RETRY_AFTER_ERROR)
-            }
+        let retry = |_, error: &kube::Error, _| {
+            Action::requeue(if is_conflict(error) { RETRY_AFTER_CONFLICT } else { RETRY_AFTER_ERROR })
         };
         let results = controller
             .with_config(controller::Config::default().concurrency(CONCURRENCY))
@@ -228,8 +233,11 @@ impl Context {
         let events = watcher(Api::<K>::all(self.client.clone()), watcher::Config::default())
             .default_backoff()
             .modify(|object| {
-                let ObjectMeta { name, labels, .. } = std::mem::take(object.meta_mut());
-                *object.meta_mut() = ObjectMeta { name, labels, ..ObjectMeta::default() };
+                let ObjectMeta { name, labels, mut annotations, .. } = std::mem::take(object.meta_mut());
+                if let Some(all) = &mut annotations {
+                    all.retain(|key, _| CONFIG_ANNOTATIONS.contains(&key.as_str()));
+                }
+                *object.meta_mut() = ObjectMeta { name, labels, annotations, ..ObjectMeta::default() };
             })
             .reflect(writer);
         let work = events.for_each(move |event| {
@@ -258,6 +266,19 @@ impl Context {
             rows
         })
     }
+}
+
+/// Prefixes each log line of one reconcile. It holds only names, since a spec can hold secrets.
+pub(crate) fn reconcile_span(controller: &'static str, object: &impl ResourceExt) -> Span {
+    let object = match object.namespace() {
+        Some(namespace) => format!("{namespace}/{}", object.name_any()),
+        None => object.name_any(),
+    };
+    tracing::info_span!("reconcile", %controller, %object)
+}
+
+fn is_conflict(error: &kube::Error) -> bool {
+    matches!(error, kube::Error::Api(status) if status.code == 409)
 }
 
 /// For a watch of objects whose change may concern any of these.

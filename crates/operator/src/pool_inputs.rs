@@ -45,7 +45,11 @@ pub(crate) async fn configs(
     context: &Context,
     pool: &MachineConfigPool,
 ) -> kube::Result<Result<Vec<MachineConfig>, Cause>> {
-    let Ok(Some(selector)) = config_selector(pool) else { return Ok(Ok(Vec::new())) };
+    let selector = match config_selector(pool) {
+        Ok(Some(selector)) => selector,
+        Ok(None) => return Ok(Ok(Vec::new())),
+        Err(invalid) => return Ok(Err(invalid.into())),
+    };
     let selected = ListParams::default().labels_from(&selector);
     match Api::<MachineConfig>::all(context.client.clone()).list(&selected).await {
         Err(kube::Error::Api(status)) if status.code == 400 => {

@@ -83,7 +83,7 @@ impl Updater {
 
     fn enter(&self, update: Update, phase: Phase) -> Result<(), Error> {
         if update.phase != phase {
-            tracing::info!(config = update.to.config, "{phase:?}");
+            tracing::info!("{phase:?}");
             journal::store(&self.host, UPDATE, &Update { phase, ..update })?;
         }
         Ok(())

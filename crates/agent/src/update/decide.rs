@@ -44,6 +44,28 @@ pub(super) enum Step {
     Rest,
 }
 
+impl Step {
+    /// The step's name in the log. `None` for a wait, which repeats and changes nothing.
+    pub fn name(&self) -> Option<&'static str> {
+        Some(match self {
+            Self::Stage => "stage",
+            Self::Abandon => "abandon",
+            Self::NoteUndo => "record-undo",
+            Self::Write => "write-files",
+            Self::Reboot => "reboot",
+            Self::Settle => "post-boot",
+            Self::Enter(_) => "enter-phase",
+            Self::Finish => "finish",
+            Self::BootPrevious(_) => "boot-previous",
+            Self::Restore(_) => "restore-files",
+            Self::RebootAgain => "reboot-again",
+            Self::Forget => "clear-journal",
+            Self::Retry => "retry",
+            Self::Watch | Self::Rest => return None,
+        })
+    }
+}
+
 pub(super) fn next(update: &Update, seen: &Seen) -> Step {
     let has_rebooted = seen.boot != update.boot;
     let is_unwanted = (seen.cluster.and_then(|cluster| cluster.desired.as_ref()))

@@ -68,6 +68,10 @@ pub struct Prepared {
 }
 
 impl Prepared {
+    pub(crate) fn version(&self) -> &NodeVersion {
+        &self.update.to
+    }
+
     /// The published images that it would take content from. A layered image is built in the
     /// cluster, so its base stands for it.
     pub fn images(&self) -> Vec<&str> {
@@ -91,6 +95,14 @@ pub struct Updater {
     trial: Option<Trial>,
     has_checked_image: bool,
     asked_to_reboot: Option<Instant>,
+}
+
+/// Logs the start of a step, and returns the span that prefixes the step's log lines. The span
+/// holds only names, since a config's files and kernel arguments can be secret.
+pub(crate) fn start_step(step: &'static str, to: &NodeVersion) -> tracing::Span {
+    let span = tracing::info_span!("update", %step, config = %to.config);
+    span.in_scope(|| tracing::info!("started"));
+    span
 }
 
 impl Updater {
@@ -143,7 +155,9 @@ impl Updater {
             health: self.health(&update, cluster)?,
             cluster,
         };
-        self.take(decide::next(&update, &seen), update, tool)
+        let step = decide::next(&update, &seen);
+        let _span = step.name().map(|name| start_step(name, &update.to).entered());
+        self.take(step, update, tool)
     }
 
     fn at_rest(&mut self, cluster: &Cluster) -> Result<Progress, Error> {
@@ -200,6 +214,7 @@ impl Updater {
 
     /// Works out the update, or says why this host cannot have it. It changes nothing.
     pub fn prepare(&self, target: Target) -> Result<Prepared, Error> {
+        let _span = start_step("prepare", &target.version).entered();
         let tool = Tool::of(&self.host)?;
         let status = tool.status(&self.host)?;
         let booted = status.require_booted()?;
@@ -225,6 +240,7 @@ impl Updater {
     }
 
     pub fn begin(&self, Prepared { target, update, .. }: Prepared) -> Result<(), Error> {
+        let _span = start_step("begin", &update.to).entered();
         self.host.make_private_dir(STATE_DIR)?;
         let _turn = self.host.lock(STATE_DIR)?;
         if self.host.exists(UPDATE) {

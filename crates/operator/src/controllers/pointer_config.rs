@@ -50,7 +50,7 @@ async fn reconcile(pool: Arc<MachineConfigPool>, context: Arc<Context>) -> kube:
         Ok(keys) => keys,
         Err(Unusable::Request(error)) => return Err(error),
         Err(why) => {
-            tracing::warn!(pool = pool.name_any(), "cannot write its pointer config: {why}");
+            tracing::warn!("cannot write the pool's pointer config: {why}");
             return Ok(Action::requeue(RECHECK));
         }
     };

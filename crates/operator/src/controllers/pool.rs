@@ -156,12 +156,12 @@ async fn reconcile(pool: Arc<MachineConfigPool>, shared: Arc<Shared>) -> kube::R
             match starts {
                 Some(version) => {
                     patch_node(&api, node, with_keys(patch.clone())).await?;
-                    tracing::info!(pool = name, node = node.name(), "goes to {}", version.config);
+                    tracing::info!(node = node.name(), "updating the node to {}", version.config);
                 }
                 None => patch_node(&api, node, patch.clone()).await?,
             }
         }
-    } else if goal.is_ok() {
+    } else if goal.is_ok() && membership.selector_error(&name).is_none() {
         // The keys may be what it fails on.
         for node in rollout.members.iter().filter(|node| is_failing(node)) {
             if node.annotation(SIGNING_KEYS) != keys.as_deref() {

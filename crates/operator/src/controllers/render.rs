@@ -162,7 +162,11 @@ impl Renderer {
         if !runtime_configs.is_empty() {
             // What is generated for another pool builds on that pool's files.
             for lender in runtime_config::lenders(pool, pools).into_iter().filter(|p| *p != pool) {
-                stored.extend(pool_inputs::configs(context, lender).await?.unwrap_or_default());
+                let configs = pool_inputs::configs(context, lender).await?;
+                stored.extend(configs.map_err(|Cause { reason, message }| {
+                    let name = lender.name_any();
+                    Cause::new(reason, format!("it inherits from pool {name}: {message}"))
+                })?);
             }
         }
         let stored: BTreeMap<_, _> = stored.into_iter().map(|c| (c.name_any(), c)).collect();

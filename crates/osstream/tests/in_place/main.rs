@@ -10,8 +10,10 @@ mod host;
 #[allow(dead_code, reason = "the catalog's tests use the rest")]
 #[path = "../catalog/harness.rs"]
 mod installed;
+mod logs;
 mod migrating;
 mod preconditions;
 mod rollout;
 mod safety;
+mod selectors;
 mod upstream;

@@ -26,7 +26,7 @@ pub(super) async fn next_record(
     let (mut views, mut next, mut blocker) = (BTreeMap::new(), None, None);
     for each in moves.iter_mut().filter(|each| moves::is_unstarted(each)) {
         let selection = Selection {
-            names: each.pool.parse().into_iter().collect(),
+            names: vec![each.pool.parse().map_err(|cause| unusable(format!("{cause}")))?],
             namespace: Some(namespace.into()),
             cluster: None,
         };

@@ -23,7 +23,7 @@ use super::spec::{self, is_set};
 use super::status::{self, Trouble};
 use super::steer::{self, Wish};
 use super::{ENTRY, FINALIZER, admission, has_finalizer, is_settled, moves, planning};
-use crate::context::Context;
+use crate::context::{Context, reconcile_span};
 use crate::install::command_to_run_migrations;
 use crate::requests::{set_finalizer, why};
 
@@ -68,15 +68,17 @@ pub(super) fn spawn(
     // Not tokio's blocking pool: a worker can last for weeks, and name lookups need that pool.
     let started = std::thread::Builder::new().spawn(move || {
         let _alive = alive;
+        // The thread works for this Migration alone, so the span can stay entered across awaits.
+        let _span = reconcile_span(ENTRY.name, &*migration).entered();
         runtime.block_on(LocalSet::new().run_until(async {
             match Worker::new(context, &migration) {
                 Ok(worker) => worker.run(&known).await,
-                Err(error) => tracing::warn!(controller = ENTRY.name, "{error}"),
+                Err(error) => tracing::warn!("{error}"),
             }
         }))
     });
     if let Err(error) = started {
-        tracing::warn!(controller = ENTRY.name, "cannot start a thread: {error}");
+        tracing::warn!("cannot start a thread: {error}");
     }
     tokio::spawn(ended.map(drop))
 }
@@ -118,7 +120,7 @@ impl Worker {
                     Ok(false) => {}
                     Err(kube::Error::Api(status)) if status.code == 409 => continue,
                     Err(error) => {
-                        tracing::warn!(controller = ENTRY.name, object = %self.key, "{}", why(&error));
+                        tracing::warn!("{}", why(&error));
                         self.retry_soon();
                     }
                 }

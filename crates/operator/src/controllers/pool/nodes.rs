@@ -14,7 +14,7 @@ use osstream_core::model::labels::VOTING_ROLES;
 use osstream_core::stream::machine_config_pool::{MASTER, WORKER};
 use tokio::sync::watch;
 
-use crate::membership::Membership;
+use crate::membership::{Membership, rendered_for};
 
 pub(super) const ARBITER: &str = "arbiter";
 
@@ -80,6 +80,6 @@ pub(super) fn booted_into<'a>(pools: &Membership, node: &'a ManagedNode) -> Opti
         return None;
     }
     let config = node.annotation(node_annotation::FIRST_CONFIG)?;
-    let (pool, _hash) = config.strip_prefix("rendered-")?.rsplit_once('-')?;
+    let pool = rendered_for(config)?;
     (pools.has(pool) && ![MASTER, WORKER, ARBITER].contains(&pool)).then_some(pool)
 }

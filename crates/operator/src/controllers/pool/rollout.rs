@@ -27,6 +27,7 @@ pub(super) const AWAITING_TAINT: &str = "UpdateInProgress";
 pub(super) const PAUSED: &str = "Paused";
 pub(super) const NODE_DEGRADED: &str = "NodeDegraded";
 pub(super) const INVALID_LIMIT: &str = "InvalidMaxUnavailable";
+pub(super) const INVALID_SELECTOR: &str = "InvalidNodeSelector";
 
 pub(super) struct Rollout {
     pub members: Vec<Arc<ManagedNode>>,
@@ -115,6 +116,11 @@ impl Rollout {
             created: node.creation_timestamp().map(|time| time.0),
         });
 
+        if let Some(error) = membership.selector_error(&name) {
+            let message = format!("spec.nodeSelector is invalid, so the pool's nodes are left as they are: {error}");
+            let hold = Some(Cause::new(INVALID_SELECTOR, message));
+            return Self { members, edits: Vec::new(), hold, is_complete: false };
+        }
         let (chosen, hold) = match goal {
             Err(missing) => (BTreeSet::new(), Some(missing.clone())),
             Ok(version) => choose(pool, version, &members, &partners_down),

@@ -6,7 +6,7 @@ use osstream_api::machine_configuration::{
 };
 
 use super::rollout::{
-    INVALID_LIMIT, NODE_DEGRADED, PAUSED, Rollout, is_failing, is_ready, is_unavailable, is_updated,
+    INVALID_LIMIT, INVALID_SELECTOR, NODE_DEGRADED, PAUSED, Rollout, is_failing, is_ready, is_unavailable, is_updated,
 };
 use super::target::{AWAITING_RENDER, Goal};
 use crate::conditions::{Cause, loose_condition, put};
@@ -55,7 +55,7 @@ pub(super) fn of(
     let of_others = [RENDER_DEGRADED, BUILD_DEGRADED].map(|type_| {
         Some(Cause::new(type_, holding(pool, type_)?.message.as_deref().unwrap_or_default()))
     });
-    let invalid = rollout.hold.clone().filter(|hold| hold.reason == INVALID_LIMIT);
+    let invalid = rollout.hold.clone().filter(|hold| [INVALID_LIMIT, INVALID_SELECTOR].contains(&hold.reason));
     let problems: Vec<_> =
         of_others.into_iter().chain([node_degraded.clone(), invalid]).flatten().collect();
 
@@ -68,7 +68,7 @@ pub(super) fn of(
     let stands_still = match progress.reason {
         AWAITING_RENDER => holds(pool, RENDER_DEGRADED),
         AWAITING_BUILD => holds(pool, BUILD_DEGRADED),
-        reason => [PAUSED, NODE_DEGRADED, INVALID_LIMIT].contains(&reason),
+        reason => [PAUSED, NODE_DEGRADED, INVALID_LIMIT, INVALID_SELECTOR].contains(&reason),
     };
     let is_updating = !rollout.is_complete && !stands_still && pool.spec.paused != Some(true);
 
