@@ -130,3 +130,36 @@ pub(crate) fn begin(host: &Host, target: &Target, update: &Update) -> Result<(),
 pub(crate) fn end(host: &Host) -> Result<(), Error> {
     [UPDATE, TARGET, RESERVE].into_iter().try_for_each(|path| host.remove(path))
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    #[test]
+    fn a_stored_journal_is_read_with_or_without_its_later_fields() {
+        let deployment = json!({
+            "id": "a.0", "image": "r.example/os:1", "digest": null, "packages": [], "removedPackages": [],
+        });
+        let first = json!({
+            "to": {"config": "new", "image": null, "stream": "rhel-10"},
+            "change": {
+                "os": null, "paths": ["/etc/a"], "units": {"a.service": true}, "drains": true,
+                "reboots": true, "refreshes": ["Trust"],
+            },
+            "boot": "1", "previous": deployment, "staged": null, "services": ["kubelet.service"],
+            "undo": {"files": {"/etc/a": false}, "directories": [], "units": {"a.service": false}},
+            "phase": {"name": "OnTrial", "boots": ["2"], "servicesRun": false},
+        });
+        let read = |stored: &Value| json!(Update::deserialize(stored).unwrap());
+        assert_eq!(read(&first)["phase"], first["phase"]);
+
+        let later = json!({
+            "change": {"reenabled": ["a.service"], "adopted": ["/etc/b"], "unsettled": ["/etc/c"]},
+            "undo": {"reenabled": ["a.service"]}, "isSettled": true, "settledIn": "2",
+        });
+        let whole = osstream_lab::manifest::merged(first, later);
+        assert_eq!(read(&whole), whole);
+    }
+}

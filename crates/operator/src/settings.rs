@@ -41,20 +41,28 @@ impl Default for FeatureGates {
     }
 }
 
+#[derive(Debug, PartialEq, thiserror::Error)]
+pub enum InvalidGate {
+    #[error("there is no gate {0:?}, only OSStreams")]
+    Unknown(String),
+    #[error("write {0}=true or {0}=false")]
+    NotBoolean(String),
+}
+
 /// Reads Kubernetes' syntax, `Gate=true,Other=false`.
 impl FromStr for FeatureGates {
-    type Err = String;
+    type Err = InvalidGate;
 
-    fn from_str(text: &str) -> Result<Self, String> {
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
         let mut gates = Self::default();
         for setting in text.split(',').map(str::trim).filter(|setting| !setting.is_empty()) {
             let (name, value) = setting.split_once('=').unwrap_or((setting, ""));
             let gate = match name.trim() {
                 "OSStreams" => &mut gates.os_streams,
-                name => return Err(format!("there is no gate {name:?}, only OSStreams")),
+                name => return Err(InvalidGate::Unknown(name.into())),
             };
             *gate = (value.trim().to_ascii_lowercase().parse())
-                .map_err(|_| format!("write {name}=true or {name}=false"))?;
+                .map_err(|_| InvalidGate::NotBoolean(name.into()))?;
         }
         Ok(gates)
     }
@@ -72,7 +80,7 @@ mod tests {
 
     #[test]
     fn gates_are_on_unless_turned_off_by_name() {
-        let read = |text: &str| text.parse::<FeatureGates>().map(|gates| gates.os_streams);
+        let read = |text: &str| { text.parse::<FeatureGates>().map(|gates| gates.os_streams).map_err(|e| e.to_string()) };
         assert_eq!(read(""), Ok(true));
         assert_eq!(read(" OSStreams = False ,"), Ok(false));
         assert_eq!(read("OSStreams"), Err("write OSStreams=true or OSStreams=false".into()));

@@ -56,31 +56,38 @@ pub async fn serve(client: Client, name: String, updater: Updater) {
     }
 }
 
-/// The API server's own sentence, or else the innermost cause.
-async fn request<T>(call: impl Future<Output = kube::Result<T>>) -> Result<T, String> {
-    match timeout(REQUEST_TIMEOUT, call).await {
-        Ok(Ok(answer)) => Ok(answer),
-        Ok(Err(kube::Error::Api(status))) => Err(status.message),
-        Ok(Err(error)) => {
-            let chain =
-                std::iter::successors(Some(&error as &dyn std::error::Error), |e| e.source());
-            Err(chain.last().map(ToString::to_string).unwrap_or_default())
-        }
-        Err(_) => Err("the API server does not answer".into()),
+#[derive(Debug, thiserror::Error)]
+enum RequestError {
+    #[error("{}", root_cause(.0))]
+    Failed(kube::Error),
+    #[error("the API server does not answer")]
+    TimedOut,
+}
+
+/// The API server's message, or else the innermost cause.
+fn root_cause(error: &kube::Error) -> String {
+    if let kube::Error::Api(status) = error {
+        return status.message.clone();
     }
+    let chain = std::iter::successors(Some(error as &dyn std::error::Error), |e| e.source());
+    chain.last().map(ToString::to_string).unwrap_or_default()
+}
+
+async fn request<T>(call: impl Future<Output = kube::Result<T>>) -> Result<T, RequestError> {
+    let answer = timeout(REQUEST_TIMEOUT, call).await.map_err(|_| RequestError::TimedOut)?;
+    answer.map_err(RequestError::Failed)
 }
 
 impl Agent {
     /// Returns how long to wait, unless the Node changes sooner.
     async fn tick(&mut self) -> Option<Duration> {
-        let node = request(self.nodes.get(&self.name)).await;
-        if let Ok(node) = &node {
-            self.trouble.take_if(|trouble| trouble.is_outdated(node));
-        }
-        // A host that cannot say what it is about to do takes no step that it can leave for later.
-        let told = match &node {
-            Ok(node) => self.tell(node).await,
-            Err(cause) => Err(cause.clone()),
+        // While the Node cannot be updated, the host takes only the steps that need no cluster.
+        let (told, node) = match request(self.nodes.get(&self.name)).await {
+            Ok(node) => {
+                self.trouble.take_if(|trouble| trouble.is_outdated(&node));
+                (self.tell(&node).await, node)
+            }
+            Err(error) => (Err(error), ManagedNode::default()),
         };
         if let Err(cause) = &told {
             tracing::info!("cannot report on Node {}: {cause}", self.name);
@@ -91,7 +98,6 @@ impl Agent {
         }
 
         let cluster = told.ok().map(|node| self.cluster(&node));
-        let node = node.unwrap_or_default();
         match self.step(cluster.as_ref(), node.annotation(node_annotation::SIGNING_KEYS)).await {
             Ok(progress) => {
                 // While the same steps are tried again, the Node goes on saying why.
@@ -159,7 +165,7 @@ impl Agent {
     }
 
     /// Returns the Node as it is once it shows where the host stands.
-    async fn tell(&mut self, node: &ManagedNode) -> Result<ManagedNode, String> {
+    async fn tell(&mut self, node: &ManagedNode) -> Result<ManagedNode, RequestError> {
         let standing = self.updater.standing().ok();
         let first_config = first_boot::first_config(self.updater.host()).ok().flatten();
         let report = Report::of(standing.as_ref(), self.trouble.as_ref(), node);
@@ -185,7 +191,7 @@ impl Agent {
         Ok(node)
     }
 
-    async fn tell_progress(&self, report: &Report) -> Result<(), String> {
+    async fn tell_progress(&self, report: &Report) -> Result<(), RequestError> {
         let Some(mut object) = request(self.progress.get_opt(&self.name)).await? else {
             return Ok(());
         };

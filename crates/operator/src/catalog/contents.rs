@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use osstream_api::machine_configuration::{MAX_STREAMS, Stream};
 use osstream_api::v1alpha1::{CatalogStatus, Release, condition};
-use osstream_core::boot_image::{BootImages, StreamMetadata};
+use osstream_core::boot_image::{BootImages, ParseError, StreamMetadata};
 use osstream_registry::{DefaultError, DefaultHints, Discovery, default_stream};
 use serde_json::Value;
 
@@ -20,6 +20,14 @@ impl Answer for Discovery {
     fn is_complete(&self) -> bool {
         self.missed.is_empty()
     }
+}
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum BootImagesError {
+    #[error("it is not JSON: {0}")]
+    NotJson(serde_json::Error),
+    #[error(transparent)]
+    NotStreamMetadata(#[from] ParseError),
 }
 
 pub(crate) struct Contents<'a> {
@@ -177,10 +185,10 @@ impl<'a> Contents<'a> {
     }
 
     /// A BootcStream's own boot images.
-    pub fn parse_boot_images(text: &str) -> Result<Value, String> {
-        let document =
-            serde_json::from_str(text).map_err(|error| format!("it is not JSON: {error}"))?;
-        StreamMetadata::from_json(&document).map_err(|error| error.to_string())?;
+    pub fn parse_boot_images(text: &str) -> Result<Value, BootImagesError> {
+        let document = serde_json::from_str(text)
+            .map_err(BootImagesError::NotJson)?;
+        StreamMetadata::from_json(&document)?;
         Ok(document)
     }
 }

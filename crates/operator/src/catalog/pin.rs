@@ -54,10 +54,14 @@ pub(crate) fn without_tag(pin: &str) -> Option<String> {
     Some(format!("{}@{digest}", pin.parse::<Reference>().ok()?.repository()))
 }
 
+#[derive(Debug, thiserror::Error)]
+#[error("{0} has no digest; add one, since only a BootcStream follows a tag")]
+pub(crate) struct NoDigest(String);
+
 /// For images whose pins nothing records, so that each restart could move pools unasked.
-pub(crate) fn require_digests<'a>(mut images: impl Iterator<Item = &'a str>) -> Result<(), String> {
+pub(crate) fn require_digests<'a>(mut images: impl Iterator<Item = &'a str>) -> Result<(), NoDigest> {
     let tagged = images.find_map(|image| Asked::parse(image).ok().filter(|a| a.exact().is_none()));
     tagged.map_or(Ok(()), |Asked { text, .. }| {
-        Err(format!("{text} has no digest; add one, since only a BootcStream follows a tag"))
+        Err(NoDigest(text))
     })
 }

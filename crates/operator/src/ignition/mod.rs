@@ -25,7 +25,7 @@ use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 
-use self::secrets::{Keys, Secrets};
+use self::secrets::{Keys, Secrets, Unusable};
 
 /// The port on which OpenShift's machines look for their config.
 pub const PORT: u16 = 22623;
@@ -60,8 +60,12 @@ pub struct PublicUrl {
     authority: String,
 }
 
+#[derive(Debug, PartialEq, thiserror::Error)]
+#[error("write https://HOST or https://HOST:PORT")]
+pub struct InvalidUrl;
+
 impl FromStr for PublicUrl {
-    type Err = &'static str;
+    type Err = InvalidUrl;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let read = || {
@@ -74,7 +78,7 @@ impl FromStr for PublicUrl {
                 && authority == &*plain;
             is_plain.then(|| Self { host: host.trim_matches(['[', ']']).into(), authority: plain })
         };
-        read().ok_or("write https://HOST or https://HOST:PORT")
+        read().ok_or(InvalidUrl)
     }
 }
 
@@ -85,7 +89,7 @@ impl fmt::Display for PublicUrl {
 }
 
 /// The keys, or why there are none.
-type Reading = Result<Arc<Keys>, String>;
+type Reading = Result<Arc<Keys>, Unusable>;
 
 pub(crate) struct Server {
     client: Client,
@@ -147,15 +151,16 @@ impl Server {
     async fn keys(&self) -> Option<Arc<Keys>> {
         let mut known = self.keys.lock().await;
         if known.as_ref().is_none_or(|(read, _)| read.elapsed() > KEYS_LIFETIME) {
-            let now = self.secrets().keys().await.map(Arc::new).map_err(|why| why.to_string());
+            let now = self.secrets().keys().await.map(Arc::new);
+            let before = known.as_ref().and_then(|(_, before)| before.as_ref().err());
             if let Err(why) = &now
-                && known.as_ref().and_then(|(_, before)| before.as_ref().err()) != Some(why)
+                && before.is_none_or(|before| before.to_string() != why.to_string())
             {
                 tracing::warn!("the Ignition endpoint turns machines away: {why}");
             }
             *known = Some((Instant::now(), now));
         }
-        known.as_ref()?.1.clone().ok()
+        known.as_ref()?.1.as_ref().ok().cloned()
     }
 }
 

@@ -61,6 +61,6 @@ async fn image_stream(reader: &Reader<'_>, name: &str) -> Result<ImageStream, Ca
     let text = reader.value(name, IMAGE_STREAM_KEY).await?;
     let invalid = |why| reader.invalid("ConfigMap", name, why);
     let stream = ImageStream::parse(text.as_bytes()).map_err(|error| invalid(error.to_string()))?;
-    require_digests(stream.images()).map_err(invalid)?;
+    require_digests(stream.images()).map_err(|error| invalid(error.to_string()))?;
     Ok(stream)
 }

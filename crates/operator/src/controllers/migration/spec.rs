@@ -19,17 +19,40 @@ pub(super) fn goal(spec: &MigrationSpec, intent: &Intent) -> Goal {
     intent.goal(is_set(spec.finish))
 }
 
-/// The error names the field, and says what it should hold.
-pub(super) fn intent(spec: &MigrationSpec, namespace: &str) -> Result<Intent, String> {
+/// Each message names the field, and says what it should hold.
+#[derive(Clone, Debug, thiserror::Error)]
+pub(super) enum SpecError {
+    #[error("spec.{field}: {cause}")]
+    Unparsable { field: &'static str, cause: String },
+    /// The policy's own message, which starts with the path of the field.
+    #[error("spec.{0}")]
+    Policy(String),
+    #[error("spec.{0}: must be at least a second")]
+    ZeroDuration(&'static str),
+    #[error("spec.maxUnavailable: write a number from 1, or 1% to 100%")]
+    MaxUnavailable,
+    #[error("spec.patch: write one object, in YAML or JSON")]
+    Patch,
+    #[error("spec.pools: {0} is in another namespace; make a Migration there")]
+    OtherNamespace(String),
+    #[error("spec.pools: {0} is listed twice")]
+    DuplicatePool(String),
+    #[error("spec.approved: {0} is not an entry of spec.pools")]
+    UnlistedApproval(String),
+    #[error("spec.{field}: cannot be used with {other}")]
+    Conflict { field: &'static str, other: &'static str },
+}
+
+pub(super) fn intent(spec: &MigrationSpec, namespace: &str) -> Result<Intent, SpecError> {
     require_coherent(spec, namespace)?;
     let usual = Timeouts::default();
     let seconds = |field, value: &Option<Value>| match read::<Seconds>(field, value)? {
-        Some(Seconds(0)) => Err(format!("spec.{field}: must be at least a second")),
+        Some(Seconds(0)) => Err(SpecError::ZeroDuration(field)),
         given => Ok(given.map(|Seconds(seconds)| seconds)),
     };
     let max_unavailable = read("maxUnavailable", &spec.max_unavailable)?;
     if matches!(max_unavailable, Some(Amount::Count(0) | Amount::Percent(0 | 101..))) {
-        return Err("spec.maxUnavailable: write a number from 1, or 1% to 100%".into());
+        return Err(SpecError::MaxUnavailable);
     }
     let accept = spec
         .accept
@@ -38,9 +61,9 @@ pub(super) fn intent(spec: &MigrationSpec, namespace: &str) -> Result<Intent, St
         .map(|waiver| parse_waiver(waiver).map_err(|cause| format!("spec.accept: {cause}")));
     let patch = spec.patch.as_deref().map(|text| {
         (serde_saphyr::from_str(text).ok().filter(Value::is_object))
-            .ok_or("spec.patch: write one object, in YAML or JSON")
+            .ok_or(SpecError::Patch)
     });
-    let policy = Policy::from_document(json!(spec.policy)).map_err(|e| format!("spec.{e}"))?;
+    let policy = Policy::from_document(json!(spec.policy)).map_err(|e| SpecError::Policy(e.to_string()))?;
     // As `--on-failure pause` does, saying what follows a failed gate asks for gates.
     let gates = policy.gates.clone().or(spec.policy.on_failure.as_ref().map(|_| <_>::default()));
     Ok(Intent {
@@ -72,19 +95,17 @@ pub(super) fn intent(spec: &MigrationSpec, namespace: &str) -> Result<Intent, St
     })
 }
 
-fn require_coherent(spec: &MigrationSpec, namespace: &str) -> Result<(), String> {
+fn require_coherent(spec: &MigrationSpec, namespace: &str) -> Result<(), SpecError> {
     for (at, pool) in spec.pools.iter().enumerate() {
         if parse::<PoolName>("pools", pool)?.namespace().is_some_and(|other| other != namespace) {
-            return Err(format!(
-                "spec.pools: {pool} is in another namespace; make a Migration there"
-            ));
+            return Err(SpecError::OtherNamespace(pool.clone()));
         } else if spec.pools[..at].contains(pool) {
-            return Err(format!("spec.pools: {pool} is listed twice"));
+            return Err(SpecError::DuplicatePool(pool.clone()));
         }
     }
     let mut approved = spec.approved.iter().flat_map(|stages| stages.keys());
     if let Some(pool) = approved.find(|pool| !spec.pools.contains(pool)) {
-        return Err(format!("spec.approved: {pool} is not an entry of spec.pools"));
+        return Err(SpecError::UnlistedApproval(pool.clone()));
     }
     let shapes_clone = spec.new_name.is_some() || spec.replicas.is_some() || spec.patch.is_some();
     let conflicts = [
@@ -95,21 +116,21 @@ fn require_coherent(spec: &MigrationSpec, namespace: &str) -> Result<(), String>
         ("canary", "several pools", spec.canary.is_some() && spec.pools.len() > 1),
     ];
     match conflicts.into_iter().find(|(.., conflicts)| *conflicts) {
-        Some((field, other, _)) => Err(format!("spec.{field}: cannot be used with {other}")),
+        Some((field, other, _)) => Err(SpecError::Conflict { field, other }),
         None => Ok(()),
     }
 }
 
-fn parse<T: FromStr<Err: Display>>(field: &str, text: &str) -> Result<T, String> {
-    text.parse().map_err(|cause| format!("spec.{field}: {cause}"))
+fn parse<T: FromStr<Err: Display>>(field: &'static str, text: &str) -> Result<T, SpecError> {
+    text.parse::<T>().map_err(|cause| SpecError::Unparsable { field, cause: cause.to_string() })
 }
 
 fn read<T: serde::de::DeserializeOwned>(
-    field: &str,
+    field: &'static str,
     value: &Option<Value>,
-) -> Result<Option<T>, String> {
+) -> Result<Option<T>, SpecError> {
     let read = value.as_ref().map(T::deserialize).transpose();
-    read.map_err(|cause| format!("spec.{field}: {cause}"))
+    read.map_err(|cause| SpecError::Unparsable { field, cause: cause.to_string() })
 }
 
 /// The spec that asks the operator for what these options ask of `migrate`.
@@ -190,7 +211,7 @@ mod tests {
             let least = json!({"pools": ["a"], "to": "rhel-10", "serviceAccountName": "mover"});
             let spec = osstream_core::merge_patch::merged(&least, &change);
             let error = intent(&serde_json::from_value(spec).unwrap(), "clusters").unwrap_err();
-            assert!(error.starts_with(start), "{error}");
+            assert!(error.to_string().starts_with(start), "{error}");
         }
     }
 }

@@ -7,25 +7,42 @@ use osstream_core::model::Snapshot;
 use osstream_core::plan::Intent;
 use osstream_core::policy::Policy;
 
-use super::spec::{self, is_set};
+use super::spec::{self, SpecError, is_set};
+
+const UNDO_THE_EDIT: &str = "undo that edit, or end the move first with spec.rollback";
+
+/// Why a move that is under way does not follow an edit of the spec.
+#[derive(Debug, thiserror::Error)]
+pub(super) enum EditRefused {
+    #[error(transparent)]
+    Invalid(SpecError),
+    #[error("no rollback: {0}")]
+    NoRollback(String),
+    #[error("{0}")]
+    CannotContinue(String),
+    #[error("{0}; {UNDO_THE_EDIT}")]
+    FieldChanged(String),
+    #[error("the move began with {0}, and cannot do without; {UNDO_THE_EDIT}")]
+    FieldRemoved(&'static str),
+}
 
 pub(super) struct Wish<'a> {
     pub spec: &'a MigrationSpec,
     pub generation: i64,
     /// Even a spec that cannot be read may pause a move or roll it back.
-    pub intent: &'a Result<Intent, String>,
+    pub intent: &'a Result<Intent, SpecError>,
 }
 
 /// The record as the spec would have it, under the same sequence, and what of the spec it refuses.
-pub(super) fn steer(record: &Record, wish: &Wish, seen: &Snapshot) -> (Record, Option<String>) {
+pub(super) fn steer(record: &Record, wish: &Wish, seen: &Snapshot) -> (Record, Option<EditRefused>) {
     let (rolls_back, before) = (is_set(wish.spec.rollback), &record.progress);
     let was_held = record.owner.as_ref().is_some_and(|owner| owner.holds);
     let accept = wish.intent.as_ref().map_or(&[][..], |intent| &intent.accept);
     let changed = match wish.intent {
-        _ if rolls_back => record.rollback(seen, accept).map_err(|e| format!("no rollback: {e}")),
+        _ if rolls_back => record.rollback(seen, accept).map_err(|e| EditRefused::NoRollback(e.to_string())),
         _ if before.goal == Goal::Rollback => Ok(record.resume(accept)),
         Ok(intent) => go_on(record, intent, spec::goal(wish.spec, intent)),
-        Err(invalid) => Err(invalid.clone()),
+        Err(invalid) => Err(EditRefused::Invalid(invalid.clone())),
     };
     let (mut next, refusal) = match changed {
         Ok(next) => (next, None),
@@ -53,23 +70,21 @@ fn is_done(progress: &Progress) -> bool {
     (progress.phase, progress.goal) == (Phase::Migrated, Goal::Migrate)
 }
 
-fn go_on(record: &Record, intent: &Intent, goal: Goal) -> Result<Record, String> {
+fn go_on(record: &Record, intent: &Intent, goal: Goal) -> Result<Record, EditRefused> {
     let before = &record.progress;
     let is_deleting = before.phase == Phase::Finishing
         && before.stopped.is_none()
         && (before.removing || !record.plan.watched);
     let goal = if is_deleting { Goal::Finish } else { goal };
-    let mut next = record.migrate(goal, &intent.accept).map_err(|refusal| refusal.to_string())?;
+    let mut next = record.migrate(goal, &intent.accept).map_err(|refusal| EditRefused::CannotContinue(refusal.to_string()))?;
     // An edit that is meant for another pool must not start this one's drain again.
     if is_done(before) && before.stopped.is_none() && goal != Goal::Finish {
         next.progress = Progress { paused: false, ..before.clone() };
     }
-    let refused =
-        |cause| format!("{cause}; undo that edit, or end the move first with spec.rollback");
-    next.plan.reconcile(intent).map_err(|refusal| refused(refusal.cause))?;
+    next.plan.reconcile(intent).map_err(|refusal| EditRefused::FieldChanged(refusal.cause))?;
     next.plan.timeouts = intent.timeouts;
     take_removals(&mut next.plan, intent)
-        .map_err(|field| refused(format!("the move began with {field}, and cannot do without")))?;
+        .map_err(EditRefused::FieldRemoved)?;
     Ok(next)
 }
 

@@ -21,7 +21,7 @@ use tokio::task::{JoinHandle, LocalSet};
 use super::drivers::{Activity, Drivers};
 use super::spec::{self, is_set};
 use super::status::{self, Trouble};
-use super::steer::{self, Wish};
+use super::steer::{self, EditRefused, Wish};
 use super::{ENTRY, FINALIZER, admission, has_finalizer, is_settled, moves, planning};
 use crate::context::{Context, reconcile_span};
 use crate::install::command_to_run_migrations;
@@ -311,7 +311,7 @@ impl Worker {
         wish: &Wish<'_>,
         store: &Store,
         record: &mut Record,
-    ) -> Result<Option<String>, Error> {
+    ) -> Result<Option<EditRefused>, Error> {
         let is_new = |r: &Record| r.owner.as_ref().is_some_and(|o| o.generation != wish.generation);
         let seen = match is_new(record) {
             true => self.live.pools_for(&record.plan).await?,

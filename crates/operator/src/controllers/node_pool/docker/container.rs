@@ -26,11 +26,15 @@ pub enum Privileges {
     Capabilities { add: Vec<String>, drop: Vec<String> },
 }
 
+#[derive(Debug, thiserror::Error)]
+#[error("write privileged, or capabilities such as ALL,-SYS_RESOURCE")]
+pub struct InvalidPrivileges;
+
 /// Reads `privileged`, or a list such as `ALL,-SYS_RESOURCE`.
 impl FromStr for Privileges {
-    type Err = String;
+    type Err = InvalidPrivileges;
 
-    fn from_str(text: &str) -> Result<Self, String> {
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
         if text.trim().eq_ignore_ascii_case("privileged") {
             return Ok(Self::Privileged);
         }
@@ -38,7 +42,7 @@ impl FromStr for Privileges {
         for word in text.split(',').map(|word| word.trim().to_ascii_uppercase()) {
             let name = word.strip_prefix('-').unwrap_or(&word);
             if name.is_empty() || !name.chars().all(|c| c.is_ascii_uppercase() || c == '_') {
-                return Err("write privileged, or capabilities such as ALL,-SYS_RESOURCE".into());
+                return Err(InvalidPrivileges);
             }
             if word.starts_with('-') { &mut drop } else { &mut add }.push(name.to_owned());
         }
