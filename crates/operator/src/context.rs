@@ -141,7 +141,11 @@ impl Context {
             work.instrument(span)
         };
         let retry = |_, error: &kube::Error, _| {
-            Action::requeue(if is_conflict(error) { RETRY_AFTER_CONFLICT } else { RETRY_AFTER_ERROR })
+            Action::requeue(if is_conflict(error) {
+                RETRY_AFTER_CONFLICT
+            } else {
+                RETRY_AFTER_ERROR
+            })
         };
         let results = controller
             .with_config(controller::Config::default().concurrency(CONCURRENCY))
@@ -233,11 +237,13 @@ impl Context {
         let events = watcher(Api::<K>::all(self.client.clone()), watcher::Config::default())
             .default_backoff()
             .modify(|object| {
-                let ObjectMeta { name, labels, mut annotations, .. } = std::mem::take(object.meta_mut());
+                let ObjectMeta { name, labels, mut annotations, .. } =
+                    std::mem::take(object.meta_mut());
                 if let Some(all) = &mut annotations {
                     all.retain(|key, _| CONFIG_ANNOTATIONS.contains(&key.as_str()));
                 }
-                *object.meta_mut() = ObjectMeta { name, labels, annotations, ..ObjectMeta::default() };
+                *object.meta_mut() =
+                    ObjectMeta { name, labels, annotations, ..ObjectMeta::default() };
             })
             .reflect(writer);
         let work = events.for_each(move |event| {

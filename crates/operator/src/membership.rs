@@ -23,7 +23,9 @@ pub(crate) enum InvalidSelector {
     Operator { key: String, operator: String },
     #[error("the requirement for {0:?} has no values; list at least one")]
     NoValues(String),
-    #[error("the requirement for {0:?} is not a label; use only letters, digits, '-', '_' and '.', and '/' in a key")]
+    #[error(
+        "the requirement for {0:?} is not a label; use only letters, digits, '-', '_' and '.', and '/' in a key"
+    )]
     Label(String),
 }
 
@@ -86,12 +88,16 @@ fn selector(given: &LabelSelector) -> Result<Selector, InvalidSelector> {
         let key = &expression.key;
         let values = Vec::from_iter(expression.values.iter().flatten().map(|v| Name::from(&**v)));
         let (operator, values) = match &*expression.operator {
-            "In" | "NotIn" if values.is_empty() => return Err(InvalidSelector::NoValues(key.clone())),
+            "In" | "NotIn" if values.is_empty() => {
+                return Err(InvalidSelector::NoValues(key.clone()));
+            }
             "In" => (Operator::In, values),
             "NotIn" => (Operator::NotIn, values),
             "Exists" => (Operator::Exists, Vec::new()),
             "DoesNotExist" => (Operator::DoesNotExist, Vec::new()),
-            other => return Err(InvalidSelector::Operator { key: key.clone(), operator: other.into() }),
+            other => {
+                return Err(InvalidSelector::Operator { key: key.clone(), operator: other.into() });
+            }
         };
         all.push(Requirement { key: Name::from(&**key), operator, values });
     }
@@ -139,7 +145,10 @@ mod tests {
     fn a_pool_with_an_invalid_selector_keeps_its_nodes_and_takes_no_others() {
         let pool = |name: &str, selector: &Value| {
             let spec = json!({"nodeSelector": selector});
-            Arc::new(from_value(json!({"metadata": {"name": name}, "spec": spec})).unwrap())
+            Arc::new(
+                from_value::<MachineConfigPool>(json!({"metadata": {"name": name}, "spec": spec}))
+                    .unwrap(),
+            )
         };
         let node = |annotations: Value| -> Node {
             let metadata = json!({"labels": {"worker": "", "a": ""}, "annotations": annotations});

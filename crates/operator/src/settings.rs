@@ -80,7 +80,9 @@ mod tests {
 
     #[test]
     fn gates_are_on_unless_turned_off_by_name() {
-        let read = |text: &str| { text.parse::<FeatureGates>().map(|gates| gates.os_streams).map_err(|e| e.to_string()) };
+        let read = |text: &str| {
+            text.parse::<FeatureGates>().map(|gates| gates.os_streams).map_err(|e| e.to_string())
+        };
         assert_eq!(read(""), Ok(true));
         assert_eq!(read(" OSStreams = False ,"), Ok(false));
         assert_eq!(read("OSStreams"), Err("write OSStreams=true or OSStreams=false".into()));

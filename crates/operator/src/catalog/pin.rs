@@ -59,9 +59,9 @@ pub(crate) fn without_tag(pin: &str) -> Option<String> {
 pub(crate) struct NoDigest(String);
 
 /// For images whose pins nothing records, so that each restart could move pools unasked.
-pub(crate) fn require_digests<'a>(mut images: impl Iterator<Item = &'a str>) -> Result<(), NoDigest> {
+pub(crate) fn require_digests<'a>(
+    mut images: impl Iterator<Item = &'a str>,
+) -> Result<(), NoDigest> {
     let tagged = images.find_map(|image| Asked::parse(image).ok().filter(|a| a.exact().is_none()));
-    tagged.map_or(Ok(()), |Asked { text, .. }| {
-        Err(NoDigest(text))
-    })
+    tagged.map_or(Ok(()), |Asked { text, .. }| Err(NoDigest(text)))
 }

@@ -28,7 +28,10 @@ async fn each_line_names_its_reconcile_or_step_and_no_secret() -> Result<()> {
     }
     let agent = fleet.hosts["a"].log();
     for step in ["prepare", "begin", "stage", "record-undo", "write-files", "reboot", "finish"] {
-        assert!(agent.contains(&format!("update{{step={step} config={config}}}: started")), "{step}");
+        assert!(
+            agent.contains(&format!("update{{step={step} config={config}}}: started")),
+            "{step}"
+        );
     }
     assert!(!operator.contains("hunter2") && !agent.contains("hunter2"));
     fleet.finish().await

@@ -22,15 +22,17 @@ impl Cluster {
         let most = update_order::max_unavailable(pool.max_unavailable, nodes.len());
         let is_available =
             |node: &Arc<Node>| node.ready && !node.unschedulable && !node.is_updating();
-        let room =
-            most.saturating_sub(nodes.iter().filter(|n| !is_available(n)).count());
+        let room = most.saturating_sub(nodes.iter().filter(|n| !is_available(n)).count());
         let is_targeted = |had: &NodeConfig| had.desired == config && had.desired_image == image;
         let cost = |node: &Arc<Node>| match node.config.as_ref().is_some_and(is_targeted) {
             true => Cost::NotNeeded,
             false if is_available(node) => Cost::OneNode,
             false => Cost::NotReady,
         };
-        update_order::sort(&mut nodes, |node| Rank { zone: node.zone().map(|zone| &**zone), ..Rank::default() });
+        update_order::sort(&mut nodes, |node| Rank {
+            zone: node.zone().map(|zone| &**zone),
+            ..Rank::default()
+        });
         let stream = self.config_pools.streams.get(&config).cloned().unwrap_or_default();
         let drains = self.state.nodes.len() > 1;
         for node in update_order::choose(&nodes, room, cost).starting {

@@ -60,10 +60,10 @@ pub(super) fn intent(spec: &MigrationSpec, namespace: &str) -> Result<Intent, Sp
         .flatten()
         .map(|waiver| parse_waiver(waiver).map_err(|cause| format!("spec.accept: {cause}")));
     let patch = spec.patch.as_deref().map(|text| {
-        (serde_saphyr::from_str(text).ok().filter(Value::is_object))
-            .ok_or(SpecError::Patch)
+        (serde_saphyr::from_str(text).ok().filter(Value::is_object)).ok_or(SpecError::Patch)
     });
-    let policy = Policy::from_document(json!(spec.policy)).map_err(|e| SpecError::Policy(e.to_string()))?;
+    let policy =
+        Policy::from_document(json!(spec.policy)).map_err(|e| SpecError::Policy(e.to_string()))?;
     // As `--on-failure pause` does, saying what follows a failed gate asks for gates.
     let gates = policy.gates.clone().or(spec.policy.on_failure.as_ref().map(|_| <_>::default()));
     Ok(Intent {

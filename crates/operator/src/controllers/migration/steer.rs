@@ -34,12 +34,18 @@ pub(super) struct Wish<'a> {
 }
 
 /// The record as the spec would have it, under the same sequence, and what of the spec it refuses.
-pub(super) fn steer(record: &Record, wish: &Wish, seen: &Snapshot) -> (Record, Option<EditRefused>) {
+pub(super) fn steer(
+    record: &Record,
+    wish: &Wish,
+    seen: &Snapshot,
+) -> (Record, Option<EditRefused>) {
     let (rolls_back, before) = (is_set(wish.spec.rollback), &record.progress);
     let was_held = record.owner.as_ref().is_some_and(|owner| owner.holds);
     let accept = wish.intent.as_ref().map_or(&[][..], |intent| &intent.accept);
     let changed = match wish.intent {
-        _ if rolls_back => record.rollback(seen, accept).map_err(|e| EditRefused::NoRollback(e.to_string())),
+        _ if rolls_back => {
+            record.rollback(seen, accept).map_err(|e| EditRefused::NoRollback(e.to_string()))
+        }
         _ if before.goal == Goal::Rollback => Ok(record.resume(accept)),
         Ok(intent) => go_on(record, intent, spec::goal(wish.spec, intent)),
         Err(invalid) => Err(EditRefused::Invalid(invalid.clone())),
@@ -76,15 +82,16 @@ fn go_on(record: &Record, intent: &Intent, goal: Goal) -> Result<Record, EditRef
         && before.stopped.is_none()
         && (before.removing || !record.plan.watched);
     let goal = if is_deleting { Goal::Finish } else { goal };
-    let mut next = record.migrate(goal, &intent.accept).map_err(|refusal| EditRefused::CannotContinue(refusal.to_string()))?;
+    let mut next = record
+        .migrate(goal, &intent.accept)
+        .map_err(|refusal| EditRefused::CannotContinue(refusal.to_string()))?;
     // An edit that is meant for another pool must not start this one's drain again.
     if is_done(before) && before.stopped.is_none() && goal != Goal::Finish {
         next.progress = Progress { paused: false, ..before.clone() };
     }
     next.plan.reconcile(intent).map_err(|refusal| EditRefused::FieldChanged(refusal.cause))?;
     next.plan.timeouts = intent.timeouts;
-    take_removals(&mut next.plan, intent)
-        .map_err(EditRefused::FieldRemoved)?;
+    take_removals(&mut next.plan, intent).map_err(EditRefused::FieldRemoved)?;
     Ok(next)
 }
 

@@ -11,9 +11,9 @@ use osstream_api::machine_configuration::{
 };
 use osstream_core::model::Amount;
 use osstream_core::model::labels::ZONE;
-use osstream_core::update_order::{self, Cost, Rank};
 use osstream_core::stream::machine_config_pool::MASTER;
 use osstream_core::text::some_of;
+use osstream_core::update_order::{self, Cost, Rank};
 use serde_json::{Value, json};
 
 use super::nodes::{ARBITER, Nodes, booted_into};
@@ -117,7 +117,9 @@ impl Rollout {
         });
 
         if let Some(error) = membership.selector_error(&name) {
-            let message = format!("spec.nodeSelector is invalid, so the pool's nodes are left as they are: {error}");
+            let message = format!(
+                "spec.nodeSelector is invalid, so the pool's nodes are left as they are: {error}"
+            );
             let hold = Some(Cause::new(INVALID_SELECTOR, message));
             return Self { members, edits: Vec::new(), hold, is_complete: false };
         }

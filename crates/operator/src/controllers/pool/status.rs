@@ -6,7 +6,8 @@ use osstream_api::machine_configuration::{
 };
 
 use super::rollout::{
-    INVALID_LIMIT, INVALID_SELECTOR, NODE_DEGRADED, PAUSED, Rollout, is_failing, is_ready, is_unavailable, is_updated,
+    INVALID_LIMIT, INVALID_SELECTOR, NODE_DEGRADED, PAUSED, Rollout, is_failing, is_ready,
+    is_unavailable, is_updated,
 };
 use super::target::{AWAITING_RENDER, Goal};
 use crate::conditions::{Cause, loose_condition, put};
@@ -55,7 +56,10 @@ pub(super) fn of(
     let of_others = [RENDER_DEGRADED, BUILD_DEGRADED].map(|type_| {
         Some(Cause::new(type_, holding(pool, type_)?.message.as_deref().unwrap_or_default()))
     });
-    let invalid = rollout.hold.clone().filter(|hold| [INVALID_LIMIT, INVALID_SELECTOR].contains(&hold.reason));
+    let invalid = rollout
+        .hold
+        .clone()
+        .filter(|hold| [INVALID_LIMIT, INVALID_SELECTOR].contains(&hold.reason));
     let problems: Vec<_> =
         of_others.into_iter().chain([node_degraded.clone(), invalid]).flatten().collect();
 
