@@ -186,8 +186,7 @@ impl<'a> Contents<'a> {
 
     /// A BootcStream's own boot images.
     pub fn parse_boot_images(text: &str) -> Result<Value, BootImagesError> {
-        let document = serde_json::from_str(text)
-            .map_err(BootImagesError::NotJson)?;
+        let document = serde_json::from_str(text).map_err(BootImagesError::NotJson)?;
         StreamMetadata::from_json(&document)?;
         Ok(document)
     }
