@@ -1,5 +1,5 @@
-//! The files by which a host reaches registries. An image is fetched with the new config's, since
-//! the old pull secret, mirror or CA may be the very thing that it replaces.
+//! The files that a host needs to reach registries. An image is pulled with the new config's
+//! versions of them, since the update may be replacing an expired pull secret, mirror or CA.
 
 use std::path::Path;
 
@@ -21,8 +21,8 @@ const PLACES: [&str; 9] = [
     "/etc/docker/certs.d",
 ];
 
-/// The part of a change that is lent to the host while it fetches, and then taken back. No service
-/// is told of it.
+/// The part of a change that is written only for the pull, and reverted after it. No service is
+/// reloaded for it.
 pub(crate) fn lent(change: &Change) -> Change {
     let mut lent = Change::default();
     if change.brings_software() {

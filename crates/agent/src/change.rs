@@ -15,26 +15,26 @@ use crate::{Error, Host, files, systemd};
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Change {
     pub os: Option<OsChange>,
-    /// What to write or remove.
+    /// The paths to write or remove.
     pub paths: BTreeSet<String>,
-    /// Whether each is to be enabled; `None` goes back to the OS's own choice.
+    /// Whether each unit is to be enabled; `None` restores the OS's preset.
     pub units: BTreeMap<String, Option<bool>>,
-    /// Those among them that stay enabled, but by another `[Install]` section.
+    /// The units that stay enabled but get a different `[Install]` section, and so need new links.
     #[serde(default)]
     pub reenabled: BTreeSet<String>,
-    /// Paths that enter the config with what they hold already.
+    /// Paths that the config names for the first time, and that already have the wanted content.
     #[serde(default)]
     pub adopted: BTreeSet<String>,
-    /// Paths that can only be made right in the new deployment.
+    /// Paths that must be checked, and perhaps written again, after the new deployment has booted.
     #[serde(default)]
     pub unsettled: BTreeSet<String>,
     pub drains: bool,
     pub reboots: bool,
-    /// What makes the files count where there is no reboot.
+    /// The reloads and restarts that make the new files take effect without a reboot.
     pub refreshes: BTreeSet<Refresh>,
 }
 
-/// In the order in which they are done.
+/// A reload or restart. They run in the order of these variants.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) enum Refresh {
     Trust,
@@ -43,7 +43,7 @@ pub(crate) enum Refresh {
     RestartKubelet,
 }
 
-/// Running containers may depend on a mirror that the new file lacks.
+/// Changing this file needs a drain: running containers may depend on a mirror that it removes.
 pub(crate) const REGISTRIES: &str = "/etc/containers/registries.conf";
 
 /// The files and directories whose change needs no reboot, as on OpenShift.
@@ -72,11 +72,12 @@ fn refreshes_for(path: &str) -> Option<&'static [Refresh]> {
     WITHOUT_REBOOT.iter().find(|(known, _)| path.starts_with(known)).map(|(_, steps)| *steps)
 }
 
-/// What is known of the host as it is.
+/// The host's state before the update.
 pub(crate) struct Before<'a> {
     /// Empty for a host that has never had a config.
     pub config: &'a Config,
-    /// False where Ignition wrote the config's files, and nobody applied the rest.
+    /// False after a first boot: Ignition wrote the config's files, but its image, kernel arguments
+    /// and packages were never applied.
     pub is_os_applied: bool,
     pub booted: &'a Deployment,
 }
@@ -133,8 +134,9 @@ impl Change {
         self.os.as_ref().is_some_and(|os| os.image.is_some() || os.changes_packages())
     }
 
-    /// ostree takes a file that equals the old OS's default for one that nobody wants, and puts the
-    /// new default in its place. One that was edited by hand is carried over, and stays so.
+    /// Finds the paths to write again after the reboot. When a file equals the old OS's default,
+    /// ostree treats it as unmodified and replaces it with the new default. A file that was edited
+    /// by hand is carried over, and is left alone.
     fn note_unsettled(&mut self, host: &Host, new: &Config) -> Result<(), Error> {
         self.paths.extend(new.unowned.keys().cloned());
         self.unsettled.extend(new.unowned.keys().cloned());
@@ -178,7 +180,7 @@ fn install_section(entry: &Entry) -> Vec<String> {
     String::from_utf8_lossy(body).lines().map(str::trim).filter(belongs).map(Into::into).collect()
 }
 
-/// Packages that a person added stay, unless they are a kernel.
+/// Packages that an administrator layered by hand are kept, unless they are a kernel.
 fn os_change(
     Before { config: old, is_os_applied, booted }: &Before,
     command_line: &[String],
@@ -202,7 +204,7 @@ fn os_change(
     let is_kernel = |p: &&String| p.starts_with("kernel-rt-") || p.starts_with("kernel-64k-");
     let swapped: Vec<String> = layered.iter().filter(is_kernel).cloned().collect();
     let base = words(DEFAULT_KERNEL);
-    // Each kernel has a package that ends so, and the rest differ between releases.
+    // Kernels are compared by their `-core` package, since the others differ between releases.
     let core = |packages: &[String]| {
         packages.iter().find(|p| p.ends_with("-core") && !p.contains("modules")).cloned()
     };

@@ -1,4 +1,5 @@
-//! A rendered config as what it asks of one host: entries by path, and numbers for names.
+//! A rendered config, resolved for one host: its entries by path, with user and group names turned
+//! into IDs.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -17,20 +18,21 @@ const MANAGED_USER: &str = "core";
 const MASKED: &str = "/dev/null";
 const DEFAULT_MODE: u32 = 0o644;
 
-/// It has no `Debug`, so that a body cannot slip into a log.
+/// It has no `Debug`, so that a file's content cannot reach a log.
 #[derive(Default)]
 pub(crate) struct Config {
     /// Files, units, drop-ins and SSH keys.
     pub entries: BTreeMap<String, Entry>,
-    /// The files whose owner the running OS does not know, with what it lacks. They are root's.
+    /// Files whose owner does not exist in the running OS, each with the error to report. Until the
+    /// owner exists they belong to root.
     pub unowned: BTreeMap<String, String>,
     pub enabled: BTreeMap<String, bool>,
     pub passwords: BTreeMap<String, String>,
     pub image: Option<String>,
     pub arguments: Vec<String>,
-    /// Those of the extensions. A layered image has them already, and so its kernel.
+    /// The packages of the extensions. Empty for a layered image, which has them built in.
     pub packages: BTreeSet<String>,
-    /// Empty for the image's own.
+    /// The packages of another kernel. Empty to keep the image's kernel.
     pub kernel: Vec<String>,
     pub extensions_image: Option<String>,
 }
@@ -79,7 +81,7 @@ impl Config {
         };
         config.extensions_image.take_if(|image| image.is_empty());
         for image in config.image.iter().chain(&config.extensions_image) {
-            // It becomes a word of a command, where it must not pass for an option.
+            // The reference becomes a command-line argument, so it must not look like an option.
             image.parse::<osstream_registry::Reference>().map_err(unreconcilable)?;
         }
         if target.version.image.is_none() {
@@ -110,7 +112,7 @@ impl Config {
         let decoded = ignition::read(document).map_err(unreconcilable)?.files;
         for (file, given) in decoded.into_iter().zip(items(&document["storage"]["files"])) {
             let Some(body) = file.body.ok().filter(|_| given["append"].is_null()) else {
-                // Only Ignition can write it.
+                // A file with a remote source or `append` can only be written by Ignition.
                 continue;
             };
             let mut id = |owner: &Value, table| match (owner["id"].as_u64(), text(&owner["name"])) {
@@ -164,7 +166,8 @@ impl Config {
         let fields = account(host, "passwd", MANAGED_USER)?;
         let owner = Owner { user: Some(number(&fields, 2)?), group: Some(number(&fields, 3)?) };
         let file = format!("{}/.ssh/authorized_keys", fields.get(5).map_or("", String::as_str));
-        // Where Ignition puts them. Only the sshd of a host that has Ignition looks there.
+        // Ignition puts keys in `authorized_keys.d`, which sshd reads only on hosts that have
+        // Ignition.
         let has_ignition =
             host.exists(&format!("{file}.d")) || host.exists("/usr/libexec/ignition-apply");
         let path = if has_ignition { format!("{file}.d/ignition") } else { file };

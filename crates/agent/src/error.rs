@@ -1,4 +1,4 @@
-//! What can go wrong on a host. No message quotes a file's body.
+//! What can go wrong on a host. No message quotes a file's content.
 
 use std::io;
 
@@ -10,7 +10,7 @@ pub enum Error {
     Program { command: String, cause: String },
     #[error("cannot understand {what}: {cause}")]
     Unreadable { what: String, cause: String },
-    /// Trying again cannot help; another config can.
+    /// A retry cannot help: the node needs a different config.
     #[error("{0}")]
     Unreconcilable(String),
     #[error("{0}")]
@@ -26,7 +26,7 @@ impl Error {
         matches!(self, Self::File { source, .. } if source.kind() == kind)
     }
 
-    /// serde would quote the value that it did not expect.
+    /// Gives only the position, since serde's message would quote a value that may be secret.
     pub(crate) fn bad_json(what: impl Into<String>, error: &serde_json::Error) -> Self {
         let cause = format!("unexpected JSON at line {}, column {}", error.line(), error.column());
         Self::Unreadable { what: what.into(), cause }

@@ -1,8 +1,8 @@
-//! Writes an update's files and units, and takes them back.
+//! Writes an update's files and units, and reverts them.
 //!
-//! Each old file first gets a second name in a directory on its own mount. Undoing is then only
-//! renaming and removing, which works on a full disk and keeps owners and labels. Either direction
-//! can be cut short at any point, and followed by either.
+//! Each old file is first hard-linked into a backup directory on the same mount. A revert then only
+//! renames and removes, which works on a full disk and keeps owners and SELinux labels. Both
+//! `apply` and `revert` can be interrupted at any point, and then followed by either.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
@@ -14,7 +14,8 @@ use crate::config::{Config, SHADOW};
 use crate::host::Entry;
 use crate::{Error, Host, systemd};
 
-/// The first is carried into the new deployment with the rest of `/etc`, and also stays in the old.
+/// The backup directories, for `/etc` and for all other paths. ostree copies the first into the new
+/// deployment with the rest of `/etc`, so both deployments have it.
 const KEPT: [&str; 2] = ["/etc/.osstream-undo", "/var/lib/osstream/undo"];
 /// What a path held before any config named it.
 const ORIGINALS: &str = "/var/lib/osstream/originals";
@@ -23,11 +24,11 @@ const ORIGINALS: &str = "/var/lib/osstream/originals";
 pub(crate) struct Undo {
     /// Each path, and whether it existed.
     files: BTreeMap<String, bool>,
-    /// Those that the update makes.
+    /// The directories that the update creates.
     directories: BTreeSet<String>,
     /// Each unit, and whether it was enabled.
     units: BTreeMap<String, bool>,
-    /// Those whose links are made anew in either direction.
+    /// The units whose links are recreated both on apply and on revert.
     #[serde(default)]
     reenabled: BTreeSet<String>,
 }
@@ -36,7 +37,7 @@ fn kept(index: usize, path: &str) -> String {
     format!("{}/{index}", KEPT[usize::from(!path.starts_with("/etc/"))])
 }
 
-/// What the path should hold under `new`. One that no config names any more gets back what it had.
+/// What the path should hold under `new`. A path that has left the config gets its original back.
 pub(crate) fn wanted(host: &Host, old: &Config, new: &Config, path: &str) -> Result<Entry, Error> {
     if let Some(entry) = new.entries.get(path) {
         return Ok(entry.clone());
@@ -49,7 +50,7 @@ pub(crate) fn wanted(host: &Host, old: &Config, new: &Config, path: &str) -> Res
     }
 }
 
-/// The OS keeps its own `/etc` under `/usr`.
+/// The OS's default for a path. ostree keeps the defaults of `/etc` in `/usr/etc`.
 pub(crate) fn os_default(host: &Host, path: &str) -> Result<Entry, Error> {
     match path.starts_with("/etc/") {
         true => host.entry(&format!("/usr{path}")),
@@ -57,7 +58,8 @@ pub(crate) fn os_default(host: &Host, path: &str) -> Result<Entry, Error> {
     }
 }
 
-/// The OS's default is not saved, since the host may run another OS when it is wanted back.
+/// An original that equals the OS's default is not saved: by the time it is restored, the host may
+/// run another OS with another default.
 fn save_original(host: &Host, path: &str, original: &Entry) -> Result<(), Error> {
     let is_default = os_default(host, path).is_ok_and(|default| default == *original);
     host.put(&format!("{ORIGINALS}{path}"), if is_default { &Entry::Absent } else { original })
@@ -84,7 +86,7 @@ fn with_passwords(shadow: Entry, old: &Config, new: &Config) -> Result<Entry, Er
 
 impl Undo {
     pub fn before(host: &Host, change: &Change) -> Result<Self, Error> {
-        // A deployment that was booted by hand may hold those of an update long past.
+        // A deployment that was booted by hand may still hold the backups of an earlier update.
         forget(host)?;
         let mut undo = Self { reenabled: change.reenabled.clone(), ..Self::default() };
         for path in &change.paths {
@@ -107,7 +109,7 @@ impl Undo {
     ) -> Result<(), Error> {
         KEPT.into_iter().try_for_each(|dir| host.make_private_dir(dir))?;
         let units = |wanted| change.units.iter().filter(move |(_, enabled)| **enabled == wanted);
-        // While their files are there to say how they were enabled.
+        // Units are disabled first, while their old files still say which links to remove.
         units(Some(false)).try_for_each(|(unit, _)| systemd::set_enabled(host, unit, false))?;
         self.reenabled.iter().try_for_each(|unit| systemd::set_enabled(host, unit, false))?;
         for path in change.adopted.difference(&change.paths) {
@@ -125,7 +127,7 @@ impl Undo {
         }
         units(None).try_for_each(|(unit, _)| systemd::preset(host, unit))?;
         units(Some(true)).try_for_each(|(unit, _)| match change.brings_software() {
-            // The rest are enabled in the new deployment.
+            // A unit that only the new OS has is enabled after the reboot.
             true => systemd::enable_if_present(host, unit),
             false => systemd::set_enabled(host, unit, true),
         })?;
@@ -170,7 +172,7 @@ pub(crate) fn relabel<'a>(
     Ok(())
 }
 
-/// Drops the old files.
+/// Deletes the backups of the old files.
 pub(crate) fn forget(host: &Host) -> Result<(), Error> {
     KEPT.into_iter().try_for_each(|dir| host.tidy_beside(dir).and_then(|()| host.remove_tree(dir)))
 }

@@ -9,7 +9,8 @@ use osstream_machine_config::keys::STREAM;
 use crate::journal::{CURRENT, load};
 use crate::{Error, Host, Target};
 
-/// The config without its Ignition part. It is there until the OS has been brought in line.
+/// The config without its Ignition part. The file exists until the first boot has applied the
+/// config's OS settings.
 pub(crate) const PENDING: &str = "/etc/ignition-machine-config-encapsulated.json";
 const WHOLE_CONFIG: &str = "/etc/mcs-machine-config-content.json";
 const ANNOTATIONS: &str = "/etc/machine-config-daemon/node-annotations.json";
@@ -23,7 +24,8 @@ pub(crate) fn ignited(host: &Host) -> Result<Option<Target>, Error> {
     let Some(MachineConfig { metadata, spec }) = load(host, WHOLE_CONFIG)? else { return Ok(None) };
     let annotations = annotations(host)?;
     let noted = NodeVersion::read(&annotations, node_annotation::CURRENT).unwrap_or_default();
-    // Any other machine starts on the stream's image, and its Node then causes a new build.
+    // A machine whose architecture the layered image lacks starts on the stream's image. Its Node
+    // then causes a new build.
     let is_built_for_it = annotations.get(ARCHITECTURES).is_none_or(|built| {
         Architecture::own().is_ok_and(|own| built.split(',').any(|name| name.trim() == own.name()))
     });
@@ -45,7 +47,7 @@ pub fn pending(host: &Host) -> Result<Option<Target>, Error> {
     ignited(host)?.ok_or_else(missing).map(Some)
 }
 
-/// It names the pool that the machine was booted into.
+/// The config that the machine first booted with. Its name tells the pool.
 pub(crate) fn first_config(host: &Host) -> Result<Option<String>, Error> {
     Ok(annotations(host)?.remove(node_annotation::FIRST_CONFIG))
 }

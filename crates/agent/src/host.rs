@@ -1,4 +1,4 @@
-//! A host's files and programs. No path leads out of its root, and no write is seen half done.
+//! A host's files and programs. No path can escape the host's root, and every write is atomic.
 
 use std::ffi::OsString;
 use std::io::{self, ErrorKind, Write};
@@ -10,20 +10,20 @@ use cap_std::fs::{Dir, MetadataExt, OpenOptions, OpenOptionsExt};
 
 use crate::{Error, redact};
 
-/// A file is made under this name, beside its own, and then renamed. One name for all, so that
-/// what a crash left is found again.
+/// Each file is written under this name in its final directory, and then renamed. The name is fixed
+/// so that a leftover from a crash can be found.
 const TEMPORARY: &str = ".osstream-new";
-/// Linux gives up after as many.
+/// Linux's own limit on the symbolic links in one path.
 const MOST_LINKS: usize = 40;
-/// Enough of a program's last words to hold its cause.
+/// How many final lines of a failed program's output an error quotes.
 const LINES_QUOTED: usize = 4;
 
-/// What the host does besides keeping files.
+/// The side effects that tests replace: running programs, and failing writes.
 pub trait System: Send + Sync {
     /// Runs a program of the host, named by its full path there.
     fn run(&self, program: &str, args: &[String]) -> io::Result<Output>;
 
-    /// Asked before each change to the disk, which an error prevents.
+    /// Called before each change to the disk. An error prevents the change.
     fn admit_write(&self, _needs_space: bool) -> io::Result<()> {
         Ok(())
     }
@@ -36,7 +36,7 @@ pub struct Output {
     pub stderr: String,
 }
 
-/// What a path holds. It has no `Debug`, so that a body cannot slip into a log.
+/// What a path holds. It has no `Debug`, so that a file's content cannot reach a log.
 #[derive(Clone, PartialEq, Eq)]
 pub(crate) enum Entry {
     Absent,
@@ -44,7 +44,7 @@ pub(crate) enum Entry {
     File { body: Vec<u8>, mode: u32, owner: Owner },
 }
 
-/// `None` leaves it to the agent's own, which is root.
+/// `None` leaves the agent's own user or group, which is root.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) struct Owner {
     pub user: Option<u32>,
@@ -91,8 +91,8 @@ impl Host {
         Ok(Self { root, system: Box::new(system) })
     }
 
-    /// Follows links as the host itself would, to which its root is `/`. cap-std refuses an
-    /// absolute link, and catches one that is swapped in after this.
+    /// Resolves symbolic links as the host would, with its root as `/`. This is needed because
+    /// cap-std refuses absolute links; cap-std still catches a link that is swapped in later.
     fn resolve(&self, path: &str, follows_last: bool) -> io::Result<PathBuf> {
         let parts = |path: &Path| -> Vec<OsString> {
             let named = path.components().filter(|part| *part != Component::RootDir);
@@ -113,7 +113,7 @@ impl Host {
             {
                 links += 1;
                 if links > MOST_LINKS {
-                    return Err(io::Error::other("its links lead in a circle"));
+                    return Err(io::Error::other("its symbolic links lead in a circle"));
                 }
                 let target = self.root.read_link_contents(&resolved)?;
                 resolved.pop();
@@ -176,7 +176,7 @@ impl Host {
         read().map_err(failed("read", path))
     }
 
-    /// Makes the path hold this entry, at one stroke and durably.
+    /// Makes the path hold this entry, atomically and durably.
     pub(crate) fn put(&self, path: &str, entry: &Entry) -> Result<(), Error> {
         match entry {
             Entry::Absent => self.remove(path),
@@ -197,7 +197,7 @@ impl Host {
         }
     }
 
-    /// Gives the host one of the agent's own files, without copying it where they share a disk.
+    /// Hard-links a file of the agent's container onto the host, or copies it across mounts.
     pub(crate) fn import(&self, source: &Path, path: &str) -> Result<(), Error> {
         self.replace(path, Owner::default(), |temporary| {
             let (dir, name) = source.parent().zip(source.file_name()).ok_or(ErrorKind::NotFound)?;
@@ -209,7 +209,7 @@ impl Host {
         })
     }
 
-    /// Gives a file a second name, or across mounts a copy.
+    /// Hard-links a file, or copies it across mounts.
     pub(crate) fn duplicate(&self, from: &str, to: &str) -> Result<(), Error> {
         let link = |temporary: &Path| {
             self.root.hard_link(self.resolve(from, false)?, &self.root, temporary)
@@ -226,7 +226,8 @@ impl Host {
             }
             result => result,
         }?;
-        // Renaming one name of a file over another leaves both.
+        // `rename` does nothing when both paths are hard links to one file, so the source may
+        // remain.
         self.remove(from)
     }
 
@@ -245,10 +246,10 @@ impl Host {
         }
     }
 
-    /// Removes what a write to this path left if it was cut short.
+    /// Removes the temporary file that an interrupted write to this path left.
     pub(crate) fn tidy_beside(&self, path: &str) -> Result<(), Error> {
         let tidy = || self.clear(&self.resolve(path, false)?.with_file_name(TEMPORARY));
-        tidy().map_err(failed("tidy up beside", path))
+        tidy().map_err(failed("remove the temporary file beside", path))
     }
 
     /// Makes a directory that only root can enter.
@@ -349,7 +350,7 @@ impl Host {
         places.into_iter().find(|path| self.exists(path))
     }
 
-    /// For a program whose exit code is part of its answer.
+    /// Runs a program and returns its output even if it fails.
     pub(crate) fn ask(&self, command: &[impl AsRef<str>]) -> Result<Output, Error> {
         let words: Vec<String> = command.iter().map(|word| word.as_ref().to_owned()).collect();
         let found = words.split_first().and_then(|(n, args)| Some((self.find_program(n)?, args)));

@@ -1,5 +1,5 @@
-//! What the agent keeps on the host. An update is written down before each step is taken, so that
-//! whoever comes next, the agent or the rollback unit, can finish or undo it.
+//! The state that the agent stores on the host. Each step of an update is recorded before it is
+//! taken, so that a restarted agent or the rollback unit can finish or undo the update.
 //!
 //! A later release reads these files: add fields only with defaults.
 
@@ -17,13 +17,14 @@ pub(crate) const STATE_DIR: &str = "/var/lib/osstream";
 pub(crate) const UPDATE: &str = "/var/lib/osstream/update.json";
 pub(crate) const CURRENT: &str = "/var/lib/osstream/current.json";
 pub(crate) const TARGET: &str = "/var/lib/osstream/target.json";
-/// Given up on a full disk, so that a failure or a rollback can still be written down.
+/// Reserved space. It is deleted when the disk is full, so that a failure or a rollback can still
+/// be recorded.
 const RESERVE: &str = "/var/lib/osstream/reserve";
 /// Several times the journal of an update that writes a thousand files.
 const RESERVE_BYTES: usize = 1 << 20;
 
-/// A rendered config, kept whole because the cluster's copy goes with its pool. It has no `Debug`,
-/// since it holds secrets.
+/// A rendered config. The host stores all of it, because the cluster's copy is deleted with its
+/// pool. It has no `Debug`, since it holds secrets.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Target {
     pub version: NodeVersion,
@@ -42,17 +43,18 @@ impl Target {
 pub(crate) struct Update {
     pub to: NodeVersion,
     pub change: Change,
-    /// The boot in which it began, and the deployment of that boot.
+    /// The ID of the boot in which the update began. `previous` is the deployment of that boot.
     pub boot: String,
     pub previous: Deployment,
-    /// `None` until it is staged, and where the OS does not change.
+    /// `None` before staging, and where the OS does not change.
     pub staged: Option<Deployment>,
-    /// While staging, that of the files that are lent for it.
+    /// How to revert the files. During staging it covers only those written for the pull.
     pub undo: Undo,
-    /// The new deployment has been given what the old one could not take.
+    /// Whether the post-boot step has run in the new deployment.
     #[serde(default)]
     pub is_settled: bool,
-    /// The boot in which that changed something, whose services therefore started without it.
+    /// The boot in which the post-boot step changed something. That boot's services started without
+    /// the change, so the host reboots once more.
     #[serde(default)]
     pub settled_in: Option<String>,
     /// The services that ran before the reboot, and so must run after it.
@@ -66,26 +68,26 @@ pub(crate) enum Phase {
     /// The image is fetched while the node still works.
     #[default]
     Staging,
-    /// Left when the node is drained, if it needs to be.
+    /// Ends when the node is drained, or at once if the update needs no drain.
     Staged,
     Writing,
-    /// Left by the next boot.
+    /// Ends with the next boot.
     Rebooting,
-    /// Left when the cluster calls the node ready, or the host is shown to be unhealthy.
+    /// Ends when the Node is Ready, or the host proves unhealthy.
     OnTrial {
-        /// The boots in which the services have been waited for.
+        /// The boots during which the agent has waited for the services.
         boots: Vec<String>,
         services_run: bool,
     },
     /// Nothing is undone from here on.
     Accepted,
     RollingBack(Rollback),
-    /// Left when another config is wanted, or a person clears the Node's state.
+    /// Ends when another config is desired, or an administrator clears the Node's state annotation.
     Failed {
         cause: String,
         /// The host runs what it ran before, so it can take pods again.
         is_restored: bool,
-        /// The Node has shown it, so a Node that no longer does was cleared.
+        /// The Node has shown the failure. If it no longer does, an administrator has cleared it.
         is_reported: bool,
     },
 }
@@ -96,7 +98,7 @@ pub(crate) struct Rollback {
     pub cause: String,
     /// The update was only interrupted, and begins again afterwards.
     pub is_retried: bool,
-    /// The boot from which the previous deployment was asked for.
+    /// The boot in which the agent asked to boot the previous deployment.
     pub left_in: Option<String>,
     /// The boot in which the files were put back.
     pub restored_in: Option<String>,

@@ -6,9 +6,9 @@
 //!     the rollback unit ──→ journal
 //! ```
 //!
-//! The [`Updater`] knows nothing of Kubernetes. The agent, the first boot and the rollback unit
-//! all drive it, and differ only in what they can tell it about the cluster. This crate is
-//! internal: its items may change in any release.
+//! The [`Updater`] knows nothing of Kubernetes. The agent, the first boot and the rollback unit all
+//! drive it, and differ only in the cluster state that they pass in. This crate is internal: its
+//! items may change in any release.
 
 mod access;
 mod change;

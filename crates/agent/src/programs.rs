@@ -17,7 +17,7 @@ const LONGEST_RUN: Duration = Duration::from_secs(60 * 60);
 const PROXY_VARIABLES: [&str; 6] =
     ["HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "http_proxy", "https_proxy", "no_proxy"];
 
-/// It blocks, so call it outside the runtime's own threads.
+/// Its `run` blocks, so call it outside the runtime's worker threads.
 pub struct Programs {
     root: PathBuf,
     runtime: Handle,
@@ -31,7 +31,7 @@ impl Programs {
 
 impl System for Programs {
     fn run(&self, program: &str, args: &[String]) -> io::Result<Output> {
-        // The agent itself stays outside, where its credentials are.
+        // Only the child enters the host's root. The agent needs its container's credentials.
         let mut command = match self.root == Path::new("/") {
             true => Command::new(program),
             false => {
@@ -57,7 +57,7 @@ impl System for Programs {
     }
 }
 
-/// Becomes a program of the host. It returns only if that fails.
+/// Changes root and executes a program of the host. It returns only on failure.
 pub fn enter(root: &Path, program: &str, args: &[String]) -> io::Error {
     match std::os::unix::fs::chroot(root).and_then(|()| std::env::set_current_dir("/")) {
         Ok(()) => std::process::Command::new(program).args(args).exec(),

@@ -8,10 +8,10 @@ use crate::config::words;
 /// The options of rpm-ostree and bootc that take kernel arguments.
 const OPTIONS: [&str; 3] = ["--append=", "--delete-if-present=", "--options="];
 const HIDDEN: &str = "***";
-/// A shorter value is hidden only after its name, or every `1` of a message would go.
+/// A shorter value is hidden only after `NAME=`. Otherwise `a=1` would hide every `1` in a message.
 const SHORTEST_SECRET: usize = 4;
 
-/// A program may repeat its arguments in `cause`.
+/// The error of a failed command. `cause` is redacted too, since programs repeat their arguments.
 pub(crate) fn failure(command: &[impl AsRef<str>], cause: &str) -> Error {
     let command: Vec<&str> = command.iter().map(AsRef::as_ref).collect();
     let lines = command.iter().filter_map(|word| OPTIONS.iter().find_map(|o| word.strip_prefix(o)));

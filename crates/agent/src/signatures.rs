@@ -26,7 +26,8 @@ pub(crate) async fn begin_if_signed(
     cluster_keys: Option<&str>,
 ) -> Result<(), Error> {
     let (host, prepared) = (updater.host(), block_in_place(|| updater.prepare(target))?);
-    // Each that has keys must be satisfied, so that neither can widen what the other trusts.
+    // The image must satisfy every source that has keys, so that neither source can widen what the
+    // other trusts.
     let sources = [
         ("the catalog's signing keys", cluster_keys.map(|pem| pem.as_bytes().to_vec())),
         (HOST_KEYS, host.read(HOST_KEYS)?),
@@ -58,7 +59,7 @@ fn unusable(what: &str) -> impl FnOnce(InputError) -> Error {
     move |error| Error::Unreadable { what: what.into(), cause: error.to_string() }
 }
 
-/// The registry is reached as the host's own tools will reach it.
+/// The credentials, CAs and mirrors that the host's own tools will use for the pull.
 fn settings(host: &Host, lent: &BTreeMap<String, Entry>) -> Result<Settings, Error> {
     let read = |path: &str| match lent.get(path) {
         Some(Entry::File { body, .. }) => Ok(Some(body.clone())),

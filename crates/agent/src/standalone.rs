@@ -8,7 +8,7 @@ use tokio::time::sleep;
 use crate::signatures::begin_if_signed;
 use crate::{Cluster, Error, Progress, Readiness, Updater, first_boot};
 
-/// Between two looks at a host that is on trial.
+/// The interval between health checks of a host that has just rebooted.
 pub(crate) const WATCH_EVERY: Duration = Duration::from_secs(1);
 const FIRST_RETRY: Duration = Duration::from_secs(2);
 /// A registry or a disk that is repaired is noticed within this time.
@@ -18,7 +18,7 @@ pub(crate) fn retry_delay(failures: u32) -> Duration {
     FIRST_RETRY.saturating_mul(2u32.saturating_pow(failures)).min(LONGEST_RETRY)
 }
 
-/// Returns once the host has shown its health, or is back where it was.
+/// The rollback unit's job. Returns once the host has proved healthy or has been rolled back.
 pub async fn guard(mut updater: Updater) -> Result<(), Error> {
     loop {
         match block_in_place(|| updater.advance(None))? {
@@ -49,7 +49,7 @@ pub async fn first_boot(mut updater: Updater) -> Result<(), Error> {
             Ok(())
         };
         let result = step.await;
-        // The kubelet may start now, and the agent then tells the cluster.
+        // The update has failed for good. The kubelet may start, so that the agent can report that.
         if let Some(cause) = updater.failure()? {
             first_boot::finish(updater.host())?;
             return Err(Error::Refused(cause));

@@ -5,7 +5,7 @@ use crate::{Error, Host};
 pub(crate) struct Service {
     pub is_loaded: bool,
     pub is_active: bool,
-    /// A crashing service is active for a moment each time, and only this gives it away.
+    /// A crash-looping service is briefly active each time, so only this count reveals it.
     pub restarts: u32,
 }
 
@@ -50,7 +50,7 @@ pub(crate) fn enable_if_present(host: &Host, unit: &str) -> Result<(), Error> {
     }
 }
 
-/// Asks first, since systemctl refuses to disable a unit whose file is gone.
+/// Checks the state first, since systemctl refuses to disable a unit whose file is gone.
 pub(crate) fn set_enabled(host: &Host, unit: &str, enabled: bool) -> Result<(), Error> {
     if is_enabled(host, unit)? != enabled {
         host.run(&["systemctl", if enabled { "enable" } else { "disable" }, "--", unit])?;

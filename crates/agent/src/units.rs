@@ -12,7 +12,7 @@ const ROLLBACK: &str = "osstream-rollback.service";
 /// Under `/var`, which every deployment shares.
 const OWN_COPY: &str = "/var/lib/osstream/osstream";
 
-/// One word of a unit's command, whatever it holds.
+/// Quotes any text as one argument of a unit's command line.
 pub fn word(text: &str) -> String {
     let escape = |c: char| match c {
         '%' | '$' => format!("{c}{c}"),
@@ -59,8 +59,8 @@ pub fn first_boot(arguments: &str) -> String {
     )
 }
 
-/// It waits for nothing but the local disks. SELinux lets systemd start `env`, but not a file
-/// under `/var/lib`.
+/// The rollback unit depends only on local disks. It starts through `env`, because SELinux does not
+/// let systemd execute a file under `/var/lib`.
 fn rollback(patience: Duration) -> String {
     format!(
         "[Unit]\n\

@@ -70,7 +70,7 @@ fn finish(mut crd: CustomResourceDefinition) -> CustomResourceDefinition {
 const NULLABLE: [&str; 2] = ["kernelArguments", "lastTransitionTime"];
 
 /// An `Option` derives as nullable, so `osImageStream: null` would be stored and count as set.
-/// Without that mark the API server drops the field, as it does on OpenShift.
+/// Without `nullable` the API server drops the field, as it does on OpenShift.
 fn forbid_null(schema: &mut JSONSchemaProps) {
     if let Some(values) = &mut schema.enum_ {
         values.retain(|value| !value.0.is_null());

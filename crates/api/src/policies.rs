@@ -1,4 +1,4 @@
-//! The admission policies: those that guard the catalog on a cluster without the Machine Config
+//! The admission policies: those that protect the catalog on a cluster without the Machine Config
 //! Operator, and those that keep a Migration within its author's rights.
 
 use serde_json::{Value, json};
@@ -9,7 +9,7 @@ use crate::v1alpha1::{self, MOST_HOOKS};
 
 /// Each ValidatingAdmissionPolicy, followed by its binding.
 ///
-/// With the `OSStreams` gate off there is no catalog to guard, and they admit everything. They
+/// With the `OSStreams` gate off there is no catalog to protect, and they admit everything. They
 /// are not left out, because `kubectl apply` would leave those of an earlier install in force.
 pub fn all(streams_on: bool) -> Vec<Value> {
     let mut both = [pool_names_available_stream(), catalog_stays()];
@@ -17,7 +17,8 @@ pub fn all(streams_on: bool) -> Vec<Value> {
         for [policy, binding] in &mut both {
             policy["spec"]["matchConditions"] =
                 json!([{ "name": "os-streams-gate-is-on", "expression": "false" }]);
-            // The catalog is looked for before that condition is.
+            // The API server resolves the parameter before it evaluates `matchConditions`, so a
+            // missing catalog must be allowed too.
             if let Some(action) = binding.pointer_mut("/spec/paramRef/parameterNotFoundAction") {
                 *action = json!("Allow");
             }
@@ -26,8 +27,8 @@ pub fn all(streams_on: bool) -> Vec<Value> {
     both.into_iter().flatten().collect()
 }
 
-/// A pool that keeps the stream it has always passes, so it can be paused or repaired even after
-/// that stream has left the catalog.
+/// An update that leaves a pool's stream unchanged always passes, so the pool can be paused or
+/// repaired even after that stream has left the catalog.
 fn pool_names_available_stream() -> [Value; 2] {
     let policy = json!({
         "paramKind": { "apiVersion": format!("{GROUP}/v1"), "kind": "OSImageStream" },
@@ -67,15 +68,15 @@ fn catalog_stays() -> [Value; 2] {
     bound("osstream-catalog-stays", policy, json!({}))
 }
 
-/// The operator runs no Migration that is older than these.
+/// The operator refuses a Migration that was created before these policies were.
 pub const MIGRATION_POLICIES: [&str; 2] =
     ["osstream-migration-author", "osstream-migration-record"];
 
 /// The label that names the account which the operator drives a record as.
 const RUN_AS: &str = "osstream.dev/run-as";
 
-/// The operator acts as a Migration's account. So whoever says what it does, in the spec or in the
-/// record, must be someone who could have acted as that account themselves.
+/// The operator impersonates a Migration's ServiceAccount. So whoever writes the spec or the record
+/// must be allowed to impersonate that account too.
 pub fn for_migrations() -> Vec<Value> {
     let [author, record] = MIGRATION_POLICIES;
     let rules = |group: &str, resource: &str| {
@@ -84,7 +85,8 @@ pub fn for_migrations() -> Vec<Value> {
             "operations": ["CREATE", "UPDATE"],
         }])
     };
-    // One question to the authorizer costs a third of what an expression may, so no loop will do.
+    // One authorizer check uses a third of a CEL expression's cost limit, so each hook gets its own
+    // expression in place of a loop.
     let of_hooks = (0..MOST_HOOKS).map(|at| {
         let job = format!("object.spec.hooks[{at}].job");
         let skip =

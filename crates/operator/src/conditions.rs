@@ -7,7 +7,7 @@ use osstream_api::v1alpha1::condition;
 /// The most that an Event's note may hold. Conditions are cut alike, so both read the same.
 const MAX_MESSAGE_BYTES: usize = 1024;
 
-/// A cause, as one word for programs and a sentence for people.
+/// A condition's or Event's reason and message.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Cause {
     pub reason: &'static str,
@@ -66,7 +66,8 @@ impl<'a> Conditions<'a> {
     }
 }
 
-/// A condition of OpenShift's older shape, which equals `before` unless it has news.
+/// A condition of OpenShift's older shape. It keeps the transition time of `before` while the
+/// status is unchanged.
 pub(crate) fn loose_condition(
     before: Option<&LooseCondition>,
     type_: &str,
@@ -84,7 +85,8 @@ pub(crate) fn loose_condition(
     }
 }
 
-/// Adds it, or replaces the one of its type. The time of its transition stays while its status does.
+/// Adds a condition, or replaces the one of its type. The transition time is kept while the status
+/// is unchanged.
 pub(crate) fn put(conditions: &mut Vec<LooseCondition>, mut next: LooseCondition) {
     let Some(known) = conditions.iter_mut().find(|known| known.type_ == next.type_) else {
         return conditions.push(next);
@@ -95,7 +97,8 @@ pub(crate) fn put(conditions: &mut Vec<LooseCondition>, mut next: LooseCondition
     *known = next;
 }
 
-/// Messages quote registries, whose text may be long or hold terminal escapes.
+/// Removes control characters and cuts the length. Messages quote registries, whose text may be
+/// long or hold terminal escapes.
 pub(crate) fn printable(message: &str) -> String {
     let mut text = message.replace(char::is_control, " ");
     if text.len() > MAX_MESSAGE_BYTES {

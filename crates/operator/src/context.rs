@@ -1,4 +1,4 @@
-//! What every controller is given, and the habits that they share.
+//! What every controller is given, and shared helpers for running, reporting and caching.
 
 use std::fmt::Debug;
 use std::hash::Hash;
@@ -50,12 +50,12 @@ pub(crate) struct Context {
     pub settings: Settings,
     pub survey: Survey,
     pub metrics: Arc<Metrics>,
-    /// Cancelled when controllers should finish the work in hand and return.
+    /// Cancelled when controllers should finish their current work and return.
     pub stop: CancellationToken,
     recorder: Recorder,
 }
 
-/// One of our kinds, with conditions in its status.
+/// A kind whose status the operator writes, with standard conditions.
 pub(crate) trait Reporting:
     Resource<DynamicType = ()>
     + HasStatus<Status: PartialEq + Send>
@@ -69,7 +69,7 @@ pub(crate) trait Reporting:
 {
     fn conditions(&self) -> &[Condition];
 
-    /// The present status, but for these conditions and the generation that they answer.
+    /// A copy of the current status with these conditions, and with `observedGeneration` updated.
     fn status_with(&self, conditions: Vec<Condition>) -> Self::Status;
 }
 
@@ -159,8 +159,9 @@ impl Context {
         }
     }
 
-    /// Writes a status that differs from the stored one, with an Event for each condition that
-    /// has news. It fails with a conflict if the object has changed since it was read.
+    /// Writes a status that differs from the stored one, with an Event for each condition whose
+    /// status or reason changed. It fails with a conflict if the object has changed since it was
+    /// read.
     pub async fn report<K: Reporting>(
         &self,
         api: &Api<K>,
@@ -178,7 +179,7 @@ impl Context {
             let before = object.conditions().iter().find(|c| c.type_ == now.type_);
             let holds = now.status == "True";
             let is_news = match before {
-                // To start out free of trouble is no news.
+                // A new condition that is False needs no Event, unless it is Ready.
                 None => holds || now.type_ == condition::READY,
                 Some(before) => (&before.status, &before.reason) != (&now.status, &now.reason),
             };
@@ -192,7 +193,8 @@ impl Context {
         Ok(())
     }
 
-    /// Logs, and records an Event. A lost Event is not worth repeating the work for.
+    /// Logs a note and records it as an Event. A failure is only logged, since a lost Event does
+    /// not justify repeating the reconcile.
     pub async fn announce<K: Resource<DynamicType = ()>>(
         &self,
         object: &K,
@@ -203,7 +205,7 @@ impl Context {
         self.announce_on(&object.object_ref(&()), type_, reason, note).await;
     }
 
-    /// The same for an object of any kind.
+    /// Logs and records an Event on an object of any kind.
     pub async fn announce_on(
         &self,
         object: &ObjectReference,
@@ -227,8 +229,8 @@ impl Context {
         }
     }
 
-    /// A copy of every object of a cluster-scoped kind, with only the name and labels of its
-    /// metadata, and the work that keeps it current.
+    /// A cache of every object of a cluster-scoped kind, and the future that keeps it current. Of
+    /// the metadata it keeps the name, the labels and the annotations that tell a Node's pool.
     pub fn mirror<K>(&self, controller: &'static str) -> (Store<K>, BoxFuture<'static, ()>)
     where
         K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned + Send + Sync + 'static,
@@ -287,7 +289,7 @@ fn is_conflict(error: &kube::Error) -> bool {
     matches!(error, kube::Error::Api(status) if status.code == 409)
 }
 
-/// For a watch of objects whose change may concern any of these.
+/// A watch mapper that reconciles every object in `store` whenever a watched object changes.
 pub(crate) fn every<K, Watched>(
     store: &Store<K>,
 ) -> impl Fn(Watched) -> Vec<ObjectRef<K>> + use<K, Watched>

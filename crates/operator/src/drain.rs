@@ -1,4 +1,4 @@
-//! Runs the drain engine on some nodes, and says how each of them stands.
+//! Runs the drain engine on a set of nodes, and reports the state of each node's drain.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -40,12 +40,13 @@ pub(crate) const PERMISSIONS: &[Permission] = &[
     follow("storage.k8s.io", "csinodes"),
 ];
 
-/// Nobody is there to accept a finding. No waiver lifts a
-/// PodDisruptionBudget.
+/// Findings that these drains always waive, since no user is present to accept them. No waiver
+/// lifts a PodDisruptionBudget.
 const WAIVED: [&str; 5] =
     ["bare-pod", "job-no-retry", "local-volume", "implicit-budget", "workload-not-ready"];
 
-/// After an eviction was refused for good, as by a webhook, or the cluster could not be read.
+/// The delay after an eviction was refused outright, as by a webhook, or the cluster could not be
+/// read.
 const RETRY: Duration = Duration::from_secs(10);
 /// Each description of a wait is a write to a MachineConfigNode.
 const DESCRIBE_EVERY_MS: i64 = 1000;
@@ -61,7 +62,7 @@ pub(crate) type Standings = BTreeMap<String, Standing>;
 
 pub(crate) struct Engine {
     live: Live,
-    /// Tells its cordons from everybody else's.
+    /// The annotation value that marks this drainer's cordons.
     mark: &'static str,
     /// Follows every pod, so it exists only while a node drains.
     world: Option<LiveWorld>,
@@ -110,7 +111,8 @@ impl Engine {
             accepted: WAIVED.map(|id| Waiver { id: id.into(), object: None }).into(),
             timeouts: Timeouts::default(),
             policy: Default::default(),
-            // As any pool's controller drains. A Migration surges and watches around that.
+            // A plain drain, as any pool's controller does. A Migration adds surges and health
+            // checks around it.
             watched: false,
         };
         let mut record = Record::for_drain(plan, world.snapshot(), Timestamp::now());
@@ -121,7 +123,7 @@ impl Engine {
     }
 }
 
-/// Lets each node go on as soon as it is empty, whatever holds the others.
+/// Reports each node as soon as it is empty, even while other nodes are still blocked.
 struct Watcher<'a> {
     nodes: BTreeSet<Name>,
     /// The pods that remain on each node that is cordoned.
@@ -166,7 +168,8 @@ impl Observer for Watcher<'_> {
     }
 }
 
-/// A budget's wait names one pod, which may be on another node; then every wait is told.
+/// Describes what holds up one node. A budget's wait names one pod, which may be on another node;
+/// if no wait names a pod of this node, all waits are listed.
 fn describe(pods: Option<&BTreeSet<Key>>, waits: &[Wait]) -> String {
     let is_here = |wait: &&Wait| {
         let mut objects = wait.objects().into_iter();

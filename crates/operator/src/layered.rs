@@ -33,7 +33,7 @@ pub(crate) async fn image(
     Ok(Some(image.map(|image| Built { image, architectures })))
 }
 
-/// `build` is the one that `layering` calls current.
+/// `build` is the MachineOSBuild that the annotations of `layering` name as current.
 pub(crate) fn built_image(
     config: &str,
     layering: &MachineOSConfig,

@@ -46,7 +46,8 @@ pub enum Error {
     LostLeadership(String),
 }
 
-/// Runs until `shutdown` resolves and the work in hand is done, or until leadership is lost.
+/// Runs until `shutdown` resolves and the current reconciles have ended, or until leadership is
+/// lost.
 pub async fn run(
     client: Client,
     settings: Settings,

@@ -27,7 +27,7 @@ pub(crate) async fn supply(context: &Context) -> kube::Result<Result<Supply, Cau
         let catalog = Api::<OSImageStream>::all(context.client.clone()).get_opt(SINGLETON).await?;
         return Ok(Ok(Supply::Streams(catalog.and_then(|catalog| catalog.status))));
     }
-    // Unlike a stream's images, these have passed no schema.
+    // Unlike a stream's images, these were not validated by a CRD's schema.
     let checked = |pair: LegacyPair| {
         let malformed = pair.images().find_map(|image| image.parse::<Reference>().err());
         if let Some(error) = malformed {
@@ -40,7 +40,8 @@ pub(crate) async fn supply(context: &Context) -> kube::Result<Result<Supply, Cau
     Ok(pair.and_then(|pair| pair.map(checked).transpose()).map(Supply::Legacy))
 }
 
-/// Only the pool's own are fetched: rendered configs are large, and are never pruned.
+/// The MachineConfigs that the pool selects. Others are not fetched, since rendered configs are
+/// large and are never pruned.
 pub(crate) async fn configs(
     context: &Context,
     pool: &MachineConfigPool,

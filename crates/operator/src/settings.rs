@@ -1,4 +1,4 @@
-//! What the operator is told when it starts.
+//! The operator's settings, from its command line.
 
 use std::fmt;
 use std::net::SocketAddr;
@@ -21,9 +21,9 @@ pub struct Settings {
     pub docker: Option<crate::DockerSettings>,
     /// The longest wait for one answer of a registry.
     pub registry_timeout: Duration,
-    /// The operator's own, from which it acts as each Migration's account.
+    /// The operator's own connection, from which it impersonates each Migration's account.
     pub connection: osstream_cluster::Connection,
-    /// All that a Migration may have it call.
+    /// The URLs that a Migration's hooks, queries and notifications may call.
     pub allowed_urls: Vec<osstream_cluster::AllowedUrl>,
     /// `None` serves no Ignition, and keeps no pointer configs.
     pub ignition: Option<crate::ignition::Endpoint>,
@@ -31,7 +31,7 @@ pub struct Settings {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct FeatureGates {
-    /// Off, no catalog is published and pools have only the legacy image.
+    /// When false, no catalog is published and pools have only the legacy image.
     pub os_streams: bool,
 }
 

@@ -19,8 +19,8 @@ use crate::survey::{Off, Survey};
 const SURVEY_EVERY: Duration = Duration::from_secs(10);
 /// A survey is a few small reads, so one that takes this long has lost its connection.
 const SURVEY_TIMEOUT: Duration = Duration::from_secs(30);
-/// How long work in hand may take to end. The pod's grace period leaves time after it to free
-/// the Lease.
+/// How long running reconciles may take to end. The pod's grace period leaves time after that to
+/// release the Lease.
 pub(crate) const DRAIN: Duration = Duration::from_secs(20);
 
 const ENABLED: Described = ("controller_enabled", "Whether a controller runs, and if not, why.");
@@ -56,7 +56,7 @@ pub(crate) async fn run(
         let drain = async {
             context.stop.cancelled().await;
             sleep(DRAIN).await;
-            tracing::warn!("cut short the work that had not ended after {DRAIN:?}");
+            tracing::warn!("cut short the reconciles that were still running after {DRAIN:?}");
         };
         let watch = async {
             let changed = next_survey(client, settings, Some(&context.survey));

@@ -1,4 +1,5 @@
-//! What kind of cluster this is, which decides the controllers that may run.
+//! A survey finds out which kinds the cluster serves and whether the Machine Config Operator runs
+//! it. That decides which controllers may run.
 
 use std::collections::BTreeSet;
 

@@ -1,4 +1,4 @@
-//! The agent in a cluster: reads its Node, advances the host, and says how that went.
+//! The agent in a cluster: reads its Node, advances the host's update, and reports the result.
 
 mod report;
 
@@ -23,9 +23,9 @@ use crate::standalone::{WATCH_EVERY, retry_delay};
 use crate::{Cluster, Error, Progress, Readiness, Target, Updater, first_boot};
 
 const MANAGER: &str = "osstream-agent";
-/// An update that is under way goes on without the API server, so it is not waited for long.
+/// Short, because an update that is under way can continue without the API server.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(15);
-/// In case a watch has died without a word.
+/// The longest wait between two reads of the Node, in case a watch has silently died.
 const LOOK_AGAIN: Duration = Duration::from_secs(60);
 const AFTER_FAILED_REQUEST: Duration = Duration::from_secs(2);
 
@@ -100,7 +100,7 @@ impl Agent {
         let cluster = told.ok().map(|node| self.cluster(&node));
         match self.step(cluster.as_ref(), node.annotation(node_annotation::SIGNING_KEYS)).await {
             Ok(progress) => {
-                // While the same steps are tried again, the Node goes on saying why.
+                // While staging is retried, the Node keeps showing the last error.
                 let phase = self.updater.standing().map(|s| s.update.map(|update| update.phase));
                 let is_past = cluster.is_some() && !matches!(phase, Ok(Some(Phase::Staging)));
                 if self.trouble.take_if(|_| is_past).is_some() {
@@ -164,7 +164,7 @@ impl Agent {
         }
     }
 
-    /// Returns the Node as it is once it shows where the host stands.
+    /// Writes the host's state to the Node and the MachineConfigNode. Returns the updated Node.
     async fn tell(&mut self, node: &ManagedNode) -> Result<ManagedNode, RequestError> {
         let standing = self.updater.standing().ok();
         let first_config = first_boot::first_config(self.updater.host()).ok().flatten();
@@ -173,7 +173,7 @@ impl Agent {
         annotations.extend(first_config.map(|name| (node_annotation::FIRST_CONFIG, Some(name))));
         annotations.retain(|key, value| node.annotation(key) != value.as_deref());
 
-        // Before the Node, so that whoever sees a result there finds it here too.
+        // The MachineConfigNode comes first, so that it is never behind the Node.
         if let Err(cause) = self.tell_progress(&report).await {
             tracing::info!("cannot report on MachineConfigNode {}: {cause}", self.name);
         }

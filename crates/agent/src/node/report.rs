@@ -14,14 +14,14 @@ use tokio::time::Instant;
 use crate::journal::{Phase, Update};
 use crate::update::Standing;
 
-/// A reason quotes programs, whose words may be many.
+/// A reason quotes programs' output, which can be long.
 const LONGEST_REASON: usize = 1024;
 
-/// Programs fail for a moment while a host goes down or comes up. That must not stop the pool, so
-/// it is told only after this many retries, which take half a minute.
+/// Programs fail briefly while a host shuts down or boots. That must not stop the pool, so such a
+/// failure is reported only after this many retries, which take half a minute.
 const RETRIES_AROUND_REBOOT: u32 = 4;
 
-/// A step that failed and is tried again. Nothing of it is kept on the host.
+/// A step that failed and will be retried. It is kept only in memory.
 pub(super) struct Trouble {
     pub state: NodeState,
     pub message: String,
@@ -32,7 +32,7 @@ pub(super) struct Trouble {
 }
 
 impl Trouble {
-    /// Another config is wanted, or a person has cleared the state.
+    /// Whether another config is desired, or an administrator has cleared the Node's state.
     pub fn is_outdated(&self, node: &ManagedNode) -> bool {
         self.desired != node.desired() || (self.is_reported && node.state() != Some(self.state))
     }
@@ -47,7 +47,7 @@ pub(super) struct Report {
 }
 
 impl Report {
-    /// `standing` is `None` where the journal cannot be read.
+    /// `host` is `None` if the journal cannot be read.
     pub fn of(standing: Option<&Standing>, trouble: Option<&Trouble>, node: &ManagedNode) -> Self {
         let (desired, asked) = (node.desired(), node.annotation(DESIRED_DRAIN));
         let current = standing.map_or_else(|| node.current(), |s| s.current.clone());
@@ -116,7 +116,8 @@ impl Report {
         annotations
     }
 
-    /// The conditions about cordons and drains are the controller's, and are kept.
+    /// The new status. The pool controller writes the conditions about cordons and drains, so they
+    /// are kept.
     pub fn progress(&self, object: &MachineConfigNode) -> MachineConfigNodeStatus {
         let mut status = object.status.clone().unwrap_or_default();
         let (config, image) = (&object.spec.config_version.desired, &object.spec.config_image);
@@ -140,7 +141,8 @@ impl Report {
         let cause = if failing { self.state.as_str() } else { "AsExpected" };
         status.set("NodeDegraded", Some(failing), cause, why);
 
-        // As on OpenShift: False before a step and at rest, Unknown during it, True after it.
+        // As on OpenShift: False before a step and between updates, Unknown during it, True after
+        // it.
         let reboots = self.update.as_ref().map(|update| update.change.reboots);
         for (type_, during, applies) in [
             ("UpdatePrepared", 1, true),
@@ -170,7 +172,7 @@ impl Report {
             Some(Phase::OnTrial { .. }) => (5, "OnTrial", "waiting for the node to be Ready"),
             Some(Phase::Accepted) | None => (6, "Uncordoning", "waiting for the uncordon"),
             Some(Phase::RollingBack(_)) => (0, "RollingBack", "going back to the previous config"),
-            Some(Phase::Failed { .. }) => (0, "Failed", "the update was given up"),
+            Some(Phase::Failed { .. }) => (0, "Failed", "the update failed"),
         }
     }
 }

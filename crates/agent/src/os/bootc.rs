@@ -1,9 +1,9 @@
-//! bootc's commands. Older releases lack some, so it is asked what it has.
+//! bootc's commands. Older releases of bootc lack some, so `--help` is consulted first.
 
 use super::{OsChange, Status};
 use crate::{Error, Host};
 
-/// bootc keeps the arguments of each source apart, so ours replace only ours.
+/// bootc tracks kernel arguments by source, so setting these replaces only osstream's.
 const ARGUMENT_SOURCE: &str = "osstream";
 
 fn can_stage_locked(host: &Host) -> Result<bool, Error> {
@@ -44,7 +44,7 @@ pub(super) fn stage(host: &Host, change: &OsChange) -> Result<(), Error> {
         let mut command = vec!["bootc", "loader-entries", "set-options-for-source", &source];
         command.extend((!arguments.new.is_empty()).then_some(&*options));
         host.run(&command)?;
-        // It stages again, unless that would change nothing, and has no option to lock.
+        // That command stages a new deployment (unless nothing changes) and cannot lock it.
         if super::Tool::Bootc.status(host)?.staged.is_some() {
             lock()?;
         }

@@ -15,13 +15,13 @@ pub(super) fn offer(host: &Host, image: &str) -> Result<(), Error> {
     let auth = format!("--authfile={KUBELET_AUTH}");
     let mut create = vec!["podman", "create", "--replace", "--network=none", &name];
     create.extend(host.exists(KUBELET_AUTH).then_some(&*auth));
-    // It never runs, but an image without a command of its own needs one.
+    // The container never runs, but podman needs a command if the image has none.
     create.extend([image, "none"]);
     host.run(&create)?;
     let copied = host.run(&["podman", "cp", &format!("{CONTAINER}:{IN_IMAGE}"), PACKAGES]);
     host.run(&["podman", "rm", CONTAINER])?;
     copied?;
-    // The image's digest vouches for the packages.
+    // No GPG check is needed: the image's digest already pins the packages.
     let repository = format!(
         "[osstream-extensions]\nname=OS extensions\nbaseurl=file://{PACKAGES}\ngpgcheck=0\n\
          metadata_expire=0\nskip_if_unavailable=False\n"

@@ -25,12 +25,12 @@ pub(crate) const OSTREE_AUTH: [&str; 3] =
 pub(crate) struct OsChange {
     pub image: Option<String>,
     pub arguments: Option<Arguments>,
-    /// The packages of a swapped kernel to take out, and the base ones that then come back.
+    /// Undoes an earlier kernel swap: the packages to remove, and the base packages to restore.
     pub kernel_reset: Option<KernelSwap>,
     pub kernel_swap: Option<KernelSwap>,
     pub uninstall: BTreeSet<String>,
     pub install: BTreeSet<String>,
-    /// Has the packages that the next deployment adds to its image, if it adds any.
+    /// The image that holds the packages to layer, if there are any.
     pub extensions_image: Option<String>,
 }
 
@@ -93,7 +93,7 @@ impl Tool {
     /// Fetches and stages a deployment that no reboot starts until [`Self::boot_staged`].
     pub fn stage(self, host: &Host, change: &OsChange) -> Result<(), Error> {
         let link = Entry::Link(KUBELET_AUTH.into());
-        // That of an earlier try would hide a secret that the host has been given since.
+        // A link from an earlier attempt would hide a pull secret that the host has received since.
         if host.entry(OSTREE_AUTH[0])? == link {
             host.remove(OSTREE_AUTH[0])?;
         }
@@ -122,7 +122,7 @@ impl Tool {
         }
     }
 
-    /// Asks first, because a second `rollback` would take back the first.
+    /// Checks the status first, because a second `rollback` would undo the first.
     pub fn boot_previous(self, host: &Host) -> Result<(), Error> {
         if !self.status(host)?.is_other_queued {
             host.run(&[if self == Self::Bootc { "bootc" } else { "rpm-ostree" }, "rollback"])?;

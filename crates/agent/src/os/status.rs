@@ -11,7 +11,7 @@ pub struct Status {
     /// `None` on a host that was not booted from a deployment.
     pub booted: Option<Deployment>,
     pub staged: Option<Deployment>,
-    /// Whether a reboot would pass over the staged one. `None` where the tool is too old to say.
+    /// Whether a reboot would skip the staged deployment. `None` if the tool is too old to say.
     pub is_locked: Option<bool>,
     pub rollback: Option<Deployment>,
     /// The boot loader has another deployment first, as after `rollback`.
@@ -25,7 +25,7 @@ pub struct Deployment {
     pub id: String,
     /// Without a transport. `None` where it does not come from a container image.
     pub image: Option<String>,
-    /// For a multi-architecture image, that of this host's part.
+    /// For a multi-architecture image, the digest of this host's architecture.
     pub digest: Option<String>,
     pub packages: Vec<String>,
     pub removed_packages: Vec<String>,

@@ -53,7 +53,8 @@ impl Updater {
                 tracing::info!("the host has {}", update.to.config);
             }
             Step::BootPrevious(rollback) => {
-                // The note only keeps a broken boot loader from causing a loop.
+                // This journal entry only prevents a reboot loop with a broken boot loader, so the
+                // rollback continues even if it cannot be written.
                 if let Err(error) = self.enter(update, Phase::RollingBack(rollback)) {
                     tracing::warn!("{error}");
                 }
@@ -94,7 +95,8 @@ impl Updater {
             return Ok(None);
         }
         units::install_rollback(&self.host, &self.settings.program, self.settings.patience)?;
-        // It may be half of our own last try, or someone else's, which our reboot would start.
+        // A pending deployment may be left from an interrupted attempt, or come from someone else.
+        // The update's reboot must not start it.
         tool.discard_pending(&self.host)?;
         self.lend_access(update)?;
         let Some(os) = &update.change.os else { return Ok(None) };
@@ -137,7 +139,7 @@ impl Updater {
         files::refresh(&self.host, &access::lent(&update.change))
     }
 
-    /// The one that the host is leaving, and the one that it is going to.
+    /// The old config and the new one.
     fn configs(&self) -> Result<(Config, Config), Error> {
         Ok((self.read(self.old_config()?.0.as_ref())?, self.new_config()?))
     }
@@ -197,7 +199,7 @@ impl Updater {
             self.enter(update.clone(), phase)
         };
         let Err(error) = write() else { return Ok(()) };
-        // Before the journal, for which a full disk may have no room.
+        // The files are reverted first, since a full disk may have no room for the journal.
         let reverted = update.undo.revert(host);
         let rollback = Rollback { cause: error.to_string(), ..Rollback::default() };
         self.enter(update, Phase::RollingBack(rollback)).and(reverted)

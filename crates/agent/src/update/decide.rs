@@ -6,7 +6,7 @@ use crate::files::Undo;
 use crate::journal::{Phase, Rollback, Update};
 use crate::os::Deployment;
 
-/// A host that restarts this often before its services have once run steadily is in a loop.
+/// A host that reboots this often before its services have run steadily is in a boot loop.
 const MOST_BOOTS: usize = 3;
 
 pub(super) struct Seen<'a> {
@@ -15,14 +15,15 @@ pub(super) struct Seen<'a> {
     pub staged: Option<&'a Deployment>,
     pub rollback: Option<&'a Deployment>,
     pub health: Health,
-    /// `None` for the rollback unit, and while the API server is away.
+    /// `None` for the rollback unit, and while the API server is unreachable.
     pub cluster: Option<&'a Cluster>,
 }
 
 #[derive(Debug, PartialEq)]
 pub(super) enum Step {
     Stage,
-    /// Nothing but a staged deployment and lent files have to be taken back.
+    /// Gives up before the drain: discards the staged deployment and the files written for the
+    /// pull.
     Abandon,
     NoteUndo,
     Write,
@@ -32,15 +33,15 @@ pub(super) enum Step {
     Finish,
     BootPrevious(Rollback),
     Restore(Rollback),
-    /// So that the services start from the files that were put back, or settled.
+    /// Reboots so that services start with the files that were restored or written after the boot.
     RebootAgain,
     /// Ends an update that was undone.
     Forget,
-    /// A person has asked for another try.
+    /// An administrator has cleared the failure, which asks for another attempt.
     Retry,
-    /// Look again soon.
+    /// Check the host's health again soon.
     Watch,
-    /// Only the cluster can take it further.
+    /// Nothing can happen until the cluster's state changes.
     Rest,
 }
 
@@ -118,7 +119,8 @@ fn interrupted(cause: &str) -> Step {
     Step::Enter(Phase::RollingBack(rollback))
 }
 
-/// Only evidence against the host rolls it back. Silence from the cluster is none.
+/// The step after the reboot. Only evidence that the host is unhealthy rolls it back; an
+/// unreachable API server is not such evidence.
 fn on_trial(update: &Update, seen: &Seen, boots: &[String], services_run: bool) -> Step {
     let fail = |cause| Step::Enter(Phase::RollingBack(Rollback { cause, ..Rollback::default() }));
     let expected = update.staged.as_ref().unwrap_or(&update.previous);
@@ -158,8 +160,8 @@ fn on_trial(update: &Update, seen: &Seen, boots: &[String], services_run: bool) 
     }
 }
 
-/// The old deployment has an `/etc` of its own, into which the new files were written. So they are
-/// put back once it runs again.
+/// The update wrote its files into the old deployment's `/etc` before the reboot, so they are
+/// restored after that deployment has booted again.
 fn rolling_back(update: &Update, seen: &Seen, rollback: &Rollback) -> Step {
     let is_back = seen.booted.is(&update.previous);
     let can_go_back = seen.rollback.is_some_and(|other| other.is(&update.previous))
@@ -180,7 +182,7 @@ fn rolling_back(update: &Update, seen: &Seen, rollback: &Rollback) -> Step {
             let cause = match is_back {
                 true => format!("rolled back from {config}, because {cause}"),
                 false => format!(
-                    "{cause}, and it could not go back to {}; the files of {config} were taken out",
+                    "{cause}, and it could not go back to {}; the files of {config} were removed",
                     update.previous
                 ),
             };

@@ -20,7 +20,7 @@ use crate::journal::{self, CURRENT, Phase, STATE_DIR, Target, UPDATE, Update};
 use crate::os::Tool;
 use crate::{Error, Host, access, files, first_boot, systemd};
 
-/// A host that has not gone down by then has lost the request.
+/// If the host has not rebooted after this long, the request was lost and is repeated.
 const ASK_AGAIN_AFTER: Duration = Duration::from_secs(5 * 60);
 
 pub struct Settings {
@@ -39,7 +39,7 @@ pub struct Cluster {
     pub shows_failure: bool,
 }
 
-/// By a report of the kubelet from the present boot.
+/// The Node's `Ready` condition. Only a kubelet's report from the current boot counts as ready.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Readiness {
     Ready,
@@ -50,10 +50,10 @@ pub enum Readiness {
 pub enum Progress {
     /// A step was taken, and the next may follow at once.
     Moved,
-    /// Fetch this, and give it to [`Updater::prepare`].
+    /// The caller must fetch this config and pass it to [`Updater::prepare`].
     Needs(NodeVersion),
     Rebooting,
-    /// Look again in a moment.
+    /// Call again in a moment, for the next health check.
     Watching,
     /// Nothing happens until the cluster changes.
     Resting,
@@ -63,7 +63,7 @@ pub enum Progress {
 pub struct Prepared {
     target: Target,
     update: Update,
-    /// The files that the images will be fetched with, where they are not the host's own.
+    /// The new config's registry files, which replace the host's while the images are pulled.
     pub(crate) lent: BTreeMap<String, Entry>,
 }
 
@@ -72,8 +72,8 @@ impl Prepared {
         &self.update.to
     }
 
-    /// The published images that it would take content from. A layered image is built in the
-    /// cluster, so its base stands for it.
+    /// The published images whose signatures must be checked. A layered image is built in the
+    /// cluster, so its base image is checked instead.
     pub fn images(&self) -> Vec<&str> {
         let Some(os) = &self.update.change.os else { return Vec::new() };
         let base = os.image.as_ref().and(self.target.spec.os_image_url.as_deref());
@@ -81,14 +81,15 @@ impl Prepared {
     }
 }
 
-/// Where a host stands, for its Node.
+/// The host's current version and its update, as the journal records them.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Standing {
     pub current: Option<NodeVersion>,
     pub update: Option<Update>,
 }
 
-/// It keeps timers, but nothing that a restart could not do without.
+/// Runs a host's updates. All that must survive a restart is in the journal; the fields here are
+/// timers and caches.
 pub struct Updater {
     host: Host,
     settings: Settings,
@@ -130,12 +131,12 @@ impl Updater {
     }
 
     pub(crate) fn standing(&self) -> Result<Standing, Error> {
-        // In this order: an update that ends meanwhile is then seen with its result.
+        // The update is read first, so that one which ends in between is seen with its result.
         let update = journal::load(&self.host, UPDATE)?;
         Ok(Standing { update, current: self.current()? })
     }
 
-    /// Takes at most one step. The agent and the rollback unit take turns by a lock.
+    /// Takes at most one step. A file lock keeps the agent and the rollback unit from overlapping.
     pub fn advance(&mut self, cluster: Option<&Cluster>) -> Result<Progress, Error> {
         // On a host that is shutting down, any program may fail.
         if self.asked_to_reboot.is_some_and(|then| then.elapsed() < ASK_AGAIN_AFTER) {
@@ -167,7 +168,8 @@ impl Updater {
         {
             return Ok(Progress::Needs(desired.clone()));
         }
-        // Once in each boot. Only the pool may let a node go down, so this reports and no more.
+        // Checks once per boot that the host runs its config's image. A mismatch is only reported,
+        // since only the pool controller may decide to take a node down.
         let current = current.filter(|_| !self.has_checked_image);
         if let Some((image, version)) =
             current.as_ref().and_then(|c| Some((c.image()?, &c.version)))

@@ -1,5 +1,6 @@
-//! What only the new deployment can be given: its own units and users, and the files that its
-//! defaults replaced. It has an `/etc` of its own, so a rollback has nothing of this to undo.
+//! The post-boot step: applies what needs the new deployment, namely its own units and users, and
+//! the files that its defaults replaced. That deployment has its own `/etc`, so a rollback has none
+//! of this to undo.
 
 use crate::change::Change;
 use crate::config::Config;
@@ -26,7 +27,8 @@ impl<'a> Remainder<'a> {
             let is_wrong = match systemd::unit_file(host, unit)? {
                 UnitFile::Enabled => !enabled,
                 UnitFile::Disabled => enabled,
-                // Fails, as it would have before the reboot. A unit that the OS dropped does not.
+                // Enabling a missing unit fails the update if the change asked for it. A unit that
+                // the new OS merely dropped is ignored.
                 UnitFile::Missing => enabled && change.units.contains_key(unit),
                 UnitFile::Other => false,
             };
@@ -41,7 +43,7 @@ impl<'a> Remainder<'a> {
 
     pub fn apply(&self, host: &Host, change: &Change) -> Result<(), Error> {
         self.files.iter().try_for_each(|(path, entry)| host.put(path, entry))?;
-        // All of them, since an earlier try may have written some.
+        // Relabels every such path, since an earlier attempt may have written some.
         files::relabel(host, change.unsettled.iter())?;
         self.units.iter().try_for_each(|(unit, on)| systemd::set_enabled(host, unit, *on))
     }

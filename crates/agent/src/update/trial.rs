@@ -1,11 +1,11 @@
-//! Judges a host's health after its reboot, from one look after another.
+//! Judges a host's health after its reboot, from repeated checks of its services and its Node.
 
 use std::time::{Duration, Instant};
 
 use super::Readiness;
 use crate::systemd::Service;
 
-/// A crashing kubelet is started again every ten seconds, so three such turns tell it from one
+/// systemd restarts a crashing kubelet every ten seconds, so three such periods tell it from one
 /// that stays up.
 const STEADY_FOR: Duration = Duration::from_secs(30);
 
@@ -26,7 +26,7 @@ pub(super) enum Health {
     Unproved,
     ServicesRun,
     ServiceDown(String),
-    /// The API server has answered all the while, and says so.
+    /// The API server was reachable throughout the timeout, and reported the Node as not Ready.
     NotReady(String),
 }
 

@@ -77,7 +77,8 @@ impl Bench {
 
 impl System for Bench {
     fn run(&self, program: &str, args: &[String]) -> io::Result<Output> {
-        // To die before a question is the same as to die before the next change.
+        // A crash before a read-only command equals a crash before the next change, so it is not
+        // counted.
         let asks = ["status", "show", "is-enabled", "--help", "--version"];
         if self.has_struck() || !args.iter().any(|arg| asks.contains(&arg.as_str())) {
             self.operate(false)?;
@@ -116,7 +117,7 @@ impl Bench {
         Ok(bench)
     }
 
-    /// A new process. It has no patience, so an unhealthy host is judged at the first look.
+    /// A new agent process. Its health timeout is zero, so the first check judges the host.
     pub fn start(&self) -> Result<Updater, Error> {
         let program = self.machine.path("/usr/bin/osstream");
         let host = Host::open(&self.machine.root(), self.clone())?;
@@ -135,7 +136,8 @@ impl Bench {
         self.machine.reboot()
     }
 
-    /// Runs until it rests, through any reboots. A host without a kubelet hears nothing of the cluster.
+    /// Runs until the updater is idle, through any reboots. A host whose kubelet is down gets no
+    /// cluster state.
     pub fn run(&self, target: &Target, cluster: &Cluster) -> Result<Updater> {
         let mut updater = self.start()?;
         for _ in 0..MOST_STEPS {

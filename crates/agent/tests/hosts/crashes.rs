@@ -16,8 +16,8 @@ fn unit(name: &str) -> serde_json::Value {
     json!({"name": name, "enabled": true, "contents": "[Install]\nWantedBy=multi-user.target\n"})
 }
 
-/// Between them, a file is changed, one added and one removed, and likewise units and keys.
-/// The pull secret changes too, so it is lent for the staging.
+/// From the old config to the new, one file changes, one is added and one removed, and likewise
+/// units and keys. The pull secret changes too, so it is also written for the pull.
 fn configs(tooling: Tooling) -> (Target, Target) {
     let old = json!({"config": {"systemd": {"units": [unit("old.service")]}}});
     let mut new = json!({"osImageURL": TEN, "config": {
@@ -48,7 +48,8 @@ fn configs(tooling: Tooling) -> (Target, Target) {
     )
 }
 
-/// Calls `check` with a host on which the mishap has just struck, for every point where it can.
+/// For every point at which the interruption can occur, calls `check` with a host that was
+/// interrupted there.
 fn at_every_point(
     (tooling, mishap, faults): (Tooling, Mishap, Faults),
     check: impl Fn(&Bench, &Target, &str) -> Result<()>,

@@ -56,7 +56,7 @@ fn a_unit_and_an_owner_may_come_with_the_new_image() -> Result<()> {
             assert_eq!((&*machine.booted().image, machine.read("/etc/a")), (NINE, None));
             continue;
         }
-        // The second lets the unit start.
+        // The second reboot lets the unit start.
         assert_eq!((failure, machine.reboots()), (None, 2));
         assert!(bench.is_wanted_by("multi-user", "ten.service"));
         assert_eq!(std::os::unix::fs::MetadataExt::uid(&machine.path("/etc/a").metadata()?), uid);

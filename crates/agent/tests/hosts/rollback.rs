@@ -104,7 +104,7 @@ fn an_api_server_that_calls_the_node_not_ready_does() -> Result<()> {
 fn a_boot_loop_is_rolled_back() -> Result<()> {
     let bench = Bench::with(Tooling::RpmOstree, &old())?;
     bench.up_to_reboot(&new())?;
-    // The first step only settles the new deployment.
+    // The first step is only the post-boot step.
     bench.start()?.advance(None)?;
     for _boot in 0..3 {
         bench.start()?.advance(None)?;

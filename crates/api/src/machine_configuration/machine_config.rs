@@ -8,7 +8,7 @@ use serde_with::skip_serializing_none;
 
 use crate::schema;
 
-/// Written out because its `spec` may be missing, which the derived type cannot read.
+/// Written by hand because a MachineConfig may have no `spec`, which the derived type cannot read.
 #[derive(kube::Resource, Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[resource(inherit = MachineConfigDefinition)]
 #[serde(default, into = "MachineConfigDefinition")]

@@ -196,7 +196,7 @@ pub struct PinnedImageSetProgress {
     /// The latest generation that could not be pulled.
     #[schemars(range(min = 1), transform = schema::never_lower)]
     pub last_failed_generation: Option<i32>,
-    /// Why it could not.
+    /// Why that generation could not be pulled.
     #[schemars(length(max = 32768))]
     pub last_failed_generation_error: Option<String>,
 }

@@ -97,7 +97,7 @@ pub struct MachineOSConfigStatus {
     pub conditions: Vec<Condition>,
 }
 
-/// An object from before this rule may keep its pool.
+/// An object that was created before this rule existed may keep the pool that it names.
 fn named_after_pool() -> Rule {
     Rule::new(
         "self.spec.machineConfigPool.name == self.metadata.name || (oldSelf.hasValue() \

@@ -63,7 +63,7 @@ impl NodeVersion {
         [Some(self.config.clone()), self.image.clone(), self.stream.clone()]
     }
 
-    /// The stream only describes the other two.
+    /// Compares config and image. The stream is ignored, since it only describes them.
     pub fn is_same(&self, other: &Self) -> bool {
         self.config == other.config && self.image == other.image
     }
@@ -93,7 +93,7 @@ impl NodeState {
     }
 }
 
-/// It leaves out the image lists and heartbeat times, which make up most of a Node and its changes.
+/// A Node without its image list and heartbeat times, which make up most of its size and changes.
 #[derive(kube::Resource, Clone, Debug, Default, PartialEq, Deserialize)]
 #[resource(inherit = Node)]
 #[serde(default)]
@@ -155,7 +155,7 @@ impl ManagedNode {
         [Working, Done, Degraded, Unreconcilable].into_iter().find(|state| state.as_str() == text)
     }
 
-    /// The agent's request, while the controller has yet to fulfil it.
+    /// The agent's request to drain or uncordon, if the pool controller has not yet fulfilled it.
     pub fn open_drain_request(&self) -> Option<&str> {
         let applied = self.annotation(node_annotation::APPLIED_DRAIN);
         self.annotation(node_annotation::DESIRED_DRAIN).filter(|wanted| Some(*wanted) != applied)
@@ -172,7 +172,7 @@ impl ManagedNode {
 }
 
 impl MachineConfigNodeStatus {
-    /// Sets one condition and keeps the others. `None` is a step under way.
+    /// Sets one condition and keeps the others. `None` is Unknown, for a step that is under way.
     pub fn set(&mut self, type_: &str, holds: Option<bool>, reason: &str, message: &str) {
         let status = holds.map_or("Unknown", |holds| if holds { "True" } else { "False" });
         let next = |last_transition_time| Condition {

@@ -11,7 +11,7 @@ use serde_with::skip_serializing_none;
 use super::{MigrationPolicy, MigrationStatus};
 use crate::schema;
 
-/// It is the value of a label on the record.
+/// The account's name becomes a label value on the record.
 const LONGEST_ACCOUNT: u32 = 63;
 
 #[skip_serializing_none]

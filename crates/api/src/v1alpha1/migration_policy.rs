@@ -7,7 +7,7 @@ use serde_with::skip_serializing_none;
 
 use crate::schema;
 
-/// The admission policy asks the authorizer about each, and its cost budget allows some 25 questions.
+/// The admission policy makes one authorizer check per hook, and its cost budget allows about 25.
 pub(crate) const MOST_HOOKS: u32 = 16;
 
 #[skip_serializing_none]

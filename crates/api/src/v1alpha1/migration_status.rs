@@ -1,4 +1,4 @@
-//! How a Migration stands. While a pool moves, this mirrors the ConfigMap that holds its record.
+//! A Migration's status. While a pool moves, this mirrors the ConfigMap that holds its record.
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use schemars::JsonSchema;
@@ -13,9 +13,9 @@ use crate::schema;
 pub struct MigrationStatus {
     /// The generation of the spec that this status answers.
     pub observed_generation: Option<i64>,
-    /// Where it stands as a whole.
+    /// The phase of the Migration as a whole.
     pub phase: Option<MigrationPhase>,
-    /// The pool whose turn it is.
+    /// The pool that is moving, or is next to move.
     pub pool: Option<String>,
     /// How far that pool has come.
     pub progress: Option<String>,
@@ -46,7 +46,7 @@ pub enum MigrationPhase {
     Finished,
     RollingBack,
     RolledBack,
-    // A later release's.
+    // A phase that another release of osstream stored.
     #[serde(other)]
     Unknown,
 }
@@ -59,9 +59,9 @@ pub struct Move {
     pub pool: String,
     /// The stream that it moves to.
     pub to: String,
-    /// Where this pool stands.
+    /// The phase of this pool's move.
     pub phase: MigrationPhase,
-    /// The generation of the spec that it last took in.
+    /// The generation of the spec that was last applied to this move.
     pub generation: i64,
     /// The outcome of the checks and the rehearsal.
     pub plan: Option<MovePlan>,
@@ -72,7 +72,7 @@ pub struct Move {
     /// What it waits for, each with what would end the wait.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub waiting_for: Vec<String>,
-    /// Why it gave up.
+    /// Why the move stopped.
     pub stopped: Option<MoveCause>,
     /// Why it began to roll back by itself.
     pub turned_back: Option<MoveCause>,
@@ -119,9 +119,9 @@ pub struct MoveFinding {
 pub struct MoveRecord {
     /// The ConfigMap in this namespace that holds it.
     pub config_map: String,
-    /// Marks what the move created or cordoned.
+    /// The ID with which the move labels the objects that it creates or cordons.
     pub id: String,
-    /// Its own phase, such as draining.
+    /// The record's phase, such as draining.
     pub phase: String,
     /// The number of the stage under way.
     pub stage: Option<i64>,

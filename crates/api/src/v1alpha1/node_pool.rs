@@ -244,7 +244,7 @@ pub struct NodePoolStatus {
     /// Machines whose Node is ready.
     #[serde(default)]
     pub replicas: i32,
-    /// The number of machines that is aimed at, which under autoScaling the spec does not say.
+    /// The desired number of machines. With autoScaling, the spec does not give it.
     pub desired_replicas: Option<i32>,
     /// Machines that run the target.
     #[serde(default)]

@@ -1,5 +1,5 @@
-//! The next catalog, from the last one and what could be read. Nothing leaves it for want of an
-//! answer.
+//! Computes the next catalog from the last one and from what the registries returned. A stream is
+//! never removed only because a registry did not answer.
 
 use std::collections::BTreeMap;
 
@@ -127,8 +127,8 @@ impl<'a> Contents<'a> {
         };
     }
 
-    /// The default by OpenShift's rule, once an answer that is still missing cannot change it:
-    /// a stream is not the only one just because the other could not be read.
+    /// The default by OpenShift's rule. Fails while an unread image could still change the result:
+    /// a stream must not become the default only because the other stream could not be read.
     pub fn default_by_rule(&self, install_version: Option<&str>) -> Result<String, Cause> {
         let of_release = self.release.as_ref().and_then(|release| release.version.as_deref());
         let install_version = install_version.or(of_release);
@@ -192,8 +192,8 @@ impl<'a> Contents<'a> {
     }
 }
 
-/// A stream's document in a release's ConfigMap. As in OpenShift, the legacy document answers
-/// for every stream unless there is one for each.
+/// A stream's boot images in a release's ConfigMap. As in OpenShift, the legacy `stream` key serves
+/// every stream unless the `streams` key exists.
 fn document_of(data: &BTreeMap<String, String>, stream: &str) -> Option<Value> {
     let parse = |key| serde_json::from_str::<Value>(data.get(key)?).ok();
     match parse("streams") {

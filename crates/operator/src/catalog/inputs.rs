@@ -41,7 +41,7 @@ pub(crate) struct Reader<'a> {
     objects: Objects<'a>,
 }
 
-/// The part of a [`Reader`] that a replica has without being the leader.
+/// The part of a [`Reader`] that needs no [`Context`], for replicas that are not the leader.
 pub(crate) struct Objects<'a> {
     client: &'a Client,
     /// The operator's own namespace.
@@ -58,7 +58,8 @@ impl<'a> Deref for Reader<'a> {
 }
 
 impl<'a> Reader<'a> {
-    /// For an object of this namespace, or for a cluster-scoped one.
+    /// `namespace` is that of the referring object. `None`, for a cluster-scoped object, reads the
+    /// operator's namespace.
     pub fn new(context: &'a Context, namespace: Option<&'a str>) -> Self {
         let (client, home) = (&context.client, &*context.settings.namespace);
         Self { context, objects: Objects { client, home, namespace: namespace.unwrap_or(home) } }
@@ -120,7 +121,8 @@ impl<'a> Objects<'a> {
         Self { client, home, namespace: home }
     }
 
-    /// The cosign keys that the catalog holds this stream to, for the agent to check on the host.
+    /// The cosign keys that must have signed this stream's images, for the agent to check on the
+    /// host.
     pub async fn signing_keys(&self, stream: Option<&str>) -> Result<Option<String>, Cause> {
         let own = match stream {
             Some(name) => Api::<BootcStream>::all(self.client.clone()).get_opt(name).await,
@@ -145,7 +147,7 @@ impl<'a> Objects<'a> {
         Ok(catalog.and_then(|catalog| catalog.spec.registry).unwrap_or_default())
     }
 
-    /// A stream without keys of its own is no way around the catalog's.
+    /// A stream without signing keys gets the catalog's, so that it cannot bypass them.
     pub async fn stream_access(&self, stream: &BootcStream) -> Result<RegistryAccess, Cause> {
         let mut access = stream.spec.registry.clone().unwrap_or_default();
         if access.signing_keys.is_none() {
@@ -170,7 +172,7 @@ impl<'a> Objects<'a> {
 
     pub async fn config_map(&self, name: &str) -> Result<BTreeMap<String, String>, Cause> {
         let config_map = self.get::<ConfigMap>(name).await?;
-        // Where kubectl puts a file that was saved as UTF-16.
+        // kubectl puts a file that was saved as UTF-16 in `binaryData`.
         match config_map.binary_data.unwrap_or_default().keys().next() {
             Some(key) if config_map.data.is_none() => {
                 Err(self.invalid("ConfigMap", name, format!("{key} is binary; save it as UTF-8")))
@@ -179,7 +181,7 @@ impl<'a> Objects<'a> {
         }
     }
 
-    /// Returns the Secret's resource version, which tells of an edit and nothing of its content.
+    /// Returns the Secret's resource version, which shows an edit without revealing the content.
     pub async fn add_pull_secret(&self, name: &str, to: &mut Credentials) -> Result<String, Cause> {
         let secret = self.get::<Secret>(name).await?;
         let mut data = secret.data.unwrap_or_default();

@@ -12,7 +12,7 @@ use crate::conditions::Cause;
 use crate::context::Context;
 use crate::survey::MCO_NAMESPACE;
 
-/// The inner error is a fault of the ConfigMap, and `None` its absence.
+/// The inner error means that the ConfigMap is invalid, and `None` that it does not exist.
 pub(crate) async fn pair(context: &Context) -> kube::Result<Result<Option<LegacyPair>, Cause>> {
     let reader = Reader::new(context, Some(MCO_NAMESPACE));
     let invalid = |why: &dyn Display| reader.invalid("ConfigMap", LegacyPair::CONFIG_MAP, why);

@@ -1,11 +1,12 @@
-//! A pin is a reference as the user wrote it, with the digest that it had: `NAME:TAG@DIGEST`.
-//! Stored in a status, it tells both what runs and which request that answers.
+//! A pin is a reference as the user wrote it, plus the digest that it resolved to:
+//! `NAME:TAG@DIGEST`. Stored in a status, it says both which image runs and which reference in the
+//! spec it came from.
 
 use osstream_registry::Reference;
 
 use crate::conditions::Cause;
 
-/// A reference from a spec, in its one full spelling.
+/// An image reference from a spec, normalized.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Asked {
     text: String,
@@ -28,17 +29,18 @@ impl Asked {
         Some(self.name()).filter(|name| self.exact().is_none() || *name != self.repository)
     }
 
-    /// The pin for the digest of `pinned`, which a registry gave.
+    /// The pin for this reference, with the digest of `pinned`, which a registry returned.
     pub fn pinned_as(&self, pinned: &str) -> String {
         format!("{}@{}", self.name(), pinned.rsplit('@').next().unwrap_or(pinned))
     }
 
-    /// Whether `pin` was made for this very request.
+    /// Whether `pin` was resolved from this reference.
     pub fn is_answered_by(&self, pin: &str) -> bool {
         pin == self.text || pin.split_once('@').is_some_and(|(name, _)| name == self.text)
     }
 
-    /// What to read: the earlier pin while it answers this request, so a moved tag changes nothing.
+    /// The reference to read: the earlier pin if it came from this reference, so that a moved tag
+    /// changes nothing.
     pub fn or_pin(&self, pin: Option<&str>) -> String {
         pin.filter(|pin| self.is_answered_by(pin)).unwrap_or(&self.text).into()
     }
@@ -58,7 +60,8 @@ pub(crate) fn without_tag(pin: &str) -> Option<String> {
 #[error("{0} has no digest; add one, since only a BootcStream follows a tag")]
 pub(crate) struct NoDigest(String);
 
-/// For images whose pins nothing records, so that each restart could move pools unasked.
+/// For images whose resolved digests are stored nowhere. A tag would be resolved again at each
+/// restart, and could then update pools unasked.
 pub(crate) fn require_digests<'a>(
     mut images: impl Iterator<Item = &'a str>,
 ) -> Result<(), NoDigest> {

@@ -1,7 +1,7 @@
-//! Decides when a registry is asked again.
+//! Caches each object's registry lookup, and decides when to repeat it.
 //!
-//! An object is reconciled for many reasons, its own status among them. It goes back to the
-//! registry only when its question or its credentials changed, or its answer is due.
+//! An object is reconciled for many reasons, including its own status updates. The registry is
+//! queried again only when the query or the credentials changed, or the result has expired.
 
 use std::collections::HashMap;
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -15,23 +15,25 @@ use crate::conditions::Cause;
 /// Secrets and ConfigMaps are read, not watched, which would need the right to list them all.
 /// This is how long an edit to one can go unnoticed.
 const REREAD_INPUTS: Duration = Duration::from_secs(60);
-/// The same, while something is wrong and someone may be fixing it.
+/// The interval after a failure, when someone is likely to be fixing the input.
 const REREAD_BAD_INPUTS: Duration = Duration::from_secs(5);
 const FIRST_RETRY: Duration = Duration::from_secs(1);
 /// A long outage is noticed to be over within this time.
 const LONGEST_RETRY: Duration = Duration::from_secs(300);
-/// A whole visit may take this many timeouts. It ends one that a registry keeps alive by the byte.
+/// A whole lookup may take this many request timeouts. The limit ends a lookup that a registry
+/// keeps alive by sending data very slowly.
 const TIMEOUTS_PER_VISIT: u32 = 20;
-/// Live objects come by every [`REREAD_INPUTS`], so one that stays away this long was deleted.
+/// Existing objects are reconciled every [`REREAD_INPUTS`], so an entry that is unused for this
+/// long belongs to a deleted object.
 const FORGET_AFTER: Duration = Duration::from_secs(3600);
 
 pub(crate) trait Answer: Clone {
-    /// Whether nothing in it calls for another try.
+    /// Whether the result has no part that needs a retry.
     fn is_complete(&self) -> bool;
 }
 
-/// The latest visit of each object, by UID. Each has a client of its own, because a shared cache
-/// would give one tenant what another's credentials had fetched.
+/// The latest lookup of each object, by UID. Each has its own client, because a shared client's
+/// cache would give one tenant what another's credentials had fetched.
 pub(crate) struct Visits<Q, A>(Mutex<HashMap<String, Visit<Q, A>>>);
 
 struct Visit<Q, A> {
@@ -50,7 +52,7 @@ impl<Q, A> Default for Visits<Q, A> {
 }
 
 impl<Q: Clone + PartialEq, A: Answer> Visits<Q, A> {
-    /// The answer to a question, and when to reconcile next. A complete answer is kept for
+    /// The result of a query, and when to reconcile next. A complete result is cached for
     /// `valid_for`; any other is retried with backoff.
     pub async fn ask<F: Future<Output = A>>(
         &self,

@@ -4,8 +4,8 @@
 //! wanted (which build) → choice (keep or replace it) → cleanup → progress (reuse, or Jobs) → report
 //! ```
 //!
-//! Every pass reads the API server afresh, and every name follows from the inputs, so a pass can
-//! end anywhere and the next one carries on.
+//! Every reconcile reads from the API server, and every object's name is derived from the inputs.
+//! So a reconcile can be interrupted anywhere, and the next one continues.
 
 mod access;
 mod choice;
@@ -75,7 +75,7 @@ pub(super) const ENTRY: Entry = Entry {
 
 /// How soon an image that left the registry is noticed, and at worst an edit to a Secret.
 const LOOK_AGAIN: Duration = Duration::from_secs(60);
-/// The same for a fault that has just appeared, which someone is likely to be fixing.
+/// The shortest interval, for a new object whose fault someone is likely to be fixing.
 const LOOK_AGAIN_SOON: Duration = Duration::from_secs(2);
 
 struct Shared {
@@ -83,9 +83,9 @@ struct Shared {
     nodes: Store<PartialObjectMeta<Node>>,
     pools: Store<MachineConfigPool>,
     configs: Store<MachineOSConfig>,
-    /// By build UID: when its image was last looked for, and what kept us from seeing it.
+    /// By build UID: when the registry was last asked for its image, and the error if that failed.
     checked: Mutex<HashMap<String, (Instant, Option<String>)>>,
-    /// By image: held while deciding to build it, so that two pools do not both.
+    /// By image: held while deciding to build it, so that two pools do not build the same image.
     turns: Mutex<HashMap<String, Weak<tokio::sync::Mutex<()>>>>,
 }
 
@@ -188,7 +188,7 @@ async fn reconcile(seen: Arc<MachineOSConfig>, shared: Arc<Shared>) -> kube::Res
     }))
 }
 
-/// Often while the object is new, then less and less.
+/// The requeue interval: short while the object is new, and longer as it ages.
 fn look_again_at(object: &impl ResourceExt) -> Duration {
     let age = object.creation_timestamp().map(|time| time.0.duration_until(jiff::Timestamp::now()));
     age.map_or(LOOK_AGAIN, |age| (age.unsigned_abs() / 4).clamp(LOOK_AGAIN_SOON, LOOK_AGAIN))

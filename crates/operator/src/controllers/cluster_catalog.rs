@@ -69,7 +69,8 @@ async fn run(context: Arc<Context>) {
     tokio::join!(create_if_missing(&context), context.drive(ENTRY.name, controller, reconcile));
 }
 
-/// Keeps an object in being on which to report, even if it names no source.
+/// Creates an empty ClusterStreamCatalog whenever there is none, so that there is an object to
+/// report on.
 pub(super) async fn create_if_missing(context: &Context) {
     let catalogs = Api::<ClusterStreamCatalog>::all(context.client.clone());
     let empty = ClusterStreamCatalog::new(SINGLETON, Default::default());
@@ -103,7 +104,8 @@ async fn reconcile(
         return Ok(Action::await_change());
     };
 
-    // A visit can take minutes, and what is published reboots nodes, so all else is read afresh.
+    // A lookup can take minutes, and what is published reboots nodes, so everything else is read
+    // again.
     let catalog = catalogs.get_opt(SINGLETON).await?;
     let Some(catalog) = catalog.filter(|now| now.resource_version() == seen.resource_version())
     else {
@@ -114,7 +116,7 @@ async fn reconcile(
     own.sort_by_key(|stream| (stream.creation_timestamp(), stream.name_any()));
     let pools = Api::<MachineConfigPool>::all(client()).list(&ListParams::default()).await?.items;
 
-    // The OSImageStream is written first, so after a crash it is the later of the two.
+    // The OSImageStream is written first, so after a crash it is newer than the catalog's status.
     let mut last = catalog.status.clone().unwrap_or_default();
     if let Some(status) = published.as_ref().and_then(|published| published.status.as_ref()) {
         last.available_streams = status.available_streams.clone();
@@ -139,7 +141,7 @@ async fn add_bootc_streams(context: &Context, contents: &mut Contents<'_>, own: 
         let name = stream.name_any();
         match entry_of(stream) {
             Some(entry) => contents.put(entry),
-            // Restored from a backup, say, and not yet pinned again.
+            // The BootcStream is not pinned yet, as after a restore from backup.
             None if contents.keep(&name) => {}
             None => continue,
         }

@@ -49,9 +49,11 @@ const VERSIONED: [Role; 6] = [
     Role::MachinePool,
 ];
 
-/// Each provider brings a control plane kind of its own, which no survey can list beforehand.
+/// How often API discovery is repeated. Each provider brings its own control plane kind, so there
+/// is no fixed list of kinds.
 const DISCOVER_EVERY: Duration = Duration::from_secs(30);
-/// A refusal can end with no change to its object: by a table, or the control plane's upgrade.
+/// A refusal can end without any change to its object, through a new version table or an upgrade of
+/// the control plane.
 const RECHECK_REFUSAL: Duration = Duration::from_secs(10);
 
 type Kinds = Arc<[(Role, ApiResource)]>;
@@ -61,7 +63,8 @@ async fn run(context: Arc<Context>) {
     loop {
         let controllers = join_all(kinds.iter().map(|(_, kind)| control(&context, kind, &kinds)));
         let stopped = async { tokio::join!(controllers, context.stop.cancelled()) };
-        // A pass is one write, so nothing is lost where other kinds cut it short.
+        // A reconcile makes one write, so cancelling the controllers when the kinds change loses
+        // nothing.
         let next = tokio::select! {
             next = other_kinds(&context.client, &kinds) => next,
             _ = stopped => return,
@@ -81,7 +84,7 @@ async fn other_kinds(client: &Client, known: &Kinds) -> Kinds {
     }
 }
 
-/// The kinds that have a version, as far as they are served and we may follow and change them.
+/// The served kinds that have a version field, and that the operator may watch and patch.
 async fn discover(client: &Client) -> kube::Result<Kinds> {
     let mut kinds = Vec::new();
     for group in GROUPS {
@@ -92,7 +95,8 @@ async fn discover(client: &Client) -> kube::Result<Kinds> {
         for (kind, _) in group.resources_by_stability() {
             let role = Role::of(&kind.api_version, &kind.kind);
             let Some(role) = role.filter(|role| VERSIONED.contains(role)) else { continue };
-            // The role of NodePools can list some of these too, so a list would prove nothing.
+            // The role for NodePools can also list some of these kinds, so a successful list would
+            // not prove the right to patch.
             if may(client, "watch", &kind).await? && may(client, "patch", &kind).await? {
                 kinds.push((role, kind));
             }
@@ -197,7 +201,8 @@ impl Subject<'_> {
         Ok(())
     }
 
-    /// False if it is so already. The checks hold only for the object as it was read.
+    /// Returns false if the patch would change nothing. It carries the resource version, since the
+    /// checks hold only for the object as it was read.
     async fn write(&self, mut patch: Value) -> kube::Result<bool> {
         let stored = json!(self.object);
         if merged(&stored, &patch) == stored {
@@ -215,7 +220,7 @@ impl Subject<'_> {
     }
 }
 
-/// `None` also for what a NodePool has generated, whose version is that pool's business.
+/// `None` also for an object that a NodePool generated, since that pool sets its version.
 fn model(kind: &ApiResource, object: &DynamicObject) -> Option<ClusterApiObject> {
     let typed = json!({"apiVersion": kind.api_version, "kind": kind.kind});
     ClusterApiObject::from_manifest(merged(&json!(object), &typed)).ok().flatten()
@@ -229,7 +234,7 @@ async fn surroundings(
 ) -> kube::Result<ClusterApi> {
     let namespace = &*of.object.namespace;
     let (mut all, mut cluster) = (ClusterApi::default(), of.cluster.clone());
-    // Clusters come first, as only they tell whose a control plane is.
+    // Clusters come first, since only a Cluster says which control plane belongs to it.
     for (role, kind) in kinds.iter() {
         let mut parameters = ListParams::default();
         if let (Role::Machine, Some(name)) = (role, &cluster) {

@@ -4,7 +4,8 @@
 //! reconcile → a worker for each Migration → passes: steer, plan, report → a driver for each record
 //! ```
 //!
-//! The operator's own rights end at the Migration. Every other request is made as its account.
+//! The operator's own rights cover only the Migration object. Every other request impersonates the
+//! Migration's ServiceAccount.
 
 mod admission;
 mod drivers;
@@ -49,9 +50,10 @@ pub(super) const ENTRY: Entry = Entry {
     run: |context| run(context).boxed(),
 };
 
-/// Held while a Migration has a record, which must not be left without a word.
+/// Set while a Migration has a record, so that deleting the Migration first hands the record over.
 const FINALIZER: &str = "osstream.dev/migration";
-/// A worker may end just as its Migration changes, and the next must then be started.
+/// How often an unfinished Migration is checked for a worker. One may exit just as its Migration
+/// changes, and must then be replaced.
 const WORKER_CHECK: Duration = Duration::from_secs(5);
 
 const PHASE: Described = ("migration_phase", "1 for the phase that each Migration is in.");

@@ -32,7 +32,7 @@ pub(crate) struct Entry {
     pub standalone: bool,
     pub permissions: &'static [Permission],
     pub may_run: fn(&Survey) -> Result<(), Off>,
-    /// Returns once [`Context::stop`] is cancelled and the work in hand is done.
+    /// Returns once [`Context::stop`] is cancelled and the current reconciles have ended.
     pub run: fn(Arc<Context>) -> BoxFuture<'static, ()>,
 }
 

@@ -59,8 +59,8 @@ pub(super) const ENTRY: Entry = Entry {
 
 const FINALIZER: &str = "osstream.dev/machines";
 
-/// Containers, templates, ConfigMaps and other clusters' Nodes are not watched, but looked at this
-/// often: while machines change, after a failure, and when all is well.
+/// Containers, templates, ConfigMaps and other clusters' Nodes are polled, not watched. These are
+/// the intervals while machines change, after a failure, and otherwise.
 const WHILE_BUSY: Duration = Duration::from_secs(2);
 const AFTER_FAILURE: Duration = Duration::from_secs(5);
 const AT_REST: Duration = Duration::from_secs(30);
@@ -111,7 +111,8 @@ async fn reconcile(
 ) -> kube::Result<Action> {
     let namespace = cached.namespace().unwrap_or_default();
     let api = Api::<NodePool>::namespaced(context.client.clone(), &namespace);
-    // The status holds earlier decisions, and the cache may lag behind our own last write.
+    // The status holds earlier decisions, and the cache may lag behind this controller's last
+    // write.
     let Some(mut pool) = api.get_opt(&cached.name_any()).await? else {
         return Ok(Action::await_change());
     };
@@ -177,7 +178,7 @@ async fn tend(
     }
 }
 
-/// In HyperShift's order. Each check leaves its condition in `findings`.
+/// Validates the spec, in HyperShift's order. Each check records its condition in `outcome`.
 async fn check(
     context: &Context,
     pool: &NodePool,
@@ -190,7 +191,8 @@ async fn check(
 
     let skew = check_skew(&version.kubernetes, &provider.control_plane().await?);
     let skew = findings.note(report::VERSION_SKEW, skew.map_err(|e| Cause::new(e.reason(), e)));
-    // A pool that its control plane has left behind must still be able to scale.
+    // Skew blocks only a change of version, so that a pool that has fallen behind its control plane
+    // can still scale.
     if version.is_change {
         skew?;
     }

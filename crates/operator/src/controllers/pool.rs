@@ -39,9 +39,10 @@ use crate::membership::Membership;
 use crate::requests::{MANAGER, patch_params, post_params};
 
 const READ: &[&str] = &["get", "list", "watch"];
-/// Brings back a MachineConfigNode that was deleted, and finds a config that was missing.
+/// The requeue interval, which restores a deleted MachineConfigNode and finds a config that was
+/// missing.
 const LOOK_AGAIN: Duration = Duration::from_secs(60);
-/// The watch is about to deliver a pool that was just seen to have changed.
+/// The delay when the cached pool is stale, for the watch to catch up.
 const AFTER_STALE_POOL: Duration = Duration::from_millis(250);
 
 pub(super) const ENTRY: Entry = Entry {
@@ -132,13 +133,14 @@ async fn reconcile(pool: Arc<MachineConfigPool>, shared: Arc<Shared>) -> kube::R
     let mut rollout = plan(&goal, &shared.nodes.borrow());
     let api = Api::<ManagedNode>::all(context.client.clone());
     let (mut keys, has_failure) = (None, rollout.members.iter().any(|node| is_failing(node)));
-    // A watch trails our own writes. To act on it could take down a node too many.
+    // The cache lags behind this controller's writes, and acting on it could take down one node too
+    // many. So the nodes are listed again before any write.
     let acts =
         !rollout.edits.is_empty() || (rollout.is_complete && !status::holds(&pool, "Updated"));
     if let Some(version) = goal.as_ref().ok().filter(|_| acts || has_failure) {
         match Reader::new(context, None).signing_keys(version.stream.as_deref()).await {
             Ok(found) => keys = found,
-            // No node starts without the keys that it would be held to.
+            // No node starts without the keys that its image must be verified with.
             Err(cause) => goal = Err(cause),
         }
     }
@@ -162,7 +164,7 @@ async fn reconcile(pool: Arc<MachineConfigPool>, shared: Arc<Shared>) -> kube::R
             }
         }
     } else if goal.is_ok() && membership.selector_error(&name).is_none() {
-        // The keys may be what it fails on.
+        // A failing node gets the current keys, since old keys may be the cause.
         for node in rollout.members.iter().filter(|node| is_failing(node)) {
             if node.annotation(SIGNING_KEYS) != keys.as_deref() {
                 patch_node(&api, node, with_keys(Value::Null)).await?;

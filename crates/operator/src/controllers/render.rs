@@ -36,7 +36,8 @@ const READ: &[&str] = &["get", "list", "watch"];
 /// Configs that are applied together must be rendered together: each render costs every node a
 /// reboot, and disks cannot be added by a second one. `kubectl apply` leaves far shorter gaps.
 const QUIET: Duration = Duration::from_secs(1);
-/// Nothing announces that a registry is back, or that a user's config has made room.
+/// The retry interval for causes that no watch reports, such as an unreachable registry or a
+/// rendered config that could not be stored.
 const RETRY_UNWATCHED: Duration = Duration::from_secs(30);
 
 pub(super) const ENTRY: Entry = Entry {
@@ -72,7 +73,7 @@ struct Renderer {
 /// Why a pool has no new render.
 enum Stop {
     Degraded(Cause),
-    /// The same, for a cause that may pass without any watched object changing.
+    /// Degraded by a cause that may end without any watched object changing.
     DegradedForNow(Cause),
     Request(kube::Error),
 }
@@ -124,7 +125,7 @@ async fn run(context: Arc<Context>) {
 impl Renderer {
     async fn reconcile(self: Arc<Self>, seen: Arc<MachineConfigPool>) -> kube::Result<Action> {
         if writes::render_condition(&seen).is_none() {
-            // A new pool's configs may be right behind it.
+            // A new pool's MachineConfigs may be applied just after it.
             tokio::time::sleep(QUIET).await;
         }
         let since_edit = self.last_edit.lock().unwrap_or_else(PoisonError::into_inner).elapsed();
@@ -160,7 +161,7 @@ impl Renderer {
         let runtime_configs = runtime_configs.list(&ListParams::default()).await?.items;
         let mut stored = pool_inputs::configs(context, pool).await??;
         if !runtime_configs.is_empty() {
-            // What is generated for another pool builds on that pool's files.
+            // The config that is generated for another pool is based on that pool's files.
             for lender in runtime_config::lenders(pool, pools).into_iter().filter(|p| *p != pool) {
                 let configs = pool_inputs::configs(context, lender).await?;
                 stored.extend(configs.map_err(|Cause { reason, message }| {
@@ -170,7 +171,8 @@ impl Renderer {
             }
         }
         let stored: BTreeMap<_, _> = stored.into_iter().map(|c| (c.name_any(), c)).collect();
-        // Ours may be stale, or have lost their source. The render makes them afresh.
+        // The configs that osstream generated may be stale or have lost their source, so the render
+        // generates them again.
         let (ours, configs): (Vec<_>, Vec<_>) =
             stored.into_values().partition(runtime_config::is_generated_by_osstream);
         let inputs =

@@ -1,4 +1,5 @@
-//! Where the cluster's catalog is not ours to publish, says so on the objects that ask for it.
+//! Where osstream does not publish the cluster's catalog, says why in the conditions of the objects
+//! that depend on it.
 
 use std::sync::Arc;
 

@@ -130,8 +130,8 @@ fn authorize<'a>(keys: &Keys, request: &'a Parts) -> Result<&'a str, Refusal> {
     Ok(pool)
 }
 
-/// A new config is served once a node has survived it, so that a bad one cannot take every new
-/// machine down too. A pool without nodes has no better one to offer.
+/// A new config is served only after one node has updated to it, so that a bad config cannot break
+/// every new machine too. A pool without nodes serves its newest config.
 fn config_to_serve(pool: &MachineConfigPool) -> Option<&str> {
     fn name(configuration: &Option<Configuration>) -> Option<&str> {
         configuration.as_ref()?.rendered.name.as_deref().filter(|name| !name.is_empty())

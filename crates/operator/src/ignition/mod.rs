@@ -34,7 +34,7 @@ pub(crate) const NAME: &str = "osstream-ignition";
 
 /// Each may hold a few megabytes of config. Further machines wait in the listener's queue.
 const MOST_CONNECTIONS: usize = 64;
-/// A silent client must soon give its place up.
+/// Short, so that an idle client soon frees its connection slot.
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 /// Enough for the largest config over a slow edge link.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(60);
@@ -156,7 +156,7 @@ impl Server {
             if let Err(why) = &now
                 && before.is_none_or(|before| before.to_string() != why.to_string())
             {
-                tracing::warn!("the Ignition endpoint turns machines away: {why}");
+                tracing::warn!("the Ignition endpoint refuses connections: {why}");
             }
             *known = Some((Instant::now(), now));
         }

@@ -26,7 +26,7 @@ const CERTIFICATE: &str = "tls.crt";
 const PRIVATE_KEY: &str = "tls.key";
 const CA: &str = "ca.crt";
 const CA_KEY: &str = "ca.key";
-/// The names that our own certificate was made for.
+/// The host names that the generated certificate is valid for.
 const HOSTS: &str = "hosts";
 const TOKEN_KEY: &str = "token.key";
 /// As long as the output of the HMAC.
@@ -94,7 +94,8 @@ impl<'a> Secrets<'a> {
         self.keys_from(self.read(NAME).await?).await
     }
 
-    /// Adds what our Secret lacks. What it has stays, since machines' user data relies on it.
+    /// Adds the keys that the endpoint's Secret lacks. Existing keys are kept, since machines' user
+    /// data depends on them.
     pub async fn ensure_keys(&self) -> Result<Keys, Unusable> {
         let stored = self.api.get_opt(NAME).await?;
         let mut data = stored.as_ref().and_then(|secret| secret.data.clone()).unwrap_or_default();

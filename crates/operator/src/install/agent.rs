@@ -52,8 +52,8 @@ pub(super) fn namespace() -> Value {
     json!({ "apiVersion": "v1", "kind": "Namespace", "metadata": { "name": NAME, "labels": labels } })
 }
 
-/// A role cannot say "its own". The API server notes the node in a token that is bound to a pod or
-/// to a Node, and this compares it.
+/// Limits each agent to its own Node, which RBAC cannot express. The API server records the node in
+/// a token that is bound to a pod or a Node, and this policy compares that with the object's name.
 fn keeps_to_its_node() -> [Value; 2] {
     let unchanged = |field: &str| format!("object.{field} == oldObject.{field}");
     let kept = |from: &str, to: &str| {

@@ -38,7 +38,7 @@ pub struct Installation {
     pub catalog_namespaces: Vec<String>,
     /// The namespaces whose ServiceAccounts it may act as, for the Migrations there.
     pub migration_namespaces: Vec<String>,
-    /// All that a Migration may have it call.
+    /// The URLs that a Migration's hooks, queries and notifications may call.
     pub allowed_urls: Vec<osstream_cluster::AllowedUrl>,
     pub gates: FeatureGates,
     /// Also grant what the providers of NodePools need.
@@ -55,7 +55,7 @@ impl Installation {
         let mut namespaces = vec![workload::namespace(self)];
         namespaces.extend(self.standalone.then(|| builds::namespace(self)));
         namespaces.extend(self.standalone.then(agent::namespace));
-        // Before their kind, so that no Migration is ever stored unchecked.
+        // The policies come before the CRDs, so that no Migration is ever stored unchecked.
         let guards = policies::for_migrations().into_iter().map(labelled).collect();
         [guards, self.crds(), namespaces, self.removable()].concat()
     }
@@ -65,8 +65,8 @@ impl Installation {
         crds::own().iter().chain(&upstream).map(|crd| labelled(json!(crd))).collect()
     }
 
-    /// What uninstalling deletes. The CRDs stay, since their objects would go with them, and so
-    /// does the namespace, which holds the user's pull secrets. So do the policies that vouch for
+    /// What uninstalling deletes. The CRDs stay, since their objects would be deleted with them. So
+    /// do the namespace, which holds the user's pull secrets, and the admission policies for
     /// Migrations.
     pub fn removable(&self) -> Vec<Value> {
         let mut objects = rbac::all(self);

@@ -21,7 +21,8 @@ pub(crate) enum Where {
     OwnNamespace,
     /// The namespace of the build Jobs.
     Builds,
-    /// The operator's namespace, and each that an administrator opens to it.
+    /// The operator's namespace, and each namespace in which an administrator lets it read Secrets
+    /// and ConfigMaps.
     OpenedNamespaces,
     /// Each namespace in which an administrator lets it run Migrations.
     MigrationNamespaces,
@@ -62,7 +63,7 @@ impl Permission {
     }
 }
 
-/// What belongs to no one controller.
+/// The permissions that belong to no single controller.
 const SHARED: [&[Permission]; 4] =
     [leader::PERMISSIONS, survey::PERMISSIONS, context::PERMISSIONS, inputs::PERMISSIONS];
 
@@ -100,7 +101,7 @@ pub(super) fn all(installation: &Installation) -> Vec<Value> {
     objects
 }
 
-/// The command that opens a namespace to an operator that is already installed.
+/// The command that lets an installed operator read a namespace's Secrets and ConfigMaps.
 pub(crate) fn command_to_open(namespace: &str, own_namespace: &str) -> String {
     command_to_bind(READER, namespace, own_namespace)
 }

@@ -73,7 +73,8 @@ pub(super) fn deployment(installation: &Installation) -> Value {
     if installation.standalone {
         super::ignition::add_to(&mut container, installation);
     }
-    // It needs somewhere to go while it drains the only worker, or nobody would lift the cordon.
+    // The operator needs somewhere to run while it drains the only worker, or nothing would
+    // uncordon that node.
     let tolerations = CONTROL_PLANE_ROLES
         .map(|role| json!({ "key": role, "operator": "Exists", "effect": "NoSchedule" }));
     // The API server warns of a selector that names the older label.

@@ -12,11 +12,11 @@ use crate::conditions::Cause;
 pub(super) struct Registries {
     pub pull: Client,
     pub push: Client,
-    /// Changes with a Secret, a CA or a mirror rule, and tells nothing of a Secret's content.
+    /// A digest that changes with any Secret, CA or mirror rule, and reveals no Secret's content.
     pub version: String,
 }
 
-/// The same access, for buildah.
+/// Converts registry settings into the files that buildah reads.
 pub fn for_buildah(settings: &Settings) -> Access {
     Access {
         auth: settings.credentials.to_docker_config(),

@@ -20,7 +20,8 @@ use crate::requests::{patch_params, post_params};
 
 /// On a MachineOSConfig it asks for a new image. On a build it forbids reuse.
 pub(super) const REBUILD: &str = "machineconfiguration.openshift.io/rebuild";
-/// On a build: the version of all that is not in its identity but can make it fail.
+/// On a build: a version of the inputs that do not affect its name but can make it fail, such as
+/// Secrets. A failed build is retried when that version changes.
 const ATTEMPT: &str = "osstream.dev/attempt";
 
 impl Pass<'_> {
@@ -36,7 +37,7 @@ impl Pass<'_> {
             return record::write(self.shared, build, Turn::Interrupt(cause)).await;
         };
         let Some(why) = self.reason_to_replace(&build).await? else { return Ok(build) };
-        tracing::info!(build = build.name_any(), "starting over, since {why}");
+        tracing::info!(build = build.name_any(), "replacing the build, since {why}");
         anew |= self.is_current()
             && build.annotations().contains_key(REBUILD)
             && !matches!(record::phase(&build), Phase::Succeeded(_));
@@ -44,7 +45,8 @@ impl Pass<'_> {
         self.create(anew).await
     }
 
-    /// Names the wanted build on the MachineOSConfig, and returns that as it is stored.
+    /// Records the wanted build in the MachineOSConfig's annotations, and returns the updated
+    /// object.
     pub(super) async fn announce(&self) -> kube::Result<MachineOSConfig> {
         let mut wanted = BTreeMap::from([
             (CURRENT_BUILD, Some(self.wanted.name.clone())),
@@ -101,7 +103,7 @@ impl Pass<'_> {
             }
             _ if !self.is_current() => Some("it is wanted again"),
             Phase::Failed if !record::holds(build, record::PREPARED) => {
-                self.obstacle_has_changed(build).await?.then_some("what stopped it has changed")
+                self.obstacle_has_changed(build).await?.then_some("the cause of its failure has changed")
             }
             _ => (self.attempt().await)
                 .filter(|now| Some(now) != build.annotations().get(ATTEMPT))
@@ -109,7 +111,8 @@ impl Pass<'_> {
         })
     }
 
-    /// Only on the way back to an image that no node of the pool runs, when a change is free.
+    /// Whether another build has a newer image of the same inputs. This counts only when the pool
+    /// returns to an image that none of its nodes run, since switching then costs no extra reboot.
     async fn is_outdated(&self, build: &MachineOSBuild, image: &str) -> kube::Result<bool> {
         let status = self.config.status.as_ref();
         if self.is_current()

@@ -15,7 +15,7 @@ use super::record::{self, Phase, Turn};
 use crate::conditions::Cause;
 use crate::requests::unless_gone;
 
-/// Earlier builds that stay on show. Their images are found by tag even when they have gone.
+/// How many earlier MachineOSBuilds are kept. A deleted build's image is still found by its tag.
 const HISTORY: usize = 5;
 
 pub(super) async fn sweep(
@@ -67,7 +67,7 @@ async fn delete_others<K: Resource + Clone + Debug + DeserializeOwned>(
     Ok(())
 }
 
-/// Deletes this very object, and in the background what it owns.
+/// Deletes this object, with a UID precondition, and its dependents in the background.
 pub(super) async fn delete<K: Clone + Debug + DeserializeOwned>(
     api: &Api<K>,
     object: &impl ResourceExt,

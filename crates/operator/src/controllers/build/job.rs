@@ -21,8 +21,8 @@ pub(super) const BUILD_UID: &str = "osstream.dev/os-build-uid";
 
 const DIR: &str = "/run/osstream";
 const STORAGE: &str = "/var/lib/containers";
-/// One more try rides out a package mirror's bad minute. Each further one would only delay the
-/// news of a broken Containerfile. Pulls and pushes are retried by buildah itself.
+/// One retry covers a brief outage of a package mirror. More would only delay the report of a
+/// broken Containerfile. buildah retries pulls and pushes by itself.
 const RETRIES: u32 = 1;
 /// Ends a build that hangs or never finds a node. Compiling drivers takes well under an hour.
 const DEADLINE_SECONDS: u32 = 2 * 3600;
@@ -100,7 +100,8 @@ fn key(step: &Step, file: &str) -> String {
     format!("{}.{file}", step.name)
 }
 
-/// The operator's own, in both cases. They go through the Secret, since a URL may hold a password.
+/// The operator's proxy variables, in upper and lower case. They go through the Secret, since a URL
+/// may hold a password.
 fn proxy_variables() -> BTreeMap<String, String> {
     let Proxy { http, https, no_proxy } = Proxy::from_env();
     let no_proxy = (http.is_some() || https.is_some()).then_some(no_proxy);

@@ -11,7 +11,7 @@ use super::Pass;
 use super::progress::RUNNING;
 use crate::conditions::Cause;
 
-/// Enough for a package manager's complaint and buildah's own line after it.
+/// Enough for a package manager's error and buildah's own line after it.
 const LINES_SHOWN: usize = 15;
 /// How buildah's progress lines start, which would crowd out the cause.
 const CHATTER: [&str; 4] =
@@ -58,7 +58,7 @@ impl Pass<'_> {
         Ok(Outcome::Failed(Cause::new("BuildFailed", message)))
     }
 
-    /// For a Job whose pod has gone with its node before we read it.
+    /// Finds the image by its tag, for a Job whose pod was deleted before its digest was read.
     async fn pushed_by_tag(&self, title: &str, target: &ImageName) -> Outcome {
         let found = match self.registries().await {
             Ok(registries) => registries.find(target.as_str()).await,
@@ -68,11 +68,12 @@ impl Pass<'_> {
             Ok(found) => found.and_then(|image| target.pinned_to(image.rsplit('@').next()?)),
             Err(error) => return Outcome::Unfinished(Cause::new(error.cause.reason(), error)),
         };
-        let message = format!("{title} ended well, but the registry has no {target}");
+        let message = format!("{title} succeeded, but the registry has no {target}");
         digest.map_or(Outcome::Failed(Cause::new("ImageNotFound", message)), Outcome::Pushed)
     }
 
-    /// Takes out what the Job was given, which the user's Secrets may no longer hold.
+    /// Removes the Job's credentials from its log. They are read from the Job's own Secret, since
+    /// the user's Secrets may have changed.
     async fn redact(&self, job: &str, mut log: String) -> kube::Result<String> {
         let secret = self.shared.builders::<Secret>().get_opt(job).await?;
         let mut credentials = Credentials::default();
@@ -124,7 +125,7 @@ fn waiting_cause(title: &str, pod: Option<&Pod>) -> Cause {
         let why = stuck.message.as_ref().or(stuck.reason.as_ref()).map_or("", String::as_str);
         return Cause::new("BuilderNotStarted", format!("{title} cannot start: {why}"));
     }
-    // An autoscaler may yet bring a node, so this is said but is no fault.
+    // An autoscaler may still add a node, so an unschedulable pod is reported but is not an error.
     let mut conditions =
         pod.and_then(|pod| pod.status.as_ref()?.conditions.as_ref()).into_iter().flatten();
     let unplaced = conditions.find(|c| c.type_ == "PodScheduled" && c.status == "False");

@@ -1,4 +1,4 @@
-//! Takes a build one step on: to an image that exists already, or through its Jobs.
+//! Advances a build by one step: reuses an existing image, or starts and follows the Jobs.
 
 use std::sync::{Arc, Weak};
 
@@ -16,14 +16,14 @@ use super::{Pass, job, lock};
 use crate::conditions::Cause;
 use crate::requests::why;
 
-/// The two reasons of an unfinished build that are no trouble.
+/// The two reasons of an unfinished build that do not degrade the pool.
 pub(super) const AWAITING_TWIN: &str = "AwaitingOtherBuild";
 pub(super) const RUNNING: &str = "Running";
 
 /// What keeps a build from starting.
 pub(super) enum Obstacle {
     Passing(Cause),
-    /// Someone must act.
+    /// An administrator must fix it.
     Lasting(Cause),
 }
 
@@ -115,7 +115,8 @@ impl Pass<'_> {
             true => None,
             false => self.existing_image(registries, plan, twins).await?,
         };
-        // A finished image outlives its base, unless the base has a signature to show.
+        // An existing image is usable even if its base is gone, unless the base's signature must be
+        // checked.
         if existing.is_none() || !registries.pull.settings().signing_keys.is_empty() {
             let architectures = Vec::from_iter(plan.recipe.architectures().map(Architecture::name));
             for source in Vec::from_iter(plan.recipe.sources()) {
@@ -148,7 +149,7 @@ impl Pass<'_> {
             }
         }
         let tagged = match registries.find(plan.target.as_str()).await {
-            // Some registries answer so for a repository that the first push would create.
+            // Some registries answer "denied" for a repository that the first push would create.
             Err(registry::Error { cause: Denied { .. }, .. }) => None,
             found => found?,
         };

@@ -125,7 +125,7 @@ pub(super) async fn write(
         conditions = conditions.with(type_, holds, Cause::new("AsExpected", ""));
     }
     status.conditions = conditions.build();
-    // Set apart from `Conditions`, which would join a builder's lines and cut off the last ones.
+    // Set directly, because `Conditions` would join the log's lines and cut off the last ones.
     if let Some(condition) = status.conditions.iter_mut().find(|c| c.type_ == active) {
         (condition.reason, condition.message) = (cause.reason.into(), lines_of(&cause.message));
     }
@@ -136,7 +136,7 @@ pub(super) async fn write(
     shared.api().replace_status(&next.name_any(), &post_params(), &next).await
 }
 
-/// The text as it is stored: with its line breaks, but nothing else that moves a terminal.
+/// The text as it is stored: line breaks are kept, and other control characters become spaces.
 pub(super) fn lines_of(text: &str) -> String {
     /// Twice what a kubelet keeps of a log, and far below the schema's limit.
     const MOST_BYTES: usize = 4096;

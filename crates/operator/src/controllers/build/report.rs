@@ -19,7 +19,7 @@ use crate::requests::post_params;
 
 const DEGRADED: &str = "ImageBuildDegraded";
 
-/// Whether its build was running when we last looked.
+/// Whether the build was running when the status was last written.
 pub(super) fn was_building(config: &MachineOSConfig) -> bool {
     config.conditions().iter().any(|c| c.type_ == READY && c.reason == BUILDING)
 }
@@ -31,7 +31,8 @@ pub(super) async fn waiting(
 ) -> kube::Result<()> {
     let conditions = Conditions::after(config.conditions(), config.metadata.generation);
     let mut status = config.status.clone().unwrap_or_default();
-    // The generation stays unanswered: the build that the annotations name may be an old one.
+    // `observedGeneration` is not updated, since the build that the annotations name may be an old
+    // one.
     status.conditions = conditions.with(READY, false, cause).degraded_by(&[]).build();
     shared.context.report(&shared.api(), config, status).await
 }
@@ -59,7 +60,7 @@ pub(super) async fn progress(
     };
     let trouble = trouble.filter(|_| ![RUNNING, AWAITING_TWIN].contains(&reason));
 
-    // A condition of ours is one short line, so it takes the builder's last, which says most.
+    // A condition's message is one short line, so it takes the log's last line, which says most.
     let last_line = message.lines().next_back().unwrap_or_default();
     let summary_reason = if phase.is_over() { ready.reason } else { "BuildHeldUp" };
     let problem =

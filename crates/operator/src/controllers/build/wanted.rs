@@ -18,10 +18,10 @@ use crate::membership::Membership;
 const LONGEST_PREFIX: usize = 220;
 
 pub(super) struct Wanted {
-    /// That of the MachineOSBuild.
+    /// The name of the MachineOSBuild.
     pub name: String,
     pub rendered: String,
-    /// `None` under an override.
+    /// `None` if an `osImageURL` overrides the stream.
     pub stream: Option<String>,
     pub plan: Result<Plan, Cause>,
 }
@@ -33,13 +33,13 @@ pub(super) struct Plan {
 }
 
 impl Wanted {
-    /// The inner error says what must come first.
+    /// The inner error says what the build is still waiting for.
     pub async fn read(
         shared: &Shared,
         config: &MachineOSConfig,
     ) -> kube::Result<Result<Self, Cause>> {
         let name = config.name_any();
-        // A pool that the watch has yet to bring would seem to have no nodes.
+        // A pool that is not yet in the cache would seem to have no nodes.
         let is_watched = shared.pools.get(&ObjectRef::new(&name)).is_some();
         let pool = shared.api::<MachineConfigPool>().get_opt(&name).await?;
         let Some(pool) = pool.filter(|_| is_watched) else {
@@ -97,8 +97,8 @@ fn build_name(config: &str, hash: &str) -> String {
     }
 }
 
-/// Those that were built before and those of the pool's nodes. The set never shrinks by itself,
-/// since a node that leaves must not reboot the others.
+/// The architectures to build: those built before, plus those of the pool's nodes. The set never
+/// shrinks by itself, since a node that leaves must not cause a new image and reboot the others.
 fn architectures(
     shared: &Shared,
     config: &MachineOSConfig,
@@ -115,7 +115,7 @@ fn architectures(
             of_pool.insert(label.parse()?);
         }
     }
-    // A canary starts without nodes, and must arrive at the image of the pool that it copies.
+    // A canary pool starts without nodes, and must get the same image as the pool that it copies.
     let mut others = shared.configs.state();
     others.retain(|other| {
         other.spec.rendered_image_push_spec == config.spec.rendered_image_push_spec

@@ -76,8 +76,8 @@ pub(super) fn default_stream(
     in_force.map(str::to_owned).ok_or(cause)
 }
 
-/// Where OpenShift's rule names no default. The oldest BootcStream is waited for, so that the
-/// choice does not depend on which registry answers first.
+/// Chooses the first default where OpenShift's rule names none. It waits for the oldest
+/// BootcStream, so that the choice does not depend on which registry answers first.
 fn first_default(
     contents: &Contents<'_>,
     cause: Cause,

@@ -1,5 +1,5 @@
-//! The admission policies vouch for a Migration's author and for its records. Without them,
-//! neither is believed.
+//! Checks that the admission policies were in force for a Migration. Only they verify who wrote it
+//! and its records, so without them neither is trusted.
 
 use k8s_openapi::api::admissionregistration::v1::{
     ValidatingAdmissionPolicy, ValidatingAdmissionPolicyBinding,
@@ -14,7 +14,7 @@ pub(super) const GROUP: &str = "admissionregistration.k8s.io";
 pub(super) const POLICIES: &str = "validatingadmissionpolicies";
 pub(super) const BINDINGS: &str = "validatingadmissionpolicybindings";
 
-/// `None` if both policies have stood since before the Migration was made.
+/// `None` if both policies have existed since before the Migration was created.
 pub(super) async fn doubt(client: &Client, migration: &Migration) -> kube::Result<Option<Trouble>> {
     let policies = Api::<ValidatingAdmissionPolicy>::all(client.clone());
     let bindings = Api::<ValidatingAdmissionPolicyBinding>::all(client.clone());
@@ -26,12 +26,12 @@ pub(super) async fn doubt(client: &Client, migration: &Migration) -> kube::Resul
         });
         let message = match since {
             None => format!(
-                "ValidatingAdmissionPolicy {name} is not in force, so nothing vouches for the \
-                 author; apply the output of `osstream install`, then create this Migration anew"
+                "ValidatingAdmissionPolicy {name} is not in force, so the author's rights were not \
+                 checked; apply the output of `osstream install`, then recreate this Migration"
             ),
             since if since > migration.metadata.creation_timestamp => format!(
-                "this Migration is older than ValidatingAdmissionPolicy {name}, so nothing vouches \
-                 for its author; delete it and create it anew"
+                "this Migration is older than ValidatingAdmissionPolicy {name}, so its author's \
+                 rights were not checked; delete it and create it again"
             ),
             Some(_) => continue,
         };

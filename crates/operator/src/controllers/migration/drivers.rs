@@ -1,4 +1,4 @@
-//! The engine, running for each record that has something to do.
+//! Runs the engine for each record that has work to do.
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
@@ -22,7 +22,7 @@ const REPORT_INTERVAL: Duration = Duration::from_secs(2);
 const RETRY_AFTER: Duration = Duration::from_secs(15);
 const WAITS_SHOWN: usize = 10;
 
-/// What a driver has to say beyond its record.
+/// A driver's progress that is not stored in its record.
 #[derive(Clone, Default, PartialEq)]
 pub(super) struct Activity {
     pub progress: Option<String>,
@@ -49,13 +49,13 @@ struct Driver {
 #[derive(Default)]
 pub(super) struct Drivers {
     by_record: BTreeMap<Key, Driver>,
-    /// Signalled when a driver has ended, or has something new to say.
+    /// Signalled when a driver has ended, or its activity has changed.
     pub news: Rc<Notify>,
 }
 
 impl Drivers {
-    /// Starts a driver unless one runs. After a failure it waits, for an edit or until the time
-    /// that it returns.
+    /// Starts a driver unless one is running. After a failure, no driver starts until the record
+    /// changes or a delay has passed; the end of that delay is returned.
     pub fn ensure(&mut self, live: &Rc<Live>, store: &Store, record: &Record) -> Option<Instant> {
         if self.is_running(store.key()) {
             return None;
@@ -98,7 +98,8 @@ impl Drivers {
         self.by_record.values().flat_map(take).collect()
     }
 
-    /// Returns once each has sent its last notifications and let go of its Lease.
+    /// Stops the drivers, and returns once each has sent its last notifications and released its
+    /// Lease.
     pub async fn stop(&mut self) {
         self.by_record.values().for_each(|driver| driver.stop.cancel());
         for driver in self.by_record.values_mut().filter(|driver| !driver.task.is_finished()) {

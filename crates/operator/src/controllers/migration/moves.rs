@@ -1,4 +1,4 @@
-//! The status of each pool: a mirror of its record, and then all that is left of it.
+//! The status of each pool's move. It mirrors the record, and remains after the record is deleted.
 
 use osstream_api::v1alpha1::{
     Migration, MigrationPhase, Move, MoveCause, MoveFinding, MovePlan, MoveRecord,
@@ -11,7 +11,7 @@ use super::drivers::Activity;
 use super::spec::is_set;
 use crate::conditions::printable;
 
-/// With these, fifty pools stay well below the size limit of an object.
+/// With these limits, the status of fifty pools stays well below the size limit of an object.
 const FINDINGS_KEPT: usize = 10;
 const STEPS_KEPT: usize = 20;
 const DETAILS_KEPT: usize = 10;
@@ -50,14 +50,14 @@ fn unless_lost(mut known: Move) -> Move {
     let Some(record) = known.record.take() else { return known };
     let reason = format!("its record, ConfigMap {}, was deleted or replaced", record.config_map);
     let details = vec![
-        "any change of the spec takes up the pool already made, but autoscaling is yours to restore"
+        "any change of the spec continues with the pool already created; restore autoscaling by hand"
             .into(),
     ];
     let stopped = Some(MoveCause { reason, details });
     Move { phase: MigrationPhase::Stopped, stopped, progress: None, waiting_for: vec![], ..known }
 }
 
-/// Whether the next pool may have its turn.
+/// Whether this move has reached its goal, so that the next pool may start.
 pub(super) fn has_arrived(each: &Move) -> bool {
     use MigrationPhase::{Finished, Migrated, Provisioned};
     matches!(each.phase, Provisioned | Migrated | Finished)
@@ -115,7 +115,8 @@ pub(super) fn plan(report: &PlanReport) -> MovePlan {
         verdict: report.verdict.to_string(),
         strategy: report.strategy.to_string(),
         new_pool: report.new_pool.as_deref().map(Into::into),
-        // With windows it counts down to the next, which would be a write at each plan.
+        // With maintenance windows the estimate includes the time until the next one, so it would
+        // change the status at every plan.
         estimated_seconds: (report.estimated_seconds.filter(|_| report.windows.is_none()))
             .and_then(|seconds| seconds.try_into().ok()),
         windows: report.windows.and_then(|windows| windows.try_into().ok()),

@@ -40,7 +40,7 @@ pub(super) async fn next_record(
         let (seen, now) = (&view.snapshot, Timestamp::now());
         let pools = Pool::find(seen, &key).into_iter().collect();
         let assessment = osstream_sim::assess(seen, pools, intent, goal, now)?.pop();
-        let assessment = assessment.ok_or_else(|| unusable(format!("{key} has just gone")))?;
+        let assessment = assessment.ok_or_else(|| unusable(format!("{key} was just deleted")))?;
         each.plan = assessment.reports(seen).first().map(moves::plan);
         each.phase = MigrationPhase::Pending;
         match (assessment.verdict(), assessment.plan) {

@@ -1,5 +1,6 @@
-//! A Migration that is deleted midway comes to rest, and leaves its records to the command line.
-//! Nothing is undone: a prune by mistake must not move pods.
+//! Handles the deletion of a Migration that is under way: the move is quiesced (nodes uncordoned,
+//! pool paused), and its records are left to the command line. Nothing is rolled back, since an
+//! accidental prune must not move pods.
 
 use std::time::{Duration, Instant};
 
@@ -14,12 +15,12 @@ use osstream_engine::Commit;
 use super::status::Trouble;
 use super::worker::Worker;
 
-/// Coming to rest takes a few writes. A cluster or an account that is gone must not hold up the
-/// deletion of a namespace for good.
+/// Quiescing takes a few writes. This limit keeps a cluster or an account that is gone from
+/// blocking the deletion of a namespace for ever.
 const TIME_LIMIT: Duration = Duration::from_secs(120);
 
 impl Worker {
-    /// Whether the Migration may go.
+    /// Returns whether the finalizer may be removed.
     pub(super) async fn release(&mut self, migration: &Migration) -> kube::Result<bool> {
         let asked = migration.metadata.deletion_timestamp.as_ref().map(|time| time.0);
         let waited = Timestamp::now().duration_since(asked.unwrap_or_default()).unsigned_abs();
@@ -52,7 +53,7 @@ impl Worker {
             let stop = Stop {
                 reason: format!("Migration {} was deleted", self.key),
                 details: vec![format!(
-                    "`osstream resume {pool}` goes on, and `osstream rollback {pool}` undoes it"
+                    "`osstream resume {pool}` continues the move, and `osstream rollback {pool}` undoes it"
                 )],
                 objects: Vec::new(),
             };

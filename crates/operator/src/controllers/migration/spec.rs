@@ -64,7 +64,7 @@ pub(super) fn intent(spec: &MigrationSpec, namespace: &str) -> Result<Intent, Sp
     });
     let policy =
         Policy::from_document(json!(spec.policy)).map_err(|e| SpecError::Policy(e.to_string()))?;
-    // As `--on-failure pause` does, saying what follows a failed gate asks for gates.
+    // Setting `onFailure` turns the gates on, as `--on-failure pause` does.
     let gates = policy.gates.clone().or(spec.policy.on_failure.as_ref().map(|_| <_>::default()));
     Ok(Intent {
         to: spec.to.as_str().into(),

@@ -55,7 +55,7 @@ impl From<Error> for Trouble {
             }
             Error::OutOfReach(_) => Self::new(Refused, "AddressNotAllowed", advised(error.fix())),
             Error::Record(_) => Self::new(Refused, "RecordUnreadable", &error),
-            // Their advice is about the command line's options.
+            // The fixes for these errors name command-line options, so they are left out.
             Error::Kubeconfig { .. } | Error::Unreachable { .. } | Error::Refused { .. } => {
                 Self::new(Blocked, "RequestFailed", &error)
             }
@@ -120,7 +120,8 @@ pub(super) fn of(
         .with(condition::ROLLED_BACK, phase == RolledBack, only_in(RolledBack, "Undone"))
         .degraded_by(&problems)
         .build();
-    // Each new reason is an Event, so these two tell of every phase and every step of a stage.
+    // Each new reason causes an Event, so Ready and Progressing record every phase and every step
+    // of a stage.
     for each in conditions.iter_mut().filter(|each| each.reason.is_empty()) {
         each.reason = match (&*each.type_, &*each.status, record) {
             (condition::READY, ..) => format!("{phase:?}"),
@@ -177,7 +178,7 @@ fn describe(phase: MigrationPhase, current: Option<&Move>, to: &str) -> String {
             )
         }
         (MigrationPhase::Finished, _) => format!("every pool is on {to}"),
-        (MigrationPhase::RolledBack, _) => "it is rolled back until its spec changes".into(),
+        (MigrationPhase::RolledBack, _) => "the move was rolled back; any change of the spec retries it".into(),
         (_, Some(wait)) => format!("{pool}: {wait}"),
         _ => format!("{pool}: {}", record.map_or("not begun".into(), step)),
     }

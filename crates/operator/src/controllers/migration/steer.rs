@@ -1,4 +1,5 @@
-//! What a new spec does to a record: what the command of the same meaning would.
+//! Applies an edited spec to a record, as the equivalent command (`pause`, `resume`, `rollback` and
+//! so on) would.
 
 use jiff::Timestamp;
 use osstream_api::v1alpha1::MigrationSpec;
@@ -22,7 +23,7 @@ pub(super) enum EditRefused {
     CannotContinue(String),
     #[error("{0}; {UNDO_THE_EDIT}")]
     FieldChanged(String),
-    #[error("the move began with {0}, and cannot do without; {UNDO_THE_EDIT}")]
+    #[error("the move began with {0}, which cannot be removed; {UNDO_THE_EDIT}")]
     FieldRemoved(&'static str),
 }
 
@@ -33,7 +34,8 @@ pub(super) struct Wish<'a> {
     pub intent: &'a Result<Intent, SpecError>,
 }
 
-/// The record as the spec would have it, under the same sequence, and what of the spec it refuses.
+/// Returns the record with the spec applied and its sequence unchanged, and the reason if part of
+/// the spec was refused.
 pub(super) fn steer(
     record: &Record,
     wish: &Wish,
@@ -54,7 +56,7 @@ pub(super) fn steer(
         Ok(next) => (next, None),
         Err(refusal) => (record.clone(), Some(refusal)),
     };
-    // Whoever asks for a rollback that cannot be had does not want the move to go on either.
+    // A refused rollback pauses the move, since the user does not want it to continue either.
     let holds = is_set(wish.spec.paused) || (rolls_back && refusal.is_some());
     let is_paused_otherwise = before.paused && before.stopped.is_none() && !was_held;
     if holds && before.stopped.is_some() && next.progress.goal == before.goal {
@@ -95,13 +97,14 @@ fn go_on(record: &Record, intent: &Intent, goal: Goal) -> Result<Record, EditRef
     Ok(next)
 }
 
-/// A command keeps what it does not mention. A spec says all that there is. The error is what
-/// cannot be taken away.
+/// Removes from the plan what the spec no longer has: unlike a command, which keeps what it does
+/// not mention, a spec is complete. The error names a setting that cannot be removed.
 fn take_removals(plan: &mut Plan, intent: &Intent) -> Result<(), &'static str> {
     let (given, was_staged, is_watched) = (&intent.policy, plan.is_staged(), plan.watched);
     let keeps = plan.keep().is_some();
     let ours = &mut plan.policy;
-    // The planner puts a canary before the given stages, and the rest after a canary alone.
+    // The stages that the planner adds: a canary before the given stages, or with none given, a
+    // canary and the remaining nodes.
     let own_stages = match (given.stages.len(), intent.canary.is_some()) {
         (0, _) => 2,
         (_, has_canary) => usize::from(has_canary),

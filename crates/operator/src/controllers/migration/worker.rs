@@ -1,4 +1,5 @@
-//! Looks after one Migration until it is settled. Each pass starts from what is stored.
+//! Reconciles one Migration until it has nothing left to do. Each pass starts from the stored
+//! objects.
 
 use std::rc::Rc;
 use std::sync::Arc;
@@ -31,7 +32,7 @@ const RETRY_SOON: Duration = Duration::from_secs(3);
 /// A plan lists the whole cluster, and a blocker may stand for weeks.
 const FIRST_REPLAN: Duration = Duration::from_secs(10);
 const SLOWEST_REPLAN: Duration = Duration::from_secs(5 * 60);
-/// How often the controller's copy of the Migration is looked at. It costs no request.
+/// How often the controller's cached Migration is checked for changes. This makes no request.
 const GLANCE: Duration = Duration::from_millis(250);
 
 pub(super) struct Worker {
@@ -48,7 +49,7 @@ pub(super) struct Worker {
     wake_at: Option<Instant>,
 }
 
-/// A plan that began nothing.
+/// The last plan that started no move, kept to delay the next one.
 struct LastPlan {
     generation: i64,
     at: Instant,
@@ -158,7 +159,7 @@ impl Worker {
         self.wake_at = self.wake_at.into_iter().chain(time).min();
     }
 
-    /// Always false, for callers that answer whether they are done.
+    /// Schedules another pass. Returns false, for callers that return whether they are done.
     pub(super) fn retry_soon(&mut self) -> bool {
         self.wake_by(Some(Instant::now() + RETRY_SOON));
         false
@@ -207,7 +208,8 @@ impl Worker {
         let wish = Wish { spec: &spec, generation, intent: &intent };
 
         let mut trouble = self.follow(&wish, &mut records, &mut moves).await;
-        // An ended record goes before the next begins, and only once the status tells of its end.
+        // An ended record is released before the next one begins, and only after the status shows
+        // its end.
         let (ended, open): (Vec<_>, Vec<_>) =
             records.into_iter().partition(|(_, record)| record.progress.phase.is_final());
         let mut has_records = !(ended.is_empty() && open.is_empty());
@@ -233,7 +235,7 @@ impl Worker {
         let status = status::of(&migration, moves, trouble);
         self.context.report(&self.api, &migration, status.clone()).await?;
         for (store, record) in ended {
-            // Its driver may still be telling the webhooks, and must not find the record lost.
+            // Its driver may still be calling the webhooks, and must not find the record gone.
             if !self.drivers.is_running(store.key()) {
                 let _ = store.commit(&record.disowned()).await;
             }
@@ -246,7 +248,7 @@ impl Worker {
         Ok(false)
     }
 
-    /// The inner error says why none may be read or believed.
+    /// The Migration's records. The inner error says why they cannot be read or trusted.
     pub(super) async fn records(
         &mut self,
         migration: &Migration,
@@ -268,7 +270,7 @@ impl Worker {
         })
     }
 
-    /// Brings the spec to each record, gives it a driver, and mirrors it.
+    /// Applies the spec to each record, starts its driver, and copies its state into `moves`.
     async fn follow(
         &mut self,
         wish: &Wish<'_>,
@@ -305,7 +307,8 @@ impl Worker {
         trouble
     }
 
-    /// Returns what of the spec the record refuses.
+    /// Commits the spec's changes to the record. Returns the reason if part of the spec was
+    /// refused.
     async fn steer(
         &self,
         wish: &Wish<'_>,
@@ -339,7 +342,7 @@ impl Worker {
         }
     }
 
-    /// The record to begin, if it is a pool's turn and nothing is in its way.
+    /// The record to create, if the earlier pools have moved and nothing blocks the next.
     async fn plan(
         &mut self,
         wish: &Wish<'_>,

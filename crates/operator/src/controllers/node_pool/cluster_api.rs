@@ -28,7 +28,7 @@ use super::provider::{INVALID, Machine, Provider, REVISION, Target, failed, revi
 use crate::conditions::Cause;
 use crate::context::Context;
 
-/// The value of [`PAUSED`] where we set it, and so may take it off.
+/// The value of [`PAUSED`] when this controller set it. It removes no other value.
 const BY_POOL: &str = "spec.pausedUntil";
 
 pub(super) struct ClusterApi<'a> {
@@ -71,7 +71,8 @@ impl Generated {
         self.sets.get(&set.name)
     }
 
-    /// A Machine's own annotations follow its deployment's, so only its template tells its origin.
+    /// Reads an annotation from a Machine's template. The Machine's own annotations follow its
+    /// MachineDeployment, so they do not show what it was created from.
     fn made_for(&self, machine: &DynamicObject, key: &str) -> Option<&String> {
         let (name, (_, templates)) = (self.template_name(machine)?, self.templates.as_ref()?);
         templates.iter().find(|template| template.name_any() == *name)?.annotations().get(key)
@@ -118,7 +119,8 @@ impl<'a> ClusterApi<'a> {
         let [deployments, sets, machines] = kinds
             .map(|kind| Objects::new(&self.context.client, Some(&self.namespace), kind.resource()));
         let selector = self.selector();
-        // A Machine's set is older than the Machine, so this order misses none.
+        // Machines are listed first: a MachineSet is older than its Machines, so no Machine's set
+        // is missed.
         let machines = machines.list(&selector).await?;
         let sets = sets.list(&selector).await?;
         let sets = sets.iter().filter_map(|set| Some((set.name_any(), template_of(set)?.into())));
@@ -130,7 +132,7 @@ impl<'a> ClusterApi<'a> {
         let reference = &self.settings.infrastructure_ref;
         let objects = access::templates(&self.context.client, &self.namespace, reference).await?;
         let mut ours = objects.list(&self.selector()).await?;
-        // The user's own template may carry the label too, having been copied from one of ours.
+        // The user's template may carry the label too, if it was copied from a generated one.
         ours.retain(|template| template.name_any() != reference.name);
         Ok((objects, ours))
     }
@@ -329,7 +331,7 @@ impl Provider for ClusterApi<'_> {
                 }
             });
             let status = &object.data["status"];
-            // Where its cluster cannot be reached, the Machine's own word is all there is.
+            // If the workload cluster is unreachable, only the Machine's status is available.
             let is_running = self.workload.is_none() && status["phase"] == "Running";
             let reported = status["nodeInfo"]["kubeletVersion"].as_str().unwrap_or_default();
             let is_ready = node.is_some_and(nodes::serves) || is_running;
@@ -351,7 +353,7 @@ impl Provider for ClusterApi<'_> {
     }
 }
 
-/// What Cluster API says of a Machine that is not ready, or does not go.
+/// Cluster API's message about a Machine that is not ready, or is stuck in deletion.
 fn complaint(status: &Value) -> Option<String> {
     ["Deleting", "DrainingSucceeded", "Ready"].into_iter().find_map(|type_| {
         let condition = status["conditions"].as_array()?.iter().find(|c| c["type"] == type_)?;

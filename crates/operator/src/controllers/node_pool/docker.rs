@@ -1,7 +1,7 @@
 //! The Docker provider: each machine is a container with a kubelet, which joins this cluster.
 //!
-//! Containers, volumes and Nodes carry their pool's UID, and the Node says how far a removal or an
-//! update has come. Nothing else is remembered.
+//! Containers, volumes and Nodes carry their pool's UID, and the Node records the progress of a
+//! removal or an update. No other state is stored.
 
 mod container;
 mod drains;
@@ -73,7 +73,8 @@ impl<'a> Docker<'a> {
         })
     }
 
-    /// The Nodes come first: they show what still serves even if the engine is away.
+    /// Nodes are listed first, so that the status shows the ready ones even if Docker is
+    /// unreachable.
     async fn read(&mut self) -> Result<Steps<'a>, Cause> {
         let label = format!("{POOL_UID}={}", self.pool.uid().unwrap_or_default());
         let nodes = nodes::list(self.client, &label).await?.into_iter();
@@ -163,7 +164,7 @@ impl Provider for Docker<'_> {
 
     async fn converge(&mut self, target: &Target, wanted: i32) -> Result<(), Cause> {
         let steps = self.steps()?;
-        // Whatever a new container needs is at hand before an old one is touched.
+        // Everything that a new container needs is read before an old one is touched.
         let recipe = Recipe {
             target,
             image: node_image(target),
@@ -199,7 +200,8 @@ impl Provider for Docker<'_> {
     }
 
     async fn dismantle(&mut self) -> Result<bool, Cause> {
-        // No machine is made before a target is accepted, so such a pool needs no engine to go.
+        // No machine is created before a target is accepted, so a pool that never had one can be
+        // deleted without Docker.
         let is_unused = self.pool.status.as_ref().is_some_and(|status| status.target.is_none());
         let steps = match self.read().await {
             Err(_) if is_unused && self.members.as_ref().is_some_and(BTreeMap::is_empty) => {

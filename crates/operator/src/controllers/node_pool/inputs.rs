@@ -155,7 +155,8 @@ pub(super) async fn config_map(
     Ok(found.map(|config_map| text_values(config_map.data)))
 }
 
-/// As the API server itself reports them. Since 1.33 that includes the version that it emulates.
+/// The control plane's version, as the API server reports it. Since 1.33 that includes the version
+/// that it emulates.
 pub(super) async fn control_plane(client: &Client) -> Result<ControlPlane, Cause> {
     let info = client.apiserver_version().await.map_err(failed("read the API server's version"))?;
     let emulated = info.emulation_major.zip(info.emulation_minor);

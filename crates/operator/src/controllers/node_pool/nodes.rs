@@ -19,7 +19,7 @@ pub(super) fn ready_condition(node: &Node) -> Option<&NodeCondition> {
     node.status.as_ref()?.conditions.as_ref()?.iter().find(|condition| condition.type_ == "Ready")
 }
 
-/// Whether it is ready and has been welcomed.
+/// Whether the Node is Ready and has been given its pool's labels.
 pub(super) fn serves(node: &Node) -> bool {
     is_welcomed(node) && ready_condition(node).is_some_and(|ready| ready.status == "True")
 }

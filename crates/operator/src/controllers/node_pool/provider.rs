@@ -1,4 +1,4 @@
-//! What the pool's rules ask of whoever supplies machines.
+//! The interface between the NodePool controller and a supplier of machines.
 
 use jiff::Timestamp;
 use osstream_api::v1alpha1::{NodePool, NodePoolTarget};
@@ -19,8 +19,8 @@ pub(super) const INVALID: &str = "ValidationFailed";
 /// Which [`revision`] a container, Node or template was made for.
 pub(super) const REVISION: &str = "osstream.dev/revision";
 
-/// One pass over one pool. Its methods are called in this order, or `dismantle` alone; `fleet`
-/// comes last whatever has failed.
+/// One pass over one pool. The methods are called in this order, or `tear_down` alone. `fleet` is
+/// called last, even after a failure.
 pub(super) trait Provider {
     /// Reads the machines, and labels the Nodes that have joined.
     async fn look(&mut self, is_paused: bool) -> Result<(), Cause>;
@@ -34,7 +34,8 @@ pub(super) trait Provider {
     async fn prepare(&mut self, target: &mut Target) -> Result<(), Cause>;
     /// Takes the next steps towards `wanted` machines of the target.
     async fn converge(&mut self, target: &Target, wanted: i32) -> Result<(), Cause>;
-    /// Takes the next steps towards nothing, and says whether that is reached.
+    /// Takes the next steps to delete all that the pool created, and returns whether nothing is
+    /// left.
     async fn dismantle(&mut self) -> Result<bool, Cause>;
     /// `None` if the machines could not be seen.
     fn fleet(&self, target: Option<&NodePoolTarget>) -> Option<Vec<Machine>>;
@@ -69,8 +70,9 @@ impl Target {
     }
 }
 
-/// Machines roll when this changes, so it covers what they run and not how the spec came to it.
-/// Stored on machines: a change to this function would roll every pool.
+/// A digest of what machines run; they are replaced when it changes. It covers the resolved values,
+/// not how the spec expressed them. It is stored on machines, so changing this function would roll
+/// every pool.
 pub(super) fn revision(target: &NodePoolTarget) -> String {
     let distribution = target.distribution_version.as_ref().map(|v| v.trim_start_matches('v'));
     short_digest(&json!([target.version, distribution, target.stream, target.image, target.config]))
@@ -85,7 +87,7 @@ pub(super) fn short_digest(value: &Value) -> String {
 #[derive(Clone, Debug, Default)]
 pub(super) struct Machine {
     pub name: String,
-    /// When it was made, or last started anew.
+    /// When it was created, or last restarted for an update.
     pub since: Timestamp,
     pub stream: Option<String>,
     /// What its Node reports; `None` until it has joined.
@@ -93,7 +95,8 @@ pub(super) struct Machine {
     pub is_ready: bool,
     /// It was made from the target, or has been updated to it.
     pub is_current: bool,
-    /// An update in place on Cluster API makes a machine current, but leaves its version.
+    /// On Cluster API, an update in place makes a machine current but leaves its Kubernetes
+    /// version.
     pub has_other_version: bool,
     pub is_leaving: bool,
     /// What it waits for, or what is wrong with it.

@@ -30,7 +30,7 @@ pub(super) struct Findings {
     checks: Vec<(&'static str, Option<Cause>)>,
     pub pause: Option<String>,
     pub wanted: i32,
-    /// The last that passed the checks, in this pass or an earlier one.
+    /// The last target that passed the checks, in this pass or an earlier one.
     pub target: Option<NodePoolTarget>,
     pub fleet: Option<Vec<Machine>>,
     /// What ended the pass early.
@@ -65,7 +65,7 @@ impl Findings {
         }
     }
 
-    /// Keeps a check's result as the condition of this type, and passes it on.
+    /// Records a check's result as the condition of this type, and returns the result.
     pub fn note<T>(&mut self, type_: &'static str, result: Result<T, Cause>) -> Result<T, Cause> {
         self.checks.push((type_, result.as_ref().err().cloned()));
         result
@@ -210,7 +210,8 @@ impl Findings {
         Some(Cause::new(reason, self.notes(is_overdue)))
     }
 
-    /// The image decides which kubelet runs, whatever the spec says.
+    /// Reports nodes whose kubelet has another minor version than the spec. The image decides which
+    /// kubelet runs.
     fn other_kubelet(&self) -> Option<Cause> {
         let minor = |text: &str| parse_version(text).ok().map(|v| (v.major, v.minor));
         let wanted = &self.target.as_ref()?.version;
@@ -226,7 +227,7 @@ impl Findings {
         (!others.is_empty()).then(|| Cause::new("KubeletVersionMismatch", message))
     }
 
-    /// HyperShift's vote: over half of the nodes that have a stream.
+    /// The stream of over half of the nodes that have one, which is HyperShift's rule.
     fn majority(&self) -> Option<StreamRef> {
         let mut votes = BTreeMap::<&String, usize>::new();
         let joined = self.machines().filter(|machine| machine.kubelet.is_some());
@@ -246,7 +247,7 @@ pub(super) fn waits_for_deletion(pool: &NodePool) -> bool {
 fn method(pool: &NodePool) -> &'static str {
     match (pool.spec.management.upgrade_type, pool.spec.platform.type_) {
         (UpgradeType::InPlace, PlatformType::Docker) => {
-            "An update drains each node and starts its container anew from the new image; the Node \
+            "An update drains each node and recreates its container from the new image; the Node \
              and /var stay"
         }
         (UpgradeType::InPlace, PlatformType::ClusterApi) => {
@@ -264,6 +265,6 @@ fn autoscaling(pool: &NodePool) -> Cause {
         (Some(_), PlatformType::Docker) => {
             "Docker has no autoscaler; the size only stays in bounds"
         }
-        (Some(_), PlatformType::ClusterApi) => "the MachineDeployment is open to the autoscaler",
+        (Some(_), PlatformType::ClusterApi) => "the autoscaler sets the MachineDeployment's size",
     })
 }

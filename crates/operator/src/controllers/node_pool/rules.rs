@@ -14,7 +14,7 @@ use crate::conditions::Cause;
 /// Distributions whose release decides the default stream.
 const WITH_RELEASE_DEFAULTS: [&str; 2] = ["openshift", "okd"];
 
-/// Why the pool is paused. A time that cannot be read pauses it, as whoever wrote it meant to.
+/// Why the pool is paused. An unparsable time also pauses it, since its author meant to pause.
 pub(super) fn pause(pool: &NodePool, now: Timestamp) -> Option<String> {
     match pool.spec.paused_until.as_deref()? {
         "false" => None,
@@ -45,8 +45,8 @@ pub(super) struct PoolVersion {
     pub is_change: bool,
 }
 
-/// Changes are checked against the last version that reached every machine, so a roll-out can be
-/// turned back but not overtaken.
+/// Changes are checked against the last version that reached every machine. So a roll-out can be
+/// reverted, but a second upgrade cannot skip past it.
 pub(super) fn version(pool: &NodePool, known: &Resolver) -> Result<PoolVersion, Cause> {
     let refused = |error: distribution::Error| Cause::new(error.reason(), error);
     let bare = |text: &str| text.trim().trim_start_matches('v').to_owned();
@@ -67,7 +67,7 @@ pub(super) fn version(pool: &NodePool, known: &Resolver) -> Result<PoolVersion, 
     Ok(PoolVersion { is_change: present.as_ref() != Some(&kubernetes), kubernetes, field, release })
 }
 
-/// What the choice of a stream and of its image goes by.
+/// The inputs for choosing a pool's stream and image.
 pub(super) struct Choices<'a> {
     pub pool: &'a NodePool,
     pub version: &'a PoolVersion,
@@ -76,7 +76,7 @@ pub(super) struct Choices<'a> {
 }
 
 impl Choices<'_> {
-    /// The pin, or else the stream that the pool already has, or else a default.
+    /// The stream in the spec, or else the one that the pool already has, or else a default.
     pub fn stream(&self, runc: bool) -> Result<Option<String>, Cause> {
         let status = self.pool.status.clone().unwrap_or_default();
         let running = status.os_image_stream.map(|stream| stream.name);
@@ -98,7 +98,7 @@ impl Choices<'_> {
         if runc && name == RHEL_10 {
             return Err(Cause::new(INVALID, StreamError::RuncConflict));
         }
-        // Admission compares only specs, and so misses the first pin of a pool.
+        // Admission compares only specs, so it misses a downgrade when the field is first set.
         if let Some(running) = running.filter(|running| stream::is_downgrade(running, name)) {
             let fix = "create a new NodePool instead";
             let message =
@@ -125,7 +125,7 @@ impl Choices<'_> {
         Ok(default.filter(|stream| is_named || (!is_pinned && self.published(stream).is_ok())))
     }
 
-    /// The pin, or else the stream's image. `None` leaves the choice to the provider.
+    /// The image in the spec, or else the stream's. `None` leaves the choice to the provider.
     pub fn image(&self, stream: Option<&str>) -> Result<Option<String>, Cause> {
         if let Some(pin) = self.pool.spec.platform.pinned_image() {
             return Ok(Some(pin.trim().into()));

@@ -1,7 +1,7 @@
 //! Answers the agents' requests to drain and to uncordon.
 //!
 //! All nodes that drain at one time share one run of the engine, and so one list of the pods. The
-//! requests are on the Nodes, so after a restart this begins again from what it sees.
+//! requests are annotations on the Nodes, so the drains continue after a restart.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -21,7 +21,7 @@ use crate::conditions::printable;
 use crate::drain::{Engine, Standing, Standings};
 use crate::requests::{post_params, why};
 
-/// Marks the cordons that the pool controller set, which are the only ones that it lifts.
+/// Marks the cordons that the pool controller set. It lifts no other cordon.
 const MARK: &str = "machine-config-pool";
 /// Most failures are conflicts with the agent, which writes the same two objects.
 const RETRY: Duration = Duration::from_millis(500);
@@ -30,7 +30,7 @@ const RETRY: Duration = Duration::from_millis(500);
 struct Requests {
     /// Each node, with its request as the agent wrote it.
     drain: BTreeMap<String, String>,
-    /// Its pods have nowhere to go.
+    /// The cluster has one node, whose pods have nowhere to go, so it is not drained.
     is_only_node: bool,
     uncordon: BTreeSet<String>,
 }
@@ -88,7 +88,7 @@ impl Answers {
         Self { nodes: Api::all(client.clone()), progress: Api::all(client) }
     }
 
-    /// Writes each standing as it changes, for as long as it is polled.
+    /// Writes each node's drain state as it changes, for as long as it is polled.
     async fn give(&self, requests: &Requests, mut news: watch::Receiver<Standings>) {
         let (mut uncordoned, mut written) = (BTreeSet::new(), Standings::new());
         loop {
@@ -96,7 +96,7 @@ impl Answers {
             let mut succeeded = |node: &str, result: kube::Result<()>| {
                 match &result {
                     Err(kube::Error::Api(status)) if status.code == 409 => {}
-                    Err(error) => tracing::warn!(node, "cannot answer its agent: {}", why(error)),
+                    Err(error) => tracing::warn!(node, "cannot answer the agent's drain request: {}", why(error)),
                     Ok(()) => {}
                 }
                 failed |= result.is_err();
@@ -136,7 +136,7 @@ impl Answers {
             patch["spec"]["unschedulable"] = json!(null);
         }
         let (reason, message) = match stays {
-            true => ("CordonedByOthers", "someone else cordoned the node, so it stays so"),
+            true => ("CordonedByOthers", "someone else cordoned the node, so it stays cordoned"),
             false => ("Uncordoned", "the node takes pods again"),
         };
         self.note(name, |status| {

@@ -24,8 +24,9 @@ pub(super) fn by_name(nodes: impl IntoIterator<Item = ManagedNode>) -> Nodes {
     nodes.into_iter().map(|node| (node.name().to_owned(), Arc::new(node))).collect()
 }
 
-/// The nodes, a signal of their changes, and the work that keeps both current. The first change
-/// is the first full list. A heartbeat is no change, so these copies have no resource version.
+/// Returns the nodes, a signal of their changes, and the future that keeps both current. The first
+/// signal follows the first full list. Resource versions are dropped, so that a heartbeat does not
+/// count as a change.
 pub(super) fn follow(
     client: Client,
 ) -> (watch::Receiver<Nodes>, mpsc::Receiver<()>, BoxFuture<'static, ()>) {
@@ -63,7 +64,7 @@ pub(super) fn follow(
             }
         });
         if changed {
-            // A full channel already says so.
+            // If the channel is full, a signal is already pending.
             let _ = signal.try_send(());
         }
         std::future::ready(())
@@ -71,8 +72,8 @@ pub(super) fn follow(
     (receiver, changes, work.boxed())
 }
 
-/// The custom pool that a new machine was booted into, until it has been given its labels.
-/// The machine says so itself, so it is never believed about the control plane's pools.
+/// The custom pool that a new machine was booted into, until the Node has that pool's labels. The
+/// machine writes this annotation itself, so it is never trusted to name a control plane pool.
 pub(super) fn booted_into<'a>(pools: &Membership, node: &'a ManagedNode) -> Option<&'a str> {
     if VOTING_ROLES.iter().any(|role| node.labels().contains_key(*role))
         || node.annotations().contains_key(node_annotation::POOL_LABELS_APPLIED)

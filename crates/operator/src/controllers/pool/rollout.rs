@@ -21,7 +21,7 @@ use super::target::Goal;
 use crate::conditions::Cause;
 use crate::membership::Membership;
 
-/// Steers evicted pods away from nodes that have yet to be drained.
+/// A `PreferNoSchedule` taint, which keeps evicted pods off nodes that have yet to be drained.
 pub(super) const AWAITING_TAINT: &str = "UpdateInProgress";
 
 pub(super) const PAUSED: &str = "Paused";
@@ -32,9 +32,9 @@ pub(super) const INVALID_SELECTOR: &str = "InvalidNodeSelector";
 pub(super) struct Rollout {
     pub members: Vec<Arc<ManagedNode>>,
     pub edits: Vec<Edit>,
-    /// Why no further node starts, where one waits to.
+    /// Why no further node starts its update.
     pub hold: Option<Cause>,
-    /// Every node has the goal and is ready.
+    /// Every node has the desired version and is ready.
     pub is_complete: bool,
 }
 
@@ -55,7 +55,7 @@ pub(super) fn is_failing(node: &ManagedNode) -> bool {
     node.state().is_some_and(NodeState::is_failing)
 }
 
-/// A node that was never given a config has nothing left to do.
+/// Whether no update is under way. That includes a node that was never given a config.
 fn is_at_rest(node: &ManagedNode) -> bool {
     match node.desired() {
         Some(desired) => has(node, &desired),
@@ -84,7 +84,7 @@ fn has_agent(node: &ManagedNode) -> bool {
 }
 
 impl Rollout {
-    /// `own_node` hosts this operator.
+    /// `own_node` is the Node that this operator runs on.
     pub fn plan(
         pool: &MachineConfigPool,
         goal: &Goal,
@@ -93,7 +93,7 @@ impl Rollout {
         own_node: Option<&str>,
     ) -> Self {
         let name = pool.name_any();
-        // The control plane has no member to spare for both at once.
+        // A master and an arbiter must not be down together, or etcd would lose its quorum.
         let partner = [(MASTER, ARBITER), (ARBITER, MASTER)].into_iter().find(|(p, _)| *p == name);
         let (mut members, mut edits, mut partners_down) = (Vec::new(), Vec::new(), Vec::new());
         for node in nodes.values() {
@@ -232,7 +232,8 @@ fn edit(node: &Arc<ManagedNode>, starts: Option<&NodeVersion>, awaits: bool) -> 
     (patch != json!({})).then(|| Edit { node: node.clone(), patch, starts: starts.cloned() })
 }
 
-/// Once only, so that a person can still move the node to another pool.
+/// Gives a new node the labels of the pool that it booted into. This happens once, so that an
+/// administrator can still move the node to another pool.
 fn welcome(pool: &MachineConfigPool, node: &Arc<ManagedNode>) -> Edit {
     let labels = pool.spec.node_selector.as_ref().and_then(|s| s.match_labels.clone());
     let patch = json!({"metadata": {

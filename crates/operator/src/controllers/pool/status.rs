@@ -42,7 +42,7 @@ pub(super) fn of(
     status.ready_machine_count = count(&|node| updated(node) && is_ready(node));
     status.unavailable_machine_count = count(&is_unavailable);
     status.degraded_machine_count = count(&is_failing);
-    // Both stay as they are through a roll-out: they say what last reached every node.
+    // These two fields do not change during a roll-out: they name what last reached every node.
     if let Some(version) = goal.as_ref().ok().filter(|_| rollout.is_complete) {
         status.configuration = pool.spec.configuration.clone();
         status.os_image_stream = version.stream.clone().map(|name| StreamRef { name });

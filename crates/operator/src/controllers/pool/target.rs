@@ -1,4 +1,4 @@
-//! What a pool's nodes should run, once it exists.
+//! Finds the version that a pool's nodes should run, or what is still missing for it.
 
 use kube::{Api, ResourceExt};
 use osstream_api::machine_configuration::{
@@ -15,7 +15,7 @@ pub(super) const AWAITING_RENDER: &str = "AwaitingRender";
 /// The version to roll out, or what is missing.
 pub(super) type Goal = Result<NodeVersion, Cause>;
 
-/// With the architectures that a layered image was built for.
+/// Also returns the architectures that a layered image was built for.
 pub(super) async fn of(
     context: &Context,
     pool: &MachineConfigPool,
@@ -31,7 +31,8 @@ pub(super) async fn of(
         return unrendered(format!("MachineConfig {config} does not exist"));
     };
     let stream = rendered.annotations().get(STREAM).cloned();
-    // Otherwise one edit that both turns the stream back and unpauses would move one more node.
+    // Waits for the render of the new stream. Otherwise one edit that both reverts the stream and
+    // unpauses the pool would update one more node.
     if let Some(named) = pool.spec.os_image_stream.as_ref()
         && context.settings.gates.os_streams
         && stream.as_ref().is_some_and(|rendered| *rendered != named.name)

@@ -87,7 +87,7 @@ fn nodes_start_in_order_and_within_the_limit() {
         (json!(3), &["to:new state:Degraded", "", ""], ""),
         (json!(3), &["to:new state:Unreconcilable", ""], ""),
         (json!(1), &["", "to:bad state:Degraded"], "b"),
-        // These cost no availability.
+        // These updates take no further node down.
         (json!(1), &["", "to:bad state:Working cordoned"], "b"),
         (json!(1), &["down", "to: has:new"], "b"),
         (json!("many"), &[""], ""),

@@ -15,8 +15,8 @@ use crate::catalog::inputs::Reader;
 use crate::conditions::Cause;
 use crate::context::Context;
 
-/// Each pool's last image and its stream label. A pool is reconciled at every step of a roll-out,
-/// and must not degrade because a registry was away at one of them.
+/// Caches each pool's last image and its stream label. A pool is reconciled at every step of a
+/// roll-out, and must not degrade because the registry was briefly unreachable.
 #[derive(Default)]
 pub(super) struct Labels(Mutex<HashMap<String, (String, Option<String>)>>);
 

@@ -80,7 +80,8 @@ async fn put(
     }
 }
 
-/// The condition clears last, so that whoever sees it clear also sees the new config.
+/// Points the pool at a new rendered config. `RenderDegraded` is cleared last, so that whoever sees
+/// it clear also sees the new config.
 pub(super) async fn adopt(
     context: &Context,
     pool: &MachineConfigPool,

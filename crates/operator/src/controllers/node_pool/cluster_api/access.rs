@@ -22,7 +22,8 @@ use crate::survey::Survey;
 
 pub(super) const MISSING_CRD: &str = "MissingCRD";
 const UNREACHABLE: &str = "ClusterUnreachable";
-/// A cluster that hangs must not hold one of the controller's few turns for minutes.
+/// An unresponsive cluster must not occupy one of the controller's few concurrent reconciles for
+/// minutes.
 const PATIENCE: Duration = Duration::from_secs(15);
 
 /// MachineDeployment, MachineSet and Machine, in the newest version that is served.

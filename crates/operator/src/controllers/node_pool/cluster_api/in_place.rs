@@ -19,7 +19,7 @@ use crate::controllers::node_pool::provider::{Target, short_digest};
 use crate::controllers::node_pool::report::IN_PLACE_FAILED;
 use crate::kinds::{self, Kind};
 
-/// Marks a pause that we set, which is the only kind that we lift.
+/// Marks a pause that this controller set. It lifts no other pause.
 const PAUSED_BY: &str = "osstream.dev/paused-for";
 const CONFIG_KINDS: [Kind; 2] = [kinds::MACHINE_CONFIG, kinds::RUNTIME_CONFIG];
 /// With its prefix, the MachineConfigPool's name must be a label value.
@@ -51,7 +51,7 @@ fn config_name(pool: &NodePool, document: &Document) -> String {
     format!("{}-{}-{}", document.name, name_of(pool), short_digest(&document.spec))
 }
 
-/// Says whether every node has the target.
+/// Writes the MachineConfigPool and its configs. Returns whether every node has the target.
 pub(super) async fn apply(
     client: &Client,
     pool: &NodePool,
@@ -116,7 +116,7 @@ fn holds<'a>(object: &'a DynamicObject, type_: &str) -> Option<&'a str> {
     Some(found["message"].as_str().unwrap_or_default())
 }
 
-/// New ones are written before old ones go, so that no node passes through a state with neither.
+/// New configs are written before old ones are deleted, so that no render has neither.
 async fn write_configs(
     client: &Client,
     pool: &NodePool,

@@ -1,4 +1,4 @@
-//! The objects that a pool is in Cluster API's terms.
+//! Builds the Cluster API manifests of a NodePool.
 
 use kube::api::DynamicObject;
 use kube::{Resource, ResourceExt};
@@ -14,7 +14,7 @@ use crate::controllers::node_pool::provider::{REVISION, Target, revision, short_
 /// With its digest, a template's name stays a valid label value, as some providers need.
 const LONGEST_PREFIX: usize = 52;
 
-/// On a template: a digest of all that calls for new machines, apart from its own spec.
+/// On a template: a digest of everything that requires new machines, apart from its own spec.
 const CAUSES: &str = "osstream.dev/causes";
 /// On a template: the [`versions`] that its machines boot.
 pub(super) const VERSIONS: &str = "osstream.dev/versions";
@@ -24,8 +24,9 @@ pub(super) fn versions(target: &NodePoolTarget) -> String {
     short_digest(&json!([target.version, distribution]))
 }
 
-/// A provider's upgrade can change how every template is served, and so the name that we would
-/// give. The stored copy is served in the new way too, so the two can still be compared.
+/// Whether a stored template creates the same machines as the wanted one. A provider's upgrade can
+/// change how every template is served, and so the name derived from it. The stored copy is served
+/// in the new form too, so the specs can still be compared.
 pub(super) fn makes_the_same(stored: &DynamicObject, wanted: &Value) -> bool {
     json!(stored.annotations().get(CAUSES)) == wanted["metadata"]["annotations"][CAUSES]
         && stored.data["spec"] == wanted["spec"]
@@ -36,7 +37,8 @@ fn labels(pool: &NodePool) -> Value {
 }
 
 fn metadata(pool: &NodePool, name: &str, annotations: Value) -> Value {
-    // Not as the controller: Cluster API adds the Cluster as an owner of both.
+    // Not a controller reference: Cluster API also adds the Cluster as an owner of the template and
+    // the MachineDeployment.
     let owners = Vec::from_iter(pool.owner_ref(&()));
     pruned(json!({
         "namespace": pool.namespace(), "name": name, "labels": labels(pool),
@@ -53,8 +55,8 @@ pub(super) fn pruned(mut value: Value) -> Value {
     value
 }
 
-/// A copy of `base`, which has its image already. Its name covers all that calls for new machines,
-/// so a MachineSet is up to date exactly if it has this template.
+/// A copy of `base`, which already has its image. The name is a digest of everything that requires
+/// new machines, so a MachineSet is up to date exactly if it has this template.
 pub(super) fn template(
     pool: &NodePool,
     settings: &ClusterApiPlatform,
@@ -116,7 +118,7 @@ pub(super) fn deployment(
         AUTOSCALER_MAX: spec.auto_scaling.map(|bounds| bounds.max.to_string()),
         NODE_STREAM_ANNOTATION: target.resolved.stream,
     });
-    // No drain timeout is set, since Cluster API would then pass over a budget.
+    // No drain timeout is set, since Cluster API would bypass PodDisruptionBudgets when it expired.
     pruned(json!({
         "apiVersion": api_version,
         "kind": "MachineDeployment",

@@ -1,4 +1,4 @@
-//! Objects of one foreign kind, as JSON.
+//! Reads and writes the objects of one kind that another project defines, as JSON.
 
 use kube::api::{ApiResource, DeleteParams, DynamicObject, ListParams, Patch};
 use kube::{Api, Client, ResourceExt};
@@ -8,7 +8,7 @@ use crate::conditions::Cause;
 use crate::controllers::node_pool::provider::{failed, short_digest};
 use crate::requests::{patch_params, unless_gone};
 
-/// A digest of what we last applied, by which a field that we no longer want is noticed.
+/// A digest of the last applied manifest, so that removing a field also causes a write.
 const APPLIED: &str = "osstream.dev/applied";
 
 #[derive(Clone)]

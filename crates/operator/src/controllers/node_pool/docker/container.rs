@@ -19,7 +19,7 @@ pub struct DockerSettings {
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub enum Privileges {
-    /// As kind has it.
+    /// A privileged container, as kind uses.
     #[default]
     Privileged,
     /// For hosts that cannot grant everything.
@@ -74,7 +74,8 @@ impl Host {
         }
     }
 
-    /// The operator's proxy variables, in both cases. Nodes reach each other and `direct` without.
+    /// The operator's proxy variables, in upper and lower case. The nodes' subnets and the host
+    /// `direct` bypass the proxy.
     pub fn proxy(&self, variable: impl Fn(&str) -> Option<String>, direct: &str) -> Vec<String> {
         let read = |name: &str| {
             let given = |name: &str| variable(name).filter(|value| !value.is_empty());
@@ -158,7 +159,7 @@ mod tests {
 
     use super::*;
 
-    /// As the engine gets it.
+    /// The request body, as Docker receives it.
     fn sent(mode: Mode, privileges: &str, host: &Host) -> Value {
         let privileges = privileges.parse().unwrap();
         let settings = DockerSettings { host: String::new(), network: "kind".into(), privileges };

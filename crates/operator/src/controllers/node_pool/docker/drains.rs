@@ -1,4 +1,5 @@
-//! Drains the Nodes that carry [`DRAINING`]. The label is the whole request, so a restart goes on.
+//! Drains the Nodes that have the label [`DRAINING`]. The label is the only state, so a drain
+//! continues after a restart.
 
 use std::collections::BTreeSet;
 
@@ -17,14 +18,14 @@ use crate::drain::{Engine, Standing, Standings};
 pub(super) const DRAINING: &str = "osstream.dev/draining";
 pub(super) const FOR_REMOVAL: &str = "removal";
 pub(super) const FOR_UPDATE: &str = "update";
-/// Marks the cordons that we set, which are the only ones that we lift.
+/// Marks the cordons that this controller set. It lifts no other cordon.
 pub(super) const MARK: &str = "node-pool";
 
 #[derive(Clone)]
 pub(in crate::controllers::node_pool) struct Drains(watch::Receiver<Standings>);
 
 impl Drains {
-    /// Also returns the work, which never ends.
+    /// Also returns the future that runs the drains, which never ends.
     pub fn new(context: &Context) -> (Self, BoxFuture<'static, ()>) {
         let (standings, drains) = watch::channel(Standings::new());
         if context.settings.docker.is_none() {

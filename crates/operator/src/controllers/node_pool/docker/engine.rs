@@ -116,7 +116,7 @@ impl Engine {
             let pull = self.docker.create_image(Some(options), None, None);
             let pulled =
                 tokio::time::timeout(PULL_TIMEOUT, pull.try_for_each(async |_| Ok(()))).await;
-            let pulled = pulled.map_err(|_| unusable(format!("no end after {PULL_TIMEOUT:?}")))?;
+            let pulled = pulled.map_err(|_| unusable(format!("timed out after {PULL_TIMEOUT:?}")))?;
             pulled.map_err(|error| unusable(words(&error)))?;
             found = self.docker.inspect_image(image).await;
         }

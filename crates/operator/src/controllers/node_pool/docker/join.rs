@@ -150,7 +150,7 @@ pub(super) fn configured_files(config: &Config) -> Result<Vec<File>, Cause> {
     Ok(files)
 }
 
-/// A field that says something, and is not one of these.
+/// The first field that has a non-empty value and is not in `known`.
 fn other_field<'a>(object: &'a Value, known: &[&str]) -> Option<&'a str> {
     let unset = [json!(null), json!(false), json!(""), json!([]), json!({})];
     let mut fields = object.as_object()?.iter();

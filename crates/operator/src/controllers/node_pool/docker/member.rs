@@ -12,8 +12,8 @@ use super::rollout::Candidate;
 use crate::controllers::node_pool::nodes;
 use crate::controllers::node_pool::provider::{Machine, REVISION};
 
-/// On a drained Node whose container is being made anew: the last heartbeat of the old kubelet,
-/// whose `Ready` the Node shows until the new one speaks.
+/// On a drained Node whose container is being recreated: the old kubelet's last heartbeat. The Node
+/// keeps showing that kubelet's `Ready` until the new one reports.
 pub(super) const RESTARTED_AFTER: &str = "osstream.dev/restarted-after";
 
 #[derive(Default)]
@@ -39,7 +39,8 @@ impl Member {
         }
     }
 
-    /// Its pods come back with it, so the rest of the pass must not take it for stopped.
+    /// Records that the container was started. Its pods come back with it, so the rest of the pass
+    /// must not treat it as stopped.
     pub fn note_start(&mut self) {
         if let Some(container) = &mut self.container {
             container.state = Some(State::RUNNING);
@@ -50,17 +51,17 @@ impl Member {
         self.state() == Some(State::EXITED)
     }
 
-    /// Its making was interrupted, or has failed.
+    /// Whether its creation was interrupted or failed.
     pub fn never_started(&self) -> bool {
         self.state() == Some(State::CREATED)
     }
 
-    /// Nothing is left of it but a dead Node.
+    /// Whether only a Node that is not ready remains, with no container or volume.
     pub fn is_lost(&self) -> bool {
         self.container.is_none() && !self.has_volume && self.is_down()
     }
 
-    /// What its container was made for, or without one what its Node says.
+    /// A label of its container, or without a container the same annotation of its Node.
     pub fn made_for(&self, key: &str) -> Option<&str> {
         let found = match &self.container {
             Some(container) => container.labels.as_ref()?.get(key),

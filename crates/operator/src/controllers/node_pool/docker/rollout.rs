@@ -1,4 +1,5 @@
-//! Which machines to make, update and remove next. Cluster API decides that for its own.
+//! Which Docker machines to create, update and remove next. On Cluster API, its own controllers
+//! decide that.
 
 use std::cmp::Reverse;
 
@@ -33,7 +34,8 @@ impl Pace {
         let unavailable = amount(given.max_unavailable, 0).rounded_down(wanted) as usize;
         match replace.strategy {
             ReplaceStrategy::OnDelete => Self::OnDelete,
-            // With room on neither side nothing could move, so Kubernetes allows one down.
+            // With both limits at zero nothing could be replaced, so one may be unavailable, as in
+            // a Deployment.
             _ if surge == 0 => Self::Rolling { surge, unavailable: unavailable.max(1) },
             _ => Self::Rolling { surge, unavailable },
         }
@@ -43,7 +45,7 @@ impl Pace {
 #[derive(Clone, Debug, Default)]
 pub(super) struct Candidate {
     pub machine: Machine,
-    /// A person, or a migration, wants it to go first.
+    /// An administrator or a migration has marked it to be removed first.
     pub is_marked: bool,
     /// Its update in place has begun.
     pub is_updating: bool,
@@ -64,7 +66,7 @@ pub(super) fn next(all: &[Candidate], wanted: usize, pace: Pace) -> Steps {
     let names = |some: &[&Candidate]| some.iter().map(|c| c.machine.name.clone()).collect();
     let ready = |some: &[&Candidate]| some.iter().filter(|c| c.machine.is_ready).count();
 
-    // Those that the roll-out replaces are set apart, and the others are only counted.
+    // `old` are the machines that the roll-out replaces; `kept` count towards the pool's size.
     let (old, mut kept): (Vec<_>, Vec<_>) = staying.into_iter().partition(|c| match pace {
         Pace::Rolling { .. } => !c.machine.is_current,
         Pace::OnDelete => !c.machine.is_current && c.is_marked,
@@ -79,7 +81,8 @@ pub(super) fn next(all: &[Candidate], wanted: usize, pace: Pace) -> Steps {
             let outdated = all.iter().filter(|c| !c.machine.is_current).count();
             steps.create = steps.create.min((wanted + surge).saturating_sub(kept.len() + outdated));
             let least = wanted.saturating_sub(unavailable);
-            // Unready machines go no faster than ready ones: they may only be cut off for a moment.
+            // Unready machines are removed no faster than ready ones, since they may only be
+            // unreachable for a moment.
             let may_go = (old.len() + ready(&kept)).saturating_sub(least);
             let mut ready_spare = (ready(&old) + ready(&kept)).saturating_sub(least);
             let going = old.iter().filter(|c| {

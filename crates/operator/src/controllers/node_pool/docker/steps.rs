@@ -1,4 +1,4 @@
-//! What is done to one machine. Each step can be cut short and taken again.
+//! The operations on one Docker machine. Each can be interrupted and repeated.
 
 use std::collections::BTreeMap;
 
@@ -93,7 +93,8 @@ impl Steps<'_> {
         nodes::welcome(self.client, self.pool, node, stream.as_deref()).await
     }
 
-    /// Goes on with whatever was begun for the machine, and says whether it still exists.
+    /// Continues any removal or update that was begun, and returns whether the machine still
+    /// exists.
     pub async fn carry_on(
         &self,
         name: &str,
@@ -116,7 +117,8 @@ impl Steps<'_> {
             self.update(name, member, recipe).await?;
         } else if member.has_exited() && member.node.is_some() && member.restarted_after().is_none()
         {
-            // As after a restart of the engine. One that never joined stays down, with its log.
+            // The container stopped, as after a restart of Docker. One that never joined stays
+            // stopped, so that its log can be read.
             self.engine.start(name).await?;
             member.note_start();
         }
@@ -159,7 +161,7 @@ impl Steps<'_> {
         Ok(false)
     }
 
-    /// Drains a machine, and then makes its container anew around the same volume.
+    /// Drains a machine, and then recreates its container with the same volume.
     pub async fn update(
         &self,
         name: &str,
@@ -174,7 +176,7 @@ impl Steps<'_> {
             self.engine.remove(name).await?;
             member.container = None;
         }
-        // Read again, as the old kubelet may have spoken to the last.
+        // The Node is read again, since the old kubelet may have sent a heartbeat while it stopped.
         let node = Api::<Node>::all(self.client.clone()).get_opt(name).await;
         member.node = node.map_err(failed("read a Node"))?;
         let change = json!({"metadata": {
@@ -187,13 +189,14 @@ impl Steps<'_> {
         self.boot(name, recipe).await
     }
 
-    /// Why a machine is not ready. A running one's log is only pointed to, as it keeps changing.
+    /// Why a machine is not ready. A running container's log is not quoted, since the message would
+    /// keep changing.
     pub async fn diagnosis(&self, name: &str, member: &Member) -> String {
         if !member.has_exited() {
             return format!("see `docker logs {name}`");
         }
         match self.engine.last_words(name).await {
-            Some(line) => format!("its container has exited, after saying: {line}"),
+            Some(line) => format!("its container has exited; its last log line is: {line}"),
             None => "its container has exited".into(),
         }
     }
