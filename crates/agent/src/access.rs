@@ -8,12 +8,12 @@ use crate::os::{KUBELET_AUTH, OSTREE_AUTH};
 
 pub(crate) const ANCHORS: &str = "/etc/pki/ca-trust/source/anchors";
 pub(crate) const REGISTRY_TRUST: &str = "/etc/containers/certs.d";
-pub(crate) const MORE_MIRRORS: &str = "/etc/containers/registries.conf.d";
-const PLACES: [&str; 9] = [
+pub(crate) const REGISTRIES_DIR: &str = "/etc/containers/registries.conf.d";
+const REGISTRY_PATHS: [&str; 9] = [
     KUBELET_AUTH,
     OSTREE_AUTH[1],
     REGISTRIES,
-    MORE_MIRRORS,
+    REGISTRIES_DIR,
     REGISTRY_TRUST,
     ANCHORS,
     "/etc/containers/policy.json",
@@ -23,14 +23,15 @@ const PLACES: [&str; 9] = [
 
 /// The part of a change that is written only for the pull, and reverted after it. No service is
 /// reloaded for it.
-pub(crate) fn lent(change: &Change) -> Change {
-    let mut lent = Change::default();
+pub(crate) fn for_pull(change: &Change) -> Change {
+    let mut pull_files = Change::default();
     if change.brings_software() {
-        let is_access = |path: &&String| PLACES.iter().any(|p| Path::new(path).starts_with(p));
-        lent.paths = change.paths.iter().filter(is_access).cloned().collect();
+        let is_access =
+            |path: &&String| REGISTRY_PATHS.iter().any(|p| Path::new(path).starts_with(p));
+        pull_files.paths = change.paths.iter().filter(is_access).cloned().collect();
     }
-    if lent.paths.iter().any(|path| path.starts_with(ANCHORS)) {
-        lent.refreshes.insert(Refresh::Trust);
+    if pull_files.paths.iter().any(|path| path.starts_with(ANCHORS)) {
+        pull_files.refreshes.insert(Refresh::Trust);
     }
-    lent
+    pull_files
 }

@@ -26,8 +26,8 @@ pub(crate) struct Change {
     #[serde(default)]
     pub adopted: BTreeSet<String>,
     /// Paths that must be checked, and perhaps written again, after the new deployment has booted.
-    #[serde(default)]
-    pub unsettled: BTreeSet<String>,
+    #[serde(default, rename = "unsettled")]
+    pub post_boot_paths: BTreeSet<String>,
     pub drains: bool,
     pub reboots: bool,
     /// The reloads and restarts that make the new files take effect without a reboot.
@@ -101,7 +101,7 @@ impl Change {
             }
         }
         match change.brings_software() {
-            true => change.note_unsettled(host, new)?,
+            true => change.find_post_boot_paths(host, new)?,
             false => new.require_owners()?,
         }
         for unit in old.enabled.keys().chain(new.enabled.keys()).collect::<BTreeSet<_>>() {
@@ -137,14 +137,14 @@ impl Change {
     /// Finds the paths to write again after the reboot. When a file equals the old OS's default,
     /// ostree treats it as unmodified and replaces it with the new default. A file that was edited
     /// by hand is carried over, and is left alone.
-    fn note_unsettled(&mut self, host: &Host, new: &Config) -> Result<(), Error> {
+    fn find_post_boot_paths(&mut self, host: &Host, new: &Config) -> Result<(), Error> {
         self.paths.extend(new.unowned.keys().cloned());
-        self.unsettled.extend(new.unowned.keys().cloned());
+        self.post_boot_paths.extend(new.unowned.keys().cloned());
         for (path, entry) in &new.entries {
             if files::os_default(host, path).is_ok_and(|default| default.satisfies(entry))
                 && (self.paths.contains(path) || host.entry(path)?.satisfies(entry))
             {
-                self.unsettled.insert(path.clone());
+                self.post_boot_paths.insert(path.clone());
             }
         }
         Ok(())

@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use crate::host::{Entry, Owner};
 use crate::units::UNIT_DIR;
-use crate::{Error, Host, Target};
+use crate::{Error, Host, RenderedConfig};
 
 pub(crate) const SHADOW: &str = "/etc/shadow";
 /// The only user whose keys and password follow the config.
@@ -56,7 +56,7 @@ pub(crate) fn words(line: &str) -> Vec<String> {
 }
 
 impl Config {
-    pub fn read(host: &Host, target: &Target) -> Result<Self, Error> {
+    pub fn read(host: &Host, target: &RenderedConfig) -> Result<Self, Error> {
         let name = &target.version.config;
         Self::read_unnamed(host, target).map_err(|error| match error {
             Error::Unreconcilable(why) => Error::Unreconcilable(format!("{name}: {why}")),
@@ -64,7 +64,7 @@ impl Config {
         })
     }
 
-    fn read_unnamed(host: &Host, target: &Target) -> Result<Self, Error> {
+    fn read_unnamed(host: &Host, target: &RenderedConfig) -> Result<Self, Error> {
         let spec = &target.spec;
         let document = ignition::canonical(spec.config.as_ref()).map_err(unreconcilable)?;
         host_rules::check_ignition(&document).map_err(unreconcilable)?;
@@ -215,8 +215,8 @@ fn number(fields: &[String], at: usize) -> Result<u32, Error> {
 /// another pool, or have had no config at all.
 pub(crate) fn check_reconcilable(
     host: &Host,
-    old: Option<&Target>,
-    new: &Target,
+    old: Option<&RenderedConfig>,
+    new: &RenderedConfig,
 ) -> Result<(), Error> {
     let refuse = |why: String| {
         let name = &new.version.config;

@@ -16,7 +16,7 @@ use crate::{Error, Host, systemd};
 
 /// The backup directories, for `/etc` and for all other paths. ostree copies the first into the new
 /// deployment with the rest of `/etc`, so both deployments have it.
-const KEPT: [&str; 2] = ["/etc/.osstream-undo", "/var/lib/osstream/undo"];
+const BACKUP_DIRS: [&str; 2] = ["/etc/.osstream-undo", "/var/lib/osstream/undo"];
 /// What a path held before any config named it.
 const ORIGINALS: &str = "/var/lib/osstream/originals";
 
@@ -33,8 +33,8 @@ pub(crate) struct Undo {
     reenabled: BTreeSet<String>,
 }
 
-fn kept(index: usize, path: &str) -> String {
-    format!("{}/{index}", KEPT[usize::from(!path.starts_with("/etc/"))])
+fn backup_path(index: usize, path: &str) -> String {
+    format!("{}/{index}", BACKUP_DIRS[usize::from(!path.starts_with("/etc/"))])
 }
 
 /// What the path should hold under `new`. A path that has left the config gets its original back.
@@ -87,7 +87,7 @@ fn with_passwords(shadow: Entry, old: &Config, new: &Config) -> Result<Entry, Er
 impl Undo {
     pub fn before(host: &Host, change: &Change) -> Result<Self, Error> {
         // A deployment that was booted by hand may still hold the backups of an earlier update.
-        forget(host)?;
+        delete_backups(host)?;
         let mut undo = Self { reenabled: change.reenabled.clone(), ..Self::default() };
         for path in &change.paths {
             undo.files.insert(path.clone(), host.entry(path)? != Entry::Absent);
@@ -107,7 +107,7 @@ impl Undo {
         old: &Config,
         new: &Config,
     ) -> Result<(), Error> {
-        KEPT.into_iter().try_for_each(|dir| host.make_private_dir(dir))?;
+        BACKUP_DIRS.into_iter().try_for_each(|dir| host.make_private_dir(dir))?;
         let units = |wanted| change.units.iter().filter(move |(_, enabled)| **enabled == wanted);
         // Units are disabled first, while their old files still say which links to remove.
         units(Some(false)).try_for_each(|(unit, _)| systemd::set_enabled(host, unit, false))?;
@@ -116,12 +116,12 @@ impl Undo {
             save_original(host, path, &host.entry(path)?)?;
         }
         for (index, (path, existed)) in self.files.iter().enumerate() {
-            let kept = kept(index, path);
-            if *existed && host.entry(&kept)? == Entry::Absent {
-                host.duplicate(path, &kept)?;
+            let backup = backup_path(index, path);
+            if *existed && host.entry(&backup)? == Entry::Absent {
+                host.duplicate(path, &backup)?;
             }
             if new.entries.contains_key(path) && !old.entries.contains_key(path) {
-                save_original(host, path, &host.entry(&kept)?)?;
+                save_original(host, path, &host.entry(&backup)?)?;
             }
             host.put(path, &wanted(host, old, new, path)?)?;
         }
@@ -139,16 +139,16 @@ impl Undo {
         let mut unlinked = units(false).map(|(unit, _)| unit).chain(&self.reenabled);
         unlinked.try_for_each(|unit| systemd::set_enabled(host, unit, false))?;
         for (index, (path, existed)) in self.files.iter().enumerate() {
-            let kept = kept(index, path);
-            host.tidy_beside(path)?;
+            let backup = backup_path(index, path);
+            host.remove_temporary(path)?;
             if !existed {
                 host.remove(path)?;
-            } else if host.entry(&kept)? != Entry::Absent {
-                host.rename(&kept, path)?;
+            } else if host.entry(&backup)? != Entry::Absent {
+                host.rename(&backup, path)?;
             }
         }
         for dir in self.directories.iter().rev() {
-            host.tidy_beside(dir)?;
+            host.remove_temporary(dir)?;
             host.remove_dir_if_empty(dir)?;
         }
         units(true).try_for_each(|(unit, _)| systemd::enable_if_present(host, unit))?;
@@ -173,8 +173,10 @@ pub(crate) fn relabel<'a>(
 }
 
 /// Deletes the backups of the old files.
-pub(crate) fn forget(host: &Host) -> Result<(), Error> {
-    KEPT.into_iter().try_for_each(|dir| host.tidy_beside(dir).and_then(|()| host.remove_tree(dir)))
+pub(crate) fn delete_backups(host: &Host) -> Result<(), Error> {
+    BACKUP_DIRS
+        .into_iter()
+        .try_for_each(|dir| host.remove_temporary(dir).and_then(|()| host.remove_tree(dir)))
 }
 
 pub(crate) fn refresh(host: &Host, change: &Change) -> Result<(), Error> {

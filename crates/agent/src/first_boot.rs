@@ -7,7 +7,7 @@ use osstream_layering::{ARCHITECTURES, Architecture};
 use osstream_machine_config::keys::STREAM;
 
 use crate::journal::{CURRENT, load};
-use crate::{Error, Host, Target};
+use crate::{Error, Host, RenderedConfig};
 
 /// The config without its Ignition part. The file exists until the first boot has applied the
 /// config's OS settings.
@@ -20,7 +20,7 @@ fn annotations(host: &Host) -> Result<BTreeMap<String, String>, Error> {
 }
 
 /// The config whose files Ignition wrote.
-pub(crate) fn ignited(host: &Host) -> Result<Option<Target>, Error> {
+pub(crate) fn written_by_ignition(host: &Host) -> Result<Option<RenderedConfig>, Error> {
     let Some(MachineConfig { metadata, spec }) = load(host, WHOLE_CONFIG)? else { return Ok(None) };
     let annotations = annotations(host)?;
     let noted = NodeVersion::read(&annotations, node_annotation::CURRENT).unwrap_or_default();
@@ -34,17 +34,17 @@ pub(crate) fn ignited(host: &Host) -> Result<Option<Target>, Error> {
         image: noted.image.filter(|_| is_built_for_it),
         stream: noted.stream.or_else(|| metadata.annotations?.remove(STREAM)),
     };
-    Ok(Some(Target { version, spec }))
+    Ok(Some(RenderedConfig { version, spec }))
 }
 
 /// What a machine that has not finished its first boot should run.
-pub fn pending(host: &Host) -> Result<Option<Target>, Error> {
+pub fn pending(host: &Host) -> Result<Option<RenderedConfig>, Error> {
     // The first deployment's `/etc` keeps the file, and someone may boot that one again.
     if !host.exists(PENDING) || host.exists(CURRENT) {
         return Ok(None);
     }
     let missing = || Error::Refused(format!("{PENDING} is there, but {WHOLE_CONFIG} is not"));
-    ignited(host)?.ok_or_else(missing).map(Some)
+    written_by_ignition(host)?.ok_or_else(missing).map(Some)
 }
 
 /// The config that the machine first booted with. Its name tells the pool.

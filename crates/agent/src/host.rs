@@ -247,7 +247,7 @@ impl Host {
     }
 
     /// Removes the temporary file that an interrupted write to this path left.
-    pub(crate) fn tidy_beside(&self, path: &str) -> Result<(), Error> {
+    pub(crate) fn remove_temporary(&self, path: &str) -> Result<(), Error> {
         let tidy = || self.clear(&self.resolve(path, false)?.with_file_name(TEMPORARY));
         tidy().map_err(failed("remove the temporary file beside", path))
     }
@@ -351,7 +351,7 @@ impl Host {
     }
 
     /// Runs a program and returns its output even if it fails.
-    pub(crate) fn ask(&self, command: &[impl AsRef<str>]) -> Result<Output, Error> {
+    pub(crate) fn run_unchecked(&self, command: &[impl AsRef<str>]) -> Result<Output, Error> {
         let words: Vec<String> = command.iter().map(|word| word.as_ref().to_owned()).collect();
         let found = words.split_first().and_then(|(n, args)| Some((self.find_program(n)?, args)));
         let output = match found {
@@ -362,7 +362,7 @@ impl Host {
     }
 
     pub(crate) fn run(&self, command: &[impl AsRef<str>]) -> Result<String, Error> {
-        let output = self.ask(command)?;
+        let output = self.run_unchecked(command)?;
         if output.succeeded {
             return Ok(output.stdout);
         }

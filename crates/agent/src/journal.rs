@@ -26,12 +26,12 @@ const RESERVE_BYTES: usize = 1 << 20;
 /// A rendered config. The host stores all of it, because the cluster's copy is deleted with its
 /// pool. It has no `Debug`, since it holds secrets.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Target {
+pub struct RenderedConfig {
     pub version: NodeVersion,
     pub spec: MachineConfigSpec,
 }
 
-impl Target {
+impl RenderedConfig {
     pub(crate) fn image(&self) -> Option<&str> {
         let image = self.version.image.as_deref().or(self.spec.os_image_url.as_deref());
         image.map(str::trim).filter(|image| !image.is_empty())
@@ -51,12 +51,12 @@ pub(crate) struct Update {
     /// How to revert the files. During staging it covers only those written for the pull.
     pub undo: Undo,
     /// Whether the post-boot step has run in the new deployment.
-    #[serde(default)]
-    pub is_settled: bool,
+    #[serde(default, rename = "isSettled")]
+    pub is_post_boot_done: bool,
     /// The boot in which the post-boot step changed something. That boot's services started without
     /// the change, so the host reboots once more.
-    #[serde(default)]
-    pub settled_in: Option<String>,
+    #[serde(default, rename = "settledIn")]
+    pub post_boot_changed_in: Option<String>,
     /// The services that ran before the reboot, and so must run after it.
     pub services: Vec<String>,
     pub phase: Phase,
@@ -123,7 +123,7 @@ pub(crate) fn store(host: &Host, path: &str, value: &impl Serialize) -> Result<(
 }
 
 /// Fails on a disk that is full already, before the node is disturbed.
-pub(crate) fn begin(host: &Host, target: &Target, update: &Update) -> Result<(), Error> {
+pub(crate) fn begin(host: &Host, target: &RenderedConfig, update: &Update) -> Result<(), Error> {
     store(host, TARGET, target)?;
     host.put(RESERVE, &Entry::file(vec![0; RESERVE_BYTES], 0o600))?;
     store(host, UPDATE, update)

@@ -1,7 +1,7 @@
 //! Applies a rendered MachineConfig to one host.
 //!
 //! ```text
-//! Node ──→ node::serve ──→ Updater ──→ decide ──→ Step ──→ Host (files, programs)
+//! Node ──→ node::serve ──→ Updater ──→ decide ──→ UpdateStep ──→ Host (files, programs)
 //!                             ↑ ↓
 //!     the rollback unit ──→ journal
 //! ```
@@ -30,7 +30,7 @@ mod update;
 
 pub use error::Error;
 pub use host::{Host, Output, System};
-pub use journal::Target;
+pub use journal::RenderedConfig;
 pub use node::serve;
 pub use programs::{Programs, enter};
 pub use update::{Cluster, Prepared, Progress, Readiness, Settings, Updater};

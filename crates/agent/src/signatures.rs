@@ -8,12 +8,12 @@ use osstream_registry::{Client, InputError, Proxy, Settings};
 use tokio::task::block_in_place;
 use tracing::Instrument;
 
-use crate::access::{ANCHORS, MORE_MIRRORS, REGISTRY_TRUST};
+use crate::access::{ANCHORS, REGISTRIES_DIR, REGISTRY_TRUST};
 use crate::change::REGISTRIES;
 use crate::host::Entry;
 use crate::os::{KUBELET_AUTH, OSTREE_AUTH};
 use crate::update::start_step;
-use crate::{Error, Host, Target, Updater};
+use crate::{Error, Host, RenderedConfig, Updater};
 
 /// Cosign public keys, which a MachineConfig can put there.
 const HOST_KEYS: &str = "/etc/osstream/cosign.pub";
@@ -22,7 +22,7 @@ const HOST_TRUST: &str = "/etc/pki/tls/certs/ca-bundle.crt";
 /// With no key from the cluster and none on the host, every image passes.
 pub(crate) async fn begin_if_signed(
     updater: &Updater,
-    target: Target,
+    target: RenderedConfig,
     cluster_keys: Option<&str>,
 ) -> Result<(), Error> {
     let (host, prepared) = (updater.host(), block_in_place(|| updater.prepare(target))?);
@@ -37,7 +37,7 @@ pub(crate) async fn begin_if_signed(
         for image in prepared.images() {
             let keys = Keys::from_pem(&pem).map_err(unusable(source))?;
             let span = start_step("verify-signature", prepared.version());
-            check(settings(host, &prepared.lent)?, image, &keys).instrument(span).await?;
+            check(settings(host, &prepared.pull_files)?, image, &keys).instrument(span).await?;
         }
     }
     block_in_place(|| updater.begin(prepared))
@@ -60,8 +60,8 @@ fn unusable(what: &str) -> impl FnOnce(InputError) -> Error {
 }
 
 /// The credentials, CAs and mirrors that the host's own tools will use for the pull.
-fn settings(host: &Host, lent: &BTreeMap<String, Entry>) -> Result<Settings, Error> {
-    let read = |path: &str| match lent.get(path) {
+fn settings(host: &Host, pull_files: &BTreeMap<String, Entry>) -> Result<Settings, Error> {
+    let read = |path: &str| match pull_files.get(path) {
         Some(Entry::File { body, .. }) => Ok(Some(body.clone())),
         Some(Entry::Absent) => Ok(None),
         _ => host.read(path),
@@ -71,7 +71,7 @@ fn settings(host: &Host, lent: &BTreeMap<String, Entry>) -> Result<Settings, Err
             Some(path.strip_prefix(dir)?.strip_prefix('/')?.split('/').next()?.to_owned())
         };
         let mut names = BTreeSet::from_iter(host.names_in(dir)?);
-        names.extend(lent.keys().filter_map(name));
+        names.extend(pull_files.keys().filter_map(name));
         Ok(names.iter().filter(|n| n.ends_with(ending)).map(|n| format!("{dir}/{n}")).collect())
     };
     let mut settings = Settings { proxy: Proxy::from_env(), ..Settings::default() };
@@ -82,7 +82,7 @@ fn settings(host: &Host, lent: &BTreeMap<String, Entry>) -> Result<Settings, Err
     }
     let mut bundles = vec![HOST_TRUST.to_owned()];
     // An anchor may also be in DER, which only `update-ca-trust` reads.
-    for path in lent.keys().filter(|path| path.starts_with(ANCHORS)) {
+    for path in pull_files.keys().filter(|path| path.starts_with(ANCHORS)) {
         let is_pem = |body: Vec<u8>| searchable(&body).contains("BEGIN CERTIFICATE");
         bundles.extend(read(path)?.is_some_and(is_pem).then(|| path.clone()));
     }
@@ -94,7 +94,7 @@ fn settings(host: &Host, lent: &BTreeMap<String, Entry>) -> Result<Settings, Err
             settings.add_ca_bundle(searchable(&pem).as_bytes()).map_err(unusable(path))?;
         }
     }
-    for path in [REGISTRIES.to_owned()].iter().chain(&within(MORE_MIRRORS, ".conf")?) {
+    for path in [REGISTRIES.to_owned()].iter().chain(&within(REGISTRIES_DIR, ".conf")?) {
         let body = read(path)?.unwrap_or_default();
         settings.mirrors.add_registries_conf(searchable(&body)).map_err(unusable(path))?;
     }
@@ -125,12 +125,12 @@ mod tests {
         let machine = Machine::in_memory(Tooling::Bootc, "a.invalid/os:1")?;
         machine.write(KUBELET_AUTH, &secret("old.invalid"))?;
         machine.write(REGISTRIES, &mirror("old.invalid"))?;
-        let lent = BTreeMap::from([
+        let pull_files = BTreeMap::from([
             (KUBELET_AUTH.into(), Entry::file(secret("new.invalid"), 0o600)),
             (REGISTRIES.into(), Entry::Absent),
-            (format!("{MORE_MIRRORS}/new.conf"), Entry::file(mirror("new.invalid"), 0o644)),
+            (format!("{REGISTRIES_DIR}/new.conf"), Entry::file(mirror("new.invalid"), 0o644)),
         ]);
-        let found = settings(&Host::open(&machine.root(), NoPrograms)?, &lent)?;
+        let found = settings(&Host::open(&machine.root(), NoPrograms)?, &pull_files)?;
         let mirrors = found.mirrors.to_registries_conf().unwrap_or_default();
         for text in [found.credentials.to_docker_config(), mirrors] {
             assert!(text.contains("new.invalid") && !text.contains("old.invalid"), "{text}");

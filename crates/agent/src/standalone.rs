@@ -22,9 +22,9 @@ pub(crate) fn retry_delay(failures: u32) -> Duration {
 pub async fn guard(mut updater: Updater) -> Result<(), Error> {
     loop {
         match block_in_place(|| updater.advance(None))? {
-            Progress::Moved => {}
+            Progress::Stepped => {}
             Progress::Watching | Progress::Rebooting => sleep(WATCH_EVERY).await,
-            Progress::Resting | Progress::Needs(_) => return Ok(()),
+            Progress::Idle | Progress::Needs(_) => return Ok(()),
         }
     }
 }
@@ -41,10 +41,10 @@ pub async fn first_boot(mut updater: Updater) -> Result<(), Error> {
         };
         let step = async {
             match block_in_place(|| updater.advance(Some(&cluster)))? {
-                Progress::Moved => {}
+                Progress::Stepped => {}
                 Progress::Watching | Progress::Rebooting => sleep(WATCH_EVERY).await,
                 Progress::Needs(_) => begin_if_signed(&updater, target, keys.as_deref()).await?,
-                Progress::Resting => first_boot::finish(updater.host())?,
+                Progress::Idle => first_boot::finish(updater.host())?,
             }
             Ok(())
         };

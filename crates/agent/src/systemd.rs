@@ -30,7 +30,7 @@ pub(crate) enum UnitFile {
 }
 
 pub(crate) fn unit_file(host: &Host, unit: &str) -> Result<UnitFile, Error> {
-    Ok(match host.ask(&["systemctl", "is-enabled", "--", unit])?.stdout.trim() {
+    Ok(match host.run_unchecked(&["systemctl", "is-enabled", "--", unit])?.stdout.trim() {
         "enabled" => UnitFile::Enabled,
         "disabled" => UnitFile::Disabled,
         // An older systemd says so only on its standard error.
@@ -60,7 +60,7 @@ pub(crate) fn set_enabled(host: &Host, unit: &str, enabled: bool) -> Result<(), 
 
 /// A unit that is gone or masked has no preset, and needs none.
 pub(crate) fn preset(host: &Host, unit: &str) -> Result<(), Error> {
-    let output = host.ask(&["systemctl", "preset", "--", unit])?;
+    let output = host.run_unchecked(&["systemctl", "preset", "--", unit])?;
     if !output.succeeded {
         tracing::warn!("{unit} was not reset to its preset: {}", output.stderr.trim());
     }

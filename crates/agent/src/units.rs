@@ -61,7 +61,7 @@ pub fn first_boot(arguments: &str) -> String {
 
 /// The rollback unit depends only on local disks. It starts through `env`, because SELinux does not
 /// let systemd execute a file under `/var/lib`.
-fn rollback(patience: Duration) -> String {
+fn rollback(health_timeout: Duration) -> String {
     format!(
         "[Unit]\n\
          Description=osstream: rolls back an update that does not come up healthy\n\
@@ -74,7 +74,7 @@ fn rollback(patience: Duration) -> String {
          RestartSec=10\n\n\
          [Install]\n\
          WantedBy=multi-user.target\n",
-        patience.as_secs().max(1)
+        health_timeout.as_secs().max(1)
     )
 }
 
@@ -82,7 +82,7 @@ fn rollback(patience: Duration) -> String {
 pub(crate) fn install_rollback(
     host: &Host,
     program: &Path,
-    patience: Duration,
+    health_timeout: Duration,
 ) -> Result<(), Error> {
     host.import(program, OWN_COPY)?;
     host.run(&["env", OWN_COPY, "--version"]).map_err(|error| {
@@ -92,6 +92,6 @@ pub(crate) fn install_rollback(
         ))
     })?;
     let path = format!("{UNIT_DIR}/{ROLLBACK}");
-    host.put(&path, &Entry::file(rollback(patience), 0o644))?;
+    host.put(&path, &Entry::file(rollback(health_timeout), 0o644))?;
     host.put(&format!("{UNIT_DIR}/multi-user.target.wants/{ROLLBACK}"), &Entry::Link(path.into()))
 }

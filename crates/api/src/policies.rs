@@ -12,7 +12,7 @@ use crate::v1alpha1::{self, MOST_HOOKS};
 /// With the `OSStreams` gate off there is no catalog to protect, and they admit everything. They
 /// are not left out, because `kubectl apply` would leave those of an earlier install in force.
 pub fn all(streams_on: bool) -> Vec<Value> {
-    let mut both = [pool_names_available_stream(), catalog_stays()];
+    let mut both = [pool_names_available_stream(), catalog_cannot_be_deleted()];
     if !streams_on {
         for [policy, binding] in &mut both {
             policy["spec"]["matchConditions"] =
@@ -56,7 +56,7 @@ fn pool_names_available_stream() -> [Value; 2] {
     bound("osstream-pool-names-available-stream", policy, binding)
 }
 
-fn catalog_stays() -> [Value; 2] {
+fn catalog_cannot_be_deleted() -> [Value; 2] {
     let policy = json!({
         "matchConstraints": matching("osimagestreams", &["DELETE"]),
         "validations": [{

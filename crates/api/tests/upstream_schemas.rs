@@ -1,4 +1,4 @@
-//! Compares our schemas with OpenShift's, field by field. Its test suites, which need an API
+//! Compares the generated schemas with OpenShift's, field by field. Its test suites, which need an API
 //! server, are run by the `catalog` tests of the binary.
 
 use std::collections::BTreeMap;
@@ -59,14 +59,14 @@ fn every_field_constraint_and_column_matches() {
     let Some(folder) = osstream_lab::shared("upstream/crds") else { return };
     let mut differences = Vec::new();
     for crd in osstream_api::crds::machine_configuration() {
-        let ours = serde_json::to_value(&crd).unwrap();
+        let generated = serde_json::to_value(&crd).unwrap();
         for (at, version) in crd.spec.versions.iter().enumerate() {
             let file = format!("{}.{}.crd.yaml", crd.spec.names.plural, version.name);
             let text = std::fs::read_to_string(folder.join(&file)).unwrap();
-            let theirs: Value = serde_saphyr::from_str(&text).unwrap();
-            let versions = [&ours["spec"]["versions"][at], &theirs["spec"]["versions"][0]];
+            let upstream: Value = serde_saphyr::from_str(&text).unwrap();
+            let versions = [&generated["spec"]["versions"][at], &upstream["spec"]["versions"][0]];
 
-            let (got, wanted) = (shape(&ours, versions[0]), shape(&theirs, versions[1]));
+            let (got, wanted) = (shape(&generated, versions[0]), shape(&upstream, versions[1]));
             for key in wanted.keys().chain(got.keys().filter(|key| !wanted.contains_key(*key))) {
                 let (got, wanted) = (got.get(key), wanted.get(key));
                 if got != wanted {

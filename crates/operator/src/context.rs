@@ -28,8 +28,8 @@ use crate::Settings;
 use crate::conditions::printable;
 use crate::install::{Permission, Where};
 use crate::membership::CONFIG_ANNOTATIONS;
-use crate::metrics::{Described, Metrics, Shown};
-use crate::requests::{MANAGER, post_params, why};
+use crate::metrics::{GaugeGuard, GaugeInfo, Metrics};
+use crate::requests::{MANAGER, error_message, post_params};
 use crate::survey::Survey;
 
 pub(crate) const PERMISSIONS: &[Permission] =
@@ -42,7 +42,7 @@ const RETRY_AFTER_ERROR: Duration = Duration::from_secs(5);
 /// A conflict only means that someone else wrote first.
 const RETRY_AFTER_CONFLICT: Duration = Duration::from_millis(250);
 
-const CONDITION: Described =
+const CONDITION: GaugeInfo =
     ("condition", "Whether a condition of an osstream.dev object is true.");
 
 pub(crate) struct Context {
@@ -56,7 +56,7 @@ pub(crate) struct Context {
 }
 
 /// A kind whose status the operator writes, with standard conditions.
-pub(crate) trait Reporting:
+pub(crate) trait HasConditions:
     Resource<DynamicType = ()>
     + HasStatus<Status: PartialEq + Send>
     + Clone
@@ -73,9 +73,9 @@ pub(crate) trait Reporting:
     fn status_with(&self, conditions: Vec<Condition>) -> Self::Status;
 }
 
-macro_rules! reporting {
+macro_rules! has_conditions {
     ($($kind:ty),*) => {$(
-        impl Reporting for $kind {
+        impl HasConditions for $kind {
             fn conditions(&self) -> &[Condition] {
                 self.status.as_ref().map_or(&[], |status| &status.conditions)
             }
@@ -89,9 +89,9 @@ macro_rules! reporting {
         }
     )*};
 }
-reporting!(MachineOSConfig);
-reporting!(osstream_api::v1alpha1::Migration);
-reporting!(BootcStream, ClusterStreamCatalog, NodePool, PoolImage, StreamCatalog);
+has_conditions!(MachineOSConfig);
+has_conditions!(osstream_api::v1alpha1::Migration);
+has_conditions!(BootcStream, ClusterStreamCatalog, NodePool, PoolImage, StreamCatalog);
 
 impl Context {
     pub fn new(
@@ -114,7 +114,7 @@ impl Context {
     }
 
     /// Runs a controller until it is told to stop, with its metrics, logs and retries.
-    pub async fn drive<K, F>(
+    pub async fn run_controller<K, F>(
         &self,
         name: &'static str,
         controller: Controller<K>,
@@ -134,7 +134,7 @@ impl Context {
                 if let Err(error) = &result
                     && !is_conflict(error)
                 {
-                    tracing::warn!("{}", why(error));
+                    tracing::warn!("{}", error_message(error));
                 }
                 result
             };
@@ -162,7 +162,7 @@ impl Context {
     /// Writes a status that differs from the stored one, with an Event for each condition whose
     /// status or reason changed. It fails with a conflict if the object has changed since it was
     /// read.
-    pub async fn report<K: Reporting>(
+    pub async fn write_status<K: HasConditions>(
         &self,
         api: &Api<K>,
         object: &K,
@@ -178,16 +178,16 @@ impl Context {
         for now in next.conditions() {
             let before = object.conditions().iter().find(|c| c.type_ == now.type_);
             let holds = now.status == "True";
-            let is_news = match before {
+            let has_changed = match before {
                 // A new condition that is False needs no Event, unless it is Ready.
                 None => holds || now.type_ == condition::READY,
                 Some(before) => (&before.status, &before.reason) != (&now.status, &now.reason),
             };
-            if is_news {
+            if has_changed {
                 let warning = holds && now.type_ == condition::DEGRADED;
                 let type_ = if warning { EventType::Warning } else { EventType::Normal };
                 let note = format!("{}={} {}", now.type_, now.status, now.message);
-                self.announce(object, type_, &now.reason, note.trim_end()).await;
+                self.record_event(object, type_, &now.reason, note.trim_end()).await;
             }
         }
         Ok(())
@@ -195,18 +195,18 @@ impl Context {
 
     /// Logs a note and records it as an Event. A failure is only logged, since a lost Event does
     /// not justify repeating the reconcile.
-    pub async fn announce<K: Resource<DynamicType = ()>>(
+    pub async fn record_event<K: Resource<DynamicType = ()>>(
         &self,
         object: &K,
         type_: EventType,
         reason: &str,
         note: &str,
     ) {
-        self.announce_on(&object.object_ref(&()), type_, reason, note).await;
+        self.record_event_on(&object.object_ref(&()), type_, reason, note).await;
     }
 
     /// Logs and records an Event on an object of any kind.
-    pub async fn announce_on(
+    pub async fn record_event_on(
         &self,
         object: &ObjectReference,
         type_: EventType,
@@ -225,13 +225,13 @@ impl Context {
             secondary: None,
         };
         if let Err(error) = self.recorder.publish(&event, object).await {
-            tracing::warn!("cannot record an Event: {}", why(&error));
+            tracing::warn!("cannot record an Event: {}", error_message(&error));
         }
     }
 
     /// A cache of every object of a cluster-scoped kind, and the future that keeps it current. Of
     /// the metadata it keeps the name, the labels and the annotations that tell a Node's pool.
-    pub fn mirror<K>(&self, controller: &'static str) -> (Store<K>, BoxFuture<'static, ()>)
+    pub fn cache<K>(&self, controller: &'static str) -> (Store<K>, BoxFuture<'static, ()>)
     where
         K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned + Send + Sync + 'static,
     {
@@ -257,8 +257,8 @@ impl Context {
         (store, work.boxed())
     }
 
-    pub fn show_conditions<K: Reporting>(&self, objects: Store<K>) -> Shown {
-        self.metrics.show(CONDITION, move || {
+    pub fn export_conditions<K: HasConditions>(&self, objects: Store<K>) -> GaugeGuard {
+        self.metrics.export(CONDITION, move || {
             let mut rows = Vec::new();
             for object in objects.state() {
                 rows.extend(object.conditions().iter().map(|condition| {
@@ -290,7 +290,7 @@ fn is_conflict(error: &kube::Error) -> bool {
 }
 
 /// A watch mapper that reconciles every object in `store` whenever a watched object changes.
-pub(crate) fn every<K, Watched>(
+pub(crate) fn requeue_all<K, Watched>(
     store: &Store<K>,
 ) -> impl Fn(Watched) -> Vec<ObjectRef<K>> + use<K, Watched>
 where

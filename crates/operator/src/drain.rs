@@ -52,45 +52,45 @@ const RETRY: Duration = Duration::from_secs(10);
 const DESCRIBE_EVERY_MS: i64 = 1000;
 
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) enum Standing {
+pub(crate) enum DrainState {
     Waiting(String),
     Empty,
     Skipped,
 }
 
-pub(crate) type Standings = BTreeMap<String, Standing>;
+pub(crate) type DrainStates = BTreeMap<String, DrainState>;
 
-pub(crate) struct Engine {
+pub(crate) struct Drainer {
     live: Live,
     /// The annotation value that marks this drainer's cordons.
-    mark: &'static str,
+    cordon_owner: &'static str,
     /// Follows every pod, so it exists only while a node drains.
     world: Option<LiveWorld>,
 }
 
-impl Engine {
-    pub fn new(client: Client, mark: &'static str) -> Self {
-        Self { live: Live::from_client(client), mark, world: None }
+impl Drainer {
+    pub fn new(client: Client, cordon_owner: &'static str) -> Self {
+        Self { live: Live::from_client(client), cordon_owner, world: None }
     }
 
     /// Keeps the nodes cordoned and empty for as long as it is polled.
-    pub async fn empty(&mut self, nodes: BTreeSet<String>, standings: &watch::Sender<Standings>) {
+    pub async fn drain(&mut self, nodes: BTreeSet<String>, states: &watch::Sender<DrainStates>) {
         if nodes.is_empty() {
             self.world = None;
             return;
         }
         loop {
-            let standing = match self.attempt(&nodes, standings).await {
+            let state = match self.attempt(&nodes, states).await {
                 Ok(Ending::Ended(End::Stopped(stop))) => {
-                    Standing::Waiting([vec![stop.reason], stop.details].concat().join("; "))
+                    DrainState::Waiting([vec![stop.reason], stop.details].concat().join("; "))
                 }
-                Ok(_) => Standing::Empty,
+                Ok(_) => DrainState::Empty,
                 Err(error) => {
                     self.world = None;
-                    Standing::Waiting(error.to_string())
+                    DrainState::Waiting(error.to_string())
                 }
             };
-            standings.send_replace(nodes.iter().map(|n| (n.clone(), standing.clone())).collect());
+            states.send_replace(nodes.iter().map(|n| (n.clone(), state.clone())).collect());
             tokio::time::sleep(RETRY).await;
         }
     }
@@ -98,7 +98,7 @@ impl Engine {
     async fn attempt(
         &mut self,
         nodes: &BTreeSet<String>,
-        standings: &watch::Sender<Standings>,
+        states: &watch::Sender<DrainStates>,
     ) -> Result<Ending, Error> {
         let world = match self.world.take() {
             Some(world) => world,
@@ -116,30 +116,29 @@ impl Engine {
             watched: false,
         };
         let mut record = Record::for_drain(plan, world.snapshot(), Timestamp::now());
-        record.id = self.mark.into();
-        let mut watcher =
-            Watcher { nodes, left: BTreeMap::new(), described_at: Timestamp::MIN, standings };
-        drive(world, &mut Stepper::default(), &mut record, &mut watcher).await
+        record.id = self.cordon_owner.into();
+        let mut observer =
+            DrainObserver { nodes, left: BTreeMap::new(), described_at: Timestamp::MIN, states };
+        drive(world, &mut Stepper::default(), &mut record, &mut observer).await
     }
 }
 
 /// Reports each node as soon as it is empty, even while other nodes are still blocked.
-struct Watcher<'a> {
+struct DrainObserver<'a> {
     nodes: BTreeSet<Name>,
     /// The pods that remain on each node that is cordoned.
     left: BTreeMap<Name, BTreeSet<Key>>,
     described_at: Timestamp,
-    standings: &'a watch::Sender<Standings>,
+    states: &'a watch::Sender<DrainStates>,
 }
 
-impl Watcher<'_> {
-    fn publish(&self, node: &str, standing: Standing) {
-        self.standings
-            .send_if_modified(|all| all.insert(node.into(), standing.clone()) != Some(standing));
+impl DrainObserver<'_> {
+    fn publish(&self, node: &str, state: DrainState) {
+        self.states.send_if_modified(|all| all.insert(node.into(), state.clone()) != Some(state));
     }
 }
 
-impl Observer for Watcher<'_> {
+impl Observer for DrainObserver<'_> {
     fn changed(&mut self, seen: &Snapshot, _: &[Change], _: Timestamp) {
         let cordoned =
             self.nodes.iter().filter(|name| seen.nodes.get(*name).is_some_and(|n| n.unschedulable));
@@ -155,8 +154,10 @@ impl Observer for Watcher<'_> {
         }
         for node in &self.nodes {
             match (self.left.get(node), &waits) {
-                (Some(pods), _) if pods.is_empty() => self.publish(node, Standing::Empty),
-                (pods, Some(waits)) => self.publish(node, Standing::Waiting(describe(pods, waits))),
+                (Some(pods), _) if pods.is_empty() => self.publish(node, DrainState::Empty),
+                (pods, Some(waits)) => {
+                    self.publish(node, DrainState::Waiting(describe(pods, waits)))
+                }
                 (_, None) => {}
             }
         }
@@ -164,7 +165,7 @@ impl Observer for Watcher<'_> {
 
     fn out_of_sync(&mut self, reason: &str, _: Timestamp) {
         let message = if reason.is_empty() { "reading the cluster" } else { reason };
-        self.nodes.iter().for_each(|node| self.publish(node, Standing::Waiting(message.into())));
+        self.nodes.iter().for_each(|node| self.publish(node, DrainState::Waiting(message.into())));
     }
 }
 
@@ -176,12 +177,12 @@ fn describe(pods: Option<&BTreeSet<Key>>, waits: &[Wait]) -> String {
         objects.any(|o| &*o.kind == "Pod" && pods.is_some_and(|pods| pods.contains(&o.key())))
     };
     let here: Vec<&Wait> = waits.iter().filter(is_here).collect();
-    let told = if here.is_empty() { waits.iter().collect() } else { here };
+    let listed = if here.is_empty() { waits.iter().collect() } else { here };
     let mut text = match pods {
         Some(pods) => format!("{} left ({})", count(pods.len(), "pod"), some_of(pods)),
         None => "cordoning the node".into(),
     };
-    for wait in told {
+    for wait in listed {
         text += &format!(". {wait}: {}", wait.remedy());
     }
     text

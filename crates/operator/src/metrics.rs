@@ -18,7 +18,7 @@ pub(crate) type Labels = Vec<(&'static str, String)>;
 type Rows = dyn Fn() -> Vec<(Labels, i64)> + Send + Sync;
 
 /// A gauge's name, after `osstream_`, and its help text.
-pub(crate) type Described = (&'static str, &'static str);
+pub(crate) type GaugeInfo = (&'static str, &'static str);
 
 pub(crate) struct Metrics {
     registry: Registry,
@@ -30,7 +30,7 @@ pub(crate) struct Metrics {
 
 /// Keeps a gauge's rows in the output until it is dropped.
 #[must_use]
-pub(crate) struct Shown {
+pub(crate) struct GaugeGuard {
     _rows: Arc<Rows>,
 }
 
@@ -61,17 +61,17 @@ impl Metrics {
     }
 
     /// Adds rows that are computed at each scrape, so that a deleted object leaves none behind.
-    pub fn show(
+    pub fn export(
         &self,
-        gauge: Described,
+        gauge: GaugeInfo,
         rows: impl Fn() -> Vec<(Labels, i64)> + Send + Sync + 'static,
-    ) -> Shown {
+    ) -> GaugeGuard {
         let rows: Arc<Rows> = Arc::new(rows);
         let mut views = self.views.0.lock().unwrap_or_else(PoisonError::into_inner);
         let sources = views.entry(gauge).or_default();
         sources.retain(|source| source.strong_count() > 0);
         sources.push(Arc::downgrade(&rows));
-        Shown { _rows: rows }
+        GaugeGuard { _rows: rows }
     }
 
     pub fn render(&self) -> String {
@@ -83,7 +83,7 @@ impl Metrics {
 }
 
 #[derive(Clone, Debug, Default)]
-struct Views(Arc<Mutex<BTreeMap<Described, Vec<Weak<Rows>>>>>);
+struct Views(Arc<Mutex<BTreeMap<GaugeInfo, Vec<Weak<Rows>>>>>);
 
 impl Collector for Views {
     fn encode(&self, mut encoder: DescriptorEncoder) -> fmt::Result {

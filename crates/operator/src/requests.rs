@@ -48,7 +48,7 @@ pub(crate) fn unless_gone<T>(answer: kube::Result<T>) -> kube::Result<Option<T>>
 }
 
 /// The API server's message, or else the innermost cause.
-pub(crate) fn why(error: &kube::Error) -> String {
+pub(crate) fn error_message(error: &kube::Error) -> String {
     match error {
         kube::Error::Api(status) => status.message.clone(),
         error => root_cause(error),

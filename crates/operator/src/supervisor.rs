@@ -11,8 +11,8 @@ use tokio_util::sync::CancellationToken;
 use crate::Settings;
 use crate::context::Context;
 use crate::controllers;
-use crate::metrics::{Described, Metrics};
-use crate::requests::why;
+use crate::metrics::{GaugeInfo, Metrics};
+use crate::requests::error_message;
 use crate::survey::{Off, Survey};
 
 /// How soon a new CRD, or the Machine Config Operator's arrival, is noticed.
@@ -21,9 +21,9 @@ const SURVEY_EVERY: Duration = Duration::from_secs(10);
 const SURVEY_TIMEOUT: Duration = Duration::from_secs(30);
 /// How long running reconciles may take to end. The pod's grace period leaves time after that to
 /// release the Lease.
-pub(crate) const DRAIN: Duration = Duration::from_secs(20);
+pub(crate) const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(20);
 
-const ENABLED: Described = ("controller_enabled", "Whether a controller runs, and if not, why.");
+const ENABLED: GaugeInfo = ("controller_enabled", "Whether a controller runs, and if not, why.");
 
 pub(crate) async fn run(
     client: &Client,
@@ -42,7 +42,7 @@ pub(crate) async fn run(
                 Err(why) => tracing::info!(controller, "stays off: {why}"),
             }
         }
-        let _shown = metrics.show(ENABLED, move || {
+        let _gauge = metrics.export(ENABLED, move || {
             let rows = verdicts.map(|(controller, verdict)| {
                 let reason = verdict.err().map_or("", Off::reason);
                 let labels = vec![("controller", controller.into()), ("reason", reason.into())];
@@ -53,10 +53,12 @@ pub(crate) async fn run(
 
         let enabled = controllers::ALL.iter().zip(verdicts).filter(|(_, (_, may))| may.is_ok());
         let running = join_all(enabled.map(|(entry, _)| (entry.run)(context.clone())));
-        let drain = async {
+        let deadline = async {
             context.stop.cancelled().await;
-            sleep(DRAIN).await;
-            tracing::warn!("cut short the reconciles that were still running after {DRAIN:?}");
+            sleep(SHUTDOWN_TIMEOUT).await;
+            tracing::warn!(
+                "cut short the reconciles that were still running after {SHUTDOWN_TIMEOUT:?}"
+            );
         };
         let watch = async {
             let changed = next_survey(client, settings, Some(&context.survey));
@@ -64,7 +66,7 @@ pub(crate) async fn run(
             context.stop.cancel();
             changed
         };
-        let work = async { tokio::select!(_ = running => {}, () = drain => {}) };
+        let work = async { tokio::select!(_ = running => {}, () = deadline => {}) };
         (next, ()) = tokio::join!(watch, work);
     }
 }
@@ -76,7 +78,7 @@ async fn next_survey(client: &Client, settings: &Settings, known: Option<&Survey
             Ok(Ok(survey)) if known != Some(&survey) => return survey,
             Ok(Ok(_)) => {}
             Ok(Err(error)) => {
-                tracing::warn!("cannot tell which controllers may run: {}", why(&error));
+                tracing::warn!("cannot tell which controllers may run: {}", error_message(&error));
             }
             Err(_) => tracing::warn!("cannot tell which controllers may run: no answer"),
         }

@@ -24,9 +24,9 @@ pub(crate) const PERMISSIONS: &[Permission] = &[
 pub(crate) struct Survey {
     gates: FeatureGates,
     served: BTreeSet<Kind>,
-    /// The sign by which the Machine Config Operator was found.
+    /// The evidence that the Machine Config Operator is present, if it is.
     machine_config_operator: Option<&'static str>,
-    /// Whether we were given the OSImageStream to look after.
+    /// Whether the OSImageStream kind exists and the operator may access it.
     standalone: bool,
 }
 

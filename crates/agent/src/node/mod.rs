@@ -16,17 +16,17 @@ use serde_json::json;
 use tokio::task::block_in_place;
 use tokio::time::{Instant, sleep, timeout};
 
-use self::report::{Report, Trouble};
+use self::report::{FailedStep, Report};
 use crate::journal::Phase;
 use crate::signatures::begin_if_signed;
 use crate::standalone::{WATCH_EVERY, retry_delay};
-use crate::{Cluster, Error, Progress, Readiness, Target, Updater, first_boot};
+use crate::{Cluster, Error, Progress, Readiness, RenderedConfig, Updater, first_boot};
 
 const MANAGER: &str = "osstream-agent";
 /// Short, because an update that is under way can continue without the API server.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(15);
 /// The longest wait between two reads of the Node, in case a watch has silently died.
-const LOOK_AGAIN: Duration = Duration::from_secs(60);
+const POLL_INTERVAL: Duration = Duration::from_secs(60);
 const AFTER_FAILED_REQUEST: Duration = Duration::from_secs(2);
 
 struct Agent {
@@ -35,7 +35,7 @@ struct Agent {
     progress: Api<MachineConfigNode>,
     configs: Api<MachineConfig>,
     updater: Updater,
-    trouble: Option<Trouble>,
+    failed_step: Option<FailedStep>,
 }
 
 /// Runs for ever. It may be killed at any moment.
@@ -48,7 +48,7 @@ pub async fn serve(client: Client, name: String, updater: Updater) {
     );
     let mut changes = std::pin::pin!(changes.ready_chunks(usize::from(u8::MAX)));
     let configs = Api::all(client);
-    let mut agent = Agent { name, nodes, progress, configs, updater, trouble: None };
+    let mut agent = Agent { name, nodes, progress, configs, updater, failed_step: None };
     loop {
         if let Some(pause) = agent.tick().await {
             tokio::select!(_ = changes.next() => {}, () = sleep(pause) => {});
@@ -82,40 +82,42 @@ impl Agent {
     /// Returns how long to wait, unless the Node changes sooner.
     async fn tick(&mut self) -> Option<Duration> {
         // While the Node cannot be updated, the host takes only the steps that need no cluster.
-        let (told, node) = match request(self.nodes.get(&self.name)).await {
+        let (published, node) = match request(self.nodes.get(&self.name)).await {
             Ok(node) => {
-                self.trouble.take_if(|trouble| trouble.is_outdated(&node));
-                (self.tell(&node).await, node)
+                self.failed_step.take_if(|failed_step| failed_step.is_outdated(&node));
+                (self.publish(&node).await, node)
             }
             Err(error) => (Err(error), ManagedNode::default()),
         };
-        if let Err(cause) = &told {
+        if let Err(cause) = &published {
             tracing::info!("cannot report on Node {}: {cause}", self.name);
         }
-        let again = if told.is_ok() { LOOK_AGAIN } else { AFTER_FAILED_REQUEST };
-        if let Some(trouble) = self.trouble.as_ref().filter(|t| t.retry_at > Instant::now()) {
-            return Some(again.min(trouble.retry_at - Instant::now()));
+        let again = if published.is_ok() { POLL_INTERVAL } else { AFTER_FAILED_REQUEST };
+        if let Some(failed_step) = self.failed_step.as_ref().filter(|t| t.retry_at > Instant::now())
+        {
+            return Some(again.min(failed_step.retry_at - Instant::now()));
         }
 
-        let cluster = told.ok().map(|node| self.cluster(&node));
+        let cluster = published.ok().map(|node| self.cluster(&node));
         match self.step(cluster.as_ref(), node.annotation(node_annotation::SIGNING_KEYS)).await {
             Ok(progress) => {
                 // While staging is retried, the Node keeps showing the last error.
-                let phase = self.updater.standing().map(|s| s.update.map(|update| update.phase));
-                let is_past = cluster.is_some() && !matches!(phase, Ok(Some(Phase::Staging)));
-                if self.trouble.take_if(|_| is_past).is_some() {
+                let phase = self.updater.host_state().map(|s| s.update.map(|update| update.phase));
+                let has_recovered = cluster.is_some() && !matches!(phase, Ok(Some(Phase::Staging)));
+                if self.failed_step.take_if(|_| has_recovered).is_some() {
                     return None;
                 }
                 match progress {
-                    Progress::Moved | Progress::Needs(_) => None,
+                    Progress::Stepped | Progress::Needs(_) => None,
                     Progress::Watching => Some(WATCH_EVERY),
-                    Progress::Rebooting | Progress::Resting => Some(again),
+                    Progress::Rebooting | Progress::Idle => Some(again),
                 }
             }
             Err(error) => {
                 tracing::warn!("{error}");
-                let failures = self.trouble.as_ref().map_or(0, |trouble| trouble.failures + 1);
-                self.trouble = Some(Trouble {
+                let failures =
+                    self.failed_step.as_ref().map_or(0, |failed_step| failed_step.failures + 1);
+                self.failed_step = Some(FailedStep {
                     state: match error {
                         Error::Unreconcilable(_) => NodeState::Unreconcilable,
                         _ => NodeState::Degraded,
@@ -143,11 +145,11 @@ impl Agent {
         Ok(progress)
     }
 
-    async fn fetch(&self, version: &NodeVersion) -> Result<Target, Error> {
+    async fn fetch(&self, version: &NodeVersion) -> Result<RenderedConfig, Error> {
         let config = request(self.configs.get(&version.config)).await.map_err(|cause| {
             Error::Refused(format!("cannot read MachineConfig {}: {cause}", version.config))
         })?;
-        Ok(Target { version: version.clone(), spec: config.spec })
+        Ok(RenderedConfig { version: version.clone(), spec: config.spec })
     }
 
     fn cluster(&self, node: &ManagedNode) -> Cluster {
@@ -156,7 +158,7 @@ impl Agent {
         let drain = node.desired().map(|d| format!("{}{}", node_annotation::DRAIN, d.config));
         Cluster {
             desired: node.desired(),
-            is_drained: node.open_drain_request().is_none()
+            is_drained: node.pending_drain_request().is_none()
                 && drain.is_some()
                 && node.annotation(node_annotation::DESIRED_DRAIN) == drain.as_deref(),
             readiness: if is_ready { Readiness::Ready } else { Readiness::NotReady },
@@ -165,16 +167,16 @@ impl Agent {
     }
 
     /// Writes the host's state to the Node and the MachineConfigNode. Returns the updated Node.
-    async fn tell(&mut self, node: &ManagedNode) -> Result<ManagedNode, RequestError> {
-        let standing = self.updater.standing().ok();
+    async fn publish(&mut self, node: &ManagedNode) -> Result<ManagedNode, RequestError> {
+        let host = self.updater.host_state().ok();
         let first_config = first_boot::first_config(self.updater.host()).ok().flatten();
-        let report = Report::of(standing.as_ref(), self.trouble.as_ref(), node);
+        let report = Report::of(host.as_ref(), self.failed_step.as_ref(), node);
         let mut annotations = report.annotations();
         annotations.extend(first_config.map(|name| (node_annotation::FIRST_CONFIG, Some(name))));
         annotations.retain(|key, value| node.annotation(key) != value.as_deref());
 
         // The MachineConfigNode comes first, so that it is never behind the Node.
-        if let Err(cause) = self.tell_progress(&report).await {
+        if let Err(cause) = self.publish_progress(&report).await {
             tracing::info!("cannot report on MachineConfigNode {}: {cause}", self.name);
         }
         let mut node = node.clone();
@@ -185,13 +187,13 @@ impl Agent {
             let params = PatchParams { field_manager: Some(MANAGER.into()), ..Default::default() };
             node = request(self.nodes.patch(&self.name, &params, &Patch::Merge(patch))).await?;
         }
-        self.trouble
+        self.failed_step
             .iter_mut()
-            .for_each(|trouble| trouble.is_reported = trouble.state == report.state);
+            .for_each(|failed_step| failed_step.is_reported = failed_step.state == report.state);
         Ok(node)
     }
 
-    async fn tell_progress(&self, report: &Report) -> Result<(), RequestError> {
+    async fn publish_progress(&self, report: &Report) -> Result<(), RequestError> {
         let Some(mut object) = request(self.progress.get_opt(&self.name)).await? else {
             return Ok(());
         };

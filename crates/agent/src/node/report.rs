@@ -12,7 +12,7 @@ use osstream_api::machine_configuration::{
 use tokio::time::Instant;
 
 use crate::journal::{Phase, Update};
-use crate::update::Standing;
+use crate::update::HostState;
 
 /// A reason quotes programs' output, which can be long.
 const LONGEST_REASON: usize = 1024;
@@ -22,7 +22,7 @@ const LONGEST_REASON: usize = 1024;
 const RETRIES_AROUND_REBOOT: u32 = 4;
 
 /// A step that failed and will be retried. It is kept only in memory.
-pub(super) struct Trouble {
+pub(super) struct FailedStep {
     pub state: NodeState,
     pub message: String,
     pub desired: Option<NodeVersion>,
@@ -31,7 +31,7 @@ pub(super) struct Trouble {
     pub retry_at: Instant,
 }
 
-impl Trouble {
+impl FailedStep {
     /// Whether another config is desired, or an administrator has cleared the Node's state.
     pub fn is_outdated(&self, node: &ManagedNode) -> bool {
         self.desired != node.desired() || (self.is_reported && node.state() != Some(self.state))
@@ -48,13 +48,18 @@ pub(super) struct Report {
 
 impl Report {
     /// `host` is `None` if the journal cannot be read.
-    pub fn of(standing: Option<&Standing>, trouble: Option<&Trouble>, node: &ManagedNode) -> Self {
+    pub fn of(
+        host: Option<&HostState>,
+        failed_step: Option<&FailedStep>,
+        node: &ManagedNode,
+    ) -> Self {
         let (desired, asked) = (node.desired(), node.annotation(DESIRED_DRAIN));
-        let current = standing.map_or_else(|| node.current(), |s| s.current.clone());
-        let update = standing.and_then(|standing| standing.update.clone());
+        let current = host.map_or_else(|| node.current(), |s| s.current.clone());
+        let update = host.and_then(|host| host.update.clone());
         let phase = update.as_ref().map(|update| &update.phase);
         let is_rebooting = matches!(phase, Some(Phase::Rebooting | Phase::OnTrial { .. }));
-        let trouble = trouble.filter(|t| !is_rebooting || t.failures >= RETRIES_AROUND_REBOOT);
+        let failed_step =
+            failed_step.filter(|t| !is_rebooting || t.failures >= RETRIES_AROUND_REBOOT);
         let is_wanted = |version: Option<&NodeVersion>| {
             desired.as_ref().is_none_or(|desired| version.is_some_and(|v| v.is_same(desired)))
         };
@@ -63,9 +68,9 @@ impl Report {
         let drained_for = asked.and_then(|asked| asked.strip_prefix(DRAIN));
         let release = drained_for.map(|config| format!("{UNCORDON}{config}")).or(keep.clone());
         let drain = match update.as_ref().map(|update| (&update.phase, update)) {
-            _ if standing.is_none() => keep,
+            _ if host.is_none() => keep,
             // No file has been touched, so a node that is stuck here can take pods.
-            None | Some((Phase::Staging | Phase::Staged, _)) if trouble.is_some() => release,
+            None | Some((Phase::Staging | Phase::Staged, _)) if failed_step.is_some() => release,
             None if is_wanted(current.as_ref()) => release,
             Some((Phase::Staged, update))
                 if update.change.drains && is_wanted(Some(&update.to)) =>
@@ -88,17 +93,18 @@ impl Report {
             }
             _ => None,
         });
-        let is_open = drain.is_some() && drain.as_deref() != node.annotation(APPLIED_DRAIN);
-        let (state, reason) = match (failure, trouble) {
+        let has_pending_request =
+            drain.is_some() && drain.as_deref() != node.annotation(APPLIED_DRAIN);
+        let (state, reason) = match (failure, failed_step) {
             (Some(cause), Some(t)) => {
                 (NodeState::Degraded, Some(format!("{cause}; {}", t.message)))
             }
             (Some(cause), None) => (NodeState::Degraded, Some(cause)),
-            (None, Some(trouble)) => (trouble.state, Some(trouble.message.clone())),
-            _ if standing.is_some()
+            (None, Some(failed_step)) => (failed_step.state, Some(failed_step.message.clone())),
+            _ if host.is_some()
                 && update.is_none()
                 && is_wanted(current.as_ref())
-                && !is_open =>
+                && !has_pending_request =>
             {
                 (NodeState::Done, None)
             }
@@ -132,9 +138,9 @@ impl Report {
         };
         status.config_image = (images != ImageProgress::default()).then_some(images);
 
-        let has_it = self.current.as_ref().is_some_and(|current| current.config == *config);
-        let is_done = self.state == NodeState::Done && has_it;
-        let (reached, reason, message) = self.stage(has_it);
+        let has_desired = self.current.as_ref().is_some_and(|current| current.config == *config);
+        let is_done = self.state == NodeState::Done && has_desired;
+        let (reached, reason, message) = self.stage(has_desired);
         status.set("Updated", Some(is_done), reason, message);
         let why = self.reason.as_deref().unwrap_or_default();
         let failing = self.state.is_failing();
@@ -160,10 +166,10 @@ impl Report {
     }
 
     /// The number of the step that is under way, or 0, with its name and meaning.
-    fn stage(&self, has_it: bool) -> (u8, &'static str, &'static str) {
+    fn stage(&self, has_desired: bool) -> (u8, &'static str, &'static str) {
         match self.update.as_ref().map(|update| &update.phase) {
             None if self.state.is_failing() => (0, "Failing", "the update cannot begin"),
-            None if !has_it => (0, "Waiting", "the update has not begun"),
+            None if !has_desired => (0, "Waiting", "the update has not begun"),
             None if self.state == NodeState::Done => (0, "Updated", "the node has its config"),
             Some(Phase::Staging) => (1, "Staging", "fetching the OS while the node still works"),
             Some(Phase::Staged) => (2, "Staged", "waiting for the drain"),
@@ -192,7 +198,7 @@ mod tests {
     use crate::change::Change;
 
     /// The state and the request of a node that has been drained for `new`.
-    fn told(phase: Option<Phase>, current: &str, failures: Option<u32>) -> String {
+    fn reported(phase: Option<Phase>, current: &str, failures: Option<u32>) -> String {
         let version = |config: &str| NodeVersion { config: config.into(), ..Default::default() };
         let annotations =
             json!({DESIRED_CONFIG: "new", DESIRED_DRAIN: "drain-new", APPLIED_DRAIN: "drain-new"});
@@ -201,7 +207,7 @@ mod tests {
         let change = Change { drains: true, ..Change::default() };
         let update =
             phase.map(|phase| Update { to: version("new"), change, phase, ..Update::default() });
-        let trouble = failures.map(|failures| Trouble {
+        let failed_step = failures.map(|failures| FailedStep {
             state: NodeState::Degraded,
             message: "no space".into(),
             desired: Some(version("new")),
@@ -209,8 +215,8 @@ mod tests {
             failures,
             retry_at: Instant::now(),
         });
-        let standing = Standing { current: Some(version(current)), update };
-        let report = Report::of(Some(&standing), trouble.as_ref(), &node);
+        let host = HostState { current: Some(version(current)), update };
+        let report = Report::of(Some(&host), failed_step.as_ref(), &node);
         assert_eq!(report.reason.is_some(), report.state.is_failing());
         format!("{} {}", report.state.as_str(), report.drain.unwrap())
     }
@@ -230,7 +236,7 @@ mod tests {
             (Some(failed(false)), "old", None, "Degraded drain-new"),
             (None, "new", None, "Working uncordon-new"),
         ] {
-            assert_eq!(told(phase.clone(), current, failures), expected, "{phase:?}");
+            assert_eq!(reported(phase.clone(), current, failures), expected, "{phase:?}");
         }
     }
 }

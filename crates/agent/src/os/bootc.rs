@@ -18,7 +18,9 @@ pub(super) fn check(host: &Host, change: &OsChange) -> Result<(), Error> {
                 .into(),
         ));
     }
-    if change.arguments.is_some() && !host.ask(&["bootc", "loader-entries", "--help"])?.succeeded {
+    if change.arguments.is_some()
+        && !host.run_unchecked(&["bootc", "loader-entries", "--help"])?.succeeded
+    {
         return Err(Error::Unreconcilable(
             "the host has no rpm-ostree, and its bootc has no `loader-entries` to change kernel \
              arguments; put them in the image, under /usr/lib/bootc/kargs.d"

@@ -31,6 +31,6 @@ pub(super) fn offer(host: &Host, image: &str) -> Result<(), Error> {
 
 pub(super) fn withdraw(host: &Host) -> Result<(), Error> {
     host.remove(REPOSITORY)?;
-    host.tidy_beside(REPOSITORY)?;
+    host.remove_temporary(REPOSITORY)?;
     host.remove_tree(PACKAGES)
 }

@@ -2,57 +2,57 @@
 
 use std::time::Instant;
 
-use super::decide::Step;
-use super::settle::Remainder;
+use super::decide::UpdateStep;
+use super::post_boot::PostBootChanges;
 use super::trial::NODE_SERVICES;
 use super::{Progress, Updater};
 use crate::config::Config;
 use crate::files::{self, Undo};
-use crate::journal::{self, CURRENT, Phase, Rollback, TARGET, Target, UPDATE, Update};
+use crate::journal::{self, CURRENT, Phase, RenderedConfig, Rollback, TARGET, UPDATE, Update};
 use crate::os::{Deployment, Tool};
 use crate::{Error, access, first_boot, systemd, units};
 
 impl Updater {
     pub(super) fn take(
         &mut self,
-        step: Step,
+        step: UpdateStep,
         mut update: Update,
         tool: Tool,
     ) -> Result<Progress, Error> {
         let host = &self.host;
         match step {
-            Step::Watch => return Ok(Progress::Watching),
-            Step::Rest => return Ok(Progress::Resting),
-            Step::Enter(phase) => self.enter(update, phase)?,
-            Step::Stage => match self.stage(&mut update, tool) {
+            UpdateStep::Watch => return Ok(Progress::Watching),
+            UpdateStep::Idle => return Ok(Progress::Idle),
+            UpdateStep::Enter(phase) => self.enter(update, phase)?,
+            UpdateStep::Stage => match self.stage(&mut update, tool) {
                 Ok(staged) => {
                     self.enter(Update { staged, undo: Undo::default(), ..update }, Phase::Staged)?
                 }
                 Err(error) => return self.abandon(&update, tool).and(Err(error)),
             },
-            Step::Abandon => self.abandon(&update, tool)?,
-            Step::NoteUndo => {
+            UpdateStep::Abandon => self.abandon(&update, tool)?,
+            UpdateStep::RecordUndo => {
                 update.undo = Undo::before(host, &update.change)?;
                 update.services = self.services_to_keep(&update)?;
                 self.enter(update, Phase::Writing)?;
             }
-            Step::Write => self.write(update)?,
-            Step::Settle => self.settle(update)?,
-            Step::Reboot if update.staged.is_some() => {
+            UpdateStep::Write => self.write(update)?,
+            UpdateStep::PostBoot => self.post_boot(update)?,
+            UpdateStep::Reboot if update.staged.is_some() => {
                 return self.reboot(|updater| tool.boot_staged(&updater.host));
             }
-            Step::Reboot | Step::RebootAgain => {
+            UpdateStep::Reboot | UpdateStep::RebootAgain => {
                 return self.reboot(|updater| systemd::reboot(&updater.host));
             }
-            Step::Finish => {
+            UpdateStep::Finish => {
                 if host.exists(TARGET) {
                     host.rename(TARGET, CURRENT)?;
                 }
                 first_boot::finish(host)?;
-                self.forget()?;
+                self.clear_journal()?;
                 tracing::info!("the host has {}", update.to.config);
             }
-            Step::BootPrevious(rollback) => {
+            UpdateStep::BootPrevious(rollback) => {
                 // This journal entry only prevents a reboot loop with a broken boot loader, so the
                 // rollback continues even if it cannot be written.
                 if let Err(error) = self.enter(update, Phase::RollingBack(rollback)) {
@@ -60,7 +60,7 @@ impl Updater {
                 }
                 return self.reboot(|updater| tool.boot_previous(&updater.host));
             }
-            Step::Restore(rollback) => {
+            UpdateStep::Restore(rollback) => {
                 update.undo.revert(host)?;
                 tool.discard_pending(host)?;
                 if let Err(error) = files::refresh(host, &update.change) {
@@ -68,18 +68,18 @@ impl Updater {
                 }
                 self.enter(update, Phase::RollingBack(rollback))?;
             }
-            Step::Forget => self.forget()?,
-            Step::Retry => {
+            UpdateStep::ClearJournal => self.clear_journal()?,
+            UpdateStep::Retry => {
                 // A host that was found on another image no longer counts as having its config.
-                let current: Option<Target> = journal::load(host, CURRENT)?;
+                let current: Option<RenderedConfig> = journal::load(host, CURRENT)?;
                 if let Some(mut current) = current.filter(|current| current.version == update.to) {
                     current.version.config.clear();
                     journal::store(host, CURRENT, &current)?;
                 }
-                self.forget()?;
+                self.clear_journal()?;
             }
         }
-        Ok(Progress::Moved)
+        Ok(Progress::Stepped)
     }
 
     fn enter(&self, update: Update, phase: Phase) -> Result<(), Error> {
@@ -94,14 +94,14 @@ impl Updater {
         if !update.change.reboots {
             return Ok(None);
         }
-        units::install_rollback(&self.host, &self.settings.program, self.settings.patience)?;
+        units::install_rollback(&self.host, &self.settings.program, self.settings.health_timeout)?;
         // A pending deployment may be left from an interrupted attempt, or come from someone else.
         // The update's reboot must not start it.
         tool.discard_pending(&self.host)?;
-        self.lend_access(update)?;
+        self.write_pull_files(update)?;
         let Some(os) = &update.change.os else { return Ok(None) };
         tool.stage(&self.host, os)?;
-        self.take_access_back(update)?;
+        self.revert_pull_files(update)?;
         let status = tool.status(&self.host)?;
         let refuse = |why: String| Err(Error::Refused(why));
         match (&status.staged, &os.image) {
@@ -116,27 +116,27 @@ impl Updater {
         }
     }
 
-    fn lend_access(&self, update: &mut Update) -> Result<(), Error> {
-        let lent = access::lent(&update.change);
-        if lent.paths.is_empty() {
+    fn write_pull_files(&self, update: &mut Update) -> Result<(), Error> {
+        let pull_files = access::for_pull(&update.change);
+        if pull_files.paths.is_empty() {
             return Ok(());
         }
         if update.undo == Undo::default() {
-            update.undo = Undo::before(&self.host, &lent)?;
+            update.undo = Undo::before(&self.host, &pull_files)?;
             journal::store(&self.host, UPDATE, update)?;
         }
         let (old, new) = self.configs()?;
-        update.undo.apply(&self.host, &lent, &old, &new)?;
-        files::refresh(&self.host, &lent)
+        update.undo.apply(&self.host, &pull_files, &old, &new)?;
+        files::refresh(&self.host, &pull_files)
     }
 
-    fn take_access_back(&self, update: &Update) -> Result<(), Error> {
+    fn revert_pull_files(&self, update: &Update) -> Result<(), Error> {
         if update.undo == Undo::default() {
             return Ok(());
         }
         update.undo.revert(&self.host)?;
-        files::forget(&self.host)?;
-        files::refresh(&self.host, &access::lent(&update.change))
+        files::delete_backups(&self.host)?;
+        files::refresh(&self.host, &access::for_pull(&update.change))
     }
 
     /// The old config and the new one.
@@ -145,31 +145,31 @@ impl Updater {
     }
 
     fn new_config(&self) -> Result<Config, Error> {
-        let target: Option<Target> = journal::load(&self.host, TARGET)?;
+        let target: Option<RenderedConfig> = journal::load(&self.host, TARGET)?;
         let target = target.ok_or_else(|| Error::Refused(format!("{TARGET} is gone")))?;
         Config::read(&self.host, &target)
     }
 
-    fn settle(&self, mut update: Update) -> Result<(), Error> {
+    fn post_boot(&self, mut update: Update) -> Result<(), Error> {
         let host = &self.host;
-        let mut settle = || {
+        let mut post_boot = || {
             let config = self.new_config()?;
-            let left = Remainder::of(host, &update.change, &config)?;
+            let left = PostBootChanges::of(host, &update.change, &config)?;
             if !left.is_empty() {
-                update.settled_in = Some(host.boot_id()?);
+                update.post_boot_changed_in = Some(host.boot_id()?);
                 journal::store(host, UPDATE, &update)?;
             }
             left.apply(host, &update.change)?;
-            update.is_settled = true;
+            update.is_post_boot_done = true;
             journal::store(host, UPDATE, &update)
         };
-        let Err(error) = settle() else { return Ok(()) };
+        let Err(error) = post_boot() else { return Ok(()) };
         let rollback = Rollback { cause: error.to_string(), ..Rollback::default() };
         self.enter(update, Phase::RollingBack(rollback))
     }
 
     fn abandon(&self, update: &Update, tool: Tool) -> Result<(), Error> {
-        self.take_access_back(update)?;
+        self.revert_pull_files(update)?;
         if update.change.reboots {
             tool.discard_pending(&self.host)?;
         }
@@ -211,9 +211,9 @@ impl Updater {
         Ok(Progress::Rebooting)
     }
 
-    fn forget(&mut self) -> Result<(), Error> {
+    fn clear_journal(&mut self) -> Result<(), Error> {
         (self.has_checked_image, self.asked_to_reboot) = (false, None);
-        files::forget(&self.host)?;
+        files::delete_backups(&self.host)?;
         journal::end(&self.host)
     }
 }

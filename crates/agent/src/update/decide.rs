@@ -9,7 +9,7 @@ use crate::os::Deployment;
 /// A host that reboots this often before its services have run steadily is in a boot loop.
 const MOST_BOOTS: usize = 3;
 
-pub(super) struct Seen<'a> {
+pub(super) struct Observed<'a> {
     pub boot: &'a str,
     pub booted: &'a Deployment,
     pub staged: Option<&'a Deployment>,
@@ -20,15 +20,15 @@ pub(super) struct Seen<'a> {
 }
 
 #[derive(Debug, PartialEq)]
-pub(super) enum Step {
+pub(super) enum UpdateStep {
     Stage,
     /// Gives up before the drain: discards the staged deployment and the files written for the
     /// pull.
     Abandon,
-    NoteUndo,
+    RecordUndo,
     Write,
     Reboot,
-    Settle,
+    PostBoot,
     Enter(Phase),
     Finish,
     BootPrevious(Rollback),
@@ -36,147 +36,159 @@ pub(super) enum Step {
     /// Reboots so that services start with the files that were restored or written after the boot.
     RebootAgain,
     /// Ends an update that was undone.
-    Forget,
+    ClearJournal,
     /// An administrator has cleared the failure, which asks for another attempt.
     Retry,
     /// Check the host's health again soon.
     Watch,
     /// Nothing can happen until the cluster's state changes.
-    Rest,
+    Idle,
 }
 
-impl Step {
+impl UpdateStep {
     /// The step's name in the log. `None` for a wait, which repeats and changes nothing.
     pub fn name(&self) -> Option<&'static str> {
         Some(match self {
             Self::Stage => "stage",
             Self::Abandon => "abandon",
-            Self::NoteUndo => "record-undo",
+            Self::RecordUndo => "record-undo",
             Self::Write => "write-files",
             Self::Reboot => "reboot",
-            Self::Settle => "post-boot",
+            Self::PostBoot => "post-boot",
             Self::Enter(_) => "enter-phase",
             Self::Finish => "finish",
             Self::BootPrevious(_) => "boot-previous",
             Self::Restore(_) => "restore-files",
             Self::RebootAgain => "reboot-again",
-            Self::Forget => "clear-journal",
+            Self::ClearJournal => "clear-journal",
             Self::Retry => "retry",
-            Self::Watch | Self::Rest => return None,
+            Self::Watch | Self::Idle => return None,
         })
     }
 }
 
-pub(super) fn next(update: &Update, seen: &Seen) -> Step {
-    let has_rebooted = seen.boot != update.boot;
-    let is_unwanted = (seen.cluster.and_then(|cluster| cluster.desired.as_ref()))
+pub(super) fn next(update: &Update, observed: &Observed) -> UpdateStep {
+    let has_rebooted = observed.boot != update.boot;
+    let is_unwanted = (observed.cluster.and_then(|cluster| cluster.desired.as_ref()))
         .is_some_and(|desired| !desired.is_same(&update.to));
-    let is_staged = match (&update.staged, seen.staged) {
-        (Some(ours), Some(staged)) => ours.is(staged),
-        (ours, staged) => ours.is_none() && (staged.is_none() || !update.change.reboots),
+    let is_staged = match (&update.staged, observed.staged) {
+        (Some(recorded), Some(staged)) => recorded.is(staged),
+        (recorded, staged) => recorded.is_none() && (staged.is_none() || !update.change.reboots),
     };
     match &update.phase {
-        Phase::Staging if seen.cluster.is_none() && update.undo != Undo::default() => Step::Abandon,
-        Phase::Staging | Phase::Staged if seen.cluster.is_none() => Step::Rest,
-        // A reboot drops a locked deployment.
-        Phase::Staging | Phase::Staged if has_rebooted || is_unwanted => Step::Abandon,
-        Phase::Staging => Step::Stage,
-        Phase::Staged if !is_staged => Step::Abandon,
-        Phase::Staged if update.change.drains && !seen.cluster.is_some_and(|c| c.is_drained) => {
-            Step::Rest
+        Phase::Staging if observed.cluster.is_none() && update.undo != Undo::default() => {
+            UpdateStep::Abandon
         }
-        Phase::Staged => Step::NoteUndo,
+        Phase::Staging | Phase::Staged if observed.cluster.is_none() => UpdateStep::Idle,
+        // A reboot drops a locked deployment.
+        Phase::Staging | Phase::Staged if has_rebooted || is_unwanted => UpdateStep::Abandon,
+        Phase::Staging => UpdateStep::Stage,
+        Phase::Staged if !is_staged => UpdateStep::Abandon,
+        Phase::Staged
+            if update.change.drains && !observed.cluster.is_some_and(|c| c.is_drained) =>
+        {
+            UpdateStep::Idle
+        }
+        Phase::Staged => UpdateStep::RecordUndo,
         Phase::Writing if has_rebooted => {
             interrupted("the host restarted while files were written")
         }
-        Phase::Rebooting if has_rebooted => on_trial(update, seen, &[], false),
+        Phase::Rebooting if has_rebooted => on_trial(update, observed, &[], false),
         Phase::Writing | Phase::Rebooting if !is_staged => {
             interrupted("something else changed the staged deployment")
         }
-        Phase::Writing => Step::Write,
-        Phase::Rebooting => Step::Reboot,
-        Phase::OnTrial { boots, services_run } => on_trial(update, seen, boots, *services_run),
-        Phase::Accepted => Step::Finish,
-        Phase::RollingBack(rollback) => rolling_back(update, seen, rollback),
-        Phase::Failed { .. } if is_unwanted => Step::Forget,
+        Phase::Writing => UpdateStep::Write,
+        Phase::Rebooting => UpdateStep::Reboot,
+        Phase::OnTrial { boots, services_run } => on_trial(update, observed, boots, *services_run),
+        Phase::Accepted => UpdateStep::Finish,
+        Phase::RollingBack(rollback) => rolling_back(update, observed, rollback),
+        Phase::Failed { .. } if is_unwanted => UpdateStep::ClearJournal,
         Phase::Failed { is_reported: true, .. }
-            if seen.cluster.is_some_and(|c| !c.shows_failure) =>
+            if observed.cluster.is_some_and(|c| !c.shows_failure) =>
         {
-            Step::Retry
+            UpdateStep::Retry
         }
         Phase::Failed { cause, is_restored, is_reported: false }
-            if seen.cluster.is_some_and(|cluster| cluster.shows_failure) =>
+            if observed.cluster.is_some_and(|cluster| cluster.shows_failure) =>
         {
             let (cause, is_restored) = (cause.clone(), *is_restored);
-            Step::Enter(Phase::Failed { cause, is_restored, is_reported: true })
+            UpdateStep::Enter(Phase::Failed { cause, is_restored, is_reported: true })
         }
-        Phase::Failed { .. } => Step::Rest,
+        Phase::Failed { .. } => UpdateStep::Idle,
     }
 }
 
-fn interrupted(cause: &str) -> Step {
+fn interrupted(cause: &str) -> UpdateStep {
     let rollback = Rollback { cause: cause.into(), is_retried: true, ..Rollback::default() };
-    Step::Enter(Phase::RollingBack(rollback))
+    UpdateStep::Enter(Phase::RollingBack(rollback))
 }
 
 /// The step after the reboot. Only evidence that the host is unhealthy rolls it back; an
 /// unreachable API server is not such evidence.
-fn on_trial(update: &Update, seen: &Seen, boots: &[String], services_run: bool) -> Step {
-    let fail = |cause| Step::Enter(Phase::RollingBack(Rollback { cause, ..Rollback::default() }));
+fn on_trial(
+    update: &Update,
+    observed: &Observed,
+    boots: &[String],
+    services_run: bool,
+) -> UpdateStep {
+    let fail =
+        |cause| UpdateStep::Enter(Phase::RollingBack(Rollback { cause, ..Rollback::default() }));
     let expected = update.staged.as_ref().unwrap_or(&update.previous);
-    if !seen.booted.is(expected) {
-        return fail(match seen.booted.digest == expected.digest {
-            true => format!("the host booted deployment {}, not {}", seen.booted.id, expected.id),
-            false => format!("the host booted {}, not {expected}", seen.booted),
+    if !observed.booted.is(expected) {
+        return fail(match observed.booted.digest == expected.digest {
+            true => {
+                format!("the host booted deployment {}, not {}", observed.booted.id, expected.id)
+            }
+            false => format!("the host booted {}, not {expected}", observed.booted),
         });
     }
-    if update.change.brings_software() && !update.is_settled {
-        return Step::Settle;
-    } else if update.settled_in.as_deref() == Some(seen.boot) {
-        return Step::RebootAgain;
+    if update.change.brings_software() && !update.is_post_boot_done {
+        return UpdateStep::PostBoot;
+    } else if update.post_boot_changed_in.as_deref() == Some(observed.boot) {
+        return UpdateStep::RebootAgain;
     }
     // A kubelet that crashes again and again may still report Ready in between.
     if (services_run || update.services.is_empty())
-        && seen.cluster.is_some_and(|cluster| cluster.readiness == Readiness::Ready)
+        && observed.cluster.is_some_and(|cluster| cluster.readiness == Readiness::Ready)
     {
-        return Step::Enter(Phase::Accepted);
+        return UpdateStep::Enter(Phase::Accepted);
     }
-    if !services_run && !boots.iter().any(|boot| boot == seen.boot) {
+    if !services_run && !boots.iter().any(|boot| boot == observed.boot) {
         if boots.len() >= MOST_BOOTS {
             return fail(format!("the host restarted {MOST_BOOTS} times before its services ran"));
         }
-        let boots = boots.iter().cloned().chain([seen.boot.to_owned()]).collect();
-        return Step::Enter(Phase::OnTrial { boots, services_run });
+        let boots = boots.iter().cloned().chain([observed.boot.to_owned()]).collect();
+        return UpdateStep::Enter(Phase::OnTrial { boots, services_run });
     }
-    match &seen.health {
+    match &observed.health {
         Health::NotReady(cause) => fail(cause.clone()),
-        _ if services_run && seen.cluster.is_none() => Step::Rest,
-        _ if services_run => Step::Watch,
+        _ if services_run && observed.cluster.is_none() => UpdateStep::Idle,
+        _ if services_run => UpdateStep::Watch,
         Health::ServiceDown(cause) => fail(cause.clone()),
         Health::ServicesRun => {
-            Step::Enter(Phase::OnTrial { boots: boots.to_vec(), services_run: true })
+            UpdateStep::Enter(Phase::OnTrial { boots: boots.to_vec(), services_run: true })
         }
-        Health::Unproved => Step::Watch,
+        Health::Unknown => UpdateStep::Watch,
     }
 }
 
 /// The update wrote its files into the old deployment's `/etc` before the reboot, so they are
 /// restored after that deployment has booted again.
-fn rolling_back(update: &Update, seen: &Seen, rollback: &Rollback) -> Step {
-    let is_back = seen.booted.is(&update.previous);
-    let can_go_back = seen.rollback.is_some_and(|other| other.is(&update.previous))
-        && rollback.left_in.as_ref().is_none_or(|boot| boot == seen.boot);
-    let now = Some(seen.boot.to_owned());
+fn rolling_back(update: &Update, observed: &Observed, rollback: &Rollback) -> UpdateStep {
+    let is_back = observed.booted.is(&update.previous);
+    let can_go_back = observed.rollback.is_some_and(|other| other.is(&update.previous))
+        && rollback.left_in.as_ref().is_none_or(|boot| boot == observed.boot);
+    let now = Some(observed.boot.to_owned());
     let ran_new_files = update.change.reboots
-        && seen.boot != update.boot
+        && observed.boot != update.boot
         && !(update.change.paths.is_empty() && update.change.units.is_empty());
     match &rollback.restored_in {
         None if !is_back && can_go_back => {
-            Step::BootPrevious(Rollback { left_in: now, ..rollback.clone() })
+            UpdateStep::BootPrevious(Rollback { left_in: now, ..rollback.clone() })
         }
-        None => Step::Restore(Rollback { restored_in: now, ..rollback.clone() }),
-        Some(boot) if boot == seen.boot && ran_new_files && is_back => Step::RebootAgain,
-        Some(_) if is_back && rollback.is_retried => Step::Forget,
+        None => UpdateStep::Restore(Rollback { restored_in: now, ..rollback.clone() }),
+        Some(boot) if boot == observed.boot && ran_new_files && is_back => UpdateStep::RebootAgain,
+        Some(_) if is_back && rollback.is_retried => UpdateStep::ClearJournal,
         Some(_) => {
             let (config, cause) = (&update.to.config, &rollback.cause);
             let cause = match is_back {
@@ -186,7 +198,7 @@ fn rolling_back(update: &Update, seen: &Seen, rollback: &Rollback) -> Step {
                     update.previous
                 ),
             };
-            Step::Enter(Phase::Failed { cause, is_restored: is_back, is_reported: false })
+            UpdateStep::Enter(Phase::Failed { cause, is_restored: is_back, is_reported: false })
         }
     }
 }

@@ -2,7 +2,7 @@
 
 mod act;
 mod decide;
-mod settle;
+mod post_boot;
 mod trial;
 
 use std::collections::BTreeMap;
@@ -11,12 +11,12 @@ use std::time::{Duration, Instant};
 
 use osstream_api::machine_configuration::NodeVersion;
 
-use self::decide::Seen;
+use self::decide::Observed;
 use self::trial::{Health, Trial};
 use crate::change::{Before, Change};
 use crate::config::{Config, check_reconcilable};
 use crate::host::Entry;
-use crate::journal::{self, CURRENT, Phase, STATE_DIR, Target, UPDATE, Update};
+use crate::journal::{self, CURRENT, Phase, RenderedConfig, STATE_DIR, UPDATE, Update};
 use crate::os::Tool;
 use crate::{Error, Host, access, files, first_boot, systemd};
 
@@ -25,7 +25,7 @@ const ASK_AGAIN_AFTER: Duration = Duration::from_secs(5 * 60);
 
 pub struct Settings {
     /// How long a host may take to come up healthy.
-    pub patience: Duration,
+    pub health_timeout: Duration,
     /// The `osstream` that the rollback unit gets a copy of.
     pub program: PathBuf,
 }
@@ -49,22 +49,22 @@ pub enum Readiness {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Progress {
     /// A step was taken, and the next may follow at once.
-    Moved,
+    Stepped,
     /// The caller must fetch this config and pass it to [`Updater::prepare`].
     Needs(NodeVersion),
     Rebooting,
     /// Call again in a moment, for the next health check.
     Watching,
     /// Nothing happens until the cluster changes.
-    Resting,
+    Idle,
 }
 
 /// An update that has been checked and worked out, and not yet begun.
 pub struct Prepared {
-    target: Target,
+    target: RenderedConfig,
     update: Update,
     /// The new config's registry files, which replace the host's while the images are pulled.
-    pub(crate) lent: BTreeMap<String, Entry>,
+    pub(crate) pull_files: BTreeMap<String, Entry>,
 }
 
 impl Prepared {
@@ -83,7 +83,7 @@ impl Prepared {
 
 /// The host's current version and its update, as the journal records them.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Standing {
+pub(crate) struct HostState {
     pub current: Option<NodeVersion>,
     pub update: Option<Update>,
 }
@@ -118,22 +118,22 @@ impl Updater {
 
     /// The version that was last applied in full.
     pub fn current(&self) -> Result<Option<NodeVersion>, Error> {
-        let current: Option<Target> = journal::load(&self.host, CURRENT)?;
+        let current: Option<RenderedConfig> = journal::load(&self.host, CURRENT)?;
         Ok(current.map(|current| current.version).filter(|version| !version.config.is_empty()))
     }
 
     /// Why the last update was given up, until another config is wanted or it is tried again.
     pub fn failure(&self) -> Result<Option<String>, Error> {
-        Ok(match self.standing()?.update.map(|update| update.phase) {
+        Ok(match self.host_state()?.update.map(|update| update.phase) {
             Some(Phase::Failed { cause, .. }) => Some(cause),
             _ => None,
         })
     }
 
-    pub(crate) fn standing(&self) -> Result<Standing, Error> {
+    pub(crate) fn host_state(&self) -> Result<HostState, Error> {
         // The update is read first, so that one which ends in between is seen with its result.
         let update = journal::load(&self.host, UPDATE)?;
-        Ok(Standing { update, current: self.current()? })
+        Ok(HostState { update, current: self.current()? })
     }
 
     /// Takes at most one step. A file lock keeps the agent and the rollback unit from overlapping.
@@ -142,13 +142,14 @@ impl Updater {
         if self.asked_to_reboot.is_some_and(|then| then.elapsed() < ASK_AGAIN_AFTER) {
             return Ok(Progress::Rebooting);
         }
-        let _turn = self.host.exists(STATE_DIR).then(|| self.host.lock(STATE_DIR)).transpose()?;
+        let _lock = self.host.exists(STATE_DIR).then(|| self.host.lock(STATE_DIR)).transpose()?;
         let Some(update) = journal::load::<Update>(&self.host, UPDATE)? else {
-            return cluster.map_or(Ok(Progress::Resting), |cluster| self.at_rest(cluster));
+            return cluster
+                .map_or(Ok(Progress::Idle), |cluster| self.advance_without_update(cluster));
         };
         let tool = Tool::of(&self.host)?;
         let (boot, status) = (self.host.boot_id()?, tool.status(&self.host)?);
-        let seen = Seen {
+        let observed = Observed {
             boot: &boot,
             booted: status.require_booted()?,
             staged: status.staged.as_ref(),
@@ -156,13 +157,13 @@ impl Updater {
             health: self.health(&update, cluster)?,
             cluster,
         };
-        let step = decide::next(&update, &seen);
+        let step = decide::next(&update, &observed);
         let _span = step.name().map(|name| start_step(name, &update.to).entered());
         self.take(step, update, tool)
     }
 
-    fn at_rest(&mut self, cluster: &Cluster) -> Result<Progress, Error> {
-        let current: Option<Target> = journal::load(&self.host, CURRENT)?;
+    fn advance_without_update(&mut self, cluster: &Cluster) -> Result<Progress, Error> {
+        let current: Option<RenderedConfig> = journal::load(&self.host, CURRENT)?;
         if let Some(desired) = &cluster.desired
             && current.as_ref().is_none_or(|current| current.version != *desired)
         {
@@ -181,41 +182,41 @@ impl Updater {
                 let phase = Phase::Failed { cause, is_restored: false, is_reported: false };
                 let update = Update { to: version.clone(), phase, ..Update::default() };
                 journal::store(&self.host, UPDATE, &update)?;
-                return Ok(Progress::Moved);
+                return Ok(Progress::Stepped);
             }
         }
         self.has_checked_image = true;
-        Ok(Progress::Resting)
+        Ok(Progress::Idle)
     }
 
     fn health(&mut self, update: &Update, cluster: Option<&Cluster>) -> Result<Health, Error> {
         if !matches!(update.phase, Phase::OnTrial { .. }) {
             self.trial = None;
-            return Ok(Health::Unproved);
+            return Ok(Health::Unknown);
         }
         let mut services = Vec::new();
         for name in &update.services {
             services.push((name.as_str(), systemd::service(&self.host, name)?));
         }
         let now = Instant::now();
-        let trial = self.trial.get_or_insert_with(|| Trial::new(self.settings.patience, now));
-        Ok(trial.look(&services, cluster.map(|cluster| cluster.readiness), now))
+        let trial = self.trial.get_or_insert_with(|| Trial::new(self.settings.health_timeout, now));
+        Ok(trial.check(&services, cluster.map(|cluster| cluster.readiness), now))
     }
 
     /// The config whose files the host has, and whether its OS settings were applied too.
-    fn old_config(&self) -> Result<(Option<Target>, bool), Error> {
+    fn old_config(&self) -> Result<(Option<RenderedConfig>, bool), Error> {
         Ok(match journal::load(&self.host, CURRENT)? {
             Some(current) => (Some(current), true),
-            None => (first_boot::ignited(&self.host)?, false),
+            None => (first_boot::written_by_ignition(&self.host)?, false),
         })
     }
 
-    fn read(&self, target: Option<&Target>) -> Result<Config, Error> {
+    fn read(&self, target: Option<&RenderedConfig>) -> Result<Config, Error> {
         target.map_or_else(|| Ok(Config::default()), |target| Config::read(&self.host, target))
     }
 
     /// Works out the update, or says why this host cannot have it. It changes nothing.
-    pub fn prepare(&self, target: Target) -> Result<Prepared, Error> {
+    pub fn prepare(&self, target: RenderedConfig) -> Result<Prepared, Error> {
         let _span = start_step("prepare", &target.version).entered();
         let tool = Tool::of(&self.host)?;
         let status = tool.status(&self.host)?;
@@ -226,10 +227,10 @@ impl Updater {
         check_reconcilable(&self.host, old.as_ref(), &target)?;
         let change = Change::between(&self.host, &before, &new)?;
         change.os.iter().try_for_each(|os| tool.check(&self.host, os))?;
-        let mut lent = BTreeMap::new();
-        for path in access::lent(&change).paths {
+        let mut pull_files = BTreeMap::new();
+        for path in access::for_pull(&change).paths {
             let entry = files::wanted(&self.host, before.config, &new, &path)?;
-            lent.insert(path, entry);
+            pull_files.insert(path, entry);
         }
         let update = Update {
             to: target.version.clone(),
@@ -238,13 +239,13 @@ impl Updater {
             previous: booted.clone(),
             ..Update::default()
         };
-        Ok(Prepared { target, update, lent })
+        Ok(Prepared { target, update, pull_files })
     }
 
     pub fn begin(&self, Prepared { target, update, .. }: Prepared) -> Result<(), Error> {
         let _span = start_step("begin", &update.to).entered();
         self.host.make_private_dir(STATE_DIR)?;
-        let _turn = self.host.lock(STATE_DIR)?;
+        let _lock = self.host.lock(STATE_DIR)?;
         if self.host.exists(UPDATE) {
             return Ok(());
         }

@@ -23,7 +23,7 @@ pub(super) const NODE_SERVICES: [&str; 8] = [
 
 #[derive(Clone, Debug, PartialEq)]
 pub(super) enum Health {
-    Unproved,
+    Unknown,
     ServicesRun,
     ServiceDown(String),
     /// The API server was reachable throughout the timeout, and reported the Node as not Ready.
@@ -31,7 +31,7 @@ pub(super) enum Health {
 }
 
 pub(super) struct Trial {
-    patience: Duration,
+    health_timeout: Duration,
     began: Instant,
     /// Since when every service has been active, with these counts of restarts.
     steady: Option<(Instant, Vec<u32>)>,
@@ -39,20 +39,20 @@ pub(super) struct Trial {
 }
 
 impl Trial {
-    pub fn new(patience: Duration, now: Instant) -> Self {
-        Self { patience, began: now, steady: None, not_ready_since: None }
+    pub fn new(health_timeout: Duration, now: Instant) -> Self {
+        Self { health_timeout, began: now, steady: None, not_ready_since: None }
     }
 
-    pub fn look(
+    pub fn check(
         &mut self,
         services: &[(&str, Service)],
         readiness: Option<Readiness>,
         now: Instant,
     ) -> Health {
-        let seconds = self.patience.as_secs();
+        let seconds = self.health_timeout.as_secs();
         self.not_ready_since =
             (readiness == Some(Readiness::NotReady)).then(|| self.not_ready_since.unwrap_or(now));
-        if self.not_ready_since.is_some_and(|since| now - since >= self.patience) {
+        if self.not_ready_since.is_some_and(|since| now - since >= self.health_timeout) {
             return Health::NotReady(format!(
                 "the Node was not Ready for {seconds}s after its boot"
             ));
@@ -65,16 +65,16 @@ impl Trial {
         let down =
             services.iter().enumerate().find(|(at, (_, s))| !s.is_active || has_restarted(*at));
         match down {
-            Some((_, (name, _))) if now - self.began >= self.patience => {
+            Some((_, (name, _))) if now - self.began >= self.health_timeout => {
                 Health::ServiceDown(format!("{name} did not stay up within {seconds}s of the boot"))
             }
-            Some(_) => Health::Unproved,
+            Some(_) => Health::Unknown,
             None => {
                 let since = earlier.map_or(now, |(since, _)| since);
                 self.steady = Some((since, restarts));
-                match now - since >= STEADY_FOR.min(self.patience) {
+                match now - since >= STEADY_FOR.min(self.health_timeout) {
                     true => Health::ServicesRun,
-                    false => Health::Unproved,
+                    false => Health::Unknown,
                 }
             }
         }
@@ -97,7 +97,7 @@ mod tests {
             let (is_active, restarts) = kubelet(*second);
             let services = [("kubelet.service", Service { is_loaded: true, is_active, restarts })];
             let now = began + Duration::from_secs((*second).into());
-            counts(&trial.look(&services, readiness(*second), now))
+            counts(&trial.check(&services, readiness(*second), now))
         })
     }
 
@@ -112,7 +112,7 @@ mod tests {
     #[test]
     fn a_slow_start_passes() {
         let late = |second| (second >= 590, 0);
-        assert_eq!(verdict(late, |_| None, |health| *health != Health::Unproved), Some(620));
+        assert_eq!(verdict(late, |_| None, |health| *health != Health::Unknown), Some(620));
     }
 
     #[test]

@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 use osstream_agent::{
-    Cluster, Error, Host, Output, Progress, Readiness, Settings, System, Target, Updater,
+    Cluster, Error, Host, Output, Progress, Readiness, RenderedConfig, Settings, System, Updater,
 };
 use osstream_api::machine_configuration::NodeVersion;
 use osstream_lab::host::{Machine, Tooling};
@@ -26,13 +26,13 @@ pub const TEN: &str =
 const MOST_STEPS: usize = 60;
 
 /// A config on RHEL 9, after a merge patch of its spec.
-pub fn config(name: &str, patch: Value) -> Target {
+pub fn config(name: &str, patch: Value) -> RenderedConfig {
     let spec = json!({
         "osImageURL": NINE, "baseOSExtensionsContainerImage": "images.invalid/extensions:1",
         "config": {"ignition": {"version": "3.5.0"}},
     });
     let version = NodeVersion { config: name.into(), ..NodeVersion::default() };
-    Target { version, spec: serde_json::from_value(merged(spec, patch)).unwrap() }
+    RenderedConfig { version, spec: serde_json::from_value(merged(spec, patch)).unwrap() }
 }
 
 pub fn files(files: &[(&str, &str)]) -> Value {
@@ -45,7 +45,7 @@ pub fn units(units: Value) -> Value {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Mishap {
+pub enum Interruption {
     Kill,
     /// A kill, and then a reboot.
     PowerCut,
@@ -56,20 +56,20 @@ pub enum Mishap {
 pub struct Bench {
     pub machine: Machine,
     /// What happens, and after how many writes and commands.
-    pub mishap: Option<(Mishap, usize)>,
+    pub interruption: Option<(Interruption, usize)>,
     pub operations: Arc<AtomicUsize>,
 }
 
 impl Bench {
-    pub fn has_struck(&self) -> bool {
-        self.mishap.is_some_and(|(_, after)| self.operations.load(Ordering::Relaxed) > after)
+    pub fn was_interrupted(&self) -> bool {
+        self.interruption.is_some_and(|(_, after)| self.operations.load(Ordering::Relaxed) > after)
     }
 
     fn operate(&self, needs_space: bool) -> io::Result<()> {
         self.operations.fetch_add(1, Ordering::Relaxed);
-        match self.mishap.filter(|_| self.has_struck()) {
-            Some((Mishap::FullDisk, _)) if needs_space => Err(ErrorKind::StorageFull.into()),
-            Some((Mishap::Kill | Mishap::PowerCut, _)) => Err(io::Error::other("dead")),
+        match self.interruption.filter(|_| self.was_interrupted()) {
+            Some((Interruption::FullDisk, _)) if needs_space => Err(ErrorKind::StorageFull.into()),
+            Some((Interruption::Kill | Interruption::PowerCut, _)) => Err(io::Error::other("dead")),
             _ => Ok(()),
         }
     }
@@ -80,7 +80,7 @@ impl System for Bench {
         // A crash before a read-only command equals a crash before the next change, so it is not
         // counted.
         let asks = ["status", "show", "is-enabled", "--help", "--version"];
-        if self.has_struck() || !args.iter().any(|arg| asks.contains(&arg.as_str())) {
+        if self.was_interrupted() || !args.iter().any(|arg| asks.contains(&arg.as_str())) {
             self.operate(false)?;
         }
         Ok(match self.machine.run(program, args) {
@@ -95,7 +95,7 @@ impl System for Bench {
     }
 }
 
-pub fn wanting(target: &Target) -> Cluster {
+pub fn wanting(target: &RenderedConfig) -> Cluster {
     let desired = Some(target.version.clone());
     Cluster { desired, is_drained: true, readiness: Readiness::Ready, shows_failure: false }
 }
@@ -107,10 +107,10 @@ impl Bench {
 
     pub fn on(machine: Machine) -> Result<Self> {
         machine.write("/usr/bin/osstream", "")?;
-        Ok(Self { machine, mishap: None, operations: Arc::default() })
+        Ok(Self { machine, interruption: None, operations: Arc::default() })
     }
 
-    pub fn with(tooling: Tooling, first: &Target) -> Result<Self> {
+    pub fn with(tooling: Tooling, first: &RenderedConfig) -> Result<Self> {
         let bench = Self::blank(tooling)?;
         bench.apply(first)?;
         bench.operations.store(0, Ordering::Relaxed);
@@ -121,30 +121,30 @@ impl Bench {
     pub fn start(&self) -> Result<Updater, Error> {
         let program = self.machine.path("/usr/bin/osstream");
         let host = Host::open(&self.machine.root(), self.clone())?;
-        Updater::new(host, Settings { patience: Duration::ZERO, program })
+        Updater::new(host, Settings { health_timeout: Duration::ZERO, program })
     }
 
-    pub fn apply(&self, target: &Target) -> Result<Updater> {
+    pub fn apply(&self, target: &RenderedConfig) -> Result<Updater> {
         self.run(target, &wanting(target))
     }
 
     /// Stops at the start of the boot that follows the update.
-    pub fn up_to_reboot(&self, target: &Target) -> Result<()> {
+    pub fn up_to_reboot(&self, target: &RenderedConfig) -> Result<()> {
         let mut updater = self.start()?;
         updater.begin(updater.prepare(target.clone())?)?;
-        while updater.advance(Some(&wanting(target)))? == Progress::Moved {}
+        while updater.advance(Some(&wanting(target)))? == Progress::Stepped {}
         self.machine.reboot()
     }
 
     /// Runs until the updater is idle, through any reboots. A host whose kubelet is down gets no
     /// cluster state.
-    pub fn run(&self, target: &Target, cluster: &Cluster) -> Result<Updater> {
+    pub fn run(&self, target: &RenderedConfig, cluster: &Cluster) -> Result<Updater> {
         let mut updater = self.start()?;
         for _ in 0..MOST_STEPS {
             match updater.advance(self.machine.is_kubelet_up().then_some(cluster))? {
-                Progress::Moved | Progress::Watching => {}
+                Progress::Stepped | Progress::Watching => {}
                 Progress::Needs(_) => updater.begin(updater.prepare(target.clone())?)?,
-                Progress::Resting => return Ok(updater),
+                Progress::Idle => return Ok(updater),
                 Progress::Rebooting => {
                     assert!(self.machine.wants_reboot());
                     self.machine.reboot()?;

@@ -3,7 +3,7 @@
 use std::sync::atomic::Ordering;
 
 use anyhow::Result;
-use osstream_agent::Target;
+use osstream_agent::RenderedConfig;
 use osstream_lab::host::{Faults, Tooling};
 use osstream_lab::manifest::merged;
 use serde_json::json;
@@ -18,7 +18,7 @@ fn unit(name: &str) -> serde_json::Value {
 
 /// From the old config to the new, one file changes, one is added and one removed, and likewise
 /// units and keys. The pull secret changes too, so it is also written for the pull.
-fn configs(tooling: Tooling) -> (Target, Target) {
+fn configs(tooling: Tooling) -> (RenderedConfig, RenderedConfig) {
     let old = json!({"config": {"systemd": {"units": [unit("old.service")]}}});
     let mut new = json!({"osImageURL": TEN, "config": {
         "systemd": {"units": [unit("new.service")]},
@@ -51,8 +51,8 @@ fn configs(tooling: Tooling) -> (Target, Target) {
 /// For every point at which the interruption can occur, calls `check` with a host that was
 /// interrupted there.
 fn at_every_point(
-    (tooling, mishap, faults): (Tooling, Mishap, Faults),
-    check: impl Fn(&Bench, &Target, &str) -> Result<()>,
+    (tooling, interruption, faults): (Tooling, Interruption, Faults),
+    check: impl Fn(&Bench, &RenderedConfig, &str) -> Result<()>,
 ) -> Result<()> {
     let (old, new) = configs(tooling);
     let whole = Bench::with(tooling, &old)?;
@@ -67,29 +67,29 @@ fn at_every_point(
     for point in skipped.. {
         let mut bench = Bench::with(tooling, &old)?;
         bench.machine.set_faults(faults.clone());
-        bench.mishap = Some((mishap, point));
+        bench.interruption = Some((interruption, point));
         let outcome = bench.apply(&new).map(drop);
-        if !bench.has_struck() {
+        if !bench.was_interrupted() {
             assert!(point > skipped + 20, "an update has more steps than {point}");
-            eprintln!("{tooling:?}, {mishap:?}: {} points", point - skipped);
+            eprintln!("{tooling:?}, {interruption:?}: {} points", point - skipped);
             return outcome;
         }
-        let context = format!("{tooling:?}, {mishap:?} at {point}");
+        let context = format!("{tooling:?}, {interruption:?} at {point}");
         for (path, found) in bench.tree().iter().filter(|(path, _)| !path.contains("osstream")) {
             let is_whole = [&before, &after].iter().any(|tree| tree.get(path) == Some(found));
             assert!(is_whole, "{context}: {path} is {found}");
         }
-        if mishap == Mishap::FullDisk {
+        if interruption == Interruption::FullDisk {
             // Tried again while the disk is still full, it leaves one config or the other.
             let _ = bench.apply(&new);
             let mut tree = bench.tree();
             tree.retain(|path, _| !path.contains(".osstream-undo"));
             assert!(tree == before || tree == after, "{context}: {tree:#?}");
         }
-        if mishap == Mishap::PowerCut || bench.machine.wants_reboot() {
+        if interruption == Interruption::PowerCut || bench.machine.wants_reboot() {
             bench.machine.reboot()?;
         }
-        bench.mishap = None;
+        bench.interruption = None;
         check(&bench, &new, &context)?;
 
         // Either it has the new config in full, or the old one and a reason.
@@ -118,7 +118,7 @@ const TOOLINGS: [Tooling; 3] = [Tooling::RpmOstree, Tooling::Bootc, Tooling::Old
 #[test]
 fn a_killed_agent_finishes_the_update() -> Result<()> {
     TOOLINGS.into_iter().try_for_each(|tooling| {
-        at_every_point((tooling, Mishap::Kill, Faults::default()), |bench, new, context| {
+        at_every_point((tooling, Interruption::Kill, Faults::default()), |bench, new, context| {
             assert_eq!(bench.apply(new)?.failure()?, None, "{context}");
             assert_eq!(bench.machine.reboots(), 2, "{context}: one for each config");
             assert_eq!(bench.machine.rollback().unwrap().image, NINE, "{context}");
@@ -130,14 +130,14 @@ fn a_killed_agent_finishes_the_update() -> Result<()> {
 #[test]
 fn a_power_cut_leaves_one_config_or_the_other() -> Result<()> {
     TOOLINGS[..2].iter().try_for_each(|tooling| {
-        let case = (*tooling, Mishap::PowerCut, Faults::default());
+        let case = (*tooling, Interruption::PowerCut, Faults::default());
         at_every_point(case, |bench, new, _| bench.apply(new).map(drop))
     })
 }
 
 #[test]
 fn a_full_disk_leaves_one_config_or_the_other() -> Result<()> {
-    let case = (Tooling::RpmOstree, Mishap::FullDisk, Faults::default());
+    let case = (Tooling::RpmOstree, Interruption::FullDisk, Faults::default());
     at_every_point(case, |bench, new, _| bench.apply(new).map(drop))
 }
 
@@ -145,7 +145,7 @@ fn a_full_disk_leaves_one_config_or_the_other() -> Result<()> {
 fn a_rollback_that_is_killed_is_finished_too() -> Result<()> {
     let faults = Faults { kubelet_fails_on: Some(TEN.into()), ..Faults::default() };
     TOOLINGS[..2].iter().try_for_each(|tooling| {
-        at_every_point((*tooling, Mishap::Kill, faults.clone()), |bench, new, context| {
+        at_every_point((*tooling, Interruption::Kill, faults.clone()), |bench, new, context| {
             let failure = bench.apply(new)?.failure()?.unwrap_or_default();
             assert!(failure.contains("kubelet.service did not stay up"), "{context}: {failure}");
             Ok(())
@@ -163,12 +163,12 @@ fn a_kill_in_the_new_boot_costs_neither_a_unit_nor_its_reboot() -> Result<()> {
         bench.machine.ship(TEN, "/usr/lib/systemd/system/ten.service", contents)?;
         bench.up_to_reboot(&new)?;
         bench.operations.store(0, Ordering::Relaxed);
-        bench.mishap = Some((Mishap::Kill, point));
-        if bench.apply(&new).is_ok() && !bench.has_struck() {
+        bench.interruption = Some((Interruption::Kill, point));
+        if bench.apply(&new).is_ok() && !bench.was_interrupted() {
             assert!(point > 5);
             break;
         }
-        bench.mishap = None;
+        bench.interruption = None;
         assert_eq!(bench.apply(&new)?.current()?.unwrap().config, "new", "{point}");
         assert!(bench.is_wanted_by("multi-user", "ten.service"), "{point}");
         assert_eq!(bench.machine.reboots(), 2, "{point}");

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use osstream_agent::{Target, standalone};
+use osstream_agent::{RenderedConfig, standalone};
 use osstream_api::machine_configuration::MachineConfig;
 use osstream_lab::eventually;
 use osstream_lab::host::Tooling;
@@ -21,7 +21,7 @@ krV8IcbvqOWvlOnIk/Jg2Lg91EjXJAW0zuaNKwItLp5UHQeXrbIAy7IMqQ==
 -----END PUBLIC KEY-----
 ";
 
-fn ignite(tooling: Tooling, target: Target, extras: Extras) -> Result<Bench> {
+fn ignite(tooling: Tooling, target: RenderedConfig, extras: Extras) -> Result<Bench> {
     let mut rendered = MachineConfig { spec: target.spec, ..MachineConfig::default() };
     rendered.metadata.name = Some(target.version.config);
     let served = first_boot::config(&rendered, extras)?;

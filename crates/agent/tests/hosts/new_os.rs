@@ -1,7 +1,7 @@
 //! What a change needs from the OS or the config that the host does not have yet.
 
 use anyhow::Result;
-use osstream_agent::{Cluster, Target};
+use osstream_agent::{Cluster, RenderedConfig};
 use osstream_lab::host::{Faults, Tooling};
 use osstream_lab::manifest::merged;
 use serde_json::{Value, json};
@@ -11,7 +11,7 @@ use crate::bench::*;
 const SECRET: &str = "/var/lib/kubelet/config.json";
 const WANTED: &str = "[Install]\nWantedBy=multi-user.target\n";
 
-fn on_ten(patch: Value) -> Target {
+fn on_ten(patch: Value) -> RenderedConfig {
     config("new", merged(patch, json!({"osImageURL": TEN})))
 }
 

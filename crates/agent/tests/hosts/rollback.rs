@@ -1,18 +1,18 @@
 //! When a host rolls itself back, and when it must not.
 
 use anyhow::Result;
-use osstream_agent::{Cluster, Progress, Readiness, Target};
+use osstream_agent::{Cluster, Progress, Readiness, RenderedConfig};
 use osstream_lab::host::{Faults, Tooling};
 use osstream_lab::manifest::merged;
 use serde_json::json;
 
 use crate::bench::*;
 
-fn old() -> Target {
+fn old() -> RenderedConfig {
     config("old", files(&[("/etc/site", "old")]))
 }
 
-fn new() -> Target {
+fn new() -> RenderedConfig {
     config(
         "new",
         merged(files(&[("/etc/site", "new"), ("/etc/poison", "")]), json!({"osImageURL": TEN})),
@@ -23,7 +23,7 @@ fn new() -> Target {
 fn guard(bench: &Bench) -> Result<Option<String>> {
     while bench.machine.unit_command("osstream-rollback.service").is_some() {
         let mut updater = bench.start()?;
-        while matches!(updater.advance(None)?, Progress::Moved | Progress::Watching) {}
+        while matches!(updater.advance(None)?, Progress::Stepped | Progress::Watching) {}
         if !bench.machine.wants_reboot() {
             break;
         }
@@ -133,7 +133,7 @@ fn one_report_of_ready_does_not_save_a_kubelet_that_then_stops() -> Result<()> {
     bench.machine.set_faults(Faults { kubelet_fails_on: Some(TEN.into()), ..Faults::default() });
     bench.up_to_reboot(&new())?;
     let mut agent = bench.start()?;
-    while agent.advance(Some(&wanting(&new())))? == Progress::Moved {}
+    while agent.advance(Some(&wanting(&new())))? == Progress::Stepped {}
     assert!(guard(&bench)?.unwrap().contains("kubelet.service did not stay up"));
     Ok(())
 }

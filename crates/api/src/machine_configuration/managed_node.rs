@@ -156,7 +156,7 @@ impl ManagedNode {
     }
 
     /// The agent's request to drain or uncordon, if the pool controller has not yet fulfilled it.
-    pub fn open_drain_request(&self) -> Option<&str> {
+    pub fn pending_drain_request(&self) -> Option<&str> {
         let applied = self.annotation(node_annotation::APPLIED_DRAIN);
         self.annotation(node_annotation::DESIRED_DRAIN).filter(|wanted| Some(*wanted) != applied)
     }

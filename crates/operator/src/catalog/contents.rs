@@ -9,14 +9,14 @@ use osstream_core::boot_image::{BootImages, ParseError, StreamMetadata};
 use osstream_registry::{DefaultError, DefaultHints, Discovery, default_stream};
 use serde_json::Value;
 
-use super::Answer;
-use super::pin::Asked;
+use super::LookupResult;
+use super::pin::RequestedImage;
 use crate::conditions::{Cause, Conditions};
 
 /// etcd stores objects of up to 1.5 MiB, and one stream's boot images take about 20 KiB.
 const MAX_BOOT_IMAGE_BYTES: usize = 1 << 20;
 
-impl Answer for Discovery {
+impl LookupResult for Discovery {
     fn is_complete(&self) -> bool {
         self.missed.is_empty()
     }
@@ -48,7 +48,7 @@ impl<'a> Contents<'a> {
 
     pub fn after(
         last: &'a CatalogStatus,
-        asked: Option<&Asked>,
+        requested: Option<&RequestedImage>,
         found: Result<Discovery, Cause>,
     ) -> Self {
         let mut next = Self {
@@ -61,13 +61,13 @@ impl<'a> Contents<'a> {
             problems: Vec::new(),
         };
         match found {
-            Ok(found) => next.take_in(asked, &found),
+            Ok(found) => next.merge(requested, &found),
             Err(cause) => next.problems.push(cause),
         }
         next
     }
 
-    fn take_in(&mut self, asked: Option<&Asked>, found: &Discovery) {
+    fn merge(&mut self, requested: Option<&RequestedImage>, found: &Discovery) {
         self.complete = found.is_complete();
         self.skipped = found.skipped.first().map(ToString::to_string);
         let missed = found.missed.iter().map(|miss| Cause::new(miss.error.cause.reason(), miss));
@@ -78,11 +78,11 @@ impl<'a> Contents<'a> {
         let merged = found.merged_with(&known).into_iter().map(published);
         self.streams = merged.map(|stream| (stream.name.clone(), stream)).collect();
 
-        if asked.is_some() && found.release.is_none() {
+        if requested.is_some() && found.release.is_none() {
             return;
         }
-        self.release = asked.zip(found.release.as_ref()).map(|(asked, release)| Release {
-            image: asked.pinned_as(&release.pinned),
+        self.release = requested.zip(found.release.as_ref()).map(|(requested, release)| Release {
+            image: requested.pinned_as(&release.pinned),
             version: release.version.clone(),
             kubernetes_version: release.images.kubernetes.clone(),
         });

@@ -20,8 +20,8 @@ use crate::conditions::Cause;
 use crate::context::Context;
 use crate::install::{Permission, Where, command_to_open};
 use crate::kinds::{self, Kind};
+use crate::requests::error_message;
 use crate::requests::text_values;
-use crate::requests::why;
 
 const MIRROR_KINDS: [Kind; 3] =
     [kinds::DIGEST_MIRROR_SET, kinds::TAG_MIRROR_SET, kinds::CONTENT_SOURCE_POLICY];
@@ -45,7 +45,7 @@ pub(crate) struct Reader<'a> {
 pub(crate) struct Objects<'a> {
     client: &'a Client,
     /// The operator's own namespace.
-    home: &'a str,
+    own_namespace: &'a str,
     namespace: &'a str,
 }
 
@@ -61,8 +61,15 @@ impl<'a> Reader<'a> {
     /// `namespace` is that of the referring object. `None`, for a cluster-scoped object, reads the
     /// operator's namespace.
     pub fn new(context: &'a Context, namespace: Option<&'a str>) -> Self {
-        let (client, home) = (&context.client, &*context.settings.namespace);
-        Self { context, objects: Objects { client, home, namespace: namespace.unwrap_or(home) } }
+        let (client, own_namespace) = (&context.client, &*context.settings.namespace);
+        Self {
+            context,
+            objects: Objects {
+                client,
+                own_namespace,
+                namespace: namespace.unwrap_or(own_namespace),
+            },
+        }
     }
 
     pub async fn registry_settings(
@@ -117,8 +124,8 @@ impl<'a> Reader<'a> {
 }
 
 impl<'a> Objects<'a> {
-    pub fn at_home(client: &'a Client, home: &'a str) -> Self {
-        Self { client, home, namespace: home }
+    pub fn in_own_namespace(client: &'a Client, own_namespace: &'a str) -> Self {
+        Self { client, own_namespace, namespace: own_namespace }
     }
 
     /// The cosign keys that must have signed this stream's images, for the agent to check on the
@@ -204,7 +211,7 @@ impl<'a> Objects<'a> {
             Ok(Some(found)) => Ok(found),
             Ok(None) => Err(Cause::new("InputMissing", format!("{object} does not exist"))),
             Err(kube::Error::Api(status)) if status.is_forbidden() => {
-                let command = command_to_open(namespace, self.home);
+                let command = command_to_open(namespace, self.own_namespace);
                 let message =
                     format!("osstream may not read {object}; to allow it, run `{command}`");
                 Err(Cause::new("NamespaceNotOpened", message))
@@ -215,5 +222,5 @@ impl<'a> Objects<'a> {
 }
 
 pub(crate) fn unreadable(what: &str, error: &kube::Error) -> Cause {
-    Cause::new("InputUnreadable", format!("cannot read {what}: {}", why(error)))
+    Cause::new("InputUnreadable", format!("cannot read {what}: {}", error_message(error)))
 }

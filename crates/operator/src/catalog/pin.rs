@@ -8,12 +8,12 @@ use crate::conditions::Cause;
 
 /// An image reference from a spec, normalized.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Asked {
+pub(crate) struct RequestedImage {
     text: String,
     repository: String,
 }
 
-impl Asked {
+impl RequestedImage {
     pub fn parse(text: &str) -> Result<Self, Cause> {
         let reference: Reference = text.parse().map_err(|e| Cause::new("InvalidReference", e))?;
         Ok(Self { text: reference.to_string(), repository: reference.repository() })
@@ -35,14 +35,14 @@ impl Asked {
     }
 
     /// Whether `pin` was resolved from this reference.
-    pub fn is_answered_by(&self, pin: &str) -> bool {
+    pub fn matches_pin(&self, pin: &str) -> bool {
         pin == self.text || pin.split_once('@').is_some_and(|(name, _)| name == self.text)
     }
 
     /// The reference to read: the earlier pin if it came from this reference, so that a moved tag
     /// changes nothing.
     pub fn or_pin(&self, pin: Option<&str>) -> String {
-        pin.filter(|pin| self.is_answered_by(pin)).unwrap_or(&self.text).into()
+        pin.filter(|pin| self.matches_pin(pin)).unwrap_or(&self.text).into()
     }
 
     fn name(&self) -> &str {
@@ -65,6 +65,7 @@ pub(crate) struct NoDigest(String);
 pub(crate) fn require_digests<'a>(
     mut images: impl Iterator<Item = &'a str>,
 ) -> Result<(), NoDigest> {
-    let tagged = images.find_map(|image| Asked::parse(image).ok().filter(|a| a.exact().is_none()));
-    tagged.map_or(Ok(()), |Asked { text, .. }| Err(NoDigest(text)))
+    let tagged =
+        images.find_map(|image| RequestedImage::parse(image).ok().filter(|a| a.exact().is_none()));
+    tagged.map_or(Ok(()), |RequestedImage { text, .. }| Err(NoDigest(text)))
 }

@@ -5,10 +5,10 @@ use kube::runtime::events::EventType;
 use osstream_api::machine_configuration::Stream;
 use osstream_api::v1alpha1::CatalogStatus;
 
-use crate::context::{Context, Reporting};
+use crate::context::{Context, HasConditions};
 
 /// Also records one Event that lists the streams that came, changed or went.
-pub(crate) async fn report<K: Reporting<Status = CatalogStatus>>(
+pub(crate) async fn report<K: HasConditions<Status = CatalogStatus>>(
     context: &Context,
     api: &Api<K>,
     catalog: &K,
@@ -16,9 +16,9 @@ pub(crate) async fn report<K: Reporting<Status = CatalogStatus>>(
 ) -> kube::Result<()> {
     let before = catalog.status().map_or(&[][..], |status| &status.available_streams);
     let changes = changes(before, &status.available_streams).join("; ");
-    context.report(api, catalog, status).await?;
+    context.write_status(api, catalog, status).await?;
     if !changes.is_empty() {
-        context.announce(catalog, EventType::Normal, "StreamsChanged", &changes).await;
+        context.record_event(catalog, EventType::Normal, "StreamsChanged", &changes).await;
     }
     Ok(())
 }

@@ -13,8 +13,8 @@ use osstream_registry::{Client, check_catalog_image};
 
 use super::{Entry, cluster_catalog};
 use crate::catalog::inputs::Reader;
-use crate::catalog::pin::Asked;
-use crate::catalog::{Answer, Visits};
+use crate::catalog::pin::RequestedImage;
+use crate::catalog::{LookupCache, LookupResult};
 use crate::conditions::{Cause, Conditions};
 use crate::context::Context;
 use crate::install::Permission;
@@ -38,7 +38,7 @@ const DEFAULT_INTERVAL: Duration = Duration::from_secs(3600);
 /// What the registry says of one reference.
 #[derive(Clone, Debug)]
 struct Lookup {
-    asked: Asked,
+    requested: RequestedImage,
     /// The pin for the digest that the spec names, if it names one.
     exact: Option<Result<String, Cause>>,
     /// The pin for where the tag points, if there is a tag.
@@ -52,7 +52,7 @@ impl Lookup {
 }
 
 /// The OS image's lookup, then the extensions image's if there is one.
-impl Answer for Vec<Lookup> {
+impl LookupResult for Vec<Lookup> {
     fn is_complete(&self) -> bool {
         self.iter().flat_map(Lookup::problems).next().is_none()
     }
@@ -60,51 +60,53 @@ impl Answer for Vec<Lookup> {
 
 async fn run(context: Arc<Context>) {
     let controller = Controller::new(Api::all(context.client.clone()), watcher::Config::default());
-    let _shown = context.show_conditions(controller.store());
-    let visits = Arc::new(Visits::default());
-    let reconcile = |stream| reconcile(stream, context.clone(), visits.clone());
-    context.drive(ENTRY.name, controller, reconcile).await;
+    let _gauge = context.export_conditions(controller.store());
+    let lookup_cache = Arc::new(LookupCache::default());
+    let reconcile = |stream| reconcile(stream, context.clone(), lookup_cache.clone());
+    context.run_controller(ENTRY.name, controller, reconcile).await;
 }
 
 async fn reconcile(
     stream: Arc<BootcStream>,
     context: Arc<Context>,
-    visits: Arc<Visits<Vec<Asked>, Vec<Lookup>>>,
+    lookup_cache: Arc<LookupCache<Vec<RequestedImage>, Vec<Lookup>>>,
 ) -> kube::Result<Action> {
     let spec = &stream.spec;
-    let question = async {
-        let asked = references(&spec.images).map(Asked::parse).collect::<Result<_, _>>()?;
+    let query = async {
+        let requested =
+            references(&spec.images).map(RequestedImage::parse).collect::<Result<_, _>>()?;
         let reader = Reader::new(&context, None);
         let access = reader.stream_access(&stream).await?;
-        Ok((reader.registry_settings(Some(&access)).await?, asked))
+        Ok((reader.registry_settings(Some(&access)).await?, requested))
     };
     let interval = spec.interval_seconds.map(|s| Duration::from_secs(s.unsigned_abs().into()));
     let uid = stream.uid().unwrap_or_default();
-    let visit = visits.ask(uid, question.await, interval.unwrap_or(DEFAULT_INTERVAL), look_up);
-    let Some((lookups, action)) = context.stop.run_until_cancelled(visit).await else {
+    let lookup =
+        lookup_cache.get_or_fetch(uid, query.await, interval.unwrap_or(DEFAULT_INTERVAL), look_up);
+    let Some((lookups, action)) = context.stop.run_until_cancelled(lookup).await else {
         return Ok(Action::await_change());
     };
     context
-        .report(&Api::all(context.client.clone()), &*stream, next_status(&stream, lookups))
+        .write_status(&Api::all(context.client.clone()), &*stream, next_status(&stream, lookups))
         .await?;
     Ok(action)
 }
 
-async fn look_up(client: Client, asked: Vec<Asked>) -> Vec<Lookup> {
+async fn look_up(client: Client, requested: Vec<RequestedImage>) -> Vec<Lookup> {
     let client = &client;
-    let lookups = asked.into_iter().enumerate().map(|(position, asked)| async move {
-        let pin = |reference| pin(client, &asked, reference, position == 0);
-        let exact = OptionFuture::from(asked.exact().map(pin));
-        let latest = OptionFuture::from(asked.followed().map(pin));
+    let lookups = requested.into_iter().enumerate().map(|(position, requested)| async move {
+        let pin = |reference| pin(client, &requested, reference, position == 0);
+        let exact = OptionFuture::from(requested.exact().map(pin));
+        let latest = OptionFuture::from(requested.followed().map(pin));
         let (exact, latest) = tokio::join!(exact, latest);
-        Lookup { asked, exact, latest }
+        Lookup { requested, exact, latest }
     });
     join_all(lookups).await
 }
 
 async fn pin(
     client: &Client,
-    asked: &Asked,
+    requested: &RequestedImage,
     reference: &str,
     must_boot: bool,
 ) -> Result<String, Cause> {
@@ -119,7 +121,7 @@ async fn pin(
     let rejected = |why| Cause::new("StreamRejected", format!("{reference}: {why}"));
     check_catalog_image(&image.pinned).map_err(rejected)?;
     client.admit(&image.pinned).await.map_err(|e| Cause::new(e.cause.reason(), &e))?;
-    Ok(asked.pinned_as(&image.pinned))
+    Ok(requested.pinned_as(&image.pinned))
 }
 
 fn references(images: &Images) -> impl Iterator<Item = &str> {
@@ -140,7 +142,7 @@ fn next_status(stream: &BootcStream, lookups: Result<Vec<Lookup>, Cause>) -> Boo
     };
     let held: Vec<&str> = last.current.iter().flat_map(references).collect();
     let chosen = lookups.iter().enumerate().map(|(position, lookup)| {
-        let held = held.get(position).filter(|pin| lookup.asked.is_answered_by(pin));
+        let held = held.get(position).filter(|pin| lookup.requested.matches_pin(pin));
         match (held, &lookup.exact, stream.spec.update_policy) {
             (Some(pin), Some(_), _) | (Some(pin), _, UpdatePolicy::Manual) => {
                 Some((*pin).to_owned())
@@ -151,14 +153,14 @@ fn next_status(stream: &BootcStream, lookups: Result<Vec<Lookup>, Cause>) -> Boo
     let current = images(chosen).or_else(|| last.current.clone());
 
     let newest = lookups.iter().map(|l| l.latest.clone().or_else(|| l.exact.clone())?.ok());
-    let answers_spec =
-        current.as_ref().is_some_and(|current| answers(current, &stream.spec.images));
-    let standing = last.offered.filter(|_| current == last.current);
+    let matches_spec =
+        current.as_ref().is_some_and(|current| pins_match(current, &stream.spec.images));
+    let still_offered = last.offered.filter(|_| current == last.current);
     let offered =
-        images(newest).or(standing).filter(|o| answers_spec && Some(o) != current.as_ref());
+        images(newest).or(still_offered).filter(|o| matches_spec && Some(o) != current.as_ref());
 
     let ready = match &current {
-        Some(current) if answers_spec => Cause::new("Pinned", describe(current)),
+        Some(current) if matches_spec => Cause::new("Pinned", describe(current)),
         Some(current) => {
             Cause::new("Outdated", format!("still {}; see Degraded", describe(current)))
         }
@@ -174,7 +176,7 @@ fn next_status(stream: &BootcStream, lookups: Result<Vec<Lookup>, Cause>) -> Boo
     };
     let generation = stream.metadata.generation;
     let conditions = Conditions::after(&last.conditions, generation)
-        .with(condition::READY, answers_spec, ready)
+        .with(condition::READY, matches_spec, ready)
         .degraded_by(&problems)
         .with(condition::UPDATE_AVAILABLE, offered.is_some(), update);
     BootcStreamStatus {
@@ -185,11 +187,11 @@ fn next_status(stream: &BootcStream, lookups: Result<Vec<Lookup>, Cause>) -> Boo
     }
 }
 
-fn answers(pins: &Images, spec: &Images) -> bool {
+fn pins_match(pins: &Images, spec: &Images) -> bool {
     references(pins).count() == references(spec).count()
-        && references(pins)
-            .zip(references(spec))
-            .all(|(pin, asked)| Asked::parse(asked).is_ok_and(|asked| asked.is_answered_by(pin)))
+        && references(pins).zip(references(spec)).all(|(pin, requested)| {
+            RequestedImage::parse(requested).is_ok_and(|requested| requested.matches_pin(pin))
+        })
 }
 
 fn describe(images: &Images) -> String {
@@ -224,13 +226,15 @@ mod tests {
         (stream.spec.images, stream.spec.update_policy) = (of(spec).unwrap(), policy);
         stream.status = Some(BootcStreamStatus { current: of(held), ..Default::default() });
         let lookups = spec.iter().zip(tags).map(|(short, tag)| {
-            let asked = Asked::parse(&full(short)).unwrap();
+            let requested = RequestedImage::parse(&full(short)).unwrap();
             let down = || Cause::new("RegistryUnreachable", "down");
             Lookup {
-                exact: asked.exact().map(|exact| tag.map(|_| exact.to_owned()).ok_or_else(down)),
-                latest: (asked.followed())
-                    .map(|_| tag.map(|digest| asked.pinned_as(&full(digest))).ok_or_else(down)),
-                asked,
+                exact: requested
+                    .exact()
+                    .map(|exact| tag.map(|_| exact.to_owned()).ok_or_else(down)),
+                latest: (requested.followed())
+                    .map(|_| tag.map(|digest| requested.pinned_as(&full(digest))).ok_or_else(down)),
+                requested,
             }
         });
         next_status(&stream, Ok(lookups.collect()))

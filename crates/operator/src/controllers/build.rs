@@ -36,10 +36,10 @@ use tokio::sync::OnceCell;
 use self::access::Registries;
 pub use self::access::for_buildah;
 use self::record::Phase;
-use self::wanted::Wanted;
+use self::wanted::WantedBuild;
 use super::Entry;
 use crate::conditions::Cause;
-use crate::context::{Context, every};
+use crate::context::{Context, requeue_all};
 use crate::install::{Permission, Where, build_namespace};
 use crate::kinds;
 
@@ -74,9 +74,9 @@ pub(super) const ENTRY: Entry = Entry {
 };
 
 /// How soon an image that left the registry is noticed, and at worst an edit to a Secret.
-const LOOK_AGAIN: Duration = Duration::from_secs(60);
+const RECHECK: Duration = Duration::from_secs(60);
 /// The shortest interval, for a new object whose fault someone is likely to be fixing.
-const LOOK_AGAIN_SOON: Duration = Duration::from_secs(2);
+const RECHECK_SOON: Duration = Duration::from_secs(2);
 
 struct Shared {
     context: Arc<Context>,
@@ -86,14 +86,14 @@ struct Shared {
     /// By build UID: when the registry was last asked for its image, and the error if that failed.
     checked: Mutex<HashMap<String, (Instant, Option<String>)>>,
     /// By image: held while deciding to build it, so that two pools do not build the same image.
-    turns: Mutex<HashMap<String, Weak<tokio::sync::Mutex<()>>>>,
+    image_locks: Mutex<HashMap<String, Weak<tokio::sync::Mutex<()>>>>,
 }
 
 /// One reconcile of one MachineOSConfig.
 struct Pass<'a> {
     shared: &'a Shared,
     config: &'a MachineOSConfig,
-    wanted: &'a Wanted,
+    wanted: &'a WantedBuild,
     registries: OnceCell<Result<Registries, Cause>>,
 }
 
@@ -117,25 +117,25 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 
 async fn run(context: Arc<Context>) {
     let (client, all) = (|| context.client.clone(), watcher::Config::default);
-    let (nodes, watch_nodes) = context.mirror(ENTRY.name);
+    let (nodes, watch_nodes) = context.cache(ENTRY.name);
     let of_pools = Controller::new(Api::<MachineConfigPool>::all(client()), all()).watches(
         Api::<MachineOSConfig>::all(client()),
         all(),
         |config| [ObjectRef::new(&config.name_any())],
     );
     let of_configs = Controller::new(Api::<MachineOSConfig>::all(client()), all());
-    let _shown = context.show_conditions(of_configs.store());
+    let _gauge = context.export_conditions(of_configs.store());
     let shared = Arc::new(Shared {
         context: context.clone(),
         nodes,
         pools: of_pools.store(),
         configs: of_configs.store(),
         checked: Mutex::default(),
-        turns: Mutex::default(),
+        image_locks: Mutex::default(),
     });
 
     // One pool may be waiting for another's build of the same image.
-    let every_config = every(&of_configs.store());
+    let every_config = requeue_all(&of_configs.store());
     let of_configs = of_configs
         .watches(shared.api::<MachineOSBuild>(), all(), every_config)
         .watches(shared.api::<MachineConfigPool>(), all(), |pool| {
@@ -151,12 +151,17 @@ async fn run(context: Arc<Context>) {
                 && shared.pools.wait_until_ready().await.is_ok()
         };
         if context.stop.run_until_cancelled(listed).await == Some(true) {
-            context.drive(ENTRY.name, of_configs, |seen| reconcile(seen, shared.clone())).await;
+            context
+                .run_controller(ENTRY.name, of_configs, |seen| reconcile(seen, shared.clone()))
+                .await;
         }
     };
     tokio::join!(
         context.stop.run_until_cancelled(watch_nodes),
-        context.drive(ENTRY.name, of_pools, |pool| report::forget_if_plain(pool, shared.clone())),
+        context.run_controller(ENTRY.name, of_pools, |pool| report::clear_if_not_layered(
+            pool,
+            shared.clone()
+        )),
         build,
     );
 }
@@ -166,30 +171,30 @@ async fn reconcile(seen: Arc<MachineOSConfig>, shared: Arc<Shared>) -> kube::Res
     let Some(config) = config.filter(|config| config.metadata.deletion_timestamp.is_none()) else {
         return Ok(Action::await_change());
     };
-    let wanted = match Wanted::read(&shared, &config).await? {
+    let wanted = match WantedBuild::read(&shared, &config).await? {
         Ok(wanted) => wanted,
         Err(missing) => {
             cleanup::sweep(&shared, &config, None).await?;
             report::waiting(&shared, &config, missing).await?;
-            return Ok(Action::requeue(look_again_at(&config)));
+            return Ok(Action::requeue(recheck_interval(&config)));
         }
     };
     let pass =
         Pass { shared: &shared, config: &config, wanted: &wanted, registries: OnceCell::new() };
     let build = pass.choose().await?;
-    let config = pass.announce().await?;
+    let config = pass.annotate_config().await?;
     cleanup::sweep(&shared, &config, Some(&build)).await?;
     let build = pass.advance(build).await?;
     report::progress(&shared, &config, &build).await?;
 
     Ok(Action::requeue(match record::phase(&build) {
-        Phase::Succeeded(_) => LOOK_AGAIN,
-        _ => look_again_at(&build),
+        Phase::Succeeded(_) => RECHECK,
+        _ => recheck_interval(&build),
     }))
 }
 
 /// The requeue interval: short while the object is new, and longer as it ages.
-fn look_again_at(object: &impl ResourceExt) -> Duration {
+fn recheck_interval(object: &impl ResourceExt) -> Duration {
     let age = object.creation_timestamp().map(|time| time.0.duration_until(jiff::Timestamp::now()));
-    age.map_or(LOOK_AGAIN, |age| (age.unsigned_abs() / 4).clamp(LOOK_AGAIN_SOON, LOOK_AGAIN))
+    age.map_or(RECHECK, |age| (age.unsigned_abs() / 4).clamp(RECHECK_SOON, RECHECK))
 }

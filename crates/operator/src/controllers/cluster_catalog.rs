@@ -22,12 +22,12 @@ use osstream_registry::{Client, Discovery, LegacyPair, Sources};
 
 use super::Entry;
 use crate::catalog::inputs::Reader;
-use crate::catalog::{Contents, Visits, pin, report};
+use crate::catalog::{Contents, LookupCache, pin, report};
 use crate::conditions::Cause;
 use crate::context::Context;
 use crate::install::{Permission, Where};
 use crate::kinds;
-use crate::requests::{post_params, why};
+use crate::requests::{error_message, post_params};
 
 pub(super) const ENTRY: Entry = Entry {
     name: "cluster-catalog",
@@ -63,10 +63,13 @@ async fn run(context: Arc<Context>) {
         .watches(Api::<OSImageStream>::all(client()), all(), the_catalog)
         .watches(Api::<BootcStream>::all(client()), all(), the_catalog)
         .watches(Api::<MachineConfigPool>::all(client()), all(), the_catalog);
-    let _shown = context.show_conditions(controller.store());
-    let visits = Arc::new(Visits::default());
-    let reconcile = |catalog| reconcile(catalog, context.clone(), visits.clone());
-    tokio::join!(create_if_missing(&context), context.drive(ENTRY.name, controller, reconcile));
+    let _gauge = context.export_conditions(controller.store());
+    let lookup_cache = Arc::new(LookupCache::default());
+    let reconcile = |catalog| reconcile(catalog, context.clone(), lookup_cache.clone());
+    tokio::join!(
+        create_if_missing(&context),
+        context.run_controller(ENTRY.name, controller, reconcile)
+    );
 }
 
 /// Creates an empty ClusterStreamCatalog whenever there is none, so that there is an object to
@@ -81,7 +84,7 @@ pub(super) async fn create_if_missing(context: &Context) {
                 found => found.map(drop),
             };
             if let Err(error) = outcome {
-                tracing::warn!("cannot create the ClusterStreamCatalog: {}", why(&error));
+                tracing::warn!("cannot create the ClusterStreamCatalog: {}", error_message(&error));
             }
             tokio::time::sleep(CHECK_EXISTS_EVERY).await;
         }
@@ -92,15 +95,19 @@ pub(super) async fn create_if_missing(context: &Context) {
 async fn reconcile(
     seen: Arc<ClusterStreamCatalog>,
     context: Arc<Context>,
-    visits: Arc<Visits<Sources, Discovery>>,
+    lookup_cache: Arc<LookupCache<Sources, Discovery>>,
 ) -> kube::Result<Action> {
     let client = || context.client.clone();
     let catalogs = Api::<ClusterStreamCatalog>::all(client());
     let wanted = sources::read(&context, &seen).await;
     let discover = async |client: Client, sources: Sources| client.discover(&sources).await;
-    let visit =
-        visits.ask(seen.uid().unwrap_or_default(), wanted.question, Duration::MAX, discover);
-    let Some((found, action)) = context.stop.run_until_cancelled(visit).await else {
+    let lookup = lookup_cache.get_or_fetch(
+        seen.uid().unwrap_or_default(),
+        wanted.query,
+        Duration::MAX,
+        discover,
+    );
+    let Some((found, action)) = context.stop.run_until_cancelled(lookup).await else {
         return Ok(Action::await_change());
     };
 

@@ -26,7 +26,7 @@ use serde_json::{Value, json};
 use super::Entry;
 use crate::conditions::printable;
 use crate::context::Context;
-use crate::requests::{patch_params, post_params, unless_gone, why};
+use crate::requests::{error_message, patch_params, post_params, unless_gone};
 
 const NAME: &str = "distribution-version";
 
@@ -66,19 +66,19 @@ async fn run(context: Arc<Context>) {
         // A reconcile makes one write, so cancelling the controllers when the kinds change loses
         // nothing.
         let next = tokio::select! {
-            next = other_kinds(&context.client, &kinds) => next,
+            next = wait_for_changed_kinds(&context.client, &kinds) => next,
             _ = stopped => return,
         };
         kinds = next;
     }
 }
 
-async fn other_kinds(client: &Client, known: &Kinds) -> Kinds {
+async fn wait_for_changed_kinds(client: &Client, known: &Kinds) -> Kinds {
     loop {
         match discover(client).await {
             Ok(kinds) if kinds != *known => return kinds,
             Ok(_) => {}
-            Err(error) => tracing::warn!(controller = NAME, "{}", why(&error)),
+            Err(error) => tracing::warn!(controller = NAME, "{}", error_message(&error)),
         }
         tokio::time::sleep(DISCOVER_EVERY).await;
     }
@@ -129,7 +129,7 @@ async fn control(context: &Arc<Context>, kind: &ApiResource, kinds: &Kinds) {
     let objects = objects.reflect(writer).applied_objects();
     let controller = Controller::for_stream_with(objects, store, kind.clone());
     let reconcile = |object| reconcile(object, kind.clone(), kinds.clone(), context.clone());
-    context.drive(NAME, controller, reconcile).await;
+    context.run_controller(NAME, controller, reconcile).await;
 }
 
 async fn reconcile(
@@ -138,10 +138,10 @@ async fn reconcile(
     kinds: Kinds,
     context: Arc<Context>,
 ) -> kube::Result<Action> {
-    let is_noted =
+    let is_annotated =
         [DISTRIBUTION_VERSION, ACCEPTED, REFUSED].map(|key| object.annotations().contains_key(key));
     let (true, None, Some(namespace)) =
-        (is_noted.contains(&true), &object.metadata.deletion_timestamp, object.namespace())
+        (is_annotated.contains(&true), &object.metadata.deletion_timestamp, object.namespace())
     else {
         return Ok(Action::await_change());
     };
@@ -153,13 +153,13 @@ async fn reconcile(
     let verdict = match (read.distribution_version(), read.settled()) {
         (Some(_), _) if read.inherits_version() => return Ok(Action::await_change()),
         (_, Some(accepted)) => Some(Ok(accepted)),
-        (Some(_), None) => surroundings(&context.client, &kinds, &read).await?.judge(&read),
+        (Some(_), None) => read_cluster(&context.client, &kinds, &read).await?.judge(&read),
         (None, None) => None,
     };
     let subject = Subject { context: &context, api, object, kind };
     let (reason, note) = match verdict {
         None => {
-            subject.write(noted(json!({ACCEPTED: null, REFUSED: null}))).await?;
+            subject.write(annotation_patch(json!({ACCEPTED: null, REFUSED: null}))).await?;
             return Ok(Action::await_change());
         }
         Some(Ok(accepted)) => match subject.accept(&accepted, read.version_field()).await {
@@ -171,13 +171,13 @@ async fn reconcile(
         },
         Some(Err(error)) => (error.reason(), error.to_string()),
     };
-    if subject.write(noted(json!({REFUSED: printable(&note)}))).await? {
-        subject.announce(EventType::Warning, reason, &note).await;
+    if subject.write(annotation_patch(json!({REFUSED: printable(&note)}))).await? {
+        subject.record_event(EventType::Warning, reason, &note).await;
     }
     Ok(Action::requeue(RECHECK_REFUSAL))
 }
 
-fn noted(annotations: Value) -> Value {
+fn annotation_patch(annotations: Value) -> Value {
     json!({"metadata": {"annotations": annotations}})
 }
 
@@ -191,12 +191,12 @@ struct Subject<'a> {
 
 impl Subject<'_> {
     async fn accept(&self, accepted: &Accepted, version_field: Option<&str>) -> kube::Result<()> {
-        let notes = noted(json!({ACCEPTED: json!(accepted).to_string(), REFUSED: null}));
+        let notes = annotation_patch(json!({ACCEPTED: json!(accepted).to_string(), REFUSED: null}));
         let version = version_field.map_or(json!({}), |field| at(field, json!(accepted.version)));
         if self.write(merged(&notes, &version)).await? {
             let Accepted { distribution, distribution_version, version } = accepted;
             let note = format!("{distribution} {distribution_version} is Kubernetes {version}");
-            self.announce(EventType::Normal, "VersionAccepted", &note).await;
+            self.record_event(EventType::Normal, "VersionAccepted", &note).await;
         }
         Ok(())
     }
@@ -215,8 +215,10 @@ impl Subject<'_> {
             .map(|_| true)
     }
 
-    async fn announce(&self, type_: EventType, reason: &str, note: &str) {
-        self.context.announce_on(&self.object.object_ref(&self.kind), type_, reason, note).await;
+    async fn record_event(&self, type_: EventType, reason: &str, note: &str) {
+        self.context
+            .record_event_on(&self.object.object_ref(&self.kind), type_, reason, note)
+            .await;
     }
 }
 
@@ -227,7 +229,7 @@ fn model(kind: &ApiResource, object: &DynamicObject) -> Option<ClusterApiObject>
 }
 
 /// The object's Cluster with its control plane and machines, and its namespace's tables and releases.
-async fn surroundings(
+async fn read_cluster(
     client: &Client,
     kinds: &Kinds,
     of: &ClusterApiObject,

@@ -36,7 +36,9 @@ async fn run(context: Arc<Context>) {
     let clusters = kinds::HOSTED_CLUSTER.api(client);
     let controller = Controller::new_with(clusters, everything(), kinds::HOSTED_CLUSTER.resource())
         .owns(Api::<StreamCatalog>::all(client.clone()), everything());
-    context.drive(ENTRY.name, controller, |cluster| reconcile(cluster, context.clone())).await;
+    context
+        .run_controller(ENTRY.name, controller, |cluster| reconcile(cluster, context.clone()))
+        .await;
 }
 
 async fn reconcile(cluster: Arc<DynamicObject>, context: Arc<Context>) -> kube::Result<Action> {

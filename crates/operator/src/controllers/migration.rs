@@ -1,7 +1,7 @@
 //! Carries out Migrations, with the engine, the records and the Leases of the command line.
 //!
 //! ```text
-//! reconcile → a worker for each Migration → passes: steer, plan, report → a driver for each record
+//! reconcile → a worker for each Migration → passes: edits, plan, status → a driver for each record
 //! ```
 //!
 //! The operator's own rights cover only the Migration object. Every other request impersonates the
@@ -9,12 +9,12 @@
 
 mod admission;
 mod drivers;
+mod edits;
 mod moves;
 mod planning;
 mod release;
 mod spec;
 mod status;
-mod steer;
 mod worker;
 
 use std::collections::HashMap;
@@ -34,7 +34,7 @@ use super::Entry;
 use crate::context::Context;
 use crate::install::{Permission, Where};
 use crate::kinds;
-use crate::metrics::{Described, Labels, Shown};
+use crate::metrics::{GaugeGuard, GaugeInfo, Labels};
 
 pub(super) const ENTRY: Entry = Entry {
     name: "migration",
@@ -56,17 +56,17 @@ const FINALIZER: &str = "osstream.dev/migration";
 /// changes, and must then be replaced.
 const WORKER_CHECK: Duration = Duration::from_secs(5);
 
-const PHASE: Described = ("migration_phase", "1 for the phase that each Migration is in.");
-const STAGE: Described = ("migration_stage", "The stage that each moving pool is in.");
+const PHASE: GaugeInfo = ("migration_phase", "1 for the phase that each Migration is in.");
+const STAGE: GaugeInfo = ("migration_stage", "The stage that each moving pool is in.");
 
 async fn run(context: Arc<Context>) {
     let all = Api::<Migration>::all(context.client.clone());
     let controller = Controller::new(all, watcher::Config::default());
     let known = controller.store();
-    let _shown = show(&context, &known);
+    let _gauge = export_gauges(&context, &known);
     let workers = Mutex::new(HashMap::<String, JoinHandle<()>>::new());
     let reconcile = |migration: Arc<Migration>| {
-        if is_settled(&migration) {
+        if is_idle(&migration) {
             return std::future::ready(Ok(Action::await_change()));
         }
         let mut workers = workers.lock().unwrap_or_else(PoisonError::into_inner);
@@ -75,7 +75,7 @@ async fn run(context: Arc<Context>) {
             .or_insert_with(|| worker::spawn(context.clone(), known.clone(), migration));
         std::future::ready(Ok(Action::requeue(WORKER_CHECK)))
     };
-    context.drive(ENTRY.name, controller, reconcile).await;
+    context.run_controller(ENTRY.name, controller, reconcile).await;
     for worker in workers.into_inner().unwrap_or_else(PoisonError::into_inner).into_values() {
         let _ = worker.await;
     }
@@ -86,7 +86,7 @@ fn has_finalizer(migration: &Migration) -> bool {
 }
 
 /// Whether only a change of its spec could give it more to do.
-fn is_settled(migration: &Migration) -> bool {
+fn is_idle(migration: &Migration) -> bool {
     use MigrationPhase::{Finished, Invalid, RolledBack, Stopped, Unknown};
     let has_ended = migration.status.as_ref().is_some_and(|status| {
         status.observed_generation == migration.metadata.generation
@@ -96,7 +96,7 @@ fn is_settled(migration: &Migration) -> bool {
     !has_finalizer(migration) && (has_ended || migration.metadata.deletion_timestamp.is_some())
 }
 
-fn show(context: &Context, known: &Store<Migration>) -> [Shown; 3] {
+fn export_gauges(context: &Context, known: &Store<Migration>) -> [GaugeGuard; 3] {
     type Rows = Vec<(Labels, i64)>;
     fn labels(migration: &Migration, key: &'static str, value: String) -> Labels {
         let namespace = migration.namespace().unwrap_or_default();
@@ -105,7 +105,7 @@ fn show(context: &Context, known: &Store<Migration>) -> [Shown; 3] {
     let gauge = |described, rows: fn(&Migration) -> Option<Rows>| {
         let known = known.clone();
         let all = move || known.state().iter().filter_map(|each| rows(each)).flatten().collect();
-        context.metrics.show(described, all)
+        context.metrics.export(described, all)
     };
     let phases = gauge(PHASE, |migration| {
         let phase = migration.status.as_ref()?.phase?;
@@ -117,5 +117,5 @@ fn show(context: &Context, known: &Store<Migration>) -> [Shown; 3] {
         });
         Some(rows.collect())
     });
-    [phases, stages, context.show_conditions(known.clone())]
+    [phases, stages, context.export_conditions(known.clone())]
 }

@@ -17,7 +17,7 @@ use crate::context::Context;
 use crate::install::{Permission, Where};
 use crate::kinds;
 use crate::membership::{Membership, labelled};
-use crate::metrics::{Described, Labels};
+use crate::metrics::{GaugeInfo, Labels};
 
 pub(super) const ENTRY: Entry = Entry {
     name: "node-census",
@@ -30,7 +30,7 @@ pub(super) const ENTRY: Entry = Entry {
     run: |context| run(context).boxed(),
 };
 
-const NODES: Described = ("nodes", "Nodes, by their pool and by the stream that their OS reports.");
+const NODES: GaugeInfo = ("nodes", "Nodes, by their pool and by the stream that their OS reports.");
 
 /// A Node without the image lists and conditions that make up most of its size.
 #[derive(Resource, Clone, Debug, Deserialize)]
@@ -54,15 +54,15 @@ struct SlimInfo {
 }
 
 async fn run(context: Arc<Context>) {
-    let (nodes, watch_nodes) = context.mirror::<SlimNode>(ENTRY.name);
-    let (pools, watch_pools) = context.mirror::<MachineConfigPool>(ENTRY.name);
+    let (nodes, watch_nodes) = context.cache::<SlimNode>(ENTRY.name);
+    let (pools, watch_pools) = context.cache::<MachineConfigPool>(ENTRY.name);
     let has_pools = context.survey.serves(kinds::POOL);
     let show = async {
         // Until both lists are in, a count would be wrong rather than missing.
         if nodes.wait_until_ready().await.is_ok()
             && (!has_pools || pools.wait_until_ready().await.is_ok())
         {
-            let _shown = context.metrics.show(NODES, move || count(&nodes, &pools));
+            let _gauge = context.metrics.export(NODES, move || count(&nodes, &pools));
             std::future::pending().await
         }
     };

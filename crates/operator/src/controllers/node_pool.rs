@@ -1,7 +1,7 @@
 //! Keeps the machines of each NodePool of `osstream.dev`.
 //!
 //! ```text
-//! look (provider) → check (inputs, rules) → converge (provider) → report
+//! observe (provider) → check (inputs, rules) → converge (provider) → report
 //! ```
 //!
 //! Every pass starts from what the provider and the Nodes show, so a restart adopts all machines.
@@ -34,8 +34,8 @@ use self::cluster_api::ClusterApi;
 use self::docker::{Docker, Drains};
 pub use self::docker::{DockerSettings, Privileges};
 use self::inputs::Inputs;
-use self::provider::{CONFLICT, Provider, Target};
-use self::report::Findings;
+use self::provider::{CONFLICT, Provider, ResolvedSpec};
+use self::report::Outcome;
 use super::Entry;
 use crate::conditions::Cause;
 use crate::context::Context;
@@ -63,14 +63,14 @@ const FINALIZER: &str = "osstream.dev/machines";
 /// the intervals while machines change, after a failure, and otherwise.
 const WHILE_BUSY: Duration = Duration::from_secs(2);
 const AFTER_FAILURE: Duration = Duration::from_secs(5);
-const AT_REST: Duration = Duration::from_secs(30);
+const WHILE_IDLE: Duration = Duration::from_secs(30);
 
 async fn run(context: Arc<Context>) {
     let client = || context.client.clone();
     let labelled = |label| watcher::Config::default().labels(label);
     let mut controller = Controller::new(Api::all(client()), watcher::Config::default());
     let pools = controller.store();
-    let _shown = context.show_conditions(pools.clone());
+    let _gauge = context.export_conditions(pools.clone());
     if context.settings.docker.is_some() {
         let nodes = Api::<PartialObjectMeta<Node>>::all(client());
         controller = controller.watches(nodes, labelled(docker::POOL_UID), pools_of(&pools));
@@ -78,14 +78,15 @@ async fn run(context: Arc<Context>) {
     if let Some([_, _, machine]) = cluster_api::served_kinds(&context.survey)
         && machine.api(&context.client).list_metadata(&ListParams::default().limit(1)).await.is_ok()
     {
-        let (machines, ours) = (machine.api(&context.client), labelled(NODE_POOL_LABEL));
-        controller = controller.watches_with(machines, machine.resource(), ours, pools_of(&pools));
+        let (machines, managed) = (machine.api(&context.client), labelled(NODE_POOL_LABEL));
+        controller =
+            controller.watches_with(machines, machine.resource(), managed, pools_of(&pools));
     }
     let (drains, drain) = Drains::new(&context);
     let reconcile = |pool| reconcile(pool, context.clone(), drains.clone());
     tokio::join!(
         context.stop.run_until_cancelled(drain),
-        context.drive(ENTRY.name, controller, reconcile),
+        context.run_controller(ENTRY.name, controller, reconcile),
     );
 }
 
@@ -133,48 +134,48 @@ async fn reconcile(
             }
         }
     };
-    let Some(findings) = context.stop.run_until_cancelled(Box::pin(pass)).await else {
+    let Some(outcome) = context.stop.run_until_cancelled(Box::pin(pass)).await else {
         return Ok(Action::await_change());
     };
-    if findings.is_dismantled {
+    if outcome.is_torn_down {
         set_finalizer(&api, &pool, FINALIZER, false).await?;
         return Ok(Action::await_change());
     }
-    if findings.problem.as_ref().is_some_and(|problem| problem.reason == CONFLICT) {
+    if outcome.problem.as_ref().is_some_and(|problem| problem.reason == CONFLICT) {
         return Ok(Action::requeue(WHILE_BUSY));
     }
-    context.report(&api, &pool, findings.status(&pool)).await?;
+    context.write_status(&api, &pool, outcome.status(&pool)).await?;
     Ok(Action::requeue(match () {
-        () if findings.problem.is_some() => AFTER_FAILURE,
-        () if findings.is_busy(&pool) || is_deleting => WHILE_BUSY,
-        () => AT_REST,
+        () if outcome.problem.is_some() => AFTER_FAILURE,
+        () if outcome.is_busy(&pool) || is_deleting => WHILE_BUSY,
+        () => WHILE_IDLE,
     }))
 }
 
-async fn pass(context: &Context, pool: &NodePool, mut provider: impl Provider) -> Findings {
-    let mut findings = Findings::before(pool, Timestamp::now());
+async fn pass(context: &Context, pool: &NodePool, mut provider: impl Provider) -> Outcome {
+    let mut outcome = Outcome::before(pool, Timestamp::now());
     let result = match pool.metadata.deletion_timestamp {
-        Some(_) => provider.dismantle().await.map(|is_done| findings.is_dismantled = is_done),
-        None => tend(context, pool, &mut provider, &mut findings).await,
+        Some(_) => provider.tear_down().await.map(|is_done| outcome.is_torn_down = is_done),
+        None => reconcile_machines(context, pool, &mut provider, &mut outcome).await,
     };
-    findings.problem = result.err();
-    findings.fleet = provider.fleet(findings.target.as_ref());
-    findings
+    outcome.problem = result.err();
+    outcome.fleet = provider.fleet(outcome.target.as_ref());
+    outcome
 }
 
-async fn tend(
+async fn reconcile_machines(
     context: &Context,
     pool: &NodePool,
     provider: &mut impl Provider,
-    findings: &mut Findings,
+    outcome: &mut Outcome,
 ) -> Result<(), Cause> {
-    provider.look(findings.pause.is_some()).await?;
-    findings.wanted = rules::size(pool, provider.present_size());
-    let target = check(context, pool, provider, findings).await?;
-    findings.target = Some(target.resolved.clone());
-    match findings.pause {
+    provider.observe(outcome.pause.is_some()).await?;
+    outcome.wanted = rules::size(pool, provider.present_size());
+    let target = check(context, pool, provider, outcome).await?;
+    outcome.target = Some(target.resolved.clone());
+    match outcome.pause {
         Some(_) => Ok(()),
-        None => provider.converge(&target, findings.wanted).await,
+        None => provider.converge(&target, outcome.wanted).await,
     }
 }
 
@@ -183,14 +184,14 @@ async fn check(
     context: &Context,
     pool: &NodePool,
     provider: &mut impl Provider,
-    findings: &mut Findings,
-) -> Result<Target, Cause> {
+    outcome: &mut Outcome,
+) -> Result<ResolvedSpec, Cause> {
     let inputs = Inputs::new(context, pool);
     let version = inputs.distributions().await.and_then(|known| rules::version(pool, &known));
-    let version = findings.note(report::VALID_RELEASE, version)?;
+    let version = outcome.note(report::VALID_RELEASE, version)?;
 
     let skew = check_skew(&version.kubernetes, &provider.control_plane().await?);
-    let skew = findings.note(report::VERSION_SKEW, skew.map_err(|e| Cause::new(e.reason(), e)));
+    let skew = outcome.note(report::VERSION_SKEW, skew.map_err(|e| Cause::new(e.reason(), e)));
     // Skew blocks only a change of version, so that a pool that has fallen behind its control plane
     // can still scale.
     if version.is_change {
@@ -204,14 +205,14 @@ async fn check(
         provider.check_config(&config)?;
         Ok((choices.stream(config.selects_runc())?, config))
     });
-    let (stream, config) = findings.note(report::VALID_CONFIG, chosen)?;
+    let (stream, config) = outcome.note(report::VALID_CONFIG, chosen)?;
 
     let prepared = async {
         let image = choices.image(stream.as_deref())?;
-        let mut target = Target::new(pool, &version, stream, image, config);
+        let mut target = ResolvedSpec::new(pool, &version, stream, image, config);
         provider.prepare(&mut target).await?;
         Ok(target)
     };
     let prepared = prepared.await;
-    findings.note(report::VALID_IMAGE, prepared)
+    outcome.note(report::VALID_IMAGE, prepared)
 }

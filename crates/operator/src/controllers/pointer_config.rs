@@ -37,7 +37,7 @@ pub(super) const ENTRY: Entry = Entry {
 async fn run(context: Arc<Context>) {
     let pools = Api::<MachineConfigPool>::all(context.client.clone());
     let controller = Controller::new(pools, watcher::Config::default());
-    context.drive(ENTRY.name, controller, |pool| reconcile(pool, context.clone())).await;
+    context.run_controller(ENTRY.name, controller, |pool| reconcile(pool, context.clone())).await;
 }
 
 async fn reconcile(pool: Arc<MachineConfigPool>, context: Arc<Context>) -> kube::Result<Action> {

@@ -29,10 +29,10 @@ use tokio::sync::{Mutex, watch};
 
 use self::nodes::Nodes;
 use self::rollout::{Edit, Rollout, is_failing};
-use self::target::Goal;
+use self::target::DesiredVersion;
 use super::Entry;
 use crate::catalog::inputs::Reader;
-use crate::context::{Context, every};
+use crate::context::{Context, requeue_all};
 use crate::install::{Permission, Where};
 use crate::kinds;
 use crate::membership::Membership;
@@ -41,7 +41,7 @@ use crate::requests::{MANAGER, patch_params, post_params};
 const READ: &[&str] = &["get", "list", "watch"];
 /// The requeue interval, which restores a deleted MachineConfigNode and finds a config that was
 /// missing.
-const LOOK_AGAIN: Duration = Duration::from_secs(60);
+const RECHECK: Duration = Duration::from_secs(60);
 /// The delay when the cached pool is stale, for the watch to catch up.
 const AFTER_STALE_POOL: Duration = Duration::from_millis(250);
 
@@ -74,21 +74,21 @@ struct Shared {
     progress: Store<MachineConfigNode>,
     nodes: watch::Receiver<Nodes>,
     /// Held from reading the nodes to choosing among them, since two pools may depend on each other.
-    turn: Mutex<()>,
+    selection_lock: Mutex<()>,
 }
 
 async fn run(context: Arc<Context>) {
     let (client, all) = (|| context.client.clone(), watcher::Config::default);
     let (nodes, nodes_changed, watch_nodes) = nodes::follow(client());
-    let (progress, watch_progress) = context.mirror::<MachineConfigNode>(ENTRY.name);
+    let (progress, watch_progress) = context.cache::<MachineConfigNode>(ENTRY.name);
 
     let controller = Controller::new(Api::<MachineConfigPool>::all(client()), all());
     let pools = controller.store();
-    let _shown = metrics::show(&context.metrics, &pools);
+    let _gauge = metrics::export_gauges(&context.metrics, &pools);
     // One pool's selector decides which nodes the others have.
     let controller = controller
         .reconcile_all_on(nodes_changed)
-        .watches(Api::<MachineConfigPool>::all(client()), all(), every(&pools))
+        .watches(Api::<MachineConfigPool>::all(client()), all(), requeue_all(&pools))
         .watches(Api::<MachineOSConfig>::all(client()), all(), |config| {
             [ObjectRef::new(&config.name_any())]
         })
@@ -96,8 +96,9 @@ async fn run(context: Arc<Context>) {
             [ObjectRef::new(&build.spec.machine_os_config.name)]
         });
 
-    let turn = Mutex::new(());
-    let shared = Arc::new(Shared { context: context.clone(), pools, progress, nodes, turn });
+    let selection_lock = Mutex::new(());
+    let shared =
+        Arc::new(Shared { context: context.clone(), pools, progress, nodes, selection_lock });
     let work = async {
         let mut nodes = shared.nodes.clone();
         // Until the lists are in, every pool would look empty, and so updated.
@@ -108,7 +109,8 @@ async fn run(context: Arc<Context>) {
         if context.stop.run_until_cancelled(listed).await == Some(true) {
             tokio::join!(
                 context.stop.run_until_cancelled(drain::serve(client(), nodes)),
-                context.drive(ENTRY.name, controller, |pool| reconcile(pool, shared.clone())),
+                context
+                    .run_controller(ENTRY.name, controller, |pool| reconcile(pool, shared.clone())),
             );
         }
     };
@@ -124,7 +126,7 @@ async fn reconcile(pool: Arc<MachineConfigPool>, shared: Arc<Shared>) -> kube::R
     let pools = Api::<MachineConfigPool>::all(context.client.clone());
     let (mut goal, built_for) = target::of(context, &pool).await?;
     let membership = Membership::of(&shared.pools.state());
-    let plan = |goal: &Goal, nodes: &Nodes| {
+    let plan = |goal: &DesiredVersion, nodes: &Nodes| {
         let members = nodes.values().filter(|node| membership.owner(&***node) == Some(&name));
         let goal = target::for_members(goal, built_for.as_deref(), members.map(|node| &**node));
         Rollout::plan(&pool, &goal, &membership, nodes, context.settings.node_name.as_deref())
@@ -149,7 +151,7 @@ async fn reconcile(pool: Arc<MachineConfigPool>, shared: Arc<Shared>) -> kube::R
         patch
     };
     if acts {
-        let _turn = shared.turn.lock().await;
+        let _lock = shared.selection_lock.lock().await;
         rollout = plan(&goal, &nodes::by_name(api.list(&ListParams::default()).await?));
         if pools.get(&name).await?.metadata.generation != pool.metadata.generation {
             return Ok(Action::requeue(AFTER_STALE_POOL));
@@ -172,14 +174,14 @@ async fn reconcile(pool: Arc<MachineConfigPool>, shared: Arc<Shared>) -> kube::R
         }
     }
     for node in &rollout.members {
-        keep_progress_object(&shared, &name, &goal, node).await?;
+        ensure_config_node(&shared, &name, &goal, node).await?;
     }
     let status = Some(status::of(&pool, &goal, &rollout));
     if pool.status != status {
         let next = MachineConfigPool { status, ..(*pool).clone() };
         pools.replace_status(&name, &post_params(), &next).await?;
     }
-    Ok(Action::requeue(LOOK_AGAIN))
+    Ok(Action::requeue(RECHECK))
 }
 
 /// Fails with a conflict if the node has changed since it was read from the API server.
@@ -194,10 +196,10 @@ async fn patch_node(
     api.patch(node.name(), &patch_params(), &Patch::Merge(patch)).await.map(drop)
 }
 
-async fn keep_progress_object(
+async fn ensure_config_node(
     shared: &Shared,
     pool: &str,
-    goal: &Goal,
+    goal: &DesiredVersion,
     node: &ManagedNode,
 ) -> kube::Result<()> {
     let Some(desired) = node.desired().or_else(|| goal.as_ref().ok().cloned()) else {

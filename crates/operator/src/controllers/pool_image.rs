@@ -17,7 +17,7 @@ use osstream_registry::LegacyPair;
 
 use super::Entry;
 use crate::conditions::{Cause, Conditions};
-use crate::context::{Context, Reporting, every};
+use crate::context::{Context, HasConditions, requeue_all};
 use crate::install::{Permission, Where};
 use crate::requests::post_params;
 use crate::survey::MCO_NAMESPACE;
@@ -51,16 +51,16 @@ async fn run(context: Arc<Context>) {
     let config_maps = Api::<ConfigMap>::namespaced(client(), MCO_NAMESPACE);
     let controller = controller
         .watches(Api::<PoolImage>::all(client()), all(), |own| [ObjectRef::new(&own.name_any())])
-        .watches(Api::<MachineConfigPool>::all(client()), named(WORKER), every(&pools))
-        .watches(Api::<PartialObjectMeta<MachineConfig>>::all(client()), all(), every(&pools))
-        .watches(Api::<OSImageStream>::all(client()), all(), every(&pools))
-        .watches(config_maps, named(LegacyPair::CONFIG_MAP), every(&pools));
+        .watches(Api::<MachineConfigPool>::all(client()), named(WORKER), requeue_all(&pools))
+        .watches(Api::<PartialObjectMeta<MachineConfig>>::all(client()), all(), requeue_all(&pools))
+        .watches(Api::<OSImageStream>::all(client()), all(), requeue_all(&pools))
+        .watches(config_maps, named(LegacyPair::CONFIG_MAP), requeue_all(&pools));
 
-    let (results, watch_results) = context.mirror::<PoolImage>(ENTRY.name);
-    let _shown = context.show_conditions(results);
+    let (results, watch_results) = context.cache::<PoolImage>(ENTRY.name);
+    let _gauge = context.export_conditions(results);
     tokio::join!(
         context.stop.run_until_cancelled(watch_results),
-        context.drive(ENTRY.name, controller, |pool| reconcile(pool, context.clone())),
+        context.run_controller(ENTRY.name, controller, |pool| reconcile(pool, context.clone())),
     );
 }
 
@@ -78,7 +78,7 @@ async fn reconcile(pool: Arc<MachineConfigPool>, context: Arc<Context>) -> kube:
             api.create(&post_params(), &object).await?
         }
     };
-    context.report(&api, &object, status(&object, &pool, outcome)).await?;
+    context.write_status(&api, &object, status(&object, &pool, outcome)).await?;
     Ok(Action::await_change())
 }
 

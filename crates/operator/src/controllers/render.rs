@@ -26,7 +26,7 @@ use osstream_registry::LegacyPair;
 
 use super::Entry;
 use crate::conditions::Cause;
-use crate::context::{Context, every};
+use crate::context::{Context, requeue_all};
 use crate::install::{Permission, Where};
 use crate::survey::MCO_NAMESPACE;
 use crate::{kinds, pool_inputs};
@@ -35,7 +35,7 @@ const READ: &[&str] = &["get", "list", "watch"];
 
 /// Configs that are applied together must be rendered together: each render costs every node a
 /// reboot, and disks cannot be added by a second one. `kubectl apply` leaves far shorter gaps.
-const QUIET: Duration = Duration::from_secs(1);
+const DEBOUNCE: Duration = Duration::from_secs(1);
 /// The retry interval for causes that no watch reports, such as an unreachable registry or a
 /// rendered config that could not be stored.
 const RETRY_UNWATCHED: Duration = Duration::from_secs(30);
@@ -71,20 +71,20 @@ struct Renderer {
 }
 
 /// Why a pool has no new render.
-enum Stop {
+enum RenderFailure {
     Degraded(Cause),
     /// Degraded by a cause that may end without any watched object changing.
     DegradedForNow(Cause),
     Request(kube::Error),
 }
 
-impl From<Cause> for Stop {
+impl From<Cause> for RenderFailure {
     fn from(cause: Cause) -> Self {
         Self::Degraded(cause)
     }
 }
 
-impl From<kube::Error> for Stop {
+impl From<kube::Error> for RenderFailure {
     fn from(error: kube::Error) -> Self {
         Self::Request(error)
     }
@@ -101,7 +101,7 @@ async fn run(context: Arc<Context>) {
     let controller = Controller::new(Api::<MachineConfigPool>::all(client()), all());
     let pools = controller.store();
     let edited = || {
-        let (renderer, every_pool) = (renderer.clone(), every(&pools));
+        let (renderer, every_pool) = (renderer.clone(), requeue_all(&pools));
         move |is_source: bool| {
             if is_source {
                 *renderer.last_edit.lock().unwrap_or_else(PoisonError::into_inner) = Instant::now();
@@ -116,21 +116,21 @@ async fn run(context: Arc<Context>) {
             config_edited(!is_rendered(&config))
         })
         .watches(Api::<ContainerRuntimeConfig>::all(client()), all(), move |_| runtime_edited(true))
-        .watches(Api::<MachineConfigPool>::all(client()), named(WORKER), every(&pools))
-        .watches(Api::<OSImageStream>::all(client()), all(), every(&pools))
-        .watches(config_maps, named(LegacyPair::CONFIG_MAP), every(&pools));
-    context.drive(ENTRY.name, controller, |pool| renderer.clone().reconcile(pool)).await;
+        .watches(Api::<MachineConfigPool>::all(client()), named(WORKER), requeue_all(&pools))
+        .watches(Api::<OSImageStream>::all(client()), all(), requeue_all(&pools))
+        .watches(config_maps, named(LegacyPair::CONFIG_MAP), requeue_all(&pools));
+    context.run_controller(ENTRY.name, controller, |pool| renderer.clone().reconcile(pool)).await;
 }
 
 impl Renderer {
     async fn reconcile(self: Arc<Self>, seen: Arc<MachineConfigPool>) -> kube::Result<Action> {
         if writes::render_condition(&seen).is_none() {
             // A new pool's MachineConfigs may be applied just after it.
-            tokio::time::sleep(QUIET).await;
+            tokio::time::sleep(DEBOUNCE).await;
         }
         let since_edit = self.last_edit.lock().unwrap_or_else(PoisonError::into_inner).elapsed();
-        if since_edit < QUIET {
-            return Ok(Action::requeue(QUIET - since_edit));
+        if since_edit < DEBOUNCE {
+            return Ok(Action::requeue(DEBOUNCE - since_edit));
         }
         let api = Api::<MachineConfigPool>::all(self.context.client.clone());
         let pools = api.list(&ListParams::default()).await?.items;
@@ -143,9 +143,9 @@ impl Renderer {
                 writes::adopt(&self.context, pool, &rendered).await?;
                 return Ok(Action::await_change());
             }
-            Err(Stop::Request(error)) => return Err(error),
-            Err(Stop::Degraded(cause)) => (cause, Action::await_change()),
-            Err(Stop::DegradedForNow(cause)) => (cause, Action::requeue(RETRY_UNWATCHED)),
+            Err(RenderFailure::Request(error)) => return Err(error),
+            Err(RenderFailure::Degraded(cause)) => (cause, Action::await_change()),
+            Err(RenderFailure::DegradedForNow(cause)) => (cause, Action::requeue(RETRY_UNWATCHED)),
         };
         writes::degrade(&self.context, pool, cause).await.map(|()| next)
     }
@@ -154,7 +154,7 @@ impl Renderer {
         &self,
         pool: &MachineConfigPool,
         pools: &[MachineConfigPool],
-    ) -> Result<Rendered, Stop> {
+    ) -> Result<Rendered, RenderFailure> {
         let context = &*self.context;
         let supply = pool_inputs::supply(context).await??;
         let runtime_configs = Api::<ContainerRuntimeConfig>::all(context.client.clone());
@@ -173,7 +173,7 @@ impl Renderer {
         let stored: BTreeMap<_, _> = stored.into_iter().map(|c| (c.name_any(), c)).collect();
         // The configs that osstream generated may be stale or have lost their source, so the render
         // generates them again.
-        let (ours, configs): (Vec<_>, Vec<_>) =
+        let (generated, configs): (Vec<_>, Vec<_>) =
             stored.into_values().partition(runtime_config::is_generated_by_osstream);
         let inputs =
             Inputs { pools, configs: &configs, runtime_configs: &runtime_configs, supply: &supply };
@@ -189,7 +189,7 @@ impl Renderer {
         self.labels.check(context, pool, &rendered).await?;
 
         let is_own = |c: &&MachineConfig| c.labels().get(keys::ROLE) == pool.metadata.name.as_ref();
-        let stored = ours.iter().filter(is_own).collect();
+        let stored = generated.iter().filter(is_own).collect();
         writes::store_generated(&api, rendered.generated.iter().find(is_own), stored).await?;
         writes::store_rendered(&api, pool, &rendered.config, previous).await?;
         Ok(rendered)

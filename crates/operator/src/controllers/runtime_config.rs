@@ -16,7 +16,7 @@ use osstream_machine_config::runtime_config;
 
 use super::Entry;
 use crate::conditions::{Cause, loose_condition};
-use crate::context::{Context, every};
+use crate::context::{Context, requeue_all};
 use crate::install::Permission;
 use crate::kinds;
 use crate::requests::post_params;
@@ -38,8 +38,10 @@ async fn run(context: Arc<Context>) {
     let controller = Controller::new(Api::<ContainerRuntimeConfig>::all(client()), all());
     let configs = controller.store();
     let pools = Api::<PartialObjectMeta<MachineConfigPool>>::all(client());
-    let controller = controller.watches(pools, all(), every(&configs));
-    context.drive(ENTRY.name, controller, |config| reconcile(config, context.clone())).await;
+    let controller = controller.watches(pools, all(), requeue_all(&configs));
+    context
+        .run_controller(ENTRY.name, controller, |config| reconcile(config, context.clone()))
+        .await;
 }
 
 async fn reconcile(

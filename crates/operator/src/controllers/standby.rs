@@ -13,7 +13,7 @@ use osstream_api::v1alpha1::{
 
 use super::{Entry, cluster_catalog, pool_image};
 use crate::conditions::{Cause, Conditions};
-use crate::context::{Context, Reporting};
+use crate::context::{Context, HasConditions};
 use crate::install::Permission;
 use crate::kinds;
 use crate::survey::Off;
@@ -59,24 +59,26 @@ async fn run(context: Arc<Context>) {
 }
 
 /// Only the conditions change, so pins and the last catalog are there when the work resumes.
-async fn explain<K: Reporting>(
+async fn explain<K: HasConditions>(
     context: &Arc<Context>,
     off: Option<Off>,
     api_of: fn(&K, kube::Client) -> Api<K>,
 ) {
     let Some(off) = off else { return };
     let controller = Controller::new(Api::all(context.client.clone()), watcher::Config::default());
-    let _shown = context.show_conditions(controller.store());
-    let reconcile =
-        |object: Arc<K>| {
-            let context = context.clone();
-            async move {
-                let conditions = Conditions::after(object.conditions(), object.meta().generation)
-                    .with(condition::READY, false, Cause::new(off.reason(), off));
-                let status = object.status_with(conditions.build());
-                context.report(&api_of(&object, context.client.clone()), &object, status).await?;
-                Ok(Action::await_change())
-            }
-        };
-    context.drive(ENTRY.name, controller, reconcile).await;
+    let _gauge = context.export_conditions(controller.store());
+    let reconcile = |object: Arc<K>| {
+        let context = context.clone();
+        async move {
+            let conditions = Conditions::after(object.conditions(), object.meta().generation).with(
+                condition::READY,
+                false,
+                Cause::new(off.reason(), off),
+            );
+            let status = object.status_with(conditions.build());
+            context.write_status(&api_of(&object, context.client.clone()), &object, status).await?;
+            Ok(Action::await_change())
+        }
+    };
+    context.run_controller(ENTRY.name, controller, reconcile).await;
 }

@@ -16,7 +16,7 @@ use super::Server;
 use super::secrets::{Keys, Unusable};
 use crate::catalog::inputs::Objects;
 use crate::layered;
-use crate::requests::why;
+use crate::requests::error_message;
 
 /// The administrator's Secret with the kubeconfig by which a new kubelet asks for its certificate.
 const BOOTSTRAP_SECRET: &str = "osstream-bootstrap-kubeconfig";
@@ -28,7 +28,10 @@ struct Refusal(StatusCode, String);
 
 impl From<kube::Error> for Refusal {
     fn from(error: kube::Error) -> Self {
-        Self(StatusCode::SERVICE_UNAVAILABLE, format!("cannot read the cluster: {}", why(&error)))
+        Self(
+            StatusCode::SERVICE_UNAVAILABLE,
+            format!("cannot read the cluster: {}", error_message(&error)),
+        )
     }
 }
 
@@ -78,9 +81,9 @@ impl Server {
     async fn config(&self, pool: &str, request: &Parts) -> Result<(String, String), Refusal> {
         let accept = request.headers.get_all(header::ACCEPT).iter().filter_map(|v| v.to_str().ok());
         let version = Version::accepted(&accept.collect::<Vec<_>>().join(","))?;
-        let broken = |why: String| Refusal(StatusCode::INTERNAL_SERVER_ERROR, why);
+        let internal_error = |why: String| Refusal(StatusCode::INTERNAL_SERVER_ERROR, why);
         let found = Api::<MachineConfigPool>::all(self.client.clone()).get_opt(pool).await?;
-        let found = found.ok_or_else(|| broken(format!("there is no pool {pool}")))?;
+        let found = found.ok_or_else(|| internal_error(format!("there is no pool {pool}")))?;
         let name = config_to_serve(&found).ok_or_else(|| {
             Refusal(StatusCode::SERVICE_UNAVAILABLE, format!("pool {pool} is not rendered yet"))
         })?;
@@ -90,13 +93,13 @@ impl Server {
         let built = layered::image(&self.client, pool, name).await?.and_then(Result::ok);
         let stream = rendered.annotations().get(STREAM).map(String::as_str);
         let signing_keys =
-            Objects::at_home(&self.client, &self.namespace).signing_keys(stream).await;
-        let signing_keys = signing_keys.map_err(|cause| broken(cause.message))?;
+            Objects::in_own_namespace(&self.client, &self.namespace).signing_keys(stream).await;
+        let signing_keys = signing_keys.map_err(|cause| internal_error(cause.message))?;
         let bootstrap = match self.secrets().read(BOOTSTRAP_SECRET).await {
             Err(Unusable::Missing(_)) => None,
-            Err(why) => return Err(broken(why.to_string())),
+            Err(why) => return Err(internal_error(why.to_string())),
             Ok(mut data) => Some(data.remove("kubeconfig").ok_or_else(|| {
-                broken(format!("Secret {BOOTSTRAP_SECRET} needs the key kubeconfig"))
+                internal_error(format!("Secret {BOOTSTRAP_SECRET} needs the key kubeconfig"))
             })?),
         };
         let config_maps = Api::<ConfigMap>::namespaced(self.client.clone(), &self.namespace);
@@ -109,7 +112,7 @@ impl Server {
             cluster_ca: ca.as_deref().map(str::as_bytes),
         };
         let config = first_boot::config(&rendered, extras)
-            .map_err(|why| broken(format!("MachineConfig {name}: {why}")))?;
+            .map_err(|why| internal_error(format!("MachineConfig {name}: {why}")))?;
         Ok((name.into(), version.express(&config)?.to_string()))
     }
 }

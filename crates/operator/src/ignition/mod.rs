@@ -117,7 +117,7 @@ impl Server {
                 Some(_) = connections.join_next() => {}
                 accepted = listener.accept(), if connections.len() < MOST_CONNECTIONS => {
                     match accepted {
-                        Ok((stream, peer)) => drop(connections.spawn(self.clone().talk(stream, peer))),
+                        Ok((stream, peer)) => drop(connections.spawn(self.clone().serve_connection(stream, peer))),
                         Err(error) => {
                             tracing::warn!("the Ignition endpoint cannot accept: {error}");
                             sleep(ACCEPT_RETRY).await;
@@ -128,7 +128,7 @@ impl Server {
         }
     }
 
-    async fn talk(self: Arc<Self>, stream: TcpStream, peer: SocketAddr) {
+    async fn serve_connection(self: Arc<Self>, stream: TcpStream, peer: SocketAddr) {
         let handshake = async {
             let keys = self.keys().await?;
             Some((TlsAcceptor::from(keys.tls.clone()).accept(stream).await.ok()?, keys))

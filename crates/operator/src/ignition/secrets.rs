@@ -20,7 +20,7 @@ use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 
 use super::{Endpoint, NAME, PORT};
-use crate::requests::{post_params, why};
+use crate::requests::{error_message, post_params};
 
 const CERTIFICATE: &str = "tls.crt";
 const PRIVATE_KEY: &str = "tls.key";
@@ -36,7 +36,7 @@ type Data = BTreeMap<String, ByteString>;
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Unusable {
-    #[error("{}", why(.0))]
+    #[error("{}", error_message(.0))]
     Request(#[from] kube::Error),
     #[error("Secret {0} does not exist yet")]
     Missing(String),

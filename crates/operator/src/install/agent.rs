@@ -17,7 +17,7 @@ pub(super) fn all(installation: &Installation) -> Vec<Value> {
     let rbac = "rbac.authorization.k8s.io";
     let rule = |group: &str, resource: &str, verbs: &[&str]| json!({ "apiGroups": [group], "resources": [resource], "verbs": verbs });
     // The policy comes first, so that the role never holds without it.
-    let mut objects = Vec::from(keeps_to_its_node());
+    let mut objects = Vec::from(own_node_policy());
     objects.extend([
         json!({
             "apiVersion": "v1",
@@ -54,7 +54,7 @@ pub(super) fn namespace() -> Value {
 
 /// Limits each agent to its own Node, which RBAC cannot express. The API server records the node in
 /// a token that is bound to a pod or a Node, and this policy compares that with the object's name.
-fn keeps_to_its_node() -> [Value; 2] {
+fn own_node_policy() -> [Value; 2] {
     let unchanged = |field: &str| format!("object.{field} == oldObject.{field}");
     let kept = |from: &str, to: &str| {
         format!(

@@ -56,8 +56,8 @@ impl Installation {
         namespaces.extend(self.standalone.then(|| builds::namespace(self)));
         namespaces.extend(self.standalone.then(agent::namespace));
         // The policies come before the CRDs, so that no Migration is ever stored unchecked.
-        let guards = policies::for_migrations().into_iter().map(labelled).collect();
-        [guards, self.crds(), namespaces, self.removable()].concat()
+        let admission = policies::for_migrations().into_iter().map(labelled).collect();
+        [admission, self.crds(), namespaces, self.removable()].concat()
     }
 
     pub fn crds(&self) -> Vec<Value> {

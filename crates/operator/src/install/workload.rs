@@ -4,7 +4,7 @@ use osstream_core::model::labels::CONTROL_PLANE_ROLES;
 use serde_json::{Value, json};
 
 use super::{DEFAULT_NAMESPACE, Installation, NAME, PORT};
-use crate::supervisor::DRAIN;
+use crate::supervisor::SHUTDOWN_TIMEOUT;
 
 /// The node under the leader is drained in every migration, so another replica stands by.
 const REPLICAS: u32 = 2;
@@ -96,7 +96,7 @@ pub(super) fn deployment(installation: &Installation) -> Value {
                     "affinity": { "nodeAffinity": {
                         "preferredDuringSchedulingIgnoredDuringExecution": preferred,
                     } },
-                    "terminationGracePeriodSeconds": DRAIN.as_secs() + SECONDS_TO_RESIGN,
+                    "terminationGracePeriodSeconds": SHUTDOWN_TIMEOUT.as_secs() + SECONDS_TO_RESIGN,
                     "topologySpreadConstraints": [{
                         "maxSkew": 1,
                         "topologyKey": "kubernetes.io/hostname",

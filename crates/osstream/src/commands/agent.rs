@@ -92,7 +92,7 @@ impl Options {
     fn updater(&self) -> Result<Updater> {
         process::log_only("osstream_agent");
         let settings = Settings {
-            patience: Duration::from_secs(self.health_timeout),
+            health_timeout: Duration::from_secs(self.health_timeout),
             program: std::env::current_exe().map_err(failed)?,
         };
         let host = Host::open(&self.root, Programs::new(&self.root, Handle::current()));

@@ -13,8 +13,8 @@ use osstream_layering::{ARCHITECTURES, Architecture};
 use serde_json::json;
 
 use super::progress::Obstacle;
-use super::record::{self, Phase, Turn};
-use super::{LOOK_AGAIN, Pass, cleanup, lock, report};
+use super::record::{self, Phase, Transition};
+use super::{Pass, RECHECK, cleanup, lock, report};
 use crate::conditions::Cause;
 use crate::requests::{patch_params, post_params};
 
@@ -27,27 +27,27 @@ const ATTEMPT: &str = "osstream.dev/attempt";
 impl Pass<'_> {
     pub(super) async fn choose(&self) -> kube::Result<MachineOSBuild> {
         let builds = self.shared.api::<MachineOSBuild>();
-        let mut anew = self.config.annotations().contains_key(REBUILD);
+        let mut is_rebuild = self.config.annotations().contains_key(REBUILD);
         let Some(build) = builds.get_opt(&self.wanted.name).await? else {
-            let build = self.create(anew).await?;
-            if anew || !self.is_current() || !report::was_building(self.config) {
+            let build = self.create(is_rebuild).await?;
+            if is_rebuild || !self.is_current() || !report::was_building(self.config) {
                 return Ok(build);
             }
             let cause = Cause::new("BuildDeleted", "it was deleted while it ran");
-            return record::write(self.shared, build, Turn::Interrupt(cause)).await;
+            return record::write(self.shared, build, Transition::Interrupt(cause)).await;
         };
         let Some(why) = self.reason_to_replace(&build).await? else { return Ok(build) };
         tracing::info!(build = build.name_any(), "replacing the build, since {why}");
-        anew |= self.is_current()
+        is_rebuild |= self.is_current()
             && build.annotations().contains_key(REBUILD)
             && !matches!(record::phase(&build), Phase::Succeeded(_));
         cleanup::delete(&builds, &build).await?;
-        self.create(anew).await
+        self.create(is_rebuild).await
     }
 
     /// Records the wanted build in the MachineOSConfig's annotations, and returns the updated
     /// object.
-    pub(super) async fn announce(&self) -> kube::Result<MachineOSConfig> {
+    pub(super) async fn annotate_config(&self) -> kube::Result<MachineOSConfig> {
         let mut wanted = BTreeMap::from([
             (CURRENT_BUILD, Some(self.wanted.name.clone())),
             (BUILD_SERVES, Some(self.wanted.rendered.clone())),
@@ -69,7 +69,10 @@ impl Pass<'_> {
     }
 
     /// The other builds of the same image, newest first.
-    pub(super) async fn twins(&self, build: &MachineOSBuild) -> kube::Result<Vec<MachineOSBuild>> {
+    pub(super) async fn same_image(
+        &self,
+        build: &MachineOSBuild,
+    ) -> kube::Result<Vec<MachineOSBuild>> {
         let mut all = self.shared.api::<MachineOSBuild>().list(&ListParams::default()).await?.items;
         all.retain(|other| {
             other.spec.rendered_image_push_spec == build.spec.rendered_image_push_spec
@@ -102,9 +105,10 @@ impl Pass<'_> {
                 self.is_gone(build, image).await.then_some("its image has left the registry")
             }
             _ if !self.is_current() => Some("it is wanted again"),
-            Phase::Failed if !record::holds(build, record::PREPARED) => {
-                self.obstacle_has_changed(build).await?.then_some("the cause of its failure has changed")
-            }
+            Phase::Failed if !record::holds(build, record::PREPARED) => self
+                .obstacle_has_changed(build)
+                .await?
+                .then_some("the cause of its failure has changed"),
             _ => (self.attempt().await)
                 .filter(|now| Some(now) != build.annotations().get(ATTEMPT))
                 .map(|_| "its spec, a Secret, a CA or a mirror rule has changed"),
@@ -120,8 +124,9 @@ impl Pass<'_> {
         {
             return Ok(false);
         }
-        let twins = self.twins(build).await?;
-        let newer = twins.iter().filter(|t| t.creation_timestamp() > build.creation_timestamp());
+        let same_image = self.same_image(build).await?;
+        let newer =
+            same_image.iter().filter(|t| t.creation_timestamp() > build.creation_timestamp());
         let newest = newer.map(record::phase).find(|phase| matches!(phase, Phase::Succeeded(_)));
         Ok(newest.is_some_and(|phase| phase != Phase::Succeeded(image)))
     }
@@ -130,29 +135,29 @@ impl Pass<'_> {
     async fn is_gone(&self, build: &MachineOSBuild, image: &str) -> bool {
         let uid = build.uid().unwrap_or_default();
         let last = lock(&self.shared.checked).get(&uid).map(|(at, _)| at.elapsed());
-        if self.is_current() && last.is_some_and(|since| since < LOOK_AGAIN) {
+        if self.is_current() && last.is_some_and(|since| since < RECHECK) {
             return false;
         }
         let found = match self.registries().await {
             Ok(registries) => registries.find(image).await.map_err(|error| error.to_string()),
             Err(cause) => Err(cause.message),
         };
-        self.note_check(build, found.clone().err());
+        self.record_check(build, found.clone().err());
         found == Ok(None)
     }
 
-    pub(super) fn note_check(&self, build: &MachineOSBuild, obstacle: Option<String>) {
+    pub(super) fn record_check(&self, build: &MachineOSBuild, obstacle: Option<String>) {
         let mut checked = lock(&self.shared.checked);
-        checked.retain(|_, (at, _)| at.elapsed() < LOOK_AGAIN * 2);
+        checked.retain(|_, (at, _)| at.elapsed() < RECHECK * 2);
         checked.insert(build.uid().unwrap_or_default(), (Instant::now(), obstacle));
     }
 
     async fn obstacle_has_changed(&self, build: &MachineOSBuild) -> kube::Result<bool> {
-        Ok(match self.prepare(build, &self.twins(build).await?).await {
+        Ok(match self.prepare(build, &self.same_image(build).await?).await {
             Ok(_) => true,
-            Err(Obstacle::Passing(_)) => false,
-            Err(Obstacle::Lasting(cause)) => record::explanation(build)
-                .is_none_or(|before| before.message != record::lines_of(&cause.message)),
+            Err(Obstacle::Transient(_)) => false,
+            Err(Obstacle::Permanent(cause)) => record::explanation(build)
+                .is_none_or(|before| before.message != record::stored_message(&cause.message)),
         })
     }
 
@@ -161,7 +166,7 @@ impl Pass<'_> {
         Some(format!("{generation}-{}", self.registries().await.ok()?.version))
     }
 
-    async fn create(&self, anew: bool) -> kube::Result<MachineOSBuild> {
+    async fn create(&self, is_rebuild: bool) -> kube::Result<MachineOSBuild> {
         let spec = MachineOSBuildSpec {
             machine_config: RenderedConfigRef { name: self.wanted.rendered.clone() },
             machine_os_config: MachineOSConfigRef { name: self.config.name_any() },
@@ -174,7 +179,7 @@ impl Pass<'_> {
         build.owner_references_mut().extend(self.config.owner_ref(&()));
         let attempt = self.attempt().await.map(|version| (ATTEMPT.into(), version));
         build.annotations_mut().extend(attempt);
-        build.annotations_mut().extend(anew.then(|| (REBUILD.into(), String::new())));
+        build.annotations_mut().extend(is_rebuild.then(|| (REBUILD.into(), String::new())));
         self.shared.api().create(&post_params(), &build).await
     }
 }

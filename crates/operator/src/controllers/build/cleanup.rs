@@ -11,7 +11,7 @@ use serde::de::DeserializeOwned;
 
 use super::Shared;
 use super::job::{BUILD_UID, CONFIG_UID};
-use super::record::{self, Phase, Turn};
+use super::record::{self, Phase, Transition};
 use crate::conditions::Cause;
 use crate::requests::unless_gone;
 
@@ -43,7 +43,7 @@ pub(super) async fn sweep(
             delete(&api, &build).await?;
         } else if !record::phase(&build).is_over() {
             let cause = Cause::new("Superseded", "the pool no longer needs this image");
-            record::write(shared, build, Turn::Interrupt(cause)).await?;
+            record::write(shared, build, Transition::Interrupt(cause)).await?;
         }
     }
     Ok(())

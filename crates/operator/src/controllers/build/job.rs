@@ -83,13 +83,13 @@ impl Pass<'_> {
         }});
         let secret: Secret = serde_json::from_value(secret).map_err(kube::Error::SerdeError)?;
         let job: Job = serde_json::from_value(job).map_err(kube::Error::SerdeError)?;
-        unless_there(self.shared.builders().create(&post_params(), &secret).await)?;
-        unless_there(self.shared.builders().create(&post_params(), &job).await)?;
+        unless_exists(self.shared.builders().create(&post_params(), &secret).await)?;
+        unless_exists(self.shared.builders().create(&post_params(), &job).await)?;
         Ok(name)
     }
 }
 
-fn unless_there<T>(created: kube::Result<T>) -> kube::Result<()> {
+fn unless_exists<T>(created: kube::Result<T>) -> kube::Result<()> {
     match created {
         Err(kube::Error::Api(status)) if status.code == 409 => Ok(()),
         created => created.map(drop),

@@ -14,7 +14,7 @@ use crate::conditions::Cause;
 /// Enough for a package manager's error and buildah's own line after it.
 const LINES_SHOWN: usize = 15;
 /// How buildah's progress lines start, which would crowd out the cause.
-const CHATTER: [&str; 4] =
+const PROGRESS_LINES: [&str; 4] =
     ["Copying ", "Getting image source signatures", "Writing manifest", "Storing signatures"];
 /// A kubelet's reasons for a container that will not start unless someone acts.
 const STUCK: [&str; 4] =
@@ -51,7 +51,7 @@ impl Pass<'_> {
             return Ok(Outcome::Unfinished(waiting_cause(&title, pods.first())));
         };
         let overdue = failure.reason.as_deref() == Some("DeadlineExceeded");
-        let message = match pods.iter().find_map(last_words).filter(|_| !overdue) {
+        let message = match pods.iter().find_map(failure_output).filter(|_| !overdue) {
             Some(log) => last_lines(&self.redact(name, log).await?),
             None => format!("{title}: {}", failure.message.as_deref().unwrap_or("it failed")),
         };
@@ -103,7 +103,7 @@ fn states(pod: &Pod) -> impl Iterator<Item = &ContainerState> {
 }
 
 /// What a step that failed printed last, or else why it ended.
-fn last_words(pod: &Pod) -> Option<String> {
+fn failure_output(pod: &Pod) -> Option<String> {
     let end = states(pod).filter_map(|s| s.terminated.as_ref()).find(|end| end.exit_code != 0)?;
     let log = end.message.as_deref().unwrap_or_default().trim_end();
     Some(match end.reason.as_deref() {
@@ -113,8 +113,9 @@ fn last_words(pod: &Pod) -> Option<String> {
 }
 
 fn last_lines(log: &str) -> String {
-    let tells = |line: &&str| !line.is_empty() && !CHATTER.iter().any(|c| line.starts_with(c));
-    let lines = Vec::from_iter(log.lines().map(str::trim_end).filter(tells));
+    let is_informative =
+        |line: &&str| !line.is_empty() && !PROGRESS_LINES.iter().any(|c| line.starts_with(c));
+    let lines = Vec::from_iter(log.lines().map(str::trim_end).filter(is_informative));
     lines.rchunks(LINES_SHOWN).next().unwrap_or_default().join("\n")
 }
 
@@ -154,7 +155,7 @@ mod tests {
     fn a_builder_that_is_killed_or_cannot_start_says_so() {
         let log = Vec::from_iter((1..=40).map(|n| format!("line {n}"))).join("\r\nCopying blob\n");
         let end = json!({"exitCode": 137, "reason": "OOMKilled", "message": log});
-        let shown = last_lines(&last_words(&pod(json!({"terminated": end}))).unwrap());
+        let shown = last_lines(&failure_output(&pod(json!({"terminated": end}))).unwrap());
         assert!(shown.starts_with("line 27\n"), "{shown}");
         assert!(shown.ends_with("line 40\nOOMKilled, exit code 137"), "{shown}");
 

@@ -10,28 +10,28 @@ use osstream_registry::{self as registry, Cause::Denied, Cause::NotFound};
 use super::access::Registries;
 use super::choice::REBUILD;
 use super::outcome::Outcome;
-use super::record::{self, Phase, Turn};
+use super::record::{self, Phase, Transition};
 use super::wanted::Plan;
 use super::{Pass, job, lock};
 use crate::conditions::Cause;
-use crate::requests::why;
+use crate::requests::error_message;
 
 /// The two reasons of an unfinished build that do not degrade the pool.
-pub(super) const AWAITING_TWIN: &str = "AwaitingOtherBuild";
+pub(super) const AWAITING_OTHER_BUILD: &str = "AwaitingOtherBuild";
 pub(super) const RUNNING: &str = "Running";
 
 /// What keeps a build from starting.
 pub(super) enum Obstacle {
-    Passing(Cause),
+    Transient(Cause),
     /// An administrator must fix it.
-    Lasting(Cause),
+    Permanent(Cause),
 }
 
 impl From<Cause> for Obstacle {
     fn from(cause: Cause) -> Self {
         match cause.reason {
-            "InputUnreadable" => Self::Passing(cause),
-            _ => Self::Lasting(cause),
+            "InputUnreadable" => Self::Transient(cause),
+            _ => Self::Permanent(cause),
         }
     }
 }
@@ -39,7 +39,7 @@ impl From<Cause> for Obstacle {
 impl From<registry::Error> for Obstacle {
     fn from(error: registry::Error) -> Self {
         let cause = Cause::new(error.cause.reason(), &error);
-        if error.cause.is_transient() { Self::Passing(cause) } else { Self::Lasting(cause) }
+        if error.cause.is_transient() { Self::Transient(cause) } else { Self::Permanent(cause) }
     }
 }
 
@@ -55,40 +55,41 @@ impl Registries {
 
 impl Pass<'_> {
     pub(super) async fn advance(&self, build: MachineOSBuild) -> kube::Result<MachineOSBuild> {
-        let image_turn = self.turn_for(&build.spec.rendered_image_push_spec);
-        let _held = image_turn.lock().await;
-        let turn = match (record::phase(&build), &self.wanted.plan) {
+        let image_lock = self.lock_for(&build.spec.rendered_image_push_spec);
+        let _held = image_lock.lock().await;
+        let transition = match (record::phase(&build), &self.wanted.plan) {
             (phase, _) if phase.is_over() => return Ok(build),
-            (_, Err(cause)) => Turn::Fail(cause.clone()),
+            (_, Err(cause)) => Transition::Fail(cause.clone()),
             (Phase::Pending, Ok(plan)) => self.begin(&build, plan).await?,
             (_, Ok(plan)) => self.follow(&build, plan).await?,
         };
-        if matches!(turn, Turn::Succeed { .. }) {
-            self.note_check(&build, None);
+        if matches!(transition, Transition::Succeed { .. }) {
+            self.record_check(&build, None);
         }
-        record::write(self.shared, build, turn).await
+        record::write(self.shared, build, transition).await
     }
 
-    fn turn_for(&self, image: &str) -> Arc<tokio::sync::Mutex<()>> {
-        let mut turns = lock(&self.shared.turns);
-        turns.retain(|_, turn| turn.strong_count() > 0);
-        let turn = turns.get(image).and_then(Weak::upgrade).unwrap_or_default();
-        turns.insert(image.into(), Arc::downgrade(&turn));
-        turn
+    fn lock_for(&self, image: &str) -> Arc<tokio::sync::Mutex<()>> {
+        let mut image_locks = lock(&self.shared.image_locks);
+        image_locks.retain(|_, held| held.strong_count() > 0);
+        let image_lock = image_locks.get(image).and_then(Weak::upgrade).unwrap_or_default();
+        image_locks.insert(image.into(), Arc::downgrade(&image_lock));
+        image_lock
     }
 
-    async fn begin(&self, build: &MachineOSBuild, plan: &Plan) -> kube::Result<Turn> {
-        let twins = self.twins(build).await?;
-        if let Some(twin) = twins.iter().find(|twin| record::phase(twin) == Phase::Building) {
-            let message = format!("MachineOSBuild {} is building the same image", twin.name_any());
-            return Ok(Turn::Wait(Cause::new(AWAITING_TWIN, message)));
+    async fn begin(&self, build: &MachineOSBuild, plan: &Plan) -> kube::Result<Transition> {
+        let same_image = self.same_image(build).await?;
+        if let Some(other) = same_image.iter().find(|other| record::phase(other) == Phase::Building)
+        {
+            let message = format!("MachineOSBuild {} is building the same image", other.name_any());
+            return Ok(Transition::Wait(Cause::new(AWAITING_OTHER_BUILD, message)));
         }
-        let registries = match self.prepare(build, &twins).await {
-            Err(Obstacle::Passing(cause)) => return Ok(Turn::Wait(cause)),
-            Err(Obstacle::Lasting(cause)) => return Ok(Turn::Fail(cause)),
+        let registries = match self.prepare(build, &same_image).await {
+            Err(Obstacle::Transient(cause)) => return Ok(Transition::Wait(cause)),
+            Err(Obstacle::Permanent(cause)) => return Ok(Transition::Fail(cause)),
             Ok((_, Some(image))) => {
                 let message = "an image of the same inputs was in the registry".into();
-                return Ok(Turn::Succeed { image, message });
+                return Ok(Transition::Succeed { image, message });
             }
             Ok((registries, None)) => registries,
         };
@@ -97,23 +98,23 @@ impl Pass<'_> {
             let steps = site.image_steps(&plan.recipe, architecture, &plan.target);
             match self.start_job(build, Some(architecture), &site, &steps).await {
                 Ok(name) => jobs.push(name),
-                Err(error) => return Ok(Turn::Wait(refusal(&error))),
+                Err(error) => return Ok(Transition::Wait(refusal(&error))),
             }
         }
-        Ok(Turn::Run(jobs, Cause::new(RUNNING, "")))
+        Ok(Transition::Run(jobs, Cause::new(RUNNING, "")))
     }
 
     /// Checks all that a build needs, and finds the image if it exists.
     pub(super) async fn prepare(
         &self,
         build: &MachineOSBuild,
-        twins: &[MachineOSBuild],
+        same_image: &[MachineOSBuild],
     ) -> Result<(&Registries, Option<String>), Obstacle> {
         let plan = self.wanted.plan.as_ref().map_err(Clone::clone)?;
         let registries = self.registries().await?;
         let existing = match build.annotations().contains_key(REBUILD) {
             true => None,
-            false => self.existing_image(registries, plan, twins).await?,
+            false => self.existing_image(registries, plan, same_image).await?,
         };
         // An existing image is usable even if its base is gone, unless the base's signature must be
         // checked.
@@ -130,7 +131,7 @@ impl Pass<'_> {
         &self,
         registries: &Registries,
         plan: &Plan,
-        twins: &[MachineOSBuild],
+        same_image: &[MachineOSBuild],
     ) -> Result<Option<String>, registry::Error> {
         let mut known = Vec::new();
         if let Some(status) = &self.config.status
@@ -138,8 +139,8 @@ impl Pass<'_> {
         {
             known.extend(status.current_image_pull_spec.as_deref());
         }
-        for twin in twins {
-            if let Phase::Succeeded(image) = record::phase(twin) {
+        for other in same_image {
+            if let Phase::Succeeded(image) = record::phase(other) {
                 known.push(image);
             }
         }
@@ -161,7 +162,7 @@ impl Pass<'_> {
         }
     }
 
-    async fn follow(&self, build: &MachineOSBuild, plan: &Plan) -> kube::Result<Turn> {
+    async fn follow(&self, build: &MachineOSBuild, plan: &Plan) -> kube::Result<Transition> {
         let mut jobs = record::jobs(build);
         let (mut images, mut unfinished) = (Vec::new(), Vec::new());
         let architectures = Vec::from_iter(plan.recipe.architectures().map(Some));
@@ -172,15 +173,15 @@ impl Pass<'_> {
             match self.outcome(&job::name(build, part), &target).await? {
                 Outcome::Pushed(image) => images.push(image),
                 Outcome::Unfinished(cause) => unfinished.push(cause),
-                Outcome::Failed(cause) => return Ok(Turn::Fail(cause)),
-                Outcome::Deleted(cause) => return Ok(Turn::Interrupt(cause)),
+                Outcome::Failed(cause) => return Ok(Transition::Fail(cause)),
+                Outcome::Deleted(cause) => return Ok(Transition::Interrupt(cause)),
             }
         }
         if let Some(cause) = unfinished.into_iter().min_by_key(|cause| cause.reason == RUNNING) {
-            return Ok(Turn::Run(jobs, cause));
+            return Ok(Transition::Run(jobs, cause));
         }
         if let Some(image) = images.last().filter(|_| images.len() == 1 || index.is_some()) {
-            return Ok(Turn::Succeed {
+            return Ok(Transition::Succeed {
                 image: image.to_string(),
                 message: "built and pushed".into(),
             });
@@ -192,7 +193,7 @@ impl Pass<'_> {
             }
             Err(cause) => cause,
         };
-        Ok(Turn::Run(jobs, cause))
+        Ok(Transition::Run(jobs, cause))
     }
 
     async fn start_index(
@@ -208,5 +209,5 @@ impl Pass<'_> {
 }
 
 fn refusal(error: &kube::Error) -> Cause {
-    Cause::new("JobRefused", format!("cannot create the builder: {}", why(error)))
+    Cause::new("JobRefused", format!("cannot create the builder: {}", error_message(error)))
 }

@@ -25,7 +25,7 @@ pub(super) enum Phase<'a> {
 }
 
 /// The next state of a build.
-pub(super) enum Turn {
+pub(super) enum Transition {
     Wait(Cause),
     /// The names of all its Jobs so far.
     Run(Vec<String>, Cause),
@@ -87,13 +87,13 @@ pub(super) fn jobs(build: &MachineOSBuild) -> Vec<String> {
 pub(super) async fn write(
     shared: &Shared,
     build: MachineOSBuild,
-    turn: Turn,
+    transition: Transition,
 ) -> kube::Result<MachineOSBuild> {
     let mut status = build.status.clone().unwrap_or_default();
     let was_prepared = holds(&build, PREPARED);
-    let (prepared, active, cause) = match turn {
-        Turn::Wait(cause) => (false, PREPARED, cause),
-        Turn::Run(jobs, cause) => {
+    let (prepared, active, cause) = match transition {
+        Transition::Wait(cause) => (false, PREPARED, cause),
+        Transition::Run(jobs, cause) => {
             let jobs = Vec::from_iter(jobs.into_iter().map(|name| ResourceRef {
                 group: "batch".into(),
                 resource: "jobs".into(),
@@ -106,12 +106,12 @@ pub(super) async fn write(
             status.build_start.get_or_insert(Time(Timestamp::now()));
             (true, BUILDING, cause)
         }
-        Turn::Succeed { image, message } => {
+        Transition::Succeed { image, message } => {
             status.digested_image_push_spec = Some(image);
             (true, SUCCEEDED, Cause::new("Ready", message))
         }
-        Turn::Fail(cause) => (was_prepared, FAILED, cause),
-        Turn::Interrupt(cause) => (was_prepared, INTERRUPTED, cause),
+        Transition::Fail(cause) => (was_prepared, FAILED, cause),
+        Transition::Interrupt(cause) => (was_prepared, INTERRUPTED, cause),
     };
     if let Some(start) = status.build_start.as_ref().filter(|_| active != BUILDING) {
         // The schema wants the end after the start, and times are stored in whole seconds.
@@ -127,7 +127,8 @@ pub(super) async fn write(
     status.conditions = conditions.build();
     // Set directly, because `Conditions` would join the log's lines and cut off the last ones.
     if let Some(condition) = status.conditions.iter_mut().find(|c| c.type_ == active) {
-        (condition.reason, condition.message) = (cause.reason.into(), lines_of(&cause.message));
+        (condition.reason, condition.message) =
+            (cause.reason.into(), stored_message(&cause.message));
     }
     if build.status.as_ref() == Some(&status) {
         return Ok(build);
@@ -137,7 +138,7 @@ pub(super) async fn write(
 }
 
 /// The text as it is stored: line breaks are kept, and other control characters become spaces.
-pub(super) fn lines_of(text: &str) -> String {
+pub(super) fn stored_message(text: &str) -> String {
     /// Twice what a kubelet keeps of a log, and far below the schema's limit.
     const MOST_BYTES: usize = 4096;
     let text = text.get(..text.floor_char_boundary(MOST_BYTES)).unwrap_or_default();

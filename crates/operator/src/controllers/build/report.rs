@@ -10,11 +10,11 @@ use osstream_api::machine_configuration::{
 };
 use osstream_api::v1alpha1::condition::READY;
 
-use super::progress::{AWAITING_TWIN, RUNNING};
+use super::progress::{AWAITING_OTHER_BUILD, RUNNING};
 use super::record::{self, BUILDING, Phase};
 use super::{Shared, lock};
 use crate::conditions::{Cause, Conditions, put};
-use crate::context::Reporting;
+use crate::context::HasConditions;
 use crate::requests::post_params;
 
 const DEGRADED: &str = "ImageBuildDegraded";
@@ -34,7 +34,7 @@ pub(super) async fn waiting(
     // `observedGeneration` is not updated, since the build that the annotations name may be an old
     // one.
     status.conditions = conditions.with(READY, false, cause).degraded_by(&[]).build();
-    shared.context.report(&shared.api(), config, status).await
+    shared.context.write_status(&shared.api(), config, status).await
 }
 
 pub(super) async fn progress(
@@ -46,25 +46,25 @@ pub(super) async fn progress(
     let title = format!("MachineOSBuild {name}");
     let (reason, message) =
         record::explanation(build).map_or(("", ""), |c| (&c.reason, &c.message));
-    let (ready, trouble) = match phase {
+    let (ready, failure) = match phase {
         Phase::Succeeded(image) => {
             let unchecked = lock(&shared.checked).get(&build.uid().unwrap_or_default()).cloned();
-            let doubt = unchecked.and_then(|(_, obstacle)| obstacle);
-            let doubt = doubt.map(|why| format!("; whether it still exists is unknown: {why}"));
-            (Cause::new("Built", format!("{image}{}", doubt.unwrap_or_default())), None)
+            let caveat = unchecked.and_then(|(_, obstacle)| obstacle);
+            let caveat = caveat.map(|why| format!("; whether it still exists is unknown: {why}"));
+            (Cause::new("Built", format!("{image}{}", caveat.unwrap_or_default())), None)
         }
         Phase::Pending => (Cause::new("Pending", &title), Some("cannot start")),
         Phase::Building => (Cause::new(BUILDING, &title), Some("is held up")),
         Phase::Failed => (Cause::new("BuildFailed", &title), Some("failed")),
         Phase::Interrupted => (Cause::new("BuildInterrupted", &title), Some("was interrupted")),
     };
-    let trouble = trouble.filter(|_| ![RUNNING, AWAITING_TWIN].contains(&reason));
+    let failure = failure.filter(|_| ![RUNNING, AWAITING_OTHER_BUILD].contains(&reason));
 
     // A condition's message is one short line, so it takes the log's last line, which says most.
     let last_line = message.lines().next_back().unwrap_or_default();
     let summary_reason = if phase.is_over() { ready.reason } else { "BuildHeldUp" };
     let problem =
-        trouble.map(|verb| Cause::new(summary_reason, format!("{title} {verb}: {last_line}")));
+        failure.map(|verb| Cause::new(summary_reason, format!("{title} {verb}: {last_line}")));
     let conditions = Conditions::after(config.conditions(), config.metadata.generation)
         .with(READY, matches!(phase, Phase::Succeeded(_)), ready)
         .degraded_by(problem.as_slice());
@@ -75,28 +75,28 @@ pub(super) async fn progress(
         status.machine_os_build =
             Some(ResourceRef { group: GROUP.into(), resource, namespace: None, name });
     }
-    shared.context.report(&shared.api(), config, status).await?;
+    shared.context.write_status(&shared.api(), config, status).await?;
 
     let Some(pool) = shared.api::<MachineConfigPool>().get_opt(&config.name_any()).await? else {
         return Ok(());
     };
     let condition = LooseCondition {
         type_: Some(DEGRADED.into()),
-        status: Some(if trouble.is_some() { "True" } else { "False" }.into()),
-        reason: Some(if trouble.is_some() { reason } else { "AsExpected" }.into()),
-        message: Some(trouble.map(|verb| format!("{title} {verb}: {message}")).unwrap_or_default()),
+        status: Some(if failure.is_some() { "True" } else { "False" }.into()),
+        reason: Some(if failure.is_some() { reason } else { "AsExpected" }.into()),
+        message: Some(failure.map(|verb| format!("{title} {verb}: {message}")).unwrap_or_default()),
         last_transition_time: Some(Time(jiff::Timestamp::now())),
     };
     set_condition(shared, &pool, Some(condition)).await
 }
 
 /// Takes the condition off a pool whose MachineOSConfig was deleted.
-pub(super) async fn forget_if_plain(
+pub(super) async fn clear_if_not_layered(
     pool: Arc<MachineConfigPool>,
     shared: Arc<Shared>,
 ) -> kube::Result<Action> {
     let mut conditions = pool.status.iter().flat_map(|status| status.conditions.iter().flatten());
-    if conditions.any(is_ours)
+    if conditions.any(is_build_condition)
         && shared.api::<MachineOSConfig>().get_metadata_opt(&pool.name_any()).await?.is_none()
     {
         set_condition(&shared, &pool, None).await?;
@@ -104,7 +104,7 @@ pub(super) async fn forget_if_plain(
     Ok(Action::await_change())
 }
 
-fn is_ours(condition: &LooseCondition) -> bool {
+fn is_build_condition(condition: &LooseCondition) -> bool {
     condition.type_.as_deref() == Some(DEGRADED)
 }
 
@@ -118,7 +118,7 @@ async fn set_condition(
     let conditions = next.status.get_or_insert_default().conditions.get_or_insert_default();
     match condition {
         Some(condition) => put(conditions, condition),
-        None => conditions.retain(|c| !is_ours(c)),
+        None => conditions.retain(|c| !is_build_condition(c)),
     }
     if next != *pool {
         shared.api().replace_status(&pool.name_any(), &post_params(), &next).await?;

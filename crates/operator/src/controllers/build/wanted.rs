@@ -17,7 +17,7 @@ use crate::membership::Membership;
 /// A name has 253 characters, of which a hyphen and the hash take 33.
 const LONGEST_PREFIX: usize = 220;
 
-pub(super) struct Wanted {
+pub(super) struct WantedBuild {
     /// The name of the MachineOSBuild.
     pub name: String,
     pub rendered: String,
@@ -32,7 +32,7 @@ pub(super) struct Plan {
     pub target: ImageName,
 }
 
-impl Wanted {
+impl WantedBuild {
     /// The inner error says what the build is still waiting for.
     pub async fn read(
         shared: &Shared,

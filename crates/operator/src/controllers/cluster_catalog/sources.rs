@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use crate::catalog::inputs::{Reader, unreadable};
 use crate::catalog::legacy;
-use crate::catalog::pin::{Asked, require_digests};
+use crate::catalog::pin::{RequestedImage, require_digests};
 use crate::conditions::Cause;
 use crate::context::Context;
 use crate::kinds;
@@ -14,24 +14,24 @@ use crate::kinds;
 pub(super) const CLUSTER_VERSION: &str = "version";
 const IMAGE_STREAM_KEY: &str = "image-references";
 
-pub(super) struct Wanted {
-    pub release: Option<Asked>,
+pub(super) struct CatalogSources {
+    pub release: Option<RequestedImage>,
     pub install_version: Option<String>,
-    pub question: Result<(Settings, Sources), Cause>,
+    pub query: Result<(Settings, Sources), Cause>,
 }
 
-pub(super) async fn read(context: &Context, catalog: &ClusterStreamCatalog) -> Wanted {
+pub(super) async fn read(context: &Context, catalog: &ClusterStreamCatalog) -> CatalogSources {
     let (mut release, mut install_version) = (None, None);
-    let question = async {
+    let query = async {
         let version = cluster_version(context).await?;
         install_version = osstream_registry::install_version(&version).map(str::to_owned);
         let named = catalog.spec.release_image.as_deref().or(version["desired"]["image"].as_str());
-        release = named.map(Asked::parse).transpose()?;
+        release = named.map(RequestedImage::parse).transpose()?;
 
         let pin = catalog.status.as_ref().and_then(|status| Some(&*status.release.as_ref()?.image));
         let reader = Reader::new(context, None);
         let sources = Sources {
-            release: release.as_ref().map(|asked| asked.or_pin(pin)),
+            release: release.as_ref().map(|requested| requested.or_pin(pin)),
             legacy: legacy::pair(context)
                 .await
                 .map_err(|e| unreadable(LegacyPair::CONFIG_MAP, &e))??,
@@ -43,8 +43,8 @@ pub(super) async fn read(context: &Context, catalog: &ClusterStreamCatalog) -> W
         };
         Ok((reader.registry_settings(catalog.spec.registry.as_ref()).await?, sources))
     };
-    let question = question.await;
-    Wanted { release, install_version, question }
+    let query = query.await;
+    CatalogSources { release, install_version, query }
 }
 
 /// The ClusterVersion's status, or null on a cluster that has none.

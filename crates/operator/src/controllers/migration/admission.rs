@@ -8,14 +8,14 @@ use kube::{Api, Client};
 use osstream_api::policies::MIGRATION_POLICIES;
 use osstream_api::v1alpha1::{Migration, MigrationPhase};
 
-use super::status::Trouble;
+use super::status::Problem;
 
 pub(super) const GROUP: &str = "admissionregistration.k8s.io";
 pub(super) const POLICIES: &str = "validatingadmissionpolicies";
 pub(super) const BINDINGS: &str = "validatingadmissionpolicybindings";
 
 /// `None` if both policies have existed since before the Migration was created.
-pub(super) async fn doubt(client: &Client, migration: &Migration) -> kube::Result<Option<Trouble>> {
+pub(super) async fn check(client: &Client, migration: &Migration) -> kube::Result<Option<Problem>> {
     let policies = Api::<ValidatingAdmissionPolicy>::all(client.clone());
     let bindings = Api::<ValidatingAdmissionPolicyBinding>::all(client.clone());
     for name in MIGRATION_POLICIES {
@@ -35,7 +35,7 @@ pub(super) async fn doubt(client: &Client, migration: &Migration) -> kube::Resul
             ),
             Some(_) => continue,
         };
-        return Ok(Some(Trouble::new(MigrationPhase::Refused, "AuthorNotChecked", message)));
+        return Ok(Some(Problem::new(MigrationPhase::Refused, "AuthorNotChecked", message)));
     }
     Ok(None)
 }

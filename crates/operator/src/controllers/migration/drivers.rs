@@ -14,7 +14,7 @@ use tokio::sync::Notify;
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 
-use super::status::Trouble;
+use super::status::Problem;
 
 /// Each new report is a write of the status.
 const REPORT_INTERVAL: Duration = Duration::from_secs(2);
@@ -28,11 +28,11 @@ pub(super) struct Activity {
     pub progress: Option<String>,
     pub waiting_for: Vec<String>,
     /// Why the last driver could not go on.
-    pub trouble: Option<Trouble>,
+    pub problem: Option<Problem>,
 }
 
 #[derive(Default)]
-struct Board {
+struct DriverState {
     activity: Activity,
     /// When the last driver failed, and the sequence of the record that it began with.
     failed: Option<(Instant, u64)>,
@@ -43,14 +43,14 @@ struct Board {
 struct Driver {
     task: JoinHandle<()>,
     stop: CancellationToken,
-    board: Rc<RefCell<Board>>,
+    state: Rc<RefCell<DriverState>>,
 }
 
 #[derive(Default)]
 pub(super) struct Drivers {
     by_record: BTreeMap<Key, Driver>,
     /// Signalled when a driver has ended, or its activity has changed.
-    pub news: Rc<Notify>,
+    pub changed: Rc<Notify>,
 }
 
 impl Drivers {
@@ -61,22 +61,23 @@ impl Drivers {
             return None;
         }
         let last = self.by_record.get(store.key());
-        let board = last.map(|driver| driver.board.clone()).unwrap_or_default();
-        let failed = board.borrow().failed.filter(|(_, sequence)| *sequence == record.sequence);
+        let state = last.map(|driver| driver.state.clone()).unwrap_or_default();
+        let failed = state.borrow().failed.filter(|(_, sequence)| *sequence == record.sequence);
         let due = failed.map(|(at, _)| at + RETRY_AFTER).filter(|due| Instant::now() < *due);
         if due.is_none() {
             let (stop, sequence) = (CancellationToken::new(), record.sequence);
-            let reporter = Reporter { board: board.clone(), news: self.news.clone(), at: None };
+            let reporter =
+                Reporter { state: state.clone(), changed: self.changed.clone(), at: None };
             let work = (live.clone(), store.clone(), stop.clone());
             let task = tokio::task::spawn_local(async move {
                 let result = drive(&work.0, &work.1, reporter.clone(), &work.2).await;
-                reporter.board.borrow_mut().failed =
+                reporter.state.borrow_mut().failed =
                     result.is_err().then(|| (Instant::now(), sequence));
                 reporter
-                    .show(Activity { trouble: result.err().map(Trouble::from), ..<_>::default() });
-                reporter.news.notify_one();
+                    .show(Activity { problem: result.err().map(Problem::from), ..<_>::default() });
+                reporter.changed.notify_one();
             });
-            self.by_record.insert(store.key().clone(), Driver { task, stop, board });
+            self.by_record.insert(store.key().clone(), Driver { task, stop, state });
         }
         due
     }
@@ -87,13 +88,13 @@ impl Drivers {
 
     pub fn activity(&self, record: &Key) -> Activity {
         let driver = self.by_record.get(record);
-        driver.map(|driver| driver.board.borrow().activity.clone()).unwrap_or_default()
+        driver.map(|driver| driver.state.borrow().activity.clone()).unwrap_or_default()
     }
 
     pub fn take_warnings(&self) -> Vec<String> {
         let take = |driver: &Driver| {
-            let board = driver.board.borrow();
-            board.warnings.lock().map(|mut all| std::mem::take(&mut *all)).unwrap_or_default()
+            let state = driver.state.borrow();
+            state.warnings.lock().map(|mut all| std::mem::take(&mut *all)).unwrap_or_default()
         };
         self.by_record.values().flat_map(take).collect()
     }
@@ -124,7 +125,7 @@ async fn drive(
     let Some(started) = stop.run_until_cancelled(start).await else { return Ok(()) };
     let (view, lease, mut record) = started?;
     reporter.show(Activity::default());
-    let warnings = reporter.board.borrow().warnings.clone();
+    let warnings = reporter.state.borrow().warnings.clone();
     let notifier = Notifier::new(&view, move |cause| {
         warnings.lock().iter_mut().for_each(|all| all.push(cause.into()));
     });
@@ -145,17 +146,17 @@ async fn drive(
 
 #[derive(Clone)]
 struct Reporter {
-    board: Rc<RefCell<Board>>,
-    news: Rc<Notify>,
+    state: Rc<RefCell<DriverState>>,
+    changed: Rc<Notify>,
     at: Option<Instant>,
 }
 
 impl Reporter {
     fn show(&self, activity: Activity) {
-        let mut board = self.board.borrow_mut();
-        if board.activity != activity {
-            board.activity = activity;
-            self.news.notify_one();
+        let mut state = self.state.borrow_mut();
+        if state.activity != activity {
+            state.activity = activity;
+            self.changed.notify_one();
         }
     }
 
@@ -175,7 +176,7 @@ impl Observer for Reporter {
             self.show(Activity {
                 progress: (total > 0).then(|| format!("{done}/{total} {unit}")),
                 waiting_for: lines.take(WAITS_SHOWN).collect(),
-                trouble: None,
+                problem: None,
             });
         }
     }

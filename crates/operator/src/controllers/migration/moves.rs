@@ -35,7 +35,8 @@ pub(super) fn current(migration: &Migration, records: &[&Record]) -> Vec<Move> {
         let Some(known) = stored.iter().find(|each| each.pool == pool).cloned() else {
             return fresh;
         };
-        let known = if recorded.contains(&pool) { return known } else { unless_lost(known) };
+        let known =
+            if recorded.contains(&pool) { return known } else { stop_if_record_lost(known) };
         match known.phase {
             MigrationPhase::Finished if known.to == spec.to => known,
             _ if known.generation == generation => known,
@@ -46,7 +47,7 @@ pub(super) fn current(migration: &Migration, records: &[&Record]) -> Vec<Move> {
     dropped.chain(spec.pools.iter().map(String::as_str)).map(of_pool).collect()
 }
 
-fn unless_lost(mut known: Move) -> Move {
+fn stop_if_record_lost(mut known: Move) -> Move {
     let Some(record) = known.record.take() else { return known };
     let reason = format!("its record, ConfigMap {}, was deleted or replaced", record.config_map);
     let details = vec![
@@ -58,7 +59,7 @@ fn unless_lost(mut known: Move) -> Move {
 }
 
 /// Whether this move has reached its goal, so that the next pool may start.
-pub(super) fn has_arrived(each: &Move) -> bool {
+pub(super) fn is_complete(each: &Move) -> bool {
     use MigrationPhase::{Finished, Migrated, Provisioned};
     matches!(each.phase, Provisioned | Migrated | Finished)
 }

@@ -11,7 +11,7 @@ use osstream_core::model::{Key, Snapshot};
 use osstream_core::plan::{Intent, Pool, Selection, Verdict, find_records};
 
 use super::moves;
-use super::status::Trouble;
+use super::status::Problem;
 
 /// The record of the next pool that has something to move. As on the command line, nothing begins
 /// while any pool is blocked.
@@ -21,7 +21,7 @@ pub(super) async fn next_record(
     owner: Owner,
     (intent, goal): (&Intent, Goal),
     moves: &mut [Move],
-) -> Result<Option<Record>, Trouble> {
+) -> Result<Option<Record>, Problem> {
     let known = live.inventory(Some(namespace)).await?;
     let (mut views, mut next, mut blocker) = (BTreeMap::new(), None, None);
     for each in moves.iter_mut().filter(|each| moves::is_unstarted(each)) {
@@ -61,7 +61,7 @@ pub(super) async fn next_record(
         }
     }
     match blocker {
-        Some(message) => Err(Trouble::new(MigrationPhase::Blocked, "PlanBlocked", message)),
+        Some(message) => Err(Problem::new(MigrationPhase::Blocked, "PlanBlocked", message)),
         None => Ok(next),
     }
 }
@@ -71,13 +71,13 @@ fn locate(
     known: &[Snapshot],
     selection: &Selection,
     namespace: &str,
-) -> Result<(Option<Key>, Key), Trouble> {
+) -> Result<(Option<Key>, Key), Problem> {
     if let Some((key, _)) = find_records(known, selection)?.first() {
         let message = format!(
             "ConfigMap {key} holds a move of this pool that this Migration did not begin; end it \
              with `osstream finish` or `osstream rollback`"
         );
-        return Err(Trouble::new(MigrationPhase::Blocked, "AnotherMigration", message));
+        return Err(Problem::new(MigrationPhase::Blocked, "AnotherMigration", message));
     }
     let found = selection.by_cluster(known)?.pop();
     let (seen, pool) = (found.and_then(|(seen, mut pools)| Some((seen, pools.pop()?.object()))))
@@ -88,6 +88,6 @@ fn locate(
     }
 }
 
-fn unusable(message: String) -> Trouble {
-    Trouble::new(MigrationPhase::Blocked, "CannotPlan", message)
+fn unusable(message: String) -> Problem {
+    Problem::new(MigrationPhase::Blocked, "CannotPlan", message)
 }

@@ -12,7 +12,7 @@ use osstream_core::migration::{Progress, Record, Stop};
 use osstream_core::text::shell_word;
 use osstream_engine::Commit;
 
-use super::status::Trouble;
+use super::status::Problem;
 use super::worker::Worker;
 
 /// Quiescing takes a few writes. This limit keeps a cluster or an account that is gone from
@@ -26,25 +26,25 @@ impl Worker {
         let waited = Timestamp::now().duration_since(asked.unwrap_or_default()).unsigned_abs();
         let is_overdue = waited >= TIME_LIMIT;
         self.wake_by(Some(Instant::now() + TIME_LIMIT.saturating_sub(waited)));
-        let trouble = match self.records(migration).await? {
-            Err(trouble) => trouble,
-            Ok(records) => match self.let_go(migration, records, is_overdue).await {
+        let problem = match self.records(migration).await? {
+            Err(problem) => problem,
+            Ok(records) => match self.hand_over(migration, records, is_overdue).await {
                 Ok(is_free) => return Ok(is_free),
                 Err(_) if !is_overdue => return Ok(self.retry_soon()),
-                Err(trouble) => trouble,
+                Err(problem) => problem,
             },
         };
-        let note = format!("its records are left as they are: {}", trouble.message());
-        self.context.announce(migration, EventType::Warning, "Abandoned", &note).await;
+        let note = format!("its records are left as they are: {}", problem.message());
+        self.context.record_event(migration, EventType::Warning, "Abandoned", &note).await;
         Ok(true)
     }
 
-    async fn let_go(
+    async fn hand_over(
         &mut self,
         migration: &Migration,
         records: Vec<(Store, Record)>,
         is_overdue: bool,
-    ) -> Result<bool, Trouble> {
+    ) -> Result<bool, Problem> {
         let mut is_free = true;
         for (store, record) in records {
             let progress = &record.progress;
@@ -79,7 +79,7 @@ impl Worker {
                      shows it",
                     progress.phase
                 );
-                self.context.announce(migration, EventType::Warning, "Released", &note).await;
+                self.context.record_event(migration, EventType::Warning, "Released", &note).await;
             }
         }
         Ok(is_free)

@@ -54,11 +54,10 @@ pub(super) fn intent(spec: &MigrationSpec, namespace: &str) -> Result<Intent, Sp
     if matches!(max_unavailable, Some(Amount::Count(0) | Amount::Percent(0 | 101..))) {
         return Err(SpecError::MaxUnavailable);
     }
-    let accept = spec
-        .accept
-        .iter()
-        .flatten()
-        .map(|waiver| parse_waiver(waiver).map_err(|cause| format!("spec.accept: {cause}")));
+    let accept = spec.accept.iter().flatten().map(|waiver| {
+        parse_waiver(waiver)
+            .map_err(|cause| SpecError::Unparsable { field: "accept", cause: cause.to_string() })
+    });
     let patch = spec.patch.as_deref().map(|text| {
         (serde_saphyr::from_str(text).ok().filter(Value::is_object)).ok_or(SpecError::Patch)
     });

@@ -6,25 +6,25 @@ use osstream_api::v1alpha1::{
 use osstream_cluster::Error;
 use osstream_core::plan::UsageError;
 
-use super::moves::has_arrived;
+use super::moves::is_complete;
 use super::spec::is_set;
 use crate::conditions::{Cause, Conditions, printable};
-use crate::context::Reporting;
+use crate::context::HasConditions;
 
 /// What keeps a Migration from doing as its spec says, other than its record.
 #[derive(Clone, Debug, PartialEq)]
-pub(super) struct Trouble {
-    /// The Migration's phase, unless a move goes on in spite of it.
+pub(super) struct Problem {
+    /// The phase to report for the Migration. `None` if a move continues despite the problem.
     phase: Option<MigrationPhase>,
     cause: Cause,
 }
 
-impl Trouble {
+impl Problem {
     pub fn new(phase: MigrationPhase, reason: &'static str, message: impl ToString) -> Self {
         Self { phase: Some(phase), cause: Cause::new(reason, message) }
     }
 
-    pub fn aside(reason: &'static str, message: impl ToString) -> Self {
+    pub fn without_phase(reason: &'static str, message: impl ToString) -> Self {
         Self { phase: None, cause: Cause::new(reason, message) }
     }
 
@@ -33,13 +33,13 @@ impl Trouble {
     }
 }
 
-impl From<UsageError> for Trouble {
+impl From<UsageError> for Problem {
     fn from(UsageError { cause, fix }: UsageError) -> Self {
         Self::new(MigrationPhase::Blocked, "CannotPlan", format!("{cause}; {fix}"))
     }
 }
 
-impl From<Error> for Trouble {
+impl From<Error> for Problem {
     fn from(error: Error) -> Self {
         use MigrationPhase::{Blocked, Refused};
         let advised = |fix: Option<&str>| match fix {
@@ -47,7 +47,7 @@ impl From<Error> for Trouble {
             None => error.to_string(),
         };
         match &error {
-            Error::Driven { .. } => Self::aside("DrivenElsewhere", &error),
+            Error::Driven { .. } => Self::without_phase("DrivenElsewhere", &error),
             Error::Forbidden { denied, cluster } => {
                 let denied = denied.join("; ");
                 let message = format!("in {cluster} the Migration's account may not {denied}");
@@ -67,17 +67,17 @@ impl From<Error> for Trouble {
 pub(super) fn of(
     migration: &Migration,
     moves: Vec<Move>,
-    trouble: Option<Trouble>,
+    problem: Option<Problem>,
 ) -> MigrationStatus {
     use MigrationPhase::*;
     let spec = &migration.spec;
-    let is_active = |each: &&Move| each.record.is_some() && !has_arrived(each);
+    let is_active = |each: &&Move| each.record.is_some() && !is_complete(each);
     let current = (moves.iter().find(|each| each.phase == RollingBack))
         .or_else(|| moves.iter().find(is_active))
-        .or_else(|| moves.iter().find(|each| !has_arrived(each)));
+        .or_else(|| moves.iter().find(|each| !is_complete(each)));
     let has = |phase| moves.iter().any(|each| each.phase == phase);
     let has_records = moves.iter().any(|each| each.record.is_some());
-    let phase = match (trouble.as_ref().and_then(|trouble| trouble.phase), current) {
+    let phase = match (problem.as_ref().and_then(|problem| problem.phase), current) {
         (Some(phase), _) => phase,
         (_, Some(each)) if each.record.is_some() || each.phase == Stopped => each.phase,
         (_, Some(_)) if is_set(spec.rollback) && !has_records => RolledBack,
@@ -101,7 +101,7 @@ pub(super) fn of(
         Cause::new("TooLate", "a pool that has finished cannot be rolled back; migrate it back")
     });
     let problems: Vec<_> =
-        trouble.map(|trouble| trouble.cause).into_iter().chain(failure).chain(too_late).collect();
+        problem.map(|problem| problem.cause).into_iter().chain(failure).chain(too_late).collect();
     let message = Cause::of_all(&problems).map_or(words.clone(), |cause| cause.message);
     let record = current.and_then(|each| each.record.as_ref());
     let is_ready = wanted.contains(&phase) && problems.iter().all(|p| p.reason == "TurnedBack");
@@ -178,7 +178,9 @@ fn describe(phase: MigrationPhase, current: Option<&Move>, to: &str) -> String {
             )
         }
         (MigrationPhase::Finished, _) => format!("every pool is on {to}"),
-        (MigrationPhase::RolledBack, _) => "the move was rolled back; any change of the spec retries it".into(),
+        (MigrationPhase::RolledBack, _) => {
+            "the move was rolled back; any change of the spec retries it".into()
+        }
         (_, Some(wait)) => format!("{pool}: {wait}"),
         _ => format!("{pool}: {}", record.map_or("not begun".into(), step)),
     }

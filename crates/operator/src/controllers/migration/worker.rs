@@ -20,20 +20,20 @@ use osstream_engine::Commit;
 use tokio::task::{JoinHandle, LocalSet};
 
 use super::drivers::{Activity, Drivers};
+use super::edits::{self, DesiredSpec, EditRefused};
 use super::spec::{self, is_set};
-use super::status::{self, Trouble};
-use super::steer::{self, EditRefused, Wish};
-use super::{ENTRY, FINALIZER, admission, has_finalizer, is_settled, moves, planning};
+use super::status::{self, Problem};
+use super::{ENTRY, FINALIZER, admission, has_finalizer, is_idle, moves, planning};
 use crate::context::{Context, reconcile_span};
 use crate::install::command_to_run_migrations;
-use crate::requests::{set_finalizer, why};
+use crate::requests::{error_message, set_finalizer};
 
 const RETRY_SOON: Duration = Duration::from_secs(3);
 /// A plan lists the whole cluster, and a blocker may stand for weeks.
 const FIRST_REPLAN: Duration = Duration::from_secs(10);
 const SLOWEST_REPLAN: Duration = Duration::from_secs(5 * 60);
 /// How often the controller's cached Migration is checked for changes. This makes no request.
-const GLANCE: Duration = Duration::from_millis(250);
+const CACHE_POLL: Duration = Duration::from_millis(250);
 
 pub(super) struct Worker {
     pub context: Arc<Context>,
@@ -54,7 +54,7 @@ struct LastPlan {
     generation: i64,
     at: Instant,
     good_for: Duration,
-    trouble: Option<Trouble>,
+    problem: Option<Problem>,
 }
 
 /// On a thread of its own: planning a large cluster takes seconds, which the other controllers and
@@ -111,7 +111,7 @@ impl Worker {
         let changes = watcher(records, watcher::Config::default().labels(&self.seal.selector()));
         let changes = changes.default_backoff().filter(|event| std::future::ready(event.is_ok()));
         let mut changes = std::pin::pin!(changes.fuse());
-        let (stop, news) = (self.context.stop.clone(), self.drivers.news.clone());
+        let (stop, changed) = (self.context.stop.clone(), self.drivers.changed.clone());
         let work = async {
             loop {
                 while let Some(Some(_)) = changes.next().now_or_never() {}
@@ -121,13 +121,13 @@ impl Worker {
                     Ok(false) => {}
                     Err(kube::Error::Api(status)) if status.code == 409 => continue,
                     Err(error) => {
-                        tracing::warn!("{}", why(&error));
+                        tracing::warn!("{}", error_message(&error));
                         self.retry_soon();
                     }
                 }
                 tokio::select! {
                     Some(_) = changes.next() => {}
-                    () = news.notified() => {}
+                    () = changed.notified() => {}
                     () = self.until_due(known) => {}
                 }
             }
@@ -139,11 +139,11 @@ impl Worker {
     async fn until_due(&self, known: &reflector::Store<Migration>) {
         let reference = ObjectRef::new(&self.key.name).within(&self.key.namespace);
         let is_same = |copy: Arc<Migration>| {
-            self.is_ours(&copy)
+            self.is_same_migration(&copy)
                 && self.generation.is_none_or(|g| copy.metadata.generation <= Some(g))
         };
         loop {
-            tokio::time::sleep(GLANCE).await;
+            tokio::time::sleep(CACHE_POLL).await;
             let is_due = self.wake_at.is_some_and(|time| time <= Instant::now());
             if is_due || !known.get(&reference).is_some_and(is_same) {
                 return;
@@ -151,7 +151,7 @@ impl Worker {
         }
     }
 
-    fn is_ours(&self, migration: &Migration) -> bool {
+    fn is_same_migration(&self, migration: &Migration) -> bool {
         migration.metadata.uid.as_ref() == Some(&self.seal.migration_uid)
     }
 
@@ -173,30 +173,34 @@ impl Worker {
     /// Whether nothing is left to do.
     async fn pass(&mut self) -> kube::Result<bool> {
         let found = self.api.get_opt(&self.key.name).await?;
-        let Some(mut migration) = found.filter(|found| self.is_ours(found)) else {
+        let Some(mut migration) = found.filter(|found| self.is_same_migration(found)) else {
             return Ok(true);
         };
         self.generation = migration.metadata.generation;
-        if is_settled(&migration) {
+        if is_idle(&migration) {
             self.drivers.stop().await;
         }
         for warning in self.drivers.take_warnings() {
             let reason = "NotificationFailed";
-            self.context.announce(&migration, EventType::Warning, reason, &warning).await;
+            self.context.record_event(&migration, EventType::Warning, reason, &warning).await;
         }
-        if is_settled(&migration) {
+        if is_idle(&migration) {
             return Ok(true);
         } else if migration.metadata.deletion_timestamp.is_some() {
             let is_free = self.release(&migration).await?;
-            self.hold(&mut migration, !is_free).await?;
+            self.ensure_finalizer(&mut migration, !is_free).await?;
             return Ok(is_free);
         }
         let mut records = match self.records(&migration).await? {
             Ok(records) => records,
-            Err(trouble) => {
+            Err(problem) => {
                 self.wake_by(Some(Instant::now() + FIRST_REPLAN));
-                let status = status::of(&migration, moves::stored(&migration), Some(trouble));
-                return self.context.report(&self.api, &migration, status).await.map(|()| false);
+                let status = status::of(&migration, moves::stored(&migration), Some(problem));
+                return self
+                    .context
+                    .write_status(&self.api, &migration, status)
+                    .await
+                    .map(|()| false);
             }
         };
         let mut moves =
@@ -205,35 +209,35 @@ impl Worker {
         records.sort_by_key(|(_, record)| place(record));
         let (spec, generation) = (migration.spec.clone(), self.generation.unwrap_or_default());
         let intent = spec::intent(&spec, &self.key.namespace);
-        let wish = Wish { spec: &spec, generation, intent: &intent };
+        let desired = DesiredSpec { spec: &spec, generation, intent: &intent };
 
-        let mut trouble = self.follow(&wish, &mut records, &mut moves).await;
+        let mut problem = self.follow(&desired, &mut records, &mut moves).await;
         // An ended record is released before the next one begins, and only after the status shows
         // its end.
         let (ended, open): (Vec<_>, Vec<_>) =
             records.into_iter().partition(|(_, record)| record.progress.phase.is_final());
         let mut has_records = !(ended.is_empty() && open.is_empty());
-        if trouble.is_none() && ended.is_empty() {
-            match self.plan(&wish, &mut moves).await {
+        if problem.is_none() && ended.is_empty() {
+            match self.plan(&desired, &mut moves).await {
                 Ok(Some(record)) => {
                     has_records = true;
-                    self.hold(&mut migration, true).await?;
-                    trouble = self.live.begin(&record).await.err().map(Trouble::from);
-                    self.last_plan = trouble.is_some().then(|| LastPlan {
+                    self.ensure_finalizer(&mut migration, true).await?;
+                    problem = self.live.begin(&record).await.err().map(Problem::from);
+                    self.last_plan = problem.is_some().then(|| LastPlan {
                         generation,
                         at: Instant::now(),
                         good_for: FIRST_REPLAN,
-                        trouble: trouble.clone(),
+                        problem: problem.clone(),
                     });
                     self.retry_soon();
                 }
                 Ok(None) => {}
-                Err(found) => trouble = Some(found),
+                Err(found) => problem = Some(found),
             }
         }
-        self.hold(&mut migration, has_records).await?;
-        let status = status::of(&migration, moves, trouble);
-        self.context.report(&self.api, &migration, status.clone()).await?;
+        self.ensure_finalizer(&mut migration, has_records).await?;
+        let status = status::of(&migration, moves, problem);
+        self.context.write_status(&self.api, &migration, status.clone()).await?;
         for (store, record) in ended {
             // Its driver may still be calling the webhooks, and must not find the record gone.
             if !self.drivers.is_running(store.key()) {
@@ -242,7 +246,7 @@ impl Worker {
             self.retry_soon();
         }
         migration.status = Some(status);
-        if is_settled(&migration) {
+        if is_idle(&migration) {
             self.wake_by(Some(Instant::now()));
         }
         Ok(false)
@@ -252,10 +256,10 @@ impl Worker {
     pub(super) async fn records(
         &mut self,
         migration: &Migration,
-    ) -> kube::Result<Result<Vec<(Store, Record)>, Trouble>> {
-        if let Some(doubt) = admission::doubt(&self.context.client, migration).await? {
+    ) -> kube::Result<Result<Vec<(Store, Record)>, Problem>> {
+        if let Some(refusal) = admission::check(&self.context.client, migration).await? {
             self.drivers.stop().await;
-            return Ok(Err(doubt));
+            return Ok(Err(refusal));
         }
         Ok(match self.live.sealed_records(&self.key.namespace, &self.seal).await {
             Ok(records) => Ok(records.into_iter().filter(|(_, r)| r.owner.is_some()).collect()),
@@ -264,7 +268,7 @@ impl Worker {
                 let own = &self.context.settings.namespace;
                 let command = command_to_run_migrations(&self.key.namespace, own);
                 let message = format!("{error}; an administrator can allow it with `{command}`");
-                Err(Trouble::new(MigrationPhase::Refused, "NamespaceNotOpened", message))
+                Err(Problem::new(MigrationPhase::Refused, "NamespaceNotOpened", message))
             }
             Err(error) => Err(error.into()),
         })
@@ -273,59 +277,62 @@ impl Worker {
     /// Applies the spec to each record, starts its driver, and copies its state into `moves`.
     async fn follow(
         &mut self,
-        wish: &Wish<'_>,
+        desired: &DesiredSpec<'_>,
         records: &mut [(Store, Record)],
         moves: &mut [Move],
-    ) -> Option<Trouble> {
-        let (mut trouble, mut is_its_turn, last) = (None, true, records.len().saturating_sub(1));
+    ) -> Option<Problem> {
+        let (mut problem, mut may_run, last) = (None, true, records.len().saturating_sub(1));
         for (at, (store, record)) in records.iter_mut().enumerate() {
-            let waits_to_roll_back = is_set(wish.spec.rollback) && at < last;
+            let waits_to_roll_back = is_set(desired.spec.rollback) && at < last;
             if !record.progress.phase.is_final() && !waits_to_roll_back {
-                match self.steer(wish, store, record).await {
+                match self.apply_spec(desired, store, record).await {
                     Ok(None) => {}
-                    Ok(Some(refusal)) => trouble = Some(Trouble::aside("SpecRefused", refusal)),
+                    Ok(Some(refusal)) => {
+                        problem = Some(Problem::without_phase("SpecRefused", refusal))
+                    }
                     Err(error) => {
                         self.retry_soon();
-                        trouble = Some(error.into());
+                        problem = Some(error.into());
                     }
                 }
             }
             let mut activity = Activity::default();
             if !record.needs_no_driver() {
                 let progress = &record.progress;
-                if is_its_turn || progress.paused || progress.goal == Goal::Rollback {
+                if may_run || progress.paused || progress.goal == Goal::Rollback {
                     self.drive(store, record);
                 }
                 activity = self.drivers.activity(store.key());
-                trouble = trouble.or(activity.trouble.take());
+                problem = problem.or(activity.problem.take());
             }
             if let Some(each) = moves.iter_mut().find(|each| each.pool == moves::pool_of(record)) {
                 moves::mirror(each, store.key(), record, activity);
-                is_its_turn &= moves::has_arrived(each);
+                may_run &= moves::is_complete(each);
             }
         }
-        trouble
+        problem
     }
 
     /// Commits the spec's changes to the record. Returns the reason if part of the spec was
     /// refused.
-    async fn steer(
+    async fn apply_spec(
         &self,
-        wish: &Wish<'_>,
+        desired: &DesiredSpec<'_>,
         store: &Store,
         record: &mut Record,
     ) -> Result<Option<EditRefused>, Error> {
-        let is_new = |r: &Record| r.owner.as_ref().is_some_and(|o| o.generation != wish.generation);
+        let is_new =
+            |r: &Record| r.owner.as_ref().is_some_and(|o| o.generation != desired.generation);
         let seen = match is_new(record) {
             true => self.live.pools_for(&record.plan).await?,
             false => Default::default(),
         };
         loop {
             let (mut next, refusal) = match is_new(record) && !record.progress.phase.is_final() {
-                true => steer::steer(record, wish, &seen),
+                true => edits::apply_spec(record, desired, &seen),
                 false => (record.clone(), None),
             };
-            next = steer::approval(&next, wish.spec).unwrap_or(next);
+            next = edits::approval(&next, desired.spec).unwrap_or(next);
             if next == *record {
                 return Ok(refusal);
             }
@@ -345,19 +352,19 @@ impl Worker {
     /// The record to create, if the earlier pools have moved and nothing blocks the next.
     async fn plan(
         &mut self,
-        wish: &Wish<'_>,
+        desired: &DesiredSpec<'_>,
         moves: &mut [Move],
-    ) -> Result<Option<Record>, Trouble> {
-        let mut waiting = moves.iter().filter(|each| !moves::has_arrived(each)).peekable();
-        if is_set(wish.spec.rollback)
+    ) -> Result<Option<Record>, Problem> {
+        let mut waiting = moves.iter().filter(|each| !moves::is_complete(each)).peekable();
+        if is_set(desired.spec.rollback)
             || waiting.peek().is_none()
             || !waiting.all(moves::is_unstarted)
         {
             return Ok(None);
         }
-        let invalid = |cause| Trouble::new(MigrationPhase::Invalid, "InvalidSpec", cause);
-        let intent = wish.intent.as_ref().map_err(invalid)?;
-        let last = self.last_plan.take().filter(|last| last.generation == wish.generation);
+        let invalid = |cause| Problem::new(MigrationPhase::Invalid, "InvalidSpec", cause);
+        let intent = desired.intent.as_ref().map_err(invalid)?;
+        let last = self.last_plan.take().filter(|last| last.generation == desired.generation);
         let plan = match last {
             Some(last) if last.at.elapsed() < last.good_for => last,
             last => {
@@ -365,26 +372,26 @@ impl Worker {
                     name: self.key.name.clone(),
                     uid: self.seal.migration_uid.as_str().into(),
                     service_account: self.seal.service_account.as_str().into(),
-                    generation: wish.generation,
+                    generation: desired.generation,
                     ..Owner::default()
                 };
-                let aim = (intent, spec::goal(wish.spec, intent));
+                let aim = (intent, spec::goal(desired.spec, intent));
                 let next =
                     planning::next_record(&self.live, &self.key.namespace, owner, aim, moves);
-                let trouble = match next.await {
-                    Ok(Some(record)) if !is_set(wish.spec.paused) => return Ok(Some(record)),
+                let problem = match next.await {
+                    Ok(Some(record)) if !is_set(desired.spec.paused) => return Ok(Some(record)),
                     other => other.err(),
                 };
                 let good_for = last.map_or(FIRST_REPLAN, |l| (2 * l.good_for).min(SLOWEST_REPLAN));
-                LastPlan { generation: wish.generation, at: Instant::now(), good_for, trouble }
+                LastPlan { generation: desired.generation, at: Instant::now(), good_for, problem }
             }
         };
         self.wake_by(Some(plan.at + plan.good_for));
-        self.last_plan.insert(plan).trouble.clone().map_or(Ok(None), Err)
+        self.last_plan.insert(plan).problem.clone().map_or(Ok(None), Err)
     }
 
     /// Adds or removes the finalizer. It fails with a conflict if the Migration has changed.
-    async fn hold(&self, migration: &mut Migration, is_held: bool) -> kube::Result<()> {
+    async fn ensure_finalizer(&self, migration: &mut Migration, is_held: bool) -> kube::Result<()> {
         if has_finalizer(migration) != is_held {
             *migration = set_finalizer(&self.api, migration, FINALIZER, is_held).await?;
         }

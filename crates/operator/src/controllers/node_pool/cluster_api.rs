@@ -24,7 +24,7 @@ pub(super) use self::access::served_kinds;
 use self::objects::Objects;
 use super::inputs::{self, Config, Inputs};
 use super::nodes;
-use super::provider::{INVALID, Machine, Provider, REVISION, Target, failed, revision};
+use super::provider::{INVALID, Machine, Provider, REVISION, ResolvedSpec, failed, revision};
 use crate::conditions::Cause;
 use crate::context::Context;
 
@@ -131,13 +131,13 @@ impl<'a> ClusterApi<'a> {
     async fn templates(&self) -> Result<(Objects, Vec<DynamicObject>), Cause> {
         let reference = &self.settings.infrastructure_ref;
         let objects = access::templates(&self.context.client, &self.namespace, reference).await?;
-        let mut ours = objects.list(&self.selector()).await?;
+        let mut managed = objects.list(&self.selector()).await?;
         // The user's template may carry the label too, if it was copied from a generated one.
-        ours.retain(|template| template.name_any() != reference.name);
-        Ok((objects, ours))
+        managed.retain(|template| template.name_any() != reference.name);
+        Ok((objects, managed))
     }
 
-    async fn welcome(
+    async fn initialize(
         &self,
         generated: &Generated,
         client: &Client,
@@ -151,14 +151,14 @@ impl<'a> ClusterApi<'a> {
             let found = Api::<Node>::all(client.clone()).get_opt(name).await;
             if let Some(mut node) = found.map_err(failed(&format!("read Node {name}")))? {
                 let stream = generated.made_for(machine, NODE_STREAM_ANNOTATION);
-                nodes::welcome(client, self.pool, &mut node, stream.map(String::as_str)).await?;
+                nodes::initialize(client, self.pool, &mut node, stream.map(String::as_str)).await?;
                 known.insert(name.into(), node);
             }
         }
         Ok(known)
     }
 
-    async fn write(&mut self, target: &Target, wanted: i32) -> Result<(), Cause> {
+    async fn write(&mut self, target: &ResolvedSpec, wanted: i32) -> Result<(), Cause> {
         let (Some(generated), Some(template)) = (&mut self.generated, &self.template) else {
             return Ok(());
         };
@@ -204,14 +204,14 @@ impl Generated {
 }
 
 impl Provider for ClusterApi<'_> {
-    async fn look(&mut self, is_paused: bool) -> Result<(), Cause> {
+    async fn observe(&mut self, is_paused: bool) -> Result<(), Cause> {
         let (context, namespace) = (self.context, &self.namespace.clone());
         let mut generated = self.read().await?;
         generated.pause(is_paused).await?;
         let templates = self.templates().await;
         generated.templates = templates.clone().ok();
         let workload = match access::workload(context, self.pool).await {
-            Ok(client) => self.welcome(&generated, &client).await.map(|nodes| (client, nodes)),
+            Ok(client) => self.initialize(&generated, &client).await.map(|nodes| (client, nodes)),
             Err(cause) => Err(cause),
         };
         self.generated = Some(generated);
@@ -259,7 +259,7 @@ impl Provider for ClusterApi<'_> {
         }
     }
 
-    async fn prepare(&mut self, target: &mut Target) -> Result<(), Cause> {
+    async fn prepare(&mut self, target: &mut ResolvedSpec) -> Result<(), Cause> {
         let mut base = self.base.clone();
         if let Some(image) = &target.resolved.image {
             self.fields.set(&mut base, image).map_err(|error| Cause::new(INVALID, error))?;
@@ -273,7 +273,7 @@ impl Provider for ClusterApi<'_> {
         Ok(())
     }
 
-    async fn converge(&mut self, target: &Target, wanted: i32) -> Result<(), Cause> {
+    async fn converge(&mut self, target: &ResolvedSpec, wanted: i32) -> Result<(), Cause> {
         self.write(target, wanted).await?;
         let is_in_place = self.is_in_place();
         if let Some((client, nodes)) = self.workload.as_mut().filter(|_| is_in_place) {
@@ -282,7 +282,7 @@ impl Provider for ClusterApi<'_> {
         Ok(())
     }
 
-    async fn dismantle(&mut self) -> Result<bool, Cause> {
+    async fn tear_down(&mut self) -> Result<bool, Cause> {
         if served_kinds(&self.context.survey).is_none() {
             return Ok(true);
         }
@@ -304,8 +304,8 @@ impl Provider for ClusterApi<'_> {
             in_place::remove(&access::workload(self.context, self.pool).await?, self.pool).await?;
         }
         match self.templates().await {
-            Ok((templates, ours)) => {
-                for template in &ours {
+            Ok((templates, managed)) => {
+                for template in &managed {
                     templates.delete(template).await?;
                 }
             }
@@ -346,7 +346,7 @@ impl Provider for ClusterApi<'_> {
                 has_other_version: generated.made_for(object, manifests::VERSIONS)
                     != target.map(manifests::versions).as_ref(),
                 is_leaving,
-                note: complaint(status).filter(|_| is_leaving || !is_ready),
+                note: problem_message(status).filter(|_| is_leaving || !is_ready),
             }
         };
         Some(generated.machines.iter().map(machine).collect())
@@ -354,7 +354,7 @@ impl Provider for ClusterApi<'_> {
 }
 
 /// Cluster API's message about a Machine that is not ready, or is stuck in deletion.
-fn complaint(status: &Value) -> Option<String> {
+fn problem_message(status: &Value) -> Option<String> {
     ["Deleting", "DrainingSucceeded", "Ready"].into_iter().find_map(|type_| {
         let condition = status["conditions"].as_array()?.iter().find(|c| c["type"] == type_)?;
         condition["message"].as_str().filter(|message| !message.is_empty()).map(String::from)

@@ -22,12 +22,12 @@ use osstream_core::node_image::{self, NodeImage};
 pub use self::container::{DockerSettings, Privileges};
 pub(super) use self::drains::Drains;
 use self::engine::Engine;
-use self::join::Invitation;
+use self::join::JoinInfo;
 use self::member::Member;
 use self::rollout::{Candidate, Pace};
-use self::steps::{Recipe, Steps};
+use self::steps::{MachineOps, Recipe};
 use super::inputs::{self, Config};
-use super::provider::{INVALID, Machine, Provider, Target, revision};
+use super::provider::{INVALID, Machine, Provider, ResolvedSpec, revision};
 use super::{nodes, report};
 use crate::conditions::Cause;
 use crate::context::Context;
@@ -56,7 +56,7 @@ impl<'a> Docker<'a> {
         Self { client, settings, pool, drains, members: None }
     }
 
-    fn steps(&self) -> Result<Steps<'a>, Cause> {
+    fn steps(&self) -> Result<MachineOps<'a>, Cause> {
         let settings = self.settings.ok_or_else(|| {
             Cause::new(
                 "DockerOff",
@@ -64,7 +64,7 @@ impl<'a> Docker<'a> {
             )
         })?;
         let engine = Engine::connect(&settings.host)?;
-        Ok(Steps {
+        Ok(MachineOps {
             client: self.client,
             pool: self.pool,
             settings,
@@ -75,7 +75,7 @@ impl<'a> Docker<'a> {
 
     /// Nodes are listed first, so that the status shows the ready ones even if Docker is
     /// unreachable.
-    async fn read(&mut self) -> Result<Steps<'a>, Cause> {
+    async fn read(&mut self) -> Result<MachineOps<'a>, Cause> {
         let label = format!("{POOL_UID}={}", self.pool.uid().unwrap_or_default());
         let nodes = nodes::list(self.client, &label).await?.into_iter();
         let member = |node| Member { node: Some(node), ..Member::default() };
@@ -107,15 +107,15 @@ impl<'a> Docker<'a> {
     }
 }
 
-fn node_image(target: &Target) -> NodeImage {
+fn node_image(target: &ResolvedSpec) -> NodeImage {
     node_image::lookup(&target.kubernetes, target.resolved.image.as_deref())
 }
 
 impl Provider for Docker<'_> {
-    async fn look(&mut self, _: bool) -> Result<(), Cause> {
+    async fn observe(&mut self, _: bool) -> Result<(), Cause> {
         let steps = self.read().await?;
         for (name, member) in self.members.iter_mut().flatten() {
-            steps.welcome(name, member).await?;
+            steps.initialize(name, member).await?;
             let machine = member.candidate(name, None).machine;
             member.note = match &member.container {
                 _ if member.drains_for().is_some() => self.drains.wait_of(name),
@@ -145,7 +145,7 @@ impl Provider for Docker<'_> {
         join::configured_files(config).map(drop)
     }
 
-    async fn prepare(&mut self, target: &mut Target) -> Result<(), Cause> {
+    async fn prepare(&mut self, target: &mut ResolvedSpec) -> Result<(), Cause> {
         let NodeImage { version, image, .. } = node_image(target);
         let wanted = &target.kubernetes;
         if (version.major, version.minor) != (wanted.major, wanted.minor) {
@@ -162,18 +162,18 @@ impl Provider for Docker<'_> {
         Ok(())
     }
 
-    async fn converge(&mut self, target: &Target, wanted: i32) -> Result<(), Cause> {
+    async fn converge(&mut self, target: &ResolvedSpec, wanted: i32) -> Result<(), Cause> {
         let steps = self.steps()?;
         // Everything that a new container needs is read before an old one is touched.
         let recipe = Recipe {
             target,
             image: node_image(target),
             host: steps.engine.host(&steps.settings.network).await?,
-            invitation: Invitation::read(self.client).await?,
+            join_info: JoinInfo::read(self.client).await?,
         };
         let (members, mut gone) = (self.members.get_or_insert_default(), Vec::new());
         for (name, member) in members.iter_mut() {
-            if !steps.carry_on(name, member, &recipe).await? {
+            if !steps.resume(name, member, &recipe).await? {
                 gone.push(name.clone());
             }
         }
@@ -199,7 +199,7 @@ impl Provider for Docker<'_> {
         Ok(())
     }
 
-    async fn dismantle(&mut self) -> Result<bool, Cause> {
+    async fn tear_down(&mut self) -> Result<bool, Cause> {
         // No machine is created before a target is accepted, so a pool that never had one can be
         // deleted without Docker.
         let is_unused = self.pool.status.as_ref().is_some_and(|status| status.target.is_none());

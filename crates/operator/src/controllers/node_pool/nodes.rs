@@ -21,7 +21,7 @@ pub(super) fn ready_condition(node: &Node) -> Option<&NodeCondition> {
 
 /// Whether the Node is Ready and has been given its pool's labels.
 pub(super) fn serves(node: &Node) -> bool {
-    is_welcomed(node) && ready_condition(node).is_some_and(|ready| ready.status == "True")
+    is_initialized(node) && ready_condition(node).is_some_and(|ready| ready.status == "True")
 }
 
 pub(super) fn kubelet(node: &Node) -> String {
@@ -29,13 +29,13 @@ pub(super) fn kubelet(node: &Node) -> String {
     info.map(|info| info.kubelet_version.clone()).unwrap_or_default()
 }
 
-pub(super) fn is_welcomed(node: &Node) -> bool {
+pub(super) fn is_initialized(node: &Node) -> bool {
     node.labels().contains_key(NODE_POOL_LABEL)
 }
 
 /// Gives a new Node the pool's labels and taints and its stream, in one write. It happens once: a
 /// `NoExecute` taint on a busy node would evict its pods past their budgets.
-pub(super) async fn welcome(
+pub(super) async fn initialize(
     client: &Client,
     pool: &NodePool,
     node: &mut Node,
@@ -43,11 +43,11 @@ pub(super) async fn welcome(
 ) -> Result<(), Cause> {
     let mut labels = pool.spec.node_labels.clone();
     labels.insert(NODE_POOL_LABEL.into(), pool.name_any());
-    let ours = &pool.spec.taints;
+    let managed = &pool.spec.taints;
     let present = node.spec.iter().flat_map(|spec| spec.taints.iter().flatten());
     let others =
-        present.filter(|t| !ours.iter().any(|o| (&o.key, &o.effect) == (&t.key, &t.effect)));
-    let taints: Vec<_> = others.map(|t| json!(t)).chain(ours.iter().map(|t| json!(t))).collect();
+        present.filter(|t| !managed.iter().any(|o| (&o.key, &o.effect) == (&t.key, &t.effect)));
+    let taints: Vec<_> = others.map(|t| json!(t)).chain(managed.iter().map(|t| json!(t))).collect();
     let change = json!({
         "metadata": {"labels": labels, "annotations": {NODE_STREAM_ANNOTATION: stream}},
         "spec": {"taints": taints},

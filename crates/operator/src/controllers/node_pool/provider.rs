@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use super::inputs::Config;
 use super::rules::PoolVersion;
 use crate::conditions::Cause;
-use crate::requests::why;
+use crate::requests::error_message;
 
 /// The reason of a write that lost a race, which is repeated and not reported.
 pub(super) const CONFLICT: &str = "Conflict";
@@ -23,7 +23,7 @@ pub(super) const REVISION: &str = "osstream.dev/revision";
 /// called last, even after a failure.
 pub(super) trait Provider {
     /// Reads the machines, and labels the Nodes that have joined.
-    async fn look(&mut self, is_paused: bool) -> Result<(), Cause>;
+    async fn observe(&mut self, is_paused: bool) -> Result<(), Cause>;
     /// The size that an autoscaler has set.
     fn present_size(&self) -> Option<i32>;
     async fn control_plane(&self) -> Result<ControlPlane, Cause>;
@@ -31,18 +31,18 @@ pub(super) trait Provider {
     fn platform(&self) -> Option<String>;
     fn check_config(&self, config: &Config) -> Result<(), Cause>;
     /// Makes sure that machines can be made from the target's image.
-    async fn prepare(&mut self, target: &mut Target) -> Result<(), Cause>;
+    async fn prepare(&mut self, target: &mut ResolvedSpec) -> Result<(), Cause>;
     /// Takes the next steps towards `wanted` machines of the target.
-    async fn converge(&mut self, target: &Target, wanted: i32) -> Result<(), Cause>;
+    async fn converge(&mut self, target: &ResolvedSpec, wanted: i32) -> Result<(), Cause>;
     /// Takes the next steps to delete all that the pool created, and returns whether nothing is
     /// left.
-    async fn dismantle(&mut self) -> Result<bool, Cause>;
+    async fn tear_down(&mut self) -> Result<bool, Cause>;
     /// `None` if the machines could not be seen.
     fn fleet(&self, target: Option<&NodePoolTarget>) -> Option<Vec<Machine>>;
 }
 
 /// A spec that has passed the checks.
-pub(super) struct Target {
+pub(super) struct ResolvedSpec {
     pub resolved: NodePoolTarget,
     pub kubernetes: Version,
     /// The version as Cluster API takes it.
@@ -50,7 +50,7 @@ pub(super) struct Target {
     pub config: Config,
 }
 
-impl Target {
+impl ResolvedSpec {
     pub fn new(
         pool: &NodePool,
         version: &PoolVersion,
@@ -106,14 +106,16 @@ pub(super) struct Machine {
 /// `action` completes "cannot ...".
 pub(super) fn failed(action: &str) -> impl FnOnce(kube::Error) -> Cause {
     move |error| match &error {
-        kube::Error::Api(status) if status.code == 409 => Cause::new(CONFLICT, why(&error)),
+        kube::Error::Api(status) if status.code == 409 => {
+            Cause::new(CONFLICT, error_message(&error))
+        }
         kube::Error::Api(status)
             if status.is_forbidden() && status.message.contains(" cannot ") =>
         {
             let fix = "apply the output of `osstream install --node-pools`";
             Cause::new("NotPermitted", format!("osstream may not {action}; {fix}"))
         }
-        _ => Cause::new("RequestFailed", format!("cannot {action}: {}", why(&error))),
+        _ => Cause::new("RequestFailed", format!("cannot {action}: {}", error_message(&error))),
     }
 }
 

@@ -13,7 +13,7 @@ use osstream_core::text::{count, some_of};
 use super::provider::Machine;
 use super::rules;
 use crate::conditions::{Cause, Conditions};
-use crate::context::Reporting;
+use crate::context::HasConditions;
 
 pub(super) const VALID_RELEASE: &str = "ValidReleaseImage";
 pub(super) const VERSION_SKEW: &str = "SupportedVersionSkew";
@@ -25,7 +25,7 @@ pub(super) const IN_PLACE_FAILED: &str = "InplaceUpgradeFailed";
 /// Cluster API's own default for a node's start.
 const NODE_STARTUP_SECONDS: i32 = 600;
 
-pub(super) struct Findings {
+pub(super) struct Outcome {
     now: Timestamp,
     checks: Vec<(&'static str, Option<Cause>)>,
     pub pause: Option<String>,
@@ -35,21 +35,21 @@ pub(super) struct Findings {
     pub fleet: Option<Vec<Machine>>,
     /// What ended the pass early.
     pub problem: Option<Cause>,
-    pub is_dismantled: bool,
+    pub is_torn_down: bool,
 }
 
 pub(super) fn is_overdue(pool: &NodePool, machine: &Machine, now: Timestamp) -> bool {
-    let patience = pool.spec.node_startup_timeout_seconds.unwrap_or(NODE_STARTUP_SECONDS);
+    let timeout = pool.spec.node_startup_timeout_seconds.unwrap_or(NODE_STARTUP_SECONDS);
     !machine.is_ready
         && !machine.is_leaving
-        && now.duration_since(machine.since).as_secs() >= patience.into()
+        && now.duration_since(machine.since).as_secs() >= timeout.into()
 }
 
-fn fine(message: impl ToString) -> Cause {
+fn as_expected(message: impl ToString) -> Cause {
     Cause::new("AsExpected", message)
 }
 
-impl Findings {
+impl Outcome {
     pub fn before(pool: &NodePool, now: Timestamp) -> Self {
         let status = pool.status.clone().unwrap_or_default();
         let is_deleting = pool.metadata.deletion_timestamp.is_some();
@@ -61,7 +61,7 @@ impl Findings {
             target: status.target,
             fleet: None,
             problem: None,
-            is_dismantled: false,
+            is_torn_down: false,
         }
     }
 
@@ -117,7 +117,8 @@ impl Findings {
 
         let mut all = Conditions::after(pool.conditions(), pool.metadata.generation);
         for (type_, fault) in &self.checks {
-            all = all.with(type_, fault.is_none(), fault.clone().unwrap_or_else(|| fine("")));
+            all =
+                all.with(type_, fault.is_none(), fault.clone().unwrap_or_else(|| as_expected("")));
         }
         let active = match &self.pause {
             Some(pause) => Cause::new("ReconciliationPaused", pause),
@@ -139,7 +140,7 @@ impl Findings {
             _ if pool.metadata.deletion_timestamp.is_some() => {
                 (false, Cause::new("Deleting", self.notes(|_| true)))
             }
-            _ if has_nodes && self.target.is_some() => (true, fine(tally)),
+            _ if has_nodes && self.target.is_some() => (true, as_expected(tally)),
             Some(problem) => (false, problem.clone()),
             None => (false, Cause::new("WaitingForNodes", tally)),
         };
@@ -163,21 +164,21 @@ impl Findings {
         let is_replace = pool.spec.management.upgrade_type == UpgradeType::Replace;
         let (updates, config) = match &self.problem {
             Some(problem) if problem.reason == IN_PLACE_FAILED => (false, problem.clone()),
-            _ if outdated > 0 => (true, fine(progress)),
-            _ => (false, fine(method(pool))),
+            _ if outdated > 0 => (true, as_expected(progress)),
+            _ => (false, as_expected(method(pool))),
         };
-        all.with("UpdatingVersion", version.is_some(), fine(version.unwrap_or_default()))
+        all.with("UpdatingVersion", version.is_some(), as_expected(version.unwrap_or_default()))
             .with("UpdatingConfig", updates, config)
-            .with("UpdatingPlatformMachineTemplate", updates && is_replace, fine(""))
+            .with("UpdatingPlatformMachineTemplate", updates && is_replace, as_expected(""))
     }
 
     fn with_machines<'a>(&self, all: Conditions<'a>, pool: &NodePool) -> Conditions<'a> {
-        let judge = |is_amiss: &dyn Fn(&Machine) -> bool, reason| match () {
+        let judge = |has_problem: &dyn Fn(&Machine) -> bool, reason| match () {
             () if self.machines().next().is_none() => (false, Cause::new("NoMachines", "")),
-            () if self.machines().any(is_amiss) => {
-                (false, Cause::new(reason, self.notes(is_amiss)))
+            () if self.machines().any(has_problem) => {
+                (false, Cause::new(reason, self.notes(has_problem)))
             }
-            () => (true, fine("")),
+            () => (true, as_expected("")),
         };
         let is_changing = |m: &Machine| m.kubelet.is_none() || m.is_leaving || m.note.is_some();
         let (are_ready, machines) = judge(&is_changing, "WaitingForMachines");
@@ -260,7 +261,7 @@ fn method(pool: &NodePool) -> &'static str {
 }
 
 fn autoscaling(pool: &NodePool) -> Cause {
-    fine(match (pool.spec.auto_scaling, pool.spec.platform.type_) {
+    as_expected(match (pool.spec.auto_scaling, pool.spec.platform.type_) {
         (None, _) => "",
         (Some(_), PlatformType::Docker) => {
             "Docker has no autoscaler; the size only stays in bounds"

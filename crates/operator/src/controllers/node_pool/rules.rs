@@ -146,9 +146,9 @@ impl Choices<'_> {
     fn fits(&self, entry: &BootImageEntry) -> bool {
         let Version { major, minor, patch, .. } = self.version.kubernetes;
         let spellings = [format!("{major}.{minor}"), format!("{major}.{minor}.{patch}")];
-        let is_ours =
+        let is_match =
             |version: &String| spellings.contains(&version.trim_start_matches('v').into());
-        entry.version.as_ref().is_none_or(is_ours)
+        entry.version.as_ref().is_none_or(is_match)
             && entry.arch.is_none_or(|arch| arch == self.pool.spec.arch)
     }
 

@@ -18,11 +18,11 @@ use tokio::time::sleep;
 use super::nodes::Nodes;
 use super::patch_node;
 use crate::conditions::printable;
-use crate::drain::{Engine, Standing, Standings};
-use crate::requests::{post_params, why};
+use crate::drain::{DrainState, DrainStates, Drainer};
+use crate::requests::{error_message, post_params};
 
 /// Marks the cordons that the pool controller set. It lifts no other cordon.
-const MARK: &str = "machine-config-pool";
+const CORDON_OWNER: &str = "machine-config-pool";
 /// Most failures are conflicts with the agent, which writes the same two objects.
 const RETRY: Duration = Duration::from_millis(500);
 
@@ -39,10 +39,10 @@ impl Requests {
     fn of(nodes: &Nodes) -> Self {
         let mut requests = Self { is_only_node: nodes.len() == 1, ..Self::default() };
         for (name, node) in nodes {
-            let open = node.open_drain_request();
+            let open = node.pending_drain_request();
             if wants_drain(node) {
                 requests.drain.extend(open.map(|request| (name.clone(), request.to_owned())));
-            } else if open.is_some() || has_our_cordon(node) {
+            } else if open.is_some() || has_managed_cordon(node) {
                 requests.uncordon.insert(name.clone());
             }
         }
@@ -55,20 +55,21 @@ fn wants_drain(node: &ManagedNode) -> bool {
     request.is_some_and(|request| request.starts_with(node_annotation::DRAIN))
 }
 
-fn has_our_cordon(node: &ManagedNode) -> bool {
-    node.annotation(CORDONED_BY) == Some(MARK)
+fn has_managed_cordon(node: &ManagedNode) -> bool {
+    node.annotation(CORDONED_BY) == Some(CORDON_OWNER)
 }
 
 pub(super) async fn serve(client: Client, mut nodes: watch::Receiver<Nodes>) {
-    let (mut engine, answers) = (Engine::new(client.clone(), MARK), Answers::new(client));
+    let (mut drainer, responder) =
+        (Drainer::new(client.clone(), CORDON_OWNER), Responder::new(client));
     loop {
         let requests = Requests::of(&nodes.borrow_and_update());
         let to_empty = requests.drain.keys().filter(|_| !requests.is_only_node).cloned().collect();
         let skipped = requests.drain.keys().filter(|_| requests.is_only_node);
-        let (standings, news) =
-            watch::channel(skipped.map(|node| (node.clone(), Standing::Skipped)).collect());
+        let (states, changes) =
+            watch::channel(skipped.map(|node| (node.clone(), DrainState::Skipped)).collect());
         let work = async {
-            tokio::join!(engine.empty(to_empty, &standings), answers.give(&requests, news))
+            tokio::join!(drainer.drain(to_empty, &states), responder.respond(&requests, changes))
         };
         let changed = async { nodes.wait_for(|now| Requests::of(now) != requests).await.is_ok() };
         tokio::select! {
@@ -78,25 +79,29 @@ pub(super) async fn serve(client: Client, mut nodes: watch::Receiver<Nodes>) {
     }
 }
 
-struct Answers {
+struct Responder {
     nodes: Api<ManagedNode>,
     progress: Api<MachineConfigNode>,
 }
 
-impl Answers {
+impl Responder {
     fn new(client: Client) -> Self {
         Self { nodes: Api::all(client.clone()), progress: Api::all(client) }
     }
 
     /// Writes each node's drain state as it changes, for as long as it is polled.
-    async fn give(&self, requests: &Requests, mut news: watch::Receiver<Standings>) {
-        let (mut uncordoned, mut written) = (BTreeSet::new(), Standings::new());
+    async fn respond(&self, requests: &Requests, mut changes: watch::Receiver<DrainStates>) {
+        let (mut uncordoned, mut written) = (BTreeSet::new(), DrainStates::new());
         loop {
             let mut failed = false;
             let mut succeeded = |node: &str, result: kube::Result<()>| {
                 match &result {
                     Err(kube::Error::Api(status)) if status.code == 409 => {}
-                    Err(error) => tracing::warn!(node, "cannot answer the agent's drain request: {}", why(error)),
+                    Err(error) => tracing::warn!(
+                        node,
+                        "cannot answer the agent's drain request: {}",
+                        error_message(error)
+                    ),
                     Ok(()) => {}
                 }
                 failed |= result.is_err();
@@ -107,16 +112,16 @@ impl Answers {
                     uncordoned.insert(node);
                 }
             }
-            let standings = news.borrow_and_update().clone();
-            for (node, standing) in standings {
+            let states = changes.borrow_and_update().clone();
+            for (node, state) in states {
                 if let Some(request) = requests.drain.get(&node)
-                    && written.get(&node) != Some(&standing)
-                    && succeeded(&node, self.report(&node, request, &standing).await)
+                    && written.get(&node) != Some(&state)
+                    && succeeded(&node, self.report(&node, request, &state).await)
                 {
-                    written.insert(node, standing);
+                    written.insert(node, state);
                 }
             }
-            if failed || news.changed().await.is_err() {
+            if failed || changes.changed().await.is_err() {
                 sleep(RETRY).await;
             }
         }
@@ -130,8 +135,8 @@ impl Answers {
         let request = node.annotation(node_annotation::DESIRED_DRAIN);
         let mut patch =
             json!({"metadata": {"annotations": {node_annotation::APPLIED_DRAIN: request}}});
-        let stays = node.spec.unschedulable && !has_our_cordon(&node);
-        if has_our_cordon(&node) {
+        let stays = node.spec.unschedulable && !has_managed_cordon(&node);
+        if has_managed_cordon(&node) {
             patch["metadata"]["annotations"][CORDONED_BY] = json!(null);
             patch["spec"]["unschedulable"] = json!(null);
         }
@@ -139,7 +144,7 @@ impl Answers {
             true => ("CordonedByOthers", "someone else cordoned the node, so it stays cordoned"),
             false => ("Uncordoned", "the node takes pods again"),
         };
-        self.note(name, |status| {
+        self.edit_status(name, |status| {
             status.set("Cordoned", Some(stays), reason, message);
             status.set("Drained", Some(false), reason, message);
             status.set("Uncordoned", Some(!stays), reason, message);
@@ -148,21 +153,21 @@ impl Answers {
         patch_node(&self.nodes, &node, patch).await
     }
 
-    async fn report(&self, name: &str, request: &str, standing: &Standing) -> kube::Result<()> {
+    async fn report(&self, name: &str, request: &str, state: &DrainState) -> kube::Result<()> {
         let node = self.nodes.get_opt(name).await?;
-        let Some(node) = node.filter(|node| node.open_drain_request() == Some(request)) else {
+        let Some(node) = node.filter(|node| node.pending_drain_request() == Some(request)) else {
             return Ok(());
         };
         let cordoned = node.spec.unschedulable;
-        let (drained, reason, message) = match standing {
-            Standing::Skipped => (Some(false), "SingleNode", "the only node is not drained"),
-            Standing::Empty if cordoned => (Some(true), "Drained", "no pod is left to evict"),
-            Standing::Empty => (None, "Draining", "the node is not cordoned"),
-            Standing::Waiting(on) => (None, "Draining", &**on),
+        let (drained, reason, message) = match state {
+            DrainState::Skipped => (Some(false), "SingleNode", "the only node is not drained"),
+            DrainState::Empty if cordoned => (Some(true), "Drained", "no pod is left to evict"),
+            DrainState::Empty => (None, "Draining", "the node is not cordoned"),
+            DrainState::Waiting(on) => (None, "Draining", &**on),
         };
         let config = request.trim_start_matches(node_annotation::DRAIN);
         let purpose = format!("the node is updating to {config}");
-        self.note(name, |status| {
+        self.edit_status(name, |status| {
             status.set("Cordoned", Some(cordoned), "Updating", &purpose);
             status.set("Uncordoned", Some(false), "Updating", &purpose);
             status.set("Drained", drained, reason, &printable(message));
@@ -176,7 +181,7 @@ impl Answers {
         patch_node(&self.nodes, &node, echo).await
     }
 
-    async fn note(
+    async fn edit_status(
         &self,
         name: &str,
         edit: impl FnOnce(&mut MachineConfigNodeStatus),

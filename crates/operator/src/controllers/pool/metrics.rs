@@ -4,18 +4,21 @@ use kube::ResourceExt;
 use kube::runtime::reflector::Store;
 use osstream_api::machine_configuration::{MachineConfigPool, MachineConfigPoolStatus};
 
-use crate::metrics::{Described, Metrics, Shown};
+use crate::metrics::{GaugeGuard, GaugeInfo, Metrics};
 
-const NODES: Described =
+const NODES: GaugeInfo =
     ("pool_nodes", "A MachineConfigPool's nodes, by the state of their update.");
-const CONDITION: Described =
+const CONDITION: GaugeInfo =
     ("pool_condition", "Whether a condition of a MachineConfigPool is true.");
 
-pub(super) fn show(metrics: &Metrics, pools: &Store<MachineConfigPool>) -> [Shown; 2] {
+pub(super) fn export_gauges(
+    metrics: &Metrics,
+    pools: &Store<MachineConfigPool>,
+) -> [GaugeGuard; 2] {
     type Rows = fn(&MachineConfigPoolStatus) -> Vec<(&str, i64)>;
     let gauge = |described, label: &'static str, rows: Rows| {
         let pools = pools.clone();
-        metrics.show(described, move || {
+        metrics.export(described, move || {
             let mut all = Vec::new();
             for pool in pools.state() {
                 all.extend(pool.status.iter().flat_map(rows).map(|(which, value)| {

@@ -17,7 +17,7 @@ use osstream_core::update_order::{self, Cost, Rank};
 use serde_json::{Value, json};
 
 use super::nodes::{ARBITER, Nodes, booted_into};
-use super::target::Goal;
+use super::target::DesiredVersion;
 use crate::conditions::Cause;
 use crate::membership::Membership;
 
@@ -56,7 +56,7 @@ pub(super) fn is_failing(node: &ManagedNode) -> bool {
 }
 
 /// Whether no update is under way. That includes a node that was never given a config.
-fn is_at_rest(node: &ManagedNode) -> bool {
+fn is_idle(node: &ManagedNode) -> bool {
     match node.desired() {
         Some(desired) => has(node, &desired),
         None => matches!(node.state(), None | Some(NodeState::Done)),
@@ -64,19 +64,19 @@ fn is_at_rest(node: &ManagedNode) -> bool {
 }
 
 pub(super) fn is_unavailable(node: &ManagedNode) -> bool {
-    !is_ready(node) || !(is_at_rest(node) || is_failing(node))
+    !is_ready(node) || !(is_idle(node) || is_failing(node))
 }
 
 fn has(node: &ManagedNode, version: &NodeVersion) -> bool {
     node.state() == Some(NodeState::Done) && node.current().is_some_and(|c| c.is_same(version))
 }
 
-fn is_sent_to(node: &ManagedNode, version: &NodeVersion) -> bool {
+fn is_targeted_at(node: &ManagedNode, version: &NodeVersion) -> bool {
     node.desired().is_some_and(|desired| desired.is_same(version))
 }
 
 pub(super) fn is_updated(node: &ManagedNode, version: &NodeVersion) -> bool {
-    is_sent_to(node, version) && has(node, version)
+    is_targeted_at(node, version) && has(node, version)
 }
 
 fn has_agent(node: &ManagedNode) -> bool {
@@ -87,7 +87,7 @@ impl Rollout {
     /// `own_node` is the Node that this operator runs on.
     pub fn plan(
         pool: &MachineConfigPool,
-        goal: &Goal,
+        goal: &DesiredVersion,
         membership: &Membership,
         nodes: &Nodes,
         own_node: Option<&str>,
@@ -98,7 +98,7 @@ impl Rollout {
         let (mut members, mut edits, mut partners_down) = (Vec::new(), Vec::new(), Vec::new());
         for node in nodes.values() {
             match (booted_into(membership, node), membership.owner(&**node)) {
-                (Some(first), _) if first == name => edits.push(welcome(pool, node)),
+                (Some(first), _) if first == name => edits.push(label_new_node(pool, node)),
                 (Some(_), _) => {}
                 (None, None) => edits.extend(edit(node, None, false)),
                 (None, Some(owner)) if owner == name => members.push(node.clone()),
@@ -131,7 +131,7 @@ impl Rollout {
         for node in &members {
             let version = goal.as_ref().ok();
             let starts = version.filter(|_| chosen.contains(node.name()));
-            let awaits = version.is_some_and(|version| !is_sent_to(node, version))
+            let awaits = version.is_some_and(|version| !is_targeted_at(node, version))
                 && has_agent(node)
                 && starts.is_none();
             edits.extend(edit(node, starts, awaits && is_moving));
@@ -160,7 +160,7 @@ fn choose(
         Ok(limit) => limit,
         Err(error) => return held(INVALID_LIMIT, error.to_string()),
     };
-    let failed = named(&|node| is_failing(node) && is_sent_to(node, version));
+    let failed = named(&|node| is_failing(node) && is_targeted_at(node, version));
     if !failed.is_empty() {
         let message = format!("stopped, since the update failed on {}", some_of(failed));
         return held(NODE_DEGRADED, message);
@@ -183,8 +183,8 @@ fn choose(
 }
 
 fn cost(node: &ManagedNode, version: &NodeVersion) -> Cost {
-    match is_at_rest(node) {
-        _ if !has_agent(node) || is_sent_to(node, version) => Cost::NotNeeded,
+    match is_idle(node) {
+        _ if !has_agent(node) || is_targeted_at(node, version) => Cost::NotNeeded,
         // It already runs the version, and only its annotations change.
         true if has(node, version) => Cost::Free,
         // It is already unavailable, for an update that is no longer wanted.
@@ -234,7 +234,7 @@ fn edit(node: &Arc<ManagedNode>, starts: Option<&NodeVersion>, awaits: bool) -> 
 
 /// Gives a new node the labels of the pool that it booted into. This happens once, so that an
 /// administrator can still move the node to another pool.
-fn welcome(pool: &MachineConfigPool, node: &Arc<ManagedNode>) -> Edit {
+fn label_new_node(pool: &MachineConfigPool, node: &Arc<ManagedNode>) -> Edit {
     let labels = pool.spec.node_selector.as_ref().and_then(|s| s.match_labels.clone());
     let patch = json!({"metadata": {
         "labels": labels.unwrap_or_default(),

@@ -9,7 +9,7 @@ use super::rollout::{
     INVALID_LIMIT, INVALID_SELECTOR, NODE_DEGRADED, PAUSED, Rollout, is_failing, is_ready,
     is_unavailable, is_updated,
 };
-use super::target::{AWAITING_RENDER, Goal};
+use super::target::{AWAITING_RENDER, DesiredVersion};
 use crate::conditions::{Cause, loose_condition, put};
 use crate::layered::AWAITING_BUILD;
 
@@ -28,7 +28,7 @@ pub(super) fn holds(pool: &MachineConfigPool, type_: &str) -> bool {
 
 pub(super) fn of(
     pool: &MachineConfigPool,
-    goal: &Goal,
+    goal: &DesiredVersion,
     rollout: &Rollout,
 ) -> MachineConfigPoolStatus {
     let mut status = pool.status.clone().unwrap_or_default();

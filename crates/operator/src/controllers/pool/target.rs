@@ -13,13 +13,13 @@ use crate::layered::{self, ARCHITECTURE_LABEL, AWAITING_BUILD, Built};
 pub(super) const AWAITING_RENDER: &str = "AwaitingRender";
 
 /// The version to roll out, or what is missing.
-pub(super) type Goal = Result<NodeVersion, Cause>;
+pub(super) type DesiredVersion = Result<NodeVersion, Cause>;
 
 /// Also returns the architectures that a layered image was built for.
 pub(super) async fn of(
     context: &Context,
     pool: &MachineConfigPool,
-) -> kube::Result<(Goal, Option<String>)> {
+) -> kube::Result<(DesiredVersion, Option<String>)> {
     let client = || context.client.clone();
     let unrendered = |message: String| Ok((Err(Cause::new(AWAITING_RENDER, message)), None));
     let Some(config) = pool.spec.configuration.as_ref().and_then(|c| c.rendered.name.clone())
@@ -51,10 +51,10 @@ pub(super) async fn of(
 
 /// A node of a new architecture causes a new image for the whole pool, so all of it waits.
 pub(super) fn for_members<'a>(
-    goal: &Goal,
+    goal: &DesiredVersion,
     built_for: Option<&str>,
     mut members: impl Iterator<Item = &'a ManagedNode>,
-) -> Goal {
+) -> DesiredVersion {
     let lacking = |node: &ManagedNode| {
         let own = node.labels().get(ARCHITECTURE_LABEL)?;
         let is_built = built_for?.split(',').any(|name| name.trim() == own);

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::nodes::by_name;
 use super::rollout::{AWAITING_TAINT, Rollout};
 use super::status;
-use super::target::{Goal, for_members};
+use super::target::{DesiredVersion, for_members};
 use crate::layered::built_image;
 use crate::membership::Membership;
 
@@ -52,7 +52,7 @@ fn node(name: &str, traits: &str) -> ManagedNode {
     parse(node)
 }
 
-fn goal() -> Goal {
+fn goal() -> DesiredVersion {
     Ok(NodeVersion { config: "new".into(), image: None, stream: Some("rhel-10".into()) })
 }
 
@@ -110,7 +110,7 @@ fn the_control_plane_keeps_its_quorum_and_its_operator_longest() {
 }
 
 #[test]
-fn nodes_that_wait_their_turn_repel_pods() {
+fn nodes_that_wait_for_their_update_get_a_soft_taint() {
     let rollout = plan(&pool("worker", json!({})), &["", "", "pool:infra"]);
     let taints: Vec<_> =
         rollout.edits.iter().map(|e| &e.patch["spec"]["taints"][0]["key"]).collect();

@@ -10,7 +10,7 @@ use osstream_api::v1alpha1::ClusterStreamCatalog;
 use osstream_machine_config::{RenderError, Rendered};
 use osstream_registry::Client;
 
-use super::Stop;
+use super::RenderFailure;
 use crate::catalog::inputs::Reader;
 use crate::conditions::Cause;
 use crate::context::Context;
@@ -26,7 +26,7 @@ impl Labels {
         context: &Context,
         pool: &MachineConfigPool,
         rendered: &Rendered,
-    ) -> Result<(), Stop> {
+    ) -> Result<(), RenderFailure> {
         let Some(runc) = &rendered.unchecked_runc else { return Ok(()) };
         let known = || self.0.lock().unwrap_or_else(PoisonError::into_inner);
         let image = &rendered.images.os_image;
@@ -41,13 +41,13 @@ impl Labels {
     }
 }
 
-async fn stream_label(context: &Context, image: &str) -> Result<Option<String>, Stop> {
+async fn stream_label(context: &Context, image: &str) -> Result<Option<String>, RenderFailure> {
     let unread = |why: String| {
         let message = format!(
             "the pool uses runc, so the stream of its osImageURL must be known, but {why}; give \
              the ClusterStreamCatalog a spec.registry that can read it, or switch to crun"
         );
-        Stop::DegradedForNow(Cause::new("ImageUnreadable", message))
+        RenderFailure::DegradedForNow(Cause::new("ImageUnreadable", message))
     };
     let catalog =
         Api::<ClusterStreamCatalog>::all(context.client.clone()).get_opt(SINGLETON).await?;

@@ -9,7 +9,7 @@ use osstream_api::machine_configuration::{
 use osstream_machine_config::{Rendered, keys};
 use serde_json::{Value, json};
 
-use super::Stop;
+use super::RenderFailure;
 use crate::conditions::{self, Cause, loose_condition};
 use crate::context::Context;
 use crate::requests::{patch_params, post_params, unless_gone};
@@ -20,7 +20,7 @@ pub(super) async fn store_generated(
     api: &Api<MachineConfig>,
     wanted: Option<&MachineConfig>,
     stored: Vec<&MachineConfig>,
-) -> Result<(), Stop> {
+) -> Result<(), RenderFailure> {
     let (same, stale): (Vec<_>, Vec<_>) =
         stored.into_iter().partition(|c| wanted.is_some_and(|w| w.name_any() == c.name_any()));
     if let Some(wanted) = wanted {
@@ -39,7 +39,7 @@ pub(super) async fn store_rendered(
     pool: &MachineConfigPool,
     rendered: &MachineConfig,
     previous: Option<MachineConfig>,
-) -> Result<(), Stop> {
+) -> Result<(), RenderFailure> {
     let mut wanted = rendered.clone();
     wanted.owner_references_mut().extend(pool.controller_owner_ref(&()));
     let stored = match previous.filter(|previous| previous.name_any() == wanted.name_any()) {
@@ -54,7 +54,7 @@ async fn put(
     api: &Api<MachineConfig>,
     wanted: &MachineConfig,
     stored: Option<&MachineConfig>,
-) -> Result<(), Stop> {
+) -> Result<(), RenderFailure> {
     let name = wanted.name_any();
     let answer = match stored {
         None => api.create(&post_params(), wanted).await,
@@ -74,7 +74,7 @@ async fn put(
             if matches!(status.code, 403 | 413 | 422) || status.message.contains("too large") =>
         {
             let message = format!("cannot store MachineConfig {name}: {}", status.message);
-            Err(Stop::DegradedForNow(Cause::new("NotStored", message)))
+            Err(RenderFailure::DegradedForNow(Cause::new("NotStored", message)))
         }
         answer => Ok(answer.map(drop)?),
     }
@@ -106,9 +106,9 @@ pub(super) async fn adopt(
     };
     if is_new {
         let note = format!("the pool's config is now {name}");
-        context.announce(&pool, EventType::Normal, "Rendered", &note).await;
+        context.record_event(&pool, EventType::Normal, "Rendered", &note).await;
         for warning in &rendered.warnings {
-            context.announce(&pool, EventType::Warning, "RenderWarning", warning).await;
+            context.record_event(&pool, EventType::Warning, "RenderWarning", warning).await;
         }
     }
     report(context, &pool, false, Cause::new("AsExpected", "")).await.map(drop)
@@ -170,7 +170,7 @@ async fn report(
     let api = Api::all(context.client.clone());
     let stored = api.replace_status(&pool.name_any(), &post_params(), &next).await?;
     if degraded {
-        context.announce(pool, EventType::Warning, cause.reason, &cause.message).await;
+        context.record_event(pool, EventType::Warning, cause.reason, &cause.message).await;
     }
     Ok(stored)
 }

@@ -17,14 +17,14 @@ use crate::context::Context;
 use crate::controllers::node_pool::provider::failed;
 use crate::install::command_to_open;
 use crate::kinds::{self, Kind};
-use crate::requests::{unless_gone, why};
+use crate::requests::{error_message, unless_gone};
 use crate::survey::Survey;
 
 pub(super) const MISSING_CRD: &str = "MissingCRD";
 const UNREACHABLE: &str = "ClusterUnreachable";
 /// An unresponsive cluster must not occupy one of the controller's few concurrent reconciles for
 /// minutes.
-const PATIENCE: Duration = Duration::from_secs(15);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
 
 /// MachineDeployment, MachineSet and Machine, in the newest version that is served.
 pub(in crate::controllers::node_pool) fn served_kinds(survey: &Survey) -> Option<[Kind; 3]> {
@@ -92,10 +92,10 @@ pub(super) async fn workload(context: &Context, pool: &NodePool) -> Result<Clien
         error => Cause::new(UNREACHABLE, error),
     })?;
     let client = connection.client().clone();
-    let answer = tokio::time::timeout(PATIENCE, client.apiserver_version()).await;
+    let answer = tokio::time::timeout(CONNECT_TIMEOUT, client.apiserver_version()).await;
     let cause = match answer {
         Ok(Ok(_)) => return Ok(client),
-        Ok(Err(error)) => why(&error),
+        Ok(Err(error)) => error_message(&error),
         Err(_) => "it does not answer".into(),
     };
     Err(Cause::new(UNREACHABLE, format!("cannot reach the API server of Cluster {key}: {cause}")))

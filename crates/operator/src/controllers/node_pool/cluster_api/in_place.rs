@@ -15,7 +15,7 @@ use super::objects::Objects;
 use crate::conditions::Cause;
 use crate::controllers::node_pool::inputs::{Document, MACHINE_CONFIG};
 use crate::controllers::node_pool::nodes;
-use crate::controllers::node_pool::provider::{Target, short_digest};
+use crate::controllers::node_pool::provider::{ResolvedSpec, short_digest};
 use crate::controllers::node_pool::report::IN_PLACE_FAILED;
 use crate::kinds::{self, Kind};
 
@@ -55,7 +55,7 @@ fn config_name(pool: &NodePool, document: &Document) -> String {
 pub(super) async fn apply(
     client: &Client,
     pool: &NodePool,
-    target: &Target,
+    target: &ResolvedSpec,
     nodes: &mut BTreeMap<String, Node>,
 ) -> Result<bool, Cause> {
     let stream = target.resolved.stream.as_ref();
@@ -63,7 +63,7 @@ pub(super) async fn apply(
     let is_needed = target.resolved.config.is_some() || nodes.values().any(is_behind);
     let (pools, name) = (objects(client, kinds::POOL), name_of(pool));
     let present = match pools.list_if_served(&selector(pool)).await? {
-        Some(mut ours) => ours.pop(),
+        Some(mut managed) => managed.pop(),
         None if is_needed => {
             let message = "the workload cluster lacks the CRD \
                  machineconfigpools.machineconfiguration.openshift.io, so its nodes cannot be \
@@ -144,25 +144,27 @@ async fn write_configs(
 
 pub(super) async fn remove(client: &Client, pool: &NodePool) -> Result<(), Cause> {
     let pools = objects(client, kinds::POOL);
-    for ours in pools.list_if_served(&selector(pool)).await?.iter().flatten() {
-        pools.delete(ours).await?;
+    for managed in pools.list_if_served(&selector(pool)).await?.iter().flatten() {
+        pools.delete(managed).await?;
     }
     write_configs(client, pool, &[]).await
 }
 
 pub(super) async fn pause(client: &Client, pool: &NodePool, is_paused: bool) -> Result<(), Cause> {
     let pools = objects(client, kinds::POOL);
-    for ours in pools.list_if_served(&selector(pool)).await?.iter().flatten() {
+    for managed in pools.list_if_served(&selector(pool)).await?.iter().flatten() {
         let is_due = match is_paused {
-            true => ours.data["spec"]["paused"] != true,
-            false => ours.annotations().contains_key(PAUSED_BY),
+            true => managed.data["spec"]["paused"] != true,
+            false => managed.annotations().contains_key(PAUSED_BY),
         };
         if is_due {
             let metadata = json!({
-                "resourceVersion": ours.resource_version(),
+                "resourceVersion": managed.resource_version(),
                 "annotations": {PAUSED_BY: is_paused.then_some(super::BY_POOL)},
             });
-            pools.merge(ours, json!({"metadata": metadata, "spec": {"paused": is_paused}})).await?;
+            pools
+                .merge(managed, json!({"metadata": metadata, "spec": {"paused": is_paused}}))
+                .await?;
         }
     }
     Ok(())

@@ -9,7 +9,7 @@ use osstream_api::v1alpha1::{
 use osstream_core::model::cluster_api::{AUTOSCALER_MAX, AUTOSCALER_MIN, CLUSTER_NAME};
 use serde_json::{Value, json};
 
-use crate::controllers::node_pool::provider::{REVISION, Target, revision, short_digest};
+use crate::controllers::node_pool::provider::{REVISION, ResolvedSpec, revision, short_digest};
 
 /// With its digest, a template's name stays a valid label value, as some providers need.
 const LONGEST_PREFIX: usize = 52;
@@ -60,7 +60,7 @@ pub(super) fn pruned(mut value: Value) -> Value {
 pub(super) fn template(
     pool: &NodePool,
     settings: &ClusterApiPlatform,
-    target: &Target,
+    target: &ResolvedSpec,
     base: &Value,
 ) -> Value {
     let revision = revision(&target.resolved);
@@ -96,7 +96,7 @@ pub(super) fn deployment(
     api_version: &str,
     pool: &NodePool,
     settings: &ClusterApiPlatform,
-    target: &Target,
+    target: &ResolvedSpec,
     Parts { template, bootstrap_version }: &Parts<'_>,
     replicas: i32,
 ) -> Value {

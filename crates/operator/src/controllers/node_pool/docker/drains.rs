@@ -12,22 +12,22 @@ use kube::{Api, ResourceExt};
 use tokio::sync::watch;
 
 use crate::context::Context;
-use crate::drain::{Engine, Standing, Standings};
+use crate::drain::{DrainState, DrainStates, Drainer};
 
 /// Its value says what follows the drain: [`FOR_REMOVAL`] or [`FOR_UPDATE`].
 pub(super) const DRAINING: &str = "osstream.dev/draining";
 pub(super) const FOR_REMOVAL: &str = "removal";
 pub(super) const FOR_UPDATE: &str = "update";
 /// Marks the cordons that this controller set. It lifts no other cordon.
-pub(super) const MARK: &str = "node-pool";
+pub(super) const CORDON_OWNER: &str = "node-pool";
 
 #[derive(Clone)]
-pub(in crate::controllers::node_pool) struct Drains(watch::Receiver<Standings>);
+pub(in crate::controllers::node_pool) struct Drains(watch::Receiver<DrainStates>);
 
 impl Drains {
     /// Also returns the future that runs the drains, which never ends.
     pub fn new(context: &Context) -> (Self, BoxFuture<'static, ()>) {
-        let (standings, drains) = watch::channel(Standings::new());
+        let (states, drains) = watch::channel(DrainStates::new());
         if context.settings.docker.is_none() {
             return (Self(drains), std::future::pending().boxed());
         }
@@ -40,12 +40,12 @@ impl Drains {
             request.send_if_modified(|known| std::mem::replace(known, now.clone()) != now);
             std::future::ready(())
         });
-        let mut engine = Engine::new(context.client.clone(), MARK);
+        let mut drainer = Drainer::new(context.client.clone(), CORDON_OWNER);
         let drain = async move {
             loop {
                 let nodes = requested.borrow_and_update().clone();
-                standings.send_modify(|all| all.retain(|node, _| nodes.contains(node)));
-                let work = engine.empty(nodes, &standings).then(|()| std::future::pending::<()>());
+                states.send_modify(|all| all.retain(|node, _| nodes.contains(node)));
+                let work = drainer.drain(nodes, &states).then(|()| std::future::pending::<()>());
                 tokio::select! {
                     () = work => {}
                     changed = requested.changed() => if changed.is_err() { return },
@@ -58,8 +58,8 @@ impl Drains {
     /// What keeps a node from being empty.
     pub(super) fn wait_of(&self, node: &str) -> Option<String> {
         match self.0.borrow().get(node) {
-            Some(Standing::Empty) => None,
-            Some(Standing::Waiting(on)) => Some(on.clone()),
+            Some(DrainState::Empty) => None,
+            Some(DrainState::Waiting(on)) => Some(on.clone()),
             _ => Some("its drain is starting".into()),
         }
     }

@@ -116,7 +116,8 @@ impl Engine {
             let pull = self.docker.create_image(Some(options), None, None);
             let pulled =
                 tokio::time::timeout(PULL_TIMEOUT, pull.try_for_each(async |_| Ok(()))).await;
-            let pulled = pulled.map_err(|_| unusable(format!("timed out after {PULL_TIMEOUT:?}")))?;
+            let pulled =
+                pulled.map_err(|_| unusable(format!("timed out after {PULL_TIMEOUT:?}")))?;
             pulled.map_err(|error| unusable(words(&error)))?;
             found = self.docker.inspect_image(image).await;
         }
@@ -166,7 +167,7 @@ impl Engine {
         self.unless_absent(&format!("remove volume {name}"), removed)
     }
 
-    pub async fn last_words(&self, name: &str) -> Option<String> {
+    pub async fn last_log_line(&self, name: &str) -> Option<String> {
         let options =
             LogsOptions { stdout: true, stderr: true, tail: "1".into(), ..Default::default() };
         let line = std::pin::pin!(self.docker.logs(name, Some(options))).next().await?.ok()?;

@@ -41,13 +41,13 @@ impl File {
 }
 
 /// How the cluster tells new nodes to reach it.
-pub(super) struct Invitation {
+pub(super) struct JoinInfo {
     server: String,
     authority: Vec<u8>,
     kubelet_config: String,
 }
 
-impl Invitation {
+impl JoinInfo {
     pub async fn read(client: &Client) -> Result<Self, Cause> {
         let info = config_map(client, "kube-public", "cluster-info").await?.unwrap_or_default();
         let published = info.get("kubeconfig").and_then(|text| {

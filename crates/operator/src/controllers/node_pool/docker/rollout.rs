@@ -52,13 +52,13 @@ pub(super) struct Candidate {
 }
 
 #[derive(Debug, Default, PartialEq)]
-pub(super) struct Steps {
+pub(super) struct Actions {
     pub create: usize,
     pub update: Vec<String>,
     pub remove: Vec<String>,
 }
 
-pub(super) fn next(all: &[Candidate], wanted: usize, pace: Pace) -> Steps {
+pub(super) fn next(all: &[Candidate], wanted: usize, pace: Pace) -> Actions {
     let mut staying: Vec<_> = all.iter().filter(|c| !c.machine.is_leaving).collect();
     staying.sort_by_key(|Candidate { machine: m, is_marked, is_updating }| {
         (!is_marked, !is_updating, m.is_ready, m.is_current, Reverse(m.since), m.name.clone())
@@ -73,13 +73,14 @@ pub(super) fn next(all: &[Candidate], wanted: usize, pace: Pace) -> Steps {
         Pace::InPlace { .. } => false,
     });
     let spare: Vec<_> = kept.drain(..kept.len().saturating_sub(wanted)).collect();
-    let mut steps =
-        Steps { create: wanted - kept.len(), update: Vec::new(), remove: names(&spare) };
+    let mut actions =
+        Actions { create: wanted - kept.len(), update: Vec::new(), remove: names(&spare) };
     match pace {
-        Pace::OnDelete => steps.remove.extend::<Vec<_>>(names(&old)),
+        Pace::OnDelete => actions.remove.extend::<Vec<_>>(names(&old)),
         Pace::Rolling { surge, unavailable } => {
             let outdated = all.iter().filter(|c| !c.machine.is_current).count();
-            steps.create = steps.create.min((wanted + surge).saturating_sub(kept.len() + outdated));
+            actions.create =
+                actions.create.min((wanted + surge).saturating_sub(kept.len() + outdated));
             let least = wanted.saturating_sub(unavailable);
             // Unready machines are removed no faster than ready ones, since they may only be
             // unreachable for a moment.
@@ -90,21 +91,21 @@ pub(super) fn next(all: &[Candidate], wanted: usize, pace: Pace) -> Steps {
                 ready_spare -= usize::from(may && c.machine.is_ready);
                 may
             });
-            steps.remove.extend(going.take(may_go).map(|c| c.machine.name.clone()));
+            actions.remove.extend(going.take(may_go).map(|c| c.machine.name.clone()));
         }
         Pace::InPlace { unavailable } => {
             let is_waiting = |c: &&&Candidate| !c.machine.is_current && !c.is_updating;
             let is_down = |c: &&&Candidate| c.is_updating || !c.machine.is_ready;
             let down =
-                kept.iter().filter(is_down).filter(|c| !is_waiting(c)).count() + steps.create;
+                kept.iter().filter(is_down).filter(|c| !is_waiting(c)).count() + actions.create;
             let waiting = kept.iter().filter(is_waiting);
             let (unready, ready): (Vec<&Candidate>, Vec<_>) =
                 waiting.partition(|c| !c.machine.is_ready);
-            steps.update = names(&[unready, ready].concat());
-            steps.update.truncate(unavailable.saturating_sub(down));
+            actions.update = names(&[unready, ready].concat());
+            actions.update.truncate(unavailable.saturating_sub(down));
         }
     }
-    steps
+    actions
 }
 
 #[cfg(test)]
@@ -132,7 +133,7 @@ mod tests {
     const IN_PLACE: Pace = Pace::InPlace { unavailable: 1 };
 
     #[test]
-    fn the_next_steps() {
+    fn the_next_actions() {
         for (words, wanted, pace, create, update, remove) in [
             ("", 3, USUAL, 3, "", ""),
             ("n n! n-", 2, USUAL, 0, "", "1"),
@@ -154,8 +155,8 @@ mod tests {
             ("o! o o-", 3, IN_PLACE, 0, "2", ""),
             ("o o", 3, IN_PLACE, 1, "", ""),
         ] {
-            let steps = next(&fleet(words), wanted, pace);
-            let found = (steps.create, &*steps.update.concat(), &*steps.remove.concat());
+            let actions = next(&fleet(words), wanted, pace);
+            let found = (actions.create, &*actions.update.concat(), &*actions.remove.concat());
             assert_eq!(found, (create, update, remove), "{words} to {wanted}");
         }
     }
@@ -169,11 +170,11 @@ mod tests {
             let down = unavailable.max(usize::from(surge == 0));
             let mut all = fleet(&"o ".repeat(wanted));
             for turn in 0..8 * wanted {
-                let steps = next(&all, wanted, pace);
+                let actions = next(&all, wanted, pace);
                 for Candidate { machine, .. } in &mut all {
-                    machine.is_leaving |= steps.remove.contains(&machine.name);
+                    machine.is_leaving |= actions.remove.contains(&machine.name);
                 }
-                all.extend(fleet(&"n- ".repeat(steps.create)));
+                all.extend(fleet(&"n- ".repeat(actions.create)));
                 let serving = all.iter().filter(|c| c.machine.is_ready && !c.machine.is_leaving);
                 assert!(
                     serving.count() + down >= wanted && all.len() <= wanted + surge,

@@ -12,24 +12,24 @@ use serde_json::{Value, json};
 
 use super::POOL_UID;
 use super::container::{Container, DockerSettings, Host};
-use super::drains::{DRAINING, Drains, FOR_REMOVAL, FOR_UPDATE, MARK};
+use super::drains::{CORDON_OWNER, DRAINING, Drains, FOR_REMOVAL, FOR_UPDATE};
 use super::engine::Engine;
-use super::join::{self, Invitation, Token};
+use super::join::{self, JoinInfo, Token};
 use super::member::{Member, RESTARTED_AFTER};
 use crate::conditions::Cause;
 use crate::controllers::node_pool::nodes;
-use crate::controllers::node_pool::provider::{REVISION, Target, failed, revision};
+use crate::controllers::node_pool::provider::{REVISION, ResolvedSpec, failed, revision};
 use crate::requests::unless_gone;
 
 /// All that a new container is made from.
 pub(super) struct Recipe<'a> {
-    pub target: &'a Target,
+    pub target: &'a ResolvedSpec,
     pub image: NodeImage,
     pub host: Host,
-    pub invitation: Invitation,
+    pub join_info: JoinInfo,
 }
 
-pub(super) struct Steps<'a> {
+pub(super) struct MachineOps<'a> {
     pub client: &'a Client,
     pub pool: &'a NodePool,
     pub settings: &'a DockerSettings,
@@ -37,7 +37,7 @@ pub(super) struct Steps<'a> {
     pub drains: Drains,
 }
 
-impl Steps<'_> {
+impl MachineOps<'_> {
     pub async fn boot(&self, name: &str, recipe: &Recipe<'_>) -> Result<(), Cause> {
         let (target, uid) = (&recipe.target.resolved, self.pool.uid().unwrap_or_default());
         let keeps_var = self.pool.spec.management.upgrade_type == UpgradeType::InPlace;
@@ -53,13 +53,13 @@ impl Steps<'_> {
         ]);
         labels.extend(target.stream.clone().map(|stream| (NODE_STREAM_ANNOTATION, stream)));
         let NodeImage { image, mode, .. } = &recipe.image;
-        let direct = recipe.invitation.server_host();
+        let direct = recipe.join_info.server_host();
         let environment = recipe.host.proxy(|name| std::env::var(name).ok(), direct);
         let container = Container { name, image, mode: *mode, labels, environment, keeps_var };
         self.engine.create(name, container.body(self.settings, &recipe.host)).await?;
 
         let token = Token::of(self.client, name).issue(self.pool).await?;
-        let mut files = recipe.invitation.files(self.pool, *mode, &token);
+        let mut files = recipe.join_info.files(self.pool, *mode, &token);
         files.extend(join::configured_files(&recipe.target.config)?);
         self.engine.unpack(name, join::archive(&files)?).await?;
         self.engine.start(name).await?;
@@ -68,21 +68,21 @@ impl Steps<'_> {
     }
 
     /// Finishes the joining of a new Node, or the return of one that was updated in place.
-    pub async fn welcome(&self, name: &str, member: &mut Member) -> Result<(), Cause> {
+    pub async fn initialize(&self, name: &str, member: &mut Member) -> Result<(), Cause> {
         let [stream, revision] =
             [NODE_STREAM_ANNOTATION, REVISION].map(|key| member.made_for(key).map(String::from));
         let is_back = member.restarted_after().is_some_and(|then| then != member.heartbeat());
         let is_up = member.container.is_some() && !member.is_down();
         let Some(node) = member.node.as_mut().filter(|_| is_up) else { return Ok(()) };
         let is_back = is_back && nodes::serves(node);
-        if !is_back && nodes::is_welcomed(node) {
+        if !is_back && nodes::is_initialized(node) {
             return Ok(());
         }
         Token::of(self.client, name).revoke().await?;
         let mut change = json!({"metadata": {"annotations": {
             REVISION: revision, NODE_STREAM_ANNOTATION: stream, RESTARTED_AFTER: null,
         }}});
-        if is_back && node.annotations().get(CORDONED_BY).is_some_and(|mark| mark == MARK) {
+        if is_back && node.annotations().get(CORDONED_BY).is_some_and(|mark| mark == CORDON_OWNER) {
             change["metadata"]["annotations"][CORDONED_BY] = Value::Null;
             change["spec"]["unschedulable"] = Value::Null;
         }
@@ -90,12 +90,12 @@ impl Steps<'_> {
         if is_back {
             return Ok(());
         }
-        nodes::welcome(self.client, self.pool, node, stream.as_deref()).await
+        nodes::initialize(self.client, self.pool, node, stream.as_deref()).await
     }
 
     /// Continues any removal or update that was begun, and returns whether the machine still
     /// exists.
-    pub async fn carry_on(
+    pub async fn resume(
         &self,
         name: &str,
         member: &mut Member,
@@ -126,7 +126,12 @@ impl Steps<'_> {
     }
 
     /// Asks for a drain, and says whether the machine may be stopped.
-    async fn vacate(&self, name: &str, member: &mut Member, purpose: &str) -> Result<bool, Cause> {
+    async fn request_drain(
+        &self,
+        name: &str,
+        member: &mut Member,
+        purpose: &str,
+    ) -> Result<bool, Cause> {
         let is_asked = member.drains_for() == Some(purpose);
         let holds_no_pods = member.is_down() || member.restarted_after().is_some();
         let Some(node) = &mut member.node else {
@@ -144,7 +149,7 @@ impl Steps<'_> {
 
     /// Drains and then removes a machine, and says whether it still exists.
     pub async fn retire(&self, name: &str, member: &mut Member) -> Result<bool, Cause> {
-        if !self.vacate(name, member, FOR_REMOVAL).await? {
+        if !self.request_drain(name, member, FOR_REMOVAL).await? {
             return Ok(true);
         }
         Token::of(self.client, name).revoke().await?;
@@ -168,7 +173,7 @@ impl Steps<'_> {
         member: &mut Member,
         recipe: &Recipe<'_>,
     ) -> Result<(), Cause> {
-        if !self.vacate(name, member, FOR_UPDATE).await? {
+        if !self.request_drain(name, member, FOR_UPDATE).await? {
             return Ok(());
         }
         if member.container.is_some() {
@@ -195,7 +200,7 @@ impl Steps<'_> {
         if !member.has_exited() {
             return format!("see `docker logs {name}`");
         }
-        match self.engine.last_words(name).await {
+        match self.engine.last_log_line(name).await {
             Some(line) => format!("its container has exited; its last log line is: {line}"),
             None => "its container has exited".into(),
         }

@@ -22,56 +22,56 @@ const FIRST_RETRY: Duration = Duration::from_secs(1);
 const LONGEST_RETRY: Duration = Duration::from_secs(300);
 /// A whole lookup may take this many request timeouts. The limit ends a lookup that a registry
 /// keeps alive by sending data very slowly.
-const TIMEOUTS_PER_VISIT: u32 = 20;
+const TIMEOUTS_PER_LOOKUP: u32 = 20;
 /// Existing objects are reconciled every [`REREAD_INPUTS`], so an entry that is unused for this
 /// long belongs to a deleted object.
 const FORGET_AFTER: Duration = Duration::from_secs(3600);
 
-pub(crate) trait Answer: Clone {
+pub(crate) trait LookupResult: Clone {
     /// Whether the result has no part that needs a retry.
     fn is_complete(&self) -> bool;
 }
 
 /// The latest lookup of each object, by UID. Each has its own client, because a shared client's
 /// cache would give one tenant what another's credentials had fetched.
-pub(crate) struct Visits<Q, A>(Mutex<HashMap<String, Visit<Q, A>>>);
+pub(crate) struct LookupCache<Q, A>(Mutex<HashMap<String, CachedLookup<Q, A>>>);
 
-struct Visit<Q, A> {
+struct CachedLookup<Q, A> {
     client: Client,
-    asked: (Settings, Q),
+    requested: (Settings, Q),
     answer: Result<A, Cause>,
     failures: u32,
     ended: Instant,
     used: Instant,
 }
 
-impl<Q, A> Default for Visits<Q, A> {
+impl<Q, A> Default for LookupCache<Q, A> {
     fn default() -> Self {
         Self(Mutex::default())
     }
 }
 
-impl<Q: Clone + PartialEq, A: Answer> Visits<Q, A> {
+impl<Q: Clone + PartialEq, A: LookupResult> LookupCache<Q, A> {
     /// The result of a query, and when to reconcile next. A complete result is cached for
     /// `valid_for`; any other is retried with backoff.
-    pub async fn ask<F: Future<Output = A>>(
+    pub async fn get_or_fetch<F: Future<Output = A>>(
         &self,
         uid: String,
-        asked: Result<(Settings, Q), Cause>,
+        requested: Result<(Settings, Q), Cause>,
         valid_for: Duration,
         read: impl FnOnce(Client, Q) -> F,
     ) -> (Result<A, Cause>, Action) {
         let refuse = |cause| (Err(cause), Action::requeue(REREAD_BAD_INPUTS));
-        let asked = match asked {
-            Ok(asked) => asked,
+        let requested = match requested {
+            Ok(requested) => requested,
             Err(cause) => return refuse(cause),
         };
-        let last = self.visits().remove(&uid);
-        let mut visit = match last {
-            Some(last) if last.asked == asked && !last.due_in(valid_for).is_zero() => last,
+        let last = self.lookup_cache().remove(&uid);
+        let mut lookup = match last {
+            Some(last) if last.requested == requested && !last.due_in(valid_for).is_zero() => last,
             last => {
-                let (settings, question) = asked.clone();
-                let limit = settings.timeout.saturating_mul(TIMEOUTS_PER_VISIT);
+                let (settings, query) = requested.clone();
+                let limit = settings.timeout.saturating_mul(TIMEOUTS_PER_LOOKUP);
                 let client = match &last {
                     Some(last) => last.client.reconfigured(settings),
                     None => Client::new(settings),
@@ -80,32 +80,32 @@ impl<Q: Clone + PartialEq, A: Answer> Visits<Q, A> {
                     Ok(client) => client,
                     Err(error) => return refuse(Cause::new("InvalidInput", error)),
                 };
-                let answer = tokio::time::timeout(limit, read(client.clone(), question)).await;
+                let answer = tokio::time::timeout(limit, read(client.clone(), query)).await;
                 let too_slow = format!("the registry had not sent everything after {limit:?}");
                 let answer = answer.map_err(|_| Cause::new("RegistryTimeout", too_slow));
                 let earlier =
-                    last.filter(|last| last.asked == asked).map_or(0, |last| last.failures);
+                    last.filter(|last| last.requested == requested).map_or(0, |last| last.failures);
                 let complete = answer.as_ref().is_ok_and(A::is_complete);
                 let failures = if complete { 0 } else { earlier.saturating_add(1) };
                 let now = Instant::now();
-                Visit { client, asked, answer, failures, ended: now, used: now }
+                CachedLookup { client, requested, answer, failures, ended: now, used: now }
             }
         };
-        visit.used = Instant::now();
-        let reread = if visit.failures == 0 { REREAD_INPUTS } else { REREAD_BAD_INPUTS };
-        let result = (visit.answer.clone(), Action::requeue(visit.due_in(valid_for).min(reread)));
-        let mut visits = self.visits();
-        visits.retain(|_, visit| visit.used.elapsed() < FORGET_AFTER);
-        visits.insert(uid, visit);
+        lookup.used = Instant::now();
+        let reread = if lookup.failures == 0 { REREAD_INPUTS } else { REREAD_BAD_INPUTS };
+        let result = (lookup.answer.clone(), Action::requeue(lookup.due_in(valid_for).min(reread)));
+        let mut lookup_cache = self.lookup_cache();
+        lookup_cache.retain(|_, lookup| lookup.used.elapsed() < FORGET_AFTER);
+        lookup_cache.insert(uid, lookup);
         result
     }
 
-    fn visits(&self) -> MutexGuard<'_, HashMap<String, Visit<Q, A>>> {
+    fn lookup_cache(&self) -> MutexGuard<'_, HashMap<String, CachedLookup<Q, A>>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
-impl<Q, A> Visit<Q, A> {
+impl<Q, A> CachedLookup<Q, A> {
     fn due_in(&self, valid_for: Duration) -> Duration {
         wait_after(self.failures).min(valid_for).saturating_sub(self.ended.elapsed())
     }
@@ -124,7 +124,7 @@ mod tests {
 
     use super::*;
 
-    impl Answer for bool {
+    impl LookupResult for bool {
         fn is_complete(&self) -> bool {
             *self
         }
@@ -132,20 +132,23 @@ mod tests {
 
     #[tokio::test]
     async fn only_a_new_question_object_or_due_date_causes_a_visit() {
-        let (visits, count) = (Visits::default(), Cell::new(0));
-        for (uid, question, valid_for, expected) in [
+        let (lookup_cache, count) = (LookupCache::default(), Cell::new(0));
+        for (uid, query, valid_for, expected) in [
             ("a", 1, Duration::MAX, 1),
             ("a", 1, Duration::MAX, 1),
             ("a", 2, Duration::MAX, 2),
             ("b", 2, Duration::MAX, 3),
             ("b", 2, Duration::ZERO, 4),
         ] {
-            let asked = Ok((Settings::default(), question));
+            let requested = Ok((Settings::default(), query));
             let read = async |_, _| {
                 count.set(count.get() + 1);
                 true
             };
-            assert_eq!(visits.ask(uid.into(), asked, valid_for, read).await.0, Ok(true));
+            assert_eq!(
+                lookup_cache.get_or_fetch(uid.into(), requested, valid_for, read).await.0,
+                Ok(true)
+            );
             assert_eq!(count.get(), expected);
         }
     }

@@ -3,7 +3,7 @@
 
 use jiff::Timestamp;
 use osstream_api::v1alpha1::MigrationSpec;
-use osstream_core::migration::{DrainNodes, Goal, Phase, Plan, Progress, Record, Work};
+use osstream_core::migration::{Goal, Phase, Plan, Progress, Record};
 use osstream_core::model::Snapshot;
 use osstream_core::plan::Intent;
 use osstream_core::policy::Policy;
@@ -27,7 +27,7 @@ pub(super) enum EditRefused {
     FieldRemoved(&'static str),
 }
 
-pub(super) struct Wish<'a> {
+pub(super) struct DesiredSpec<'a> {
     pub spec: &'a MigrationSpec,
     pub generation: i64,
     /// Even a spec that cannot be read may pause a move or roll it back.
@@ -36,20 +36,20 @@ pub(super) struct Wish<'a> {
 
 /// Returns the record with the spec applied and its sequence unchanged, and the reason if part of
 /// the spec was refused.
-pub(super) fn steer(
+pub(super) fn apply_spec(
     record: &Record,
-    wish: &Wish,
+    desired: &DesiredSpec,
     seen: &Snapshot,
 ) -> (Record, Option<EditRefused>) {
-    let (rolls_back, before) = (is_set(wish.spec.rollback), &record.progress);
+    let (rolls_back, before) = (is_set(desired.spec.rollback), &record.progress);
     let was_held = record.owner.as_ref().is_some_and(|owner| owner.holds);
-    let accept = wish.intent.as_ref().map_or(&[][..], |intent| &intent.accept);
-    let changed = match wish.intent {
+    let accept = desired.intent.as_ref().map_or(&[][..], |intent| &intent.accept);
+    let changed = match desired.intent {
         _ if rolls_back => {
             record.rollback(seen, accept).map_err(|e| EditRefused::NoRollback(e.to_string()))
         }
         _ if before.goal == Goal::Rollback => Ok(record.resume(accept)),
-        Ok(intent) => go_on(record, intent, spec::goal(wish.spec, intent)),
+        Ok(intent) => resume_with(record, intent, spec::goal(desired.spec, intent)),
         Err(invalid) => Err(EditRefused::Invalid(invalid.clone())),
     };
     let (mut next, refusal) = match changed {
@@ -57,7 +57,7 @@ pub(super) fn steer(
         Err(refusal) => (record.clone(), Some(refusal)),
     };
     // A refused rollback pauses the move, since the user does not want it to continue either.
-    let holds = is_set(wish.spec.paused) || (rolls_back && refusal.is_some());
+    let holds = is_set(desired.spec.paused) || (rolls_back && refusal.is_some());
     let is_paused_otherwise = before.paused && before.stopped.is_none() && !was_held;
     if holds && before.stopped.is_some() && next.progress.goal == before.goal {
         next.progress = before.clone();
@@ -69,7 +69,7 @@ pub(super) fn steer(
     next.sequence = record.sequence;
     if let Some(owner) = &mut next.owner {
         owner.holds = holds || (was_held && refusal.is_some() && next.progress.paused);
-        owner.generation = if refusal.is_none() { wish.generation } else { owner.generation };
+        owner.generation = if refusal.is_none() { desired.generation } else { owner.generation };
     }
     (next, refusal)
 }
@@ -78,7 +78,7 @@ fn is_done(progress: &Progress) -> bool {
     (progress.phase, progress.goal) == (Phase::Migrated, Goal::Migrate)
 }
 
-fn go_on(record: &Record, intent: &Intent, goal: Goal) -> Result<Record, EditRefused> {
+fn resume_with(record: &Record, intent: &Intent, goal: Goal) -> Result<Record, EditRefused> {
     let before = &record.progress;
     let is_deleting = before.phase == Phase::Finishing
         && before.stopped.is_none()
@@ -93,16 +93,16 @@ fn go_on(record: &Record, intent: &Intent, goal: Goal) -> Result<Record, EditRef
     }
     next.plan.reconcile(intent).map_err(|refusal| EditRefused::FieldChanged(refusal.cause))?;
     next.plan.timeouts = intent.timeouts;
-    take_removals(&mut next.plan, intent).map_err(EditRefused::FieldRemoved)?;
+    apply_removals(&mut next.plan, intent).map_err(EditRefused::FieldRemoved)?;
     Ok(next)
 }
 
 /// Removes from the plan what the spec no longer has: unlike a command, which keeps what it does
 /// not mention, a spec is complete. The error names a setting that cannot be removed.
-fn take_removals(plan: &mut Plan, intent: &Intent) -> Result<(), &'static str> {
+fn apply_removals(plan: &mut Plan, intent: &Intent) -> Result<(), &'static str> {
     let (given, was_staged, is_watched) = (&intent.policy, plan.is_staged(), plan.watched);
     let keeps = plan.keep().is_some();
-    let ours = &mut plan.policy;
+    let planned = &mut plan.policy;
     // The stages that the planner adds: a canary before the given stages, or with none given, a
     // canary and the remaining nodes.
     let own_stages = match (given.stages.len(), intent.canary.is_some()) {
@@ -110,24 +110,24 @@ fn take_removals(plan: &mut Plan, intent: &Intent) -> Result<(), &'static str> {
         (_, has_canary) => usize::from(has_canary),
     };
     let lost = [
-        ("surge", !is_watched && ours.surge.is_some() && given.surge != ours.surge),
-        ("carryLabels", ours.carry_labels && !given.carry_labels),
-        ("retireEarly", ours.retire_early && !given.retire_early),
-        ("growByStage", ours.grow_by_stage && !given.grow_by_stage),
+        ("surge", !is_watched && planned.surge.is_some() && given.surge != planned.surge),
+        ("carryLabels", planned.carry_labels && !given.carry_labels),
+        ("retireEarly", planned.retire_early && !given.retire_early),
+        ("growByStage", planned.grow_by_stage && !given.grow_by_stage),
         ("keep", keeps && intent.keep.is_none()),
-        ("gates", ours.gates.is_some() && given.gates.is_none()),
-        ("more stages", ours.stages.len() > given.stages.len() + own_stages),
+        ("gates", planned.gates.is_some() && given.gates.is_none()),
+        ("more stages", planned.stages.len() > given.stages.len() + own_stages),
     ];
     lost.into_iter().find(|(_, is_lost)| *is_lost).map_or(Ok(()), |(field, _)| Err(field))?;
     let Policy { on_failure, windows, hooks, notify, drain_deadline, .. } = given.clone();
-    *ours = Policy { on_failure, windows, hooks, notify, drain_deadline, ..ours.clone() };
+    *planned = Policy { on_failure, windows, hooks, notify, drain_deadline, ..planned.clone() };
     if is_watched {
-        (ours.surge, ours.soak, ours.wait_for_jobs) =
+        (planned.surge, planned.soak, planned.wait_for_jobs) =
             (given.surge, given.soak, given.wait_for_jobs);
     }
-    ours.gates.clone_from(&given.gates);
-    for (ours, given) in ours.stages.iter_mut().rev().zip(given.stages.iter().rev()) {
-        (ours.soak, ours.approval) = (given.soak, given.approval);
+    planned.gates.clone_from(&given.gates);
+    for (planned, given) in planned.stages.iter_mut().rev().zip(given.stages.iter().rev()) {
+        (planned.soak, planned.approval) = (given.soak, given.approval);
     }
     (plan.is_staged() == was_staged).then_some(()).ok_or("a window, hook or deadline")
 }
@@ -141,6 +141,7 @@ pub(super) fn approval(record: &Record, spec: &MigrationSpec) -> Option<Record> 
 
 #[cfg(test)]
 mod tests {
+    use osstream_core::migration::{DrainNodes, Work};
     use serde_json::{Value, json};
 
     use super::*;
@@ -164,7 +165,7 @@ mod tests {
             let mut plan =
                 Plan { work, accepted, timeouts, policy: policy(&before), watched: false };
             let intent = Intent { policy: policy(&after), ..Intent::default() };
-            assert_eq!(take_removals(&mut plan, &intent), expected);
+            assert_eq!(apply_removals(&mut plan, &intent), expected);
             assert!(expected.is_err() || plan.policy == intent.policy);
         }
     }

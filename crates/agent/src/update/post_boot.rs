@@ -9,17 +9,17 @@ use crate::systemd::{self, UnitFile};
 use crate::{Error, Host, files};
 
 #[derive(Default)]
-pub(super) struct Remainder<'a> {
+pub(super) struct PostBootChanges<'a> {
     files: Vec<(&'a String, &'a Entry)>,
     units: Vec<(&'a str, bool)>,
 }
 
-impl<'a> Remainder<'a> {
+impl<'a> PostBootChanges<'a> {
     pub fn of(host: &Host, change: &Change, config: &'a Config) -> Result<Self, Error> {
         config.require_owners()?;
         let mut left = Self::default();
         for (path, entry) in &config.entries {
-            if change.unsettled.contains(path) && !host.entry(path)?.satisfies(entry) {
+            if change.post_boot_paths.contains(path) && !host.entry(path)?.satisfies(entry) {
                 left.files.push((path, entry));
             }
         }
@@ -44,7 +44,7 @@ impl<'a> Remainder<'a> {
     pub fn apply(&self, host: &Host, change: &Change) -> Result<(), Error> {
         self.files.iter().try_for_each(|(path, entry)| host.put(path, entry))?;
         // Relabels every such path, since an earlier attempt may have written some.
-        files::relabel(host, change.unsettled.iter())?;
+        files::relabel(host, change.post_boot_paths.iter())?;
         self.units.iter().try_for_each(|(unit, on)| systemd::set_enabled(host, unit, *on))
     }
 }
