@@ -9,12 +9,12 @@ use anyhow::{Context, Result, ensure};
 pub fn command() -> Command {
     let mut command = Command::new(env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
     command.current_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join(".."));
-    // `cargo run` sets these for us. Build scripts watch them, so passing them on would rebuild
+    // `cargo run` sets these for xtask. Build scripts watch them, so passing them on would rebuild
     // dependencies at every switch between `cargo xtask` and plain `cargo`.
     for (name, _) in env::vars_os() {
-        let is_ours =
+        let is_set_by_cargo =
             |name: &str| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_");
-        if name.to_str().is_some_and(is_ours) {
+        if name.to_str().is_some_and(is_set_by_cargo) {
             command.env_remove(name);
         }
     }
@@ -27,7 +27,7 @@ pub fn target_directory() -> Result<PathBuf> {
     Ok(xtask.ancestors().nth(2).context("xtask is not in a target directory")?.into())
 }
 
-/// Runs a command on our terminal, and fails if it does.
+/// Runs a command with its output on the terminal, and fails if the command does.
 pub fn run(command: &mut Command) -> Result<()> {
     let program = Path::new(command.get_program()).display().to_string();
     let status = command.status().with_context(|| format!("running {program}"))?;

@@ -49,7 +49,8 @@ enum LabTask {
 #[tokio::main]
 async fn main() -> Result<()> {
     match Task::parse() {
-        // As typed, because the parser swallows a leading `--`, which `cargo test` needs.
+        // Pass the arguments as typed, because clap swallows a leading `--`, which `cargo test`
+        // needs.
         Task::Test { .. } => test(&std::env::args_os().skip(2).collect::<Vec<_>>()),
         Task::Docs => docs(),
         Task::Schemas => contract("schemas::write_schemas"),
@@ -77,7 +78,7 @@ fn test(args: &[OsString]) -> Result<()> {
     cargo::run(cargo::command().arg("test").args(scope).args(args))
 }
 
-/// The tests that compare those pages can also write them.
+/// The tests that compare the reference pages with the code can also write them.
 fn docs() -> Result<()> {
     let tests =
         ["test", "-p", "osstream", "--bin", "osstream", "--test", "cli", "the_reference_of"];

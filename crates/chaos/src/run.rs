@@ -144,7 +144,7 @@ pub(crate) fn play(
         refusals: 0,
         report,
     };
-    run.log(|run| format!("{:?}, flaw {:?}", scenario.strategy, run.cluster.defect));
+    run.log(|run| format!("{:?}, defect {:?}", scenario.strategy, run.cluster.defect));
     run.log(|run| serde_json::json!(run.record.plan).to_string());
     for app in &scenario.cluster.apps {
         run.log(|_| {

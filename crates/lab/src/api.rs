@@ -58,7 +58,8 @@ impl Api {
         Ok(stored)
     }
 
-    /// Without the wait for a CRD, whose future cannot be spawned.
+    /// Applies without waiting for a CRD to be served. Unlike `apply_as`, it can run in a spawned
+    /// task.
     pub(crate) async fn apply_only(&self, manager: &str, object: &Value) -> Result<Value> {
         let path = format!("{}?fieldManager={manager}&force=true", self.path_of(object).await?);
         self.send(Method::PATCH, &path, APPLY_PATCH, object).await
@@ -154,7 +155,8 @@ impl Api {
         eventually("the workloads to settle", async || self.check_settled().await).await
     }
 
-    /// Fails, naming an object, where [`Self::wait_until_settled`] would wait.
+    /// Fails with the name of an unsettled object, if there is one. See
+    /// [`Self::wait_until_settled`].
     pub async fn check_settled(&self) -> Result<()> {
         let pods = self.list(kind::POD, "").await?;
         if let Some(pod) = pods.iter().find(|pod| is_deleting(pod)) {
@@ -185,7 +187,7 @@ impl Api {
             kind.plural,
         );
         let objects = kube::Api::<DynamicObject>::all_with(self.client(), &resource);
-        // The watcher retries by itself, so its errors carry no news.
+        // The watcher retries by itself, so its errors can be dropped.
         let events = watcher(objects, watcher::Config::default()).default_backoff();
         let events = events.filter_map(|event| std::future::ready(event.ok()));
         let events = events.map(|event| match event {

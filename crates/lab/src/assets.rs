@@ -47,7 +47,8 @@ impl Assets {
             return Ok(at_hand);
         }
 
-        // Held while looking, too: a directory that is still being filled can look complete.
+        // Locked before the search too, since a directory that is still being filled can look
+        // complete.
         fs::create_dir_all(cache).with_context(|| format!("creating {}", cache.display()))?;
         let lock = File::create(cache.join("kubernetes.lock"))?;
         lock.lock()?;
@@ -72,8 +73,8 @@ impl Assets {
     }
 }
 
-/// One more program, from the cache. It is installed there from conda-forge, or else taken from
-/// `PATH`, where its version is anybody's guess.
+/// Finds a program in the cache, and installs it there from conda-forge if it is missing. Without
+/// an installer, takes whatever version is on `PATH`.
 pub fn conda_program(name: &str, package: &str) -> Result<PathBuf> {
     let cache = cache_dir()?;
     fs::create_dir_all(&cache).with_context(|| format!("creating {}", cache.display()))?;

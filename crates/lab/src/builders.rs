@@ -24,8 +24,8 @@ use crate::object::*;
 use crate::task::{Task, report};
 use crate::{Api, kind};
 
-/// Hides the two folders under which a pod may mount, binds each `SOURCE TARGET` pair up to `--`,
-/// and becomes the command. Nothing of it shows outside the namespace.
+/// A script that mounts a tmpfs over each folder in `HIDDEN`, binds each `SOURCE TARGET` pair up to
+/// `--`, and executes the command. No mount is visible outside the namespace.
 const ENTER: &str = r#"set -e
 mount -t tmpfs tmpfs /run; mount -t tmpfs tmpfs /var/lib
 while [ "$1" != -- ]; do
@@ -57,8 +57,8 @@ impl Builders {
         Self { _task: Task::spawn(shared.clone().follow()), shared }
     }
 
-    /// Pods whose names start so are Running but get nowhere, until [`Self::release`]. A pod is
-    /// named after its pool.
+    /// Pods whose names have this prefix are Running but execute nothing, until [`Self::release`].
+    /// A pod is named after its pool.
     pub fn hold(&self, prefix: &str) {
         self.shared.held.send_modify(|held| _ = held.insert(prefix.into()));
     }
@@ -85,7 +85,7 @@ impl Shared {
 
     async fn follow(self: Arc<Self>) {
         let mut events = self.api.watch(kind::POD);
-        // By UID. To drop the task kills the pod's processes.
+        // By UID. Dropping a task kills the pod's processes.
         let mut running: HashMap<String, Task> = HashMap::new();
         while let Some(event) = events.next().await {
             match event {
@@ -173,7 +173,7 @@ impl Shared {
         Ok(STANDARD.decode(encoded)?)
     }
 
-    /// Returns how it ended, and its log.
+    /// Returns the container's `terminated` state and its log.
     async fn run_container(
         &self,
         pod: &Value,

@@ -41,34 +41,35 @@ pub struct ControlPlane {
     controller_manager: tokio::sync::Mutex<Option<Server>>,
     servers: Vec<Server>,
     api: Api,
-    site: Site,
+    work_dir: WorkDir,
     url: String,
     slot: Arc<Slot>,
 }
 
 impl ControlPlane {
-    /// Waits its turn if many are running, and returns when the servers answer.
+    /// Waits for a free slot if many control planes are running, and returns when the servers
+    /// answer.
     pub async fn start(parts: Parts) -> Result<Self> {
         Self::start_in(Arc::new(Slot::take().await?), parts, None).await
     }
 
-    /// For real kubelets, which reach it at this address. It listens on every one, so it belongs
-    /// in a network namespace.
+    /// Starts a control plane that real kubelets reach at this address. It listens on all
+    /// addresses, so run it only in a network namespace.
     pub(crate) async fn start_for_kubelets(address: Ipv4Addr) -> Result<Self> {
         Self::start_in(Arc::new(Slot::take().await?), Parts::Full, Some(address)).await
     }
 
-    /// Starts a second control plane for the same test, without waiting for another turn.
+    /// Starts a second control plane for the same test, without taking another slot.
     pub async fn start_beside(&self, parts: Parts) -> Result<Self> {
         Self::start_in(self.slot.clone(), parts, None).await
     }
 
     async fn start_in(slot: Arc<Slot>, parts: Parts, kubelets: Option<Ipv4Addr>) -> Result<Self> {
-        let site = Site::new(kubelets)?;
-        let mut etcd = site.start_etcd()?;
+        let work_dir = WorkDir::new(kubelets)?;
+        let mut etcd = work_dir.start_etcd()?;
         let mut attempt = 1;
         let (api_server, url, api) = loop {
-            match site.start_api_server(&mut etcd).await {
+            match work_dir.start_api_server(&mut etcd).await {
                 Err(_) if attempt < PORT_ATTEMPTS => attempt += 1,
                 started => break started?,
             }
@@ -76,14 +77,14 @@ impl ControlPlane {
         let api_server = Some(api_server).into();
         let controller_manager = None.into();
         let mut plane =
-            Self { api_server, controller_manager, servers: vec![etcd], api, site, url, slot };
+            Self { api_server, controller_manager, servers: vec![etcd], api, work_dir, url, slot };
         if parts != Parts::ApiOnly {
-            plane.servers.push(plane.site.start_scheduler()?);
+            plane.servers.push(plane.work_dir.start_scheduler()?);
         }
         if parts == Parts::Full {
-            plane.controller_manager = Some(plane.site.start_controller_manager()?).into();
+            plane.controller_manager = Some(plane.work_dir.start_controller_manager()?).into();
         }
-        // The controller manager's first visible deed is the default ServiceAccount.
+        // The default ServiceAccount shows that the controller manager is working.
         let (kind, key) = match parts {
             Parts::Full => (kind::SERVICE_ACCOUNT, "default/default"),
             _ => (kind::NAMESPACE, "default"),
@@ -104,21 +105,23 @@ impl ControlPlane {
         self.api_server.lock().await.take();
     }
 
-    /// Starts it again, at the same address and on the same etcd, and then the controller manager.
+    /// Restarts the API server, at the same address and on the same etcd, and then the controller
+    /// manager.
     pub async fn restart_api_server(&self) -> Result<()> {
         let mut running = self.api_server.lock().await;
         running.take();
         let port = self.url.rsplit(':').next().unwrap_or_default().parse()?;
-        let server = running.insert(self.site.spawn_api_server(port)?);
+        let server = running.insert(self.work_dir.spawn_api_server(port)?);
         eventually("the API server", async || match server.check() {
             Ok(()) => self.api.text("/readyz").await.map(|_| Ok(())),
             Err(exit) => Ok(Err(exit)),
         })
         .await??;
-        // Its watches back off for up to a minute, and budgets would stand still meanwhile.
+        // The controller manager's watches back off for up to a minute, during which no budget's
+        // status would be updated.
         let mut controller_manager = self.controller_manager.lock().await;
         if controller_manager.take().is_some() {
-            *controller_manager = Some(self.site.start_controller_manager()?);
+            *controller_manager = Some(self.work_dir.start_controller_manager()?);
         }
         Ok(())
     }
@@ -147,12 +150,12 @@ impl ControlPlane {
 
     /// Holds the servers' logs, and any file that a test cares to put there.
     pub fn dir(&self) -> &Path {
-        self.site.dir.path()
+        self.work_dir.dir.path()
     }
 
     /// `kubectl`, as the administrator.
     pub fn kubectl(&self) -> Result<Command> {
-        let mut command = Command::new(self.site.assets.program("kubectl")?);
+        let mut command = Command::new(self.work_dir.assets.program("kubectl")?);
         command.env("KUBECONFIG", self.kubeconfig());
         command.env("KUBECACHEDIR", self.dir().join("kubectl-cache"));
         command.env("NO_PROXY", "127.0.0.1");
@@ -176,8 +179,8 @@ impl ControlPlane {
         if let Some(rule) = rules.get(0) {
             self.wait_until_allowed(user, rule).await?;
         }
-        let identity = self.site.authority.user(user, None)?;
-        self.site.write_kubeconfig(user, &self.url, &certificate_credentials(&identity))
+        let identity = self.work_dir.authority.user(user, None)?;
+        self.work_dir.write_kubeconfig(user, &self.url, &certificate_credentials(&identity))
     }
 
     /// A kubeconfig with a token of an existing ServiceAccount.
@@ -185,16 +188,17 @@ impl ControlPlane {
         let path = format!("{}/token", kind::SERVICE_ACCOUNT.path(&format!("{namespace}/{name}")));
         let granted = self.api.post(&path, &json!({"spec": {}})).await?;
         let credentials = json!({"token": granted["status"]["token"]});
-        self.site.write_kubeconfig(&format!("{namespace}.{name}"), &self.url, &credentials)
+        self.work_dir.write_kubeconfig(&format!("{namespace}.{name}"), &self.url, &credentials)
     }
 
-    /// The same, with a token that is tied to a Pod or a Node, and so names a node.
+    /// A kubeconfig with a ServiceAccount token that is bound to a Pod or a Node, and so names a
+    /// node.
     pub async fn bound_kubeconfig(&self, account: &str, kind: &str, name: &str) -> Result<PathBuf> {
         let path = format!("{}/token", kind::SERVICE_ACCOUNT.path(account));
         let bound = json!({"apiVersion": "v1", "kind": kind, "name": name});
         let granted = self.api.post(&path, &json!({"spec": {"boundObjectRef": bound}})).await?;
         let credentials = json!({"token": granted["status"]["token"]});
-        self.site.write_kubeconfig(&format!("{kind}.{name}"), &self.url, &credentials)
+        self.work_dir.write_kubeconfig(&format!("{kind}.{name}"), &self.url, &credentials)
     }
 
     /// The authorizer learns of a binding a moment after it is stored.
@@ -213,14 +217,14 @@ impl ControlPlane {
 }
 
 /// The directory that the servers run in, with their keys.
-struct Site {
+struct WorkDir {
     dir: TempDir,
     assets: Assets,
     authority: Authority,
     has_kubelets: bool,
 }
 
-impl Site {
+impl WorkDir {
     fn new(kubelets: Option<Ipv4Addr>) -> Result<Self> {
         let assets = Assets::find()?;
         let dir = tempfile::Builder::new().prefix("osstream-lab-").tempdir()?;
@@ -290,8 +294,8 @@ impl Site {
             // So that a test can alter requests without serving a webhook.
             "--feature-gates=MutatingAdmissionPolicy=true",
             "--runtime-config=admissionregistration.k8s.io/v1beta1=true",
-            // Both wait for a controller: one to make each namespace's account, the other to
-            // lift a new node's not-ready taint.
+            // Both plugins depend on a controller that may not run: one creates each namespace's
+            // ServiceAccount, the other removes a new node's not-ready taint.
             "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition",
         ];
         let joins = [
@@ -333,7 +337,8 @@ impl Site {
     }
 }
 
-/// At their default request rates these two would set the pace of every benchmark.
+/// For the scheduler and the controller manager. Their default request rates would be the
+/// bottleneck of every benchmark.
 const CONTROLLER_ARGS: [&str; 5] = [
     "--kubeconfig=admin.kubeconfig",
     "--secure-port=0",

@@ -8,7 +8,7 @@ use crate::object::{is_deleting, is_movable, items, key};
 use crate::{Api, kind};
 
 impl Api {
-    /// Cordons, and asks once to evict each pod. True if there was none.
+    /// Cordons the node and tries once to evict each pod. True if no pod was left to evict.
     pub(crate) async fn drain_once(&self, node: &str) -> Result<bool> {
         let cordon = json!({"spec": {"unschedulable": true}});
         unless_gone(self.patch(kind::NODE, node, &cordon).await)?;
@@ -26,7 +26,7 @@ impl Api {
             return Ok(false);
         }
         self.delete(kind::NODE, node).await?;
-        // The pod garbage collector would, but only after most of a minute.
+        // The pod garbage collector would delete these too, but only after most of a minute.
         for pod in self.pods_on_node(node).await? {
             self.delete(kind::POD, &key(&pod)).await?;
         }

@@ -18,7 +18,7 @@ use crate::{Api, kind};
 
 const MANAGER: &str = "argocd-controller";
 const APPLICATION: &str = "node-pools";
-/// It also wakes at each change of a NodePool.
+/// The time between syncs. A change of a NodePool starts one at once.
 const RESYNC: Duration = Duration::from_secs(1);
 
 /// Keeps the `spec` of objects as they were committed, until dropped.

@@ -1,4 +1,4 @@
-//! The real Ignition, as a judge of configs and as a client. Debian's knows specs 3.0 to 3.3.
+//! The real Ignition, to validate configs and to fetch them. Debian's knows specs 3.0 to 3.3.
 
 use std::fs;
 use std::path::{Path, PathBuf};

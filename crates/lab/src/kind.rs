@@ -1,4 +1,4 @@
-//! The kinds that tests name. Any other is one [`Kind::new`] away.
+//! The kinds that tests commonly use. Make any other with [`Kind::new`].
 
 /// A kind of object, as the API server's paths spell it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

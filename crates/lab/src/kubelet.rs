@@ -65,8 +65,8 @@ impl Kubelets {
         self.switches.send_modify(|switches| switches.held = false);
     }
 
-    /// Its pods no longer start or stop. The node gets the condition that the node controller
-    /// writes when its grace period is over.
+    /// Stops a node's kubelet, so its pods no longer start or stop. The node gets the condition
+    /// that the node controller writes when its grace period is over.
     pub async fn kill(&self, node: &str) -> Result<()> {
         self.switches.send_modify(|switches| switches.dead_nodes.extend([node.to_owned()]));
         let unknown = json!({"conditions": [{
@@ -79,7 +79,8 @@ impl Kubelets {
 
 async fn run(api: Api, start_delay: Duration, switches: watch::Receiver<Switches>) {
     let mut events = api.watch(kind::POD);
-    // By UID. Each event supersedes the work begun for the one before, but not its start time.
+    // By UID. Each event cancels the task for the pod's previous event, but keeps the pod's start
+    // time.
     let mut pods: HashMap<String, (Instant, Task)> = HashMap::new();
     while let Some(event) = events.next().await {
         match event {
@@ -87,7 +88,7 @@ async fn run(api: Api, start_delay: Duration, switches: watch::Receiver<Switches
                 let uid = uid(&pod).to_owned();
                 let delay = seconds(&pod, START_SECONDS).unwrap_or(start_delay);
                 let due = pods.get(&uid).map_or(Instant::now() + delay, |(due, _)| *due);
-                let task = Task::spawn(tend(api.clone(), pod, due, switches.clone()));
+                let task = Task::spawn(sync_pod(api.clone(), pod, due, switches.clone()));
                 pods.insert(uid, (due, task));
             }
             Event::Delete(pod) => drop(pods.remove(uid(&pod))),
@@ -96,7 +97,7 @@ async fn run(api: Api, start_delay: Duration, switches: watch::Receiver<Switches
     }
 }
 
-async fn tend(api: Api, pod: Value, due: Instant, mut switches: watch::Receiver<Switches>) {
+async fn sync_pod(api: Api, pod: Value, due: Instant, mut switches: watch::Receiver<Switches>) {
     if pod["status"]["phase"] == "Pending" && !is_deleting(&pod) {
         sleep_until(due).await;
         if switches.wait_for(|switches| !switches.held).await.is_err() {

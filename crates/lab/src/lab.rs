@@ -20,7 +20,7 @@ pub struct Options {
 
 impl Default for Options {
     fn default() -> Self {
-        // Long enough that two evictions too close together overlap, and the recorder sees it.
+        // Long enough that the recorder sees the overlap if two evictions come too close together.
         let pod_start = Duration::from_millis(200);
         Self { two_api_servers: false, crds: Crds::default(), pod_start }
     }

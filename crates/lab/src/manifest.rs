@@ -83,8 +83,8 @@ pub fn deployment(name: &str, replicas: usize) -> Value {
     merged(workload("Deployment", name), json!({"spec": {"replicas": replicas}}))
 }
 
-/// Its pods take a second to stop. One that came back under its name before the disruption
-/// controller saw it go would close its budget for two minutes.
+/// Its pods take a second to stop. If a pod came back under the same name before the disruption
+/// controller saw it go, its budget would refuse evictions for two minutes.
 pub fn stateful_set(name: &str, replicas: usize) -> Value {
     let template = json!({"metadata": {"annotations": {crate::STOP_SECONDS: "1"}}});
     let spec = json!({"replicas": replicas, "serviceName": name, "template": template});

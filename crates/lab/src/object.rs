@@ -50,7 +50,7 @@ pub fn is_deleting(object: &Value) -> bool {
     !object["metadata"]["deletionTimestamp"].is_null()
 }
 
-/// Ready and not on its way out, which is how a budget counts a pod.
+/// Ready and not terminating, which is how a budget counts a pod.
 pub fn is_ready(object: &Value) -> bool {
     condition(object, "Ready")["status"] == "True" && !is_deleting(object)
 }

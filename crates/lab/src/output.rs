@@ -1,4 +1,4 @@
-//! Holds what `osstream -o json` prints to the schemas in `schemas/`.
+//! Validates what `osstream -o json` prints against the schemas in `schemas/`.
 
 use std::fs;
 use std::path::Path;
@@ -52,7 +52,8 @@ pub fn validate(schema: Value, output: &Value) -> Result<()> {
     schemas.validate(output, root).map_err(|error| anyhow!("{error:#}"))
 }
 
-/// Users' validators must let a new field pass. Ours must not, or it would go undeclared.
+/// Makes a schema refuse unknown fields. The published one must allow them for later releases, but
+/// a test must notice a field that the schema does not declare.
 fn closed(mut schema: Value) -> Value {
     if schema.get("properties").is_some() {
         schema["unevaluatedProperties"] = false.into();

@@ -36,7 +36,7 @@ impl Authority {
         self.server(None)
     }
 
-    /// On loopback, and at one more address.
+    /// A server certificate for loopback, and for one more address if given.
     pub fn server(&self, address: Option<std::net::Ipv4Addr>) -> Result<Identity> {
         let names = ["127.0.0.1".into(), "localhost".into()].into_iter();
         self.server_named(names.chain(address.map(|address| address.to_string())).collect())

@@ -7,8 +7,9 @@ use std::process::{Child, Command, Stdio};
 
 use anyhow::{Context, Result, bail};
 
-/// The shell becomes the server. Beside it a subshell waits for the end of a pipe that only we
-/// hold open, then kills their process group, which holds those two alone.
+/// A script that executes the server, and ties its life to this process. A subshell waits for the
+/// end of a pipe that only this process holds open, and then kills its own process group, which
+/// holds just the subshell and the server.
 const TETHER: &str = r#"exec 3<&0; (read -r _ <&3; kill -s KILL 0) & exec "$@" </dev/null 3<&-"#;
 const LOG_LINES_SHOWN: usize = 15;
 

@@ -1,4 +1,5 @@
-//! Counts what a run does to the workloads, from the API server's events alone.
+//! The availability recorder: counts what a run does to the workloads, from the API server's events
+//! alone.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -12,7 +13,7 @@ use crate::object::*;
 use crate::task::Task;
 use crate::{Api, Kind, eventually, kind};
 
-/// Watches pods and nodes. Budgets count as they stood when it started.
+/// Watches pods and nodes. It judges by the PodDisruptionBudgets as they were when it started.
 pub struct Recorder {
     api: Api,
     ledger: Arc<Mutex<Ledger>>,
@@ -28,7 +29,7 @@ pub struct Recording {
     pub budgets_exceeded: Vec<String>,
     /// The movable pods that were evicted or deleted, in order.
     pub removed: Vec<String>,
-    /// Those of them that were themselves created during the run.
+    /// The pods in `removed` that were themselves created during the run.
     pub moved_twice: Vec<String>,
     /// The nodes that became unschedulable, however briefly.
     pub cordoned: BTreeSet<String>,

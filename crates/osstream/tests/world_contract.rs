@@ -34,7 +34,8 @@ async fn deploy(lab: &Lab) -> Result<()> {
     for object in &objects {
         lab.hosted().apply(object).await?;
     }
-    // A pod's event wakes only one of its budgets, so the second comes once the pods are at rest.
+    // A pod's event wakes only one of its budgets, so the second is created once the pods have
+    // settled.
     let has_counted_both = |budget: &Value| budget["status"]["disruptionsAllowed"] == 1;
     lab.hosted().wait_for(kind::BUDGET, &format!("{APPS}/twice"), has_counted_both).await?;
     lab.hosted().apply(&merged(budget("twice", 1), json!({"metadata": {"name": "again"}}))).await?;

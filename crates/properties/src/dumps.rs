@@ -1,4 +1,4 @@
-//! Telling what a file is, and cutting JSON and YAML into objects.
+//! Properties of the reader: detecting a file's format, and splitting JSON and YAML into objects.
 
 use std::io::Write;
 
@@ -12,7 +12,7 @@ use tempfile::NamedTempFile;
 /// The size of the reader's buffer, and of the parts in which it hands on a YAML list.
 const BUFFER_BYTES: usize = 64 << 10;
 const YAML_PART_BYTES: usize = 128 << 10;
-/// With what we wrap around a value, it stays within the reader's limit of nesting.
+/// With the wrapping that these checks add, a value stays within the reader's limit of nesting.
 const MOST_BRACKETS: usize = 100;
 
 fn file(bytes: &[u8]) -> NamedTempFile {
@@ -46,7 +46,7 @@ pub fn dump(bytes: &[u8]) {
     assert_eq!(objects(&Vec::from_iter(utf16)).ok(), plain, "UTF-16");
 }
 
-/// Reads what serde_json reads, in each form of list and wherever the buffer ends.
+/// The reader agrees with serde_json, in each form of list and wherever its buffer ends.
 pub fn json(text: &str) {
     let ours = read_documents(text);
     if text.starts_with("{\"")
@@ -77,7 +77,7 @@ pub fn json(text: &str) {
     }
 }
 
-/// Whatever we read, we read the same from the YAML that we write of it.
+/// Any value that is read comes back the same after it is written as YAML.
 pub fn yaml(text: &str) {
     let Ok(mut values) = read_documents(text) else { return };
     if text.matches(['[', '{', '-', ':', '?']).count() > MOST_BRACKETS {
@@ -91,7 +91,8 @@ pub fn yaml(text: &str) {
     }
 }
 
-/// The text is the items of a list. Cut into parts, they are those of the whole document.
+/// `text` is the items of a YAML list. Reading the list in parts gives the same items as reading it
+/// whole.
 pub fn yaml_list(text: &str) {
     let long = "a".repeat(YAML_PART_BYTES);
     let first = format!("- apiVersion: v1\n  kind: Secret\n  data: '{long}'\n");

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use osstream_machine_config::ignition::{MEDIA_TYPE, Version, canonical, read};
 use serde_json::Value;
 
-/// A valid config has one spelling, and writes the same files in whichever spec it is served.
+/// A valid config has one canonical form, and writes the same files in whichever spec it is served.
 pub fn ignition(text: &str) {
     if let Ok(version) = Version::accepted(text) {
         assert_eq!(Version::accepted(&format!("{MEDIA_TYPE};version={version}")), Ok(version));

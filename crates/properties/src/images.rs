@@ -3,10 +3,11 @@
 use osstream_layering::ImageName;
 use osstream_registry::{Reference, check_catalog_image};
 
-/// Takes all that the OCI grammar does, has one spelling, and never repeats a password.
+/// The parser accepts all that the OCI grammar does, reads its own output, and never quotes a
+/// password in an error.
 pub fn image(text: &str) {
     const PASSWORD: &str = "hunter2";
-    // Before a digest it would be a tag.
+    // In front of a digest, `me:PASSWORD` would be a name and a tag.
     if !text.contains(PASSWORD)
         && !text.starts_with("sha")
         && let Err(error) = format!("me:{PASSWORD}@{text}").parse::<Reference>()
@@ -24,7 +25,7 @@ pub fn image(text: &str) {
     assert_eq!(reference.is_pinned(), text.contains('@'));
     if !full.starts_with("docker.io/") {
         assert!(!is_in_full || full == text, "{full}");
-        // buildah must be given the image that we looked at.
+        // buildah must be given the same image that the registry client inspected.
         if let Ok(name) = ImageName::parse("image", text) {
             assert!(name.repository().eq_ignore_ascii_case(&reference.repository()));
         }

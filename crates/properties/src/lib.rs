@@ -1,4 +1,4 @@
-//! What must hold of our parsers for any input. Each function panics where it does not, and is the
+//! What must hold of the parsers for any input. Each function panics where it does not, and is the
 //! body of the target of the same name in `fuzz/`. Never shipped.
 
 /// Compiled once, and matched against a whole text.

@@ -10,7 +10,7 @@ use osstream_core::quantity::parse_milli;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-/// Accepts just Kubernetes' grammar, and agrees with arithmetic that never overflows.
+/// The parser accepts exactly Kubernetes' grammar, and agrees with arbitrary-precision arithmetic.
 pub fn quantity(text: &str) {
     /// Beyond this the exact amount takes too long to compute.
     const LARGEST_EXPONENT: u32 = 1000;
@@ -36,7 +36,7 @@ pub fn quantity(text: &str) {
     }
 }
 
-/// Reads what a grammar of kubectl's `-l` reads, and the same again from its own text.
+/// The parser agrees with a grammar of kubectl's `-l`, and a selector survives being stored.
 pub fn selector(text: &str) {
     let found = text.parse::<Selector>().ok();
     if let Some(selector) = &found {
@@ -72,7 +72,7 @@ fn requirements(text: &str) -> Option<Vec<Requirement>> {
     Some([vec![requirement], first(&["rest"]).map_or(Some(vec![]), requirements)?].concat())
 }
 
-/// What a flag gives survives the record, and a window opens every week for at most a day.
+/// A flag's value survives being stored in a record, and a window recurs and lasts at most a day.
 pub fn schedule(text: &str) {
     text.parse::<Seconds>().iter().for_each(assert_is_stored_whole);
     text.parse::<Amount>().iter().for_each(assert_is_stored_whole);

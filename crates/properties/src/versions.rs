@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use osstream_core::distribution::{Resolver, parse_version};
 use osstream_core::{node_image, stream};
 
-/// The parsers agree with one another, and read again what we write from their results.
+/// The version parsers agree with one another, and read back what is written from their results.
 pub fn version(text: &str) {
     if let Ok(version) = parse_version(text) {
         assert!(version.build.is_empty());
@@ -34,7 +34,8 @@ fn distribution(text: &str) {
     }
 }
 
-/// Users take a table for YAML, so a row must mean what it does there.
+/// A distribution's table of versions looks like YAML to users, so each row must mean what it does
+/// in YAML.
 fn table(text: &str) {
     let resolver = Resolver::default().with_config_map([("acme", text)]);
     let row = r#"(?:\w[\w.+-]*|"\w[\w.+-]*"): +(?:[\w.+-]+|'[\w.+-]+')"#;

@@ -1,7 +1,7 @@
-//! Empties nodes on a real control plane: beside `kubectl drain`, beside the bound that the budgets
-//! set, and beside the rehearsal. Every run gets a fresh cluster.
+//! Drains nodes on a real control plane, and compares the time with `kubectl drain`, with the least
+//! time that the budgets allow, and with the rehearsal. Every run gets a fresh cluster.
 
-mod stage;
+mod cluster;
 
 use std::path::Path;
 use std::time::Duration;
@@ -13,7 +13,7 @@ use osstream_lab::{START_SECONDS, STOP_SECONDS};
 use serde_json::{Value, json};
 use tokio::process::Command;
 
-use self::stage::{Run, Stage, node_names, stdout};
+use self::cluster::{Cluster, Run, node_names, stdout};
 use super::targets::Targets;
 
 const LEAST_LEAD_OVER_THE_LOOP: f64 = 5.0;
@@ -21,18 +21,19 @@ const MOST_OF_THE_BOUND: f64 = 1.2;
 const MOST_REHEARSAL_ERROR: f64 = 0.15;
 /// An odd number, for a median.
 const PROBE_CYCLES: usize = 21;
-/// The rehearsal takes start times from the pods. Hundreds that start together queue for the
-/// control plane, and show longer ones than their replacements will have.
+/// Workloads grow by this many replicas at a time. The rehearsal takes start times from the pods,
+/// and hundreds that start together would queue for the control plane and show longer times than
+/// their replacements will have.
 const REPLICAS_AT_ONCE: usize = 5;
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// The scenes to play [default: all]
-    scenes: Vec<Scene>,
+    /// The scenarios to run [default: all]
+    scenarios: Vec<Scenario>,
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
-enum Scene {
+enum Scenario {
     /// 40 budgeted workloads of 10 replicas, beside kubectl
     Many,
     /// 4 budgeted workloads of 100 replicas, beside their bound
@@ -41,16 +42,16 @@ enum Scene {
     Mixed,
 }
 
-pub async fn run(osstream: &Path, Options { scenes }: &Options) -> Result<()> {
-    let plays = |scene| scenes.is_empty() || scenes.contains(&scene);
+pub async fn run(osstream: &Path, Options { scenarios }: &Options) -> Result<()> {
+    let is_chosen = |scenario| scenarios.is_empty() || scenarios.contains(&scenario);
     let mut targets = Targets::default();
-    if plays(Scene::Many) {
+    if is_chosen(Scenario::Many) {
         many(osstream, &mut targets).await?;
     }
-    if plays(Scene::Deep) {
+    if is_chosen(Scenario::Deep) {
         deep(osstream, &mut targets).await?;
     }
-    if plays(Scene::Mixed) {
+    if is_chosen(Scenario::Mixed) {
         mixed(osstream, &mut targets).await?;
     }
     targets.verdict()
@@ -80,7 +81,7 @@ async fn deep(osstream: &Path, targets: &mut Targets) -> Result<()> {
     let (ours, rehearsed) = with_osstream(osstream, &waves).await?;
     let bound = cycle * replicas as f64;
     targets.at_most("times the bound", ours.seconds / bound, MOST_OF_THE_BOUND);
-    judge_rehearsal(rehearsed, &ours, targets);
+    check_rehearsal(rehearsed, &ours, targets);
     Ok(())
 }
 
@@ -103,11 +104,11 @@ async fn mixed(osstream: &Path, targets: &mut Targets) -> Result<()> {
         paced(deployment("mailer", 8), 8),
     ];
     let (ours, rehearsed) = with_osstream(osstream, &[&workloads]).await?;
-    judge_rehearsal(rehearsed, &ours, targets);
+    check_rehearsal(rehearsed, &ours, targets);
     Ok(())
 }
 
-fn judge_rehearsal(rehearsed: f64, real: &Run, targets: &mut Targets) {
+fn check_rehearsal(rehearsed: f64, real: &Run, targets: &mut Targets) {
     let error = (rehearsed / real.seconds - 1.0).abs();
     targets.at_most("the rehearsal's error", error, MOST_REHEARSAL_ERROR);
 }
@@ -123,27 +124,27 @@ fn old_nodes() -> String {
 
 /// The run, and the seconds that its rehearsal gave.
 async fn with_osstream(osstream: &Path, waves: &[impl AsRef<[Value]>]) -> Result<(Run, f64)> {
-    let stage = Stage::set(waves).await?;
+    let cluster = Cluster::start(waves).await?;
     let drain = |flag| {
         let mut drain = Command::new(osstream);
         drain.args(["drain", "-l", &old_nodes(), "-o", "json", flag]);
-        drain.env("KUBECONFIG", &stage.kubeconfig);
+        drain.env("KUBECONFIG", &cluster.kubeconfig);
         stdout(drain)
     };
     let plan: Value = serde_json::from_str(&drain("--dry-run").await?)?;
     let rehearsed = plan["plans"][0]["estimatedSeconds"].as_f64().context("no rehearsal")?;
-    let run = stage.time(async { drain("--yes").await.map(drop) }).await?;
+    let run = cluster.time(async { drain("--yes").await.map(drop) }).await?;
     println!("osstream drain: {run}\n    rehearsed: {rehearsed} s");
     Ok((run, rehearsed))
 }
 
 async fn with_kubectl(workloads: &[Value], all_at_once: bool) -> Result<Run> {
-    let stage = Stage::set(&[workloads]).await?;
+    let cluster = Cluster::start(&[workloads]).await?;
     let drains = node_names("old")
-        .map(async |node| stage.kubectl(&["drain", &node, "--ignore-daemonsets"]).await);
+        .map(async |node| cluster.kubectl(&["drain", &node, "--ignore-daemonsets"]).await);
     let work = async {
         // Cordoning every node first is kubectl at its best: no pod moves twice.
-        stage.kubectl(&["cordon", "-l", &old_nodes()]).await?;
+        cluster.kubectl(&["cordon", "-l", &old_nodes()]).await?;
         if all_at_once {
             return futures::future::try_join_all(drains).await.map(drop);
         }
@@ -152,14 +153,15 @@ async fn with_kubectl(workloads: &[Value], all_at_once: bool) -> Result<Run> {
         }
         Ok(())
     };
-    let run = stage.time(work).await?;
+    let run = cluster.time(work).await?;
     println!("kubectl drain, {}: {run}", if all_at_once { "all at once" } else { "in a loop" });
     Ok(run)
 }
 
-/// The probe has the cluster to itself, so no other work lengthens the bound.
+/// The median time from an eviction until the budget allows the next. It is measured in a cluster
+/// of its own, so that no other work lengthens it.
 async fn median_cycle(workloads: &[Value]) -> Result<Duration> {
-    let mut cycles = Stage::set(&[workloads]).await?.probe("app-00", PROBE_CYCLES).await?;
+    let mut cycles = Cluster::start(&[workloads]).await?.probe("app-00", PROBE_CYCLES).await?;
     cycles.sort();
     Ok(cycles[PROBE_CYCLES / 2])
 }

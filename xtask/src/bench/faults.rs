@@ -1,4 +1,5 @@
-//! The engine under simulated faults. It counts, so it needs neither a peer nor the binary.
+//! The engine under simulated faults. Its results are counts, so it needs no comparison and no
+//! `osstream` binary.
 
 use anyhow::Result;
 

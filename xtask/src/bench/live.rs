@@ -22,10 +22,10 @@ use super::timing::{fastest, print_table};
 const MOST_OPERATOR_MEBIBYTES: f64 = 100.0;
 const RUNS: usize = 3;
 const CONCURRENT_WRITES: usize = 16;
-/// Long enough for the operator's first writes, and then for a watch to be renewed and every
-/// survey to recur.
+/// `SETTLING` covers the operator's first writes. `IDLE_PERIOD` is long enough for a watch to be
+/// renewed and for all periodic work to recur.
 const SETTLING: Duration = Duration::from_secs(15);
-const STILLNESS: Duration = Duration::from_secs(65);
+const IDLE_PERIOD: Duration = Duration::from_secs(65);
 
 const MIGRATION: Kind = Kind::new("osstream.dev/v1alpha1", "migrations");
 const CONFIG_POOL: Kind = Kind::new("machineconfiguration.openshift.io/v1", "machineconfigpools");
@@ -66,7 +66,8 @@ pub async fn run(osstream: &Path, options: &Options) -> Result<()> {
 
 async fn load(plane: &ControlPlane, cluster: Cluster) -> Result<()> {
     let api = plane.api();
-    // For its CRDs and its HostedCluster. The nodes are made here, and no new one ever joins.
+    // Started only to install its CRDs and its HostedCluster. The nodes are created here, and no
+    // new one ever joins.
     drop(HyperShift::start(api, plane, &Crds::default()).await?);
     let mut pool = cluster.pool();
     pool["spec"] = manifest::node_pool(POOL, cluster.nodes)["spec"].take();
@@ -137,7 +138,7 @@ async fn operator(
         Ok(())
     })
     .await?;
-    judge_stillness("idle", api, pid, targets).await?;
+    check_idle("idle", api, pid, targets).await?;
 
     api.create(&json!({
         "apiVersion": MIGRATION.api_version, "kind": "Migration",
@@ -153,10 +154,11 @@ async fn operator(
         Ok(())
     })
     .await?;
-    judge_stillness("with a Migration that waits for its nodes", api, pid, targets).await
+    check_idle("with a Migration that waits for its nodes", api, pid, targets).await
 }
 
-/// Every controller that needs no registry has something to follow: one pool holds all nodes.
+/// Installs the operator with one pool of all nodes, so that every controller that needs no
+/// registry has work.
 async fn install(osstream: &Path, plane: &ControlPlane) -> Result<()> {
     let mut install = Command::new(osstream);
     install.args(["install", "--standalone", "--migration-namespace", CLUSTERS, NO_STREAMS]);
@@ -203,8 +205,9 @@ data: {{baseOSContainerImage: 'registry.example.com/os@{}'}}
     eventually("the pool's admission", async || api.apply(&pool).await).await.map(drop)
 }
 
-async fn judge_stillness(when: &str, api: &Api, pid: u32, targets: &mut Targets) -> Result<()> {
-    // A Lease is renewed to show that its holder lives, and a review stores nothing.
+async fn check_idle(when: &str, api: &Api, pid: u32, targets: &mut Targets) -> Result<()> {
+    // Lease renewals and access reviews do not count: the first only show that the holder is alive,
+    // and the second store nothing.
     let writes = async || {
         let metrics = api.metrics().await?;
         let of = |resource: &str| -> f64 {
@@ -218,9 +221,9 @@ async fn judge_stillness(when: &str, api: &Api, pid: u32, targets: &mut Targets)
     };
     tokio::time::sleep(SETTLING).await;
     let earlier = writes().await?;
-    tokio::time::sleep(STILLNESS).await;
+    tokio::time::sleep(IDLE_PERIOD).await;
     let written = writes().await? - earlier;
-    targets.at_most(&format!("the operator {when}, writes in {STILLNESS:?}"), written, 0.0);
+    targets.at_most(&format!("the operator {when}, writes in {IDLE_PERIOD:?}"), written, 0.0);
 
     let status = std::fs::read_to_string(format!("/proc/{pid}/status"))?;
     let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.strip_suffix("kB"));

@@ -1,4 +1,5 @@
-//! Benchmarks: one module each, which measures the product beside a peer in the same run.
+//! Benchmarks, one module each. Most measure the product and a comparable tool, the peer, in the
+//! same run.
 
 mod discovery;
 mod drain;

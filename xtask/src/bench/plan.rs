@@ -1,5 +1,5 @@
-//! Plans the move of every node of a cluster at Kubernetes' size limit: beside Python doing no
-//! more than parsing the same source, and beside clusters with a tenth of something.
+//! Plans the move of every node of a cluster at Kubernetes' size limit. Compares that with Python
+//! merely parsing the same source, and with clusters of a tenth of the nodes, pods or budgets.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;

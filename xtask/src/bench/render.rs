@@ -28,7 +28,8 @@ pub fn run() -> Result<()> {
     let mut times = SIZES.map(|_| Vec::new());
     for _ in 0..ROUNDS {
         for (size, times) in SIZES.into_iter().zip(&mut times) {
-            // Each round goes through every config, so that no size has the caches to itself.
+            // Each round renders every config, so that small sizes gain nothing from warm CPU
+            // caches.
             let start = cpu_time()?;
             for configs in configs.chunks(size) {
                 let inputs =

@@ -1,4 +1,4 @@
-//! What the project promises, beside what was measured.
+//! Compares measurements with the project's targets.
 
 use anyhow::{Result, ensure};
 

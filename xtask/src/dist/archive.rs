@@ -43,7 +43,7 @@ impl Archive {
         Ok(Self { dir: dir.into(), triple: triple.into(), os, arch })
     }
 
-    /// This version's, at most one for each platform.
+    /// The archives of this version in `dir`, at most one for each platform.
     pub fn all_in(dir: &Path) -> Result<Vec<Self>> {
         let (prefix, mut all) = (format!("osstream-{VERSION}-"), Vec::<Self>::new());
         for name in files_of_this_version(dir)? {
@@ -63,7 +63,7 @@ impl Archive {
         self.os == "linux"
     }
 
-    /// The directory that holds all of it.
+    /// The top directory inside the archive.
     pub fn top(&self) -> String {
         format!("osstream-{VERSION}-{}", self.triple)
     }
@@ -100,7 +100,7 @@ impl Archive {
 
     fn pack(&self, files: &BTreeMap<String, Vec<u8>>) -> Result<()> {
         let unfinished = self.dir.join("unfinished.tar.gz");
-        // The system's gzip, because ours would be built without optimisation.
+        // The system's gzip, because a Rust one would be built without optimisation here.
         let mut gzip = Command::new("gzip");
         gzip.arg("-n").stdin(Stdio::piped()).stdout(File::create(&unfinished)?);
         let mut gzip = gzip.spawn().context("running gzip")?;
@@ -119,7 +119,7 @@ impl Archive {
         Ok(fs::rename(unfinished, self.path())?)
     }
 
-    /// With the system's tar, as a user would. Returns its directory.
+    /// Unpacks with the system's tar, as a user would. Returns the top directory.
     pub fn unpack(&self, into: &Path) -> Result<PathBuf> {
         output(Command::new("tar").arg("-xzf").arg(self.path()).current_dir(into))?;
         Ok(into.join(self.top()))

@@ -15,7 +15,7 @@ pub const CA_BUNDLE: &str = "etc/ssl/certs/ca-certificates.crt";
 const LICENCES: &str = "usr/share/licenses/osstream";
 const PEM_WIDTH: usize = 64;
 
-/// buildah, with a store of its own that needs nothing of the kernel and goes with `dir`.
+/// buildah, with a private image store under `dir` that needs no special kernel support.
 pub fn buildah(dir: &Path) -> Command {
     let mut command = Command::new("buildah");
     command.arg("--storage-driver=vfs");
@@ -23,10 +23,10 @@ pub fn buildah(dir: &Path) -> Command {
     command
 }
 
-/// Leaves its context in `image`, for other builders.
+/// Builds the image. The build context stays in `dist/image`, for use with other builders.
 pub fn build(dist: &Path) -> Result<PathBuf> {
-    let is_ours = |a: &Archive| a.is_for_linux() && a.triple.starts_with(std::env::consts::ARCH);
-    let archive = (Archive::all_in(dist)?.into_iter().find(is_ours)).context(
+    let is_native = |a: &Archive| a.is_for_linux() && a.triple.starts_with(std::env::consts::ARCH);
+    let archive = (Archive::all_in(dist)?.into_iter().find(is_native)).context(
         "there is no Linux archive of this architecture; run `cargo xtask dist` on Linux",
     )?;
     let (context, scratch) = (dist.join("image"), tempfile::tempdir()?);
@@ -66,7 +66,7 @@ fn lay_out(archive: &Archive, unpacked: &Path, root: &Path) -> Result<()> {
     output(Command::new("chmod").arg("755").arg(root.join("usr/bin/osstream"))).map(drop)
 }
 
-/// Mozilla's list. The builder's own bundle could hold private authorities.
+/// Mozilla's CA certificates. The build machine's own bundle could hold private ones.
 fn public_authorities() -> String {
     let mut pem = String::new();
     for certificate in webpki_root_certs::TLS_SERVER_ROOT_CERTS {

@@ -23,9 +23,9 @@ const POOL: Kind = Kind::new(UPSTREAM, "machineconfigpools");
 const NODE: &str = "first";
 const ACCOUNT: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
 
-/// The pods listen on fixed ports of every address, so they get a network that leads nowhere.
+/// The pods listen on fixed ports of every address, so they run in an isolated network namespace.
 pub fn in_namespaces(image: &Path) -> Result<()> {
-    // Nothing can be fetched inside.
+    // Install these first, since nothing can be downloaded inside the namespace.
     Assets::find()?;
     registry::program()?;
     let scratch = tempfile::Builder::new().prefix("osstream-image-").tempdir()?;
@@ -55,11 +55,11 @@ async fn update_a_host(plane: &ControlPlane, kubelet: &Kubelet<'_>) -> Result<()
     output(plane.kubectl()?.args(["wait", "--for=condition=Established", "crd", "--all"]))?;
     api.create(&manifest::node(NODE, "", RHEL_9)).await?;
 
-    // Trusted only through the place where the image keeps its authorities.
+    // The operator can trust this registry only by reading the image's CA bundle.
     let registry = Registry::start(Auth::Anonymous).await?;
     let os = registry.push("os/rhel-9:1", &Image::os("rhel-9")).await?;
     let bundle = fs::read_to_string(kubelet.root()?.join(CA_BUNDLE))?;
-    osstream_registry::tls_trusting(&[bundle.clone().into()]).context("the image's authorities")?;
+    osstream_registry::tls_trusting(&[bundle.clone()]).context("the image's authorities")?;
     fs::write(dir.join("bundle.crt"), bundle + registry.ca_pem())?;
     let role = json!({"machineconfiguration.openshift.io/role": "worker"});
     let motd = json!({"path": "/etc/motd", "contents": {"source": "data:,hello"}});
@@ -90,7 +90,8 @@ async fn update_a_host(plane: &ControlPlane, kubelet: &Kubelet<'_>) -> Result<()
     kubelet.probe(&operator).await?;
     eprintln!("ok: the operator runs from the image, reads a registry and passes its probes");
 
-    // It boots another image, so the agent must stage one and leave its own binary as the guard.
+    // The host runs another image, so the agent must stage an update and copy its own binary for
+    // the rollback unit.
     let older = registry.push("os/older:1", &Image::os("older")).await?;
     let host = Machine::new(Tooling::Bootc, &older)?;
     let _programs = host.serve()?;
@@ -104,8 +105,9 @@ async fn update_a_host(plane: &ControlPlane, kubelet: &Kubelet<'_>) -> Result<()
     })
     .await?;
     ensure!(host.staged().is_some_and(|(staged, _)| staged.image == os), "{:?}", host.commands());
-    let guard = host.unit_command("osstream-rollback.service").context("no rollback unit")?;
-    let copy = guard.get(1).context("the rollback unit runs nothing")?;
+    let rollback_command =
+        host.unit_command("osstream-rollback.service").context("no rollback unit")?;
+    let copy = rollback_command.get(1).context("the rollback unit runs nothing")?;
     output(Command::new("unshare").arg("--root").arg(host.root()).args([copy, "--version"]))?;
     eprintln!("ok: the agent runs from the image, and its copy runs on a host with no libraries");
     Ok(())
@@ -167,7 +169,8 @@ impl<'a> Kubelet<'a> {
         let dropped = items(&container["securityContext"]["capabilities"]["drop"]);
         options.extend(dropped.map(|capability| format!("--cap-drop={}", text(capability))));
         if container["securityContext"]["privileged"] == true {
-            // All that the agent uses beyond buildah's defaults, some of which have dropped it.
+            // The only further capability that the agent needs. Some versions of buildah drop it by
+            // default.
             options.push("--cap-add=CAP_SYS_CHROOT".into());
         }
         let words = items(&container["command"]).chain(items(&container["args"])).map(text);

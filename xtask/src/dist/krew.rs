@@ -9,7 +9,7 @@ use serde_json::json;
 use super::VERSION;
 use super::archive::{self, Archive, NOTICES, PLUGIN};
 
-/// krew wants the plugin's name for it.
+/// krew requires the manifest to be named after the plugin.
 const FILE: &str = "osstream.yaml";
 
 pub fn web_address(text: &str) -> Result<String, &'static str> {

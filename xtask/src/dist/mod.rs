@@ -105,7 +105,7 @@ fn checkout() -> &'static Path {
     xtask.parent().unwrap_or(xtask)
 }
 
-/// Apart for each profile, so that no trial is ever taken for a release.
+/// Each profile has its own directory, so that a trial build is never mistaken for a release.
 fn directory(profile: &str) -> Result<PathBuf> {
     let name = if profile == "release" { "dist".into() } else { format!("dist-{profile}") };
     let dist = cargo::target_directory()?.join(name);

@@ -62,7 +62,7 @@ pub fn of_cargo_install() -> Result<()> {
     does_the_main_job("osstream", || at_home(&bin.join("osstream"), home.path()))
 }
 
-/// With a copy of two examples.
+/// A temporary home directory with a copy of two examples.
 fn home() -> Result<tempfile::TempDir> {
     let home = tempfile::tempdir()?;
     let examples = ["shop", "blocked"].map(|name| checkout().join("examples").join(name));

@@ -179,7 +179,7 @@ impl Run<'_> {
             .for_each(|(topic, changes)| self.broadcast(topic, &WatchEvent::Changes(changes)));
     }
 
-    pub(super) fn broadcast(&mut self, topic: Topic, news: &WatchEvent) {
+    pub(super) fn broadcast(&mut self, topic: Topic, event: &WatchEvent) {
         let hears = |id: &usize| *id != OTHER_DRAIN || topic != Topic::Record;
         for id in self.drivers.keys().copied().filter(hears).collect::<Vec<_>>() {
             let lag = match self.injects(Fault::StaleWatch) {
@@ -195,7 +195,7 @@ impl Run<'_> {
             // Even a backlog comes piece by piece.
             let due =
                 watch.back().map_or(0, |(due, _)| *due + u64::from(*due > now)).max(now + lag);
-            watch.push_back((due, news.clone()));
+            watch.push_back((due, event.clone()));
             self.after(due - now, Event::Delivery(id, topic));
         }
     }

@@ -54,12 +54,12 @@ pub(super) fn generate(cluster: &mut Cluster, rng: &mut Rng, strategy: MoveKind)
 
 /// Side by side, the third node is the new one.
 pub(super) fn smallest(cluster: &mut Cluster, strategy: MoveKind) -> Name {
-    let ours = MachineConfigPool { is_ours: true, ..MachineConfigPool::default() };
+    let own_operator = MachineConfigPool { is_ours: true, ..MachineConfigPool::default() };
     let pool = match strategy {
         MoveKind::SideBySide => node_pool(cluster, "workers", json!({"replicas": 2})),
         MoveKind::Rolling => node_pool(cluster, "workers", json!({"replicas": 3})),
-        MoveKind::ControlPlane => config_pool(cluster, "master", 3, ours),
-        MoveKind::CanaryPool | MoveKind::Layered => config_pool(cluster, "worker", 3, ours),
+        MoveKind::ControlPlane => config_pool(cluster, "master", 3, own_operator),
+        MoveKind::CanaryPool | MoveKind::Layered => config_pool(cluster, "worker", 3, own_operator),
     };
     if strategy == MoveKind::Layered {
         cluster.add_layer(&pool, None);

@@ -1,4 +1,5 @@
-//! Every program of a stand-in host. It hands its arguments to the test that owns the host.
+//! Stands in for each program of a test host, such as bootc. It passes its arguments to the test
+//! that owns the host, and prints the answer.
 //!
 //! It runs under the host's root, where there is no C library, so the lab builds it statically.
 

@@ -60,7 +60,7 @@ impl Controller {
         Ok(busy)
     }
 
-    /// Only if it is still as it was listed.
+    /// Patches the MachineDeployment, unless it has changed since it was listed.
     async fn patch(&self, deployment: &Value, patch: Value) -> Result<bool> {
         let seen =
             json!({"metadata": {"resourceVersion": deployment["metadata"]["resourceVersion"]}});
@@ -161,7 +161,7 @@ fn set_name(deployment: &Value) -> String {
     format!("{}-{:04x}", name(deployment), hasher.finish() & 0xffff)
 }
 
-/// As Cluster API's webhook does: within the autoscaler's bounds, what it has is kept.
+/// As Cluster API's webhook does: keeps the present size, within the autoscaler's bounds.
 fn default_replicas(deployment: &Value, present: usize) -> usize {
     let bound = |key| annotation(deployment, key)?.parse::<usize>().ok();
     bound(AUTOSCALER_MIN)

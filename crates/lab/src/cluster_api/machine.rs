@@ -69,7 +69,7 @@ impl Controller {
             .map(drop)
     }
 
-    /// Drains a deleted machine's node, and lets both go once it is empty.
+    /// Drains a deleted Machine's node, and removes both once the node is empty.
     pub(super) async fn retire(&self, machine: &Value) -> Result<()> {
         if self.workload.remove_node_once_drained(&node_name(machine)).await? {
             let patch = json!({"metadata": {"finalizers": null}});

@@ -22,7 +22,7 @@ impl Version {
         }
     }
 
-    /// Its control plane, [`Self::control_plane`], need not exist.
+    /// The Cluster. The control plane that it refers to, [`Self::control_plane`], need not exist.
     pub fn cluster(self) -> Value {
         let plane = self.reference(self.control_planes(), "KubeadmControlPlane", "demo-cp");
         object(self.clusters(), "Cluster", CLUSTER_NAME, json!({"controlPlaneRef": plane}))
@@ -62,7 +62,7 @@ impl Version {
         object(self.bootstrap_templates(), "KubeadmConfigTemplate", name, spec)
     }
 
-    /// It uses the two templates of its own name.
+    /// A MachineDeployment that uses the machine and bootstrap templates of the same name.
     pub fn deployment(self, name: &str, replicas: usize) -> Value {
         let labels = json!({CLUSTER_LABEL: CLUSTER_NAME, DEPLOYMENT_LABEL: name});
         let config = self.reference(self.bootstrap_templates(), "KubeadmConfigTemplate", name);

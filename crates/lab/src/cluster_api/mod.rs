@@ -28,7 +28,7 @@ pub const DEPLOYMENT_LABEL: &str = "cluster.x-k8s.io/deployment-name";
 pub const AUTOSCALER_MIN: &str = "cluster.x-k8s.io/cluster-api-autoscaler-node-group-min-size";
 pub const AUTOSCALER_MAX: &str = "cluster.x-k8s.io/cluster-api-autoscaler-node-group-max-size";
 
-/// Between passes while machines come or go. A change of an object starts one at once.
+/// The time between passes while machines come or go. A change of an object starts a pass at once.
 const BUSY_RESYNC: Duration = Duration::from_millis(250);
 const IDLE_RESYNC: Duration = Duration::from_secs(2);
 /// How many queued events one pass may answer.

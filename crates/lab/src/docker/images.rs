@@ -14,15 +14,15 @@ use super::sandbox::program;
 use crate::Assets;
 use crate::assets::cache_dir;
 
-/// Their images differ only in `/etc/os-release`.
+/// Two working streams, whose images differ only in `/etc/os-release`.
 pub const STREAMS: [&str; 2] = ["lab-1", "lab-2"];
 /// A stream whose nodes join and turn Ready, but lack [`HOST_FILE`].
 pub const FAULTY: &str = "lab-2-beta";
 /// What the service needs from its node, under `/etc`.
 pub const HOST_FILE: &str = "hello.conf";
-/// A stream whose machines say [`BROKEN_WORDS`] and exit.
+/// A stream whose machines print [`BROKEN_MESSAGE`] and exit.
 pub const BROKEN: &str = "broken";
-pub const BROKEN_WORDS: &str = "this image has no kubelet";
+pub const BROKEN_MESSAGE: &str = "this image has no kubelet";
 
 /// On every node, as the pause image and for workloads.
 pub(super) const BUSYBOX_IMAGE: &str = "images.invalid/pause:1";
@@ -111,7 +111,7 @@ fn build(programs: &[PathBuf]) -> Result<Vec<u8>> {
         }
         images.add(&image_of(stream), &[&node, &release.into_inner()?], json!(["/init"]));
     }
-    images.add(&image_of(BROKEN), &[&shell], json!(["/bin/echo", BROKEN_WORDS]));
+    images.add(&image_of(BROKEN), &[&shell], json!(["/bin/echo", BROKEN_MESSAGE]));
     images.finish()
 }
 

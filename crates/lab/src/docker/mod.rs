@@ -1,5 +1,5 @@
-//! Real kubelets in containers: a Docker engine of our own, node images and a control plane that
-//! they can join, all within a [`Sandbox`].
+//! Real kubelets in containers: a private Docker engine, node images and a control plane that they
+//! can join, all within a [`Sandbox`].
 
 mod images;
 mod sandbox;
@@ -13,7 +13,7 @@ use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 use tokio::process::Command;
 
-pub use self::images::{BROKEN, BROKEN_WORDS, FAULTY, HOST_FILE, STREAMS, image_of, os_of};
+pub use self::images::{BROKEN, BROKEN_MESSAGE, FAULTY, HOST_FILE, STREAMS, image_of, os_of};
 pub use self::sandbox::Sandbox;
 pub use self::service::{Caller, Calls, REPLICAS, SERVICE, deploy_lone_service, deploy_service};
 use crate::process::Server;
@@ -32,7 +32,7 @@ pub struct Engine {
 }
 
 impl Engine {
-    /// Starts it with the node images loaded.
+    /// Starts the engine and loads the node images.
     pub async fn start(sandbox: &Sandbox) -> Result<Self> {
         let dir = sandbox.dir().to_owned();
         let config = json!({
@@ -44,7 +44,7 @@ impl Engine {
             "bridge": "none",
         });
         fs::write(dir.join("daemon.json"), config.to_string())?;
-        // It finds containerd and runc by PATH, which a server does not inherit.
+        // dockerd finds containerd and runc by PATH, which a `Server` does not inherit.
         let path = format!("PATH={}", sandbox::search_path().to_string_lossy());
         let mut daemon = Server::spawn(
             &sandbox::program("env")?,

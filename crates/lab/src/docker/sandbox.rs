@@ -12,7 +12,8 @@ use anyhow::{Context, Result, ensure};
 use super::images;
 use crate::assets::locate;
 
-/// Set inside, to the directory that is removed afterwards.
+/// A variable that is set only inside the sandbox. It names the directory that is removed
+/// afterwards.
 const INSIDE: &str = "OSSTREAM_LAB_SANDBOX";
 const NAMESPACES: [&str; 6] =
     ["--net", "--mount", "--pid", "--fork", "--mount-proc", "--kill-child"];
@@ -25,7 +26,7 @@ const CGROUPS: &str = "/sys/fs/cgroup";
 /// The kernel frees a control group a moment after its last process has gone.
 const CGROUP_ATTEMPTS: usize = 20;
 
-/// Proof of running inside.
+/// Exists only inside the sandbox, so a function that takes one cannot run outside.
 pub struct Sandbox(PathBuf);
 
 impl Sandbox {
@@ -76,7 +77,7 @@ impl Sandbox {
         &self.0
     }
 
-    /// Also that of its containers' control group.
+    /// The name of the sandbox's directory, and of its containers' control group.
     pub(super) fn name(&self) -> String {
         self.0.file_name().unwrap_or_default().to_string_lossy().into()
     }
@@ -89,7 +90,7 @@ fn confined(inner: &Path) -> Result<Command> {
     Ok(command)
 }
 
-/// The one of cgroup v2, or each of v1.
+/// The single hierarchy of cgroup v2, or every hierarchy of v1.
 fn hierarchies() -> Vec<PathBuf> {
     let mut all: Vec<PathBuf> = vec![CGROUPS.into()];
     if !all[0].join("cgroup.procs").exists() {

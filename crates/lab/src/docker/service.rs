@@ -17,7 +17,7 @@ use crate::task::Task;
 use crate::{Api, Kind, eventually, kind};
 
 pub const SERVICE: &str = "hello";
-/// Its budget lets one be down. Each needs a node to itself, whose port it takes.
+/// The service's budget lets one replica be down. Each uses a host port, and so needs its own node.
 pub const REPLICAS: usize = 3;
 
 const PORT: u16 = 8080;
@@ -26,14 +26,14 @@ const BETWEEN_ROUNDS: Duration = Duration::from_millis(100);
 /// Only a replica that is gone takes this long, even on a loaded machine.
 const CALL_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// With [`REPLICAS`] replicas and a budget.
+/// Deploys the service with [`REPLICAS`] replicas and a budget.
 pub async fn deploy_service(api: &Api) -> Result<()> {
     deploy(api, REPLICAS).await?;
     api.apply(&manifest::budget(SERVICE, 1)).await?;
     api.wait_until_settled().await
 }
 
-/// With one replica and no budget.
+/// Deploys the service with one replica and no budget.
 pub async fn deploy_lone_service(api: &Api) -> Result<()> {
     deploy(api, 1).await?;
     api.wait_until_settled().await
@@ -132,7 +132,7 @@ impl Calls {
     }
 }
 
-/// Goes by the Service's endpoints, as kube-proxy would.
+/// Calls each ready endpoint of the Service once. Those are the pods that kube-proxy would use.
 async fn round(api: &Api) -> Result<Vec<Result<String>>> {
     let slices = api.list(ENDPOINTS, &format!("kubernetes.io/service-name={SERVICE}")).await?;
     let endpoints = slices.iter().flat_map(|slice| items(&slice["endpoints"]));

@@ -40,11 +40,11 @@ pub struct Deployment {
 
 #[derive(Clone, Debug, Default)]
 pub struct Faults {
-    /// Every pull fails with these words.
+    /// Every pull fails with this message.
     pub pull: Option<String>,
     /// A pull fails unless the file at this path holds this text.
     pub pull_needs: Option<(String, String)>,
-    /// Every change of kernel arguments fails, and repeats them.
+    /// Every change of kernel arguments fails, with an error that quotes them.
     pub arguments: bool,
     /// rpm-ostree stages without the lock that it is asked for.
     pub lock: bool,
@@ -88,22 +88,23 @@ struct State {
 
 /// Why a program fails.
 enum Failure {
-    /// The real one has no such command or option.
+    /// The real program has no such command or option.
     Misuse(String),
-    Said(String),
-    /// Its exit code is part of an answer on the standard output.
+    Error(String),
+    /// The program exits with an error code as part of a normal answer, which is on standard
+    /// output.
     Answered(&'static str),
 }
 
 type Answer = std::result::Result<String, Failure>;
 
-fn fail<T>(words: impl Into<String>) -> std::result::Result<T, Failure> {
-    Err(Failure::Said(words.into()))
+fn fail<T>(message: impl Into<String>) -> std::result::Result<T, Failure> {
+    Err(Failure::Error(message.into()))
 }
 
 impl From<std::io::Error> for Failure {
     fn from(error: std::io::Error) -> Self {
-        Self::Said(error.to_string())
+        Self::Error(error.to_string())
     }
 }
 
@@ -113,7 +114,8 @@ impl Machine {
         Self::under(&std::env::temp_dir(), tooling, image)
     }
 
-    /// For tests that make hundreds, and serve none: syncing to memory costs nothing.
+    /// A host in `/dev/shm`, where fsync is free, for tests that create hundreds and call no
+    /// [`Self::serve`].
     pub fn in_memory(tooling: Tooling, image: &str) -> Result<Self> {
         Self::under("/dev/shm".as_ref(), tooling, image).or_else(|_| Self::new(tooling, image))
     }
@@ -146,7 +148,7 @@ impl Machine {
         Ok(machine)
     }
 
-    /// Only root can give files away, so for anyone else `core` is the test's own user.
+    /// The UID and GID of `core`. Only root can chown, so for anyone else they are the test's own.
     pub fn core_user(&self) -> Result<(u32, u32)> {
         let own = self.dir.path().metadata()?;
         Ok(if own.uid() == 0 { (1000, 1000) } else { (own.uid(), own.gid()) })
@@ -180,8 +182,8 @@ impl Machine {
         Ok(write(&self.path(path), body)?)
     }
 
-    /// Runs a program by its name or path. `Err` holds what it said as it failed: on its standard
-    /// error if that starts with `error:`, and otherwise on its standard output.
+    /// Runs a program by its name or path. `Err` holds the output of a failure: standard error if
+    /// it starts with `error:`, and otherwise standard output.
     pub fn run(&self, program: &str, args: &[String]) -> std::result::Result<String, String> {
         let name = program.rsplit('/').next().unwrap_or_default();
         let args: Vec<&str> = args.iter().map(String::as_str).collect();
@@ -198,7 +200,7 @@ impl Machine {
             _ => Err(Failure::Misuse("no such program".into())),
         };
         answer.map_err(|failure| match failure {
-            Failure::Said(words) => format!("error: {words}\n"),
+            Failure::Error(words) => format!("error: {words}\n"),
             Failure::Answered(words) => words.into(),
             Failure::Misuse(words) => {
                 state.misuses.push(format!("{command}: {words}"));
@@ -246,7 +248,7 @@ impl Machine {
         self.state().booted.clone()
     }
 
-    /// With whether it is locked.
+    /// The staged deployment, and whether its finalization is locked.
     pub fn staged(&self) -> Option<(Deployment, bool)> {
         let state = self.state();
         state.staged.clone().map(|staged| (staged, state.is_locked))
@@ -260,7 +262,7 @@ impl Machine {
         self.state().is_kubelet_up
     }
 
-    /// Replaces the faults that it had.
+    /// Replaces all of the host's faults.
     pub fn set_faults(&self, faults: Faults) {
         self.state().faults = faults;
     }
@@ -319,7 +321,7 @@ impl State {
         Ok(String::new())
     }
 
-    /// What the next deployment is made from.
+    /// The deployment on which the next one is based.
     fn pending(&self) -> Deployment {
         self.staged.as_ref().unwrap_or(&self.booted).clone()
     }

@@ -50,7 +50,7 @@ impl Machine {
     }
 }
 
-/// Once for each version of the source, beside the test's own executable.
+/// Compiles the program once for each version of its source, beside the test's own executable.
 fn build() -> Result<PathBuf> {
     let mut hasher = DefaultHasher::new();
     PROGRAM.hash(&mut hasher);

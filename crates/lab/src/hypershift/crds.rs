@@ -15,13 +15,13 @@ const UPSTREAM_FILES: [&str; 2] =
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub enum Crds {
-    /// Our small ones, as with the `OSStreams` feature gate on.
+    /// The lab's own small CRDs, as with the `OSStreams` feature gate on.
     #[default]
     WithStreams,
     /// The same with the gate off: the API server prunes `osImageStream`.
     WithoutStreams,
-    /// HyperShift's own, with the gate on, from this directory. Machines keep our CRD, because
-    /// Cluster API's needs a conversion webhook.
+    /// HyperShift's own, with the gate on, from this directory. Machines keep the lab's CRD,
+    /// because Cluster API's needs a conversion webhook.
     Upstream(PathBuf),
 }
 

@@ -4,14 +4,14 @@ use anyhow::Result;
 use serde_json::{Value, json};
 
 use super::hosted_cluster::{INFRA_ID, MACHINES};
-use super::target::Target;
+use super::target::MachineSpec;
 use super::{Controller, Fault};
 use crate::api::status_code;
 use crate::kind;
 use crate::manifest::{self, RHEL_9, RHEL_10, merged};
 use crate::object::*;
 
-// Upstream keeps these facts in MachineSets and Secrets, which no client of ours reads.
+// HyperShift keeps these facts in MachineSets and Secrets, which osstream does not read.
 const HASH: &str = "lab.osstream.dev/hash";
 const TEMPLATE: &str = "lab.osstream.dev/template";
 const STREAM: &str = "lab.osstream.dev/stream";
@@ -25,11 +25,11 @@ pub(super) fn is_updating(machine: &Value) -> bool {
     annotation(machine, UPDATING).is_some()
 }
 
-pub(super) fn runs_config(machine: &Value, target: &Target) -> bool {
+pub(super) fn runs_config(machine: &Value, target: &MachineSpec) -> bool {
     annotation(machine, HASH) == Some(&target.hash)
 }
 
-pub(super) fn runs_template(machine: &Value, target: &Target) -> bool {
+pub(super) fn runs_template(machine: &Value, target: &MachineSpec) -> bool {
     annotation(machine, TEMPLATE) == Some(&target.template)
 }
 
@@ -37,7 +37,7 @@ impl Controller {
     pub(super) async fn make_machine(
         &mut self,
         pool: &Value,
-        target: &Target,
+        target: &MachineSpec,
         stream: &str,
     ) -> Result<()> {
         self.machines_made += 1;
@@ -73,7 +73,7 @@ impl Controller {
         self.management.patch_status(kind::MACHINE, &key(machine), &status).await.map(drop)
     }
 
-    /// Drains a deleted machine's node, and lets both go once it is empty.
+    /// Drains a deleted Machine's node, and removes both once the node is empty.
     pub(super) async fn retire(&self, pool: &Value, machine: &Value) -> Result<()> {
         if self.faults.get(name(pool)) == Some(&Fault::MachinesNeverGo) {
             return Ok(());
@@ -87,7 +87,7 @@ impl Controller {
     pub(super) async fn update_in_place(
         &self,
         machine: &Value,
-        target: &Target,
+        target: &MachineSpec,
         stream: &str,
     ) -> Result<()> {
         self.patch_machine(machine, json!({"annotations": {UPDATING: "true"}})).await?;

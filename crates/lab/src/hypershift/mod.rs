@@ -20,7 +20,8 @@ use crate::object::{POOL, annotation, key};
 use crate::task::{Task, report};
 use crate::{Api, ControlPlane, kind};
 
-/// Between passes while machines come or go. A change of a pool or machine starts one at once.
+/// The time between passes while machines come or go. A change of a pool or Machine starts a pass
+/// at once.
 const BUSY_RESYNC: Duration = Duration::from_millis(250);
 const IDLE_RESYNC: Duration = Duration::from_secs(1);
 /// How many queued events one pass may answer.
@@ -72,12 +73,12 @@ impl HyperShift {
         Ok(Self { _task: Task::spawn(run(management.clone(), controller.clone())), controller })
     }
 
-    /// Afflicts the pool of that name, which need not exist yet.
+    /// Injects a fault into the pool of that name, which need not exist yet.
     pub async fn fail(&self, pool: &str, fault: Fault) {
         self.controller.lock().await.faults.insert(pool.to_owned(), fault);
     }
 
-    pub async fn mend(&self, pool: &str) {
+    pub async fn clear_fault(&self, pool: &str) {
         self.controller.lock().await.faults.remove(pool);
     }
 }
@@ -109,7 +110,8 @@ async fn run(management: Api, controller: Arc<Mutex<Controller>>) {
 impl Controller {
     /// Takes one step for every pool, from uncached lists. True if more are needed.
     async fn pass(&mut self) -> Result<bool> {
-        // Pools first: a size must not be newer than the marks that say which Machines go.
+        // List pools before Machines. Otherwise a pass could see a smaller size but miss the
+        // `delete-machine` annotations written before it, and delete the wrong Machines.
         let pools = self.management.list(kind::NODE_POOL, "").await?;
         let machines = self.management.list(kind::MACHINE, "").await?;
         let mut busy = false;

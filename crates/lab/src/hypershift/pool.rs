@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::machine::{has_node, is_updating, runs_config, runs_template};
 use super::status::Report;
-use super::target::Target;
+use super::target::MachineSpec;
 use super::{Controller, Fault};
 use crate::kind;
 use crate::object::*;
@@ -20,7 +20,7 @@ impl Controller {
         let paused = is_paused(pool);
         if is_deleting(pool) {
             // Upstream hangs on a paused pool, too.
-            return if paused { Ok(false) } else { self.dismantle(pool, machines).await };
+            return if paused { Ok(false) } else { self.delete_pool(pool, machines).await };
         }
         if !items(&pool["metadata"]["finalizers"]).any(|finalizer| finalizer == FINALIZER) {
             self.set_finalizers(pool, &[FINALIZER]).await?;
@@ -30,7 +30,7 @@ impl Controller {
         let fault = self.faults.get(name(pool)).copied();
         let target = match fault {
             Some(fault @ Fault::InvalidMachineConfig) => Err(fault.message().to_owned()),
-            _ => Target::of(pool, &self.config_of(pool).await?, self.streams_gate),
+            _ => MachineSpec::of(pool, &self.config_of(pool).await?, self.streams_gate),
         };
         let desired = desired(pool, machines);
         let report = Report { pool, machines, desired, paused, fault, target: &target };
@@ -62,7 +62,7 @@ impl Controller {
         Ok(true)
     }
 
-    async fn dismantle(&self, pool: &Value, machines: &[&Value]) -> Result<bool> {
+    async fn delete_pool(&self, pool: &Value, machines: &[&Value]) -> Result<bool> {
         if machines.is_empty() {
             self.set_finalizers(pool, &[]).await?;
         }
@@ -119,7 +119,7 @@ fn resize<'a>(
     pool: &Value,
     machines: &[&'a Value],
     desired: usize,
-    target: &Target,
+    target: &MachineSpec,
 ) -> (usize, Vec<&'a Value>) {
     let mut live: Vec<_> = machines.iter().copied().filter(|m| !is_deleting(m)).collect();
     live.sort_by_key(|m| (annotation(m, DELETE_FIRST).is_none(), has_node(m), name(m)));
@@ -141,12 +141,13 @@ fn resize<'a>(
     (desired.saturating_sub(fresh.len()).min(room), stale)
 }
 
-/// The machines of an InPlace pool to work on now: those begun, then others up to its limit.
+/// The machines of an InPlace pool to update now: those already updating, then others up to
+/// `maxUnavailable`.
 fn next_in_place<'a>(
     pool: &Value,
     machines: &[&'a Value],
     desired: usize,
-    target: &Target,
+    target: &MachineSpec,
 ) -> Vec<&'a Value> {
     if !is_in_place(pool) {
         return Vec::new();

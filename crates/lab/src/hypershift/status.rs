@@ -1,11 +1,11 @@
-//! What a NodePool says of itself.
+//! A NodePool's status.
 
 use anyhow::Result;
 use serde_json::{Value, json};
 
 use super::machine::{has_node, runs_config, runs_template};
 use super::pool::is_in_place;
-use super::target::Target;
+use super::target::MachineSpec;
 use super::{Controller, Fault};
 use crate::kind;
 use crate::manifest::{RHEL_9, RHEL_10, merged};
@@ -17,7 +17,7 @@ pub(super) struct Report<'a> {
     pub desired: usize,
     pub paused: bool,
     pub fault: Option<Fault>,
-    pub target: &'a Result<Target, String>,
+    pub target: &'a Result<MachineSpec, String>,
 }
 
 impl Controller {
@@ -70,7 +70,7 @@ impl Report<'_> {
         !is_in_place(self.pool) && self.any_machine_lacks(runs_template)
     }
 
-    fn any_machine_lacks(&self, runs: fn(&Value, &Target) -> bool) -> bool {
+    fn any_machine_lacks(&self, runs: fn(&Value, &MachineSpec) -> bool) -> bool {
         let Ok(target) = self.target else { return false };
         self.machines.iter().any(|machine| !runs(machine, target))
     }

@@ -5,7 +5,7 @@ use serde_json::Value;
 use crate::object::{name, text};
 
 #[derive(Debug, PartialEq, Eq)]
-pub(super) struct Target {
+pub(super) struct MachineSpec {
     pub version: String,
     pub stream: String,
     /// A change of this or of `template` starts a rollout.
@@ -14,7 +14,7 @@ pub(super) struct Target {
     pub template: String,
 }
 
-impl Target {
+impl MachineSpec {
     /// `config` is the text of the pool's ConfigMaps. Fails with the message for
     /// `ValidMachineConfig`.
     pub fn of(pool: &Value, config: &str, streams_gate: bool) -> Result<Self, String> {
@@ -61,12 +61,12 @@ mod tests {
     use super::*;
     use crate::manifest::{merged, node_pool, release_image};
 
-    fn still_on_9(pin: Option<&str>) -> Target {
+    fn still_on_9(pin: Option<&str>) -> MachineSpec {
         let patch = json!({
             "spec": {"osImageStream": pin.map(|name| json!({"name": name}))},
             "status": {"osImageStream": {"name": "rhel-9"}},
         });
-        Target::of(&merged(node_pool("old", 1), patch), "", true).unwrap()
+        MachineSpec::of(&merged(node_pool("old", 1), patch), "", true).unwrap()
     }
 
     #[test]
@@ -83,8 +83,8 @@ mod tests {
             let spec = json!({"osImageStream": {"name": "rhel-10"}, "release": release});
             merged(node_pool("old", 1), json!({"spec": spec}))
         };
-        assert!(Target::of(&pool("5.0.0"), "", true).is_ok());
-        assert!(Target::of(&pool("4.22.1"), "", true).is_err());
-        assert!(Target::of(&pool("5.0.0"), "defaultRuntime: runc", true).is_err());
+        assert!(MachineSpec::of(&pool("5.0.0"), "", true).is_ok());
+        assert!(MachineSpec::of(&pool("4.22.1"), "", true).is_err());
+        assert!(MachineSpec::of(&pool("5.0.0"), "defaultRuntime: runc", true).is_err());
     }
 }

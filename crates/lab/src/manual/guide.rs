@@ -1,4 +1,4 @@
-//! Plays a guide from its own text, in a shell whose only cluster is the lab's.
+//! Runs the commands of a guide in the docs, in a shell whose only cluster is the lab's.
 
 use std::collections::BTreeSet;
 use std::ffi::OsString;
@@ -13,7 +13,7 @@ use tokio::process::Command;
 use super::{Page, Shown};
 use crate::{Assets, ControlPlane, PATIENCE};
 
-/// A policy, since `--soak` would also move the pool in stages.
+/// The soak is set by a policy file, because `--soak` would also move the pool in stages.
 const SHORT_SOAK: (&str, &str) = ("short-soak.yaml", "soak: 1s\n");
 
 pub struct Guide {
@@ -24,8 +24,8 @@ pub struct Guide {
 }
 
 impl Guide {
-    /// The guide of this name, to be played with this binary. The reader has a directory of their
-    /// own, which is also their home and all of their `PATH`.
+    /// Opens the guide of this name, to be run with this binary. Its commands get a new directory,
+    /// which is also `HOME` and all of `PATH`.
     pub fn open(name: &str, osstream: &str, plane: &ControlPlane) -> Result<Self> {
         let (directory, kubectl) = (plane.dir().join(name), Assets::find()?.program("kubectl")?);
         fs::create_dir(&directory)?;
@@ -62,7 +62,7 @@ impl Guide {
         let commands: Vec<_> = self.commands.iter().filter(|c| c.section == section).collect();
         ensure!(!commands.is_empty(), "the guide has no command under {section:?}");
         for command in commands {
-            // The reader says yes to every question, soaks briefly, and sees both streams.
+            // Answer yes to every question, soak briefly, and merge standard error into the output.
             let migrate = format!("osstream migrate --yes --policy {} ", SHORT_SOAK.0);
             let script = (command.script.replace("osstream migrate ", &migrate))
                 .replace("osstream drain ", "osstream drain --yes ");

@@ -1,4 +1,4 @@
-//! The project's Markdown files, read so that tests can hold them to the product.
+//! Parses the project's Markdown files, so that tests can check them against the product.
 
 mod guide;
 mod output;
@@ -74,7 +74,7 @@ pub fn require_current(path: &str, body: &str) -> Result<()> {
     Ok(())
 }
 
-/// Prose as one cell of a table, with nothing in it taken for markup but its code spans.
+/// Escapes prose for one cell of a Markdown table. Only its code spans remain markup.
 pub fn cell(prose: &str) -> String {
     let line = prose.split_whitespace().collect::<Vec<_>>().join(" ");
     let parts = line.split('`').enumerate().map(|(at, part)| match at % 2 {
@@ -130,7 +130,7 @@ impl Page {
         self.blocks.iter().flat_map(shell::commands).collect()
     }
 
-    /// As GitHub makes them from the headings.
+    /// The anchors that GitHub makes from the headings.
     pub fn anchors(&self) -> Vec<String> {
         let slug = |heading: &String| {
             let slug = heading.to_lowercase().replace(' ', "-");

@@ -4,14 +4,14 @@ use anyhow::{Result, ensure};
 
 use super::{Block, output};
 
-/// Stands for every variable. It will do as an image or a name, and no such host can exist.
+/// Replaces every shell variable. It is valid as an image or a name, and no such host can exist.
 const SAMPLE: &str = "registry.invalid/sample:1";
 
 /// One command, as a reader would paste it.
 pub struct Shown {
     pub section: String,
     pub script: String,
-    /// What the page says that it prints, where it says so.
+    /// The output that the page shows for the command, if any.
     pub output: Option<String>,
 }
 

@@ -1,4 +1,5 @@
-//! Stands between a client and the registry, to record, delay and spoil their exchanges.
+//! A proxy between a client and the registry, which records and delays exchanges and injects
+//! faults.
 
 use std::io;
 use std::sync::{Arc, Mutex};
@@ -16,7 +17,7 @@ use super::server::{Body, body, lock, serve};
 use crate::pki::Identity;
 use crate::task::Task;
 
-/// Often enough that a client never sees silence.
+/// The pause between bytes of `Fault::Drip`, short enough never to trip a read timeout.
 const DRIP: Duration = Duration::from_millis(20);
 
 #[derive(Clone, Debug)]
@@ -36,7 +37,7 @@ pub enum Fault {
     Oversize,
     /// Redirects to the same path under this `scheme://host:port`.
     Redirect(String),
-    /// Replaces the first of these in the path by the second.
+    /// In the request's path, replaces the first string by the second.
     Rewrite(&'static str, &'static str),
     /// Refuses, with this `WWW-Authenticate` header.
     Challenge(String),
@@ -60,7 +61,7 @@ pub struct Front {
 
 struct Shared {
     upstream: Arc<Upstream>,
-    /// Logs in by itself, whatever the client sent.
+    /// Whether the proxy adds valid credentials, whatever the client sent.
     open: bool,
     state: Mutex<State>,
 }
@@ -68,7 +69,7 @@ struct Shared {
 #[derive(Default)]
 struct State {
     delay: Duration,
-    /// A part of the path, the fault, and how many more times it strikes.
+    /// A part of the path, the fault, and how many more times to inject it.
     faults: Vec<(String, Fault, usize)>,
     log: Vec<Arc<Mutex<Exchange>>>,
 }
@@ -93,7 +94,7 @@ impl Front {
         &self.host
     }
 
-    /// Spoils every request whose path contains `part`, until [`Self::heal`].
+    /// Injects the fault into every request whose path contains `part`, until [`Self::heal`].
     pub fn inject(&self, part: &str, fault: Fault) {
         self.inject_times(part, fault, usize::MAX);
     }

@@ -16,7 +16,7 @@ pub struct Image {
 
 #[derive(Clone, Debug, Default)]
 pub struct Layer {
-    /// With their modes.
+    /// Each file's path, content and mode.
     files: Vec<(String, Vec<u8>, u32)>,
     compression: Compression,
 }
@@ -139,7 +139,7 @@ impl Image {
 
 impl Layer {
     pub const IMAGE_REFERENCES: &str = "release-manifests/image-references";
-    /// What every release here says that it has.
+    /// The Kubernetes version that every test release declares.
     pub const KUBERNETES: &str = "1.36.2";
 
     /// The top layer of a release, with these tags and images.

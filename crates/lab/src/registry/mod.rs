@@ -63,14 +63,14 @@ pub enum Auth {
 pub struct Registry {
     server: Mutex<Option<Server>>,
     upstream: Arc<Upstream>,
-    /// What references name: the registry itself, or its front.
+    /// The host in image references: the registry itself, or its front.
     host: String,
     ca_pem: String,
     identity: Identity,
     _dir: TempDir,
 }
 
-/// The way to the registry itself, for pushes and fronts.
+/// A direct connection to the registry, for pushes and fronts.
 struct Upstream {
     host: String,
     http: reqwest::Client,
@@ -124,7 +124,7 @@ fn unpack_debian_package(destination: &Path) -> Result<()> {
     Ok(fs::rename(dir.path().join("root/usr/bin").join(PROGRAM), destination)?)
 }
 
-/// `USER:PASSWORD` as it travels.
+/// `USER:PASSWORD` in Base64, as basic authentication sends it.
 pub fn login() -> String {
     STANDARD.encode(format!("{USER}:{PASSWORD}"))
 }
@@ -203,8 +203,8 @@ impl Registry {
         Ok((Front::start(self.upstream.clone(), &own, true).await?, own.certificate))
     }
 
-    /// What the token service tells clients from now on. The tokens themselves last longer, so
-    /// that a slow machine does not fail a test.
+    /// Sets the lifetime that the token service announces from now on. The tokens really last
+    /// longer, so that a slow machine does not fail a test.
     pub fn announce_token_lifetime(&self, seconds: i64) {
         self.upstream.tokens.iter().for_each(|tokens| tokens.announce_lifetime(seconds));
     }

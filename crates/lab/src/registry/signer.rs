@@ -57,7 +57,7 @@ impl Signer {
         self.run_on(registry, pinned, &["sign", "--new-bundle-format=false"]).await
     }
 
-    /// Attaches a signed statement about the image that is no signature of it.
+    /// Attaches an attestation: a signed statement about the image, which is not a signature of it.
     pub async fn attest(&self, registry: &Registry, pinned: &str) -> Result<()> {
         fs::write(self.dir.path().join("scan.json"), r#"{"verdict": "unsafe"}"#)?;
         let attest = ["attest", "--predicate=scan.json", "--type=https://example.com/scan"];

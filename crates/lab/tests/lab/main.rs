@@ -1,4 +1,4 @@
-//! The lab judges the product, so it is tested itself.
+//! Tests of the lab itself, since the product's tests rely on it.
 
 mod control_plane;
 mod stand_ins;

@@ -31,8 +31,8 @@ async fn the_recorder_tells_evictions_within_a_budget_from_deletions_beyond_it()
     api.delete(kind::POD, &replacement).await?;
     assert_eq!(recorder.recording().await?.moved_twice, [replacement]);
 
-    let allergy = json!({"metadata": {"annotations": {UNREADY: "CoreOS 9."}}});
-    api.patch(kind::POD, &pods[2], &allergy).await?;
+    let unready_on_9 = json!({"metadata": {"annotations": {UNREADY: "CoreOS 9."}}});
+    api.patch(kind::POD, &pods[2], &unready_on_9).await?;
     api.wait_for(kind::POD, &pods[2], |pod| !is_ready(pod)).await?;
     Ok(())
 }
@@ -76,7 +76,7 @@ async fn pools_scale_roll_fail_and_go() -> Result<()> {
     api.create(&node_pool("new", 1)).await?;
     let invalid = |pool: &_| condition(pool, "ValidPlatformImage")["status"] == "False";
     api.wait_for(kind::NODE_POOL, "clusters/new", invalid).await?;
-    lab.hypershift.mend("new").await;
+    lab.hypershift.clear_fault("new").await;
     lab.wait_for_pool("new").await?;
 
     api.delete(kind::NODE_POOL, "clusters/old").await?;

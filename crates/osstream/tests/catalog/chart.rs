@@ -1,4 +1,5 @@
-//! The Helm chart, with the real helm: it equals `osstream install`, and lives on an API server.
+//! The Helm chart, with the real helm: it renders what `osstream install` prints, and installs,
+//! upgrades and uninstalls on a real API server.
 
 mod generate;
 
@@ -17,7 +18,8 @@ use crate::monitoring;
 
 const KEEP: &str = "helm.sh/resource-policy";
 const UPDATE: &str = "OSSTREAM_UPDATE";
-/// Of the 1 MiB that a Secret may hold, so that growth is noticed well before it breaks an upgrade.
+/// Half of the 1 MiB that a Secret may hold, so that growth is noticed well before it breaks an
+/// upgrade.
 const LARGEST_RELEASE: usize = 512 << 10;
 
 pub fn deploy() -> PathBuf {
@@ -109,7 +111,8 @@ async fn every_option_of_install_is_a_value() -> Result<()> {
     let help = manifests(&["--help"]).await?;
     let own = help.split("Where the cluster comes from").next().unwrap();
     let options = own.lines().filter_map(|line| line.strip_prefix("      --")?.split(' ').next());
-    // `helm uninstall` stands for the one, and the other is among the options of every command.
+    // `--uninstall` has no value, since `helm uninstall` replaces it. `--namespace` is a global
+    // option, so it is added here.
     let options = options.filter(|option| *option != "uninstall").chain(["namespace"]);
     let mut values = every_value();
     values["crdsOnly"] = true.into();
@@ -190,8 +193,8 @@ async fn a_release_is_installed_upgraded_and_removed_with_nothing_lost() -> Resu
         helm(&format!("{words} --namespace {NAMESPACE}"), values, Some(&kubeconfig)).await
     };
     let own = |name: &str| format!("{NAMESPACE}/{name}");
-    api.apply(&foreign_crd(SERVICE_MONITOR, "ServiceMonitor", "Namespaced")).await?;
-    api.apply(&foreign_crd(RULE, "PrometheusRule", "Namespaced")).await?;
+    api.apply(&open_crd(SERVICE_MONITOR, "ServiceMonitor", "Namespaced")).await?;
+    api.apply(&open_crd(RULE, "PrometheusRule", "Namespaced")).await?;
 
     let notes = release("install osstream chart --create-namespace", None).await?;
     assert!(notes.contains(&format!("The operator runs in {NAMESPACE}")), "{notes}");
@@ -229,11 +232,12 @@ async fn a_release_is_installed_upgraded_and_removed_with_nothing_lost() -> Resu
     assert_eq!(api.find(kind::DAEMON_SET, "osstream-agent/osstream-agent").await?, None);
     release("uninstall osstream", None).await?;
     assert_eq!(api.find(kind::DEPLOYMENT, &own(OPERATOR)).await?, None);
-    let guards = cluster.kubectl(&["get", "validatingadmissionpolicybindings", "-oname"]).await?;
-    assert_eq!(guards.matches("/osstream-migration-").count(), 2, "{guards}");
+    let bindings = cluster.kubectl(&["get", "validatingadmissionpolicybindings", "-oname"]).await?;
+    assert_eq!(bindings.matches("/osstream-migration-").count(), 2, "{bindings}");
     assert_eq!(kept().await?, before);
 
-    // It takes back what it left, and also what `install` has made.
+    // A new release adopts the objects that the uninstall kept, and those that `osstream install`
+    // made.
     fs::write(cluster.plane.dir().join("plain.yaml"), manifests(&["-n", NAMESPACE]).await?)?;
     cluster
         .kubectl(&["apply", "-f", &cluster.plane.dir().join("plain.yaml").to_string_lossy()])

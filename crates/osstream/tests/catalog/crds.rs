@@ -1,4 +1,4 @@
-//! What the CRDs and our types do with real objects.
+//! Real clusters' objects must survive osstream's CRDs and Rust types.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -34,12 +34,12 @@ fn without_nulls(value: &Value) -> Value {
 fn content(object: &Value) -> Value {
     let metadata = &object["metadata"];
     let parts = ["apiVersion", "kind", "status"].map(|key| &object[key]);
-    // Some dumps leave the spec out, and our type writes that as an empty one.
+    // Some dumps leave the spec out, and the Rust type writes that as an empty one.
     let spec = object.get("spec").cloned().unwrap_or(json!({}));
     without_nulls(&json!([parts, spec, metadata["labels"], metadata["annotations"]]))
 }
 
-fn through_our_type(object: &Value) -> Result<Value> {
+fn through_rust_type(object: &Value) -> Result<Value> {
     Ok(match object["kind"] == "MachineConfig" {
         true => json!(serde_json::from_value::<MachineConfig>(object.clone())?),
         false => json!(serde_json::from_value::<MachineConfigPool>(object.clone())?),
@@ -64,8 +64,8 @@ async fn every_real_machine_config_and_pool_round_trips() -> Result<()> {
                 _ => continue,
             };
             let title = format!("{} in {file:?}", name(real));
-            let mut typed = through_our_type(real).with_context(|| title.clone())?;
-            assert_eq!(content(&typed), content(real), "{title}, through our type");
+            let mut typed = through_rust_type(real).with_context(|| title.clone())?;
+            assert_eq!(content(&typed), content(real), "{title}, through the Rust type");
 
             typed["metadata"]["resourceVersion"].take();
             let stored = cluster.api.create(&typed).await.with_context(|| title.clone())?;
@@ -83,6 +83,6 @@ async fn every_real_machine_config_and_pool_round_trips() -> Result<()> {
 fn a_machine_config_without_a_spec_can_be_read() -> Result<()> {
     let mut bare = object(UPSTREAM, "MachineConfig", "bare", Value::Null);
     bare.as_object_mut().unwrap().remove("spec");
-    assert_eq!(through_our_type(&bare)?["spec"], json!({}));
+    assert_eq!(through_rust_type(&bare)?["spec"], json!({}));
     Ok(())
 }

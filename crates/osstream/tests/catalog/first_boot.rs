@@ -89,7 +89,7 @@ fn free_address() -> Result<String> {
     Ok(TcpListener::bind("127.0.0.1:0")?.local_addr()?.to_string())
 }
 
-/// Its private half was thrown away.
+/// The private key was discarded.
 const PUBLIC_KEY: &str = "-----BEGIN PUBLIC KEY-----
 MFkwEwYHKoZIzj0CAQYIKoZIzj0DAQcDQgAERfnN9DmeV5qeUlfBqcZE2/5YZHX/
 IeP+hn8R0hZI1aar2RpymHkbnacHdp04m3CuC3ZTVeqM50YFpDsc4raLAA==

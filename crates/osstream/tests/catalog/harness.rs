@@ -53,8 +53,8 @@ pub fn object(api_version: &str, kind: &str, key: &str, spec: Value) -> Value {
     json!({"apiVersion": api_version, "kind": kind, "metadata": metadata, "spec": spec})
 }
 
-/// A CRD that stores anything, for a kind of someone else's.
-pub fn foreign_crd(kind: Kind, name: &str, scope: &str) -> Value {
+/// A CRD that stores anything, for a kind of another project.
+pub fn open_crd(kind: Kind, name: &str, scope: &str) -> Value {
     let (group, version) = kind.api_version.split_once('/').unwrap();
     let schema = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
     let spec = json!({
@@ -133,7 +133,7 @@ impl Cluster {
         Ok(json!({"pullSecret": {"name": "pull"}, "trustedCA": {"name": "ca"}}))
     }
 
-    /// Waits for a condition with this reason that answers the object's present spec.
+    /// Waits for a condition with this reason, observed at the object's current generation.
     pub async fn wait(&self, kind: Kind, key: &str, type_: &str, reason: &str) -> Result<Value> {
         let reached = |object: &Value| {
             let (found, generation) = (condition(object, type_), &object["metadata"]["generation"]);

@@ -16,8 +16,8 @@ async fn each_hosted_cluster_gets_a_catalog_with_its_own_credentials() -> Result
     let old = registry.push_release("4.22.0", &["rhel-9", "rhel-10"], &["amd64"]).await?;
     let new = registry.push_release("5.0.0", &["rhel-9", "rhel-10"], &["amd64"]).await?;
     let controller_config = Kind::new(UPSTREAM, "controllerconfigs");
-    api.apply(&foreign_crd(controller_config, "ControllerConfig", "Cluster")).await?;
-    api.apply(&foreign_crd(kind::HOSTED_CLUSTER, "HostedCluster", "Namespaced")).await?;
+    api.apply(&open_crd(controller_config, "ControllerConfig", "Cluster")).await?;
+    api.apply(&open_crd(kind::HOSTED_CLUSTER, "HostedCluster", "Namespaced")).await?;
     for name in ["red", "blue"] {
         api.apply(&namespace(name)).await?;
     }
@@ -82,7 +82,7 @@ async fn each_hosted_cluster_gets_a_catalog_with_its_own_credentials() -> Result
     );
     api.delete(kind::CONFIG_MAP, "blue/ca").await?;
 
-    // Nor does it get, without credentials, what was just read with red's.
+    // Without credentials, that namespace also gets nothing from what was cached with red's.
     cluster.put_config_map("blue", "ca", json!({"ca.crt": registry.ca_pem()})).await?;
     let denied = cluster.wait(STREAM_CATALOG, "blue/copy", "Degraded", "AccessDenied").await?;
     assert_eq!(streams(&denied), []);

@@ -22,7 +22,8 @@ async fn one_replica_leads_and_hands_over() -> Result<()> {
     let pod = deployment["spec"]["template"]["spec"].clone();
     let pod = api.create(&object("v1", "Pod", &key, pod)).await?;
 
-    // It has somewhere to go while the only worker is drained.
+    // The operator's pod tolerates the control plane, so it can run while the only worker is
+    // drained.
     for role in ["control-plane", "master"].map(|role| format!("node-role.kubernetes.io/{role}")) {
         let toleration = json!({"key": role, "operator": "Exists", "effect": "NoSchedule"});
         assert!(pod["spec"]["tolerations"].as_array().unwrap().contains(&toleration), "{role}");
@@ -52,13 +53,13 @@ async fn one_replica_leads_and_hands_over() -> Result<()> {
     assert_ne!(holder().await?, before);
     second.wait_for("/metrics", "osstream_leader 1").await?;
 
-    // One that finds its Lease taken stops at once.
+    // A leader that finds its Lease taken stops at once.
     let taken = json!({"spec": {"holderIdentity": "other", "leaseDurationSeconds": 1}});
     api.patch(kind::LEASE, &key, &taken).await?;
     assert_eq!(second.exit().await?.code(), Some(1));
     assert!(second.log().contains("other holds Lease"), "{}", second.log());
 
-    // So does one that cannot renew.
+    // So does a leader that cannot renew its Lease.
     let mut third = cluster.start_operator(&[]).await?;
     third.wait_for("/metrics", "osstream_leader 1").await?;
     api.delete(ROLE_BINDING, &key).await?;
@@ -116,7 +117,7 @@ async fn controllers_stay_off_by_the_gate_or_beside_the_real_operator() -> Resul
     let operator = cluster.start_operator(&[]).await?;
     let published = cluster.wait_for_streams(&[("mine", &old)]).await?;
 
-    // The Machine Config Operator arrives while ours runs.
+    // The Machine Config Operator is installed while osstream's operator runs.
     let home = "openshift-machine-config-operator";
     api.apply(&namespace(home)).await?;
     let mut real = osstream_lab::manifest::deployment("machine-config-operator", 1);

@@ -42,7 +42,7 @@ async fn each_alert_fires_when_it_should() -> Result<()> {
     Ok(())
 }
 
-/// It leaves a BootcStream, a pool and a Migration behind.
+/// Leaves a BootcStream, a pool and a Migration in the cluster.
 pub async fn names_only_what_the_operator_exports(
     cluster: &Cluster,
     rules: &Value,
@@ -57,7 +57,7 @@ pub async fn names_only_what_the_operator_exports(
     }
     let catalog = json!({"defaultStream": "good"});
     api.apply(&object(UPSTREAM, "OSImageStream", "cluster", catalog)).await?;
-    // Its namespace is not one whose Migrations the operator may run.
+    // The operator may not run Migrations of this namespace.
     let spec = json!({"pools": ["worker"], "to": "good", "serviceAccountName": "mover"});
     api.apply(&object(OWN, "Migration", "default/refused", spec)).await?;
     api.create(&manifest::node("first", "", RHEL_9)).await?;
@@ -144,7 +144,7 @@ fn exported(scrape: &str) -> Exported {
     all
 }
 
-/// Fails if a query, or the words that go with it, name what is not exported.
+/// Fails if a query, or its description, names a metric or label that is not exported.
 fn check(query: &str, words: &str, exported: &Exported) -> Result<()> {
     let lists = matches(r"\b(?:by|on) \(([^)]*)\)", query);
     let grouped = Vec::from_iter(lists.iter().flat_map(|list| list.0.split(',').map(str::trim)));
@@ -152,7 +152,7 @@ fn check(query: &str, words: &str, exported: &Exported) -> Result<()> {
         ensure!(grouped.contains(&label), "its result has no label {label}");
     }
     let selectors = selectors(query);
-    ensure!(!selectors.is_empty(), "it names no metric of ours");
+    ensure!(!selectors.is_empty(), "it names no metric of osstream");
     for (metric, matchers) in selectors {
         let labels = exported.get(metric).with_context(|| format!("there is no {metric}"))?;
         let values = |label| labels.get(label).with_context(|| format!("{metric} has no {label}"));

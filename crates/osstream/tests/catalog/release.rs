@@ -37,7 +37,7 @@ async fn a_release_becomes_the_catalog_and_outlasts_its_registry() -> Result<()>
     let operator = cluster.start_operator(&[]).await?;
     cluster.wait(CLUSTER_CATALOG, "cluster", "Ready", "NoStreams").await?;
 
-    // The stream that should be the default is missed. The other must not take its place.
+    // The default stream's image cannot be read. The other stream must not become the default.
     front.inject(digest(&first.streams["rhel-10"].0), Fault::Status(503));
     set_spec(&cluster, json!({"releaseImage": first.tagged, "registry": access})).await?;
     let partial =
@@ -90,7 +90,7 @@ async fn a_release_becomes_the_catalog_and_outlasts_its_registry() -> Result<()>
     }
     cluster.finish(operator).await?;
 
-    // So it does with a wrong password, and mending the Secret is all it takes.
+    // The catalog also stays with a wrong password, and fixing the Secret is enough to recover.
     let operator = cluster.start_operator(&[]).await?;
     let wrong = json!({"auths": {registry.host(): {"username": "puller", "password": "wrong"}}});
     cluster.put_pull_secret(NAMESPACE, &wrong.to_string()).await?;
@@ -119,9 +119,9 @@ async fn sources_combine_and_policies_guard_the_result() -> Result<()> {
     let registry = Registry::start(Auth::Basic).await?;
     let access = cluster.access(NAMESPACE, &registry).await?;
 
-    // The images go by a name that only a mirror rule of the cluster leads to.
+    // The images' names resolve only through a mirror rule of the cluster.
     let mirror_set = osstream_lab::Kind::new("config.openshift.io/v1", "imagedigestmirrorsets");
-    api.apply(&foreign_crd(mirror_set, "ImageDigestMirrorSet", "Cluster")).await?;
+    api.apply(&open_crd(mirror_set, "ImageDigestMirrorSet", "Cluster")).await?;
     let rule = json!({
         "source": "upstream.invalid/os", "mirrors": [format!("{}/os", registry.host())],
         "mirrorSourcePolicy": "NeverContactSource",

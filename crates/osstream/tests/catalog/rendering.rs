@@ -1,4 +1,4 @@
-//! The render controller: one story on one cluster.
+//! The render controller, in one scenario on one cluster.
 
 use anyhow::{Result, ensure};
 use osstream_lab::object::{annotation, condition, items, name, text};
@@ -154,7 +154,7 @@ async fn pools_are_rendered_and_a_bad_config_changes_only_a_condition() -> Resul
     let settled = |p: &Value| p["status"]["configuration"]["name"] == name(&on_runc);
     api.wait_for(POOL, "worker", settled).await?;
 
-    // An operator that finds all in order writes nothing. The one before it lets every other
+    // An operator that finds everything up to date writes nothing. A first run lets every other
     // controller catch up.
     cluster.finish(operator).await?;
     writes_of_one_pass(&cluster).await?;
@@ -176,7 +176,8 @@ async fn pools_are_rendered_and_a_bad_config_changes_only_a_condition() -> Resul
     // The label is remembered, so the registry may now go away.
     front.inject("/me/own/", Fault::Status(503));
 
-    // A wrong setting leaves what was generated, and a deleted one takes it along.
+    // An invalid ContainerRuntimeConfig keeps the MachineConfig generated from it, and deleting it
+    // deletes that too.
     let loud = json!({"spec": {"containerRuntimeConfig": {"logLevel": "loud"}}});
     api.patch(RUNTIME_CONFIG, "old", &loud).await?;
     degraded(&cluster, "worker", "InvalidContainerRuntimeConfig", &custom).await?;

@@ -1,7 +1,8 @@
-//! OpenShift's own test suites for its kinds, run against our CRDs.
+//! OpenShift's own test suites for its kinds, run against osstream's CRDs.
 //!
-//! Our messages are our own, so an expected message cannot be matched. Each case is therefore also
-//! run against OpenShift's CRD, under another group, and both must refuse the same fields.
+//! osstream words its messages differently, so an expected message cannot be matched. Each case is
+//! therefore also run against OpenShift's CRD, under another group, and both must refuse the same
+//! fields.
 
 use std::collections::BTreeSet;
 use std::fs;

@@ -14,14 +14,14 @@ const BOTH: &[&str] = &["rhel-9", "rhel-10"];
 const HOSTED_CATALOG: Kind = Kind::new("osstream.dev/v1alpha1", "streamcatalogs");
 
 /// A folder of the user's files, with the CA and pull secret of a registry.
-struct Desk(TempDir);
+struct WorkDir(TempDir);
 
-impl Desk {
+impl WorkDir {
     fn of(registry: &Registry) -> Self {
-        let desk = Self(tempfile::tempdir().unwrap());
-        desk.file("ca.crt", registry.ca_pem());
-        desk.file("auth.json", registry.docker_config());
-        desk
+        let work_dir = Self(tempfile::tempdir().unwrap());
+        work_dir.file("ca.crt", registry.ca_pem());
+        work_dir.file("auth.json", registry.docker_config());
+        work_dir
     }
 
     fn path(&self, name: &str) -> String {
@@ -62,27 +62,29 @@ fn config_map(name: &str, data: Value) -> Value {
 #[tokio::test(flavor = "multi_thread")]
 async fn a_release_gives_a_catalog_and_boot_images() -> Result<()> {
     let (registry, front) = Registry::start_with_front(Auth::Basic).await?;
-    let (desk, release) = (Desk::of(&registry), registry.push_release("5.0.0", BOTH, &[]).await?);
+    let (work_dir, release) =
+        (WorkDir::of(&registry), registry.push_release("5.0.0", BOTH, &[]).await?);
     let source = ["--release", &release.tagged];
 
-    let printed = desk.run("streams -o json", &source).exits(0).json();
+    let printed = work_dir.run("streams -o json", &source).exits(0).json();
     assert_eq!(printed["kind"], "OSImageStream");
     assert_eq!(printed["status"], status_of(&release, "rhel-10"));
-    let saved = desk.file("catalog.yaml", desk.run("streams -o yaml", &source).exits(0).stdout);
+    let saved =
+        work_dir.file("catalog.yaml", work_dir.run("streams -o yaml", &source).exits(0).stdout);
     assert_eq!(run("streams -o json -f", &[&saved]).exits(0).json(), printed);
     let table = run("streams -f", &[&saved]).exits(0).stdout;
     let row: Vec<_> = table.lines().nth(1).unwrap().split_whitespace().collect();
     assert_eq!(row, ["rhel-10", "yes", "yes", &release.streams["rhel-10"].0]);
 
     let ask = "boot-image --stream rhel-10 --arch amd64 --platform AWS --region";
-    assert_eq!(desk.run(&format!("{ask} us-east-1"), &source).exits(0).stdout, "ami-rhel-10\n");
-    let absent = desk.run(&format!("{ask} mars-1"), &source).exits(2);
+    assert_eq!(work_dir.run(&format!("{ask} us-east-1"), &source).exits(0).stdout, "ami-rhel-10\n");
+    let absent = work_dir.run(&format!("{ask} mars-1"), &source).exits(2);
     assert!(absent.stdout.is_empty() && absent.stderr.contains("have one: us-east-1"));
 
     // A partial answer is printed, but is no success.
     let (_, digest) = release.streams["rhel-9"].1.split_once('@').unwrap();
     front.inject(digest, Fault::Status(404));
-    let partial = desk.run("streams", &source).exits(1);
+    let partial = work_dir.run("streams", &source).exits(1);
     assert!(partial.stdout.contains("rhel-10") && !partial.stdout.contains("rhel-9"));
     assert!(partial.stderr.contains("rhel-9 is left out"), "{}", partial.stderr);
     Ok(())
@@ -91,9 +93,10 @@ async fn a_release_gives_a_catalog_and_boot_images() -> Result<()> {
 #[tokio::test(flavor = "multi_thread")]
 async fn each_failure_names_the_file_or_option_at_fault() -> Result<()> {
     let registry = Registry::start(Auth::Basic).await?;
-    let (desk, release) = (Desk::of(&registry), registry.push_release("5.0.0", BOTH, &[]).await?);
-    let (ca, auth) = (desk.path("ca.crt"), desk.path("auth.json"));
-    let (empty, damaged) = (desk.file("empty.json", "{}"), desk.file("damaged", PASSWORD));
+    let (work_dir, release) =
+        (WorkDir::of(&registry), registry.push_release("5.0.0", BOTH, &[]).await?);
+    let (ca, auth) = (work_dir.path("ca.crt"), work_dir.path("auth.json"));
+    let (empty, damaged) = (work_dir.file("empty.json", "{}"), work_dir.file("damaged", PASSWORD));
     for (options, expected) in [
         (&["--authfile", &auth][..], "--ca-file"),
         (&["--ca-file", &ca, "--authfile", &empty], "--authfile"),
@@ -112,7 +115,7 @@ async fn each_failure_names_the_file_or_option_at_fault() -> Result<()> {
 async fn an_image_stream_and_the_legacy_pair_are_found_through_mirrors() -> Result<()> {
     let (source, front) = Registry::start_with_front(Auth::Basic).await?;
     let mirror = Registry::start(Auth::Basic).await?;
-    let desk = Desk::of(&mirror);
+    let work_dir = WorkDir::of(&mirror);
     let (from, to) = (format!("{}/os", source.host()), format!("{}/copy", mirror.host()));
     let a = mirror.push("copy/images:a", &Image::os("a")).await?.replace(&to, &from);
     let b = mirror.push("copy/images:b", &Image::os("b")).await?.replace(&to, &from);
@@ -121,10 +124,10 @@ async fn an_image_stream_and_the_legacy_pair_are_found_through_mirrors() -> Resu
         "apiVersion": "config.openshift.io/v1", "kind": "ImageDigestMirrorSet", "metadata": {"name": "os"},
         "spec": {"imageDigestMirrors": [{"source": from, "mirrors": [to]}]},
     });
-    let (conf, set) = (desk.file("registries.conf", conf), desk.file("set.json", set));
-    let images = desk.file("images.json", image_stream("own", &[("rhel-coreos", &a)]));
+    let (conf, set) = (work_dir.file("registries.conf", conf), work_dir.file("set.json", set));
+    let images = work_dir.file("images.json", image_stream("own", &[("rhel-coreos", &a)]));
     let pair = config_map("machine-config-osimageurl", json!({"baseOSContainerImage": b}));
-    let pair = desk.file("pair.json", pair);
+    let pair = work_dir.file("pair.json", pair);
 
     for (options, default, image) in [
         (["--image-stream", &images, "--mirrors", &conf], "a", &a),
@@ -133,12 +136,12 @@ async fn an_image_stream_and_the_legacy_pair_are_found_through_mirrors() -> Resu
         (["--discover", &format!("-f{pair}"), "-f", &set], "b", &b),
     ] {
         let only = json!([{"name": default, "osImage": image, "osExtensionsImage": image}]);
-        let printed = desk.run("streams -o json", &options).exits(0).json();
+        let printed = work_dir.run("streams -o json", &options).exits(0).json();
         assert_eq!(printed["status"], json!({"defaultStream": default, "availableStreams": only}));
     }
     let both = ["--image-stream", &images, "-f", &pair, "-f", &set];
-    assert!(desk.run("streams", &both).exits(1).stderr.contains("--default-stream"));
-    let chosen = desk.run("streams -o json --default-stream b", &both).exits(0).json();
+    assert!(work_dir.run("streams", &both).exits(1).stderr.contains("--default-stream"));
+    let chosen = work_dir.run("streams -o json --default-stream b", &both).exits(0).json();
     assert_eq!(chosen["spec"]["defaultStream"], "b");
     assert!(front.take_log().is_empty());
     Ok(())
@@ -146,34 +149,34 @@ async fn an_image_stream_and_the_legacy_pair_are_found_through_mirrors() -> Resu
 
 #[test]
 fn of_several_files_the_one_about_the_stream_answers() {
-    let desk = Desk(tempfile::tempdir().unwrap());
-    let nine = desk.file("nine.json", metadata("9.8.1", "ami-9"));
-    desk.file("ten.json", metadata("10.2.1", "ami-10"));
+    let work_dir = WorkDir(tempfile::tempdir().unwrap());
+    let nine = work_dir.file("nine.json", metadata("9.8.1", "ami-9"));
+    work_dir.file("ten.json", metadata("10.2.1", "ami-10"));
     let ask = |stream: &str, path: &str| {
         run(
             "boot-image --arch x86_64 --platform aws --region us-east-1",
             &["--stream", stream, "-f", path],
         )
     };
-    assert_eq!(ask("rhel-10", &desk.path("")).exits(0).stdout, "ami-10\n");
-    assert!(ask("centos-10", &desk.path("")).exits(2).stderr.contains("disagree"));
+    assert_eq!(ask("rhel-10", &work_dir.path("")).exits(0).stdout, "ami-10\n");
+    assert!(ask("centos-10", &work_dir.path("")).exits(2).stderr.contains("disagree"));
     let legacy = ask("rhel-10", &nine).exits(0);
     assert_eq!(legacy.stdout, "ami-9\n");
     assert!(legacy.stderr.contains("are of rhel-9, not rhel-10"));
 
     let mut fedora = metadata("41.1", "ami-f");
     fedora["stream"] = json!("stable");
-    let fedora = desk.file("fedora.json", fedora);
+    let fedora = work_dir.file("fedora.json", fedora);
     assert!(ask("rhel-10", &fedora).exits(0).stderr.contains("nothing in it says"));
     assert_eq!(ask("stable", &fedora).exits(0).stderr, "");
 }
 
 #[test]
 fn a_catalog_that_is_missing_or_unused_says_why() {
-    let desk = Desk(tempfile::tempdir().unwrap());
+    let work_dir = WorkDir(tempfile::tempdir().unwrap());
     let file = |api_version: &str, kind: &str, status: Value| {
         let metadata = json!({"name": "cluster"});
-        desk.file(kind, json!({"apiVersion": api_version, "kind": kind, "metadata": metadata, "status": status}))
+        work_dir.file(kind, json!({"apiVersion": api_version, "kind": kind, "metadata": metadata, "status": status}))
     };
     let off = json!({"type": "Ready", "status": "False", "reason": "FeatureGateOff", "message": "by the gate"});
     let off = file("osstream.dev/v1alpha1", "ClusterStreamCatalog", json!({"conditions": [off]}));
@@ -189,7 +192,8 @@ fn a_catalog_that_is_missing_or_unused_says_why() {
 #[tokio::test(flavor = "multi_thread")]
 async fn a_plan_takes_its_boot_images_from_the_release() -> Result<()> {
     let registry = Registry::start(Auth::Basic).await?;
-    let (desk, release) = (Desk::of(&registry), registry.push_release("5.0.0", BOTH, &[]).await?);
+    let (work_dir, release) =
+        (WorkDir::of(&registry), registry.push_release("5.0.0", BOTH, &[]).await?);
     let object = |kind: &str, name: &str, spec: Value| {
         let metadata = json!({"namespace": "clusters", "name": name});
         json!({"apiVersion": "hypershift.openshift.io/v1beta1", "kind": kind, "metadata": metadata, "spec": spec})
@@ -206,9 +210,9 @@ async fn a_plan_takes_its_boot_images_from_the_release() -> Result<()> {
     ] {
         let cluster =
             object("HostedCluster", "shop", json!({"platform": {"aws": {"region": region}}}));
-        let file = desk
+        let file = work_dir
             .file("cluster.json", json!([cluster, object("NodePool", "workers", pool.clone())]));
-        let plan = desk
+        let plan = work_dir
             .run("plan workers --to rhel-10 -o json", &[&["-f", &file], options].concat())
             .json();
         let ids = plan["plans"][0]["findings"]
@@ -286,8 +290,8 @@ async fn a_live_plan_and_its_snapshot_use_the_hosted_clusters_catalog() -> Resul
     api.patch_status(HOSTED_CATALOG, "clusters/demo", &status).await?;
 
     let kubeconfig = lab.management_plane().kubeconfig().display().to_string();
-    let desk = Desk(tempfile::tempdir()?);
-    let saved = desk.path("cluster.snapshot");
+    let work_dir = WorkDir(tempfile::tempdir()?);
+    let saved = work_dir.path("cluster.snapshot");
     run("snapshot", &[&saved, "--kubeconfig", &kubeconfig]).exits(0);
     for source in [["--kubeconfig", &kubeconfig], ["-f", &saved]] {
         let plan = run("plan workers --to rhel-10", &source).exits(1).stdout;

@@ -12,20 +12,20 @@ pub const PLAN: &str = "plan old --to rhel-10";
 pub struct Dump(NamedTempFile);
 
 impl Dump {
-    /// With the nodes `old-1` to `old-<count>`.
+    /// A dump with the nodes `old-1` to `old-<count>`.
     pub fn new(count: usize, objects: impl IntoIterator<Item = Value>) -> Self {
         let nodes = (1..=count).map(|number| node(&format!("old-{number}"), "old", RHEL_9));
         Self::of_pool(node_pool("old", count), nodes.chain(objects))
     }
 
-    /// `objects` has the pool's nodes.
+    /// `objects` must include the pool's nodes.
     pub fn of_pool(pool: Value, objects: impl IntoIterator<Item = Value>) -> Self {
         let hosted = json!({
             "apiVersion": "hypershift.openshift.io/v1beta1", "kind": "HostedCluster",
             "metadata": {"namespace": CLUSTERS, "name": CLUSTER_NAME},
             "status": {"version": {"desired": {"version": "5.0.0"}}},
         });
-        // A source without any budget proves nothing.
+        // A source with no PodDisruptionBudget at all counts as incomplete.
         let base = [hosted, pool, budget("nobody", 1)];
         let documents = base.into_iter().chain(objects).map(|object| format!("---\n{object}\n"));
         let file = NamedTempFile::new().unwrap();

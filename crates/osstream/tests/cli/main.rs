@@ -3,6 +3,7 @@
 mod catalog;
 mod defaults;
 mod dump;
+mod first_steps;
 mod fleet;
 mod manual;
 mod messages;
@@ -12,7 +13,6 @@ mod planning;
 mod render;
 mod sources;
 mod status;
-mod story;
 mod waivers;
 
 use std::path::{Path, PathBuf};

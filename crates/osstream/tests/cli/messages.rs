@@ -83,7 +83,7 @@ fn the_fix_for_a_zonal_volume_names_its_zone() {
 
 #[test]
 fn the_text_plan_lists_every_workload_that_dips_and_the_worst_first() {
-    // More than the table is filled up to where workloads lose no pod.
+    // More workloads lose pods than the table's usual number of rows.
     let halved: Vec<_> = (10..40).map(|number| format!("app-{number}")).collect();
     let pairs = halved.iter().flat_map(|app| running(deployment(app, 2), &["old-1", "old-2"]));
     let others = [

@@ -28,7 +28,7 @@ fn example(without: &str) -> Vec<Value> {
     osstream_ingest::load_raw(&[crate::checkout().join(EXAMPLE)], &|kind| kind != without).unwrap()
 }
 
-/// The operators of some releases write an empty compression, which is none.
+/// Some releases of the Machine Config Operator write an empty `compression`, which means none.
 fn without_empty_compression(mut config: Value) -> Value {
     for file in config["storage"]["files"].as_array_mut().unwrap() {
         file["contents"]

@@ -25,7 +25,7 @@ pub struct Cluster {
 }
 
 impl Cluster {
-    /// With Cluster API's own CRDs where they are at hand.
+    /// Uses Cluster API's own CRDs if `../shared` has them.
     pub async fn start(version: Version, two_api_servers: bool) -> Result<Self> {
         let workload = ControlPlane::start(Parts::Full).await?;
         let management = match two_api_servers {
@@ -56,7 +56,7 @@ impl Cluster {
         Running::start(self.plane(), line)?.end().await
     }
 
-    /// Waits for this many nodes, all with Machines that say so.
+    /// Waits for this many nodes, each referred to by a Machine.
     pub async fn has_nodes(&self, count: usize) -> Result<()> {
         eventually("the nodes", async || {
             let nodes = self.workload().list(kind::NODE, "").await?.len();
@@ -100,7 +100,7 @@ impl Cluster {
         Ok(systems.into_iter().collect())
     }
 
-    /// No record is left, and no node carries a cordon or taint of ours.
+    /// No record is left, and no node has a cordon or taint from osstream.
     pub async fn assert_no_trace(&self) -> Result<()> {
         let records = self.management().list(kind::CONFIG_MAP, "osstream.dev/migration").await?;
         assert_eq!(records.len(), 0);

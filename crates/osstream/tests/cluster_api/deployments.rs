@@ -97,7 +97,7 @@ async fn plain(cluster: &Cluster) -> Result<()> {
     assert_eq!(cluster.names(version.deployments()).await?, ["new"]);
     assert_eq!(bounds(&cluster.get(version.deployments(), "new").await?), [Some("2"), Some("5")]);
     assert_eq!(cluster.get(version.bootstrap_templates(), "new").await?["spec"], bootstrap["spec"]);
-    // The old templates were not ours to delete.
+    // osstream did not create the old templates, so it leaves them.
     assert_eq!(cluster.names(version.machine_templates()).await?, ["new", "old"]);
     cluster.run("plan new --image images.invalid/node:debian").await?.exits(0).says("already");
     assert_eq!(recorder.recording().await?.budgets_exceeded, [""; 0]);
@@ -112,7 +112,8 @@ async fn plain(cluster: &Cluster) -> Result<()> {
     api.wait_until_gone(version.deployments(), "clusters/new").await
 }
 
-/// As when the answer to the first was lost, and that one filled a quota.
+/// A create is sent again because its answer was lost, and is refused because the first filled a
+/// quota. The first one's templates must stay.
 async fn assert_a_refused_second_create_leaves_the_templates(cluster: &Cluster) -> Result<()> {
     let access = Access { kubeconfig: Some(cluster.plane().kubeconfig()), ..Access::default() };
     let live = Live::connect(&access).await?;

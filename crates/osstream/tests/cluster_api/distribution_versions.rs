@@ -132,7 +132,7 @@ async fn versions_are_written_only_once_they_are_accepted() -> Result<()> {
     workers.refuses("version v1.32.0 contradicts openshift 4.18.2", "v1.32.0").await?;
     workers.patch(json!({"metadata": {"annotations": {WANTED: null}}})).await?;
     workers.has("v1.32.0", |object| object["metadata"]["annotations"].is_null()).await?;
-    // The table has ended this refusal, with no change to the Machine.
+    // The new table alone has lifted the refusal, with no change to the Machine.
     machine.accepts("spring", "v1.30.1").await?;
     cluster.finish(operator).await
 }

@@ -1,4 +1,4 @@
-//! `status` and `plan` on dumps of Cluster API's objects and of our own NodePools.
+//! `status` and `plan` on dumps of Cluster API's objects and of osstream's own NodePools.
 
 use std::fs;
 
@@ -107,7 +107,7 @@ impl Dump {
         self
     }
 
-    /// What it prints: its JSON, or else its complaint.
+    /// The command's JSON output, or else its error message.
     #[track_caller]
     fn run(&self, line: &str, code: i32) -> Value {
         let list = json!({"apiVersion": "v1", "kind": "List", "items": self.objects});
@@ -232,7 +232,7 @@ fn a_stream_needs_a_catalog_that_names_its_image() {
     assert_eq!(template["spec"]["template"]["spec"], json!({"ami": {"id": "ami-10"}}));
     dump.refuses("plan old --to rhel-11", "streams that have one: rhel-10");
 
-    // The catalog's release tells its Kubernetes to the patch.
+    // The catalog's release gives the Kubernetes version for the patch.
     let dump = dump.patching(annotated(json!({"osstream.dev/distribution-version": "4.21.5"})));
     dump.run("plan old --to rhel-10 --patch patch.json --write-manifests out", 0);
     let clone = dump.written("1-add-new-pool/clusters.old-rhel-10.yaml");
@@ -371,9 +371,13 @@ fn a_patch_to_the_version_is_checked_as_the_operator_would() {
         let message = dump().patching(patch).finds(&line, 1, "version-refused");
         assert!(message.contains(words), "{message}");
     }
-    let blind = dump().without("KubeadmControlPlane").patching(version("v1.35.0"));
-    assert!(blind.finds(&line, 0, "version-refused").contains("skew was not checked"));
-    assert!(blind.finds(&line, 0, "not-moved").contains("KubeadmControlPlane clusters/demo-cp"));
+    let no_control_plane = dump().without("KubeadmControlPlane").patching(version("v1.35.0"));
+    assert!(no_control_plane.finds(&line, 0, "version-refused").contains("skew was not checked"));
+    assert!(
+        no_control_plane
+            .finds(&line, 0, "not-moved")
+            .contains("KubeadmControlPlane clusters/demo-cp")
+    );
     let accepted = dump().patching(annotated(json!({WANTED: "autumn"})));
     accepted.run(&line, 0);
     assert_eq!(

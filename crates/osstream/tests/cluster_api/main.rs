@@ -1,4 +1,4 @@
-//! MachineDeployments and our own NodePools: from files, and on a real control plane with a
+//! MachineDeployments and osstream's own NodePools: from files, and on a real control plane with a
 //! stand-in for Cluster API's controllers.
 
 #[allow(dead_code)]

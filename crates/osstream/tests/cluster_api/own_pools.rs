@@ -1,4 +1,4 @@
-//! Our own NodePool on Cluster API, with the real operator: side by side, and then rolling.
+//! osstream's own NodePool on Cluster API, with the real operator: side by side, and then rolling.
 
 use anyhow::Result;
 use osstream_lab::Kind;
@@ -37,7 +37,7 @@ async fn a_pool_moves_side_by_side_and_back_and_then_rolls_with_a_pause() -> Res
     api.wait_for(POOL, "clusters/old", |pool| pool["status"]["replicas"] == 2).await?;
     let recorder = cluster.deploy(json!({"tier": "front"})).await?;
 
-    // Its MachineDeployment is no pool of its own.
+    // The NodePool's MachineDeployment is not listed as a separate pool.
     cluster.run("snapshot saved.gz").await?.exits(0);
     for line in ["status -o json", "status -o json -f saved.gz"] {
         let status = cluster.run(line).await?.exits(0).json()?;

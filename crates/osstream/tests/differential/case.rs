@@ -4,7 +4,7 @@ use osstream_lab::manifest::merged;
 use serde_json::{Value, json};
 
 use crate::constraint::Constraint;
-use crate::dice::Dice;
+use crate::rng::Rng;
 
 /// On every node, namespace and pod of a case, which keeps cases apart in one control plane.
 pub const CASE: &str = "example.com/case";
@@ -80,38 +80,38 @@ pub struct Budget {
 }
 
 impl Case {
-    /// Seeds take turns at the constraint that their first workload has, often in a harsh form.
-    /// The other workloads draw theirs at random, mostly in a mild one.
+    /// Seeds cycle through the constraints for their first workload, often in the harsh form. The
+    /// other workloads draw theirs at random, mostly in the mild form.
     pub fn generate(seed: u64, name: String) -> Self {
-        let dice = &mut Dice(seed);
-        let old_nodes = dice.between(2, 4);
+        let rng = &mut Rng(seed);
+        let old_nodes = rng.between(2, 4);
         let mut case = Self {
             name,
             old_nodes,
-            new_nodes: old_nodes + dice.pick(&[0, 0, 0, 1]),
-            zones: dice.pick(&[1, 1, 2, 3]).min(old_nodes),
-            other_node: dice.chance(20).then(|| dice.pick(&[0, FAR_ZONE])),
+            new_nodes: old_nodes + rng.pick(&[0, 0, 0, 1]),
+            zones: rng.pick(&[1, 1, 2, 3]).min(old_nodes),
+            other_node: rng.chance(20).then(|| rng.pick(&[0, FAR_ZONE])),
             max_pods: 110,
             attach_limit: 25,
-            daemon_millicores: dice.chance(40).then(|| dice.between(1, 4) * 100),
+            daemon_millicores: rng.chance(40).then(|| rng.between(1, 4) * 100),
             ..Self::default()
         };
         let focus = Constraint::ALL[seed as usize % Constraint::ALL.len()];
-        let is_harsh = dice.chance(60);
-        let mut workload = case.workload(dice);
-        focus.apply(&mut case, &mut workload, is_harsh, dice);
-        case.add(workload, dice);
-        for _ in 0..dice.between(1, 3) {
-            let mut workload = case.workload(dice);
-            let (constraint, is_harsh) = (dice.pick(Constraint::ALL), dice.chance(5));
-            if dice.chance(70) {
-                constraint.apply(&mut case, &mut workload, is_harsh, dice);
+        let is_harsh = rng.chance(60);
+        let mut workload = case.workload(rng);
+        focus.apply(&mut case, &mut workload, is_harsh, rng);
+        case.add(workload, rng);
+        for _ in 0..rng.between(1, 3) {
+            let mut workload = case.workload(rng);
+            let (constraint, is_harsh) = (rng.pick(Constraint::ALL), rng.chance(5));
+            if rng.chance(70) {
+                constraint.apply(&mut case, &mut workload, is_harsh, rng);
             }
-            let second = dice.pick(Constraint::COMBINABLE);
-            if dice.chance(25) && workload.constraints != [second] {
-                second.apply(&mut case, &mut workload, false, dice);
+            let second = rng.pick(Constraint::COMBINABLE);
+            if rng.chance(25) && workload.constraints != [second] {
+                second.apply(&mut case, &mut workload, false, rng);
             }
-            case.add(workload, dice);
+            case.add(workload, rng);
         }
         for workload in case.workloads.iter_mut().filter(|_| case.late_taint) {
             if !workload.constraints.contains(&Constraint::Taint) {
@@ -122,12 +122,12 @@ impl Case {
     }
 
     /// A small workload without constraints, not yet added.
-    pub fn workload(&mut self, dice: &mut Dice) -> Workload {
+    pub fn workload(&mut self, rng: &mut Rng) -> Workload {
         self.apps_named += 1;
         let name = format!("app{:02}", self.apps_named);
         let mut workload = Workload {
             namespace: self.name.clone(),
-            replicas: dice.between(1, 3),
+            replicas: rng.between(1, 3),
             pod: json!({
                 "metadata": {"labels": {"app": name, CASE: self.name}},
                 "spec": {
@@ -138,17 +138,18 @@ impl Case {
             name,
             ..Workload::default()
         };
-        let memory = format!("{}Mi", dice.between(1, 8) * 128);
-        workload.request(json!({"cpu": millicores(dice.between(1, 8) * 50), "memory": memory}));
+        let memory = format!("{}Mi", rng.between(1, 8) * 128);
+        workload.request(json!({"cpu": millicores(rng.between(1, 8) * 50), "memory": memory}));
         workload
     }
 
-    /// Half of those that could have a budget and have none get one that allows evictions.
-    fn add(&mut self, workload: Workload, dice: &mut Dice) {
+    /// Adds the workload. If it could have a budget and has none, it gets one that allows evictions
+    /// half of the time.
+    fn add(&mut self, workload: Workload, rng: &mut Rng) {
         let has_scale = matches!(workload.owner, Owner::Deployment | Owner::StatefulSet { .. });
         let is_covered = self.budgets.iter().any(|budget| budget.apps.contains(&workload.name));
-        if has_scale && !is_covered && workload.sick_replica.is_none() && dice.chance(50) {
-            let limit = dice.pick(&[json!(1), json!(1), json!(2), json!("50%")]);
+        if has_scale && !is_covered && workload.sick_replica.is_none() && rng.chance(50) {
+            let limit = rng.pick(&[json!(1), json!(1), json!(2), json!("50%")]);
             self.cover(&[&workload], json!({"maxUnavailable": limit}));
         }
         self.workloads.push(workload);

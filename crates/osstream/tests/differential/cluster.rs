@@ -1,4 +1,4 @@
-//! One case on a real control plane: setting it up, reading it, and telling when it is at rest.
+//! One case on a real control plane: setting it up, reading it, and telling when it has settled.
 
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
@@ -43,14 +43,14 @@ pub struct Cluster<'a> {
     pub case: &'a Case,
 }
 
-/// Counts the times that a cluster was found at rest with the same pods on the same nodes.
-pub struct Vigil {
+/// Counts how often a cluster was found settled with the same pods on the same nodes.
+pub struct StallCount {
     start: Instant,
     bound: BTreeSet<String>,
     attempts: usize,
 }
 
-impl Vigil {
+impl StallCount {
     pub fn new() -> Self {
         Self { start: Instant::now(), bound: BTreeSet::new(), attempts: 0 }
     }
@@ -70,7 +70,7 @@ impl Cluster<'_> {
         self.create(objects::before(self.case)).await?;
         self.wait_for_daemons().await?;
         self.create(objects::workloads(self.case)).await?;
-        let pods = self.rest().await?;
+        let pods = self.settled_pods().await?;
         let mut disturbed = false;
         for app in &self.case.workloads {
             let named =
@@ -90,7 +90,7 @@ impl Cluster<'_> {
             }
         }
         if disturbed {
-            self.rest().await?;
+            self.settled_pods().await?;
         }
         Ok(())
     }
@@ -125,23 +125,23 @@ impl Cluster<'_> {
         Ok(dump)
     }
 
-    async fn rest(&self) -> Result<Vec<Value>> {
-        let mut vigil = Vigil::new();
+    async fn settled_pods(&self) -> Result<Vec<Value>> {
+        let mut stall_count = StallCount::new();
         loop {
-            let pods = self.next_look(&vigil).await?;
+            let pods = self.next_poll(&stall_count).await?;
             let none_pending = pods.iter().all(|pod| !node_of(pod).is_empty());
             if self.is_quiet(&pods).await?
-                && (none_pending || self.stays_so(&pods, &mut vigil).await?)
+                && (none_pending || self.stays_unchanged(&pods, &mut stall_count).await?)
             {
                 return Ok(pods);
             }
         }
     }
 
-    pub async fn next_look(&self, vigil: &Vigil) -> Result<Vec<Value>> {
+    pub async fn next_poll(&self, stall_count: &StallCount) -> Result<Vec<Value>> {
         tokio::time::sleep(POLL).await;
         let pods = self.list(kind::POD).await?;
-        if vigil.start.elapsed() > DEADLINE {
+        if stall_count.start.elapsed() > DEADLINE {
             let state =
                 |pod: &Value| format!("{} on {:?} ready={}", key(pod), node_of(pod), is_ready(pod));
             bail!("it never came to rest: {:#?}", pods.iter().map(state).collect::<Vec<_>>());
@@ -151,7 +151,7 @@ impl Cluster<'_> {
 
     /// No controller, kubelet or scheduler has anything left to do for these pods.
     pub async fn is_quiet(&self, pods: &[Value]) -> Result<bool> {
-        if !pods.iter().all(is_at_rest) {
+        if !pods.iter().all(has_settled) {
             return Ok(false);
         }
         for app in &self.case.workloads {
@@ -193,22 +193,27 @@ impl Cluster<'_> {
         Ok(stale.is_empty())
     }
 
-    /// Call it on a quiet cluster. The scheduler's verdict on a pending pod may be older than the
-    /// last change, and it backs off for up to ten seconds. A recreated pod gets a fresh one.
-    pub async fn stays_so(&self, pods: &[Value], vigil: &mut Vigil) -> Result<bool> {
+    /// Whether the pods stay as they are after fresh attempts to schedule them. Call it on a quiet
+    /// cluster. The scheduler's verdict on a pending pod may be older than the last change, and it
+    /// backs off for up to ten seconds, so pending pods are recreated.
+    pub async fn stays_unchanged(
+        &self,
+        pods: &[Value],
+        stall_count: &mut StallCount,
+    ) -> Result<bool> {
         let (pending, bound): (Vec<_>, Vec<_>) =
             pods.iter().partition(|pod| node_of(pod).is_empty());
         let bound = bound.into_iter().map(|pod| uid(pod).to_owned()).collect();
-        if bound != vigil.bound {
-            (vigil.bound, vigil.attempts) = (bound, 0);
+        if bound != stall_count.bound {
+            (stall_count.bound, stall_count.attempts) = (bound, 0);
         }
-        if vigil.attempts == FRESH_ATTEMPTS {
+        if stall_count.attempts == FRESH_ATTEMPTS {
             return Ok(true);
         }
-        vigil.attempts += 1;
+        stall_count.attempts += 1;
         for pod in pending {
             match controller_of(pod).map(|owner| text(&owner["kind"])) {
-                // Deleting these would cost a retry, or the pod itself.
+                // Deleting a Job's pod would use up a retry, and a bare pod would not come back.
                 None | Some("Job") => tokio::time::sleep(Duration::from_secs(6)).await,
                 Some(_) => self.delete_if_unchanged(pod).await,
             }
@@ -227,7 +232,7 @@ impl Cluster<'_> {
     }
 }
 
-fn is_at_rest(pod: &Value) -> bool {
+fn has_settled(pod: &Value) -> bool {
     let scheduled = condition(pod, "PodScheduled");
     if is_deleting(pod) {
         items(&pod["metadata"]["finalizers"]).any(|name| text(name).starts_with("example.com/"))

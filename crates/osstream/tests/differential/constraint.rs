@@ -6,8 +6,8 @@ use osstream_lab::object::POOL;
 use serde_json::{Value, json};
 
 use crate::case::{CASE, Case, FAR_ZONE, Owner, Place, Workload, ZONES, millicores};
-use crate::dice::Dice;
 use crate::objects::{DECLARED, GPU, HAND_APPLIED, HOSTNAME, OS_MAJOR, RUNTIME_CLASS, ZONE};
+use crate::rng::Rng;
 
 const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
 const PREFERRED: &str = "preferredDuringSchedulingIgnoredDuringExecution";
@@ -69,26 +69,26 @@ constraints! {
 }
 
 impl Constraint {
-    /// Those that can be laid over any other on the same workload.
+    /// The constraints that can be combined with any other on the same workload.
     pub const COMBINABLE: &[Self] =
         &[Self::NodeSelector, Self::AntiAffinity, Self::ZoneSpread, Self::HostPort];
 
-    pub fn apply(self, case: &mut Case, app: &mut Workload, harsh: bool, dice: &mut Dice) {
+    pub fn apply(self, case: &mut Case, app: &mut Workload, harsh: bool, rng: &mut Rng) {
         app.constraints.push(self);
-        self.demand(case, app, harsh, dice);
-        self.select(case, app, harsh, dice);
-        self.relate(case, app, harsh, dice);
-        self.spread(case, app, harsh, dice);
-        self.mount(case, app, harsh, dice);
-        self.protect(case, app, harsh, dice);
-        self.linger(case, app, harsh, dice);
+        self.demand(case, app, harsh, rng);
+        self.select(case, app, harsh, rng);
+        self.relate(case, app, harsh, rng);
+        self.spread(case, app, harsh, rng);
+        self.mount(case, app, harsh, rng);
+        self.protect(case, app, harsh, rng);
+        self.linger(case, app, harsh, rng);
         if app.owner == Owner::Nobody {
             app.replicas = 1;
         }
     }
 
-    fn demand(self, case: &mut Case, app: &mut Workload, harsh: bool, dice: &mut Dice) {
-        let large = if harsh { dice.between(19, 26) } else { dice.between(5, 12) } * 100;
+    fn demand(self, case: &mut Case, app: &mut Workload, harsh: bool, rng: &mut Rng) {
+        let large = if harsh { rng.between(19, 26) } else { rng.between(5, 12) } * 100;
         let cpu = |amount| json!({"requests": {"cpu": millicores(amount)}});
         let helper = |amount| json!({"name": "helper", "image": "images.invalid/helper:1", "resources": cpu(amount)});
         match self {
@@ -124,9 +124,9 @@ impl Constraint {
                 return app.replicas = case.old_nodes;
             }
             Self::LargeAmongSmall => {
-                let mut small = case.workload(dice);
+                let mut small = case.workload(rng);
                 small.replicas = case.old_nodes + 1;
-                small.request(json!({"cpu": millicores(dice.between(4, 7) * 100)}));
+                small.request(json!({"cpu": millicores(rng.between(4, 7) * 100)}));
                 case.workloads.push(small);
                 app.request(json!({"cpu": millicores(large + 900)}));
                 return app.replicas = 1;
@@ -139,14 +139,14 @@ impl Constraint {
         }
     }
 
-    fn select(self, case: &mut Case, app: &mut Workload, harsh: bool, dice: &mut Dice) {
+    fn select(self, case: &mut Case, app: &mut Workload, harsh: bool, rng: &mut Rng) {
         let term = |key: &str, operator: &str, values: &[&str]| json!({"matchExpressions": [{"key": key, "operator": operator, "values": values}]});
         let (pool, node) = (case.old_pool(), case.old_node(0));
         match self {
             Self::NodeSelector => {
                 let (key, value) = match harsh {
-                    true => dice.pick(&[(HAND_APPLIED, "yes"), (POOL, &*pool), (OS_MAJOR, "9")]),
-                    false => dice.pick(&[
+                    true => rng.pick(&[(HAND_APPLIED, "yes"), (POOL, &*pool), (OS_MAJOR, "9")]),
+                    false => rng.pick(&[
                         (DECLARED, "7"),
                         (ZONE, ZONES[0]),
                         ("kubernetes.io/os", "linux"),
@@ -155,13 +155,13 @@ impl Constraint {
                 app.set(json!({"nodeSelector": {key: value}}));
             }
             Self::NodeAffinity => {
-                let lost = dice.pick(&[
+                let lost = rng.pick(&[
                     term(HAND_APPLIED, "Exists", &[]),
                     term(OS_MAJOR, "Lt", &["10"]),
                     term(OS_MAJOR, "NotIn", &["10"]),
                     term(HOSTNAME, "In", &[&node]),
                 ]);
-                let kept = dice.pick(&[
+                let kept = rng.pick(&[
                     term(DECLARED, "Gt", &["5"]),
                     term(HAND_APPLIED, "DoesNotExist", &[]),
                     term(HOSTNAME, "NotIn", &[&node]),
@@ -175,22 +175,22 @@ impl Constraint {
             // Pods that only prefer a zone can fill it, and leave no room for one that needs it.
             Self::Preference => {
                 case.zones = case.old_nodes;
-                let mut rival = case.workload(dice);
-                rival.request(json!({"cpu": if harsh { "900m" } else { "300m" }}));
-                rival.replicas = 3;
+                let mut competitor = case.workload(rng);
+                competitor.request(json!({"cpu": if harsh { "900m" } else { "300m" }}));
+                competitor.replicas = 3;
                 let preferred =
                     json!([{"weight": 50, "preference": term(ZONE, "In", &ZONES[..1])}]);
-                rival.set(json!({"affinity": {"nodeAffinity": {PREFERRED: preferred}}}));
+                competitor.set(json!({"affinity": {"nodeAffinity": {PREFERRED: preferred}}}));
                 app.replicas = 1;
                 app.request(json!({"cpu": "1500m"}));
                 app.set(json!({"nodeSelector": {ZONE: ZONES[0]}}));
-                case.workloads.push(rival);
+                case.workloads.push(competitor);
             }
             Self::Taint => {
                 case.late_taint = true;
                 let (value, effect) = match harsh {
-                    true => dice.pick(&[("other", "NoSchedule"), ("batch", "NoExecute")]),
-                    false => dice.pick(&[("batch", "NoSchedule"), ("batch", "")]),
+                    true => rng.pick(&[("other", "NoSchedule"), ("batch", "NoExecute")]),
+                    false => rng.pick(&[("batch", "NoSchedule"), ("batch", "")]),
                 };
                 app.tolerate(
                     json!({"key": "example.com/dedicated", "value": value, "effect": effect}),
@@ -200,7 +200,7 @@ impl Constraint {
         }
     }
 
-    fn relate(self, case: &mut Case, app: &mut Workload, harsh: bool, dice: &mut Dice) {
+    fn relate(self, case: &mut Case, app: &mut Workload, harsh: bool, rng: &mut Rng) {
         let term =
             |to: &Workload, key: &str| json!({"labelSelector": to.selector(), "topologyKey": key});
         let relate = |app: &mut Workload, kind: &str, term: Value| {
@@ -208,23 +208,23 @@ impl Constraint {
         };
         let few = app.replicas.min(case.old_nodes.min(case.new_nodes));
         match self {
-            Self::PodAffinity if harsh && dice.chance(50) => {
-                app.replicas = dice.between(2, 3);
+            Self::PodAffinity if harsh && rng.chance(50) => {
+                app.replicas = rng.between(2, 3);
                 relate(app, "podAffinity", term(app, HOSTNAME));
             }
             Self::PodAffinity => {
-                let mut leader = case.workload(dice);
+                let mut leader = case.workload(rng);
                 if harsh {
                     leader.request(json!({"cpu": "1500m"}));
                     app.request(json!({"cpu": "2000m"}));
                     (leader.replicas, app.replicas) = (case.old_nodes, case.old_nodes);
                     case.shrink();
                 }
-                relate(app, "podAffinity", term(&leader, dice.pick(&[HOSTNAME, ZONE])));
+                relate(app, "podAffinity", term(&leader, rng.pick(&[HOSTNAME, ZONE])));
                 case.workloads.push(leader);
             }
             Self::AntiAffinity => {
-                let by_zone = case.zones > 1 && app.volumes.is_empty() && dice.chance(35);
+                let by_zone = case.zones > 1 && app.volumes.is_empty() && rng.chance(35);
                 if app.constraints.len() == 1 {
                     app.replicas = if by_zone { case.zones } else { case.old_nodes };
                 }
@@ -234,13 +234,13 @@ impl Constraint {
                 }
             }
             Self::RepelsOthers => {
-                let mut other = case.workload(dice);
+                let mut other = case.workload(rng);
                 other.replicas = if harsh { case.old_nodes - 1 } else { 1 };
                 if harsh {
                     case.shrink();
                 }
                 let mut against = term(&other, HOSTNAME);
-                match dice.between(0, 2) {
+                match rng.between(0, 2) {
                     0 => {}
                     1 => against["namespaces"] = json!([case.second_namespace()]),
                     _ => against["namespaceSelector"] = json!({"matchLabels": {CASE: case.name}}),
@@ -254,8 +254,8 @@ impl Constraint {
                 case.workloads.push(other);
             }
             Self::HostPort => {
-                let port = if harsh { 8080 } else { 8080 + dice.between(0, 9) };
-                let (ip, protocol) = dice.pick(&[("", "TCP"), ("", "UDP"), ("127.0.0.1", "TCP")]);
+                let port = if harsh { 8080 } else { 8080 + rng.between(0, 9) };
+                let (ip, protocol) = rng.pick(&[("", "TCP"), ("", "UDP"), ("127.0.0.1", "TCP")]);
                 app.main(json!({"ports": [
                     {"containerPort": 80, "hostPort": port, "hostIP": ip, "protocol": protocol},
                 ]}));
@@ -270,15 +270,15 @@ impl Constraint {
         }
     }
 
-    fn spread(self, case: &mut Case, app: &mut Workload, harsh: bool, dice: &mut Dice) {
+    fn spread(self, case: &mut Case, app: &mut Workload, harsh: bool, rng: &mut Rng) {
         let mut spread = json!({
             "labelSelector": app.selector(), "topologyKey": HOSTNAME, "maxSkew": 1,
             "whenUnsatisfiable": "DoNotSchedule",
         });
-        let mut replicas = case.old_nodes + dice.between(0, 2);
+        let mut replicas = case.old_nodes + rng.between(0, 2);
         match self {
-            Self::HostSpread if harsh => replicas = case.new_nodes + dice.between(1, 2),
-            Self::HostSpread => match dice.chance(50) {
+            Self::HostSpread if harsh => replicas = case.new_nodes + rng.between(1, 2),
+            Self::HostSpread => match rng.chance(50) {
                 true => spread["nodeTaintsPolicy"] = json!("Honor"),
                 false => spread["maxSkew"] = json!(2),
             },
@@ -286,7 +286,7 @@ impl Constraint {
                 spread["topologyKey"] = json!(ZONE);
                 if harsh {
                     case.zones = case.old_nodes;
-                    replicas = case.zones + dice.between(0, 1);
+                    replicas = case.zones + rng.between(0, 1);
                     case.shrink();
                 }
             }
@@ -299,7 +299,7 @@ impl Constraint {
             }
             // Two workloads share a selector; the keys decide whether they count each other.
             Self::MatchLabelKeys => {
-                let mut twin = case.workload(dice);
+                let mut twin = case.workload(rng);
                 spread["labelSelector"] = json!({"matchLabels": {"team": app.name}});
                 spread["matchLabelKeys"] = json!([if harsh { "tier" } else { "app" }]);
                 replicas = case.old_nodes;
@@ -338,7 +338,7 @@ impl Constraint {
         }
     }
 
-    fn mount(self, case: &mut Case, app: &mut Workload, harsh: bool, dice: &mut Dice) {
+    fn mount(self, case: &mut Case, app: &mut Workload, harsh: bool, rng: &mut Rng) {
         app.volumes = match self {
             Self::LocalVolume if harsh => vec![vec![Place::OldNode(0)]],
             Self::LocalVolume => {
@@ -350,7 +350,7 @@ impl Constraint {
                     case.zones = case.old_nodes;
                     case.shrink();
                 }
-                let place = if dice.chance(70) { Place::Zone } else { Place::LabelledZone };
+                let place = if rng.chance(70) { Place::Zone } else { Place::LabelledZone };
                 (0..case.zones.max(2)).map(|replica| vec![place(replica % case.zones)]).collect()
             }
             Self::AttachLimit => {
@@ -373,37 +373,37 @@ impl Constraint {
             _ => return,
         };
         app.replicas = app.volumes.len();
-        app.owner = Owner::StatefulSet { ordered: self == Self::OrderedStart || dice.chance(50) };
+        app.owner = Owner::StatefulSet { ordered: self == Self::OrderedStart || rng.chance(50) };
     }
 
-    fn protect(self, case: &mut Case, app: &mut Workload, harsh: bool, dice: &mut Dice) {
+    fn protect(self, case: &mut Case, app: &mut Workload, harsh: bool, rng: &mut Rng) {
         let spec = match self {
-            Self::BudgetCount => match dice.chance(50) {
+            Self::BudgetCount => match rng.chance(50) {
                 true => json!({"minAvailable": app.replicas - usize::from(!harsh)}),
                 false => json!({"maxUnavailable": usize::from(!harsh)}),
             },
             Self::BudgetPercent => {
-                app.replicas = dice.between(2, 5);
+                app.replicas = rng.between(2, 5);
                 let edge = 100 * (app.replicas - 1) / app.replicas;
-                match (harsh, dice.chance(70)) {
+                match (harsh, rng.chance(70)) {
                     (_, true) => json!({"minAvailable": format!("{}%", edge + usize::from(harsh))}),
                     (true, false) => json!({"maxUnavailable": "0%"}),
                     (false, false) => json!({"maxUnavailable": "1%"}),
                 }
             }
             Self::BudgetOverlap => {
-                let other = case.workload(dice);
+                let other = case.workload(rng);
                 let members = if harsh { vec![&other, &*app] } else { vec![&other] };
                 case.cover(&members, json!({"maxUnavailable": "100%"}));
                 case.workloads.push(other);
                 json!({"maxUnavailable": 1})
             }
-            Self::BudgetUnhealthy => return unhealthy(case, app, harsh, dice),
+            Self::BudgetUnhealthy => return unhealthy(case, app, harsh, rng),
             Self::BudgetWithoutScale => {
                 (app.owner, app.replicas) = (Owner::Job { retries: 6 }, 2);
                 match harsh {
                     true => {
-                        dice.pick(&[json!({"maxUnavailable": 1}), json!({"minAvailable": "10%"})])
+                        rng.pick(&[json!({"maxUnavailable": 1}), json!({"minAvailable": "10%"})])
                     }
                     false => json!({"minAvailable": 1}),
                 }
@@ -413,18 +413,18 @@ impl Constraint {
         case.cover(&[app], spec);
     }
 
-    fn linger(self, case: &mut Case, app: &mut Workload, harsh: bool, dice: &mut Dice) {
+    fn linger(self, case: &mut Case, app: &mut Workload, harsh: bool, rng: &mut Rng) {
         match self {
             Self::Finalizer => {
                 app.deleted_with =
                     Some(if harsh { "example.com/hold" } else { "foregroundDeletion" });
             }
             Self::ToleratesCordon if harsh => {
-                app.tolerate(dice.pick(&[
+                app.tolerate(rng.pick(&[
                     json!({"operator": "Exists"}),
                     json!({"key": "node.kubernetes.io/unschedulable", "operator": "Exists"}),
                 ]));
-                if dice.chance(50) {
+                if rng.chance(50) {
                     app.set(json!({"nodeSelector": {HOSTNAME: case.old_node(0)}}));
                 }
             }
@@ -454,16 +454,16 @@ impl Constraint {
 }
 
 /// One budget over a workload that never gets ready, and perhaps a healthy one too.
-fn unhealthy(case: &mut Case, app: &mut Workload, harsh: bool, dice: &mut Dice) {
+fn unhealthy(case: &mut Case, app: &mut Workload, harsh: bool, rng: &mut Rng) {
     app.pod["metadata"]["annotations"] = json!({UNREADY: "always"});
-    if dice.chance(50) {
+    if rng.chance(50) {
         let policy = if harsh { "IfHealthyBudget" } else { "AlwaysAllow" };
         return case
             .cover(&[app], json!({"maxUnavailable": 1, "unhealthyPodEvictionPolicy": policy}));
     }
-    let mut healthy = case.workload(dice);
+    let mut healthy = case.workload(rng);
     healthy.constraints.push(Constraint::BudgetUnhealthy);
-    let policy = dice.pick(&["IfHealthyBudget", "AlwaysAllow"]);
+    let policy = rng.pick(&["IfHealthyBudget", "AlwaysAllow"]);
     let limit = app.replicas + usize::from(!harsh);
     case.cover(
         &[app, &healthy],

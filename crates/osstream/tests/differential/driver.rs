@@ -1,4 +1,4 @@
-//! Runs a move to its end with nothing of the product's: new nodes, cordons, evictions.
+//! Carries out a move without any of the product's code: new nodes, cordons, evictions.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -8,9 +8,9 @@ use osstream_lab::object::*;
 use serde_json::{Value, json};
 
 use crate::case::Workload;
-use crate::cluster::{Cluster, Vigil, pods_of};
-use crate::dice::Dice;
+use crate::cluster::{Cluster, StallCount, pods_of};
 use crate::objects;
+use crate::rng::Rng;
 
 /// A workload that comes back to the old nodes this often is taken to do so for ever.
 const RETURNS_ALLOWED: usize = 3;
@@ -28,7 +28,7 @@ struct Progress<'a> {
 }
 
 /// `last` names workloads that stay until no other can move, as a long grace period would have it.
-pub async fn drive(cluster: &Cluster<'_>, dice: &mut Dice, last: &[String]) -> Result<Stalls> {
+pub async fn drive(cluster: &Cluster<'_>, rng: &mut Rng, last: &[String]) -> Result<Stalls> {
     let case = cluster.case;
     let before = cluster.list(kind::POD).await?;
     let start = |app| Progress {
@@ -43,23 +43,23 @@ pub async fn drive(cluster: &Cluster<'_>, dice: &mut Dice, last: &[String]) -> R
     cluster.wait_for_daemons().await?;
     cordon(cluster).await?;
 
-    let (mut vigil, mut holding) = (Vigil::new(), !last.is_empty());
+    let (mut stall_count, mut holding) = (StallCount::new(), !last.is_empty());
     loop {
-        let pods = cluster.next_look(&vigil).await?;
+        let pods = cluster.next_poll(&stall_count).await?;
         if workloads.iter().all(|workload| workload.trouble(&pods).is_none()) {
             return Ok(Stalls::new());
         }
         // Read before evicting, so that a refusal is known to come from a budget that is current.
         let is_quiet = cluster.is_quiet(&pods).await?;
         let mut evicted = false;
-        dice.shuffle(&mut workloads);
+        rng.shuffle(&mut workloads);
         for workload in workloads.iter_mut().filter(|w| !(holding && last.contains(&w.app.name))) {
             evicted |= workload.evict(cluster, &pods).await?;
         }
         if is_quiet
             && !evicted
             && !std::mem::take(&mut holding)
-            && cluster.stays_so(&pods, &mut vigil).await?
+            && cluster.stays_unchanged(&pods, &mut stall_count).await?
         {
             let stall = |w: &Progress| Some((w.app.name.clone(), w.trouble(&pods)?));
             return Ok(workloads.iter().filter_map(stall).collect());

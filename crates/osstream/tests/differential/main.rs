@@ -6,11 +6,11 @@
 mod case;
 mod cluster;
 mod constraint;
-mod dice;
 mod driver;
 mod known_cases;
 mod objects;
 mod plan;
+mod rng;
 mod run;
 
 use anyhow::Result;
@@ -18,7 +18,8 @@ use anyhow::Result;
 use crate::constraint::Constraint;
 use crate::run::{Trial, run};
 
-/// Seeds that were blocked although they finished. Whatever makes one ready must see it finish.
+/// Seeds whose plan was blocked although the move finished. If a change makes one of them ready,
+/// its move must finish.
 const PAST_DISAGREEMENTS: &[u64] = &[125, 231, 321, 328, 407, 457];
 
 fn described(trials: &[Trial], is_wrong: impl Fn(&Trial) -> bool) -> Vec<String> {
@@ -31,11 +32,12 @@ async fn plans_agree_with_the_control_plane_on_one_case_of_each_constraint() -> 
     seeds.extend(PAST_DISAGREEMENTS);
     let trials = run(&seeds).await?;
     assert_eq!(described(&trials, Trial::is_false_ready), Vec::<String>::new());
-    // Whether the real scheduler is unlucky is not in a test's hands. It also lays out each case
-    // differently every time, so the bound of 2% applies here too, rounded up.
+    // A test cannot control whether the real scheduler picks a bad order. The scheduler also places
+    // each case differently every time, so the bound of 2% applies here too, rounded up.
     let is_new = |t: &Trial| !PAST_DISAGREEMENTS.contains(&t.seed);
-    let blocked =
-        described(&trials, |t| t.is_false_blocked() && !t.plan.fears_only_bad_luck() && is_new(t));
+    let blocked = described(&trials, |t| {
+        t.is_false_blocked() && !t.plan.is_blocked_only_by_scheduling_order() && is_new(t)
+    });
     assert!(blocked.len() <= trials.len().div_ceil(50), "{}", blocked.join("\n"));
     let finished = trials.iter().filter(|trial| trial.stalls.is_empty()).count();
     assert!((trials.len() / 5..trials.len() * 4 / 5).contains(&finished), "{finished} finished");

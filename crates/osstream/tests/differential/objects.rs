@@ -77,7 +77,8 @@ pub fn workloads(case: &Case) -> Vec<Value> {
             "spec": merged(budget.spec.clone(), json!({"selector": {"matchExpressions": [apps]}})),
         })
     });
-    // By name, so that a workload is created, and finds room, before the rivals made for it.
+    // Sorted by name, so that a workload is created, and finds room, before those generated to
+    // compete with it.
     let mut apps: Vec<_> = case.workloads.iter().collect();
     apps.sort_by_key(|app| &app.name);
     apps.into_iter().map(|app| workload(case, app)).chain(budgets).collect()

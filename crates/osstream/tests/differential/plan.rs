@@ -29,8 +29,8 @@ impl Plan {
         Ok(Self { is_ready, blockers: blockers.cloned().collect() })
     }
 
-    /// Whether all that it holds against the move is that the scheduler could be unlucky.
-    pub fn fears_only_bad_luck(&self) -> bool {
+    /// Whether the plan is blocked only because some order of scheduling could stall the move.
+    pub fn is_blocked_only_by_scheduling_order(&self) -> bool {
         let is_luck = |finding: &Value| {
             finding["id"] == "fit-depends-on-order" || finding["id"] == "pod-tolerates-cordon"
         };

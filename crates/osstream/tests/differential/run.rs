@@ -10,10 +10,10 @@ use osstream_lab::{Api, ControlPlane, Kubelets, Parts};
 use crate::case::Case;
 use crate::cluster::Cluster;
 use crate::constraint::Constraint;
-use crate::dice::Dice;
 use crate::driver::{Stalls, drive};
 use crate::objects;
 use crate::plan::Plan;
+use crate::rng::Rng;
 
 /// Cases are not cleaned up: a new control plane is cheaper than deleting them.
 const CASES_PER_CONTROL_PLANE: usize = 100;
@@ -21,7 +21,7 @@ const CASES_PER_CONTROL_PLANE: usize = 100;
 /// A case mostly waits, so this many keep two cores busy.
 const SIDE_BY_SIDE: usize = 32;
 
-/// A move that finished although the plan feared its order is run this many times more.
+/// A move that finished, although the plan found an order that stalls, is run this many more times.
 const REPLAYS: u64 = 4;
 
 pub struct Trial {
@@ -29,7 +29,7 @@ pub struct Trial {
     pub case: Case,
     pub plan: Plan,
     pub stalls: Stalls,
-    /// It finished, and then stalled when the same seed was run in another order.
+    /// The move finished, but stalled when the same seed was run in another order.
     pub stalled_in_replay: bool,
     pub dump: PathBuf,
 }
@@ -100,7 +100,7 @@ fn report(outcome: &Result<Trial>) {
 async fn with_replays(api: &Api, seed: u64, dumps: &Path) -> Result<Trial> {
     let mut trial = once(api, seed, 0, dumps).await.with_context(|| format!("seed {seed}"))?;
     for replay in 1..=REPLAYS {
-        if trial.is_false_blocked() && trial.plan.fears_only_bad_luck() {
+        if trial.is_false_blocked() && trial.plan.is_blocked_only_by_scheduling_order() {
             let again =
                 once(api, seed, replay, dumps).await.with_context(|| format!("seed {seed}"))?;
             if again.is_false_ready() {
@@ -129,14 +129,15 @@ async fn once(api: &Api, seed: u64, replay: u64, dumps: &Path) -> Result<Trial> 
     });
     let plan = plan.await??;
 
-    // The first run's order owes nothing to the plan. A replay tries the order that it feared.
-    let dice = &mut Dice(!seed ^ replay << 32);
+    // The first run's order is independent of the plan. A replay tries the order that the plan
+    // warned of.
+    let rng = &mut Rng(!seed ^ replay << 32);
     let last = match replay % 2 {
-        0 if dice.chance(50) => vec![dice.pick(&case.workloads).name],
+        0 if rng.chance(50) => vec![rng.pick(&case.workloads).name],
         0 => Vec::new(),
         _ => plan.culprits(),
     };
-    let stalls = drive(&cluster, dice, &last).await?;
+    let stalls = drive(&cluster, rng, &last).await?;
     if replay > 0 && plan.is_ready == stalls.is_empty() {
         std::fs::remove_file(&dump)?;
     }

@@ -40,7 +40,7 @@ async fn a_failure_stops_the_pool_and_says_why() -> Result<()> {
 
     // An invalid config reaches no node.
     api.apply(&config_with_file("60-escape", "worker", "/../outside", "x")).await?;
-    let pool = fleet.wait_for_words((POOL, "worker"), "Degraded", "60-escape").await?;
+    let pool = fleet.wait_for_message((POOL, "worker"), "Degraded", "60-escape").await?;
     assert!(holds(&pool, "Degraded") && pool["spec"]["configuration"] == good);
     api.delete(MACHINE_CONFIG, "60-escape").await?;
 
@@ -59,14 +59,14 @@ async fn a_failure_stops_the_pool_and_says_why() -> Result<()> {
         Ok(())
     })
     .await?;
-    fleet.wait_for_words((POOL, "worker"), "Updating", "paused").await?;
+    fleet.wait_for_message((POOL, "worker"), "Updating", "paused").await?;
     fleet.edit_pool("worker", json!({"paused": false})).await?;
-    fleet.wait_for_words((POOL, "worker"), "NodeDegraded", "no route").await?;
+    fleet.wait_for_message((POOL, "worker"), "NodeDegraded", "no route").await?;
     assert!(recorder.recording().await?.cordoned.is_empty());
 
     // The pull is tried again by itself, but no kubelet starts on that image, and so no agent.
     fleet.machine("a").set_faults(Faults { kubelet_fails_on: broken, ..Faults::default() });
-    let pool = fleet.wait_for_words((POOL, "worker"), "NodeDegraded", "rolled back").await?;
+    let pool = fleet.wait_for_message((POOL, "worker"), "NodeDegraded", "rolled back").await?;
     assert!(holds(&pool, "Degraded") && !holds(&pool, "Updating"), "{pool}");
     let node = api.wait_for(kind::NODE, "a", |node| !is_cordoned(node)).await?;
     assert_eq!((annotation(&node, STATE), os_of(&node)), (Some("Degraded"), RHEL_9));
@@ -74,7 +74,7 @@ async fn a_failure_stops_the_pool_and_says_why() -> Result<()> {
     assert_eq!(fleet.machine("a").read("/etc/site").as_deref(), Some("one"));
     assert!(holds(&api.get(CONFIG_NODE, "a").await?, "NodeDegraded"));
 
-    // More room lets no other node follow it.
+    // Even with a larger `maxUnavailable`, no other node is updated.
     let edited = fleet.edit_pool("worker", json!({"maxUnavailable": 2})).await?;
     let seen =
         |pool: &Value| pool["status"]["observedGeneration"] == edited["metadata"]["generation"];

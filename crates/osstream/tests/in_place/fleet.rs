@@ -34,7 +34,8 @@ pub const AGENT: &str = "osstream-agent/osstream-agent";
 pub const STATE: &str = "machineconfiguration.openshift.io/state";
 pub const REASON: &str = "machineconfiguration.openshift.io/reason";
 const ROLE: &str = "machineconfiguration.openshift.io/role";
-/// A host without a kubelet rolls back after this. A healthy one is never judged by the clock.
+/// A host whose kubelet does not start rolls back after this. The timeout never affects a healthy
+/// host.
 const HEALTH_TIMEOUT: &str = "--health-timeout=2s";
 
 pub struct Fleet {
@@ -44,7 +45,7 @@ pub struct Fleet {
     /// Each stream's OS image.
     pub images: BTreeMap<&'static str, String>,
     pub hosts: BTreeMap<String, Host>,
-    /// Take and drop it to kill it.
+    /// Set it to `None` to kill the operator.
     pub operator: Option<Operator>,
     /// Each set of nodes that were cordoned or not ready at one time.
     down_together: Arc<Mutex<Vec<Vec<String>>>>,
@@ -101,7 +102,7 @@ impl Fleet {
         })
     }
 
-    /// It has no pool yet. The default stream is `rhel-9`.
+    /// Starts the operator, with no pool yet. The default stream is `rhel-9`.
     pub async fn start() -> Result<Self> {
         let mut fleet = Self::bare().await?;
         let Self { cluster, api, registry, images, .. } = &fleet;
@@ -134,7 +135,7 @@ impl Fleet {
         Ok(())
     }
 
-    /// Until the catalog has just [`Self::images`].
+    /// Waits until the catalog has exactly [`Self::images`].
     pub async fn wait_for_streams(&self) -> Result<()> {
         let streams: Vec<_> = self.images.iter().map(|(name, image)| (*name, &**image)).collect();
         self.cluster.wait_for_streams(&streams).await.map(drop)
@@ -165,7 +166,8 @@ impl Fleet {
         self.wait_for_pool(pool, stream).await.map(drop)
     }
 
-    /// Its agent has the arguments of the installed DaemonSet, and a token that names the node.
+    /// Adds a node, whose agent has the arguments of the installed DaemonSet and a token that names
+    /// the node.
     pub async fn add_node(&mut self, name: &str, pool: &str, machine: Machine) -> Result<()> {
         let labels = json!({role(pool): "", "hypershift.openshift.io/nodePool": null});
         let node = manifest::node(name, "", os_name(&machine.booted().image));
@@ -217,7 +219,7 @@ impl Fleet {
         self.edit_pool(pool, json!({"osImageStream": {"name": stream}})).await
     }
 
-    /// Until every node of the pool has the config of its present spec, on this stream.
+    /// Waits until every node of the pool has the config of its present spec, on this stream.
     pub async fn wait_for_pool(&self, pool: &str, stream: &str) -> Result<Value> {
         let is_there = |pool: &Value| {
             let status = &pool["status"];
@@ -229,8 +231,8 @@ impl Fleet {
         self.api.wait_for(POOL, pool, is_there).await
     }
 
-    /// Until a condition's message holds these words.
-    pub async fn wait_for_words(
+    /// Waits until a condition's message contains this text.
+    pub async fn wait_for_message(
         &self,
         (kind, key): (Kind, &str),
         type_: &str,
@@ -246,7 +248,8 @@ impl Fleet {
         self.down_together.lock().unwrap().iter().map(among).max().unwrap_or(0)
     }
 
-    /// After a kill. Its Lease is deleted, to spare the test the wait for it to run out.
+    /// Restarts the operator. Its Lease is deleted, so that the test need not wait for it to
+    /// expire.
     pub async fn restart_operator(&mut self) -> Result<()> {
         self.operator = None;
         self.api.delete(kind::LEASE, &format!("{NAMESPACE}/{OPERATOR}")).await?;
@@ -254,7 +257,7 @@ impl Fleet {
         Ok(())
     }
 
-    /// Checks that every node is at rest, and that nothing lacked a right or misused a program.
+    /// Checks that no node is still updating, and that nothing lacked a right or misused a program.
     pub async fn finish(mut self) -> Result<()> {
         for (name, host) in &self.hosts {
             let node = self.api.get(kind::NODE, name).await?;

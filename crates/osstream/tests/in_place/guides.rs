@@ -1,5 +1,5 @@
-//! The guides for bootc and for OpenShift, played from their own text. In the second, our operator
-//! and agents stand in for the Machine Config Operator.
+//! The guides for bootc and for OpenShift, run from their own text. In the second, osstream's
+//! operator and agents stand in for the Machine Config Operator.
 
 use anyhow::Result;
 use osstream_lab::host::{Machine, Tooling};

@@ -50,7 +50,7 @@ impl Host {
         Ok(Self { machine, kill, log, power, _programs: programs })
     }
 
-    /// With SIGKILL. It is started again at once, as a pod would be.
+    /// Sends SIGKILL. The agent is started again at once, as a pod would be.
     pub fn kill_agent(&self) {
         self.kill.notify_one();
     }

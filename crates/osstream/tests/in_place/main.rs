@@ -1,5 +1,5 @@
-//! Pools that change their OS where they stand: the real control plane, operator and agents, on
-//! hosts whose programs are stand-ins.
+//! Pools that change their OS in place: the real control plane, operator and agents, on hosts whose
+//! programs are stand-ins.
 
 mod access;
 mod command_line;

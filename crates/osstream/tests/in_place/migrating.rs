@@ -1,4 +1,4 @@
-//! `osstream migrate` and its control commands, under our operator.
+//! `osstream migrate` and its control commands, under osstream's operator.
 
 use std::process::Stdio;
 

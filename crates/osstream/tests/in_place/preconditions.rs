@@ -29,7 +29,7 @@ async fn an_image_waits_for_its_signature_and_for_its_build() -> Result<()> {
     access["signingKeys"] = json!({"name": "keys"});
     api.patch(CLUSTER_CATALOG, "cluster", &json!({"spec": {"registry": access}})).await?;
     fleet.set_stream("worker", "rhel-10").await?;
-    let pool = fleet.wait_for_words((POOL, "worker"), "NodeDegraded", "not staged").await?;
+    let pool = fleet.wait_for_message((POOL, "worker"), "NodeDegraded", "not staged").await?;
     assert!(message(&pool, "NodeDegraded").contains("sign"), "{pool}");
     assert!(!machine.commands().iter().any(|command| command.contains(ten)));
     signer.sign(registry, ten).await?;
@@ -48,7 +48,7 @@ async fn an_image_waits_for_its_signature_and_for_its_build() -> Result<()> {
         builds.iter().find(|b| holds(b, "Building")).cloned().with_context(|| json!(builds))
     })
     .await?;
-    let pool = fleet.wait_for_words((POOL, "worker"), "Updating", "has not succeeded").await?;
+    let pool = fleet.wait_for_message((POOL, "worker"), "Updating", "has not succeeded").await?;
     assert!(holds(&pool, "Updating") && !holds(&pool, "Updated"));
     assert_eq!((machine.reboots(), machine.staged()), (1, None));
 

@@ -38,7 +38,7 @@ async fn one_of_two_pools_moves_to_another_stream_and_back() -> Result<()> {
 
     fleet.set_stream("worker", "rhel-10").await?;
     let held = "PodDisruptionBudget apps/held holds pod apps/held";
-    fleet.wait_for_words((CONFIG_NODE, "a"), "Drained", held).await?;
+    fleet.wait_for_message((CONFIG_NODE, "a"), "Drained", held).await?;
     assert!(pod_watches(&fleet).await? > watches_at_rest);
     let (staged, is_locked) = fleet.machine("a").staged().unwrap();
     assert!(staged.image == fleet.images["rhel-10"] && is_locked);
@@ -52,7 +52,7 @@ async fn one_of_two_pools_moves_to_another_stream_and_back() -> Result<()> {
     let table = stdout(fleet.run("status").await?)?;
     assert!(table.lines().any(|l| l.split_whitespace().eq(["a", "worker", nine, ten])), "{table}");
 
-    // Both are killed in the middle of the drain, and take it up again.
+    // The agent and the operator are killed in the middle of the drain, and resume it.
     fleet.hosts["a"].kill_agent();
     fleet.restart_operator().await?;
     assert!(is_cordoned(&api.get(kind::NODE, "a").await?) && fleet.machine("a").reboots() == 0);

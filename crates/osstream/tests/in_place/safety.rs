@@ -38,7 +38,7 @@ async fn run(fleet: &Fleet, line: &str, code: i32) -> Result<String> {
     Ok(said)
 }
 
-/// It has one pod, which is ready on this OS, and nothing of a surge is left.
+/// `admin` has one pod, which is ready on this OS, and nothing of a surge is left.
 async fn assert_serving_on(fleet: &Fleet, os: &str) -> Result<()> {
     let mut pods = fleet.api.list(kind::POD, "app=admin").await?;
     pods.retain(is_ready);

@@ -20,7 +20,8 @@ async fn an_invalid_selector_degrades_its_pool_and_leaves_its_nodes_alone() -> R
 
     let typo = json!([{"key": role("infra"), "operator": "Exist"}]);
     fleet.edit_pool("infra", json!({"nodeSelector": {"matchExpressions": typo}})).await?;
-    let infra = fleet.wait_for_words((POOL, "infra"), "Degraded", "is \"Exist\"; write In").await?;
+    let infra =
+        fleet.wait_for_message((POOL, "infra"), "Degraded", "is \"Exist\"; write In").await?;
     assert_eq!(condition(&infra, "Degraded")["reason"], "InvalidNodeSelector");
     assert!(holds(&infra, "Degraded") && !holds(&infra, "Updated") && !holds(&infra, "Updating"));
     assert_eq!(infra["status"]["machineCount"], 1);

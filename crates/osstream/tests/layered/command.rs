@@ -14,18 +14,18 @@ use crate::harness::{UPSTREAM, object, osstream, stdout};
 use crate::site::*;
 
 /// A working directory with a registry's credentials and CA, and container storage of its own.
-struct Laptop(TempDir);
+struct WorkDir(TempDir);
 
-impl Laptop {
+impl WorkDir {
     fn new(registry: &Registry) -> Result<Self> {
-        let laptop = Self(tempfile::tempdir()?);
-        let dir = laptop.0.path().display();
+        let work_dir = Self(tempfile::tempdir()?);
+        let dir = work_dir.0.path().display();
         let storage = format!("[storage]\ndriver='vfs'\ngraphroot='{dir}/g'\nrunroot='{dir}/r'\n");
-        laptop.save("storage.conf", &storage)?;
-        laptop.save("auth.json", &registry.docker_config())?;
-        laptop.save("ca.pem", registry.ca_pem())?;
-        fs::create_dir(laptop.0.path().join("tmp"))?;
-        Ok(laptop)
+        work_dir.save("storage.conf", &storage)?;
+        work_dir.save("auth.json", &registry.docker_config())?;
+        work_dir.save("ca.pem", registry.ca_pem())?;
+        fs::create_dir(work_dir.0.path().join("tmp"))?;
+        Ok(work_dir)
     }
 
     fn save(&self, name: &str, content: &str) -> Result<()> {
@@ -64,10 +64,10 @@ pub async fn builds_from_the_live_cluster(site: &Site) -> Result<()> {
     assert_eq!(site.cluster.run(&["render", "db", "--containerfile"]).await?, of_job);
     site.builders.release("db");
 
-    let (laptop, kubeconfig) = (Laptop::new(&site.registry)?, site.cluster.plane.kubeconfig());
+    let (work_dir, kubeconfig) = (WorkDir::new(&site.registry)?, site.cluster.plane.kubeconfig());
     let push = format!("{}/ci/os:try", site.registry.host());
     let line = format!("build db --push {push} --kubeconfig {}", kubeconfig.display());
-    let here = stdout(laptop.run(&line).await?)?;
+    let here = stdout(work_dir.run(&line).await?)?;
     let here = site.registry.contents(here.trim(), "amd64").await?;
     let there = site.registry.contents(&site.image("db").await?, "amd64").await?;
     assert_eq!(here.file("built"), Some("live on rhel-10\n"));
@@ -78,7 +78,7 @@ pub async fn builds_from_the_live_cluster(site: &Site) -> Result<()> {
 #[tokio::test(flavor = "multi_thread")]
 async fn a_build_runs_from_files_on_any_stream() -> Result<()> {
     let (registry, signer) = tokio::try_join!(Registry::start(Auth::Basic), Signer::new())?;
-    let (laptop, host) = (Laptop::new(&registry)?, registry.host());
+    let (work_dir, host) = (WorkDir::new(&registry)?, registry.host());
     let mut streams = Vec::new();
     for (name, architectures) in [("rhel-9", &["amd64"][..]), ("rhel-10", &["amd64", "arm64"])] {
         let image = Image::buildable(name)?.architectures(architectures);
@@ -98,14 +98,14 @@ async fn a_build_runs_from_files_on_any_stream() -> Result<()> {
         machine_config("worker", json!({})),
         object("config.openshift.io/v1", "ImageDigestMirrorSet", "vendor", rules),
     ];
-    laptop.save("pool.yaml", &objects.map(|object| object.to_string()).join("\n---\n"))?;
-    laptop.save(
+    work_dir.save("pool.yaml", &objects.map(|object| object.to_string()).join("\n---\n"))?;
+    work_dir.save(
         "os.json",
         &os_config("web", &registry, &containerfile("app"), json!({})).to_string(),
     )?;
-    laptop.save("broken", "\u{feff}RUN echo no such package; exit 1\r\n")?;
-    laptop.save("empty", "")?;
-    laptop.save("cosign.pub", &signer.public_key()?)?;
+    work_dir.save("broken", "\u{feff}RUN echo no such package; exit 1\r\n")?;
+    work_dir.save("empty", "")?;
+    work_dir.save("cosign.pub", &signer.public_key()?)?;
 
     let build = format!("build web -f pool.yaml -f os.json --push {host}/ci/os:try");
     for (more, code, advice) in [
@@ -116,19 +116,19 @@ async fn a_build_runs_from_files_on_any_stream() -> Result<()> {
         ("--arch amd64 --signing-key cosign.pub", 1, "no cosign signature"),
         ("--signing-key ca.pem", 2, "ca.pem: it holds no"),
     ] {
-        laptop.fails(&format!("{build} {more}"), code, advice).await?;
+        work_dir.fails(&format!("{build} {more}"), code, advice).await?;
     }
-    laptop.fails("build web -f pool.yaml --push r.example/os:1", 2, "not layered").await?;
-    laptop.fails("build web -f pool.yaml --push dir:/etc", 2, "invalid value").await?;
-    laptop.fails("render web -f pool.yaml --arch arm64", 2, "--containerfile").await?;
+    work_dir.fails("build web -f pool.yaml --push r.example/os:1", 2, "not layered").await?;
+    work_dir.fails("build web -f pool.yaml --push dir:/etc", 2, "invalid value").await?;
+    work_dir.fails("render web -f pool.yaml --arch arm64", 2, "--containerfile").await?;
 
     let ten = text(&streams[1]["osImage"]);
     signer.sign(&registry, &ten.replace("/vendor/", "/os/")).await?;
     let on_ten = "--to rhel-10 --arch amd64 --arch aarch64";
     let printed = format!("render web -f pool.yaml -f os.json --containerfile {on_ten}");
-    let printed = stdout(laptop.run(&printed).await?)?;
+    let printed = stdout(work_dir.run(&printed).await?)?;
     assert_eq!(printed.matches(&format!("\nFROM {ten} AS configs\n")).count(), 2, "{printed}");
-    let image = stdout(laptop.run(&format!("{build} {on_ten} --signing-key cosign.pub")).await?)?;
+    let image = stdout(work_dir.run(&format!("{build} {on_ten} --signing-key cosign.pub")).await?)?;
     for architecture in ["amd64", "arm64"] {
         let built = registry.contents(image.trim(), architecture).await?;
         assert_eq!(built.label("architecture"), architecture);
@@ -142,14 +142,14 @@ async fn a_build_runs_from_files_on_any_stream() -> Result<()> {
 async fn streams_leaves_out_what_is_not_signed() -> Result<()> {
     let (registry, signer) = tokio::try_join!(Registry::start(Auth::Basic), Signer::new())?;
     let release = registry.push_release("5.0.0", &["rhel-9", "rhel-10"], &[]).await?;
-    let laptop = Laptop::new(&registry)?;
-    laptop.save("cosign.pub", &signer.public_key()?)?;
+    let work_dir = WorkDir::new(&registry)?;
+    work_dir.save("cosign.pub", &signer.public_key()?)?;
     let line = format!("streams --release {} --signing-key cosign.pub", release.tagged);
-    laptop.fails(&line, 1, "no cosign signature").await?;
+    work_dir.fails(&line, 1, "no cosign signature").await?;
 
     let (os, extensions) = &release.streams["rhel-10"];
     tokio::try_join!(signer.sign(&registry, os), signer.sign(&registry, extensions))?;
-    let output = laptop.run(&line).await?;
+    let output = work_dir.run(&line).await?;
     let table = String::from_utf8(output.stdout)?;
     assert!(table.contains(os) && !table.contains("rhel-9"), "{table}");
     assert_eq!(output.status.code(), Some(1));

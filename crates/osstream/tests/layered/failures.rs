@@ -83,7 +83,7 @@ pub async fn deleted_and_superseded_builds(site: &Site) -> Result<()> {
     let api = &site.api;
     site.request("doomed", &containerfile("first"), json!({})).await?;
     let good = site.image("doomed").await?;
-    // The record of a finished build can go, and comes back with the same image.
+    // A finished MachineOSBuild that is deleted comes back with the same image.
     api.delete(OS_BUILD, name(&site.build("doomed", "Succeeded").await?)).await?;
     assert_eq!((site.image("doomed").await?, site.builders.started("doomed")), (good.clone(), 1));
 

@@ -26,7 +26,7 @@ pub async fn only_what_goes_into_the_image_builds_one(site: &Site) -> Result<()>
         site.owns("web", kind, 0).await?;
     }
 
-    // The legacy ConfigMap, a file, an SSH key and a kernel argument.
+    // None of these causes a build: the legacy ConfigMap, a file, an SSH key and a kernel argument.
     let first = site.build("web", "Succeeded").await?;
     let legacy = "openshift-machine-config-operator";
     api.apply(&manifest::namespace(legacy)).await?;
@@ -41,7 +41,7 @@ pub async fn only_what_goes_into_the_image_builds_one(site: &Site) -> Result<()>
     assert_eq!(site.build("web", "Succeeded").await?, first);
     api.delete(kind::CONFIG_MAP, &format!("{legacy}/machine-config-osimageurl")).await?;
 
-    // Another pool's image of the same inputs, and then the way back.
+    // An image is reused when another pool has built the same inputs, and again on the way back.
     site.move_to("web", "rhel-10").await?;
     assert_eq!(site.image("web").await?, ten);
     site.move_to("web", "rhel-9").await?;
@@ -79,7 +79,7 @@ pub async fn an_override_beats_an_inherited_stream(site: &Site) -> Result<()> {
     let base = site.registry.push("os/own:1", &Image::buildable("home-made")?).await?;
     let config = machine_config("own", json!({"osImageURL": base}));
     site.rerender("own", site.api.apply(&config)).await?;
-    // It also tries to copy the builder's files, and looks for them.
+    // The Containerfile also tries to copy the builder's files, and to read its secrets.
     let content =
         format!("{}\nCOPY . /context\nRUN cat /run/osstream/*/* >/seen || :", containerfile("app"));
     site.request("own", &content, json!({})).await?;

@@ -14,12 +14,12 @@ use anyhow::Result;
 
 use self::site::Site;
 
-/// The stories share a control plane, each with pools of its own.
+/// The scenarios share a control plane, each with pools of its own.
 #[tokio::test(flavor = "multi_thread")]
 async fn the_operator_builds_each_pools_image() -> Result<()> {
     let site = Site::start().await?;
     let operator = site.cluster.start_operator(&[]).await?;
-    let stories = async {
+    let scenarios = async {
         site.add_pools().await?;
         tokio::try_join!(
             identity::only_what_goes_into_the_image_builds_one(&site),
@@ -33,7 +33,7 @@ async fn the_operator_builds_each_pools_image() -> Result<()> {
             failures::deleted_and_superseded_builds(&site),
         )
     };
-    stories.await.inspect_err(|_| eprintln!("{}", operator.log()))?;
+    scenarios.await.inspect_err(|_| eprintln!("{}", operator.log()))?;
     let operator = failures::a_restart_builds_only_what_is_missing(&site, operator).await?;
     command::builds_from_the_live_cluster(&site).await?;
     let signed = signatures::only_signed_images_are_streams_or_bases(&site).await;

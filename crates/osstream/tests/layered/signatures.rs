@@ -16,7 +16,7 @@ pub async fn only_signed_images_are_streams_or_bases(site: &Site) -> Result<()> 
     let keys = json!({"spec": {"registry": {"signingKeys": {"name": "keys"}}}});
     api.patch(CLUSTER_CATALOG, "cluster", &keys).await?;
 
-    // A stream that names no key is held to the catalog's.
+    // A stream that names no key is verified with the catalog's.
     let image = registry.push("os/new:1", &Image::os("new")).await?;
     let access = site.cluster.access(NAMESPACE, registry).await?;
     let stream = json!({"osImage": image, "registry": access, "intervalSeconds": 1});

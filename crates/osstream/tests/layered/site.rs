@@ -31,7 +31,7 @@ pub struct Site {
     pub ten: String,
 }
 
-/// Writes the base's stream and a word of the story's own to `/built`.
+/// A Containerfile that writes `word` and the base image's stream to `/built`.
 pub fn containerfile(word: &str) -> String {
     format!("FROM configs AS final\nRUN . /etc/os-release && echo \"{word} on $STREAM\" >/built")
 }
@@ -156,7 +156,7 @@ impl Site {
         self.rerender(pool, self.api.patch(POOL, pool, &patch)).await
     }
 
-    /// The pool's current build, once it has this condition, by the rule that nodes go by.
+    /// Waits until the pool's current build, chosen as for its nodes, has this condition.
     pub async fn build(&self, pool: &str, type_: &str) -> Result<Value> {
         eventually(&format!("{type_} of {pool}"), async || {
             let rendered = self.api.get(POOL, pool).await?["spec"]["configuration"]["name"].clone();

@@ -22,7 +22,8 @@ async fn wrong_names_clusters_permissions_and_files_change_nothing() -> Result<(
     let (management, hosted) = (cluster.management_plane(), cluster.hosted_plane());
     let specs = cluster.pool_specs().await?;
 
-    // Bound, so that it stays ours, and not listening, so that it refuses.
+    // The port is bound, so that no other process takes it, but not listening, so that connections
+    // are refused.
     let closed = TcpSocket::new_v4()?;
     closed.bind((Ipv4Addr::LOCALHOST, 0).into())?;
     let dead_end = closed.local_addr()?.to_string();

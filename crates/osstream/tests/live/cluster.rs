@@ -85,8 +85,8 @@ impl Cluster {
         Ok(recording)
     }
 
-    /// Forgets what has happened, for the next chapter of a test.
-    pub async fn turn_page(&mut self) -> Result<()> {
+    /// Starts a new recording, for the next part of a test.
+    pub async fn restart_recording(&mut self) -> Result<()> {
         self.hosted().wait_until_settled().await?;
         self.recording().await?;
         self.recorder = Recorder::start(self.hosted()).await?;
@@ -111,7 +111,7 @@ impl Cluster {
         .await
     }
 
-    /// Waits until this many pods have been evicted since the last turn of the page.
+    /// Waits until this many pods have been evicted since the recording began.
     pub async fn has_evicted(&self, pods: usize) -> Result<()> {
         eventually("evictions", async || {
             let removed = self.recording().await?.removed;
@@ -158,7 +158,8 @@ impl Cluster {
         self.recording().await.map(drop)
     }
 
-    /// The move is over: only this pool is left, and no record, Lease, cordon or taint of ours.
+    /// The move is over: only this pool is left, and no record, Lease, cordon or taint from
+    /// osstream.
     pub async fn assert_only(&self, pool: &str, os: &str) -> Result<()> {
         assert_eq!(self.pool_names().await?, [pool]);
         self.assert_running_on(pool, os).await?;
@@ -179,7 +180,7 @@ impl Cluster {
         Ok(())
     }
 
-    /// Nothing was cordoned or evicted since the last turn of the page, however briefly.
+    /// Nothing was cordoned or evicted since the recording began, however briefly.
     pub async fn assert_undisturbed(&self) -> Result<()> {
         let recording = self.recording().await?;
         assert!(recording.cordoned.is_empty() && recording.removed.is_empty(), "{recording:?}");

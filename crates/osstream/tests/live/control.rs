@@ -18,7 +18,8 @@ async fn held() -> Result<Cluster> {
 }
 
 #[tokio::test]
-async fn a_driver_obeys_pause_and_resume_admits_no_rival_and_cordons_a_late_node() -> Result<()> {
+async fn a_driver_obeys_pause_and_resume_admits_no_second_driver_and_cordons_a_late_node()
+-> Result<()> {
     let cluster = held().await?;
     let mut driver = cluster.spawn(MIGRATE)?;
     driver.until(cluster.has_evicted(FIRST_WAVE)).await?;

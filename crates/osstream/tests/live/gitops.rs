@@ -1,4 +1,4 @@
-//! A pool that a controller keeps as Git has it.
+//! A pool that a GitOps controller manages.
 
 use std::fs;
 use std::path::Path;
@@ -17,15 +17,16 @@ async fn a_revert_stops_the_move_and_the_written_commits_carry_it_through() -> R
     git.commit(&autoscaled_pool("old", 2, 4)).await?;
     cluster.wait_for_pool("old").await?;
     cluster.deploy(&movable_shop()).await?;
-    cluster.turn_page().await?;
+    cluster.restart_recording().await?;
 
-    // Held, so that the drain cannot outrun the revert of our freeze.
+    // No pod starts, so the drain cannot finish before Git reverts the freeze of the pool's
+    // autoscaling.
     cluster.kubelets.hold();
     cluster.run(MIGRATE).await?.exits(1).says("Argo CD").says("--write-manifests");
     cluster.kubelets.release();
     cluster.run("rollback old").await?.exits(0);
     cluster.assert_only("old", RHEL_9).await?;
-    cluster.turn_page().await?;
+    cluster.restart_recording().await?;
 
     cluster.run("plan old --to rhel-10 --write-manifests commits").await?.exits(0);
     let commits = cluster.management_plane().dir().join("commits");

@@ -37,7 +37,7 @@ async fn the_hypershift_guide_moves_a_pool_across_two_api_servers_and_back() -> 
     guide.play("Or roll back").await?;
     cluster.assert_only("workers", RHEL_9).await?;
 
-    cluster.turn_page().await?;
+    cluster.restart_recording().await?;
     guide.play("Move").await?;
     guide.play("Finish").await?;
     cluster.assert_only(NEW, RHEL_10).await?;
@@ -52,7 +52,7 @@ async fn the_hypershift_guide_moves_a_pool_across_two_api_servers_and_back() -> 
     assert_eq!((recording.removed.len(), recording.moved_twice.len()), (10, 0), "{recording:?}");
 
     // After `finish`, one command goes back, under the old name too.
-    cluster.turn_page().await?;
+    cluster.restart_recording().await?;
     let back = "migrate workers --to rhel-9 --yes --soak 0s --finish --kubeconfig admin.kubeconfig";
     cluster.run(back).await?.exits(0);
     let back = cluster.pool_names().await?.remove(0);

@@ -20,9 +20,10 @@ async fn a_migration_survives_kill_9() -> Result<()> {
 }
 
 async fn interrupt_a_migration(signal: Signal) -> Result<()> {
-    // It is not surged and its replacement stays unready, which holds the move in its verification.
-    let allergy = json!({"metadata": {"annotations": {UNREADY: "CoreOS 10."}}});
-    let slow = merged(deployment("slow", 1), json!({"spec": {"template": allergy}}));
+    // `slow` is not surged and its replacement stays unready, which holds the move in its
+    // verification.
+    let unready_on_10 = json!({"metadata": {"annotations": {UNREADY: "CoreOS 10."}}});
+    let slow = merged(deployment("slow", 1), json!({"spec": {"template": unready_on_10}}));
     let workloads = [movable_shop(), vec![slow]].concat();
     let pools = [autoscaled_pool("old", 2, 4)];
     let cluster = Cluster::start(Options::default(), &pools, &workloads).await?;
@@ -34,7 +35,7 @@ async fn interrupt_a_migration(signal: Signal) -> Result<()> {
     let clone = run.until(api.wait_for(kind::NODE_POOL, "clusters/old-rhel-10", |_| true)).await?;
     run.stop(signal).await?.fails();
     assert_eq!(cluster.phase().await?, "provisioning");
-    cluster.hypershift.mend(CLONE).await;
+    cluster.hypershift.clear_fault(CLONE).await;
 
     cluster.kubelets.hold();
     let mut run = cluster.spawn(&command)?;
@@ -57,7 +58,7 @@ async fn interrupt_a_migration(signal: Signal) -> Result<()> {
     run.until(api.wait_for(kind::NODE_POOL, "clusters/old", is_deleting)).await?;
     run.stop(signal).await?.fails();
     assert_eq!(cluster.phase().await?, "finishing");
-    cluster.hypershift.mend("old").await;
+    cluster.hypershift.clear_fault("old").await;
 
     // Only the record is left to say what `old` was.
     api.wait_until_gone(kind::NODE_POOL, "clusters/old").await?;
@@ -76,7 +77,7 @@ async fn a_rollback_survives_both() -> Result<()> {
     let mut cluster = Cluster::start(Options::default(), &pools, &shop()).await?;
     let spec = cluster.pool("old").await?["spec"].take();
     cluster.run(MIGRATE).await?.exits(0);
-    cluster.turn_page().await?;
+    cluster.restart_recording().await?;
 
     cluster.kubelets.hold();
     let mut run = cluster.spawn("rollback old")?;
@@ -92,7 +93,7 @@ async fn a_rollback_survives_both() -> Result<()> {
     run.until(deletion).await?;
     run.stop(Signal::Interrupt).await?.fails();
     assert_eq!(cluster.phase().await?, "removing-clone");
-    cluster.hypershift.mend(CLONE).await;
+    cluster.hypershift.clear_fault(CLONE).await;
 
     cluster.run("rollback old").await?.exits(0);
     cluster.assert_only("old", RHEL_9).await?;

@@ -1,6 +1,6 @@
 //! The built binary, run as a user runs it, against a real control plane.
 //!
-//! Nodes are cluster-wide, so each test has a cluster of its own and tells a whole story on it.
+//! Nodes are cluster-wide, so each test has a cluster of its own and runs a whole scenario on it.
 
 mod cluster;
 mod program;

@@ -46,7 +46,7 @@ async fn a_pool_that_the_user_made_takes_the_pods_and_outlives_a_rollback() -> R
     assert_eq!(cluster.pool_specs().await?, specs);
     assert_eq!(cluster.cordoned().await?, NOTHING);
 
-    cluster.turn_page().await?;
+    cluster.restart_recording().await?;
     cluster.run(&format!("{MIGRATE} --into mine --finish")).await?.exits(0);
     cluster.assert_running_on("mine", RHEL_10).await?;
     assert_eq!(cluster.pool_names().await?, ["also-on-9", "mine"]);

@@ -32,7 +32,8 @@ pub struct Ran {
 }
 
 impl Running {
-    /// Runs in the control plane's directory, with its kubeconfig and nothing else of ours.
+    /// Runs in the control plane's directory, with its kubeconfig and none of the test's
+    /// environment.
     pub fn start(plane: &ControlPlane, line: &str) -> Result<Self> {
         let output = tempfile::tempdir_in(plane.dir())?;
         let child = Command::new(env!("CARGO_BIN_EXE_osstream"))
@@ -115,7 +116,8 @@ impl Ran {
         self
     }
 
-    /// On either stream, wherever the lines were wrapped.
+    /// Asserts that standard output or standard error has this text, wherever the lines were
+    /// wrapped.
     #[track_caller]
     pub fn says(self, words: &str) -> Self {
         let printed = self.stderr.split_whitespace().chain(self.stdout.split_whitespace());

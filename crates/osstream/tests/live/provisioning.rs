@@ -53,7 +53,7 @@ async fn an_invalid_clone_or_one_without_nodes_or_stream_disturbs_nothing() -> R
     cluster.assert_undisturbed().await?;
 
     // The schema has the field, so only reading the clone back can tell.
-    cluster.hypershift.mend(CLONE).await;
+    cluster.hypershift.clear_fault(CLONE).await;
     cluster.management().apply_yaml(DROP_STREAMS).await?;
     eventually("the policy to take effect", async || {
         let path = "/apis/hypershift.openshift.io/v1beta1/namespaces/clusters/nodepools?dryRun=All";

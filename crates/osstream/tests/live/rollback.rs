@@ -1,4 +1,4 @@
-//! `rollback` undoes what we did, nothing else, and loses nothing on the way.
+//! `rollback` undoes what the move did, nothing else, and loses nothing on the way.
 
 use anyhow::Result;
 use osstream_lab::manifest::*;

@@ -14,7 +14,7 @@ async fn no_pod_moves_twice_whether_pools_go_together_or_in_turn() -> Result<()>
     let workloads = [shop(), vec![deployment("api", 8), budget("api", 2)]].concat();
     let cluster = Cluster::start(Options::default(), &pools, &workloads).await?;
 
-    // Nothing but steering keeps these pods off `c` and `d`, which move next.
+    // Only the `PreferNoSchedule` taint keeps these pods off `c` and `d`, which move next.
     cluster.run("migrate a b --to rhel-10 --yes --soak 0s --finish").await?.exits(0);
     assert_eq!(cluster.pool_names().await?, ["a-rhel-10", "b-rhel-10", "c", "d"]);
     cluster.assert_no_trace().await?;
@@ -30,7 +30,7 @@ async fn no_pod_moves_twice_whether_pools_go_together_or_in_turn() -> Result<()>
 #[tokio::test]
 async fn kept_pods_stay_where_they_are_and_the_old_pool_shrinks_round_them() -> Result<()> {
     let cluster = Cluster::start(Options::default(), &[node_pool("old", 3)], &shop()).await?;
-    // The first, which a scale-down that we did not steer would take.
+    // The first node, which a scale-down would remove unless osstream chose the machines.
     let home = cluster.node_names("old").await?.remove(0);
     let pinned = json!({"spec": {"nodeSelector": {"kubernetes.io/hostname": home}}});
     cluster
@@ -38,7 +38,7 @@ async fn kept_pods_stay_where_they_are_and_the_old_pool_shrinks_round_them() -> 
         .await?;
     let before = cluster.hosted().list(kind::POD, "app=legacy").await?.remove(0);
 
-    // As an earlier try would have left it, while the node was empty.
+    // Mark the Machine for deletion, as an earlier attempt would have while the node was empty.
     let node = cluster.hosted().get(kind::NODE, &home).await?;
     let machine =
         format!("clusters-demo/{}", annotation(&node, "cluster.x-k8s.io/machine").unwrap());

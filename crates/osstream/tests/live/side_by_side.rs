@@ -1,4 +1,4 @@
-//! The main job, on HyperShift's own schemas. `guides` has it on ours.
+//! A side-by-side move, on HyperShift's own CRDs. `guides` runs one on the lab's.
 
 use anyhow::Result;
 use osstream_lab::manifest::*;
@@ -18,7 +18,7 @@ async fn hypershifts_own_schemas_accept_every_write() -> Result<()> {
     cluster.assert_only("old", RHEL_9).await?;
     assert_eq!(cluster.pool("old").await?["spec"], spec);
 
-    cluster.turn_page().await?;
+    cluster.restart_recording().await?;
     cluster.run(&format!("{MIGRATE} --finish")).await?.exits(0);
     cluster.assert_only(CLONE, RHEL_10).await
 }

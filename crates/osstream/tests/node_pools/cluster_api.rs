@@ -8,7 +8,7 @@ use osstream_lab::object::{annotation, condition, label, name, os_of, text};
 use osstream_lab::{Api, Kind, eventually, kind, shared};
 use serde_json::{Value, json};
 
-use crate::harness::{Cluster, MACHINE_CONFIG, OWN, POOL, STREAM_CATALOG, foreign_crd, object};
+use crate::harness::{Cluster, MACHINE_CONFIG, OWN, POOL, STREAM_CATALOG, object, open_crd};
 use crate::pool::{NODE_POOL, Pool};
 
 const INFRASTRUCTURE: &str = "infrastructure.cluster.x-k8s.io";
@@ -254,7 +254,7 @@ impl Site {
 
     async fn users_add_kinds(&self) -> Result<()> {
         let own = Kind::new("infrastructure.cluster.x-k8s.io/v1alpha3", "acmemachinetemplates");
-        self.api().apply(&foreign_crd(own, "AcmeMachineTemplate", "Namespaced")).await?;
+        self.api().apply(&open_crd(own, "AcmeMachineTemplate", "Namespaced")).await?;
         let spec = json!({"template": {"spec": {"size": "large"}}});
         self.api()
             .apply(&object(own.api_version, "AcmeMachineTemplate", "clusters/base", spec))
@@ -321,7 +321,8 @@ impl Site {
         assert_eq!(pool.settled(2).await?["osImageStream"]["name"], "rhel-10");
         assert_eq!(pool.node_names(api).await?, nodes);
 
-        // An administrator's pause outlasts ours, and no machine runs the new version.
+        // An administrator's pause outlasts the operator's own, and no machine runs the new
+        // version.
         api.patch(POOL, "nodepool-kept", &json!({"spec": {"paused": true}})).await?;
         let generation = api.get(POOL, "nodepool-kept").await?["metadata"]["generation"].take();
         api.patch_status(POOL, "nodepool-kept", &json!({"observedGeneration": generation})).await?;
@@ -359,14 +360,14 @@ async fn pools_become_machine_deployments() -> Result<()> {
         .install("apply", &[&flags[..], &["--catalog-namespace", CLUSTERS]].concat())
         .await?;
     let operator = site.cluster.start_operator(&[]).await?;
-    let stories = tokio::try_join!(
+    let scenarios = tokio::try_join!(
         Box::pin(site.only_a_real_change_rolls()),
         Box::pin(site.failures_are_named_and_the_machines_stay()),
         Box::pin(site.a_distribution_and_a_catalog_choose()),
         Box::pin(site.users_add_kinds()),
         Box::pin(site.in_place_goes_through_a_machine_config_pool()),
     );
-    stories.with_context(|| operator.log())?;
+    scenarios.with_context(|| operator.log())?;
     site.cluster.finish(operator).await
 }
 

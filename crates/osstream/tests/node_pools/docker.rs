@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result, ensure};
 use osstream_lab::docker::{
-    self, BROKEN, BROKEN_WORDS, Caller, Engine, REPLICAS, SERVICE, STREAMS, Sandbox,
+    self, BROKEN, BROKEN_MESSAGE, Caller, Engine, REPLICAS, SERVICE, STREAMS, Sandbox,
 };
 use osstream_lab::manifest::{APPS, merged};
 use osstream_lab::object::{annotation, is_cordoned, items, label, name, os_of, uid};
@@ -15,7 +15,7 @@ use crate::pool::{NODE_POOL, Pool};
 const OLD: &str = STREAMS[0];
 const NEW: &str = STREAMS[1];
 
-/// One story, since an engine with its images takes a while to start.
+/// One long scenario, since an engine with its images takes a while to start.
 #[tokio::test(flavor = "multi_thread")]
 async fn real_kubelets_change_streams_while_a_service_answers() -> Result<()> {
     let Some(sandbox) = Sandbox::entered() else {
@@ -35,8 +35,8 @@ async fn real_kubelets_change_streams_while_a_service_answers() -> Result<()> {
     cluster.kubectl(&["wait", "--for=condition=Established", "crd", "--all"]).await?;
     let site = Site { cluster, engine };
     let mut operator = site.start_operator().await?;
-    let told = site.story(&mut operator).await;
-    told.with_context(|| operator.log())?;
+    let outcome = site.scenario(&mut operator).await;
+    outcome.with_context(|| operator.log())?;
     site.cluster.finish(operator).await
 }
 
@@ -51,7 +51,7 @@ impl Site {
         self.cluster.start_operator(&[&host, &privileges]).await
     }
 
-    async fn story(&self, operator: &mut Operator) -> Result<()> {
+    async fn scenario(&self, operator: &mut Operator) -> Result<()> {
         let api = &self.cluster.api;
         let manifest = docker::node_pool("workers", OLD, REPLICAS).await?;
         let extras = json!({"spec": {"nodeLabels": {"node-role.kubernetes.io/web": ""}}});
@@ -113,7 +113,7 @@ impl Site {
         pool.change(json!({"nodeStartupTimeoutSeconds": 1})).await?;
         pin(json!(docker::image_of(BROKEN))).await?;
         assert_eq!(
-            pool.says("Degraded", "MachineNotJoined", BROKEN_WORDS).await?["replicas"],
+            pool.says("Degraded", "MachineNotJoined", BROKEN_MESSAGE).await?["replicas"],
             REPLICAS
         );
         pool.change(json!({"nodeStartupTimeoutSeconds": null, "platform": {"docker": null}}))
@@ -171,7 +171,7 @@ impl Site {
         // The update stops at the first node that does not come back, and a good image mends it.
         pool.change(json!({"nodeStartupTimeoutSeconds": 1})).await?;
         pool.move_to(BROKEN).await?;
-        assert_eq!(pool.says("Degraded", "MachineNotJoined", BROKEN_WORDS).await?["replicas"], 1);
+        assert_eq!(pool.says("Degraded", "MachineNotJoined", BROKEN_MESSAGE).await?["replicas"], 1);
         pool.change(json!({"nodeStartupTimeoutSeconds": null, "osImageStream": {"name": NEW}}))
             .await?;
         assert_eq!(pool.settled(2).await?["osImageStream"]["name"], NEW);

@@ -1,4 +1,4 @@
-//! Our own NodePools: the real operator process on a real API server.
+//! osstream's own NodePools: the real operator process on a real API server.
 
 mod admission;
 mod cluster_api;

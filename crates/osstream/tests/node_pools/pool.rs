@@ -31,7 +31,7 @@ impl<'a> Pool<'a> {
         self.change(json!({"osImageStream": {"name": stream}})).await
     }
 
-    /// Waits for a status that answers the present spec and satisfies `holds`.
+    /// Waits for a status that has observed the current generation and satisfies `holds`.
     pub async fn wait(&self, holds: impl Fn(&Value) -> bool) -> Result<Value> {
         let is_current =
             |pool: &Value| pool["status"]["observedGeneration"] == pool["metadata"]["generation"];

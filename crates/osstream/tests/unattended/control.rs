@@ -87,7 +87,7 @@ async fn a_pool_has_one_record_whoever_began_it() -> Result<()> {
     assert_eq!(condition(&undone, "Ready")["status"], "True");
     cluster.assert_left_with(&["old"]).await?;
 
-    // Deleted in the middle of a drain, it comes to rest and says why.
+    // A Migration that is deleted in the middle of a drain quiesces, and says why.
     cluster.kubelets.hold();
     cluster.edit(MOVE, json!({"rollback": null})).await?;
     cluster.says(MOVE, "is not ready").await?;

@@ -13,12 +13,13 @@ use crate::program::Signal;
 use crate::site::*;
 use crate::webhook::Webhook;
 
-/// On the record: text that no write may take out of it.
+/// An annotation on the record's ConfigMap. A write that removes this text from the record is
+/// refused.
 const HOLD: &str = "lab.osstream.dev/hold";
 
-/// Most places last for milliseconds. This webhook never answers, so the API server fails the
-/// commit that would leave the held one, and the driver stays there trying.
-fn brake(url: &str) -> Value {
+/// Holds a move in one phase or step, most of which last only milliseconds. This webhook never
+/// answers, so the API server fails the commit that would leave it, and the driver keeps retrying.
+fn holding_webhook(url: &str) -> Value {
     let holds = |version: &str| {
         format!("{version}.data['migration.json'].contains(object.metadata.annotations['{HOLD}'])")
     };
@@ -48,14 +49,14 @@ async fn a_move_in_stages_survives_kill_9_in_every_phase_and_step() -> Result<()
     let pools = [autoscaled_pool("old", 2, 4)];
     let cluster = Cluster::start(Options::default(), &pools, &shop()).await?;
     let (api, silent) = (cluster.management(), Webhook::start().await?);
-    api.apply(&brake(&silent.url)).await?;
+    api.apply(&holding_webhook(&silent.url)).await?;
     let command = format!("{MIGRATE} --approval --finish");
 
     cluster.hypershift.fail(CLONE, Fault::NodesNeverCome).await;
     let mut driver = cluster.spawn(&command)?;
     driver.until(api.wait_for(kind::NODE_POOL, "clusters/old-rhel-10", |_| true)).await?;
     cluster.kill(driver).await?;
-    cluster.hypershift.mend(CLONE).await;
+    cluster.hypershift.clear_fault(CLONE).await;
 
     let phase = |name| (format!(r#""phase":"{name}""#), &*command);
     let step = |name| (format!(r#""step":"{name}""#), &*command);
@@ -113,7 +114,7 @@ async fn a_drain_outlasts_an_expired_watch_a_restart_an_outage_and_a_leader() ->
     leader.process.until_it_says("leading").await?;
     let mut standby = cluster.operator(&line).await?;
 
-    // Held, so that every fault meets a drain with pods on both sides.
+    // No pod starts, so every fault meets a drain with pods on both old and new nodes.
     cluster.kubelets.hold();
     let spec = json!({"stages": [{"nodes": 1}], "gates": {"grace": "1h"}, "finish": true});
     cluster.management().apply(&migration("move", spec)).await?;

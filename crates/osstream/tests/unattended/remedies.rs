@@ -16,7 +16,7 @@ async fn a_pool_grows_and_shrinks_by_stage_and_its_labels_follow() -> Result<()>
     cluster.hosted().patch(kind::NODE, &marked, &ssd).await?;
     let picky = json!({"spec": {"template": {"spec": {"nodeSelector": {"disk": "ssd"}}}}});
     cluster.deploy(&[merged(deployment("picky", 2), picky)]).await?;
-    cluster.turn_page().await?;
+    cluster.restart_recording().await?;
     cluster.run(MIGRATE).await?.exits(1).says("picky");
 
     let options = "--stages 1 --approval --grow-by-stage --retire-early --carry-labels --finish";

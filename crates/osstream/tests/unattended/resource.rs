@@ -1,4 +1,4 @@
-//! Migrations that are steered by their spec alone.
+//! Migrations that are controlled through their spec alone.
 
 use std::time::Duration;
 
@@ -12,7 +12,7 @@ use crate::cluster::*;
 use crate::site::*;
 use crate::webhook::Webhook;
 
-/// Several of a driver's reports, and several syncs from Git.
+/// Long enough for several status reports of a driver, and several syncs from Git.
 const A_WHILE: Duration = Duration::from_secs(6);
 
 async fn assert_stays_as_it_is(cluster: &Cluster) -> Result<()> {
@@ -50,7 +50,7 @@ async fn a_migration_in_git_is_blocked_then_moves_its_pools_in_order() -> Result
 
     // Nobody touches the Migration: it is planned again by itself.
     cluster.deploy(&[budget("web", 1)]).await?;
-    cluster.turn_page().await?;
+    cluster.restart_recording().await?;
     let waiting = cluster.becomes(MOVE, "AwaitingApproval").await?;
     let moves = &waiting["status"]["moves"];
     assert_eq!(moves[0]["record"]["configMap"], "osstream-old");
@@ -102,8 +102,8 @@ async fn crash_loop(cluster: &Cluster) -> Result<Value> {
 
 #[tokio::test]
 async fn a_crash_on_the_new_stream_is_caught_in_the_canary_and_rolled_back() -> Result<()> {
-    let allergy = json!({"metadata": {"annotations": {UNREADY: "CoreOS 10."}}});
-    let legacy = merged(deployment("legacy", 6), json!({"spec": {"template": allergy}}));
+    let unready_on_10 = json!({"metadata": {"annotations": {UNREADY: "CoreOS 10."}}});
+    let legacy = merged(deployment("legacy", 6), json!({"spec": {"template": unready_on_10}}));
     let workloads = [legacy, budget("legacy", 1)];
     let mut cluster =
         Cluster::start(Options::default(), &[node_pool("old", 3)], &workloads).await?;
@@ -140,7 +140,7 @@ async fn a_crash_on_the_new_stream_is_caught_in_the_canary_and_rolled_back() -> 
             && status["replicas"] == 6
     };
     cluster.hosted().wait_for(kind::DEPLOYMENT, "apps/legacy", is_cured).await?;
-    cluster.turn_page().await?;
+    cluster.restart_recording().await?;
     cluster.edit(MOVE, json!({"attempt": 2})).await?;
     cluster.ends(MOVE, "Finished").await?;
     cluster.assert_left_with(&[CLONE]).await

@@ -60,7 +60,7 @@ async fn the_operator_does_only_what_the_author_may() -> Result<()> {
     author.create(&plain).await?;
     assert_denied(lesser.patch(MIGRATION, MOVE, &json!({"spec": {"finish": true}})).await, ACCOUNT);
 
-    // By default the operator acts as nobody, and calls nothing.
+    // By default the operator may impersonate no ServiceAccount, and call no URL.
     let operator = cluster.operator(&closed).await?;
     cluster.says(MOVE, "create rolebinding osstream-migration-runner").await?;
     cluster.install("--migration-namespace clusters").await?;
@@ -86,7 +86,7 @@ async fn the_operator_does_only_what_the_author_may() -> Result<()> {
     cluster.says(MOVE, "account may not patch nodepools").await?;
     api.apply_yaml(from_the_manual("kind: ServiceAccount")?).await?;
 
-    // The address that counts is the final one.
+    // The URL that must be allowed is the one finally called, even if it comes from a Secret.
     cluster.put_secret("hook", json!({"url": other.at("/s3cret")})).await?;
     let hook = |http| json!({"hooks": [{"name": "ask", "when": "BeforeStage", "http": http}]});
     for (http, named) in [

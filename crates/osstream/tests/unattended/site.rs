@@ -89,14 +89,14 @@ impl Cluster {
         Ok(line)
     }
 
-    /// As the manual says, with these addresses allowed beside the hosted cluster's.
+    /// Installs as the manual says, with these URLs allowed beside the hosted cluster's.
     pub async fn install_for(&self, urls: &[&str]) -> Result<String> {
         let urls = urls.iter().copied().chain([self.hosted_plane().url()]);
         let flags: String = urls.map(|url| format!(" --allow-url {url}")).collect();
         self.install(&format!("--migration-namespace {CLUSTERS}{flags}")).await
     }
 
-    /// With the rights that `install` gave it, and no more.
+    /// Starts the operator with the rights that `install` gave it, and no more.
     pub async fn operator(&self, line: &str) -> Result<Operator> {
         let kubeconfig = self.management_plane().service_account_kubeconfig(HOME, OPERATOR).await?;
         let (kubeconfig, port) = (kubeconfig.display(), free_port()?);
@@ -110,7 +110,7 @@ impl Cluster {
         Api::connect(&self.management_plane().user_kubeconfig(name, &rules).await?).await
     }
 
-    /// Waits for a status that answers the present spec.
+    /// Waits for a status that has observed the current generation.
     pub async fn wait_until(&self, key: &str, holds: impl Fn(&Value) -> bool) -> Result<Value> {
         let is_current =
             |m: &Value| m["status"]["observedGeneration"] == m["metadata"]["generation"];
@@ -127,7 +127,8 @@ impl Cluster {
         said.with_context(|| format!("waiting for {words:?}"))
     }
 
-    /// It has ended, and the operator has removed its records and its finalizer.
+    /// Waits until the Migration has ended, and the operator has removed its records and its
+    /// finalizer.
     pub async fn ends(&self, key: &str, phase: &str) -> Result<Value> {
         self.becomes(key, phase).await?;
         self.wait_until(key, |m| m["metadata"]["finalizers"].is_null()).await
@@ -171,13 +172,14 @@ impl Cluster {
         .await
     }
 
-    /// The next driver would wait for the Lease to run out, which the tests of attended moves cover.
+    /// Kills the driver and frees its Lease. The tests of attended moves cover waiting for it to
+    /// expire.
     pub async fn kill(&self, driver: Running) -> Result<()> {
         driver.stop(crate::program::Signal::Kill).await?.fails();
         self.management().delete(kind::LEASE, RECORD).await
     }
 
-    /// Returns the option that names it.
+    /// Writes a policy file, and returns the option that names it.
     pub fn policy(&self, policy: Value) -> Result<&'static str> {
         std::fs::write(self.management_plane().dir().join("policy.json"), policy.to_string())?;
         Ok("--policy policy.json")
@@ -190,7 +192,7 @@ impl Cluster {
         self.management().apply(&secret).await
     }
 
-    /// These pools alone are left, with no record, cordon or taint of ours.
+    /// Only these pools are left, with no record, cordon or taint from osstream.
     pub async fn assert_left_with(&self, pools: &[&str]) -> Result<()> {
         assert_eq!(self.pool_names().await?, pools);
         assert_eq!(self.cordoned().await?, NOTHING);

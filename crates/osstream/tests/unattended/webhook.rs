@@ -53,7 +53,7 @@ impl Webhook {
         self.state.lock().unwrap().answers.insert(path.into(), (status.into(), body.into()));
     }
 
-    /// Those whose path starts so.
+    /// The requests whose path has this prefix.
     pub fn requests(&self, path: &str) -> Vec<Request> {
         let all = &self.state.lock().unwrap().requests;
         all.iter().filter(|request| request.path.starts_with(path)).cloned().collect()

@@ -268,7 +268,7 @@ fn pods_are_steered_past_a_pool_that_has_yet_to_move() {
 
 #[test]
 fn waiving_the_verification_keeps_the_implicit_budget() {
-    // The stage's checker fails if the mailer drops below three.
+    // The harness fails the test if the mailer drops below three pods.
     Stage::new(&shop(), &accepting("workload-not-ready"), Goal::Finish).reaches(Phase::Finished);
 }
 

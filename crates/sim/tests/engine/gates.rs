@@ -18,7 +18,7 @@ fn guarded(more: Value) -> Intent {
     with_policy(policy)
 }
 
-/// Spoils each running pod of a workload that is on the new stream.
+/// Applies `edit` to each running pod of a workload that is on the new stream.
 fn spoil(stage: &mut Stage, workload: &'static str, edit: fn(&mut Pod)) {
     stage.unchecked.extend([workload, "mailer"]);
     stage.meddle(move |cluster, _| {

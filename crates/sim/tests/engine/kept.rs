@@ -1,4 +1,4 @@
-//! `--keep`: the old pool shrinks round the kept pods, and never from under them.
+//! `--keep`: the old pool shrinks to the nodes of the kept pods, and never removes one of those.
 
 use std::sync::{Arc, LazyLock};
 

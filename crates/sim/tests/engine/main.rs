@@ -1,4 +1,5 @@
-//! The real engine on the embedded cluster, under a checker that shares none of its arithmetic.
+//! The real engine on the embedded cluster, with an independent check of each workload's
+//! availability.
 
 mod crashes;
 mod deployments;

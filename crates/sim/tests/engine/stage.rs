@@ -1,4 +1,5 @@
-//! The shop example as a world that can crash, lose replies and be meddled with.
+//! The test harness: the shop example as a `World` that can crash the driver, lose replies and
+//! change under it.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -102,7 +103,7 @@ pub fn deployment(name: &str) -> ObjectRef {
     ObjectRef::new("Deployment", "shop", name)
 }
 
-/// Called before each observation; returns true once it has had its turn.
+/// Changes the cluster before an observation. Returns true once it need not be called again.
 type Meddler = Box<dyn FnMut(&mut Cluster, &Record) -> bool>;
 /// Gives an action another outcome. The flag says whether it takes effect all the same.
 type Saboteur = Box<dyn FnMut(&Action) -> Option<(Outcome, bool)>>;
@@ -110,7 +111,7 @@ type Saboteur = Box<dyn FnMut(&Action) -> Option<(Outcome, bool)>>;
 pub struct Stage {
     pub cluster: Cluster,
     pub stored: Record,
-    /// How many more commits and actions the driver lives for.
+    /// How many more commits and actions the driver makes before it crashes.
     pub fuel: Option<usize>,
     /// The last run ended because only a person could have moved it on.
     is_waiting: bool,
@@ -169,7 +170,7 @@ impl Stage {
         self.saboteur = Some(Box::new(saboteur));
     }
 
-    /// One driver's life: it knows only the stored record, as it is after a trip through JSON.
+    /// Runs one driver until it ends. It knows only the stored record, as read back from JSON.
     pub fn run(&mut self) -> Result<End, Crash> {
         let mut record =
             serde_json::from_value(serde_json::to_value(&self.stored).unwrap()).unwrap();
@@ -293,7 +294,8 @@ impl World for Stage {
 
     fn start(&mut self, actions: Vec<Action>) {
         for action in actions {
-            // Every driver begins with that, so one that could do nothing else would never get on.
+            // Taking the eviction Lease is not counted. Every driver does that first, so one that
+            // crashed right after would never make progress.
             if !matches!(action, Action::TakeEvictionLease { .. }) && self.spend_fuel().is_err() {
                 return;
             }

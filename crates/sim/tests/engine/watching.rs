@@ -1,4 +1,4 @@
-//! What every move does without being asked: its order, its soak, and its stop.
+//! What every move does by default: its order of evictions, its soak, and its stop at a failure.
 
 use std::cell::RefCell;
 use std::rc::Rc;

@@ -21,9 +21,9 @@ const PODS_PER_NODE: usize = 30;
 pub struct Cluster {
     pub nodes: usize,
     pub daemon_sets: usize,
-    /// Each has a scheduling shape of its own.
+    /// No two Deployments have the same requests and constraints.
     pub deployments: usize,
-    /// How many of the Deployments have one.
+    /// How many of the Deployments have a PodDisruptionBudget.
     pub budgets: usize,
     /// Workloads in each namespace.
     pub per_namespace: usize,
@@ -40,7 +40,7 @@ impl fmt::Display for Cluster {
 impl Cluster {
     pub const REPLICAS: usize = 20;
 
-    /// With as many pods to a node as Kubernetes' two limits imply.
+    /// With 30 pods a node, as follows from Kubernetes' limits of 5,000 nodes and 150,000 pods.
     pub fn usual(nodes: usize, is_constrained: bool) -> Self {
         let daemon_sets = 2;
         let deployments = nodes * (PODS_PER_NODE - daemon_sets) / Self::REPLICAS;

@@ -149,7 +149,7 @@ impl Workload {
             "schedulerName": "default-scheduler", "terminationGracePeriodSeconds": 30,
             "volumes": [{"name": "config", "configMap": {"name": name, "defaultMode": 420}}],
         });
-        // Left alone, one workload in ten has each constraint.
+        // Unless all are constrained, one workload in ten has each constraint.
         let selector = json!({"matchLabels": {"app": name}});
         if !is_daemon && (is_constrained || index % 10 == 3) {
             spec["affinity"]["podAntiAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"] =

@@ -28,7 +28,8 @@ const EVERY_OPTION: [&str; 11] = [
     "--ignition-tls-secret=zz-secret",
 ];
 
-/// What holds with every option, and the flags to take out and put in so that it does not.
+/// Each template condition that is true with every option, with the flags to remove and to add to
+/// make it false.
 const SWITCHES: [(&str, &[&str], &[&str]); 9] = [
     ("not $.Values.crdsOnly", &[], &["--crds-only"]),
     ("$.Values.standalone", &["--standalone", "--builder-image", "--ignition"], &[]),
@@ -41,7 +42,8 @@ const SWITCHES: [(&str, &[&str], &[&str]); 9] = [
     (r#"ne $namespace "osstream-system""#, &["--namespace"], &[]),
 ];
 
-/// Each marker, what takes its place and, for a repeatable option, the list to range over.
+/// Each marker, the expression that replaces it and, for a repeatable option, the list to range
+/// over.
 const MARKERS: [(&str, &str, Option<&str>); 9] = [
     ("zz-namespace-builds", r#"printf "%.56s-builds" $namespace"#, None),
     ("zz-namespace", "$namespace", None),
@@ -49,7 +51,7 @@ const MARKERS: [(&str, &str, Option<&str>); 9] = [
     ("zz-builder", "$.Values.builderImage", None),
     ("zz-secret", "$.Values.ignitionTlsSecret", None),
     ("https://zz-ignition", r#"trimSuffix "/" $.Values.ignitionUrl"#, None),
-    // The operator's own namespace is always open.
+    // The operator always has rights in its own namespace.
     ("zz-catalog", ".", Some("without (uniq $.Values.catalogNamespaces) $namespace")),
     ("zz-migration", ".", Some("uniq $.Values.migrationNamespaces")),
     (
@@ -136,7 +138,8 @@ fn template(object: &Value, variants: &[(&str, Vec<Value>)], is_kept: bool) -> R
         }
     }
     if object["kind"] == "Namespace" {
-        // Helm keeps the release there, so that one is made before any chart is.
+        // Helm stores the release in its own namespace, so that one exists already and the chart
+        // must not create it.
         let name = marker_in(name(object)).map_or(format!("{:?}", name(object)), |m| operand(m.1));
         conditions.push(format!("ne $.Release.Namespace {name}"));
     }

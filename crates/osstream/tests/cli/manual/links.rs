@@ -1,4 +1,4 @@
-//! Whatever points at a page finds it.
+//! Every link to a page of the docs, from Markdown or from code, resolves.
 
 use std::fs;
 

@@ -1,4 +1,4 @@
-//! The docs say what the binary does. The guides are played by the live tests of their areas, and
+//! Checks the docs against the binary. The guides are run by the live tests of their areas, and
 //! `src/manual` has the tests that need the argument parser.
 
 mod links;

@@ -49,7 +49,7 @@ fn code(value: &Value) -> String {
     format!("`{}`", value.as_str().map_or_else(|| value.to_string(), Into::into))
 }
 
-/// `known` holds each group of fields so far, with the words that lead to it.
+/// `known` holds each group of fields listed so far, with the text that refers back to it.
 fn rows<'a>(
     kind: &str,
     path: &str,

@@ -19,7 +19,7 @@ const OPTIONS: [&[&str]; 5] = [
 ];
 const NAMED: &str = "named";
 
-/// Who, where, on what, and one verb.
+/// The subject, the namespace, the resource and one verb.
 type Right = [String; 4];
 
 #[test]

@@ -10,7 +10,7 @@ use serde_json::Value;
 use super::installed;
 use crate::osstream;
 
-/// Whether it needs nothing but the checkout, and writes nothing.
+/// Whether the command needs nothing but the checkout, and writes nothing.
 fn works_on_files(call: &[&str]) -> bool {
     let others = ["--release", "--discover", "--inspect", "--push", "--write-manifests"];
     let files: Vec<_> =

@@ -31,7 +31,7 @@ impl Cluster {
         Self::start(Options::default(), &[node_pool("old", 2)], workloads).await
     }
 
-    /// The same, and the empty pool `spare` for a drain to use.
+    /// Like `running`, with the empty pool `spare` for a drain to use.
     pub async fn with_spare_pool(workloads: &[Value]) -> Result<Self> {
         let cluster = Self::running(workloads).await?;
         cluster.add_pool(&node_pool("spare", 2)).await?;
@@ -67,12 +67,12 @@ impl Cluster {
         .await
     }
 
-    /// The fewest ready pods that a workload in `apps` has had since the last turn of the page.
+    /// The fewest ready pods that a workload in `apps` has had since the recording began.
     pub async fn lowest(&self, app: &str) -> Result<usize> {
         Ok(self.recording().await?.availability[&format!("{APPS}/{app}")].lowest)
     }
 
-    /// No pod is out of its ReplicaSet, and no budget is ours.
+    /// No pod is out of its ReplicaSet, and no temporary PodDisruptionBudget is left.
     pub async fn assert_no_surge_left(&self) -> Result<()> {
         for pod in self.hosted().list(kind::POD, "").await? {
             let is_surged = annotation(&pod, SURGED).is_some() || controller_of(&pod).is_none();

@@ -1,4 +1,4 @@
-//! A command takes up what an earlier one left half done.
+//! A command resumes what an earlier one left half done.
 
 use anyhow::Result;
 use jiff::{SignedDuration, Timestamp};

@@ -2,9 +2,9 @@
 
 mod bad_os;
 mod changes;
+mod concurrent;
 mod critical;
 mod harness;
 mod interrupted;
 mod jobs;
 mod surge;
-mod turns;

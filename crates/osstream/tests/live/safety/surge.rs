@@ -41,7 +41,7 @@ async fn one_replica_stays_up_through_a_move_a_rollback_and_a_drain() -> Result<
         if line == DRAIN {
             cluster.add_pool(&node_pool("spare", 1)).await?;
         }
-        cluster.turn_page().await?;
+        cluster.restart_recording().await?;
         cluster.run(line).await?.exits(0);
         for app in LONE {
             assert_eq!(cluster.lowest(app).await?, 1, "{app} in `{line}`");

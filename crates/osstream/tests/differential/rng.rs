@@ -1,8 +1,8 @@
-//! SplitMix64, so that a seed names the same cluster for good.
+//! SplitMix64, written out so that a seed always generates the same cluster.
 
-pub struct Dice(pub u64);
+pub struct Rng(pub u64);
 
-impl Dice {
+impl Rng {
     /// From `low` to `high`, both included.
     pub fn between(&mut self, low: usize, high: usize) -> usize {
         self.0 = self.0.wrapping_add(0x9e37_79b9_7f4a_7c15);

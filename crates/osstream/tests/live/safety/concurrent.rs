@@ -26,7 +26,7 @@ fn drain(pool: &str) -> String {
 }
 
 #[tokio::test]
-async fn a_second_drain_waits_for_its_turn() -> Result<()> {
+async fn a_second_drain_waits_for_the_eviction_lease() -> Result<()> {
     let cluster = two_pools(2).await?;
     cluster.add_pool(&node_pool("spare", 2)).await?;
     cluster.kubelets.hold();

@@ -21,8 +21,9 @@ const TICKS_PER_SECOND: f64 = 100.0;
 const TOOLS_REQUESTS: &str = "apiserver_flowcontrol_dispatched_requests_total";
 const TOOLS_FLOW: &str = r#"flow_schema="global-default""#;
 
-pub struct Stage {
-    /// Of a user who may do everything, but is subject to flow control as people are.
+pub struct Cluster {
+    /// The kubeconfig of a user who may do everything, but is subject to flow control as people
+    /// are.
     pub kubeconfig: PathBuf,
     _kubelets: Kubelets,
     plane: ControlPlane,
@@ -55,10 +56,10 @@ pub async fn stdout(mut command: Command) -> Result<String> {
     Ok(String::from_utf8(output.stdout)?)
 }
 
-impl Stage {
+impl Cluster {
     /// Each wave of objects settles before the next. The new nodes come last, so that every pod
     /// starts on an old one.
-    pub async fn set(waves: &[impl AsRef<[Value]>]) -> Result<Self> {
+    pub async fn start(waves: &[impl AsRef<[Value]>]) -> Result<Self> {
         let plane = ControlPlane::start(Parts::Full).await?;
         let api = plane.api();
         let kubelets = Kubelets::start(api, POD_START);
