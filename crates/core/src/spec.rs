@@ -17,10 +17,10 @@ use crate::model::{Amount, Autoscaling, Key, Name, ObjectRef, PoolApi, Selector}
 use crate::policy::{Gates, Policy, Seconds, is_default};
 use crate::pool::TemplateCopy;
 
-/// Long enough for a pod that starts and then crashes to do so, at its first requests or probes.
+/// Long enough for a pod that starts well to crash at its first requests or probes.
 const DEFAULT_SOAK: Duration = Duration::from_secs(2 * 60);
 
-/// What to do, specific enough that running it chooses no name and no field.
+/// What a migration does. It is complete: the engine chooses no name and no field of its own.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Plan {
@@ -30,8 +30,8 @@ pub struct Plan {
     pub timeouts: Timeouts,
     #[serde(default, skip_serializing_if = "is_default")]
     pub policy: Policy,
-    /// It surges, soaks, watches health and keeps every workload serving without being asked.
-    /// Records of formats 1 and 2 lack this, and so keep the rules that they began with.
+    /// Turns on the default surge, soak, health checks and eviction Lease. Records of formats 1 and
+    /// 2 lack this, and so keep the rules that they began with.
     #[serde(default, skip_serializing_if = "is_default")]
     pub watched: bool,
 }
@@ -84,7 +84,7 @@ pub struct InPlace {
     pub canary_pool: Option<Name>,
     /// Custom pools that follow this one, and would move with it unless pinned to `from`.
     pub followers: Vec<Name>,
-    /// For the time of the move, and what the pool had.
+    /// The pool's `maxUnavailable` during the move. The next field has its value before.
     pub max_unavailable: Option<Amount>,
     pub max_unavailable_before: Option<Amount>,
     /// The MachineOSConfig's `spec.containerFile` on the target.
@@ -111,9 +111,9 @@ pub struct Handover {
     pub manifest: Option<Value>,
     /// The clone's size while pods move. An autoscaler would shrink it while it is empty.
     pub replicas: u32,
-    /// What the clone gets once it holds the pods.
+    /// The autoscaling range that the new pool gets once it has the pods.
     pub autoscaling: Option<Autoscaling>,
-    /// The old pool's.
+    /// The kind of the old pool.
     #[serde(default, skip_serializing_if = "is_default")]
     pub api: PoolApi,
     /// For a MachineDeployment, the image that the template of each new Machine must have.
@@ -177,7 +177,7 @@ impl Plan {
         }
     }
 
-    /// The HostedCluster, which is beside the pools.
+    /// The pools' cluster, which is in their namespace.
     pub fn cluster(&self) -> Option<Key> {
         match &self.work {
             Work::SideBySide(SideBySide { cluster, .. })
@@ -242,7 +242,8 @@ impl Timeouts {
         Duration::from_secs(self.stall_seconds)
     }
 
-    /// For a node that someone else drains and then replaces or reboots, or for a build.
+    /// The time for a pool's controller to drain and then replace or reboot one node, or for a
+    /// build.
     pub fn node(self) -> Duration {
         self.provision().saturating_add(self.stall())
     }

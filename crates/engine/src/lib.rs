@@ -16,7 +16,7 @@ pub struct Observation {
     pub outcomes: Vec<(Action, Outcome)>,
     /// The stored record, if someone has written it.
     pub record: Option<Record>,
-    /// Why the snapshot cannot be trusted for now. Nothing is decided until it can.
+    /// Why the watches are out of sync. Nothing is decided until they have listed again.
     pub out_of_sync: Option<String>,
 }
 
@@ -33,7 +33,7 @@ pub trait World {
 
     fn snapshot(&self) -> &Snapshot;
 
-    /// Waits for news, but not past `until`. It may return early with none.
+    /// Waits for a change or an outcome, but not past `until`. It may return early with none.
     async fn observe(&mut self, until: Option<Timestamp>) -> Result<Observation, Self::Error>;
 
     /// Stores the record if the stored one is its predecessor. A final record is removed.
@@ -44,7 +44,7 @@ pub trait World {
     fn start(&mut self, actions: Vec<Action>);
 }
 
-/// Told what happens, for a terminal or a timeline.
+/// Is notified of what happens, for a terminal or a timeline.
 pub trait Observer {
     /// The record has been read or has changed.
     fn record(&mut self, _record: &Record, _now: Timestamp) {}
@@ -55,7 +55,7 @@ pub trait Observer {
     fn out_of_sync(&mut self, _reason: &str, _now: Timestamp) {}
 }
 
-/// Both are told, the first one first.
+/// Notifies the first observer, then the second.
 impl<A: Observer, B: Observer> Observer for (A, B) {
     fn record(&mut self, record: &Record, now: Timestamp) {
         self.0.record(record, now);
@@ -120,7 +120,7 @@ pub async fn drive<W: World>(
             stepper.postpone_timeouts(now.duration_since(since).unsigned_abs());
         }
         wake_at = loop {
-            // The next driver starts at once, and could not know of a request that is on its way.
+            // The next driver starts at once, so do not exit while a request can still take effect.
             let landed_at = stepper.landed_at();
             let may_leave = landed_at.is_some_and(|at| at <= now);
             match is_rollback(record) != is_ours_to_roll_back {
@@ -145,7 +145,7 @@ pub async fn drive<W: World>(
                             is_ours_to_roll_back = is_rollback(&next);
                             next
                         }
-                        // A commit whose reply was lost meets itself when it is repeated.
+                        // The commit was stored, but its reply was lost and it was sent again.
                         Commit::Superseded(stored) if *stored == next => {
                             is_ours_to_roll_back = is_rollback(&next);
                             next

@@ -193,7 +193,7 @@ fn ways_on(record: &Record) -> String {
         ),
         (_, Phase::Finishing)
             if record.progress.stopped.is_none()
-                && (record.progress.removing || !record.plan.watched) =>
+                && (record.progress.side_by_side.is_removing() || !record.plan.watched) =>
         {
             "run the same command to go on".into()
         }
@@ -208,7 +208,7 @@ pub fn summary(record: &Record) -> Summary {
     let (old, new) = (some_of(plan.pools()), some_of(&new_pools));
     let to = plan.to().map(ToString::to_string);
     let stream = to.as_deref().unwrap_or_default();
-    let kept = match record.progress.kept_nodes.len() {
+    let kept = match record.progress.side_by_side.kept_nodes().len() {
         0 => None,
         nodes => Some(osstream_core::text::count(nodes, "node")),
     };

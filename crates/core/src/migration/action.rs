@@ -16,11 +16,11 @@ use crate::text::{count, some_of};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Action {
-    /// Done if the pool exists with the stream stored, whoever made the request.
+    /// Succeeds if the pool exists with its stream stored, even if an earlier request created it.
     CreatePool {
         pool: Key,
         manifest: Value,
-        /// Made first.
+        /// Created before the pool.
         templates: Vec<TemplateCopy>,
     },
     ChangePool {
@@ -29,23 +29,25 @@ pub enum Action {
         uid: Name,
         change: PoolChange,
     },
-    /// Leaves a node alone that is already cordoned, so that the mark means "ours to undo".
+    /// Cordons a node and annotates it with `mark`, the migration's id. A node that is already
+    /// cordoned gets no annotation, so that osstream never removes someone else's cordon.
     Cordon {
         node: Name,
         mark: Name,
     },
-    /// Only where the cordon carries this mark.
+    /// Uncordons a node, but only if its cordon is annotated with this `mark`.
     Uncordon {
         node: Name,
         mark: Name,
     },
-    /// Adds or removes our `PreferNoSchedule` taint.
+    /// Adds osstream's `PreferNoSchedule` taint if `away`, and otherwise removes it.
     SoftTaint {
         node: Name,
         mark: Name,
         away: bool,
     },
-    /// Requests under one budget are sent in turn, since they would conflict on its status.
+    /// Evictions under one budget are sent one after another, since they would conflict on its
+    /// status.
     Evict {
         pod: Key,
         uid: Name,
@@ -67,7 +69,8 @@ pub enum Action {
         uid: Name,
         start: bool,
     },
-    /// Creates our PodDisruptionBudget that keeps one of these pods, or with `None` deletes it.
+    /// Creates a PodDisruptionBudget with `minAvailable: 1` for these pods, or with `None` deletes
+    /// it.
     TemporaryBudget {
         budget: Key,
         pool: Name,
@@ -79,7 +82,7 @@ pub enum Action {
         /// A version of the Lease that its holder has stopped renewing.
         expired: Option<Name>,
     },
-    /// A Deployment's replicas or an autoscaler's bounds, and only while they are `from`.
+    /// Sets a Deployment's replicas or an autoscaler's bounds, but only while they are `from`.
     Scale {
         object: ObjectRef,
         from: Autoscaling,
@@ -87,7 +90,7 @@ pub enum Action {
     },
     /// Done when the hook has succeeded; rejected when it has failed or run out of time.
     Call(Box<Call>),
-    /// Reads, and answers with [`Outcome::Measured`].
+    /// Runs a Prometheus query, and answers with [`Outcome::Measured`].
     Query {
         name: String,
         server: Endpoint,
@@ -128,14 +131,16 @@ pub struct Removal {
     pub api: PoolApi,
     pub pool: Key,
     pub uid: Name,
-    /// Every pool that goes in this migration: their nodes cannot stand in for each other.
+    /// Every pool that this migration removes. A volume that only their nodes reach would be lost.
     pub together: Vec<Name>,
     /// Nodes of those pools that stay.
     pub kept_nodes: BTreeSet<Name>,
-    /// Those with kept pods. An earlier try, when they had none, may have marked them to go.
+    /// The nodes with kept pods. An earlier attempt may have annotated their Machines for deletion,
+    /// and that must be undone.
     pub excluded_from_scale_down: BTreeSet<Name>,
     pub method: RemovalMethod,
-    /// The pool itself is Git's to change, so stop short of that.
+    /// A GitOps tool manages the pool, so osstream checks and prepares the removal but does not
+    /// send it.
     pub by_git: bool,
 }
 
@@ -149,7 +154,7 @@ pub enum RemovalMethod {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Outcome {
     Done,
-    /// A change to a pool is in this generation of its spec.
+    /// The write to a pool succeeded, and this generation of the pool holds it.
     Stored {
         generation: i64,
     },
@@ -200,9 +205,11 @@ impl fmt::Display for Action {
             Self::Cordon { node, .. } => write!(f, "cordon node {node}"),
             Self::Uncordon { node, .. } => write!(f, "uncordon node {node}"),
             Self::SoftTaint { node, away: true, .. } => {
-                write!(f, "steer pods away from node {node}")
+                write!(f, "taint node {node} PreferNoSchedule")
             }
-            Self::SoftTaint { node, .. } => write!(f, "stop steering pods away from node {node}"),
+            Self::SoftTaint { node, .. } => {
+                write!(f, "remove the PreferNoSchedule taint of node {node}")
+            }
             Self::Configure { pool, change } => change.describe(pool, f),
             Self::Label { node, labels } => {
                 let change = |(key, value): (&Name, &Option<Name>)| match value {

@@ -62,7 +62,7 @@ pub(crate) fn assign(carried: &mut [Carried], new: &[Arc<Node>], is_due: impl Fn
     }
 }
 
-/// What a new node is to have.
+/// The labels that this new node is to have.
 pub(crate) fn for_node<'a>(
     carried: &'a [Carried],
     node: &'a Node,

@@ -1,56 +1,34 @@
-//! What every direction shares: cordon, evict, verify.
+//! osstream's own drain, as the strategies use it: which pods must move, their eviction, and the
+//! check that their workloads are ready again.
 
 use std::ops::ControlFlow::Continue;
 use std::sync::Arc;
 use std::time::Duration;
 
 use super::stepper::{Flow, Tick};
-use super::{Action, Baseline, DrainNodes, Goal, Phase, Record, SideBySide, Wait, Work};
+use super::{Baseline, Goal, Phase, Record, Wait};
 use crate::checks::NOT_AS_READY;
-use crate::model::{Node, Pod, Selector, Snapshot};
+use crate::model::{Node, Pod, Snapshot};
 use crate::stream::machine_config_pool::runs;
 
 pub(super) const JOBS_OUTLASTED: &str = "pods that must not be evicted are still running";
 
 impl Record {
-    /// Whether this node is to be emptied, in the direction that the migration now has.
+    /// Whether osstream is to evict this node's pods, in the migration's present direction.
     pub(super) fn empties(&self, node: &Node) -> bool {
-        let progress = &self.progress;
-        match &self.plan.work {
-            _ if let Some(restore) = &progress.restoring => restore.nodes.contains(&node.name),
-            Work::Drain(_) => self.closes(node),
-            Work::SideBySide(SideBySide { pools, .. }) if progress.goal == Goal::Rollback => {
-                // The user's own pool is touched only if pods were moved onto it.
-                let touched =
-                    pools.iter().filter(|h| h.manifest.is_some() || !progress.baseline.is_empty());
-                touched.into_iter().any(|handover| node.pool() == Some(&handover.new.name))
-            }
-            Work::SideBySide(_) => {
-                // Until then a kept node has other pods to lose.
-                let has_moved =
-                    matches!(progress.phase, Phase::Migrated | Phase::Finishing | Phase::Finished);
-                self.closes(node) && !(has_moved && progress.kept_nodes.contains(&node.name))
-            }
-            Work::Rolling(_) | Work::InPlace(_) => false,
+        match &self.progress.restoring {
+            Some(restore) => restore.nodes.contains(&node.name),
+            None => self.strategy().empties(self, node),
         }
+    }
+
+    pub(super) fn nodes_left_to_empty(&self, seen: &Snapshot) -> Vec<Arc<Node>> {
+        seen.nodes.values().filter(|node| self.empties(node) && !node.deleting).cloned().collect()
     }
 
     /// Whether pods move to the old nodes, in a rollback or before a stop.
     pub(crate) fn is_going_back(&self) -> bool {
         self.progress.goal == Goal::Rollback || self.progress.restoring.is_some()
-    }
-
-    /// Whether the way forward cordons the node.
-    pub(super) fn closes(&self, node: &Node) -> bool {
-        match &self.plan.work {
-            Work::Drain(DrainNodes { nodes, selector }) => {
-                nodes.contains(&node.name)
-                    || selector.as_ref().is_some_and(|s| s.matches(&node.labels))
-            }
-            _ => {
-                self.plan.handovers().iter().any(|handover| node.pool() == Some(&handover.old.name))
-            }
-        }
     }
 
     /// Whether the node belongs to a pool that takes the pods.
@@ -68,40 +46,23 @@ impl Record {
         node.is_some_and(|node| self.is_new(node) || (is_on_target(node) && !self.empties(node)))
     }
 
-    /// Whether the turn of such a node has come.
-    fn is_due(&self, node: &Node) -> bool {
+    /// Whether the stages so far include this node.
+    pub(super) fn is_due(&self, node: &Node) -> bool {
         self.is_going_back()
             || self.progress.stage.as_ref().is_none_or(|stage| stage.covers(&node.name))
     }
 
-    /// The pods that stay where they are. A rollback keeps none.
-    pub(super) fn keep(&self) -> Option<&Selector> {
-        match &self.plan.work {
-            Work::SideBySide(SideBySide { keep, .. }) if !self.is_going_back() => keep.as_ref(),
-            _ => None,
-        }
-    }
-
+    /// Whether `--keep` leaves the pod on its old node. A rollback leaves none.
     pub(super) fn keeps(&self, pod: &Pod) -> bool {
-        self.keep().is_some_and(|keep| keep.matches(&pod.labels))
+        !self.is_going_back() && self.plan.keep().is_some_and(|keep| keep.matches(&pod.labels))
     }
 
-    /// Whether a movable pod on such a node must leave it.
+    /// Whether osstream must evict this pod, which is on a node that it empties.
     pub(super) fn must_move(&self, seen: &Snapshot, pod: &Pod) -> bool {
-        if let Some(restore) = &self.progress.restoring {
-            return restore.includes(&self.progress.baseline, pod);
+        match &self.progress.restoring {
+            Some(restore) => restore.includes(&self.progress.baseline, pod),
+            None => self.strategy().must_move(self, seen, pod),
         }
-        let Work::SideBySide(SideBySide { pools, .. }) = &self.plan.work else {
-            let samples = self.progress.stage.as_ref().and_then(|stage| stage.samples.as_ref());
-            return self.plan.drains_itself()
-                || samples.is_some_and(|pods| pods.contains(&(pod.key.clone(), pod.uid.clone())));
-        };
-        if self.progress.goal != Goal::Rollback {
-            return !self.keeps(pod);
-        }
-        let pool = pod.node.as_ref().and_then(|node| seen.nodes.get(node)?.pool());
-        pools.iter().any(|handover| handover.manifest.is_some() && pool == Some(&handover.new.name))
-            || pod.workload().is_some_and(|workload| self.progress.baseline.get(workload).is_some())
     }
 }
 
@@ -111,76 +72,8 @@ impl<'a> Tick<'a> {
         self.seen.nodes.values().filter(move |node| record.empties(node))
     }
 
-    /// `osstream drain`.
-    pub(super) fn drain_nodes(&mut self) -> Flow {
-        self.await_turn()?;
-        if self.progress().phase == Phase::Cordoning {
-            if self.record.plan.watched && !self.memory.has_rechecked {
-                self.recheck_before_cordon()?;
-                self.memory.has_rechecked = true;
-            }
-            self.cordon_all()?;
-            let health = self.take_health();
-            return self.commit(|p| (p.phase, p.health) = (Phase::Draining, health));
-        }
-        self.cordon_all()?;
-        self.watch_health()?;
-        self.evacuate_and_verify()?;
-        self.end_surges()?;
-        self.steer_where(|_| false)?;
-        self.advance(Phase::Finished)
-    }
-
-    /// Goes on only once every node to empty is seen cordoned. Otherwise an evicted pod could
-    /// land on one of them and have to move twice.
-    pub(super) fn cordon_all(&mut self) -> Flow {
-        if !self.memory.nodes_changed {
-            return Continue(());
-        }
-        self.record_kept_nodes()?;
-        let (mut open, mut total) = (0, 0);
-        for node in self.nodes_to_empty() {
-            total += 1;
-            if !node.unschedulable {
-                open += 1;
-                self.want(Action::Cordon {
-                    node: node.name.clone(),
-                    mark: self.record.id.clone(),
-                })?;
-            }
-        }
-        if open > 0 {
-            self.count(total - open, total, "nodes cordoned");
-            self.stop_if_stalled(usize::MAX)?;
-            return self.until(false);
-        }
-        let (record, seen) = (self.record, self.seen);
-        for node in self.nodes_to_empty().filter(|node| record.is_due(node)) {
-            self.memory.drain.add_node(
-                seen,
-                &node.name,
-                &|pod| record.must_move(seen, pod),
-                self.now,
-            );
-        }
-        self.memory.nodes_changed = false;
-        Continue(())
-    }
-
-    /// Goes on once no node for which `reopens` holds carries our cordon.
-    pub(super) fn uncordon(&mut self, reopens: impl Fn(&Node) -> bool) -> Flow {
-        let mark = &self.record.id;
-        let mut done = true;
-        for node in self.seen.nodes.values() {
-            if node.cordoned_by.as_ref() == Some(mark) && reopens(node) {
-                done = false;
-                self.want(Action::Uncordon { node: node.name.clone(), mark: mark.clone() })?;
-            }
-        }
-        self.until(done)
-    }
-
-    /// Draining and Verifying; a pod that arrives late leads back from one to the other.
+    /// Runs the phases `Draining` and `Verifying`. A pod that lands on an old node during the
+    /// second leads back to the first.
     pub(super) fn evacuate_and_verify(&mut self) -> Flow {
         let phase =
             if self.memory.drain.remaining() > 0 { Phase::Draining } else { Phase::Verifying };
@@ -191,7 +84,7 @@ impl<'a> Tick<'a> {
         self.verify()
     }
 
-    /// Goes on once the nodes hold no pod that must move.
+    /// Continues once the nodes hold no pod that must move.
     pub(super) fn evacuate(&mut self) -> Flow {
         let drain = &mut self.memory.drain;
         let (remaining, departed) = (drain.remaining(), drain.departed());
@@ -222,12 +115,10 @@ impl<'a> Tick<'a> {
     fn stop_if_drain_stalled(&mut self, departed: usize) -> Flow {
         let plan = &self.record.plan;
         match self.memory.drain.awaits_jobs(self.record, self.seen, self.now) {
-            Some(until) if self.now < until => self.memory.least_left = None,
+            Some(until) if self.now < until => self.memory.timers.least_left = None,
             Some(_) => {
                 let waits = self.waits();
-                if !waits.is_empty()
-                    && waits.iter().all(|wait| matches!(wait, Wait::Precious { .. }))
-                {
+                if !waits.is_empty() && waits.iter().all(|wait| matches!(wait, Wait::Loss { .. })) {
                     return self.stop(JOBS_OUTLASTED.into(), waits);
                 }
             }
@@ -240,18 +131,19 @@ impl<'a> Tick<'a> {
         )
     }
 
-    /// Every departure is progress, even where late arrivals keep the remainder up.
+    /// A count for [`Self::is_stalled`] that falls with each pod that leaves, even while new pods
+    /// keep the number of remaining ones up.
     pub(super) fn left_after(departed: usize) -> usize {
         usize::MAX - 1 - departed
     }
 
-    /// Goes on once every workload is as ready as before.
+    /// Continues once every workload is as ready as before.
     pub(super) fn verify(&mut self) -> Flow {
         let missing = self.note_shortfalls();
         if missing > 0 {
             self.stop_if_stalled(missing)?;
         }
-        self.until(missing == 0)
+        self.wait_unless(missing == 0)
     }
 
     /// Notes each workload that is less ready than before, and returns the pods that they lack.
@@ -259,8 +151,10 @@ impl<'a> Tick<'a> {
         let mut missing = 0;
         for (workload, needed) in self.progress().baseline.shortfalls(self.seen) {
             let members = self.seen.workload_members(&workload);
-            // Such a pod waits for our cordon to be lifted, so only a removal waits for it.
-            let displaced = members.pods().filter(|pod| self.is_displaced(pod)).count() as u32;
+            // A kept pod without a node is waiting for the uncordon that follows this check.
+            let displaced =
+                members.pods().filter(|pod| self.record.is_displaced(self.seen, pod)).count()
+                    as u32;
             if members.available + displaced < needed
                 && !self.record.plan.accepts(NOT_AS_READY.id, std::slice::from_ref(&workload))
             {

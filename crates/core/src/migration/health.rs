@@ -1,7 +1,8 @@
-//! Watches the health of what has moved, and stops or turns back when it fails.
+//! Watches the health of what has moved, and stops or rolls back when it fails.
 
 mod destinations;
 mod queries;
+mod soak;
 mod symptoms;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -22,15 +23,15 @@ use crate::model::{Pod, Snapshot};
 use crate::policy::{Gates, OnFailure};
 use crate::text::shell_word;
 
-/// An examination looks at every pod on the new nodes, so it does not follow every change.
+/// A health check reads every pod on the new nodes, so it runs at most this often.
 const EXAMINATION_INTERVAL: Duration = Duration::from_secs(1);
 
-/// The gates' memory between ticks.
+/// What the health checks remember between ticks.
 #[derive(Default)]
-pub(crate) struct Watch {
+pub(crate) struct HealthWatch {
     /// Something has changed since the last examination.
     pub is_outdated: bool,
-    /// The stage's nodes have moved, so its workloads are to be whole again.
+    /// The stage's nodes have moved, so its workloads must be as ready as before.
     pub has_settled: bool,
     examined_at: Option<Timestamp>,
     /// Each with the time since which it has been seen.
@@ -39,7 +40,7 @@ pub(crate) struct Watch {
     destinations: Destinations,
 }
 
-impl Watch {
+impl HealthWatch {
     pub fn onsets(&mut self) -> impl Iterator<Item = &mut Timestamp> {
         self.symptoms.iter_mut().map(|(_, since)| since)
     }
@@ -64,7 +65,7 @@ impl Record {
 }
 
 impl Tick<'_> {
-    /// Gives up on the way forward, in the manner that the policy asks for.
+    /// Stops or rolls back, as the policy's `onFailure` says.
     pub fn fail<T>(&self, stop: Stop) -> Flow<T> {
         self.fail_or(stop, |stop| self.stop_with(stop))
     }
@@ -80,11 +81,12 @@ impl Tick<'_> {
         }
         self.commit(|progress| {
             (progress.goal, progress.turned_back) = (Goal::Rollback, Some(stop.abridged()));
-            progress.stage.iter_mut().for_each(|stage| stage.headway = None);
+            progress.stage.iter_mut().for_each(|stage| stage.idle_windows = None);
         })
     }
 
-    /// Stops after a timeout. Where a symptom has not lasted for its own yet, that is the cause.
+    /// Stops after a timeout. If there is a symptom, that is the likely cause, so service is
+    /// restored first even though its grace period is not over.
     pub fn give_up(&mut self, reason: String) -> Flow {
         let mut stop = Stop::for_waits(reason, &self.waits());
         let symptoms: Vec<_> =
@@ -120,7 +122,7 @@ impl Tick<'_> {
         Continue((baseline, health))
     }
 
-    /// Fails once a symptom is grave, or has lasted for its grace period.
+    /// Fails once a symptom has outlasted its grace period.
     pub fn watch_health(&mut self) -> Flow {
         let Some(gates) = self.record.plan.gates() else { return Continue(()) };
         if self.stage().is_some_and(|stage| stage.number == 1 && stage.step == StageStep::Preparing)
@@ -131,7 +133,8 @@ impl Tick<'_> {
             self.ask(gates, Timestamp::MIN);
         }
         let watch = &self.memory.health;
-        // Nothing starts to fail in a rehearsal, and it has a tick for every second that passes.
+        // Nothing starts to fail in a rehearsal, so it skips the check, which would run every
+        // simulated second.
         let is_quiet = self.memory.is_rehearsal
             && self.record.plan.policy.gates.is_none()
             && watch.symptoms.is_empty();
@@ -174,7 +177,8 @@ impl Tick<'_> {
         failed.extend(others);
         let worst = failed[0];
         let mut details: Vec<_> = failed.iter().skip(1).map(|s| s.text.clone()).collect();
-        // To go on would only take more pods that nothing replaces.
+        // No waiver is offered while pods are refused, since more evictions would not be replaced
+        // either.
         if worst.weight != Weight::Refused {
             let waiver =
                 worst.objects.first().map(|object| format!("{}:{}", HEALTH_GATE.id, object.key()));
@@ -198,17 +202,17 @@ impl Tick<'_> {
         }
     }
 
-    /// Goes on while no symptom puts evictions or a deletion on hold.
+    /// Continues while no symptom puts evictions or a deletion on hold.
     pub fn await_no_failure(&mut self) -> Flow {
         let holding =
             self.memory.health.symptoms().filter(|it| it.holds && self.record.plan.watched);
         let waits: Vec<_> = holding.map(Symptom::wait).collect();
         let done = waits.is_empty();
         waits.into_iter().for_each(|wait| self.note(wait));
-        self.until(done)
+        self.wait_unless(done)
     }
 
-    /// Goes on once every new node's DaemonSets are ready, as they are this very moment.
+    /// Checks health right now, and continues once every new node's DaemonSet pods are ready.
     pub fn await_daemons(&mut self) -> Flow {
         let Some(gates) = self.record.plan.gates().filter(|_| self.record.plan.watched) else {
             return Continue(());
@@ -218,7 +222,7 @@ impl Tick<'_> {
         self.await_no_failure()
     }
 
-    /// Goes on once there is no symptom, by answers that were asked for at `since` or later.
+    /// Continues once there is no symptom, and every query has an answer from `since` or later.
     pub fn pass_gates(&mut self, stage: &StageProgress, since: Timestamp) -> Flow {
         let Some(gates) = self.record.plan.gates() else { return Continue(()) };
         self.ask(gates, since);
@@ -227,14 +231,14 @@ impl Tick<'_> {
         let waits: Vec<_> = symptoms.chain(self.unanswered(gates, since)).collect();
         let done = waits.is_empty();
         waits.into_iter().for_each(|wait| self.note(wait));
-        // Symptoms that take turns never outlast the grace period, and never let it pass.
+        // Alternating symptoms never outlast their grace period, and would hold the stage for ever.
         if !done
             && self.is_stalled(0, self.record.plan.timeouts.stall().max(gates.grace.duration()))
         {
             let reason = format!("stage {} has not been healthy at any moment", stage.number);
             return self.fail(Stop::for_waits(reason, &self.waits()));
         }
-        self.until(done)
+        self.wait_unless(done)
     }
 
     /// The stage under way, until the move is over.
@@ -245,7 +249,7 @@ impl Tick<'_> {
 
     fn examine(&mut self, gates: &Gates) {
         let (record, seen) = (self.record, self.seen);
-        // Until something has moved, the old nodes as they are now are the measure.
+        // Before a baseline is stored, compare with the old nodes as they are now.
         let now = record.progress.health.is_none().then(|| Health::of(seen, &self.nodes_to_move()));
         let Some(health) = record.progress.health.as_ref().or(now.as_ref()) else { return };
         let step = self.stage().map(|stage| stage.step);

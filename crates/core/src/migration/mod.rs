@@ -1,27 +1,32 @@
 //! A migration: its stored record, and the decisions that take it from phase to phase.
 //!
 //! ```text
-//! record + snapshot → stepper → side_by_side | rolling | in_place → action, wait or commit
-//!                               (which share evacuate, health, restore, stages and remedies)
+//! record + snapshot → stepper → strategy → action, wait or commit
+//!                                   └─ stages, evacuate, drain, controller, health, restore
 //! ```
 //!
 //! Every decision is derived from the record and the cluster as seen now. A [`Stepper`] keeps
 //! indexes and timers, but nothing that a restart could not rebuild.
+//!
+//! Each tick runs the strategy from its top. A function that returns a `Flow` either *continues*,
+//! because its condition holds, or ends the tick through `?` with what to send and wait for.
+//! [`Wait`] lists every reason for which a migration waits.
 
 mod action;
 pub(crate) mod carried_labels;
+mod controller;
 mod drain;
 mod evacuate;
 mod health;
-mod in_place;
+mod nodes;
 mod pools;
+mod recheck;
 mod record;
-mod remedies;
 mod restore;
-mod rolling;
-mod side_by_side;
 mod stages;
 mod stepper;
+mod strategy;
+mod surge;
 mod wait;
 
 pub use crate::pool::TemplateCopy;
@@ -36,7 +41,7 @@ pub use record::{ClusterIds, Goal, Phase, Progress, Record, RecordError, Stop};
 pub use stages::hooks::Call;
 pub use stages::{StageProgress, StageStep};
 use stepper::attempts::{after, backoff};
-use stepper::unseen::STRAGGLE;
+use stepper::expectations::LATE_ARRIVAL;
 pub use stepper::{Decision, End, Report, Stepper};
 pub use wait::Wait;
 

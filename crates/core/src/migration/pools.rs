@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::stepper::{Flow, Tick};
 use super::{Handover, Plan, PoolChange, Rolling, Work};
-use crate::model::{Key, NodePool, ObjectRef, PoolApi, Target, labels};
+use crate::model::{Key, NodePool, ObjectRef, PoolApi, Target};
 
 impl Handover {
     pub fn target<'a>(&'a self, to: &'a str) -> Target<'a> {
@@ -37,7 +37,8 @@ impl Plan {
         }
     }
 
-    /// What the new nodes must show. Where pools get different images, it is the first one's.
+    /// The OS that the new nodes must report. Where pools get different images, it is the first
+    /// pool's.
     pub fn target(&self) -> Option<Target<'_>> {
         let image = self.handovers().first().and_then(|handover| handover.image.as_deref());
         Some(Target { name: self.to()?, image })
@@ -68,31 +69,7 @@ impl Tick<'_> {
         self.api_of(pool).object(pool)
     }
 
-    pub(super) fn require_our_clone(&self, pool: &NodePool, target: Target) -> Flow {
-        let (key, object) = (&pool.key, pool.object());
-        if pool.annotation(labels::MIGRATION) != Some(&self.record.id) {
-            let reason = format!("{object} exists, but this migration did not make it");
-            return self.stop_for_pool(key, reason, "roll back, then use --new-name or --into");
-        }
-        match (target.image, pool.image.as_deref()) {
-            (Some(wanted), Some(image)) if image != wanted => self.stop_for_pool(
-                key,
-                format!("the template of {object} has the image {image:?}, not {wanted}"),
-                "roll back; for a topology, set the variable or class of the image with --patch",
-            ),
-            (None, _) if pool.spec_stream.as_deref() != Some(target.name) => self.stop_for_pool(
-                key,
-                format!(
-                    "the API server did not store spec.osImageStream {} on {object}",
-                    target.name
-                ),
-                "roll back, and turn on the OSStreams feature gate of the HyperShift operator",
-            ),
-            _ => Continue(()),
-        }
-    }
-
-    /// Stops with its controller's own words where that has given up on a pool.
+    /// Stops if the pool's controller reports a failure that it will not retry, and quotes it.
     pub(super) fn require_valid(&self, pool: &NodePool) -> Flow {
         let Some(failed) = pool.fatal_condition() else { return Continue(()) };
         let (object, kind) = (pool.object(), &failed.kind);

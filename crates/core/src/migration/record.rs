@@ -7,19 +7,17 @@ pub(crate) mod drain;
 pub(super) mod outage;
 pub(super) mod owner;
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::carried_labels::Carried;
 use super::health::Health;
-use super::remedies::retire::Retirement;
-use super::remedies::scaled::Scaled;
 use super::restore::Restore;
-use super::{Baseline, Owner, Plan, StageProgress, Wait, Work};
-use crate::model::{Autoscaling, Key, Name, ObjectRef, StoredRecord};
+use super::strategy::{in_place, side_by_side};
+use super::surge::scaled::Scaled;
+use super::{Baseline, Owner, Plan, StageProgress, Wait};
+use crate::model::{Key, Name, ObjectRef, StoredRecord};
 use crate::policy::{OnFailure, is_default};
 
 const FORMAT_VERSION: u32 = 3;
@@ -30,14 +28,14 @@ const CAUSES_KEPT: usize = 50;
 #[serde(rename_all = "camelCase")]
 pub struct Record {
     format_version: u32,
-    /// Marks what this migration created or cordoned.
+    /// The value of the annotations and taints on what this migration created or cordoned.
     pub id: Name,
-    /// Counts commits, so that a late watch event is not taken for news.
+    /// Counts commits, so that a late watch event is recognised as outdated.
     pub sequence: u64,
     pub clusters: ClusterIds,
     pub plan: Plan,
     pub progress: Progress,
-    /// The Migration that the operator drives it for.
+    /// The Migration object for which the operator drives this record.
     #[serde(default, skip_serializing_if = "is_default")]
     pub owner: Option<Owner>,
 }
@@ -59,21 +57,17 @@ pub enum RecordError {
 
 impl Record {
     pub fn new(id: impl Into<Name>, clusters: ClusterIds, plan: Plan, goal: Goal) -> Self {
-        let phase = match plan.work {
-            Work::SideBySide(_) => Phase::Provisioning,
-            Work::Rolling(_) | Work::InPlace(_) => Phase::Rolling,
-            Work::Drain(_) => Phase::Cordoning,
-        };
-        let progress = Progress { phase, goal, ..Progress::default() };
-        Self {
+        let mut record = Self {
             format_version: FORMAT_VERSION,
             id: id.into(),
             sequence: 0,
             clusters,
             plan,
-            progress,
+            progress: Progress { goal, ..Progress::default() },
             owner: None,
-        }
+        };
+        record.progress.phase = record.strategy().first_phase();
+        record
     }
 
     pub fn owned_by(self, owner: Owner) -> Self {
@@ -127,25 +121,23 @@ pub struct ClusterIds {
     pub hosted: Option<Name>,
 }
 
-/// How far it has come, and what an undo needs. Which pods remain follows from observation.
+/// How far the migration has come, and what a rollback needs. Which pods remain is read from the
+/// cluster.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Progress {
     pub phase: Phase,
     pub goal: Goal,
     pub paused: bool,
-    /// Why it gave up. Running a command again clears it.
+    /// Why the migration stopped. Running a command again clears this.
     pub stopped: Option<Stop>,
-    /// The autoscaling that we took from each old pool, by name.
-    pub frozen: BTreeMap<Name, Autoscaling>,
-    /// Old nodes that stay because they hold kept pods, or did when they were cordoned.
-    pub kept_nodes: BTreeSet<Name>,
-    /// We paused a rolling pool or a MachineConfigPool.
+    /// osstream paused the pool, and must unpause it.
     pub pool_paused: bool,
     pub baseline: Baseline,
     #[serde(skip_serializing_if = "is_default")]
     pub stage: Option<StageProgress>,
-    /// Why it is giving up. It becomes `stopped` once the cluster is at rest.
+    /// Why it is about to stop. This becomes `stopped` once surges have ended and the pool is
+    /// quiesced.
     #[serde(skip_serializing_if = "is_default")]
     pub halting: Option<Stop>,
     /// Why it began to roll back by itself.
@@ -153,29 +145,23 @@ pub struct Progress {
     pub turned_back: Option<Stop>,
     #[serde(skip_serializing_if = "is_default")]
     pub health: Option<Health>,
-    /// What goes back to the old nodes before it stops. After the stop, it says that they are open.
+    /// What is moved back to the old nodes before the stop. It stays set after the stop, to show
+    /// that those nodes are uncordoned.
     #[serde(skip_serializing_if = "is_default")]
     pub restoring: Option<Restore>,
-    /// The deletion of an old pool may have been sent.
-    #[serde(skip_serializing_if = "is_default")]
-    pub removing: bool,
-    /// Only in format 2, whose `--surge` scaled Deployments.
+    /// The Deployments to scale back. Only format 2 has any, since its `--surge` scaled them.
     #[serde(skip_serializing_if = "is_default")]
     pub surges: Vec<Scaled>,
-    /// They are being scaled back.
+    /// Written by format 2 while it scaled them back. It is kept, and not read.
     #[serde(skip_serializing_if = "is_default")]
     pub surges_ending: bool,
-    #[serde(skip_serializing_if = "is_default")]
-    pub carried: Option<Vec<Carried>>,
-    /// By the name of the old pool.
-    #[serde(skip_serializing_if = "is_default")]
-    pub retired: BTreeMap<Name, Retirement>,
-    /// A MachineConfigPool's rendered config when its rollback began.
-    #[serde(skip_serializing_if = "is_default")]
-    pub config_on_target: Option<Name>,
+    #[serde(flatten)]
+    pub side_by_side: side_by_side::State,
+    #[serde(flatten)]
+    pub in_place: in_place::State,
 }
 
-/// Where the person wants it to end; each goes further than the one before.
+/// Where the user wants the migration to end. Each goal goes further than the one before.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Goal {
@@ -218,7 +204,7 @@ pub enum Phase {
 }
 
 impl Phase {
-    /// Nothing remains, so the record goes too.
+    /// Whether the migration is over, so that its record is deleted.
     pub fn is_final(self) -> bool {
         matches!(self, Self::Finished | Self::RolledBack)
     }

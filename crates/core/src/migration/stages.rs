@@ -1,23 +1,23 @@
-//! Moves the nodes batch by batch. This loop is the same for every kind of pool; each kind says
-//! how its nodes move, and how it rests between stages.
+//! Moves the nodes stage by stage, with windows, hooks, soaks, gates and approvals. This loop is
+//! the same for every strategy, which takes part through [`Stages`].
 
-mod canary_load;
-mod headway;
+mod canary;
+mod deadline;
 pub(super) mod hooks;
-mod jobs;
+mod idle_windows;
 mod windows;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
-use std::ops::ControlFlow::Continue;
 use std::sync::Arc;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use self::headway::Headway;
+use self::idle_windows::IdleWindows;
 use super::stepper::{Flow, Tick};
-use super::{Goal, Plan, Record, Rolling, SideBySide, Wait, Work, after};
+use super::strategy::Stages;
+use super::{Goal, Plan, Progress, Record, Wait, after};
 use crate::model::{Key, Name, Node, Snapshot};
 use crate::policy::{Moment, is_default};
 use crate::stream::machine_config_pool::runs;
@@ -29,9 +29,9 @@ pub struct StageProgress {
     /// From 1.
     pub number: u32,
     pub step: StageStep,
-    /// It takes every node that is left, late arrivals too.
+    /// The stage takes every remaining node, even one that joins later.
     pub is_last: bool,
-    /// Its nodes and those of the stages before, each with its pool.
+    /// The stage's nodes, each with its pool. `earlier` has those of the stages before.
     pub nodes: BTreeMap<Name, Name>,
     #[serde(skip_serializing_if = "is_default")]
     pub earlier: BTreeMap<Name, Name>,
@@ -46,8 +46,8 @@ pub struct StageProgress {
     pub samples: Option<BTreeSet<(Key, Name)>>,
     #[serde(skip_serializing_if = "is_default")]
     pub soaking_since: Option<Timestamp>,
-    #[serde(skip_serializing_if = "is_default")]
-    pub headway: Option<Headway>,
+    #[serde(rename = "headway", skip_serializing_if = "is_default")]
+    pub idle_windows: Option<IdleWindows>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -96,7 +96,8 @@ impl fmt::Display for StageProgress {
 }
 
 impl Plan {
-    /// Where a pool's controller drains, the first of several stages is every workload's canary.
+    /// How long a stage soaks. Where the pool's controller drains, the first of several stages is
+    /// the canary of every workload, so it gets at least the move's soak.
     pub fn soak_of(&self, stage: &StageProgress) -> std::time::Duration {
         let is_canary = stage.number == 1 && !stage.is_last && !self.drains_itself();
         let own = self.policy.stage(stage.number).soak.duration();
@@ -104,27 +105,23 @@ impl Plan {
     }
 }
 
-impl Record {
-    /// The nodes that the migration is about, as they are now.
-    fn nodes_to_move(&self, seen: &Snapshot) -> Vec<Arc<Node>> {
-        match &self.plan.work {
-            Work::InPlace(work) => work.nodes(seen).map(|(node, _)| node.clone()).collect(),
-            Work::Rolling(Rolling { pool, .. }) => seen.nodes_of(&pool.name).cloned().collect(),
-            _ => seen
-                .nodes
-                .values()
-                .filter(|node| self.empties(node) && !node.deleting)
-                .cloned()
-                .collect(),
-        }
+impl Progress {
+    /// Whether it is going forward in stages, and some nodes have yet to move.
+    pub(super) fn has_stages_left(&self) -> bool {
+        self.goal != Goal::Rollback && self.stage.as_ref().is_some_and(|it| !it.has_moved_all())
     }
+}
 
+impl Record {
     /// The nodes that have come to the target, healthy or not.
     pub(super) fn nodes_on_target(&self, seen: &Snapshot) -> Vec<Arc<Node>> {
         let mut nodes = match (self.plan.drains_itself(), self.plan.to()) {
-            (false, Some(to)) => {
-                self.nodes_to_move(seen).into_iter().filter(|node| runs(node, to)).collect()
-            }
+            (false, Some(to)) => self
+                .strategy()
+                .nodes_to_move(self, seen)
+                .into_iter()
+                .filter(|node| runs(node, to))
+                .collect(),
             _ => Vec::from_iter(seen.nodes.values().filter(|node| self.is_new(node)).cloned()),
         };
         nodes.retain(|node| !node.deleting && !node.is_updating());
@@ -133,8 +130,8 @@ impl Record {
 }
 
 impl<'a> Tick<'a> {
-    /// Goes on once the last stage has passed.
-    pub(super) fn run_stages(&mut self) -> Flow {
+    /// Continues once the last stage has passed.
+    pub(super) fn run_stages(&mut self, strategy: &dyn Stages) -> Flow {
         let Some(stage) = &self.progress().stage else {
             let (baseline, health) = self.take_baseline()?;
             let stage = self.next_stage(None);
@@ -144,14 +141,14 @@ impl<'a> Tick<'a> {
             });
         };
         if stage.is_last && stage.step == StageStep::Passed {
-            return self.retire_emptied_nodes();
+            return strategy.end_stage(self);
         }
         self.watch_health()?;
         let rule = self.record.plan.policy.stage(stage.number);
         match stage.step {
             StageStep::Preparing => {
-                self.rest()?;
-                self.prepare(stage)?;
+                self.quiesce()?;
+                strategy.prepare_stage(self, stage)?;
                 self.await_window()?;
                 self.await_jobs(stage)?;
                 self.run_hooks(stage, Moment::BeforeStage)?;
@@ -159,14 +156,15 @@ impl<'a> Tick<'a> {
                 self.edit_stage(|stage| stage.step = StageStep::Moving)
             }
             StageStep::Moving => {
-                if !self.is_window_open() && self.has_more_to_start(stage) {
-                    self.require_headway(stage)?;
-                    self.rest()?;
+                if !self.is_window_open() && strategy.has_more_to_start(self, stage) {
+                    self.stop_after_idle_windows(strategy, stage)?;
+                    self.quiesce()?;
                     return self.await_window();
                 }
-                self.set_resting(false)?;
-                self.move_nodes(stage)?;
-                // A pool's controller may start another node until the pool rests.
+                self.set_quiesced(false)?;
+                strategy.move_stage(self, stage)?;
+                // A pool's controller may start another node until the pool is paused, so its
+                // surges end only when it is quiesced.
                 if self.record.plan.drains_itself() {
                     self.end_surges()?;
                 }
@@ -176,9 +174,10 @@ impl<'a> Tick<'a> {
                 self.edit_stage(|stage| (stage.step, stage.nodes) = (StageStep::Soaking, moved))
             }
             StageStep::Soaking => {
-                self.rest()?;
+                self.quiesce()?;
                 self.run_hooks(stage, Moment::AfterNode)?;
                 self.run_hooks(stage, Moment::AfterStage)?;
+                self.require_busy_canary(strategy, stage)?;
                 self.soak(stage, self.record.plan.soak_of(stage))?;
                 // A workload that sent no sample may have met the new OS only just now.
                 if stage.is_last && self.record.plan.watched && !self.record.plan.drains_itself() {
@@ -189,11 +188,11 @@ impl<'a> Tick<'a> {
                 self.edit_stage(|stage| stage.step = next)
             }
             StageStep::AwaitingApproval => {
-                self.rest()?;
+                self.quiesce()?;
                 self.wait_for(Wait::Approval { stage: stage.number })
             }
             StageStep::Passed => {
-                self.retire_emptied_nodes()?;
+                strategy.end_stage(self)?;
                 let next = self.next_stage(Some(stage));
                 self.edit_stage(|stage| *stage = next)
             }
@@ -210,7 +209,7 @@ impl<'a> Tick<'a> {
             .flat_map(|last| last.earlier.clone().into_iter().chain(last.nodes.clone()))
             .collect();
         let mut left = self.nodes_to_move();
-        if !self.chooses_nodes() {
+        if !self.record.strategy().chooses_nodes() {
             earlier = self.nodes_on_target().iter().map(with_pool).collect();
         }
         left.retain(|node| !earlier.contains_key(&node.name));
@@ -225,17 +224,8 @@ impl<'a> Tick<'a> {
         }
     }
 
-    /// Otherwise the pool's controller chooses them, and a stage only says how many.
-    pub(super) fn chooses_nodes(&self) -> bool {
-        match &self.record.plan.work {
-            Work::InPlace(work) => work.canary_pool.is_some(),
-            Work::Rolling(_) => false,
-            Work::SideBySide(_) | Work::Drain(_) => true,
-        }
-    }
-
     pub(super) fn nodes_to_move(&self) -> Vec<Arc<Node>> {
-        self.record.nodes_to_move(self.seen)
+        self.record.strategy().nodes_to_move(self.record, self.seen)
     }
 
     pub(super) fn nodes_on_target(&self) -> Vec<Arc<Node>> {
@@ -247,7 +237,7 @@ impl<'a> Tick<'a> {
     }
 
     fn moved_in(&self, stage: &StageProgress) -> BTreeMap<Name, Name> {
-        if self.chooses_nodes() {
+        if self.record.strategy().chooses_nodes() {
             return stage.nodes.clone();
         }
         let mut moved: BTreeMap<_, _> = self.nodes_on_target().iter().map(with_pool).collect();
@@ -255,51 +245,15 @@ impl<'a> Tick<'a> {
         moved
     }
 
-    fn prepare(&mut self, stage: &StageProgress) -> Flow {
-        match &self.record.plan.work {
-            Work::InPlace(work) => self.prepare_in_place(work, stage),
-            Work::SideBySide(SideBySide { to, .. }) => self.prepare_side_by_side(to, stage),
-            Work::Rolling(_) | Work::Drain(_) => Continue(()),
-        }
-    }
-
-    fn move_nodes(&mut self, stage: &StageProgress) -> Flow {
-        if let Work::SideBySide(SideBySide { to, .. }) = &self.record.plan.work {
-            return self.empty_stage(to, stage);
-        }
-        let mut nodes = self.nodes_to_move();
-        // Upstream builds an image for each pool, so a canary is drained again when it rejoins.
-        let has_second_drain = stage.is_last
-            && (self.record.plan.in_place().and_then(|work| work.live_pool(self.seen)))
-                .is_some_and(|pool| !pool.is_ours && self.seen.layer_of(&pool.name).is_some());
-        nodes.retain(|node| {
-            (has_second_drain || !self.runs_target(node))
-                && (stage.covers(&node.name) || !self.chooses_nodes())
-        });
-        self.guard(&nodes)?;
-        match &self.record.plan.work {
-            Work::InPlace(work) => self.move_in_place(work, stage),
-            _ => self.roll_stage(stage),
-        }
-    }
-
-    /// Gives the cluster back for as long as no stage moves: old nodes take pods again, the pool's
-    /// controller starts no node, and no Deployment keeps extra pods.
-    pub(super) fn rest(&mut self) -> Flow {
-        self.set_resting(true)?;
-        let progress = self.progress();
-        let is_between = progress.stage.as_ref().is_some_and(|stage| !stage.has_moved_all());
-        match &self.record.plan.work {
-            Work::InPlace(work) => self.rest_in_place(work)?,
-            _ if !is_between || progress.goal == Goal::Rollback => {}
-            Work::SideBySide(SideBySide { to, .. }) => self.reopen_old_nodes(to)?,
-            _ => self.rest_rolling()?,
-        }
+    /// Quiesces the move while no stage is moving: old nodes take pods again, the pool's controller
+    /// starts no node, and no Deployment keeps an extra pod.
+    pub(super) fn quiesce(&mut self) -> Flow {
+        self.set_quiesced(true)?;
+        self.record.strategy().quiesce(self)?;
         self.end_surges_after_drains()
     }
 
     fn soak(&mut self, stage: &StageProgress, time: std::time::Duration) -> Flow {
-        self.require_busy_canary(stage)?;
         let ends = match stage.soaking_since {
             Some(since) => after(since, time),
             None if time.is_zero() && self.record.plan.policy.gates.is_none() => self.now,

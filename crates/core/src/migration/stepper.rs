@@ -1,9 +1,9 @@
 //! One tick: take in what changed, then decide.
 
 pub(super) mod attempts;
+mod eviction_lease;
+pub(super) mod expectations;
 mod tick;
-mod turn;
-pub(super) mod unseen;
 
 use std::time::Duration;
 
@@ -11,15 +11,12 @@ use jiff::Timestamp;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use self::attempts::{Attempts, after};
+use self::eviction_lease::EvictionLease;
+use self::expectations::Expectations;
 pub(super) use self::tick::{Flow, Tick};
-use self::turn::Turn;
-use self::unseen::Unseen;
-use super::health::Watch;
-use super::remedies::guard::Guards;
-use super::{
-    Action, Goal, Outage, Outcome, Phase, Progress, Record, Rolling, SideBySide, StageStep, Stop,
-    Wait, Work,
-};
+use super::controller::budgets::TemporaryBudgets;
+use super::health::HealthWatch;
+use super::{Action, Goal, Outage, Outcome, Phase, Progress, Record, StageStep, Stop, Wait};
 use crate::finding::Finding;
 use crate::migration::drain::Drain;
 use crate::model::{Change, Name, Object, Snapshot};
@@ -43,56 +40,64 @@ pub enum End {
     Stopped(Stop),
 }
 
-/// For a person who is watching.
+/// The progress that is shown to the user.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Report {
     pub done: usize,
     pub total: usize,
     /// What is counted, such as `pods moved`; empty where nothing is.
     pub unit: &'static str,
-    /// To be shown before all else.
+    /// The workloads that are down, which are shown first.
     pub outages: Vec<Outage>,
     pub waits: Vec<Wait>,
 }
 
-/// The memory between ticks. All of it is rebuilt from observation after a restart.
+/// What the engine remembers between ticks. A restart rebuilds all of it from the cluster.
 #[derive(Default)]
 pub struct Stepper {
-    pub(super) attempts: Attempts,
-    pub(super) unseen: Unseen,
-    /// The goal has changed or someone has written the record, and no step has followed that yet.
-    is_turning: bool,
-    pub(super) drain: Drain,
-    /// False once every node to empty was seen cordoned, until a node or the phase changes.
-    pub(super) nodes_changed: bool,
     pub(super) is_rehearsal: bool,
-    turn: Turn,
-    /// When the checks last ran, and the blockers that they found.
-    pub(super) rechecked: Option<(Timestamp, Vec<Finding>)>,
-    /// Since when the present obstacle has stood.
-    pub(super) obstructed_since: Option<Timestamp>,
-    pub(super) has_rechecked: bool,
-    pub(super) health: Watch,
-    /// No stage is moving nodes.
-    pub(super) is_resting: bool,
-    pub(super) guards: Guards,
+    pub(super) attempts: Attempts,
+    pub(super) expectations: Expectations,
+    lease: EvictionLease,
+    pub(super) drain: Drain,
+    pub(super) health: HealthWatch,
+    pub(super) budgets: TemporaryBudgets,
+    pub(super) timers: Timers,
     /// When a surged pod last went back to its ReplicaSet.
     pub(super) unsurged_at: Option<Timestamp>,
-    /// Since when the moved pods have soaked for a deletion, and when to look at them again.
-    pub(super) soak: Option<(Timestamp, Timestamp)>,
-    /// Since when it has waited for Jobs before a pool's controller may drain.
-    pub(super) jobs_since: Option<Timestamp>,
-    /// By node, or under the empty name for our own drain.
-    pub(super) draining_since: FxHashMap<Name, Timestamp>,
-    place: Option<Place>,
-    /// The least that was left to do in this phase, and when that was reached.
-    pub(super) least_left: Option<(usize, Timestamp)>,
+    /// Set when a node or the phase changes, and cleared once every node to empty is observed
+    /// cordoned. Checks that read all nodes are skipped while it is false.
+    pub(super) nodes_changed: bool,
+    /// No stage is moving nodes.
+    pub(super) is_quiesced: bool,
+    /// The goal has changed or someone else has written the record, and no step has run since.
+    has_changed_course: bool,
+    position: Option<Position>,
     pub(super) report: Report,
+}
+
+/// What counts from the start of a phase or of a stage's step, and is reset with the next.
+#[derive(Default)]
+pub(super) struct Timers {
+    /// The least work that was left, and when that was reached.
+    pub least_left: Option<(usize, Timestamp)>,
+    /// Since when the present obstacle has lasted.
+    pub obstructed_since: Option<Timestamp>,
+    /// When the plan's checks last ran again, and the blockers that they found.
+    pub rechecked: Option<(Timestamp, Vec<Finding>)>,
+    /// Those checks have passed.
+    pub has_rechecked: bool,
+    /// When the last soak began, and when to look at the moved pods again.
+    pub soak: Option<(Timestamp, Timestamp)>,
+    /// Since when Jobs have kept the pool's controller from draining.
+    pub jobs_since: Option<Timestamp>,
+    /// By node. osstream's own drain has the empty name, since it empties all nodes at once.
+    pub draining_since: FxHashMap<Name, Timestamp>,
 }
 
 /// Where in the migration the last step was.
 #[derive(Clone, Copy, PartialEq)]
-struct Place {
+struct Position {
     phase: Phase,
     goal: Goal,
     paused: bool,
@@ -101,7 +106,8 @@ struct Place {
 }
 
 impl Stepper {
-    /// For a rehearsal, which starts from the very snapshot that was just checked, and is alone in it.
+    /// A rehearsal skips the repeated checks and the eviction Lease: its snapshot was just checked,
+    /// and no other move runs in it.
     pub fn for_rehearsal() -> Self {
         Self { is_rehearsal: true, ..Self::default() }
     }
@@ -119,14 +125,14 @@ impl Stepper {
             .iter()
             .flat_map(Change::versions)
             .any(|object| matches!(object, Object::Node(_) | Object::ClusterApi(_)));
-        self.unseen.observe(seen, outcomes, now);
+        self.expectations.observe(seen, outcomes, now);
         self.health.is_outdated |= !changes.is_empty();
-        self.guards.observe(changes);
+        self.budgets.observe(changes);
         self.drain.observe(seen, changes, &|pod| record.must_move(seen, pod), now);
         for (action, outcome) in outcomes {
             match action {
                 Action::Evict { pod, uid, .. } => self.drain.answered(seen, pod, uid, outcome, now),
-                Action::TakeEvictionLease { .. } => self.turn.answered(outcome, now),
+                Action::TakeEvictionLease { .. } => self.lease.answered(outcome, now),
                 Action::Query { name, .. } => self.health.answered(name, outcome),
                 _ => self.attempts.answered(action, outcome, now),
             }
@@ -142,44 +148,34 @@ impl Stepper {
             return Decision::End(End::Reached(progress.phase));
         }
         self.enter(progress);
-        let lag = (self.unseen.shown_at().is_none_or(|at| now < at))
-            .then(|| Decision::Act { actions: Vec::new(), wake_at: self.unseen.shown_at() });
-        if self.is_turning {
+        let lag = (self.expectations.shown_at().is_none_or(|at| now < at))
+            .then(|| Decision::Act { actions: Vec::new(), wake_at: self.expectations.shown_at() });
+        if self.has_changed_course {
             if let Some(wait) = lag {
                 return wait;
             }
-            self.is_turning = false;
+            self.has_changed_course = false;
             self.attempts.forget_answered();
             self.nodes_changed = true;
         }
         self.report = Report::default();
         let mut tick = Tick { record, seen, now, memory: self, actions: Vec::new(), wake_at: None };
-        let flow = match &record.plan.work {
-            _ if !progress.paused
-                && let Some(restore) = &progress.restoring =>
-            {
-                tick.restore_service(restore)
-            }
-            _ if !progress.paused && progress.halting.is_some() => tick.halt(),
-            Work::Rolling(Rolling { to, pool, uid, patch, .. }) => {
-                tick.rolling(to, pool, uid, patch)
-            }
-            _ if progress.paused => tick.stay_paused(),
-            Work::InPlace(work) => tick.in_place(work),
-            _ if progress.goal == Goal::Rollback => tick.roll_back(),
-            Work::SideBySide(SideBySide { to, .. }) => tick.side_by_side(to),
-            Work::Drain(_) => tick.drain_nodes(),
+        let flow = match (&progress.restoring, &progress.halting) {
+            _ if progress.paused => record.strategy().step_paused(&mut tick),
+            (Some(restore), _) => record.strategy().restore(&mut tick, restore),
+            (None, Some(_)) => tick.halt(),
+            (None, None) => record.strategy().step(&mut tick),
         };
-        let decision = flow.break_value().unwrap_or_else(|| tick.pause());
+        let decision = flow.break_value().unwrap_or_else(|| tick.end_tick());
         // A commit drops the actions of its tick, so those queries must be asked again.
         let dropped = tick.actions;
         self.health.retract(&dropped);
         let Decision::Act { actions, .. } = &decision else { return lag.unwrap_or(decision) };
         for action in actions {
-            self.unseen.sent(action);
+            self.expectations.sent(action);
             match action {
-                Action::TakeEvictionLease { .. } => self.turn.sent(now),
-                // Those two keep books of their own.
+                Action::TakeEvictionLease { .. } => self.lease.sent(now),
+                // The drain and the health checks retry these themselves.
                 Action::Evict { .. } | Action::Query { .. } => {}
                 _ => self.attempts.sent(action.clone()),
             }
@@ -187,24 +183,26 @@ impl Stepper {
         decision
     }
 
-    /// Someone else has written the record. A pause and its end may both have gone unseen, and
-    /// with them writes to the cluster, so no earlier answer counts any more.
+    /// Handles a record that someone else has written. A pause and a resume may both have been
+    /// missed, with their writes to the cluster, so earlier outcomes are discarded.
     ///
-    /// `ours` are the versions that we knew or sent. If `stored` has moved on from them, a second
-    /// driver has got past the Lease, and we stand back until our view must show its writes.
+    /// `ours` are the versions that this driver read or sent. If `stored` has advanced beyond them,
+    /// a second driver is running despite the Lease, and this one waits until its watches must show
+    /// that driver's writes.
     pub fn overtaken(&mut self, ours: &[&Record], stored: &Record, now: Timestamp) {
-        self.is_turning = true;
+        self.has_changed_course = true;
         if ours.iter().all(|ours| stored.progress.was_driven_from(&ours.progress)) {
-            self.unseen.expect_others(now);
+            self.expectations.expect_others(now);
         }
     }
 
-    /// From when none of its requests can still arrive; `None` while one is out.
+    /// The time after which none of this driver's requests can still take effect; `None` while one
+    /// is unanswered.
     pub fn landed_at(&self) -> Option<Timestamp> {
-        self.unseen.landed_at()
+        self.expectations.landed_at()
     }
 
-    /// How the last step left things.
+    /// The progress and the waits after the last step.
     pub fn report(&self, record: &Record, seen: &Snapshot, now: Timestamp) -> Report {
         let (outages, waits) = (record.outages(seen), self.waits(record, seen, now));
         Report { outages, waits, ..self.report.clone() }
@@ -212,12 +210,13 @@ impl Stepper {
 
     pub(super) fn waits(&self, record: &Record, seen: &Snapshot, now: Timestamp) -> Vec<Wait> {
         let mut waits = self.report.waits.clone();
-        let is_evicting = !record.progress.paused && !matches!(waits[..], [.., Wait::Turn { .. }]);
+        let is_evicting =
+            !record.progress.paused && !matches!(waits[..], [.., Wait::EvictionLease { .. }]);
         if is_evicting {
             waits.extend(self.drain.waits(record, seen, now));
         }
         waits.extend(self.attempts.waits().filter(|_| !record.progress.paused));
-        // A symptom says more of a workload than that it lacks a pod.
+        // A workload's symptom replaces the less specific wait for its missing pod.
         let is_symptom = |wait: &Wait| matches!(wait, Wait::Health { .. });
         let ailing: FxHashSet<_> =
             waits.iter().filter(|it| is_symptom(it)).flat_map(Wait::objects).collect();
@@ -233,47 +232,45 @@ impl Stepper {
         waits
     }
 
-    /// Time in which the cluster could not be seen is not time in which it stood still.
+    /// Extends the timeouts by the length of a watch outage.
     pub fn postpone_timeouts(&mut self, by: Duration) {
-        let starts =
-            self.least_left.iter_mut().map(|(_, since)| since).chain(&mut self.obstructed_since);
-        let starts = starts.chain(self.draining_since.values_mut()).chain(self.health.onsets());
+        let Timers { least_left, obstructed_since, draining_since, .. } = &mut self.timers;
+        let starts = least_left.iter_mut().map(|(_, since)| since).chain(obstructed_since);
+        let starts = starts.chain(draining_since.values_mut()).chain(self.health.onsets());
         starts.for_each(|since| *since = after(*since, by));
     }
 
-    /// Timeouts count from the start of a phase or step, and not through a pause.
+    /// Resets the timers when the phase, the stage's step, the goal or the pause has changed.
     fn enter(&mut self, progress: &Progress) {
         let Progress { phase, goal, paused, .. } = *progress;
         let stage = progress.stage.as_ref().map(|stage| (stage.number, stage.step));
         let is_restoring = progress.restoring.is_some();
-        let place = Place { phase, goal, paused, is_restoring, stage };
-        let Some(last) = self.place.replace(place) else {
+        let position = Position { phase, goal, paused, is_restoring, stage };
+        let Some(last) = self.position.replace(position) else {
             self.nodes_changed = true;
             return;
         };
-        if last == place {
+        if last == position {
             return;
         }
         let turned_back = goal == Goal::Rollback && last.goal != Goal::Rollback;
         if turned_back || phase == Phase::Migrated || last.is_restoring != is_restoring {
-            self.forget_movement();
+            self.reset_drain();
         }
         if (last.goal, last.paused, last.is_restoring) != (goal, paused, is_restoring) {
-            self.is_turning = true;
-            self.health = Watch::default();
+            self.has_changed_course = true;
+            self.health = HealthWatch::default();
         }
         self.nodes_changed = true;
         self.restart_timers();
     }
 
     pub(super) fn restart_timers(&mut self) {
-        (self.least_left, self.obstructed_since, self.rechecked) = (None, None, None);
-        (self.has_rechecked, self.soak, self.jobs_since) = (false, None, None);
-        self.draining_since.clear();
+        self.timers = Timers::default();
     }
 
-    pub(super) fn forget_movement(&mut self) {
+    pub(super) fn reset_drain(&mut self) {
         self.drain = Drain::default();
-        (self.guards, self.health.has_settled) = (Guards::default(), false);
+        (self.budgets, self.health.has_settled) = (TemporaryBudgets::default(), false);
     }
 }

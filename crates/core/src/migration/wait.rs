@@ -47,7 +47,8 @@ pub enum Wait {
     },
     /// A workload has too few ready pods.
     Workload {
-        /// To lose the next one; otherwise, to count as moved.
+        /// The ready pods are needed before its next eviction. Otherwise they are needed for it to
+        /// count as moved.
         to_go_on: bool,
         workload: ObjectRef,
         ready: u32,
@@ -58,19 +59,19 @@ pub enum Wait {
         pod: Key,
         finalizers: Vec<Name>,
     },
-    /// Its node is gone or does not answer, so its status means nothing and it cannot end.
+    /// A pod's node is gone or unreachable, so its status is stale and it cannot terminate.
     Stranded {
         pod: Key,
         subject: ObjectRef,
         node: Name,
         is_leaving: bool,
     },
-    /// Its controller's `FailedCreate` Event.
+    /// A workload's controller reports `FailedCreate`.
     NotCreated {
         workload: ObjectRef,
         message: Name,
     },
-    /// It is its workload's only ready pod, and cannot have another beside it.
+    /// A workload's only ready pod cannot be surged.
     LastPod {
         pod: Key,
         workload: ObjectRef,
@@ -86,24 +87,24 @@ pub enum Wait {
         until: Option<Timestamp>,
     },
     /// The end of a move waits until the moved pods have been ready for long enough.
-    Settling {
+    FinalSoak {
         until: Timestamp,
     },
     Job {
         pod: Key,
         until: Timestamp,
     },
-    Turn {
+    EvictionLease {
         holder: String,
     },
-    /// Evicting it would lose something, and nobody has accepted that.
-    Precious {
+    /// Evicting a pod would lose data or work, and no waiver accepts that.
+    Loss {
         pod: Key,
         subject: ObjectRef,
         rule: &'static str,
         loss: &'static str,
     },
-    /// Its replacements keep landing on cordoned nodes.
+    /// A workload's replacements keep landing on cordoned nodes.
     Returning {
         subject: ObjectRef,
         pod: Key,
@@ -186,7 +187,8 @@ pub enum Wait {
     },
     Health {
         symptom: String,
-        /// Going on would only take more pods that nothing replaces.
+        /// Pods cannot be created, so no waiver is offered: more evictions would not be replaced
+        /// either.
         is_refusal: bool,
         objects: Vec<ObjectRef>,
     },
@@ -206,7 +208,8 @@ impl Wait {
         Some(Self::Stranded { pod: pod.key.clone(), subject: pod.subject(), node, is_leaving })
     }
 
-    /// What its controller last said, if the workload still lacks a pod. Events outlast their cause.
+    /// The workload's last `FailedCreate` Event, but only while it lacks a pod, since Events
+    /// outlast their cause.
     pub(crate) fn not_created(seen: &Snapshot, workload: &ObjectRef) -> Option<Self> {
         let event = seen.failed_creates_of(workload).max_by_key(|event| event.last)?;
         let pods = seen.workload_members(workload).pods();
@@ -225,13 +228,13 @@ impl Wait {
         })
     }
 
-    /// Whether nothing under way will end it.
+    /// Whether only a person can end this wait.
     pub fn needs_a_person(&self) -> bool {
         match self {
             Self::Budget { stuck, .. } => *stuck,
             Self::Undercounted { .. }
             | Self::Overlap { .. }
-            | Self::Precious { .. }
+            | Self::Loss { .. }
             | Self::LastPod { .. }
             | Self::Returning { .. }
             | Self::PodLeft { .. }
@@ -244,7 +247,7 @@ impl Wait {
         }
     }
 
-    /// The culprit first.
+    /// The objects involved, the cause first.
     pub fn objects(&self) -> Vec<ObjectRef> {
         let budget = |key: &Key| key.of_kind("PodDisruptionBudget");
         match self {
@@ -272,7 +275,7 @@ impl Wait {
                 vec![ObjectRef::cluster_scoped("MachineConfigPool", pool.clone())]
             }
             Self::Health { objects, .. } => objects.clone(),
-            Self::Precious { pod, subject, .. }
+            Self::Loss { pod, subject, .. }
             | Self::Returning { subject, pod }
             | Self::Stranded { subject, pod, .. }
             | Self::LastPod { workload: subject, pod, .. }
@@ -296,8 +299,8 @@ impl Wait {
             | Self::Paused
             | Self::Window { .. }
             | Self::Hook { .. }
-            | Self::Settling { .. }
-            | Self::Turn { .. }
+            | Self::FinalSoak { .. }
+            | Self::EvictionLease { .. }
             | Self::Soak { .. }
             | Self::Approval { .. } => Vec::new(),
         }
@@ -356,7 +359,7 @@ impl Wait {
             Self::Terminating { .. } => {
                 "the controller that owns the finalizer must remove it".into()
             }
-            Self::Precious { subject, rule, .. } => format!(
+            Self::Loss { subject, rule, .. } => format!(
                 "let it end or remove it yourself, or run again with --accept {}",
                 waiver(rule, subject)
             ),
@@ -374,8 +377,8 @@ impl Wait {
             ),
             Self::Critical { .. }
             | Self::Canary { .. }
-            | Self::Settling { .. }
-            | Self::Turn { .. } => "it goes on by itself".into(),
+            | Self::FinalSoak { .. }
+            | Self::EvictionLease { .. } => "it goes on by itself".into(),
             Self::Job { .. } => "it goes on when the pod has finished".into(),
             Self::Returning { .. } => {
                 "remove its toleration of node.kubernetes.io/unschedulable, or its nodeName".into()
@@ -484,16 +487,16 @@ impl fmt::Display for Wait {
             Self::Canary { workload, .. } => {
                 write!(f, "the first pod of {workload} on the new OS is not ready yet")
             }
-            Self::Settling { until } => {
+            Self::FinalSoak { until } => {
                 write!(f, "the pods that moved last soak until {until:.0}")
             }
             Self::Job { pod, until } => {
                 write!(f, "pod {pod} may run to completion until {until:.0}")
             }
-            Self::Turn { holder } => {
+            Self::EvictionLease { holder } => {
                 write!(f, "{holder} is evicting in this cluster, and moves take turns")
             }
-            Self::Precious { pod, loss, .. } => write!(f, "pod {pod} is not evicted: {loss}"),
+            Self::Loss { pod, loss, .. } => write!(f, "pod {pod} is not evicted: {loss}"),
             Self::Returning { subject, pod } => {
                 write!(f, "{subject} keeps coming back to cordoned nodes, now as pod {pod}")
             }

@@ -240,7 +240,10 @@ pub async fn finish(source: &SourceArgs, options: &Options) -> Result {
     if record.owner.is_none() {
         view.preflight(&next).await?;
     }
-    if !options.target.yes && !record.progress.removing && terminal::is_interactive() {
+    if !options.target.yes
+        && !record.progress.side_by_side.is_removing()
+        && terminal::is_interactive()
+    {
         let pools = some_of(record.plan.pools());
         let question = match record.plan.handovers() {
             [] => format!("End the migration of {pools}? It cannot be rolled back after that."),

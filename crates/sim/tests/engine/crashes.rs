@@ -74,7 +74,7 @@ fn a_rollback_survives_a_crash_after_every_write() {
 fn rollback_is_refused_once_the_old_pool_may_be_going() {
     for stage in crashed_moves(Goal::Finish) {
         let refusal = stage.stored.rollback(stage.snapshot(), &[]).err();
-        let expected = stage.stored.progress.removing.then_some(Refusal::TooLate);
+        let expected = stage.stored.progress.side_by_side.is_removing().then_some(Refusal::TooLate);
         assert_eq!(refusal, expected);
         assert!(
             refusal.is_some() || stage.snapshot().node_pools.values().all(|pool| !pool.deleting)

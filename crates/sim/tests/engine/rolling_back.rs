@@ -34,7 +34,7 @@ fn renamed(node: &Node) -> Arc<Node> {
 
 #[test]
 fn no_pod_is_evicted_toward_old_nodes_that_are_gone() {
-    for (removed, reason) in [(6, "no open, ready node"), (5, "no place on the old nodes")] {
+    for (removed, reason) in [(6, "no schedulable, ready node"), (5, "no place on the old nodes")] {
         let mut stage = migrated();
         for node in nodes_of(&stage, "workers").into_iter().take(removed) {
             stage.cluster.delete(&Object::Node(node));

@@ -135,9 +135,9 @@ fn nothing_is_deleted_until_the_last_pod_has_soaked_and_until_then_a_rollback_wo
     stage.meddle(|cluster, record| {
         let (seen, now) = (cluster.snapshot(), cluster.now().as_second());
         let youngest = seen.pods().map(|pod| i64::from(pod.ready_since)).max().unwrap();
-        assert_eq!(record.rollback(seen, &[]).is_ok(), !record.progress.removing);
-        assert!(!record.progress.removing || now >= youngest + 120);
-        record.progress.removing
+        assert_eq!(record.rollback(seen, &[]).is_ok(), !record.progress.side_by_side.is_removing());
+        assert!(!record.progress.side_by_side.is_removing() || now >= youngest + 120);
+        record.progress.side_by_side.is_removing()
     });
     stage.reaches(Phase::Finished);
 }

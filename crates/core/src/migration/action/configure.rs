@@ -9,11 +9,12 @@ use crate::model::{Amount, Key, Name};
 /// A write to a MachineConfigPool, or to the MachineOSConfig of that pool.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Configure {
-    /// `None` makes it follow `worker`, or the cluster's default.
+    /// Sets `spec.osImageStream`. With `None` the pool follows `worker`, or the cluster's default.
     Stream(Option<Name>),
     Pause(bool),
     MaxUnavailable(Option<Amount>),
-    /// A node in two custom pools has none, so a custom pool must let go of its canaries.
+    /// Changes the pool's node selector to leave out canary nodes. The Machine Config Operator
+    /// manages no node that two custom pools select.
     ExcludeCanaries(bool),
     /// Makes the pool, selecting the same MachineConfigs as `source`.
     CreateCanary {
@@ -22,14 +23,15 @@ pub enum Configure {
         max_unavailable: u32,
         mark: Name,
     },
-    /// Makes its MachineOSConfig as a copy of `source`.
+    /// Creates the pool's MachineOSConfig as a copy of `source`.
     CopyLayer {
         source: Name,
         containerfile: Option<Value>,
         mark: Name,
     },
-    /// Replaces the Containerfile in `layer`, and keeps the one before in an annotation. That of
-    /// the canary's MachineOSConfig comes first: it is the one that built, perhaps after a repair.
+    /// Replaces the Containerfile of the MachineOSConfig `layer`, and saves the old one in an
+    /// annotation. The canary's Containerfile is preferred, since it has built and someone may have
+    /// repaired it.
     SwitchContainerfile {
         layer: Name,
         canary: Option<Name>,
@@ -42,7 +44,8 @@ pub enum Configure {
         restore: bool,
         mark: Name,
     },
-    /// Each only if it carries the mark.
+    /// This and `DeleteCanary` delete an object only if it is annotated with `mark`, the
+    /// migration's id.
     DeleteLayer {
         mark: Name,
     },

@@ -7,7 +7,7 @@ use crate::model::{Key, Node, Snapshot, Volume};
 use crate::placement::{PlacementInput, Turnover, confined_volumes};
 
 impl Removal {
-    /// Whether this node goes, with this pool or with one removed alongside it.
+    /// Whether this node is removed, with this pool or with another of the same migration.
     fn dooms(&self, node: &Node) -> bool {
         node.pool().is_some_and(|pool| self.together.contains(pool))
             && !self.kept_nodes.contains(&node.name)

@@ -1,10 +1,10 @@
-//! How many pods of a gate may leave now.
+//! How many pods under one budget, or of one workload without a budget, may be evicted now.
 
 use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::{Gate, Queue};
+use super::{Limit, Queue};
 use crate::migration::{Baseline, Record, after};
 use crate::model::{Budget, ObjectRef, Pod, PodPhase, Snapshot};
 
@@ -32,27 +32,27 @@ impl Allowance {
 impl Queue {
     pub(super) fn allowance(
         &mut self,
-        gate: &Gate,
+        limit: &Limit,
         record: &Record,
         seen: &Snapshot,
         now: Timestamp,
     ) -> Allowance {
-        if let Gate::Workload(workload) = gate {
+        if let Limit::Workload(workload) = limit {
             self.peak = self.peak.max(seen.workload_members(workload).available);
         }
-        self.current_allowance(gate, record, seen, now)
+        self.current_allowance(limit, record, seen, now)
     }
 
     pub(super) fn current_allowance(
         &self,
-        gate: &Gate,
+        limit: &Limit,
         record: &Record,
         seen: &Snapshot,
         now: Timestamp,
     ) -> Allowance {
-        let mut allowance = match gate {
-            Gate::Budget(key) => seen.budget(key).map(|b| explicit(b, seen)).unwrap_or_default(),
-            Gate::Workload(workload) => self.implicit(workload, record, seen, now),
+        let mut allowance = match limit {
+            Limit::Budget(key) => seen.budget(key).map(|b| explicit(b, seen)).unwrap_or_default(),
+            Limit::Workload(workload) => self.implicit(workload, record, seen, now),
         };
         let still_counted = |key| seen.pod(key).is_some_and(|pod| pod.is_available());
         let asked = self.asked.iter().filter(|key| still_counted(key)).count();
@@ -60,7 +60,7 @@ impl Queue {
         allowance
     }
 
-    /// A quarter of the replicas may be down, and at least one.
+    /// For a workload without a budget: a quarter of its replicas may be down, and at least one.
     fn implicit(
         &self,
         workload: &ObjectRef,
@@ -93,8 +93,8 @@ impl Queue {
     }
 }
 
-/// The API server decides; this only avoids asking in vain. The pods that we see are counted as
-/// well, since a budget's status trails them.
+/// For a PodDisruptionBudget. The API server decides; this only avoids requests that it would
+/// refuse. Ready pods are counted as well, since the budget's status lags behind them.
 fn explicit(budget: &Budget, seen: &Snapshot) -> Allowance {
     let Some(status) = budget.status else {
         return Allowance { unready: budget.always_allows_unhealthy, ..Allowance::default() };

@@ -1,7 +1,7 @@
 //! Empties a set of nodes all at once, each workload as fast as its own budget allows.
 //!
-//! Pods queue behind a *gate*: their PodDisruptionBudget, or else their workload. A change wakes
-//! only the gates that it touches, so a tick costs what changed and not what exists.
+//! Pods queue by their [`Limit`]: their PodDisruptionBudget, or else their workload. A change wakes
+//! only the queues that it touches, so a tick's cost follows the changes, not the cluster's size.
 
 mod allowance;
 mod order;
@@ -14,10 +14,10 @@ use std::ops::ControlFlow::{Break, Continue};
 use jiff::Timestamp;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use self::order::{Order, Standing};
-use self::step::Step;
+use self::order::{DrainState, Order};
+use self::step::Treatment;
 use crate::checks::surge;
-use crate::migration::{Action, Baseline, Outcome, Record, STRAGGLE, Wait, after, backoff};
+use crate::migration::{Action, Baseline, LATE_ARRIVAL, Outcome, Record, Wait, after, backoff};
 use crate::model::{Change, Key, Name, Object, ObjectRef, Pod, Snapshot};
 
 pub(crate) use waits::first_unready;
@@ -29,8 +29,9 @@ struct Input<'a> {
     now: Timestamp,
 }
 
+/// What limits how many pods of a queue may be down.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-enum Gate {
+enum Limit {
     Budget(Key),
     /// A workload without a budget, or a bare pod.
     Workload(ObjectRef),
@@ -42,7 +43,7 @@ struct Queue {
     surged: BTreeSet<Key>,
     available: BTreeSet<Key>,
     unavailable: BTreeSet<Key>,
-    /// Asked to leave, and not yet seen to.
+    /// Their eviction was sent, and the watch does not show them terminating yet.
     asked: BTreeSet<Key>,
     opened: Timestamp,
     /// The most available pods that its workload was seen to have.
@@ -50,9 +51,10 @@ struct Queue {
     /// No request goes out before this.
     held_until: Option<Timestamp>,
     failures: u32,
-    /// The last refusal that no budget explains.
+    /// The last eviction that was refused for another reason than a budget, and that reason.
     refusal: Option<(Key, String)>,
-    /// How many pods it had before its first eviction, and how many joined after it.
+    /// How many pods the queue had before its first eviction; `returns` counts those that joined
+    /// later.
     originals: u32,
     returns: u32,
     has_evicted: bool,
@@ -60,7 +62,7 @@ struct Queue {
 
 struct Tracked {
     uid: Name,
-    gate: Gate,
+    limit: Limit,
 }
 
 /// Says whether a pod on one of the nodes must leave it.
@@ -71,9 +73,9 @@ pub(crate) struct Drain {
     nodes: FxHashSet<Name>,
     /// Every pod that must leave and is still there, terminating ones included.
     pods: FxHashMap<Key, Tracked>,
-    queues: FxHashMap<Gate, Queue>,
-    awake: BTreeSet<Gate>,
-    alarms: BTreeMap<Timestamp, BTreeSet<Gate>>,
+    queues: FxHashMap<Limit, Queue>,
+    awake: BTreeSet<Limit>,
+    alarms: BTreeMap<Timestamp, BTreeSet<Limit>>,
     /// Workloads seen here that the baseline may not have yet.
     newcomers: BTreeSet<ObjectRef>,
     departed: usize,
@@ -87,9 +89,9 @@ pub(crate) struct Drain {
     surging: BTreeMap<Key, Name>,
     /// By workload, the pods that are being evicted or surged.
     requested: FxHashMap<ObjectRef, BTreeSet<Key>>,
-    /// Gates at which a Service or a quota may decide whether a pod can go.
-    undecided: BTreeSet<Gate>,
-    /// Controllers that were seen to go. Their pods may not show that yet.
+    /// The queues to look at again when a Service or a quota changes.
+    undecided: BTreeSet<Limit>,
+    /// Controllers whose deletion was observed. Their pods may still name them as owner.
     deleted: FxHashSet<ObjectRef>,
 }
 
@@ -133,11 +135,12 @@ impl Drain {
         self.alarms.keys().next().copied()
     }
 
-    /// Workloads that must be in the baseline before any of their pods is evicted. One that has
-    /// grown is noted again, or after a restart our own evictions would pass for its usual state.
+    /// Workloads that must be in the baseline before any of their pods is evicted. One that was
+    /// scaled up is recorded again; otherwise, after a restart, our own evictions would pass for
+    /// its usual state.
     pub fn unrecorded(&mut self, record: &Record, seen: &Snapshot) -> &BTreeSet<ObjectRef> {
         let progress = &record.progress;
-        // Such pods are meant to end, and may be deleted when they have.
+        // Pods that run to completion may be deleted when they end, so they get no baseline.
         let is_awaited = |workload: &ObjectRef| {
             let mut pods = seen.workload_members(workload).pods();
             record.plan.policy.wait_for_jobs.is_some() && pods.all(|pod| pod.runs_to_completion())
@@ -170,13 +173,13 @@ impl Drain {
             match (&change.before, &change.after) {
                 (Some(Object::Budget(was)), Some(Object::Budget(is))) => {
                     budgets_reshaped |= was.selector != is.selector;
-                    let gate = Gate::Budget(is.key.clone());
-                    // The budget that refused us has changed, so the backoff has no more reason.
-                    if let Some(queue) = self.queues.get_mut(&gate).filter(|q| q.refusal.is_none())
+                    let limit = Limit::Budget(is.key.clone());
+                    // The budget has changed, so retry a refused eviction without its backoff.
+                    if let Some(queue) = self.queues.get_mut(&limit).filter(|q| q.refusal.is_none())
                     {
                         queue.held_until = None;
                     }
-                    self.wake(gate);
+                    self.wake(limit);
                 }
                 (_, Some(object)) | (Some(object), None) => match object {
                     Object::Budget(_) => budgets_reshaped = true,
@@ -187,21 +190,21 @@ impl Drain {
                         let subject =
                             workload.owner.as_ref().filter(|it| &*it.kind == "Deployment");
                         let subject = subject.unwrap_or(&workload.object);
-                        self.wake(Gate::Workload(subject.clone()));
+                        self.wake(Limit::Workload(subject.clone()));
                         let pod = seen.workload_members(subject).pods().next();
-                        pod.into_iter().for_each(|pod| self.wake(gate_of(seen, pod)));
+                        pod.into_iter().for_each(|pod| self.wake(limit_of(seen, pod)));
                     }
                     Object::Quota(_) | Object::Service(_) => self.awake.append(&mut self.undecided),
                     Object::Pod(pod) => {
-                        let gate = gate_of(seen, pod);
-                        if let (Gate::Workload(workload), Some(queue)) =
-                            (&gate, self.queues.get_mut(&gate))
+                        let limit = limit_of(seen, pod);
+                        if let (Limit::Workload(workload), Some(queue)) =
+                            (&limit, self.queues.get_mut(&limit))
                         {
-                            // A tick may end before its evictions, and must not miss the peak.
+                            // Recorded here, since a tick may end before it computes evictions.
                             queue.peak = queue.peak.max(seen.workload_members(workload).available);
                             self.newcomers.extend(pod.workload().cloned());
                         }
-                        self.wake(gate);
+                        self.wake(limit);
                         self.refile(seen, &pod.key, scope, now, true);
                     }
                     _ => {}
@@ -227,10 +230,10 @@ impl Drain {
         let Some(tracked) = self.pods.get(pod).filter(|tracked| tracked.uid == *uid) else {
             return;
         };
-        let Some(queue) = self.queues.get_mut(&tracked.gate) else { return };
+        let Some(queue) = self.queues.get_mut(&tracked.limit) else { return };
         let patience = backoff(queue.failures);
         let (delay, refusal) = match outcome {
-            // It counts as down until the watch shows it leaving.
+            // The pod stays in `asked`, and counts as down, until the watch shows it terminating.
             Outcome::Done | Outcome::Gone => {
                 (queue.failures, queue.refusal) = (0, None);
                 return;
@@ -238,7 +241,7 @@ impl Drain {
             // If another pod has taken its name, the watch will say so before the next try.
             Outcome::Conflict | Outcome::OverBudget => (patience, None),
             Outcome::Busy { cause, retry_after } => (retry_after.unwrap_or(patience), Some(cause)),
-            Outcome::Unknown(cause) => (patience.max(STRAGGLE), Some(cause)),
+            Outcome::Unknown(cause) => (patience.max(LATE_ARRIVAL), Some(cause)),
             Outcome::Rejected(cause) => {
                 self.rejection = Some((pod.clone(), cause.clone()));
                 (patience, Some(cause))
@@ -255,7 +258,7 @@ impl Drain {
         queue.failures += 1;
         queue.refusal = refusal.map(|cause| (pod.clone(), cause.clone()));
         queue.held_until = queue.held_until.max(Some(until));
-        self.alarms.entry(until).or_default().insert(tracked.gate.clone());
+        self.alarms.entry(until).or_default().insert(tracked.limit.clone());
     }
 
     /// The evictions that are allowed now. [`Drain::surges`] then has the pods to surge.
@@ -265,11 +268,11 @@ impl Drain {
         }
         let (input, mut actions) = (Input { record, seen, now }, Vec::new());
         loop {
-            for gate in std::mem::take(&mut self.awake) {
-                self.serve(input, &gate, usize::MAX, &mut actions);
+            for limit in std::mem::take(&mut self.awake) {
+                self.serve(input, &limit, usize::MAX, &mut actions);
             }
             let mut order = std::mem::take(&mut self.order);
-            let next = self.with_standing(seen, |standing| order.advance(input, standing));
+            let next = self.with_state(seen, |state| order.advance(input, state));
             self.order = order;
             match next {
                 Continue(()) => self.awake.extend(self.queues.keys().cloned()),
@@ -283,17 +286,17 @@ impl Drain {
         }
     }
 
-    /// Those that take no ready pod from anyone.
+    /// The evictions of pods that are not ready, which cost no workload a ready pod.
     pub fn harmless_evictions(
         &mut self,
         record: &Record,
         seen: &Snapshot,
         now: Timestamp,
     ) -> Vec<Action> {
-        let gates = self.queues.iter().filter(|(_, queue)| !queue.unavailable.is_empty());
+        let limits = self.queues.iter().filter(|(_, queue)| !queue.unavailable.is_empty());
         let mut actions = Vec::new();
-        for gate in gates.map(|(gate, _)| gate.clone()).collect::<BTreeSet<_>>() {
-            self.serve(Input { record, seen, now }, &gate, 0, &mut actions);
+        for limit in limits.map(|(limit, _)| limit.clone()).collect::<BTreeSet<_>>() {
+            self.serve(Input { record, seen, now }, &limit, 0, &mut actions);
         }
         actions
     }
@@ -307,27 +310,27 @@ impl Drain {
         self.surging.iter().map(surge).collect()
     }
 
-    /// Lets as many pods of a gate go as it, the order and their workloads allow. It considers
-    /// `most` of the available ones.
-    fn serve(&mut self, input: Input, gate: &Gate, most: usize, actions: &mut Vec<Action>) {
+    /// Evicts or surges as many pods of one queue as its limit, the order and their workloads
+    /// allow. It considers at most `most` of the available ones.
+    fn serve(&mut self, input: Input, limit: &Limit, most: usize, actions: &mut Vec<Action>) {
         let Input { record, seen, now } = input;
-        let Some(queue) = self.queues.get_mut(gate) else { return };
+        let Some(queue) = self.queues.get_mut(limit) else { return };
         if queue.held_until.is_some_and(|until| now < until) || queue.is_returning() {
             return;
         }
-        let allowance = queue.allowance(gate, record, seen, now);
-        let budget = match gate {
-            Gate::Budget(budget) => Some(budget.clone()),
-            Gate::Workload(_) => None,
+        let allowance = queue.allowance(limit, record, seen, now);
+        let budget = match limit {
+            Limit::Budget(budget) => Some(budget.clone()),
+            Limit::Workload(_) => None,
         };
-        let lacks_headroom = allowance.available == 0 && gate.lacks_headroom(seen);
+        let lacks_headroom = allowance.available == 0 && limit.lacks_headroom(seen);
         let reach = if allowance.available > 0 || lacks_headroom { most } else { 0 };
         // From the last name down: a StatefulSet's highest ordinal goes first.
         let available = queue.surged.iter().chain(queue.available.iter().rev()).take(reach);
         let pods: Vec<_> =
             queue.unavailable.iter().chain(available).filter_map(|key| seen.pod(key)).collect();
         let (mut room, mut alarms) = (allowance.available, Vec::from_iter(allowance.grows_at));
-        // What holds one available pod of a workload in the order holds them all.
+        // If the order holds back one available pod of a workload, it holds back all of them.
         let mut held = FxHashSet::default();
         for pod in pods {
             let is_available = pod.is_available();
@@ -335,7 +338,8 @@ impl Drain {
                 break;
             }
             if !is_available && !allowance.admits_unavailable(pod) {
-                // Its budget lets it go once a replacement is ready, as one on the old OS will be.
+                // The budget allows this eviction once a replacement is ready, so surge one onto
+                // the old OS.
                 if record.is_going_back()
                     && !pod.surged
                     && surge::obstacle(seen, &record.plan, pod).is_none()
@@ -357,28 +361,30 @@ impl Drain {
                 continue;
             }
             match self.step(input, pod, lacks_headroom) {
-                Step::Hold(Wait::Job { until, .. }) => alarms.push(until),
-                Step::Hold(Wait::LastPod { .. }) => _ = self.undecided.insert(gate.clone()),
-                Step::Hold(_) => {}
-                Step::Evict if is_available && room == 0 => _ = self.undecided.insert(gate.clone()),
-                Step::Evict => {
+                Treatment::Hold(Wait::Job { until, .. }) => alarms.push(until),
+                Treatment::Hold(Wait::LastPod { .. }) => _ = self.undecided.insert(limit.clone()),
+                Treatment::Hold(_) => {}
+                Treatment::Evict if is_available && room == 0 => {
+                    _ = self.undecided.insert(limit.clone())
+                }
+                Treatment::Evict => {
                     room -= usize::from(is_available);
                     self.request(pod);
-                    self.queues.entry(gate.clone()).or_default().ask(&pod.key);
+                    self.queues.entry(limit.clone()).or_default().ask(&pod.key);
                     actions.push(Action::Evict {
                         pod: pod.key.clone(),
                         uid: pod.uid.clone(),
                         budget: budget.clone(),
                     });
                 }
-                Step::Surge => {
+                Treatment::Surge => {
                     self.request(pod);
                     self.surging.insert(pod.key.clone(), pod.uid.clone());
                 }
             }
         }
         for time in alarms {
-            self.alarms.entry(time).or_default().insert(gate.clone());
+            self.alarms.entry(time).or_default().insert(limit.clone());
         }
     }
 
@@ -392,7 +398,7 @@ impl Drain {
     fn leaving(&self, seen: &Snapshot, workload: &ObjectRef) -> (u32, bool) {
         let pods = || self.requested.get(workload).into_iter().flatten();
         let is_asked = |key: &&Key| {
-            let queue = self.pods.get(*key).and_then(|tracked| self.queues.get(&tracked.gate));
+            let queue = self.pods.get(*key).and_then(|tracked| self.queues.get(&tracked.limit));
             queue.is_some_and(|queue| queue.asked.contains(*key))
                 && seen.pod(key).is_some_and(|pod| pod.is_available())
         };
@@ -403,20 +409,20 @@ impl Drain {
         self.leaving(seen, workload) != (0, false)
     }
 
-    fn with_standing<T>(&self, seen: &Snapshot, read: impl FnOnce(&Standing) -> T) -> T {
-        read(&Standing {
+    fn with_state<T>(&self, seen: &Snapshot, read: impl FnOnce(&DrainState) -> T) -> T {
+        read(&DrainState {
             must_leave: &|pod| self.pods.contains_key(&pod.key),
             is_leaving: &|workload| self.is_leaving(seen, workload),
         })
     }
 
-    fn wake(&mut self, gate: Gate) {
-        if self.queues.contains_key(&gate) {
-            self.awake.insert(gate);
+    fn wake(&mut self, limit: Limit) {
+        if self.queues.contains_key(&limit) {
+            self.awake.insert(limit);
         }
     }
 
-    /// Files a pod by how it is now, wherever it was filed before.
+    /// Moves a pod to the queue and set that match its present state, or forgets it if it has left.
     fn refile(&mut self, seen: &Snapshot, key: &Key, scope: Scope, now: Timestamp, is_news: bool) {
         let current = seen.pod(key).filter(|pod| {
             pod.node.as_ref().is_some_and(|node| self.nodes.contains(node))
@@ -424,14 +430,14 @@ impl Drain {
                 && scope(pod)
         });
         let (mut is_known, mut was_asked) = (false, false);
-        if let Some(Tracked { uid, gate }) = self.pods.remove(key) {
+        if let Some(Tracked { uid, limit }) = self.pods.remove(key) {
             is_known = current.is_some_and(|pod| pod.uid == uid);
             self.departed += usize::from(!is_known);
-            if let Some(queue) = self.queues.get_mut(&gate) {
+            if let Some(queue) = self.queues.get_mut(&limit) {
                 queue.dequeue(key);
                 was_asked = queue.asked.remove(key) && is_known;
             }
-            self.awake.insert(gate);
+            self.awake.insert(limit);
         }
         if !is_known || current.is_none_or(|pod| pod.surged || pod.terminating) {
             self.surging.remove(key);
@@ -442,8 +448,8 @@ impl Drain {
         {
             requested.remove(key);
         }
-        let gate = gate_of(seen, pod);
-        let queue = (self.queues.entry(gate.clone()))
+        let limit = limit_of(seen, pod);
+        let queue = (self.queues.entry(limit.clone()))
             .or_insert_with(|| Queue { opened: now, ..Queue::default() });
         if !is_known {
             self.newcomers.extend(pod.workload().cloned());
@@ -458,12 +464,12 @@ impl Drain {
         } else {
             queue.enqueue(pod);
         }
-        self.pods.insert(key.clone(), Tracked { uid: pod.uid.clone(), gate: gate.clone() });
-        self.awake.insert(gate);
+        self.pods.insert(key.clone(), Tracked { uid: pod.uid.clone(), limit: limit.clone() });
+        self.awake.insert(limit);
     }
 }
 
-impl Gate {
+impl Limit {
     fn lacks_headroom(&self, seen: &Snapshot) -> bool {
         let Self::Budget(key) = self else { return false };
         seen.budget(key).is_some_and(|budget| surge::lacks_headroom(seen, budget))
@@ -493,16 +499,16 @@ impl Queue {
         }
     }
 
-    /// A pod may land on an old node by chance, but one that keeps doing so would be evicted for
-    /// ever. Each pod gets about two more tries.
+    /// Whether replacements keep landing on the nodes being drained, and would be evicted for ever.
+    /// That can happen by chance, so each pod gets about two more tries.
     fn is_returning(&self) -> bool {
         self.returns > 2 * self.originals.max(1)
     }
 }
 
-fn gate_of(seen: &Snapshot, pod: &Pod) -> Gate {
+fn limit_of(seen: &Snapshot, pod: &Pod) -> Limit {
     match seen.budgets_of(pod).first() {
-        Some(budget) => Gate::Budget(budget.key.clone()),
-        None => Gate::Workload(pod.subject()),
+        Some(budget) => Limit::Budget(budget.key.clone()),
+        None => Limit::Workload(pod.subject()),
     }
 }

@@ -1,5 +1,6 @@
-//! Which pods go first. Those that other pods need in order to start move alone, and then the rest.
-//! In each of the two, where the OS changes, one pod of every workload goes ahead and soaks.
+//! The order of evictions. Critical pods, which others need in order to start, move first, and then
+//! the rest. Where the OS changes, each of the two groups begins with one canary pod of every
+//! workload, which must soak.
 
 use std::collections::BTreeSet;
 use std::ops::ControlFlow::{self, Break, Continue};
@@ -13,8 +14,8 @@ use crate::checks::{HEALTH_GATE, NOT_AS_READY};
 use crate::migration::Wait;
 use crate::model::{Key, Name, ObjectRef, Pod, Service, Snapshot};
 
-/// A canary that lands on a node with the old OS proves nothing. A workload whose pods keep doing
-/// that would otherwise move one pod at a time.
+/// How many canaries a workload sends that land on the old OS, and so prove nothing. Without a
+/// limit, such a workload would move one pod at a time.
 const CANARY_TRIES: usize = 3;
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -29,7 +30,7 @@ enum Wave {
 #[derive(Default)]
 pub(super) struct Order {
     wave: Wave,
-    /// Read once, when the first pod is filed.
+    /// The Services of DNS, fail-closed webhooks and APIServices, read once.
     services: Option<Vec<Arc<Service>>>,
     critical: BTreeSet<ObjectRef>,
     /// The workloads whose canaries this wave waits for.
@@ -42,7 +43,7 @@ pub(super) struct Order {
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Canary {
     Unsent,
-    /// It soaks until then, or is not ready yet.
+    /// The canary was sent. It soaks until this time, or with `None` is not ready yet.
     Out(Option<Timestamp>),
     Passed,
 }
@@ -56,7 +57,7 @@ impl Order {
         }
     }
 
-    /// Whether the pod may go now. `is_leaving` says that one of its workload has been asked to.
+    /// Whether the pod may be evicted now. `is_leaving` says that another pod of its workload is.
     pub fn admits(&self, input: Input, pod: &Pod, is_leaving: bool) -> bool {
         if !input.record.plan.watched || (input.record.is_going_back() && !pod.is_available()) {
             return true;
@@ -110,7 +111,7 @@ impl Order {
         self.tries.get(workload).into_iter().flatten().filter(has_left).count()
     }
 
-    /// Notes how the canary of the pod's workload stands, and returns when its soak ends.
+    /// Updates the state of the canary of the pod's workload, and returns when its soak ends.
     pub fn track(&mut self, input: Input, pod: &Pod, is_leaving: bool) -> Option<Timestamp> {
         let workload = pod.workload().filter(|_| !pod.runs_to_completion())?;
         match self.canary(input, workload, is_leaving) {
@@ -126,7 +127,7 @@ impl Order {
         }
     }
 
-    /// The pod has been asked to go, or to make way for a replacement.
+    /// Records that the pod is being evicted or surged.
     pub fn sent(&mut self, pod: &Pod) {
         let workload = pod.workload().filter(|_| pod.is_available() && !pod.runs_to_completion());
         if let Some(workload) = workload.filter(|workload| !self.proven.contains(*workload)) {
@@ -138,8 +139,9 @@ impl Order {
         }
     }
 
-    /// Begins the next wave if it can. A break says what holds it, and is `None` after the last.
-    pub fn advance(&mut self, input: Input, drain: &Standing) -> ControlFlow<Option<Wait>> {
+    /// Begins the next wave if it can. Otherwise it breaks with what it waits for, or with `None`
+    /// after the last wave.
+    pub fn advance(&mut self, input: Input, drain: &DrainState) -> ControlFlow<Option<Wait>> {
         while let Some(workload) = self.awaited.first()
             && !matches!(self.canary(input, workload, (drain.is_leaving)(workload)), Canary::Out(_))
         {
@@ -158,7 +160,7 @@ impl Order {
     }
 
     /// What the pods that are not admitted wait for.
-    pub fn wait(&self, input: Input, drain: &Standing) -> Option<Wait> {
+    pub fn wait(&self, input: Input, drain: &DrainState) -> Option<Wait> {
         let Input { record, seen, .. } = input;
         let soaking =
             |workload: &ObjectRef| match self.canary(input, workload, (drain.is_leaving)(workload))
@@ -182,8 +184,8 @@ impl Order {
 }
 
 /// What the order needs to know of the drain.
-pub(super) struct Standing<'a> {
+pub(super) struct DrainState<'a> {
     pub must_leave: &'a dyn Fn(&Pod) -> bool,
-    /// Whether a request about one of the workload's pods has yet to show.
+    /// Whether an eviction or surge of one of the workload's pods is not observed yet.
     pub is_leaving: &'a dyn Fn(&ObjectRef) -> bool,
 }

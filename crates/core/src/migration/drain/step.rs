@@ -1,4 +1,4 @@
-//! What becomes of one pod, whatever its budget allows: it is evicted, surged or held.
+//! Decides whether one pod is evicted, surged or held back, apart from what its budget allows.
 
 use super::{Drain, Input, first_unready};
 use crate::checks::surge;
@@ -6,7 +6,7 @@ use crate::checks::{self, DOWNTIME, IMPLICIT_BUDGET};
 use crate::migration::{Wait, after};
 use crate::model::{ObjectRef, Pod, PodPhase};
 
-pub(super) enum Step {
+pub(super) enum Treatment {
     Evict,
     /// Its replacement starts first.
     Surge,
@@ -14,26 +14,27 @@ pub(super) enum Step {
 }
 
 impl Drain {
-    /// `lacks_headroom` is of the pod's budget.
-    pub(super) fn step(&self, input: Input, pod: &Pod, lacks_headroom: bool) -> Step {
+    /// `lacks_headroom` says that the pod's budget needs every one of its pods.
+    pub(super) fn step(&self, input: Input, pod: &Pod, lacks_headroom: bool) -> Treatment {
         let Input { record, seen, .. } = input;
         if let Some(objection) = self.objection(input, pod) {
-            return Step::Hold(objection);
+            return Treatment::Hold(objection);
         }
         let serves = pod.is_available() && !pod.runs_to_completion();
-        let Some(workload) = pod.workload().filter(|_| serves) else { return Step::Evict };
+        let Some(workload) = pod.workload().filter(|_| serves) else { return Treatment::Evict };
         let (plan, members) = (&record.plan, seen.workload_members(workload));
         let (evicted, surging) = self.leaving(seen, workload);
         let ready = members.available.saturating_sub(evicted);
         let needed = record.progress.baseline.needed(seen, workload);
         if needed == 0 {
-            return Step::Evict;
+            return Treatment::Evict;
         }
         if pod.surged && ready > needed {
-            return Step::Evict;
+            return Treatment::Evict;
         }
         let unready = || first_unready(members);
-        let unless_refused = |wait| Step::Hold(Wait::not_created(seen, workload).unwrap_or(wait));
+        let unless_refused =
+            |wait| Treatment::Hold(Wait::not_created(seen, workload).unwrap_or(wait));
         if members.surged > 0 || surging {
             let (workload, needed) = (workload.clone(), needed + 1);
             return unless_refused(Wait::Surge { workload, ready, needed, unready: unready() });
@@ -51,19 +52,23 @@ impl Drain {
             });
         }
         if ready < needed || (ready > 1 && !lacks_headroom) {
-            return Step::Evict;
+            return Treatment::Evict;
         }
         match surge::obstacle(seen, plan, pod) {
-            None => Step::Surge,
+            None => Treatment::Surge,
             Some(why) if keeps_one && checks::must_serve(seen, pod) && !accepts(DOWNTIME.id) => {
-                Step::Hold(Wait::LastPod { pod: pod.key.clone(), workload: workload.clone(), why })
+                Treatment::Hold(Wait::LastPod {
+                    pod: pod.key.clone(),
+                    workload: workload.clone(),
+                    why,
+                })
             }
-            Some(_) => Step::Evict,
+            Some(_) => Treatment::Evict,
         }
     }
 
-    /// Why a pod must not be asked to leave. The plan checked the pods of its day; this catches
-    /// those that came later.
+    /// Why a pod must not be evicted. The plan checked the pods that existed then; this also covers
+    /// those created since.
     fn objection(&self, input: Input, pod: &Pod) -> Option<Wait> {
         let Input { record, seen, now } = input;
         let budgets = seen.budgets_of(pod);
@@ -82,7 +87,7 @@ impl Drain {
         };
         let is_orphan = pod.owner.as_ref().is_some_and(|it| is_gone(&it.controller)) && !pod.surged;
         let (rule, loss) = checks::unaccepted_loss(seen, &record.plan, pod, is_orphan)?;
-        Some(Wait::Precious { pod: pod.key.clone(), subject: pod.subject(), rule, loss })
+        Some(Wait::Loss { pod: pod.key.clone(), subject: pod.subject(), rule, loss })
     }
 
     /// Until when pods that run to completion are left alone.

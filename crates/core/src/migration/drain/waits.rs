@@ -1,23 +1,24 @@
-//! Says what holds each pod that has not left. Only reports ask, so this may look at every pod.
+//! Says why each remaining pod has not been evicted. This runs only for a report, so it may read
+//! every pod.
 
 use jiff::Timestamp;
 
-use super::step::Step;
-use super::{Drain, Gate, Input, Queue};
+use super::step::Treatment;
+use super::{Drain, Input, Limit, Queue};
 use crate::migration::{Record, Wait};
 use crate::model::{Key, Members, Name, Pod, Snapshot};
 
 impl Drain {
     pub fn waits(&self, record: &Record, seen: &Snapshot, now: Timestamp) -> Vec<Wait> {
-        let mut gates: Vec<_> = self.queues.iter().collect();
-        gates.sort_by_key(|(gate, _)| *gate);
+        let mut limits: Vec<_> = self.queues.iter().collect();
+        limits.sort_by_key(|(limit, _)| *limit);
         let input = Input { record, seen, now };
-        let mut waits: Vec<Wait> = gates
+        let mut waits: Vec<Wait> = limits
             .into_iter()
-            .filter_map(|(gate, queue)| self.wait_at(gate, queue, input))
+            .filter_map(|(limit, queue)| self.wait_at(limit, queue, input))
             .collect();
         if !self.pods.is_empty() {
-            waits.extend(self.with_standing(seen, |standing| self.order.wait(input, standing)));
+            waits.extend(self.with_state(seen, |state| self.order.wait(input, state)));
         }
         let mut terminating: Vec<_> = self
             .pods
@@ -51,7 +52,7 @@ impl Drain {
         pods.any(|pod| pod.runs_to_completion() && !pod.terminating).then_some(until)
     }
 
-    fn wait_at(&self, gate: &Gate, queue: &Queue, input: Input) -> Option<Wait> {
+    fn wait_at(&self, limit: &Limit, queue: &Queue, input: Input) -> Option<Wait> {
         let Input { record, seen, now } = input;
         let Some(next) =
             queue.surged.first().or(queue.available.last()).or(queue.unavailable.last())
@@ -68,7 +69,7 @@ impl Drain {
         if let Some((pod, cause)) = &queue.refusal {
             return Some(Wait::Refused { pod: pod.clone(), cause: cause.clone() });
         }
-        if let Step::Hold(wait) = self.step(input, next, gate.lacks_headroom(seen)) {
+        if let Treatment::Hold(wait) = self.step(input, next, limit.lacks_headroom(seen)) {
             return Some(wait);
         }
         let workload = next.subject();
@@ -80,9 +81,9 @@ impl Drain {
             let needed = record.progress.baseline.needed(seen, &workload);
             return (ready < needed).then(|| Wait::shortfall(seen, workload, ready, needed));
         }
-        let floor = queue.current_allowance(gate, record, seen, now).floor;
-        Some(match gate {
-            Gate::Workload(workload) => {
+        let floor = queue.current_allowance(limit, record, seen, now).floor;
+        Some(match limit {
+            Limit::Workload(workload) => {
                 let members = seen.workload_members(workload);
                 Wait::Workload {
                     to_go_on: true,
@@ -92,7 +93,7 @@ impl Drain {
                     unready: first_unready(members),
                 }
             }
-            Gate::Budget(key) => {
+            Limit::Budget(key) => {
                 let (budget, members) = (seen.budget(key)?, seen.budget_members(key));
                 let is_replacement =
                     |pod: &Pod| !self.pods.contains_key(&pod.key) && pod.is_unready();

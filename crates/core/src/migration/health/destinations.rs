@@ -1,5 +1,5 @@
-//! A drain or a rollback sends pods to nodes that were there before. It steers them away from those
-//! whose DaemonSets are not ready, and waits while there is no other.
+//! A drain or a rollback sends pods to nodes that existed before. Nodes with an unready DaemonSet
+//! pod get a `PreferNoSchedule` taint, and evictions wait while there is no other node.
 
 use std::collections::BTreeSet;
 use std::ops::ControlFlow::Continue;
@@ -10,25 +10,25 @@ use jiff::Timestamp;
 use super::EXAMINATION_INTERVAL;
 use crate::checks::HEALTH_GATE;
 use crate::migration::stepper::{Flow, Tick};
-use crate::migration::{Wait, Work, after};
+use crate::migration::{Wait, after};
 use crate::model::{Name, Node, Pod, TaintEffect};
 
 #[derive(Default)]
 pub(super) struct Destinations {
     examined_at: Option<Timestamp>,
     unfit: BTreeSet<Name>,
-    /// What is wrong with one of them, and since when, while there is no fit one.
+    /// While no node is fit: what is wrong with one of them, and since when.
     none_fit: Option<(Wait, Timestamp)>,
-    has_steered: bool,
+    has_tainted: bool,
 }
 
 impl Tick<'_> {
-    /// Goes on while pods may be evicted.
+    /// Continues while pods may be evicted.
     pub fn await_healthy_nodes(&mut self) -> Flow {
         let plan = &self.record.plan;
         self.await_no_failure()?;
         self.await_stranded_pods()?;
-        let has_new_nodes = !matches!(plan.work, Work::Drain(_)) && !self.record.is_going_back();
+        let has_new_nodes = plan.to().is_some() && !self.record.is_going_back();
         let Some(gates) = plan.gates().filter(|_| plan.watched && !has_new_nodes) else {
             return Continue(());
         };
@@ -40,13 +40,14 @@ impl Tick<'_> {
         if let Some((wait, since)) = self.memory.health.destinations.none_fit.clone() {
             let deadline = after(since, gates.grace.duration());
             if self.now >= deadline {
-                return self.stop("no open node has its DaemonSets ready".into(), vec![wait]);
+                return self
+                    .stop("no schedulable node has its DaemonSets ready".into(), vec![wait]);
             }
             self.wake_by(Some(after(self.now, EXAMINATION_INTERVAL)));
             return self.wait_for(wait);
         }
-        match self.has_steered_from_unfit_nodes() {
-            true => self.steer_from_unfit_nodes(),
+        match self.has_tainted_unfit_nodes() {
+            true => self.soft_taint_unfit_nodes(),
             false => Continue(()),
         }
     }
@@ -66,13 +67,13 @@ impl Tick<'_> {
         pod.and_then(|pod| Wait::stranded(pod)).map_or(Continue(()), |wait| self.wait_for(wait))
     }
 
-    pub fn has_steered_from_unfit_nodes(&self) -> bool {
-        self.memory.health.destinations.has_steered
+    pub fn has_tainted_unfit_nodes(&self) -> bool {
+        self.memory.health.destinations.has_tainted
     }
 
-    pub fn steer_from_unfit_nodes(&mut self) -> Flow {
+    pub fn soft_taint_unfit_nodes(&mut self) -> Flow {
         let unfit = self.memory.health.destinations.unfit.clone();
-        self.steer_where(|node| unfit.contains(&node.name))
+        self.soft_taint_where(|node| unfit.contains(&node.name))
     }
 
     fn examine_destinations(&mut self) {
@@ -106,11 +107,12 @@ impl Tick<'_> {
                 format!("pod {} of {set} on node {} is not ready{why}", pod.key.name, node.name);
             (Wait::Health { is_refusal: false, symptom, objects: vec![set, node.object()] }, since)
         });
-        destinations.has_steered |= !unfit.is_empty();
+        destinations.has_tainted |= !unfit.is_empty();
         (destinations.unfit, destinations.examined_at) = (unfit, Some(self.now));
     }
 
-    /// Whether the taints of the node admit the next pod, as a control-plane node's seldom do.
+    /// Whether a pod that has yet to move tolerates the node's taints. Few tolerate a control-plane
+    /// node's.
     fn takes_moving_pods(&self, node: &Node) -> bool {
         let pod = self.memory.drain.any_pod().and_then(|key| self.seen.pod(key));
         let mut barriers = node.taints.iter().filter(|t| t.effect != TaintEffect::PreferNoSchedule);

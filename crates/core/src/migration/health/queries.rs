@@ -6,7 +6,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::symptoms::{Symptom, Weight};
-use super::{Health, Watch};
+use super::{Health, HealthWatch};
 use crate::migration::stepper::{Flow, Tick};
 use crate::migration::{Action, Outcome, Wait, after};
 use crate::model::ObjectRef;
@@ -23,7 +23,7 @@ pub(super) struct Answer {
     last: Option<(Result<Reading, String>, Timestamp)>,
 }
 
-impl Watch {
+impl HealthWatch {
     pub fn retract(&mut self, unsent: &[Action]) {
         for action in unsent {
             if let Action::Query { name, .. } = action
@@ -49,7 +49,7 @@ impl Watch {
 }
 
 impl Tick<'_> {
-    /// Goes on once each query that compares with the time before the move has its reading.
+    /// Continues once there is a baseline value for each query that is compared with one.
     pub(super) fn take_readings(&mut self, gates: &Gates, health: &mut Health) -> Flow {
         self.ask(gates, Timestamp::MIN);
         for query in gates.queries.iter().filter(|query| query.needs_baseline()) {
@@ -66,7 +66,7 @@ impl Tick<'_> {
             if self.has_outlasted(gates.grace.duration()) {
                 return self.stop("a gate has no data, so nothing was moved".into(), self.waits());
             }
-            return Break(self.pause());
+            return Break(self.end_tick());
         }
         Continue(())
     }

@@ -44,7 +44,7 @@ pub struct Health {
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Symptom {
-    /// What `--accept` may name, the most particular last.
+    /// The objects that `--accept health-gate:OBJECT` may name, the most specific last.
     pub objects: Vec<ObjectRef>,
     pub text: String,
     pub weight: Weight,
@@ -56,15 +56,16 @@ pub(crate) struct Symptom {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub(crate) enum Weight {
-    /// A controller's pod is not admitted.
+    /// A controller cannot create a pod (`FailedCreate`).
     Refused,
-    /// Waiting cannot mend it.
+    /// A pod has restarted too often, which fails the gate at once.
     Grave,
     /// A container is in a crash loop.
     Crashing,
     /// It fails the gate if it outlasts the grace period.
     Lasting,
-    /// Nothing is known to be wrong, so it holds the move but never reverses it.
+    /// A query has no data. Nothing is known to be wrong, so this stops the move but never rolls it
+    /// back.
     NoData,
 }
 
@@ -176,8 +177,9 @@ impl Examination<'_> {
         symptoms
     }
 
-    /// Its pods on the new OS count, unless it was ailing before. While it lacks ready pods, as
-    /// many of its newest unready ones count too, since they replace what was evicted.
+    /// The symptoms of a workload's pods on the new OS, unless it had unready pods before the move.
+    /// If it lacks N ready pods, its N newest unready ones count in any case, since they replace
+    /// evicted pods.
     fn of_workload(&self, workload: &ObjectRef, on_target: &BTreeSet<&Name>) -> Vec<Symptom> {
         let Self { record, seen, gates, health } = *self;
         let members = seen.workload_members(workload);
@@ -223,7 +225,7 @@ impl Examination<'_> {
     fn of_pod(&self, workload: &ObjectRef, pod: &Pod) -> Option<Symptom> {
         let Self { record, seen, gates, health } = *self;
         let before = look_up(&health.restarts, workload);
-        // Unless gates were asked for, a pod that has recovered is let be.
+        // Restarts of a pod that is ready again count only if the policy has gates.
         let has_restarted = u32::from(pod.restarts) > before.saturating_add(gates.max_restarts)
             && (!pod.ready || record.plan.policy.gates.is_some());
         // Between two back-offs the container runs, and has no waiting reason.
@@ -258,14 +260,14 @@ impl Examination<'_> {
         Some(Symptom { grace, holds, ..symptom })
     }
 
-    /// A grace period that the policy sets holds for everything.
+    /// Returns this shorter grace period, unless the policy sets its own.
     fn shortened(&self, grace: Duration) -> Duration {
         let is_default = self.gates.grace == Gates::default().grace;
         if self.record.plan.watched && is_default { grace } else { self.gates.grace.duration() }
     }
 }
 
-/// Ends a sentence about a node.
+/// The clause that names the node's OS at the end of a message.
 fn runs(node: &Node) -> String {
     let stream = node.current_stream.as_deref().map(str::to_owned).or_else(|| node.running());
     match (stream, &*node.os_image) {

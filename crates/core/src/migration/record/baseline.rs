@@ -42,7 +42,8 @@ impl Baseline {
         )
     }
 
-    /// For a controller that we do not know: of so many pods, those that have not run to completion.
+    /// `pods`, less those of the workload that have succeeded. It stands in for the replica count
+    /// of an unknown kind of controller.
     pub(crate) fn unfinished(seen: &Snapshot, workload: &ObjectRef, pods: u32) -> u32 {
         let members = seen.workload_members(workload).pods();
         pods.saturating_sub(members.filter(|pod| pod.phase == PodPhase::Succeeded).count() as u32)

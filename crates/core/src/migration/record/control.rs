@@ -4,12 +4,10 @@ use jiff::Timestamp;
 
 use crate::checks::in_place::UNSUPPORTED_DOWNGRADE;
 use crate::finding::Waiver;
-use crate::migration::{
-    Goal, Handover, Phase, Progress, Record, Rolling, SideBySide, StageStep, Wait, Work,
-};
-use crate::model::{Snapshot, labels};
+use crate::migration::{Goal, Phase, Progress, Record, StageStep, Wait, Work};
+use crate::model::Snapshot;
 
-/// A refusal is one line.
+/// How many causes a refusal lists, since it is printed on one line.
 const CAUSES_TOLD: usize = 3;
 
 /// A command that does not fit the state of the migration.
@@ -46,7 +44,8 @@ pub enum Refusal {
 }
 
 impl Progress {
-    /// Whether it differs from `earlier` as no pause, resumption, approval or rollback makes it.
+    /// Whether a driver has advanced it since `earlier`, as opposed to a user's pause, resume,
+    /// approval or rollback.
     pub(crate) fn was_driven_from(&self, earlier: &Self) -> bool {
         let place = |progress: &Self| {
             let stage = progress.stage.as_ref().map(|stage| match stage.step {
@@ -60,22 +59,12 @@ impl Progress {
 }
 
 impl Record {
-    /// A rolling pool must be paused too; the record says so first, for `resume` to undo.
+    /// Pauses the migration. If the pool must be paused too, that is recorded first, so that
+    /// `resume` unpauses it.
     pub fn pause(&self, seen: &Snapshot, now: Timestamp) -> Self {
         let mut next = self.advanced(self.progress.clone());
         next.progress.paused = true;
-        if let (Work::Rolling(Rolling { pool, .. }), Phase::Rolling) =
-            (&self.plan.work, self.progress.phase)
-        {
-            next.progress.pool_paused |=
-                seen.node_pools.get(pool).is_some_and(|pool| !pool.is_paused(now));
-        }
-        if let Some(work) = self.plan.in_place().filter(|_| self.progress.phase != Phase::Migrated)
-        {
-            let is_rolling_back = self.progress.goal == Goal::Rollback;
-            next.progress.pool_paused |= (work.live_pool(seen))
-                .is_some_and(|pool| !pool.paused && (work.is_set(pool) || is_rolling_back));
-        }
+        next.progress.pool_paused |= self.strategy().must_pause_pool(self, seen, now);
         next
     }
 
@@ -94,11 +83,11 @@ impl Record {
 
     /// Whether a rollback would be refused.
     pub(crate) fn is_one_way(&self, seen: &Snapshot) -> bool {
-        self.obstacle_to_rollback(seen, &[]).is_some()
+        self.strategy().obstacle_to_rollback(self, seen, &[]).is_some()
     }
 
-    /// Closes a move that kept its pool and has ended, or a rolling one that has stopped. That
-    /// leaves nothing of ours behind.
+    /// Ends a rolling or in-place move that is complete, or a rolling one that has stopped, unless
+    /// it still has something to undo in the cluster.
     pub fn abandon(&self) -> Option<Self> {
         let progress = &self.progress;
         let is_over =
@@ -110,24 +99,25 @@ impl Record {
         .then(|| self.advanced(Progress { phase: Phase::Finished, ..progress.clone() }))
     }
 
-    /// Goes on toward the same goal.
+    /// The record for `osstream resume`, which keeps the goal.
     pub fn resume(&self, accept: &[Waiver]) -> Self {
         let mut next = self.advanced(self.progress.clone());
         let progress = &mut next.progress;
         progress.paused = false;
         if progress.stopped.take().is_some() {
-            (progress.restoring, progress.removing) = (None, false);
+            progress.restoring = None;
+            progress.side_by_side.retry_removal();
         }
-        // Service that was being restored is restored first.
+        // If service was being restored when it was paused, that goes on, and the stop follows.
         progress.halting.take_if(|_| progress.restoring.is_none());
         // What failed is tried again from its start.
         if let Some(stage) = progress.stage.as_mut().filter(|_| self.progress.stopped.is_some()) {
             (stage.tries, stage.soaking_since, stage.samples) = (stage.tries + 1, None, None);
-            stage.headway = None;
+            stage.idle_windows = None;
         }
         let new = accept.iter().filter(|waiver| !self.plan.accepted.contains(waiver));
         next.plan.accepted.extend(new.cloned());
-        // A stop leaves things in the way of a removal; only the phase before can clear them.
+        // Pods or uncordoned nodes may block the removal, and only `RollingBack` clears those.
         if self.progress.stopped.is_some() && self.progress.phase == Phase::RemovingClone {
             next.progress.phase = Phase::RollingBack;
         }
@@ -148,19 +138,21 @@ impl Record {
         };
         let refused_to_finish =
             progress.phase == Phase::Finishing && self.progress.stopped.is_some();
-        // It was still soaking, and is no longer to finish.
+        // `finish` was still soaking and has deleted nothing, and this command does not ask to
+        // finish.
         if progress.phase == Phase::Finishing
             && self.plan.watched
-            && !progress.removing
+            && !progress.side_by_side.is_removing()
             && goal != Goal::Finish
         {
             progress.phase = Phase::Migrated;
         }
         if (progress.phase == Phase::Migrated || refused_to_finish) && self.plan.drains_itself() {
             progress.phase = Phase::Draining;
-            // A kept node that is gone is forgotten only once a stop has told of it.
+            // The stop has reported any kept node that is gone, so the kept nodes may be found
+            // anew.
             if refused_to_finish {
-                progress.kept_nodes.clear();
+                progress.side_by_side.forget_kept_nodes();
             }
         }
         Ok(next)
@@ -174,32 +166,15 @@ impl Record {
                 Err(refusal)
             }
             Phase::Migrated | Phase::Finishing | Phase::Finished => Ok(next),
-            _ if self.plan.in_place().is_some_and(|work| work.live_pool(seen).is_none()) => {
-                Ok(next)
-            }
-            // Only our pause remains to lift.
-            _ if self.is_rolling() && self.progress.stopped.is_some() => {
-                next.progress.phase = Phase::Migrated;
-                Ok(next)
-            }
-            // Someone deleted the old pools by hand, so only our own marks remain to clear.
-            _ if self.plan.drains_itself() && self.old_pools_left(seen) == 0 => {
-                next.progress.phase = Phase::Migrated;
-                next.progress.kept_nodes = seen.nodes.keys().cloned().collect();
-                Ok(next)
-            }
+            _ if self.strategy().finish_unmoved(self, seen, &mut next.progress) => Ok(next),
             _ if self.progress.goal == Goal::Rollback => Err(Refusal::RollingBack),
             phase => Err(Refusal::NotMigrated(phase)),
         }
     }
 
-    /// Why the way back must stay open, if there still is one.
+    /// Why `finish` must not end the way back yet: something is unhealthy.
     fn unhealthy(&self, seen: &Snapshot) -> Option<Refusal> {
-        let has_way_back = match self.plan.work {
-            Work::SideBySide(_) => !self.progress.removing && self.old_pools_left(seen) > 0,
-            _ => self.plan.in_place().is_some_and(|work| work.live_pool(seen).is_some()),
-        };
-        if !self.plan.watched || !has_way_back {
+        if !self.plan.watched || !self.strategy().finish_ends_way_back(self, seen) {
             return None;
         }
         let (mut waits, unready) = (self.failures(seen), self.unready_workloads(seen));
@@ -216,52 +191,18 @@ impl Record {
         (!causes.is_empty()).then_some(Refusal::Unhealthy(causes))
     }
 
-    fn obstacle_to_rollback(&self, seen: &Snapshot, accept: &[Waiver]) -> Option<Refusal> {
-        match &self.plan.work {
-            Work::Rolling(Rolling { to, pool, .. }) => (seen.node_pools.get(pool))
-                .is_some_and(|pool| pool.spec_stream.as_ref() == Some(to))
-                .then_some(Refusal::OneWay),
-            Work::InPlace(work) => {
-                let pool = [work.pool.of_kind("MachineConfigPool")];
-                let mut waivers = self.plan.accepted.iter().chain(accept);
-                let is_accepted =
-                    waivers.any(|waiver| waiver.covers(UNSUPPORTED_DOWNGRADE.id, &pool));
-                let has_begun = self.progress.goal == Goal::Rollback;
-                (work.is_one_way && !is_accepted && !has_begun && work.has_touched_a_node(seen))
-                    .then_some(Refusal::Unsupported)
-            }
-            Work::SideBySide(_) | Work::Drain(_) => {
-                // A running driver may be between its last check and the deletion.
-                let may_be_deleting = self.progress.phase == Phase::Finishing
-                    && (self.progress.removing || !self.plan.watched)
-                    && self.progress.stopped.is_none()
-                    && (self.plan.pools().iter()).any(|key| {
-                        seen.node_pools.get(key).is_none_or(|pool| pool.gitops.is_none())
-                    });
-                (may_be_deleting || self.old_pools_left(seen) == 0).then_some(Refusal::TooLate)
-            }
-        }
-    }
-
-    /// A person who asks for it wants it now, so it waits for no window.
+    /// The record for `osstream rollback`. The user wants it now, so maintenance windows are
+    /// dropped.
     pub fn rollback(&self, seen: &Snapshot, accept: &[Waiver]) -> Result<Self, Refusal> {
-        if let Some(refusal) = self.obstacle_to_rollback(seen, accept) {
+        if let Some(refusal) = self.strategy().obstacle_to_rollback(self, seen, accept) {
             return Err(refusal);
         }
         let mut next = self.resume(accept);
         next.progress.goal = Goal::Rollback;
         (next.progress.restoring, next.progress.halting) = (None, None);
         next.plan.policy.windows.0.clear();
-        if let Work::SideBySide(SideBySide { pools, .. }) = &mut next.plan.work {
-            // Where the old pool is gone, the new one is all there is.
-            pools.retain(|handover| old_pool_exists(seen, handover));
-            // A pool without our mark may be anyone's: pods go back, but it is not deleted.
-            for handover in pools {
-                let new = seen.node_pools.get(&handover.new);
-                if new.is_some_and(|pool| pool.annotation(labels::MIGRATION) != Some(&self.id)) {
-                    handover.manifest = None;
-                }
-            }
+        if let Work::SideBySide(work) = &mut next.plan.work {
+            work.narrow_for_rollback(&self.id, seen);
         }
         Ok(next)
     }
@@ -269,14 +210,4 @@ impl Record {
     pub fn is_rolling(&self) -> bool {
         matches!(self.plan.work, Work::Rolling(_))
     }
-
-    fn old_pools_left(&self, seen: &Snapshot) -> usize {
-        self.plan.handovers().iter().filter(|handover| old_pool_exists(seen, handover)).count()
-    }
-}
-
-fn old_pool_exists(seen: &Snapshot, handover: &Handover) -> bool {
-    seen.node_pools
-        .get(&handover.old)
-        .is_some_and(|pool| pool.uid == handover.old_uid && !pool.deleting)
 }

@@ -7,8 +7,8 @@ use crate::model::{Node, Snapshot};
 use crate::spec::{DRAIN_MARK, InFlight};
 
 impl Record {
-    /// Where an earlier drain cordoned the nodes, replacements that are unready or were refused
-    /// count as pods that were ready. Otherwise running again would pass without them.
+    /// If an earlier run cordoned the nodes, its replacements that are unready or were never
+    /// created count toward the baseline. Otherwise a second run would succeed without them.
     pub fn for_drain(plan: Plan, seen: &Snapshot, now: Timestamp) -> Self {
         let mut record = Self::new("", ClusterIds::default(), plan, Goal::Migrate);
         let is_drained =

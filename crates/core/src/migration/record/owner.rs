@@ -1,4 +1,4 @@
-//! A record that the operator drives, for a Migration beside it.
+//! Ties a record to the Migration object for which the operator drives it.
 
 use serde::{Deserialize, Serialize};
 
@@ -10,15 +10,16 @@ use crate::model::Name;
 pub struct Owner {
     pub name: Name,
     pub uid: Name,
-    /// The account that every request is made as.
+    /// The ServiceAccount that the operator impersonates for every request.
     pub service_account: Name,
     /// The pool, as the spec writes it.
     pub pool: String,
-    /// The last spec that was taken in. A command's edit stands until the next one.
+    /// The generation of the Migration that was last applied. What a command changes in the record
+    /// lasts until the next one.
     pub generation: i64,
-    /// The spec holds it still, so no command may let it go on.
+    /// The Migration's spec pauses the move, so `osstream resume` must refuse.
     pub holds: bool,
-    /// The sequence at which the goal was reached. Any later edit calls for a driver again.
+    /// The record's sequence when its goal was reached. Any later commit needs a driver again.
     pub reached_at: Option<u64>,
 }
 
@@ -37,7 +38,7 @@ impl Record {
         next
     }
 
-    /// The record to commit when its Migration goes. It is then the command line's.
+    /// The record to commit when its Migration is deleted. The command line can then take it over.
     pub fn disowned(&self) -> Self {
         let mut next = self.advanced(self.progress.clone());
         next.owner = None;

@@ -22,7 +22,7 @@ pub struct Call {
 }
 
 impl Tick<'_> {
-    /// Goes on once every hook of this moment has succeeded.
+    /// Continues once every hook of this moment has succeeded.
     pub fn run_hooks(&mut self, stage: &StageProgress, moment: Moment) -> Flow {
         let plan = &self.record.plan;
         let is_due = |hook: &&Hook| hook.when == moment && !stage.hooks_run.contains(&hook.name);
@@ -37,8 +37,9 @@ impl Tick<'_> {
             nodes,
         };
         let mut nodes: Vec<_> = stage.nodes.keys().cloned().collect();
-        // Any node may be the controller's next, so all are made ready at the start.
-        if moment == Moment::BeforeNode && !self.chooses_nodes() {
+        // The controller may take any node next, so this hook runs for all of them in the first
+        // stage.
+        if moment == Moment::BeforeNode && !self.record.strategy().chooses_nodes() {
             nodes = self.nodes_to_move().iter().map(|node| node.name.clone()).collect();
             nodes.retain(|_| stage.number == 1);
         }
@@ -57,7 +58,7 @@ impl Tick<'_> {
                         objects: Vec::new(),
                     });
                 }
-                _ => self.want(action)?,
+                _ => self.request(action)?,
             }
             done = false;
         }

@@ -1,4 +1,4 @@
-//! Turns "this should be so" into requests: one at a time for each action, and with backoff.
+//! Sends each action at most once at a time, and retries failures with backoff.
 
 use std::time::Duration;
 
@@ -11,7 +11,7 @@ use crate::migration::{Action, Outcome, Wait};
 const WATCH_LAG: Duration = Duration::from_secs(5);
 /// Short, because most failures are conflicts that the next try does not meet.
 const FIRST_RETRY: Duration = Duration::from_millis(200);
-/// Long enough to spare a struggling server, short enough to notice its recovery.
+/// Long enough not to overload a struggling API server, short enough to notice its recovery.
 const SLOWEST_RETRY: Duration = Duration::from_secs(10);
 
 pub(crate) fn backoff(failures: u32) -> Duration {
@@ -78,7 +78,7 @@ impl Attempts {
     pub fn answered(&mut self, action: &Action, outcome: &Outcome, now: Timestamp) {
         let Some(attempt) = self.0.get_mut(action) else { return };
         let outcome = match outcome {
-            // A node that has just joined; the next step cordons it.
+            // Only a node that has just joined is in the way. The next step cordons it, so retry.
             Outcome::Obstructed(by) if by.iter().all(|w| matches!(w, Wait::Uncordoned { .. })) => {
                 &Outcome::Conflict
             }

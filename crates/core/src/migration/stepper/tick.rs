@@ -1,4 +1,4 @@
-//! What every phase uses to ask, wait, commit and stop.
+//! The basic operations of a tick: send an action, wait, commit and stop.
 
 use std::ops::ControlFlow::{self, Break, Continue};
 use std::sync::Arc;
@@ -31,8 +31,8 @@ impl<'a> Tick<'a> {
         &self.record.progress
     }
 
-    /// Asks for an action whose effect has not been seen. Asking again is harmless.
-    pub fn want(&mut self, action: Action) -> Flow {
+    /// Sends an action whose effect is not observed yet, unless it is in flight or backing off.
+    pub fn request(&mut self, action: Action) -> Flow {
         match self.memory.attempts.next(&action, self.now, self.record.plan.timeouts.stall()) {
             Next::Send => self.actions.push(action),
             Next::Hold(until) => self.wake_by(until),
@@ -55,11 +55,12 @@ impl<'a> Tick<'a> {
             uid: pool.uid.clone(),
             change,
         };
-        self.want_once(pool, action)
+        self.request_once(pool, action)
     }
 
-    /// Never twice: a change that was stored and is missing again has an opponent.
-    pub fn want_once(&mut self, pool: &NodePool, action: Action) -> Flow {
+    /// Like [`Self::request`], but stops if another controller has reverted the write, and does not
+    /// retry.
+    pub fn request_once(&mut self, pool: &NodePool, action: Action) -> Flow {
         match self.memory.attempts.outcome(&action) {
             Some(Outcome::Stored { generation }) if pool.revision() >= *generation => self
                 .stop_for_revert(
@@ -68,19 +69,20 @@ impl<'a> Tick<'a> {
                     pool.gitops.as_ref(),
                     pool.last_manager.as_ref(),
                 ),
-            _ => self.want(action),
+            _ => self.request(action),
         }
     }
 
-    /// Evictions keep their own book, so the tick must end with them.
+    /// Sends the evictions that are allowed now, and always ends the tick. The drain counts them as
+    /// sent, so a later commit must not drop them.
     pub fn evict(&mut self) -> Flow {
         let evictions = self.memory.drain.evictions(self.record, self.seen, self.now);
         for action in self.memory.drain.surges() {
-            self.want(action)?;
+            self.request(action)?;
         }
         self.actions.extend(evictions);
         self.wake_by(self.memory.drain.next_alarm());
-        Break(self.pause())
+        Break(self.end_tick())
     }
 
     pub fn wake_by(&mut self, time: Option<Timestamp>) {
@@ -88,13 +90,13 @@ impl<'a> Tick<'a> {
     }
 
     /// Ends the tick with the actions gathered so far.
-    pub fn pause(&mut self) -> Decision {
+    pub fn end_tick(&mut self) -> Decision {
         Decision::Act { actions: std::mem::take(&mut self.actions), wake_at: self.wake_at }
     }
 
     /// Ends the tick here unless `done`.
-    pub fn until(&mut self, done: bool) -> Flow {
-        if done { Continue(()) } else { Break(self.pause()) }
+    pub fn wait_unless(&mut self, done: bool) -> Flow {
+        if done { Continue(()) } else { Break(self.end_tick()) }
     }
 
     pub fn note(&mut self, wait: Wait) {
@@ -103,7 +105,7 @@ impl<'a> Tick<'a> {
 
     pub fn wait_for(&mut self, wait: Wait) -> Flow {
         self.note(wait);
-        Break(self.pause())
+        Break(self.end_tick())
     }
 
     pub fn count(&mut self, done: usize, total: usize, unit: &'static str) {
@@ -138,15 +140,15 @@ impl<'a> Tick<'a> {
         self.stop_with(Stop { reason, details: vec![remedy.into()], objects })
     }
 
-    /// A move in stages may have nobody watching, so it pauses and comes to rest first. Any other
-    /// first ends its surges.
+    /// Stops the migration. A move in stages may be unattended, so it is first paused and quiesced.
+    /// Any other first ends its surges and removes its taints.
     pub fn stop_with<T>(&self, mut stop: Stop) -> Flow<T> {
         let Progress { stage, paused, goal, phase, halting, .. } = self.progress();
         let is_moving = stage.is_some() && !matches!(phase, Phase::Migrated | Phase::Finishing);
         let pauses = is_moving && *goal != Goal::Rollback;
-        let has_marks = self.has_surged() || self.has_steered_from_unfit_nodes();
+        let has_marks = self.has_surged() || self.has_tainted_unfit_nodes();
         let must_tidy = self.record.plan.drains_itself() && has_marks;
-        // A rehearsal stays as it is, to show what it was waiting for.
+        // A rehearsal stops as it is, to show what it was waiting for.
         if !paused && halting.is_none() && (pauses || must_tidy) && !self.memory.is_rehearsal {
             return self.commit(|p| (p.paused, p.halting) = (pauses, Some(stop.abridged())));
         }
@@ -156,7 +158,7 @@ impl<'a> Tick<'a> {
         self.end_with(stop, |progress| progress.restoring = None)
     }
 
-    /// The last commit of a stop. Whatever is down heads its details.
+    /// The last commit of a stop. Workloads that are down are listed first in its details.
     pub fn end_with<T>(&self, mut stop: Stop, edit: impl FnOnce(&mut Progress)) -> Flow<T> {
         let outages = self.record.outages(self.seen).into_iter();
         stop.details
@@ -170,82 +172,52 @@ impl<'a> Tick<'a> {
     pub fn stay_paused(&mut self) -> Flow {
         if self.progress().restoring.is_some() {
             if !self.record.plan.drains_itself() {
-                self.rest()?;
+                self.quiesce()?;
             }
             return self.wait_for(Wait::Paused);
         }
         if !self.record.plan.drains_itself() {
-            self.reopen_new_nodes()?;
+            self.uncordon_new_nodes()?;
         }
         if self.progress().stage.is_some() {
-            self.rest()?;
-            self.stop_steering()?;
+            self.quiesce()?;
+            self.remove_sample_taints()?;
         } else {
             self.end_surges()?;
         }
         match self.progress().halting.clone() {
             Some(mut stop) => {
-                self.see_drains_through(&mut stop)?;
+                self.await_started_drains(&mut stop)?;
                 self.end_with(stop, |_| {})
             }
             None => self.wait_for(Wait::Paused),
         }
     }
 
-    /// Moving and resting undo each other's writes, so each starts with a clean slate.
-    pub fn set_resting(&mut self, is_resting: bool) -> Flow {
-        if self.memory.is_resting != is_resting {
-            self.catch_up()?;
+    /// Moving and quiescing undo each other's writes, so a switch between them discards earlier
+    /// outcomes and timers.
+    pub fn set_quiesced(&mut self, is_quiesced: bool) -> Flow {
+        if self.memory.is_quiesced != is_quiesced {
+            self.await_own_writes()?;
             let memory = &mut *self.memory;
             memory.attempts.forget_answered();
-            memory.forget_movement();
+            memory.reset_drain();
             memory.restart_timers();
-            (memory.is_resting, memory.nodes_changed) = (is_resting, true);
+            (memory.is_quiesced, memory.nodes_changed) = (is_quiesced, true);
         }
         Continue(())
     }
 
-    /// Goes on once the view shows all that we have written, or are about to.
-    pub fn catch_up(&mut self) -> Flow {
-        self.until(!self.actions.iter().any(Action::is_write))?;
-        self.until_time(self.memory.unseen.shown_at())
+    /// Continues once the watches show every write that was sent, and this tick has none to send.
+    pub fn await_own_writes(&mut self) -> Flow {
+        self.wait_unless(!self.actions.iter().any(Action::is_write))?;
+        self.wait_until(self.memory.expectations.shown_at())
     }
 
-    /// `None` is a time that is not known yet.
-    fn until_time(&mut self, time: Option<Timestamp>) -> Flow {
+    /// Continues at `time`. `None` is a time that is not known yet.
+    pub fn wait_until(&mut self, time: Option<Timestamp>) -> Flow {
         self.wake_by(time.filter(|time| self.now < *time));
-        self.until(time.is_some_and(|time| time <= self.now))
-    }
-
-    /// Goes on once a pool is paused, or is without our pause. Someone else's pause stays.
-    ///
-    /// `write` is the action for each direction, and `ask` sends the wanted one unless it was
-    /// undone. Our pause may not have shown yet, so it is lifted even where none is seen.
-    pub fn hold(
-        &mut self,
-        hold: bool,
-        (is_paused, generation): (bool, i64),
-        write: impl Fn(bool) -> Action,
-        ask: impl FnOnce(&mut Self) -> Flow,
-    ) -> Flow {
-        if self.memory.attempts.was_sent(&write(!hold)) {
-            self.until_time(self.memory.unseen.landed_at())?;
-        }
-        let attempts = &mut self.memory.attempts;
-        let has_landed = |hold| matches!(attempts.outcome(&write(hold)), Some(Outcome::Stored { generation: at }) if generation >= *at);
-        let is_stale = attempts.outcome(&write(!hold)).is_some() && !has_landed(!hold);
-        let is_ours = self.record.progress.pool_paused;
-        match (hold, is_paused, is_ours) {
-            (true, true, _) if !is_stale => Continue(()),
-            (false, _, false) => Continue(()),
-            (true, _, false) => self.commit(|progress| progress.pool_paused = true),
-            (false, false, true) if has_landed(false) => self.commit(|p| p.pool_paused = false),
-            _ => {
-                attempts.forget(&write(!hold));
-                ask(self)?;
-                self.until(false)
-            }
-        }
+        self.wait_unless(time.is_some_and(|time| time <= self.now))
     }
 
     pub fn stop_for_revert(
@@ -277,9 +249,9 @@ impl<'a> Tick<'a> {
 
     /// Whether `left` has not fallen for `limit`. Wakes when that would come true.
     pub fn is_stalled(&mut self, left: usize, limit: Duration) -> bool {
-        let since = match self.memory.least_left {
+        let since = match self.memory.timers.least_left {
             Some((least, since)) if least <= left => since,
-            _ => self.memory.least_left.insert((left, self.now)).1,
+            _ => self.memory.timers.least_left.insert((left, self.now)).1,
         };
         let deadline = after(since, limit);
         self.wake_by(Some(deadline).filter(|deadline| self.now < *deadline));
@@ -298,9 +270,9 @@ impl<'a> Tick<'a> {
         }
     }
 
-    /// Whether an obstacle first met now or earlier has outlasted `grace`.
+    /// Whether the present obstacle has lasted for `grace`. The first call starts the clock.
     pub fn has_outlasted(&mut self, grace: Duration) -> bool {
-        let deadline = after(*self.memory.obstructed_since.get_or_insert(self.now), grace);
+        let deadline = after(*self.memory.timers.obstructed_since.get_or_insert(self.now), grace);
         self.wake_by(Some(deadline));
         self.now >= deadline
     }

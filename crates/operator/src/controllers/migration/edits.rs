@@ -82,7 +82,7 @@ fn resume_with(record: &Record, intent: &Intent, goal: Goal) -> Result<Record, E
     let before = &record.progress;
     let is_deleting = before.phase == Phase::Finishing
         && before.stopped.is_none()
-        && (before.removing || !record.plan.watched);
+        && (before.side_by_side.is_removing() || !record.plan.watched);
     let goal = if is_deleting { Goal::Finish } else { goal };
     let mut next = record
         .migrate(goal, &intent.accept)

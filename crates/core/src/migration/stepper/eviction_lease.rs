@@ -1,5 +1,5 @@
-//! One cluster's moves take turns to evict. Two at once would each spend the whole implicit budget
-//! of a workload, and each count on the other's nodes.
+//! A Lease that lets only one move of a cluster evict at a time. Two at once would each spend a
+//! workload's whole implicit budget, and each count on the other's nodes.
 
 use std::ops::ControlFlow::Continue;
 use std::time::Duration;
@@ -17,11 +17,11 @@ const EXPIRY: Duration = Duration::from_secs(15);
 /// Without a renewal for this long we stop evicting, well before anyone else may start.
 const TRUSTED_FOR: Duration = Duration::from_secs(10);
 const RENEWAL: Duration = Duration::from_secs(3);
-/// How soon a move that waits finds the Lease free.
+/// How often a waiting move tries to take the Lease.
 const POLL: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
-pub(crate) struct Turn {
+pub(crate) struct EvictionLease {
     /// When the request that is out was sent.
     asked_at: Option<Timestamp>,
     next_at: Timestamp,
@@ -31,7 +31,7 @@ pub(crate) struct Turn {
     rejection: Option<String>,
 }
 
-impl Turn {
+impl EvictionLease {
     pub fn sent(&mut self, now: Timestamp) {
         self.asked_at = Some(now);
     }
@@ -56,7 +56,7 @@ impl Turn {
 }
 
 impl Plan {
-    /// Its name in the Lease, if it takes turns.
+    /// The move's `holderIdentity` in the Lease, if it needs the Lease.
     pub fn eviction_lease_holder(&self) -> Option<String> {
         (self.watched && self.drains_itself()).then(|| match &self.work {
             Work::Drain(DrainNodes { selector: Some(selector), .. }) => {
@@ -69,29 +69,29 @@ impl Plan {
 }
 
 impl Tick<'_> {
-    /// Goes on while it is this move's turn. The turn lapses once the ticks stop asking for it.
-    /// Pods that are not ready go back without one.
-    pub fn await_turn(&mut self) -> Flow {
+    /// Continues while this move holds the Lease, and renews it. The Lease expires once ticks stop
+    /// calling this. On the way back, pods that are not ready are evicted without it.
+    pub fn await_eviction_lease(&mut self) -> Flow {
         let Some(holder) =
             self.record.plan.eviction_lease_holder().filter(|_| !self.memory.is_rehearsal)
         else {
             return Continue(());
         };
-        let (turn, now) = (&mut self.memory.turn, self.now);
-        let expired = turn.other.as_ref().filter(|(.., since)| now >= after(*since, EXPIRY));
+        let (lease, now) = (&mut self.memory.lease, self.now);
+        let expired = lease.other.as_ref().filter(|(.., since)| now >= after(*since, EXPIRY));
         let action =
             Action::TakeEvictionLease { holder, expired: expired.map(|(_, at, _)| at.clone()) };
-        if let Some(cause) = turn.rejection.take() {
+        if let Some(cause) = lease.rejection.take() {
             return self.stop(format!("could not {action}: {cause}"), Vec::new());
         }
-        let (is_held, other) = (now < turn.held_until, turn.other.clone());
-        match Some(turn.next_at).filter(|_| turn.asked_at.is_none()) {
+        let (is_held, other) = (now < lease.held_until, lease.other.clone());
+        match Some(lease.next_at).filter(|_| lease.asked_at.is_none()) {
             Some(due) if due <= now => self.actions.push(action),
             due => self.wake_by(due),
         }
         if let Some((holder, ..)) = other {
             self.memory.restart_timers();
-            self.note(Wait::Turn { holder });
+            self.note(Wait::EvictionLease { holder });
             if self.record.is_going_back() {
                 self.actions.extend(self.memory.drain.harmless_evictions(
                     self.record,
@@ -100,6 +100,6 @@ impl Tick<'_> {
                 ));
             }
         }
-        self.until(is_held)
+        self.wait_unless(is_held)
     }
 }

@@ -9,18 +9,15 @@ use crate::migration::stepper::{Flow, Tick};
 use crate::migration::{StageProgress, Wait, after};
 
 impl Tick<'_> {
-    pub(super) fn await_jobs(&mut self, stage: &StageProgress) -> Flow {
+    pub fn await_jobs(&mut self, stage: &StageProgress) -> Flow {
         let (plan, seen) = (&self.record.plan, self.seen);
         if !plan.watched || plan.drains_itself() {
             return Continue(());
         }
-        let mut nodes = self.nodes_to_move();
-        nodes.retain(|node| {
-            !self.runs_target(node) && (stage.covers(&node.name) || !self.chooses_nodes())
-        });
+        let nodes = self.nodes_due(stage);
         let pods = nodes.iter().flat_map(|node| seen.pods_on(&node.name));
         let pods: Vec<_> = pods.filter(|pod| pod.is_movable() && !pod.terminating).collect();
-        let since = *self.memory.jobs_since.get_or_insert(self.now);
+        let since = *self.memory.timers.jobs_since.get_or_insert(self.now);
         let until = after(since, plan.policy.wait_for_jobs.unwrap_or_default().duration());
         if let Some(pod) = pods.iter().find(|pod| self.now < until && pod.runs_to_completion()) {
             self.wake_by(Some(until));
@@ -28,7 +25,7 @@ impl Tick<'_> {
         }
         let held = pods.iter().filter_map(|pod| {
             let (rule, loss) = checks::unaccepted_interruption(seen, plan, pod)?;
-            Some(Wait::Precious { pod: pod.key.clone(), subject: pod.subject(), rule, loss })
+            Some(Wait::Loss { pod: pod.key.clone(), subject: pod.subject(), rule, loss })
         });
         match held.collect::<Vec<_>>() {
             waits if waits.is_empty() => Continue(()),

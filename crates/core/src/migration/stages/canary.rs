@@ -1,6 +1,6 @@
-//! A canary proves nothing while it is idle. A node that was updated in place comes back empty,
-//! since no pod returns by itself, so it is sent one pod of each workload that can spare one, or
-//! can be surged.
+//! Puts pods on a canary node, since an idle one proves nothing. A node that was updated in place
+//! comes back empty, so it is sent samples: one pod of each workload that can lose one or be
+//! surged.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::ControlFlow::Continue;
@@ -9,13 +9,14 @@ use std::sync::Arc;
 use crate::checks::surge;
 use crate::checks::{self, IDLE_CANARY};
 use crate::migration::stepper::{Flow, Tick};
-use crate::migration::{Progress, StageProgress, StageStep, Stop, Work, after};
+use crate::migration::strategy::Stages;
+use crate::migration::{Progress, StageProgress, StageStep, Stop, after};
 use crate::model::{Key, Name, Node, Pod, Resources, TaintEffect};
 use crate::text::some_of;
 
 impl Tick<'_> {
-    /// Goes on once the first of several stages runs a workload.
-    pub fn require_busy_canary(&mut self, stage: &StageProgress) -> Flow {
+    /// Continues once the first of several stages runs a workload.
+    pub fn require_busy_canary(&mut self, strategy: &dyn Stages, stage: &StageProgress) -> Flow {
         let plan = &self.record.plan;
         if stage.number > 1
             || stage.is_last
@@ -29,9 +30,9 @@ impl Tick<'_> {
         let is_busy = canaries.iter().any(|node| seen.pods_on(&node.name).any(is_workload));
         let objects: Vec<_> = canaries.iter().map(|node| node.object()).collect();
         if plan.accepts(IDLE_CANARY.id, &objects) {
-            return self.stop_steering();
+            return self.remove_sample_taints();
         }
-        if !matches!(plan.work, Work::SideBySide(_)) {
+        if !plan.drains_itself() {
             let mut others = self.nodes_to_move();
             others.retain(|node| canaries.iter().all(|canary| canary.name != node.name));
             match &stage.samples {
@@ -44,10 +45,10 @@ impl Tick<'_> {
                     let samples = self.samples(&others, &canaries);
                     return self.edit_stage(|stage| stage.samples = Some(samples));
                 }
-                Some(_) => self.send_samples(stage, &others)?,
+                Some(_) => self.send_samples(strategy, stage, &others)?,
             }
         }
-        // Without gates of their own, nobody has asked for a canary that proves something.
+        // An idle canary stops the move only if the policy has gates.
         if is_busy || plan.policy.gates.is_none() {
             return Continue(());
         }
@@ -59,7 +60,7 @@ impl Tick<'_> {
         })
     }
 
-    fn can_be_spared(&self, pod: &Pod) -> bool {
+    fn can_be_evicted(&self, pod: &Pod) -> bool {
         let seen = self.seen;
         let is_free = match seen.budgets_of(pod).as_slice() {
             [] => true,
@@ -74,8 +75,9 @@ impl Tick<'_> {
             && is_free
     }
 
-    /// A rule about other pods might leave the extra one without a node. A surge ends when the
-    /// maintenance window closes, so the window must hold the pod's start and its soak.
+    /// Pods with affinity or spread constraints are left out, since the extra pod might get no
+    /// node. A surge ends when the maintenance window closes, so the window must hold the pod's
+    /// start and its soak.
     fn can_be_surged(&self, pod: &Pod) -> bool {
         let (seen, shape) = (self.seen, &pod.shape);
         let is_alone = pod.workload().is_some_and(|it| seen.workload_members(it).available == 1);
@@ -130,7 +132,7 @@ impl Tick<'_> {
             };
             if let Some((_, room)) = rooms.iter_mut().find(has_room)
                 && !pod.runs_to_completion()
-                && (self.can_be_spared(pod) || self.can_be_surged(pod))
+                && (self.can_be_evicted(pod) || self.can_be_surged(pod))
                 && checks::unaccepted_loss(seen, plan, pod, false).is_none()
             {
                 take(room, pod);
@@ -141,7 +143,7 @@ impl Tick<'_> {
         samples
     }
 
-    /// Whether the pod is on its way to the canary, so that resting must not end its surge.
+    /// Whether the pod is being sent to the canary, so that quiescing must not end its surge.
     pub fn is_sample(&self, pod: &Pod) -> bool {
         let Progress { stage, paused, .. } = self.progress();
         let is_sending = |stage: &StageProgress| {
@@ -161,12 +163,13 @@ impl Tick<'_> {
             && self.record.must_move(self.seen, pod)
     }
 
-    /// All from one node, so that they fit on one. It is in a canary's zone if possible, since a
-    /// pod that is spread over zones returns to its own.
+    /// The samples of a move without a soak. They all come from one node, so that they fit on one.
+    /// That node is in a canary's zone if possible, since a pod that is spread over zones returns
+    /// to its own.
     fn samples(&self, nodes: &[Arc<Node>], canaries: &[Arc<Node>]) -> BTreeSet<(Key, Name)> {
         let seen = self.seen;
         let of_node = |node: &Arc<Node>| -> BTreeMap<_, _> {
-            let pods = seen.pods_on(&node.name).filter(|pod| self.can_be_spared(pod));
+            let pods = seen.pods_on(&node.name).filter(|pod| self.can_be_evicted(pod));
             pods.map(|pod| (pod.subject(), (pod.key.clone(), pod.uid.clone()))).collect()
         };
         let is_near = |node: &Node| canaries.iter().any(|canary| canary.zone() == node.zone());
@@ -175,8 +178,14 @@ impl Tick<'_> {
         best.into_iter().flat_map(|(_, pods)| pods.into_values()).collect()
     }
 
-    /// Goes on once the samples have been replaced, and the other nodes are as they were.
-    fn send_samples(&mut self, stage: &StageProgress, others: &[Arc<Node>]) -> Flow {
+    /// Taints the other nodes and evicts the samples. Continues once they are replaced and the
+    /// taints are gone.
+    fn send_samples(
+        &mut self,
+        strategy: &dyn Stages,
+        stage: &StageProgress,
+        others: &[Arc<Node>],
+    ) -> Flow {
         let (record, seen) = (self.record, self.seen);
         let scope = |pod: &Pod| record.must_move(seen, pod);
         if others
@@ -185,25 +194,26 @@ impl Tick<'_> {
             .any(|pod| pod.is_movable() && scope(pod))
         {
             if !self.is_window_open() {
-                self.require_headway(stage)?;
-                self.stop_steering()?;
+                self.stop_after_idle_windows(strategy, stage)?;
+                self.remove_sample_taints()?;
                 return self.await_window();
             }
-            self.steer_where(|node| others.iter().any(|other| other.name == node.name))?;
+            self.soft_taint_where(|node| others.iter().any(|other| other.name == node.name))?;
             for node in others {
                 self.memory.drain.add_node(seen, &node.name, &scope, self.now);
             }
             self.evacuate()?;
         }
         self.verify()?;
-        self.stop_steering()
+        self.remove_sample_taints()
     }
 
-    /// Between the stages of a side-by-side move the old nodes stay steered.
-    pub fn stop_steering(&mut self) -> Flow {
-        match self.record.plan.work {
-            Work::SideBySide(_) => Continue(()),
-            _ => self.steer_where(|_| false),
+    /// Where osstream drains, no samples are sent, and the taints on the old nodes stay between
+    /// stages.
+    pub fn remove_sample_taints(&mut self) -> Flow {
+        match self.record.plan.drains_itself() {
+            true => Continue(()),
+            false => self.soft_taint_where(|_| false),
         }
     }
 }

@@ -21,7 +21,8 @@ pub struct Scaled {
 }
 
 impl Tick<'_> {
-    /// The write is always sent, and the server's state decides what it does.
+    /// Sends each write without reading first: [`Action::Scale`] changes only an object that is
+    /// still scaled up.
     pub(super) fn scale_back(&mut self) -> Flow {
         let surges = &self.progress().surges;
         if surges.is_empty() {
@@ -33,10 +34,10 @@ impl Tick<'_> {
             if !matches!(self.memory.attempts.outcome(&action), Some(Outcome::Done | Outcome::Gone))
             {
                 done = false;
-                self.want(action)?;
+                self.request(action)?;
             }
         }
-        self.until(done)?;
+        self.wait_unless(done)?;
         self.commit(|progress| (progress.surges, progress.surges_ending) = (Vec::new(), false))
     }
 }

@@ -1,7 +1,8 @@
-//! A surge where the pool's controller drains, which evicts whatever no budget holds.
+//! Keeps workloads serving while the pool's controller drains, which evicts every pod that no
+//! PodDisruptionBudget protects.
 //!
-//! A workload that one round of drains could take down gets a PodDisruptionBudget of ours that
-//! keeps one pod. When a drain then meets a budget without headroom, the pod is surged.
+//! A workload that one round of drains could take down gets a temporary budget that keeps one pod.
+//! When a drain then waits on a budget without headroom, the pod is surged.
 
 use std::cell::LazyCell;
 use std::collections::BTreeSet;
@@ -14,24 +15,22 @@ use rustc_hash::FxHashMap;
 use crate::checks::surge;
 use crate::checks::{self, DOWNTIME, GOES_DOWN, IMPLICIT_BUDGET};
 use crate::migration::stepper::{Flow, Tick};
-use crate::migration::{Action, Record, Rolling, Stop, Wait, Work};
+use crate::migration::{Action, Record, Stop, Wait};
 use crate::model::{
     Budget, Change, Key, Name, Node, Object, ObjectRef, Operator, Pod, Requirement, Right,
     Selector, Workload,
 };
-use crate::placement::Turnover;
-use crate::plan::turnover;
 
-/// How long a stop sees through a drain that waits for one of its surges.
+/// How long a stop waits for a started drain that needs a surge to finish.
 const PATIENCE: Duration = Duration::from_secs(2 * 60);
-/// Of a PodDisruptionBudget's name.
+/// The longest name that a PodDisruptionBudget may have.
 const LONGEST_NAME: usize = 253;
 
-/// The workloads to look at again; `None` for all.
+/// The workloads whose need for a temporary budget must be checked again; `None` for all.
 #[derive(Default)]
-pub(crate) struct Guards(Option<BTreeSet<ObjectRef>>);
+pub(crate) struct TemporaryBudgets(Option<BTreeSet<ObjectRef>>);
 
-impl Guards {
+impl TemporaryBudgets {
     pub fn observe(&mut self, changes: &[Change]) {
         for change in changes {
             let Some(changed) = &mut self.0 else { return };
@@ -49,19 +48,19 @@ impl Guards {
 }
 
 impl<'a> Tick<'a> {
-    /// Goes on once the controller may drain these nodes without taking a workload down.
-    pub fn guard(&mut self, nodes: &[Arc<Node>]) -> Flow {
+    /// Continues once the controller may drain these nodes without taking a workload down.
+    pub fn protect_workloads(&mut self, nodes: &[Arc<Node>]) -> Flow {
         // A cluster's only node reboots without a drain.
         if !(self.record.plan.watched || self.record.plan.surges()) || self.seen.nodes.len() == 1 {
             return Continue(());
         }
         let (seen, pool) = (self.seen, self.pool_name());
         let due: BTreeSet<&Name> = nodes.iter().map(|node| &node.name).collect();
-        let mut workloads = self.memory.guards.0.take().unwrap_or_else(|| {
+        let mut workloads = self.memory.budgets.0.take().unwrap_or_else(|| {
             let pods = due.iter().flat_map(|node| seen.pods_on(node));
             pods.filter_map(|pod| pod.workload()).cloned().collect()
         });
-        let (at_once, mut writes) = (self.nodes_at_once(), Vec::new());
+        let (at_once, mut writes) = (self.record.strategy().nodes_at_once(self).max(1), Vec::new());
         let by_namespace = LazyCell::new(|| {
             let mut all: FxHashMap<&Name, Vec<&Workload>> = FxHashMap::default();
             seen.workloads
@@ -78,17 +77,18 @@ impl<'a> Tick<'a> {
             })
         };
         workloads.retain(|workload| {
-            let write = self.needless_guard(workload, &pool).or_else(|| {
-                // It would count those pods too, and could become their second budget.
+            let write = self.needless_budget(workload, &pool).or_else(|| {
+                // A budget that matched another workload's pods would count them too, and could
+                // become their second budget, which blocks every eviction.
                 let selector = seen.workloads.get(workload)?.selector.as_ref()?;
-                self.missing_guard(workload, &pool, &due, at_once)
+                self.missing_budget(workload, &pool, &due, at_once)
                     .filter(|_| !covers_others(workload, selector))
             });
             write.map(|write| writes.push(write)).is_some()
         });
-        self.memory.guards.0 = Some(workloads);
+        self.memory.budgets.0 = Some(workloads);
         let done = writes.is_empty();
-        writes.into_iter().try_for_each(|write| self.want(write))?;
+        writes.into_iter().try_for_each(|write| self.request(write))?;
         let mut surging = BTreeSet::new();
         let drained = nodes.iter().filter(|node| self.is_being_drained(node));
         let pods = drained.flat_map(|node| seen.pods_on(&node.name));
@@ -97,41 +97,21 @@ impl<'a> Tick<'a> {
             let (members, needed) =
                 (seen.workload_members(workload), self.progress().baseline.needed(seen, workload));
             if members.surged == 0 && members.available >= needed && surging.insert(workload) {
-                self.want(Action::Surge {
+                self.request(Action::Surge {
                     pod: pod.key.clone(),
                     uid: pod.uid.clone(),
                     start: true,
                 })?;
             }
         }
-        self.until(done)
+        self.wait_unless(done)
     }
 
     fn pool_name(&self) -> Name {
         self.record.plan.pools().first().map(|pool| pool.to_string().into()).unwrap_or_default()
     }
 
-    /// How many nodes the controller may drain at the same time.
-    fn nodes_at_once(&self) -> usize {
-        let size = || self.nodes_to_move().len() as u32;
-        let most = match &self.record.plan.work {
-            Work::InPlace(work) => {
-                let of_pool = work.live_pool(self.seen).and_then(|pool| pool.max_unavailable);
-                work.max_unavailable.or(of_pool).map_or(1, |most| most.rounded_down(size()))
-            }
-            Work::Rolling(Rolling { pool, .. }) => {
-                match self.seen.node_pools.get(pool).map(|it| turnover(it, it.replicas())) {
-                    Some(Turnover::Replace { surge, unavailable }) => surge + unavailable,
-                    Some(Turnover::InPlace { unavailable }) => unavailable,
-                    _ => 1,
-                }
-            }
-            _ => 1,
-        };
-        most.max(1) as usize
-    }
-
-    fn missing_guard(
+    fn missing_budget(
         &self,
         workload: &ObjectRef,
         pool: &Name,
@@ -152,7 +132,7 @@ impl<'a> Tick<'a> {
             false => nodes.len() <= at_once && nodes.is_subset(due),
         };
         let is_exposed = is_within_reach && seen.budgets_of(pod).is_empty();
-        if !is_exposed || !self.can_be_guarded(workload, pod) {
+        if !is_exposed || !self.can_have_budget(workload, pod) {
             return None;
         }
         // Helm's hooks and CronJobs often have the labels of the workload that they serve.
@@ -172,9 +152,10 @@ impl<'a> Tick<'a> {
         })
     }
 
-    /// A surge frees a guarded pod, and so does a sibling that has moved. The plan counts only on
-    /// the first. The second is for pods that come to share a node where its rehearsal had them apart.
-    fn can_be_guarded(&self, workload: &ObjectRef, pod: &Pod) -> bool {
+    /// Whether the pod could ever be evicted under a temporary budget: after a surge, or once a
+    /// sibling has moved. The plan counts only on surges. Siblings help where the scheduler has put
+    /// pods on one node that the rehearsal had apart.
+    fn can_have_budget(&self, workload: &ObjectRef, pod: &Pod) -> bool {
         let (plan, seen) = (&self.record.plan, self.seen);
         surge::obstacle(seen, plan, pod).is_none()
             || (plan.watched
@@ -190,14 +171,15 @@ impl<'a> Tick<'a> {
         [DOWNTIME.id, GOES_DOWN.id, IMPLICIT_BUDGET.id].into_iter().any(accepts)
     }
 
-    /// Under two budgets a pod cannot be evicted, so ours makes way for one that has appeared. It
-    /// goes too once nothing would free its pod, and the workload may go down.
-    fn needless_guard(&self, workload: &ObjectRef, pool: &Name) -> Option<Action> {
+    /// The deletion of a temporary budget that is in the way. A pod under two budgets cannot be
+    /// evicted, so it goes when another appears. It also goes if its pod cannot be surged and the
+    /// workload may go down.
+    fn needless_budget(&self, workload: &ObjectRef, pool: &Name) -> Option<Action> {
         let pod = self.seen.workload_members(workload).pods().find(|pod| !pod.terminating)?;
         let budgets = self.seen.budgets_of(pod);
         let is_useless = || {
             let is_free = !checks::must_serve(self.seen, pod) || self.may_go_down(workload);
-            is_free && !pod.surged && !self.can_be_guarded(workload, pod)
+            is_free && !pod.surged && !self.can_have_budget(workload, pod)
         };
         budgets
             .iter()
@@ -209,7 +191,7 @@ impl<'a> Tick<'a> {
         node.unschedulable && node.cordoned_by.as_ref() != Some(&self.record.id)
     }
 
-    /// Whether it can leave through a surge, and in no other way.
+    /// Whether the pod's budget lets it be evicted only after a surge.
     fn needs_surge(&self, pod: &Pod) -> bool {
         let seen = self.seen;
         let is_tight = |budget: &&Arc<Budget>| {
@@ -222,15 +204,15 @@ impl<'a> Tick<'a> {
             && surge::obstacle(seen, &self.record.plan, pod).is_none()
     }
 
-    /// A pod on the node whose drain counts on a surge or a budget of ours.
+    /// A pod on the node that is surged, needs a surge, or is under a temporary budget.
     fn held_pod(&self, node: &Node) -> Option<&'a Arc<Pod>> {
-        let is_guarded =
+        let has_temporary_budget =
             |pod: &Pod| self.seen.budgets_of(pod).iter().any(|it| it.made_for.is_some());
         let mut pods = self.seen.pods_on(&node.name).filter(|pod| pod.is_available());
-        pods.find(|pod| pod.surged || is_guarded(pod) || self.needs_surge(pod))
+        pods.find(|pod| pod.surged || has_temporary_budget(pod) || self.needs_surge(pod))
     }
 
-    /// The nodes on which the controller has begun, and that still hold such a pod.
+    /// The nodes that the controller has begun to drain, and that still have a [`Self::held_pod`].
     fn unfinished_drains(&self) -> Vec<Arc<Node>> {
         let mut nodes =
             if self.record.plan.drains_itself() { Vec::new() } else { self.nodes_to_move() };
@@ -240,20 +222,22 @@ impl<'a> Tick<'a> {
         nodes
     }
 
-    /// A paused pool's controller finishes the nodes that it has begun, so those stay guarded.
+    /// Ends all surges, unless the controller is still draining a node. It finishes those even
+    /// while the pool is paused, so their workloads stay protected.
     pub fn end_surges_after_drains(&mut self) -> Flow {
         match self.unfinished_drains() {
             nodes if nodes.is_empty() => self.end_surges(),
             nodes => {
-                self.memory.guards = Guards::default();
-                self.guard(&nodes)
+                self.memory.budgets = TemporaryBudgets::default();
+                self.protect_workloads(&nodes)
             }
         }
     }
 
-    /// Before a stop, after which nothing would surge the pods that hold such a drain. A workload
-    /// that caused the stop gets no ready replacement, so its pod is reported instead of awaited.
-    pub fn see_drains_through(&mut self, stop: &mut Stop) -> Flow {
+    /// Delays a stop until the started drains have ended, since nothing surges their pods
+    /// afterwards. A workload that caused the stop gets no ready replacement, so its pod is
+    /// reported and not awaited.
+    pub fn await_started_drains(&mut self, stop: &mut Stop) -> Flow {
         let nodes = self.unfinished_drains();
         let held: Vec<_> =
             nodes.iter().filter_map(|node| Some((self.held_pod(node)?, node))).collect();
@@ -271,15 +255,15 @@ impl<'a> Tick<'a> {
         Continue(())
     }
 
-    pub(super) fn end_guards(&mut self) -> Flow {
+    pub fn delete_temporary_budgets(&mut self) -> Flow {
         if self.record.plan.drains_itself() {
             return Continue(());
         }
         let pool = self.pool_name();
         let deletions: Vec<_> = self.seen.budgets().filter_map(|it| deletion(it, &pool)).collect();
         let done = deletions.is_empty();
-        deletions.into_iter().try_for_each(|action| self.want(action))?;
-        self.until(done)
+        deletions.into_iter().try_for_each(|action| self.request(action))?;
+        self.wait_unless(done)
     }
 }
 

@@ -1,7 +1,8 @@
-//! Our own writes that the watches have yet to show.
+//! Expectations, as in Kubernetes' controllers: writes that were sent, and that the watches do not
+//! show yet.
 //!
-//! A view that lacks one says "nothing to undo" of a cordon that is there, or will be. So the
-//! engine neither commits nor turns around until its view has caught up with what it has done.
+//! A snapshot that lacks such a cordon would suggest that there is nothing to undo. So the engine
+//! neither commits nor changes direction until it has observed its own writes.
 
 use std::time::Duration;
 
@@ -13,27 +14,28 @@ use crate::migration::{Action, Configure, Outcome, PoolChange, RemovalMethod, af
 use crate::model::{Key, Name, Node, NodePool, PoolSize, Snapshot, labels};
 
 /// A request without an answer may still arrive for this long.
-pub(crate) const STRAGGLE: Duration = Duration::from_secs(2);
+pub(crate) const LATE_ARRIVAL: Duration = Duration::from_secs(2);
 /// A write that has not shown by now was lost, or someone has undone it.
 const LONGEST_LAG: Duration = Duration::from_secs(60);
 
 #[derive(Default)]
-pub(crate) struct Unseen {
+pub(crate) struct Expectations {
     in_flight: FxHashSet<Action>,
-    /// Each with the generation that holds it, if that is known, and when to give up on it.
+    /// Writes that were answered, each with the generation that holds it if known, and when to stop
+    /// expecting it.
     answered: Vec<(Action, Option<i64>, Timestamp)>,
-    stragglers_until: Timestamp,
+    late_arrivals_until: Timestamp,
     others_until: Timestamp,
 }
 
-impl Unseen {
+impl Expectations {
     pub fn sent(&mut self, action: &Action) {
         if action.is_write() {
             self.in_flight.insert(action.clone());
         }
     }
 
-    /// Another driver has written, and we do not know what.
+    /// Another driver has written something unknown, so wait for the longest lag of a watch.
     pub fn expect_others(&mut self, now: Timestamp) {
         self.others_until = after(now, LONGEST_LAG);
     }
@@ -45,7 +47,7 @@ impl Unseen {
                 Outcome::Stored { generation } => Some(*generation),
                 Outcome::Done => None,
                 Outcome::Unknown(_) => {
-                    self.stragglers_until = after(now, STRAGGLE);
+                    self.late_arrivals_until = after(now, LATE_ARRIVAL);
                     None
                 }
                 _ => continue,
@@ -55,19 +57,20 @@ impl Unseen {
         self.answered.retain(|(action, at, until)| now < *until && !shows(action, *at, seen));
     }
 
-    /// From when nothing of ours can still arrive; `None` while a request is out.
+    /// The time after which no request can still take effect; `None` while one is unanswered.
     pub fn landed_at(&self) -> Option<Timestamp> {
-        self.in_flight.is_empty().then_some(self.stragglers_until)
+        self.in_flight.is_empty().then_some(self.late_arrivals_until)
     }
 
-    /// From when the view will have caught up, unless it shows the writes sooner.
+    /// The time by which the watches must show every write; `None` while a request is unanswered.
     pub fn shown_at(&self) -> Option<Timestamp> {
         let deadlines = self.answered.iter().map(|(.., until)| *until);
         self.landed_at().map(|landed| deadlines.fold(landed.max(self.others_until), Ord::max))
     }
 }
 
-/// An object that is gone shows every write but its creation.
+/// Whether the snapshot shows the write. A write to a deleted object counts as observed, unless it
+/// is a create.
 fn shows(action: &Action, generation: Option<i64>, seen: &Snapshot) -> bool {
     let on_node = |name: &Name, holds: &dyn Fn(&Node) -> bool| {
         seen.nodes.get(name).is_none_or(|node| holds(node))

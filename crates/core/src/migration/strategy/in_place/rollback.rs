@@ -1,0 +1,88 @@
+//! The way back of an in-place move: the same roll-out, to the stream before.
+
+use std::ops::ControlFlow::Continue;
+
+use crate::migration::stepper::{Flow, Tick};
+use crate::migration::{Configure, InPlace, Phase};
+use crate::model::MachineConfigPool;
+use crate::stream::machine_config_pool::{desired_stream, runs};
+
+impl InPlace {
+    pub(super) fn roll_back_in_place(&self, tick: &mut Tick, pool: &MachineConfigPool) -> Flow {
+        match tick.progress().phase {
+            Phase::RollingBack => {
+                self.restore_stream(tick, pool)?;
+                self.return_nodes(tick, pool)?;
+                tick.advance(Phase::RemovingClone)
+            }
+            Phase::RemovingClone => {
+                self.restore_settings(tick, pool)?;
+                self.unpin_followers(tick, pool)?;
+                tick.advance(Phase::RolledBack)
+            }
+            _ => tick.commit(|progress| progress.phase = Phase::RollingBack),
+        }
+    }
+
+    /// Continues once the pool is rendered and built for the stream that it had.
+    fn restore_stream(&self, tick: &mut Tick, pool: &MachineConfigPool) -> Flow {
+        let from = self.from.as_deref().unwrap_or("its earlier stream");
+        if self.is_set(pool) {
+            self.set_paused(tick, pool, true)?;
+            let config =
+                pool.desired_config.as_ref().filter(|_| pool.desired_config != self.config_before);
+            if config.is_some() && config != tick.progress().in_place.config_on_target.as_ref() {
+                return tick
+                    .commit(|progress| progress.in_place.config_on_target = config.cloned());
+            }
+            let unpinned = MachineConfigPool { spec_stream: None, ..pool.clone() };
+            let would_return = desired_stream(tick.seen, &unpinned).map(|d| d.stream) == self.from;
+            let stream = self.from.clone().filter(|_| self.was_pinned || !would_return);
+            return self.configure(tick, pool, Configure::Stream(stream));
+        }
+        self.release_containerfile(tick, pool, true)?;
+        // The pool is paused before any other write, so if it never was, its image has not changed.
+        if !tick.progress().pool_paused {
+            return Continue(());
+        }
+        let on_target = &tick.progress().in_place.config_on_target;
+        self.await_image(tick, pool, on_target.is_none() || pool.desired_config != *on_target, from)
+    }
+
+    fn return_nodes(&self, tick: &mut Tick, pool: &MachineConfigPool) -> Flow {
+        let seen = tick.seen;
+        let nodes: Vec<_> = self.nodes(seen).map(|(node, _)| (node, pool)).collect();
+        if self.has_touched_a_node(seen) {
+            if !tick.is_window_open() {
+                tick.quiesce()?;
+                return tick.await_window_back(self);
+            }
+            tick.set_quiesced(false)?;
+            tick.soft_taint_where(|_| false)?;
+            let moved = nodes
+                .iter()
+                .map(|(node, _)| *node)
+                .filter(|node| runs(node, &self.to) || node.is_updating());
+            tick.protect_workloads(&moved.cloned().collect::<Vec<_>>())?;
+        }
+        self.unlabel_canaries(tick)?;
+        self.set_paused(tick, pool, false)?;
+        self.await_nodes(tick, pool, &nodes, nodes.len(), self.from.as_deref())?;
+        tick.end_surges()?;
+        tick.verify()
+    }
+
+    /// Unsets the stream of the pools that were pinned for the move, if they then stay on the same
+    /// stream.
+    fn unpin_followers(&self, tick: &mut Tick, pool: &MachineConfigPool) -> Flow {
+        let is_back = desired_stream(tick.seen, pool).map(|desired| desired.stream) == self.from;
+        let mut followers =
+            self.followers.iter().filter_map(|n| tick.seen.machine_config_pools.get(n));
+        match followers.find(|follower| is_back && follower.spec_stream == self.from) {
+            Some(follower) if self.from.is_some() => {
+                self.configure(tick, follower, Configure::Stream(None))
+            }
+            _ => Continue(()),
+        }
+    }
+}
