@@ -68,7 +68,7 @@ const HOST_ROOTS: [&str; 6] = ["/home", "/opt", "/usr", "/usr/local", "/var", "/
 /// What the kubelet and the runtimes keep in `/var/lib`.
 const RUNTIMES: [&str; 6] = ["cni", "containerd", "containers", "crio", "docker", "kubelet"];
 /// Prefixes of the directory names of network plugins, drivers and log shippers.
-const AGENTS: [&str; 30] = [
+const AGENTS: [&str; 29] = [
     "alloy",
     "antrea",
     "calico",
@@ -76,7 +76,6 @@ const AGENTS: [&str; 30] = [
     "datadog",
     "dbus",
     "elastic-agent",
-    "engine-binaries",
     "filebeat",
     "fluent",
     "google-fluent",
@@ -101,10 +100,11 @@ const AGENTS: [&str; 30] = [
     "sysdig",
 ];
 /// A directory of such a name holds no data, wherever it is.
-const SCRATCH: [&str; 10] = [
+const SCRATCH: [&str; 11] = [
     "bin",
     "cni",
     "device-plugins",
+    "engine-binaries",
     "log",
     "logs",
     "plugins",
