@@ -2,6 +2,7 @@
 //! the checks judge it, and the engine runs it. It is stored in the record, so its fields stay.
 
 mod in_flight;
+mod pools;
 
 use std::collections::BTreeSet;
 use std::sync::LazyLock;

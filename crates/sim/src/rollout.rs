@@ -4,7 +4,6 @@ use std::collections::{BTreeSet, VecDeque};
 
 use osstream_core::model::{Key, Name, Node, Target};
 use osstream_core::placement::Turnover;
-use osstream_core::plan::turnover;
 
 use crate::cluster::{Cluster, Event};
 use crate::store::Store;
@@ -32,7 +31,7 @@ impl Cluster {
         self.rollouts.push(Rollout {
             pool: key.clone(),
             stream,
-            turnover: turnover(pool, pool.replicas()),
+            turnover: Turnover::of(pool, pool.replicas()),
             size: pool.replicas() as usize,
             waiting: waiting.into_iter().map(|node| node.name.clone()).collect(),
             draining: BTreeSet::new(),

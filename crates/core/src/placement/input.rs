@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use crate::model::{Name, Node, Pod, Selector, Snapshot};
+use crate::model::{Name, Node, NodePool, Pod, Selector, Snapshot, Upgrade};
 
 pub struct PlacementInput<'a> {
     pub snapshot: &'a Snapshot,
@@ -39,5 +39,23 @@ impl<'a> PlacementInput<'a> {
     pub fn moving(&self) -> impl Iterator<Item = &'a Arc<Pod>> {
         (self.leaving.iter().flat_map(|node| self.snapshot.pods_on(node)))
             .filter(|pod| pod.is_movable() && !self.is_kept(pod))
+    }
+}
+
+impl Turnover {
+    /// How the pool's controller will pace a roll-out of this many nodes.
+    pub fn of(pool: &NodePool, size: u32) -> Self {
+        match pool.upgrade {
+            Upgrade::InPlace { unavailable } => {
+                let at_once =
+                    pool.api.can().rolling.map(|it| it.unavailable_in_place(unavailable, size));
+                Self::InPlace { unavailable: at_once.unwrap_or(0).max(1) }
+            }
+            Upgrade::Replace { surge, unavailable } => {
+                let (surge, unavailable) = (surge.rounded_up(size), unavailable.rounded_down(size));
+                Self::Replace { surge, unavailable: unavailable.max(u32::from(surge == 0)) }
+            }
+            Upgrade::ReplaceOnDelete => Self::Replace { surge: 1, unavailable: 0 },
+        }
     }
 }

@@ -50,7 +50,7 @@ pub(super) fn plan(
     findings.extend(node_pool::target(seen, pool, &future, &subject, &intent.to));
 
     let size = pool.replicas();
-    let turnover = turnover(&future, size);
+    let turnover = Turnover::of(&future, size);
     if let Turnover::Replace { surge, .. } = turnover {
         let nodes = future_nodes(seen, &subject.nodes, pool, &future, &intent.to, size);
         assessment.arriving.extend(nodes.into_iter().map(Arc::new));
@@ -67,22 +67,6 @@ pub(super) fn plan(
     });
     assessment.set_work(work, intent);
     Ok(turnover)
-}
-
-/// How the pool's controller will pace a roll-out of this many nodes.
-pub fn turnover(pool: &NodePool, size: u32) -> Turnover {
-    match pool.upgrade {
-        Upgrade::InPlace { unavailable } => {
-            let at_once =
-                pool.api.can().rolling.map(|it| it.unavailable_in_place(unavailable, size));
-            Turnover::InPlace { unavailable: at_once.unwrap_or(0).max(1) }
-        }
-        Upgrade::Replace { surge, unavailable } => {
-            let (surge, unavailable) = (surge.rounded_up(size), unavailable.rounded_down(size));
-            Turnover::Replace { surge, unavailable: unavailable.max(u32::from(surge == 0)) }
-        }
-        Upgrade::ReplaceOnDelete => Turnover::Replace { surge: 1, unavailable: 0 },
-    }
 }
 
 /// The finding that says why the pool cannot roll, or else that rolling it is one-way.

@@ -1,6 +1,7 @@
 //! The stream rules and `status`: our own tables, and upstream's vectors where they are present.
 
 mod distributions;
+mod layers;
 mod machine_config_pools;
 mod machine_templates;
 mod node_images;

@@ -30,7 +30,7 @@ impl Tick<'_> {
         if self.now >= until {
             return self.await_daemons();
         }
-        self.note(Wait::Settling { until });
+        self.note(Wait::FinalSoak { until });
         self.wake_by(Some(until));
         self.stop_if_stalled_for(usize::MAX, record.plan.timeouts.stall().saturating_add(soak))?;
         self.wait_unless(false)

@@ -17,7 +17,6 @@ use crate::migration::{
 };
 use crate::model::{Node, NodePool, ObjectRef, Snapshot, Target};
 use crate::placement::Turnover;
-use crate::plan::turnover;
 
 impl Strategy for Rolling {
     fn first_phase(&self) -> Phase {
@@ -106,7 +105,7 @@ impl Strategy for Rolling {
     }
 
     fn nodes_at_once(&self, tick: &Tick) -> usize {
-        match tick.seen.node_pools.get(&self.pool).map(|it| turnover(it, it.replicas())) {
+        match tick.seen.node_pools.get(&self.pool).map(|it| Turnover::of(it, it.replicas())) {
             Some(Turnover::Replace { surge, unavailable }) => (surge + unavailable) as usize,
             Some(Turnover::InPlace { unavailable }) => unavailable as usize,
             _ => 1,
