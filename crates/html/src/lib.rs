@@ -31,7 +31,8 @@ pub fn plan_page(plans: &[PlanReport], status: &Status, notes: &[String]) -> Res
     PlanPage::new(plans, Map::of(status), notes).render().map(visible)
 }
 
-/// Escaping stops markup. This stops the characters that reorder or hide the text around them.
+/// Replaces control and bidirectional characters, which HTML escaping lets through and which can
+/// reorder or hide the text around them.
 fn visible(page: String) -> String {
     let misleads = |c: char| {
         (c.is_control() && c != '\n')

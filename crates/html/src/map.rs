@@ -8,7 +8,7 @@ use osstream_core::text::count;
 /// With more nodes than this, a pool's squares are small and its card takes the whole width.
 const CROWDED: usize = 120;
 
-/// The style sheet's colours, but for those of `rhel-9` and `rhel-10`.
+/// The style sheet's colours for streams other than `rhel-9` and `rhel-10`.
 const SPARE_COLOURS: [&str; 3] = ["spare-a", "spare-b", "spare-c"];
 
 pub struct Map<'a> {
@@ -89,7 +89,7 @@ impl Card<'_> {
         self.node_count() > CROWDED
     }
 
-    /// What tells this pool from others of its name.
+    /// The context, kind, namespace and cluster, which distinguish pools that have the same name.
     pub fn whereabouts(&self) -> String {
         let Some(pool) = self.pool else { return String::new() };
         let namespace = Some(&pool.namespace).filter(|namespace| !namespace.is_empty());

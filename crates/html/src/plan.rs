@@ -13,7 +13,7 @@ use crate::map::Map;
 /// About two screens of findings. The rest of a severity is folded away.
 const FINDINGS_UNFOLDED: usize = 12;
 
-/// The slowest workloads set the duration; the bars of the others say nothing more.
+/// Only the slowest workloads get a bar, since they determine the duration.
 const WORKLOADS_DRAWN: usize = 30;
 
 #[derive(Template)]

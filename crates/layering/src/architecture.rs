@@ -27,7 +27,7 @@ impl Architecture {
         }
     }
 
-    /// That of the running program.
+    /// The architecture of the running program.
     pub fn own() -> Result<Self, Error> {
         match std::env::consts::ARCH {
             "powerpc64" => Ok(Self::Ppc64le),

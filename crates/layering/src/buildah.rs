@@ -2,7 +2,7 @@
 
 use crate::{Architecture, ImageName, Recipe};
 
-/// How buildah reaches one side's registries.
+/// How buildah reaches the registries that it pulls from, or those that it pushes to.
 #[derive(Clone, Default)]
 pub struct Access {
     /// An `auth.json`.
@@ -22,9 +22,9 @@ pub struct Site {
 
 /// One run of buildah. The steps of a list run in order and share their container storage.
 #[derive(Clone)]
-pub struct Step {
+pub struct BuildStep {
     pub name: String,
-    /// With the program first.
+    /// The program and its arguments.
     pub command: Vec<String>,
     /// The directory that must hold `files`.
     pub dir: String,
@@ -48,7 +48,7 @@ impl Site {
         recipe: &Recipe,
         architecture: Architecture,
         target: &ImageName,
-    ) -> Vec<Step> {
+    ) -> Vec<BuildStep> {
         let local = Self::local_image(recipe, Some(architecture));
         let mut build = self.step("build", &["build"], Some(&self.pull));
         let containerfile = build.attach("Containerfile", &recipe.containerfile(architecture));
@@ -71,7 +71,7 @@ impl Site {
         recipe: &Recipe,
         images: &[ImageName],
         target: &ImageName,
-    ) -> Vec<Step> {
+    ) -> Vec<BuildStep> {
         let local = Self::local_image(recipe, None);
         let mut steps = vec![self.step("create", &["manifest", "create", &local], None)];
         for (position, image) in images.iter().enumerate() {
@@ -90,16 +90,16 @@ impl Site {
         format!("localhost/osstream-build:{}-{part}", recipe.id())
     }
 
-    fn push(&self, verb: &[&str], local: String, target: &ImageName) -> Step {
+    fn push(&self, verb: &[&str], local: String, target: &ImageName) -> BuildStep {
         let mut push = self.step("push", verb, Some(&self.push));
         let digest_file = format!("--digestfile={}", self.digest_file());
         push.command.extend([digest_file, local, format!("docker://{target}")]);
         push
     }
 
-    fn step(&self, name: &str, verb: &[&str], access: Option<&Access>) -> Step {
+    fn step(&self, name: &str, verb: &[&str], access: Option<&Access>) -> BuildStep {
         let dir = format!("{}/{name}", self.dir);
-        let mut step = Step { name: name.into(), command: Vec::new(), dir, files: Vec::new() };
+        let mut step = BuildStep { name: name.into(), command: Vec::new(), dir, files: Vec::new() };
         let mut command = vec!["buildah".to_owned()];
         if let Some(rules) = access.and_then(|access| access.registries_conf.as_ref()) {
             command.push(format!("--registries-conf={}", step.attach("registries.conf", rules)));
@@ -112,11 +112,11 @@ impl Site {
                 command.push(format!("--cert-dir={}", step.dir));
             }
         }
-        Step { command, ..step }
+        BuildStep { command, ..step }
     }
 }
 
-impl Step {
+impl BuildStep {
     /// Returns the file's path.
     fn attach(&mut self, name: &'static str, content: &str) -> String {
         self.files.push((name, content.into()));

@@ -1,4 +1,4 @@
-//! The Containerfile: our stage `configs`, then the user's instructions.
+//! The Containerfile: the generated stage `configs`, then the user's instructions.
 
 use std::collections::BTreeSet;
 
@@ -55,8 +55,8 @@ impl Recipe {
     }
 }
 
-/// Whether the last stage descends from ours. One that starts from an image of its own would keep
-/// a pool on that OS, whatever its stream says.
+/// Whether the last stage descends from `configs`. A stage that starts from another image would
+/// keep the pool on that image's OS, whatever its stream says.
 pub(crate) fn ends_on_base(instructions: &str) -> bool {
     let mut descendants = BTreeSet::from([STAGE.to_owned()]);
     let mut descends = true;
@@ -93,7 +93,7 @@ fn logical_lines(text: &str) -> Vec<String> {
         current += line;
         for word in current.split_whitespace().filter_map(|word| word.strip_prefix("<<")) {
             let end = word.trim_start_matches('-').trim_matches(['"', '\'']);
-            // Without its end it was no here-document, but a shift or a here-string.
+            // Without a terminator, the `<<` was a shift or a here-string, not a here-document.
             let mut after = lines.clone();
             if !end.is_empty() && after.any(|line| line.trim() == end) {
                 lines = after;

@@ -4,8 +4,8 @@ use std::fmt;
 
 use crate::Error;
 
-/// One word that names an image in a registry. It has no character that a Containerfile, a shell
-/// or Kubernetes' `$(NAME)` gives a meaning, and it is no option and no local transport.
+/// The name of an image in a registry. It has no character that is special to a Containerfile, a
+/// shell or Kubernetes' `$(NAME)`, and buildah cannot take it for an option or a local transport.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ImageName(String);
 

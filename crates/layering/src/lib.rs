@@ -5,7 +5,7 @@
 //!                                                                   → Containerfile → buildah steps
 //! ```
 //!
-//! The operator's Jobs and `osstream build` run the same [`Step`]s.
+//! The operator's Jobs and `osstream build` run the same [`BuildStep`]s.
 
 mod architecture;
 mod buildah;
@@ -15,7 +15,7 @@ pub mod packages;
 mod recipe;
 
 pub use architecture::Architecture;
-pub use buildah::{Access, Site, Step};
+pub use buildah::{Access, BuildStep, Site};
 pub use image::ImageName;
 pub use recipe::{Recipe, digest_of};
 

@@ -23,7 +23,8 @@ const KERNELS: [(&str, &str); 2] = [
     ),
 ];
 
-/// A choice from one of the tables, so that no text of the user's reaches a `RUN`.
+/// An extension or kernel from the tables above. Only these fixed strings reach a `RUN`, never the
+/// user's text.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Choice {
     pub name: &'static str,

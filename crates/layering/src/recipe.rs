@@ -14,8 +14,8 @@ use crate::{Architecture, Error, ImageName, containerfile};
 /// 128 bits, as long as OpenShift's hashes.
 const HASH_BYTES: usize = 16;
 
-/// Checked inputs. It knows no pool, file, kernel argument or secret, so none of those can cause
-/// a build.
+/// The validated inputs of a build. They include no pool name, file, kernel argument or secret, so
+/// a change to one of those causes no rebuild.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Recipe {
     pub(crate) base: ImageName,
@@ -110,7 +110,8 @@ impl Recipe {
     }
 }
 
-/// An architecture's own entry takes the place of `NoArch`. How an editor saved it is no input.
+/// The user's instructions: the architecture's own entry, else the `NoArch` one. A BOM and line
+/// endings are normalized, so that they do not change the image's identity.
 fn instructions_for(request: &MachineOSConfigSpec, architecture: Architecture) -> String {
     let entry =
         |arch| request.container_file.iter().flatten().find(|e| e.containerfile_arch == arch);
@@ -119,7 +120,8 @@ fn instructions_for(request: &MachineOSConfigSpec, architecture: Architecture) -
     without_bom(text).trim().replace("\r\n", "\n").replace('\r', "\n")
 }
 
-/// A short hash in hexadecimal. Each part is counted, so text cannot move from one to the next.
+/// A short hash in hexadecimal. Each part is prefixed with its length, so `ab`, `c` differs from
+/// `a`, `bc`.
 pub fn digest_of<'a>(parts: impl IntoIterator<Item = &'a str>) -> String {
     let mut hasher = Context::new(&SHA256);
     for part in parts {

@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 use crate::contents::Decoder;
 use crate::ignition::{self, Invalid, entries, text};
 
-/// Besides flags, the fields of files, links and users that cannot hold a secret.
+/// Besides booleans, the fields of files, links and users that cannot hold a secret.
 const PUBLIC_FIELDS: [&str; 8] =
     ["gid", "group", "groups", "homeDir", "shell", "target", "uid", "user"];
 /// Kernel arguments that tune the machine. Others may hold a password, as `rd.iscsi.password` and
@@ -73,7 +73,7 @@ pub struct FieldChange {
     pub to: Option<String>,
 }
 
-/// A value: what is compared, and what may be said of it.
+/// A field's value: the bytes that are compared, and the text that may be shown.
 struct Part {
     identity: Vec<u8>,
     shown: String,
@@ -95,7 +95,7 @@ impl Part {
 }
 
 type Parts = BTreeMap<String, Part>;
-/// By whether it is other than the spec, so that the images come first.
+/// The key's flag is false only for `spec`, so that the images sort first.
 type Subjects = BTreeMap<(bool, String), Parts>;
 
 pub fn diff(old: &MachineConfigSpec, new: &MachineConfigSpec) -> Result<Vec<Change>, Invalid> {
@@ -183,7 +183,8 @@ fn spec_parts(spec: &MachineConfigSpec) -> Parts {
     parts
 }
 
-/// Shows one entry up to its first unknown value, which may go on over quoted spaces.
+/// Shows a `kernelArguments` entry up to the first value that may be a secret. The rest is hidden
+/// too, since a quoted value may contain spaces.
 fn shown_arguments(words: &str) -> String {
     let mut shown = Vec::new();
     for word in words.split_whitespace() {

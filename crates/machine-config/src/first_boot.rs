@@ -6,7 +6,7 @@ use osstream_layering::ARCHITECTURES;
 use serde_json::{Map, Value, json};
 
 use crate::contents::data_url_of;
-use crate::ignition::{self, Invalid, NEWEST, Sum, inline_file};
+use crate::ignition::{self, Invalid, Merged, NEWEST, inline_file};
 use crate::keys;
 
 const NODE_ANNOTATIONS: &str = "/etc/machine-config-daemon/node-annotations.json";
@@ -25,15 +25,15 @@ const POINTER_VERSION: &str = "3.2.0";
 pub struct Extras<'a> {
     /// The pool's layered image, to boot in place of the stream's.
     pub layered_image: Option<&'a str>,
-    /// What that image was built for. Only the machine knows whether it is among them.
+    /// The architectures that the layered image was built for. Only the machine knows its own.
     pub architectures: Option<&'a str>,
-    /// The cosign keys that the catalog holds the stream to.
+    /// The cosign keys, one of which must have signed the stream's images.
     pub signing_keys: Option<&'a str>,
     pub bootstrap_kubeconfig: Option<&'a [u8]>,
     pub cluster_ca: Option<&'a [u8]>,
 }
 
-/// The rendered Ignition, with the files by which the node's agent finds its way to the pool's OS.
+/// The rendered Ignition config, plus the files that tell the node's agent which OS image to boot.
 pub fn config(rendered: &MachineConfig, extras: Extras) -> Result<Value, Invalid> {
     let mut whole = MachineConfig { spec: rendered.spec.clone(), ..MachineConfig::default() };
     whole.metadata.name = Some(rendered.name_any());
@@ -52,7 +52,7 @@ pub fn config(rendered: &MachineConfig, extras: Extras) -> Result<Value, Invalid
     ];
 
     let mut config = ignition::canonical(rendered.spec.config.as_ref())?;
-    // A MachineConfig that brings one of these knows better.
+    // A kubeconfig or CA that a MachineConfig supplies takes precedence.
     let is_free = |file: &Value| {
         ignition::entries(&config["storage"]["files"]).all(|own| own["path"] != file["path"])
     };
@@ -61,10 +61,10 @@ pub fn config(rendered: &MachineConfig, extras: Extras) -> Result<Value, Invalid
         extras.cluster_ca.map(|body| inline_file(CLUSTER_CA, PUBLIC, body)),
     ];
     let files: Vec<_> = credentials.into_iter().flatten().filter(is_free).chain(own).collect();
-    let mut sum = Sum::default();
-    sum.add(config.take());
-    sum.add(json!({"storage": {"files": files}}));
-    Ok(sum.finish())
+    let mut merged = Merged::default();
+    merged.add(config.take());
+    merged.add(json!({"storage": {"files": files}}));
+    Ok(merged.finish())
 }
 
 fn node_annotations(rendered: &MachineConfig, extras: Extras) -> Value {
@@ -86,8 +86,8 @@ fn node_annotations(rendered: &MachineConfig, extras: Extras) -> Value {
     set.collect::<Map<_, _>>().into()
 }
 
-/// The small config that a machine is started with. It says where the real one is, and never
-/// changes with it. Without `ca`, the machine's own trusted authorities apply.
+/// The small config that a machine is started with. It holds the URL of the full config, and stays
+/// the same when that changes. Without `ca`, the machine's own trusted CAs apply.
 pub fn pointer(url: &str, token: &str, ca: Option<&[u8]>) -> Value {
     let header = json!({"name": "Authorization", "value": format!("Bearer {token}")});
     let mut ignition = json!({

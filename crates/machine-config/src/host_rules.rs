@@ -1,4 +1,5 @@
-//! What no host takes. The render refuses it by the name of its MachineConfig, and the agent again.
+//! Contents that cannot be applied to any host. Rendering refuses them and names the MachineConfig;
+//! the agent checks again.
 
 use std::path::Path;
 
@@ -8,20 +9,20 @@ use serde_json::Value;
 
 use crate::ignition::{entries, text};
 
-/// What is written there is no file, or is the agent's own.
+/// Virtual file systems, and the agent's own directories.
 const RESERVED: [&str; 5] = ["/proc", "/sys", "/dev", "/var/lib/osstream", "/etc/.osstream-undo"];
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Unfit {
     #[error("{path} lies in {place}; choose another path")]
     Path { path: String, place: &'static str },
-    #[error("the passwordHash of {0} is no hash")]
+    #[error("the passwordHash of {0} is not a valid hash")]
     Password(String),
     #[error(transparent)]
     Extension(#[from] osstream_layering::Error),
 }
 
-/// `real` is where the host's links lead `path`.
+/// `real` is `path` after resolving the host's symbolic links.
 pub fn check_path(path: &str, real: &Path) -> Result<(), Unfit> {
     let place = RESERVED.into_iter().find(|place| real.starts_with(place));
     place.map_or(Ok(()), |place| Err(Unfit::Path { path: path.into(), place }))
@@ -36,7 +37,8 @@ pub fn check_ignition(config: &Value) -> Result<(), Unfit> {
     broken.map_or(Ok(()), |user| Err(Unfit::Password(text(&user["name"]).into())))
 }
 
-/// Another operator may know more extensions, so those that the pool has already pass.
+/// Refuses unknown extensions. Those that the pool already has are accepted, since the operator
+/// that installed them may know more extensions than osstream.
 pub(crate) fn check_extensions(
     spec: &MachineConfigSpec,
     previous: Option<&MachineConfigSpec>,

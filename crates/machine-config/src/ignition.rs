@@ -12,7 +12,7 @@ mod version;
 
 use serde_json::{Value, json};
 
-pub(crate) use self::merge::Sum;
+pub(crate) use self::merge::Merged;
 pub use self::parse::Invalid;
 pub(crate) use self::parse::parse;
 pub use self::version::{MEDIA_TYPE, Version, VersionError};
@@ -25,16 +25,16 @@ const NEWEST_MINOR: schema::Minor = 5;
 /// A MachineConfig's `spec.config`, validated and in the newest spec, without unknown or empty
 /// fields.
 pub fn canonical(config: Option<&Value>) -> Result<Value, Invalid> {
-    let mut sum = Sum::default();
-    sum.add(parse(config)?.config);
-    Ok(sum.finish())
+    let mut merged = Merged::default();
+    merged.add(parse(config)?.config);
+    Ok(merged.finish())
 }
 
 pub(crate) fn inline_file(path: &str, mode: u32, body: &[u8]) -> Value {
     json!({"path": path, "mode": mode, "overwrite": true, "contents": {"source": data_url_of(body)}})
 }
 
-/// The entries of a list that may be absent.
+/// The entries of a list; none if the list is absent.
 pub(crate) fn entries(list: &Value) -> std::slice::Iter<'_, Value> {
     list.as_array().map_or(&[][..], Vec::as_slice).iter()
 }
@@ -48,7 +48,7 @@ pub(crate) fn text(value: &Value) -> &str {
 pub struct Config {
     pub files: Vec<File>,
     pub units: Vec<Unit>,
-    /// It merges in, or is replaced by, configs that are not included here.
+    /// The config merges in, or is replaced by, remote configs that are not included here.
     pub refers_to_others: bool,
 }
 

@@ -18,10 +18,11 @@ use crate::keys::{GENERATED, ROLE};
 
 /// In [`MCO_NAMESPACE`]: the one OS image of a cluster without streams.
 const LEGACY_CONFIG_MAP: &str = "machine-config-osimageurl";
-/// Their packages come from the extensions image too.
+/// The kernel types whose packages come from the extensions image.
 pub(crate) const EXTENSION_KERNELS: [&str; 2] = ["realtime", "64k-pages"];
 
-/// What the cluster has for its pools, by the `OSStreams` gate. `None` where that is missing.
+/// Where the pools' OS images come from: the catalog if the `OSStreams` gate is on, else the legacy
+/// ConfigMap. `None` if that object is missing.
 #[derive(Clone, Debug)]
 pub enum Supply {
     Streams(Option<OSImageStreamStatus>),
@@ -110,7 +111,7 @@ pub fn resolve(
     };
     let configs = in_merge_order(pool, configs)?;
 
-    // To repeat the OS image is how a catalog says that there are no extensions.
+    // A catalog marks a stream without extensions by giving its OS image as the extensions image.
     let extensions_image = last_set(&configs, |spec| &spec.base_os_extensions_container_image)
         .map(|(_, image)| image.to_owned())
         .or(supplied.extensions_image.filter(|image| *image != supplied.os_image));
@@ -148,7 +149,7 @@ pub fn named_stream(pool: &MachineConfigPool, pools: &[MachineConfigPool]) -> Op
     chosen_stream(pool, worker).map(|(name, _)| name)
 }
 
-/// Which stream it is stays core's rule, so that `status` and `plan` cannot disagree with this.
+/// Calls `core` to choose the stream, so that rendering cannot disagree with `status` and `plan`.
 fn chosen_stream(
     pool: &MachineConfigPool,
     worker: Option<&MachineConfigPool>,
@@ -184,12 +185,14 @@ fn of_stream(
     })
 }
 
-/// Whether it is the result of a render, which a selector such as `NotIn` would also pick.
+/// Whether this is a rendered MachineConfig. A selector such as `NotIn` matches those too, but they
+/// must never be inputs.
 pub fn is_rendered(config: &impl ResourceExt) -> bool {
     config.annotations().contains_key(GENERATED) && config.name_any().starts_with("rendered-")
 }
 
-/// The worker's configs come first, so that a custom pool's own have the last word.
+/// The MachineConfigs that the pool selects. The worker's come first, so that a custom pool's own
+/// override them.
 pub(crate) fn in_merge_order<'a>(
     pool: &MachineConfigPool,
     configs: impl IntoIterator<Item = &'a MachineConfig>,
@@ -213,7 +216,7 @@ fn last_set<'a>(
     users.find_map(|c| Some((*c, field(&c.spec).as_deref().filter(|value| !value.is_empty())?)))
 }
 
-/// In words, one for each config that needs the extensions image.
+/// A phrase for each MachineConfig that needs the extensions image.
 fn extension_requests(configs: &[&MachineConfig]) -> Vec<String> {
     let request = |config: &&MachineConfig| {
         let kernel = config.spec.kernel_type.as_deref().filter(|k| EXTENSION_KERNELS.contains(k));

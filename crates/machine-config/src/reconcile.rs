@@ -9,7 +9,8 @@ use crate::ignition::{self, Invalid, entries, text};
 /// The only user whose keys and password are kept up to date.
 const MANAGED_USER: &str = "core";
 const MANAGED_FIELDS: [&str; 3] = ["name", "passwordHash", "sshAuthorizedKeys"];
-/// Its presence makes a node's daemon update and reboot, so it would do so for ever.
+/// This file makes a node's daemon update and reboot, so a config that writes it would cause a
+/// reboot loop.
 const FORCE_FILE: &str = "/run/machine-config-daemon-force";
 
 const FIXED_SECTIONS: [&str; 8] = [
@@ -43,13 +44,13 @@ pub enum Irreconcilable {
     Invalid(Invalid),
 }
 
-/// Whether a node that runs `old` can be brought to `new` where it stands.
+/// Whether a node that runs `old` can be updated to `new` in place.
 pub fn check_reconcilable(
     old: &MachineConfigSpec,
     new: &MachineConfigSpec,
 ) -> Result<(), Irreconcilable> {
     let verdict = check_changes(old, new);
-    // What a first boot did is no obstacle while nothing changes, however the two are spelled.
+    // Settings that only a first boot can apply are allowed if the two configs are equivalent.
     if verdict.is_err() && (old == new || diff(old, new).is_ok_and(|changes| changes.is_empty())) {
         return Ok(());
     }
@@ -62,7 +63,8 @@ fn check_changes(old: &MachineConfigSpec, new: &MachineConfigSpec) -> Result<(),
     }
     let (old, new) = (ignition_of(old)?, ignition_of(new)?);
     for name in FIXED_SECTIONS {
-        // Links may all go, as upstream allows: they then stay on the host, unmanaged.
+        // As upstream allows, all links may be removed at once. They then stay on the host,
+        // unmanaged.
         let is_dropped = name == "storage.links" && section(&new, name).is_null();
         if section(&old, name) != section(&new, name) && !is_dropped {
             return Err(Irreconcilable::Section(name));
@@ -95,7 +97,8 @@ fn check_changes(old: &MachineConfigSpec, new: &MachineConfigSpec) -> Result<(),
 }
 
 impl Irreconcilable {
-    /// Whether this source config has a hand in what cannot change.
+    /// Whether this MachineConfig sets the thing that cannot change, and so should be named in the
+    /// error.
     pub(crate) fn is_set_by(&self, spec: &MachineConfigSpec) -> bool {
         let config = ignition_of(spec).unwrap_or_default();
         let mut files = entries(&config["storage"]["files"]);

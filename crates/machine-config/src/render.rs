@@ -1,4 +1,4 @@
-//! A pool's MachineConfigs and its stream, as one MachineConfig.
+//! Renders a pool's MachineConfigs and its stream into one MachineConfig.
 
 use kube::ResourceExt;
 use osstream_api::machine_configuration::{
@@ -11,7 +11,7 @@ use ring::digest;
 use serde_json::{Value, json};
 
 use crate::host_rules::{self, Unfit};
-use crate::ignition::{self, Invalid, Sum, entries, text};
+use crate::ignition::{self, Invalid, Merged, entries, text};
 use crate::keys;
 use crate::pool_images::{self, EXTENSION_KERNELS, PoolImages, Refusal, Supply};
 use crate::reconcile::{self, Irreconcilable};
@@ -39,9 +39,9 @@ pub struct Rendered {
     pub images: PoolImages,
     /// The names of the configs that it was made from, in the order of the merge.
     pub sources: Vec<String>,
-    /// Those among them that stand for ContainerRuntimeConfigs.
+    /// The sources that were generated from ContainerRuntimeConfigs.
     pub generated: Vec<MachineConfig>,
-    /// What was skipped, or holds only at a machine's first boot.
+    /// What was skipped, or is applied only at a machine's first boot.
     pub warnings: Vec<String>,
     /// Set where runc is the runtime and the OS image is no stream's. The caller must then read
     /// that image's stream label, and pass it to [`RuncUse::check`].
@@ -69,7 +69,7 @@ pub enum RenderError {
     #[error("MachineConfig {config}: {why}")]
     Unfit { config: String, why: Unfit },
     #[error("MachineConfig {config}, merged with those before it: {why}")]
-    InvalidSum { config: String, why: Invalid },
+    InvalidMerge { config: String, why: Invalid },
     #[error(
         "MachineConfig {kernel_config} asks for the {kernel} kernel, and {extension_config} for \
          the extension kernel-devel, which fits only the default one; remove one of the two"
@@ -93,7 +93,7 @@ fn blame(configs: &[String]) -> String {
 }
 
 impl RenderError {
-    /// One word for programs.
+    /// The reason for a condition.
     pub fn reason(&self) -> &'static str {
         match self {
             Self::Images(refusal) => refusal.reason(),
@@ -104,7 +104,7 @@ impl RenderError {
             | Self::InvalidField { .. }
             | Self::InvalidIgnition { .. }
             | Self::Unfit { .. }
-            | Self::InvalidSum { .. }
+            | Self::InvalidMerge { .. }
             | Self::KernelConflict { .. } => "InvalidMachineConfig",
             Self::TooLarge { .. } => "TooLarge",
             Self::Irreconcilable { .. } => "Irreconcilable",
@@ -212,42 +212,43 @@ fn check_fields(config: &MachineConfig) -> Result<(), RenderError> {
 }
 
 fn merge(configs: &[&MachineConfig], warnings: &mut Vec<String>) -> Result<Value, RenderError> {
-    let why = match ignition::parse(Some(&sum_of(configs, warnings)?)) {
+    let why = match ignition::parse(Some(&merge_all(configs, warnings)?)) {
         Ok(valid) => return Ok(valid.config),
         Err(why) => why,
     };
-    // Valid configs can add up to an invalid one. Bisect for the one that tips it.
+    // Valid configs can merge into an invalid one. Bisect for the first that makes the result
+    // invalid.
     let is_valid_before = |end: &usize| {
-        let sum = sum_of(&configs[..*end], &mut Vec::new());
-        sum.is_ok_and(|sum| ignition::parse(Some(&sum)).is_ok())
+        let merged = merge_all(&configs[..*end], &mut Vec::new());
+        merged.is_ok_and(|merged| ignition::parse(Some(&merged)).is_ok())
     };
     let first_bad = Vec::from_iter(1..configs.len()).partition_point(is_valid_before);
     let config = configs.get(first_bad).map(|config| config.name_any()).unwrap_or_default();
-    Err(RenderError::InvalidSum { config, why })
+    Err(RenderError::InvalidMerge { config, why })
 }
 
-fn sum_of(configs: &[&MachineConfig], warnings: &mut Vec<String>) -> Result<Value, RenderError> {
-    let mut sum = Sum::default();
+fn merge_all(configs: &[&MachineConfig], warnings: &mut Vec<String>) -> Result<Value, RenderError> {
+    let mut merged = Merged::default();
     for config in configs {
         let parsed = ignition::parse(config.spec.config.as_ref())
             .map_err(|why| RenderError::InvalidIgnition { config: config.name_any(), why })?;
         host_rules::check_ignition(&parsed.config)
             .map_err(|why| RenderError::Unfit { config: config.name_any(), why })?;
         let ignored = (parsed.ignored.iter())
-            .map(|field| format!("{field} is no field of its Ignition version, and is ignored"));
+            .map(|field| format!("{field} is not a field of its Ignition version, and is ignored"));
         let notes = ignored.chain(remote_parts(&parsed.config));
         warnings.extend(notes.map(|note| format!("MachineConfig {}: {note}", config.name_any())));
-        sum.add(parsed.config);
+        merged.add(parsed.config);
     }
-    let mut sum = sum.finish();
+    let mut merged = merged.finish();
     // A first boot must replace what the image has in that place, as an update does.
-    let files = sum.pointer_mut("/storage/files").and_then(Value::as_array_mut);
+    let files = merged.pointer_mut("/storage/files").and_then(Value::as_array_mut);
     for file in files.into_iter().flatten() {
         if file["overwrite"].is_null() && !file["contents"]["source"].is_null() {
             file["overwrite"] = true.into();
         }
     }
-    Ok(sum)
+    Ok(merged)
 }
 
 fn remote_parts(config: &Value) -> impl Iterator<Item = String> {
@@ -287,7 +288,7 @@ fn named(
     // The stream counts too, since two may share their images and the annotation must be right.
     let ignition = spec.config.take();
     let mut identity = json!([images.stream, spec]);
-    // Lent, since `json!` would copy every file.
+    // Moved in and out again, since `json!` would copy every file.
     identity[1]["config"] = ignition.into();
     identity.sort_all_objects();
     let hash = digest::digest(&digest::SHA256, identity.to_string().as_bytes());

@@ -42,7 +42,8 @@ impl RuncUse {
     }
 }
 
-/// Gives the use of runc back where only the image's label can tell whether it is allowed.
+/// Fails if the pool uses runc on a stream that lacks it. If a MachineConfig overrides the OS
+/// image, it returns the use of runc instead, for the caller to check against that image's label.
 pub(crate) fn check(
     ignition: &Value,
     configs: &[&MachineConfig],

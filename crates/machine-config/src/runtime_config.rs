@@ -1,4 +1,4 @@
-//! The MachineConfigs that ContainerRuntimeConfigs stand for: one for each pool.
+//! Generates a MachineConfig for each pool from the ContainerRuntimeConfigs that select it.
 
 mod files;
 
@@ -32,12 +32,12 @@ fn invalid(config: &ContainerRuntimeConfig, problem: impl ToString) -> RuntimeCo
 #[derive(Default)]
 pub(crate) struct Generated {
     pub configs: Vec<MachineConfig>,
-    /// The stored configs that these take the place of.
+    /// The names of the stored MachineConfigs that `configs` replace.
     outdated: BTreeSet<String>,
 }
 
 impl Generated {
-    /// The stored configs that still hold, and these.
+    /// The stored MachineConfigs that are not outdated, followed by the generated ones.
     pub fn among<'a>(
         &'a self,
         stored: &'a [MachineConfig],
@@ -53,7 +53,7 @@ pub(crate) fn owners(config: &MachineConfig) -> impl Iterator<Item = &str> {
     owners.filter(|owner| owner.kind == ContainerRuntimeConfig::kind(&())).map(|owner| &*owner.name)
 }
 
-/// Whether our operator generated it from ContainerRuntimeConfigs.
+/// Whether osstream's operator generated this MachineConfig from ContainerRuntimeConfigs.
 pub fn is_generated_by_osstream(config: &MachineConfig) -> bool {
     config.annotations().get(keys::GENERATED).is_some_and(|by| by == keys::GENERATOR)
         && owners(config).next().is_some()
@@ -76,27 +76,29 @@ pub fn accept(
     Ok(names)
 }
 
-/// The pools whose generated configs `pool` takes in, as a custom pool takes the worker's. They
-/// come in the order of the merge.
-pub fn lenders<'a>(
+/// The pools whose generated MachineConfigs `pool` selects, in merge order. A custom pool usually
+/// selects the worker's and its own.
+pub fn selected_pools<'a>(
     pool: &'a MachineConfigPool,
     pools: &'a [MachineConfigPool],
 ) -> Vec<&'a MachineConfigPool> {
     let Ok(Some(selector)) = config_selector(pool) else { return Vec::new() };
     let others = pools.iter().filter(|other| other.name_any() != pool.name_any());
-    let mut lenders: Vec<_> = others.chain([pool]).filter(|p| selector.matches(&role(p))).collect();
-    lenders.sort_by_key(|pool| (pool.name_any() != WORKER, pool.name_any()));
-    lenders
+    let mut selected_pools: Vec<_> =
+        others.chain([pool]).filter(|p| selector.matches(&role(p))).collect();
+    selected_pools.sort_by_key(|pool| (pool.name_any() != WORKER, pool.name_any()));
+    selected_pools
 }
 
-/// The configs that `pool` takes in. They are made afresh, so that a render never lags behind a
-/// ContainerRuntimeConfig and reboots the nodes twice.
+/// The generated MachineConfigs that `pool` selects. They are generated again for every render,
+/// because a stored one may lag behind its ContainerRuntimeConfig, which would reboot the nodes
+/// twice.
 pub(crate) fn generate(
     pool: &MachineConfigPool,
     inputs: Inputs,
 ) -> Result<Generated, RuntimeConfigError> {
     let mut generated = Generated::default();
-    for pool in lenders(pool, inputs.pools) {
+    for pool in selected_pools(pool, inputs.pools) {
         let mut chosen = Vec::new();
         for config in inputs.runtime_configs {
             if config.metadata.deletion_timestamp.is_none() && selects(config, pool)? {
@@ -110,7 +112,7 @@ pub(crate) fn generate(
             .filter(|config| config.labels().get(keys::ROLE) == pool.metadata.name.as_ref())
             .filter(|config| owners(config).any(is_given))
             .collect();
-        if is_upstreams_work(&stored, &chosen) {
+        if is_generated_by_upstream(&stored, &chosen) {
             continue;
         }
         generated.outdated.extend(stored.iter().map(|config| config.name_any()));
@@ -120,7 +122,8 @@ pub(crate) fn generate(
     Ok(generated)
 }
 
-/// The newest wins, and one that no cluster has seen yet is the newest of all.
+/// Sorts the newest last, so that it wins. One from a file has no timestamp, and counts as the
+/// newest.
 fn age_rank(config: &ContainerRuntimeConfig) -> i64 {
     config.creation_timestamp().map_or(i64::MAX, |time| time.0.as_second())
 }
@@ -136,8 +139,9 @@ fn selects(
     Ok(!selector.selects_all() && selector.matches(pool.labels()))
 }
 
-/// Where the Machine Config Operator has answered each of them, its own output is the truth.
-fn is_upstreams_work(stored: &[&MachineConfig], chosen: &[&ContainerRuntimeConfig]) -> bool {
+/// Whether the Machine Config Operator has generated a current MachineConfig for each
+/// ContainerRuntimeConfig. Its output is then used as it is.
+fn is_generated_by_upstream(stored: &[&MachineConfig], chosen: &[&ContainerRuntimeConfig]) -> bool {
     let is_answered = |config: &&ContainerRuntimeConfig| {
         let observed = config.status.as_ref().and_then(|status| status.observed_generation);
         let name = config.name_any();
@@ -175,7 +179,7 @@ fn for_pool(
     config.metadata.labels = Some(role(pool));
     config.annotations_mut().insert(keys::GENERATED.into(), keys::GENERATOR.into());
     config.owner_references_mut().extend(chosen.iter().filter_map(|owner| {
-        // One from a file has no UID, and is named all the same.
+        // An object from a file has no UID, but still needs an owner reference that names it.
         let mut owner = (*owner).clone();
         owner.metadata.uid.get_or_insert_default();
         owner.owner_ref(&())

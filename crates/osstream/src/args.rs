@@ -2,6 +2,7 @@
 
 mod policy;
 pub mod registry;
+pub mod values;
 
 use std::path::PathBuf;
 
@@ -15,6 +16,7 @@ use osstream_core::policy::{Policy, Seconds};
 
 use self::policy::PolicyArgs;
 use self::registry::ReleaseArgs;
+use self::values::{node_amount, seconds};
 use crate::commands;
 use crate::failure::Result;
 
@@ -31,41 +33,41 @@ pub struct Cli {
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Show every pool: the stream it should run and why, and what its nodes run
+    /// Show each pool's desired stream, where that is set, and what its nodes run
     Status(commands::status::Options),
-    /// Say whether a move will finish, and how long it takes; writes nothing to a cluster
+    /// Check whether a move will finish and how long it takes, without changing the cluster
     Plan(commands::plan::Options),
-    /// Plan, ask, then move pools to a stream; run again, it resumes
+    /// Plan, confirm, then move pools to a stream; run it again to resume
     Migrate(commands::migrate::Options),
     /// Start no more evictions or node updates until `resume`
-    Pause(commands::control::Target),
-    /// Go on with a paused, stopped or interrupted migration
+    Pause(commands::control::PoolArgs),
+    /// Continue a paused, stopped or interrupted migration
     Resume(commands::control::Options),
-    /// Let a migration go on to its next stage
+    /// Let a migration continue to its next stage
     Approve(commands::control::Options),
-    /// Go back to the old nodes or the old stream, and undo our changes
+    /// Go back to the old nodes or the old stream, and undo osstream's changes
     Rollback(commands::control::Options),
     /// End a migration, and delete the emptied old pool if it has one
     Finish(commands::control::Options),
-    /// Check, cordon and empty any nodes, each workload as fast as its budget allows
+    /// Check, cordon and drain any nodes, as fast as PodDisruptionBudgets allow
     Drain(commands::drain::Options),
-    /// Save what `plan` needs of a live cluster, without secrets, for -f
+    /// Save what `plan` needs from a live cluster, without secrets, for use with -f
     Snapshot(commands::snapshot::Options),
     /// Print the operator's manifests, for `kubectl apply -f -`
     Install(commands::install::Options),
-    /// Run the controllers: of the catalog, configs, builds, pools and Migrations
+    /// Run the controllers for catalogs, MachineConfigs, builds, pools and Migrations
     Operator(commands::operator::Options),
     /// Keep this host on its pool's config and OS, as a DaemonSet or a systemd unit
     Agent(commands::agent::Options),
     /// List the OS streams of a cluster, or discover those of a release
     Streams(commands::streams::Options),
-    /// Print the image that a new machine of a stream starts from
+    /// Print the boot image for new machines on a stream, such as an AMI
     BootImage(commands::boot_image::Options),
     /// Print the kind image and mode for a Kubernetes version
     NodeImage(commands::node_image::Options),
     /// Print a pool's rendered MachineConfig, or what a move changes in it
     Render(commands::render::Options),
-    /// Build a pool's layered OS image here, and push it
+    /// Build a pool's layered OS image on this machine, and push it
     Build(commands::build::Options),
     /// Say what a finding means and how to fix it
     Explain(commands::explain::Options),
@@ -113,7 +115,7 @@ pub enum Format {
     Yaml,
 }
 
-/// For results that also make a web page.
+/// The output formats of commands that can also print a web page.
 #[derive(Clone, Copy, Default, PartialEq, Eq, ValueEnum)]
 pub enum PageFormat {
     #[default]
@@ -139,7 +141,7 @@ impl PageFormat {
 enum StrategyName {
     /// A new pool beside the old one; reversible until `finish`
     SideBySide,
-    /// The NodePool's controller rolls it; one-way
+    /// The pool's own controller updates its nodes; cannot be rolled back
     Rolling,
 }
 
@@ -161,41 +163,41 @@ pub struct MoveArgs {
     #[command(flatten)]
     pub run: RunArgs,
 
-    /// Its name [default: POOL-STREAM]
+    /// The new pool's name [default: POOL-STREAM]
     #[arg(long, value_name = "NAME", help_heading = NEW_POOL)]
     new_name: Option<String>,
-    /// Its number of nodes [default: as the old pool]
+    /// The new pool's number of nodes [default: as the old pool]
     #[arg(long, value_name = "N", help_heading = NEW_POOL, value_parser = clap::value_parser!(u32).range(..=MOST_NODES))]
     replicas: Option<u32>,
-    /// Its boot image, in the platform's form, such as an AMI
+    /// The new pool's boot image, in the platform's form, such as an AMI
     #[arg(long, help_heading = NEW_POOL, value_parser = clap::builder::NonEmptyStringValueParser::new())]
     image: Option<String>,
-    /// A merge patch to its manifest, in YAML or JSON
+    /// A merge patch to the new pool's manifest, in YAML or JSON
     #[arg(long, value_name = "FILE", help_heading = NEW_POOL)]
     patch: Option<PathBuf>,
-    /// Use this pool that you made, in place of a clone
+    /// Move the pods to this existing pool, instead of a clone
     #[arg(long, value_name = "POOL", help_heading = NEW_POOL, conflicts_with_all = ["new_name", "replicas", "patch"])]
     into: Option<PoolName>,
-    /// Stop once its nodes are ready, with nothing cordoned
+    /// Stop once the new nodes are ready, with nothing cordoned
     #[arg(long, help_heading = NEW_POOL)]
     pub provision_only: bool,
-    /// Stop if its nodes are not all ready after this long [default: 30m]
+    /// Stop if the new nodes are not all ready after this long [default: 30m]
     #[arg(long, value_name = "DURATION", help_heading = NEW_POOL, value_parser = seconds)]
     provision_timeout: Option<u64>,
 
     /// The node that moves first [default: the one with the most workloads]
     #[arg(long, value_name = "NODE", help_heading = IN_PLACE, value_parser = clap::builder::NonEmptyStringValueParser::new())]
     canary: Option<String>,
-    /// Set the stream on the pool itself at once
+    /// Update the whole pool, without trying a canary node first
     #[arg(long, help_heading = IN_PLACE, conflicts_with = "canary")]
     no_canary: bool,
     /// How many nodes update at once, such as 2 or 25% [default: as the pool says]
-    #[arg(long, value_name = "N", help_heading = IN_PLACE, value_parser = some_nodes)]
+    #[arg(long, value_name = "N", help_heading = IN_PLACE, value_parser = node_amount)]
     max_unavailable: Option<Amount>,
-    /// How long the rehearsal takes a node to update and reboot [default: 5m]
+    /// The time to update and reboot one node, for the estimate [default: 5m]
     #[arg(long, value_name = "DURATION", help_heading = IN_PLACE, value_parser = seconds)]
     reboot_time: Option<u64>,
-    /// The Containerfile of a layered pool on the target, switched together with the stream
+    /// A layered pool's Containerfile for the new stream; applied together with the stream
     #[arg(long, value_name = "FILE", help_heading = IN_PLACE)]
     target_containerfile: Option<PathBuf>,
 
@@ -207,7 +209,8 @@ pub struct MoveArgs {
 
 const IN_PLACE: &str = "In place";
 const NEW_POOL: &str = "The new pool";
-/// Twice Kubernetes' own limit; a larger number is a slip that the rehearsal would try to hold.
+/// Twice Kubernetes' own limit. A larger number is a typo, and the rehearsal would try to hold that
+/// many nodes in memory.
 const MOST_NODES: i64 = 10_000;
 
 /// What every command that moves pods takes.
@@ -219,19 +222,20 @@ pub struct RunArgs {
     /// Stop when the drain or its verification has not advanced for this long [default: 30m]
     #[arg(long, value_name = "DURATION", value_parser = seconds)]
     stall_timeout: Option<u64>,
-    /// Add no pod to any workload
+    /// Never start an extra pod before an eviction
     #[arg(long)]
     no_surge: bool,
-    /// Start a lone or fully budgeted Deployment's new pod before its old one stops [default]
+    /// Start the replacement before evicting a pod whose Deployment has one replica or allows no
+    /// disruption [default]
     #[arg(long, conflicts_with = "no_surge")]
     surge: bool,
-    /// Leave pods that run to completion alone for this long
+    /// Wait this long for pods that run to completion, such as a Job's, before evicting them
     #[arg(long, value_name = "DURATION", value_parser = seconds)]
     wait_for_jobs: Option<u64>,
 }
 
 impl RunArgs {
-    /// What these options set of a policy.
+    /// The part of a policy that these options set.
     pub fn policy(&self) -> Policy {
         Policy {
             surge: (self.surge || self.no_surge).then_some(self.surge),
@@ -240,7 +244,7 @@ impl RunArgs {
         }
     }
 
-    /// `base`, with what the user gave.
+    /// `base`, overridden by the options that were given.
     pub fn timeouts(&self, base: Timeouts) -> Timeouts {
         Timeouts { stall_seconds: self.stall_timeout.unwrap_or(base.stall_seconds), ..base }
     }
@@ -280,17 +284,4 @@ impl MoveArgs {
                 .transpose()?,
         })
     }
-}
-
-/// `90s`, `30m`, `1h30m`; a bare number is seconds.
-pub fn seconds(text: &str) -> std::result::Result<u64, String> {
-    (text.parse().ok().map(|Seconds(seconds)| seconds))
-        .filter(|seconds| *seconds > 0)
-        .ok_or_else(|| "write a duration of at least a second, such as 90s, 30m or 1h30m".into())
-}
-
-fn some_nodes(text: &str) -> std::result::Result<Amount, String> {
-    (text.parse().ok())
-        .filter(|amount| !matches!(amount, Amount::Count(0) | Amount::Percent(0 | 101..)))
-        .ok_or_else(|| "write a number from 1, or a percentage from 1% to 100%".into())
 }

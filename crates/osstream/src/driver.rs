@@ -27,7 +27,7 @@ pub struct Summary {
     to: Option<String>,
     /// The phase in which the command left it.
     phase: Phase,
-    /// The same, and how to go on, for people.
+    /// The state and the next step, as a sentence for people.
     pub message: String,
 }
 
@@ -38,8 +38,8 @@ pub async fn acquire(store: &Store, patience: Patience) -> Result<Lease> {
     Ok(Lease::acquire(store, patience, waiting).await?)
 }
 
-/// Anyone who may write the ConfigMap can have put hooks in a record, and they would run with this
-/// user's rights. So ask about those that this command did not give.
+/// Asks before running stored hooks and calls that this command did not give. Anyone who may write
+/// the record's ConfigMap could have added them, and they run with this user's rights.
 pub fn confirm_stored_calls(record: &Record, given: &Policy, yes: bool) -> Result<()> {
     let (stored, given) = (record.plan.policy.uses_of_rights(), given.uses_of_rights());
     let mut unknown = stored.difference(&given).peekable();
@@ -47,10 +47,10 @@ pub fn confirm_stored_calls(record: &Record, given: &Policy, yes: bool) -> Resul
         return Ok(());
     }
     unknown.for_each(|what| terminal::tell(&format!("The stored migration may {what}.")));
-    terminal::confirm("Let it, with your rights?", yes)
+    terminal::confirm("Allow this, using your credentials?", yes)
 }
 
-/// Applies a command to the stored record, whoever else is writing it.
+/// Edits the stored record, and retries if another process wrote it first.
 pub async fn update(store: &Store, edit: impl Fn(&Record) -> Result<Record>) -> Result<Record> {
     let mut record = store.read().await?;
     loop {
@@ -115,8 +115,10 @@ pub fn conclude(
     record: &Record,
     began_as_rollback: bool,
 ) -> Result<Summary> {
-    let unfinished =
-        |exit, cause: String| Failure { fix: Some(ways_on(record)), ..Failure::new(exit, cause) };
+    let unfinished = |exit, cause: String| Failure {
+        fix: Some(next_steps(record)),
+        ..Failure::new(exit, cause)
+    };
     match ending {
         Some(Ok(Ending::Ended(End::Reached(_)))) => match record.progress.turned_back.clone() {
             Some(stop) if !began_as_rollback => Err(Failure {
@@ -133,7 +135,7 @@ pub fn conclude(
             Exit::Failed,
             "the migration is being rolled back by another osstream",
         )),
-        // Something has been changed by now, which exit code 2 would deny.
+        // Exit code 2 promises that nothing was changed, which is no longer true.
         Some(Err(error)) => Err(Failure { exit: Exit::Failed, ..error.into() }),
         None => Err(unfinished(
             Exit::Interrupted,
@@ -154,7 +156,7 @@ fn pool_argument(record: &Record) -> String {
     record.plan.pools().first().map(|pool| shell_word(&pool.to_string())).unwrap_or_default()
 }
 
-fn ways_on(record: &Record) -> String {
+fn next_steps(record: &Record) -> String {
     let pool = pool_argument(record);
     match (&record.plan.work, record.progress.phase) {
         (Work::Drain(_), _) if record.progress.restoring.is_some() => {
@@ -162,42 +164,42 @@ fn ways_on(record: &Record) -> String {
         }
         (Work::Rolling(_), _) if record.progress.paused => {
             format!(
-                "it is paused, and rolled nodes cannot go back: `osstream resume {pool}` goes on"
+                "it is paused, and rolled nodes cannot go back: `osstream resume {pool}` continues"
             )
         }
         _ if record.progress.restoring.is_some() => {
             format!(
-                "`osstream rollback {pool}` undoes the move; once the cause is removed, `osstream resume {pool}` goes on"
+                "`osstream rollback {pool}` undoes the move; once the cause is removed, `osstream resume {pool}` continues"
             )
         }
         (Work::Drain(_), _) => {
-            "the nodes stay cordoned: run the same command to go on, or `kubectl uncordon` them"
+            "the nodes stay cordoned: run the same command to continue, or `kubectl uncordon` them"
                 .into()
         }
         _ if record.progress.paused => {
             format!(
-                "it is paused: `osstream resume {pool}` goes on, and `osstream rollback {pool}` undoes it"
+                "it is paused: `osstream resume {pool}` continues, and `osstream rollback {pool}` undoes it"
             )
         }
         (Work::Rolling(_), _) if !record.plan.is_staged() => {
             format!(
-                "{} goes on by itself; run the same command to follow it",
+                "{} continues by itself; run the same command to follow it",
                 record.plan.pool_api().info().controller
             )
         }
         _ if record.progress.goal == Goal::Rollback => {
-            format!("`osstream rollback {pool}` goes on from here")
+            format!("`osstream rollback {pool}` continues from here")
         }
         (_, Phase::Provisioning | Phase::Provisioned) => format!(
-            "nothing has been cordoned; run the same command to go on, or `osstream rollback {pool}` to undo it"
+            "nothing has been cordoned; run the same command to continue, or `osstream rollback {pool}` to undo it"
         ),
         (_, Phase::Finishing)
             if record.progress.stopped.is_none()
                 && (record.progress.side_by_side.is_removing() || !record.plan.watched) =>
         {
-            "run the same command to go on".into()
+            "run the same command to continue".into()
         }
-        _ => format!("run the same command to go on, or `osstream rollback {pool}` to undo it"),
+        _ => format!("run the same command to continue, or `osstream rollback {pool}` to undo it"),
     }
 }
 
@@ -214,7 +216,7 @@ pub fn summary(record: &Record) -> Summary {
     };
     let message = match (&plan.work, record.progress.phase) {
         _ if record.progress.paused => {
-            format!("The migration of {old} is paused. `osstream resume {pool}` goes on.")
+            format!("The migration of {old} is paused. `osstream resume {pool}` continues.")
         }
         (Work::Drain(_), _) => {
             "The nodes are cordoned and empty, and every workload is as ready as before.".into()

@@ -10,8 +10,8 @@ use clap::{Command, CommandFactory, FromArgMatches, Subcommand};
 use crate::args::{self, Cli};
 
 const NAME: &str = "osstream";
-/// `cargo xtask dist` passes this and a directory. It is no part of [`Cli`], so that neither the
-/// help nor the completions promise it.
+/// A hidden first argument, which `cargo xtask dist` passes with a directory to get man pages. It
+/// is not part of [`Cli`], so that neither the help nor the completions show it.
 const MAN_PAGES: &str = "__man-pages";
 
 static IS_PLUGIN: LazyLock<bool> = LazyLock::new(|| {

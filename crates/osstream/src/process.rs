@@ -6,7 +6,8 @@ use tokio::signal::unix::{SignalKind, signal};
 use tracing_subscriber::filter::{LevelFilter, Targets};
 use tracing_subscriber::prelude::*;
 
-/// Only that crate's lines: kube logs the body of a response that it cannot decode, Secrets included.
+/// Logs only the crate `target`. kube logs the body of a response that it cannot decode, which may
+/// be a Secret.
 pub fn log_only(target: &str) {
     let log = tracing_subscriber::fmt().with_writer(io::stderr).with_target(false);
     log.finish().with(Targets::new().with_target(target, LevelFilter::INFO)).init();

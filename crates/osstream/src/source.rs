@@ -29,14 +29,16 @@ impl SourceArgs {
         Ok(self.read_files()?.clusters)
     }
 
-    /// The notes have been told already; they are here for pages, which travel alone.
+    /// Prints the source's notes, and also returns them, since an HTML page is read without the
+    /// terminal's output.
     pub fn read_files(&self) -> Result<Source> {
         let source = osstream_ingest::load(&self.files)?;
         source.notes.iter().for_each(|note| terminal::tell(&format!("note: {note}")));
         Ok(source)
     }
 
-    /// For commands that act on a cluster. `instead` is what works with files.
+    /// Connects, for a command that needs a live cluster. `instead` is the advice to give if -f was
+    /// used.
     pub async fn connect(&self, instead: &str) -> Result<Live> {
         if !self.is_live() {
             return Err(Failure::usage("this needs a live cluster, and -f reads files", instead));
@@ -68,7 +70,8 @@ pub async fn inventory(live: &Live, selection: &Selection) -> Result<Vec<Snapsho
     let mut named = selection.names.iter().map(|name| name.namespace());
     let shared = named.next().flatten().filter(|first| named.all(|other| other == Some(first)));
     let within = live.inventory(selection.namespace.as_deref().or(shared)).await?;
-    // A slip in the namespace deserves the list of what does exist.
+    // If the namespace was mistyped, read all of them, so that the error can list the pools that
+    // exist.
     if shared.is_some() && within.iter().all(|seen| seen.node_pools.is_empty()) {
         return Ok(live.inventory(None).await.unwrap_or(within));
     }

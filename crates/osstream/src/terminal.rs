@@ -1,4 +1,5 @@
-//! Everything that reaches the terminal passes here, so that a cluster's text stays text.
+//! All output passes through here, so that text from a cluster cannot inject terminal escape
+//! sequences.
 
 use std::borrow::Cow;
 use std::io::{self, BufRead, IsTerminal, Write};
@@ -30,16 +31,17 @@ pub fn paint(tone: Tone, text: &str) -> StyledObject<Cow<'_, str>> {
     }
 }
 
-/// A line of ours, which may quote others and suggest commands.
+/// Prepares a message for printing: escapes control characters, and prefixes suggested commands
+/// with `kubectl` when run as a plugin.
 pub fn plain(text: &str) -> Cow<'_, str> {
     match as_typed(text) {
-        Cow::Borrowed(text) => inert(text),
-        Cow::Owned(text) => inert(&text).into_owned().into(),
+        Cow::Borrowed(text) => escape_controls(text),
+        Cow::Owned(text) => escape_controls(&text).into_owned().into(),
     }
 }
 
-/// One line, with whatever a terminal would obey spelled out instead.
-pub fn inert(text: &str) -> Cow<'_, str> {
+/// Escapes control characters, line breaks and bidirectional overrides.
+pub fn escape_controls(text: &str) -> Cow<'_, str> {
     let is_active =
         |c: char| c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
     if !text.contains(is_active) {
@@ -54,13 +56,14 @@ pub fn tell(line: &str) {
     tell_styled(&plain(line));
 }
 
-/// The same, for a line whose foreign parts have been through [`plain`] or [`paint`].
+/// Like [`tell`], for a line with colours. Any text from outside must have been through [`plain`]
+/// or [`paint`].
 pub fn tell_styled(line: &str) {
     // A migration must outlive a closed stderr.
     let _ = writeln!(io::stderr(), "{line}");
 }
 
-/// A result, on stdout. A reader that has seen enough, such as `head`, is no error.
+/// Prints a result on stdout. A closed pipe, as after `| head`, is not an error.
 pub fn print(text: &str) -> Result<()> {
     let mut stdout = io::stdout().lock();
     match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
@@ -86,7 +89,7 @@ pub fn is_interactive() -> bool {
     io::stdin().is_terminal()
 }
 
-/// Goes on only after a yes, given with `--yes` or typed.
+/// Fails unless the user confirms, with `--yes` or at a prompt.
 pub fn confirm(question: &str, yes: bool) -> Result<()> {
     if yes {
         return Ok(());

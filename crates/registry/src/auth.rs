@@ -1,4 +1,5 @@
-//! Answering a registry's challenge, with a password or with a token from its token service.
+//! Answers a registry's authentication challenge, with a password or with a token from its token
+//! service.
 
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
@@ -95,7 +96,7 @@ struct TokenResponse {
     expires_in: Option<u64>,
 }
 
-/// What to send to the registry of `request` to pull from `path`; `None` if we have nothing.
+/// The authorization for pulling from repository `path`. `None` if there are no credentials for it.
 pub(crate) async fn answer(
     http: &Http,
     challenge: &Challenge,
@@ -139,7 +140,7 @@ pub(crate) async fn answer(
     let grant = serde_json::from_slice(&body).ok().and_then(|response: TokenResponse| {
         let token = response.token.filter(|token| !token.is_empty()).or(response.access_token)?;
         let seconds = response.expires_in.filter(|s| *s > 0).unwrap_or(DEFAULT_TOKEN_SECONDS);
-        // Renewed a tenth early, so that it does not run out on the way.
+        // Renewed after nine tenths of its lifetime, so that it does not expire during a request.
         Grant::new("Bearer", &token, asked.checked_add(Duration::from_secs(seconds) / 10 * 9))
     });
     grant.map(Some).ok_or_else(|| invalid("answered without a token"))

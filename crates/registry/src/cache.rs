@@ -1,15 +1,15 @@
-//! Values that never change, fetched once however many ask at a time.
+//! A cache of immutable values, each fetched only once even if it is requested concurrently.
 
 use std::collections::HashMap;
 use std::hash::Hash;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-/// Every critical section in this crate leaves its data whole, so poison means nothing.
+/// Ignores poisoning, since no critical section in this crate leaves its data inconsistent.
 pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// Forgets the entry that was used longest ago once it is full.
+/// Evicts the least recently used entry when it is full.
 pub(crate) struct Cache<K, V> {
     capacity: usize,
     state: Mutex<State<K, V>>,

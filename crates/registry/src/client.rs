@@ -1,4 +1,4 @@
-//! Reading images from wherever the mirror rules put them, and remembering them by digest.
+//! Reads images from their registries or mirrors, and caches them by digest.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -35,12 +35,12 @@ pub struct Image {
 }
 
 impl Image {
-    /// The stream that it says it belongs to.
+    /// The OS stream that the image's label names.
     pub fn stream_class(&self) -> Option<&str> {
         self.label("io.openshift.os.streamclass").filter(|name| !name.is_empty())
     }
 
-    /// Whether it says that a host can boot it.
+    /// Whether the image is labelled as a bootc image.
     pub fn is_bootable(&self) -> bool {
         self.label("containers.bootc").is_some_and(|v| v == "1" || v.eq_ignore_ascii_case("true"))
     }
@@ -59,7 +59,7 @@ impl Image {
 pub struct Client {
     session: Arc<Session>,
     images: Memory<ImageKey, Image>,
-    /// Those that were read with their boot images are kept apart.
+    /// The flag in the key says whether the release was read with its boot images.
     releases: Memory<(ImageKey, bool), Arc<Release>>,
 }
 
@@ -74,7 +74,7 @@ struct Session {
     http: Http,
     hosts: Cache<(String, bool), HostState>,
     grants: Cache<(String, String), GrantSlot>,
-    turns: Semaphore,
+    permits: Semaphore,
 }
 
 /// The manifest for one architecture, reached from a reference.
@@ -82,7 +82,7 @@ pub(crate) struct Resolved {
     pub pinned: Reference,
     pub config: Descriptor,
     pub layers: Vec<Descriptor>,
-    /// Those of its index, if it came from one.
+    /// The architectures of the image's index; empty if it has none.
     architectures: Vec<String>,
 }
 
@@ -94,7 +94,7 @@ impl Session {
             settings,
             hosts: Cache::new(IMAGES_KEPT),
             grants: Cache::new(IMAGES_KEPT),
-            turns: Semaphore::new(CONCURRENT_IMAGES),
+            permits: Semaphore::new(CONCURRENT_IMAGES),
         }))
     }
 
@@ -136,7 +136,7 @@ impl Client {
     /// `repository@digest`, if the registry has the image now. Unlike [`Self::inspect`], it asks
     /// every time.
     pub async fn locate(&self, reference: &str) -> Result<String, Error> {
-        self.ask_in_turn(reference, &(), |repository, image, ()| {
+        self.try_each_endpoint(reference, &(), |repository, image, ()| {
             Box::pin(async { Ok(image.pinned_to(repository.manifest(image).await?.0).to_string()) })
         })
         .await
@@ -171,7 +171,7 @@ impl Client {
     ) -> Result<T, Error> {
         let session = &*self.session;
         let reference = parse(text)?;
-        let _turn = session.turns.acquire().await;
+        let _permit = session.permits.acquire().await;
         let mut attempts = Vec::new();
         for endpoint in &session.settings.mirrors.endpoints(&reference) {
             let repository = session.repository(endpoint);
@@ -198,8 +198,9 @@ impl Client {
         Err(Error::after(reference, attempts))
     }
 
-    /// The first good answer of the endpoints that may hold an image. Nothing is remembered.
-    pub(crate) async fn ask_in_turn<C: Sync, T>(
+    /// Runs `ask` against each mirror and then the source, and returns the first success. Nothing
+    /// is cached.
+    pub(crate) async fn try_each_endpoint<C: Sync, T>(
         &self,
         text: &str,
         context: &C,
@@ -210,7 +211,7 @@ impl Client {
         ) -> BoxFuture<'a, Result<T, Cause>>,
     ) -> Result<T, Error> {
         let reference = parse(text)?;
-        let _turn = self.session.turns.acquire().await;
+        let _permit = self.session.permits.acquire().await;
         let mut attempts = Vec::new();
         for endpoint in &self.session.settings.mirrors.endpoints(&reference) {
             let repository = self.session.repository(endpoint);

@@ -27,7 +27,7 @@ pub(crate) enum Secret {
         user: String,
         password: String,
     },
-    /// `identitytoken`: traded for access tokens.
+    /// `identitytoken`: an OAuth refresh token, which is exchanged for access tokens.
     Refresh(String),
     /// `registrytoken`: sent as it is.
     Access(String),
@@ -76,7 +76,7 @@ impl Credentials {
         json!({"auths": auths}).to_string()
     }
 
-    /// Another program's output, without the passwords and tokens that it may have repeated.
+    /// Removes these passwords and tokens from another program's output.
     pub fn redact(&self, text: &str) -> String {
         let secrets = self.0.iter().flat_map(|entry| match &entry.secret {
             Secret::Password { user, password } => vec![basic(user, password), password.clone()],

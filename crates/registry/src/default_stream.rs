@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-/// What the rule goes by, in the order in which it counts.
+/// The inputs of [`default_stream`], in order of precedence.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct DefaultHints<'a> {
     /// `spec.defaultStream` and `status.defaultStream` of the existing catalog.
@@ -20,8 +20,8 @@ pub enum DefaultError {
     Unavailable { wanted: String, available: Vec<String> },
 }
 
-/// The Machine Config Operator's rule. That knows from its own build whether it is OKD; here the
-/// version says so.
+/// Chooses the default stream as the Machine Config Operator does. That operator is compiled for
+/// either OKD or OpenShift; here the version tells which it is.
 pub fn default_stream<'a>(
     available: impl IntoIterator<Item = &'a str>,
     hints: DefaultHints<'_>,

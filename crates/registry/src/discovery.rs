@@ -73,7 +73,7 @@ pub struct Stream {
     pub extensions_image: String,
 }
 
-/// An image that could not be read. Which stream it belongs to is unknown, so ask again.
+/// An image that could not be read. Its stream is unknown, so discovery should be retried.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Missed {
     pub origin: Origin,
@@ -82,7 +82,7 @@ pub struct Missed {
     pub error: Error,
 }
 
-/// An image that is left out for a reason that asking again will not change.
+/// An image that is left out for a permanent reason, which a retry will not change.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Note {
     pub tag: String,
@@ -112,7 +112,7 @@ pub struct Discovery {
     pub incomplete: Vec<String>,
     /// Images that the catalog cannot hold.
     pub rejected: Vec<Note>,
-    /// Images that belong to no stream, or lost to another of the same stream and role.
+    /// Images that belong to no stream, or are superseded by another of the same stream and role.
     pub skipped: Vec<Note>,
     pub release: Option<Arc<Release>>,
     /// Streams of the legacy pair that a missed image might have replaced.
@@ -137,7 +137,8 @@ impl Discovery {
         streams.into_values().cloned().collect()
     }
 
-    /// Sorts one source's images into streams. Halves from different sources never combine.
+    /// Groups one source's images into streams. An OS image is never paired with an extensions
+    /// image from another source.
     fn streams_of(&mut self, origin: Origin, images: Vec<Inspected>) -> BTreeMap<String, Stream> {
         let (mut systems, mut extensions) = (BTreeMap::new(), BTreeMap::new());
         let missed_before = self.missed.len();

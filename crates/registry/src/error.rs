@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use osstream_encoding::text::NotText;
 
-/// A setting or document that cannot be used. The caller knows where it came from, and says so.
+/// A setting or document that cannot be used. The caller adds where it came from.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
 pub struct InputError(pub(crate) String);
@@ -20,7 +20,7 @@ impl From<NotText> for InputError {
 #[error("cannot {} {reference}: {}", self.verb(), self.attempts_in_words())]
 pub struct Error {
     pub reference: String,
-    /// The cause that says most. Where mirrors were tried, one that may pass comes first.
+    /// The most informative cause. Where mirrors were tried, a transient one is preferred.
     pub cause: Cause,
     /// Each repository that was asked, in order.
     pub attempts: Vec<(String, Cause)>,
@@ -31,7 +31,8 @@ impl Error {
         Self { reference: reference.to_string(), cause, attempts: Vec::new() }
     }
 
-    /// Puts first a cause that may pass, and last one that only says that nothing is there.
+    /// Combines failed attempts. The main cause is a transient one if there is any, and "not found"
+    /// or "unsigned" only if there is no other.
     pub(crate) fn after(reference: impl ToString, attempts: Vec<(String, Cause)>) -> Self {
         let telling = attempts.iter().map(|(_, cause)| cause).min_by_key(|cause| {
             (!cause.is_transient(), matches!(cause, Cause::NotFound(_) | Cause::Unsigned))
@@ -99,7 +100,7 @@ fn denial(had_credentials: bool) -> &'static str {
 }
 
 impl Cause {
-    /// Whether it may pass with nobody's help, so that asking again soon is worth it.
+    /// Whether the error may clear by itself, so that a retry is worthwhile.
     pub fn is_transient(&self) -> bool {
         matches!(
             self,

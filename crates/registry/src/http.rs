@@ -28,7 +28,7 @@ pub(crate) struct Request {
     pub url: Url,
     pub accept: &'static str,
     pub authorization: Option<HeaderValue>,
-    /// Makes it a POST.
+    /// A form body. With one, the request is a POST.
     pub form: Option<String>,
     pub insecure: bool,
     /// For the whole answer, body included.
@@ -68,8 +68,7 @@ impl Http {
         })
     }
 
-    /// Follows redirects. Credentials stay behind once one leaves the scheme, host and port that
-    /// they were meant for.
+    /// Follows redirects. Credentials are dropped when a redirect changes the scheme, host or port.
     pub async fn send(&self, mut request: Request) -> Result<Answer, Cause> {
         let client = if request.insecure { &self.insecure } else { &self.verifying };
         let (host, time_limit) = (host_of(&request.url), request.time_limit);
@@ -102,8 +101,8 @@ impl Http {
         Err(Cause::Invalid(format!("{host} redirects more than {MAX_REDIRECTS} times")))
     }
 
-    /// Repeats an exchange after 429, 5xx or a broken connection. A host that is down or silent
-    /// is not asked again here, so that the next mirror gets its turn at once.
+    /// Retries an exchange after 429, 5xx or a broken connection. A host that is down or times out
+    /// is not retried here, so that the next mirror is tried at once.
     pub async fn retrying<T, F>(&self, exchange: impl Fn() -> F) -> Result<T, Cause>
     where
         F: Future<Output = Result<T, Cause>>,

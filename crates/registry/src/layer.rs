@@ -12,17 +12,17 @@ use crate::Cause;
 
 /// The files that are read have about 100 kilobytes.
 const MAX_FILE_BYTES: u64 = 16 << 20;
-/// Ends a layer that unpacks without end.
+/// Stops a decompression bomb.
 const MAX_UNPACKED_BYTES: u64 = 2 << 30;
 /// Long names and extended attributes are held in memory, so they get a limit of their own.
 const MAX_HEADER_BYTES: u64 = 1 << 20;
-/// Network reads that may wait for the unpacking thread.
+/// How many chunks from the network may queue for the unpacking thread.
 const CHUNKS_IN_FLIGHT: usize = 8;
 
-/// The wanted files that a layer decides: their content, or `None` where it removes them.
+/// The wanted files that a layer writes or removes: their content, or `None` for a whiteout.
 pub(crate) type Changes = BTreeMap<&'static str, Option<Vec<u8>>>;
 
-/// Scans, on a thread that may block, the layer whose bytes are sent to it.
+/// Starts a blocking task that scans a layer. Send the layer's bytes to the returned channel.
 pub(crate) fn scan_in_background(
     files: Vec<&'static str>,
 ) -> (mpsc::Sender<Vec<u8>>, JoinHandle<Result<Changes, Cause>>) {
@@ -61,7 +61,8 @@ impl<R: Read> Read for Metered<'_, R> {
     }
 }
 
-/// Goes by the first bytes: media types are often wrong after a copy between registries.
+/// Detects compression by the first bytes, since media types are often wrong after a copy between
+/// registries.
 fn decompressed<'a>(mut layer: impl Read + 'a) -> io::Result<Box<dyn Read + 'a>> {
     let mut magic = Vec::new();
     layer.by_ref().take(Compression::MAGIC_BYTES).read_to_end(&mut magic)?;
@@ -107,7 +108,8 @@ fn scan(layer: impl Read, files: &[&'static str]) -> Result<Changes, Cause> {
                 entry.read_to_end(&mut content).map_err(broken)?;
                 changes.insert(file, Some(content));
             } else if hides(&path, kind.is_dir(), &wanted) {
-                // Only lower layers are hidden: a file of this layer stays, wherever it stands.
+                // A whiteout hides only lower layers. A file of the same layer stays, whether it
+                // comes before or after.
                 changes.entry(file).or_insert(None);
             }
         }

@@ -17,7 +17,8 @@ pub struct Mirrors(BTreeMap<String, Rule>);
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 struct Rule {
     mirrors: Vec<Mirror>,
-    /// Stands in for the prefix at the source itself.
+    /// Replaces the prefix when the source itself is contacted, as `location` does in
+    /// `registries.conf`.
     location: Option<String>,
     insecure: bool,
     blocked: bool,
@@ -45,7 +46,7 @@ enum Serves {
 pub(crate) struct Endpoint {
     pub host: String,
     pub path: String,
-    /// Any certificate will do, and so will plain HTTP.
+    /// Accept any certificate, and plain HTTP.
     pub insecure: bool,
 }
 
@@ -175,7 +176,7 @@ impl Mirrors {
 
     /// The same rules as a `registries.conf`, for buildah. `None` if there are none.
     pub fn to_registries_conf(&self) -> Option<String> {
-        // Every location has passed for a reference, so none needs escaping.
+        // Every location was validated as an image reference, so none needs escaping.
         let mut text = String::new();
         for (prefix, Rule { mirrors, location, insecure, blocked }) in &self.0 {
             text += &format!("[[registry]]\nprefix = '{prefix}'\n");
@@ -198,7 +199,8 @@ impl Mirrors {
         Some(text).filter(|text| !text.is_empty())
     }
 
-    /// The rules for a place that is pushed to, where a mirror's copy proves nothing.
+    /// Only the `insecure` settings, for a registry that is pushed to. That a mirror has an image
+    /// does not show that the push target has it.
     pub fn only_insecure(&self) -> Self {
         let insecure = self.0.iter().filter(|(_, rule)| rule.insecure);
         let bare = Rule { insecure: true, ..Rule::default() };

@@ -96,7 +96,8 @@ impl fmt::Display for Reference {
     }
 }
 
-/// Text that was meant as a reference, without the `user:password@` that someone put before it.
+/// Removes a leading `user:password@` from a would-be reference, so that it can be shown in a
+/// message.
 pub(crate) fn without_userinfo(text: &str) -> &str {
     let ends_userinfo = |at: &usize| {
         let (before, after) = (&text[..*at], &text[at + 1..]);

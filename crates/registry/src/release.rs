@@ -47,8 +47,8 @@ pub(crate) async fn read(
     for layer in image.layers.iter().rev() {
         files.extend(repository.layer(layer, &wanted).await?);
         wanted.retain(|file| !files.contains_key(file));
-        // A release's manifests are written as one layer, with the metadata. Below it lies only
-        // the large base image.
+        // A release's manifests and its metadata are in one layer. Only the large base image is
+        // below that layer, so stop there.
         let boot_images_may_follow = wanted.contains(&BOOT_IMAGES) && wanted.contains(&METADATA);
         if !wanted.contains(&IMAGE_REFERENCES) && !boot_images_may_follow {
             break;

@@ -25,7 +25,7 @@ const MAX_LAYER_BYTES: u64 = 512 << 20;
 /// A layer may take this many times as long as a document, so long as it keeps coming.
 const LAYER_TIME_FACTOR: u32 = 10;
 
-/// What a registry taught us about itself, which saves a refused request for each repository.
+/// What earlier responses showed about a registry. It saves a rejected request for each repository.
 #[derive(Default)]
 pub(crate) struct HostState {
     challenge: Mutex<Option<Challenge>>,
@@ -82,8 +82,8 @@ impl Repository<'_> {
         blob.digest.check(&body).map(|()| body)
     }
 
-    /// What a layer does to these files. It is unpacked as it arrives and never held whole, and
-    /// nothing in it is believed until its digest has matched.
+    /// Which of these files a layer writes or removes. The layer is unpacked as it arrives, never
+    /// held in memory whole, and its contents are returned only once its digest has matched.
     pub async fn layer(&self, blob: &Descriptor, files: &[&'static str]) -> Result<Changes, Cause> {
         let (what, path) = locate(blob, MAX_LAYER_BYTES)?;
         let time_limit = self.http.timeout.saturating_mul(LAYER_TIME_FACTOR);
@@ -128,7 +128,8 @@ impl Repository<'_> {
         let answer = if may_be_plain && self.host.plain_http.load(Ordering::Relaxed) {
             self.authorized(request(true)?).await?
         } else {
-            // Without a port, plain HTTP is on another one, so any failure to connect may mean it.
+            // Without an explicit port, a plain HTTP registry listens on 80 and not 443, so any
+            // failure to connect may mean that it is one.
             let other_port = self.endpoint.insecure && secure.url.port().is_none();
             match self.authorized(secure).await {
                 Err(Cause::Unreachable { host, detail })
@@ -146,7 +147,7 @@ impl Repository<'_> {
         answer.success(what, self.secret.is_some())
     }
 
-    /// Sends a request, and once more if the registry's challenge gives us something new to show.
+    /// Sends a request, and repeats it once if the registry's challenge yields a new authorization.
     async fn authorized(&self, request: Request) -> Result<Answer, Cause> {
         let known = lock(&self.host.challenge).clone();
         let shown = match known {
@@ -155,7 +156,8 @@ impl Repository<'_> {
         };
         let answer =
             self.http.send(Request { authorization: shown.clone(), ..request.clone() }).await?;
-        // A challenge from where a redirect led must not steer our credentials.
+        // Ignore a challenge from a host that a redirect led to, or that host could choose where
+        // the credentials are sent.
         let challenged = answer.response.status() == StatusCode::UNAUTHORIZED
             && answer.response.url().origin() == request.url.origin();
         let Some(challenge) = Challenge::of(answer.response.headers()).filter(|_| challenged)
@@ -186,7 +188,7 @@ impl Repository<'_> {
         })?;
         if !grant.as_ref().is_some_and(|grant| grant.is_fresh() && Some(&grant.header) != refused) {
             let path = &self.endpoint.path;
-            // A token service that has moved must not be asked for ever.
+            // After a failure, forget the challenge, in case the token service has moved.
             *grant = (auth::answer(self.http, challenge, self.secret, path, request).await)
                 .inspect_err(|_| *lock(&self.host.challenge) = None)?;
         }

@@ -20,7 +20,7 @@ pub struct Settings {
     pub ca_bundles: Vec<String>,
     pub mirrors: Mirrors,
     pub proxy: Proxy,
-    /// With any, discovery takes only images that one of them signed.
+    /// If there are any keys, discovery accepts only images that one of them signed.
     pub signing_keys: Keys,
     /// The architecture of the nodes, as `amd64` or `x86_64`. Without one, an index is read for
     /// `amd64` if it has that, else for its first Linux image.
@@ -32,7 +32,8 @@ pub struct Settings {
 }
 
 impl Settings {
-    /// Adds to [`Self::ca_bundles`], checking at once, while the caller knows where it came from.
+    /// Adds to [`Self::ca_bundles`]. It validates the bundle now, so that the caller can name the
+    /// file in an error.
     pub fn add_ca_bundle(&mut self, pem: &[u8]) -> Result<(), InputError> {
         let pem = text::decode(pem)?;
         tls::certificates(&pem).map(|_| self.ca_bundles.push(pem))

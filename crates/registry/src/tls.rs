@@ -82,7 +82,8 @@ impl ServerCertVerifier for Verifier {
         let chains = chains.as_ref().ok_or(CertificateError::UnknownIssuer)?;
         match chains.verify_server_cert(leaf, intermediates, name, ocsp, now) {
             // `openssl req -x509` makes one certificate that is both the CA and the server's. Go
-            // accepts that, so many private registries have one. Its dates are checked by now.
+            // accepts that, so many private registries have one. webpki has already checked its
+            // dates when it returns this error.
             Err(Error::InvalidCertificate(CertificateError::Other(other)))
                 if other.0.downcast_ref() == Some(&webpki::Error::CaUsedAsEndEntity) =>
             {

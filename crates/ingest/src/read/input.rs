@@ -1,4 +1,4 @@
-//! A stream of UTF-8 with lookahead, which knows its line.
+//! A stream of UTF-8 with lookahead, which counts lines.
 
 use std::io::{self, Read};
 
@@ -13,11 +13,11 @@ pub struct Input<'a> {
     buffer: Vec<u8>,
     start: usize,
     pub line: u64,
-    /// Whether lines end in a bare carriage return, once the first bytes have shown it.
+    /// Whether lines end in a bare carriage return. `None` until the first buffer has been read.
     ends_lines_in_cr: Option<bool>,
 }
 
-/// The first bytes of a reader, and the reader as it was.
+/// The first bytes of a reader, and a reader that still returns everything from the start.
 pub fn sniff<'a>(mut reader: impl Read + 'a, bytes: u64) -> io::Result<(Vec<u8>, impl Read + 'a)> {
     let mut head = Vec::with_capacity(bytes as usize);
     reader.by_ref().take(bytes).read_to_end(&mut head)?;
@@ -41,7 +41,7 @@ impl<'a> Input<'a> {
         }
     }
 
-    /// At least this many bytes, unless the input ends first.
+    /// Returns at least this many bytes without consuming them, unless the input ends first.
     pub fn peek(&mut self, bytes: usize) -> Result<&[u8], Fault> {
         if self.buffer.len() - self.start < bytes {
             self.buffer.drain(..self.start);
@@ -60,7 +60,7 @@ impl<'a> Input<'a> {
         Ok(&self.buffer[self.start..])
     }
 
-    /// Passes bytes that [`Self::peek`] has shown.
+    /// Consumes bytes that [`Self::peek`] has returned.
     pub fn skip(&mut self, bytes: usize) {
         let passed = &self.buffer[self.start..self.start + bytes];
         self.line += memchr::memchr_iter(b'\n', passed).count() as u64;

@@ -1,5 +1,5 @@
-//! Cuts a JSON list into its items without holding it. Only the list's own punctuation is checked
-//! here; whoever takes an item parses it.
+//! Cuts a JSON list into its items without holding all of it in memory. Only the list's own
+//! punctuation is checked here; the receiver of an item parses it.
 
 use std::fmt;
 
@@ -10,7 +10,7 @@ use crate::error::{Fault, SAVE_AGAIN};
 use crate::limits::{DOCUMENT_BYTES, NESTING};
 
 pub enum Part {
-    /// What came before the items.
+    /// The list's type, as far as the fields before `items` give it.
     Head(Type),
     Item {
         line: u64,
@@ -33,7 +33,7 @@ pub fn parts_of(json: &[u8], line: u64, take: Take) -> Result<(), Fault> {
     cut(&mut input, take)
 }
 
-/// Cuts the next value. A bare array is a list too, and a bare scalar is nothing.
+/// Cuts the next value into parts. A bare array counts as a list, and a bare scalar is ignored.
 pub fn cut(input: &mut Input, take: Take) -> Result<(), Fault> {
     match input.next_token()? {
         Some(b'[') => {
@@ -85,7 +85,7 @@ fn cut_object(input: &mut Input, take: Take) -> Result<(), Fault> {
     take(Part::Rest { line, text, items })
 }
 
-/// Passes white space, but keeps what follows on its line, so that an error names the right one.
+/// Skips white space but copies its line breaks, so that a later error names the right line.
 fn keep_lines(input: &mut Input, text: &mut Vec<u8>) -> Result<Option<u8>, Fault> {
     let before = input.line;
     let token = input.next_token()?;
@@ -123,7 +123,7 @@ fn expect(input: &mut Input, tokens: &[u8], what: &str) -> Result<u8, Fault> {
     }
 }
 
-/// Appends the value that the input stands on.
+/// Appends the next JSON value of the input to `text`.
 pub fn copy_value(input: &mut Input, text: &mut Vec<u8>) -> Result<(), Fault> {
     let (start, line) = (text.len(), input.line);
     let mut scan = Scan::default();
@@ -137,7 +137,8 @@ pub fn copy_value(input: &mut Input, text: &mut Vec<u8>) -> Result<(), Fault> {
         let bytes = end.unwrap_or(ahead.len());
         input.copy(bytes, text)?;
         if scan.depth > NESTING {
-            // A lost quote looks like this too, and the parser knows better where it was.
+            // A missing quote also looks like deep nesting, and the parser can say where it is
+            // missing.
             return Err(match crate::wire::validate(&text[start..]) {
                 Err(fault) if fault.fix != SAVE_AGAIN => fault.counted_from(line),
                 _ => too_deep().on_line(input.line),
@@ -163,7 +164,7 @@ pub fn too_deep() -> Fault {
 struct Scan {
     depth: usize,
     in_string: bool,
-    /// The part before ended in a backslash.
+    /// The previous part ended in a backslash.
     escaped: bool,
 }
 
@@ -216,7 +217,7 @@ pub struct Type {
 }
 
 impl Type {
-    /// Reads no further than it must, which is seldom beyond the second field.
+    /// Stops as soon as it has both fields, which are usually the first two.
     pub fn of(json: &[u8]) -> Self {
         let mut found = Self::default();
         // Stopping early is an error to serde, and real ones surface when the object is parsed.

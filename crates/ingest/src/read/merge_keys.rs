@@ -31,7 +31,8 @@ pub fn resolve(mapping: &[u8]) -> Result<String, Fault> {
     Ok(format!("{{{}}}", fields.collect::<Vec<_>>().join(",")))
 }
 
-/// As written, so that a field given twice stays so for the document's reader to judge.
+/// A mapping's fields as written. Duplicates are kept, so that the document's parser can report
+/// them.
 struct Fields(Vec<(String, Box<RawValue>)>);
 
 impl<'de> Deserialize<'de> for Fields {

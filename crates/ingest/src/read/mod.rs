@@ -1,4 +1,5 @@
-//! From paths to pieces: texts of one document, or of some items of a list.
+//! Reads files and cuts them into pieces for parallel parsing. A piece is one document, or some
+//! items of a list.
 
 mod input;
 mod json;
@@ -31,11 +32,11 @@ pub(crate) enum Sources<'a> {
 pub(crate) struct File {
     /// Its position in [`Files::files`].
     pub index: usize,
-    /// Which of the sources it is, or is in.
+    /// The index in [`Files::sources`] of the `-f` argument that led to this file.
     pub source: usize,
-    /// As the user would name it. An archive counts as a folder.
+    /// The path to show in messages. An archive counts as a folder.
     pub name: String,
-    /// The user named this very file, so it must hold objects.
+    /// The user named this file directly, so it is an error if it holds no objects.
     pub is_named: bool,
     pub place: Place,
 }
@@ -45,7 +46,7 @@ pub(crate) struct Files {
     pub sources: Vec<String>,
     pub files: Vec<Arc<File>>,
     pub notes: Vec<String>,
-    /// What stopped the reading. A fault in a piece before it says more.
+    /// The error that stopped the reading. A parse error in an earlier piece is reported instead.
     pub error: Option<Error>,
 }
 
@@ -73,7 +74,7 @@ pub(crate) enum Role {
     YamlItems,
 }
 
-/// Takes a piece, and says whether to go on.
+/// Receives each piece, and returns false to stop the reading.
 pub(crate) type Sink<'a> = &'a mut dyn FnMut(Piece) -> bool;
 
 impl Sources<'_> {
@@ -94,7 +95,7 @@ pub(crate) fn documents(text: &str) -> Result<Vec<Value>, DocumentError> {
 }
 
 pub(crate) fn single_document(path: &Path) -> Result<Value, Error> {
-    // A second `hooks:` in a policy would drop the first one's hooks without a word.
+    // Duplicate fields are refused: a second `hooks:` in a policy would silently replace the first.
     let parse = |json: &[u8]| wire::parse(json).map(|Unambiguous(value)| value);
     let read = || {
         let mut documents = match path.to_str() {

@@ -1,11 +1,11 @@
-//! Finds a field that is given twice with different values, of which a parser would keep the later.
+//! Detects a field that is given twice with different values. serde would silently keep the last.
 
 use std::fmt;
 
 use serde::de::{Deserialize, Deserializer, Error, MapAccess, SeqAccess, Visitor};
 use serde_json::{Map, Value};
 
-/// Any value in which no field contradicts itself.
+/// A JSON value in which no field is given twice with different values.
 pub struct Unambiguous(pub Value);
 
 impl<'de> Deserialize<'de> for Unambiguous {

@@ -1,5 +1,5 @@
-//! Finds the documents in a text: JSON or YAML, one after another, with whatever else the
-//! terminal caught between them.
+//! Splits a file into its JSON and YAML documents, and skips the prompts, warnings and logs that a
+//! terminal capture has between them.
 
 use std::io::Read;
 use std::sync::Arc;
@@ -13,7 +13,7 @@ use crate::error::{Fault, SAVE_AGAIN};
 
 /// Where files were concatenated, each keeps its byte order mark, which then starts a new document.
 const BOM: &[u8] = b"\xEF\xBB\xBF";
-/// Around text that was copied from a ticket or a chat.
+/// The Markdown fence around text that was copied from a ticket or a chat.
 const FENCE: &[u8] = b"```";
 const LOGS_START: &[u8] = b"==== START logs for ";
 const LOGS_END: &[u8] = b"==== END logs for ";
@@ -30,7 +30,7 @@ enum Syntax {
 type Emit<'a> = &'a mut dyn FnMut(Piece) -> Result<(), Fault>;
 
 pub fn pieces(input: &mut Input, file: &Arc<File>, emit: Emit) -> Result<(), Fault> {
-    while let Some(syntax) = next_document(input, is_chatter)? {
+    while let Some(syntax) = next_document(input, is_terminal_noise)? {
         let items = ItemType::default();
         let mut piece = |role, line, text| {
             emit(Piece { file: file.clone(), line, text, role, items: items.clone() })
@@ -61,9 +61,9 @@ pub fn whole_documents(
 ) -> Result<Vec<Value>, Fault> {
     let mut input = Input::of_file(reader);
     let mut documents = Vec::new();
-    // These are no objects, so their first field may have any name.
-    let is_aside = |line: &[u8]| is_chatter(line) && !is_field(line);
-    while let Some(syntax) = next_document(&mut input, is_aside)? {
+    // These documents are not Kubernetes objects, so a first field may look like a line of prose.
+    let is_noise = |line: &[u8]| is_terminal_noise(line) && !is_field(line);
+    while let Some(syntax) = next_document(&mut input, is_noise)? {
         let (line, mut text) = (input.line, Vec::new());
         match syntax {
             Syntax::Json => json::copy_value(&mut input, &mut text)?,
@@ -79,7 +79,7 @@ pub fn whole_documents(
     Ok(documents)
 }
 
-fn next_document(input: &mut Input, is_aside: fn(&[u8]) -> bool) -> Result<Option<Syntax>, Fault> {
+fn next_document(input: &mut Input, is_noise: fn(&[u8]) -> bool) -> Result<Option<Syntax>, Fault> {
     loop {
         let ahead = input.peek(LOOKAHEAD)?;
         let line = first_line(ahead);
@@ -96,7 +96,7 @@ fn next_document(input: &mut Input, is_aside: fn(&[u8]) -> bool) -> Result<Optio
             input.skip(3);
         } else if line.starts_with(LOGS_START) {
             skip_logs(input)?;
-        } else if matches!(content[0], b'#' | b'%') || is_aside(line) {
+        } else if matches!(content[0], b'#' | b'%') || is_noise(line) {
             input.skip_line()?;
         } else if is_json(ahead) {
             input.next_token()?;
@@ -116,8 +116,8 @@ fn is_marker(line: &[u8]) -> bool {
         if rest.first().is_none_or(u8::is_ascii_whitespace))
 }
 
-/// What kubectl, klog, a shell or a person added. No field of an object starts like this.
-fn is_chatter(line: &[u8]) -> bool {
+/// A line that kubectl, klog, a shell or a person added. No field of an object starts like this.
+fn is_terminal_noise(line: &[u8]) -> bool {
     let starts = [&b"$ "[..], b"warning: ", b"error: ", b"time=", b"//", FENCE, b"\x1B["];
     (line.first().is_some_and(u8::is_ascii_uppercase) && line.contains(&b' '))
         || starts.iter().any(|start| line.starts_with(start))
@@ -156,7 +156,8 @@ fn skip_logs(input: &mut Input) -> Result<(), Fault> {
 
 type CutOut<'a> = &'a mut dyn FnMut(u64, Vec<u8>) -> Result<(), Fault>;
 
-/// Reads to the document's end. Items of a long list go to `cut_out`, and leave empty lines.
+/// Reads to the document's end. The items of a long list go to `cut_out`, and are replaced by empty
+/// lines so that line numbers stay right.
 fn yaml_document(input: &mut Input, mut cut_out: Option<CutOut>) -> Result<Vec<u8>, Fault> {
     let mut text = Vec::new();
     input.copy_line(&mut text)?;
@@ -202,7 +203,7 @@ fn yaml_document(input: &mut Input, mut cut_out: Option<CutOut>) -> Result<Vec<u
 #[derive(Default)]
 struct ListCutter {
     in_items: bool,
-    /// Where the items' dashes stand.
+    /// The column of the items' dashes.
     indent: Option<usize>,
     /// The offset and line of the first item that is still in the text.
     uncut: Option<(usize, u64)>,

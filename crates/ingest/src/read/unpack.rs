@@ -1,4 +1,4 @@
-//! Compression and archives, known by their first bytes, within limits.
+//! Recognizes compressed files and archives by their first bytes, and limits how far they expand.
 
 use std::cell::Cell;
 use std::io::{self, Read};
@@ -16,7 +16,7 @@ pub enum Wrapping {
     Compressed(Compression),
     Tar,
     Zip,
-    /// One that we do not unpack, and the program that does.
+    /// A format that osstream does not unpack, named by the program that does.
     Other(&'static str),
 }
 
@@ -36,7 +36,7 @@ impl Wrapping {
     }
 }
 
-/// The bytes that one file on disk has given, and those that were made of them.
+/// Counts the bytes read from one file and the bytes they unpack to, to stop a decompression bomb.
 #[derive(Clone, Default)]
 pub struct Meter {
     packed: Rc<Cell<u64>>,

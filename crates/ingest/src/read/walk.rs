@@ -25,11 +25,11 @@ const HYPERSHIFT_COPY: &str = "hypershift-dump.tar.gz";
 pub struct Walker<'a> {
     pub files: Files,
     sink: Sink<'a>,
-    /// Links can lead back to a folder that was read.
+    /// The folders read so far, since symbolic links can form a cycle.
     folders: HashSet<PathBuf>,
 }
 
-/// A stream of bytes whose form is not known yet.
+/// A file or archive member whose format is not known yet.
 #[derive(Clone, Default)]
 struct Stream {
     name: String,
@@ -113,7 +113,8 @@ impl<'a> Walker<'a> {
         Ok(())
     }
 
-    /// Archives deep in a dump hold logs, or the cluster as it was on earlier days.
+    /// The member, if it should be read. Archives deep in a dump are skipped: they hold logs, or
+    /// the cluster's state on earlier days.
     fn wanted(&self, container: &Stream, member: &str) -> Option<Stream> {
         let is_near_top = member.matches('/').count() <= 1 && !member.contains("insights-data/");
         let is_wanted = layout::is_text(member) || (layout::is_archive(member) && is_near_top);
@@ -183,8 +184,8 @@ impl<'a> Walker<'a> {
                 self.member(stream, &path, &mut entry)?;
             }
         }
-        // An archive ends in two empty blocks, of which the first has been read. Reading on also
-        // lets the compression around it check its sum.
+        // A tar archive ends in two empty blocks, of which the first has been read. Reading to the
+        // end also makes the decompressor verify its checksum.
         match io::copy(&mut archive.into_inner(), &mut io::sink()).map_err(failed)? {
             0 => Err(stream.error(damaged())),
             _ => Ok(()),

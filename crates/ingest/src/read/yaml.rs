@@ -38,7 +38,7 @@ pub fn to_json(yaml: &[u8]) -> Result<Vec<u8>, Fault> {
 
 fn syntax_fault(error: &ScanError, yaml: &str) -> Fault {
     let message = error.info();
-    // Text that is copied from a web page has them, and no editor shows them.
+    // Text copied from a web page often has no-break spaces, which editors do not show.
     let mut lines = (1..=error.marker().line()).zip(yaml.lines());
     let hint = (lines.find(|(_, text)| text.contains(":\u{a0}")))
         .map(|(line, _)| format!(" (line {line} has a no-break space after a colon)"));
@@ -59,7 +59,7 @@ struct Writer {
 
 struct Collection {
     is_mapping: bool,
-    /// Keys and values so far.
+    /// How many keys and values it has so far.
     nodes: usize,
     start: usize,
     anchor: usize,
@@ -204,7 +204,8 @@ fn number(text: &str) -> Option<String> {
     }
     // A hash such as `12e456` or a version such as `4.20` would not survive as a number.
     let fraction = digits.parse::<f64>().ok().filter(|number| number.is_finite())?;
-    // Neither has a point and a signed exponent, as the `1.0e+24` that we write does.
+    // Hashes and versions never have both a point and a signed exponent, as osstream's `1.0e+24`
+    // does.
     let is_scientific = digits.contains('.') && (digits.contains("e+") || digits.contains("e-"));
     let shortest = format!("{fraction:?}");
     (shortest == digits || is_scientific).then(|| format!("{sign}{shortest}"))

@@ -1,7 +1,7 @@
 //! Ignition's merge, in which the later config wins.
 //!
-//! Ignition copies the whole sum for each config that it adds. Here the sum keeps an index of
-//! each list, so a config costs only its own size.
+//! Ignition copies the whole result for each config that it adds. Here the result keeps an index of
+//! each list, so adding a config takes time in proportion to that config's size.
 
 use std::collections::HashMap;
 
@@ -10,31 +10,32 @@ use serde_json::{Map, Value};
 use super::entries;
 use super::schema::{CONFIG, Identity, Object, Shape};
 
-/// As the schema has it in that place. There is one for each value, so it is kept small.
-pub(crate) enum Sum {
+/// The merge so far, as a tree shaped like the schema. There is one node for each value, so the
+/// type is kept small.
+pub(crate) enum Merged {
     Value(Value),
     Object(Fields),
     List(Box<List>),
 }
 
-/// An object has too few fields to repay an index.
-type Fields = Vec<(&'static str, Sum)>;
+/// An object has so few fields that a linear search is fastest.
+type Fields = Vec<(&'static str, Merged)>;
 
 #[derive(Default)]
 pub(crate) struct List {
     /// A removed entry leaves a gap, so that `positions` stays right.
-    entries: Vec<Option<Sum>>,
+    entries: Vec<Option<Merged>>,
     positions: HashMap<String, usize>,
 }
 
-impl Default for Sum {
+impl Default for Merged {
     fn default() -> Self {
         Self::Value(Value::Null)
     }
 }
 
-impl Sum {
-    /// Takes a config as `parse` gives it.
+impl Merged {
+    /// Merges in a config that `parse` has returned.
     pub fn add(&mut self, config: Value) {
         self.merge(&CONFIG, config);
     }
@@ -43,7 +44,8 @@ impl Sum {
         match self {
             Self::Value(value) => value,
             Self::Object(fields) => {
-                let fields = fields.into_iter().map(|(name, sum)| (name.to_owned(), sum.finish()));
+                let fields =
+                    fields.into_iter().map(|(name, merged)| (name.to_owned(), merged.finish()));
                 let fields: Map<_, _> = fields.filter(|(_, value)| !value.is_null()).collect();
                 if fields.is_empty() { Value::Null } else { fields.into() }
             }
@@ -87,18 +89,18 @@ fn merge_fields(fields: &mut Fields, object: &Object, mut later: Map<String, Val
     for field in object.fields {
         let Some(value) = later.remove(field.name) else { continue };
         if let Shape::List(_, identity) = field.shape
-            && object.rivals.contains(&field.name)
+            && object.shared_keys.contains(&field.name)
         {
-            for (name, rival) in fields.iter_mut().filter(|(name, _)| *name != field.name) {
-                if let (Sum::List(rival), true) = (rival, object.rivals.contains(name)) {
+            for (name, other) in fields.iter_mut().filter(|(name, _)| *name != field.name) {
+                if let (Merged::List(other), true) = (other, object.shared_keys.contains(name)) {
                     let keys = entries(&value).filter_map(|entry| identity.of(entry));
-                    keys.for_each(|key| rival.remove(&key));
+                    keys.for_each(|key| other.remove(&key));
                 }
             }
         }
         let position = fields.iter().position(|(name, _)| *name == field.name);
         let position = position.unwrap_or_else(|| {
-            fields.push((field.name, Sum::default()));
+            fields.push((field.name, Merged::default()));
             fields.len() - 1
         });
         fields[position].1.merge(&field.shape, value);

@@ -1,11 +1,11 @@
-//! Reads any supported Ignition config strictly, and gives it one spelling in the newest spec.
+//! Validates an Ignition config of any supported version, and normalizes it to the newest spec.
 
 use std::collections::HashSet;
 use std::fmt;
 
 use serde_json::{Map, Value};
 
-use super::merge::Sum;
+use super::merge::Merged;
 use super::schema::{CONFIG, Identity, Minor, Object, Shape};
 use super::{NEWEST, NEWEST_MINOR, entries, spec2, text};
 use crate::contents::{ContentError, Decoder};
@@ -27,7 +27,7 @@ impl Invalid {
 }
 
 pub(crate) struct Parsed {
-    /// It has no unknown field, no null and nothing empty but texts.
+    /// The config without unknown fields, nulls, or empty objects and lists. Empty strings stay.
     pub config: Value,
     /// The fields that its version does not have, which Ignition skips.
     pub ignored: Vec<String>,
@@ -41,9 +41,9 @@ pub(crate) fn parse(config: Option<&Value>) -> Result<Parsed, Invalid> {
         "2.0.0" | "2.1.0" | "2.2.0" | "2.3.0" | "2.4.0" => {
             // Spec 2 may repeat an entry, which a merge resolves.
             let mut reader = Reader { minor: 1, allows_repeats: true, ignored: Vec::new() };
-            let mut sum = Sum::default();
-            sum.add(reader.value(&CONFIG, &spec2::to_spec3(config)?, &Place::Root)?);
-            Parsed { ignored: reader.ignored, ..parse_as(&sum.finish(), 1)? }
+            let mut merged = Merged::default();
+            merged.add(reader.value(&CONFIG, &spec2::to_spec3(config)?, &Place::Root)?);
+            Parsed { ignored: reader.ignored, ..parse_as(&merged.finish(), 1)? }
         }
         version => {
             let minor = (0..=NEWEST_MINOR).find(|minor| version == format!("3.{minor}.0"));
@@ -55,7 +55,7 @@ pub(crate) fn parse(config: Option<&Value>) -> Result<Parsed, Invalid> {
     Ok(parsed)
 }
 
-/// Reads it as spec 3.`minor`, whichever version it names.
+/// Parses the config as spec 3.`minor`, whichever version it names.
 pub(super) fn parse_as(config: &Value, minor: Minor) -> Result<Parsed, Invalid> {
     let mut reader = Reader { minor, allows_repeats: false, ignored: Vec::new() };
     let config = reader.value(&CONFIG, config, &Place::Root)?;
@@ -73,7 +73,7 @@ pub(super) fn is_blank(value: &Value) -> bool {
     }
 }
 
-/// A position in a config, spelled out only if something is wrong there.
+/// A path within a config, which is formatted only if there is an error.
 enum Place<'a> {
     Root,
     Field(&'a Self, &'a str),
@@ -109,7 +109,7 @@ impl Reader {
             (Shape::List(entry, identity), Value::Array(all)) => {
                 self.list(entry, *identity, all, at)
             }
-            (Shape::Text, _) => Err(Invalid::at(at, "it must be a text; put it in quotes")),
+            (Shape::Text, _) => Err(Invalid::at(at, "it must be a string; put it in quotes")),
             (Shape::Flag, _) => Err(Invalid::at(at, "it must be true or false, without quotes")),
             (Shape::Number, _) => Err(Invalid::at(at, "it must be a whole number, without quotes")),
             (Shape::Object(_), _) => Err(Invalid::at(at, "it must be an object")),
@@ -179,7 +179,7 @@ fn check_repeats(object: &Object, read: &Value, at: &Place) -> Result<(), Invali
     let mut seen = HashSet::new();
     for field in object.fields {
         let Shape::List(_, identity) = field.shape else { continue };
-        let list = if object.rivals.contains(&field.name) { "" } else { field.name };
+        let list = if object.shared_keys.contains(&field.name) { "" } else { field.name };
         for (index, entry) in entries(&read[field.name]).enumerate() {
             if identity.of(entry).is_some_and(|key| !seen.insert((list, key))) {
                 let (list, label) = (Place::Field(at, field.name), label(identity, index, entry));
@@ -214,7 +214,8 @@ fn check_paths(config: &Value) -> Result<(), Invalid> {
     Ok(())
 }
 
-/// Ignition finds a damaged body only while a machine boots.
+/// Checks compressed file contents now, because Ignition would find damage only while a machine
+/// boots.
 fn check_bodies(config: &Value) -> Result<(), Invalid> {
     let mut decoder = Decoder::new();
     for file in entries(&config["storage"]["files"]) {

@@ -1,14 +1,14 @@
 //! What Ignition demands of each object, beyond the types of its fields.
 //!
-//! A problem is a fixed sentence, so none can quote a secret.
+//! Each error is a fixed string, so none can quote a secret.
 
 use serde_json::Value;
 
 use super::schema::Minor;
 use super::{clean, entries, text};
 
-pub(super) type Rule = fn(&Value, Minor) -> Verdict;
-type Verdict = Result<(), &'static str>;
+pub(super) type Rule = fn(&Value, Minor) -> Checked;
+type Checked = Result<(), &'static str>;
 
 const UNIT_TYPES: [&str; 12] = [
     "service",
@@ -29,11 +29,11 @@ const LONGEST_PARTITION_LABEL: usize = 36;
 /// What fits in a LUKS2 header.
 const LONGEST_LUKS_LABEL: usize = 47;
 
-fn require(holds: bool, problem: &'static str) -> Verdict {
+fn require(holds: bool, problem: &'static str) -> Checked {
     holds.then_some(()).ok_or(problem)
 }
 
-/// Ignition takes an empty text, `false` and no value alike.
+/// Ignition treats an empty string and `false` as unset.
 fn is_set(value: &Value) -> bool {
     !(value.is_null() || value == "" || value == false)
 }
@@ -46,20 +46,20 @@ fn is_plain_path(path: &Value) -> bool {
     clean(text(path)) == text(path) && !text(path).contains('\0')
 }
 
-pub(super) fn none(_: &Value, _: Minor) -> Verdict {
+pub(super) fn none(_: &Value, _: Minor) -> Checked {
     Ok(())
 }
 
-pub(super) fn named(entry: &Value, _: Minor) -> Verdict {
+pub(super) fn named(entry: &Value, _: Minor) -> Checked {
     require(is_set(&entry["name"]), "give it a name")
 }
 
-pub(super) fn proxy(proxy: &Value, _: Minor) -> Verdict {
+pub(super) fn proxy(proxy: &Value, _: Minor) -> Checked {
     let mut urls = ["httpProxy", "httpsProxy"].into_iter().filter_map(|field| proxy.get(field));
     require(urls.all(|url| is_web(text(url))), "start each proxy with http:// or https://")
 }
 
-pub(super) fn resource(resource: &Value, minor: Minor) -> Verdict {
+pub(super) fn resource(resource: &Value, minor: Minor) -> Checked {
     let source = text(&resource["source"]);
     let compression = text(&resource["compression"]);
     require(matches!(compression, "" | "gzip"), "its compression must be gzip, or left out")?;
@@ -80,7 +80,7 @@ pub(super) fn resource(resource: &Value, minor: Minor) -> Verdict {
     }
 }
 
-fn data_url(rest: &str) -> Verdict {
+fn data_url(rest: &str) -> Checked {
     let (media_type, data) = rest.split_once(',').ok_or("its data URL has no comma")?;
     let base_type = media_type.split(';').next().unwrap_or_default();
     require(
@@ -100,11 +100,11 @@ fn data_url(rest: &str) -> Verdict {
         |part: &str| part.bytes().take(2).filter(u8::is_ascii_hexdigit).count() == 2;
     require(
         data.bytes().all(is_allowed) && data.split('%').skip(1).all(starts_with_hex),
-        "its data URL holds a space, a line break or a sign that needs percent-encoding",
+        "its data URL holds a space, a line break or a character that needs percent-encoding",
     )
 }
 
-pub(super) fn verification(verification: &Value, minor: Minor) -> Verdict {
+pub(super) fn verification(verification: &Value, minor: Minor) -> Checked {
     let is_hex = |sum: &str, len| sum.len() == len && sum.bytes().all(|b| b.is_ascii_hexdigit());
     match text(&verification["hash"]).split_once('-') {
         Some(("sha512", sum)) if is_hex(sum, 128) => Ok(()),
@@ -115,11 +115,11 @@ pub(super) fn verification(verification: &Value, minor: Minor) -> Verdict {
     }
 }
 
-pub(super) fn owner(owner: &Value, _: Minor) -> Verdict {
+pub(super) fn owner(owner: &Value, _: Minor) -> Checked {
     require(owner["id"].is_null() || !is_set(&owner["name"]), "give an id or a name, not both")
 }
 
-pub(super) fn node(node: &Value, _: Minor) -> Verdict {
+pub(super) fn node(node: &Value, _: Minor) -> Checked {
     require(
         is_plain_path(&node["path"]),
         "its path must start with '/', and have no '..', '.', '//' or '/' at the end",
@@ -130,7 +130,7 @@ pub(super) fn node(node: &Value, _: Minor) -> Verdict {
     )
 }
 
-pub(super) fn file(file: &Value, minor: Minor) -> Verdict {
+pub(super) fn file(file: &Value, minor: Minor) -> Checked {
     node(file, minor)?;
     require(
         file["overwrite"] != true || !file["contents"]["source"].is_null(),
@@ -138,16 +138,16 @@ pub(super) fn file(file: &Value, minor: Minor) -> Verdict {
     )
 }
 
-pub(super) fn link(link: &Value, minor: Minor) -> Verdict {
+pub(super) fn link(link: &Value, minor: Minor) -> Checked {
     node(link, minor)?;
     require(is_set(&link["target"]), "give it a target")
 }
 
-fn device(entry: &Value) -> Verdict {
+fn device(entry: &Value) -> Checked {
     require(is_plain_path(&entry["device"]), "its device must be a plain path, such as /dev/sda")
 }
 
-pub(super) fn disk(disk: &Value, _: Minor) -> Verdict {
+pub(super) fn disk(disk: &Value, _: Minor) -> Checked {
     device(disk)?;
     let partitions = || entries(&disk["partitions"]);
     let deletes = partitions().any(|partition| partition["shouldExist"] == false);
@@ -158,7 +158,7 @@ pub(super) fn disk(disk: &Value, _: Minor) -> Verdict {
     require(labels.windows(2).all(|pair| pair[0] != pair[1]), "two partitions have one label")
 }
 
-pub(super) fn partition(partition: &Value, _: Minor) -> Verdict {
+pub(super) fn partition(partition: &Value, _: Minor) -> Checked {
     let numbered = partition["number"].as_i64().is_some_and(|number| number != 0);
     require(numbered || !partition["label"].is_null(), "give it a number or a label")?;
     let label = text(&partition["label"]);
@@ -179,7 +179,7 @@ pub(super) fn partition(partition: &Value, _: Minor) -> Verdict {
     )
 }
 
-pub(super) fn raid(raid: &Value, minor: Minor) -> Verdict {
+pub(super) fn raid(raid: &Value, minor: Minor) -> Checked {
     named(raid, minor)?;
     let devices = &raid["devices"];
     require(!devices.is_null() && entries(devices).all(is_plain_path), "list its devices by path")?;
@@ -193,7 +193,7 @@ pub(super) fn raid(raid: &Value, minor: Minor) -> Verdict {
     }
 }
 
-pub(super) fn filesystem(filesystem: &Value, minor: Minor) -> Verdict {
+pub(super) fn filesystem(filesystem: &Value, minor: Minor) -> Checked {
     device(filesystem)?;
     let path = &filesystem["path"];
     require(!is_set(path) || is_plain_path(path), "its path must be a plain absolute one")?;
@@ -215,7 +215,7 @@ pub(super) fn filesystem(filesystem: &Value, minor: Minor) -> Verdict {
     require(fits, "its label is too long for its format")
 }
 
-pub(super) fn luks(luks: &Value, minor: Minor) -> Verdict {
+pub(super) fn luks(luks: &Value, minor: Minor) -> Checked {
     named(luks, minor)?;
     require(!text(&luks["name"]).contains('/'), "its name cannot hold '/'")?;
     require(text(&luks["label"]).len() <= LONGEST_LUKS_LABEL, "its label may have 47 characters")?;
@@ -226,7 +226,7 @@ pub(super) fn luks(luks: &Value, minor: Minor) -> Verdict {
     device(luks)
 }
 
-pub(super) fn clevis(clevis: &Value, _: Minor) -> Verdict {
+pub(super) fn clevis(clevis: &Value, _: Minor) -> Checked {
     let custom = &clevis["custom"];
     if !["pin", "config", "needsNetwork"].iter().any(|field| is_set(&custom[field])) {
         return Ok(());
@@ -242,12 +242,12 @@ pub(super) fn clevis(clevis: &Value, _: Minor) -> Verdict {
     )
 }
 
-pub(super) fn tang(tang: &Value, _: Minor) -> Verdict {
+pub(super) fn tang(tang: &Value, _: Minor) -> Checked {
     require(is_web(text(&tang["url"])), "start its url with http:// or https://")?;
     require(is_set(&tang["thumbprint"]), "give it a thumbprint")
 }
 
-pub(super) fn unit(unit: &Value, _: Minor) -> Verdict {
+pub(super) fn unit(unit: &Value, _: Minor) -> Checked {
     require(
         extension(&unit["name"]).is_some_and(|type_| UNIT_TYPES.contains(&type_)),
         "its name must end in a unit's type, such as .service, and cannot hold '/'",
@@ -255,7 +255,7 @@ pub(super) fn unit(unit: &Value, _: Minor) -> Verdict {
     unit_file(text(&unit["contents"]))
 }
 
-pub(super) fn drop_in(drop_in: &Value, _: Minor) -> Verdict {
+pub(super) fn drop_in(drop_in: &Value, _: Minor) -> Checked {
     require(
         extension(&drop_in["name"]) == Some("conf"),
         "its name must end in .conf, and cannot hold '/'",
@@ -269,7 +269,7 @@ fn extension(name: &Value) -> Option<&str> {
 }
 
 /// Ignition refuses a whole config for one line that systemd would skip.
-fn unit_file(contents: &str) -> Verdict {
+fn unit_file(contents: &str) -> Checked {
     let (mut in_section, mut continued) = (false, false);
     for line in contents.lines().map(str::trim) {
         let is_continuation = std::mem::replace(&mut continued, line.ends_with('\\'));

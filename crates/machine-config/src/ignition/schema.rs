@@ -18,8 +18,9 @@ pub(super) enum Shape {
 pub(super) struct Object {
     pub fields: &'static [Field],
     pub rule: Rule,
-    /// Lists among the fields that cannot hold the same entry, as a path is a file or a link.
-    pub rivals: &'static [&'static str],
+    /// List fields that share one set of keys. For example, a path can be a file or a link, but not
+    /// both.
+    pub shared_keys: &'static [&'static str],
 }
 
 pub(super) struct Field {
@@ -31,10 +32,10 @@ pub(super) struct Field {
 /// What makes two entries of a list the same entry.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Identity {
-    /// Nothing: the lists of several configs follow one another.
+    /// Entries never match, so the lists of several configs are concatenated.
     None,
     Itself,
-    /// A field that is no secret, and so may name the entry in a message.
+    /// The value of this field, which is not secret and so may name the entry in a message.
     Named(&'static str),
     Source,
     /// Its name; an entry without a value removes the earlier one.
@@ -94,12 +95,12 @@ const fn list(name: &'static str, entry: &'static Shape, identity: Identity) -> 
     field(name, Shape::List(entry, identity))
 }
 
-/// `object![FIELDS]`, `object![FIELDS; RULE]` or `object![FIELDS; RULE; RIVALS]`.
+/// `object![FIELDS]`, `object![FIELDS; RULE]` or `object![FIELDS; RULE; SHARED_KEYS]`.
 macro_rules! object {
     ($($field:expr),+ $(,)?) => { object![$($field),+; rules::none] };
     ($($field:expr),+; $rule:expr) => { object![$($field),+; $rule; &[]] };
-    ($($field:expr),+; $rule:expr; $rivals:expr) => {
-        Shape::Object(&Object { fields: &[$($field),+], rule: $rule, rivals: $rivals })
+    ($($field:expr),+; $rule:expr; $shared_keys:expr) => {
+        Shape::Object(&Object { fields: &[$($field),+], rule: $rule, shared_keys: $shared_keys })
     };
 }
 

@@ -1,5 +1,5 @@
-//! Conversion between Ignition's specs 2 and 3. What they share is passed through, and judged
-//! as spec 3.
+//! Conversion between Ignition's specs 2 and 3. Fields that both have are passed through, and
+//! validated as spec 3.
 
 use std::collections::HashMap;
 
@@ -98,7 +98,7 @@ fn file_to_spec3(file: &mut Fields) {
     }
 }
 
-/// In spec 2 a path may be written several times, and the last body stands.
+/// In spec 2 a path may be written several times, and the last contents win.
 fn drop_replaced(files: &mut Vec<Value>) {
     let path = |file: &Value| text(&file["path"]).to_owned();
     let whole = files.iter().enumerate().filter(|(_, file)| file["append"].is_null());
@@ -107,7 +107,7 @@ fn drop_replaced(files: &mut Vec<Value>) {
     files.retain(|file| indexes.next() >= last.get(&path(file)).copied());
 }
 
-/// Takes a valid config of spec 3.0, and gives spec 2.2 or the field that this lacks.
+/// Converts a valid config of spec 3.0 to spec 2.2. The error names what spec 2.2 cannot express.
 pub(super) fn from_spec3(mut config: Value) -> Result<Value, &'static str> {
     let storage = &config["storage"];
     if entries(&storage["filesystems"]).any(|filesystem| !is_blank(&filesystem["path"])) {

@@ -36,8 +36,8 @@ impl fmt::Display for Version {
 }
 
 impl Version {
-    /// The newest that a client can read, by its `Accept` header. One that names no version is
-    /// older than the habit of doing so.
+    /// The newest spec that a client can read, by its `Accept` header. A client that names no
+    /// version is an old one, and gets 2.2.
     pub fn accepted(header: &str) -> Result<Self, VersionError> {
         let mut offers: Vec<_> = header.split(',').filter_map(offer).collect();
         if offers.is_empty() {
@@ -59,7 +59,7 @@ impl Version {
         }
     }
 
-    /// Takes a config of the newest spec. Nothing is ever left out to make it fit.
+    /// Converts a config of the newest spec to this one. It fails rather than drop a field.
     pub fn express(self, config: &Value) -> Result<Value, VersionError> {
         let cannot = |what: String| VersionError::Inexpressible { version: self, what };
         let minor = match self {

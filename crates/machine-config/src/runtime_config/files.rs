@@ -13,7 +13,8 @@ use crate::contents::ContentError;
 use crate::ignition::inline_file;
 
 pub(super) const STORAGE_CONF: &str = "/etc/containers/storage.conf";
-/// For a pool whose MachineConfigs have no such file: the library refuses one without these keys.
+/// The `storage.conf` for a pool whose MachineConfigs have none. containers/storage requires these
+/// keys.
 const PLAIN_STORAGE_CONF: &str = r#"
 [storage]
 driver = "overlay"
@@ -51,7 +52,7 @@ pub(super) enum StorageConfError {
     NotToml,
 }
 
-/// A later setting replaces an earlier one.
+/// The settings of several ContainerRuntimeConfigs. A later setting replaces an earlier one.
 #[derive(Default)]
 pub(super) struct Files {
     /// By the field's name: CRI-O's key in `[crio.runtime]`, and its value.

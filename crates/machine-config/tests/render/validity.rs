@@ -170,7 +170,7 @@ fn fields_that_the_version_lacks_are_ignored_with_a_warning() {
     });
     let rendered = Cluster::of([with(config)]).worker();
     let ignored = |field| {
-        format!("MachineConfig 00: {field} is no field of its Ignition version, and is ignored")
+        format!("MachineConfig 00: {field} is not a field of its Ignition version, and is ignored")
     };
     assert_eq!(
         rendered.warnings,

@@ -162,7 +162,9 @@ impl Renderer {
         let mut stored = pool_inputs::configs(context, pool).await??;
         if !runtime_configs.is_empty() {
             // The config that is generated for another pool is based on that pool's files.
-            for lender in runtime_config::lenders(pool, pools).into_iter().filter(|p| *p != pool) {
+            for lender in
+                runtime_config::selected_pools(pool, pools).into_iter().filter(|p| *p != pool)
+            {
                 let configs = pool_inputs::configs(context, lender).await?;
                 stored.extend(configs.map_err(|Cause { reason, message }| {
                     let name = lender.name_any();

@@ -1,4 +1,4 @@
-//! The options that pace and guard a move.
+//! The options for a move's stages, gates and remedies.
 
 use std::path::PathBuf;
 
@@ -6,7 +6,8 @@ use clap::{Args, ValueEnum};
 use osstream_core::model::Amount;
 use osstream_core::policy::{OnFailure, Policy, Seconds, Stage, Window};
 
-use crate::args::{RunArgs, seconds};
+use crate::args::RunArgs;
+use crate::args::values::seconds;
 use crate::failure::{Failure, Result};
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -20,33 +21,35 @@ pub struct PolicyArgs {
     /// Batches of nodes, such as 1,25% or zone; the last repeats. Turns on the health gates
     #[arg(long, value_name = "N|N%|zone[=NAME]", value_delimiter = ',', help_heading = PACE)]
     stages: Vec<Stage>,
-    /// How long each workload's first pod, and then each stage, is watched; 0s for not at all
-    /// [default: 2m for the first pods]
+    /// How long to watch each workload's first moved pod, and then each stage; 0s to skip [default:
+    /// 2m for the first pods]
     #[arg(long, value_name = "DURATION", help_heading = PACE)]
     soak: Option<Seconds>,
     /// Wait for `osstream approve` between stages
     #[arg(long, help_heading = PACE)]
     approval: bool,
-    /// What follows a failed gate, hook or node [default: pause]
+    /// What to do when a gate, hook or node fails [default: pause]
     #[arg(long, value_enum, value_name = "ACTION", help_heading = PACE)]
     on_failure: Option<Reaction>,
-    /// Disrupt nothing outside it, such as 'Sat,Sun 22:00-04:00 Europe/Berlin'; repeatable
+    /// Disrupt pods only in this maintenance window, such as 'Sat,Sun 22:00-04:00 Europe/Berlin';
+    /// repeatable
     #[arg(long, value_name = "[DAYS] FROM-TO [ZONE]", help_heading = PACE)]
     window: Vec<Window>,
     /// Pause when a drain takes longer than this
     #[arg(long, value_name = "DURATION", value_parser = seconds, help_heading = PACE)]
     drain_deadline: Option<u64>,
-    /// Stages, gates, queries, hooks and notifications, in YAML or JSON; options override it
+    /// A file of stages, gates, queries, hooks and notifications, in YAML or JSON; options override
+    /// it
     #[arg(long, value_name = "FILE", help_heading = PACE)]
     policy: Option<PathBuf>,
 
     /// Copy hand-applied labels from the old nodes to the new
     #[arg(long, help_heading = REMEDIES)]
     carry_labels: bool,
-    /// Delete each old node once it is empty, and not at `finish`
+    /// Delete each old node as soon as it is empty, instead of at `finish`
     #[arg(long, help_heading = REMEDIES)]
     retire_early: bool,
-    /// Add the new nodes stage by stage, and not all at the start
+    /// Add the new nodes stage by stage, instead of all at the start
     #[arg(long, help_heading = REMEDIES)]
     grow_by_stage: bool,
 }
@@ -60,7 +63,7 @@ impl PolicyArgs {
         if !self.stages.is_empty() {
             policy.stages.clone_from(&self.stages);
         }
-        // These are about what comes between stages, so there must be two.
+        // A soak or an approval happens between stages, so there must be at least two.
         if policy.stages.is_empty() && (self.soak > Some(Seconds(0)) || self.approval) {
             policy.stages =
                 vec![Stage { nodes: Some(Amount::Count(1)), ..Stage::default() }, Stage::all()];

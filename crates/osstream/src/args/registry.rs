@@ -23,7 +23,8 @@ pub struct RegistryArgs {
     /// CAs to trust beside the system's, in PEM; repeatable
     #[arg(long, value_name = "FILE", help_heading = HEADING)]
     ca_file: Vec<PathBuf>,
-    /// A registries.conf, or ImageDigestMirrorSets and their like; repeatable
+    /// A registries.conf, or ImageDigestMirrorSet, ImageTagMirrorSet or ImageContentSourcePolicy
+    /// objects; repeatable
     #[arg(long, visible_alias = "registries-conf", value_name = "FILE", help_heading = HEADING)]
     mirrors: Vec<PathBuf>,
     /// Accept any certificate, or plain HTTP, from this registry; repeatable
@@ -122,7 +123,7 @@ impl RegistryArgs {
         })
     }
 
-    /// In podman's order.
+    /// The pull secrets to read, in podman's order of precedence.
     fn authfiles(&self) -> Vec<PathBuf> {
         let variable =
             |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
@@ -141,7 +142,7 @@ impl RegistryArgs {
     }
 }
 
-/// A `registries.conf` is told from Kubernetes objects by its content: they have a `kind`.
+/// Reads a `registries.conf` or Kubernetes objects. A file with a `kind` holds objects.
 fn add_mirrors(mirrors: &mut Mirrors, path: &Path) -> Result<()> {
     if !path.is_dir() {
         let text = osstream_ingest::read_text(path)?;

@@ -9,7 +9,7 @@ use osstream_cluster::Connection;
 use tokio::runtime::Handle;
 use tokio::signal::unix::{SignalKind, signal};
 
-use crate::args::SourceArgs;
+use crate::args::{SourceArgs, values};
 use crate::failure::{Exit, Failure, Result};
 use crate::{process, terminal};
 
@@ -22,7 +22,7 @@ pub struct Options {
     #[arg(long, value_name = "DIR", default_value = "/")]
     root: PathBuf,
     /// How long a rebooted host may stay unhealthy before it rolls itself back
-    #[arg(long, value_name = "DURATION", default_value = "10m", value_parser = crate::args::seconds)]
+    #[arg(long, value_name = "DURATION", default_value = "10m", value_parser = values::seconds)]
     health_timeout: u64,
     #[command(subcommand)]
     job: Option<Job>,
@@ -32,7 +32,7 @@ pub struct Options {
 enum Job {
     /// Move a new machine onto the OS that its Ignition config names; needs no cluster
     FirstBoot,
-    /// Watch the boot after an update, and roll back if it is unhealthy; the agent installs it
+    /// Roll back if the host is unhealthy after an update; the agent installs this as a unit
     Guard,
     /// Print a systemd unit
     Unit {
@@ -78,7 +78,7 @@ async fn serve(source: &SourceArgs, options: &Options) -> Result<()> {
         Failure::usage("the agent does not know its Node", "give --node NAME, or set NODE_NAME")
     })?;
     let client = Connection::open(&source.access()).await?.client().clone();
-    // As a container's first process, it would otherwise ignore the signal.
+    // As a container's PID 1, the process would otherwise ignore SIGTERM.
     let mut terminate = signal(SignalKind::terminate()).map_err(failed)?;
     // On a task of its own, so that a long pull does not hold up the exit.
     let work = tokio::spawn(osstream_agent::serve(client, node, options.updater()?));

@@ -64,7 +64,7 @@ pub async fn run(source: &SourceArgs, options: &Options) -> Result {
     Ok(Exit::Done)
 }
 
-/// Why the document that answered may be about another OS than the one asked for.
+/// Why the boot images that were found may be for another OS than `stream`.
 fn doubt(images: &BootImages, stream: &str) -> Option<String> {
     if let Some(own) = images.stands_in_for(stream) {
         return Some(format!("its images are of {own}, not {stream}"));
@@ -75,7 +75,8 @@ fn doubt(images: &BootImages, stream: &str) -> Option<String> {
     unrelated.then(|| format!("nothing in it says that its images are of {stream}"))
 }
 
-/// The cluster's own lists, each with its name, or else that of a hosted cluster.
+/// The cluster's lists of boot images, each with its object's name. Without any, the list in a
+/// hosted cluster's catalog.
 fn lists(
     source: &SourceArgs,
     objects: &[Value],
@@ -97,7 +98,7 @@ fn lists(
     source.hosted_catalog(objects, options.cluster.as_deref())?.and_then(read).into_iter().collect()
 }
 
-/// Of several lists, the one that is about the stream. It is no guess between two that are.
+/// Chooses the list for the stream. Fails if several fit and give different images.
 fn choose(mut lists: Vec<(String, BootImages)>, query: Query) -> Result<BootImages> {
     let is_about_stream = |(_, images): &(String, BootImages)| {
         let (Some(stream), Ok(document)) = (query.stream, images.document(query.stream)) else {
@@ -119,7 +120,10 @@ fn choose(mut lists: Vec<(String, BootImages)>, query: Query) -> Result<BootImag
         };
         return Err(Failure {
             details: lists.iter().map(describe).collect(),
-            ..Failure::usage("the source has several lists that disagree", "give only one with -f")
+            ..Failure::usage(
+                "the source has several lists of boot images that disagree",
+                "give only one with -f",
+            )
         });
     }
     lists.pop().map(|(_, images)| images).ok_or_else(|| {

@@ -6,13 +6,13 @@ use std::{fs, io};
 
 use clap::Args;
 use osstream_core::plan::PoolName;
-use osstream_layering::{Architecture, ImageName, Recipe, Site, Step};
+use osstream_layering::{Architecture, BuildStep, ImageName, Recipe, Site};
 use osstream_operator::for_buildah;
-use osstream_registry::{Reference, Settings};
+use osstream_registry::Settings;
 use tokio::process::Command;
 
-use crate::args::SourceArgs;
 use crate::args::registry::{KeyArgs, RegistryArgs, unreadable};
+use crate::args::{SourceArgs, values};
 use crate::failure::{Exit, Failure, Result};
 use crate::process::stop_signal;
 use crate::source::config_pool::{PoolSource, RecipeArgs};
@@ -25,9 +25,9 @@ pub struct Options {
     /// A MachineConfigPool that has a MachineOSConfig
     pool: PoolName,
     /// Where the image goes, as HOST/PATH:TAG
-    #[arg(long, value_name = "IMAGE", value_parser = target)]
+    #[arg(long, value_name = "IMAGE", value_parser = values::push_target)]
     push: ImageName,
-    /// Build it as if the pool named this stream
+    /// Build the image for this stream, instead of the pool's current one
     #[arg(long, value_name = "STREAM")]
     to: Option<String>,
     #[command(flatten)]
@@ -36,14 +36,6 @@ pub struct Options {
     registry: RegistryArgs,
     #[command(flatten)]
     keys: KeyArgs,
-}
-
-fn target(text: &str) -> std::result::Result<ImageName, String> {
-    let text = text.trim().trim_start_matches("docker://");
-    if text.parse::<Reference>().map_err(|error| error.to_string())?.is_pinned() {
-        return Err("give a tag; the digest follows from the build".into());
-    }
-    ImageName::parse("it", text).map_err(|error| error.to_string())
 }
 
 pub async fn run(source: &SourceArgs, options: &Options) -> Result {
@@ -64,7 +56,8 @@ pub async fn run(source: &SourceArgs, options: &Options) -> Result {
         client.admit_as_base(image.as_str(), &architectures).await.map_err(unreadable)?;
     }
 
-    // It holds a copy of the credentials, so it is private, and a signal must not leave it behind.
+    // The build directory holds a copy of the credentials, so it is private, and must be removed
+    // after a signal too.
     let stop = stop_signal().map_err(local)?;
     let mut private = tempfile::Builder::new();
     private.prefix("osstream-build-").permissions(fs::Permissions::from_mode(0o700));
@@ -100,7 +93,7 @@ async fn build(site: &Site, recipe: &Recipe, target: &ImageName) -> Result<Image
 }
 
 /// Returns what the last step pushed.
-async fn run_steps(site: &Site, steps: &[Step], target: &ImageName) -> Result<ImageName> {
+async fn run_steps(site: &Site, steps: &[BuildStep], target: &ImageName) -> Result<ImageName> {
     for step in steps {
         fs::create_dir_all(&step.dir).map_err(local)?;
         for (name, content) in &step.files {
@@ -121,7 +114,8 @@ async fn run_steps(site: &Site, steps: &[Step], target: &ImageName) -> Result<Im
     target.pinned_to(&digest).ok_or_else(|| Failure::new(Exit::Failed, "buildah gave no digest"))
 }
 
-/// An OS image takes gigabytes. After a failed step there may be nothing to remove.
+/// Removes a local image, since an OS image takes gigabytes. Errors are ignored: after a failed
+/// step there may be nothing to remove.
 async fn discard(args: &[&str]) {
     Command::new("buildah").args(args).kill_on_drop(true).output().await.ok();
 }

@@ -1,5 +1,5 @@
-//! `osstream pause`, `resume`, `approve`, `rollback` and `finish`. Each edits the record; a driver,
-//! this one or one that is running, then follows it.
+//! `osstream pause`, `resume`, `approve`, `rollback` and `finish`. Each edits the migration's
+//! record. A driver then acts on the edit: either one that is already running, or this process.
 
 use clap::Args;
 use osstream_cluster::{Error, Lease, Live, Patience, Store, View};
@@ -16,13 +16,13 @@ use crate::failure::{Exit, Failure, Result};
 use crate::{source, terminal};
 
 #[derive(Args)]
-pub struct Target {
+pub struct PoolArgs {
     /// The old or the new pool, as NAME, NAMESPACE/NAME or KIND/NAME
     pool: PoolName,
     /// How to print the result
     #[arg(short, long, value_enum, default_value_t)]
     output: Format,
-    /// Do not ask
+    /// Do not ask for confirmation
     #[arg(short, long)]
     yes: bool,
 }
@@ -30,7 +30,7 @@ pub struct Target {
 #[derive(Args)]
 pub struct Options {
     #[command(flatten)]
-    target: Target,
+    target: PoolArgs,
     #[command(flatten)]
     run: RunArgs,
 }
@@ -42,8 +42,12 @@ struct Migration {
 }
 
 impl Migration {
-    /// `Err(true)` inside means that the pool's name belongs to a pool already replaced.
-    async fn find(source: &SourceArgs, target: &Target) -> Result<std::result::Result<Self, bool>> {
+    /// The migration of the named pool. The inner error says that there is none, and whether that
+    /// is because a finished migration has replaced the pool.
+    async fn find(
+        source: &SourceArgs,
+        target: &PoolArgs,
+    ) -> Result<std::result::Result<Self, bool>> {
         let live = source.connect("leave out -f").await?;
         let selection = source.select(std::slice::from_ref(&target.pool), None);
         let known = source::inventory(&live, &selection).await?;
@@ -57,7 +61,7 @@ impl Migration {
             Some(last) => {
                 let pools =
                     records.iter().chain([&last]).flat_map(|(_, record)| record.plan.pools());
-                let cause = format!("{} has a part in several migrations", target.pool);
+                let cause = format!("{} is part of several migrations", target.pool);
                 Err(Failure::usage(cause, format!("name one of: {}", some_of(pools))))
             }
             None => Ok(Err(selection
@@ -67,7 +71,7 @@ impl Migration {
         }
     }
 
-    async fn require(source: &SourceArgs, target: &Target) -> Result<Self> {
+    async fn require(source: &SourceArgs, target: &PoolArgs) -> Result<Self> {
         Self::find(source, target).await?.map_err(|is_replaced| none_under_way(target, is_replaced))
     }
 
@@ -91,8 +95,8 @@ impl Migration {
         log.close(result)
     }
 
-    /// For a command that may come to drive the record itself.
-    async fn view(&self, target: &Target) -> Result<View> {
+    /// Reads the cluster, for a command that may have to drive the migration itself.
+    async fn view(&self, target: &PoolArgs) -> Result<View> {
         if self.record.owner.is_none() {
             driver::confirm_stored_calls(&self.record, &Default::default(), target.yes)?;
         }
@@ -100,10 +104,10 @@ impl Migration {
     }
 }
 
-fn none_under_way(target: &Target, is_replaced: bool) -> Failure {
+fn none_under_way(target: &PoolArgs, is_replaced: bool) -> Failure {
     let fix = match is_replaced {
         true => "its migration has finished; the way back is `osstream migrate` to the old stream",
-        false => "`osstream status` lists those that are",
+        false => "`osstream status` lists the migrations that are under way",
     };
     Failure::usage(format!("no migration of {} is under way", target.pool), fix)
 }
@@ -119,21 +123,21 @@ fn with_options(mut record: Record, options: &Options) -> Result<Record> {
     Ok(record)
 }
 
-async fn drive(target: &Target, view: View, lease: Lease, record: Record) -> Result {
+async fn drive(target: &PoolArgs, view: View, lease: Lease, record: Record) -> Result {
     let mut log = Log::new(target.output);
     let result = driver::drive(view, Some(lease), record).await;
     let result = result.and_then(|summary| log.reached(summary)).map(|()| Exit::Done);
     log.close(result)
 }
 
-fn report(target: &Target, record: &Record) -> Result {
+fn report(target: &PoolArgs, record: &Record) -> Result {
     let mut log = Log::new(target.output);
     log.reached(driver::summary(record))?;
     log.close(Ok(Exit::Done))
 }
 
 /// Needs only the management cluster, so it works when the hosted one is in trouble.
-pub async fn pause(source: &SourceArgs, target: &Target) -> Result {
+pub async fn pause(source: &SourceArgs, target: &PoolArgs) -> Result {
     let Migration { live, store, .. } = Migration::require(source, target).await?;
     let known = match store.read().await?.plan.cluster() {
         Some(hosted) => live.pools_of(&hosted).await?,
@@ -146,17 +150,17 @@ pub async fn pause(source: &SourceArgs, target: &Target) -> Result {
 }
 
 pub async fn resume(source: &SourceArgs, options: &Options) -> Result {
-    go_on(source, options, |record| Ok(record.resume(&options.run.accept))).await
+    edit_and_drive(source, options, |record| Ok(record.resume(&options.run.accept))).await
 }
 
 pub async fn approve(source: &SourceArgs, options: &Options) -> Result {
     let edit =
         |record: &Record| record.approve().map_err(|why| driver::refused(record, "approve", &why));
-    go_on(source, options, edit).await
+    edit_and_drive(source, options, edit).await
 }
 
 /// Edits the record, and drives it unless a driver is there already.
-async fn go_on(
+async fn edit_and_drive(
     source: &SourceArgs,
     options: &Options,
     edit: impl Fn(&Record) -> Result<Record>,
@@ -166,7 +170,7 @@ async fn go_on(
     if let Some(key) = declared::resource_of(&migration.store, &migration.record) {
         declared::require_not_held(&migration.store, &migration.record)?;
         let record = driver::update(&migration.store, edit).await?;
-        terminal::tell(&format!("The operator goes on with it, for Migration {key}."));
+        terminal::tell(&format!("The operator continues Migration {key}."));
         return report(&options.target, &record);
     }
     let view = migration.view(&options.target).await?;
@@ -177,9 +181,11 @@ async fn go_on(
     }
     match Lease::acquire(&migration.store, Patience::Refuse, |_| {}).await {
         Ok(lease) => drive(&options.target, view, lease, migration.store.read().await?).await,
-        // A driver was waiting, and has gone on or even reached the end meanwhile.
+        // Another driver was waiting for this edit, and has continued or even finished since.
         Err(Error::Driven { .. } | Error::RecordLost(_)) => {
-            terminal::tell("The osstream that was running goes on with it.");
+            terminal::tell(
+                "The osstream process that was already running continues the migration.",
+            );
             report(&options.target, &record)
         }
         Err(error) => Err(error.into()),
@@ -201,7 +207,8 @@ pub async fn rollback(source: &SourceArgs, options: &Options) -> Result {
         )
     };
     view.preflight(&edit(&migration.record)?).await?;
-    // A running `migrate` sees the record change and lets go; a running `rollback` would not.
+    // A running `migrate` sees the record change and releases the Lease; a running `rollback` would
+    // not.
     let patience = match migration.record.progress.goal {
         osstream_core::migration::Goal::Rollback => Patience::Refuse,
         _ => Patience::AwaitHandover,

@@ -19,16 +19,16 @@ use crate::{driver, terminal};
 
 #[derive(Args)]
 pub struct Options {
-    /// The nodes to empty, by name
+    /// The nodes to drain, by name
     #[arg(value_name = "NODE", required_unless_present = "selector", conflicts_with = "selector")]
     nodes: Vec<String>,
-    /// Every node with these labels, those that join meanwhile too
+    /// Drain every node with these labels, including nodes that join meanwhile
     #[arg(short = 'l', long)]
     selector: Option<Selector>,
     /// Only plan; works with -f too
     #[arg(long)]
     dry_run: bool,
-    /// Do not ask
+    /// Do not ask for confirmation
     #[arg(short, long)]
     yes: bool,
     #[command(flatten)]

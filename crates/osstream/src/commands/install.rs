@@ -1,19 +1,18 @@
 //! `osstream install`.
 
 use clap::Args;
-use osstream_core::model::is_dns_label;
 use osstream_operator::FeatureGates;
 use osstream_operator::ignition::PublicUrl;
 use osstream_operator::install::{DEFAULT_NAMESPACE, Installation};
-use osstream_registry::Reference;
 
 use crate::args::SourceArgs;
+use crate::args::values::{image, namespace_name};
 use crate::failure::{Exit, Failure, Result};
 use crate::terminal;
 
-/// No image is published, and under `localhost` nobody else can publish one by this name.
+/// The project publishes no image. Under `localhost`, nobody else can publish one by this name
+/// either.
 const LOCAL_IMAGE: &str = concat!("localhost/osstream:", env!("CARGO_PKG_VERSION"));
-const LONGEST_NAMESPACE: usize = 63;
 
 #[derive(Args)]
 #[command(after_help = "With -n, the operator runs in that namespace instead of osstream-system.")]
@@ -39,13 +38,14 @@ pub struct Options {
     /// The image in which buildah builds layered OS images [default: the buildah project's]
     #[arg(long, value_name = "IMAGE", value_parser = image, requires = "standalone")]
     builder_image: Option<String>,
-    /// Let catalogs in this namespace use its pull secrets, as hosted clusters need; repeatable
+    /// Let catalogs in this namespace read its pull secrets, which hosted clusters need; repeatable
     #[arg(long, value_name = "NAME", value_parser = namespace_name)]
     catalog_namespace: Vec<String>,
     /// Let the operator run the Migrations of this namespace, as its ServiceAccounts; repeatable
     #[arg(long, value_name = "NAME", value_parser = namespace_name)]
     migration_namespace: Vec<String>,
-    /// Let Migrations call this address and all below it: hooks, queries, webhooks and hosted clusters; repeatable [default: none]
+    /// Let Migrations call URLs under this prefix, for hooks, queries, webhooks and hosted
+    /// clusters; repeatable [default: none]
     #[arg(long, value_name = "URL")]
     allow_url: Vec<osstream_cluster::AllowedUrl>,
     /// With OSStreams=false, no catalog is published and every pool gets the legacy image
@@ -97,17 +97,5 @@ pub fn run(source: &SourceArgs, options: Options) -> Result {
 pub fn operator_namespace(source: &SourceArgs) -> Result<String> {
     let name = source.namespace.as_deref().unwrap_or(DEFAULT_NAMESPACE);
     namespace_name(name)
-        .map_err(|fix| Failure::usage(format!("{name:?} cannot name a namespace"), fix))
-}
-
-fn namespace_name(text: &str) -> std::result::Result<String, String> {
-    let valid = text.len() <= LONGEST_NAMESPACE && is_dns_label(text);
-    let fix = || format!("use up to {LONGEST_NAMESPACE} lower-case letters, digits and inner '-'");
-    valid.then(|| text.into()).ok_or_else(fix)
-}
-
-/// A short name stays short, since the nodes' own search rules may apply to it.
-pub fn image(text: &str) -> std::result::Result<String, String> {
-    text.parse::<Reference>().map_err(|error| error.to_string())?;
-    Ok(text.trim().trim_start_matches("docker://").into())
+        .map_err(|fix| Failure::usage(format!("{name:?} cannot name a namespace"), fix.to_string()))
 }

@@ -24,19 +24,19 @@ pub struct Options {
     /// NAME, NAMESPACE/NAME or KIND/NAME
     #[arg(value_name = "POOL", required_unless_present = "cluster")]
     pools: Vec<PoolName>,
-    /// Do not ask
+    /// Do not ask for confirmation
     #[arg(short, long)]
     yes: bool,
-    /// Go straight on to `finish`, which deletes the emptied old pool and ends the way back
+    /// Also run `finish`, which deletes the emptied old pool; no rollback is possible after that
     #[arg(long, conflicts_with = "provision_only")]
     finish: bool,
-    /// Run it on an embedded copy of the cluster, and change nothing
+    /// Run the migration on an in-memory copy of the cluster, and change nothing
     #[arg(long)]
     simulate: bool,
-    /// Plan and ask, then create a Migration for the operator to drive
+    /// Plan and confirm, then create a Migration for the operator to drive
     #[arg(long, conflicts_with = "simulate")]
     detach: bool,
-    /// The account that the operator acts as, in the pool's namespace
+    /// The ServiceAccount that the operator impersonates, in the pool's namespace
     #[arg(long, value_name = "NAME", default_value = "osstream-migrator", requires = "detach")]
     service_account: String,
     /// How to print the result
@@ -46,12 +46,13 @@ pub struct Options {
     movement: MoveArgs,
 }
 
-/// What a command that changes a cluster prints: as it goes for people, at the end for programs.
+/// The result of a command that changes a cluster. Text is printed as the command runs; JSON and
+/// YAML once, at the end.
 #[derive(Serialize, JsonSchema)]
 pub struct Log {
     #[serde(skip)]
     format: Format,
-    /// The plans that it made last; empty if it only went on with a stored migration.
+    /// The plans that the command made last; empty if it only resumed a stored migration.
     plans: Vec<PlanReport>,
     /// Each migration that got as far as the command asked.
     migrations: Vec<Summary>,
@@ -117,7 +118,7 @@ pub async fn run(source: &SourceArgs, options: &Options) -> Result {
     }
     if options.detach && (options.movement.release.is_given() || source.hosted_kubeconfig.is_some())
     {
-        let cause = "the operator has only what the cluster holds";
+        let cause = "the operator cannot use this command's --release or --hosted-kubeconfig";
         return Err(Failure::usage(
             cause,
             "leave out --release and --hosted-kubeconfig, or --detach",
@@ -146,7 +147,7 @@ impl Run<'_> {
         let covers = |record: &Record, name: &PoolName| {
             record.plan.pool_objects().iter().any(|pool| name.matches(pool))
         };
-        // A slip in one name or in the stream must show before anything is resumed.
+        // Report a mistyped pool or stream before anything is resumed.
         for name in &selection.names {
             match (Selection { names: vec![name.clone()], ..selection.clone() }).pools(&known) {
                 Ok(pools) => pools
@@ -156,7 +157,8 @@ impl Run<'_> {
                 Err(unknown) => return Err(unknown.into()),
             }
         }
-        // Asked first, since the operator goes on to them while we follow the pool before.
+        // Find the pools that belong to a Migration now, because the operator may move them while
+        // this command is still following an earlier pool.
         let mut claimed: BTreeMap<Key, Vec<ObjectRef>> = BTreeMap::new();
         for (_, pool) in selection.pools(&known).unwrap_or_default() {
             let pool = pool.object();
@@ -192,7 +194,8 @@ impl Run<'_> {
             pools.iter().try_for_each(|pool| pool.require_stream(cluster, &self.intent.to))?;
             let mut view = self.live.open(cluster.hosted_key().as_ref(), Depth::Everything).await?;
             self.options.movement.release.add_to(std::slice::from_mut(&mut view.snapshot)).await?;
-            // The operator surges with its account's rights.
+            // With --detach, the ServiceAccount's rights decide whether a surge is possible, not
+            // this user's.
             view.snapshot.denied.retain(|_| !self.options.detach);
             let keys = pools
                 .iter()
@@ -222,7 +225,7 @@ impl Run<'_> {
         if verdict != Verdict::Ready || pending.iter().all(|(_, records)| records.is_empty()) {
             return Ok(verdict.into());
         }
-        // The operator's requests are its account's, and it checks those itself.
+        // With --detach, the operator checks the ServiceAccount's rights itself.
         for (view, records) in pending.iter().filter(|_| !self.options.detach) {
             for record in records {
                 view.preflight(record).await?;
@@ -255,7 +258,8 @@ impl Run<'_> {
         records.iter().try_for_each(|record| self.log.reached(left_to(&key, record)))
     }
 
-    /// A record that the operator drives is written only where this command asks for more.
+    /// Follows a migration that the operator drives. Its record is edited only if this command asks
+    /// for a later goal, or the migration has stopped.
     async fn follow(
         &self,
         store: &Store,
@@ -293,11 +297,12 @@ impl Run<'_> {
         }
     }
 
-    /// `view` is the one that was planned on, if no question or other move has come between.
+    /// `view` is the one that the plan was made from, unless a prompt or another move has made it
+    /// stale.
     async fn begin(&mut self, view: Option<View>, mut record: Record) -> Result<()> {
         let view = match view {
             Some(view) => view,
-            None if record.plan.handovers().is_empty() => self.prove_again(&mut record).await?,
+            None if record.plan.handovers().is_empty() => self.plan_again(&mut record).await?,
             None => self.live.open_for(&record.plan).await?,
         };
         let store = self.live.begin(&record).await?;
@@ -305,9 +310,9 @@ impl Run<'_> {
         self.log.reached(driver::drive(view, Some(lease), record).await?)
     }
 
-    /// A side-by-side move checks again once its nodes are there. One that keeps its pool has no
-    /// such moment, and the move before it may have changed that pool.
-    async fn prove_again(&mut self, record: &mut Record) -> Result<View> {
+    /// Plans a rolling or in-place move again just before it starts, since an earlier move may have
+    /// changed its pool. A side-by-side move is checked again anyway, once its new nodes are ready.
+    async fn plan_again(&mut self, record: &mut Record) -> Result<View> {
         let mut view = self.live.open(record.plan.cluster().as_ref(), Depth::Everything).await?;
         self.options.movement.release.add_to(std::slice::from_mut(&mut view.snapshot)).await?;
         let seen = &view.snapshot;
@@ -328,7 +333,8 @@ impl Run<'_> {
         Ok(view)
     }
 
-    /// False if the record was only cleared, to make way for a move in another direction.
+    /// Returns false if the stored migration was closed instead, to make way for a move to another
+    /// stream.
     async fn resume(&mut self, key: Key, stored: &Record) -> Result<bool> {
         let store = self.live.store(key);
         let stored = &declared::unless_orphaned(&self.live, &store, stored.clone()).await?;
@@ -349,7 +355,7 @@ impl Run<'_> {
             return self.log.reached(summary).map(|()| true);
         } else if self.options.detach {
             let cause = format!("a migration of {} is under way", some_of(stored.plan.pools()));
-            return Err(Failure::usage(cause, "leave out --detach to go on with it"));
+            return Err(Failure::usage(cause, "leave out --detach to resume it"));
         }
         let next = edit(stored)?;
         driver::confirm_stored_calls(&next, &self.intent.policy, self.options.yes)?;

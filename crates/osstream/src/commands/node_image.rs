@@ -15,7 +15,7 @@ pub struct Options {
     /// A Kubernetes version, such as 1.34.0 or v1.34.0
     #[arg(value_name = "VERSION")]
     kubernetes: String,
-    /// Your own image, for which only the mode is looked up
+    /// Use this image, and look up only the mode
     #[arg(long, value_name = "CUSTOM", value_parser = NonEmptyStringValueParser::new())]
     image: Option<String>,
     /// How to print the result

@@ -10,7 +10,7 @@ use osstream_operator::install::PORT;
 use osstream_operator::{DockerSettings, Error, FeatureGates, Privileges, Settings};
 
 use super::install::operator_namespace;
-use crate::args::SourceArgs;
+use crate::args::{SourceArgs, values};
 use crate::failure::{Exit, Failure, Result};
 use crate::process::{log_only, stop_signal};
 
@@ -21,34 +21,36 @@ pub struct Options {
     #[arg(long, value_name = "IP:PORT", default_value_t = (Ipv4Addr::LOCALHOST, PORT).into())]
     listen: SocketAddr,
     /// The image in which buildah builds layered OS images
-    #[arg(long, value_name = "IMAGE", value_parser = super::install::image)]
+    #[arg(long, value_name = "IMAGE", value_parser = values::image)]
     #[arg(default_value = osstream_operator::install::BUILDER_IMAGE)]
     builder_image: String,
-    /// Let Migrations call this address and all below it: hooks, queries, webhooks and hosted clusters; repeatable [default: none]
+    /// Let Migrations call URLs under this prefix, for hooks, queries, webhooks and hosted
+    /// clusters; repeatable [default: none]
     #[arg(long, value_name = "URL")]
     allow_url: Vec<osstream_cluster::AllowedUrl>,
     /// With OSStreams=false, no catalog is published and every pool gets the legacy image
     #[arg(long, value_name = "GATE=BOOL", default_value_t)]
     feature_gates: FeatureGates,
     /// The engine for NodePools on Docker: unix://PATH or tcp://HOST:PORT [default: none]
-    #[arg(long, value_name = "URL", value_parser = docker_host)]
+    #[arg(long, value_name = "URL", value_parser = values::docker_host)]
     docker_host: Option<String>,
-    /// The Docker network of their containers, on which the API server can be reached
+    /// The Docker network for node containers; the API server must be reachable on it
     #[arg(long, value_name = "NAME", default_value = "kind", requires = "docker_host")]
     docker_network: String,
-    /// Their privileges: privileged, or capabilities such as ALL,-SYS_RESOURCE
+    /// The node containers' privileges: privileged, or capabilities such as ALL,-SYS_RESOURCE
     #[arg(long, value_name = "LIST", default_value = "privileged", requires = "docker_host")]
     docker_privileges: Privileges,
-    /// The longest wait for one answer of a registry
-    #[arg(long, value_name = "DURATION", default_value = "30s", value_parser = crate::args::seconds)]
+    /// The timeout for each request to a registry
+    #[arg(long, value_name = "DURATION", default_value = "30s", value_parser = values::seconds)]
     registry_timeout: u64,
     /// Where to serve Ignition to new machines, over TLS [default: nowhere]
     #[arg(long, value_name = "IP:PORT")]
     listen_ignition: Option<SocketAddr>,
-    /// Where those machines reach it [default: its Service, inside the cluster]
+    /// The URL at which new machines reach the Ignition endpoint [default: its Service, inside the
+    /// cluster]
     #[arg(long, value_name = "URL")]
     ignition_url: Option<PublicUrl>,
-    /// A TLS Secret for it [default: a certificate that the operator makes]
+    /// A TLS Secret for the Ignition endpoint [default: a certificate that the operator makes]
     #[arg(long, value_name = "NAME")]
     ignition_tls_secret: Option<String>,
 }
@@ -92,14 +94,5 @@ pub async fn run(source: &SourceArgs, options: &Options) -> Result {
         Ok(()) => Ok(Exit::Done),
         Err(error @ Error::Listen { .. }) => Err(Failure::new(Exit::Usage, error.to_string())),
         Err(error @ Error::LostLeadership(_)) => Err(Failure::new(Exit::Failed, error.to_string())),
-    }
-}
-
-fn docker_host(text: &str) -> std::result::Result<String, String> {
-    match text.split_once("://") {
-        Some(("unix" | "tcp", place)) if !place.is_empty() && !place.contains('@') => {
-            Ok(text.into())
-        }
-        _ => Err("write unix://PATH or tcp://HOST:PORT; TLS and SSH need a tunnel".into()),
     }
 }

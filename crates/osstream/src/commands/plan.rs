@@ -84,7 +84,7 @@ pub fn assess_all<'a>(
     Ok(all)
 }
 
-/// The same for the pools of one cluster.
+/// Checks and rehearses the given pools of one cluster.
 pub fn assess(
     seen: &Snapshot,
     mut pools: Vec<Pool>,
@@ -122,8 +122,8 @@ pub fn print(reports: &[PlanReport], format: Format, detail: Detail) -> Result<(
     }
 }
 
-/// A folder for each commit. A pool to remove gets a Kustomize patch that deletes it, which is
-/// also a note of which manifest to take out.
+/// Writes a folder for each commit. A pool to remove gets a Kustomize patch that deletes it, which
+/// also tells other users which manifest to delete.
 fn write_commits(directory: &Path, assessments: &[(&Snapshot, Assessment)]) -> Result<()> {
     let mut commits: Vec<Commit> = Vec::new();
     for (seen, assessment) in assessments {

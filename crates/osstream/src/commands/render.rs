@@ -15,7 +15,7 @@ use crate::args::registry::RegistryArgs;
 use crate::args::{Format, SourceArgs};
 use crate::failure::{Exit, Failure, Result};
 use crate::source::config_pool::{PoolSource, RecipeArgs, stream_of};
-use crate::terminal::{self, Tone, inert, paint};
+use crate::terminal::{self, Tone, escape_controls, paint};
 
 #[derive(Args)]
 #[command(after_help = "A rendered config holds the pool's secrets. A diff holds none.")]
@@ -23,10 +23,10 @@ use crate::terminal::{self, Tone, inert, paint};
 pub struct Options {
     /// A MachineConfigPool
     pool: PoolName,
-    /// Render it as if it named this stream
+    /// Render the pool for this stream, instead of its current one
     #[arg(long, value_name = "STREAM")]
     to: Option<String>,
-    /// Show what --to changes; without --to, what differs from the cluster's own render
+    /// Show what --to changes; without --to, what differs from the cluster's rendered MachineConfig
     #[arg(long)]
     diff: bool,
     /// Print the Containerfile of the pool's layered image, one for each architecture
@@ -37,7 +37,7 @@ pub struct Options {
     /// With -f, ask the registry whether an osImageURL is RHEL 10, if the pool uses runc
     #[arg(long)]
     inspect: bool,
-    /// A MachineConfig has no table, and is then printed as YAML
+    /// How to print the result; for a MachineConfig, table means YAML
     #[arg(short, long, value_enum, default_value_t)]
     output: Format,
     #[command(flatten)]
@@ -83,12 +83,14 @@ pub async fn run(source: &SourceArgs, options: &Options) -> Result {
 
 fn print_containerfiles(recipe: &Recipe) -> Result<()> {
     let text = Vec::from_iter(recipe.architectures().map(|a| recipe.containerfile(a))).join("\n");
-    // A file gets the very bytes that are built, and a terminal no escapes.
+    // Redirected output is byte for byte what is built. Only on a terminal are control characters
+    // escaped.
     if !io::stdout().is_terminal() {
         return terminal::print(&text);
     }
-    text.lines()
-        .try_for_each(|line| terminal::print(&format!("{}\n", inert(&line.replace('\t', "    ")))))
+    text.lines().try_for_each(|line| {
+        terminal::print(&format!("{}\n", escape_controls(&line.replace('\t', "    "))))
+    })
 }
 
 fn print_diff(source: &PoolSource, new: &MachineConfig, options: &Options) -> Result<()> {
@@ -106,7 +108,8 @@ fn print_diff(source: &PoolSource, new: &MachineConfig, options: &Options) -> Re
     }
 }
 
-/// For a move it is a render on the present stream, so that the diff holds the move alone.
+/// The old side of the diff. For a move, that is a new render on the current stream, so that the
+/// diff shows only what the move changes.
 fn baseline(source: &PoolSource, is_move: bool) -> Result<MachineConfig> {
     let stored = source.stored();
     if !is_move {
@@ -128,7 +131,7 @@ fn baseline(source: &PoolSource, is_move: bool) -> Result<MachineConfig> {
             Ok(present.config)
         }
         (Ok(present), None) => Ok(present.config),
-        // The move may be the way out of what stops the pool from rendering.
+        // The pool cannot be rendered now, but the move may fix that.
         (Err(failure), Some(stored)) => {
             terminal::tell(&format!("note: as it is now, {}", failure.cause));
             Ok(stored.clone())
@@ -159,7 +162,7 @@ fn text(diff: &Diff) -> String {
             Action::Removed => "removed",
             Action::Changed => "changed",
         };
-        lines.push(format!("{} ({action})", inert(&change.subject)));
+        lines.push(format!("{} ({action})", escape_controls(&change.subject)));
         for field in &change.fields {
             for (mark, tone, value) in [("-", Tone::Bad, &field.from), ("+", Tone::Good, &field.to)]
             {

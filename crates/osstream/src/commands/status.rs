@@ -10,12 +10,13 @@ use crate::args::{Format, PageFormat, SourceArgs};
 use crate::failure::{Exit, Failure, Result};
 use crate::{output, terminal};
 
-/// Clusters that do not answer are waited for together, but a fleet is not all opened at once.
+/// Clusters are read concurrently so that their timeouts overlap, but only this many, to bound
+/// memory and connections.
 const CLUSTERS_AT_ONCE: usize = 8;
 
 #[derive(Args)]
 pub struct Options {
-    /// Read every context of the kubeconfig; one that does not answer is reported and passed over
+    /// Read every context of the kubeconfig; one that does not answer is reported and skipped
     #[arg(long)]
     all_contexts: bool,
     /// How to print the result
@@ -85,7 +86,7 @@ async fn read_live(access: &Access, namespace: Option<&str>) -> std::result::Res
     let read = async |known: Snapshot| {
         let hosted = known.hosted_key();
         let is_hosted = known.node_pools.values().any(|pool| pool.api.can().hosted_control_plane);
-        // Only the workloads of a migration are reported, and a user need not be able to see them.
+        // Workloads are read only during a migration, and the user may lack the right to read them.
         if !known.records.is_empty()
             && let Ok(view) = live.open(hosted.as_ref(), Depth::Everything).await
         {

@@ -73,7 +73,7 @@ fn os_image_stream(default: &Value, streams: &Value) -> Value {
 fn published(source: &SourceArgs, objects: &[Value], options: &Options) -> Result<Value> {
     let fix = "discover the streams with --release IMAGE, --image-stream FILE or --discover";
     let own = find(objects, "OSImageStream", "cluster").filter(|_| options.cluster.is_none());
-    // An OSImageStream has no conditions, so the operator reports on this one.
+    // An OSImageStream has no conditions, so the operator reports on the ClusterStreamCatalog.
     let companion = find(objects, "ClusterStreamCatalog", "cluster");
     let with_reason = |failure, health| Failure {
         details: condition(health, "Ready", "False").map(Into::into).into_iter().collect(),
@@ -160,7 +160,7 @@ async fn discover(objects: &[Value], options: &Options) -> Result<(Value, Exit)>
     Ok((os_image_stream(&default.into(), &streams.collect()), exit))
 }
 
-/// Says what was left out, and fails if misses left nothing.
+/// Prints which images were left out. Fails if some could not be read and no stream was found.
 fn report(found: &Discovery) -> Result<()> {
     found.skipped.iter().for_each(|note| terminal::tell(&format!("note: skipped {note}")));
     found.rejected.iter().for_each(|note| terminal::tell(&format!("warning: rejected {note}")));

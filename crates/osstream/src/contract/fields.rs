@@ -92,7 +92,7 @@ fn resource_field(surface: &mut Surface, path: String, schema: &Value) {
             bound if bound.starts_with("min") || bound.starts_with("max") => {
                 item.limits.insert(bound.into(), value.as_f64().unwrap());
             }
-            // Defaults, how lists merge, and whatever else we cannot tell to be harmless.
+            // Defaults, how lists merge, and any other keyword whose change may not be harmless.
             _ => item.fix(keyword, word(value)),
         }
     }

@@ -53,7 +53,8 @@ fn read(path: &Path) -> Surface {
     fs::read_to_string(path).unwrap().parse().unwrap()
 }
 
-/// Replaces the baseline, unless that would drop a promise. Returns those that it would.
+/// Replaces the baseline, unless the new one is incompatible with it. Returns the
+/// incompatibilities.
 fn record(path: &Path, surface: &Surface) -> Vec<String> {
     let breaks = surface.breaks(&read(path));
     if breaks.is_empty() {

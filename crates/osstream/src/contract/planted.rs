@@ -1,4 +1,5 @@
-//! Changes planted in the real commands, schemas and CRDs: each break is named, and growth passes.
+//! Changes the real commands, schemas and CRDs on purpose, to test that each incompatible change is
+//! reported and each addition passes.
 
 use clap::builder::PossibleValuesParser;
 use clap::{Arg, ArgAction, ArgGroup, Command, CommandFactory, value_parser};
@@ -9,7 +10,7 @@ use super::surface::Surface;
 use super::{baseline, command_line, fields, read, record, schemas};
 use crate::args::Cli;
 
-/// In place of the words of a break.
+/// Marks a change for which no break is expected.
 const GROWTH: &str = "";
 
 #[track_caller]

@@ -1,4 +1,5 @@
-//! Commands, flags, fields and codes in one form, so that one rule says what growth is.
+//! Commands, flags, fields and exit codes in one form, so that one rule decides whether a change is
+//! compatible.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::{self, Display};
@@ -21,9 +22,9 @@ pub struct Surface(pub BTreeMap<String, Item>);
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Item {
-    /// What users may rely on. None may go.
+    /// What users may rely on. None may be removed.
     offers: Words,
-    /// What users must satisfy or cope with. None may come.
+    /// What users must satisfy or cope with. None may be added.
     demands: Words,
     /// The only values that it takes, if it has such a list.
     pub values: Option<Words>,
@@ -44,7 +45,7 @@ impl Item {
         self.demands.insert(format!("{what} {value}"));
     }
 
-    /// For what may neither go nor come.
+    /// For a property that may be neither removed nor added.
     pub fn fix(&mut self, what: &str, value: impl Display) {
         self.offer(what, &value);
         self.demand(what, &value);
@@ -69,7 +70,7 @@ impl Item {
         }
         let refused = old.needs.iter().filter(|old| !self.needs.iter().any(|n| n.is_subset(old)));
         breaks.extend(refused.map(|given| format!("needs more than {given:?}")));
-        // Nobody gives an argument that did not exist.
+        // A conflict with a new argument breaks nobody, since no existing command line has it.
         let clashes = self.conflicts.difference(&old.conflicts);
         let clashes = clashes.filter(|other| released.0.contains_key(*other));
         breaks.extend(clashes.map(|other| format!("conflicts with {other}")));

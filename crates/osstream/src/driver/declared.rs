@@ -1,4 +1,4 @@
-//! The command line's part in a move that the operator drives.
+//! Creates and follows Migration resources, whose moves the operator drives.
 
 use std::time::{Duration, Instant};
 
@@ -18,10 +18,11 @@ use crate::output::progress::Progress;
 use crate::terminal;
 
 const POLL: Duration = Duration::from_millis(500);
-/// After its leader is killed, the operator needs 45 s for its own Lease and then the record's.
+/// After this long without a Lease renewal, no operator is assumed to be running. When its leader
+/// is killed, the operator needs 45 s to take over its own Lease and then the record's.
 const OPERATOR_MISSING: Duration = Duration::from_secs(75);
 
-/// Creates the Migration of these pools, unless that very one exists.
+/// Creates a Migration for these pools, unless an identical one exists.
 pub async fn declare(
     live: &Live,
     pools: &[ObjectRef],
@@ -67,7 +68,8 @@ pub fn resource_of(store: &Store, record: &Record) -> Option<Key> {
     record.owner.as_ref().map(|owner| store.key().sibling(owner.name.clone()))
 }
 
-/// A record whose Migration was removed by force becomes the command line's.
+/// If the record's Migration was force-deleted, removes it as the owner, so that the command line
+/// can drive the record.
 pub async fn unless_orphaned(live: &Live, store: &Store, record: Record) -> Result<Record> {
     let Some((key, owner)) = resource_of(store, &record).zip(record.owner.as_ref()) else {
         return Ok(record);
@@ -85,38 +87,43 @@ pub async fn unless_orphaned(live: &Live, store: &Store, record: Record) -> Resu
     }
 }
 
-/// What Git declares, a command cannot overrule.
+/// Fails if the Migration's spec pauses the move. The spec may come from Git, so a command must not
+/// override it.
 pub fn require_not_held(store: &Store, record: &Record) -> Result<()> {
     let holds = record.owner.as_ref().is_some_and(|owner| owner.holds);
     match resource_of(store, record).filter(|_| holds) {
         Some(key) => Err(Failure {
             fix: Some(format!("change its spec, in Git or with `{}`", kubectl("edit", &key))),
-            ..Failure::new(Exit::Failed, format!("the spec of Migration {key} holds it paused"))
+            ..Failure::new(Exit::Failed, format!("the spec of Migration {key} pauses the move"))
         }),
         None => Ok(()),
     }
 }
 
-/// Shows the operator's progress until the record is at rest, and stands in if it never comes.
+/// Shows the operator's progress until the move ends or stops. If no operator drives the move, this
+/// process does.
 pub async fn follow(live: &Live, store: &Store, mut record: Record) -> Result<Summary> {
     let key = resource_of(store, &record).unwrap_or_default();
     let began_as_rollback = record.progress.goal == Goal::Rollback;
     let is_at_rest = until_interrupted(&key, watch(live, store, &key, &mut record)).await?;
     let policy = &record.plan.policy;
-    // The operator holds an author's calls to that author's rights and addresses. We could not.
+    // The operator runs hooks and calls with the rights of the Migration's ServiceAccount, and only
+    // to allowed URLs. This process cannot enforce either, so it must not take over.
     if !is_at_rest && (!policy.hooks.is_empty() || policy.endpoints().next().is_some()) {
         return Err(Failure {
             fix: Some(format!(
-                "see `{}`; deleting it leaves the move to you",
+                "see `{}`; if you delete the Migration, you can drive the move from the command line",
                 kubectl("describe", &key)
             )),
             ..Failure::new(
                 Exit::Failed,
-                format!("no operator drives Migration {key}, and only one may make its calls"),
+                format!(
+                    "no operator drives Migration {key}, and only the operator may run its hooks and calls"
+                ),
             )
         });
     } else if !is_at_rest {
-        terminal::tell("No operator has taken it up, so this command drives it.");
+        terminal::tell("No operator is driving the migration, so this command takes over.");
         let view = live.open_for(&record.plan).await?;
         view.preflight(&record).await?;
         let lease = driver::acquire(store, Patience::Refuse).await?;
@@ -126,7 +133,7 @@ pub async fn follow(live: &Live, store: &Store, mut record: Record) -> Result<Su
     let ending = match &progress.stopped {
         Some(stop) => Ending::Ended(End::Stopped(stop.clone())),
         None if progress.phase == Phase::RolledBack && !began_as_rollback => {
-            let asked = Stop { reason: "someone asked for that".into(), ..Stop::default() };
+            let asked = Stop { reason: "a rollback was requested".into(), ..Stop::default() };
             record.progress.turned_back.get_or_insert(asked);
             Ending::Ended(End::Reached(Phase::RolledBack))
         }
@@ -135,7 +142,7 @@ pub async fn follow(live: &Live, store: &Store, mut record: Record) -> Result<Su
     driver::conclude(Some(Ok(ending)), &record, began_as_rollback)
 }
 
-/// False if nobody drives it.
+/// Polls the record until the move ends or stops. Returns false if nobody is driving it.
 async fn watch(live: &Live, store: &Store, key: &Key, record: &mut Record) -> Result<bool> {
     let pool = record.owner.as_ref().map(|owner| owner.pool.clone()).unwrap_or_default();
     let (mut progress, mut renewal) = (Progress::new(), (None, Instant::now()));
@@ -146,7 +153,8 @@ async fn watch(live: &Live, store: &Store, key: &Key, record: &mut Record) -> Re
         match stored {
             Ok(stored) if stored.id == record.id => *record = stored,
             Err(error) if error.is_transient() => renewal.1 = Instant::now(),
-            // The operator removes an ended record as soon as the status tells of it.
+            // The operator deletes the record of an ended move once the Migration's status shows
+            // the result.
             Ok(_) | Err(Error::RecordLost(_)) => {
                 let lost = || Failure::from(Error::RecordLost(store.key().clone()));
                 let end = mirrored.clone().ok_or_else(lost)?;
@@ -181,7 +189,7 @@ async fn mirrored(live: &Live, key: &Key, pool: &str) -> Option<Move> {
     migration.status?.moves.into_iter().find(|each| each.pool == pool)
 }
 
-/// A Migration that is at work, and will come to this pool in its turn.
+/// The active Migration, if any, that will move this pool to this stream.
 pub async fn claimant(live: &Live, pool: &ObjectRef, to: &str) -> Result<Option<Key>> {
     use MigrationPhase::{AwaitingApproval, Paused, Pending, Running};
     let home = Record::home_of(&pool.key());
@@ -208,7 +216,7 @@ async fn until_interrupted<T>(key: &Key, watch: impl Future<Output = Result<T>>)
     tokio::select! {
         result = watch => result,
         () = driver::interruption() => {
-            Err(Failure::new(Exit::Interrupted, "interrupted; the operator goes on"))
+            Err(Failure::new(Exit::Interrupted, "interrupted; the operator continues the migration"))
         }
     }
 }
@@ -231,7 +239,7 @@ async fn watch_status(live: &Live, key: &Key) -> Result<String> {
         let message = status.message.unwrap_or_default();
         match status.phase {
             None if started.elapsed() > OPERATOR_MISSING => {
-                return Err(failure("no operator has taken it up"));
+                return Err(failure("no operator has started on it"));
             }
             None => {}
             Some(Pending | Running | Paused | AwaitingApproval | RollingBack) => {

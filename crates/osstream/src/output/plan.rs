@@ -113,10 +113,11 @@ fn availability(workloads: &[Availability], detail: Detail) -> String {
         total => {
             let mut text = super::table("  ", &["WORKLOAD", "LOWEST AVAILABILITY", "BUDGET"], rows);
             let more = total.saturating_sub(shown);
-            text.extend(
-                (more > 0)
-                    .then(|| format!("  and {more} more that fare no worse; -o json lists them\n")),
-            );
+            text.extend((more > 0).then(|| {
+                format!(
+                    "  and {more} more with the same or higher availability; -o json lists them\n"
+                )
+            }));
             text
         }
     }
@@ -134,7 +135,7 @@ fn verdict(report: &PlanReport) -> String {
             ),
         ),
         (Verdict::Incomplete, _) => {
-            (Tone::Caution, "no blocker was found, but the source proves nothing.".into())
+            (Tone::Caution, "no blocker was found, but the source is incomplete.".into())
         }
         (Verdict::Ready, None) if !accepted.is_empty() => {
             (Tone::Caution, "the rehearsal did not reach its end.".into())

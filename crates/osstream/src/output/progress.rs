@@ -16,8 +16,9 @@ const BAR_INTERVAL: Duration = Duration::from_millis(250);
 const LINE_INTERVAL: Duration = Duration::from_secs(2);
 /// In a log, a wait that has not changed is repeated this often, as a sign of life.
 const REMINDER_INTERVAL: Duration = Duration::from_secs(60);
-/// A shorter wait is a status catching up, and advice about it would be wrong.
-const WORTH_TELLING: Duration = Duration::from_secs(2);
+/// Shorter waits are not shown: they are only a status catching up, and advice about them would be
+/// wrong.
+const SHORTEST_WAIT_SHOWN: Duration = Duration::from_secs(2);
 /// With many workloads, most waits are a replacement that is starting. Those that need a person
 /// sort first.
 const WAITS_SHOWN: usize = 4;
@@ -31,7 +32,7 @@ pub struct Progress {
     is_restoring: bool,
     reported_at: Timestamp,
     reminded_at: Timestamp,
-    /// The lines of the last report, which a log does not repeat.
+    /// The lines of the last report, so that they are not printed again.
     told: HashSet<String>,
     waiting_since: HashMap<String, Timestamp>,
 }
@@ -84,14 +85,14 @@ impl Progress {
         is_due
     }
 
-    /// The waits that have stood unchanged for a while, each with its remedy.
+    /// The waits that have lasted long enough to show, each with its remedy.
     fn lasting(&mut self, waits: &[Wait], now: Timestamp) -> Vec<String> {
         let earlier = std::mem::take(&mut self.waiting_since);
         let mut lasting = Vec::new();
         for wait in waits {
             let text = format!("waiting: {wait}{REMEDY_MARK}{}", wait.remedy());
             let began = earlier.get(&text).copied().unwrap_or(now);
-            lasting.extend((since(began, now) >= WORTH_TELLING).then(|| text.clone()));
+            lasting.extend((since(began, now) >= SHORTEST_WAIT_SHOWN).then(|| text.clone()));
             self.waiting_since.insert(text, began);
         }
         lasting
@@ -129,7 +130,7 @@ impl Progress {
     }
 }
 
-/// Stands between a wait and what would end it.
+/// Separates a wait from its remedy.
 const REMEDY_MARK: &str = " -> ";
 
 impl Drop for Progress {
@@ -143,7 +144,7 @@ impl Observer for Progress {
         let phase = record.progress.phase;
         if let Some(stop) = record.progress.turned_back.as_ref().filter(|_| !self.has_turned_back) {
             self.has_turned_back = true;
-            self.line(now, &format!("turning back: {}", stop.reason));
+            self.line(now, &format!("starting a rollback: {}", stop.reason));
         }
         let progress = &record.progress;
         let halting = progress.halting.as_ref().filter(|_| progress.restoring.is_some());

@@ -22,7 +22,7 @@ pub fn status(status: &Status) -> String {
     outages.chain([table(&rows(status)), node_streams(status)]).chain(warnings).collect()
 }
 
-/// On stderr, so that it is seen whatever becomes of the result.
+/// Prints unreachable clusters on stderr, so that they are seen even if stdout is redirected.
 pub fn tell_unreachable(status: &Status) {
     for warning in status.warnings.iter().filter(|warning| warning.id == Warning::UNREACHABLE) {
         terminal::tell_styled(&describe(warning, true));
@@ -43,7 +43,7 @@ fn describe(warning: &Warning, for_stderr: bool) -> String {
     text
 }
 
-/// Only nodes that are updated in place by our agent have these.
+/// The current and desired stream of each node. Only nodes that osstream's agent updates have them.
 fn node_streams(status: &Status) -> String {
     let known = |node: &&NodeStatus| node.desired_stream.is_some() || node.current_stream.is_some();
     let rows = status.nodes.iter().filter(known).map(|node| {

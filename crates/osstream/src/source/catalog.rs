@@ -29,7 +29,7 @@ impl SourceArgs {
         Ok(live.catalog_objects(self.namespace.as_deref()).await?)
     }
 
-    /// Those in the files of `-f`, if there are any.
+    /// The catalog objects in the files of `-f`, if there are any.
     pub fn catalog_files(&self) -> Result<Vec<Value>> {
         if self.is_live() {
             return Ok(Vec::new());

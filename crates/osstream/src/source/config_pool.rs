@@ -57,8 +57,9 @@ impl PoolSource {
         self.typed.rendered_for(&self.pool)
     }
 
-    /// The pool's render on the stream `to`, or else on its own. It tells its warnings. Only with
-    /// `registry` is an overriding image's stream label read, which matters where runc is in use.
+    /// Renders the pool on the stream `to`, or else on its own, and prints the warnings. With
+    /// `registry`, the stream label of an overriding OS image is read too, to check that the image
+    /// has runc if the pool uses it.
     pub async fn render(
         &self,
         to: Option<&str>,
@@ -81,7 +82,7 @@ impl PoolSource {
         Ok(rendered)
     }
 
-    /// The same, with nothing told and no registry asked.
+    /// Like [`Self::render`], but prints nothing and contacts no registry.
     pub fn render_quietly(&self, to: Option<&str>) -> Result<Rendered> {
         let mut pool = self.pool.clone();
         if let Some(stream) = to {

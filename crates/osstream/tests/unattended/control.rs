@@ -36,7 +36,7 @@ async fn every_command_works_on_a_move_that_the_operator_drives() -> Result<()> 
     cluster.edit(DETACHED, json!({"paused": true, "carryLabels": true})).await?;
     let refused = cluster.becomes(DETACHED, "Paused").await?;
     assert_eq!(condition(&refused, "Degraded")["reason"], "SpecRefused");
-    cluster.run("resume old").await?.exits(1).says("holds it paused");
+    cluster.run("resume old").await?.exits(1).says("pauses the move");
     cluster.edit(DETACHED, json!({"paused": null, "carryLabels": null})).await?;
     cluster.becomes(DETACHED, "AwaitingApproval").await?;
 

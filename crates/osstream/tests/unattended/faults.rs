@@ -179,7 +179,7 @@ async fn a_command_outlasts_a_restart_and_stands_in_for_an_operator_that_is_gone
     rollback.until_it_says("evict pod").await?;
     cluster.management_plane().restart_api_server().await?;
     cluster.kubelets.release();
-    rollback.end().await?.exits(0).says("this command drives it");
+    rollback.end().await?.exits(0).says("this command takes over");
 
     // The record waits for the operator, which copies its end into the status.
     let _operator = cluster.operator(&cluster.install_for(&[]).await?).await?;

@@ -26,7 +26,7 @@ pub(super) enum Format {
     Classic,
 }
 
-/// What a signature says, before anything is checked.
+/// The unverified contents of a signature.
 pub(super) struct Claim {
     pub signed: Vec<u8>,
     pub signatures: Vec<Vec<u8>>,

@@ -34,7 +34,7 @@ impl Keys {
         keys.add_pem(pem).map(|()| keys)
     }
 
-    /// Fails on text without a key, so that a wrong file never turns the check off.
+    /// Fails on text without a key, so that a wrong file never permits the check off.
     pub fn add_pem(&mut self, pem: &[u8]) -> Result<(), InputError> {
         let text = text::decode(pem)?;
         if text.contains("PRIVATE KEY-----") {

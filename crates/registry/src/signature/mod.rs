@@ -24,7 +24,7 @@ use crate::manifest::{Descriptor, Manifest};
 use crate::repository::Repository;
 use crate::{Cause, Client, Error, Reference};
 
-/// An image has a few signatures and attestations. A list that goes on is not read to its end.
+/// An image has only a few signatures and attestations. Entries beyond this many are ignored.
 const MOST_ENTRIES: usize = 64;
 
 impl Client {
@@ -65,20 +65,21 @@ impl Client {
     }
 
     async fn verify_pinned(&self, pinned: &str, keys: &Keys) -> Result<(), Error> {
-        self.ask_in_turn(pinned, keys, |repository, image, keys| {
+        self.try_each_endpoint(pinned, keys, |repository, image, keys| {
             Search::run(repository, image, keys).boxed()
         })
         .await
     }
 }
 
-/// A look through one repository for a good signature.
+/// Searches one repository for a valid signature.
 struct Search<'a> {
     repository: &'a Repository<'a>,
     image: &'a Reference,
     digest: &'a Digest,
     keys: &'a Keys,
-    /// Why each signature or place did not do. One that fails must not hide a good one.
+    /// Why each signature or lookup failed. The search continues, since a later signature may be
+    /// valid.
     failures: Vec<Cause>,
 }
 
@@ -137,7 +138,7 @@ impl<'a> Search<'a> {
         false
     }
 
-    /// False for a layer that is something else than a signature.
+    /// False for a layer that is not a signature.
     async fn check(&self, layer: &Descriptor) -> Result<bool, Cause> {
         let Some(format) = formats::Format::of(layer) else { return Ok(false) };
         let body = self.repository.document(layer).await?;

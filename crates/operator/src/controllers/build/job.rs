@@ -6,7 +6,7 @@ use k8s_openapi::api::batch::v1::Job;
 use k8s_openapi::api::core::v1::Secret;
 use kube::{Resource, ResourceExt};
 use osstream_api::machine_configuration::MachineOSBuild;
-use osstream_layering::{Architecture, Site, Step, digest_of};
+use osstream_layering::{Architecture, BuildStep, Site, digest_of};
 use osstream_registry::Proxy;
 use serde_json::{Value, json};
 
@@ -49,7 +49,7 @@ impl Pass<'_> {
         build: &MachineOSBuild,
         part: Option<Architecture>,
         site: &Site,
-        steps: &[Step],
+        steps: &[BuildStep],
     ) -> kube::Result<String> {
         let name = name(build, part);
         let labels = json!({
@@ -96,7 +96,7 @@ fn unless_exists<T>(created: kube::Result<T>) -> kube::Result<()> {
     }
 }
 
-fn key(step: &Step, file: &str) -> String {
+fn key(step: &BuildStep, file: &str) -> String {
     format!("{}.{file}", step.name)
 }
 
@@ -121,7 +121,7 @@ fn pod(
     image: &str,
     part: Option<Architecture>,
     site: &Site,
-    steps: &[Step],
+    steps: &[BuildStep],
     variables: &[String],
 ) -> Value {
     let mut volumes = vec![

@@ -1,4 +1,4 @@
-//! The objects of a render as their types, and whether they are enough.
+//! Parses the objects that a render needs, and checks that none is missing.
 
 use std::collections::BTreeMap;
 
@@ -33,7 +33,8 @@ pub(super) fn is_wanted(kind: &str) -> bool {
     KINDS.contains(&kind) || is_misspelt(kind)
 }
 
-/// To pass over such an object would leave a config out of the render without a word.
+/// A misspelt kind is an error, because skipping the object would silently leave it out of the
+/// render.
 fn is_misspelt(kind: &str) -> bool {
     let resembles = |known: &&str| known.eq_ignore_ascii_case(kind);
     !KINDS.contains(&kind)
@@ -158,7 +159,8 @@ impl Typed {
     }
 }
 
-/// Every config that a controller writes has kernel arguments, or at least Ignition's version.
+/// Whether a dump has removed this generated config's contents. Every config that a controller
+/// writes has kernel arguments, or at least Ignition's version.
 pub(super) fn is_stripped(config: &MachineConfig) -> bool {
     let ignition = config.spec.config.as_ref().and_then(Value::as_object);
     annotation(config, keys::GENERATED).is_some()
@@ -166,7 +168,7 @@ pub(super) fn is_stripped(config: &MachineConfig) -> bool {
         && (is_rendered(config) || config.spec.kernel_arguments.iter().flatten().next().is_none())
 }
 
-/// Of two objects with one name the later stands, so that a second `-f` can edit a dump.
+/// Of two objects with one name the later wins, so that a second `-f` can override a dump.
 fn all_of<T: DeserializeOwned>(objects: &[Value], kind: &str) -> Result<Vec<T>> {
     let mut by_name = BTreeMap::new();
     for object in objects.iter().filter(|object| object["kind"] == kind) {
@@ -187,7 +189,7 @@ pub(super) fn typed<T: DeserializeOwned>(object: &Value) -> Result<T> {
         }
     }
     serde_path_to_error::deserialize(tidy).map_err(|error| {
-        // What comes before the expectation quotes the value, which may be a secret.
+        // The start of serde's message quotes the value, which may be a secret.
         let text = error.inner().to_string();
         let why = match text.rsplit_once(", expected ") {
             Some((_, "i32" | "i64")) => "expected a whole number, without quotes".into(),

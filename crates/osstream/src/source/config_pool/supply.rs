@@ -1,4 +1,4 @@
-//! Where a source's OS images come from: its catalog, or what a cluster before streams has.
+//! Finds the OS images in a source: in its catalog, or where a cluster without streams keeps them.
 
 use osstream_api::SINGLETON;
 use osstream_api::machine_configuration::{MachineConfig, MachineConfigPool, OSImageStream};
@@ -55,8 +55,8 @@ fn without_streams(
         let origin = format!("ConfigMap {}", LegacyPair::CONFIG_MAP);
         return Ok(Some((LegacyImages { os_image, extensions_image }, origin)));
     }
-    // The operator's own configs repeat the release's images. Those of an overridden render are
-    // the user's, and may be about to go.
+    // Generated and rendered configs hold the release's images. A rendered config with an override
+    // holds the user's image instead, which may be about to be removed.
     let rendered = all.rendered_for(pool).filter(|c| annotation(c, keys::OVERRIDDEN).is_none());
     let generated = (all.configs.iter())
         .filter(|config| annotation(config, keys::GENERATED).is_some() && !is_rendered(*config));
