@@ -59,7 +59,8 @@ async fn update_a_host(plane: &ControlPlane, kubelet: &Kubelet<'_>) -> Result<()
     let registry = Registry::start(Auth::Anonymous).await?;
     let os = registry.push("os/rhel-9:1", &Image::os("rhel-9")).await?;
     let bundle = fs::read_to_string(kubelet.root()?.join(CA_BUNDLE))?;
-    osstream_registry::tls_trusting(&[bundle.clone()]).context("the image's authorities")?;
+    osstream_registry::tls_trusting(std::slice::from_ref(&bundle))
+        .context("the image's authorities")?;
     fs::write(dir.join("bundle.crt"), bundle + registry.ca_pem())?;
     let role = json!({"machineconfiguration.openshift.io/role": "worker"});
     let motd = json!({"path": "/etc/motd", "contents": {"source": "data:,hello"}});
