@@ -147,7 +147,7 @@ impl<'a> Checker<'a> {
                 && is.terminating
                 && let Some(app) = cluster.app_of(was)
             {
-                self.took_down(cluster, app);
+                self.took_down(cluster, record, app);
                 if cluster.ready(&app.object) == 0 && app.orphaned_at.is_none() {
                     self.went_down(&app.object, record, cluster.now, &action.to_string());
                 }
@@ -159,7 +159,7 @@ impl<'a> Checker<'a> {
         matches!(&record.plan.work, Work::SideBySide(SideBySide { keep: Some(keep), .. }) if keep.matches(&app.model.labels))
     }
 
-    fn took_down(&mut self, cluster: &Cluster, app: &App) {
+    fn took_down(&mut self, cluster: &Cluster, record: &Record, app: &App) {
         let object = &app.object;
         let (replicas, ready, now) = (cluster.replicas(app), cluster.ready(object), cluster.now);
         let unreplaced = self.unreplaced.entry(object.clone()).or_default();
@@ -176,7 +176,12 @@ impl<'a> Checker<'a> {
         // other move made it unhealthy.
         let is_already_unhealthy =
             self.scenario.other_drain.is_some() && cluster.defect.is_some() && app.budget.is_none();
-        if is_exceeded && !is_already_unhealthy {
+        // No API server enforces the implicit budget, so it is only as good as the watch. A lagging
+        // one hides the other move's evictions, or shows a pod as unready that has become ready.
+        let is_misled = app.budget.is_none()
+            && self.may_lag(now)
+            && (self.scenario.other_drain.is_some() || record.progress.restoring.is_some());
+        if is_exceeded && !is_already_unhealthy && !is_misled {
             let text = format!("at {now} ms, the move left {object} {ready} of {replicas} ready");
             self.report(Rule::Budget, text);
         }

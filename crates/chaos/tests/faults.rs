@@ -57,6 +57,18 @@ fn seeds_that_once_failed_hold() {
     }
 }
 
+#[test]
+fn seeds_that_once_took_a_workload_down_hold() {
+    for (seed, fault) in [
+        (2932, "let a controller drain a StatefulSet that had been scaled to one pod"),
+        (3479, "made no temporary budget on the only node, though it was being replaced"),
+        (7928, "stopped for an exhausted budget, and left the crashing pods on the new nodes"),
+        (9415, "did the same to a StatefulSet"),
+    ] {
+        assert_eq!(simulate(seed, Options::default()).violations, [], "seed {seed} again {fault}");
+    }
+}
+
 #[track_caller]
 fn check_model(strategy: MoveKind, drivers: usize, bound: u32, at_least: u64) {
     let exploration = explore(strategy, drivers, bound, None);

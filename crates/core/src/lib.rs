@@ -7,6 +7,8 @@
 //! Nothing here reads a file, a socket or a clock, so the rehearsal and the real move run the
 //! same code. This crate is internal: its items may change in any release.
 
+#![warn(unreachable_pub)]
+
 pub mod boot_image;
 pub mod checks;
 pub mod distribution;

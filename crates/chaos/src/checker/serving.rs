@@ -28,6 +28,10 @@ impl Checker<'_> {
         }
     }
 
+    pub(super) fn may_lag(&self, now: Millis) -> bool {
+        self.stale_at.is_some_and(|stale| now <= stale + STALENESS)
+    }
+
     fn follows_outside_change(&self, now: Millis) -> bool {
         self.last_outside_change_at.is_some_and(|at| now < at + AFTERMATH)
     }
@@ -66,9 +70,7 @@ impl Checker<'_> {
     ) {
         let (Action::Evict { pod, .. }, now) = (action, cluster.now) else { return };
         let Some(app) = cluster.state.pod(pod).and_then(|pod| cluster.app_of(pod)) else { return };
-        let knows = |at: Millis| {
-            now > at + SECOND && self.stale_at.is_none_or(|stale| now > stale + STALENESS)
-        };
+        let knows = |at: Millis| now > at + SECOND && !self.may_lag(now);
         if app.kind == AppKind::StatefulSet && app.orphaned_at.is_some_and(knows) {
             self.report(Rule::Serving, format!("at {now} ms, the pod's owner is gone: {action}"));
         }

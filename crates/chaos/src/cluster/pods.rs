@@ -143,7 +143,8 @@ impl Cluster {
                     // Like real names, these tell nothing of a pod's age.
                     self.create(app, format!("{name}-{:03}", self.made * 389 % 997), None);
                 }
-                pods.sort_by_key(|pod| !pod.ready);
+                // A ReplicaSet deletes unready pods first, and then the newest.
+                pods.sort_by_key(|pod| (!pod.ready, pod.created));
                 pods.iter().skip(wanted).for_each(|pod| self.terminate(pod));
             }
         }

@@ -74,11 +74,7 @@ fn by_design(seen: &Snapshot, plan: &Plan, pod: &Pod) -> Option<&'static str> {
 /// present nodes stand for them, its own too.
 fn has_second_place(seen: &Snapshot, plan: &Plan, pod: &Pod) -> bool {
     let Some(own) = pod.node.as_ref().and_then(|node| seen.nodes.get(node)) else { return true };
-    let gets_machines = match &plan.work {
-        Work::Rolling(Rolling { pool, .. }) => (seen.node_pools.get(pool))
-            .is_some_and(|it| !matches!(it.upgrade, Upgrade::InPlace { .. })),
-        work => matches!(work, Work::SideBySide(_)),
-    };
+    let gets_machines = gets_new_machines(seen, plan);
     let is_repelled = |node: &Node| {
         pod.shape.anti_affinity.iter().any(|term| {
             let (key, selector) = (&*term.topology_key, term.selector.as_ref());
@@ -102,6 +98,15 @@ fn has_second_place(seen: &Snapshot, plan: &Plan, pod: &Pod) -> bool {
         };
         (if node.name == own.name { gets_machines } else { admits() }) && !is_repelled(node)
     })
+}
+
+/// Whether the move adds nodes before it drains any.
+pub(crate) fn gets_new_machines(seen: &Snapshot, plan: &Plan) -> bool {
+    match &plan.work {
+        Work::Rolling(Rolling { pool, .. }) => (seen.node_pools.get(pool))
+            .is_some_and(|it| !matches!(it.upgrade, Upgrade::InPlace { .. })),
+        work => matches!(work, Work::SideBySide(_)),
+    }
 }
 
 /// Which quota has no room for an extra pod like each of these, all of one namespace.

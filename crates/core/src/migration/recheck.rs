@@ -68,6 +68,10 @@ impl Tick<'_> {
             return Continue(());
         }
         if self.has_outlasted(grace) {
+            // Pods that crash on the new nodes may be what exhausts a budget.
+            if self.progress().stage.is_some() && !self.record.is_going_back() {
+                self.fail_if_failing()?;
+            }
             let detail = |f: &Finding| format!("{}: {} (fix: {})", f.id, f.message, f.fix);
             return self.stop_with(Stop {
                 reason: reason.into(),

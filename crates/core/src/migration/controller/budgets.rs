@@ -15,7 +15,7 @@ use rustc_hash::FxHashMap;
 use crate::checks::surge;
 use crate::checks::{self, DOWNTIME, GOES_DOWN, IMPLICIT_BUDGET};
 use crate::migration::stepper::{Flow, Tick};
-use crate::migration::{Action, Record, Stop, Wait};
+use crate::migration::{Action, Record, StageProgress, Stop, Wait};
 use crate::model::{
     Budget, Change, Key, Name, Node, Object, ObjectRef, Operator, Pod, Requirement, Right,
     Selector, Workload,
@@ -50,8 +50,7 @@ impl TemporaryBudgets {
 impl<'a> Tick<'a> {
     /// Continues once the controller may drain these nodes without taking a workload down.
     pub fn protect_workloads(&mut self, nodes: &[Arc<Node>]) -> Flow {
-        // A cluster's only node reboots without a drain.
-        if !(self.record.plan.watched || self.record.plan.surges()) || self.seen.nodes.len() == 1 {
+        if !(self.record.plan.watched || self.record.plan.surges()) || self.skips_drains() {
             return Continue(());
         }
         let (seen, pool) = (self.seen, self.pool_name());
@@ -105,6 +104,37 @@ impl<'a> Tick<'a> {
             }
         }
         self.wait_unless(done)
+    }
+
+    /// A cluster's only node reboots without a drain, unless it is replaced.
+    fn skips_drains(&self) -> bool {
+        self.seen.nodes.len() == 1 && !surge::gets_new_machines(self.seen, &self.record.plan)
+    }
+
+    /// Stops before a stage that would take down a workload's only pod, where neither a budget nor
+    /// a surge can prevent that. The plan found none, but someone may have scaled one down since.
+    pub fn require_no_outage(&self, stage: &StageProgress) -> Flow {
+        let (plan, seen) = (&self.record.plan, self.seen);
+        if !plan.watched || plan.drains_itself() || self.skips_drains() {
+            return Continue(());
+        }
+        let last_pod = |pod: &Arc<Pod>| {
+            let serves = pod.is_movable() && pod.is_available() && !pod.runs_to_completion();
+            let workload = pod.workload().filter(|_| serves)?;
+            let is_exposed = seen.workload_members(workload).available == 1
+                && self.progress().baseline.needed(seen, workload) == 1
+                && seen.budgets_of(pod).is_empty()
+                && !self.may_go_down(workload)
+                && checks::must_serve(seen, pod);
+            let why = is_exposed.then(|| surge::obstacle(seen, plan, pod))??;
+            Some(Wait::LastPod { pod: pod.key.clone(), workload: workload.clone(), why })
+        };
+        let nodes = self.nodes_due(stage);
+        let pods = nodes.iter().flat_map(|node| seen.pods_on(&node.name));
+        match pods.filter_map(last_pod).collect::<Vec<_>>() {
+            waits if waits.is_empty() => Continue(()),
+            waits => self.stop(format!("stage {} would cause an outage", stage.number), waits),
+        }
     }
 
     fn pool_name(&self) -> Name {
