@@ -24,9 +24,24 @@ pub enum Error {
     )]
     UnknownKind { kind: String, known: Vec<String> },
     #[error("cannot set the image of {template}: {cause}")]
-    CannotSet { template: String, cause: String },
+    CannotSet { template: String, cause: SetError },
     #[error("the table of image fields is wrong: {0}")]
     BadTable(String),
+}
+
+/// Why an image cannot be written to a template.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum SetError {
+    #[error("it has no spec.template.spec")]
+    NoSpec,
+    #[error("the image is empty")]
+    EmptyImage,
+    #[error("write {0:?} as PUBLISHER:OFFER:SKU:VERSION, or as a resource ID")]
+    NotAnAzureImage(String),
+    #[error("write {0:?} as URL#CHECKSUM, with the sum or the URL of its file")]
+    NoChecksum(String),
+    #[error("it needs exactly one containerDisk or data volume from a registry, and has {0}")]
+    DiskCount(usize),
 }
 
 /// The image fields of template kinds, by group and kind.
@@ -157,10 +172,10 @@ impl ImageFields {
     pub fn set(&self, template: &mut Value, image: &str) -> Result<(), Error> {
         let row = self.row(template)?;
         let label = format!("{} {}", text(&template["kind"]), text(&template["metadata"]["name"]));
-        let refuse = |cause: String| Error::CannotSet { template: label.clone(), cause };
+        let refuse = |cause| Error::CannotSet { template: label.clone(), cause };
         let is_alpha = text(&template["apiVersion"]).contains("/v1alpha");
         let stored = template.pointer_mut(MACHINE_SPEC).filter(|spec| spec.is_object());
-        let stored = stored.ok_or_else(|| refuse("it has no spec.template.spec".into()))?;
+        let stored = stored.ok_or_else(|| refuse(SetError::NoSpec))?;
         let mut spec = stored.clone();
         row.clear.iter().for_each(|path| remove(&mut spec, path));
         row.form.write(&mut spec, image, is_alpha).map_err(refuse)?;
@@ -179,9 +194,9 @@ impl ImageFields {
 }
 
 impl Form {
-    fn write(&self, spec: &mut Value, image: &str, is_alpha: bool) -> Result<(), String> {
+    fn write(&self, spec: &mut Value, image: &str, is_alpha: bool) -> Result<(), SetError> {
         match self {
-            _ if image.trim().is_empty() => return Err("the image is empty".into()),
+            _ if image.trim().is_empty() => return Err(SetError::EmptyImage),
             Self::Text(path) => put(spec, path, image),
             Self::Azure => write_azure(spec, image)?,
             Self::OpenStack => match (is_alpha, is_uuid(image)) {
@@ -205,11 +220,11 @@ impl Form {
     }
 }
 
-fn write_azure(spec: &mut Value, image: &str) -> Result<(), String> {
+fn write_azure(spec: &mut Value, image: &str) -> Result<(), SetError> {
     let parts: Vec<&str> = image.split(':').collect();
     let is_id = image.starts_with('/');
     if !is_id && (parts.len() != URN_PARTS.len() || parts.contains(&"")) {
-        return Err(format!("write {image:?} as PUBLISHER:OFFER:SKU:VERSION, or as a resource ID"));
+        return Err(SetError::NotAnAzureImage(image.into()));
     }
     // Whether a purchase plan is needed goes with the offer.
     let old = &spec["image"]["marketplace"];
@@ -226,12 +241,10 @@ fn write_azure(spec: &mut Value, image: &str) -> Result<(), String> {
     Ok(())
 }
 
-fn write_metal3(spec: &mut Value, image: &str) -> Result<(), String> {
+fn write_metal3(spec: &mut Value, image: &str) -> Result<(), SetError> {
     let (url, checksum) = image.split_once('#').unwrap_or((image, ""));
     if checksum.is_empty() && !url.starts_with("oci://") {
-        return Err(format!(
-            "write {image:?} as URL#CHECKSUM, with the sum or the URL of its file"
-        ));
+        return Err(SetError::NoChecksum(image.into()));
     }
     put(spec, "image.url", url);
     put(spec, "image.checksum", checksum);
@@ -246,7 +259,7 @@ fn write_metal3(spec: &mut Value, image: &str) -> Result<(), String> {
 }
 
 /// A pointer to the one disk that comes from a registry, and what its value starts with.
-fn kubevirt_disk(spec: &Value) -> Result<(String, &'static str), String> {
+fn kubevirt_disk(spec: &Value) -> Result<(String, &'static str), SetError> {
     let places = [
         ("template/spec/volumes", "containerDisk/image", ""),
         ("dataVolumeTemplates", "spec/source/registry/url", REGISTRY_SCHEME),
@@ -259,10 +272,7 @@ fn kubevirt_disk(spec: &Value) -> Result<(String, &'static str), String> {
     let disks: Vec<_> = disks.filter(|(pointer, _)| spec.pointer(pointer).is_some()).collect();
     match disks.as_slice() {
         [disk] => Ok(disk.clone()),
-        _ => Err(format!(
-            "it needs exactly one containerDisk or data volume from a registry, and has {}",
-            disks.len()
-        )),
+        _ => Err(SetError::DiskCount(disks.len())),
     }
 }
 

@@ -7,7 +7,7 @@ use osstream_core::model::{ClusterApiObject, NodePool, Object};
 use osstream_encoding::text::without_bom;
 use serde_json::Value;
 
-use crate::error::{Error, Fault};
+use crate::error::{Error, Fault, FieldError};
 use crate::intern::Interner;
 use crate::wire::{self, Wire, cluster};
 use crate::{host, kinds};
@@ -118,7 +118,7 @@ impl Decoder {
                 convert(json, |crd: cluster::Crd| Ok(Object::NodePoolStreams(crd.streams())))
             }
             "OSImageStream" | "CustomResourceDefinition" => Ok(None),
-            _ => untyped(api_version, kind, wire::typed_value(api_version, kind, json)?),
+            _ => untyped(kind, wire::typed_value(api_version, kind, json)?),
         }
     }
 }
@@ -130,7 +130,7 @@ pub(crate) fn live_error(fault: Fault) -> Error {
 
 fn convert<W: Wire>(
     json: &[u8],
-    model: impl FnOnce(W) -> Result<Object, String>,
+    model: impl FnOnce(W) -> Result<Object, FieldError>,
 ) -> Result<Option<Decoded>, Fault> {
     let wire: W = wire::parse(json)?;
     let metadata = wire.metadata();
@@ -173,7 +173,7 @@ pub(crate) fn cluster_api_object(mut value: Value) -> Result<Option<ClusterApiOb
 }
 
 /// Kinds that a cluster has few of, and that are read from their whole manifest.
-fn untyped(api_version: &str, kind: &str, value: Value) -> Result<Option<Decoded>, Fault> {
+fn untyped(kind: &str, value: Value) -> Result<Option<Decoded>, Fault> {
     let revision = value["metadata"]["resourceVersion"].as_str().and_then(|text| text.parse().ok());
     let object = if kind == "NodePool" {
         Some(Object::NodePool(NodePool::from_manifest(value).map_err(Fault::invalid)?.into()))
@@ -182,7 +182,7 @@ fn untyped(api_version: &str, kind: &str, value: Value) -> Result<Option<Decoded
     } else if let Some(record) = cluster::record(kind, &value) {
         Some(Object::Record(record.into()))
     } else {
-        let facts = host::decode(api_version, kind, &value).map_err(Fault::invalid)?;
+        let facts = host::decode(kind, &value).map_err(Fault::invalid)?;
         facts.map(|facts| Object::Host(Arc::new(facts)))
     };
     Ok(object.map(|object| Decoded {

@@ -25,7 +25,28 @@ pub struct DocumentError {
     pub cause: String,
 }
 
-/// An error that does not know its file yet.
+/// A field of an object that parses, but whose value makes no sense.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub(crate) enum FieldError {
+    #[error("{0} must be a whole number or a percentage")]
+    Amount(&'static str),
+    #[error("spec and status are missing, as if the file were cut short")]
+    NoSpecOrStatus,
+    #[error("spec.containers is missing, as if the file were cut short")]
+    NoContainers,
+    #[error("status.phase must be Pending, Running, Succeeded, Failed or Unknown")]
+    Phase,
+    #[error("the operator for {key} must be In, NotIn, Exists, DoesNotExist, Gt or Lt")]
+    Operator { key: String },
+    #[error("an effect must be NoSchedule, PreferNoSchedule or NoExecute")]
+    Effect,
+    #[error("its stored facts are damaged, or from a newer osstream")]
+    StoredFacts,
+    #[error("in its selector, {0}")]
+    InSelector(String),
+}
+
+/// An [`Error`] before the name of its file is added.
 #[derive(Debug)]
 pub(crate) struct Fault {
     /// Counted from 1, within the text at hand.

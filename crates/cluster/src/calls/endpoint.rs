@@ -23,7 +23,21 @@ const QUOTED_CHARACTERS: usize = 300;
 const FIRST_RETRY: Duration = Duration::from_secs(1);
 const SLOWEST_RETRY: Duration = Duration::from_secs(15);
 
-pub(super) struct Target {
+/// A failed request. `endpoint` is its label, and the other texts have had secrets removed.
+#[derive(Debug, thiserror::Error)]
+pub(super) enum CallError {
+    #[error("{endpoint} cannot be reached: {cause}")]
+    Unreachable { endpoint: String, cause: String },
+    #[error("{endpoint} did not answer within {}", span(*limit))]
+    Timeout { endpoint: String, limit: Duration },
+    #[error("{endpoint} answered with more than {} MiB", LARGEST_ANSWER >> 20)]
+    TooLarge { endpoint: String },
+    #[error("{endpoint} answered {status}{}{words}", if words.is_empty() { "" } else { ": " })]
+    Refused { endpoint: String, status: StatusCode, words: String },
+}
+
+/// An endpoint with its Secret read, ready to be called.
+pub(super) struct ResolvedEndpoint {
     url: Url,
     /// How messages name it.
     pub label: String,
@@ -38,7 +52,7 @@ pub(super) struct Answer {
 }
 
 impl Caller {
-    pub(super) async fn resolve(&self, endpoint: &Endpoint) -> Result<Target, Error> {
+    pub(super) async fn resolve(&self, endpoint: &Endpoint) -> Result<ResolvedEndpoint, Error> {
         self.resolve_below(endpoint, &[]).await
     }
 
@@ -47,7 +61,7 @@ impl Caller {
         &self,
         endpoint: &Endpoint,
         segments: &[&str],
-    ) -> Result<Target, Error> {
+    ) -> Result<ResolvedEndpoint, Error> {
         let key = endpoint.secret.clone().map(|name| Key::new(self.namespace.clone(), name));
         let label = match (&endpoint.url, &key) {
             (Some(url), _) => url.clone(),
@@ -96,20 +110,20 @@ impl Caller {
             .redirect(redirect::Policy::none())
             .build()
             .map_err(|error| unusable(root_cause(&error)))?;
-        Ok(Target { url, label, is_url_secret: endpoint.url.is_none(), token, client })
+        Ok(ResolvedEndpoint { url, label, is_url_secret: endpoint.url.is_none(), token, client })
     }
 }
 
-impl Target {
-    pub async fn get(&self, parameter: (&str, &str), limit: Duration) -> Result<Answer, String> {
+impl ResolvedEndpoint {
+    pub async fn get(&self, parameter: (&str, &str), limit: Duration) -> Result<Answer, CallError> {
         let mut url = self.url.clone();
         url.query_pairs_mut().append_pair(parameter.0, parameter.1);
         let answer = tokio::time::timeout(limit, self.exchange(self.client.get(url))).await;
-        answer.unwrap_or_else(|_| Err(self.silence(limit)))
+        answer.unwrap_or_else(|_| Err(self.timed_out(limit)))
     }
 
     /// Repeats the request under the same key while the server is away or busy.
-    pub async fn post(&self, body: &Value, key: &str, limit: Duration) -> Result<(), String> {
+    pub async fn post(&self, body: &Value, key: &str, limit: Duration) -> Result<(), CallError> {
         let (started, mut delay) = (Instant::now(), FIRST_RETRY);
         let deadline = started + limit.min(Duration::from_secs(u32::MAX.into()));
         loop {
@@ -118,7 +132,7 @@ impl Target {
                 .header("Idempotency-Key", key)
                 .body(body.to_string());
             let trouble = match timeout_at(deadline, self.exchange(request)).await {
-                Err(_) => return Err(self.silence(limit)),
+                Err(_) => return Err(self.timed_out(limit)),
                 Ok(Ok(answer)) if answer.status.is_success() => return Ok(()),
                 Ok(Ok(answer)) if matches!(answer.status.as_u16(), 429 | 502..=504) => {
                     self.refusal(&answer)
@@ -134,7 +148,7 @@ impl Target {
         }
     }
 
-    async fn exchange(&self, mut request: RequestBuilder) -> Result<Answer, String> {
+    async fn exchange(&self, mut request: RequestBuilder) -> Result<Answer, CallError> {
         let bearer = self.token.as_ref().map(|token| format!("Bearer {token}"));
         if let Some(mut value) = bearer.and_then(|text| HeaderValue::try_from(text).ok()) {
             value.set_sensitive(true);
@@ -142,33 +156,31 @@ impl Target {
         }
         let unreachable = |error: reqwest::Error| {
             let cause = self.quote(&root_cause(&error.without_url()));
-            format!("{} cannot be reached: {cause}", self.label)
+            CallError::Unreachable { endpoint: self.label.clone(), cause }
         };
         let mut response = request.send().await.map_err(unreachable)?;
         let mut body = Vec::new();
         while let Some(chunk) = response.chunk().await.map_err(unreachable)? {
             body.extend_from_slice(&chunk);
             if body.len() > LARGEST_ANSWER {
-                let most = LARGEST_ANSWER >> 20;
-                return Err(format!("{} answered with more than {most} MiB", self.label));
+                return Err(CallError::TooLarge { endpoint: self.label.clone() });
             }
         }
         Ok(Answer { status: response.status(), body })
     }
 
-    fn silence(&self, limit: Duration) -> String {
-        format!("{} did not answer within {}", self.label, span(limit))
+    fn timed_out(&self, limit: Duration) -> CallError {
+        CallError::Timeout { endpoint: self.label.clone(), limit }
     }
 
-    pub fn refusal(&self, Answer { status, body }: &Answer) -> String {
+    pub fn refusal(&self, Answer { status, body }: &Answer) -> CallError {
         let words = match status.is_redirection() {
             true => "redirects are not followed".into(),
             // An error page may repeat any part of the address, in any encoding.
             false if self.is_url_secret => String::new(),
             false => self.quote(&String::from_utf8_lossy(body)),
         };
-        let colon = if words.is_empty() { "" } else { ": " };
-        format!("{} answered {status}{colon}{words}", self.label)
+        CallError::Refused { endpoint: self.label.clone(), status: *status, words }
     }
 
     /// Someone else's words, on one short line and without our secrets.

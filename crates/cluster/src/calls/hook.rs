@@ -38,6 +38,6 @@ impl Caller {
         let target = self.resolve(to).await?;
         let posted =
             target.post(&context(call), &run_key(call), call.hook.timeout.duration()).await;
-        Ok(posted.map_or_else(Outcome::Rejected, |()| Outcome::Done))
+        Ok(posted.map_or_else(|error| Outcome::Rejected(error.to_string()), |()| Outcome::Done))
     }
 }

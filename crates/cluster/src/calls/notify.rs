@@ -56,11 +56,15 @@ impl Notifier {
             self.senders.spawn(async move {
                 while let Some(message) = messages.recv().await {
                     let key = message["id"].as_str().unwrap_or_default();
-                    let sent = match caller.resolve(&endpoint).await {
-                        Ok(target) => target.post(&message, key, TIME_LIMIT).await,
-                        Err(error) => Err(error.to_string()),
+                    let failure = match caller.resolve(&endpoint).await {
+                        Ok(target) => target
+                            .post(&message, key, TIME_LIMIT)
+                            .await
+                            .err()
+                            .map(|e| e.to_string()),
+                        Err(error) => Some(error.to_string()),
                     };
-                    if let Err(cause) = sent {
+                    if let Some(cause) = failure {
                         warn(&format!("the notification {} failed: {cause}", message["event"]));
                     }
                 }

@@ -18,7 +18,7 @@ impl Caller {
         let target = self.resolve_below(server, &QUERY_PATH).await?;
         let answer = match target.get(("query", query), TIME_LIMIT).await {
             Ok(answer) => answer,
-            Err(trouble) => return Ok(Outcome::Unknown(trouble)),
+            Err(trouble) => return Ok(Outcome::Unknown(trouble.to_string())),
         };
         let body: Value = serde_json::from_slice(&answer.body).unwrap_or_default();
         let label = &target.label;
@@ -26,23 +26,34 @@ impl Caller {
             (true, Some(error)) => {
                 Outcome::Rejected(format!("{label} refused it: {}", target.quote(error)))
             }
-            _ if !answer.status.is_success() => Outcome::Rejected(target.refusal(&answer)),
+            _ if !answer.status.is_success() => {
+                Outcome::Rejected(target.refusal(&answer).to_string())
+            }
             _ => values(&body["data"])
                 .map_or_else(|why| Outcome::Rejected(format!("{label} {why}")), Outcome::Measured),
         })
     }
 }
 
+/// Each message follows the name of the server.
+#[derive(Debug, PartialEq, thiserror::Error)]
+enum AnswerError {
+    #[error("does not answer as Prometheus does")]
+    NotPrometheus,
+    #[error("answered with a range, a histogram or text, where a gate needs numbers")]
+    NotNumbers,
+}
+
 /// A sample is `[TIME, "VALUE"]`.
-fn values(data: &Value) -> Result<Vec<f64>, &'static str> {
+fn values(data: &Value) -> Result<Vec<f64>, AnswerError> {
     let number = |sample: &Value| sample[1].as_str()?.parse().ok();
     let numbers = match (data["resultType"].as_str(), &data["result"]) {
         (Some("scalar"), sample) => number(sample).map(|value| vec![value]),
         (Some("vector"), Value::Array(all)) => all.iter().map(|s| number(&s["value"])).collect(),
         (Some(_), _) => None,
-        (None, _) => return Err("does not answer as Prometheus does"),
+        (None, _) => return Err(AnswerError::NotPrometheus),
     };
-    numbers.ok_or("answered with a range, a histogram or text, where a gate needs numbers")
+    numbers.ok_or(AnswerError::NotNumbers)
 }
 
 #[cfg(test)]

@@ -52,8 +52,12 @@ impl AllowedUrl {
     }
 }
 
+#[derive(Debug, thiserror::Error)]
+#[error("write http[s]://HOST[:PORT][/PATH], where HOST may start with `*.`")]
+pub struct AllowedUrlError;
+
 impl FromStr for AllowedUrl {
-    type Err = &'static str;
+    type Err = AllowedUrlError;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let is_plain = |url: &Url| {
@@ -66,8 +70,7 @@ impl FromStr for AllowedUrl {
                 && url.query().is_none()
                 && url.fragment().is_none()
         };
-        (Url::parse(text).ok().filter(is_plain).map(Self))
-            .ok_or("write http[s]://HOST[:PORT][/PATH], where HOST may start with `*.`")
+        (Url::parse(text).ok().filter(is_plain).map(Self)).ok_or(AllowedUrlError)
     }
 }
 

@@ -115,17 +115,19 @@ impl fmt::Display for Amount {
     }
 }
 
-const AMOUNT_FORM: &str = "write a whole number, or a percentage such as 25%";
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("write a whole number, or a percentage such as 25%")]
+pub struct AmountError;
 
 impl std::str::FromStr for Amount {
-    type Err = &'static str;
+    type Err = AmountError;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         match text.strip_suffix('%') {
             Some(percent) => percent.parse().map(Self::Percent),
             None => text.parse().map(Self::Count),
         }
-        .map_err(|_| AMOUNT_FORM)
+        .map_err(|_| AmountError)
     }
 }
 
@@ -141,6 +143,6 @@ impl Serialize for Amount {
 impl<'de> Deserialize<'de> for Amount {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         Self::from_json(&Value::deserialize(deserializer)?)
-            .ok_or_else(|| serde::de::Error::custom(AMOUNT_FORM))
+            .ok_or_else(|| serde::de::Error::custom(AmountError))
     }
 }

@@ -23,7 +23,7 @@ mod storage;
 mod target;
 mod workload;
 
-pub use budget::{Amount, Budget, BudgetLimit, BudgetStatus};
+pub use budget::{Amount, AmountError, Budget, BudgetLimit, BudgetStatus};
 pub use cluster::{
     ClusterVersion, Condition, HostedCluster, Namespace, StoredRecord, StreamCatalog,
 };
@@ -40,7 +40,9 @@ pub use pod::{HostPort, Owner, Pod, PodAffinityTerm, PodPhase, PodShape, Spread}
 pub use pool_api::PoolApi;
 pub use quota::Quota;
 pub use resources::Resources;
-pub use selector::{NodeSelector, NodeSelectorTerm, Operator, Requirement, Selector};
+pub use selector::{
+    NodeSelector, NodeSelectorTerm, Operator, Requirement, Selector, SelectorError,
+};
 pub use service::{ApiExtension, Service};
 pub use snapshot::{Members, Right, Snapshot};
 pub use storage::{Claim, CsiNode, StorageClass, Volume};

@@ -81,26 +81,26 @@ impl fmt::Display for Selector {
     }
 }
 
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error(
+    "{0:?} is not a label selector; write key=value, key!=value, key, !key or 'key in (a,b)', with \
+     commas between them"
+)]
+pub struct SelectorError(String);
+
 /// Reads kubectl's `-l` syntax. The empty string is refused: an unset shell variable must not
 /// select every node.
 impl FromStr for Selector {
-    type Err = String;
+    type Err = SelectorError;
 
-    fn from_str(text: &str) -> Result<Self, String> {
+    fn from_str(text: &str) -> Result<Self, SelectorError> {
         let mut in_parentheses = false;
         let parts = text.split(|c| {
             in_parentheses = c == '(' || (in_parentheses && c != ')');
             c == ',' && !in_parentheses
         });
-        let read = |part: &str| {
-            requirement(part.trim()).ok_or_else(|| {
-                format!(
-                    "{:?} is not a label selector; write key=value, key!=value, key, !key or \
-                     'key in (a,b)', with commas between them",
-                    part.trim()
-                )
-            })
-        };
+        let read =
+            |part: &str| requirement(part.trim()).ok_or_else(|| SelectorError(part.trim().into()));
         parts.map(read).collect::<Result<_, _>>().map(Self)
     }
 }

@@ -23,6 +23,7 @@ use serde_json::Value;
 
 pub use commits::{Commit, commits};
 pub use report::{Availability, PlanReport, Rehearsal, Step, Verdict};
+pub use resume::FixedOption;
 pub use select::{Group, PoolName, PoolNameError, Selection, find_records, group};
 
 use crate::checks::{self, coverage};

@@ -9,6 +9,15 @@ use crate::policy::{Policy, Stage, is_default};
 use crate::spec::ID_TIME;
 use crate::text::{shell_word, some_of};
 
+/// An option that cannot change while a migration is under way.
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{option} cannot change: the migration began {began}")]
+pub struct FixedOption {
+    pub option: &'static str,
+    /// Completes "the migration began".
+    began: String,
+}
+
 impl Plan {
     /// Unique enough to tell migrations apart, and valid as a label's or a taint's value. A clone
     /// whose record was lost gives its own, so that a rollback still knows the cordons.
@@ -42,7 +51,7 @@ impl Plan {
         };
         require(self.to() == Some(&intent.to), "--to", with(self.to()))?;
         self.adopt_policy(&intent.policy)
-            .or_else(|(option, began)| require(false, option, began))?;
+            .or_else(|FixedOption { option, began }| require(false, option, began))?;
         let first_node = self.policy.stages.first().and_then(|stage| stage.node.as_ref());
         require(
             intent.canary.is_none() || intent.canary.as_ref() == first_node,
@@ -123,26 +132,27 @@ impl Plan {
 
     /// Takes `--surge`, `--no-surge`, `--soak` and `--wait-for-jobs`. The error is one of them that
     /// a move of format 1 or 2 cannot take.
-    pub fn adopt_safeguards(&mut self, given: &Policy) -> Result<(), &'static str> {
-        let ours = &mut self.policy;
+    pub fn adopt_safeguards(&mut self, given: &Policy) -> Result<(), FixedOption> {
+        let fixed =
+            |option| FixedOption { option, began: "otherwise, under an earlier release".into() };
+        let stored = &mut self.policy;
         if self.watched {
-            ours.surge = given.surge.or(ours.surge);
-            ours.soak = given.soak.or(ours.soak);
-            ours.wait_for_jobs = given.wait_for_jobs.or(ours.wait_for_jobs);
-        } else if given.surge.is_some_and(|surge| surge != ours.surge.unwrap_or(false)) {
-            return Err("--surge");
+            stored.surge = given.surge.or(stored.surge);
+            stored.soak = given.soak.or(stored.soak);
+            stored.wait_for_jobs = given.wait_for_jobs.or(stored.wait_for_jobs);
+        } else if given.surge.is_some_and(|surge| surge != stored.surge.unwrap_or(false)) {
+            return Err(fixed("--surge"));
         } else if given.wait_for_jobs.is_some() {
-            return Err("--wait-for-jobs");
+            return Err(fixed("--wait-for-jobs"));
         }
         Ok(())
     }
 
     /// Takes what can change on the way: all but the remedies and the sizes of the stages. What
     /// is not given stays. The error is the option that cannot change, and how the move began.
-    fn adopt_policy(&mut self, given: &Policy) -> Result<(), (&'static str, String)> {
+    fn adopt_policy(&mut self, given: &Policy) -> Result<(), FixedOption> {
         let is_staged = self.is_staged();
-        self.adopt_safeguards(given)
-            .map_err(|option| (option, "otherwise, under an earlier release".into()))?;
+        self.adopt_safeguards(given)?;
         // `--soak` alone asks for two stages, but it also sets the soak of a move without any.
         let is_only_soak = given.soak.is_some()
             && !is_staged
@@ -154,47 +164,47 @@ impl Plan {
                 .eq([Some(Amount::Count(1)), Stage::all().nodes]);
         let plain = Policy { stages: Vec::new(), gates: None, ..given.clone() };
         let given = if is_only_soak { &plain } else { given };
-        let ours = &mut self.policy;
+        let stored = &mut self.policy;
         let size = |stage: &Stage| (stage.nodes, stage.zone.clone());
-        let (our_sizes, sizes): (Vec<_>, Vec<_>) =
-            (ours.stages.iter().map(size).collect(), given.stages.iter().map(size).collect());
+        let (stored_sizes, sizes): (Vec<_>, Vec<_>) =
+            (stored.stages.iter().map(size).collect(), given.stages.iter().map(size).collect());
         // `--canary` takes the place of a first stage of one node, or goes before the others.
-        let has_canary = ours.stages.first().is_some_and(|stage| stage.node.is_some());
-        let is_same =
-            our_sizes.ends_with(&sizes) || (has_canary && our_sizes.get(1..) == sizes.get(1..));
+        let has_canary = stored.stages.first().is_some_and(|stage| stage.node.is_some());
+        let is_same = stored_sizes.ends_with(&sizes)
+            || (has_canary && stored_sizes.get(1..) == sizes.get(1..));
         let conflicts = [
-            ("--carry-labels", given.carry_labels && !ours.carry_labels),
-            ("--retire-early", given.retire_early && !ours.retire_early),
-            ("--grow-by-stage", given.grow_by_stage && !ours.grow_by_stage),
+            ("--carry-labels", given.carry_labels && !stored.carry_labels),
+            ("--retire-early", given.retire_early && !stored.retire_early),
+            ("--grow-by-stage", given.grow_by_stage && !stored.grow_by_stage),
             ("--stages", !is_same),
             ("--window or --policy", !is_staged && given.needs_stages()),
             (
                 "--on-failure or --policy",
-                given.gates.is_some() && ours.gates.is_none() && !self.watched,
+                given.gates.is_some() && stored.gates.is_none() && !self.watched,
             ),
         ];
         if let Some((option, _)) = conflicts.into_iter().find(|(_, differs)| *differs) {
-            let stages =
-                (option == "--stages" && !ours.stages.is_empty()).then(|| some_of(&ours.stages));
-            return Err((option, with(stages)));
+            let stages = (option == "--stages" && !stored.stages.is_empty())
+                .then(|| some_of(&stored.stages));
+            return Err(FixedOption { option, began: with(stages) });
         }
-        fn take<T: Clone + Default + PartialEq>(ours: &mut T, given: &T) {
+        fn take<T: Clone + Default + PartialEq>(stored: &mut T, given: &T) {
             if !is_default(given) {
-                ours.clone_from(given);
+                stored.clone_from(given);
             }
         }
-        for (ours, given) in ours.stages.iter_mut().rev().zip(given.stages.iter().rev()) {
-            take(&mut ours.soak, &given.soak);
-            take(&mut ours.approval, &given.approval);
+        for (stored, given) in stored.stages.iter_mut().rev().zip(given.stages.iter().rev()) {
+            take(&mut stored.soak, &given.soak);
+            take(&mut stored.approval, &given.approval);
         }
-        if given.gates.as_ref().is_some_and(|gates| ours.gates.is_none() || !is_default(gates)) {
-            ours.gates.clone_from(&given.gates);
+        if given.gates.as_ref().is_some_and(|gates| stored.gates.is_none() || !is_default(gates)) {
+            stored.gates.clone_from(&given.gates);
         }
-        take(&mut ours.on_failure, &given.on_failure);
-        take(&mut ours.windows, &given.windows);
-        take(&mut ours.hooks, &given.hooks);
-        take(&mut ours.notify, &given.notify);
-        take(&mut ours.drain_deadline, &given.drain_deadline);
+        take(&mut stored.on_failure, &given.on_failure);
+        take(&mut stored.windows, &given.windows);
+        take(&mut stored.hooks, &given.hooks);
+        take(&mut stored.notify, &given.notify);
+        take(&mut stored.drain_deadline, &given.drain_deadline);
         Ok(())
     }
 }

@@ -8,6 +8,7 @@ use osstream_core::model::{NodeSelector, NodeSelectorTerm, ObjectRef, Requiremen
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use crate::error::FieldError;
 use crate::wire::selector;
 
 /// See [`HostObject`] for the fields.
@@ -53,16 +54,15 @@ impl Facts {
         stored
     }
 
-    pub fn from_stored(stored: &Value) -> Result<Self, String> {
-        let mut facts = Self::deserialize(stored)
-            .map_err(|_| "its stored facts are damaged, or from a newer osstream".to_owned())?;
+    pub fn from_stored(stored: &Value) -> Result<Self, FieldError> {
+        let mut facts = Self::deserialize(stored).map_err(|_| FieldError::StoredFacts)?;
         if stored["revision"].as_u64() < Some(SCAN_REVISION.into()) {
             facts.settings.push(unread("the snapshot", "an older osstream scanned for less"));
         }
         Ok(facts)
     }
 
-    pub fn model(self, object: ObjectRef) -> Result<HostObject, String> {
+    pub fn model(self, object: ObjectRef) -> Result<HostObject, FieldError> {
         Ok(HostObject {
             object,
             selects_runc: self.selects_runc,
@@ -84,7 +84,7 @@ pub(super) fn unread(name: &str, why: impl ToString) -> Setting {
 }
 
 impl Reach {
-    fn model(self) -> Result<Scope, String> {
+    fn model(self) -> Result<Scope, FieldError> {
         let one_term = |term| Scope::Nodes(NodeSelector(vec![term]));
         Ok(match self {
             Self::Chosen => Scope::Chosen,
@@ -110,13 +110,11 @@ impl Reach {
     }
 }
 
-fn label_selector(value: Value) -> Result<Selector, String> {
+fn label_selector(value: Value) -> Result<Selector, FieldError> {
     parse::<selector::LabelSelector>(value)?.model()
 }
 
-fn parse<T: Default + serde::de::DeserializeOwned>(selector: Value) -> Result<T, String> {
+fn parse<T: Default + serde::de::DeserializeOwned>(selector: Value) -> Result<T, FieldError> {
     let parsed = crate::wire::parse::<Option<T>>(selector.to_string().as_bytes());
-    parsed
-        .map(Option::unwrap_or_default)
-        .map_err(|fault| format!("in its selector, {}", fault.cause))
+    parsed.map(Option::unwrap_or_default).map_err(|fault| FieldError::InSelector(fault.cause))
 }

@@ -11,6 +11,7 @@ use osstream_core::model::{Build, ObjectRef};
 use serde_json::{Value, json};
 
 use self::facts::Facts;
+use crate::error::FieldError;
 
 const MACHINE_CONFIG: &str = "machineconfiguration.openshift.io/v1";
 
@@ -36,7 +37,7 @@ pub const KINDS: &[(&str, &str, &str)] = &[
 const STORED: &str = "osstream.dev/facts";
 
 /// `None` for an object that says nothing about hosts. An error must not quote file contents.
-pub fn decode(_api_version: &str, kind: &str, value: &Value) -> Result<Option<HostObject>, String> {
+pub(crate) fn decode(kind: &str, value: &Value) -> Result<Option<HostObject>, FieldError> {
     if let Some(list) = boot_images::decode(kind, value) {
         return Ok(Some(list));
     }
@@ -54,7 +55,7 @@ pub fn decode(_api_version: &str, kind: &str, value: &Value) -> Result<Option<Ho
 }
 
 /// The object without secrets, such that [`decode`] finds the same in it. `None` leaves it out.
-pub fn for_snapshot(kind: &str, value: Value) -> Option<Value> {
+pub(crate) fn for_snapshot(kind: &str, value: Value) -> Option<Value> {
     if let Some(list) = boot_images::for_snapshot(kind, &value) {
         return Some(list);
     }

@@ -7,6 +7,7 @@ use super::Metadata;
 use super::meta::Condition;
 use super::scalar::{Int, Text};
 use super::selector::{self, LabelSelector};
+use crate::error::FieldError;
 
 wire! {
     struct Budget { metadata: Metadata, spec: Spec, status: Status }
@@ -26,21 +27,21 @@ wire! {
     }
 }
 
-pub fn amount(value: &Value, field: &str) -> Result<Option<Amount>, String> {
+pub fn amount(value: &Value, field: &'static str) -> Result<Option<Amount>, FieldError> {
     // Spreadsheets and some JSON writers turn 3 into 3.0.
     let whole = || value.as_f64()?.to_string().parse().ok().map(Amount::Count);
     match Amount::from_json(value).or_else(whole) {
-        None if !value.is_null() => Err(format!("{field} must be a whole number or a percentage")),
+        None if !value.is_null() => Err(FieldError::Amount(field)),
         amount => Ok(amount),
     }
 }
 
 impl Budget {
-    pub fn model(&self, api_version: &str) -> Result<model::Budget, String> {
+    pub fn model(&self, api_version: &str) -> Result<model::Budget, FieldError> {
         let spec = &self.spec;
         if *spec == Spec::default() && self.status == Status::default() && self.is_from_a_cluster()
         {
-            return Err("spec and status are missing, as if the file were cut short".into());
+            return Err(FieldError::NoSpecOrStatus);
         }
         let least = amount(&spec.min_available, "spec.minAvailable")?;
         let most = amount(&spec.max_unavailable, "spec.maxUnavailable")?;

@@ -7,6 +7,7 @@ use super::budget::amount;
 use super::meta::{Condition, NameOnly};
 use super::scalar::{Flag, Int, Map, Text};
 use super::selector::{self, LabelSelector};
+use crate::error::FieldError;
 
 wire! {
     struct MachineConfigPool { metadata: Metadata, spec: Spec, status: Status }
@@ -47,7 +48,7 @@ wire! {
 }
 
 impl MachineConfigPool {
-    pub fn model(&self) -> Result<model::MachineConfigPool, String> {
+    pub fn model(&self) -> Result<model::MachineConfigPool, FieldError> {
         let Self { metadata, spec, status } = self;
         Ok(model::MachineConfigPool {
             name: metadata.name.name(),

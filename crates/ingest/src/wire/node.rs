@@ -6,6 +6,7 @@ use super::meta::Condition;
 use super::requests::Amounts;
 use super::scalar::{Flag, Map, Present, Text};
 use super::shape::effect;
+use crate::error::FieldError;
 
 wire! {
     struct Node { metadata: Metadata, spec: Spec, status: Status }
@@ -68,7 +69,7 @@ wire! {
 }
 
 impl Node {
-    pub fn model(&self) -> Result<model::Node, String> {
+    pub fn model(&self) -> Result<model::Node, FieldError> {
         let Self { metadata, spec, status } = self;
         let annotations = &metadata.annotations;
         let taint = |taint: &Taint| {
@@ -79,7 +80,7 @@ impl Node {
             name: metadata.name.name(),
             uid: metadata.uid.name(),
             labels: metadata.labels.labels(),
-            taints: spec.taints.iter().map(taint).collect::<Result<_, String>>()?,
+            taints: spec.taints.iter().map(taint).collect::<Result<_, FieldError>>()?,
             unschedulable: spec.unschedulable.0,
             cordoned_by: annotations.cordoned_by.given(),
             ready: Condition::is_true(&status.conditions, "Ready"),

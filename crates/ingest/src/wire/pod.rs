@@ -15,6 +15,7 @@ use super::meta::{Condition, OwnerReference};
 use super::requests::Amounts;
 use super::scalar::{Int, Text, names};
 use super::shape::PodSpec;
+use crate::error::FieldError;
 use crate::kinds;
 
 /// A pod that turned ready later than this after it was scheduled has lost its readiness at some
@@ -50,10 +51,10 @@ wire! {
 }
 
 impl Pod {
-    pub fn model(&self) -> Result<model::Pod, String> {
+    pub fn model(&self) -> Result<model::Pod, FieldError> {
         let Self { metadata, spec, status } = self;
         if spec.containers.is_empty() && spec.node_name.is_empty() {
-            return Err("spec.containers is missing, as if the file were cut short".into());
+            return Err(FieldError::NoContainers);
         }
         let annotations = &metadata.annotations;
         let labels = metadata.labels.labels();
@@ -94,7 +95,7 @@ impl Pod {
         })
     }
 
-    fn phase(&self) -> Result<PodPhase, String> {
+    fn phase(&self) -> Result<PodPhase, FieldError> {
         Ok(match &*self.status.phase {
             "" if self.spec.node_name.is_empty() => PodPhase::Pending,
             "" | "Running" => PodPhase::Running,
@@ -102,11 +103,7 @@ impl Pod {
             "Succeeded" => PodPhase::Succeeded,
             "Failed" => PodPhase::Failed,
             "Unknown" => PodPhase::Unknown,
-            _ => {
-                return Err(
-                    "status.phase must be Pending, Running, Succeeded, Failed or Unknown".into()
-                );
-            }
+            _ => return Err(FieldError::Phase),
         })
     }
 

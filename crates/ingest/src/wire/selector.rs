@@ -3,6 +3,7 @@
 use osstream_core::model::{self, Operator, Requirement, Selector};
 
 use super::scalar::{Map, Text, names};
+use crate::error::FieldError;
 
 wire! {
     struct LabelSelector { match_labels: Map<Text>, match_expressions: Vec<Expression> }
@@ -19,7 +20,7 @@ pub fn normalized(mut requirements: Vec<Requirement>) -> Selector {
 }
 
 impl LabelSelector {
-    pub fn model(&self) -> Result<Selector, String> {
+    pub fn model(&self) -> Result<Selector, FieldError> {
         let mut all = requirements(&self.match_expressions)?;
         let labels = self.match_labels.0.iter();
         all.extend(labels.map(|(key, value)| Requirement::equals(key.clone(), value.name())));
@@ -27,19 +28,19 @@ impl LabelSelector {
     }
 }
 
-pub fn optional(selector: &Option<LabelSelector>) -> Result<Option<Selector>, String> {
+pub fn optional(selector: &Option<LabelSelector>) -> Result<Option<Selector>, FieldError> {
     selector.as_ref().map(LabelSelector::model).transpose()
 }
 
 impl NodeSelector {
-    pub fn model(&self) -> Result<model::NodeSelector, String> {
+    pub fn model(&self) -> Result<model::NodeSelector, FieldError> {
         let terms = self.node_selector_terms.iter().map(NodeSelectorTerm::model);
         terms.collect::<Result<_, _>>().map(model::NodeSelector)
     }
 }
 
 impl NodeSelectorTerm {
-    pub fn model(&self) -> Result<model::NodeSelectorTerm, String> {
+    pub fn model(&self) -> Result<model::NodeSelectorTerm, FieldError> {
         Ok(model::NodeSelectorTerm {
             labels: normalized(requirements(&self.match_expressions)?),
             names: requirements(&self.match_fields)?,
@@ -47,7 +48,7 @@ impl NodeSelectorTerm {
     }
 }
 
-fn requirements(expressions: &[Expression]) -> Result<Vec<Requirement>, String> {
+fn requirements(expressions: &[Expression]) -> Result<Vec<Requirement>, FieldError> {
     let requirement = |expression: &Expression| {
         let operator = match &*expression.operator {
             "In" => Operator::In,
@@ -56,12 +57,7 @@ fn requirements(expressions: &[Expression]) -> Result<Vec<Requirement>, String> 
             "DoesNotExist" => Operator::DoesNotExist,
             "Gt" => Operator::Gt,
             "Lt" => Operator::Lt,
-            _ => {
-                return Err(format!(
-                    "the operator for {} must be In, NotIn, Exists, DoesNotExist, Gt or Lt",
-                    &*expression.key
-                ));
-            }
+            _ => return Err(FieldError::Operator { key: expression.key.to_string() }),
         };
         Ok(Requirement { key: expression.key.name(), operator, values: names(&expression.values) })
     };

@@ -8,6 +8,7 @@ use super::pod::PodStatus;
 use super::requests::{self, Amounts, Requirements};
 use super::scalar::{Flag, Int, Map, Present, Text, names};
 use super::selector::{self, LabelSelector, NodeSelector, NodeSelectorTerm};
+use crate::error::FieldError;
 
 const DEFAULT_GRACE_SECONDS: u32 = 30;
 
@@ -109,8 +110,8 @@ impl PodSpec {
         labels: &Labels,
         status: &PodStatus,
         safe_volumes: &str,
-    ) -> Result<PodShape, String> {
-        let terms = |affinity: &PodAffinity| -> Result<Vec<_>, String> {
+    ) -> Result<PodShape, FieldError> {
+        let terms = |affinity: &PodAffinity| -> Result<Vec<_>, FieldError> {
             affinity.required.iter().map(|term| term.model(labels)).collect()
         };
         let is_safe =
@@ -220,7 +221,7 @@ fn narrowed(
     selector: &Option<LabelSelector>,
     labels: &Labels,
     keys: &[(&[Text], Operator)],
-) -> Result<Option<Selector>, String> {
+) -> Result<Option<Selector>, FieldError> {
     let Some(Selector(mut requirements)) = selector::optional(selector)? else { return Ok(None) };
     for (keys, operator) in keys {
         requirements.extend(keys.iter().filter_map(|key| {
@@ -232,13 +233,13 @@ fn narrowed(
 }
 
 impl Preference {
-    fn model(&self) -> Result<(u32, model::NodeSelector), String> {
+    fn model(&self) -> Result<(u32, model::NodeSelector), FieldError> {
         Ok((self.weight.count().unwrap_or(1), model::NodeSelector(vec![self.preference.model()?])))
     }
 }
 
 impl AffinityTerm {
-    fn model(&self, labels: &Labels) -> Result<model::PodAffinityTerm, String> {
+    fn model(&self, labels: &Labels) -> Result<model::PodAffinityTerm, FieldError> {
         let keys = [
             (&*self.match_label_keys, Operator::In),
             (&*self.mismatch_label_keys, Operator::NotIn),
@@ -253,7 +254,7 @@ impl AffinityTerm {
 }
 
 impl Spread {
-    fn model(&self, labels: &Labels) -> Result<model::Spread, String> {
+    fn model(&self, labels: &Labels) -> Result<model::Spread, FieldError> {
         let keys = [(&*self.match_label_keys, Operator::In)];
         Ok(model::Spread {
             selector: narrowed(&self.label_selector, labels, &keys)?,
@@ -267,7 +268,7 @@ impl Spread {
 }
 
 impl Toleration {
-    fn model(&self) -> Result<model::Toleration, String> {
+    fn model(&self) -> Result<model::Toleration, FieldError> {
         Ok(model::Toleration {
             key: self.key.name(),
             value: (!self.operator.is("Exists")).then(|| self.value.name()),
@@ -276,7 +277,6 @@ impl Toleration {
     }
 }
 
-pub fn effect(text: &str) -> Result<TaintEffect, String> {
-    TaintEffect::parse(text)
-        .ok_or_else(|| "an effect must be NoSchedule, PreferNoSchedule or NoExecute".into())
+pub fn effect(text: &str) -> Result<TaintEffect, FieldError> {
+    TaintEffect::parse(text).ok_or(FieldError::Effect)
 }

@@ -7,6 +7,7 @@ use super::meta::NameOnly;
 use super::scalar::{Int, Present, Text, names};
 use super::selector::{self, NodeSelector};
 use super::shape::Path;
+use crate::error::FieldError;
 
 wire! {
     struct Claim { metadata: Metadata, spec: ClaimSpec }
@@ -55,7 +56,7 @@ impl Claim {
 }
 
 impl Volume {
-    pub fn model(&self) -> Result<model::Volume, String> {
+    pub fn model(&self) -> Result<model::Volume, FieldError> {
         let spec = &self.spec;
         let is_unbound = matches!(&*self.status.phase, "Available" | "Released" | "Failed");
         let affinity = spec.node_affinity.required.as_ref();

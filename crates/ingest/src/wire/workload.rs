@@ -13,6 +13,7 @@ use super::pod::PodStatus;
 use super::scalar::{Flag, Int, Map, Text};
 use super::selector::LabelSelector;
 use super::shape::PodSpec;
+use crate::error::FieldError;
 
 pub const WORKLOADS: [&str; 6] =
     ["Deployment", "ReplicaSet", "ReplicationController", "StatefulSet", "DaemonSet", "Job"];
@@ -57,7 +58,7 @@ wire! {
 }
 
 impl Workload {
-    pub fn model(&self, kind: &str) -> Result<model::Workload, String> {
+    pub fn model(&self, kind: &str) -> Result<model::Workload, FieldError> {
         let Self { metadata, spec, .. } = self;
         let replicas = match kind {
             "DaemonSet" => 0,
@@ -136,7 +137,7 @@ impl FailureRule {
 }
 
 impl Template {
-    fn model(&self, kind: &str) -> Result<PodTemplate, String> {
+    fn model(&self, kind: &str) -> Result<PodTemplate, FieldError> {
         let labels = self.metadata.labels.labels();
         let mut shape = self.spec.shape(&labels, &PodStatus::default(), "")?;
         if kind == "DaemonSet" {

@@ -114,9 +114,9 @@ fn none_under_way(target: &PoolArgs, is_replaced: bool) -> Failure {
 
 fn with_options(mut record: Record, options: &Options) -> Result<Record> {
     record.plan.timeouts = options.run.timeouts(record.plan.timeouts);
-    record.plan.adopt_safeguards(&options.run.policy()).map_err(|option| {
+    record.plan.adopt_safeguards(&options.run.policy()).map_err(|fixed| {
         Failure::usage(
-            format!("an earlier release began this migration, so {option} cannot change"),
+            format!("an earlier release began this migration, so {} cannot change", fixed.option),
             "leave it out",
         )
     })?;

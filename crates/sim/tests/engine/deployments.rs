@@ -15,9 +15,9 @@ use serde_json::{Value, json};
 
 use crate::stage::{Stage, plan, pool_key, shop};
 
-const OLD_IMAGE: &str = "ami-0aaaaaaaaaaaaaaaa";
+pub const OLD_IMAGE: &str = "ami-0aaaaaaaaaaaaaaaa";
 
-fn object(manifest: Value) -> Object {
+pub fn object(manifest: Value) -> Object {
     Object::ClusterApi(ClusterApiObject::from_manifest(manifest).unwrap().unwrap().into())
 }
 
@@ -30,7 +30,7 @@ fn machine(node: &str) -> Object {
     }))
 }
 
-fn shop_on_cluster_api() -> Snapshot {
+pub fn shop_on_cluster_api() -> Snapshot {
     let file =
         Path::new(env!("CARGO_MANIFEST_DIR")).join("../../examples/cluster-api/management.yaml");
     let example = osstream_ingest::load(&[file]).unwrap().clusters.remove(0).cluster_api;

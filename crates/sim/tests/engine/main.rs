@@ -8,6 +8,7 @@ mod gates;
 mod in_place;
 mod kept;
 mod planning;
+mod pool_contract;
 mod record_format;
 mod remedies;
 mod removal;
