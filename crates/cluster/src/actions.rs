@@ -10,7 +10,8 @@ use crate::connection::{Connection, Reply, is_authorization};
 use crate::error::Error;
 use crate::query::{NODES, PODS, Resource};
 
-/// Strict, because a CRD without a field would otherwise drop it without a word.
+/// Strict validation, because the API server would otherwise silently drop a field that a CRD
+/// lacks.
 pub(crate) const STRICT_WRITE: &str = "fieldManager=osstream&fieldValidation=Strict";
 
 #[derive(Clone)]
@@ -34,7 +35,7 @@ impl Executor {
                 self.edit_node(node, |node| uncordon(node, mark)).await
             }
             Action::SoftTaint { node, mark, away } => {
-                self.edit_node(node, |node| steer(node, mark, *away)).await
+                self.edit_node(node, |node| soft_taint(node, mark, *away)).await
             }
             Action::Evict { pod, uid, .. } => self.evict(pod, uid).await,
             Action::Remove(removal) => self.remove(removal).await,
@@ -42,10 +43,10 @@ impl Executor {
             Action::ReadLog { job } => self.read_build_log(job).await,
             Action::Surge { pod, uid, start } => self.surge(pod, uid, *start).await,
             Action::TemporaryBudget { budget, pool, selector } => {
-                self.guard(budget, pool, selector.as_ref()).await
+                self.temporary_budget(budget, pool, selector.as_ref()).await
             }
             Action::TakeEvictionLease { holder, expired } => {
-                self.take_turn(holder, expired.as_ref()).await
+                self.take_eviction_lease(holder, expired.as_ref()).await
             }
             Action::Scale { object, from, to } => self.scale(object, *from, *to).await,
             Action::Label { node, labels } => {
@@ -66,7 +67,8 @@ impl Executor {
         self.edit(NODES, &Key::new("", name.clone()), edit).await
     }
 
-    /// Decides on an object beside the nodes as it is now, and writes only if it is still so.
+    /// Reads an object in the cluster of the nodes, and sends the patch that `edit` returns, on the
+    /// condition that the object has not changed since.
     pub async fn edit(
         &self,
         resource: Resource,
@@ -77,7 +79,8 @@ impl Executor {
         Ok(reply.map_or_else(|settled| settled, |reply| outcome(&reply)))
     }
 
-    /// The same, with the reply. The inner error is the outcome where nothing had to be sent.
+    /// Like [`Self::edit`], but returns the reply. The inner error is the outcome if nothing was
+    /// sent.
     pub async fn send_edit(
         &self,
         resource: Resource,
@@ -117,7 +120,7 @@ fn uncordon(node: &Value, mark: &str) -> Option<Value> {
         .then(|| json!({"metadata": {"annotations": {labels::CORDONED_BY: null}}, "spec": {"unschedulable": null}}))
 }
 
-fn steer(node: &Value, mark: &str, away: bool) -> Option<Value> {
+fn soft_taint(node: &Value, mark: &str, away: bool) -> Option<Value> {
     let mut taints = node["spec"]["taints"].as_array().cloned().unwrap_or_default();
     let before = taints.len();
     if !away {

@@ -11,10 +11,11 @@ use crate::query::{
 };
 use crate::{Error, Live};
 
-const OURS: &str = "osstream.dev/v1alpha1";
+const OSSTREAM: &str = "osstream.dev/v1alpha1";
 const CONFIG: &str = "config.openshift.io/v1";
-const HOSTED_CATALOGS: Resource = resource(OURS, "StreamCatalog", "streamcatalogs");
-const CLUSTER_CATALOGS: Resource = resource(OURS, "ClusterStreamCatalog", "clusterstreamcatalogs");
+const HOSTED_CATALOGS: Resource = resource(OSSTREAM, "StreamCatalog", "streamcatalogs");
+const CLUSTER_CATALOGS: Resource =
+    resource(OSSTREAM, "ClusterStreamCatalog", "clusterstreamcatalogs");
 
 pub(crate) fn boot_images() -> Query {
     Query::within(CONFIG_MAPS, CONFIG_MAP_NAMESPACE).named(CONFIG_MAP)
@@ -67,8 +68,8 @@ impl Live {
         Ok(objects)
     }
 
-    /// Pools and what they are rendered and built from, whole. NodePools come too, so that a
-    /// pool's name can be told from a slip.
+    /// The whole objects of MachineConfigPools and of what they are rendered and built from.
+    /// NodePools are included, so that a NodePool's name is not reported as a typo.
     pub async fn machine_config_objects(&self) -> Result<Vec<Value>, Error> {
         let api_version = MACHINE_CONFIG_POOLS.api_version;
         let queries = [

@@ -15,7 +15,7 @@ use serde_json::Value;
 use crate::calls::Reach;
 use crate::error::Error;
 
-/// A wrong address should fail while the user still watches.
+/// Short, so that a wrong address fails while the user is still waiting for the command.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// The API server gives up on a request after 60 s; beyond that, the connection is dead.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(65);
@@ -47,7 +47,7 @@ impl Access {
     }
 }
 
-/// A parser's message quotes the file, which holds keys and tokens.
+/// An error for a kubeconfig without the parser's message, which would quote keys and tokens.
 pub(crate) fn unusable(origin: String, error: &KubeconfigError) -> Error {
     let cause = match error {
         KubeconfigError::Parse(_) => "it is not a kubeconfig in valid YAML or JSON".into(),
@@ -60,11 +60,11 @@ pub(crate) fn unusable(origin: String, error: &KubeconfigError) -> Error {
 #[derive(Clone)]
 pub struct Connection {
     client: Client,
-    /// `None` for a client that someone else made.
+    /// `None` if the caller supplied the client.
     config: Option<Arc<Config>>,
     /// How messages name it.
     pub(crate) label: String,
-    /// What else may be called for its user.
+    /// The addresses that hooks, queries and hosted clusters may have.
     pub(crate) reach: Reach,
 }
 
@@ -149,7 +149,7 @@ impl Connection {
         Self { client, config: None, label: "the cluster".into(), reach: Reach::Anywhere }
     }
 
-    /// The same server, with the rights of a ServiceAccount in place of ours.
+    /// A connection to the same server that impersonates a ServiceAccount.
     pub(crate) fn acting_as(&self, account: &Key, reach: Reach) -> Result<Self, Error> {
         let config = self.config.as_deref().cloned();
         let mut config = config.ok_or_else(|| Error::NotImpersonating(account.clone()))?;
@@ -220,7 +220,7 @@ impl Connection {
         let (cluster, cause) = (self.label.clone(), reply.message());
         match reply.status {
             StatusCode::UNAUTHORIZED => Error::Unauthorized { cluster },
-            // Admission and quotas answer 403 too, in words worth showing.
+            // Admission and quotas answer 403 too, and their message must be shown.
             StatusCode::FORBIDDEN if is_authorization(&cause) => {
                 Error::Forbidden { cluster, denied: vec![request.into()] }
             }

@@ -1,4 +1,4 @@
-//! What can go wrong between us and a cluster. None of these ever quotes a credential.
+//! The errors of requests to a cluster. None of them ever quotes a credential.
 
 use osstream_core::migration::{Outcome, RecordError};
 use osstream_core::model::{Key, Name};

@@ -150,8 +150,8 @@ impl Feed {
                     let _ = messages.send(Message::Failed(error));
                     return;
                 }
-                let _ =
-                    messages.send(Message::Sight { feed: index, trouble: Some(error.to_string()) });
+                let _ = messages
+                    .send(Message::WatchState { feed: index, trouble: Some(error.to_string()) });
                 let delay = if is_denied { None } else { backoff.next() };
                 tokio::time::sleep(delay.unwrap_or(DENIAL_INTERVAL)).await;
             }
@@ -172,7 +172,7 @@ impl Feed {
         let changed = self.objects.iter().filter(|(key, object)| before.get(key) != Some(object));
         let updates = (gone.map(|(_, object)| Message::Deleted(object.clone())))
             .chain(changed.map(|(_, object)| Message::Put(object.clone())));
-        for message in updates.chain([Message::Sight { feed: index, trouble: None }]) {
+        for message in updates.chain([Message::WatchState { feed: index, trouble: None }]) {
             let _ = messages.send(message);
         }
         Ok(())

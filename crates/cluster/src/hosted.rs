@@ -1,4 +1,4 @@
-//! The way into a hosted or workload cluster, and the checks that it is the right one.
+//! Connects to a hosted or workload cluster, and checks that it is the right one.
 
 use base64::Engine;
 use kube::config::Kubeconfig;
@@ -10,19 +10,20 @@ use crate::error::Error;
 use crate::query::{NAMESPACES, SECRETS};
 use crate::sites::Site;
 
-const OTHER_WAY_IN: &str = "give that cluster's kubeconfig with --hosted-kubeconfig FILE";
+const USE_A_FILE: &str = "give that cluster's kubeconfig with --hosted-kubeconfig FILE";
 
 /// The Secret that holds a cluster's kubeconfig.
-pub(crate) struct WayIn {
+pub(crate) struct KubeconfigSecret {
     /// How messages name the cluster.
     role: String,
     secret: Key,
     data_key: &'static str,
-    /// Cluster API embeds its certificates, so a file's name there is never honest.
+    /// Cluster API embeds its certificates, so a kubeconfig of its that names a file was tampered
+    /// with.
     refuses_files: bool,
 }
 
-impl WayIn {
+impl KubeconfigSecret {
     pub fn hosted(key: &Key, cluster: Option<&HostedCluster>) -> Self {
         let name = cluster.and_then(|cluster| cluster.kubeconfig_secret.clone());
         let name = name.unwrap_or_else(|| format!("{}-admin-kubeconfig", key.name).into());
@@ -48,7 +49,7 @@ impl WayIn {
 pub(crate) async fn connect(
     management: &Connection,
     access: &Access,
-    WayIn { role, secret, data_key, refuses_files }: WayIn,
+    KubeconfigSecret { role, secret, data_key, refuses_files }: KubeconfigSecret,
 ) -> Result<Connection, Error> {
     if let Some(path) = &access.hosted_kubeconfig {
         let origin = format!("kubeconfig {}", path.display());
@@ -60,7 +61,7 @@ pub(crate) async fn connect(
     let fault = |cause: &str| Error::Kubeconfig {
         origin: origin.clone(),
         cause: cause.into(),
-        fix: OTHER_WAY_IN,
+        fix: USE_A_FILE,
     };
     let stored = match management
         .get(&SECRETS.object_path(&secret), &format!("get Secret {secret}"))
@@ -76,7 +77,7 @@ pub(crate) async fn connect(
         .and_then(|bytes| String::from_utf8(bytes).ok())
         .ok_or_else(|| fault(&format!("it has no key `{data_key}`")))?;
     let kubeconfig = Kubeconfig::from_yaml(&text).map_err(|_| fault("it is not a kubeconfig"))?;
-    // Whoever can write the Secret must not get to run programs here, or read our files.
+    // Whoever can write the Secret must not be able to run programs or read files on this machine.
     let mut users = kubeconfig.auth_infos.iter().filter_map(|user| user.auth_info.as_ref());
     if users.any(|user| {
         user.exec.is_some() || user.auth_provider.is_some() || user.token_file.is_some()
@@ -103,7 +104,8 @@ fn reads_files(kubeconfig: &Kubeconfig) -> bool {
         || clusters.any(|cluster| cluster.certificate_authority.is_some())
 }
 
-/// Two parsers read each address, ours and the client's, and they must see the same host.
+/// Whether every server and proxy is allowed. The allow list and the Kubernetes client use
+/// different URL parsers, so both must see the same host.
 fn is_within(reach: &Reach, kubeconfig: &Kubeconfig) -> bool {
     let clusters = kubeconfig.clusters.iter().filter_map(|named| named.cluster.as_ref());
     clusters.flat_map(|cluster| cluster.server.iter().chain(&cluster.proxy_url)).all(|address| {
@@ -112,7 +114,7 @@ fn is_within(reach: &Reach, kubeconfig: &Kubeconfig) -> bool {
     })
 }
 
-/// The UID of `kube-system`, or `None` where we may not read it.
+/// The UID of `kube-system`, or `None` if the user may not read it.
 pub(crate) async fn identity(connection: &Connection) -> Result<Option<Name>, Error> {
     let path = NAMESPACES.object_path(&Key::new("", "kube-system"));
     match connection.get(&path, "get namespace kube-system").await {
@@ -122,7 +124,8 @@ pub(crate) async fn identity(connection: &Connection) -> Result<Option<Name>, Er
     }
 }
 
-/// With the wrong kubeconfig a drain finds nothing to do, and the pool would look empty.
+/// Fails if the nodes belong to another cluster than the pools. With the wrong kubeconfig a drain
+/// would find nothing to do, and the pool would look empty.
 pub(crate) fn require_right_cluster(
     connection: &Connection,
     site: &Site,
@@ -140,7 +143,7 @@ pub(crate) fn require_right_cluster(
             }
         };
     }
-    let is_foreign = |node: &Node, machine: &Key| match site {
+    let is_of_other_cluster = |node: &Node, machine: &Key| match site {
         Site::Workload(..) => {
             machine.namespace != key.namespace
                 || node.machine_cluster.iter().any(|name| *name != key.name)
@@ -148,10 +151,10 @@ pub(crate) fn require_right_cluster(
         _ => *machine.namespace != format!("{}-{}", key.namespace, key.name).replace('.', "-"),
     };
     let members = || seen.node_pools.values().flat_map(|pool| seen.nodes_of(&pool.key.name));
-    let foreign = members().find_map(|node| {
-        Some((&node.name, node.machine.as_ref().filter(|m| is_foreign(node, m))?))
+    let stranger = members().find_map(|node| {
+        Some((&node.name, node.machine.as_ref().filter(|m| is_of_other_cluster(node, m))?))
     });
-    if let Some((node, machine)) = foreign {
+    if let Some((node, machine)) = stranger {
         return wrong(format!("its node {node} belongs to Machine {machine}, of another cluster"));
     }
     match seen.node_pools.values().find(|pool| pool.available > 0 && !pool.deleting) {

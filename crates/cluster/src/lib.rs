@@ -11,6 +11,7 @@ mod catalog;
 mod cluster_api;
 mod connection;
 mod error;
+mod eviction_lease;
 mod feed;
 mod hosted;
 mod lease;
@@ -22,7 +23,6 @@ mod scaling;
 mod sites;
 mod store;
 mod surge;
-mod turn;
 mod view;
 mod world;
 

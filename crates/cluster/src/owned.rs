@@ -13,8 +13,8 @@ use crate::view::Live;
 
 const MIGRATIONS: Resource = resource("osstream.dev/v1alpha1", "Migration", "migrations");
 
-/// The labels that a record must carry to be believed. An admission policy lets only those set or
-/// keep the first who may act as that account.
+/// The labels without which the operator ignores a record. An admission policy lets a user set or
+/// keep the account's label only if they may act as that ServiceAccount.
 #[derive(Clone, Debug)]
 pub struct Seal {
     pub service_account: String,
@@ -34,7 +34,7 @@ impl Seal {
 }
 
 impl Live {
-    /// The records with this seal. Their stores refuse any that loses it.
+    /// The records with this seal. Each store treats its record as lost if the seal is removed.
     pub async fn sealed_records(
         &self,
         namespace: &str,
@@ -59,7 +59,7 @@ impl Live {
         self.connection.get(&MIGRATIONS.object_path(key), &format!("get Migration {key}")).await
     }
 
-    /// None where the kind is absent, or the user may not list it.
+    /// The Migrations of a namespace. Empty if the CRD is absent or the user may not list them.
     pub async fn migrations(&self, namespace: &str) -> Result<Vec<Value>, Error> {
         let mut all = Vec::new();
         let add = |json: &[u8]| {

@@ -11,8 +11,8 @@ use serde_json::{Value, json};
 use crate::calls::Caller;
 use crate::connection::Connection;
 use crate::error::Error;
+use crate::eviction_lease;
 use crate::query::{BUDGETS, CONFIG_MAPS, LEASES, NODES, PODS, Query, Resource, VOLUMES};
-use crate::turn;
 use crate::view::View;
 
 struct Need {
@@ -39,8 +39,8 @@ fn eviction() -> Need {
     Need { verb: "create", query: Query::all(PODS), subresource: "eviction", name: "" }
 }
 
-/// What a surge needs and the user may not do. One who may not evict either is only planning, for
-/// a move that someone else will run.
+/// The permissions for a surge that the user lacks. Empty if they may not evict either: they are
+/// then only planning a move that someone else will run.
 pub(crate) async fn denied_to_surge(
     guest: &Connection,
     seen: &Snapshot,
@@ -99,9 +99,9 @@ impl View {
             guest.push(eviction());
         }
         if plan.watched && plan.drains_itself() {
-            guest.extend(needs(LEASES, turn::NAMESPACE, &["create"]));
-            let named = needs(LEASES, turn::NAMESPACE, &["get", "update"]).into_iter();
-            guest.extend(named.map(|need| Need { name: turn::NAME, ..need }));
+            guest.extend(needs(LEASES, eviction_lease::NAMESPACE, &["create"]));
+            let named = needs(LEASES, eviction_lease::NAMESPACE, &["get", "update"]).into_iter();
+            guest.extend(named.map(|need| Need { name: eviction_lease::NAME, ..need }));
         }
         let Some(home) = plan.pools().first().map(|pool| Record::home_of(pool)) else {
             return (management, guest);
@@ -154,7 +154,7 @@ async fn require(connection: &Connection, needs: Vec<Need>) -> Result<(), Error>
     }
 }
 
-/// A server that will not say is given the benefit of the doubt; the write itself then decides.
+/// Counts as allowed unless the server explicitly denies it. The write itself then decides.
 async fn is_allowed(connection: &Connection, need: &Need) -> Result<bool, Error> {
     let review = json!({
         "apiVersion": "authorization.k8s.io/v1",

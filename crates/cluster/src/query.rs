@@ -1,4 +1,4 @@
-//! The resources that we use, and paged lists of them.
+//! The resources that osstream uses, and paged lists of them.
 
 use http::{Method, StatusCode};
 use osstream_core::model::{Coverage, Key, Kind, Name};
@@ -132,7 +132,7 @@ pub(crate) struct Query {
 /// How a list went.
 pub(crate) struct Listing {
     pub coverage: Coverage,
-    /// Where a watch can take over.
+    /// The version from which a watch continues.
     pub resource_version: String,
 }
 
@@ -183,7 +183,7 @@ impl Query {
         }
     }
 
-    /// Hands over each object's JSON, from a consistent read and never from a cache of ours.
+    /// Calls `each` with the JSON of every object, from a consistent read of the API server.
     pub async fn list(
         &self,
         connection: &Connection,

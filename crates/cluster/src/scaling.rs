@@ -9,7 +9,7 @@ use crate::error::Error;
 use crate::query::{AUTOSCALERS, DEPLOYMENTS};
 
 impl Executor {
-    /// A size that someone else has set meanwhile is theirs, and stays.
+    /// Changes the size only while it is `from`, so that someone else's later change stays.
     pub async fn scale(
         &self,
         object: &ObjectRef,

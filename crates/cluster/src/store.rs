@@ -16,7 +16,7 @@ use crate::view::Live;
 pub struct Store {
     pub(crate) connection: Connection,
     pub(crate) key: Key,
-    /// For the operator, which takes a record without it for lost.
+    /// Set by the operator. A record without this seal counts as lost.
     pub(crate) seal: Option<Seal>,
 }
 
@@ -74,8 +74,8 @@ impl Store {
         Ok(Some((config_map, record)))
     }
 
-    /// Stores `next` if its predecessor is still the stored one. A final record is deleted, unless
-    /// the operator has yet to copy its end into a Migration.
+    /// Stores `next` if its predecessor is still the stored record. A record in a final phase is
+    /// deleted, unless the operator has yet to copy the result into a Migration.
     pub async fn commit(&self, next: &Record) -> Result<Commit, Error> {
         let is_final = next.progress.phase.is_final() && next.owner.is_none();
         loop {

@@ -1,4 +1,4 @@
-//! The writes of a surge: to a pod, and to our own PodDisruptionBudget.
+//! The writes of a surge: to a pod, and to a temporary PodDisruptionBudget.
 
 use http::Method;
 use osstream_core::migration::Outcome;
@@ -19,13 +19,15 @@ impl Executor {
         self.edit(PODS, pod, edit).await
     }
 
-    pub async fn guard(
+    pub async fn temporary_budget(
         &self,
         budget: &Key,
         pool: &Name,
         selector: Option<&Selector>,
     ) -> Result<Outcome, Error> {
-        let Some(selector) = selector else { return self.delete_guard(budget, pool).await };
+        let Some(selector) = selector else {
+            return self.delete_temporary_budget(budget, pool).await;
+        };
         let expressions = (selector.0.iter())
             .map(|it| json!({"key": it.key, "operator": format!("{:?}", it.operator), "values": it.values}));
         let manifest = json!({
@@ -42,18 +44,19 @@ impl Executor {
         Ok(outcome(&self.guest.send(Method::POST, &path, Some(&manifest)).await?))
     }
 
-    async fn delete_guard(&self, budget: &Key, pool: &Name) -> Result<Outcome, Error> {
+    async fn delete_temporary_budget(&self, budget: &Key, pool: &Name) -> Result<Outcome, Error> {
         let path = BUDGETS.object_path(budget);
         let found = self.guest.get(&path, &format!("get PodDisruptionBudget {budget}")).await?;
-        let is_ours = |found: &Value| found["metadata"]["annotations"][labels::MADE_FOR] == **pool;
-        let Some(found) = found.filter(is_ours) else { return Ok(Outcome::Gone) };
+        let is_temporary =
+            |found: &Value| found["metadata"]["annotations"][labels::MADE_FOR] == **pool;
+        let Some(found) = found.filter(is_temporary) else { return Ok(Outcome::Gone) };
         let options = json!({"preconditions": {"uid": found["metadata"]["uid"]}});
         Ok(outcome(&self.guest.send(Method::DELETE, &path, Some(&options)).await?))
     }
 }
 
-/// The ReplicaSet stays an owner. So the pod still goes when its Deployment is deleted, and
-/// Argo CD does not take it for an object of its own to prune.
+/// The patch that takes a pod out of its ReplicaSet, or puts it back. The ReplicaSet stays an
+/// owner, so the pod is still deleted with its Deployment, and Argo CD does not prune it.
 fn surge(metadata: &Value, start: bool) -> Option<Value> {
     let (label, annotation) = (&metadata["labels"][HASH], &metadata["annotations"][labels::SURGED]);
     let hash = if start { label } else { annotation }.as_str()?;

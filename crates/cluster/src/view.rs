@@ -14,7 +14,7 @@ use crate::cluster_api::{CoreKinds, Workload};
 use crate::connection::{Access, Connection};
 use crate::error::Error;
 use crate::feed::Feed;
-use crate::hosted::{self, WayIn};
+use crate::hosted::{self, KubeconfigSecret};
 use crate::pool::hypershift;
 use crate::preflight;
 use crate::query::{
@@ -32,7 +32,7 @@ pub enum Depth {
     Pods,
     /// All that a running migration or drain follows.
     Services,
-    /// That, and the configuration of hosts, for `plan`.
+    /// [`Self::Services`] and the configuration of hosts, for `plan`.
     Everything,
 }
 
@@ -42,7 +42,7 @@ pub struct Live {
     access: Access,
 }
 
-/// One cluster as just read, ready to be followed.
+/// A snapshot of one cluster, with what is needed to start watching it.
 pub struct View {
     pub snapshot: Snapshot,
     pub ids: ClusterIds,
@@ -59,8 +59,8 @@ impl View {
         Executor { management, guest, workload: self.workload.clone() }
     }
 
-    /// A record that has changed since it was made may have had a driver, still acting while this
-    /// view was read. The view is then listed again.
+    /// Marks the lists as stale if the record has had a driver before, since that driver may still
+    /// have been writing while they were read. They are then listed again.
     pub fn for_driver_of(mut self, record: &Record) -> Self {
         if record.sequence > 0 {
             self.feeds.iter_mut().for_each(Feed::expire);
@@ -68,7 +68,7 @@ impl View {
         self
     }
 
-    /// Frees what only following it needs, which makes room for a rehearsal.
+    /// Frees the memory that only watching needs, to make room for a rehearsal.
     pub fn frozen(mut self) -> Frozen {
         for feed in &mut self.feeds {
             *feed = Feed::new(&feed.connection, feed.query.clone());
@@ -77,7 +77,7 @@ impl View {
     }
 }
 
-/// A view that can no longer be followed.
+/// A view that can no longer be watched.
 pub struct Frozen(View);
 
 impl std::ops::Deref for Frozen {
@@ -104,7 +104,7 @@ impl Part {
         Self { covers, is_followed: true, ..Self::once(connection, query) }
     }
 
-    /// Without these, nothing can be said or done.
+    /// Whether a command must fail if this list is forbidden.
     fn is_essential(&self) -> bool {
         matches!(self.covers, Some(Kind::Node | Kind::Pod | Kind::Budget))
             || self.feed.query.resource == NODE_POOLS
@@ -224,7 +224,7 @@ impl Live {
         })
     }
 
-    /// Reads all that running this plan follows.
+    /// Reads everything that the engine watches while it runs this plan.
     pub async fn open_for(&self, plan: &Plan) -> Result<View, Error> {
         let needs_more = plan.in_place().is_some();
         self.open(
@@ -239,7 +239,7 @@ impl Live {
         read(&mut self.parts_of(&self.site(Some(hosted)).await?, Depth::Nodes).await?).await
     }
 
-    /// Enough to pause this plan or turn it back, even while its hosted cluster is in trouble.
+    /// Reads enough to pause or roll back this plan, even if its hosted cluster cannot be reached.
     pub async fn pools_for(&self, plan: &Plan) -> Result<Snapshot, Error> {
         match plan.cluster() {
             Some(hosted) => self.pools_of(&hosted).await,
@@ -274,9 +274,9 @@ impl Live {
         Ok(())
     }
 
-    /// The way into a Cluster of Cluster API.
+    /// Connects to a workload cluster of Cluster API.
     pub async fn workload(&self, cluster: &Key) -> Result<Connection, Error> {
-        hosted::connect(&self.connection, &self.access, WayIn::workload(cluster)).await
+        hosted::connect(&self.connection, &self.access, KubeconfigSecret::workload(cluster)).await
     }
 
     async fn guest(&self, site: &Site) -> Result<Connection, Error> {
@@ -290,7 +290,7 @@ impl Live {
         hosted::connect(
             &self.connection,
             &self.access,
-            WayIn::hosted(key, seen.hosted_cluster.as_deref()),
+            KubeconfigSecret::hosted(key, seen.hosted_cluster.as_deref()),
         )
         .await
     }
@@ -358,7 +358,7 @@ async fn read(parts: &mut [Part]) -> Result<Snapshot, Error> {
     Ok(snapshot)
 }
 
-/// A kind made of several resources is as well covered as the worst of them.
+/// The coverage of a kind that spans several resources is the worst of theirs.
 fn note_coverage(all: &mut BTreeMap<Kind, Coverage>, kind: Option<Kind>, coverage: Coverage) {
     if let Some(kind) = kind
         && all.get(&kind).is_none_or(|earlier| *earlier == Coverage::Complete)

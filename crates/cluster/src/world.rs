@@ -1,4 +1,4 @@
-//! Watches in, requests out: a live cluster as the engine sees it.
+//! The engine's `World` for a live cluster: watch events become observations, and actions requests.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
@@ -26,14 +26,14 @@ const CONCURRENT_REQUESTS: usize = 32;
 const CONCURRENT_HOOKS: usize = 32;
 /// Observations come at least this often, so that progress and the Lease are looked at.
 const HEARTBEAT: Duration = Duration::from_secs(1);
-/// A commit rides out an API server's restart, but a driver that cannot commit should exit.
+/// Enough tries for a commit to outlast an API server's restart. After them the driver exits.
 const COMMIT_TRIES: u32 = 60;
 
 pub(crate) enum Message {
     Put(Object),
     Deleted(Object),
-    /// A feed has lost or regained its sight.
-    Sight {
+    /// A watch is out of sync for the reason in `trouble`, or with `None` in sync again.
+    WatchState {
         feed: usize,
         trouble: Option<String>,
     },
@@ -48,26 +48,28 @@ pub struct LiveWorld {
     lease: Option<Lease>,
     sender: UnboundedSender<Message>,
     messages: UnboundedReceiver<Message>,
-    /// Why each blind feed is so; empty while it merely lists again.
-    blind: BTreeMap<usize, String>,
+    /// The reason for each watch that is out of sync. It is empty during a routine relist.
+    out_of_sync: BTreeMap<usize, String>,
     /// Watches and requests, all cancelled when the world is dropped.
     tasks: JoinSet<()>,
     requests: Arc<Semaphore>,
     hooks: Arc<Semaphore>,
-    /// The watch has shown a sealed record, and says nothing of its seal.
+    /// The record has changed and must be read again, since a watch event does not show its
+    /// [`Seal`](crate::Seal).
     must_read_record: bool,
-    budget_turns: HashMap<Key, Arc<Mutex<()>>>,
-    /// The name under which it has asked for the Lease for evictions.
+    budget_locks: HashMap<Key, Arc<Mutex<()>>>,
+    /// The holder identity under which this driver has asked for the eviction Lease.
     eviction_lease_holder: Option<String>,
 }
 
 impl LiveWorld {
     pub fn follow(view: View, lease: Option<Lease>) -> Self {
         let (sender, messages) = unbounded_channel();
-        let (executor, mut tasks, mut blind) = (view.executor(), JoinSet::new(), BTreeMap::new());
+        let (executor, mut tasks, mut out_of_sync) =
+            (view.executor(), JoinSet::new(), BTreeMap::new());
         for (index, feed) in view.feeds.into_iter().enumerate() {
             let is_stale = feed.is_stale();
-            blind.extend(is_stale.then(|| (index, String::new())));
+            out_of_sync.extend(is_stale.then(|| (index, String::new())));
             tasks.spawn(feed.follow(index, is_stale, sender.clone()));
         }
         Self {
@@ -76,21 +78,24 @@ impl LiveWorld {
             lease,
             sender,
             messages,
-            blind,
+            out_of_sync,
             tasks,
             requests: Arc::new(Semaphore::new(CONCURRENT_REQUESTS)),
             hooks: Arc::new(Semaphore::new(CONCURRENT_HOOKS)),
             must_read_record: false,
-            budget_turns: HashMap::new(),
+            budget_locks: HashMap::new(),
             eviction_lease_holder: None,
         }
     }
 
-    /// Stops all requests, and only then lets the next driver in.
+    /// Cancels all requests before it releases the Leases, so that no write overlaps the next
+    /// driver.
     pub async fn close(mut self) {
         self.tasks.shutdown().await;
         if let Some(holder) = &self.eviction_lease_holder {
-            let _ = tokio::time::timeout(2 * HEARTBEAT, self.executor.end_turn(holder)).await;
+            let _ =
+                tokio::time::timeout(2 * HEARTBEAT, self.executor.release_eviction_lease(holder))
+                    .await;
         }
         if let Some(lease) = self.lease {
             lease.release().await;
@@ -109,10 +114,10 @@ impl LiveWorld {
             Message::Failed(error) => return Err(error),
             Message::Put(object) => observation.changes.push(self.snapshot.insert(object)),
             Message::Deleted(object) => observation.changes.push(self.snapshot.remove(&object)),
-            Message::Sight { feed, trouble: Some(trouble) } => {
-                drop(self.blind.insert(feed, trouble))
+            Message::WatchState { feed, trouble: Some(trouble) } => {
+                drop(self.out_of_sync.insert(feed, trouble))
             }
-            Message::Sight { feed, trouble: None } => drop(self.blind.remove(&feed)),
+            Message::WatchState { feed, trouble: None } => drop(self.out_of_sync.remove(&feed)),
             Message::Answered(action, outcome) => observation.outcomes.push((action, outcome)),
         }
         Ok(())
@@ -139,7 +144,7 @@ impl World for LiveWorld {
         while self.tasks.try_join_next().is_some() {}
         observation.now = Timestamp::now();
         observation.out_of_sync =
-            self.blind.values().max_by_key(|trouble| !trouble.is_empty()).cloned();
+            self.out_of_sync.values().max_by_key(|trouble| !trouble.is_empty()).cloned();
         if let Some(lease) = self.lease.as_ref().filter(|lease| lease.store.seal.is_some()) {
             self.must_read_record |= observation.record.take().is_some();
             if self.must_read_record {
@@ -179,9 +184,9 @@ impl World for LiveWorld {
 
     fn start(&mut self, actions: Vec<Action>) {
         for action in actions {
-            let turn = match &action {
+            let lock = match &action {
                 Action::Evict { budget: Some(budget), .. } => {
-                    Some(self.budget_turns.entry(budget.clone()).or_default().clone())
+                    Some(self.budget_locks.entry(budget.clone()).or_default().clone())
                 }
                 _ => None,
             };
@@ -197,8 +202,8 @@ impl World for LiveWorld {
             let (executor, slots, sender) =
                 (self.executor.clone(), slots.clone(), self.sender.clone());
             self.tasks.spawn(async move {
-                let _turn = match &turn {
-                    Some(turn) => Some(turn.lock().await),
+                let _lock = match &lock {
+                    Some(lock) => Some(lock.lock().await),
                     None => None,
                 };
                 // A Lease must not run out behind a thousand evictions.

@@ -51,7 +51,7 @@ pub struct ImageFields(BTreeMap<(String, String), Row>);
 #[derive(Clone, Debug, PartialEq, Eq)]
 struct Row {
     form: Form,
-    /// Fields that would compete with the image.
+    /// Fields that also choose an image, and are removed when it is set.
     clear: Vec<String>,
     platform: Option<String>,
 }
@@ -226,7 +226,7 @@ fn write_azure(spec: &mut Value, image: &str) -> Result<(), SetError> {
     if !is_id && (parts.len() != URN_PARTS.len() || parts.contains(&"")) {
         return Err(SetError::NotAnAzureImage(image.into()));
     }
-    // Whether a purchase plan is needed goes with the offer.
+    // Whether a purchase plan is needed depends on the offer, so that setting stays only with it.
     let old = &spec["image"]["marketplace"];
     if is_id || !parts.starts_with(&[text(&old["publisher"]), text(&old["offer"])]) {
         remove(spec, "image.marketplace");

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-/// The merge patch that turns one document into the other, so that we write no other field.
+/// The merge patch that turns one document into the other, and touches no other field.
 pub fn difference(from: &Value, to: &Value) -> Value {
     let (Value::Object(from), Value::Object(to)) = (from, to) else { return to.clone() };
     let removed =

@@ -27,7 +27,7 @@ pub(crate) struct Decoded {
 }
 
 impl Decoder {
-    /// `None` for an object that we have no use for. The JSON need not repeat its kind.
+    /// `None` for an object that osstream does not use. The JSON need not repeat its kind.
     pub fn decode(
         &mut self,
         api_version: &str,

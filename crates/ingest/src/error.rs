@@ -53,7 +53,7 @@ pub(crate) struct Fault {
     pub line: Option<u64>,
     pub cause: String,
     pub fix: &'static str,
-    /// A limit was passed, which is an error even in a file that we could do without.
+    /// A limit was exceeded, which is an error even in a file that could be skipped.
     pub is_refusal: bool,
 }
 
@@ -106,7 +106,7 @@ impl From<io::Error> for Fault {
     }
 }
 
-/// Names of files and objects stay text in a terminal.
+/// Escapes control characters, so that the name of a file or object cannot control the terminal.
 pub(crate) fn printable(text: &str) -> String {
     let mut shown = String::with_capacity(text.len());
     for c in text.chars() {

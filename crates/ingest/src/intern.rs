@@ -6,8 +6,8 @@ use std::sync::{Arc, Mutex, PoisonError};
 use osstream_core::model::{Labels, Name, Node, Owner, Pod, PodShape, Workload};
 use rustc_hash::FxHashSet;
 
-/// A watch that runs for months must not keep every label that it ever saw. A table of this size
-/// starts again, which costs some sharing and nothing else.
+/// A watch that runs for months must not keep every label that it ever saw. A table is cleared at
+/// this size, which only loses some sharing.
 const TABLE_ENTRIES: usize = 200_000;
 
 #[derive(Default)]

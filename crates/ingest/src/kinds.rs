@@ -1,4 +1,4 @@
-//! The kinds that we read, and what dumps call them.
+//! The kinds that osstream reads, and what dumps call them.
 
 use osstream_core::boot_image::PLAIN_METADATA;
 use osstream_core::model::Kind;

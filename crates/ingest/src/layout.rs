@@ -21,18 +21,19 @@ pub enum Format {
 #[derive(Clone, Debug, Default)]
 pub struct Place {
     pub format: Format,
-    /// The top of the dump, or a plain file's own path. What shares it came from one command.
+    /// The top of the dump, or a plain file's own path. Files with the same root came from one
+    /// command.
     pub root: String,
     /// The namespace that the file was collected from.
     pub namespace: Option<Name>,
-    /// What it holds, for dumps whose objects do not say.
+    /// The kind of its objects, for dumps whose objects have no `kind`.
     pub resource: Option<Resource>,
     /// It lists what could not be collected.
     pub is_error_report: bool,
 }
 
-/// Large in every dump, and of no use to anyone who reads through us.
-const PASSED_OVER: [&str; 7] = [
+/// Resources that are large in every dump, and that no command reads.
+const SKIPPED: [&str; 7] = [
     "events",
     "secrets",
     "endpoints",
@@ -55,7 +56,7 @@ impl Place {
             {
                 continue;
             }
-            if PASSED_OVER.contains(&name) {
+            if SKIPPED.contains(&name) {
                 return None;
             }
             let errors_of = name.strip_suffix("-errors");
@@ -92,7 +93,8 @@ fn recognise<'a>(parts: &[&'a str]) -> Option<(Format, Option<&'a str>, &'a str)
     let is_group = |name: &str| {
         name.contains('.') || ["core", "apps", "batch", "policy", "autoscaling"].contains(&name)
     };
-    // OpenShift's own `nodes` and others' `jobs` are not the kinds that we know by those names.
+    // OpenShift's `nodes` and other groups' `jobs` share their names with kinds that osstream
+    // reads.
     let in_group = |group: &str, name: &'a str| match kinds::by_file_name(name) {
         Some(known) if kinds::group(known.api_version) != group.trim_start_matches("core") => "",
         _ => name,

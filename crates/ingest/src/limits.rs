@@ -1,4 +1,4 @@
-//! What we refuse to read. Each is far above what real dumps need; docs/sources.md states them.
+//! Limits on input. Each is far above what real dumps need; docs/sources.md states them.
 
 const MIB: usize = 1 << 20;
 
@@ -11,7 +11,7 @@ pub const ALIAS_BYTES: usize = 16 * MIB;
 pub const ALIAS_GROWTH: usize = 4;
 /// Unpacked bytes per packed byte. Dumps reach about 100, a gzip of zeros 1,030.
 pub const COMPRESSION_RATIO: u64 = 800;
-/// Up to here any ratio is harmless.
+/// Up to this unpacked size, the compression ratio is not checked.
 pub const UNPACKED_FREELY: u64 = 128 * MIB as u64;
 /// All that one file may unpack to, logs included.
 pub const UNPACKED_BYTES: u64 = 256 << 30;

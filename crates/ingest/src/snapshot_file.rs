@@ -1,7 +1,8 @@
 //! The file that `osstream snapshot` writes. Every later release must open it.
 //!
-//! It is gzip over JSON lines: a header, then for each cluster a mark and its objects as the API
-//! server sent them, less every field that we do not read, and last a mark for the end.
+//! It is gzipped JSON lines: a header, then for each cluster a marker and its objects, and an end
+//! marker. The objects are as the API server sent them, less the fields that osstream does not
+//! read.
 
 use std::collections::BTreeMap;
 use std::io::{self, Write};
@@ -27,11 +28,11 @@ const VERSION: u64 = 1;
 /// A line that is not an object of the cluster.
 #[derive(Serialize, Deserialize)]
 #[serde(tag = "kind")]
-pub(crate) enum Mark {
+pub(crate) enum Marker {
     Snapshot {
         version: u64,
     },
-    /// The objects up to the next mark are this cluster's.
+    /// The objects up to the next marker belong to this cluster.
     Cluster {
         hosted: Option<Key>,
         coverage: BTreeMap<String, StoredCoverage>,
@@ -48,7 +49,7 @@ pub(crate) enum StoredCoverage {
     Forbidden,
 }
 
-impl Mark {
+impl Marker {
     pub fn read(raw: &Raw) -> Result<Option<Self>, Fault> {
         if kinds::group(raw.api_version) != kinds::group(API_VERSION) {
             return Ok(None);
@@ -58,14 +59,14 @@ impl Mark {
                 format!("it is a snapshot of version {version}, and this release reads {VERSION}"),
                 "upgrade osstream",
             )),
-            mark => Ok(Some(mark)),
+            marker => Ok(Some(marker)),
         }
     }
 
     fn line(&self) -> String {
-        let mut mark = json!(self);
-        mark["apiVersion"] = API_VERSION.into();
-        format!("{mark}\n")
+        let mut marker = json!(self);
+        marker["apiVersion"] = API_VERSION.into();
+        format!("{marker}\n")
     }
 }
 
@@ -107,7 +108,8 @@ impl SnapshotWriter {
         self.clusters.push(Section { hosted, coverage: BTreeMap::new(), objects: gzip() });
     }
 
-    /// Keeps what a plan needs of the object. Kinds that we do not read are left out.
+    /// Adds the fields of the object that a plan needs. Kinds that osstream does not read are left
+    /// out.
     pub fn add(&mut self, api_version: &str, kind: &str, json: &[u8]) -> Result<(), Error> {
         let trimmed = trimmed(api_version, kind, json, &self.image_fields);
         let trimmed =
@@ -156,17 +158,17 @@ impl SnapshotWriter {
 
     /// gzip streams may follow one another, so the sections need no second compression.
     fn write_to(self, out: &mut dyn Write) -> io::Result<()> {
-        let packed = |mark: Mark| {
+        let packed = |marker: Marker| {
             let mut encoder = gzip();
-            encoder.write_all(mark.line().as_bytes())?;
+            encoder.write_all(marker.line().as_bytes())?;
             encoder.finish()
         };
-        out.write_all(&packed(Mark::Snapshot { version: VERSION })?)?;
+        out.write_all(&packed(Marker::Snapshot { version: VERSION })?)?;
         for Section { hosted, coverage, objects } in self.clusters {
-            out.write_all(&packed(Mark::Cluster { hosted, coverage })?)?;
+            out.write_all(&packed(Marker::Cluster { hosted, coverage })?)?;
             out.write_all(&objects.finish()?)?;
         }
-        out.write_all(&packed(Mark::End)?)?;
+        out.write_all(&packed(Marker::End)?)?;
         out.flush()
     }
 
@@ -232,7 +234,7 @@ fn trimmed(
     }
 }
 
-/// Annotations are the one part of these manifests where anything at all may stand.
+/// Drops unknown annotations, the only part of these manifests that may hold arbitrary data.
 fn without_secrets(mut object: Value) -> Value {
     const KEPT: [&str; 4] =
         ["hypershift.openshift.io/", "osstream.dev/", "argocd.argoproj.io/", "cluster.x-k8s.io/"];

@@ -18,7 +18,7 @@ use crate::query::SECRETS;
 
 /// Some ten thousand series. A query with more should be aggregated.
 const LARGEST_ANSWER: usize = 8 << 20;
-/// Of an answer that is quoted: enough for a sentence or two.
+/// How much of an answer a message quotes: enough for a sentence or two.
 const QUOTED_CHARACTERS: usize = 300;
 const FIRST_RETRY: Duration = Duration::from_secs(1);
 const SLOWEST_RETRY: Duration = Duration::from_secs(15);
@@ -56,7 +56,7 @@ impl Caller {
         self.resolve_below(endpoint, &[]).await
     }
 
-    /// With `segments` added to its path, before the address is checked.
+    /// Like [`Self::resolve`], with `segments` added to the path before the allow list is checked.
     pub(super) async fn resolve_below(
         &self,
         endpoint: &Endpoint,
@@ -122,7 +122,8 @@ impl ResolvedEndpoint {
         answer.unwrap_or_else(|_| Err(self.timed_out(limit)))
     }
 
-    /// Repeats the request under the same key while the server is away or busy.
+    /// Posts the body. Retries with the same `Idempotency-Key` while the server is unreachable or
+    /// busy.
     pub async fn post(&self, body: &Value, key: &str, limit: Duration) -> Result<(), CallError> {
         let (started, mut delay) = (Instant::now(), FIRST_RETRY);
         let deadline = started + limit.min(Duration::from_secs(u32::MAX.into()));
@@ -183,7 +184,8 @@ impl ResolvedEndpoint {
         CallError::Refused { endpoint: self.label.clone(), status: *status, words }
     }
 
-    /// Someone else's words, on one short line and without our secrets.
+    /// Makes a server's text fit for a message: one short line, with the token and a secret URL
+    /// hidden.
     pub fn quote(&self, words: &str) -> String {
         let url = &self.url;
         let parts = [Some(url.as_str()), url.query(), Some(url.path()), url.host_str()];

@@ -1,4 +1,4 @@
-//! What every hook is told, and the HTTP hook.
+//! The context that every hook receives, and the HTTP hook.
 
 use osstream_core::migration::{Call, Outcome};
 use osstream_core::policy::Endpoint;
@@ -25,7 +25,7 @@ pub(super) fn context(call: &Call) -> Value {
     })
 }
 
-/// The same for a run that is repeated after a crash, whichever release repeats it.
+/// The idempotency key of one run of a hook. It stays the same after a crash, in every release.
 pub(super) fn run_key(call: &Call) -> String {
     let Call { hook, migration, stage, tries, nodes, .. } = call;
     let identity = json!([migration, hook.name, hook.when, stage, tries, nodes]).to_string();

@@ -18,19 +18,19 @@ use crate::query::{PODS, Query, Resource, resource};
 const JOBS: Resource = resource("batch/v1", "Job", "jobs");
 const ACCOUNTS: Resource = resource("v1", "ServiceAccount", "serviceaccounts");
 
-/// Its log is still there on Monday, and a driver that was down for a weekend finds its result.
+/// How long a finished Job is kept: over a weekend, for its log and for a driver that was down.
 const KEPT_SECONDS: u32 = 3 * 24 * 3600;
-/// The Job's own deadline ends its pod. Ours is for a cluster whose Job controller is silent.
+/// How long past the Job's own deadline to wait, in case the Job controller never reports it.
 const CONTROLLER_LAG: Duration = Duration::from_secs(60);
-const FIRST_LOOK: Duration = Duration::from_millis(250);
-const SLOWEST_LOOK: Duration = Duration::from_secs(5);
+const FIRST_POLL: Duration = Duration::from_millis(250);
+const SLOWEST_POLL: Duration = Duration::from_secs(5);
 const LAST_LINES: usize = 5;
 
 impl Caller {
     pub(super) async fn run_job(&self, call: &Call, job: &HookJob) -> Result<Outcome, Error> {
         let key = Key::new(self.namespace.clone(), run_key(call));
         self.create_job(&manifest(call, job), "").await?;
-        let (started, mut delay) = (Instant::now(), FIRST_LOOK);
+        let (started, mut delay) = (Instant::now(), FIRST_POLL);
         let limit = call.hook.timeout;
         loop {
             let Some(stored) = self.get_job(&key).await? else {
@@ -46,19 +46,20 @@ impl Caller {
                 Some(failed) if failed["reason"] != "DeadlineExceeded" => "failed".into(),
                 None if !is_overdue => {
                     tokio::time::sleep(delay).await;
-                    delay = (2 * delay).min(SLOWEST_LOOK);
+                    delay = (2 * delay).min(SLOWEST_POLL);
                     continue;
                 }
                 _ => format!("did not end within {limit}"),
             };
-            let words = self.last_words(&key).await.unwrap_or_else(|| {
+            let words = self.failure_output(&key).await.unwrap_or_else(|| {
                 format!("; see `kubectl -n {} describe job {}`", key.namespace, key.name)
             });
             return Ok(Outcome::Rejected(format!("Job {key} {how}{words}")));
         }
     }
 
-    /// A Job whose account is missing is stored, and then never gets a pod.
+    /// Creates the Job as a dry run. It also checks the ServiceAccount, without which the API
+    /// server would accept the Job but no pod would start.
     pub(super) async fn try_job(&self, record: &Record, hook: &Hook) -> Result<(), Error> {
         let Some(job) = &hook.job else { return Ok(()) };
         let account = Key::new(self.namespace.clone(), job.service_account_name.clone());
@@ -85,7 +86,7 @@ impl Caller {
         self.connection.get(&JOBS.object_path(key), &request).await
     }
 
-    /// One that exists is this very run, begun before a crash.
+    /// A Job of this name that exists already is the same run, started before a crash.
     async fn create_job(&self, manifest: &Value, options: &str) -> Result<(), Error> {
         let path = format!("{}?{STRICT_WRITE}{options}", JOBS.path(&self.namespace));
         let reply = self.connection.send(Method::POST, &path, Some(manifest)).await?;
@@ -97,7 +98,7 @@ impl Caller {
     }
 
     /// The kubelet puts the end of a failed container's log in its status.
-    async fn last_words(&self, job: &Key) -> Option<String> {
+    async fn failure_output(&self, job: &Key) -> Option<String> {
         let pods = Query::within(PODS, &job.namespace).labelled(&format!("job-name={}", job.name));
         let pods = self.connection.get(&pods.url("limit=20"), "list pods").await.ok()??;
         let mut ends = (pods["items"].as_array()?.iter())
@@ -136,7 +137,7 @@ fn manifest(call: &Call, job: &HookJob) -> Value {
             "activeDeadlineSeconds": call.hook.timeout.0,
             "ttlSecondsAfterFinished": KEPT_SECONDS,
             "backoffLimit": 0,
-            // A pod that was evicted has not given its answer yet.
+            // An evicted pod is run again, and does not fail the hook.
             "podFailurePolicy": {"rules": [
                 {"action": "Ignore", "onPodConditions": [{"type": "DisruptionTarget", "status": "True"}]},
             ]},

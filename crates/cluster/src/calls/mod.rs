@@ -31,7 +31,7 @@ impl Caller {
         Some(Self::new(connection, &Record::home_of(record.plan.pools().first()?).namespace))
     }
 
-    /// Takes as long as the hook does.
+    /// Runs a hook or a query to its end.
     pub async fn apply(&self, action: &Action) -> Outcome {
         let result = match action {
             Action::Call(call) => match (&call.hook.job, &call.hook.http) {

@@ -17,20 +17,21 @@ use super::Caller;
 use crate::connection::Connection;
 use crate::view::View;
 
-/// For one notification, retries included; and at the end, for all that are still to go.
+/// The limit for one notification with its retries, and for all that are still queued at exit.
 const TIME_LIMIT: Duration = Duration::from_secs(10);
 
 pub struct Notifier {
     connection: Connection,
     last: Option<Progress>,
-    /// One for each webhook, so that each hears things in order and waits for no other.
+    /// One queue for each webhook, so that each gets events in order and a slow one delays no
+    /// other.
     queues: HashMap<Endpoint, UnboundedSender<Value>>,
     senders: JoinSet<()>,
     warn: Arc<dyn Fn(&str) + Send + Sync>,
 }
 
 impl Notifier {
-    /// `warn` hears of each notification that did not arrive.
+    /// `warn` is called for each notification that was not delivered.
     pub fn new(view: &View, warn: impl Fn(&str) + Send + Sync + 'static) -> Self {
         Self {
             connection: view.management.clone(),
@@ -41,7 +42,7 @@ impl Notifier {
         }
     }
 
-    /// Gives the last notifications a little time to leave.
+    /// Waits a short time for the queued notifications to be sent.
     pub async fn close(mut self) {
         self.queues.clear();
         if tokio::time::timeout(TIME_LIMIT, self.senders.join_all()).await.is_err() {
@@ -98,7 +99,7 @@ fn news(last: Option<&Progress>, record: &Record) -> Vec<(&'static str, String)>
     match (&now.stopped, &now.turned_back) {
         (Some(_), _) if last.is_none_or(|last| last.stopped.is_some()) => {}
         (Some(stop), _) => tell("Stopped", &format!("has stopped: {}", stop.reason)),
-        // One that is halting tells of its stop in a moment.
+        // A migration that is halting will send `Stopped` shortly, so it sends no `Paused`.
         _ if now.paused && (now.halting.is_some() || last.is_some_and(is_held)) => {}
         _ if now.paused => tell("Paused", "is paused"),
         (_, cause) if is_back(now) && !last.is_some_and(is_back) => {

@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use reqwest::Url;
 
-/// A person's own command calls what they tell it to. The operator calls for others, from inside
-/// the cluster's network, so it keeps to a list.
+/// The URLs that may be called. The command line may call any. The operator calls on behalf of
+/// other users, from inside the cluster's network, so it has an allow list.
 #[derive(Clone, Debug, Default)]
 pub enum Reach {
     #[default]
@@ -31,13 +31,13 @@ pub struct AllowedUrl(Url);
 
 impl AllowedUrl {
     fn covers(&self, url: &Url) -> bool {
-        let (ours, host) = (&self.0, url.host_str().unwrap_or_default());
-        let is_host = match ours.host_str().and_then(|host| host.strip_prefix('*')) {
+        let (allowed, host) = (&self.0, url.host_str().unwrap_or_default());
+        let is_host = match allowed.host_str().and_then(|host| host.strip_prefix('*')) {
             Some(suffix) => url.domain().is_some() && host.ends_with(suffix),
-            None => ours.host_str() == Some(host),
+            None => allowed.host_str() == Some(host),
         };
-        let prefix = ours.path().trim_end_matches('/');
-        // Parsing has resolved `..`, but some servers read these as further ways up.
+        let prefix = allowed.path().trim_end_matches('/');
+        // Parsing has resolved `..`, but some servers also treat these as path traversal.
         let may_climb = |rest: &str| {
             let rest = rest.to_ascii_lowercase();
             ["%2f", "%5c", "%2e", "%25", ".."].iter().any(|trick| rest.contains(trick))
@@ -45,8 +45,8 @@ impl AllowedUrl {
         let is_below = url.path().strip_prefix(prefix).is_some_and(|rest| {
             prefix.is_empty() || rest.is_empty() || (rest.starts_with('/') && !may_climb(rest))
         });
-        ours.scheme() == url.scheme()
-            && ours.port_or_known_default() == url.port_or_known_default()
+        allowed.scheme() == url.scheme()
+            && allowed.port_or_known_default() == url.port_or_known_default()
             && is_host
             && is_below
     }

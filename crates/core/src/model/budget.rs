@@ -19,7 +19,7 @@ pub struct Budget {
     pub always_allows_unhealthy: bool,
     /// `None` until the disruption controller has seen this generation.
     pub status: Option<BudgetStatus>,
-    /// The pool for whose move we made it.
+    /// For a temporary budget that osstream created: the pool whose move it serves.
     pub made_for: Option<Name>,
 }
 
@@ -28,7 +28,8 @@ impl Budget {
         self.key.of_kind("PodDisruptionBudget")
     }
 
-    /// Any change to a budget has the disruption controller count its pods again.
+    /// A command that makes the disruption controller recompute the budget's status, as any change
+    /// does.
     pub(crate) fn recount_command(key: &Key) -> String {
         let (namespace, name) = (shell_word(&key.namespace), shell_word(&key.name));
         format!("kubectl -n {namespace} annotate pdb {name} --overwrite recounted=$(date +%s)")
@@ -51,7 +52,7 @@ impl BudgetLimit {
     }
 
     /// Whether the disruption controller must ask the pods' owners for their scale.
-    pub fn needs_scale(self) -> bool {
+    pub(crate) fn needs_scale(self) -> bool {
         !matches!(self, Self::MinAvailable(Amount::Count(_)))
     }
 }

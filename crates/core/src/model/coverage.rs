@@ -17,7 +17,7 @@ pub enum Coverage {
 
 impl Coverage {
     /// Whether the source would show an object of the kind in this namespace.
-    pub fn includes(&self, namespace: &Name) -> bool {
+    pub(crate) fn includes(&self, namespace: &Name) -> bool {
         match self {
             Self::Complete => true,
             Self::Partial(namespaces) => namespaces.contains(namespace),

@@ -16,11 +16,11 @@ pub struct Layer {
     /// Its controller has seen its spec as it is.
     pub is_observed: bool,
     pub current_build: Option<Name>,
-    /// The rendered config for which our operator chose that build.
+    /// The rendered config for which the osstream operator chose that build.
     pub rendered_config: Option<Name>,
     /// The migration that made it.
     pub made_by: Option<Name>,
-    /// The migration that replaced its Containerfile, and keeps the one before.
+    /// The migration that replaced its Containerfile. An annotation holds the earlier one.
     pub switched_by: Option<Name>,
 }
 
@@ -28,9 +28,9 @@ pub struct Layer {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Build {
     pub rendered_config: Name,
-    /// By digest, once it has succeeded.
+    /// The built image by digest, once the build has succeeded.
     pub image: Option<Name>,
-    /// What it says, once it has failed or was interrupted.
+    /// The build's message, once it has failed or was interrupted.
     pub failure: Option<Name>,
     pub job: Option<Key>,
 }

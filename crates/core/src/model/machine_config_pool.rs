@@ -8,9 +8,9 @@ pub struct MachineConfigPool {
     pub uid: Name,
     pub generation: i64,
     pub labels: Labels,
-    /// Our operator serves it, and not the Machine Config Operator.
+    /// The osstream operator manages it, and not the Machine Config Operator.
     pub is_ours: bool,
-    /// The migration whose canary pool it is.
+    /// For a canary pool: the migration that created it.
     pub made_by: Option<Name>,
     /// An absent or empty selector matches no node.
     pub node_selector: Option<Selector>,
@@ -39,7 +39,7 @@ impl MachineConfigPool {
         self.conditions.iter().find(|c| &*c.kind == kind && c.holds == Some(true))
     }
 
-    pub fn excludes_canaries(&self) -> bool {
+    pub(crate) fn excludes_canaries(&self) -> bool {
         let mut requirements = self.node_selector.iter().flat_map(|selector| &selector.0);
         requirements.any(|r| &*r.key == labels::CANARY && r.operator == Operator::DoesNotExist)
     }

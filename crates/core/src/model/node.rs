@@ -2,42 +2,42 @@
 
 use super::{Key, Labels, Name, ObjectRef, Resources};
 
-/// Label, annotation and taint keys that mean something to us.
+/// The keys of the labels, annotations and taints that osstream reads or writes.
 pub mod labels {
     pub const HOSTNAME: &str = "kubernetes.io/hostname";
     pub const ZONE: &str = "topology.kubernetes.io/zone";
     pub const NODE_POOL: &str = "hypershift.openshift.io/nodePool";
-    /// On the nodes of our own NodePools.
+    /// Label on the nodes of a NodePool of `osstream.dev`.
     pub const OWN_POOL: &str = "osstream.dev/nodePool";
-    /// Annotation on such a node, and on a MachineDeployment that we made: its image's stream.
+    /// Annotation on such a node, and on a cloned MachineDeployment: the stream of its image.
     pub const STREAM: &str = "osstream.dev/stream";
-    /// Annotation on a MachineDeployment that we made: the image that it was made for.
+    /// Annotation on a cloned MachineDeployment: the image that it was created for.
     pub const IMAGE: &str = "osstream.dev/image";
-    pub const UNSCHEDULABLE: &str = "node.kubernetes.io/unschedulable";
-    /// Annotation on a node that we cordoned; its value names the migration.
+    pub(crate) const UNSCHEDULABLE: &str = "node.kubernetes.io/unschedulable";
+    /// Annotation on a node that osstream cordoned. Its value names the migration.
     pub const CORDONED_BY: &str = "osstream.dev/cordoned-by";
     /// Annotation on a Node or a Machine that a scale-down should remove first.
     pub const DELETE_FIRST: &str = "cluster.x-k8s.io/delete-machine";
-    /// `PreferNoSchedule` taint that steers evicted pods away from nodes that have yet to move.
+    /// `PreferNoSchedule` taint that keeps evicted pods off the nodes that have yet to move.
     pub const SOFT_TAINT: &str = "osstream.dev/not-on-target";
     /// Label on a migration's record, and annotation on the pools that it created.
     pub const MIGRATION: &str = "osstream.dev/migration";
-    /// Annotation on a pod that we took out of its ReplicaSet.
+    /// Annotation on a pod that osstream took out of its ReplicaSet.
     pub const SURGED: &str = "osstream.dev/surged";
-    /// Annotation on a PodDisruptionBudget that we made: the pool whose move it serves.
+    /// Annotation on a temporary PodDisruptionBudget: the pool whose move it serves.
     pub const MADE_FOR: &str = "osstream.dev/made-for";
     /// On a record that the operator drives: the account that it acts as, and its Migration's UID.
     pub const RUN_AS: &str = "osstream.dev/run-as";
     pub const OWNER: &str = "osstream.dev/migration-uid";
     /// Annotation on a clone: the names of the pools before it, oldest first, with commas.
-    pub const REPLACES: &str = "osstream.dev/replaces";
+    pub(crate) const REPLACES: &str = "osstream.dev/replaces";
     /// Label that puts a node in the canary pool that it names.
     pub const CANARY: &str = "osstream.dev/canary";
     /// Annotations on a MachineOSConfig: who replaced its Containerfile, and the one before.
     pub const SWITCHED_BY: &str = "osstream.dev/containerfile-switched-by";
     pub const EARLIER_CONTAINERFILE: &str = "osstream.dev/earlier-containerfile";
-    /// Annotations on a MachineOSConfig: its build, and the rendered config that this serves,
-    /// though it may have begun under another.
+    /// Annotations on a MachineOSConfig: its current build, and the rendered config that the build
+    /// is used for. The build may have started under an earlier rendered config.
     pub const CURRENT_BUILD: &str = "machineconfiguration.openshift.io/current-machine-os-build";
     pub const BUILD_SERVES: &str = "osstream.dev/rendered-config";
     /// The labels, and also the taints, of control-plane nodes.
@@ -59,10 +59,10 @@ pub struct Node {
     pub cordoned_by: Option<Name>,
     pub ready: bool,
     /// The types of its conditions that report a fault, such as `DiskPressure`.
-    pub ailments: Vec<Name>,
+    pub pressure_conditions: Vec<Name>,
     /// `None` unless a machine config daemon reports on it.
     pub config: Option<NodeConfig>,
-    /// As our pool controller and agent report them.
+    /// The streams that osstream's pool controller has asked for, and that its agent has applied.
     pub desired_stream: Option<Name>,
     pub current_stream: Option<Name>,
     pub deleting: bool,
@@ -75,7 +75,7 @@ pub struct Node {
     pub machine: Option<Key>,
     /// The name of that Machine's Cluster.
     pub machine_cluster: Option<Name>,
-    /// What that Machine says of it. A snapshot keeps this current.
+    /// The pool and image according to that Machine. The snapshot keeps this current.
     pub origin: Option<Origin>,
     /// The value of [`labels::STREAM`].
     pub stream: Option<Name>,
@@ -106,7 +106,7 @@ impl Node {
         self.labels.get(labels::ZONE)
     }
 
-    /// Whether its machine config daemon has work in hand, or has failed at it.
+    /// Whether its machine config daemon is applying an update, or has failed to.
     pub fn is_updating(&self) -> bool {
         self.config.as_ref().is_some_and(|config| {
             !config.is_done
@@ -159,7 +159,7 @@ pub struct Taint {
 }
 
 impl Taint {
-    /// What a cordon amounts to.
+    /// The taint that Kubernetes adds to a cordoned node.
     pub fn cordon() -> Self {
         Self {
             key: labels::UNSCHEDULABLE.into(),

@@ -161,7 +161,7 @@ impl NodePool {
         self.annotation(labels::REPLACES).into_iter().flat_map(|names| names.split(','))
     }
 
-    /// The condition, unless it describes an earlier generation of the spec.
+    /// The condition of this type, unless it describes an earlier generation of the spec.
     pub fn condition(&self, kind: &str) -> Option<&Condition> {
         self.conditions.iter().find(|condition| {
             &*condition.kind == kind

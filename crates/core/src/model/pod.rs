@@ -1,4 +1,4 @@
-//! A pod is a small row; what the scheduler reads of it is a shape that its siblings share.
+//! Pods. The fields that the scheduler reads are in a [`PodShape`], which identical pods share.
 
 use std::sync::Arc;
 
@@ -21,7 +21,7 @@ pub struct Pod {
     pub ready: bool,
     pub terminating: bool,
     pub mirror: bool,
-    /// Of the container that has restarted most.
+    /// The highest restart count among its containers.
     pub restarts: u16,
     /// Why it is not running: the scheduler's message, or a container's waiting reason.
     pub trouble: Option<Name>,
@@ -32,7 +32,7 @@ pub struct Pod {
     pub ready_since: u32,
     /// How its container last ended, or why it cannot start, in the words of its status.
     pub failure: Option<Name>,
-    /// We took it out of its ReplicaSet, which therefore runs a replacement beside it.
+    /// osstream took it out of its ReplicaSet, which therefore runs a replacement beside it.
     pub surged: bool,
     /// `karpenter.sh/do-not-disrupt`.
     pub do_not_disrupt: bool,
@@ -67,24 +67,24 @@ impl Pod {
         self.workload().is_some_and(|workload| &*workload.kind == "DaemonSet")
     }
 
-    /// Whether it ends by itself, so that one can wait for it.
+    /// Whether the pod exits by itself, so that a drain can wait for it.
     pub fn runs_to_completion(&self) -> bool {
         self.shape.ends || self.workload().is_some_and(|workload| &*workload.kind == "Job")
     }
 
-    /// Whether nothing but time stands between it and readiness, as far as its status shows.
+    /// Whether its status shows only a normal start, with no scheduling or container error.
     pub fn is_starting(&self) -> bool {
         let is_routine = |reason: &str| ["ContainerCreating", "PodInitializing"].contains(&reason);
         self.trouble.as_deref().is_none_or(is_routine)
     }
 
     /// When it will have been ready for this long. Its status has whole seconds, rounded down.
-    pub fn ready_for(&self, time: std::time::Duration) -> jiff::Timestamp {
+    pub(crate) fn ready_for(&self, time: std::time::Duration) -> jiff::Timestamp {
         let since = jiff::Timestamp::from_second(i64::from(self.ready_since) + 1);
         since.and_then(|since| since.checked_add(time)).unwrap_or(jiff::Timestamp::MAX)
     }
 
-    /// What its status says, in brackets after a space, or nothing.
+    /// The reasons in its status, as ` (REASON)` to append to a message, or an empty string.
     pub fn why_unready(&self) -> String {
         let words: Vec<&str> = self.trouble.iter().chain(&self.failure).map(|w| &**w).collect();
         if words.is_empty() { String::new() } else { format!(" ({})", words.join(": ")) }
@@ -95,7 +95,7 @@ impl Pod {
         !self.ready && !self.terminating && !self.is_finished()
     }
 
-    /// Whether a drain must get it off its node. The others end with the node.
+    /// Whether a drain must evict it. Mirror, DaemonSet and finished pods stay until the node goes.
     pub fn is_movable(&self) -> bool {
         !self.mirror && !self.is_daemon() && !self.is_finished()
     }
@@ -133,7 +133,8 @@ pub struct PodShape {
     pub node_affinity: Option<NodeSelector>,
     /// Preferred node affinity, each term with its weight.
     pub preferred_nodes: Vec<(u32, NodeSelector)>,
-    /// It has preferred pod affinity, which can outweigh the scheduler's liking for empty nodes.
+    /// It has preferred pod affinity, which can outweigh the scheduler's preference for empty
+    /// nodes.
     pub prefers_company: bool,
     pub tolerations: Vec<Toleration>,
     /// Required terms only.

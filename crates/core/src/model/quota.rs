@@ -16,7 +16,7 @@ impl Quota {
         self.key.of_kind("ResourceQuota")
     }
 
-    /// For a pod of a Deployment, which never has a deadline.
+    /// Whether the quota's scopes cover a Deployment's pod, which has no `activeDeadlineSeconds`.
     fn applies_to(&self, pod: &PodShape) -> bool {
         let asks = [Resources::CPU, Resources::MEMORY].iter().any(|r| pod.requests.get(r) > 0);
         let class = if asks { "NotBestEffort" } else { "BestEffort" };
@@ -32,7 +32,7 @@ impl Quota {
             "pods" | "count/pods" => 1,
             "limits.cpu" => pod.cpu_limit,
             "limits.memory" => pod.memory_limit,
-            // No limit is below its request.
+            // For other limits the request is a lower bound.
             _ => pod
                 .requests
                 .get(limit.trim_start_matches("requests.").trim_start_matches("limits.")),

@@ -1,4 +1,4 @@
-//! Who calls a pod: Services, and what the API server itself calls through them.
+//! Services, and the webhooks and APIServices that the API server calls through them.
 
 use std::sync::Arc;
 
@@ -37,7 +37,7 @@ impl Snapshot {
         nearby.map(|(_, service)| service).filter(|service| service.selects(pod))
     }
 
-    /// Whether a Service selects the pod. True where the source would not show one.
+    /// Whether a Service selects the pod. Also true if the Services of its namespace were not read.
     pub fn is_called(&self, pod: &Pod) -> bool {
         !self.coverage(Kind::Service).includes(&pod.key.namespace)
             || self.services_of(pod).next().is_some()

@@ -29,7 +29,7 @@ pub struct Snapshot {
     /// See [`Object::NodePoolStreams`]; `None` where the CRD was not seen.
     pub node_pool_streams: Option<Arc<[Name]>>,
     pub cluster_api: ClusterApi,
-    /// With those that follow from [`Self::cluster_api`].
+    /// Includes the pools that are derived from [`Self::cluster_api`].
     pub node_pools: BTreeMap<Key, Arc<NodePool>>,
     pub machine_config_pools: BTreeMap<Name, Arc<MachineConfigPool>>,
     pub host: BTreeMap<ObjectRef, Arc<HostObject>>,
@@ -37,7 +37,7 @@ pub struct Snapshot {
     pub nodes: BTreeMap<Name, Arc<Node>>,
     pub namespaces: BTreeMap<Name, Arc<Namespace>>,
     pub workloads: FxHashMap<ObjectRef, Arc<Workload>>,
-    /// Only a live cluster has these.
+    /// `FailedCreate` Events. They are read from a live cluster only.
     pub failed_creates: BTreeMap<Key, Arc<FailedCreate>>,
     pub services: BTreeMap<Key, Arc<Service>>,
     pub api_extensions: BTreeMap<ObjectRef, Arc<ApiExtension>>,
@@ -48,9 +48,9 @@ pub struct Snapshot {
     pub csi_nodes: BTreeMap<Name, Arc<CsiNode>>,
     /// A kind that is not listed is absent.
     pub coverage: BTreeMap<Kind, Coverage>,
-    /// Resources that we were not allowed to list, such as `runtimeclasses.node.k8s.io`.
+    /// Resources that the user may not list, such as `runtimeclasses.node.k8s.io`.
     pub forbidden: BTreeSet<String>,
-    /// What the user may not do, although they may evict pods.
+    /// The permissions for a surge that the user lacks. Empty if they may not evict pods either.
     pub denied: BTreeSet<Right>,
     pods: FxHashSet<ByKey>,
     surged: BTreeSet<ByKey>,
@@ -64,7 +64,7 @@ pub struct Snapshot {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Right {
     PatchPods,
-    /// OpenShift asks for it of whoever changes a pod's owner reference.
+    /// OpenShift requires this permission for changing a pod's owner references.
     DeletePods,
     WriteBudgets,
 }
@@ -73,9 +73,9 @@ pub enum Right {
 #[derive(Clone, Debug, Default)]
 pub struct Members {
     pods: BTreeSet<ByKey>,
-    /// How many are ready and not on their way out.
+    /// How many are ready and not terminating.
     pub available: u32,
-    /// How many are surged and not on their way out.
+    /// How many are surged and not terminating.
     pub surged: u32,
 }
 
@@ -90,7 +90,7 @@ impl Members {
         self.pods.is_empty()
     }
 
-    /// By namespace and name.
+    /// Sorted by namespace and name.
     pub fn pods(&self) -> impl Iterator<Item = &Arc<Pod>> {
         self.pods.iter().map(|pod| &pod.0)
     }
@@ -121,20 +121,20 @@ impl Snapshot {
         self.by_node.get(node).unwrap_or(&NO_MEMBERS).pods()
     }
 
-    /// The pods that we took out of their ReplicaSets, less those on their way out.
+    /// The pods that osstream took out of their ReplicaSets and that are not terminating.
     pub fn surged_pods(&self) -> impl Iterator<Item = &Arc<Pod>> {
         self.surged.iter().map(|pod| &pod.0)
     }
 
-    /// The available pods whose node is gone or not ready. Their own status shows that only later.
-    pub fn stranded_pods(&self) -> impl Iterator<Item = &Arc<Pod>> {
+    /// The pods that still report ready, although their node is gone or not ready.
+    pub(crate) fn stranded_pods(&self) -> impl Iterator<Item = &Arc<Pod>> {
         let is_lost = |name: &Name| self.nodes.get(name).is_none_or(|node| !node.ready);
         let lost = self.by_node.iter().filter(move |(name, _)| is_lost(name));
         lost.flat_map(|(_, members)| members.pods()).filter(|pod| pod.is_available())
     }
 
     /// The Events in which a workload, or a ReplicaSet of it, says that it could not create a pod.
-    pub fn failed_creates_of<'a>(
+    pub(crate) fn failed_creates_of<'a>(
         &'a self,
         workload: &'a ObjectRef,
     ) -> impl Iterator<Item = &'a Arc<FailedCreate>> {
@@ -373,7 +373,7 @@ fn set_member<K: Hash + Eq + Clone>(
     }
 }
 
-/// Pods go in last: a budget that arrives after them costs a pass over all of them.
+/// Inserts pods last, because each budget that is inserted after them costs a pass over all pods.
 impl Extend<Object> for Snapshot {
     fn extend<I: IntoIterator<Item = Object>>(&mut self, objects: I) {
         let (pods, others): (Vec<_>, Vec<_>) =

@@ -1,4 +1,4 @@
-//! The evidence that a node is where a move takes it.
+//! Decides whether a node runs the stream or image that a move aims at.
 
 use super::Node;
 use crate::profile::{counts_as, is_shown_by_os_image, stream_of};
@@ -16,21 +16,21 @@ impl<'a> Target<'a> {
         Self { name, image: None }
     }
 
-    /// `None` where the node shows nothing either way.
+    /// Whether the node is on the target. `None` if neither its OS nor its Machine tells.
     pub fn is_met_by(self, node: &Node) -> Option<bool> {
         let by_os = stream_of(&node.os_image).map(|running| counts_as(&running, self.name));
         let by_making = match self.image {
             Some(image) => Some(node.image()? == image),
             None => node.stream.as_deref().map(|stream| stream == self.name),
         };
-        // An image can be listed under the wrong stream, which the OS then gives away.
+        // An image can be listed under the wrong stream, so the OS that the node reports decides.
         match by_making {
             Some(true) if is_shown_by_os_image(self.name) => by_os.or(by_making),
             _ => by_making.or(by_os),
         }
     }
 
-    /// What a node that does not meet it has instead.
+    /// Why a node is not on the target. It completes a sentence about the node.
     pub fn miss(self, node: &Node) -> String {
         match (self.image, node.image(), &node.stream) {
             (Some(_), None, _) => "has a Machine whose template was not seen".into(),
@@ -51,7 +51,8 @@ impl Node {
         self.origin.as_ref()?.image.as_deref()
     }
 
-    /// The stream that it was made for, unless its OS says otherwise; else that of its OS.
+    /// The stream that the node was created for, unless its OS contradicts that; else its OS's
+    /// stream.
     pub fn running(&self) -> Option<String> {
         let made_for = self.stream.as_deref();
         (made_for.filter(|stream| Target::stream(stream).is_met_by(self) == Some(true)))

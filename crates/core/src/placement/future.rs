@@ -12,7 +12,7 @@ pub use self::os::on_stream;
 use super::state::with_attach_limits;
 use crate::model::{Labels, Name, Node, NodePool, Snapshot, labels};
 
-/// Stands in [`Node::label_managers`] of a future node for a label that could not be known.
+/// The manager that [`Node::label_managers`] of a future node gives for a label that is a guess.
 const GUESSED: &str = "osstream.dev/guessed";
 
 pub(crate) const INSTANCE_TYPE: &str = "node.kubernetes.io/instance-type";
@@ -117,8 +117,8 @@ fn overlaid<'a>(base: &'a Labels, top: impl Iterator<Item = (&'a Name, &'a Name)
     base.iter().chain(top).map(|(key, value)| (key.clone(), value.clone())).collect()
 }
 
-/// One from each zone in turn, so that any first few are spread like the whole. A node that has
-/// not reported its resources is no model while another has.
+/// Orders the old nodes round-robin by zone, so that any prefix is spread like the whole pool.
+/// Nodes that have not reported their resources are left out, unless none has.
 fn zones_in_turn(nodes: &[Arc<Node>]) -> Vec<&Arc<Node>> {
     let reported = |node: &Arc<Node>| !node.allocatable.0.is_empty();
     let any_reported = nodes.iter().any(reported);

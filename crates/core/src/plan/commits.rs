@@ -18,7 +18,7 @@ pub struct Commit {
     /// When to merge it.
     pub when: &'static str,
     pub write: Vec<(Key, Value)>,
-    /// Each with its type and name.
+    /// The manifests to delete, reduced to their type and name.
     pub remove: Vec<(Key, Value)>,
 }
 
@@ -116,7 +116,7 @@ fn side_by_side(
     Ok(commits)
 }
 
-/// Git would set the replicas back each time that the autoscaler changed them.
+/// Removes `replicas`, which the GitOps tool would otherwise reset after each autoscaling.
 fn left_to_autoscaler(manifest: Value) -> Value {
     merged(&manifest, &json!({"spec": {"replicas": null}}))
 }

@@ -1,4 +1,4 @@
-//! Plans the move of a MachineConfigPool, whose nodes change their OS where they stand.
+//! Plans the move of a MachineConfigPool, whose nodes are updated in place.
 
 use std::sync::Arc;
 
@@ -94,7 +94,7 @@ fn require_fitting_options(
 fn work(seen: &Snapshot, pool: &MachineConfigPool, subject: &Subject, intent: &Intent) -> InPlace {
     let to = &intent.to;
     let desired = desired_stream(seen, pool).map(|desired| desired.stream);
-    // Someone has set the stream already; all that is left is to watch it through.
+    // Someone has set the stream already, so only the roll-out remains to be followed.
     let is_under_way = desired.as_ref() == Some(to);
     let behind = subject.nodes.iter().find(|node| !runs(node, to));
     let running = behind.and_then(|node| {
@@ -137,7 +137,7 @@ fn is_older(stream: &str, than: &str) -> bool {
     major(stream).zip(major(than)).is_some_and(|(one, other)| one < other)
 }
 
-/// What about the pool as it is keeps a move from starting.
+/// The findings about the pool's present state that keep a move from starting.
 fn state(seen: &Snapshot, pool: &MachineConfigPool, nodes: &[Arc<Node>], to: &str) -> Vec<Finding> {
     let (object, name) = (pool.object(), shell_word(&pool.name));
     let mut findings = Vec::new();

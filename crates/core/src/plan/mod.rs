@@ -1,4 +1,4 @@
-//! From what a person asks for to findings and, where one exists, a plan.
+//! Turns a request into findings and, where there is something to do, a plan.
 
 mod clone;
 mod commits;
@@ -83,9 +83,9 @@ pub struct Intent {
     pub canary: Option<Name>,
     pub no_canary: bool,
     pub max_unavailable: Option<Amount>,
-    /// For the rehearsal; `None` for its own assumption.
+    /// How long the rehearsal lets a reboot take; `None` for its default.
     pub reboot_time: Option<std::time::Duration>,
-    /// The text of the Containerfile on the target.
+    /// The Containerfile of a layered pool on the target stream.
     pub containerfile: Option<String>,
 }
 
@@ -132,7 +132,7 @@ impl Intent {
     }
 }
 
-/// One proof, for pools that move together or for the nodes of one drain.
+/// The findings and the plan for pools that move together, or for the nodes of one drain.
 #[derive(Clone, Debug)]
 pub struct Assessment {
     pub strategy: Strategy,

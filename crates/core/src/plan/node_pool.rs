@@ -86,7 +86,7 @@ pub(super) fn unshrinkable(
     Some(rules::POOL_BUSY.finding(message, fix).about([pool.object()]))
 }
 
-/// Whether machines of `future`, which takes over from `old`, can boot the target.
+/// The findings about whether `future`, which takes over from `old`, can run the target.
 pub(super) fn target(
     seen: &Snapshot,
     old: &NodePool,

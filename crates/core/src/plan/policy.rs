@@ -1,4 +1,4 @@
-//! Fits the policy to the pools, and checks the pods as the remedies will leave them.
+//! Checks the policy against the pools, and checks the pods with the labels that will be carried.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -81,7 +81,7 @@ pub(super) fn plan(
     Ok(())
 }
 
-/// A pool that keeps its place has a canary node unless the user wants none.
+/// Adds the canary stage: the node of `--canary`, or else any one node if `has_canary`.
 fn put_canary_first(plan: &mut Plan, intent: &Intent, has_canary: bool) {
     let stages = &mut plan.policy.stages;
     let one_node = || Stage { nodes: Some(crate::model::Amount::Count(1)), ..Stage::default() };
@@ -153,17 +153,19 @@ pub(super) fn check_pods(
     let keep = intent.keep.clone();
     match intent.policy.carry_labels {
         true => {
-            // The rehearsal gets the nodes bare, and must label them itself.
-            let bare = assessment.arriving.clone();
+            // The rehearsal gets the new nodes without these labels, since the engine must add
+            // them.
+            let unlabelled = assessment.arriving.clone();
             let labelled = carry_labels(assessment, seen);
             assessment.check_pods(&labelled, keep, turnover);
-            assessment.arriving = bare;
+            assessment.arriving = unlabelled;
         }
         false => assessment.check_pods(seen, keep, turnover),
     }
 }
 
-/// Labels the arriving nodes, and returns the cluster with those of the new pools that exist.
+/// Adds the carried labels to the arriving nodes. Returns the cluster with those labels on the new
+/// pools' existing nodes too.
 fn carry_labels(assessment: &mut Assessment, seen: &Snapshot) -> Snapshot {
     let handovers = assessment.plan.as_ref().map_or(&[][..], Plan::handovers);
     let pools = handovers.iter().filter_map(|h| Some((seen.node_pools.get(&h.old)?, &h.new.name)));

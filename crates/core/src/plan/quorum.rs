@@ -1,4 +1,4 @@
-//! Whether the control plane outlives the reboots of its nodes.
+//! Checks that etcd keeps its quorum, and the API server stays up, while nodes reboot.
 
 use std::sync::Arc;
 
@@ -12,7 +12,7 @@ fn votes(node: &Node) -> bool {
     VOTING_ROLES.iter().any(|role| node.labels.get(role).is_some())
 }
 
-/// `nodes` reboot, `at_once` at a time.
+/// Checks a move that reboots `nodes`, `at_once` at a time.
 pub(super) fn check(seen: &Snapshot, nodes: &[Arc<Node>], at_once: u32) -> Option<Finding> {
     let voters: Vec<_> = seen.nodes.values().filter(|node| votes(node)).collect();
     let rebooting =
@@ -53,7 +53,7 @@ fn outage(message: String, node: &Node) -> Finding {
     rules::OUTAGE.finding(message, fix).about([node.object()])
 }
 
-/// A drain stops no static pod, but it is the step before the nodes go down.
+/// Warns of a drain of control-plane nodes. It stops no static pod, but a shutdown usually follows.
 pub(super) fn of_drain(seen: &Snapshot, nodes: &[Arc<Node>]) -> Option<Finding> {
     let voters = seen.nodes.values().filter(|node| votes(node));
     let (drained, others): (Vec<_>, Vec<_>) =

@@ -66,7 +66,7 @@ pub struct Rehearsal {
 }
 
 impl Rehearsal {
-    /// The workload that was last to be whole again, and so sets the length of the drain.
+    /// The workload that was last to have all its pods ready again, and so sets the drain's length.
     pub fn slowest(&self) -> Option<&Availability> {
         self.workloads.iter().rev().max_by_key(|workload| workload.moved_at_seconds)
     }
@@ -149,8 +149,8 @@ impl Assessment {
         Verdict::of(&self.findings)
     }
 
-    /// A rehearsal that takes a workload down is a blocker, and so is one that stalls, unless an
-    /// accepted finding foretold it.
+    /// Adds the rehearsal's findings. A workload that goes down is a blocker, and so is a stall,
+    /// unless an accepted finding predicted it.
     pub fn add_rehearsal(&mut self, seen: &Snapshot, rehearsal: Rehearsal) {
         let told = self
             .findings
@@ -184,7 +184,7 @@ impl Assessment {
     }
 
     fn stalls(&self, seen: &Snapshot, stop: &Stop, waits: &[Wait]) -> Vec<Finding> {
-        // Those only follow from the others.
+        // These waits are consequences of the others, and are reported only if they are alone.
         let is_cause = |wait: &&Wait| {
             !matches!(
                 wait,
@@ -205,7 +205,7 @@ impl Assessment {
             stalls.push(finding.about(stop.objects.iter().filter(|it| exists(seen, it)).cloned()));
         }
         for stall in &mut stalls {
-            if self.findings.iter().any(|finding| finding.accepted && foretells(finding, stall)) {
+            if self.findings.iter().any(|finding| finding.accepted && predicts(finding, stall)) {
                 stall.accept();
             }
         }
@@ -261,9 +261,9 @@ impl Assessment {
     }
 }
 
-/// A finding about a budget foretells a stall at that budget, and one about a workload's pods a
-/// stall of that workload.
-fn foretells(finding: &Finding, stall: &Finding) -> bool {
+/// Whether the finding predicts the stall: both are about the same budget, or about the pods of the
+/// same workload.
+fn predicts(finding: &Finding, stall: &Finding) -> bool {
     let is_shared = |object: &ObjectRef| stall.objects.contains(object);
     let mut budgets = finding.objects.iter().filter(|it| &*it.kind == "PodDisruptionBudget");
     let is_of_pods = checks::misplaces_a_pod(finding)

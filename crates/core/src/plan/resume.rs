@@ -19,15 +19,15 @@ pub struct FixedOption {
 }
 
 impl Plan {
-    /// Unique enough to tell migrations apart, and valid as a label's or a taint's value. A clone
-    /// whose record was lost gives its own, so that a rollback still knows the cordons.
+    /// An id for a new migration, valid as the value of a label or a taint. If a clone exists whose
+    /// record was lost, its id is reused, so that a rollback still recognizes the cordons.
     pub fn new_id(&self, seen: &Snapshot, now: Timestamp) -> Name {
-        let taken_up = self.handovers().iter().filter_map(|handover| {
+        let of_clones = self.handovers().iter().filter_map(|handover| {
             let pool = seen.node_pools.get(&handover.new)?;
             pool.annotation(labels::MIGRATION)
                 .filter(|_| pool.replaces().last() == Some(&handover.old.name))
         });
-        if let Some(id) = taken_up.min() {
+        if let Some(id) = of_clones.min() {
             return id.into();
         }
         format!("{}-{:08x}", now.strftime(ID_TIME), now.subsec_nanosecond()).into()
@@ -148,8 +148,8 @@ impl Plan {
         Ok(())
     }
 
-    /// Takes what can change on the way: all but the remedies and the sizes of the stages. What
-    /// is not given stays. The error is the option that cannot change, and how the move began.
+    /// Applies the options that can change during a move: all but the remedies and the sizes of the
+    /// stages. An option that is not given keeps its stored value.
     fn adopt_policy(&mut self, given: &Policy) -> Result<(), FixedOption> {
         let is_staged = self.is_staged();
         self.adopt_safeguards(given)?;

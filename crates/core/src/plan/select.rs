@@ -240,7 +240,7 @@ pub fn find_records(
     }
 }
 
-/// Pools that get one proof and one migration.
+/// Pools that are checked together and share one migration.
 #[derive(Clone, Debug)]
 pub struct Group {
     pub strategy: Strategy,

@@ -73,7 +73,7 @@ pub(super) fn outages(snapshot: &Snapshot, record: &Record) -> Vec<Warning> {
     record.outages(snapshot).into_iter().map(warning).collect()
 }
 
-/// A migration that waits for a person, and that the table may not show: its pool can be gone.
+/// Warns of a migration that is stopped, or whose pool is gone and so has no row in the table.
 pub(super) fn of_record(snapshot: &Snapshot, record: &Record) -> Option<Warning> {
     let pool = *record.plan.pools().first()?;
     let is_successor =

@@ -11,8 +11,9 @@ use crate::kinds;
 use crate::layout::Format;
 use crate::read::File;
 
-/// Every cluster has these, and nobody asks for them by name: a dump with both took all.
-const UNASKED_FOR: [&str; 2] = ["kube-public", "kube-node-lease"];
+/// Every cluster has these namespaces and nobody collects them on purpose, so a dump with both
+/// covers all namespaces.
+const SYSTEM_NAMESPACES: [&str; 2] = ["kube-public", "kube-node-lease"];
 
 /// Each file's format. `kubectl cluster-info dump` is known by its lists: one typed list for each
 /// namespace, in a folder of that name or all in one stream with the events.
@@ -45,7 +46,7 @@ pub struct Evidence {
     kinds: BTreeMap<Kind, Collected>,
     /// The namespaces that a dump went through.
     visited: BTreeSet<Name>,
-    /// Where a workload or a budget reports ready pods.
+    /// The namespaces in which a workload or a budget reports ready pods.
     with_ready_pods: BTreeSet<Name>,
     /// The sources list all of the cluster's namespaces.
     lists_namespaces: bool,
@@ -55,13 +56,13 @@ pub struct Evidence {
 
 #[derive(Default)]
 struct Collected {
-    /// By a command that took all namespaces at once.
+    /// The kind was collected by one command across all namespaces.
     at_once: bool,
     /// The namespaces that it was collected from.
     from: BTreeSet<Name>,
     /// A namespace that has none of the kind may have no file for it.
     omits_empty: bool,
-    /// Only a selection was kept, so a namespace's being here proves nothing.
+    /// The dump holds only a sample, so even the namespaces in `from` may be incomplete.
     is_sample: bool,
     /// Something was refused, or a page is missing.
     has_gaps: bool,
@@ -117,8 +118,8 @@ impl Evidence {
 
     pub fn coverage(self, snapshot: &Snapshot) -> BTreeMap<Kind, Coverage> {
         let went_everywhere = self.lists_namespaces
-            || UNASKED_FOR.iter().all(|name| self.visited.contains(*name))
-            || self.nameless_pod_lists >= UNASKED_FOR.len();
+            || SYSTEM_NAMESPACES.iter().all(|name| self.visited.contains(*name))
+            || self.nameless_pod_lists >= SYSTEM_NAMESPACES.len();
         let in_use = || self.visited.iter().chain(snapshot.namespaces.keys());
         let judge = |(kind, collected): (&Kind, &Collected)| {
             let is_everywhere = match kind {
@@ -126,7 +127,7 @@ impl Evidence {
                 _ if self.nameless_pod_lists > 0 => true,
                 Kind::Pod => in_use().all(|name| collected.from.contains(name)),
                 _ if collected.omits_empty => true,
-                // Where no pod is, nothing else matters to a move.
+                // A namespace without pods does not matter to a move.
                 _ => (snapshot.pods()).all(|pod| collected.from.contains(&pod.key.namespace)),
             };
             let is_whole =

@@ -17,7 +17,7 @@ use crate::collect::{self, Found, Raw};
 use crate::decode::{Decoded, Decoder};
 use crate::error::{Error, Fault, SAVE_AGAIN, printable};
 use crate::read::{File, Sources};
-use crate::snapshot_file::{self, Mark};
+use crate::snapshot_file::{self, Marker};
 
 /// A cluster that objects can belong to.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -29,7 +29,7 @@ enum Home {
 
 enum Item {
     Object(Decoded),
-    Mark(Box<Mark>),
+    Marker(Box<Marker>),
     /// The `namespace` of a Kustomization.
     Kustomization(String),
 }
@@ -40,15 +40,15 @@ struct Entry {
     revision: u64,
     has_ready_pods: bool,
     file: usize,
-    /// What a snapshot file says of it.
+    /// The cluster that a snapshot file assigns it to.
     stated_home: Option<Arc<Home>>,
 }
 
 pub fn source(sources: Sources) -> Result<Source, Error> {
     let decoder = Decoder::default();
     let collected = collect::in_parallel(sources, &|raw: &Raw| {
-        if let Some(mark) = Mark::read(raw)? {
-            return Ok(Some(Item::Mark(mark.into())));
+        if let Some(marker) = Marker::read(raw)? {
+            return Ok(Some(Item::Marker(marker.into())));
         } else if raw.kind == "Kustomization" {
             return Ok(namespaces::of_kustomization(raw.json)?.map(Item::Kustomization));
         }
@@ -76,10 +76,10 @@ pub fn source(sources: Sources) -> Result<Source, Error> {
         for entry in members.iter().filter(|entry| entry.stated_home.is_none()) {
             evidence.object(entry, formats[entry.file]);
         }
-        for file in files.iter().filter(|file| sorter.speaks_of(file.index, home)) {
+        for file in files.iter().filter(|file| sorter.is_about(file.index, home)) {
             evidence.file(file, formats[file.index]);
         }
-        for list in collected.lists.iter().filter(|list| sorter.speaks_of(list.file, home)) {
+        for list in collected.lists.iter().filter(|list| sorter.is_about(list.file, home)) {
             evidence.list(&list.value, &files[list.file], formats[list.file]);
         }
         notes.extend(mixed_clusters_note(&members));
@@ -97,7 +97,7 @@ pub fn source(sources: Sources) -> Result<Source, Error> {
     Ok(Source { clusters, notes })
 }
 
-/// Of two copies of an object the newer stays, or else the later.
+/// Of two copies of an object, keeps the higher `resourceVersion`, or else the one read later.
 fn snapshot_of(members: Vec<&Entry>) -> Snapshot {
     // Pods are not sorted: in the order of their files, they are indexed faster.
     let (mut pods, mut others) = (Vec::<&Entry>::new(), Vec::new());
@@ -130,7 +130,7 @@ fn mixed_clusters_note(members: &[&Entry]) -> Option<String> {
     })
 }
 
-/// A file does not say whether kubectl was given `-A`.
+/// A note if all pods are in one namespace, since a file does not say whether kubectl had `-A`.
 fn one_namespace_note(cluster: &Snapshot) -> Option<String> {
     let namespace = &cluster.pods().next()?.key.namespace;
     let is_alone = cluster.pods().all(|pod| pod.key.namespace == *namespace);
@@ -173,14 +173,14 @@ impl Contents {
                     });
                 }
                 Item::Kustomization(namespace) => contents.kustomizations.push((file, namespace)),
-                Item::Mark(mark) => match *mark {
-                    Mark::Snapshot { .. } => open = Some((file, line)),
-                    Mark::Cluster { hosted, coverage } => {
+                Item::Marker(marker) => match *marker {
+                    Marker::Snapshot { .. } => open = Some((file, line)),
+                    Marker::Cluster { hosted, coverage } => {
                         let of = hosted.map_or(Home::Own, Home::Hosted);
                         contents.stated.push((of.clone(), snapshot_file::coverage(&coverage)));
                         (open, home) = (Some((file, line)), Some(Arc::new(of)));
                     }
-                    Mark::End => (open, home) = (None, None),
+                    Marker::End => (open, home) = (None, None),
                 },
             }
         }

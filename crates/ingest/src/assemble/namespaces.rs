@@ -14,8 +14,8 @@ pub fn of_kustomization(json: &[u8]) -> Result<Option<String>, Fault> {
     Ok(wire::parse::<Value>(json)?["namespace"].as_str().map(String::from))
 }
 
-/// The nearest Kustomization decides. Without one, a pool, its cluster and its ConfigMaps stay
-/// together, and all else goes where kubectl would put it.
+/// Takes the namespace of the nearest Kustomization. Without one, a pool, its cluster and its
+/// ConfigMaps get the same namespace, and other objects get `default`.
 pub fn fill_in(entries: &mut [Entry], files: &[Arc<File>], kustomizations: &[(usize, String)]) {
     let folder = |file: usize| {
         let name = &files[file].name;

@@ -114,7 +114,7 @@ impl<T> Collector<T> {
                         .is_some_and(|at| !at.is_empty()),
                 };
                 if list.is_empty || !item_type.kind.is_empty() {
-                    self.fruitful.push(file.index);
+                    self.files_with_objects.push(file.index);
                 }
                 self.lists.push(Found { file: file.index, line, value: list });
                 let _ = of.items.set(item_type);
@@ -137,8 +137,8 @@ impl<T> Collector<T> {
             self.notes.push((file.index, template_note(file)));
             return Ok(());
         }
-        if self.fruitful.last() != Some(&file.index) {
-            self.fruitful.push(file.index);
+        if self.files_with_objects.last() != Some(&file.index) {
+            self.files_with_objects.push(file.index);
         }
         let raw = Raw { api_version: &of_type.api_version, kind: &of_type.kind, json };
         let value = decode(&raw).map_err(|fault| fault.counted_from(line))?;
@@ -186,8 +186,8 @@ fn stray_text(piece: &Piece, json: &[u8]) -> Result<(), Fault> {
     Err(Fault::new("this is text, not a Kubernetes object", fix).on_line(piece.line))
 }
 
-/// YAML that is cut at the end of a line still parses. What an API server returned has a status,
-/// which comes last.
+/// Whether the object looks truncated. YAML that is cut at the end of a line still parses, but a
+/// Pod or Node from an API server always ends with its status.
 fn lacks_its_end(of_type: &Type, json: &[u8]) -> bool {
     let Ok(Value::Object(fields)) = wire::parse(json) else { return false };
     let is_stored = fields.get("metadata").is_some_and(|metadata| metadata["uid"].is_string());

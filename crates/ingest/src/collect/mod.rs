@@ -1,4 +1,5 @@
-//! From pieces to objects: lists are opened, types are found, and faults are judged.
+//! Turns pieces of text into objects: opens lists, finds each item's type, and decides which faults
+//! are errors.
 
 mod documents;
 mod parallel;
@@ -48,18 +49,18 @@ pub struct Collected<T> {
 pub struct Collector<T> {
     found: Vec<Found<T>>,
     lists: Vec<Found<List>>,
-    /// Items that wait for their list to say what they are.
+    /// List items without a `kind`, kept until the list's own type has been read.
     untyped: Vec<Piece>,
     /// The files in which an object or a list of any kind was seen.
-    fruitful: Vec<usize>,
+    files_with_objects: Vec<usize>,
     notes: Vec<(usize, String)>,
     errors: Vec<Found<Error>>,
 }
 
 impl<T> Default for Collector<T> {
     fn default() -> Self {
-        let (found, lists, untyped, fruitful, notes, errors) = Default::default();
-        Self { found, lists, untyped, fruitful, notes, errors }
+        let (found, lists, untyped, files_with_objects, notes, errors) = Default::default();
+        Self { found, lists, untyped, files_with_objects, notes, errors }
     }
 }
 
@@ -74,7 +75,8 @@ impl<T> Collector<T> {
         self.errors.is_empty()
     }
 
-    /// A fault is an error unless nothing that we need can be lost with the piece.
+    /// Records the fault as an error, or as a note if the piece is a template or holds nothing
+    /// needed.
     fn judge(&mut self, piece: &Piece, fault: Fault) {
         let file = &piece.file;
         let is_template =
@@ -94,7 +96,7 @@ impl<T> Collector<T> {
         self.found.extend(other.found);
         self.lists.extend(other.lists);
         self.untyped.extend(other.untyped);
-        self.fruitful.extend(other.fruitful);
+        self.files_with_objects.extend(other.files_with_objects);
         self.notes.extend(other.notes);
         self.errors.extend(other.errors);
     }
@@ -114,10 +116,12 @@ impl<T> Collector<T> {
         }
         self.notes.sort();
         self.notes.dedup();
-        let mut barren: Vec<_> = files.sources.iter().map(Some).collect();
-        self.fruitful.iter().for_each(|file| barren[files.files[*file].source] = None);
+        let mut without_objects: Vec<_> = files.sources.iter().map(Some).collect();
+        self.files_with_objects
+            .iter()
+            .for_each(|file| without_objects[files.files[*file].source] = None);
         if let Some((source, name)) =
-            barren.iter().enumerate().find_map(|(at, n)| Some((at, (*n)?)))
+            without_objects.iter().enumerate().find_map(|(at, n)| Some((at, (*n)?)))
         {
             let skipped = self.notes.iter().find(|(file, _)| files.files[*file].source == source);
             let is_file = files.files.iter().any(|file| file.source == source && file.is_named);

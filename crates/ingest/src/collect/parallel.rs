@@ -1,4 +1,4 @@
-//! Cutting is quick and must go in order; decoding is slow and need not.
+//! Splits the sources into pieces on one thread, in order, and decodes the pieces on several.
 
 use std::num::NonZero;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -9,7 +9,7 @@ use super::{Collected, Collector, Raw};
 use crate::error::{Error, Fault};
 use crate::read::{Piece, Sources};
 
-/// One thread cuts about as fast as this many decode.
+/// One splitting thread keeps about this many decoding threads busy.
 const MOST_THREADS: usize = 6;
 /// Pieces change threads in batches of this size, which keeps the threads from waking each other.
 const BATCH_BYTES: usize = 256 << 10;

@@ -1,4 +1,4 @@
-//! What may be passed over when it cannot be read.
+//! Decides which unreadable texts may be skipped.
 
 use memchr::memmem;
 
@@ -11,7 +11,7 @@ fn contains(text: &[u8], word: &str) -> bool {
     memmem::find(text, word.as_bytes()).is_some()
 }
 
-/// What a cluster has stored is no template, though its annotations may hold braces.
+/// Whether the text comes from an API server. It is then no template, even if it holds braces.
 fn is_stored(text: &[u8]) -> bool {
     ["resourceVersion", " uid: ", "\"uid\""].iter().any(|word| contains(text, word))
 }
@@ -37,14 +37,15 @@ pub fn template_note(file: &File) -> String {
     format!("Skipped {}: it is a template that has not been rendered", file.name)
 }
 
-/// Whether a text that does not parse names a kind that we read, or is a list of who knows what.
+/// Whether a text that does not parse names a kind that osstream reads, or is cut before its
+/// `kind`.
 pub fn may_matter(text: &[u8]) -> bool {
-    let names_ours = |at: usize| {
+    let names_known_kind = |at: usize| {
         let after = text[at + "kind".len()..].iter().skip_while(|byte| b"\"': ".contains(byte));
         let kind: String =
             after.take_while(|byte| byte.is_ascii_alphabetic()).map(|b| char::from(*b)).collect();
         kinds::find("", kind.trim_end_matches("List")).is_some()
     };
     let is_cut_before_its_kind = text.starts_with(b"apiVersion") && !contains(text, "\nkind");
-    is_cut_before_its_kind || memmem::find_iter(text, "kind").any(names_ours)
+    is_cut_before_its_kind || memmem::find_iter(text, "kind").any(names_known_kind)
 }

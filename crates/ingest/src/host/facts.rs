@@ -42,7 +42,7 @@ pub(super) enum Reach {
 }
 
 impl Facts {
-    /// `None` where the setting shows nothing.
+    /// `None` if the setting has neither a sign of a hazard nor a value to compare.
     pub fn of_one(reach: Reach, setting: Setting) -> Option<Self> {
         let matters = !setting.marks.is_empty() || !setting.values.is_empty();
         matters.then(|| Self { reach, settings: vec![setting], ..Self::default() })

@@ -33,7 +33,7 @@ pub(super) fn node_config(value: &Value) -> Option<Facts> {
     Facts::of_one(Reach::Cluster, scan(Medium::CgroupMode, "spec.cgroupMode", &mode))
 }
 
-/// Its machines join the pool whose Ignition they boot with.
+/// A MachineSet of the Machine API. Its user-data Secret names the pool that its machines join.
 pub(super) fn machine_set(value: &Value) -> Option<Facts> {
     let stream = value["metadata"]["labels"][BOOT_STREAM].as_str()?;
     let secret = &value["spec"]["template"]["spec"]["providerSpec"]["value"]["userDataSecret"];
@@ -64,7 +64,7 @@ fn interface_lines(key: &str, value: &Value, found: &mut Vec<String>) {
     match value {
         Value::Object(_) if value["state"] == "absent" => {}
         Value::Object(fields) => {
-            // An interface that is matched by its address only takes its name as a label.
+            // For an interface that is matched by its address, `name` is only a label.
             let by_name = value["identifier"].as_str().is_none_or(|by| by == "name");
             for (key, field) in fields.iter().filter(|(key, _)| by_name || *key != "name") {
                 interface_lines(key, field, found);
@@ -79,7 +79,8 @@ fn interface_lines(key: &str, value: &Value, found: &mut Vec<String>) {
     }
 }
 
-/// What a node has today. Every node has names, so only types and drivers are of interest.
+/// The interfaces that a node has now. Only their types and drivers are scanned, since every
+/// interface has a name.
 pub(super) fn network_state(value: &Value) -> Option<Facts> {
     let interfaces = items(&value["status"]["currentState"]["interfaces"]);
     let in_use = interfaces.filter(|interface| interface["state"] != "down");

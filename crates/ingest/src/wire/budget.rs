@@ -73,7 +73,8 @@ impl Budget {
             sync_failed: Condition::find(&status.conditions, "DisruptionAllowed")
                 .is_some_and(|condition| condition.reason.is("SyncFailed")),
         };
-        // A failed sync leaves `observedGeneration` behind, and is the controller's last word.
+        // A failed sync does not update `observedGeneration`, but its status is current all the
+        // same.
         let is_current = match (status.observed_generation.0, self.metadata.generation.0) {
             _ if reported.sync_failed => true,
             (None, None) => reported != BudgetStatus::default(),

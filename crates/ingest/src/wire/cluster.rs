@@ -10,7 +10,7 @@ use super::Metadata;
 use super::meta::{Condition, NameOnly};
 use super::scalar::{Flag, Text, names};
 
-/// The one OSImageStream that counts.
+/// The name of the only OSImageStream that OpenShift reads.
 pub const CATALOG: &str = "cluster";
 pub const NODE_POOL_CRD: &str = "nodepools.hypershift.openshift.io";
 

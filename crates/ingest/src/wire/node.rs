@@ -84,9 +84,12 @@ impl Node {
             unschedulable: spec.unschedulable.0,
             cordoned_by: annotations.cordoned_by.given(),
             ready: Condition::is_true(&status.conditions, "Ready"),
-            ailments: (status.conditions.iter().filter(|c| c.holds() && is_fault(&c.r#type)))
-                .map(|condition| condition.r#type.name())
-                .collect(),
+            pressure_conditions: (status
+                .conditions
+                .iter()
+                .filter(|c| c.holds() && is_fault(&c.r#type)))
+            .map(|condition| condition.r#type.name())
+            .collect(),
             config: annotations.config(),
             desired_stream: annotations.desired_stream.given(),
             current_stream: annotations.current_stream.given(),

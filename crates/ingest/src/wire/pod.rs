@@ -22,7 +22,7 @@ use crate::kinds;
 /// time since, and its conditions no longer show its start.
 const LONGEST_START_SECONDS: u32 = 30 * 60;
 
-/// The kind that we give the controller of OpenShift's guard pods.
+/// The made-up kind of the controller of OpenShift's guard pods.
 const GUARD: &str = "Guard";
 
 wire! {
@@ -107,7 +107,7 @@ impl Pod {
         })
     }
 
-    /// The ReplicaSet that we took it out of, which still owns it but does not control it.
+    /// For a surged pod: its ReplicaSet, which still owns it but no longer controls it.
     fn surged_from(&self) -> Option<&OwnerReference> {
         let Metadata { annotations, owner_references, .. } = &self.metadata;
         let is_surged = !annotations.surged.is_empty() && self.metadata.controller().is_none();

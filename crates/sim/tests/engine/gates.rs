@@ -104,7 +104,7 @@ fn while_soaking(stage: &mut Stage, change: fn(&mut Cluster, Arc<Node>)) {
 fn node_conditions_and_missing_daemons_fail_the_gate() {
     let pressure: fn(&mut Cluster, Arc<Node>) = |cluster, node| {
         cluster.put(Object::Node(Arc::new(Node {
-            ailments: vec!["DiskPressure".into()],
+            pressure_conditions: vec!["DiskPressure".into()],
             ..(*node).clone()
         })));
     };

@@ -92,7 +92,7 @@ impl Health {
         let mut daemons: BTreeMap<&ObjectRef, i64> = BTreeMap::new();
         let is_slow = |seconds: &u32| 2 * u64::from(*seconds) > Gates::default().grace.0;
         for node in nodes {
-            health.node_conditions.extend(node.ailments.iter().cloned());
+            health.node_conditions.extend(node.pressure_conditions.iter().cloned());
             for pod in seen.pods_on(&node.name).filter(|pod| is_lasting(pod)) {
                 let Some(workload) = pod.workload() else { continue };
                 if pod.is_daemon() {
@@ -156,7 +156,8 @@ impl Examination<'_> {
         if !node.ready {
             return vec![lasting(vec![node.object()], format!("node {name} is not ready"))];
         }
-        let conditions = node.ailments.iter().filter(|c| !health.node_conditions.contains(*c));
+        let conditions =
+            node.pressure_conditions.iter().filter(|c| !health.node_conditions.contains(*c));
         let mut symptoms: Vec<_> = conditions
             .map(|kind| lasting(vec![node.object()], format!("node {name} reports {kind}")))
             .collect();

@@ -15,7 +15,7 @@ use super::{Key, Name, Node, ObjectRef, Origin, Snapshot, labels};
 use crate::machine_template::ImageFields;
 
 pub const CLUSTER_NAME: &str = "cluster.x-k8s.io/cluster-name";
-pub const DEPLOYMENT_NAME: &str = "cluster.x-k8s.io/deployment-name";
+pub(crate) const DEPLOYMENT_NAME: &str = "cluster.x-k8s.io/deployment-name";
 pub const CONTROL_PLANE_REF: &str = "/spec/controlPlaneRef";
 pub const PAUSED: &str = "cluster.x-k8s.io/paused";
 pub const AUTOSCALER_MIN: &str = "cluster.x-k8s.io/cluster-api-autoscaler-node-group-min-size";
@@ -58,7 +58,7 @@ impl ClusterApi {
     }
 
     /// The control plane that the Cluster names, where that object was not seen.
-    pub fn unseen_control_plane(&self) -> Option<ObjectRef> {
+    pub(crate) fn unseen_control_plane(&self) -> Option<ObjectRef> {
         self.cluster()?.referent(CONTROL_PLANE_REF).filter(|_| self.control_plane().is_none())
     }
 
@@ -71,14 +71,15 @@ impl ClusterApi {
         self.get(Role::Template, &of.referent(pointer)?)
     }
 
-    /// The image of its machine template; empty where that leaves the choice to the provider.
+    /// The image in the machine template of `of`; empty if that leaves the choice to the provider.
     pub(crate) fn image(&self, of: &ClusterApiObject) -> Option<Name> {
         let template = self.template(of, TEMPLATE_REFS[0])?;
         Some(self.image_fields.get(&template.manifest).ok()?.unwrap_or_default().into())
     }
 
-    /// What has machines but is no pool that osstream moves, each with the names of its nodes.
-    pub fn unmoved(&self) -> Vec<(&Arc<ClusterApiObject>, Vec<Name>)> {
+    /// The control plane, the MachinePools and the MachineSets without a deployment, each with the
+    /// names of its nodes. osstream does not move these.
+    pub(crate) fn unmoved(&self) -> Vec<(&Arc<ClusterApiObject>, Vec<Name>)> {
         let nodes_where = |holds: &dyn Fn(&ClusterApiObject) -> bool| -> Vec<Name> {
             self.all(Role::Machine).filter(|m| holds(m)).filter_map(|m| m.node()).collect()
         };
@@ -99,8 +100,8 @@ impl ClusterApi {
         planes.chain(pools).chain(sets).collect()
     }
 
-    /// Why a pool cannot choose the machines that it gives up. Cluster API first shares a lower
-    /// size out among the MachineSets, and `delete-machine` counts only within each.
+    /// Why a pool cannot shrink by chosen machines. Cluster API first divides a lower size among
+    /// the MachineSets, and the `delete-machine` annotation counts only within each.
     pub fn why_not_shrink(&self, pool: &str) -> Option<String> {
         let machines = self.all(Role::Machine).filter(|m| pool_of(m).as_deref() == Some(pool));
         let sets: BTreeSet<_> = machines.filter_map(|m| Some(m.machine_set()?.name)).collect();
@@ -112,7 +113,7 @@ impl ClusterApi {
         })
     }
 
-    /// The node, with what its Machine says of it.
+    /// The node with its `origin` and `machine` filled in from its Machine.
     pub(super) fn linked(&self, node: &Arc<Node>) -> Arc<Node> {
         let Some(machine) = self.machine_by_node.get(&node.name) else { return node.clone() };
         let pool = pool_of(machine);

@@ -1,4 +1,4 @@
-//! One object of Cluster API, cut down to what we read of it.
+//! One object of Cluster API, reduced to the fields that osstream reads.
 
 use serde_json::{Value, json};
 
@@ -26,7 +26,7 @@ pub enum Role {
 }
 
 impl Role {
-    /// `None` for a kind that is not Cluster API's, or that we do not read.
+    /// `None` for a kind that is not Cluster API's, or that osstream does not read.
     pub fn of(api_version: &str, kind: &str) -> Option<Self> {
         let (group, _) = api_version.split_once('/')?;
         Some(match (group.strip_suffix("cluster.x-k8s.io")?, kind) {
@@ -43,7 +43,7 @@ impl Role {
         })
     }
 
-    /// The same for a whole object, so that our ConfigMaps are known by their names.
+    /// Like [`Self::of`], and it also recognizes osstream's ConfigMaps by their names.
     pub fn of_manifest(manifest: &Value) -> Option<Self> {
         match (manifest["kind"].as_str()?, manifest["metadata"]["name"].as_str()) {
             ("ConfigMap", Some(TABLES)) => Some(Self::Distributions),
@@ -114,10 +114,11 @@ impl ClusterApiObject {
     }
 
     fn is_generated(&self) -> bool {
-        let is_ours = self.label(labels::OWN_POOL).is_some() || self.owner("NodePool").is_some();
+        let is_of_node_pool =
+            self.label(labels::OWN_POOL).is_some() || self.owner("NodePool").is_some();
         self.annotation(labels::NODE_POOL).is_some()
             || self.manifest["spec"]["controlPlaneRef"]["kind"] == "HostedControlPlane"
-            || (self.role == Role::Deployment && is_ours)
+            || (self.role == Role::Deployment && is_of_node_pool)
     }
 
     pub fn label(&self, key: &str) -> Option<&str> {
@@ -132,8 +133,9 @@ impl ClusterApiObject {
         Some(self.object.key().sibling(self.cluster.clone()?))
     }
 
-    /// Its Cluster, if it shows that to be a cluster of its own. OpenShift keeps a Cluster and
-    /// MachineSets for the very cluster that holds them.
+    /// The key of its Cluster, if this object shows that to be a separate workload cluster.
+    /// OpenShift also keeps a Cluster and MachineSets that describe the very cluster that holds
+    /// them.
     pub fn workload_cluster(&self) -> Option<Key> {
         let spec = &self.manifest["spec"];
         self.cluster_key().filter(|_| match self.role {
@@ -168,8 +170,8 @@ impl ClusterApiObject {
         Some(self.object.key().sibling(name).of_kind("MachineSet"))
     }
 
-    /// For a snapshot file. Templates and variables can hold passwords, so of the first only the
-    /// image and how nodes register are kept, and of the others only digests.
+    /// The manifest for a snapshot file. Templates and topology variables can hold passwords, so a
+    /// template keeps only its image and node registration, and variables become digests.
     pub fn without_secrets(&self, fields: &ImageFields) -> Value {
         let mut manifest = self.manifest.clone();
         match self.role {
@@ -184,7 +186,7 @@ impl ClusterApiObject {
                 if let Some(image) = image
                     && fields.set(&mut kept, &image).is_err()
                 {
-                    // The image lies within a structure, which is kept as far as it leads there.
+                    // The image is nested in a list or another structure. Keep only the path to it.
                     kept["spec"] = leading_to(&manifest["spec"], &image).unwrap_or_default();
                 }
                 manifest = kept;
@@ -196,7 +198,7 @@ impl ClusterApiObject {
         manifest
     }
 
-    pub fn is_withheld(&self) -> bool {
+    pub(crate) fn is_withheld(&self) -> bool {
         self.manifest[WITHHELD] == true
     }
 }
@@ -213,7 +215,8 @@ fn leading_to(value: &Value, image: &str) -> Option<Value> {
     (kept != json!([]) && kept != json!({})).then_some(kept)
 }
 
-/// Machines are many and change often, so whatever is not kept here costs no memory and no tick.
+/// Keeps only the fields that are read. Machines are many and change often, and a change to a
+/// dropped field then costs neither memory nor a step of the engine.
 fn trimmed(role: Role, manifest: Value) -> Value {
     const IDENTITY: [&str; 8] = [
         "/apiVersion",

@@ -7,7 +7,7 @@ use super::{ClusterApiObject, digest};
 use crate::model::Name;
 
 /// The label on every object that a topology generates.
-pub const OWNED: &str = "topology.cluster.x-k8s.io/owned";
+pub(crate) const OWNED: &str = "topology.cluster.x-k8s.io/owned";
 const ENTRY_NAME: &str = "topology.cluster.x-k8s.io/deployment-name";
 
 /// An entry's MachineDeployment gets a random name, which a plan cannot know. The pool is therefore

@@ -12,7 +12,8 @@ use crate::model::Name;
 use crate::model::json::{items, scalar};
 use crate::text::unquoted;
 
-/// Annotations that the operator writes: an [`Accepted`] as JSON, and why the last change was not.
+/// Annotations that the operator writes: an [`Accepted`] as JSON, and why it refused the last
+/// change.
 pub const ACCEPTED: &str = "osstream.dev/accepted-version";
 pub const REFUSED: &str = "osstream.dev/refused-version";
 
@@ -21,7 +22,7 @@ pub const REFUSED: &str = "osstream.dev/refused-version";
 pub struct Accepted {
     pub distribution: String,
     pub distribution_version: String,
-    /// Kubernetes', as the object's `version` has it.
+    /// The Kubernetes version, spelled as in the object's `version`.
     pub version: String,
 }
 
@@ -53,7 +54,8 @@ impl ClusterApiObject {
         serde_json::from_str(self.annotation(ACCEPTED)?).ok()
     }
 
-    /// What was accepted stays so, whatever the tables and the machines say afterwards.
+    /// The accepted version, if the object still states it. It is not checked again, even if the
+    /// tables or the machines change afterwards.
     pub fn settled(&self) -> Option<Accepted> {
         self.accepted().filter(|accepted| {
             let named = self.annotation(DISTRIBUTION).map(str::trim);
@@ -63,7 +65,7 @@ impl ClusterApiObject {
         })
     }
 
-    /// Its owner sets its version, and may hand its annotations down too.
+    /// Whether a controller owns it, which sets its version and may copy its annotations down.
     pub fn inherits_version(&self) -> bool {
         let mut owners = items(&self.manifest["metadata"]["ownerReferences"]);
         matches!(self.role, Role::Machine | Role::MachineSet)
@@ -72,13 +74,13 @@ impl ClusterApiObject {
 }
 
 impl ClusterApi {
-    /// Notes what a catalog says of its release, if it says both.
+    /// Records which Kubernetes version a catalog's release has, if the catalog names both.
     pub fn add_release(&mut self, release: Option<&str>, kubernetes: Option<&str>) {
         let kubernetes = kubernetes.and_then(|text| parse_version(text).ok());
         self.releases.extend(release.map(String::from).zip(kubernetes));
     }
 
-    /// With the releases of the catalogs, and over them the tables of a namespace.
+    /// A resolver that knows the catalogs' releases and, with priority, the tables in a namespace.
     pub fn resolver(&self, namespace: &str) -> Result<Resolver, Error> {
         let tables =
             self.all(Role::Distributions).filter(|map| *map.object.namespace == *namespace);
@@ -90,8 +92,8 @@ impl ClusterApi {
         known.with_config_map(data.map(|(key, value)| (key, unquoted(value))))
     }
 
-    /// The control plane as it runs, not as it is asked to become.
-    pub fn running_control_plane(&self) -> Result<Option<ControlPlane>, Error> {
+    /// The version that the control plane runs now, which its spec may be ahead of.
+    pub(crate) fn running_control_plane(&self) -> Result<Option<ControlPlane>, Error> {
         let holder = self.control_plane().or(self.cluster());
         let version = holder.and_then(|holder| self.running_version(holder));
         version.map(|version| Ok(ControlPlane { version, emulated: self.emulated()? })).transpose()
@@ -108,7 +110,7 @@ impl ClusterApi {
     }
 
     /// The oldest Kubernetes that its machines report, or else the one in its spec.
-    pub fn running_version(&self, of: &ClusterApiObject) -> Option<Version> {
+    pub(crate) fn running_version(&self, of: &ClusterApiObject) -> Option<Version> {
         self.reported_version(of).or_else(|| parse_version(of.version()?).ok())
     }
 
@@ -130,7 +132,7 @@ impl ClusterApi {
         stated.filter_map(|text| parse_version(text).ok()).chain(kubelets).min()
     }
 
-    /// What an object's `distributionVersion` comes to. `None` where it has none of its own.
+    /// Resolves and checks an object's `distributionVersion`. `None` if it has none of its own.
     pub fn judge(&self, object: &ClusterApiObject) -> Option<Result<Accepted, Error>> {
         let value = object.distribution_version().filter(|_| !object.inherits_version())?;
         let is_generated = object.role != Role::Cluster && object.label(topology::OWNED).is_some();
@@ -151,12 +153,14 @@ impl ClusterApi {
         let resolved = resolver.resolve(object.annotation(DISTRIBUTION), value)?;
         let (given, before) = (object.version(), object.accepted());
         let present = given.map(parse_version).transpose()?;
-        let is_ours = before.as_ref().is_some_and(|before| given == Some(&before.version));
+        let was_accepted = before.as_ref().is_some_and(|before| given == Some(&before.version));
         let agrees = present.as_ref().is_some_and(|present| resolved.agrees_with(present));
         let version = match given {
-            Some(given) if !is_ours && !agrees => return Err(resolved.contradiction(value, given)),
+            Some(given) if !was_accepted && !agrees => {
+                return Err(resolved.contradiction(value, given));
+            }
             // Another spelling of the same version would replace every machine.
-            Some(given) if agrees && !(is_ours && resolved.exact) => given.to_owned(),
+            Some(given) if agrees && !(was_accepted && resolved.exact) => given.to_owned(),
             _ => resolved.version_field(value),
         };
         let accepted = Accepted {
@@ -180,7 +184,7 @@ impl ClusterApi {
         to: &Version,
     ) -> Result<(), Error> {
         let running = self.reported_version(object);
-        // Where the machines already run it, nothing is left to refuse about the way there.
+        // If the machines already run `to`, the step from the last accepted version needs no check.
         let last = last.filter(|_| running.as_ref() != Some(to));
         for from in running.iter().chain(&last) {
             check_change(Some(from), to, None)?;

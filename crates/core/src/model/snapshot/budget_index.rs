@@ -6,18 +6,18 @@ use rustc_hash::FxHashMap;
 
 use crate::model::{Budget, Key, Name, Operator, Pod};
 
-/// Each budget is filed under one label that its selector requires.
+/// Indexes each budget by one label that its selector requires.
 #[derive(Clone, Debug, Default)]
 pub(super) struct BudgetIndex {
     budgets: FxHashMap<Key, Arc<Budget>>,
-    namespaces: FxHashMap<Name, Shelf>,
+    namespaces: FxHashMap<Name, NamespaceIndex>,
 }
 
 #[derive(Clone, Debug, Default)]
-struct Shelf {
+struct NamespaceIndex {
     by_label: FxHashMap<Name, FxHashMap<Name, Vec<Key>>>,
     /// Budgets whose selector requires no particular value.
-    unfiled: Vec<Key>,
+    unindexed: Vec<Key>,
 }
 
 impl BudgetIndex {
@@ -30,10 +30,10 @@ impl BudgetIndex {
     }
 
     pub fn covering(&self, pod: &Pod) -> Vec<&Arc<Budget>> {
-        let Some(shelf) = self.namespaces.get(&pod.key.namespace) else { return Vec::new() };
+        let Some(index) = self.namespaces.get(&pod.key.namespace) else { return Vec::new() };
         let filed =
-            pod.labels.iter().filter_map(|(key, value)| shelf.by_label.get(key)?.get(value));
-        let mut covering: Vec<_> = (filed.flatten().chain(&shelf.unfiled))
+            pod.labels.iter().filter_map(|(key, value)| index.by_label.get(key)?.get(value));
+        let mut covering: Vec<_> = (filed.flatten().chain(&index.unindexed))
             .filter_map(|key| self.budgets.get(key))
             .filter(|budget| budget.selector.as_ref().is_some_and(|s| s.matches(&pod.labels)))
             .collect();
@@ -49,25 +49,26 @@ impl BudgetIndex {
         if present && before.as_ref().is_some_and(|before| before.selector == budget.selector) {
             return before;
         }
-        let shelf = self.namespaces.entry(budget.key.namespace.clone()).or_default();
+        let index = self.namespaces.entry(budget.key.namespace.clone()).or_default();
         if let Some(before) = &before {
             for (key, value) in required_labels(before) {
-                shelf.slot(key, value).retain(|filed| *filed != budget.key);
+                index.slot(key, value).retain(|filed| *filed != budget.key);
             }
-            shelf.unfiled.retain(|filed| *filed != budget.key);
+            index.unindexed.retain(|filed| *filed != budget.key);
         }
         if present {
-            // The emptiest slot, so that a label which every budget shares is not the one.
-            match required_labels(budget).min_by_key(|(key, value)| shelf.slot(key, value).len()) {
-                Some((key, value)) => shelf.slot(key, value).push(budget.key.clone()),
-                None => shelf.unfiled.push(budget.key.clone()),
+            // Takes the label with the fewest budgets, since one that all budgets share would
+            // narrow nothing.
+            match required_labels(budget).min_by_key(|(key, value)| index.slot(key, value).len()) {
+                Some((key, value)) => index.slot(key, value).push(budget.key.clone()),
+                None => index.unindexed.push(budget.key.clone()),
             }
         }
         before
     }
 }
 
-impl Shelf {
+impl NamespaceIndex {
     fn slot(&mut self, key: &Name, value: &Name) -> &mut Vec<Key> {
         self.by_label.entry(key.clone()).or_default().entry(value.clone()).or_default()
     }

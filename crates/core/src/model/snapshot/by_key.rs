@@ -1,5 +1,5 @@
-//! A pod as the member of a set. Each pod is in four, so a copy of its key in each would be a
-//! fifth of a large plan's memory.
+//! Lets a set hold pods by their key without a copy of it. Each pod is in four sets, so the copies
+//! would be a fifth of a large plan's memory.
 
 use std::borrow::Borrow;
 use std::cmp::Ordering;

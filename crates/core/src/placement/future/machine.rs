@@ -1,4 +1,4 @@
-//! What differs when the new pool asks for other machines, or for machines somewhere else.
+//! Adjusts a future node when the new pool asks for another machine size or zone.
 
 use std::sync::Arc;
 

@@ -14,7 +14,7 @@ const SUPPLIED_KEYS: &[&str] = &[
     "topology.kubernetes.io/region",
 ];
 
-/// The same by prefix, with what feature discovery and device operators set on every node.
+/// Prefixes of such labels, and of those that feature discovery and device operators set.
 const SUPPLIED_PREFIXES: &[&str] = &[
     "beta.kubernetes.io/",
     "failure-domain.beta.kubernetes.io/",
@@ -36,7 +36,7 @@ const SUPPLIED_PREFIXES: &[&str] = &[
 const SUPPLIERS: &[&str] =
     &["kubelet", "cloud-controller", "cloud-node", "nfd", "gpu-operator", "virt-handler"];
 
-/// The starts of the names of field managers that act for a person, on nodes that existed then.
+/// Prefixes of the field managers of people's tools, which do not label nodes that join later.
 const PEOPLE: &[&str] = &["kubectl", "Mozilla", "OpenAPI-Generator", "Terraform", "k9s", "argocd"];
 
 /// The labels of `model` that a new machine like it gets without the pool declaring them.
@@ -52,7 +52,7 @@ pub(super) fn labels(
         _ if **key == *labels::OWN_POOL => false,
         _ if old_pool.node_labels.get(key).is_some() => SUPPLIED_KEYS.contains(&&**key),
         Some(manager) if SUPPLIERS.iter().any(|name| manager.contains(name)) => true,
-        // Whoever registered the node stood in for its kubelet.
+        // A manager that also set the hostname label registered the node, as a kubelet does.
         Some(manager) if is_person(manager) && Some(manager) != registrar => false,
         _ => is_well_known(key) || driver_keys.contains(key),
     };

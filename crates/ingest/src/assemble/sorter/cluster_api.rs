@@ -17,7 +17,8 @@ impl Sorter {
             };
             let Some(home) = key.map(|key| self.register(key)) else { continue };
             let hosted = self.hosted.entry(home).or_default();
-            // Its control plane runs on its own nodes, and in no namespace of this cluster.
+            // A workload cluster's control plane runs on its own nodes, not in the management
+            // cluster.
             (hosted.is_workload, hosted.control_plane) = (true, String::new());
             hosted.pools.extend(pool);
             self.dumps[self.dump_of_file[entry.file]].describes.insert(home);
@@ -37,7 +38,8 @@ impl Sorter {
         self.hosted.get(&home)?.is_workload.then_some(home)
     }
 
-    /// The cluster itself, if pools in this namespace, or with `None` in any, give it nodes.
+    /// The dumped cluster itself, if a pool in this namespace (with `None`, in any) adds nodes to
+    /// it.
     pub(super) fn local(&self, namespace: Option<&Name>) -> Homes {
         let mut pools = self.local_pools.iter();
         let has_pool = pools.any(|pool| namespace.is_none_or(|name| *name == pool.namespace));
@@ -49,7 +51,8 @@ impl Sorter {
         if namespace.is_some() { &hosted | &self.local(namespace) } else { hosted }
     }
 
-    /// `None` for other objects. What Cluster API has of no cluster that we know belongs to none.
+    /// The clusters of a local pool or of a Cluster API object; `None` for other objects. An object
+    /// of an unknown Cluster belongs to no cluster.
     pub(super) fn homes_beside_pools(&self, object: &Object) -> Option<Homes> {
         match object {
             Object::NodePool(pool) if pool.home().is_none() => Some([OWN].into()),
@@ -65,7 +68,7 @@ impl Sorter {
         }
     }
 
-    /// By what the node says of its Machine, or a Machine of the node.
+    /// A node's cluster, from its Machine annotations or from a Machine's `nodeRef`.
     pub(super) fn home_by_machine(&self, node: &Node) -> Option<usize> {
         let pool = node.labels.get(labels::OWN_POOL);
         let namespace = node.machine.as_ref().map(|machine| &machine.namespace);

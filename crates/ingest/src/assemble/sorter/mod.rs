@@ -1,7 +1,8 @@
-//! Which cluster each object belongs to.
+//! Decides which cluster each object belongs to.
 //!
-//! Nodes are placed by their pool, pods by their node, and all else by the company that it keeps.
-//! A *dump* here is what one command wrote: a plain file, or a tree of a known layout.
+//! Nodes are assigned by their pool, pods by their node, and other objects by the pods and nodes in
+//! the same namespace or dump. A *dump* is what one command wrote: a plain file, or a tree of a
+//! known layout.
 
 mod cluster_api;
 mod nodes;
@@ -41,7 +42,8 @@ pub struct Sorter {
     dumps: Vec<Dump>,
     /// What is known of all dumps together.
     all: Dump,
-    /// By address: two clusters may each have a node of one name.
+    /// The cluster of each node, keyed by pointer, since two clusters may have nodes of the same
+    /// name.
     node_homes: FxHashMap<*const Node, usize>,
     /// The clusters in which a Machine names a node of this name.
     machine_homes: FxHashMap<Name, Homes>,
@@ -53,7 +55,7 @@ pub struct Sorter {
 struct Hosted {
     namespace: Name,
     name: Name,
-    /// Where its control plane and its Machines are, in the management cluster.
+    /// The namespace of its control plane and its Machines in the management cluster.
     control_plane: String,
     /// It is a Cluster of Cluster API, with its Machines beside it.
     is_workload: bool,
@@ -64,11 +66,11 @@ struct Hosted {
 
 #[derive(Default)]
 struct Dump {
-    /// What its layout says, or the ID in its only ClusterVersion.
+    /// The cluster that was dumped, according to the layout or the ID in the only ClusterVersion.
     is_of: Option<usize>,
     /// The hosted clusters whose HostedCluster or NodePools it holds.
     describes: Homes,
-    /// Those whose ID is in one of its ClusterVersions.
+    /// The hosted clusters whose ID is in one of the dump's ClusterVersions.
     identifies: Homes,
     nodes: FxHashMap<Name, Homes>,
     with_nodes: Homes,
@@ -117,9 +119,9 @@ impl Sorter {
     }
 
     /// Whether an empty list in this file says something about this cluster.
-    pub fn speaks_of(&self, file: usize, home: &Home) -> bool {
+    pub fn is_about(&self, file: usize, home: &Home) -> bool {
         let dump = &self.dumps[self.dump_of_file[file]];
-        self.by_company(dump, None).iter().any(|at| self.homes[*at] == *home)
+        self.by_neighbours(dump, None).iter().any(|at| self.homes[*at] == *home)
     }
 
     fn register(&mut self, key: Key) -> usize {
@@ -162,7 +164,8 @@ impl Sorter {
             let dump = &mut self.dumps[self.dump_of_file[entry.file]];
             dump.describes.insert(home);
             let place = &files[entry.file].place;
-            // A dump tool talks to one API server, and this one serves NodePools.
+            // A dump tool reads one API server, and one that serves NodePools is the management
+            // cluster.
             if matches!(place.format, Format::Inspect | Format::SupportBundle) {
                 dump.is_of = Some(OWN);
             }
@@ -239,7 +242,8 @@ impl Sorter {
             _ if self.hosted.is_empty() => Some([OWN].into()),
             Object::HostedCluster(cluster) => Some(hosted(cluster.key.clone())),
             Object::NodePool(pool) => Some(hosted(pool.key.sibling(pool.cluster.clone()))),
-            // The check picks the list of the pool's release, wherever that was found.
+            // Every cluster gets all lists of boot images. The check picks the one of the pool's
+            // release.
             Object::Host(host) if host.boot_images.is_some() => {
                 Some(&self.hosted_where(|_| true) | &self.local(None))
             }
@@ -263,28 +267,28 @@ impl Sorter {
             }
             Object::ClusterVersion(version) if version.cluster_id.is_some() => {
                 let same = self.hosted_where(|hosted| hosted.id == version.cluster_id);
-                let mut company = self.by_company(dump, None);
-                company.retain(|home| self.hosted.get(home).is_none_or(|h| h.id.is_none()));
-                [same, company, [OWN].into()].into_iter().find(|homes| !homes.is_empty())
+                let mut neighbours = self.by_neighbours(dump, None);
+                neighbours.retain(|home| self.hosted.get(home).is_none_or(|h| h.id.is_none()));
+                [same, neighbours, [OWN].into()].into_iter().find(|homes| !homes.is_empty())
             }
             _ => None,
         };
         known.filter(|homes| !homes.is_empty()).unwrap_or_else(|| match &entry.object {
-            Object::Namespace(namespace) => self.by_company(dump, Some(&namespace.name)),
-            _ => self.by_company(dump, namespace),
+            Object::Namespace(namespace) => self.by_neighbours(dump, Some(&namespace.name)),
+            _ => self.by_neighbours(dump, namespace),
         })
     }
 
     fn home_of_pod(&self, pod: &Pod, dump: &Dump) -> Option<usize> {
-        // Pods that came with the pools, and run on none of the nodes that we know.
-        let is_foreign = pod.node.is_some()
+        // A pod in the dump that holds the pools, on no known node, is the management cluster's.
+        let is_of_management = pod.node.is_some()
             && dump.with_pods.is_empty()
             && !self.all.with_pods.is_empty()
             && !dump.describes.is_empty();
-        self.home_by_node(pod, dump).or(is_foreign.then_some(OWN))
+        self.home_by_node(pod, dump).or(is_of_management.then_some(OWN))
     }
 
-    fn by_company(&self, dump: &Dump, namespace: Option<&Name>) -> Homes {
+    fn by_neighbours(&self, dump: &Dump, namespace: Option<&Name>) -> Homes {
         let is_control_plane =
             |name: &Name| self.hosted.values().any(|h| h.control_plane == **name);
         if namespace.is_some_and(is_control_plane) {

@@ -24,7 +24,8 @@ impl Sorter {
     pub(super) fn place_nodes(&mut self, entries: &[Entry], notes: &mut Vec<String>) {
         let clues = self.clues(entries);
         let mut unplaced = BTreeSet::new();
-        // Nodes whose pool is missing come last, and follow the others.
+        // Nodes without a known pool come last, since they are assigned by the other nodes of their
+        // dump.
         for has_known_pool in [true, false] {
             for entry in entries {
                 let Object::Node(node) = &entry.object else { continue };
@@ -110,7 +111,8 @@ impl Sorter {
         narrow(&mut pools, &dump.identifies);
         narrow(&mut pools, &dump.describes);
         let home = only(&pools)?;
-        // All the nodes that the pool reports came apart from it, and this is none of them.
+        // If other dumps already hold as many nodes as the pool reports, and this node is not among
+        // them, it belongs to a pool of the same name in the management cluster.
         let reported = self.hosted.get(&home).and_then(|hosted| hosted.pools.get(pool));
         let is_surplus = clues.apart.get(pool).zip(reported).is_some_and(|(apart, reported)| {
             (1..=apart.len()).contains(&(*reported as usize)) && !apart.contains(&node.name)

@@ -1,4 +1,4 @@
-//! The Lease by which the moves of one cluster take turns to evict.
+//! The Lease that lets only one migration of a cluster evict pods at a time.
 
 use osstream_core::migration::Outcome;
 use osstream_core::model::{Key, Name};
@@ -8,12 +8,16 @@ use crate::actions::{Executor, outcome};
 use crate::error::Error;
 use crate::lease::object::{LeaseObject, holder_of, micro_time};
 
-/// Every cluster has it.
+/// A namespace that every cluster has.
 pub(crate) const NAMESPACE: &str = "kube-system";
 pub(crate) const NAME: &str = "osstream-evictions";
 
 impl Executor {
-    pub async fn take_turn(&self, holder: &str, expired: Option<&Name>) -> Result<Outcome, Error> {
+    pub async fn take_eviction_lease(
+        &self,
+        holder: &str,
+        expired: Option<&Name>,
+    ) -> Result<Outcome, Error> {
         let object = self.eviction_lease();
         let mut lease = object.read().await?.unwrap_or_else(|| object.blank());
         let version = Name::from(lease["metadata"]["resourceVersion"].as_str().unwrap_or_default());
@@ -25,8 +29,8 @@ impl Executor {
         Ok(outcome(&object.write(&lease).await?))
     }
 
-    /// Lets the next move start at once. If this fails, the Lease runs out.
-    pub async fn end_turn(&self, holder: &str) -> Result<(), Error> {
+    /// Deletes the Lease, so that the next migration need not wait for it to expire.
+    pub async fn release_eviction_lease(&self, holder: &str) -> Result<(), Error> {
         self.eviction_lease().delete_if_held_by(holder).await
     }
 
