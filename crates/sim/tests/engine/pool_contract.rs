@@ -130,14 +130,26 @@ impl Sample {
         assess(&self.seen, &group(&self.seen, vec![self.pool()], &intent)[0], &intent, START).ok()
     }
 
+    fn stage(&self, assessment: Assessment, goal: Goal) -> Stage {
+        let mut stage = Stage::planned(&self.seen, assessment, goal);
+        // `mailer` has only the implicit budget, which a pool's own controller does not know.
+        if !stage.stored.plan.drains_itself() {
+            stage.unchecked.push("mailer");
+        }
+        stage
+    }
+
     /// Runs the plan to its end. The pool's name must then lead to six nodes on the target.
     fn assert_moves(&self, assessment: Assessment) {
         assert!(!self.pool().is_on_target(&self.seen, &self.intent.to));
-        let mut stage = Stage::planned(&self.seen, assessment, Goal::Finish);
+        let mut stage = self.stage(assessment, Goal::Finish);
         stage.reaches(Phase::Finished);
         let (seen, pool) = (stage.snapshot(), select(stage.snapshot(), self.name));
-        assert!(pool.is_on_target(seen, &self.intent.to));
         assert_eq!(pool.nodes(seen).len(), 6);
+        let target = stage.stored.plan.target().unwrap();
+        assert!(pool.nodes(seen).iter().all(|node| target.is_met_by(node) == Some(true)));
+        // The embedded cluster creates no templates, so it does not know a new pool's own image.
+        assert!(pool.is_on_target(seen, &self.intent.to) || !pool.info().can.names_stream);
         assert!(stage.cordoned().is_empty());
     }
 }
@@ -214,7 +226,7 @@ fn rolls_if_it_can(sample: &Sample) {
 }
 
 fn rolls_back(sample: &Sample) {
-    let mut stage = Stage::planned(&sample.seen, sample.plan(None).unwrap(), Goal::Migrate);
+    let mut stage = sample.stage(sample.plan(None).unwrap(), Goal::Migrate);
     stage.reaches(Phase::Migrated);
     stage.roll_back();
     stage.reaches(Phase::RolledBack);
