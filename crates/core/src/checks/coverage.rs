@@ -7,7 +7,7 @@ use crate::model::{Coverage, Kind, ObjectRef};
 use crate::placement::PlacementInput;
 use crate::text::{count, some_of};
 
-pub const NOT_READABLE: Rule = Rule {
+pub(crate) const NOT_READABLE: Rule = Rule {
     id: "not-readable",
     severity: Severity::Unchecked,
     title: "Some kinds may not be listed",

@@ -13,7 +13,7 @@ use crate::model::{Budget, ObjectRef, Pod, Snapshot};
 use crate::placement::{PlacementInput, Turnover};
 use crate::spec::Plan;
 
-pub static DOWNTIME: Rule = Rule {
+pub(crate) static DOWNTIME: Rule = Rule {
     id: "single-replica",
     severity: Severity::Blocker,
     title: "A workload's only ready pod moves",
@@ -24,7 +24,7 @@ pub static DOWNTIME: Rule = Rule {
     remedy: "Run a second replica for the time of the move, or accept the downtime.",
 };
 
-pub static GOES_DOWN: Rule = Rule {
+pub(crate) static GOES_DOWN: Rule = Rule {
     id: "workload-down",
     severity: Severity::Blocker,
     title: "A workload would have no ready pod",

@@ -15,7 +15,7 @@ pub(super) fn rules() -> Vec<&'static Rule> {
     ]
 }
 
-pub const QUORUM: Rule = Rule {
+pub(crate) const QUORUM: Rule = Rule {
     id: "control-plane-quorum",
     severity: Blocker,
     title: "etcd would lose its quorum",
@@ -26,7 +26,7 @@ pub const QUORUM: Rule = Rule {
     remedy: "Repair the control-plane nodes that are not ready, and update one at a time.",
 };
 
-pub const OUTAGE: Rule = Rule {
+pub(crate) const OUTAGE: Rule = Rule {
     id: "control-plane-outage",
     severity: Blocker,
     title: "The only control-plane node reboots",
@@ -35,7 +35,7 @@ pub const OUTAGE: Rule = Rule {
     remedy: "Accept it, and move it in a maintenance window.",
 };
 
-pub const NODE_PASSED_OVER: Rule = Rule {
+pub(crate) const NODE_PASSED_OVER: Rule = Rule {
     id: "node-passed-over",
     severity: Blocker,
     title: "A node is cordoned or not ready",
@@ -44,7 +44,7 @@ pub const NODE_PASSED_OVER: Rule = Rule {
     remedy: "Repair and uncordon the node, or delete it.",
 };
 
-pub const UNSUPPORTED_DOWNGRADE: Rule = Rule {
+pub(crate) const UNSUPPORTED_DOWNGRADE: Rule = Rule {
     id: "unsupported-downgrade",
     severity: Blocker,
     title: "Going to an older stream is unsupported",
@@ -56,7 +56,7 @@ pub const UNSUPPORTED_DOWNGRADE: Rule = Rule {
     remedy: "Accept it, or reinstall the nodes.",
 };
 
-pub const FOLLOWERS: Rule = Rule {
+pub(crate) const FOLLOWERS: Rule = Rule {
     id: "pools-pinned",
     severity: Info,
     title: "Custom pools are pinned to the stream that they run",
@@ -65,7 +65,7 @@ pub const FOLLOWERS: Rule = Rule {
     remedy: "Move each of them with a `migrate` of its own.",
 };
 
-pub const BUILD: Rule = Rule {
+pub(crate) const BUILD: Rule = Rule {
     id: "build-needed",
     severity: Info,
     title: "The pool's image is built on the target first",
@@ -75,7 +75,7 @@ pub const BUILD: Rule = Rule {
         Containerfile for the target with `--target-containerfile`.",
 };
 
-pub const SECOND_REBOOT: Rule = Rule {
+pub(crate) const SECOND_REBOOT: Rule = Rule {
     id: "canary-rejoins",
     severity: Info,
     title: "What it costs a canary to rejoin its pool",

@@ -14,7 +14,7 @@ pub(super) fn rules() -> Vec<&'static Rule> {
     ]
 }
 
-pub const HEALTH_GATE: Rule = Rule {
+pub(crate) const HEALTH_GATE: Rule = Rule {
     id: "health-gate",
     severity: Blocker,
     title: "Something is less healthy than before the move",
@@ -25,7 +25,7 @@ pub const HEALTH_GATE: Rule = Rule {
     remedy: "Repair it and resume, or roll back.",
 };
 
-pub const IDLE_CANARY: Rule = Rule {
+pub(crate) const IDLE_CANARY: Rule = Rule {
     id: "idle-canary",
     severity: Blocker,
     title: "No workload runs on the canary",
@@ -35,7 +35,7 @@ pub const IDLE_CANARY: Rule = Rule {
     remedy: "Run a workload there and resume, or choose another node with `--canary`.",
 };
 
-pub const NOT_REHEARSED: Rule = Rule {
+pub(crate) const NOT_REHEARSED: Rule = Rule {
     id: "calls-not-rehearsed",
     severity: Unchecked,
     title: "Hooks, queries and approvals are not rehearsed",
@@ -44,7 +44,7 @@ pub const NOT_REHEARSED: Rule = Rule {
     remedy: "Nothing.",
 };
 
-pub const COUNTED_STAGES: Rule = Rule {
+pub(crate) const COUNTED_STAGES: Rule = Rule {
     id: "stages-by-count",
     severity: Warning,
     title: "The pool's controller chooses the nodes",
@@ -55,7 +55,7 @@ pub const COUNTED_STAGES: Rule = Rule {
     remedy: "For a NodePool, use `--strategy side-by-side`.",
 };
 
-pub const CARRIED_LABELS: Rule = Rule {
+pub(crate) const CARRIED_LABELS: Rule = Rule {
     id: "labels-carried",
     severity: Info,
     title: "Hand-applied labels are copied to the new nodes",
@@ -64,7 +64,7 @@ pub const CARRIED_LABELS: Rule = Rule {
     remedy: "Declare them in the pool's `nodeLabels`, so that they last.",
 };
 
-pub const RETIRE_EARLY: Rule = Rule {
+pub(crate) const RETIRE_EARLY: Rule = Rule {
     id: "retire-early",
     severity: Warning,
     title: "Emptied nodes are deleted during the move",

@@ -2,7 +2,7 @@
 
 use crate::finding::{Rule, Severity};
 
-pub const REHEARSAL_STALLED: Rule = Rule {
+pub(crate) const REHEARSAL_STALLED: Rule = Rule {
     id: "rehearsal-stalled",
     severity: Severity::Blocker,
     title: "The rehearsal did not reach its end",
@@ -12,7 +12,7 @@ pub const REHEARSAL_STALLED: Rule = Rule {
     remedy: "The finding says what the engine waited for, and what would unblock it.",
 };
 
-pub const NOT_AS_READY: Rule = Rule {
+pub(crate) const NOT_AS_READY: Rule = Rule {
     id: "workload-not-ready",
     severity: Severity::Blocker,
     title: "A workload is less ready than before the move",
@@ -24,7 +24,7 @@ pub const NOT_AS_READY: Rule = Rule {
         its pods.",
 };
 
-pub const IMPLICIT_BUDGET: Rule = Rule {
+pub(crate) const IMPLICIT_BUDGET: Rule = Rule {
     id: "implicit-budget",
     severity: Severity::Blocker,
     title: "A workload without a budget has a quarter of its pods down",
@@ -34,7 +34,7 @@ pub const IMPLICIT_BUDGET: Rule = Rule {
     remedy: "Repair the replacement or roll back.",
 };
 
-pub const ROLLBACK_PENDING: Rule = Rule {
+pub(crate) const ROLLBACK_PENDING: Rule = Rule {
     id: "rollback-pending",
     severity: Severity::Blocker,
     title: "The pool's last move is being rolled back",

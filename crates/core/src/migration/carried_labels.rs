@@ -12,7 +12,7 @@ use crate::policy::is_default;
 /// Labels that someone put on an old node, and the new node that has taken them.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
-pub struct Carried {
+pub(crate) struct Carried {
     /// The new pool.
     pub pool: Name,
     pub labels: BTreeMap<Name, Name>,

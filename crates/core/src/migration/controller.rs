@@ -20,7 +20,7 @@ impl Tick<'_> {
     ///
     /// `write` is the action for each direction, and `ask` sends the wanted one. osstream's pause
     /// may not be observed yet, so it is lifted even where the pool does not show it.
-    pub fn set_pool_paused(
+    pub(crate) fn set_pool_paused(
         &mut self,
         hold: bool,
         (is_paused, generation): (bool, i64),
@@ -77,7 +77,7 @@ impl Tick<'_> {
     }
 
     /// The nodes on the old OS that the controller may drain during this stage.
-    pub fn nodes_due(&self, stage: &StageProgress) -> Vec<Arc<Node>> {
+    pub(crate) fn nodes_due(&self, stage: &StageProgress) -> Vec<Arc<Node>> {
         let mut nodes = self.nodes_to_move();
         nodes.retain(|node| !self.runs_target(node) && self.may_move(stage, node));
         nodes
@@ -89,7 +89,7 @@ impl Tick<'_> {
     }
 
     /// Whether the controller has yet to begin on a node that the stage needs.
-    pub fn has_nodes_to_start(&self, stage: &StageProgress) -> bool {
+    pub(crate) fn has_nodes_to_start(&self, stage: &StageProgress) -> bool {
         let has_started = |node: &Arc<Node>| self.runs_target(node) || node.is_updating();
         let (started, waiting): (Vec<_>, Vec<_>) =
             self.nodes_to_move().into_iter().partition(has_started);
@@ -103,7 +103,7 @@ impl Tick<'_> {
     }
 
     /// How many nodes have yet to reach the OS that the migration is now heading for.
-    pub fn nodes_left(&self) -> usize {
+    pub(crate) fn nodes_left(&self) -> usize {
         let on_target = self.nodes_on_target().len();
         match self.progress().goal {
             Goal::Rollback => on_target,
@@ -112,7 +112,7 @@ impl Tick<'_> {
     }
 
     /// Pauses the pool, and moves the failing workloads to the nodes that it has not updated yet.
-    pub fn restore_on_old_nodes(&mut self, restore: &Restore) -> Flow {
+    pub(crate) fn restore_on_old_nodes(&mut self, restore: &Restore) -> Flow {
         self.quiesce()?;
         self.add_late_nodes(restore)?;
         self.cordon_all()?;

@@ -14,7 +14,7 @@ use rustc_hash::FxHashMap;
 
 use self::destinations::Destinations;
 use self::queries::Answer;
-pub use self::symptoms::Health;
+pub(super) use self::symptoms::Health;
 use self::symptoms::{Examination, Symptom, Weight};
 use super::stepper::{Flow, Tick};
 use super::{Baseline, Goal, Phase, Record, StageProgress, StageStep, Stop, Wait, after};
@@ -41,7 +41,7 @@ pub(crate) struct HealthWatch {
 }
 
 impl HealthWatch {
-    pub fn onsets(&mut self) -> impl Iterator<Item = &mut Timestamp> {
+    pub(crate) fn onsets(&mut self) -> impl Iterator<Item = &mut Timestamp> {
         self.symptoms.iter_mut().map(|(_, since)| since)
     }
 
@@ -66,7 +66,7 @@ impl Record {
 
 impl Tick<'_> {
     /// Stops or rolls back, as the policy's `onFailure` says.
-    pub fn fail<T>(&self, stop: Stop) -> Flow<T> {
+    pub(super) fn fail<T>(&self, stop: Stop) -> Flow<T> {
         self.fail_or(stop, |stop| self.stop_with(stop))
     }
 
@@ -87,7 +87,7 @@ impl Tick<'_> {
 
     /// Stops after a timeout. If there is a symptom, that is the likely cause, so service is
     /// restored first even though its grace period is not over.
-    pub fn give_up(&mut self, reason: String) -> Flow {
+    pub(crate) fn give_up(&mut self, reason: String) -> Flow {
         let mut stop = Stop::for_waits(reason, &self.waits());
         let symptoms: Vec<_> =
             self.memory.health.symptoms().filter(|it| it.weight != Weight::NoData).collect();
@@ -99,12 +99,12 @@ impl Tick<'_> {
     }
 
     /// How healthy the nodes to move are, before anything has left them.
-    pub fn take_health(&self) -> Option<Health> {
+    pub(crate) fn take_health(&self) -> Option<Health> {
         self.record.plan.gates().map(|_| Health::of(self.seen, &self.nodes_to_move()))
     }
 
     /// The workloads of the pool and their health, before the first stage.
-    pub fn take_baseline(&mut self) -> Flow<(Baseline, Option<Health>)> {
+    pub(super) fn take_baseline(&mut self) -> Flow<(Baseline, Option<Health>)> {
         let (seen, nodes) = (self.seen, self.nodes_to_move());
         let mut baseline = self.progress().baseline.clone();
         let is_awaited =
@@ -123,7 +123,7 @@ impl Tick<'_> {
     }
 
     /// Fails once a symptom has outlasted its grace period.
-    pub fn watch_health(&mut self) -> Flow {
+    pub(crate) fn watch_health(&mut self) -> Flow {
         let Some(gates) = self.record.plan.gates() else { return Continue(()) };
         if self.stage().is_some_and(|stage| stage.number == 1 && stage.step == StageStep::Preparing)
         {
@@ -157,7 +157,7 @@ impl Tick<'_> {
     }
 
     /// Fails at once if a pod crashes or a DaemonSet is not ready.
-    pub fn fail_if_failing(&mut self) -> Flow {
+    pub(crate) fn fail_if_failing(&mut self) -> Flow {
         let Some(gates) = self.record.plan.gates().filter(|_| self.record.plan.watched) else {
             return Continue(());
         };
@@ -203,7 +203,7 @@ impl Tick<'_> {
     }
 
     /// Continues while no symptom puts evictions or a deletion on hold.
-    pub fn await_no_failure(&mut self) -> Flow {
+    pub(crate) fn await_no_failure(&mut self) -> Flow {
         let holding =
             self.memory.health.symptoms().filter(|it| it.holds && self.record.plan.watched);
         let waits: Vec<_> = holding.map(Symptom::wait).collect();
@@ -213,7 +213,7 @@ impl Tick<'_> {
     }
 
     /// Checks health right now, and continues once every new node's DaemonSet pods are ready.
-    pub fn await_daemons(&mut self) -> Flow {
+    pub(crate) fn await_daemons(&mut self) -> Flow {
         let Some(gates) = self.record.plan.gates().filter(|_| self.record.plan.watched) else {
             return Continue(());
         };
@@ -223,7 +223,7 @@ impl Tick<'_> {
     }
 
     /// Continues once there is no symptom, and every query has an answer from `since` or later.
-    pub fn pass_gates(&mut self, stage: &StageProgress, since: Timestamp) -> Flow {
+    pub(crate) fn pass_gates(&mut self, stage: &StageProgress, since: Timestamp) -> Flow {
         let Some(gates) = self.record.plan.gates() else { return Continue(()) };
         self.ask(gates, since);
         self.examine(gates);

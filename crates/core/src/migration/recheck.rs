@@ -19,7 +19,7 @@ pub(crate) const TRANSIENT_GRACE: Duration = Duration::from_secs(15);
 const RECHECK_INTERVAL: Duration = Duration::from_secs(3);
 
 impl Tick<'_> {
-    pub fn recheck_before_cordon(&mut self) -> Flow {
+    pub(crate) fn recheck_before_cordon(&mut self) -> Flow {
         let reason = "the move is blocked now, so nothing was cordoned";
         self.recheck(
             |tick| tick.blockers(tick.seen, |_| true, tick.record.plan.keep().cloned()),

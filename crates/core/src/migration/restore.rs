@@ -35,7 +35,7 @@ impl Restore {
 
 impl Tick<'_> {
     /// Begins to restore service, after which it stops. `failing` is what the symptoms name.
-    pub fn restore_and_stop<T>(&self, stop: Stop, failing: &BTreeSet<ObjectRef>) -> Flow<T> {
+    pub(crate) fn restore_and_stop<T>(&self, stop: Stop, failing: &BTreeSet<ObjectRef>) -> Flow<T> {
         let strategy = (!self.memory.is_rehearsal).then(|| self.record.strategy());
         let Some(restore) = strategy.and_then(|it| it.plan_restore(self, failing)) else {
             return self.stop_with(stop);
@@ -50,7 +50,7 @@ impl Tick<'_> {
     }
 
     /// The failing workloads leave every node on the new OS, if a ready node `can_take_pods`.
-    pub fn restore_to(
+    pub(crate) fn restore_to(
         &self,
         failing: &BTreeSet<ObjectRef>,
         can_take_pods: impl Fn(&Node) -> bool,
@@ -67,7 +67,7 @@ impl Tick<'_> {
 
     /// The same for any schedulable node with another OS. The pool's controller may have begun on
     /// its last old node, so nodes of other pools count too, unless they are tainted.
-    pub fn restore_to_any_old_node(&self, failing: &BTreeSet<ObjectRef>) -> Restore {
+    pub(crate) fn restore_to_any_old_node(&self, failing: &BTreeSet<ObjectRef>) -> Restore {
         let in_pool: BTreeSet<_> = self.nodes_to_move().iter().map(|it| it.name.clone()).collect();
         self.restore_to(failing, |node| {
             let is_tainted =
@@ -81,14 +81,18 @@ impl Tick<'_> {
 
     /// Continues once the old nodes take pods again, and their surged pods are back in their
     /// ReplicaSets.
-    pub fn release_old_nodes(&mut self, restore: &Restore, is_old: impl Fn(&Node) -> bool) -> Flow {
+    pub(crate) fn release_old_nodes(
+        &mut self,
+        restore: &Restore,
+        is_old: impl Fn(&Node) -> bool,
+    ) -> Flow {
         self.soft_taint_where(|_| false)?;
         self.uncordon(is_old)?;
         self.end_surges_where(|node| !restore.nodes.contains(&node.name))
     }
 
     /// Stores the nodes that have reached the new OS since the restore began.
-    pub fn add_late_nodes(&self, restore: &Restore) -> Flow {
+    pub(crate) fn add_late_nodes(&self, restore: &Restore) -> Flow {
         let is_late = |node: &Name| !restore.nodes.is_empty() && !restore.nodes.contains(node);
         let late: Vec<_> =
             self.nodes_on_target().iter().map(|node| node.name.clone()).filter(is_late).collect();
@@ -100,7 +104,7 @@ impl Tick<'_> {
 
     /// Evicts until the workloads are ready again, or until that stalls. Returns the stop to
     /// report, and whether everything was restored.
-    pub fn evict_failing_workloads(&mut self, has_old_nodes: bool) -> Flow<(Stop, bool)> {
+    pub(crate) fn evict_failing_workloads(&mut self, has_old_nodes: bool) -> Flow<(Stop, bool)> {
         let mut unready = self.record.unready_workloads(self.seen);
         // No node helps a workload whose pods are refused at admission.
         unready.retain(|wait| !matches!(wait, Wait::NotCreated { .. }));
@@ -118,14 +122,14 @@ impl Tick<'_> {
     }
 
     /// Completes a stop that does not pause the migration.
-    pub fn halt(&mut self) -> Flow {
+    pub(crate) fn halt(&mut self) -> Flow {
         self.end_surges()?;
         self.record.strategy().before_stop(self)?;
         self.end_with(self.progress().halting.clone().unwrap_or_default(), |_| {})
     }
 
     /// Uncordons the nodes on the new OS, which an earlier restore cordoned.
-    pub fn uncordon_new_nodes(&mut self) -> Flow {
+    pub(crate) fn uncordon_new_nodes(&mut self) -> Flow {
         let record = self.record;
         match self.memory.nodes_changed && record.plan.watched {
             true => self.uncordon(|node| record.is_new(node) || !record.plan.drains_itself()),

@@ -24,19 +24,19 @@ impl<'a> Tick<'a> {
         })
     }
 
-    pub fn has_surged(&self) -> bool {
+    pub(crate) fn has_surged(&self) -> bool {
         self.surged_pods().next().is_some() || !self.memory.drain.surges().is_empty()
     }
 
     /// Continues once no workload has an extra pod or a temporary budget.
-    pub fn end_surges(&mut self) -> Flow {
+    pub(crate) fn end_surges(&mut self) -> Flow {
         self.end_surges_where(|_| true)?;
         self.delete_temporary_budgets()?;
         self.scale_back()
     }
 
     /// Continues once the surged pods on these nodes are back in their ReplicaSets.
-    pub fn end_surges_where(&mut self, is_on: impl Fn(&Node) -> bool) -> Flow {
+    pub(crate) fn end_surges_where(&mut self, is_on: impl Fn(&Node) -> bool) -> Flow {
         let ending = self.surged_pods().filter(|(pod, node)| is_on(node) && !self.is_sample(pod));
         for (pod, _) in ending.collect::<Vec<_>>() {
             self.memory.unsurged_at = Some(self.now);

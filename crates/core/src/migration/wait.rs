@@ -229,7 +229,7 @@ impl Wait {
     }
 
     /// Whether only a person can end this wait.
-    pub fn needs_a_person(&self) -> bool {
+    pub(crate) fn needs_a_person(&self) -> bool {
         match self {
             Self::Budget { stuck, .. } => *stuck,
             Self::Undercounted { .. }

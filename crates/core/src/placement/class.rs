@@ -41,17 +41,17 @@ pub(super) struct Skew {
 }
 
 impl Class {
-    pub fn demand_of(&self, column: Column) -> i64 {
+    pub(crate) fn demand_of(&self, column: Column) -> i64 {
         self.demand.iter().find(|(at, _)| *at == column).map_or(0, |(_, amount)| *amount)
     }
 
     /// The largest fraction of any one resource that a pod takes of a node with these amounts.
-    pub fn size(&self, node: &[f64]) -> f64 {
+    pub(super) fn size(&self, node: &[f64]) -> f64 {
         self.demand.iter().map(|(at, amount)| *amount as f64 / node[*at]).fold(0.0, f64::max)
     }
 
     /// Whether the pod itself has affinity, anti-affinity, topology spread or host ports.
-    pub fn has_inter_pod_rules(&self) -> bool {
+    pub(crate) fn has_inter_pod_rules(&self) -> bool {
         self.avoids.iter().any(|(_, obstacle)| !matches!(obstacle, Obstacle::Repelled(_)))
             || !self.needs.is_empty()
             || !self.spreads.is_empty()
@@ -99,11 +99,11 @@ pub(super) struct Classifier {
 impl Classifier {
     /// Whether a new term was learnt after pods were classified, so that its tallies miss those
     /// pods.
-    pub fn is_outdated(&self) -> bool {
+    pub(super) fn is_outdated(&self) -> bool {
         self.terms_at_first_pod.is_some_and(|known| known < self.terms.len())
     }
 
-    pub fn learn(
+    pub(crate) fn learn(
         &mut self,
         state: &mut SchedulerState,
         namespace: &Name,
@@ -124,7 +124,7 @@ impl Classifier {
         family
     }
 
-    pub fn classify(
+    pub(super) fn classify(
         &mut self,
         state: &mut SchedulerState,
         snapshot: &Snapshot,

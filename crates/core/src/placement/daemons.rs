@@ -36,7 +36,7 @@ struct Daemon {
 pub(super) struct Daemons(Vec<Daemon>);
 
 impl Daemons {
-    pub fn of(snapshot: &Snapshot) -> Self {
+    pub(super) fn of(snapshot: &Snapshot) -> Self {
         let mut running: BTreeMap<ObjectRef, Vec<&Arc<Pod>>> = BTreeMap::new();
         for pod in snapshot.pods().filter(|pod| !pod.is_finished()) {
             if pod.is_daemon() {
@@ -53,13 +53,13 @@ impl Daemons {
         Self(running.iter().filter_map(|(set, pods)| Daemon::of(snapshot, set, pods)).collect())
     }
 
-    pub fn models(&self) -> impl Iterator<Item = &Pod> {
+    pub(super) fn models(&self) -> impl Iterator<Item = &Pod> {
         self.0.iter().map(|daemon| &daemon.model)
     }
 
     /// The sample pods of the daemons that would run on a node, with their indexes in
     /// [`Daemons::models`].
-    pub fn on<'a>(&'a self, node: &'a Node) -> impl Iterator<Item = (usize, &'a Pod)> {
+    pub(super) fn on<'a>(&'a self, node: &'a Node) -> impl Iterator<Item = (usize, &'a Pod)> {
         let runs_here = move |daemon: &Daemon| {
             (!daemon.control_plane_only || is_control_plane(node))
                 && daemon.only_node.as_ref().is_none_or(|only| *only == node.name)

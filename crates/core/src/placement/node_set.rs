@@ -11,7 +11,7 @@ fn locate(node: NodeId) -> (usize, u64) {
 pub(crate) struct NodeSet(Vec<u64>);
 
 impl NodeSet {
-    pub fn set(&mut self, node: NodeId, present: bool) {
+    pub(super) fn set(&mut self, node: NodeId, present: bool) {
         let (word, bit) = locate(node);
         match present {
             true => *self.word_mut(word) |= bit,
@@ -19,42 +19,42 @@ impl NodeSet {
         }
     }
 
-    pub fn contains(&self, node: NodeId) -> bool {
+    pub(super) fn contains(&self, node: NodeId) -> bool {
         let (word, bit) = locate(node);
         self.word(word) & bit != 0
     }
 
-    pub fn is_empty(&self) -> bool {
+    pub(super) fn is_empty(&self) -> bool {
         self.0.iter().all(|word| *word == 0)
     }
 
-    pub fn intersects(&self, other: &Self) -> bool {
+    pub(crate) fn intersects(&self, other: &Self) -> bool {
         self.0.iter().zip(&other.0).any(|(a, b)| a & b != 0)
     }
 
-    pub fn keep(&mut self, other: &Self) {
+    pub(super) fn keep(&mut self, other: &Self) {
         self.0.truncate(other.0.len());
         self.0.iter_mut().zip(&other.0).for_each(|(a, b)| *a &= b);
     }
 
-    pub fn subtract(&mut self, other: &Self) {
+    pub(crate) fn subtract(&mut self, other: &Self) {
         self.0.iter_mut().zip(&other.0).for_each(|(a, b)| *a &= !b);
     }
 
-    pub fn add(&mut self, other: &Self) {
+    pub(super) fn add(&mut self, other: &Self) {
         other.0.iter().enumerate().for_each(|(at, bits)| *self.word_mut(at) |= bits);
     }
 
-    pub fn add_sparse(&mut self, other: &SparseNodeSet) {
+    pub(crate) fn add_sparse(&mut self, other: &SparseNodeSet) {
         other.0.iter().for_each(|(at, bits)| *self.word_mut(*at) |= bits);
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = NodeId> {
+    pub(super) fn iter(&self) -> impl Iterator<Item = NodeId> {
         self.iter_from(0)
     }
 
     /// Every member once, beginning at `start` and wrapping around.
-    pub fn iter_from(&self, start: NodeId) -> impl Iterator<Item = NodeId> {
+    pub(crate) fn iter_from(&self, start: NodeId) -> impl Iterator<Item = NodeId> {
         let (first, bit) = locate(start);
         let whole = (first + 1..self.0.len()).chain(0..first.min(self.0.len()));
         let words = std::iter::once((first, self.word(first) & !(bit - 1)))
@@ -95,7 +95,7 @@ impl FromIterator<NodeId> for NodeSet {
 pub(crate) struct SparseNodeSet(Vec<(usize, u64)>);
 
 impl SparseNodeSet {
-    pub fn set(&mut self, node: NodeId, present: bool) {
+    pub(super) fn set(&mut self, node: NodeId, present: bool) {
         let (word, bit) = locate(node);
         match (self.0.binary_search_by_key(&word, |(at, _)| *at), present) {
             (Ok(at), true) => self.0[at].1 |= bit,
@@ -105,7 +105,7 @@ impl SparseNodeSet {
         }
     }
 
-    pub fn count_in(&self, set: &NodeSet) -> u32 {
+    pub(crate) fn count_in(&self, set: &NodeSet) -> u32 {
         self.0.iter().map(|(at, bits)| (set.word(*at) & bits).count_ones()).sum()
     }
 }

@@ -28,15 +28,15 @@ pub(super) struct Topology {
 }
 
 impl Topology {
-    pub fn domain(&self, node: NodeId) -> Option<Domain> {
+    pub(super) fn domain(&self, node: NodeId) -> Option<Domain> {
         *self.domain_of.get(node as usize)?
     }
 
-    pub fn is_per_node(&self) -> bool {
+    pub(crate) fn is_per_node(&self) -> bool {
         self.members.iter().all(|nodes| nodes.count_in(&self.labelled) <= 1)
     }
 
-    pub fn nodes_in(&self, domains: impl IntoIterator<Item = Domain>) -> NodeSet {
+    pub(crate) fn nodes_in(&self, domains: impl IntoIterator<Item = Domain>) -> NodeSet {
         let mut nodes = NodeSet::default();
         domains.into_iter().for_each(|domain| nodes.add_sparse(&self.members[domain as usize]));
         nodes
@@ -72,7 +72,7 @@ pub(crate) struct Reach {
 
 impl Reach {
     /// `None` for a volume that every node reaches.
-    pub fn of(volume: &Volume) -> Option<Self> {
+    pub(super) fn of(volume: &Volume) -> Option<Self> {
         let zonal = |key: &str| key.ends_with("/zone") || key.ends_with("/region");
         let zone_labels: Labels = (volume.labels.iter().filter(|(key, _)| zonal(key)))
             .map(|(key, value)| (key.clone(), value.clone()))
@@ -105,13 +105,13 @@ pub(crate) struct NodeTable {
 }
 
 impl NodeTable {
-    pub fn id(&self, name: &str) -> Option<NodeId> {
+    pub(super) fn id(&self, name: &str) -> Option<NodeId> {
         self.ids.get(name).copied()
     }
 
     /// The id for a node name. The id outlives the node, since pods may still be bound to that
     /// name.
-    pub fn reserve(&mut self, name: &Name) -> NodeId {
+    pub(super) fn reserve(&mut self, name: &Name) -> NodeId {
         self.id(name).unwrap_or_else(|| {
             let id = self.nodes.len() as NodeId;
             self.nodes.push(None);
@@ -120,11 +120,11 @@ impl NodeTable {
         })
     }
 
-    pub fn node(&self, id: NodeId) -> Option<&Arc<Node>> {
+    pub(super) fn node(&self, id: NodeId) -> Option<&Arc<Node>> {
         self.nodes.get(id as usize)?.as_ref()
     }
 
-    pub fn set(&mut self, id: NodeId, node: Option<Arc<Node>>) {
+    pub(super) fn set(&mut self, id: NodeId, node: Option<Arc<Node>>) {
         let before = std::mem::replace(&mut self.nodes[id as usize], node.clone());
         for (version, present) in [(&before, false), (&node, true)] {
             for taint in version.iter().flat_map(|node| taints_in_effect(node)) {
@@ -179,7 +179,7 @@ impl NodeTable {
         nodes
     }
 
-    pub fn reaching(&mut self, reach: &Reach) -> NodeSet {
+    pub(crate) fn reaching(&mut self, reach: &Reach) -> NodeSet {
         let mut nodes = match &reach.affinity {
             Some(affinity) => self.selected(affinity),
             None => self.present.clone(),

@@ -13,11 +13,11 @@ pub(super) struct PodQuery {
 }
 
 impl PodQuery {
-    pub fn within(namespace: &Name, selector: Option<Selector>) -> Self {
+    pub(super) fn within(namespace: &Name, selector: Option<Selector>) -> Self {
         Self { selector, namespaces: vec![namespace.clone()], namespace_selector: None }
     }
 
-    pub fn of_term(own_namespace: &Name, term: &PodAffinityTerm) -> Self {
+    pub(crate) fn of_term(own_namespace: &Name, term: &PodAffinityTerm) -> Self {
         match (&term.namespaces[..], &term.namespace_selector) {
             ([], None) => Self::within(own_namespace, term.selector.clone()),
             _ => Self {
@@ -57,7 +57,7 @@ struct LabelIndex {
 
 impl QueryIndex {
     /// Entries are numbered in the order in which they were added.
-    pub fn add(&mut self, queries: Vec<PodQuery>) {
+    pub(super) fn add(&mut self, queries: Vec<PodQuery>) {
         let entry = self.entries.len();
         if let Some(query @ PodQuery { selector: Some(selector), .. }) = queries.first() {
             match (&query.namespaces[..], &query.namespace_selector) {
@@ -69,7 +69,12 @@ impl QueryIndex {
         self.entries.push(queries);
     }
 
-    pub fn matching(&self, snapshot: &Snapshot, namespace: &Name, labels: &Labels) -> Vec<usize> {
+    pub(super) fn matching(
+        &self,
+        snapshot: &Snapshot,
+        namespace: &Name,
+        labels: &Labels,
+    ) -> Vec<usize> {
         let indexes = self.by_namespace.get(namespace).into_iter().chain([&self.any_namespace]);
         let mut matching: Vec<usize> = (indexes.flat_map(|index| index.candidates(labels)))
             .filter(|at| self.entries[*at].iter().all(|q| q.matches(snapshot, namespace, labels)))

@@ -41,7 +41,7 @@ pub(super) struct Resident {
 }
 
 impl Resident {
-    pub fn running(class: ClassId) -> Self {
+    pub(super) fn running(class: ClassId) -> Self {
         Self { class, terminating: false }
     }
 }
@@ -87,7 +87,7 @@ pub(super) struct SchedulerState {
 }
 
 impl SchedulerState {
-    pub fn new() -> Self {
+    pub(super) fn new() -> Self {
         let mut state = Self { node_changes: 1, ..Self::default() };
         for resource in [Resources::CPU, Resources::MEMORY, Resources::PODS] {
             state.column(resource);
@@ -95,7 +95,7 @@ impl SchedulerState {
         state
     }
 
-    pub fn node_id(&mut self, name: &Name) -> NodeId {
+    pub(crate) fn node_id(&mut self, name: &Name) -> NodeId {
         let id = self.nodes.reserve(name);
         if id as usize == self.residents.len() {
             self.residents.push(Vec::new());
@@ -110,7 +110,7 @@ impl SchedulerState {
 
     /// Adds, changes or removes a node. Its pods stay bound to it, but are counted only while the
     /// node exists.
-    pub fn set_node(&mut self, id: NodeId, node: Option<Arc<Node>>) {
+    pub(crate) fn set_node(&mut self, id: NodeId, node: Option<Arc<Node>>) {
         let residents = std::mem::take(&mut self.residents[id as usize]);
         residents.iter().for_each(|resident| self.count(id, *resident, false));
         for supply in &mut self.supplies {
@@ -124,12 +124,12 @@ impl SchedulerState {
         self.residents[id as usize] = residents;
     }
 
-    pub fn add(&mut self, node: NodeId, resident: Resident) {
+    pub(super) fn add(&mut self, node: NodeId, resident: Resident) {
         self.count(node, resident, true);
         self.residents[node as usize].push(resident);
     }
 
-    pub fn remove(&mut self, node: NodeId, resident: Resident) {
+    pub(super) fn remove(&mut self, node: NodeId, resident: Resident) {
         let residents = &mut self.residents[node as usize];
         let Some(at) = residents.iter().position(|other| *other == resident) else { return };
         residents.swap_remove(at);
@@ -157,7 +157,7 @@ impl SchedulerState {
         }
     }
 
-    pub fn passing(&mut self, filter: FilterId) -> &NodeSet {
+    pub(crate) fn passing(&mut self, filter: FilterId) -> &NodeSet {
         let filtered = &mut self.filters[filter];
         if filtered.as_of != self.node_changes {
             filtered.as_of = self.node_changes;
@@ -170,53 +170,53 @@ impl SchedulerState {
         &filtered.nodes
     }
 
-    pub fn class(&self, class: ClassId) -> &Arc<Class> {
+    pub(super) fn class(&self, class: ClassId) -> &Arc<Class> {
         &self.classes[class as usize]
     }
 
-    pub fn filter(&self, filter: FilterId) -> &NodeFilter {
+    pub(super) fn filter(&self, filter: FilterId) -> &NodeFilter {
         &self.filters[filter].filter
     }
 
-    pub fn topology_key(&self, tally: TallyId) -> Name {
+    pub(super) fn topology_key(&self, tally: TallyId) -> Name {
         self.nodes.topology(self.tallies[tally].topology).key.clone()
     }
 
-    pub fn free(&self, column: Column, node: NodeId) -> i64 {
+    pub(super) fn free(&self, column: Column, node: NodeId) -> i64 {
         self.supplies[column].free[node as usize]
     }
 
     /// The most of each resource that any node has.
-    pub fn largest_node(&self) -> Vec<f64> {
+    pub(crate) fn largest_node(&self) -> Vec<f64> {
         let most = |supply: &Supply| supply.allocatable.iter().copied().fold(1, i64::max) as f64;
         self.supplies.iter().map(most).collect()
     }
 
     /// Whether each domain of a tally holds one node at most.
-    pub fn is_per_node(&self, tally: TallyId) -> bool {
+    pub(crate) fn is_per_node(&self, tally: TallyId) -> bool {
         self.nodes.topology(self.tallies[tally].topology).is_per_node()
     }
 
-    pub fn class_count(&self) -> usize {
+    pub(crate) fn class_count(&self) -> usize {
         self.classes.len()
     }
 
-    pub fn node_count(&self) -> usize {
+    pub(super) fn node_count(&self) -> usize {
         self.residents.len()
     }
 
-    pub fn add_class(&mut self, class: Class) -> ClassId {
+    pub(crate) fn add_class(&mut self, class: Class) -> ClassId {
         self.classes.push(Arc::new(class));
         self.refused_at.push(None);
         self.classes.len() as ClassId - 1
     }
 
-    pub fn add_tally(&mut self, tally: Tally) -> TallyId {
+    pub(crate) fn add_tally(&mut self, tally: Tally) -> TallyId {
         self.tallies.push(tally);
         self.tallies.len() - 1
     }
 
-    pub fn filter_id(&mut self, filter: NodeFilter) -> FilterId {
+    pub(crate) fn filter_id(&mut self, filter: NodeFilter) -> FilterId {
         self.filter_ids.get(&filter).copied().unwrap_or_else(|| {
             let filter = Arc::new(filter);
             Arc::make_mut(&mut self.filter_ids).insert(filter.clone(), self.filters.len());
@@ -225,7 +225,7 @@ impl SchedulerState {
         })
     }
 
-    pub fn column(&mut self, resource: &str) -> Column {
+    pub(super) fn column(&mut self, resource: &str) -> Column {
         self.supplies.iter().position(|supply| &*supply.resource == resource).unwrap_or_else(|| {
             let free: Vec<i64> = (0..self.residents.len() as NodeId)
                 .map(|id| self.nodes.node(id).map_or(0, |node| allocatable(node, resource)))

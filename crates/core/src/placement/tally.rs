@@ -20,20 +20,20 @@ pub(super) struct Tally {
 }
 
 impl Tally {
-    pub fn new(topology: TopologyId, scope: Option<usize>) -> Self {
+    pub(super) fn new(topology: TopologyId, scope: Option<usize>) -> Self {
         Self { topology, scope, ..Self::default() }
     }
 
-    pub fn count(&self, domain: Domain) -> u32 {
+    pub(super) fn count(&self, domain: Domain) -> u32 {
         self.counts.get(&domain).copied().unwrap_or(0)
     }
 
     /// The lowest count among this many domains, empty ones included.
-    pub fn minimum(&self, domains: u32) -> u32 {
+    pub(super) fn minimum(&self, domains: u32) -> u32 {
         if self.counts.len() < domains as usize { 0 } else { self.lowest }
     }
 
-    pub fn shift(&mut self, domain: Domain, up: bool) {
+    pub(super) fn shift(&mut self, domain: Domain, up: bool) {
         let before = self.count(domain);
         let after = if up { before + 1 } else { before.saturating_sub(1) };
         self.changes += 1;

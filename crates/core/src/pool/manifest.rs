@@ -65,15 +65,15 @@ impl From<Value> for Text {
 }
 
 impl Text {
-    pub fn get(&self) -> Option<Name> {
+    pub(super) fn get(&self) -> Option<Name> {
         self.0.clone()
     }
 
-    pub fn is(&self, other: &str) -> bool {
+    pub(super) fn is(&self, other: &str) -> bool {
         self.0.as_deref() == Some(other)
     }
 
-    pub fn required(&self, field: &'static str) -> Result<Name, ManifestError> {
+    pub(super) fn required(&self, field: &'static str) -> Result<Name, ManifestError> {
         self.get().ok_or(ManifestError::Missing(field))
     }
 }
@@ -102,7 +102,7 @@ impl From<Value> for Count {
 
 impl Count {
     /// `None` if the field is absent. `null` counts as 0.
-    pub fn get(&self, field: &'static str) -> Result<Option<u32>, ManifestError> {
+    pub(super) fn get(&self, field: &'static str) -> Result<Option<u32>, ManifestError> {
         let Some(value) = &self.0 else { return Ok(None) };
         match Amount::from_json(value) {
             Some(Amount::Count(count)) => Ok(Some(count)),
@@ -111,7 +111,7 @@ impl Count {
         }
     }
 
-    pub fn or_zero(&self, field: &'static str) -> Result<u32, ManifestError> {
+    pub(crate) fn or_zero(&self, field: &'static str) -> Result<u32, ManifestError> {
         Ok(self.get(field)?.unwrap_or(0))
     }
 }
@@ -125,7 +125,7 @@ pub(super) struct TaintSpec {
 }
 
 impl TaintSpec {
-    pub fn model(&self) -> Result<Taint, ManifestError> {
+    pub(super) fn model(&self) -> Result<Taint, ManifestError> {
         Ok(Taint {
             key: self.key.get().ok_or(ManifestError::TaintWithoutKey)?,
             value: self.value.0.clone().unwrap_or_default(),

@@ -26,7 +26,7 @@ pub(crate) fn rules() -> Vec<&'static Rule> {
     ]
 }
 
-pub const RELEASE_TOO_OLD: Rule = Rule {
+pub(crate) const RELEASE_TOO_OLD: Rule = Rule {
     id: "release-too-old",
     severity: Blocker,
     title: "The pool's release does not have the stream",
@@ -36,7 +36,7 @@ pub const RELEASE_TOO_OLD: Rule = Rule {
         release with `--patch`.",
 };
 
-pub const RELEASE_UNKNOWN: Rule = Rule {
+pub(crate) const RELEASE_UNKNOWN: Rule = Rule {
     id: "release-unknown",
     severity: Unchecked,
     title: "The pool's release could not be read",
@@ -45,7 +45,7 @@ pub const RELEASE_UNKNOWN: Rule = Rule {
     remedy: "Use a source that has the NodePool's status.",
 };
 
-pub const FEATURE_GATE: Rule = Rule {
+pub(crate) const FEATURE_GATE: Rule = Rule {
     id: "feature-gate-off",
     severity: Blocker,
     title: "NodePools cannot name a stream",
@@ -56,7 +56,7 @@ pub const FEATURE_GATE: Rule = Rule {
     remedy: "Install the HyperShift operator with a feature set that has `OSStreams`.",
 };
 
-pub const POOL_PAUSED: Rule = Rule {
+pub(crate) const POOL_PAUSED: Rule = Rule {
     id: "pool-paused",
     severity: Blocker,
     title: "The pool is paused",
@@ -64,7 +64,7 @@ pub const POOL_PAUSED: Rule = Rule {
     remedy: "Find out why it was paused, then unpause it.",
 };
 
-pub const POOL_BUSY: Rule = Rule {
+pub(crate) const POOL_BUSY: Rule = Rule {
     id: "pool-busy",
     severity: Blocker,
     title: "The pool is updating, degraded or being deleted",
@@ -73,7 +73,7 @@ pub const POOL_BUSY: Rule = Rule {
     remedy: "Let the update end, or repair it, then plan again.",
 };
 
-pub const NAME_TAKEN: Rule = Rule {
+pub(crate) const NAME_TAKEN: Rule = Rule {
     id: "name-taken",
     severity: Blocker,
     title: "A pool of the new name exists",
@@ -82,7 +82,7 @@ pub const NAME_TAKEN: Rule = Rule {
     remedy: "Choose a name with `--new-name`, or move into that pool with `--into`.",
 };
 
-pub const UNSUITABLE_POOL: Rule = Rule {
+pub(crate) const UNSUITABLE_POOL: Rule = Rule {
     id: "new-pool-unsuitable",
     severity: Blocker,
     title: "The pool to move into is not on the target",
@@ -91,7 +91,7 @@ pub const UNSUITABLE_POOL: Rule = Rule {
     remedy: "Use a pool whose `spec.osImageStream.name` is the target, or let osstream clone one.",
 };
 
-pub const PINNED_BOOT_IMAGE: Rule = Rule {
+pub(crate) const PINNED_BOOT_IMAGE: Rule = Rule {
     id: "pinned-boot-image",
     severity: Blocker,
     title: "The pool pins its boot image",
@@ -102,7 +102,7 @@ pub const PINNED_BOOT_IMAGE: Rule = Rule {
         the clone, which then boots the release's image for its stream.",
 };
 
-pub const ONE_WAY: Rule = Rule {
+pub(crate) const ONE_WAY: Rule = Rule {
     id: "one-way",
     severity: Blocker,
     title: "A rolling move cannot be rolled back",
@@ -113,7 +113,7 @@ pub const ONE_WAY: Rule = Rule {
         `finish`.",
 };
 
-pub const ROLLING_REFUSED: Rule = Rule {
+pub(crate) const ROLLING_REFUSED: Rule = Rule {
     id: "rolling-refused",
     severity: Blocker,
     title: "The pool cannot roll to this stream",
@@ -122,7 +122,7 @@ pub const ROLLING_REFUSED: Rule = Rule {
     remedy: "Use `--strategy side-by-side`.",
 };
 
-pub const ROLLING_NO_EFFECT: Rule = Rule {
+pub(crate) const ROLLING_NO_EFFECT: Rule = Rule {
     id: "rolling-no-effect",
     severity: Blocker,
     title: "Setting the stream would roll no node",
@@ -134,7 +134,7 @@ pub const ROLLING_NO_EFFECT: Rule = Rule {
         `--patch`, which gives a new hash.",
 };
 
-pub const GITOPS_OWNED: Rule = Rule {
+pub(crate) const GITOPS_OWNED: Rule = Rule {
     id: "gitops-owned",
     severity: Warning,
     title: "Argo CD or Flux applies the pool from Git",
@@ -145,7 +145,7 @@ pub const GITOPS_OWNED: Rule = Rule {
         `migrate` and `finish`, and merge the last when `finish` asks for it.",
 };
 
-pub const KEPT_PODS: Rule = Rule {
+pub(crate) const KEPT_PODS: Rule = Rule {
     id: "kept-pods",
     severity: Warning,
     title: "Some pods stay on the old stream",
@@ -157,7 +157,7 @@ pub const KEPT_PODS: Rule = Rule {
         `hypershift.openshift.io/nodePool`.",
 };
 
-pub const SPARE_MACHINES: Rule = Rule {
+pub(crate) const SPARE_MACHINES: Rule = Rule {
     id: "spare-machines",
     severity: Unchecked,
     title: "Cloud quota, free subnet addresses and spare hosts",
@@ -167,7 +167,7 @@ pub const SPARE_MACHINES: Rule = Rule {
     remedy: "Check with the provider, or try it with `migrate --provision-only`.",
 };
 
-pub const ALREADY_ON_TARGET: Rule = Rule {
+pub(crate) const ALREADY_ON_TARGET: Rule = Rule {
     id: "already-on-target",
     severity: Info,
     title: "There is nothing to move",
@@ -175,7 +175,7 @@ pub const ALREADY_ON_TARGET: Rule = Rule {
     remedy: "Nothing.",
 };
 
-pub const CHECKED_ONLY: Rule = Rule {
+pub(crate) const CHECKED_ONLY: Rule = Rule {
     id: "checked-only",
     severity: Info,
     title: "The move was checked, but not rehearsed",

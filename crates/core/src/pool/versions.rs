@@ -17,7 +17,7 @@ pub(super) struct Stated {
 }
 
 impl Stated {
-    pub fn new(version: &Value, distribution: &Value, distribution_version: &Value) -> Self {
+    pub(super) fn new(version: &Value, distribution: &Value, distribution_version: &Value) -> Self {
         let text = |value: &Value| match value {
             Value::Number(unquoted) => Some(unquoted.to_string()),
             value => value.as_str().map(str::to_owned),
@@ -38,7 +38,7 @@ pub(super) struct Change {
 
 impl Change {
     /// `set_version` gets the `version` that a new distribution version resolves to.
-    pub fn check(
+    pub(super) fn check(
         &self,
         seen: &Snapshot,
         old: &NodePool,

@@ -14,7 +14,7 @@ pub(crate) struct ProfileChange<'a> {
 
 impl<'a> ProfileChange<'a> {
     /// `from` is `None` where the pool's present stream is unknown.
-    pub fn between(
+    pub(crate) fn between(
         (from, old_architectures): (Option<&str>, BTreeSet<&'a str>),
         (to, new_architectures): (&str, BTreeSet<&'a str>),
     ) -> Self {
@@ -30,17 +30,17 @@ impl<'a> ProfileChange<'a> {
     }
 
     /// The new OS, unless the nodes are known to run it already and so to meet its requirements.
-    pub fn os_if_changed(&self) -> Option<&'static Os> {
+    pub(crate) fn os_if_changed(&self) -> Option<&'static Os> {
         (self.new_os != self.old_os).then_some(self.new_os)
     }
 
     /// The profiles of the nodes after the move.
-    pub fn new_profiles(&self) -> impl Iterator<Item = Profile<'a>> {
+    pub(crate) fn new_profiles(&self) -> impl Iterator<Item = Profile<'a>> {
         self.new_architectures.iter().map(|architecture| Profile { architecture, os: self.new_os })
     }
 
     /// Whether some new node has a property that not every old node is known to have.
-    pub fn introduces(&self, property: impl Fn(Profile) -> bool) -> bool {
+    pub(crate) fn introduces(&self, property: impl Fn(Profile) -> bool) -> bool {
         let held = |architecture: &&str| property(Profile { architecture, os: self.old_os });
         !self.old_architectures.iter().all(held) && self.new_profiles().any(property)
     }

@@ -87,7 +87,7 @@ pub(crate) struct CpuLevel {
 
 impl Os {
     /// An OS of which nothing is known. Entries take their defaults from it.
-    pub const UNKNOWN: Self = Self {
+    pub(crate) const UNKNOWN: Self = Self {
         distribution: "",
         version: 0,
         minor: 0,
@@ -103,24 +103,24 @@ impl Os {
     };
 
     /// The entry for exactly the version that the stream names.
-    pub fn listed(stream: &str) -> Option<&'static Self> {
+    pub(crate) fn listed(stream: &str) -> Option<&'static Self> {
         let (distribution, version) = Distribution::of_stream(stream)?;
         distribution.versions.iter().find(|os| os.version == version)
     }
 
     /// A version without an entry gets the closest older one: what RHEL 10 removed is assumed to
     /// be missing from RHEL 11 too.
-    pub fn of_stream(stream: &str) -> &'static Self {
+    pub(crate) fn of_stream(stream: &str) -> &'static Self {
         Distribution::of_stream(stream)
             .and_then(|(it, version)| it.versions.iter().rfind(|os| os.version <= version))
             .unwrap_or(&Self::UNKNOWN)
     }
 
-    pub fn is_at_least(&self, distribution: &Distribution, version: u32) -> bool {
+    pub(crate) fn is_at_least(&self, distribution: &Distribution, version: u32) -> bool {
         self.distribution == distribution.id && self.version >= version
     }
 
-    pub fn has(&self, wanted: Trait) -> bool {
+    pub(crate) fn has(&self, wanted: Trait) -> bool {
         self.traits.contains(&wanted)
     }
 }

@@ -7,11 +7,10 @@ mod source;
 
 pub use majority::{upstream_majority, upstream_vote};
 pub use resolve::{
-    Reason, Request, Resolved, StreamError, check_transition, hash_term, release_of, resolve,
-    table, uses_runc,
+    Reason, Request, Resolved, StreamError, check_transition, hash_term, resolve, table, uses_runc,
 };
 
-pub(crate) use resolve::resolve_pool;
+pub(crate) use resolve::{release_of, resolve_pool};
 pub use source::Source;
 
 pub use crate::profile::{satisfies, stream_of};

@@ -58,7 +58,7 @@ pub fn resolve(request: Request<'_>) -> Result<Resolved<'_>, StreamError> {
 
 /// [`resolve`] for a pool of a snapshot. The feature gate counts as on unless the CRD was read and
 /// lacks the field. If the release is unknown, the stream in the spec is trusted.
-pub fn resolve_pool<'a>(
+pub(crate) fn resolve_pool<'a>(
     snapshot: &Snapshot,
     pool: &'a NodePool,
 ) -> Result<Resolved<'a>, StreamError> {
@@ -128,7 +128,7 @@ pub fn hash_term<'a>(
 
 /// The release that a pool's next machine gets: from its image's tag, else from what the pool or
 /// its cluster reports for that image.
-pub fn release_of(snapshot: &Snapshot, pool: &NodePool) -> Option<String> {
+pub(crate) fn release_of(snapshot: &Snapshot, pool: &NodePool) -> Option<String> {
     let of_cluster = || {
         let cluster = snapshot.hosted_cluster.as_ref()?;
         cluster.version.clone().filter(|_| cluster.release_image == pool.release_image)

@@ -13,7 +13,7 @@ use crate::model::{Budget, BudgetStatus, Key, ObjectRef, Pod, PodPhase, Snapshot
 use crate::placement::PlacementInput;
 use crate::text::{count, some_of};
 
-pub static NO_HEADROOM: Rule = Rule {
+pub(crate) static NO_HEADROOM: Rule = Rule {
     id: "budget-no-headroom",
     severity: Severity::Blocker,
     title: "A disruption budget allows no eviction",

@@ -24,7 +24,7 @@ pub(super) struct Effective<'a> {
 }
 
 impl<'a> Effective<'a> {
-    pub fn of(change: &HostChange<'a>) -> Self {
+    pub(super) fn of(change: &HostChange<'a>) -> Self {
         let mut config = Self::default();
         match change.pool {
             HostPool::NodePool(pool) => config.merge_config_maps(change.snapshot, pool),
@@ -39,17 +39,17 @@ impl<'a> Effective<'a> {
         config
     }
 
-    pub fn of_machine_configs(snapshot: &'a Snapshot, pool: &MachineConfigPool) -> Self {
+    pub(crate) fn of_machine_configs(snapshot: &'a Snapshot, pool: &MachineConfigPool) -> Self {
         let mut config = Self::default();
         config.merge_machine_configs(snapshot, pool);
         config
     }
 
-    pub fn of_medium(&self, medium: Medium) -> impl Iterator<Item = &Applied<'a>> {
+    pub(crate) fn of_medium(&self, medium: Medium) -> impl Iterator<Item = &Applied<'a>> {
         self.settings.iter().filter(move |applied| applied.setting.medium == medium)
     }
 
-    pub fn image_overrides(&self) -> impl Iterator<Item = &Applied<'a>> {
+    pub(super) fn image_overrides(&self) -> impl Iterator<Item = &Applied<'a>> {
         // A rendered config shows that some MachineConfig overrides the image, but not which. Name
         // the original MachineConfig if it was read, and the rendered one otherwise.
         let source_seen = self.of_medium(Medium::ImageOverride).any(|a| !is_rendered(a.holder));

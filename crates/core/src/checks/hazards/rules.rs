@@ -2,7 +2,7 @@
 
 use crate::finding::{Rule, Severity};
 
-pub fn rules() -> Vec<&'static Rule> {
+pub(crate) fn rules() -> Vec<&'static Rule> {
     vec![
         &RUNC,
         &RUNC_CLASS,

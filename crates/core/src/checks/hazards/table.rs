@@ -20,7 +20,7 @@ pub(super) struct Table {
 }
 
 impl Table {
-    pub const fn of(when: fn(Profile) -> bool, hazards: &'static [Hazard]) -> Self {
+    pub(super) const fn of(when: fn(Profile) -> bool, hazards: &'static [Hazard]) -> Self {
         Self { when, hazards, removed_devices: &[], on_disk: None }
     }
 }
@@ -42,11 +42,11 @@ pub(super) struct Hazard {
 }
 
 impl Hazard {
-    pub fn claim_on(&self, os: &Os) -> String {
+    pub(crate) fn claim_on(&self, os: &Os) -> String {
         self.claim.replace("{os}", os.name)
     }
 
-    pub fn caveat(&self) -> &'static str {
+    pub(super) fn caveat(&self) -> &'static str {
         if self.heuristic { HEURISTIC } else { "" }
     }
 }

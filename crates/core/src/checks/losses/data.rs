@@ -181,7 +181,7 @@ pub(crate) fn unaccepted_data(plan: &Plan, pod: &Pod) -> Option<Loss> {
         .then_some((EMPTY_DIR.id, "its state is in an emptyDir"))
 }
 
-pub fn check(input: &PlacementInput, plan: &Plan, evicted: &Workloads) -> Vec<Finding> {
+pub(crate) fn check(input: &PlacementInput, plan: &Plan, evicted: &Workloads) -> Vec<Finding> {
     let is_in_place = matches!(input.turnover, Turnover::InPlace { .. });
     let deletes_machines = !is_in_place && !matches!(plan.work, Work::Drain(_));
     let mut findings = Vec::new();

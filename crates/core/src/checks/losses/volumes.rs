@@ -89,7 +89,7 @@ struct Loss<'a> {
 }
 
 /// The findings, and the claims that they are about.
-pub fn check(input: &PlacementInput, evicted: &Workloads) -> (Vec<Finding>, BTreeSet<Key>) {
+pub(crate) fn check(input: &PlacementInput, evicted: &Workloads) -> (Vec<Finding>, BTreeSet<Key>) {
     let mut confined = confined_volumes(input);
     // A hostPath volume without node affinity can be mounted on any node, but is empty there.
     for pod in evicted.values().flatten() {

@@ -23,14 +23,14 @@ pub(super) struct Advisor<'a> {
 }
 
 impl<'a> Advisor<'a> {
-    pub fn new(input: &'a PlacementInput<'a>, missing_nodes: usize) -> Self {
+    pub(super) fn new(input: &'a PlacementInput<'a>, missing_nodes: usize) -> Self {
         let stays = |node: &&Arc<Node>| !input.leaving.contains(&node.name) && !node.unschedulable;
         let nodes = input.arriving.iter().chain(input.snapshot.nodes.values().filter(stays));
         let (is_met, replacements) = Default::default();
         Self { input, missing_nodes, schedulable: nodes.collect(), is_met, replacements }
     }
 
-    pub fn grow(&self) -> String {
+    pub(super) fn grow(&self) -> String {
         let (input, missing) = (self.input, self.missing_nodes);
         match (input.turnover, input.arriving.len()) {
             (Turnover::AllAtOnce, new @ 1..) => {
@@ -41,7 +41,7 @@ impl<'a> Advisor<'a> {
     }
 
     /// The fix for a workload that some nodes admit.
-    pub fn loosen(&mut self, stranded: &Stranded) -> String {
+    pub(super) fn loosen(&mut self, stranded: &Stranded) -> String {
         let subject = &stranded.subject;
         let shape = stranded.pods.first().map(|pod| self.shape(pod)).unwrap_or_default();
         let spread = stranded.why.0.iter().find_map(|obstacle| match obstacle {
@@ -76,7 +76,7 @@ impl<'a> Advisor<'a> {
     }
 
     /// The reason and the fix for a workload that no node admits.
-    pub fn mismatch(&mut self, stranded: &Stranded) -> (String, String) {
+    pub(crate) fn mismatch(&mut self, stranded: &Stranded) -> (String, String) {
         let specific = stranded.pods.first().and_then(|pod| match stranded.why.0.first()? {
             Obstacle::Selector => self.label(stranded, pod),
             Obstacle::Taint => self.taint(stranded, pod),

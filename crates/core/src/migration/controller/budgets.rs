@@ -31,7 +31,7 @@ const LONGEST_NAME: usize = 253;
 pub(crate) struct TemporaryBudgets(Option<BTreeSet<ObjectRef>>);
 
 impl TemporaryBudgets {
-    pub fn observe(&mut self, changes: &[Change]) {
+    pub(crate) fn observe(&mut self, changes: &[Change]) {
         for change in changes {
             let Some(changed) = &mut self.0 else { return };
             match (&change.before, &change.after) {
@@ -49,7 +49,7 @@ impl TemporaryBudgets {
 
 impl<'a> Tick<'a> {
     /// Continues once the controller may drain these nodes without taking a workload down.
-    pub fn protect_workloads(&mut self, nodes: &[Arc<Node>]) -> Flow {
+    pub(crate) fn protect_workloads(&mut self, nodes: &[Arc<Node>]) -> Flow {
         if !(self.record.plan.watched || self.record.plan.surges()) || self.skips_drains() {
             return Continue(());
         }
@@ -113,7 +113,7 @@ impl<'a> Tick<'a> {
 
     /// Stops before a stage that would take down a workload's only pod, where neither a budget nor
     /// a surge can prevent that. The plan found none, but someone may have scaled one down since.
-    pub fn require_no_outage(&self, stage: &StageProgress) -> Flow {
+    pub(crate) fn require_no_outage(&self, stage: &StageProgress) -> Flow {
         let (plan, seen) = (&self.record.plan, self.seen);
         if !plan.watched || plan.drains_itself() || self.skips_drains() {
             return Continue(());
@@ -254,7 +254,7 @@ impl<'a> Tick<'a> {
 
     /// Ends all surges, unless the controller is still draining a node. It finishes those even
     /// while the pool is paused, so their workloads stay protected.
-    pub fn end_surges_after_drains(&mut self) -> Flow {
+    pub(crate) fn end_surges_after_drains(&mut self) -> Flow {
         match self.unfinished_drains() {
             nodes if nodes.is_empty() => self.end_surges(),
             nodes => {
@@ -267,7 +267,7 @@ impl<'a> Tick<'a> {
     /// Delays a stop until the started drains have ended, since nothing surges their pods
     /// afterwards. A workload that caused the stop gets no ready replacement, so its pod is
     /// reported and not awaited.
-    pub fn await_started_drains(&mut self, stop: &mut Stop) -> Flow {
+    pub(crate) fn await_started_drains(&mut self, stop: &mut Stop) -> Flow {
         let nodes = self.unfinished_drains();
         let held: Vec<_> =
             nodes.iter().filter_map(|node| Some((self.held_pod(node)?, node))).collect();
@@ -285,7 +285,7 @@ impl<'a> Tick<'a> {
         Continue(())
     }
 
-    pub fn delete_temporary_budgets(&mut self) -> Flow {
+    pub(crate) fn delete_temporary_budgets(&mut self) -> Flow {
         if self.record.plan.drains_itself() {
             return Continue(());
         }

@@ -9,7 +9,7 @@ use crate::migration::stepper::{Flow, Tick};
 use crate::migration::{StageProgress, Wait, after};
 
 impl Tick<'_> {
-    pub fn await_jobs(&mut self, stage: &StageProgress) -> Flow {
+    pub(crate) fn await_jobs(&mut self, stage: &StageProgress) -> Flow {
         let (plan, seen) = (&self.record.plan, self.seen);
         if !plan.watched || plan.drains_itself() {
             return Continue(());

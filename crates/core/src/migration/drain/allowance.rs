@@ -24,7 +24,7 @@ pub(super) struct Allowance {
 
 impl Allowance {
     /// The eviction API consults no budget for a Pending pod.
-    pub fn admits_unavailable(&self, pod: &Pod) -> bool {
+    pub(crate) fn admits_unavailable(&self, pod: &Pod) -> bool {
         self.unready || pod.phase == PodPhase::Pending
     }
 }

@@ -96,49 +96,49 @@ pub(crate) struct Drain {
 }
 
 impl Drain {
-    pub fn remaining(&self) -> usize {
+    pub(super) fn remaining(&self) -> usize {
         self.pods.len()
     }
 
-    pub fn departed(&self) -> usize {
+    pub(crate) fn departed(&self) -> usize {
         self.departed
     }
 
-    pub fn first_pod(&self) -> Option<&Key> {
+    pub(crate) fn first_pod(&self) -> Option<&Key> {
         self.pods.keys().min()
     }
 
     /// Whether a canary has soaked since the last pod left.
-    pub fn has_soaked(&self) -> bool {
+    pub(super) fn has_soaked(&self) -> bool {
         self.soaked_at == Some(self.departed)
     }
 
     /// Whether this run has asked a pod of the workload to leave.
-    pub fn has_moved(&self, workload: &ObjectRef) -> bool {
+    pub(super) fn has_moved(&self, workload: &ObjectRef) -> bool {
         self.requested.contains_key(workload)
     }
 
-    pub fn holds(&self, pod: &Key) -> bool {
+    pub(super) fn holds(&self, pod: &Key) -> bool {
         self.pods.contains_key(pod)
     }
 
-    pub fn any_pod(&self) -> Option<&Key> {
+    pub(crate) fn any_pod(&self) -> Option<&Key> {
         self.pods.keys().next()
     }
 
     /// An eviction that will never be allowed, such as for want of permission.
-    pub fn rejection(&self) -> Option<&(Key, String)> {
+    pub(crate) fn rejection(&self) -> Option<&(Key, String)> {
         self.rejection.as_ref()
     }
 
-    pub fn next_alarm(&self) -> Option<Timestamp> {
+    pub(crate) fn next_alarm(&self) -> Option<Timestamp> {
         self.alarms.keys().next().copied()
     }
 
     /// Workloads that must be in the baseline before any of their pods is evicted. One that was
     /// scaled up is recorded again; otherwise, after a restart, our own evictions would pass for
     /// its usual state.
-    pub fn unrecorded(&mut self, record: &Record, seen: &Snapshot) -> &BTreeSet<ObjectRef> {
+    pub(crate) fn unrecorded(&mut self, record: &Record, seen: &Snapshot) -> &BTreeSet<ObjectRef> {
         let progress = &record.progress;
         // Pods that run to completion may be deleted when they end, so they get no baseline.
         let is_awaited = |workload: &ObjectRef| {
@@ -158,7 +158,7 @@ impl Drain {
         &self.newcomers
     }
 
-    pub fn add_node(&mut self, seen: &Snapshot, node: &Name, scope: Scope, now: Timestamp) {
+    pub(super) fn add_node(&mut self, seen: &Snapshot, node: &Name, scope: Scope, now: Timestamp) {
         self.began.get_or_insert(now);
         if self.nodes.insert(node.clone()) {
             for pod in seen.pods_on(node) {
@@ -167,7 +167,13 @@ impl Drain {
         }
     }
 
-    pub fn observe(&mut self, seen: &Snapshot, changes: &[Change], scope: Scope, now: Timestamp) {
+    pub(super) fn observe(
+        &mut self,
+        seen: &Snapshot,
+        changes: &[Change],
+        scope: Scope,
+        now: Timestamp,
+    ) {
         let mut budgets_reshaped = false;
         for change in changes {
             match (&change.before, &change.after) {
@@ -219,7 +225,7 @@ impl Drain {
         }
     }
 
-    pub fn answered(
+    pub(super) fn answered(
         &mut self,
         seen: &Snapshot,
         pod: &Key,
@@ -262,7 +268,12 @@ impl Drain {
     }
 
     /// The evictions that are allowed now. [`Drain::surges`] then has the pods to surge.
-    pub fn evictions(&mut self, record: &Record, seen: &Snapshot, now: Timestamp) -> Vec<Action> {
+    pub(super) fn evictions(
+        &mut self,
+        record: &Record,
+        seen: &Snapshot,
+        now: Timestamp,
+    ) -> Vec<Action> {
         while let Some(alarm) = self.alarms.first_entry().filter(|alarm| *alarm.key() <= now) {
             self.awake.extend(alarm.remove());
         }
@@ -287,7 +298,7 @@ impl Drain {
     }
 
     /// The evictions of pods that are not ready, which cost no workload a ready pod.
-    pub fn harmless_evictions(
+    pub(crate) fn harmless_evictions(
         &mut self,
         record: &Record,
         seen: &Snapshot,
@@ -301,7 +312,7 @@ impl Drain {
         actions
     }
 
-    pub fn surges(&self) -> Vec<Action> {
+    pub(super) fn surges(&self) -> Vec<Action> {
         let surge = |(pod, uid): (&Key, &Name)| Action::Surge {
             pod: pod.clone(),
             uid: uid.clone(),

@@ -49,7 +49,7 @@ pub(super) enum Canary {
 }
 
 impl Order {
-    pub fn file(&mut self, seen: &Snapshot, pod: &Pod) {
+    pub(super) fn file(&mut self, seen: &Snapshot, pod: &Pod) {
         let services =
             self.services.get_or_insert_with(|| seen.critical_services().cloned().collect());
         if services.iter().any(|service| service.selects(pod)) {
@@ -58,7 +58,7 @@ impl Order {
     }
 
     /// Whether the pod may be evicted now. `is_leaving` says that another pod of its workload is.
-    pub fn admits(&self, input: Input, pod: &Pod, is_leaving: bool) -> bool {
+    pub(super) fn admits(&self, input: Input, pod: &Pod, is_leaving: bool) -> bool {
         if !input.record.plan.watched || (input.record.is_going_back() && !pod.is_available()) {
             return true;
         }
@@ -112,7 +112,7 @@ impl Order {
     }
 
     /// Updates the state of the canary of the pod's workload, and returns when its soak ends.
-    pub fn track(&mut self, input: Input, pod: &Pod, is_leaving: bool) -> Option<Timestamp> {
+    pub(crate) fn track(&mut self, input: Input, pod: &Pod, is_leaving: bool) -> Option<Timestamp> {
         let workload = pod.workload().filter(|_| !pod.runs_to_completion())?;
         match self.canary(input, workload, is_leaving) {
             Canary::Unsent => None,
@@ -128,7 +128,7 @@ impl Order {
     }
 
     /// Records that the pod is being evicted or surged.
-    pub fn sent(&mut self, pod: &Pod) {
+    pub(super) fn sent(&mut self, pod: &Pod) {
         let workload = pod.workload().filter(|_| pod.is_available() && !pod.runs_to_completion());
         if let Some(workload) = workload.filter(|workload| !self.proven.contains(*workload)) {
             self.tries
@@ -141,7 +141,11 @@ impl Order {
 
     /// Begins the next wave if it can. Otherwise it breaks with what it waits for, or with `None`
     /// after the last wave.
-    pub fn advance(&mut self, input: Input, drain: &DrainState) -> ControlFlow<Option<Wait>> {
+    pub(super) fn advance(
+        &mut self,
+        input: Input,
+        drain: &DrainState,
+    ) -> ControlFlow<Option<Wait>> {
         while let Some(workload) = self.awaited.first()
             && !matches!(self.canary(input, workload, (drain.is_leaving)(workload)), Canary::Out(_))
         {
@@ -160,7 +164,7 @@ impl Order {
     }
 
     /// What the pods that are not admitted wait for.
-    pub fn wait(&self, input: Input, drain: &DrainState) -> Option<Wait> {
+    pub(super) fn wait(&self, input: Input, drain: &DrainState) -> Option<Wait> {
         let Input { record, seen, .. } = input;
         let soaking =
             |workload: &ObjectRef| match self.canary(input, workload, (drain.is_leaving)(workload))

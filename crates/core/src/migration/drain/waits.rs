@@ -9,7 +9,7 @@ use crate::migration::{Record, Wait};
 use crate::model::{Key, Members, Name, Pod, Snapshot};
 
 impl Drain {
-    pub fn waits(&self, record: &Record, seen: &Snapshot, now: Timestamp) -> Vec<Wait> {
+    pub(crate) fn waits(&self, record: &Record, seen: &Snapshot, now: Timestamp) -> Vec<Wait> {
         let mut limits: Vec<_> = self.queues.iter().collect();
         limits.sort_by_key(|(limit, _)| *limit);
         let input = Input { record, seen, now };
@@ -41,7 +41,7 @@ impl Drain {
     }
 
     /// Whether a pod that runs to completion is still there, and until when such pods may be.
-    pub fn awaits_jobs(
+    pub(crate) fn awaits_jobs(
         &self,
         record: &Record,
         seen: &Snapshot,

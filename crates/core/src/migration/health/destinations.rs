@@ -24,7 +24,7 @@ pub(super) struct Destinations {
 
 impl Tick<'_> {
     /// Continues while pods may be evicted.
-    pub fn await_healthy_nodes(&mut self) -> Flow {
+    pub(crate) fn await_healthy_nodes(&mut self) -> Flow {
         let plan = &self.record.plan;
         self.await_no_failure()?;
         self.await_stranded_pods()?;
@@ -67,11 +67,11 @@ impl Tick<'_> {
         pod.and_then(|pod| Wait::stranded(pod)).map_or(Continue(()), |wait| self.wait_for(wait))
     }
 
-    pub fn has_tainted_unfit_nodes(&self) -> bool {
+    pub(crate) fn has_tainted_unfit_nodes(&self) -> bool {
         self.memory.health.destinations.has_tainted
     }
 
-    pub fn soft_taint_unfit_nodes(&mut self) -> Flow {
+    pub(crate) fn soft_taint_unfit_nodes(&mut self) -> Flow {
         let unfit = self.memory.health.destinations.unfit.clone();
         self.soft_taint_where(|node| unfit.contains(&node.name))
     }

@@ -24,7 +24,7 @@ pub(super) struct Answer {
 }
 
 impl HealthWatch {
-    pub fn retract(&mut self, unsent: &[Action]) {
+    pub(crate) fn retract(&mut self, unsent: &[Action]) {
         for action in unsent {
             if let Action::Query { name, .. } = action
                 && let Some(answer) = self.answers.get_mut(name)
@@ -34,7 +34,7 @@ impl HealthWatch {
         }
     }
 
-    pub fn answered(&mut self, name: &str, outcome: &Outcome) {
+    pub(crate) fn answered(&mut self, name: &str, outcome: &Outcome) {
         let Some(answer) = self.answers.get_mut(name) else { return };
         let result = match outcome {
             Outcome::Measured(values) => Reading::of(values).ok_or("its answer is empty".into()),

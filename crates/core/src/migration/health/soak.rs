@@ -8,7 +8,7 @@ use crate::model::Pod;
 
 impl Tick<'_> {
     /// Continues once the moved pods have all been ready for the soak time, and nothing fails.
-    pub fn await_soak(&mut self) -> Flow {
+    pub(crate) fn await_soak(&mut self) -> Flow {
         let (record, seen, soak) = (self.record, self.seen, self.record.plan.soak());
         self.watch_health()?;
         let (began, mut until) = *self.memory.timers.soak.get_or_insert((self.now, self.now));

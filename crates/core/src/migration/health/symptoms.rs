@@ -70,12 +70,17 @@ pub(crate) enum Weight {
 }
 
 impl Symptom {
-    pub fn new(gates: &Gates, weight: Weight, objects: Vec<ObjectRef>, text: String) -> Self {
+    pub(super) fn new(
+        gates: &Gates,
+        weight: Weight,
+        objects: Vec<ObjectRef>,
+        text: String,
+    ) -> Self {
         let grace = if weight == Weight::Grave { Duration::ZERO } else { gates.grace.duration() };
         Self { objects, text, weight, grace, holds: weight < Weight::Lasting }
     }
 
-    pub fn wait(&self) -> Wait {
+    pub(super) fn wait(&self) -> Wait {
         Wait::Health {
             is_refusal: self.weight == Weight::Refused,
             symptom: self.text.clone(),
@@ -136,7 +141,7 @@ pub(super) struct Examination<'a> {
 }
 
 impl Examination<'_> {
-    pub fn symptoms(&self, is_booting: bool) -> Vec<Symptom> {
+    pub(crate) fn symptoms(&self, is_booting: bool) -> Vec<Symptom> {
         let mut nodes = self.record.nodes_on_target(self.seen);
         nodes.retain(|node| node.ready || !is_booting);
         let mut symptoms: Vec<_> = nodes.iter().flat_map(|node| self.of_node(node)).collect();

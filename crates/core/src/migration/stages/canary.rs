@@ -16,7 +16,11 @@ use crate::text::some_of;
 
 impl Tick<'_> {
     /// Continues once the first of several stages runs a workload.
-    pub fn require_busy_canary(&mut self, strategy: &dyn Stages, stage: &StageProgress) -> Flow {
+    pub(crate) fn require_busy_canary(
+        &mut self,
+        strategy: &dyn Stages,
+        stage: &StageProgress,
+    ) -> Flow {
         let plan = &self.record.plan;
         if stage.number > 1
             || stage.is_last
@@ -144,7 +148,7 @@ impl Tick<'_> {
     }
 
     /// Whether the pod is being sent to the canary, so that quiescing must not end its surge.
-    pub fn is_sample(&self, pod: &Pod) -> bool {
+    pub(crate) fn is_sample(&self, pod: &Pod) -> bool {
         let Progress { stage, paused, .. } = self.progress();
         let is_sending = |stage: &StageProgress| {
             stage.step == StageStep::Soaking && stage.soaking_since.is_none()
@@ -210,7 +214,7 @@ impl Tick<'_> {
 
     /// Where osstream drains, no samples are sent, and the taints on the old nodes stay between
     /// stages.
-    pub fn remove_sample_taints(&mut self) -> Flow {
+    pub(crate) fn remove_sample_taints(&mut self) -> Flow {
         match self.record.plan.drains_itself() {
             true => Continue(()),
             false => self.soft_taint_where(|_| false),

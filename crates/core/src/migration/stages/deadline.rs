@@ -10,7 +10,7 @@ impl Tick<'_> {
     /// Stops once the drain of `node` has taken longer than the policy allows. `node` is empty for
     /// osstream's own drain, which empties all of a stage's nodes at once and gets the soak time on
     /// top.
-    pub fn stop_at_deadline(&mut self, node: &str) -> Flow {
+    pub(crate) fn stop_at_deadline(&mut self, node: &str) -> Flow {
         let Some(limit) = self.record.plan.policy.drain_deadline else { return Continue(()) };
         let began = *self.memory.timers.draining_since.entry(node.into()).or_insert(self.now);
         let soak = if node.is_empty() { self.record.plan.soak() } else { Default::default() };

@@ -23,7 +23,7 @@ pub struct Call {
 
 impl Tick<'_> {
     /// Continues once every hook of this moment has succeeded.
-    pub fn run_hooks(&mut self, stage: &StageProgress, moment: Moment) -> Flow {
+    pub(crate) fn run_hooks(&mut self, stage: &StageProgress, moment: Moment) -> Flow {
         let plan = &self.record.plan;
         let is_due = |hook: &&Hook| hook.when == moment && !stage.hooks_run.contains(&hook.name);
         let Some(hook) = plan.policy.hooks.iter().find(is_due) else { return Continue(()) };

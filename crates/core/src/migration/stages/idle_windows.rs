@@ -26,7 +26,7 @@ pub struct IdleWindows {
 impl Tick<'_> {
     /// Counts a window that closed before the stage was done. Call it before quiescing, which
     /// clears the waits that a stop reports.
-    pub fn stop_after_idle_windows(
+    pub(crate) fn stop_after_idle_windows(
         &mut self,
         strategy: &dyn Stages,
         stage: &StageProgress,
@@ -49,7 +49,7 @@ impl Tick<'_> {
     }
 
     /// For a rollback that has something left to move. Continues once a window is open.
-    pub fn await_window_back(&mut self, strategy: &dyn Stages) -> Flow {
+    pub(crate) fn await_window_back(&mut self, strategy: &dyn Stages) -> Flow {
         if let Some(stage) = &self.progress().stage
             && !self.is_window_open()
         {

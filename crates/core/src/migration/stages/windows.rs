@@ -7,7 +7,7 @@ use crate::migration::stepper::{Flow, Tick};
 
 impl Tick<'_> {
     /// Also schedules a tick for when the window opens or closes.
-    pub fn is_window_open(&mut self) -> bool {
+    pub(crate) fn is_window_open(&mut self) -> bool {
         let Some(opening) = self.record.plan.policy.windows.at_or_after(self.now) else {
             return true;
         };
@@ -16,7 +16,7 @@ impl Tick<'_> {
         is_open
     }
 
-    pub fn await_window(&mut self) -> Flow {
+    pub(crate) fn await_window(&mut self) -> Flow {
         if self.is_window_open() {
             return Continue(());
         }

@@ -44,7 +44,7 @@ pub(crate) enum Next<'a> {
 
 impl Attempts {
     /// Failures that last for `patience` count as a rejection.
-    pub fn next(&self, action: &Action, now: Timestamp, patience: Duration) -> Next<'_> {
+    pub(crate) fn next(&self, action: &Action, now: Timestamp, patience: Duration) -> Next<'_> {
         let Some(attempt) = self.0.get(action) else { return Next::Send };
         match &attempt.last {
             None => Next::Hold(None),
@@ -59,23 +59,23 @@ impl Attempts {
         }
     }
 
-    pub fn outcome(&self, action: &Action) -> Option<&Outcome> {
+    pub(crate) fn outcome(&self, action: &Action) -> Option<&Outcome> {
         self.0.get(action)?.last.as_ref().map(|(outcome, _)| outcome)
     }
 
-    pub fn was_sent(&self, action: &Action) -> bool {
+    pub(crate) fn was_sent(&self, action: &Action) -> bool {
         self.0.contains_key(action)
     }
 
-    pub fn forget(&mut self, action: &Action) {
+    pub(crate) fn forget(&mut self, action: &Action) {
         self.0.remove(action);
     }
 
-    pub fn sent(&mut self, action: Action) {
+    pub(crate) fn sent(&mut self, action: Action) {
         self.0.entry(action).or_default().last = None;
     }
 
-    pub fn answered(&mut self, action: &Action, outcome: &Outcome, now: Timestamp) {
+    pub(crate) fn answered(&mut self, action: &Action, outcome: &Outcome, now: Timestamp) {
         let Some(attempt) = self.0.get_mut(action) else { return };
         let outcome = match outcome {
             // Only a node that has just joined is in the way. The next step cordons it, so retry.
@@ -99,11 +99,11 @@ impl Attempts {
     }
 
     /// Forgets all that has been answered, so that a new command starts afresh.
-    pub fn forget_answered(&mut self) {
+    pub(crate) fn forget_answered(&mut self) {
         self.0.retain(|_, attempt| attempt.last.is_none());
     }
 
-    pub fn waits(&self) -> impl Iterator<Item = Wait> {
+    pub(crate) fn waits(&self) -> impl Iterator<Item = Wait> {
         self.0.iter().filter_map(|(action, attempt)| {
             Some(Wait::Retrying { action: action.to_string(), cause: attempt.trouble.clone()?.0 })
         })

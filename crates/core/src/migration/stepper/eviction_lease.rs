@@ -32,11 +32,11 @@ pub(crate) struct EvictionLease {
 }
 
 impl EvictionLease {
-    pub fn sent(&mut self, now: Timestamp) {
+    pub(super) fn sent(&mut self, now: Timestamp) {
         self.asked_at = Some(now);
     }
 
-    pub fn answered(&mut self, outcome: &Outcome, now: Timestamp) {
+    pub(super) fn answered(&mut self, outcome: &Outcome, now: Timestamp) {
         let Some(asked_at) = self.asked_at.take() else { return };
         self.next_at = after(now, POLL);
         match outcome {
@@ -71,7 +71,7 @@ impl Plan {
 impl Tick<'_> {
     /// Continues while this move holds the Lease, and renews it. The Lease expires once ticks stop
     /// calling this. On the way back, pods that are not ready are evicted without it.
-    pub fn await_eviction_lease(&mut self) -> Flow {
+    pub(crate) fn await_eviction_lease(&mut self) -> Flow {
         let Some(holder) =
             self.record.plan.eviction_lease_holder().filter(|_| !self.memory.is_rehearsal)
         else {

@@ -29,18 +29,23 @@ pub(crate) struct Expectations {
 }
 
 impl Expectations {
-    pub fn sent(&mut self, action: &Action) {
+    pub(crate) fn sent(&mut self, action: &Action) {
         if action.is_write() {
             self.in_flight.insert(action.clone());
         }
     }
 
     /// Another driver has written something unknown, so wait for the longest lag of a watch.
-    pub fn expect_others(&mut self, now: Timestamp) {
+    pub(crate) fn expect_others(&mut self, now: Timestamp) {
         self.others_until = after(now, LONGEST_LAG);
     }
 
-    pub fn observe(&mut self, seen: &Snapshot, outcomes: &[(Action, Outcome)], now: Timestamp) {
+    pub(crate) fn observe(
+        &mut self,
+        seen: &Snapshot,
+        outcomes: &[(Action, Outcome)],
+        now: Timestamp,
+    ) {
         for (action, outcome) in outcomes {
             let Some(action) = self.in_flight.take(action) else { continue };
             let generation = match outcome {
@@ -58,12 +63,12 @@ impl Expectations {
     }
 
     /// The time after which no request can still take effect; `None` while one is unanswered.
-    pub fn landed_at(&self) -> Option<Timestamp> {
+    pub(crate) fn landed_at(&self) -> Option<Timestamp> {
         self.in_flight.is_empty().then_some(self.late_arrivals_until)
     }
 
     /// The time by which the watches must show every write; `None` while a request is unanswered.
-    pub fn shown_at(&self) -> Option<Timestamp> {
+    pub(crate) fn shown_at(&self) -> Option<Timestamp> {
         let deadlines = self.answered.iter().map(|(.., until)| *until);
         self.landed_at().map(|landed| deadlines.fold(landed.max(self.others_until), Ord::max))
     }

@@ -27,12 +27,12 @@ pub(crate) struct Tick<'a> {
 }
 
 impl<'a> Tick<'a> {
-    pub fn progress(&self) -> &'a Progress {
+    pub(crate) fn progress(&self) -> &'a Progress {
         &self.record.progress
     }
 
     /// Sends an action whose effect is not observed yet, unless it is in flight or backing off.
-    pub fn request(&mut self, action: Action) -> Flow {
+    pub(crate) fn request(&mut self, action: Action) -> Flow {
         match self.memory.attempts.next(&action, self.now, self.record.plan.timeouts.stall()) {
             Next::Send => self.actions.push(action),
             Next::Hold(until) => self.wake_by(until),
@@ -48,7 +48,7 @@ impl<'a> Tick<'a> {
         Continue(())
     }
 
-    pub fn change_pool(&mut self, pool: &NodePool, change: PoolChange) -> Flow {
+    pub(crate) fn change_pool(&mut self, pool: &NodePool, change: PoolChange) -> Flow {
         let action = Action::ChangePool {
             api: pool.api,
             pool: pool.key.clone(),
@@ -60,7 +60,7 @@ impl<'a> Tick<'a> {
 
     /// Like [`Self::request`], but stops if another controller has reverted the write, and does not
     /// retry.
-    pub fn request_once(&mut self, pool: &NodePool, action: Action) -> Flow {
+    pub(crate) fn request_once(&mut self, pool: &NodePool, action: Action) -> Flow {
         match self.memory.attempts.outcome(&action) {
             Some(Outcome::Stored { generation }) if pool.revision() >= *generation => self
                 .stop_for_revert(
@@ -75,7 +75,7 @@ impl<'a> Tick<'a> {
 
     /// Sends the evictions that are allowed now, and always ends the tick. The drain counts them as
     /// sent, so a later commit must not drop them.
-    pub fn evict(&mut self) -> Flow {
+    pub(crate) fn evict(&mut self) -> Flow {
         let evictions = self.memory.drain.evictions(self.record, self.seen, self.now);
         for action in self.memory.drain.surges() {
             self.request(action)?;
@@ -85,64 +85,64 @@ impl<'a> Tick<'a> {
         Break(self.end_tick())
     }
 
-    pub fn wake_by(&mut self, time: Option<Timestamp>) {
+    pub(crate) fn wake_by(&mut self, time: Option<Timestamp>) {
         self.wake_at = self.wake_at.into_iter().chain(time).min();
     }
 
     /// Ends the tick with the actions gathered so far.
-    pub fn end_tick(&mut self) -> Decision {
+    pub(crate) fn end_tick(&mut self) -> Decision {
         Decision::Act { actions: std::mem::take(&mut self.actions), wake_at: self.wake_at }
     }
 
     /// Ends the tick here unless `done`.
-    pub fn wait_unless(&mut self, done: bool) -> Flow {
+    pub(crate) fn wait_unless(&mut self, done: bool) -> Flow {
         if done { Continue(()) } else { Break(self.end_tick()) }
     }
 
-    pub fn note(&mut self, wait: Wait) {
+    pub(crate) fn note(&mut self, wait: Wait) {
         self.memory.report.waits.push(wait);
     }
 
-    pub fn wait_for(&mut self, wait: Wait) -> Flow {
+    pub(crate) fn wait_for(&mut self, wait: Wait) -> Flow {
         self.note(wait);
         Break(self.end_tick())
     }
 
-    pub fn count(&mut self, done: usize, total: usize, unit: &'static str) {
+    pub(crate) fn count(&mut self, done: usize, total: usize, unit: &'static str) {
         let report = &mut self.memory.report;
         (report.done, report.total, report.unit) = (done, total, unit);
     }
 
-    pub fn commit<T>(&self, edit: impl FnOnce(&mut Progress)) -> Flow<T> {
+    pub(crate) fn commit<T>(&self, edit: impl FnOnce(&mut Progress)) -> Flow<T> {
         let mut progress = self.progress().clone();
         edit(&mut progress);
         Break(Decision::Commit(Box::new(progress)))
     }
 
-    pub fn advance(&self, phase: Phase) -> Flow {
+    pub(crate) fn advance(&self, phase: Phase) -> Flow {
         self.commit(|progress| progress.phase = phase)
     }
 
-    pub fn reached(&self) -> Flow {
+    pub(crate) fn reached(&self) -> Flow {
         Break(Decision::End(End::Reached(self.progress().phase)))
     }
 
-    pub fn waits(&self) -> Vec<Wait> {
+    pub(crate) fn waits(&self) -> Vec<Wait> {
         self.memory.waits(self.record, self.seen, self.now)
     }
 
-    pub fn stop<T>(&self, reason: String, causes: Vec<Wait>) -> Flow<T> {
+    pub(crate) fn stop<T>(&self, reason: String, causes: Vec<Wait>) -> Flow<T> {
         self.stop_with(Stop::for_waits(reason, &causes))
     }
 
-    pub fn stop_for_pool<T>(&self, pool: &Key, reason: String, remedy: &str) -> Flow<T> {
+    pub(crate) fn stop_for_pool<T>(&self, pool: &Key, reason: String, remedy: &str) -> Flow<T> {
         let objects = vec![self.named(pool)];
         self.stop_with(Stop { reason, details: vec![remedy.into()], objects })
     }
 
     /// Stops the migration. A move in stages may be unattended, so it is first paused and quiesced.
     /// Any other first ends its surges and removes its taints.
-    pub fn stop_with<T>(&self, mut stop: Stop) -> Flow<T> {
+    pub(crate) fn stop_with<T>(&self, mut stop: Stop) -> Flow<T> {
         let Progress { stage, paused, goal, phase, halting, .. } = self.progress();
         let is_moving = stage.is_some() && !matches!(phase, Phase::Migrated | Phase::Finishing);
         let pauses = is_moving && *goal != Goal::Rollback;
@@ -159,7 +159,7 @@ impl<'a> Tick<'a> {
     }
 
     /// The last commit of a stop. Workloads that are down are listed first in its details.
-    pub fn end_with<T>(&self, mut stop: Stop, edit: impl FnOnce(&mut Progress)) -> Flow<T> {
+    pub(crate) fn end_with<T>(&self, mut stop: Stop, edit: impl FnOnce(&mut Progress)) -> Flow<T> {
         let outages = self.record.outages(self.seen).into_iter();
         stop.details
             .splice(..0, outages.filter(|_| !self.memory.is_rehearsal).map(|it| it.to_string()));
@@ -169,7 +169,7 @@ impl<'a> Tick<'a> {
         })
     }
 
-    pub fn stay_paused(&mut self) -> Flow {
+    pub(crate) fn stay_paused(&mut self) -> Flow {
         if self.progress().restoring.is_some() {
             if !self.record.plan.drains_itself() {
                 self.quiesce()?;
@@ -196,7 +196,7 @@ impl<'a> Tick<'a> {
 
     /// Moving and quiescing undo each other's writes, so a switch between them discards earlier
     /// outcomes and timers.
-    pub fn set_quiesced(&mut self, is_quiesced: bool) -> Flow {
+    pub(crate) fn set_quiesced(&mut self, is_quiesced: bool) -> Flow {
         if self.memory.is_quiesced != is_quiesced {
             self.await_own_writes()?;
             let memory = &mut *self.memory;
@@ -209,18 +209,18 @@ impl<'a> Tick<'a> {
     }
 
     /// Continues once the watches show every write that was sent, and this tick has none to send.
-    pub fn await_own_writes(&mut self) -> Flow {
+    pub(crate) fn await_own_writes(&mut self) -> Flow {
         self.wait_unless(!self.actions.iter().any(Action::is_write))?;
         self.wait_until(self.memory.expectations.shown_at())
     }
 
     /// Continues at `time`. `None` is a time that is not known yet.
-    pub fn wait_until(&mut self, time: Option<Timestamp>) -> Flow {
+    pub(crate) fn wait_until(&mut self, time: Option<Timestamp>) -> Flow {
         self.wake_by(time.filter(|time| self.now < *time));
         self.wait_unless(time.is_some_and(|time| time <= self.now))
     }
 
-    pub fn stop_for_revert(
+    pub(crate) fn stop_for_revert(
         &self,
         action: &Action,
         object: ObjectRef,
@@ -243,12 +243,12 @@ impl<'a> Tick<'a> {
     }
 
     /// The pool, if it is still the one that the plan was made for.
-    pub fn live_pool(&self, key: &Key, uid: &str) -> Option<&'a Arc<NodePool>> {
+    pub(crate) fn live_pool(&self, key: &Key, uid: &str) -> Option<&'a Arc<NodePool>> {
         self.seen.node_pools.get(key).filter(|pool| *pool.uid == *uid)
     }
 
     /// Whether `left` has not fallen for `limit`. Wakes when that would come true.
-    pub fn is_stalled(&mut self, left: usize, limit: Duration) -> bool {
+    pub(crate) fn is_stalled(&mut self, left: usize, limit: Duration) -> bool {
         let since = match self.memory.timers.least_left {
             Some((least, since)) if least <= left => since,
             _ => self.memory.timers.least_left.insert((left, self.now)).1,
@@ -259,11 +259,11 @@ impl<'a> Tick<'a> {
     }
 
     /// Stops with what it waits for once `left` has not fallen for the stall timeout.
-    pub fn stop_if_stalled(&mut self, left: usize) -> Flow {
+    pub(crate) fn stop_if_stalled(&mut self, left: usize) -> Flow {
         self.stop_if_stalled_for(left, self.record.plan.timeouts.stall())
     }
 
-    pub fn stop_if_stalled_for(&mut self, left: usize, limit: Duration) -> Flow {
+    pub(crate) fn stop_if_stalled_for(&mut self, left: usize, limit: Duration) -> Flow {
         match self.is_stalled(left, limit) {
             true => self.give_up(format!("nothing has moved for {}", span(limit))),
             false => Continue(()),
@@ -271,7 +271,7 @@ impl<'a> Tick<'a> {
     }
 
     /// Whether the present obstacle has lasted for `grace`. The first call starts the clock.
-    pub fn has_outlasted(&mut self, grace: Duration) -> bool {
+    pub(crate) fn has_outlasted(&mut self, grace: Duration) -> bool {
         let deadline = after(*self.memory.timers.obstructed_since.get_or_insert(self.now), grace);
         self.wake_by(Some(deadline));
         self.now >= deadline

@@ -21,15 +21,15 @@ struct NamespaceIndex {
 }
 
 impl BudgetIndex {
-    pub fn get(&self, key: &Key) -> Option<&Arc<Budget>> {
+    pub(super) fn get(&self, key: &Key) -> Option<&Arc<Budget>> {
         self.budgets.get(key)
     }
 
-    pub fn iter(&self) -> impl ExactSizeIterator<Item = &Arc<Budget>> {
+    pub(super) fn iter(&self) -> impl ExactSizeIterator<Item = &Arc<Budget>> {
         self.budgets.values()
     }
 
-    pub fn covering(&self, pod: &Pod) -> Vec<&Arc<Budget>> {
+    pub(crate) fn covering(&self, pod: &Pod) -> Vec<&Arc<Budget>> {
         let Some(index) = self.namespaces.get(&pod.key.namespace) else { return Vec::new() };
         let filed =
             pod.labels.iter().filter_map(|(key, value)| index.by_label.get(key)?.get(value));
@@ -41,7 +41,7 @@ impl BudgetIndex {
         covering
     }
 
-    pub fn store(&mut self, budget: &Arc<Budget>, present: bool) -> Option<Arc<Budget>> {
+    pub(super) fn store(&mut self, budget: &Arc<Budget>, present: bool) -> Option<Arc<Budget>> {
         let before = match present {
             true => self.budgets.insert(budget.key.clone(), budget.clone()),
             false => self.budgets.remove(&budget.key),

@@ -41,7 +41,7 @@ struct Change {
 }
 
 impl Changes {
-    pub fn between(snapshot: &Snapshot, old: &NodePool, new: &NodePool) -> Self {
+    pub(super) fn between(snapshot: &Snapshot, old: &NodePool, new: &NodePool) -> Self {
         let change = |fields: &[&str]| {
             let (from, to) = (values(old, fields), values(new, fields));
             let text = |values: &[&Value]| values.first()?.as_str().map(Name::from);
@@ -57,7 +57,7 @@ impl Changes {
         Self { size: change(SIZE_FIELDS), place: change(PLACE_FIELDS) }
     }
 
-    pub fn apply(&self, node: &mut Node) {
+    pub(super) fn apply(&self, node: &mut Node) {
         if let Some(size) = &self.size {
             resize(node, size);
         }

@@ -14,14 +14,14 @@ const CLOSE_CALL: i64 = 30;
 pub(super) struct Rng(u64);
 
 impl Rng {
-    pub fn below(&mut self, limit: usize) -> usize {
+    pub(super) fn below(&mut self, limit: usize) -> usize {
         self.0 = self.0.wrapping_add(0x9e37_79b9_7f4a_7c15);
         let mut z = (self.0 ^ (self.0 >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
         z = (z ^ (z >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
         ((z ^ (z >> 31)) % limit.max(1) as u64) as usize
     }
 
-    pub fn shuffle<T>(&mut self, items: &mut [T]) {
+    pub(super) fn shuffle<T>(&mut self, items: &mut [T]) {
         (1..items.len()).for_each(|at| items.swap(at, self.below(at + 1)));
     }
 }
@@ -49,7 +49,7 @@ impl Order {
     /// Orders 0 to 2 are the classic worst cases for a scheduler that spreads load. Each later
     /// order is random, and delays pods of one of the `suspects`, the classes not proved to fit,
     /// until the other pods have nodes.
-    pub fn numbered(
+    pub(super) fn numbered(
         number: usize,
         problem: &Problem,
         state: &SchedulerState,
@@ -88,7 +88,7 @@ impl Order {
     }
 
     /// The order that is most likely to fit: the hardest pods first.
-    pub fn best_case(problem: &Problem, state: &SchedulerState) -> Self {
+    pub(crate) fn best_case(problem: &Problem, state: &SchedulerState) -> Self {
         let mut queue = Queue::new(problem, state);
         queue.sort_by(|pod| (u64::from(!pod.constrained), u64::MAX - pod.size));
         Self {
@@ -103,7 +103,7 @@ impl Order {
     /// Picks a node that the real scheduler could pick. That prefers emptier nodes, and nodes with
     /// fewer replicas of the same workload, so a node is plausible unless another is clearly
     /// emptier and has no more replicas.
-    pub fn choose(
+    pub(super) fn choose(
         &mut self,
         state: &mut SchedulerState,
         class: ClassId,

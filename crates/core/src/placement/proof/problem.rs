@@ -50,7 +50,7 @@ pub(super) struct Problem<'a> {
 
 impl<'a> Problem<'a> {
     /// Pods for which `goes_elsewhere` is false are evicted and not replaced.
-    pub fn new(input: &PlacementInput<'a>, goes_elsewhere: impl Fn(&Pod) -> bool) -> Self {
+    pub(super) fn new(input: &PlacementInput<'a>, goes_elsewhere: impl Fn(&Pod) -> bool) -> Self {
         let snapshot = input.snapshot;
         let (mut state, mut classifier) = (SchedulerState::new(), Classifier::default());
         let mut leaving = Vec::new();
@@ -126,7 +126,7 @@ impl<'a> Problem<'a> {
         Self { state, ..problem }
     }
 
-    pub fn add_node(&self, state: &mut SchedulerState, node: &Arc<Node>) {
+    pub(super) fn add_node(&self, state: &mut SchedulerState, node: &Arc<Node>) {
         let id = state.node_id(&node.name);
         state.set_node(id, Some(node.clone()));
         for (daemon, _) in self.daemons.on(node) {
@@ -135,7 +135,7 @@ impl<'a> Problem<'a> {
     }
 
     /// A copy of the state with `count` extra nodes.
-    pub fn with_spare_nodes(&self, count: usize) -> SchedulerState {
+    pub(crate) fn with_spare_nodes(&self, count: usize) -> SchedulerState {
         let mut state = self.state.clone();
         for (number, model) in self.models.iter().cycle().take(count).enumerate() {
             let name = Name::from(format!("spare node {number}"));
@@ -152,14 +152,14 @@ impl<'a> Problem<'a> {
     }
 
     /// What a leaving node becomes after its drain: rebooted on the other OS, or `None` if deleted.
-    pub fn after_drain(&self, node: &Node) -> Option<Arc<Node>> {
+    pub(crate) fn after_drain(&self, node: &Node) -> Option<Arc<Node>> {
         let other_stream = if satisfies(&node.os_image, RHEL_10) { RHEL_9 } else { RHEL_10 };
         matches!(self.turnover, Turnover::InPlace { .. })
             .then(|| Arc::new(on_stream(node, other_stream)))
     }
 
     /// The state with the nodes that exist when the last pod is scheduled.
-    pub fn final_state(&self) -> SchedulerState {
+    pub(crate) fn final_state(&self) -> SchedulerState {
         let mut state = self.state.clone();
         if self.turnover != Turnover::AllAtOnce {
             self.arriving.iter().for_each(|node| self.add_node(&mut state, node));

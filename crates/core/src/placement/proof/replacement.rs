@@ -12,7 +12,7 @@ use crate::model::{Pod, PodShape, Snapshot};
 pub(crate) struct Replacements(FxHashMap<(usize, usize), Arc<PodShape>>);
 
 impl Replacements {
-    pub fn shape(&mut self, snapshot: &Snapshot, pod: &Pod) -> Arc<PodShape> {
+    pub(crate) fn shape(&mut self, snapshot: &Snapshot, pod: &Pod) -> Arc<PodShape> {
         let controller = pod.owner.as_ref().and_then(|o| snapshot.workloads.get(&o.controller));
         let template = controller.and_then(|controller| controller.template.as_ref());
         let Some(template) = template.filter(|_| pod.node.is_some()) else {

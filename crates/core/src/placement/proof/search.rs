@@ -35,7 +35,7 @@ pub(super) struct Search<'a> {
 }
 
 impl<'a> Search<'a> {
-    pub fn new(problem: &'a Problem<'a>, spare_nodes: usize) -> Self {
+    pub(super) fn new(problem: &'a Problem<'a>, spare_nodes: usize) -> Self {
         let state = problem.with_spare_nodes(spare_nodes);
         let (pods, nodes) = (problem.movers.len().max(1), state.node_count().max(1));
         let nodes_compared = (EFFORT / pods).clamp(FEWEST_NODES_COMPARED, MOST_NODES_COMPARED);
@@ -45,7 +45,7 @@ impl<'a> Search<'a> {
     }
 
     /// The workloads whose fit the counting argument cannot prove.
-    pub fn unproved_subjects(&self, skipped: &[bool]) -> Vec<usize> {
+    pub(crate) fn unproved_subjects(&self, skipped: &[bool]) -> Vec<usize> {
         let classes = unproved(self.problem, &self.state, skipped);
         let mut subjects: Vec<_> = (self.problem.movers.iter())
             .filter(|m| m.required && m.after.is_some_and(|c| classes.binary_search(&c).is_ok()))
@@ -70,7 +70,7 @@ impl<'a> Search<'a> {
         Trial::run(self.problem, self.state.clone(), skipped, order, self.nodes_compared)
     }
 
-    pub fn first_stall(&self, skipped: &[bool]) -> Option<Stalls> {
+    pub(crate) fn first_stall(&self, skipped: &[bool]) -> Option<Stalls> {
         self.outcomes(skipped).find(|stalls| !stalls.is_empty())
     }
 
@@ -86,7 +86,7 @@ impl<'a> Search<'a> {
         next.filter(|stalls| !stalls.is_empty() && !blames_victim(stalls)).chain([first]).next()
     }
 
-    pub fn all_stalls(&self, skipped: &[bool]) -> Stalls {
+    pub(crate) fn all_stalls(&self, skipped: &[bool]) -> Stalls {
         let (mut all, mut skipped) = (Stalls::new(), skipped.to_vec());
         for _ in 0..ROUNDS {
             let Some(stalls) = self.stall_of_culprit(&skipped) else { break };
@@ -97,7 +97,7 @@ impl<'a> Search<'a> {
     }
 
     /// The outcomes of all orders, the most promising first.
-    pub fn outcomes_best_first(&self, skipped: &[bool]) -> impl Iterator<Item = Stalls> {
+    pub(crate) fn outcomes_best_first(&self, skipped: &[bool]) -> impl Iterator<Item = Stalls> {
         let best_case = self.run(Order::best_case(self.problem, &self.state), skipped);
         std::iter::once(best_case).chain(self.outcomes(skipped).skip(1).take(self.orders / 4))
     }

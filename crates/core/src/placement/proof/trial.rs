@@ -46,7 +46,7 @@ pub(super) struct Trial<'a> {
 impl<'a> Trial<'a> {
     /// Returns the workloads that end with fewer ready pods than they began with. The pods of
     /// `skipped` workloads are evicted and not replaced.
-    pub fn run(
+    pub(super) fn run(
         problem: &'a Problem<'a>,
         state: SchedulerState,
         skipped: &'a [bool],

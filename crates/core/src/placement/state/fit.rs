@@ -83,7 +83,7 @@ struct Constraints<'a> {
 impl SchedulerState {
     /// Fills `found` with up to `wanted` nodes that accept the pod; it is left empty only if no
     /// node does. Nodes with a `PreferNoSchedule` taint are used only when no other node fits.
-    pub fn candidates(&mut self, id: ClassId, wanted: usize, found: &mut Vec<NodeId>) {
+    pub(crate) fn candidates(&mut self, id: ClassId, wanted: usize, found: &mut Vec<NodeId>) {
         found.clear();
         let class = self.class(id).clone();
         let generation = self.generation(&class);
@@ -196,7 +196,7 @@ impl SchedulerState {
     }
 
     /// Every node that takes the pod.
-    pub fn accepting(&mut self, id: ClassId) -> NodeSet {
+    pub(crate) fn accepting(&mut self, id: ClassId) -> NodeSet {
         let class = self.class(id).clone();
         let constraints = self.constraints(&class);
         let nodes = self.filters[class.filter].nodes.iter();
@@ -204,7 +204,7 @@ impl SchedulerState {
     }
 
     /// Why no node takes the pod.
-    pub fn obstacles(&mut self, id: ClassId) -> Vec<Obstacle> {
+    pub(crate) fn obstacles(&mut self, id: ClassId) -> Vec<Obstacle> {
         let class = self.class(id).clone();
         if self.passing(class.filter).is_empty() {
             return vec![self.why_no_node_passes(&class)];
@@ -257,7 +257,7 @@ impl SchedulerState {
     /// How full the node would be with the pod, in thousandths of its scarcer resource. This ranks
     /// nodes as the sum of the default scheduler's LeastAllocated and BalancedAllocation scores
     /// does.
-    pub fn load(&self, id: ClassId, node: NodeId) -> i64 {
+    pub(crate) fn load(&self, id: ClassId, node: NodeId) -> i64 {
         let share = |column: Column, unstated: i64| {
             let asked = self.class(id).demand_of(column) as f64 + unstated as f64;
             let total = self.supplies[column].allocatable[node as usize].max(1) as f64;
@@ -267,7 +267,7 @@ impl SchedulerState {
     }
 
     /// The weight of the pod's preferred node affinity that the node meets.
-    pub fn preference(&self, id: ClassId, node: NodeId) -> u32 {
+    pub(crate) fn preference(&self, id: ClassId, node: NodeId) -> u32 {
         let met = |terms: &NodeSelector| {
             self.nodes.node(node).is_some_and(|n| terms.matches(&n.name, &n.labels))
         };
@@ -276,7 +276,7 @@ impl SchedulerState {
     }
 
     /// The emptiest of the nodes that best meet the pod's preferred node affinity.
-    pub fn best(&self, id: ClassId, nodes: &[NodeId]) -> Option<NodeId> {
+    pub(crate) fn best(&self, id: ClassId, nodes: &[NodeId]) -> Option<NodeId> {
         nodes
             .iter()
             .copied()
@@ -284,7 +284,7 @@ impl SchedulerState {
     }
 
     /// How many replicas of the same workload the node holds.
-    pub fn siblings(&self, id: ClassId, node: NodeId) -> usize {
+    pub(crate) fn siblings(&self, id: ClassId, node: NodeId) -> usize {
         let family = self.class(id).family;
         let residents = self.residents[node as usize].iter();
         residents.filter(|other| self.class(other.class).family == family).count()

@@ -72,7 +72,7 @@ pub(super) struct NameRef {
 }
 
 impl List<NameRef> {
-    pub fn names(&self) -> Vec<Name> {
+    pub(super) fn names(&self) -> Vec<Name> {
         self.0.iter().filter_map(|entry| entry.name.get()).collect()
     }
 }

@@ -7,7 +7,7 @@ pub(crate) fn rules() -> Vec<&'static Rule> {
     vec![&VERSION_REFUSED, &AUTOSCALER_APART, &HEALTH_CHECK_LEFT, &NOT_MOVED]
 }
 
-pub const VERSION_REFUSED: Rule = Rule {
+pub(crate) const VERSION_REFUSED: Rule = Rule {
     id: "version-refused",
     severity: Blocker,
     title: "The new machines cannot have that version",
@@ -18,7 +18,7 @@ pub const VERSION_REFUSED: Rule = Rule {
         ConfigMap `osstream-distributions`.",
 };
 
-pub const AUTOSCALER_APART: Rule = Rule {
+pub(crate) const AUTOSCALER_APART: Rule = Rule {
     id: "autoscaler-outside-topology",
     severity: Blocker,
     title: "The autoscaler cannot be held through the topology",
@@ -28,7 +28,7 @@ pub const AUTOSCALER_APART: Rule = Rule {
     remedy: "Move both annotations to `metadata.annotations` of the entry.",
 };
 
-pub const HEALTH_CHECK_LEFT: Rule = Rule {
+pub(crate) const HEALTH_CHECK_LEFT: Rule = Rule {
     id: "health-check-left-behind",
     severity: Warning,
     title: "A MachineHealthCheck will not cover the new machines",
@@ -37,7 +37,7 @@ pub const HEALTH_CHECK_LEFT: Rule = Rule {
     remedy: "Add the new name to its selector, or select by a label of the machine template.",
 };
 
-pub const NOT_MOVED: Rule = Rule {
+pub(crate) const NOT_MOVED: Rule = Rule {
     id: "not-moved",
     severity: Info,
     title: "Some machines of the cluster are not moved",

@@ -13,7 +13,7 @@ use crate::model::{Name, Node, NodePool, PoolSize, Snapshot};
 /// How an old pool was shrunk. It is stored before the pool is written, for a rollback.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
-pub struct Retirement {
+pub(super) struct Retirement {
     /// What a rollback restores.
     pub size_before: u32,
     /// The size with and without the latest batch.
