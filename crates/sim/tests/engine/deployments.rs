@@ -13,7 +13,7 @@ use osstream_core::plan::Intent;
 use osstream_engine::World;
 use serde_json::{Value, json};
 
-use crate::stage::{Stage, plan, pool_key, shop};
+use crate::harness::{Harness, plan, pool_key, shop};
 
 pub const OLD_IMAGE: &str = "ami-0aaaaaaaaaaaaaaaa";
 
@@ -87,26 +87,26 @@ fn a_move_cut_short_at_any_write_can_be_finished_or_undone() {
     let seen = shop_on_cluster_api();
     let assessment = plan(&seen, &to_new_image()).unwrap();
     let mut crashes = 0;
-    for fuel in 0.. {
-        let mut stage = Stage::planned(&seen, assessment.clone(), Goal::Migrate);
-        stage.fuel = Some(fuel);
-        if stage.run().is_ok() {
+    for writes_left in 0.. {
+        let mut harness = Harness::planned(&seen, assessment.clone(), Goal::Migrate);
+        harness.writes_left = Some(writes_left);
+        if harness.run().is_ok() {
             break;
         }
-        stage.fuel = None;
-        let (pool, phase) = match fuel % 2 {
+        harness.writes_left = None;
+        let (pool, phase) = match writes_left % 2 {
             0 => ("new", Phase::Finished),
             _ => ("workers", Phase::RolledBack),
         };
         match phase {
-            Phase::Finished => stage.stored = stage.stored.migrate(Goal::Finish, &[]).unwrap(),
-            _ => stage.roll_back(),
+            Phase::Finished => harness.stored = harness.stored.migrate(Goal::Finish, &[]).unwrap(),
+            _ => harness.roll_back(),
         }
-        stage.reaches(phase);
-        assert_eq!(stage.pools(), [pool]);
-        let size = stage.snapshot().node_pools[&pool_key(pool)].size;
+        harness.reaches(phase);
+        assert_eq!(harness.pools(), [pool]);
+        let size = harness.snapshot().node_pools[&pool_key(pool)].size;
         assert_eq!(size, PoolSize::Autoscaled(Autoscaling { min: 2, max: 6 }));
-        stage.assert_all_ready_on(pool);
+        harness.assert_all_ready_on(pool);
         crashes += 1;
     }
     assert!(crashes > 30, "only {crashes} writes");
@@ -114,10 +114,10 @@ fn a_move_cut_short_at_any_write_can_be_finished_or_undone() {
 
 #[test]
 fn its_record_is_in_the_format_that_older_releases_refuse() {
-    let stage = Stage::new(&shop_on_cluster_api(), &to_new_image(), Goal::Migrate);
+    let harness = Harness::new(&shop_on_cluster_api(), &to_new_image(), Goal::Migrate);
     let mut fixture: Value =
         serde_json::from_str(include_str!("fixtures/machine-deployment-v2.json")).unwrap();
-    let written = json!(stage.stored);
+    let written = json!(harness.stored);
     assert_eq!(written["formatVersion"], 3);
     fixture["plan"]["watched"] = json!(true);
     assert_eq!(written["plan"], fixture["plan"]);

@@ -9,19 +9,19 @@ use osstream_engine::World;
 use osstream_sim::{Cluster, Store};
 use serde_json::{Value, json};
 
-use crate::in_place::{metal, moving, on_rhel_10};
-use crate::stage::{Stage, accepting, shop, to_rhel_10, with_policy};
+use crate::harness::{Harness, accepting, shop, to_rhel_10, with_policy};
+use crate::in_place::{moving, on_rhel_10, shop_on_config_pool};
 
-fn guarded(more: Value) -> Intent {
+fn with_gates(more: Value) -> Intent {
     let mut policy = json!({"stages": [{"nodes": 1, "soak": "10m"}, {"nodes": "100%"}]});
     json_patch::merge(&mut policy, &more);
     with_policy(policy)
 }
 
 /// Applies `edit` to each running pod of a workload that is on the new stream.
-fn spoil(stage: &mut Stage, workload: &'static str, edit: fn(&mut Pod)) {
-    stage.unchecked.extend([workload, "mailer"]);
-    stage.meddle(move |cluster, _| {
+fn break_pods(harness: &mut Harness, workload: &'static str, edit: fn(&mut Pod)) {
+    harness.unchecked.extend([workload, "mailer"]);
+    harness.interfere(move |cluster, _| {
         let seen = cluster.snapshot();
         let pods = on_rhel_10(seen).into_iter().flat_map(|node| seen.pods_on(node));
         let pods: Vec<_> =
@@ -43,38 +43,38 @@ fn crash(pod: &mut Pod) {
 
 #[test]
 fn a_workload_that_fails_on_the_new_stream_is_rolled_back_from_the_canary() {
-    let intent = guarded(json!({"onFailure": "Rollback"}));
-    for (seen, pool) in [(shop(), "workers"), (metal("worker", true), "worker")] {
-        let mut stage = moving(&seen, pool, &intent);
-        spoil(&mut stage, "storefront", |pod| pod.restarts = 4);
-        stage.reaches(Phase::RolledBack);
-        let why = stage.stored.progress.turned_back.clone().unwrap().reason;
+    let intent = with_gates(json!({"onFailure": "Rollback"}));
+    for (seen, pool) in [(shop(), "workers"), (shop_on_config_pool("worker", true), "worker")] {
+        let mut harness = moving(&seen, pool, &intent);
+        break_pods(&mut harness, "storefront", |pod| pod.restarts = 4);
+        harness.reaches(Phase::RolledBack);
+        let why = harness.stored.progress.turned_back.clone().unwrap().reason;
         assert!(why.starts_with("a health gate failed in stage 1: pod storefront-"), "{why}");
         assert!(why.ends_with("has restarted 4 times; the node runs rhel-10"), "{why}");
-        assert!(on_rhel_10(stage.snapshot()).is_empty());
+        assert!(on_rhel_10(harness.snapshot()).is_empty());
     }
 }
 
 #[test]
 fn a_failure_pauses_by_default_and_can_be_accepted() {
-    let mut stage = Stage::new(&shop(), &guarded(json!({})), Goal::Migrate);
-    spoil(&mut stage, "node-exporter", crash);
-    let stop = stage.stops();
+    let mut harness = Harness::new(&shop(), &with_gates(json!({})), Goal::Migrate);
+    break_pods(&mut harness, "node-exporter", crash);
+    let stop = harness.stops();
     assert!(
         stop.contains("DaemonSet openshift-monitoring/node-exporter")
             && stop.contains("CrashLoopBackOff"),
         "{stop}"
     );
-    assert_eq!(stage.evictions(), 0);
-    assert!(stage.cordoned().iter().all(|node| node.name.contains("rhel-10")));
-    stage.stored =
-        stage.stored.resume(&accepting("health-gate:openshift-monitoring/node-exporter").accept);
-    stage.reaches(Phase::Migrated);
+    assert_eq!(harness.evictions(), 0);
+    assert!(harness.cordoned().iter().all(|node| node.name.contains("rhel-10")));
+    harness.stored =
+        harness.stored.resume(&accepting("health-gate:openshift-monitoring/node-exporter").accept);
+    harness.reaches(Phase::Migrated);
 }
 
 #[test]
 fn a_one_way_move_pauses_where_another_would_roll_back() {
-    let policy = guarded(json!({"onFailure": "Rollback"})).policy;
+    let policy = with_gates(json!({"onFailure": "Rollback"})).policy;
     let rolling = Intent {
         strategy: Some(Strategy::Rolling),
         policy: policy.clone(),
@@ -82,17 +82,17 @@ fn a_one_way_move_pauses_where_another_would_roll_back() {
     };
     let in_place = Intent { policy, ..to_rhel_10() };
     for (seen, pool, intent) in
-        [(shop(), "workers", rolling), (metal("worker", false), "worker", in_place)]
+        [(shop(), "workers", rolling), (shop_on_config_pool("worker", false), "worker", in_place)]
     {
-        let mut stage = moving(&seen, pool, &intent);
-        spoil(&mut stage, "storefront", |pod| pod.restarts = 9);
-        assert!(stage.stops().contains("one-way, so it was paused"));
-        assert!(stage.stored.progress.paused && on_rhel_10(stage.snapshot()).len() < 6);
+        let mut harness = moving(&seen, pool, &intent);
+        break_pods(&mut harness, "storefront", |pod| pod.restarts = 9);
+        assert!(harness.stops().contains("one-way, so it was paused"));
+        assert!(harness.stored.progress.paused && on_rhel_10(harness.snapshot()).len() < 6);
     }
 }
 
-fn while_soaking(stage: &mut Stage, change: fn(&mut Cluster, Arc<Node>)) {
-    stage.meddle(move |cluster, record| {
+fn while_soaking(harness: &mut Harness, change: fn(&mut Cluster, Arc<Node>)) {
+    harness.interfere(move |cluster, record| {
         let is_soaking =
             record.progress.stage.as_ref().is_some_and(|s| s.step == StageStep::Soaking);
         let node = cluster.snapshot().nodes_of("workers-rhel-10").next().cloned();
@@ -115,9 +115,9 @@ fn node_conditions_and_missing_daemons_fail_the_gate() {
     for (change, expected) in
         [(pressure, "reports DiskPressure"), (no_daemon, "has no pod on node")]
     {
-        let mut stage = Stage::new(&shop(), &guarded(json!({})), Goal::Migrate);
-        while_soaking(&mut stage, change);
-        assert!(stage.stops().contains(expected));
+        let mut harness = Harness::new(&shop(), &with_gates(json!({})), Goal::Migrate);
+        while_soaking(&mut harness, change);
+        assert!(harness.stops().contains(expected));
     }
 }
 
@@ -127,23 +127,23 @@ fn what_was_wrong_before_is_not_held_against_the_stream() {
     let restless =
         seen.pods().map(|pod| Object::Pod(Arc::new(Pod { restarts: 7, ..Pod::clone(pod) })));
     seen.extend(restless.collect::<Vec<_>>());
-    let mut stage = Stage::new(&seen, &guarded(json!({})), Goal::Migrate);
-    spoil(&mut stage, "storefront", |pod| pod.restarts = 10);
-    stage.reaches(Phase::Migrated);
+    let mut harness = Harness::new(&seen, &with_gates(json!({})), Goal::Migrate);
+    break_pods(&mut harness, "storefront", |pod| pod.restarts = 10);
+    harness.reaches(Phase::Migrated);
 }
 
 /// The query reads `before` until a pod has been evicted, and `after` from then on.
-fn queried(bounds: Value, before: &'static [f64], after: &'static [f64]) -> Stage {
+fn queried(bounds: Value, before: &'static [f64], after: &'static [f64]) -> Harness {
     let mut query = json!({"name": "errors", "query": "errors", "server": {"url": "http://prometheus.invalid"}});
     json_patch::merge(&mut query, &bounds);
-    let intent = guarded(json!({"onFailure": "Rollback", "gates": {"queries": [query]}}));
-    let (mut stage, mut has_begun) = (Stage::new(&shop(), &intent, Goal::Migrate), false);
-    stage.sabotage(move |action| {
+    let intent = with_gates(json!({"onFailure": "Rollback", "gates": {"queries": [query]}}));
+    let (mut harness, mut has_begun) = (Harness::new(&shop(), &intent, Goal::Migrate), false);
+    harness.override_outcomes(move |action| {
         has_begun |= matches!(action, Action::Evict { .. });
         let values = if has_begun { after } else { before };
         matches!(action, Action::Query { .. }).then(|| (Outcome::Measured(values.into()), false))
     });
-    stage
+    harness
 }
 
 #[test]
@@ -155,9 +155,9 @@ fn queries_are_held_to_their_bounds_and_their_baseline() {
         (json!({"max": 3}), "is 3.5, above 3"),
         (json!({"min": 2}), "is 1, below 2"),
     ] {
-        let mut stage = queried(bounds, &[2.0], &[1.0, 3.5]);
-        stage.reaches(Phase::RolledBack);
-        assert!(stage.stored.progress.turned_back.unwrap().reason.ends_with(expected));
+        let mut harness = queried(bounds, &[2.0], &[1.0, 3.5]);
+        harness.reaches(Phase::RolledBack);
+        assert!(harness.stored.progress.turned_back.unwrap().reason.ends_with(expected));
     }
 }
 
@@ -168,9 +168,9 @@ fn a_gate_without_data_does_not_pass_and_does_not_roll_back() {
             queried(json!({"max": 1}), &[0.0], answer).stops().contains("query errors has no data")
         );
     }
-    let mut stage = queried(json!({"maxIncrease": 1}), &[], &[]);
-    assert!(stage.stops().contains("query errors has no baseline"));
-    assert_eq!(stage.evictions(), 0);
+    let mut harness = queried(json!({"maxIncrease": 1}), &[], &[]);
+    assert!(harness.stops().contains("query errors has no baseline"));
+    assert_eq!(harness.evictions(), 0);
 }
 
 #[test]
@@ -180,9 +180,9 @@ fn a_canary_without_a_workload_does_not_pass() {
     seen.extend(pods.iter().map(|pod| {
         Object::Pod(Arc::new(Pod { node: Some("workers-a2".into()), ..Pod::clone(pod) }))
     }));
-    let intent = Intent { canary: Some("workers-a1".into()), ..guarded(json!({})) };
-    let mut stage = Stage::new(&seen, &intent, Goal::Migrate);
-    assert!(stage.stops().starts_with("no workload runs on the canary"));
-    stage.stored = stage.stored.resume(&accepting("idle-canary").accept);
-    stage.reaches(Phase::Migrated);
+    let intent = Intent { canary: Some("workers-a1".into()), ..with_gates(json!({})) };
+    let mut harness = Harness::new(&seen, &intent, Goal::Migrate);
+    assert!(harness.stops().starts_with("no workload runs on the canary"));
+    harness.stored = harness.stored.resume(&accepting("idle-canary").accept);
+    harness.reaches(Phase::Migrated);
 }

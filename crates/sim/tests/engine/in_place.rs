@@ -17,14 +17,14 @@ use osstream_engine::World;
 use osstream_sim::Store;
 use serde_json::json;
 
-use crate::stage::{
-    Stage, accepting, finding, plan_pool, pods_of, report, shop, to_rhel_10, with_policy,
+use crate::harness::{
+    Harness, accepting, finding, plan_pool, pods_of, report, shop, to_rhel_10, with_policy,
 };
 
 const ROLE: &str = "node-role.kubernetes.io";
 
 /// The shop's nodes in a MachineConfigPool of this name, beside `worker`.
-pub fn metal(name: &str, is_ours: bool) -> Snapshot {
+pub fn shop_on_config_pool(name: &str, is_ours: bool) -> Snapshot {
     let mut seen = shop();
     (seen.hosted_cluster, seen.node_pool_streams) = (None, None);
     seen.node_pools.clear();
@@ -56,8 +56,8 @@ fn layered(mut seen: Snapshot) -> Snapshot {
     seen
 }
 
-pub fn moving(seen: &Snapshot, pool: &str, intent: &Intent) -> Stage {
-    Stage::planned(seen, plan_pool(seen, pool, intent).unwrap(), Goal::Migrate)
+pub fn moving(seen: &Snapshot, pool: &str, intent: &Intent) -> Harness {
+    Harness::planned(seen, plan_pool(seen, pool, intent).unwrap(), Goal::Migrate)
 }
 
 pub fn on_rhel_10(seen: &Snapshot) -> Vec<&str> {
@@ -66,10 +66,10 @@ pub fn on_rhel_10(seen: &Snapshot) -> Vec<&str> {
 }
 
 /// The nodes in the order of their reboots, and the most that were down at once.
-fn watch_reboots(stage: &mut Stage) -> Rc<RefCell<(Vec<String>, usize)>> {
+fn watch_reboots(harness: &mut Harness) -> Rc<RefCell<(Vec<String>, usize)>> {
     let (seen, mut down) = (Rc::new(RefCell::new((Vec::new(), 0))), Vec::new());
     let log = seen.clone();
-    stage.meddle(move |cluster, _| {
+    harness.interfere(move |cluster, _| {
         let nodes = cluster.snapshot().nodes.values().filter(|node| !node.ready);
         let now: Vec<_> = nodes.map(|node| node.name.to_string()).collect();
         let (order, most) = &mut *log.borrow_mut();
@@ -82,8 +82,8 @@ fn watch_reboots(stage: &mut Stage) -> Rc<RefCell<(Vec<String>, usize)>> {
 
 /// Pools, layers and nodes are as in `before`, but for the stream of the one pool.
 #[track_caller]
-fn assert_tidy(stage: &Stage, before: &Snapshot, pool: &str, stream: Option<&str>) {
-    let seen = stage.snapshot();
+fn assert_tidy(harness: &Harness, before: &Snapshot, pool: &str, stream: Option<&str>) {
+    let seen = harness.snapshot();
     assert!(seen.machine_config_pools.keys().eq(before.machine_config_pools.keys()));
     let (is, was) = (&seen.machine_config_pools[pool], &before.machine_config_pools[pool]);
     assert_eq!(is.spec_stream.as_deref(), stream);
@@ -105,21 +105,21 @@ fn assert_tidy(stage: &Stage, before: &Snapshot, pool: &str, stream: Option<&str
 #[test]
 fn the_canary_goes_first_and_every_node_reboots_once() {
     for pool in ["worker", "infra"] {
-        let seen = metal(pool, true);
+        let seen = shop_on_config_pool(pool, true);
         let intent = Intent {
             canary: Some("workers-b2".into()),
             max_unavailable: Some(Amount::Count(2)),
             ..to_rhel_10()
         };
-        let mut stage = moving(&seen, pool, &intent);
-        stage.unchecked.push("mailer");
-        let reboots = watch_reboots(&mut stage);
-        stage.reaches(Phase::Migrated);
+        let mut harness = moving(&seen, pool, &intent);
+        harness.unchecked.push("mailer");
+        let reboots = watch_reboots(&mut harness);
+        harness.reaches(Phase::Migrated);
         let (order, most) = reboots.take();
         assert_eq!((order.len(), &*order[0], most), (6, "workers-b2", 2), "{order:?}");
-        assert_tidy(&stage, &seen, pool, Some("rhel-10"));
+        assert_tidy(&harness, &seen, pool, Some("rhel-10"));
         assert_eq!(
-            stage.evictions(),
+            harness.evictions(),
             5,
             "the pool's controller drains all but the canary's samples"
         );
@@ -128,20 +128,22 @@ fn the_canary_goes_first_and_every_node_reboots_once() {
 
 #[test]
 fn a_move_cut_short_at_any_write_can_be_finished_or_rolled_back() {
-    let (seen, intent) =
-        (metal("infra", true), Intent { max_unavailable: Some(Amount::Count(2)), ..to_rhel_10() });
+    let (seen, intent) = (
+        shop_on_config_pool("infra", true),
+        Intent { max_unavailable: Some(Amount::Count(2)), ..to_rhel_10() },
+    );
     let assessment = plan_pool(&seen, "infra", &intent).unwrap();
     for goes_back in [false, true] {
-        let crashes = (0..).map_while(|fuel| {
-            let mut stage = Stage::planned(&seen, assessment.clone(), Goal::Migrate);
-            (stage.fuel, stage.unchecked) = (Some(fuel), vec!["mailer"]);
-            stage.run().err()?;
-            stage.fuel = None;
+        let crashes = (0..).map_while(|writes_left| {
+            let mut harness = Harness::planned(&seen, assessment.clone(), Goal::Migrate);
+            (harness.writes_left, harness.unchecked) = (Some(writes_left), vec!["mailer"]);
+            harness.run().err()?;
+            harness.writes_left = None;
             if goes_back {
-                stage.roll_back();
+                harness.roll_back();
             }
-            stage.reaches(if goes_back { Phase::RolledBack } else { Phase::Migrated });
-            assert_tidy(&stage, &seen, "infra", (!goes_back).then_some("rhel-10"));
+            harness.reaches(if goes_back { Phase::RolledBack } else { Phase::Migrated });
+            assert_tidy(&harness, &seen, "infra", (!goes_back).then_some("rhel-10"));
             Some(())
         });
         assert!(crashes.count() > 15);
@@ -150,61 +152,66 @@ fn a_move_cut_short_at_any_write_can_be_finished_or_rolled_back() {
 
 #[test]
 fn pools_that_follow_worker_are_pinned_until_a_rollback() {
-    let mut seen = metal("worker", true);
+    let mut seen = shop_on_config_pool("worker", true);
     seen.insert(config_pool("gpu", true));
     assert!(
         finding(&report(&seen, "worker", &to_rhel_10()), "pools-pinned").message.contains("gpu")
     );
-    let mut stage = moving(&seen, "worker", &to_rhel_10());
-    stage.unchecked.push("mailer");
-    stage.reaches(Phase::Migrated);
-    assert_eq!(stage.snapshot().machine_config_pools["gpu"].spec_stream.as_deref(), Some("rhel-9"));
-    stage.roll_back();
-    stage.reaches(Phase::RolledBack);
-    assert_eq!(stage.snapshot().machine_config_pools["gpu"].spec_stream, None);
-    assert_tidy(&stage, &seen, "worker", None);
+    let mut harness = moving(&seen, "worker", &to_rhel_10());
+    harness.unchecked.push("mailer");
+    harness.reaches(Phase::Migrated);
+    assert_eq!(
+        harness.snapshot().machine_config_pools["gpu"].spec_stream.as_deref(),
+        Some("rhel-9")
+    );
+    harness.roll_back();
+    harness.reaches(Phase::RolledBack);
+    assert_eq!(harness.snapshot().machine_config_pools["gpu"].spec_stream, None);
+    assert_tidy(&harness, &seen, "worker", None);
 }
 
 #[test]
 fn under_upstreams_operator_the_way_back_must_be_accepted_once_a_node_has_begun() {
-    let seen = metal("worker", false);
-    let mut stage = moving(&seen, "worker", &to_rhel_10());
-    stage.unchecked.push("mailer");
-    assert!(stage.stored.rollback(stage.snapshot(), &[]).is_ok());
-    stage.reaches(Phase::Migrated);
-    assert_eq!(stage.stored.rollback(stage.snapshot(), &[]), Err(Refusal::Unsupported));
+    let seen = shop_on_config_pool("worker", false);
+    let mut harness = moving(&seen, "worker", &to_rhel_10());
+    harness.unchecked.push("mailer");
+    assert!(harness.stored.rollback(harness.snapshot(), &[]).is_ok());
+    harness.reaches(Phase::Migrated);
+    assert_eq!(harness.stored.rollback(harness.snapshot(), &[]), Err(Refusal::Unsupported));
     let back = Intent { to: "rhel-9".into(), ..Intent::default() };
-    assert!(finding(&report(stage.snapshot(), "worker", &back), "unsupported-downgrade").blocks());
+    assert!(
+        finding(&report(harness.snapshot(), "worker", &back), "unsupported-downgrade").blocks()
+    );
     let accept = accepting("unsupported-downgrade").accept;
-    stage.stored = stage.stored.rollback(stage.snapshot(), &accept).unwrap();
-    stage.reaches(Phase::RolledBack);
-    assert_tidy(&stage, &seen, "worker", None);
+    harness.stored = harness.stored.rollback(harness.snapshot(), &accept).unwrap();
+    harness.reaches(Phase::RolledBack);
+    assert_tidy(&harness, &seen, "worker", None);
 }
 
 #[test]
 fn the_plan_says_when_rejoining_costs_a_second_reboot() {
     for (is_ours, severity, reboots) in [(true, Severity::Info, 6), (false, Severity::Warning, 7)] {
-        let seen = layered(metal("worker", is_ours));
+        let seen = layered(shop_on_config_pool("worker", is_ours));
         let report = report(&seen, "worker", &to_rhel_10());
         assert_eq!(finding(&report, "canary-rejoins").severity, severity);
         assert_eq!(finding(&report, "build-needed").severity, Severity::Info);
-        let mut stage = moving(&seen, "worker", &to_rhel_10());
-        stage.unchecked.push("mailer");
-        let watched = watch_reboots(&mut stage);
-        stage.reaches(Phase::Migrated);
+        let mut harness = moving(&seen, "worker", &to_rhel_10());
+        harness.unchecked.push("mailer");
+        let watched = watch_reboots(&mut harness);
+        harness.reaches(Phase::Migrated);
         assert_eq!(watched.take().0.len(), reboots);
-        assert_tidy(&stage, &seen, "worker", Some("rhel-10"));
+        assert_tidy(&harness, &seen, "worker", Some("rhel-10"));
     }
 }
 
 #[test]
 fn a_failed_build_stops_the_move_before_any_node_is_touched() {
     for no_canary in [false, true] {
-        let seen = layered(metal("worker", true));
+        let seen = layered(shop_on_config_pool("worker", true));
         let containerfile = Some("FROM configs\nRUN dnf install gone".into());
-        let mut stage =
+        let mut harness =
             moving(&seen, "worker", &Intent { no_canary, containerfile, ..to_rhel_10() });
-        stage.meddle(|cluster, _| {
+        harness.interfere(|cluster, _| {
             let build = ObjectRef::cluster_scoped(Build::KIND, "image-rhel-10");
             let Some(host) = cluster.snapshot().host.get(&build).cloned() else { return false };
             let failed = Build {
@@ -215,16 +222,16 @@ fn a_failed_build_stops_the_move_before_any_node_is_touched() {
             cluster.put(Object::Host(Arc::new(HostObject { layering, ..(*host).clone() })));
             true
         });
-        let stop = stage.stops();
+        let stop = harness.stops();
         assert!(
             stop.contains("does not build on rhel-10")
                 && stop.contains("No match for argument: gone"),
             "{stop}"
         );
-        assert!(stage.snapshot().nodes.values().all(|node| !node.is_updating() && node.ready));
-        stage.roll_back();
-        stage.reaches(Phase::RolledBack);
-        assert_tidy(&stage, &seen, "worker", None);
+        assert!(harness.snapshot().nodes.values().all(|node| !node.is_updating() && node.ready));
+        harness.roll_back();
+        harness.reaches(Phase::RolledBack);
+        assert_tidy(&harness, &seen, "worker", None);
         let restores = |action: &Action| {
             matches!(
                 action,
@@ -234,16 +241,16 @@ fn a_failed_build_stops_the_move_before_any_node_is_touched() {
                 }
             )
         };
-        assert_eq!(stage.applied.iter().any(restores), no_canary);
+        assert_eq!(harness.applied.iter().any(restores), no_canary);
     }
 }
 
 #[test]
 fn a_node_that_fails_pauses_the_pool_with_its_reason() {
-    let seen = metal("worker", true);
-    let mut stage = moving(&seen, "worker", &Intent { no_canary: true, ..to_rhel_10() });
-    stage.unchecked.push("mailer");
-    stage.meddle(|cluster, _| {
+    let seen = shop_on_config_pool("worker", true);
+    let mut harness = moving(&seen, "worker", &Intent { no_canary: true, ..to_rhel_10() });
+    harness.unchecked.push("mailer");
+    harness.interfere(|cluster, _| {
         let Some(node) = cluster.snapshot().nodes.values().find(|node| !node.ready) else {
             return false;
         };
@@ -252,28 +259,28 @@ fn a_node_that_fails_pauses_the_pool_with_its_reason() {
         cluster.put(Object::Node(Arc::new(node)));
         true
     });
-    assert!(stage.stops().contains("Node workers-a1: it booted another image"));
-    assert!(stage.snapshot().machine_config_pools["worker"].paused);
+    assert!(harness.stops().contains("Node workers-a1: it booted another image"));
+    assert!(harness.snapshot().machine_config_pools["worker"].paused);
 }
 
 #[test]
 fn a_control_plane_moves_stage_by_stage_by_pausing() {
-    let seen = metal("master", true);
+    let seen = shop_on_config_pool("master", true);
     let policy = json!({"stages": [{"nodes": 2, "approval": true}, {"nodes": "100%"}]});
-    let mut stage = moving(&seen, "master", &with_policy(policy));
-    stage.unchecked.push("mailer");
-    stage.waits_for_a_person();
-    assert_eq!(on_rhel_10(stage.snapshot()), ["workers-a1", "workers-a2"]);
-    stage.stored = stage.stored.approve().unwrap();
-    stage.reaches(Phase::Migrated);
-    assert_tidy(&stage, &seen, "master", Some("rhel-10"));
+    let mut harness = moving(&seen, "master", &with_policy(policy));
+    harness.unchecked.push("mailer");
+    harness.waits_for_a_person();
+    assert_eq!(on_rhel_10(harness.snapshot()), ["workers-a1", "workers-a2"]);
+    harness.stored = harness.stored.approve().unwrap();
+    harness.reaches(Phase::Migrated);
+    assert_tidy(&harness, &seen, "master", Some("rhel-10"));
     let canary = Intent { canary: Some("workers-a1".into()), ..to_rhel_10() };
     assert!(plan_pool(&seen, "master", &canary).unwrap_err().cause.contains("chooses the order"));
 }
 
 #[test]
 fn quorum_counts_the_nodes_that_are_down_already() {
-    let mut seen = metal("master", true);
+    let mut seen = shop_on_config_pool("master", true);
     let at_once = |nodes| Intent { max_unavailable: Some(Amount::Count(nodes)), ..to_rhel_10() };
     let loses_quorum = |seen: &Snapshot, nodes| {
         plan_pool(seen, "master", &at_once(nodes))
@@ -290,7 +297,7 @@ fn quorum_counts_the_nodes_that_are_down_already() {
 
 #[test]
 fn a_single_node_is_rebooted_without_a_drain() {
-    let mut seen = metal("master", true);
+    let mut seen = shop_on_config_pool("master", true);
     let others = seen.pods().filter(|pod| pod.node.as_deref() != Some("workers-a1"));
     others
         .cloned()
@@ -318,7 +325,7 @@ fn a_single_node_is_rebooted_without_a_drain() {
 
 #[test]
 fn a_pod_with_a_local_volume_waits_out_the_reboot() {
-    let mut seen = metal("worker", true);
+    let mut seen = shop_on_config_pool("worker", true);
     let pod = pods_of(&seen, "db").next().unwrap().clone();
     let mut volume = (**seen.volumes_of(&pod).next().unwrap()).clone();
     let labels = format!("kubernetes.io/hostname={}", pod.node.as_ref().unwrap()).parse().unwrap();
@@ -338,13 +345,13 @@ fn a_pod_with_a_local_volume_waits_out_the_reboot() {
 
 #[test]
 fn an_idle_canary_is_sent_pods_before_it_soaks() {
-    let seen = metal("worker", true);
+    let seen = shop_on_config_pool("worker", true);
     let policy =
         json!({"stages": [{"nodes": 1, "soak": "10m", "approval": true}, {"nodes": "100%"}]});
-    let mut stage = moving(&seen, "worker", &with_policy(policy));
-    stage.unchecked.push("mailer");
-    stage.waits_for_a_person();
-    let (now, canary) = (stage.snapshot(), on_rhel_10(stage.snapshot()));
+    let mut harness = moving(&seen, "worker", &with_policy(policy));
+    harness.unchecked.push("mailer");
+    harness.waits_for_a_person();
+    let (now, canary) = (harness.snapshot(), on_rhel_10(harness.snapshot()));
     assert_eq!(canary.len(), 1);
     assert!(now.pods_on(canary[0]).filter(|pod| pod.is_movable()).count() >= 2);
     assert!(now.nodes.values().all(|node| node.taints.is_empty()));

@@ -9,13 +9,13 @@ use osstream_engine::World;
 use osstream_sim::{Cluster, Store};
 use serde_json::json;
 
-use crate::stage::{Stage, accepting, pods_of, pool_key, shop, to_rhel_10, with_policy};
+use crate::harness::{Harness, accepting, pods_of, pool_key, shop, to_rhel_10, with_policy};
 
-fn keeping_search(intent: Intent, goal: Goal) -> Stage {
+fn keeping_search(intent: Intent, goal: Goal) -> Harness {
     let intent = Intent { keep: Some("app=search".parse().unwrap()), ..intent };
-    let mut stage = Stage::new(&shop(), &intent, goal);
-    stage.unchecked.push("search");
-    stage
+    let mut harness = Harness::new(&shop(), &intent, goal);
+    harness.unchecked.push("search");
+    harness
 }
 
 fn kept_pods() -> Vec<Arc<Pod>> {
@@ -47,44 +47,44 @@ fn lose_kept_nodes(cluster: &mut Cluster, lost: usize) {
     cluster.put(Object::NodePool(Arc::new(pool)));
 }
 
-fn finish(stage: &mut Stage) {
-    stage.stored = stage.stored.finish(stage.snapshot(), &[]).unwrap();
+fn finish(harness: &mut Harness) {
+    harness.stored = harness.stored.finish(harness.snapshot(), &[]).unwrap();
 }
 
-fn migrate_and_finish(stage: &mut Stage) {
-    stage.stored = stage.stored.migrate(Goal::Finish, &[]).unwrap();
+fn migrate_and_finish(harness: &mut Harness) {
+    harness.stored = harness.stored.migrate(Goal::Finish, &[]).unwrap();
 }
 
 #[track_caller]
-fn assert_stops_for_a_lost_node(stage: &mut Stage) {
-    let (stop, node) = (stage.stops(), kept_pods()[0].node.clone().unwrap());
+fn assert_stops_for_a_lost_node(harness: &mut Harness) {
+    let (stop, node) = (harness.stops(), kept_pods()[0].node.clone().unwrap());
     assert!(stop.contains(&format!("node {node}, which held kept pods, is gone")), "{stop}");
-    assert_old_pool_has(stage, 6);
+    assert_old_pool_has(harness, 6);
 }
 
 #[track_caller]
-fn assert_old_pool_has(stage: &Stage, nodes: u32) {
-    let seen = stage.snapshot();
+fn assert_old_pool_has(harness: &Harness, nodes: u32) {
+    let seen = harness.snapshot();
     let pool = &seen.node_pools[&pool_key("workers")];
     assert_eq!((pool.size, pool.deleting), (PoolSize::Fixed(nodes), false));
 }
 
 #[test]
 fn kept_pods_stay_on_a_pool_shrunk_to_their_nodes() {
-    let mut stage = keeping_search(to_rhel_10(), Goal::Finish);
-    stage.reaches(Phase::Finished);
-    let after = stage.snapshot();
+    let mut harness = keeping_search(to_rhel_10(), Goal::Finish);
+    harness.reaches(Phase::Finished);
+    let after = harness.snapshot();
     assert_eq!(pods_of(after, "search").cloned().collect::<Vec<_>>(), kept_pods());
-    assert_old_pool_has(&stage, 2);
+    assert_old_pool_has(&harness, 2);
     assert_eq!(after.nodes_of("workers").count(), 2);
-    assert!(stage.cordoned().is_empty());
+    assert!(harness.cordoned().is_empty());
 }
 
 #[test]
 fn a_kept_pod_that_restarts_behind_the_cordon_gets_its_node_back() {
     for intent in [to_rhel_10(), with_policy(json!({"retireEarly": true}))] {
-        let (mut stage, mut has_restarted) = (keeping_search(intent, Goal::Finish), false);
-        stage.meddle(move |cluster, _| {
+        let (mut harness, mut has_restarted) = (keeping_search(intent, Goal::Finish), false);
+        harness.interfere(move |cluster, _| {
             let node =
                 |pod: &Arc<Pod>| cluster.snapshot().nodes[pod.node.as_ref().unwrap()].clone();
             let cordoned = kept_pods().iter().filter(|pod| node(pod).unschedulable).count();
@@ -93,43 +93,43 @@ fn a_kept_pod_that_restarts_behind_the_cordon_gets_its_node_back() {
             }
             (cordoned == 0 && has_restarted).then(|| schedule(cluster)).is_some()
         });
-        stage.reaches(Phase::Finished);
-        assert_old_pool_has(&stage, 2);
+        harness.reaches(Phase::Finished);
+        assert_old_pool_has(&harness, 2);
     }
 }
 
 #[test]
 fn no_node_goes_while_a_kept_pod_has_none() {
-    let mut stage = keeping_search(to_rhel_10(), Goal::Finish);
-    stage.during(Phase::Draining, unschedule);
+    let mut harness = keeping_search(to_rhel_10(), Goal::Finish);
+    harness.during(Phase::Draining, unschedule);
     // Running it again too early changes nothing.
     for _ in 0..2 {
-        let stop = stage.stops();
+        let stop = harness.stops();
         assert!(stop.contains(&format!("kept pod {} has no node", kept_pods()[0].key)), "{stop}");
-        assert_old_pool_has(&stage, 6);
-        migrate_and_finish(&mut stage);
+        assert_old_pool_has(&harness, 6);
+        migrate_and_finish(&mut harness);
     }
-    schedule(&mut stage.cluster);
-    stage.reaches(Phase::Finished);
-    assert_old_pool_has(&stage, 2);
+    schedule(&mut harness.cluster);
+    harness.reaches(Phase::Finished);
+    assert_old_pool_has(&harness, 2);
 }
 
 #[test]
 fn a_kept_pod_without_a_node_can_be_given_up() {
-    let mut stage = keeping_search(accepting("workload-not-ready:shop/search"), Goal::Finish);
-    stage.during(Phase::Draining, unschedule);
-    stage.reaches(Phase::Finished);
-    assert_old_pool_has(&stage, 2);
+    let mut harness = keeping_search(accepting("workload-not-ready:shop/search"), Goal::Finish);
+    harness.during(Phase::Draining, unschedule);
+    harness.reaches(Phase::Finished);
+    assert_old_pool_has(&harness, 2);
 }
 
 #[test]
 fn migrating_again_lets_go_of_a_node_whose_kept_pods_have_ended() {
-    let mut stage = keeping_search(to_rhel_10(), Goal::Migrate);
-    stage.reaches(Phase::Migrated);
-    stage.cluster.delete(&Object::Pod(kept_pods().remove(0)));
-    migrate_and_finish(&mut stage);
-    stage.reaches(Phase::Finished);
-    assert_old_pool_has(&stage, 1);
+    let mut harness = keeping_search(to_rhel_10(), Goal::Migrate);
+    harness.reaches(Phase::Migrated);
+    harness.cluster.delete(&Object::Pod(kept_pods().remove(0)));
+    migrate_and_finish(&mut harness);
+    harness.reaches(Phase::Finished);
+    assert_old_pool_has(&harness, 1);
 }
 
 #[test]
@@ -137,20 +137,20 @@ fn the_loss_of_kept_nodes_does_not_cost_the_pool_its_room_for_their_pods() {
     for (lost, go_on) in
         [1, 2].into_iter().flat_map(|n| [finish, migrate_and_finish].map(|f| (n, f)))
     {
-        let mut stage = keeping_search(to_rhel_10(), Goal::Migrate);
-        stage.reaches(Phase::Migrated);
-        lose_kept_nodes(&mut stage.cluster, lost);
-        go_on(&mut stage);
-        assert_stops_for_a_lost_node(&mut stage);
+        let mut harness = keeping_search(to_rhel_10(), Goal::Migrate);
+        harness.reaches(Phase::Migrated);
+        lose_kept_nodes(&mut harness.cluster, lost);
+        go_on(&mut harness);
+        assert_stops_for_a_lost_node(&mut harness);
     }
 }
 
 #[test]
 fn a_kept_node_that_is_lost_during_the_drain_is_missed_until_someone_has_looked() {
-    let mut stage = keeping_search(to_rhel_10(), Goal::Finish);
-    stage.during(Phase::Verifying, |cluster| lose_kept_nodes(cluster, 1));
-    assert_stops_for_a_lost_node(&mut stage);
-    migrate_and_finish(&mut stage);
-    stage.reaches(Phase::Finished);
-    assert_old_pool_has(&stage, 1);
+    let mut harness = keeping_search(to_rhel_10(), Goal::Finish);
+    harness.during(Phase::Verifying, |cluster| lose_kept_nodes(cluster, 1));
+    assert_stops_for_a_lost_node(&mut harness);
+    migrate_and_finish(&mut harness);
+    harness.reaches(Phase::Finished);
+    assert_old_pool_has(&harness, 1);
 }

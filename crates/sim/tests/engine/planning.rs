@@ -8,7 +8,7 @@ use osstream_core::plan::{Intent, Strategy, Verdict, commits};
 use osstream_engine::World;
 use serde_json::{Value, json};
 
-use crate::stage::{START, Stage, accepting, plan, shop, shop_with, to_rhel_10};
+use crate::harness::{Harness, START, accepting, plan, shop, shop_with, to_rhel_10};
 
 fn blockers(seen: &Snapshot, intent: &Intent) -> Vec<&'static str> {
     plan(seen, intent).unwrap().findings.iter().filter(|f| f.blocks()).map(|f| f.id).collect()
@@ -152,10 +152,10 @@ fn running_again_takes_the_same_options_and_no_others() {
 
 #[test]
 fn the_way_back_after_finish_answers_to_the_old_name() {
-    let mut stage = Stage::new(&shop(), &to_rhel_10(), Goal::Finish);
-    stage.reaches(Phase::Finished);
-    assert!(plan(stage.snapshot(), &to_rhel_10()).unwrap().plan.is_none());
-    let clone = clone_of(stage.snapshot(), &Intent { to: "rhel-9".into(), ..Intent::default() });
+    let mut harness = Harness::new(&shop(), &to_rhel_10(), Goal::Finish);
+    harness.reaches(Phase::Finished);
+    assert!(plan(harness.snapshot(), &to_rhel_10()).unwrap().plan.is_none());
+    let clone = clone_of(harness.snapshot(), &Intent { to: "rhel-9".into(), ..Intent::default() });
     assert_eq!(clone["metadata"]["name"], "workers-rhel-9");
     assert_eq!(
         clone["metadata"]["annotations"],
@@ -169,16 +169,16 @@ fn a_rolling_move_writes_one_field_and_cannot_be_rolled_back() {
     for (seen, intent) in
         [(shop(), rolling(accepting("one-way"))), (shop_with(&in_place), accepting("one-way"))]
     {
-        let mut stage = Stage::new(&seen, &intent, Goal::Migrate);
+        let mut harness = Harness::new(&seen, &intent, Goal::Migrate);
         // HyperShift drains here, and knows no implicit budget.
-        stage.unchecked.push("mailer");
-        let Work::Rolling(Rolling { patch, .. }) = &stage.stored.plan.work else {
+        harness.unchecked.push("mailer");
+        let Work::Rolling(Rolling { patch, .. }) = &harness.stored.plan.work else {
             panic!("not rolling")
         };
         assert_eq!(*patch, json!({"spec": {"osImageStream": {"name": "rhel-10"}}}));
-        stage.reaches(Phase::Migrated);
-        assert!(stage.snapshot().nodes.values().all(|node| node.os_image.contains("CoreOS 10.")));
-        assert_eq!(stage.stored.rollback(stage.snapshot(), &[]), Err(Refusal::OneWay));
+        harness.reaches(Phase::Migrated);
+        assert!(harness.snapshot().nodes.values().all(|node| node.os_image.contains("CoreOS 10.")));
+        assert_eq!(harness.stored.rollback(harness.snapshot(), &[]), Err(Refusal::OneWay));
     }
 }
 

@@ -15,8 +15,8 @@ use osstream_engine::World;
 use serde_json::{Value, json};
 
 use crate::deployments::{OLD_IMAGE, object, shop_on_cluster_api};
-use crate::in_place::metal;
-use crate::stage::{START, Stage, accepting, shop, shop_with};
+use crate::harness::{Harness, START, accepting, shop, shop_with};
+use crate::in_place::shop_on_config_pool;
 
 /// Declares the tests of each kind. The patterns form one exhaustive match, so a new variant of
 /// `Pool` or `PoolApi` does not compile until it has a line here.
@@ -112,7 +112,11 @@ fn topology() -> Sample {
 }
 
 fn machine_config_pool() -> Sample {
-    Sample { seen: metal("infra", true), name: "infra", intent: crate::stage::to_rhel_10() }
+    Sample {
+        seen: shop_on_config_pool("infra", true),
+        name: "infra",
+        intent: crate::harness::to_rhel_10(),
+    }
 }
 
 fn select(seen: &Snapshot, name: &str) -> Pool {
@@ -130,27 +134,27 @@ impl Sample {
         assess(&self.seen, &group(&self.seen, vec![self.pool()], &intent)[0], &intent, START).ok()
     }
 
-    fn stage(&self, assessment: Assessment, goal: Goal) -> Stage {
-        let mut stage = Stage::planned(&self.seen, assessment, goal);
+    fn harness(&self, assessment: Assessment, goal: Goal) -> Harness {
+        let mut harness = Harness::planned(&self.seen, assessment, goal);
         // `mailer` has only the implicit budget, which a pool's own controller does not know.
-        if !stage.stored.plan.drains_itself() {
-            stage.unchecked.push("mailer");
+        if !harness.stored.plan.drains_itself() {
+            harness.unchecked.push("mailer");
         }
-        stage
+        harness
     }
 
     /// Runs the plan to its end. The pool's name must then lead to six nodes on the target.
     fn assert_moves(&self, assessment: Assessment) {
         assert!(!self.pool().is_on_target(&self.seen, &self.intent.to));
-        let mut stage = self.stage(assessment, Goal::Finish);
-        stage.reaches(Phase::Finished);
-        let (seen, pool) = (stage.snapshot(), select(stage.snapshot(), self.name));
+        let mut harness = self.harness(assessment, Goal::Finish);
+        harness.reaches(Phase::Finished);
+        let (seen, pool) = (harness.snapshot(), select(harness.snapshot(), self.name));
         assert_eq!(pool.nodes(seen).len(), 6);
-        let target = stage.stored.plan.target().unwrap();
+        let target = harness.stored.plan.target().unwrap();
         assert!(pool.nodes(seen).iter().all(|node| target.is_met_by(node) == Some(true)));
         // The embedded cluster creates no templates, so it does not know a new pool's own image.
         assert!(pool.is_on_target(seen, &self.intent.to) || !pool.info().can.names_stream);
-        assert!(stage.cordoned().is_empty());
+        assert!(harness.cordoned().is_empty());
     }
 }
 
@@ -226,16 +230,16 @@ fn rolls_if_it_can(sample: &Sample) {
 }
 
 fn rolls_back(sample: &Sample) {
-    let mut stage = sample.stage(sample.plan(None).unwrap(), Goal::Migrate);
-    stage.reaches(Phase::Migrated);
-    stage.roll_back();
-    stage.reaches(Phase::RolledBack);
+    let mut harness = sample.harness(sample.plan(None).unwrap(), Goal::Migrate);
+    harness.reaches(Phase::Migrated);
+    harness.roll_back();
+    harness.reaches(Phase::RolledBack);
     let pools = |seen: &Snapshot| Pool::all(seen).map(|pool| pool.object()).collect::<Vec<_>>();
-    let seen = stage.snapshot();
+    let seen = harness.snapshot();
     assert_eq!(pools(seen), pools(&sample.seen));
     assert!(seen.nodes.keys().eq(sample.seen.nodes.keys()));
     assert!(!select(seen, sample.name).is_on_target(seen, &sample.intent.to));
-    assert!(stage.cordoned().is_empty());
+    assert!(harness.cordoned().is_empty());
 }
 
 /// Each file must be an object that an API server takes, and one must name the target.

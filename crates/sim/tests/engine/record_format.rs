@@ -4,7 +4,7 @@ use osstream_core::migration::{Record, RecordError};
 use osstream_core::model::StoredRecord;
 use serde_json::Value;
 
-use crate::stage::pool_key;
+use crate::harness::pool_key;
 
 const FIXTURES: [&str; 6] = [
     include_str!("fixtures/side-by-side-v1.json"),

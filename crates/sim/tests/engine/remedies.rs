@@ -1,4 +1,4 @@
-//! `--carry-labels`, `--retire-early` and `--grow-by-stage`.
+//! `--carry-labels`, `--retire-early` and `--grow-by-harness`.
 
 use std::sync::Arc;
 
@@ -8,7 +8,7 @@ use osstream_core::plan::Verdict;
 use osstream_engine::World;
 use serde_json::json;
 
-use crate::stage::{Stage, finding, pods_of, report, shop, to_rhel_10, with_policy};
+use crate::harness::{Harness, finding, pods_of, report, shop, to_rhel_10, with_policy};
 
 #[test]
 fn hand_applied_labels_go_to_one_new_node_each_in_the_same_zone() {
@@ -36,9 +36,9 @@ fn hand_applied_labels_go_to_one_new_node_each_in_the_same_zone() {
             .message
             .contains("mail, owner")
     );
-    let mut stage = Stage::new(&seen, &intent, Goal::Finish);
-    stage.reaches(Phase::Finished);
-    let nodes = || stage.snapshot().nodes.values();
+    let mut harness = Harness::new(&seen, &intent, Goal::Finish);
+    harness.reaches(Phase::Finished);
+    let nodes = || harness.snapshot().nodes.values();
     assert!(nodes().all(|node| node.labels.get("owner").is_some()));
     let relays: Vec<_> = nodes()
         .filter(|node| node.labels.get("mail").is_some())
@@ -59,19 +59,20 @@ fn a_rollback_brings_retired_nodes_back() {
     for policy in
         [json!({"retireEarly": true}), json!({"retireEarly": true, "stages": [{"nodes": 2}]})]
     {
-        let mut stage = Stage::new(&shop(), &with_policy(policy), Goal::Migrate);
-        stage.reaches(Phase::Migrated);
-        assert_eq!(stage.snapshot().nodes_of("workers").count(), 0);
-        stage.roll_back();
-        stage.reaches(Phase::RolledBack);
-        assert_eq!(stage.snapshot().nodes.len(), 6);
-        stage.assert_all_ready_on("workers");
+        let mut harness = Harness::new(&shop(), &with_policy(policy), Goal::Migrate);
+        harness.reaches(Phase::Migrated);
+        assert_eq!(harness.snapshot().nodes_of("workers").count(), 0);
+        harness.roll_back();
+        harness.reaches(Phase::RolledBack);
+        assert_eq!(harness.snapshot().nodes.len(), 6);
+        harness.assert_all_ready_on("workers");
     }
 }
 
 #[test]
 fn a_pool_whose_nodes_were_all_retired_can_be_finished() {
-    let mut stage = Stage::new(&shop(), &with_policy(json!({"retireEarly": true})), Goal::Finish);
-    stage.reaches(Phase::Finished);
-    assert_eq!(stage.pools(), ["workers-rhel-10"]);
+    let mut harness =
+        Harness::new(&shop(), &with_policy(json!({"retireEarly": true})), Goal::Finish);
+    harness.reaches(Phase::Finished);
+    assert_eq!(harness.pools(), ["workers-rhel-10"]);
 }

@@ -12,8 +12,8 @@ use osstream_core::policy::Policy;
 use osstream_engine::World;
 use serde_json::json;
 
-use crate::in_place::{metal, moving, on_rhel_10};
-use crate::stage::{Stage, accepting, plan, pods_of, report, shop, with_policy};
+use crate::harness::{Harness, accepting, plan, pods_of, report, shop, with_policy};
+use crate::in_place::{moving, on_rhel_10, shop_on_config_pool};
 
 fn emptied(seen: &Snapshot) -> Vec<&str> {
     let is_empty = |node: &&str| !seen.pods_on(node).any(|pod| pod.is_movable());
@@ -21,30 +21,30 @@ fn emptied(seen: &Snapshot) -> Vec<&str> {
 }
 
 #[track_caller]
-pub fn assert_at_rest(stage: &Stage) {
-    assert!(stage.cordoned().is_empty());
-    assert!(stage.snapshot().nodes_of("workers").all(|node| node.has_taint(labels::SOFT_TAINT)));
+pub fn assert_quiesced(harness: &Harness) {
+    assert!(harness.cordoned().is_empty());
+    assert!(harness.snapshot().nodes_of("workers").all(|node| node.has_taint(labels::SOFT_TAINT)));
 }
 
 #[test]
-fn zones_move_in_turn_and_the_old_nodes_are_open_between_them() {
+fn zones_move_in_turn_and_the_old_nodes_are_uncordoned_between_them() {
     let intent = with_policy(
         json!({"stages": [{"zone": "north-b", "approval": true}, {"zone": "*", "approval": true}]}),
     );
-    let mut stage = Stage::new(&shop(), &intent, Goal::Finish);
-    assert_eq!(stage.stored.approve(), Err(Refusal::NothingToApprove));
+    let mut harness = Harness::new(&shop(), &intent, Goal::Finish);
+    assert_eq!(harness.stored.approve(), Err(Refusal::NothingToApprove));
     for moved in [
         &["workers-b1", "workers-b2"][..],
         &["workers-a1", "workers-a2", "workers-b1", "workers-b2"],
     ] {
-        stage.waits_for_a_person();
-        assert_eq!(emptied(stage.snapshot()), moved);
-        assert_at_rest(&stage);
-        stage.stored = stage.stored.approve().unwrap();
+        harness.waits_for_a_person();
+        assert_eq!(emptied(harness.snapshot()), moved);
+        assert_quiesced(&harness);
+        harness.stored = harness.stored.approve().unwrap();
     }
-    stage.reaches(Phase::Finished);
-    stage.assert_all_ready_on("workers-rhel-10");
-    assert_eq!(stage.evictions(), 20, "each pod moves once");
+    harness.reaches(Phase::Finished);
+    harness.assert_all_ready_on("workers-rhel-10");
+    assert_eq!(harness.evictions(), 20, "each pod moves once");
 }
 
 #[test]
@@ -58,19 +58,19 @@ fn a_staged_move_cut_short_at_any_write_can_be_finished_or_rolled_back() {
     for (goes_back, end, pool) in
         [(false, Phase::Finished, "workers-rhel-10"), (true, Phase::RolledBack, "workers")]
     {
-        let crashes = (0..).step_by(2).map_while(|fuel| {
+        let crashes = (0..).step_by(2).map_while(|writes_left| {
             let goal = if goes_back { Goal::Migrate } else { Goal::Finish };
-            let mut stage = Stage::planned(&seen, assessment.clone(), goal);
-            stage.fuel = Some(fuel);
-            stage.run().err()?;
-            stage.fuel = None;
+            let mut harness = Harness::planned(&seen, assessment.clone(), goal);
+            harness.writes_left = Some(writes_left);
+            harness.run().err()?;
+            harness.writes_left = None;
             if goes_back {
-                stage.roll_back();
+                harness.roll_back();
             }
-            stage.reaches(end);
-            stage.assert_all_ready_on(pool);
+            harness.reaches(end);
+            harness.assert_all_ready_on(pool);
             assert!(
-                stage.snapshot().nodes.values().all(|n| !n.unschedulable && n.taints.is_empty())
+                harness.snapshot().nodes.values().all(|n| !n.unschedulable && n.taints.is_empty())
             );
             Some(())
         });
@@ -83,12 +83,12 @@ fn the_plan_counts_the_windows_and_nothing_starts_outside_them() {
     let policy = json!({"windows": ["Sat 02:00-02:12 Europe/Berlin"], "stages": [{"nodes": 2, "soak": "15m"}]});
     let intent = with_policy(policy);
     let windows = intent.policy.windows.clone();
-    for (seen, pool) in [(shop(), "workers"), (metal("worker", true), "worker")] {
-        let mut stage = moving(&seen, pool, &intent);
-        stage.unchecked.push("mailer");
+    for (seen, pool) in [(shop(), "workers"), (shop_on_config_pool("worker", true), "worker")] {
+        let mut harness = moving(&seen, pool, &intent);
+        harness.unchecked.push("mailer");
         let (used, mut busy) = (Rc::new(RefCell::new(BTreeSet::new())), BTreeSet::new());
         let (log, windows) = (used.clone(), windows.clone());
-        stage.meddle(move |cluster, _| {
+        harness.interfere(move |cluster, _| {
             let seen = cluster.snapshot();
             let nodes =
                 seen.nodes.values().filter(|n| n.unschedulable && n.ready).map(|n| n.name.clone());
@@ -101,7 +101,7 @@ fn the_plan_counts_the_windows_and_nothing_starts_outside_them() {
             busy = now;
             false
         });
-        stage.reaches(Phase::Migrated);
+        harness.reaches(Phase::Migrated);
         let needed = report(&seen, pool, &intent).windows.unwrap();
         assert!(needed >= 3 && needed >= used.borrow().len(), "{pool}: {needed} for {used:?}");
     }
@@ -113,15 +113,15 @@ fn a_rolling_pool_is_paused_between_stages() {
     let policy =
         with_policy(json!({"stages": [{"nodes": 2, "approval": true}, {"nodes": "100%"}]})).policy;
     let intent = Intent { strategy: Some(Strategy::Rolling), policy, ..accepting("one-way") };
-    let mut stage = Stage::new(&shop(), &intent, Goal::Migrate);
-    stage.unchecked.push("mailer");
-    stage.waits_for_a_person();
-    assert!((2..=3).contains(&on_rhel_10(stage.snapshot()).len()));
-    assert!(stage.snapshot().node_pools.values().all(|pool| pool.paused_until.is_some()));
-    stage.stored = stage.stored.approve().unwrap();
-    stage.reaches(Phase::Migrated);
-    assert_eq!(on_rhel_10(stage.snapshot()).len(), 6);
-    assert!(stage.snapshot().node_pools.values().all(|pool| pool.paused_until.is_none()));
+    let mut harness = Harness::new(&shop(), &intent, Goal::Migrate);
+    harness.unchecked.push("mailer");
+    harness.waits_for_a_person();
+    assert!((2..=3).contains(&on_rhel_10(harness.snapshot()).len()));
+    assert!(harness.snapshot().node_pools.values().all(|pool| pool.paused_until.is_some()));
+    harness.stored = harness.stored.approve().unwrap();
+    harness.reaches(Phase::Migrated);
+    assert_eq!(on_rhel_10(harness.snapshot()).len(), 6);
+    assert!(harness.snapshot().node_pools.values().all(|pool| pool.paused_until.is_none()));
 }
 
 fn with_hooks() -> Intent {
@@ -137,9 +137,9 @@ fn with_hooks() -> Intent {
 
 #[test]
 fn hooks_surround_the_evictions_of_each_stage() {
-    let mut stage = Stage::new(&shop(), &with_hooks(), Goal::Migrate);
-    stage.reaches(Phase::Migrated);
-    let mut told: Vec<_> = (stage.applied.iter())
+    let mut harness = Harness::new(&shop(), &with_hooks(), Goal::Migrate);
+    harness.reaches(Phase::Migrated);
+    let mut told: Vec<_> = (harness.applied.iter())
         .filter_map(|action| match action {
             Action::Call(call) => Some(&*call.hook.name),
             Action::Evict { .. } => Some("-"),
@@ -154,21 +154,21 @@ fn hooks_surround_the_evictions_of_each_stage() {
 fn a_hook_before_each_node_is_blocked_where_the_controller_chooses_the_nodes() {
     let mut intent = with_hooks();
     intent.policy.stages.clear();
-    let planned = report(&metal("master", true), "master", &intent);
-    assert!(crate::stage::finding(&planned, "stages-by-count").blocks());
+    let planned = report(&shop_on_config_pool("master", true), "master", &intent);
+    assert!(crate::harness::finding(&planned, "stages-by-count").blocks());
 }
 
 #[test]
 fn a_failed_hook_pauses_and_runs_anew_on_resume() {
-    let mut stage = Stage::new(&shop(), &with_hooks(), Goal::Migrate);
-    stage.sabotage(|action| {
+    let mut harness = Harness::new(&shop(), &with_hooks(), Goal::Migrate);
+    harness.override_outcomes(|action| {
         matches!(action, Action::Call(call) if &*call.hook.name == "b" && call.tries == 0 && call.stage == 1)
             .then(|| (Outcome::Rejected("exit 3".into()), false))
     });
-    assert_eq!(stage.stops(), "could not run hook b before node workers-a1: exit 3");
-    assert_eq!(stage.evictions(), 0);
-    stage.stored = stage.stored.resume(&[]);
-    stage.reaches(Phase::Migrated);
+    assert_eq!(harness.stops(), "could not run hook b before node workers-a1: exit 3");
+    assert_eq!(harness.evictions(), 0);
+    harness.stored = harness.stored.resume(&[]);
+    harness.reaches(Phase::Migrated);
 }
 
 #[test]
@@ -178,15 +178,15 @@ fn the_drain_deadline_pauses_and_names_the_pod() {
         pods_of(&seen, "search").map(|pod| Pod { start_seconds: Some(1200), ..Pod::clone(pod) });
     let mut slowed = seen.clone();
     slowed.extend(slow.map(|pod| Object::Pod(Arc::new(pod))));
-    let mut stage =
-        Stage::new(&slowed, &with_policy(json!({"drainDeadline": "10m"})), Goal::Migrate);
-    let stop = stage.stops();
+    let mut harness =
+        Harness::new(&slowed, &with_policy(json!({"drainDeadline": "10m"})), Goal::Migrate);
+    let stop = harness.stops();
     assert!(
         stop.starts_with("pod shop/search-") && stop.contains("drain deadline of 10m"),
         "{stop}"
     );
-    assert!(stage.stored.progress.paused);
-    assert_at_rest(&stage);
+    assert!(harness.stored.progress.paused);
+    assert_quiesced(&harness);
 }
 
 #[test]
@@ -220,9 +220,9 @@ fn a_move_that_gains_nothing_in_short_windows_stops() {
     let limit = Some(BudgetLimit::MinAvailable(Amount::Count(2)));
     seen.insert(Object::Budget(Arc::new(Budget { limit, ..(**budget).clone() })));
     let policy = with_policy(json!({"windows": ["02:00-02:10"], "surge": false})).policy;
-    let mut stage =
-        Stage::new(&seen, &Intent { policy, ..accepting("budget-no-headroom") }, Goal::Migrate);
-    let stop = stage.stops();
+    let mut harness =
+        Harness::new(&seen, &Intent { policy, ..accepting("budget-no-headroom") }, Goal::Migrate);
+    let stop = harness.stops();
     assert!(stop.contains("in 3 maintenance windows: PodDisruptionBudget shop/search"), "{stop}");
-    assert_at_rest(&stage);
+    assert_quiesced(&harness);
 }

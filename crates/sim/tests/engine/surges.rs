@@ -8,10 +8,10 @@ use osstream_core::plan::Verdict;
 use osstream_engine::World;
 use serde_json::json;
 
-use crate::in_place::{metal, moving};
-use crate::stage::{
-    START, Stage, deployment, finding, pods_of, report, shop, to_rhel_10, with_policy,
+use crate::harness::{
+    Harness, START, deployment, finding, pods_of, report, shop, to_rhel_10, with_policy,
 };
+use crate::in_place::{moving, shop_on_config_pool};
 
 /// `checkout`'s budget needs all three pods, and `mailer` has one pod.
 pub fn tight(mut seen: Snapshot) -> Snapshot {
@@ -26,9 +26,9 @@ pub fn tight(mut seen: Snapshot) -> Snapshot {
     seen
 }
 
-fn keep_whole(stage: &mut Stage) {
-    stage.unchecked.push("mailer");
-    stage.meddle(|cluster, _| {
+fn keep_whole(harness: &mut Harness) {
+    harness.unchecked.push("mailer");
+    harness.interfere(|cluster, _| {
         let ready = |name| cluster.snapshot().workload_members(&deployment(name)).available;
         assert!(ready("checkout") >= 3 && ready("mailer") >= 1);
         false
@@ -49,36 +49,36 @@ fn lone_and_fully_budgeted_deployments_stay_whole_both_ways() {
     let planned = report(&seen, "workers", &to_rhel_10());
     assert_eq!(planned.verdict, Verdict::Ready, "{planned:#?}");
     assert_eq!(finding(&planned, "surge").objects, ["checkout", "mailer"].map(deployment));
-    let mut stage = Stage::new(&seen, &to_rhel_10(), Goal::Migrate);
-    keep_whole(&mut stage);
-    stage.reaches(Phase::Migrated);
-    assert_nothing_extra(stage.snapshot());
-    stage.roll_back();
-    stage.reaches(Phase::RolledBack);
-    assert_nothing_extra(stage.snapshot());
+    let mut harness = Harness::new(&seen, &to_rhel_10(), Goal::Migrate);
+    keep_whole(&mut harness);
+    harness.reaches(Phase::Migrated);
+    assert_nothing_extra(harness.snapshot());
+    harness.roll_back();
+    harness.reaches(Phase::RolledBack);
+    assert_nothing_extra(harness.snapshot());
 }
 
 #[test]
 fn they_stay_whole_where_the_pools_controller_drains() {
-    let mut stage = moving(&tight(metal("worker", true)), "worker", &to_rhel_10());
-    keep_whole(&mut stage);
-    stage.reaches(Phase::Migrated);
-    assert_nothing_extra(stage.snapshot());
+    let mut harness = moving(&tight(shop_on_config_pool("worker", true)), "worker", &to_rhel_10());
+    keep_whole(&mut harness);
+    harness.reaches(Phase::Migrated);
+    assert_nothing_extra(harness.snapshot());
 }
 
 #[test]
 fn a_crash_at_any_step_leaves_no_extra_pod_even_if_the_record_is_lost() {
     let seen = tight(shop());
-    for fuel in (10..70).step_by(3) {
-        let mut stage = Stage::new(&seen, &to_rhel_10(), Goal::Migrate);
-        keep_whole(&mut stage);
-        stage.stored.id = stage.stored.plan.new_id(&seen, START);
-        let fresh = stage.stored.clone();
-        stage.fuel = Some(fuel);
-        _ = stage.run();
-        (stage.fuel, stage.stored) = (None, fresh);
-        stage.reaches(Phase::Migrated);
-        assert_nothing_extra(stage.snapshot());
+    for writes_left in (10..70).step_by(3) {
+        let mut harness = Harness::new(&seen, &to_rhel_10(), Goal::Migrate);
+        keep_whole(&mut harness);
+        harness.stored.id = harness.stored.plan.new_id(&seen, START);
+        let fresh = harness.stored.clone();
+        harness.writes_left = Some(writes_left);
+        _ = harness.run();
+        (harness.writes_left, harness.stored) = (None, fresh);
+        harness.reaches(Phase::Migrated);
+        assert_nothing_extra(harness.snapshot());
     }
 }
 
@@ -121,9 +121,9 @@ fn what_forbids_a_surge_is_named_and_blocks() {
 
 #[test]
 fn what_a_record_of_format_2_scaled_up_is_scaled_back() {
-    let mut stage = Stage::new(&tight(shop()), &to_rhel_10(), Goal::Migrate);
-    keep_whole(&mut stage);
-    let mut stored = json!(stage.stored);
+    let mut harness = Harness::new(&tight(shop()), &to_rhel_10(), Goal::Migrate);
+    keep_whole(&mut harness);
+    let mut stored = json!(harness.stored);
     stored["formatVersion"] = json!(2);
     stored["plan"]["watched"] = json!(false);
     stored["plan"]["policy"] = json!({"surge": true});
@@ -134,12 +134,12 @@ fn what_a_record_of_format_2_scaled_up_is_scaled_back() {
     let mut provisioning = serde_json::from_value::<Record>(stored.clone()).unwrap();
     (provisioning.progress.phase, provisioning.progress.goal) =
         (Phase::Provisioning, Goal::Provision);
-    stage.stored = provisioning;
-    stage.reaches(Phase::Provisioned);
-    stage.cluster.set_replicas(&mailer, 2);
-    stage.stored = serde_json::from_value(stored).unwrap();
-    stage.reaches(Phase::Migrated);
-    assert!(stage.applied.iter().any(|action| matches!(action, Action::Scale { .. })));
-    assert_eq!(stage.snapshot().workloads[&mailer].replicas, 1);
-    assert_nothing_extra(stage.snapshot());
+    harness.stored = provisioning;
+    harness.reaches(Phase::Provisioned);
+    harness.cluster.set_replicas(&mailer, 2);
+    harness.stored = serde_json::from_value(stored).unwrap();
+    harness.reaches(Phase::Migrated);
+    assert!(harness.applied.iter().any(|action| matches!(action, Action::Scale { .. })));
+    assert_eq!(harness.snapshot().workloads[&mailer].replicas, 1);
+    assert_nothing_extra(harness.snapshot());
 }

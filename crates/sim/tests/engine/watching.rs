@@ -10,8 +10,8 @@ use osstream_engine::World;
 use osstream_sim::{Cluster, Store};
 use serde_json::json;
 
-use crate::in_place::{metal, moving};
-use crate::stage::{Stage, deployment, pods_of, shop, to_rhel_10, with_policy};
+use crate::harness::{Harness, deployment, pods_of, shop, to_rhel_10, with_policy};
+use crate::in_place::{moving, shop_on_config_pool};
 use crate::surges::tight;
 
 fn is_new(seen: &Snapshot, pod: &Pod) -> bool {
@@ -40,12 +40,12 @@ fn crash(cluster: &mut Cluster, workload: &str, after: i64) {
 
 /// The second at which each pod of the workload was seen terminating, in order.
 fn evictions_of(
-    stage: &mut Stage,
+    harness: &mut Harness,
     workloads: &'static [&'static str],
 ) -> Rc<RefCell<Vec<(&'static str, i64)>>> {
     let (times, mut known) = (Rc::new(RefCell::new(Vec::new())), std::collections::BTreeSet::new());
     let noted = times.clone();
-    stage.meddle(move |cluster, _| {
+    harness.interfere(move |cluster, _| {
         for name in workloads {
             let ending = pods_of(cluster.snapshot(), name).filter(|pod| pod.terminating);
             let new = ending.filter(|pod| known.insert(pod.key.clone())).count();
@@ -59,9 +59,9 @@ fn evictions_of(
 #[test]
 fn one_pod_of_each_workload_soaks_before_the_rest_follow() {
     for (intent, soaks) in [(to_rhel_10(), true), (with_policy(json!({"soak": "0s"})), false)] {
-        let mut stage = Stage::new(&shop(), &intent, Goal::Migrate);
-        let times = evictions_of(&mut stage, &["storefront", "mailer"]);
-        stage.reaches(Phase::Migrated);
+        let mut harness = Harness::new(&shop(), &intent, Goal::Migrate);
+        let times = evictions_of(&mut harness, &["storefront", "mailer"]);
+        harness.reaches(Phase::Migrated);
         let times = times.borrow();
         let early: Vec<_> =
             times.iter().filter(|(_, at)| *at < times[0].1 + 120).map(|(name, _)| *name).collect();
@@ -78,9 +78,9 @@ fn what_serves_dns_moves_first_and_alone() {
         selector,
         is_dns: true,
     })));
-    let mut stage = Stage::new(&seen, &to_rhel_10(), Goal::Migrate);
-    stage.reaches(Phase::Migrated);
-    let evicted = stage.applied.iter().filter_map(|action| match action {
+    let mut harness = Harness::new(&seen, &to_rhel_10(), Goal::Migrate);
+    harness.reaches(Phase::Migrated);
+    let evicted = harness.applied.iter().filter_map(|action| match action {
         Action::Evict { pod, .. } => Some(pod.name.starts_with("mailer")),
         _ => None,
     });
@@ -90,56 +90,56 @@ fn what_serves_dns_moves_first_and_alone() {
 
 #[test]
 fn a_crash_in_the_soak_stops_the_move_and_everything_serves_again() {
-    let mut stage = Stage::new(&tight(shop()), &to_rhel_10(), Goal::Finish);
-    stage.unchecked.push("mailer");
-    stage.meddle(|cluster, _| {
+    let mut harness = Harness::new(&tight(shop()), &to_rhel_10(), Goal::Finish);
+    harness.unchecked.push("mailer");
+    harness.interfere(|cluster, _| {
         ["mailer", "storefront"].iter().for_each(|name| crash(cluster, name, 5));
         assert!(cluster.snapshot().workload_members(&deployment("mailer")).available > 0);
         false
     });
-    let stop = stage.stops();
+    let stop = harness.stops();
     assert!(
         stop.contains("(CrashLoopBackOff: no such instruction); the node runs rhel-10"),
         "{stop}"
     );
-    let seen = stage.snapshot();
+    let seen = harness.snapshot();
     for (name, replicas) in [("mailer", 1), ("storefront", 6)] {
         let live: Vec<_> = pods_of(seen, name).filter(|pod| !pod.terminating).collect();
         assert_eq!(live.len(), replicas);
         assert!(live.iter().all(|pod| pod.ready && !pod.surged && !is_new(seen, pod)));
     }
     assert!(seen.nodes.values().all(|node| node.unschedulable == node.name.contains("rhel-10")));
-    stage.meddle(|_, _| true);
-    stage.stored = stage.stored.resume(&[]);
-    stage.reaches(Phase::Finished);
+    harness.interfere(|_, _| true);
+    harness.stored = harness.stored.resume(&[]);
+    harness.reaches(Phase::Finished);
 }
 
 #[test]
 fn in_place_a_lone_pod_outlives_a_replacement_that_crashes_on_the_canary() {
-    let mut stage = moving(&tight(metal("worker", true)), "worker", &to_rhel_10());
-    stage.unchecked.push("mailer");
-    stage.meddle(|cluster, _| {
+    let mut harness = moving(&tight(shop_on_config_pool("worker", true)), "worker", &to_rhel_10());
+    harness.unchecked.push("mailer");
+    harness.interfere(|cluster, _| {
         crash(cluster, "mailer", 5);
         assert!(cluster.snapshot().workload_members(&deployment("mailer")).available > 0);
         false
     });
-    assert!(stage.stops().starts_with("a health gate failed in stage 1: pod mailer-"));
-    let seen = stage.snapshot();
-    assert!(seen.surged_pods().count() == 0 && stage.cordoned().is_empty());
+    assert!(harness.stops().starts_with("a health gate failed in stage 1: pod mailer-"));
+    let seen = harness.snapshot();
+    assert!(seen.surged_pods().count() == 0 && harness.cordoned().is_empty());
     assert!(pods_of(seen, "mailer").all(|pod| pod.terminating || !is_new(seen, pod)));
 }
 
 #[test]
 fn nothing_is_deleted_until_the_last_pod_has_soaked_and_until_then_a_rollback_works() {
-    let mut stage = Stage::new(&shop(), &to_rhel_10(), Goal::Finish);
-    stage.meddle(|cluster, record| {
+    let mut harness = Harness::new(&shop(), &to_rhel_10(), Goal::Finish);
+    harness.interfere(|cluster, record| {
         let (seen, now) = (cluster.snapshot(), cluster.now().as_second());
         let youngest = seen.pods().map(|pod| i64::from(pod.ready_since)).max().unwrap();
         assert_eq!(record.rollback(seen, &[]).is_ok(), !record.progress.side_by_side.is_removing());
         assert!(!record.progress.side_by_side.is_removing() || now >= youngest + 120);
         record.progress.side_by_side.is_removing()
     });
-    stage.reaches(Phase::Finished);
+    harness.reaches(Phase::Finished);
 }
 
 #[test]
@@ -154,28 +154,28 @@ fn finish_is_refused_while_a_pod_crashes_or_its_node_is_gone() {
         (&lose_node, "gone or unreachable"),
     ];
     for (harm, words) in harms {
-        let mut stage = Stage::new(&tight(shop()), &to_rhel_10(), Goal::Migrate);
-        stage.unchecked.push("mailer");
-        stage.reaches(Phase::Migrated);
-        harm(&mut stage.cluster);
-        let refusal = stage.stored.finish(stage.snapshot(), &[]).unwrap_err();
+        let mut harness = Harness::new(&tight(shop()), &to_rhel_10(), Goal::Migrate);
+        harness.unchecked.push("mailer");
+        harness.reaches(Phase::Migrated);
+        harm(&mut harness.cluster);
+        let refusal = harness.stored.finish(harness.snapshot(), &[]).unwrap_err();
         assert!(
             matches!(refusal, Refusal::Unhealthy(_)) && refusal.to_string().contains(words),
             "{refusal}"
         );
-        assert_eq!(stage.stored.outages(stage.snapshot())[0].workload, deployment("mailer"));
+        assert_eq!(harness.stored.outages(harness.snapshot())[0].workload, deployment("mailer"));
     }
 }
 
 #[test]
 fn a_move_that_an_earlier_release_began_neither_soaks_nor_surges() {
-    let mut stage = Stage::new(&shop(), &to_rhel_10(), Goal::Finish);
-    stage.stored.plan.watched = false;
-    let times = evictions_of(&mut stage, &["storefront"]);
-    stage.reaches(Phase::Finished);
+    let mut harness = Harness::new(&shop(), &to_rhel_10(), Goal::Finish);
+    harness.stored.plan.watched = false;
+    let times = evictions_of(&mut harness, &["storefront"]);
+    harness.reaches(Phase::Finished);
     assert!(times.borrow()[1].1 < times.borrow()[0].1 + 120);
     assert!(
-        !stage
+        !harness
             .applied
             .iter()
             .any(|it| matches!(it, Action::Surge { .. } | Action::TakeEvictionLease { .. }))

@@ -104,33 +104,33 @@ pub fn deployment(name: &str) -> ObjectRef {
 }
 
 /// Changes the cluster before an observation. Returns true once it need not be called again.
-type Meddler = Box<dyn FnMut(&mut Cluster, &Record) -> bool>;
+type Interference = Box<dyn FnMut(&mut Cluster, &Record) -> bool>;
 /// Gives an action another outcome. The flag says whether it takes effect all the same.
-type Saboteur = Box<dyn FnMut(&Action) -> Option<(Outcome, bool)>>;
+type OutcomeOverride = Box<dyn FnMut(&Action) -> Option<(Outcome, bool)>>;
 
-pub struct Stage {
+pub struct Harness {
     pub cluster: Cluster,
     pub stored: Record,
     /// How many more commits and actions the driver makes before it crashes.
-    pub fuel: Option<usize>,
+    pub writes_left: Option<usize>,
     /// The last run ended because only a person could have moved it on.
     is_waiting: bool,
     pub applied: Vec<Action>,
     /// Workloads that a test has broken on purpose.
     pub unchecked: Vec<&'static str>,
-    meddler: Option<Meddler>,
-    saboteur: Option<Saboteur>,
+    interference: Option<Interference>,
+    outcome_override: Option<OutcomeOverride>,
     forged: Vec<(Action, Outcome)>,
 }
 
 #[derive(Debug)]
 pub struct Crash;
 
-struct Nobody;
+struct NoObserver;
 
-impl Observer for Nobody {}
+impl Observer for NoObserver {}
 
-impl Stage {
+impl Harness {
     pub fn new(seen: &Snapshot, intent: &Intent, goal: Goal) -> Self {
         Self::planned(seen, plan(seen, intent).unwrap(), goal)
     }
@@ -146,28 +146,31 @@ impl Stage {
             cluster,
             stored: Record::new("test", ClusterIds::default(), plan, goal),
             is_waiting: false,
-            fuel: None,
+            writes_left: None,
             applied: Vec::new(),
             unchecked: Vec::new(),
-            meddler: None,
-            saboteur: None,
+            interference: None,
+            outcome_override: None,
             forged: Vec::new(),
         }
     }
 
     /// Changes the cluster once, when the migration is first in this phase.
     pub fn during(&mut self, phase: Phase, change: impl Fn(&mut Cluster) + 'static) {
-        self.meddle(move |cluster, record| {
+        self.interfere(move |cluster, record| {
             (record.progress.phase == phase).then(|| change(cluster)).is_some()
         });
     }
 
-    pub fn meddle(&mut self, meddler: impl FnMut(&mut Cluster, &Record) -> bool + 'static) {
-        self.meddler = Some(Box::new(meddler));
+    pub fn interfere(&mut self, interference: impl FnMut(&mut Cluster, &Record) -> bool + 'static) {
+        self.interference = Some(Box::new(interference));
     }
 
-    pub fn sabotage(&mut self, saboteur: impl FnMut(&Action) -> Option<(Outcome, bool)> + 'static) {
-        self.saboteur = Some(Box::new(saboteur));
+    pub fn override_outcomes(
+        &mut self,
+        outcome_override: impl FnMut(&Action) -> Option<(Outcome, bool)> + 'static,
+    ) {
+        self.outcome_override = Some(Box::new(outcome_override));
     }
 
     /// Runs one driver until it ends. It knows only the stored record, as read back from JSON.
@@ -178,7 +181,7 @@ impl Stage {
             self,
             &mut Stepper::default(),
             &mut record,
-            &mut Nobody,
+            &mut NoObserver,
         ))? {
             Ending::Ended(end) => Ok(end),
             Ending::HandedOver => panic!("nobody else writes the record"),
@@ -250,13 +253,16 @@ impl Stage {
         }
     }
 
-    fn spend_fuel(&mut self) -> Result<(), Crash> {
-        self.fuel = self.fuel.map(|fuel| fuel.checked_sub(1).ok_or(Crash)).transpose()?;
+    fn count_write(&mut self) -> Result<(), Crash> {
+        self.writes_left = self
+            .writes_left
+            .map(|writes_left| writes_left.checked_sub(1).ok_or(Crash))
+            .transpose()?;
         Ok(())
     }
 }
 
-impl World for Stage {
+impl World for Harness {
     type Error = Crash;
 
     fn snapshot(&self) -> &Snapshot {
@@ -264,11 +270,15 @@ impl World for Stage {
     }
 
     async fn observe(&mut self, until: Option<Timestamp>) -> Result<Observation, Crash> {
-        if self.fuel == Some(0) {
+        if self.writes_left == Some(0) {
             return Err(Crash);
         }
-        if self.meddler.as_mut().is_some_and(|meddle| meddle(&mut self.cluster, &self.stored)) {
-            self.meddler = None;
+        if self
+            .interference
+            .as_mut()
+            .is_some_and(|interfere| interfere(&mut self.cluster, &self.stored))
+        {
+            self.interference = None;
         }
         let until = if self.forged.is_empty() { until } else { Some(Timestamp::MIN) };
         let mut observation = self.cluster.observe(until).await.map_err(|_| {
@@ -287,7 +297,7 @@ impl World for Stage {
     }
 
     async fn commit(&mut self, record: &Record) -> Result<Commit, Crash> {
-        self.spend_fuel()?;
+        self.count_write()?;
         self.stored = record.clone();
         Ok(Commit::Stored)
     }
@@ -296,10 +306,13 @@ impl World for Stage {
         for action in actions {
             // Taking the eviction Lease is not counted. Every driver does that first, so one that
             // crashed right after would never make progress.
-            if !matches!(action, Action::TakeEvictionLease { .. }) && self.spend_fuel().is_err() {
+            if !matches!(action, Action::TakeEvictionLease { .. }) && self.count_write().is_err() {
                 return;
             }
-            let forged = self.saboteur.as_mut().and_then(|sabotage| sabotage(&action));
+            let forged = self
+                .outcome_override
+                .as_mut()
+                .and_then(|override_outcomes| override_outcomes(&action));
             if forged.as_ref().is_none_or(|(_, takes_effect)| *takes_effect) {
                 self.cluster.start(vec![action.clone()]);
                 self.applied.push(action.clone());
