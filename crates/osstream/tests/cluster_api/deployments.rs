@@ -115,6 +115,10 @@ async fn plain(cluster: &Cluster) -> Result<()> {
 /// A create is sent again because its answer was lost, and is refused because the first filled a
 /// quota. The first one's templates must stay.
 async fn assert_a_refused_second_create_leaves_the_templates(cluster: &Cluster) -> Result<()> {
+    // Only Cluster API's own CRD refuses the manifest below.
+    if osstream_lab::shared("upstream/crds").is_none() {
+        return Ok(());
+    }
     let access = Access { kubeconfig: Some(cluster.plane().kubeconfig()), ..Access::default() };
     let live = Live::connect(&access).await?;
     let plan = live.store(Key::new(CLUSTERS, "osstream-old")).read().await?.plan;

@@ -242,7 +242,7 @@ fn rolls_back(sample: &Sample) {
     assert!(harness.cordoned().is_empty());
 }
 
-/// Each file must be an object that an API server takes, and one must name the target.
+/// Each file must be a manifest without server-set fields, and one must name the target.
 fn can_be_moved_through_git(sample: &Sample) {
     let commits = commits(&sample.seen, &sample.plan(None).unwrap().plan.unwrap()).unwrap();
     let files: Vec<&Value> =
