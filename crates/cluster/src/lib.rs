@@ -1,7 +1,7 @@
 //! The live [`osstream_engine::World`]: what osstream reads from a cluster, and every write of a
 //! migration.
 //!
-//! Objects travel as raw JSON straight into `ingest`, which keeps only the facts that we need;
+//! Objects travel as raw JSON straight into `ingest`, which keeps only the facts that are needed;
 //! kube's typed lists and watchers would build each whole pod first. This crate is internal: its
 //! items may change in any release.
 

@@ -97,7 +97,7 @@ impl Cluster {
     /// once for each stream and pool.
     fn start_build(&mut self, pool: &Name, config: &Name) -> Option<Name> {
         let layer = self.state.layer_of(pool)?.layer().cloned().unwrap_or_default();
-        let is_shared = self.state.machine_config_pools.get(pool)?.is_ours;
+        let is_shared = self.state.machine_config_pools.get(pool)?.is_managed_by_osstream;
         let stream = self.config_pools.streams.get(config)?;
         let name: Name = format!("{}-{stream}", if is_shared { "image" } else { pool }).into();
         if !layer.is_observed

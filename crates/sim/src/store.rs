@@ -168,7 +168,7 @@ pub trait Store {
                     node_selector: Some(selector),
                     config_selector: source.config_selector.clone(),
                     sources: source.sources.clone(),
-                    is_ours: source.is_ours,
+                    is_managed_by_osstream: source.is_managed_by_osstream,
                     spec_stream: Some(stream.clone()),
                     max_unavailable: Some(Amount::Count(*max_unavailable)),
                     ..MachineConfigPool::default()

@@ -60,7 +60,8 @@ impl Cluster {
         else {
             return Some(Name::default());
         };
-        let (stream, owner) = (stream_of(config), if pool.is_ours { "any" } else { &pool.name });
+        let (stream, owner) =
+            (stream_of(config), if pool.is_managed_by_osstream { "any" } else { &pool.name });
         let name: Name = format!("image-{owner}-{stream}").into();
         let wanted = Layer {
             is_observed: true,

@@ -31,7 +31,10 @@ pub(super) fn generate(cluster: &mut Cluster, rng: &mut Rng, strategy: MoveKind)
         }
         return node_pool(cluster, "workers", spec);
     }
-    let template = MachineConfigPool { is_ours: rng.percent(60), ..MachineConfigPool::default() };
+    let template = MachineConfigPool {
+        is_managed_by_osstream: rng.percent(60),
+        ..MachineConfigPool::default()
+    };
     let pinned =
         MachineConfigPool { spec_stream: rng.percent(40).then(|| OLD.into()), ..template.clone() };
     let pool = match (strategy, rng.below(4)) {
@@ -54,7 +57,8 @@ pub(super) fn generate(cluster: &mut Cluster, rng: &mut Rng, strategy: MoveKind)
 
 /// Side by side, the third node is the new one.
 pub(super) fn smallest(cluster: &mut Cluster, strategy: MoveKind) -> Name {
-    let own_operator = MachineConfigPool { is_ours: true, ..MachineConfigPool::default() };
+    let own_operator =
+        MachineConfigPool { is_managed_by_osstream: true, ..MachineConfigPool::default() };
     let pool = match strategy {
         MoveKind::SideBySide => node_pool(cluster, "workers", json!({"replicas": 2})),
         MoveKind::Rolling => node_pool(cluster, "workers", json!({"replicas": 3})),

@@ -198,9 +198,9 @@ impl fmt::Display for Action {
                 PoolChange::Autoscale(Autoscaling { min, max }) => {
                     write!(f, "let {} autoscale from {min} to {max} nodes", api.object(pool))
                 }
-                PoolChange::Pause(true) => write!(f, "pause NodePool {pool}"),
-                PoolChange::Pause(false) => write!(f, "unpause NodePool {pool}"),
-                PoolChange::Spec(_) => write!(f, "set the stream of NodePool {pool}"),
+                PoolChange::Pause(true) => write!(f, "pause {}", api.object(pool)),
+                PoolChange::Pause(false) => write!(f, "unpause {}", api.object(pool)),
+                PoolChange::Spec(_) => write!(f, "set the stream of {}", api.object(pool)),
             },
             Self::Cordon { node, .. } => write!(f, "cordon node {node}"),
             Self::Uncordon { node, .. } => write!(f, "uncordon node {node}"),

@@ -20,7 +20,7 @@ pub struct HostObject {
     pub scope: Scope,
     /// It ships with the release, which answers for it on every stream that it offers.
     pub stock: bool,
-    /// Its spec was removed before it reached us.
+    /// The tool that made the dump removed its spec.
     pub stripped: bool,
     pub fips: bool,
     pub settings: Vec<Setting>,

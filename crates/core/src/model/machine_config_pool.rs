@@ -9,7 +9,7 @@ pub struct MachineConfigPool {
     pub generation: i64,
     pub labels: Labels,
     /// The osstream operator manages it, and not the Machine Config Operator.
-    pub is_ours: bool,
+    pub is_managed_by_osstream: bool,
     /// For a canary pool: the migration that created it.
     pub made_by: Option<Name>,
     /// An absent or empty selector matches no node.

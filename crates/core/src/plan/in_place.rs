@@ -126,7 +126,8 @@ fn work(seen: &Snapshot, pool: &MachineConfigPool, subject: &Subject, intent: &I
         max_unavailable_before: pool.max_unavailable,
         containerfile: (intent.containerfile.as_ref())
             .map(|text| json!([{"containerfileArch": "NoArch", "content": text}])),
-        is_one_way: !pool.is_ours && from.as_ref().is_some_and(|from| is_older(from, to)),
+        is_one_way: !pool.is_managed_by_osstream
+            && from.as_ref().is_some_and(|from| is_older(from, to)),
         from,
     }
 }
@@ -200,7 +201,7 @@ fn consequences(seen: &Snapshot, pool: &MachineConfigPool, work: &InPlace) -> Ve
             downgrade.id
         );
         findings.push(downgrade.finding(message, "").with_severity(Severity::Info));
-    } else if !pool.is_ours && is_older(to, from) {
+    } else if !pool.is_managed_by_osstream && is_older(to, from) {
         let message =
             format!("The Machine Config Operator does not support going from {from} to {to}.");
         findings.push(downgrade.finding(message, accept));
@@ -230,7 +231,7 @@ fn consequences(seen: &Snapshot, pool: &MachineConfigPool, work: &InPlace) -> Ve
         findings.push(pool_rules::NAME_TAKEN.finding(message, "Delete it, or add --no-canary."));
     }
     let rule = &rules::SECOND_REBOOT;
-    findings.push(match layer.is_some() && !pool.is_ours {
+    findings.push(match layer.is_some() && !pool.is_managed_by_osstream {
         true => rule
             .finding(format!("Pool {canary} gets an image of its own, so rejoining costs the canary a second reboot."), rule.remedy)
             .with_severity(Severity::Warning),

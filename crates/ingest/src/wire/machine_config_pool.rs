@@ -55,7 +55,7 @@ impl MachineConfigPool {
             uid: metadata.uid.name(),
             generation: metadata.generation.0.unwrap_or(0),
             labels: metadata.labels.labels(),
-            is_ours: metadata.annotations.rendered_by.is("osstream"),
+            is_managed_by_osstream: metadata.annotations.rendered_by.is("osstream"),
             made_by: metadata.annotations.migration.given(),
             node_selector: selector::optional(&spec.node_selector)?.filter(|s| !s.0.is_empty()),
             config_selector: selector::optional(&spec.machine_config_selector)?,

@@ -1,4 +1,4 @@
-//! The fields that we read of each kind, and their meaning.
+//! The fields that osstream reads of each kind, and their meaning.
 //!
 //! These structs also say what a snapshot file keeps: a field that is not named here, such as a
 //! container's environment, is never stored.

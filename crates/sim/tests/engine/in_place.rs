@@ -24,7 +24,7 @@ use crate::harness::{
 const ROLE: &str = "node-role.kubernetes.io";
 
 /// The shop's nodes in a MachineConfigPool of this name, beside `worker`.
-pub fn shop_on_config_pool(name: &str, is_ours: bool) -> Snapshot {
+pub fn shop_on_config_pool(name: &str, is_managed_by_osstream: bool) -> Snapshot {
     let mut seen = shop();
     (seen.hosted_cluster, seen.node_pool_streams) = (None, None);
     seen.node_pools.clear();
@@ -33,16 +33,16 @@ pub fn shop_on_config_pool(name: &str, is_ours: bool) -> Snapshot {
     for node in seen.nodes.values_mut().map(Arc::make_mut) {
         node.labels = node.labels.with(format!("{ROLE}/{name}"), "");
     }
-    seen.extend(["worker", name].map(|name| config_pool(name, is_ours)));
+    seen.extend(["worker", name].map(|name| config_pool(name, is_managed_by_osstream)));
     seen
 }
 
-fn config_pool(name: &str, is_ours: bool) -> Object {
+fn config_pool(name: &str, is_managed_by_osstream: bool) -> Object {
     Object::MachineConfigPool(Arc::new(MachineConfigPool {
         name: name.into(),
         node_selector: Some(format!("{ROLE}/{name}").parse().unwrap()),
         desired_config: Some(format!("rendered-{name}-0a1b").into()),
-        is_ours,
+        is_managed_by_osstream,
         ..MachineConfigPool::default()
     }))
 }
@@ -190,8 +190,10 @@ fn under_upstreams_operator_the_way_back_must_be_accepted_once_a_node_has_begun(
 
 #[test]
 fn the_plan_says_when_rejoining_costs_a_second_reboot() {
-    for (is_ours, severity, reboots) in [(true, Severity::Info, 6), (false, Severity::Warning, 7)] {
-        let seen = layered(shop_on_config_pool("worker", is_ours));
+    for (is_managed_by_osstream, severity, reboots) in
+        [(true, Severity::Info, 6), (false, Severity::Warning, 7)]
+    {
+        let seen = layered(shop_on_config_pool("worker", is_managed_by_osstream));
         let report = report(&seen, "worker", &to_rhel_10());
         assert_eq!(finding(&report, "canary-rejoins").severity, severity);
         assert_eq!(finding(&report, "build-needed").severity, Severity::Info);

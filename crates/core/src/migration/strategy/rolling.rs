@@ -40,7 +40,7 @@ impl Strategy for Rolling {
         let Some(pool) = tick.live_pool(key, uid) else {
             return tick.stop_for_pool(
                 key,
-                format!("NodePool {key} was deleted"),
+                format!("{} was deleted", self.api.object(key)),
                 "`osstream finish` closes the record",
             );
         };
@@ -64,7 +64,7 @@ impl Strategy for Rolling {
             if !is_set {
                 return tick.advance(Phase::RolledBack);
             }
-            let reason = format!("NodePool {key} already names {to}, which cannot be undone");
+            let reason = format!("{} already names {to}, which cannot be undone", pool.object());
             return tick.stop_for_pool(key, reason, "migrate back with --strategy side-by-side");
         }
         if progress.phase == Phase::Verifying {
@@ -215,7 +215,7 @@ impl Rolling {
             .find(|condition| &*condition.reason == "InplaceUpgradeFailed");
         if let Some(failure) = failure {
             let reason =
-                format!("NodePool {key} reports InplaceUpgradeFailed: {}", failure.message);
+                format!("{} reports InplaceUpgradeFailed: {}", pool.object(), failure.message);
             return tick.stop_for_pool(key, reason, "repair the node that it names");
         }
         let nodes: Vec<_> = tick.seen.nodes_of(&key.name).collect();

@@ -88,7 +88,7 @@ impl InPlace {
             build.failure.iter().flat_map(|text| text.lines()).map(str::to_owned).collect();
         // osstream's operator puts the builder's last lines in the condition. The Machine Config
         // Operator does not, so read the Job's log.
-        if let Some(job) = build.job.clone().filter(|_| !pool.is_ours) {
+        if let Some(job) = build.job.clone().filter(|_| !pool.is_managed_by_osstream) {
             let action = Action::ReadLog { job };
             match tick.memory.attempts.outcome(&action) {
                 Some(Outcome::Lines(lines)) => details.extend(lines.iter().cloned()),

@@ -41,8 +41,9 @@ impl Stages for InPlace {
         // The Machine Config Operator builds an image for each pool, so a canary of a layered pool
         // is drained again when it rejoins.
         let has_second_drain = stage.is_last
-            && (self.live_pool(tick.seen))
-                .is_some_and(|pool| !pool.is_ours && tick.seen.layer_of(&pool.name).is_some());
+            && (self.live_pool(tick.seen)).is_some_and(|pool| {
+                !pool.is_managed_by_osstream && tick.seen.layer_of(&pool.name).is_some()
+            });
         let due = if has_second_drain { tick.nodes_to_move() } else { tick.nodes_due(stage) };
         tick.protect_workloads(&due)?;
         let pool = self.config_pool(tick)?;
