@@ -218,7 +218,6 @@ impl Cluster {
                 Event::ImageBuilt(build) => self.image_built(&build),
                 Event::MachinesGone { nodes, pool } => {
                     self.allow_regrowth(&nodes);
-                    self.subtract_from_pool_status(&nodes);
                     self.machines_gone(&nodes, pool.as_ref());
                 }
             }

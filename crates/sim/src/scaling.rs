@@ -3,9 +3,7 @@
 use std::sync::Arc;
 
 use osstream_core::migration::Outcome;
-use osstream_core::model::{
-    Budget, Key, Name, Node, NodePool, Object, ObjectRef, Pod, Workload, labels,
-};
+use osstream_core::model::{Budget, Key, Name, Node, Object, ObjectRef, Pod, Workload, labels};
 
 use crate::cluster::Cluster;
 use crate::store::Store;
@@ -48,20 +46,6 @@ impl Cluster {
         for budget in self.state.budgets_of(&model).into_iter().cloned().collect::<Vec<_>>() {
             let status = Some(self.state.computed_status(&budget));
             self.put(Object::Budget(Arc::new(Budget { status, ..(*budget).clone() })));
-        }
-    }
-
-    /// Takes nodes that are about to go out of their pools' status.
-    pub(crate) fn subtract_from_pool_status(&mut self, nodes: &[Name]) {
-        for pool in self.state.node_pools.values().cloned().collect::<Vec<_>>() {
-            let is_member = |name: &&Name| {
-                self.state.nodes.get(*name).is_some_and(|node| node.pool() == Some(&pool.key.name))
-            };
-            let available =
-                pool.available.saturating_sub(nodes.iter().filter(is_member).count() as u32);
-            if available != pool.available {
-                self.put(Object::NodePool(Arc::new(NodePool { available, ..(*pool).clone() })));
-            }
         }
     }
 
