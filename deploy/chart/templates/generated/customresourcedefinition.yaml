@@ -913,11 +913,11 @@ spec:
                 items:
                   properties:
                     generation:
-                      description: The generation of the spec that it last took in.
+                      description: The generation of the spec that was last applied to this move.
                       format: int64
                       type: integer
                     phase:
-                      description: Where this pool stands.
+                      description: The phase of this pool's move.
                       enum:
                       - Pending
                       - Invalid
@@ -998,10 +998,10 @@ spec:
                           description: The ConfigMap in this namespace that holds it.
                           type: string
                         id:
-                          description: Marks what the move created or cordoned.
+                          description: The ID with which the move labels the objects that it creates or cordons.
                           type: string
                         phase:
-                          description: Its own phase, such as draining.
+                          description: The record's phase, such as draining.
                           type: string
                         stage:
                           description: The number of the stage under way.
@@ -1016,7 +1016,7 @@ spec:
                       - phase
                       type: object
                     stopped:
-                      description: Why it gave up.
+                      description: Why the move stopped.
                       properties:
                         details:
                           description: What was in the way, each with what would clear it.
@@ -1063,7 +1063,7 @@ spec:
                 format: int64
                 type: integer
               phase:
-                description: Where it stands as a whole.
+                description: The phase of the Migration as a whole.
                 enum:
                 - Pending
                 - Invalid
@@ -1081,7 +1081,7 @@ spec:
                 - Unknown
                 type: string
               pool:
-                description: The pool whose turn it is.
+                description: The pool that is moving, or is next to move.
                 type: string
               progress:
                 description: How far that pool has come.
@@ -1598,7 +1598,7 @@ spec:
                 - type
                 x-kubernetes-list-type: map
               desiredReplicas:
-                description: The number of machines that is aimed at, which under autoScaling the spec does not say.
+                description: The desired number of machines. With autoScaling, the spec does not give it.
                 format: int32
                 type: integer
               distributionVersion:
@@ -3112,7 +3112,7 @@ spec:
                       - message: can only rise
                         rule: self >= oldSelf
                     lastFailedGenerationError:
-                      description: Why it could not.
+                      description: Why that generation could not be pulled.
                       maxLength: 32768
                       type: string
                     name:
