@@ -48,7 +48,7 @@ pub struct RunReport {
     /// Lease prevents those.
     pub unfenced: Vec<Violation>,
     pub faults: BTreeMap<Fault, u64>,
-    /// The new stream has a permanent defect, or a StatefulSet orphans its pods.
+    /// The move may rightly stop: the new stream is broken, or a StatefulSet orphans its pods.
     pub has_defect: bool,
     /// A person asked for a rollback, without a stop having led them to it.
     pub was_rolled_back_by_user: bool,

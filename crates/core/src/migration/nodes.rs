@@ -59,12 +59,13 @@ impl Tick<'_> {
         Continue(())
     }
 
-    /// Continues once the migration's cordon is gone from every node for which `reopens` holds.
-    pub(super) fn uncordon(&mut self, reopens: impl Fn(&Node) -> bool) -> Flow {
+    /// Uncordons the nodes that this migration cordoned and `selects` picks, and continues once
+    /// that is observed.
+    pub(super) fn uncordon(&mut self, selects: impl Fn(&Node) -> bool) -> Flow {
         let mark = &self.record.id;
         let mut done = true;
         for node in self.seen.nodes.values() {
-            if node.cordoned_by.as_ref() == Some(mark) && reopens(node) {
+            if node.cordoned_by.as_ref() == Some(mark) && selects(node) {
                 done = false;
                 self.request(Action::Uncordon { node: node.name.clone(), mark: mark.clone() })?;
             }

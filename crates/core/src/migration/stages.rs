@@ -41,7 +41,7 @@ pub struct StageProgress {
     /// Counts resumptions after a stop, so that a hook that failed runs anew.
     #[serde(skip_serializing_if = "is_default")]
     pub tries: u32,
-    /// The pods that are sent to an idle canary, with their UIDs; `None` until they are chosen.
+    /// The pods, with their UIDs, to move onto the empty canary node; `None` until chosen.
     #[serde(skip_serializing_if = "is_default")]
     pub samples: Option<BTreeSet<(Key, Name)>>,
     #[serde(skip_serializing_if = "is_default")]

@@ -55,7 +55,7 @@ impl Sandbox {
         Ok(())
     }
 
-    /// Runs this program with these arguments inside, where [`Self::entered`] is `Some`.
+    /// Runs this program again with `args`, in the sandbox. There, [`Self::entered`] returns `Some`.
     pub fn run(args: &[impl AsRef<OsStr>]) -> Result<()> {
         images::archive()?;
         let dir = tempfile::Builder::new().prefix("osstream-lab-").tempdir()?;

@@ -78,7 +78,7 @@ impl Tick<'_> {
 
     fn examine_destinations(&mut self) {
         let (record, seen) = (self.record, self.seen);
-        // A DaemonSet that is ready nowhere is no worse on one node than on another.
+        // An unready DaemonSet pod counts against a node only if that DaemonSet is ready elsewhere.
         let unready_daemon = |node: &Node| {
             seen.pods_on(&node.name).find(|pod: &&Arc<Pod>| {
                 pod.is_daemon()

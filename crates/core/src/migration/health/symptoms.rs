@@ -198,7 +198,8 @@ impl Examination<'_> {
         }
         let needed = record.progress.baseline.needed(seen, workload) + members.surged;
         let lacking = if is_watched { needed.saturating_sub(members.available) } else { 0 };
-        // Under a pool's controller, a pod may have to wait for its own node to reboot.
+        // A pod that is not on the new OS counts as a replacement only where osstream evicts.
+        // Where the pool's controller does, it may only be waiting for a node to reboot.
         let is_replacement = |pod: &Pod| {
             let node = pod.node.as_ref().and_then(|node| seen.nodes.get(node));
             is_on_target(pod)

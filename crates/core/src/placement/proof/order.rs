@@ -46,9 +46,9 @@ pub(super) struct Order {
 }
 
 impl Order {
-    /// Orders 0 to 2 are the classic worst cases for a scheduler that spreads load. Each later
-    /// order is random, and delays pods of one of the `suspects`, the classes not proved to fit,
-    /// until the other pods have nodes.
+    /// The order in which trial `number` schedules the pods. Orders 0 to 2 are fixed worst cases
+    /// for a scheduler that spreads load, such as the smallest pods first. Each later one is
+    /// random, and schedules one of the `suspects`, the classes not proved to fit, last.
     pub(super) fn numbered(
         number: usize,
         problem: &Problem,

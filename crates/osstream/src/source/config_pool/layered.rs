@@ -1,4 +1,4 @@
-//! A pool's layered build, from the same source as its render.
+//! Reads a pool's layered build from the objects that its config is rendered from.
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;

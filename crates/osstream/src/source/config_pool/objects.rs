@@ -159,8 +159,8 @@ impl Typed {
     }
 }
 
-/// Whether a dump has removed this generated config's contents. Every config that a controller
-/// writes has kernel arguments, or at least Ignition's version.
+/// Whether a dump has removed this generated config's contents. An intact one has at least
+/// Ignition's version; only an unrendered one may have kernel arguments instead.
 pub(super) fn is_stripped(config: &MachineConfig) -> bool {
     let ignition = config.spec.config.as_ref().and_then(Value::as_object);
     annotation(config, keys::GENERATED).is_some()
