@@ -32,10 +32,11 @@ pub struct Summary {
 }
 
 pub async fn acquire(store: &Store, patience: Patience) -> Result<Lease> {
-    let waiting = |holder: &str| {
-        terminal::tell(&format!("The last driver was {holder}; making sure that it has ended."))
-    };
-    Ok(Lease::acquire(store, patience, waiting).await?)
+    Ok(Lease::acquire(store, patience, tell_of_last_driver).await?)
+}
+
+pub fn tell_of_last_driver(holder: &str) {
+    terminal::tell(&format!("The last driver was {holder}; making sure that it has ended."))
 }
 
 /// Asks before running stored hooks and calls that this command did not give. Anyone who may write

@@ -35,7 +35,8 @@ impl Settings {
     /// Adds to [`Self::ca_bundles`]. It validates the bundle now, so that the caller can name the
     /// file in an error.
     pub fn add_ca_bundle(&mut self, pem: &[u8]) -> Result<(), InputError> {
-        let pem = text::decode(pem)?;
+        // A bundle is often several files in one, each of which may have a byte order mark.
+        let pem = text::decode(pem)?.replace('\u{feff}', "");
         tls::certificates(&pem).map(|_| self.ca_bundles.push(pem))
     }
 

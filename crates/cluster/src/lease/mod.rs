@@ -64,7 +64,9 @@ impl LeaseLock {
             None => self.blank().await?,
         };
         let (was_renewed, unchanged_for) = self.observe(&lease["spec"]);
-        let seconds = lease["spec"]["leaseDurationSeconds"].as_u64();
+        // Every driver uses the same duration, so an edit of that field must not let two overlap.
+        let seconds =
+            lease["spec"]["leaseDurationSeconds"].as_u64().filter(|_| self.owner.is_none());
         let has_expired = unchanged_for >= seconds.map_or(self.duration, Duration::from_secs);
         match holder_of(&lease) {
             Some(holder) if holder == self.identity => {}

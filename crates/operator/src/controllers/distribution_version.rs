@@ -257,6 +257,8 @@ async fn read_cluster(
         all.add_release(release.version.as_deref(), release.kubernetes_version.as_deref());
     }
     let tables = Api::<ConfigMap>::namespaced(client.clone(), namespace).get_opt(TABLES).await?;
+    let tables =
+        tables.map(|map| ConfigMap { data: Some(crate::requests::text_values(map.data)), ..map });
     if let Ok(Some(tables)) = ClusterApiObject::from_manifest(json!(tables)) {
         all.store(&Arc::new(tables), true);
     }

@@ -179,7 +179,7 @@ async fn edit_and_drive(
     if record.progress.paused {
         return report(&options.target, &record);
     }
-    match Lease::acquire(&migration.store, Patience::Refuse, |_| {}).await {
+    match Lease::acquire(&migration.store, Patience::Refuse, driver::tell_of_last_driver).await {
         Ok(lease) => drive(&options.target, view, lease, migration.store.read().await?).await,
         // Another driver was waiting for this edit, and has continued or even finished since.
         Err(Error::Driven { .. } | Error::RecordLost(_)) => {

@@ -96,7 +96,11 @@ async fn versions_are_written_only_once_they_are_accepted() -> Result<()> {
     classy.accepts("4.22.1", "v1.35.3").await?;
     machine.refuses("openshift has the releases of 4.14", "").await?;
     cluster
-        .put_config_map(CLUSTERS, "osstream-distributions", json!({"acme": "spring: v1.30.1"}))
+        .put_config_map(
+            CLUSTERS,
+            "osstream-distributions",
+            json!({"acme": "\u{feff}spring: v1.30.1"}),
+        )
         .await?;
 
     workers.patch(wanting("4.19.0")).await?.refuses("skips a minor", "v1.30.4").await?;
