@@ -62,6 +62,7 @@ fn seeds_that_once_took_a_workload_down_hold() {
     for (seed, fault) in [
         (2932, "let a controller drain a StatefulSet that had been scaled to one pod"),
         (3479, "made no temporary budget on the only node, though it was being replaced"),
+        (5122, "ended the very surges with which it was moving crashing pods back"),
         (7928, "stopped for an exhausted budget, and left the crashing pods on the new nodes"),
         (9415, "did the same to a StatefulSet"),
     ] {

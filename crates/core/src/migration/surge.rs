@@ -35,9 +35,19 @@ impl<'a> Tick<'a> {
         self.scale_back()
     }
 
+    /// Whether failing pods are being surged off this node, while the pool is quiesced around them.
+    fn is_restored_from(&self, node: &Node) -> bool {
+        let progress = self.progress();
+        !self.record.plan.drains_itself()
+            && !progress.paused
+            && progress.restoring.as_ref().is_some_and(|it| it.nodes.contains(&node.name))
+    }
+
     /// Continues once the surged pods on these nodes are back in their ReplicaSets.
     pub(crate) fn end_surges_where(&mut self, is_on: impl Fn(&Node) -> bool) -> Flow {
-        let ending = self.surged_pods().filter(|(pod, node)| is_on(node) && !self.is_sample(pod));
+        let ending = self.surged_pods().filter(|(pod, node)| {
+            is_on(node) && !self.is_sample(pod) && !self.is_restored_from(node)
+        });
         for (pod, _) in ending.collect::<Vec<_>>() {
             self.memory.unsurged_at = Some(self.now);
             self.request(Action::Surge {
