@@ -126,7 +126,7 @@ async fn a_finish_that_has_deleted_nothing_can_be_rolled_back() -> Result<()> {
         // This soak outlasts the test, and holds the deletion.
         cluster.run(&cluster.migrate_with_soak(600)?).await?.exits(0);
         let mut finish = cluster.spawn("finish old")?;
-        finish.until_it_says("before anything is deleted").await?;
+        finish.until_it_says("moved last soak until").await?;
         if is_interrupted {
             finish.stop(Signal::Interrupt).await?.fails();
             cluster.run("rollback old").await?.exits(0);
