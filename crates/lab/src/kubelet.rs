@@ -15,6 +15,7 @@ use tokio::time::{Instant, sleep, sleep_until};
 
 use self::containers::Containers;
 use crate::api::{JSON, status_code};
+use crate::fault::{self, NodeFault};
 use crate::object::*;
 use crate::task::{Task, report};
 use crate::{Api, kind};
@@ -39,7 +40,7 @@ const RETRY: Duration = Duration::from_millis(200);
 pub struct Kubelets {
     api: Api,
     switches: watch::Sender<Switches>,
-    _task: Task,
+    _tasks: [Task; 2],
 }
 
 #[derive(Default)]
@@ -52,8 +53,11 @@ impl Kubelets {
     /// A pod is Running and Ready `start_delay` after it is bound.
     pub fn start(api: &Api, start_delay: Duration) -> Self {
         let switches = watch::Sender::new(Switches::default());
-        let task = Task::spawn(run(api.clone(), start_delay, switches.subscribe()));
-        Self { api: api.clone(), switches, _task: task }
+        let tasks = [
+            Task::spawn(run(api.clone(), start_delay, switches.subscribe())),
+            Task::spawn(follow_faults(api.clone(), switches.clone())),
+        ];
+        Self { api: api.clone(), switches, _tasks: tasks }
     }
 
     /// No pod starts until [`Self::release`], which holds a drain still for a test to look at.
@@ -65,15 +69,36 @@ impl Kubelets {
         self.switches.send_modify(|switches| switches.held = false);
     }
 
-    /// Stops a node's kubelet, so its pods no longer start or stop. The node gets the condition
-    /// that the node controller writes when its grace period is over.
+    /// Gives a node the fault [`NodeFault::Dead`], and waits until its conditions show it.
     pub async fn kill(&self, node: &str) -> Result<()> {
-        self.switches.send_modify(|switches| switches.dead_nodes.extend([node.to_owned()]));
-        let unknown = json!({"conditions": [{
-            "type": "Ready", "status": "Unknown", "reason": "NodeStatusUnknown",
-            "message": "Kubelet stopped posting node status.", "lastTransitionTime": now(),
+        let annotations = json!({fault::ANNOTATION: NodeFault::Dead.name()});
+        let patch = json!({"metadata": {"annotations": annotations}});
+        self.api.patch(kind::NODE, node, &patch).await?;
+        self.api.wait_for(kind::NODE, node, |node| !is_ready(node)).await.map(drop)
+    }
+}
+
+/// A dead node gets the condition that the node controller writes when its grace period is over.
+async fn follow_faults(api: Api, switches: watch::Sender<Switches>) {
+    let mut events = api.watch(kind::NODE);
+    while let Some(event) = events.next().await {
+        let (Event::InitApply(node) | Event::Apply(node)) = event else { continue };
+        let (name, is_dead) = (name(&node), NodeFault::Dead.is_on(&node));
+        let has_changed = switches.send_if_modified(|switches| match is_dead {
+            true => switches.dead_nodes.insert(name.to_owned()),
+            false => switches.dead_nodes.remove(name),
+        });
+        let (status, reason, message) = match is_dead {
+            true => ("Unknown", "NodeStatusUnknown", "Kubelet stopped posting node status."),
+            false => ("True", "KubeletReady", ""),
+        };
+        let status = json!({"conditions": [{
+            "type": "Ready", "status": status, "reason": reason, "message": message,
+            "lastTransitionTime": now(),
         }]});
-        self.api.patch_status(kind::NODE, node, &unknown).await.map(drop)
+        if has_changed && let Err(error) = api.patch_status(kind::NODE, name, &status).await {
+            report("kubelet", &error);
+        }
     }
 }
 
@@ -107,7 +132,7 @@ async fn sync_pod(api: Api, pod: Value, due: Instant, mut switches: watch::Recei
     if let Some(delay) = seconds(&pod, STOP_SECONDS).filter(|_| is_deleting(&pod)) {
         sleep(delay).await;
     }
-    if switches.borrow().dead_nodes.contains(node_of(&pod)) {
+    if switches.wait_for(|switches| !switches.dead_nodes.contains(node_of(&pod))).await.is_err() {
         return;
     }
     while let Err(error) = converge(&api, &pod).await {

@@ -10,7 +10,7 @@ use osstream_lab::object::{is_cordoned, is_ready, name, node_of, os_of};
 use osstream_lab::{Api, ControlPlane, Kind, Kubelets, Parts, Recorder, eventually, kind, shared};
 use serde_json::{Value, json};
 
-use crate::program::{Ran, Running};
+use crate::program::{self, Ran};
 
 pub const NINE: &str = "images.invalid/node:rhel-9";
 pub const TEN: &str = "images.invalid/node:rhel-10";
@@ -53,7 +53,7 @@ impl Cluster {
     }
 
     pub async fn run(&self, line: &str) -> Result<Ran> {
-        Running::start(self.plane(), line)?.end().await
+        program::start(self.plane(), line)?.end().await
     }
 
     /// Waits for this many nodes, each referred to by a Machine.

@@ -9,7 +9,7 @@ use serde_json::json;
 
 use crate::cluster::{Cluster, NINE, TEN};
 use crate::harness::{OWN, manifests, object};
-use crate::program::Running;
+use crate::program;
 
 const POOL: Kind = Kind::new(OWN, "nodepools");
 
@@ -33,7 +33,7 @@ async fn a_pool_moves_side_by_side_and_back_and_then_rolls_with_a_pause() -> Res
     api.create(&version.machine_template("base", "none")).await?;
     api.create(&version.bootstrap_template("base", "")).await?;
     api.create(&object(OWN, "NodePool", "clusters/old", spec)).await?;
-    let _operator = Running::start(cluster.plane(), "operator --listen 127.0.0.1:0")?;
+    let _operator = program::start(cluster.plane(), "operator --listen 127.0.0.1:0")?;
     api.wait_for(POOL, "clusters/old", |pool| pool["status"]["replicas"] == 2).await?;
     let recorder = cluster.deploy(json!({"tier": "front"})).await?;
 
@@ -57,7 +57,7 @@ async fn a_pool_moves_side_by_side_and_back_and_then_rolls_with_a_pause() -> Res
     cluster.kubelets.hold();
     let line =
         "migrate old --to trixie --strategy rolling --accept one-way --yes --soak 0s --finish";
-    let mut rolling = Running::start(cluster.plane(), line)?;
+    let mut rolling = program::start(cluster.plane(), line)?;
     let has_stream = |pool: &serde_json::Value| pool["spec"]["osImageStream"]["name"] == "trixie";
     rolling.until(api.wait_for(POOL, "clusters/old", has_stream)).await?;
     cluster.run("pause old").await?.exits(0);

@@ -9,7 +9,7 @@ use osstream_lab::object::*;
 use osstream_lab::{Lab, Options, Recorder, Recording, eventually, kind};
 use serde_json::{Value, json};
 
-use crate::program::{Ran, Running};
+use crate::program::{self, Ran, Running};
 
 /// Without the default soak, which lasts minutes.
 pub const MIGRATE: &str = "migrate clusters/old --to rhel-10 --yes --soak 0s";
@@ -71,7 +71,7 @@ impl Cluster {
     }
 
     pub fn spawn(&self, line: &str) -> Result<Running> {
-        Running::start(self.management_plane(), line)
+        program::start(self.management_plane(), line)
     }
 
     pub async fn run(&self, line: &str) -> Result<Ran> {

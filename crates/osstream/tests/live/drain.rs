@@ -9,13 +9,13 @@ use osstream_lab::{
 use serde_json::json;
 
 use crate::cluster::NOTHING;
-use crate::program::Running;
+use crate::program;
 
 #[tokio::test]
 async fn it_keeps_written_and_implicit_budgets_and_moves_only_what_it_should() -> Result<()> {
     let plane = ControlPlane::start(Parts::Full).await?;
     let (api, kubelets) = (plane.api(), Kubelets::start(plane.api(), Options::default().pod_start));
-    let run = async |line: &str| Running::start(&plane, line)?.end().await;
+    let run = async |line: &str| program::start(&plane, line)?.end().await;
     api.apply(&namespace(APPS)).await?;
     for name in ["a", "b"] {
         api.create(&node(name, "old", RHEL_9)).await?;
@@ -54,7 +54,7 @@ async fn it_keeps_written_and_implicit_budgets_and_moves_only_what_it_should() -
 
     // While no replacement starts, each workload goes down by just what its budget allows.
     kubelets.hold();
-    let mut running = Running::start(&plane, &format!("{drain} --yes"))?;
+    let mut running = program::start(&plane, &format!("{drain} --yes"))?;
     let first_wave = eventually("the first evictions", async || {
         ensure!(recorder.recording().await?.removed.len() >= 3 + 2);
         Ok(())
