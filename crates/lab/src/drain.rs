@@ -25,15 +25,19 @@ impl Api {
         if !self.drain_once(node).await? {
             return Ok(false);
         }
+        self.remove_node(node).await.map(|()| true)
+    }
+
+    pub(crate) async fn remove_node(&self, node: &str) -> Result<()> {
         self.delete(kind::NODE, node).await?;
         // The pod garbage collector would delete these too, but only after most of a minute.
         for pod in self.pods_on_node(node).await? {
             self.delete(kind::POD, &key(&pod)).await?;
         }
-        Ok(true)
+        Ok(())
     }
 
-    async fn pods_on_node(&self, node: &str) -> Result<Vec<Value>> {
+    pub(crate) async fn pods_on_node(&self, node: &str) -> Result<Vec<Value>> {
         let path = format!("/api/v1/pods?fieldSelector=spec.nodeName={node}");
         Ok(items(&self.read(&path).await?["items"]).cloned().collect())
     }

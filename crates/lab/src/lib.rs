@@ -41,6 +41,7 @@ mod pki;
 mod process;
 pub mod program;
 mod prometheus;
+pub mod provider;
 mod recorder;
 pub mod registry;
 pub mod site;
