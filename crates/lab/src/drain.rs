@@ -1,28 +1,44 @@
 //! How the stand-ins for machine controllers empty a node and take it away.
 
 use anyhow::Result;
+use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 
 use crate::api::unless_gone;
-use crate::object::{is_deleting, is_movable, items, key};
+use crate::object::*;
 use crate::{Api, kind};
 
 impl Api {
-    /// Cordons the node and tries once to evict each pod. True if no pod was left to evict.
-    pub(crate) async fn drain_once(&self, node: &str) -> Result<bool> {
+    /// Cordons the node and tries once to evict each pod, as `kubectl drain --force` does, except
+    /// those to `skip`. True if none is left. A finished pod has to go too.
+    pub(crate) async fn drain_once(
+        &self,
+        node: &str,
+        skip: impl Fn(&Value) -> bool,
+    ) -> Result<bool> {
         let cordon = json!({"spec": {"unschedulable": true}});
         unless_gone(self.patch(kind::NODE, node, &cordon).await)?;
         let mut pods = self.pods_on_node(node).await?;
-        pods.retain(is_movable);
+        pods.retain(|pod| (is_movable(pod) || is_finished(pod)) && !skip(pod));
         for pod in pods.iter().filter(|pod| !is_deleting(pod)) {
             self.evict(&key(pod)).await?;
         }
         Ok(pods.is_empty())
     }
 
-    /// True once the node is gone.
-    pub(crate) async fn remove_node_once_drained(&self, node: &str) -> Result<bool> {
-        if !self.drain_once(node).await? {
+    /// Drains and deletes the node of a deleted Machine, as Cluster API does. True once it is gone.
+    pub(crate) async fn remove_node_once_drained(
+        &self,
+        node: &str,
+        machine: &Value,
+    ) -> Result<bool> {
+        let Some(object) = self.find(kind::NODE, node).await? else { return Ok(true) };
+        let is_unreachable = condition(&object, "Ready")["status"] == "Unknown";
+        let skip = |pod: &Value| {
+            (is_unreachable && is_deleting(pod))
+                || label(pod, "cluster.x-k8s.io/drain") == Some("skip")
+        };
+        if !has_drain_timed_out(machine) && !self.drain_once(node, skip).await? {
             return Ok(false);
         }
         self.remove_node(node).await.map(|()| true)
@@ -30,7 +46,12 @@ impl Api {
 
     pub(crate) async fn remove_node(&self, node: &str) -> Result<()> {
         self.delete(kind::NODE, node).await?;
-        // The pod garbage collector would delete these too, but only after most of a minute.
+        self.collect_pods_of(node).await.map(|()| true)
+    }
+
+    /// Deletes the pods of a node that is gone. The pod garbage collector would too, but only after
+    /// most of a minute.
+    pub(crate) async fn collect_pods_of(&self, node: &str) -> Result<()> {
         for pod in self.pods_on_node(node).await? {
             self.delete(kind::POD, &key(&pod)).await?;
         }
@@ -41,4 +62,16 @@ impl Api {
         let path = format!("/api/v1/pods?fieldSelector=spec.nodeName={node}");
         Ok(items(&self.read(&path).await?["items"]).cloned().collect())
     }
+}
+
+/// Reads the Machine's timeout in either version of the API. Zero means that there is none.
+fn has_drain_timed_out(machine: &Value) -> bool {
+    let spec = &machine["spec"];
+    let seconds = spec["deletion"]["nodeDrainTimeoutSeconds"].as_i64();
+    let timeout = seconds.map(SignedDuration::from_secs);
+    let timeout = timeout.or_else(|| text(&spec["nodeDrainTimeout"]).parse().ok());
+    let start = text(&machine["metadata"]["deletionTimestamp"]).parse().ok();
+    timeout.zip(start).is_some_and(|(timeout, start)| {
+        timeout.is_positive() && Timestamp::now().duration_since(start) >= timeout
+    })
 }

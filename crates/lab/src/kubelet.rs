@@ -35,6 +35,7 @@ pub const CRASH_AFTER_SECONDS: &str = "lab.osstream.dev/crash-after-seconds";
 pub const TERMINATION_MESSAGE: &str = "lab.osstream.dev/termination-message";
 
 const RETRY: Duration = Duration::from_millis(200);
+const STRATEGIC_MERGE_PATCH: &str = "application/strategic-merge-patch+json";
 
 /// Runs until dropped.
 pub struct Kubelets {
@@ -78,10 +79,16 @@ impl Kubelets {
     }
 }
 
-/// A dead node gets the condition that the node controller writes when its grace period is over.
+/// A dead node gets the condition that the node controller writes when its grace period is over,
+/// and a deleted one loses its pods.
 async fn follow_faults(api: Api, switches: watch::Sender<Switches>) {
     let mut events = api.watch(kind::NODE);
     while let Some(event) = events.next().await {
+        if let Event::Delete(node) = &event
+            && let Err(error) = api.collect_pods_of(name(node)).await
+        {
+            report("kubelet", &error);
+        }
         let (Event::InitApply(node) | Event::Apply(node)) = event else { continue };
         let (name, is_dead) = (name(&node), NodeFault::Dead.is_on(&node));
         let has_changed = switches.send_if_modified(|switches| match is_dead {
@@ -92,13 +99,27 @@ async fn follow_faults(api: Api, switches: watch::Sender<Switches>) {
             true => ("Unknown", "NodeStatusUnknown", "Kubelet stopped posting node status."),
             false => ("True", "KubeletReady", ""),
         };
-        let status = json!({"conditions": [{
-            "type": "Ready", "status": status, "reason": reason, "message": message,
-            "lastTransitionTime": now(),
-        }]});
-        if has_changed && let Err(error) = api.patch_status(kind::NODE, name, &status).await {
+        if has_changed && let Err(error) = api.set_ready(name, status, reason, message).await {
             report("kubelet", &error);
         }
+    }
+}
+
+impl Api {
+    /// Writes a node's Ready condition, and leaves its other conditions.
+    pub(crate) async fn set_ready(
+        &self,
+        node: &str,
+        status: &str,
+        reason: &str,
+        message: &str,
+    ) -> Result<()> {
+        let patch = json!({"status": {"conditions": [{
+            "type": "Ready", "status": status, "reason": reason, "message": message,
+            "lastTransitionTime": now(),
+        }]}});
+        let path = format!("{}/status", kind::NODE.path(node));
+        self.send(Method::PATCH, &path, STRATEGIC_MERGE_PATCH, &patch).await.map(drop)
     }
 }
 
@@ -167,8 +188,9 @@ async fn converge(api: &Api, pod: &Value) -> Result<()> {
         "metadata": {"resourceVersion": pod["metadata"]["resourceVersion"]},
         "status": next.status(pod),
     });
-    let strategic = "application/strategic-merge-patch+json";
-    api.send(Method::PATCH, &format!("{path}/status"), strategic, &patch).await.map(drop)
+    api.send(Method::PATCH, &format!("{path}/status"), STRATEGIC_MERGE_PATCH, &patch)
+        .await
+        .map(drop)
 }
 
 /// Whether the pod has the annotation, and its value covers the pod's node.

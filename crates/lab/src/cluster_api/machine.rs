@@ -71,7 +71,7 @@ impl Controller {
 
     /// Drains a deleted Machine's node, and removes both once the node is empty.
     pub(super) async fn retire(&self, machine: &Value) -> Result<()> {
-        if self.workload.remove_node_once_drained(&node_name(machine)).await? {
+        if self.workload.remove_node_once_drained(&node_name(machine), machine).await? {
             let patch = json!({"metadata": {"finalizers": null}});
             self.management.patch(self.version.machines(), &key(machine), &patch).await?;
         }

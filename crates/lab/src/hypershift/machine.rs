@@ -78,7 +78,7 @@ impl Controller {
         if self.faults.get(name(pool)) == Some(&Fault::MachinesNeverGo) {
             return Ok(());
         }
-        if !self.hosted.remove_node_once_drained(&node_name(machine)).await? {
+        if !self.hosted.remove_node_once_drained(&node_name(machine), machine).await? {
             return Ok(());
         }
         self.patch_machine(machine, json!({"finalizers": null})).await
@@ -92,7 +92,7 @@ impl Controller {
     ) -> Result<()> {
         self.patch_machine(machine, json!({"annotations": {UPDATING: "true"}})).await?;
         let node = node_name(machine);
-        if !self.hosted.drain_once(&node).await? {
+        if !self.hosted.drain_once(&node, |_| false).await? {
             return Ok(());
         }
         let status = json!({"nodeInfo": {"osImage": os_image(stream)}});
