@@ -46,7 +46,7 @@ impl Api {
 
     pub(crate) async fn remove_node(&self, node: &str) -> Result<()> {
         self.delete(kind::NODE, node).await?;
-        self.collect_pods_of(node).await.map(|()| true)
+        self.collect_pods_of(node).await
     }
 
     /// Deletes the pods of a node that is gone. The pod garbage collector would too, but only after

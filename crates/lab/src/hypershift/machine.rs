@@ -1,45 +1,85 @@
-//! A Machine's life: made, booted into a Node, updated in place, drained and removed.
+//! A Machine's life: made, booted into a Node, drained and removed.
 
 use anyhow::Result;
 use serde_json::{Value, json};
 
+use super::aws::{node_for, node_name};
+use super::group::Group;
 use super::hosted_cluster::{INFRA_ID, MACHINES};
 use super::target::MachineSpec;
 use super::{Controller, Fault};
-use crate::api::status_code;
 use crate::kind;
-use crate::manifest::{self, RHEL_9, RHEL_10, merged};
+use crate::manifest::merged;
 use crate::object::*;
+use crate::provider::Boot;
 
-// HyperShift keeps these facts in MachineSets and Secrets, which osstream does not read.
-const HASH: &str = "lab.osstream.dev/hash";
+// Upstream keeps these facts in MachineSets, AWSMachines and Secrets, which osstream does not read.
 const TEMPLATE: &str = "lab.osstream.dev/template";
-const STREAM: &str = "lab.osstream.dev/stream";
-const UPDATING: &str = "lab.osstream.dev/updating";
+const IMAGE: &str = "lab.osstream.dev/image";
 
-pub(super) fn has_node(machine: &Value) -> bool {
-    machine["status"]["nodeRef"].is_object()
+#[derive(Clone, Copy)]
+pub(super) struct Machine<'a> {
+    pub object: &'a Value,
+    pub node: Option<&'a Value>,
 }
 
-pub(super) fn is_updating(machine: &Value) -> bool {
-    annotation(machine, UPDATING).is_some()
-}
+impl<'a> Machine<'a> {
+    pub fn new(object: &'a Value, nodes: &'a [Value]) -> Self {
+        let node = text(&object["status"]["nodeRef"]["name"]);
+        Self { object, node: nodes.iter().find(|it| name(it) == node) }
+    }
 
-pub(super) fn runs_config(machine: &Value, target: &MachineSpec) -> bool {
-    annotation(machine, HASH) == Some(&target.hash)
-}
+    pub fn is_available(&self) -> bool {
+        self.node.is_some_and(is_ready) && !is_deleting(self.object)
+    }
 
-pub(super) fn runs_template(machine: &Value, target: &MachineSpec) -> bool {
-    annotation(machine, TEMPLATE) == Some(&target.template)
+    /// Whether it was made from this spec.
+    pub fn runs(&self, target: &MachineSpec) -> bool {
+        self.hash() == target.hash && annotation(self.object, TEMPLATE) == Some(&target.template)
+    }
+
+    /// The reason and message of a provider that cannot create the instance.
+    pub fn failure(&self) -> Option<String> {
+        match Boot::failure_of(annotation(self.object, IMAGE)?)? {
+            Boot::Fails(why) => Some(format!("InstanceProvisionFailed: {why}")),
+            _ => None,
+        }
+    }
+
+    fn hash(&self) -> &'a str {
+        let secret = text(&self.object["spec"]["bootstrap"]["dataSecretName"]);
+        secret.rsplit('-').next().unwrap_or("")
+    }
 }
 
 impl Controller {
-    pub(super) async fn make_machine(
+    /// One step of Cluster API's and its provider's. True while a drain is under way.
+    pub(super) async fn provide_machines(
         &mut self,
-        pool: &Value,
-        target: &MachineSpec,
-        stream: &str,
-    ) -> Result<()> {
+        group: &Group,
+        machines: &[Machine<'_>],
+    ) -> Result<bool> {
+        for machine in machines {
+            if is_deleting(machine.object) {
+                self.retire(&group.pool, machine).await?;
+            } else if machine.object["status"]["nodeRef"].is_null() {
+                self.boot(group, machine).await?;
+            } else {
+                self.sync(group, machine).await?;
+            }
+        }
+        let (missing, surplus) = group.resize(machines);
+        for _ in 0..missing {
+            self.make_machine(group).await?;
+        }
+        for machine in surplus {
+            self.management.delete(kind::MACHINE, &key(machine.object)).await?;
+        }
+        Ok(machines.iter().any(|machine| is_deleting(machine.object)))
+    }
+
+    async fn make_machine(&mut self, group: &Group) -> Result<()> {
+        let (pool, target) = (&group.pool, &group.target);
         self.machines_made += 1;
         let machine = json!({
             "apiVersion": kind::MACHINE.api_version, "kind": "Machine",
@@ -50,21 +90,40 @@ impl Controller {
                 "labels": {"cluster.x-k8s.io/cluster-name": INFRA_ID},
                 "annotations": {
                     POOL: key(pool), "hypershift.openshift.io/release-version": target.version,
-                    HASH: target.hash, TEMPLATE: target.template, STREAM: stream,
+                    TEMPLATE: target.template, IMAGE: text(&pool["spec"]["platform"]["aws"]["ami"]),
                 },
             },
-            "spec": {"clusterName": INFRA_ID, "version": target.version},
+            "spec": {
+                "clusterName": INFRA_ID, "version": target.version,
+                "bootstrap": {"dataSecretName": format!("user-data-{}-{}", name(pool), target.hash)},
+            },
         });
-        self.management.create(&machine).await.map(drop)
+        self.management.create(&merged(machine, timeouts(pool))).await.map(drop)
     }
 
-    pub(super) async fn boot(&self, pool: &Value, machine: &Value) -> Result<()> {
-        let node = node_for(pool, machine);
-        match self.hosted.create(&node).await {
-            // An earlier pass got this far.
-            Err(error) if status_code(&error) == Some(409) => {}
-            created => drop(created?),
+    async fn boot(&self, group: &Group, machine: &Machine<'_>) -> Result<()> {
+        let (pool, spec, hash) = (&group.pool, &group.pool["spec"], machine.hash());
+        let lacks_payload = hash == group.target.hash && group.target.payload_error.is_some();
+        let is_held = self.faults.get(name(pool)) == Some(&Fault::NodesNeverCome);
+        if lacks_payload || is_held || machine.failure().is_some() {
+            return Ok(());
         }
+        let machine = machine.object;
+        let labels = json!({"kubernetes.io/arch": spec["arch"], POOL: name(pool)});
+        let labels = merged(spec.get("nodeLabels").cloned().unwrap_or_default(), labels);
+        let own = json!({
+            "metadata": {"labels": labels, "annotations": {
+                "cluster.x-k8s.io/machine": name(machine),
+                "cluster.x-k8s.io/cluster-namespace": MACHINES,
+                "cluster.x-k8s.io/cluster-name": INFRA_ID,
+                "hypershift.openshift.io/labelsSynced": "true",
+            }},
+            "spec": {"taints": spec["taints"], "providerID": format!("aws:///{}", uid(machine))},
+            "status": {"nodeInfo": {"architecture": spec["arch"]}},
+        });
+        let node = node_for(machine, &spec["platform"]["aws"], hash, group.stream_of(hash));
+        let node = merged(node, own);
+        self.hosted.register_node(&node).await?;
         let status = json!({
             "phase": "Running",
             "nodeRef": {"apiVersion": "v1", "kind": "Node", "name": name(&node)},
@@ -73,72 +132,33 @@ impl Controller {
         self.management.patch_status(kind::MACHINE, &key(machine), &status).await.map(drop)
     }
 
+    /// Copies what changes without a new machine: the node's OS and the pool's timeouts.
+    async fn sync(&self, group: &Group, machine: &Machine<'_>) -> Result<()> {
+        let (key, timeouts) = (key(machine.object), timeouts(&group.pool));
+        if let Some(os) = machine.node.map(os_of).filter(|os| *os != os_of(machine.object)) {
+            let status = json!({"nodeInfo": {"osImage": os}});
+            self.management.patch_status(kind::MACHINE, &key, &status).await?;
+        }
+        if merged(machine.object.clone(), timeouts.clone()) != *machine.object {
+            self.management.patch(kind::MACHINE, &key, &timeouts).await?;
+        }
+        Ok(())
+    }
+
     /// Drains a deleted Machine's node, and removes both once the node is empty.
-    pub(super) async fn retire(&self, pool: &Value, machine: &Value) -> Result<()> {
-        if self.faults.get(name(pool)) == Some(&Fault::MachinesNeverGo) {
-            return Ok(());
+    pub(super) async fn retire(&self, pool: &Value, machine: &Machine<'_>) -> Result<()> {
+        let machine = machine.object;
+        if self.faults.get(name(pool)) != Some(&Fault::MachinesNeverGo)
+            && self.hosted.remove_node_once_drained(&node_name(machine), machine).await?
+        {
+            let patch = json!({"metadata": {"finalizers": null}});
+            self.management.patch(kind::MACHINE, &key(machine), &patch).await?;
         }
-        if !self.hosted.remove_node_once_drained(&node_name(machine), machine).await? {
-            return Ok(());
-        }
-        self.patch_machine(machine, json!({"finalizers": null})).await
-    }
-
-    pub(super) async fn update_in_place(
-        &self,
-        machine: &Value,
-        target: &MachineSpec,
-        stream: &str,
-    ) -> Result<()> {
-        self.patch_machine(machine, json!({"annotations": {UPDATING: "true"}})).await?;
-        let node = node_name(machine);
-        if !self.hosted.drain_once(&node, |_| false).await? {
-            return Ok(());
-        }
-        let status = json!({"nodeInfo": {"osImage": os_image(stream)}});
-        self.hosted.patch_status(kind::NODE, &node, &status).await?;
-        self.management.patch_status(kind::MACHINE, &key(machine), &status).await?;
-        self.hosted.patch(kind::NODE, &node, &json!({"spec": {"unschedulable": null}})).await?;
-        let done = json!({UPDATING: null, HASH: target.hash, STREAM: stream});
-        self.patch_machine(machine, json!({"annotations": done})).await
-    }
-
-    async fn patch_machine(&self, machine: &Value, metadata: Value) -> Result<()> {
-        let patch = json!({"metadata": metadata});
-        self.management.patch(kind::MACHINE, &key(machine), &patch).await.map(drop)
+        Ok(())
     }
 }
 
-/// Not the machine's own name, so that a client has to follow the references.
-fn node_name(machine: &Value) -> String {
-    format!("node-{}", name(machine))
-}
-
-fn os_image(stream: &str) -> &'static str {
-    if stream == "rhel-10" { RHEL_10 } else { RHEL_9 }
-}
-
-fn node_for(pool: &Value, machine: &Value) -> Value {
-    let spec = &pool["spec"];
-    let aws = &spec["platform"]["aws"];
-    let letter = text(&aws["subnet"]["id"]).chars().last().filter(char::is_ascii_lowercase);
-    let zone = format!("us-east-1{}", letter.unwrap_or('a'));
-    let stream = annotation(machine, STREAM).unwrap_or("");
-    let labels = json!({
-        "kubernetes.io/arch": spec["arch"],
-        "node.kubernetes.io/instance-type": aws["instanceType"],
-        "topology.kubernetes.io/zone": zone,
-    });
-    let labels = merged(labels, spec.get("nodeLabels").cloned().unwrap_or_else(|| json!({})));
-    let own = json!({
-        "metadata": {"labels": labels, "annotations": {
-            "cluster.x-k8s.io/machine": name(machine),
-            "cluster.x-k8s.io/cluster-namespace": MACHINES,
-            "cluster.x-k8s.io/cluster-name": INFRA_ID,
-            "hypershift.openshift.io/labelsSynced": "true",
-        }},
-        "spec": {"taints": spec["taints"], "providerID": format!("aws:///{zone}/{}", uid(machine))},
-        "status": {"nodeInfo": {"architecture": spec["arch"]}},
-    });
-    merged(manifest::node(&node_name(machine), name(pool), os_image(stream)), own)
+fn timeouts(pool: &Value) -> Value {
+    let fields = ["nodeDrainTimeout", "nodeVolumeDetachTimeout"];
+    json!({"spec": Value::from_iter(fields.map(|field| (field, pool["spec"][field].clone())))})
 }

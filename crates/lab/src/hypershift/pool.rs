@@ -1,76 +1,102 @@
-//! One step towards a NodePool's spec: scaling, rollouts and deletion.
+//! HyperShift's NodePool controller: validates a pool, and hands its spec to its [`Group`].
 
 use anyhow::Result;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::machine::{has_node, is_updating, runs_config, runs_template};
-use super::status::Report;
-use super::target::MachineSpec;
+use super::config::{CONFIG, TUNING};
+use super::group::Group;
+use super::machine::Machine;
+use super::status::Status;
+use super::target::{MachineSpec, check_release};
 use super::{Controller, Fault};
 use crate::kind;
 use crate::object::*;
 
 const FINALIZER: &str = "hypershift.openshift.io/finalizer";
-const DELETE_FIRST: &str = "cluster.x-k8s.io/delete-machine";
 
 impl Controller {
-    /// True while the pool has not reached its spec.
-    pub(super) async fn reconcile(&mut self, pool: &Value, machines: &[&Value]) -> Result<bool> {
-        let paused = is_paused(pool);
+    /// True while there is work that no event will announce.
+    pub(super) async fn reconcile(
+        &mut self,
+        cluster: &Value,
+        pool: &Value,
+        machines: &[Machine<'_>],
+    ) -> Result<bool> {
         if is_deleting(pool) {
-            // Upstream hangs on a paused pool, too.
-            return if paused { Ok(false) } else { self.delete_pool(pool, machines).await };
+            // A pool that is deleted while paused is never resumed, so it hangs.
+            let group = self.groups.get(uid(pool));
+            let hangs = is_paused(cluster) || group.is_some_and(|group| group.is_paused);
+            return if hangs { Ok(false) } else { self.delete_pool(pool, machines).await };
         }
         if !items(&pool["metadata"]["finalizers"]).any(|finalizer| finalizer == FINALIZER) {
             self.set_finalizers(pool, &[FINALIZER]).await?;
             return Ok(true);
         }
 
-        let fault = self.faults.get(name(pool)).copied();
-        let target = match fault {
-            Some(fault @ Fault::InvalidMachineConfig) => Err(fault.message().to_owned()),
-            _ => MachineSpec::of(pool, &self.config_of(pool).await?, self.streams_gate),
-        };
-        let desired = desired(pool, machines);
-        let report = Report { pool, machines, desired, paused, fault, target: &target };
-        self.publish(&report).await?;
-        let Ok(target) = &target else { return Ok(false) };
-        if paused || fault == Some(Fault::InvalidPlatformImage) || report.is_complete() {
-            return Ok(false);
-        }
-
-        let token = self.tokens.entry((uid(pool).to_owned(), target.hash.clone()));
-        let stream = token.or_insert_with(|| target.stream.clone()).clone();
-        for machine in machines {
-            if is_deleting(machine) {
-                self.retire(pool, machine).await?;
-            } else if !has_node(machine) && fault != Some(Fault::NodesNeverCome) {
-                self.boot(pool, machine).await?;
+        let mut status = Status::new(pool, machines, self.streams_gate);
+        // An invalid pool's group goes on as it was, even if the pool is then paused.
+        if let Some(target) = self.validate(cluster, pool, &mut status).await? {
+            if !is_paused(pool) {
+                let group = self.groups.entry(uid(pool).to_owned());
+                let group = group.or_insert_with(|| Group::new(&target));
+                group.accept(pool, target);
+                status.report_group(group);
+            } else if let Some(group) = self.groups.get_mut(uid(pool)) {
+                group.is_paused = true;
             }
         }
-        let (missing, surplus) = resize(pool, machines, desired, target);
-        for _ in 0..missing {
-            self.make_machine(pool, target, &stream).await?;
+        status.publish(&self.management).await?;
+
+        let Some(group) = self.groups.get_mut(uid(pool)) else { return Ok(false) };
+        let mut busy = group.is_in_place() && group.upgrade(&self.hosted, machines).await?;
+        if !is_paused(cluster) {
+            let group = group.clone();
+            busy |= self.provide_machines(&group, machines).await?;
         }
-        for machine in surplus {
-            self.management.delete(kind::MACHINE, &key(machine)).await?;
-        }
-        for machine in next_in_place(pool, machines, desired, target) {
-            self.update_in_place(machine, target, &stream).await?;
-        }
-        Ok(true)
+        Ok(busy)
     }
 
-    async fn delete_pool(&self, pool: &Value, machines: &[&Value]) -> Result<bool> {
+    /// Writes the conditions in upstream's order. A failed one leaves the later ones as they were.
+    async fn validate(
+        &self,
+        cluster: &Value,
+        pool: &Value,
+        status: &mut Status<'_>,
+    ) -> Result<Option<MachineSpec>> {
+        let unless = |fault: Fault| match self.faults.get(name(pool)) == Some(&fault) {
+            true => Err(fault.message().to_owned()),
+            false => Ok(()),
+        };
+        let config = CONFIG.read(&self.management, pool).await?;
+        let target = unless(Fault::InvalidMachineConfig)
+            .and_then(|()| MachineSpec::of(pool, &config?, self.streams_gate));
+        let tuning = TUNING.read(&self.management, pool).await?;
+        let group = self.groups.get(uid(pool));
+        let in_order = move || {
+            status.require("ValidReleaseImage", check_release(cluster, pool))?;
+            status.report_pause(is_paused(pool));
+            let target = status.require("ValidMachineConfig", target)?;
+            status.report_update(&target, group);
+            status.report_machines();
+            status.require("ValidPlatformImage", unless(Fault::InvalidPlatformImage))?;
+            status.require("ValidTuningConfig", tuning)?;
+            status.require("ValidMachineTemplate", unless(Fault::InvalidMachineTemplate))?;
+            Some(target)
+        };
+        Ok(in_order())
+    }
+
+    async fn delete_pool(&mut self, pool: &Value, machines: &[Machine<'_>]) -> Result<bool> {
         if machines.is_empty() {
+            self.groups.remove(uid(pool));
             self.set_finalizers(pool, &[]).await?;
         }
         for machine in machines {
-            if is_deleting(machine) {
+            if is_deleting(machine.object) {
                 self.retire(pool, machine).await?;
             } else {
-                self.management.delete(kind::MACHINE, &key(machine)).await?;
+                self.management.delete(kind::MACHINE, &key(machine.object)).await?;
             }
         }
         Ok(true)
@@ -80,82 +106,11 @@ impl Controller {
         let patch = json!({"metadata": {"uid": uid(pool), "finalizers": finalizers}});
         self.management.patch(kind::NODE_POOL, &key(pool), &patch).await.map(drop)
     }
-
-    async fn config_of(&self, pool: &Value) -> Result<String> {
-        let mut documents = Vec::new();
-        for source in items(&pool["spec"]["config"]) {
-            let key = format!("{}/{}", namespace(pool), text(&source["name"]));
-            let map = self.management.find(kind::CONFIG_MAP, &key).await?.unwrap_or_default();
-            documents.push(text(&map["data"]["config"]).to_owned());
-        }
-        documents.sort();
-        Ok(documents.join("\n---\n"))
-    }
 }
 
-pub(super) fn is_in_place(pool: &Value) -> bool {
-    pool["spec"]["management"]["upgradeType"] == "InPlace"
-}
-
-fn is_paused(pool: &Value) -> bool {
-    let until = text(&pool["spec"]["pausedUntil"]);
-    until == "true" || until.parse().is_ok_and(|until: Timestamp| until > Timestamp::now())
-}
-
-/// No autoscaler runs, so an autoscaled pool keeps its size if that is within bounds.
-fn desired(pool: &Value, machines: &[&Value]) -> usize {
-    let count = |value| amount(value, 0).unwrap_or(0);
-    match &pool["spec"]["autoScaling"] {
-        Value::Null => count(&pool["spec"]["replicas"]),
-        range => {
-            let live = machines.iter().filter(|machine| !is_deleting(machine)).count();
-            live.max(count(&range["min"])).min(count(&range["max"]))
-        }
-    }
-}
-
-/// How many machines to make, and which to delete.
-fn resize<'a>(
-    pool: &Value,
-    machines: &[&'a Value],
-    desired: usize,
-    target: &MachineSpec,
-) -> (usize, Vec<&'a Value>) {
-    let mut live: Vec<_> = machines.iter().copied().filter(|m| !is_deleting(m)).collect();
-    live.sort_by_key(|m| (annotation(m, DELETE_FIRST).is_none(), has_node(m), name(m)));
-    let is_stale =
-        |machine: &Value| !runs_config(machine, target) || !runs_template(machine, target);
-    let replace = &pool["spec"]["management"]["replace"];
-    if is_in_place(pool) || replace["strategy"] == "OnDelete" || !live.iter().any(|m| is_stale(m)) {
-        let missing = desired.saturating_sub(live.len());
-        live.truncate(live.len().saturating_sub(desired));
-        return (missing, live);
-    }
-
-    let surge = amount(&replace["rollingUpdate"]["maxSurge"], desired).unwrap_or(1);
-    let unavailable = amount(&replace["rollingUpdate"]["maxUnavailable"], desired).unwrap_or(0);
-    let available = live.iter().filter(|machine| has_node(machine)).count();
-    let (mut stale, fresh): (Vec<_>, Vec<_>) = live.into_iter().partition(|m| is_stale(m));
-    let room = (desired + surge).saturating_sub(machines.len());
-    stale.truncate((available + unavailable).saturating_sub(desired));
-    (desired.saturating_sub(fresh.len()).min(room), stale)
-}
-
-/// The machines of an InPlace pool to update now: those already updating, then others up to
-/// `maxUnavailable`.
-fn next_in_place<'a>(
-    pool: &Value,
-    machines: &[&'a Value],
-    desired: usize,
-    target: &MachineSpec,
-) -> Vec<&'a Value> {
-    if !is_in_place(pool) {
-        return Vec::new();
-    }
-    let is_due = |m: &&Value| has_node(m) && !is_deleting(m) && !runs_config(m, target);
-    let mut due: Vec<_> = machines.iter().copied().filter(is_due).collect();
-    due.sort_by_key(|machine| (!is_updating(machine), name(machine)));
-    let limit = &pool["spec"]["management"]["inPlace"]["maxUnavailable"];
-    due.truncate(amount(limit, desired).unwrap_or(1));
-    due
+/// Of a NodePool or a HostedCluster.
+pub(super) fn is_paused(object: &Value) -> bool {
+    let until = text(&object["spec"]["pausedUntil"]);
+    matches!(until, "true" | "True")
+        || until.parse().is_ok_and(|until: Timestamp| until > Timestamp::now())
 }

@@ -1,137 +1,164 @@
-//! A NodePool's status.
+//! A NodePool's status, and the annotations that say what it has rolled out.
 
 use anyhow::Result;
 use serde_json::{Value, json};
 
-use super::machine::{has_node, runs_config, runs_template};
-use super::pool::is_in_place;
+use super::group::Group;
+use super::machine::Machine;
 use super::target::MachineSpec;
-use super::{Controller, Fault};
-use crate::kind;
 use crate::manifest::{RHEL_9, RHEL_10, merged};
 use crate::object::*;
+use crate::{Api, kind};
 
-pub(super) struct Report<'a> {
-    pub pool: &'a Value,
-    pub machines: &'a [&'a Value],
-    pub desired: usize,
-    pub paused: bool,
-    pub fault: Option<Fault>,
-    pub target: &'a Result<MachineSpec, String>,
+const CURRENT_CONFIG: &str = "hypershift.openshift.io/nodePoolCurrentConfig";
+const CURRENT_CONFIG_VERSION: &str = "hypershift.openshift.io/nodePoolCurrentConfigVersion";
+const CURRENT_TEMPLATE: &str = "hypershift.openshift.io/nodePoolPlatformMachineTemplate";
+const AS_EXPECTED: &str = "AsExpected";
+
+/// What one reconcile reports. Whatever it does not get to stays as it was.
+pub(super) struct Status<'a> {
+    pool: &'a Value,
+    machines: &'a [Machine<'a>],
+    status: Value,
+    conditions: Vec<Value>,
+    annotations: Value,
 }
 
-impl Controller {
-    pub(super) async fn publish(&self, report: &Report<'_>) -> Result<()> {
-        let (pool, key) = (report.pool, key(report.pool));
-        let mut status = json!({"replicas": report.available(), "conditions": report.conditions()});
-        if let Some(stream) = report.majority().filter(|_| self.streams_gate) {
+impl<'a> Status<'a> {
+    pub fn new(pool: &'a Value, machines: &'a [Machine<'a>], streams_gate: bool) -> Self {
+        let mut status = json!({});
+        if let Some(stream) = majority(machines).filter(|_| streams_gate) {
             status["osImageStream"] = json!({"name": stream});
         }
-        if let Some(target) = report.target.as_ref().ok().filter(|_| report.is_complete()) {
-            status["version"] = json!(target.version);
-            let patch = json!({"metadata": {"annotations": {
-                "hypershift.openshift.io/nodePoolCurrentConfigVersion": target.hash,
-                "hypershift.openshift.io/nodePoolCurrentConfig": target.hash_without_version,
-                "hypershift.openshift.io/nodePoolPlatformMachineTemplate": target.template,
-            }}});
-            if changes(pool, &patch) {
-                self.management.patch(kind::NODE_POOL, &key, &patch).await?;
+        let conditions = items(&pool["status"]["conditions"]).cloned().collect();
+        Self { pool, machines, status, conditions, annotations: Value::Null }
+    }
+
+    /// Reports the outcome of a validation.
+    pub fn require<T>(&mut self, kind: &str, outcome: Result<T, String>) -> Option<T> {
+        match &outcome {
+            Ok(_) => self.set(kind, "True", AS_EXPECTED, ""),
+            Err(message) => self.set(kind, "False", "ValidationFailed", message),
+        }
+        outcome.ok()
+    }
+
+    pub fn report_pause(&mut self, is_paused: bool) {
+        let reason = if is_paused { "ReconciliationPaused" } else { "ReconciliationActive" };
+        self.set("ReconciliationActive", truth(!is_paused), reason, "");
+    }
+
+    pub fn report_update(&mut self, target: &MachineSpec, group: Option<&Group>) {
+        let config = annotation(self.pool, CURRENT_CONFIG);
+        for (kind, is_current) in [
+            ("UpdatingConfig", config == Some(&target.hash_without_version)),
+            ("UpdatingVersion", self.pool["status"]["version"] == target.version),
+        ] {
+            match group.and_then(|group| group.progress.as_ref()) {
+                _ if is_current => self.set(kind, "False", AS_EXPECTED, ""),
+                Some(Err(message)) => self.set(kind, "False", "InplaceUpgradeFailed", message),
+                Some(Ok(message)) => self.set(kind, "True", AS_EXPECTED, message),
+                None => self.set(kind, "True", AS_EXPECTED, "Update in progress"),
             }
         }
-        if changes(&pool["status"], &status) {
-            self.management.patch_status(kind::NODE_POOL, &key, &status).await?;
+        let kind = "ValidGeneratedPayload";
+        match &target.payload_error {
+            _ if group.is_none_or(|group| group.stream_of(&target.hash).is_empty()) => {
+                self.set(kind, "False", "NotFound", "the token Secret was not found");
+            }
+            // Upstream leaves this status empty.
+            Some(message) => self.set(kind, "", "InvalidConfig", message),
+            None => self.set(kind, "True", AS_EXPECTED, ""),
+        }
+    }
+
+    pub fn report_machines(&mut self) {
+        let health = |machine: &Machine| match machine.node {
+            None => Some("WaitingForNodeRef".to_owned()),
+            Some(node) => (!is_ready(node)).then(|| "NodeConditionsFailed".to_owned()),
+        };
+        self.aggregate("AllMachinesReady", "ready", |machine| machine.failure());
+        self.aggregate("AllNodesHealthy", "healthy", health);
+    }
+
+    /// `trouble` gives a reason, which a colon and a message may follow.
+    fn aggregate(&mut self, kind: &str, state: &str, trouble: impl Fn(&Machine) -> Option<String>) {
+        let troubled = self.machines.iter().filter_map(|it| Some((name(it.object), trouble(it)?)));
+        let (troubled, all): (Vec<_>, _) = (troubled.collect(), self.machines.len());
+        match troubled.first() {
+            Some((_, first)) => {
+                let lines = troubled.iter().map(|(name, why)| format!("Machine {name}: {why}\n"));
+                let (count, lines) = (troubled.len(), lines.collect::<String>());
+                let message = format!("{count} of {all} machines are not {state}\n{lines}");
+                self.set(kind, "False", first.split(':').next().unwrap_or(""), &message);
+            }
+            None if all > 0 => self.set(kind, "True", AS_EXPECTED, ""),
+            None if self.pool["spec"]["replicas"] == 0 => self.set(kind, "False", AS_EXPECTED, ""),
+            None => self.set(kind, "False", "NotFound", "No Machines are created"),
+        }
+    }
+
+    pub fn report_group(&mut self, group: &Group) {
+        let target = &group.target;
+        let is_updating = annotation(self.pool, CURRENT_TEMPLATE) != Some(&target.template);
+        self.set("UpdatingPlatformMachineTemplate", truth(is_updating), AS_EXPECTED, "");
+        if group.is_complete(self.machines) {
+            self.status["version"] = json!(target.version);
+            self.annotations = json!({
+                CURRENT_CONFIG: target.hash_without_version,
+                CURRENT_CONFIG_VERSION: target.hash,
+                CURRENT_TEMPLATE: target.template,
+            });
+        }
+        let available = self.machines.iter().filter(|machine| machine.is_available()).count();
+        self.status["replicas"] = json!(available);
+        match group.least_available() {
+            least if available >= least => self.set("Ready", "True", AS_EXPECTED, ""),
+            least => {
+                let message = format!("{least} replicas are required, and {available} available");
+                self.set("Ready", "False", "WaitingForAvailableMachines", &message);
+            }
+        }
+    }
+
+    fn set(&mut self, kind: &str, status: &str, reason: &str, message: &str) {
+        let before = condition(self.pool, kind);
+        let since = before["lastTransitionTime"].as_str().filter(|_| before["status"] == status);
+        let condition = json!({
+            "type": kind, "status": status, "reason": reason, "message": message,
+            "observedGeneration": self.pool["metadata"]["generation"],
+            "lastTransitionTime": since.map_or_else(now, str::to_owned),
+        });
+        match self.conditions.iter_mut().find(|it| it["type"] == kind) {
+            Some(before) => *before = condition,
+            None => self.conditions.push(condition),
+        }
+    }
+
+    pub async fn publish(self, api: &Api) -> Result<()> {
+        let (pool, key) = (self.pool, key(self.pool));
+        let patch = json!({"metadata": {"annotations": self.annotations}});
+        if !self.annotations.is_null() && merged(pool.clone(), patch.clone()) != *pool {
+            api.patch(kind::NODE_POOL, &key, &patch).await?;
+        }
+        let status = merged(self.status, json!({"conditions": self.conditions}));
+        if merged(pool["status"].clone(), status.clone()) != pool["status"] {
+            api.patch_status(kind::NODE_POOL, &key, &status).await?;
         }
         Ok(())
     }
 }
 
-fn changes(object: &Value, patch: &Value) -> bool {
-    merged(object.clone(), patch.clone()) != *object
+fn truth(holds: bool) -> &'static str {
+    if holds { "True" } else { "False" }
 }
 
-impl Report<'_> {
-    pub fn is_complete(&self) -> bool {
-        self.machines.len() == self.desired
-            && self.available() == self.desired
-            && !self.is_updating_config()
-            && !self.is_updating_template()
-    }
-
-    fn available(&self) -> usize {
-        self.machines.iter().filter(|machine| has_node(machine) && !is_deleting(machine)).count()
-    }
-
-    fn is_updating_config(&self) -> bool {
-        self.any_machine_lacks(runs_config)
-    }
-
-    /// In place, a new template is for future machines only.
-    fn is_updating_template(&self) -> bool {
-        !is_in_place(self.pool) && self.any_machine_lacks(runs_template)
-    }
-
-    fn any_machine_lacks(&self, runs: fn(&Value, &MachineSpec) -> bool) -> bool {
-        let Ok(target) = self.target else { return false };
-        self.machines.iter().any(|machine| !runs(machine, target))
-    }
-
-    /// The stream of more than half of the machines that report one.
-    fn majority(&self) -> Option<&'static str> {
-        let votes = |os| self.machines.iter().filter(|machine| os_of(machine) == os).count();
-        match votes(RHEL_9).cmp(&votes(RHEL_10)) {
-            std::cmp::Ordering::Greater => Some("rhel-9"),
-            std::cmp::Ordering::Less => Some("rhel-10"),
-            std::cmp::Ordering::Equal => None,
-        }
-    }
-
-    /// In upstream's order. A failed validation leaves the later ones as they were.
-    fn conditions(&self) -> Vec<Value> {
-        let usual = |kind, holds| self.condition(kind, holds, "AsExpected", "");
-        let failed = |kind, message| self.condition(kind, false, "ValidationFailed", message);
-        let activity = if self.paused { "ReconciliationPaused" } else { "ReconciliationActive" };
-        let mut conditions = vec![
-            usual("ValidReleaseImage", true),
-            self.condition("ReconciliationActive", !self.paused, activity, ""),
-        ];
-        if let Err(message) = self.target {
-            conditions.push(failed("ValidMachineConfig", message));
-        } else {
-            let all_ready = !self.machines.is_empty() && self.available() == self.machines.len();
-            conditions.extend([
-                usual("ValidMachineConfig", true),
-                usual("UpdatingConfig", self.is_updating_config()),
-                usual("UpdatingVersion", false),
-                usual("AllMachinesReady", all_ready),
-                usual("AllNodesHealthy", all_ready),
-            ]);
-            match self.fault {
-                Some(fault @ Fault::InvalidPlatformImage) => {
-                    conditions.push(failed("ValidPlatformImage", fault.message()));
-                }
-                _ => conditions.extend([
-                    usual("ValidPlatformImage", true),
-                    usual("UpdatingPlatformMachineTemplate", self.is_updating_template()),
-                    usual("Ready", self.available() >= self.desired),
-                ]),
-            }
-        }
-        let stale: Vec<_> = items(&self.pool["status"]["conditions"])
-            .filter(|old| conditions.iter().all(|new| new["type"] != old["type"]))
-            .cloned()
-            .collect();
-        conditions.extend(stale);
-        conditions
-    }
-
-    fn condition(&self, kind: &str, holds: bool, reason: &str, message: &str) -> Value {
-        let status = if holds { "True" } else { "False" };
-        let before = condition(self.pool, kind);
-        let unchanged = before["status"] == status;
-        json!({
-            "type": kind, "status": status, "reason": reason, "message": message,
-            "observedGeneration": self.pool["metadata"]["generation"],
-            "lastTransitionTime": if unchanged { before["lastTransitionTime"].clone() } else { json!(now()) },
-        })
+/// The stream of more than half of the machines that report one.
+fn majority(machines: &[Machine]) -> Option<&'static str> {
+    let votes = |os| machines.iter().filter(|machine| os_of(machine.object) == os).count();
+    match votes(RHEL_9).cmp(&votes(RHEL_10)) {
+        std::cmp::Ordering::Greater => Some("rhel-9"),
+        std::cmp::Ordering::Less => Some("rhel-10"),
+        std::cmp::Ordering::Equal => None,
     }
 }

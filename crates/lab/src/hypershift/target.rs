@@ -1,10 +1,11 @@
 //! What HyperShift wants a pool's machines to run: its stream rules and its rollout hash.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use crate::object::{name, text};
+use super::config::{payload_error, uses_runc};
+use crate::object::{annotation, items, name, text};
 
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) struct MachineSpec {
     pub version: String,
     pub stream: String,
@@ -12,17 +13,15 @@ pub(super) struct MachineSpec {
     pub hash: String,
     pub hash_without_version: String,
     pub template: String,
+    pub payload_error: Option<String>,
 }
 
 impl MachineSpec {
-    /// `config` is the text of the pool's ConfigMaps. Fails with the message for
+    /// `config` has the documents of the pool's ConfigMaps. Fails with the message for
     /// `ValidMachineConfig`.
-    pub fn of(pool: &Value, config: &str, streams_gate: bool) -> Result<Self, String> {
-        let spec = &pool["spec"];
-        let tag = text(&spec["release"]["image"]).rsplit(':').next().unwrap_or("");
-        let version = tag.split('-').next().unwrap_or("").to_owned();
-        let before_5 = version.starts_with("4.");
-        let runc = config.contains("defaultRuntime: runc");
+    pub fn of(pool: &Value, config: &[Value], streams_gate: bool) -> Result<Self, String> {
+        let (spec, version) = (&pool["spec"], version_of(pool).to_owned());
+        let (before_5, runc) = (version.starts_with("4."), uses_runc(config));
         let default = if before_5 || runc { "rhel-9" } else { "rhel-10" };
 
         let pinned = spec["osImageStream"]["name"].as_str();
@@ -38,14 +37,49 @@ impl MachineSpec {
             };
         // Pinning the default leaves the hash alone, even where the nodes run something else.
         let term = pinned.filter(|stream| *stream != default).unwrap_or("");
+        let (contents, platform) = (json!(config), &spec["platform"]);
+        let boot_image = platform["aws"]["ami"].as_str().unwrap_or(stream);
         Ok(Self {
             stream: stream.to_owned(),
-            hash: fnv(&format!("{config}{version}{term}")),
-            hash_without_version: fnv(&format!("{config}{term}")),
-            template: format!("{}-{}", name(pool), fnv(&spec["platform"].to_string())),
+            hash: fnv(&format!("{contents}{version}{term}")),
+            hash_without_version: fnv(&format!("{contents}{term}")),
+            template: format!("{}-{}", name(pool), fnv(&format!("{platform}{boot_image}"))),
+            payload_error: payload_error(config),
             version,
         })
     }
+}
+
+fn version_of(pool: &Value) -> &str {
+    let tag = text(&pool["spec"]["release"]["image"]).rsplit(':').next().unwrap_or("");
+    tag.split('-').next().unwrap_or("")
+}
+
+/// Fails with the message for `ValidReleaseImage`. Only minor versions are compared.
+pub(super) fn check_release(cluster: &Value, pool: &Value) -> Result<(), String> {
+    let (wanted, running) = (version_of(pool), text(&pool["status"]["version"]));
+    let mut history = items(&cluster["status"]["version"]["history"]);
+    let completed = history.find(|update| !update["completionTime"].is_null());
+    let latest = completed.map_or(version_of(cluster), |update| text(&update["version"]));
+    let is_checked =
+        annotation(cluster, "hypershift.openshift.io/skip-release-image-validation").is_none();
+    let cause = if minor(wanted).is_none() {
+        "its manifest is unknown".to_owned()
+    } else if is_checked && minor(wanted) < minor(running) {
+        format!("no downgrade from {running} to {wanted} is supported")
+    } else if is_checked && minor(wanted) > minor(latest) {
+        format!("the latest version supported is {latest}, not {wanted}")
+    } else {
+        return Ok(());
+    };
+    Err(format!("Failed to get release image: {cause}"))
+}
+
+/// 5.0 counts as 4.23.
+fn minor(version: &str) -> Option<u32> {
+    let mut parts = version.split('.');
+    let (major, minor) = (parts.next()?, parts.next()?.parse::<u32>().ok()?);
+    Some(if major == "4" { minor } else { minor + 23 })
 }
 
 /// 32-bit FNV-1a.
@@ -56,8 +90,6 @@ fn fnv(text: &str) -> String {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::*;
     use crate::manifest::{merged, node_pool, release_image};
 
@@ -66,7 +98,7 @@ mod tests {
             "spec": {"osImageStream": pin.map(|name| json!({"name": name}))},
             "status": {"osImageStream": {"name": "rhel-9"}},
         });
-        MachineSpec::of(&merged(node_pool("old", 1), patch), "", true).unwrap()
+        MachineSpec::of(&merged(node_pool("old", 1), patch), &[], true).unwrap()
     }
 
     #[test]
@@ -83,8 +115,9 @@ mod tests {
             let spec = json!({"osImageStream": {"name": "rhel-10"}, "release": release});
             merged(node_pool("old", 1), json!({"spec": spec}))
         };
-        assert!(MachineSpec::of(&pool("5.0.0"), "", true).is_ok());
-        assert!(MachineSpec::of(&pool("4.22.1"), "", true).is_err());
-        assert!(MachineSpec::of(&pool("5.0.0"), "defaultRuntime: runc", true).is_err());
+        assert!(MachineSpec::of(&pool("5.0.0"), &[], true).is_ok());
+        assert!(MachineSpec::of(&pool("4.22.1"), &[], true).is_err());
+        let runc = json!({"spec": {"containerRuntimeConfig": {"defaultRuntime": "runc"}}});
+        assert!(MachineSpec::of(&pool("5.0.0"), &[runc], true).is_err());
     }
 }
