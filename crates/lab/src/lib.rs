@@ -32,6 +32,7 @@ mod ignition;
 pub mod kind;
 mod kubelet;
 mod lab;
+pub mod machine_config;
 pub mod manifest;
 pub mod manual;
 mod metrics;
