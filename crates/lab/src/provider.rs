@@ -138,7 +138,7 @@ impl<I: Infrastructure> Controller<I> {
                 self.nodes.insert(uid(instance).into(), name(&node).into());
                 self.workload.register_node(&merged(node, id)).await?;
                 json!({"ready": true, "initialization": {"provisioned": true}, "conditions": [{
-                    "type": "Ready", "status": "True", "reason": "Ready", "message": "",
+                    "type": "Ready", "status": "True", "reason": "Ready", "message": "running",
                     "lastTransitionTime": now(),
                 }]})
             }
