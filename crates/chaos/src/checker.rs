@@ -2,12 +2,13 @@
 //! record only to learn what the engine claims: that the move is quiesced, stopped or done.
 
 mod leftovers;
+mod recovery;
 mod serving;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use osstream_core::migration::{Action, Goal, Phase, Record, SideBySide, StageStep, Work};
-use osstream_core::model::{Change, Name, Object, ObjectRef};
+use osstream_core::model::{Change, Name, Object, ObjectRef, Upgrade};
 
 use crate::cluster::{Cluster, Disruption};
 use crate::scenario::{App, MoveKind, Scenario, WINDOW_PERIOD};
@@ -31,6 +32,9 @@ pub enum Rule {
     Serving,
     /// After a stop for a bad OS, every workload that crashed on that OS is ready again.
     Restored,
+    /// An in-place move reacts soon to a node whose update has failed, and a rollback brings that
+    /// node back.
+    Recovery,
     /// The move never has a node removed while the node still has pods.
     Deletion,
     /// Nothing that the move wrote for its own use remains once the record is deleted.
@@ -69,6 +73,8 @@ pub(crate) struct Checker<'a> {
     stale_at: Option<Millis>,
     quiesced_since: Option<Millis>,
     paused_since: Option<Millis>,
+    /// Since when a stage has been moving with a node whose update has failed.
+    failing_since: Option<Millis>,
 }
 
 impl<'a> Checker<'a> {
@@ -86,6 +92,7 @@ impl<'a> Checker<'a> {
             stale_at: None,
             quiesced_since: None,
             paused_since: None,
+            failing_since: None,
         }
     }
 
@@ -153,6 +160,11 @@ impl<'a> Checker<'a> {
                 }
             }
         }
+    }
+
+    fn can_pause(&self) -> bool {
+        let mut pools = self.scenario.cluster.state.node_pools.values();
+        pools.all(|pool| !matches!(pool.upgrade, Upgrade::InPlace { .. }))
     }
 
     fn keeps(&self, record: &Record, app: &App) -> bool {
@@ -244,7 +256,9 @@ impl<'a> Checker<'a> {
                 self.report(Rule::Window, format!("at {now} ms, outside a window: {node} began"));
             }
             (Disruption::Update { node }, _)
-                if record.progress.paused && self.has_had_time(self.paused_since, now) =>
+                if record.progress.paused
+                    && self.can_pause()
+                    && self.has_had_time(self.paused_since, now) =>
             {
                 let text = format!("at {now} ms, while paused: {node} began");
                 self.found(Rule::Quiesced, (Artifact::Pause, self.scenario.pool.clone()), text);
@@ -259,6 +273,13 @@ impl<'a> Checker<'a> {
             |known: Option<Millis>, holds: bool| holds.then(|| known.unwrap_or(cluster.now));
         self.paused_since = since(self.paused_since, record.progress.paused);
         self.quiesced_since = since(self.quiesced_since, self.should_be_quiesced(cluster, record));
+        self.failing_since = since(self.failing_since, self.should_react(cluster, record));
+        if self.has_had_time(self.failing_since, until) {
+            self.report(
+                Rule::Recovery,
+                format!("at {until} ms, a node's failure is still ignored"),
+            );
+        }
         if self.has_had_time(self.quiesced_since, until) {
             self.require_uncordoned(cluster, record);
         }
@@ -308,6 +329,7 @@ impl<'a> Checker<'a> {
             self.report(Rule::Ends, "the move stopped without a reason".into());
         }
         self.require_restored(cluster, record);
+        self.require_recalled(cluster, record);
         if self.should_be_quiesced(cluster, record) {
             self.require_uncordoned(cluster, record);
         }

@@ -53,6 +53,8 @@ pub(crate) struct Cluster {
     /// Nodes that are drained and then rebooted, each with the stream that it gets.
     updating: BTreeMap<Name, Name>,
     rebooting: BTreeSet<Name>,
+    /// Nodes whose update failed after the drain, and that the Machine Config Operator leaves cordoned.
+    failed: BTreeSet<Name>,
     dead: BTreeSet<Name>,
 }
 
@@ -94,7 +96,9 @@ impl Cluster {
 
     /// Whether a controller is removing or updating the node, and has therefore cordoned it.
     pub fn is_busy(&self, node: &str) -> bool {
-        self.leaving.contains(node) || self.updating.contains_key(node)
+        self.leaving.contains(node)
+            || self.updating.contains_key(node)
+            || self.failed.contains(node)
     }
 
     pub fn set_dead(&mut self, node: &Name, is_dead: bool) {
@@ -123,6 +127,7 @@ impl Cluster {
             self.run_node_pools();
             self.run_config_pools();
             self.update_nodes();
+            self.recover_nodes();
             self.run_pods();
             if self.changes.len() == known {
                 break;

@@ -1,7 +1,10 @@
 //! Bugs planted on purpose, to prove that the checker catches them. Each makes the engine appear to
 //! misbehave.
 
+use std::sync::Arc;
+
 use osstream_core::migration::{Action, Configure, Outcome, PoolChange, Removal, RemovalMethod};
+use osstream_core::model::{Change, Object};
 use osstream_sim::Store;
 
 use crate::checker::{Artifact, written_by};
@@ -17,6 +20,10 @@ pub enum PlantedBug {
     SkippedSurge,
     /// A crashing pod is left where it is, and its eviction reported as done.
     SkippedRestore,
+    /// A failed node is reported as asked for its earlier config, but is not.
+    SkippedRecall,
+    /// Drivers never see a node's failure, which is how a timer that keeps restarting looks.
+    UnseenNodeFailure,
     /// Every move is told that it has the Lease for evictions.
     NoEvictionLease,
     /// A node's pool is deleted where the node was to be cordoned.
@@ -50,6 +57,13 @@ impl PlantedBug {
                 .is_some_and(|(artifact, _)| self == Self::LateRequest(artifact))
     }
 
+    /// Alters a change on its way to a driver.
+    pub(crate) fn distort(self, change: &mut Change) {
+        if let (Self::UnseenNodeFailure, Some(Object::Node(node))) = (self, &mut change.after) {
+            Arc::make_mut(node).config.iter_mut().for_each(|config| config.failure = None);
+        }
+    }
+
     /// Does something other than the action asks, and returns the outcome to report. `None` means
     /// that the action is to be applied as usual.
     pub(crate) fn tamper(self, cluster: &mut Cluster, action: &Action) -> Option<Outcome> {
@@ -68,6 +82,7 @@ impl PlantedBug {
             }
             (Self::SkippedRestore, Action::Evict { pod, .. })
                 if cluster.state.pod(pod)?.restarts > 0 => {}
+            (Self::SkippedRecall, Action::Recall { .. }) => {}
             (Self::NoEvictionLease, Action::TakeEvictionLease { .. }) => {}
             (Self::EarlyDeletion, Action::Cordon { node, .. }) => {
                 let name = cluster.state.nodes.get(node)?.pool()?;

@@ -9,7 +9,7 @@ use osstream_core::finding::Finding;
 use osstream_core::migration::{ClusterIds, Goal, Record};
 use osstream_core::model::{Coverage, Kind, Name};
 use osstream_core::plan::{self, Intent, Selection, UsageError, Verdict};
-use osstream_core::policy::Seconds;
+use osstream_core::policy::{Policy, Seconds};
 
 use crate::cluster::Cluster;
 use crate::faults::Rng;
@@ -90,10 +90,17 @@ impl Scenario {
             ControlPlane,
             Layered,
         ]);
-        let window = rng.percent(30).then(|| rng.one_of(&[5, 10, 40]) * MINUTE);
+        let mut window = rng.percent(30).then(|| rng.one_of(&[5, 10, 40]) * MINUTE);
         let mut intent = policy::intent(rng, strategy, window);
         let mut cluster = Cluster::default();
         let pool = pools::generate(&mut cluster, rng, strategy);
+        // `plan` refuses stages, gates and windows for a pool that cannot be paused.
+        if strategy == Rolling
+            && !cluster.state.node_pools.values().any(|it| it.key.name == pool && it.can_pause())
+        {
+            (intent.policy, window) =
+                (Policy { surge: intent.policy.surge, ..Policy::default() }, None);
+        }
         cluster.settle(0);
         apps::generate(&mut cluster, rng, &pool, &intent.policy);
         cluster.settle(rng.one_of(&[0, 0, 3 * MINUTE, 5 * HOUR]));

@@ -112,6 +112,8 @@ fn the_checker_catches_each_planted_fault() {
         (PlantedBug::BypassedBudget, Rule::Budget),
         (PlantedBug::SkippedSurge, Rule::Serving),
         (PlantedBug::SkippedRestore, Rule::Restored),
+        (PlantedBug::SkippedRecall, Rule::Recovery),
+        (PlantedBug::UnseenNodeFailure, Rule::Recovery),
         (PlantedBug::NoEvictionLease, Rule::Budget),
         (PlantedBug::EarlyDeletion, Rule::Deletion),
         (PlantedBug::HalfUncordon, Rule::Quiesced),

@@ -52,6 +52,7 @@ impl Executor {
             Action::Label { node, labels } => {
                 self.edit_node(node, |_| Some(json!({"metadata": {"labels": labels}}))).await
             }
+            Action::Recall { node, from } => self.edit_node(node, |node| recall(node, from)).await,
             Action::Call(_) | Action::Query { .. } => {
                 Ok(Outcome::Rejected("a move without a record calls nothing".into()))
             }
@@ -118,6 +119,15 @@ fn cordon(node: &Value, mark: &str) -> Option<Value> {
 fn uncordon(node: &Value, mark: &str) -> Option<Value> {
     (node["metadata"]["annotations"][labels::CORDONED_BY] == mark)
         .then(|| json!({"metadata": {"annotations": {labels::CORDONED_BY: null}}, "spec": {"unschedulable": null}}))
+}
+
+fn recall(node: &Value, from: &str) -> Option<Value> {
+    let key = |name: &str| format!("machineconfiguration.openshift.io/{name}");
+    let annotations = &node["metadata"]["annotations"];
+    let image = annotations[key("currentImage")].as_str().filter(|image| !image.is_empty());
+    let earlier = json!({key("desiredConfig"): annotations[key("currentConfig")], key("desiredImage"): image});
+    (annotations[key("desiredConfig")] == from)
+        .then(|| json!({"metadata": {"annotations": earlier}}))
 }
 
 fn soft_taint(node: &Value, mark: &str, away: bool) -> Option<Value> {

@@ -14,7 +14,7 @@ use serde_json::Value;
 pub use self::in_flight::InFlight;
 pub(crate) use self::in_flight::{DRAIN_MARK, ID_TIME};
 use crate::finding::Waiver;
-use crate::model::{Amount, Autoscaling, Key, Name, ObjectRef, PoolApi, Selector};
+use crate::model::{Amount, Autoscaling, Key, Name, ObjectRef, PoolApi, Selector, Snapshot};
 use crate::policy::{Gates, Policy, Seconds, is_default};
 use crate::pool::TemplateCopy;
 
@@ -79,7 +79,7 @@ pub struct InPlace {
     pub from: Option<Name>,
     /// Whether the pool named that stream itself.
     pub was_pinned: bool,
-    /// The pool's rendered config on `from`; another name shows that the target is rendered.
+    /// The pool's rendered config when the move was planned.
     pub config_before: Option<Name>,
     /// `None` where the pool's nodes cannot leave it, or the user wants no canary.
     pub canary_pool: Option<Name>,
@@ -107,6 +107,9 @@ pub struct DrainNodes {
 pub struct Handover {
     pub old: Key,
     pub old_uid: Name,
+    /// A digest of the old pool's spec when it was cloned.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub old_spec: Option<Name>,
     pub new: Key,
     /// The clone to create. `None` for a pool that the user made, which we never delete.
     pub manifest: Option<Value>,
@@ -142,6 +145,11 @@ impl Plan {
     /// Whether osstream evicts the pods. Otherwise the pool's controller does.
     pub fn drains_itself(&self) -> bool {
         matches!(self.work, Work::SideBySide(_) | Work::Drain(_))
+    }
+
+    /// Whether the nodes reboot with their pods still on them.
+    pub(crate) fn skips_drains(&self, seen: &Snapshot) -> bool {
+        self.in_place().is_some() && seen.config_pools_skip_drains()
     }
 
     pub fn surges(&self) -> bool {

@@ -81,6 +81,8 @@ pub struct Cluster {
     /// Nodes that will join when their pool asks for them.
     pub(crate) future_nodes: Vec<Arc<Node>>,
     pub(crate) rollouts: Vec<Rollout>,
+    /// The longest drain of those roll-outs, and its node.
+    pub(crate) longest_drain: Option<(Name, Duration)>,
     pub(crate) config_pools: ConfigPools,
     /// Pods without a node, tried again when room may have appeared.
     pub(crate) pending: BTreeSet<Key>,
@@ -134,6 +136,7 @@ impl Cluster {
             outcomes: Vec::new(),
             future_nodes,
             rollouts: Vec::new(),
+            longest_drain: None,
             config_pools: ConfigPools::default(),
             pending: BTreeSet::new(),
             room_changed: false,

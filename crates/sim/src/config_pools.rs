@@ -54,6 +54,7 @@ impl Cluster {
                     desired_image: image.clone(),
                     is_done: true,
                     failure: None,
+                    skips_drain: node.config.as_ref().is_some_and(|it| it.skips_drain),
                 });
             });
         }

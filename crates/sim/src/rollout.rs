@@ -1,7 +1,8 @@
 //! HyperShift's own roll-out: it drains nodes in turn, then replaces or reboots them.
 
-use std::collections::{BTreeSet, VecDeque};
+use std::collections::{BTreeMap, VecDeque};
 
+use jiff::Timestamp;
 use osstream_core::model::{Key, Name, Node, Target};
 use osstream_core::placement::Turnover;
 
@@ -14,7 +15,8 @@ pub(crate) struct Rollout {
     turnover: Turnover,
     size: usize,
     waiting: VecDeque<Name>,
-    draining: BTreeSet<Name>,
+    /// Each with the time at which its drain began.
+    draining: BTreeMap<Name, Timestamp>,
     /// Machines that are booting or rebooting.
     starting: usize,
     updated: usize,
@@ -34,7 +36,7 @@ impl Cluster {
             turnover: Turnover::of(pool, pool.replicas()),
             size: pool.replicas() as usize,
             waiting: waiting.into_iter().map(|node| node.name.clone()).collect(),
-            draining: BTreeSet::new(),
+            draining: BTreeMap::new(),
             starting: 0,
             updated: updated.len(),
         });
@@ -43,20 +45,16 @@ impl Cluster {
     pub(crate) fn roll(&mut self) {
         let mut rollouts = std::mem::take(&mut self.rollouts);
         for rollout in &mut rollouts {
-            if self
-                .state
-                .node_pools
-                .get(&rollout.pool)
-                .is_some_and(|pool| !pool.is_paused(self.now))
-            {
-                while self.advance_rollout(rollout) {}
-            }
+            let Some(pool) = self.state.node_pools.get(&rollout.pool) else { continue };
+            let is_paused = pool.is_paused(self.now) && pool.can_pause();
+            while self.advance_rollout(rollout, is_paused) {}
         }
         self.rollouts = rollouts;
     }
 
-    /// Returns whether a node's drain ended, which may let the next one start.
-    fn advance_rollout(&mut self, rollout: &mut Rollout) -> bool {
+    /// Returns whether a node's drain ended, which may let the next one start. A drain that has
+    /// begun goes on while the pool is paused.
+    fn advance_rollout(&mut self, rollout: &mut Rollout, is_paused: bool) -> bool {
         let (surge, unavailable) = match rollout.turnover {
             Turnover::Replace { surge, unavailable } => {
                 (Some(surge as usize), unavailable as usize)
@@ -64,13 +62,14 @@ impl Cluster {
             Turnover::InPlace { unavailable } => (None, unavailable as usize),
             Turnover::AllAtOnce => return false,
         };
-        while rollout.waiting.len() + rollout.updated + unavailable > rollout.size
+        while !is_paused
+            && rollout.waiting.len() + rollout.updated + unavailable > rollout.size
             && let Some(node) = rollout.waiting.pop_front()
         {
             self.edit_node(&node, |node| node.unschedulable = true);
-            rollout.draining.insert(node);
+            rollout.draining.insert(node, self.now);
         }
-        if let Some(surge) = surge {
+        if let Some(surge) = surge.filter(|_| !is_paused) {
             let new = rollout.updated + rollout.starting;
             let machines = rollout.waiting.len() + rollout.draining.len() + new;
             let room = (rollout.size + surge)
@@ -78,8 +77,12 @@ impl Cluster {
                 .min(rollout.size.saturating_sub(new));
             rollout.starting += self.boot(&rollout.pool.name, room);
         }
-        let emptied: Vec<_> = rollout.draining.extract_if(.., |node| self.drain(node)).collect();
-        for node in &emptied {
+        let emptied: Vec<_> = rollout.draining.extract_if(.., |node, _| self.drain(node)).collect();
+        for (node, since) in &emptied {
+            let took = self.now.duration_since(*since).unsigned_abs();
+            if self.longest_drain.as_ref().is_none_or(|(_, longest)| took > *longest) {
+                self.longest_drain = Some((node.clone(), took));
+            }
             if surge.is_some() {
                 self.machines_gone(std::slice::from_ref(node), None);
             } else {

@@ -64,6 +64,14 @@ pub trait Store {
         })
     }
 
+    fn recall(&mut self, node: &str, from: &Name) -> Outcome {
+        self.edit_node(node, |node| {
+            if let Some(it) = node.config.as_mut().filter(|it| it.desired == *from) {
+                (it.desired, it.desired_image) = (it.current.clone(), it.current_image.clone());
+            }
+        })
+    }
+
     /// Adds or removes this move's `PreferNoSchedule` taint. A node can have only one move's.
     fn set_soft_taint(&mut self, node: &str, mark: &Name, is_wanted: bool) -> Outcome {
         self.edit_node(node, |node| {

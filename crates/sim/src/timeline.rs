@@ -119,6 +119,7 @@ impl Timeline {
             extra_nodes: cluster.most_nodes.saturating_sub(self.nodes_at_start),
             windows: (!self.windows.0.is_empty()).then_some(self.windows_used.len()),
             workloads,
+            longest_drain: cluster.longest_drain.clone(),
             stop: None,
         }
     }
@@ -174,7 +175,10 @@ impl Observer for Timeline {
             Action::Cordon { .. } => self.cordoned += 1,
             Action::SoftTaint { away, .. } => self.tainted += usize::from(*away),
             Action::Surge { .. } | Action::TemporaryBudget { .. } => {}
-            Action::Evict { .. } | Action::Uncordon { .. } | Action::Label { .. } => {}
+            Action::Evict { .. }
+            | Action::Uncordon { .. }
+            | Action::Label { .. }
+            | Action::Recall { .. } => {}
             Action::Configure { change: Configure::Pause(_), .. }
             | Action::ChangePool { change: PoolChange::Pause(_), .. } => {}
             _ => self.add_step(now, action.to_string()),

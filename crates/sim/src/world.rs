@@ -85,6 +85,7 @@ impl Cluster {
             Action::Query { .. } => Outcome::Measured(Vec::new()),
             Action::ReadLog { .. } => Outcome::Lines(Vec::new()),
             Action::Label { node, labels } => self.label(node, labels),
+            Action::Recall { node, from } => self.recall(node, from),
             Action::Cordon { node, mark } => self.cordon(node, mark),
             Action::Uncordon { node, mark } => self.uncordon(node, mark),
             Action::SoftTaint { node, mark, away } => self.set_soft_taint(node, mark, *away),

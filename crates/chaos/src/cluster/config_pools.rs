@@ -16,6 +16,8 @@ pub(crate) const MASTER_ROLE: &str = "node-role.kubernetes.io/master";
 pub(crate) const WORKER_ROLE: &str = "node-role.kubernetes.io/worker";
 
 const RENDER: Millis = 5 * SECOND;
+/// The longest back-off of a daemon that retries.
+const RETRY: Millis = MINUTE;
 const BUILD: Millis = 3 * MINUTE;
 
 fn stream_of(config: &str) -> Name {
@@ -34,6 +36,25 @@ impl Cluster {
             pools.retain(|name| &***name != "worker");
         }
         pools.first().copied().filter(|_| pools.len() == 1)
+    }
+
+    /// Whether the Machine Config Operator manages the node, and not osstream's operator.
+    pub(super) fn is_under_upstream(&self, node: &str) -> bool {
+        let pool = self.state.nodes.get(node).and_then(|node| self.pool_of(node));
+        pool.is_some_and(|pool| !self.state.machine_config_pools[pool].is_managed_by_osstream)
+    }
+
+    /// The daemon of a failed node reports its failure until it is asked for the config that it has.
+    pub(super) fn recover_nodes(&mut self) {
+        for name in self.failed.clone() {
+            let config = self.state.nodes.get(&name).and_then(|node| node.config.clone());
+            let Some(had) = config.filter(|it| it.desired == it.current) else { continue };
+            if !self.dead.contains(&name) && self.has_waited("retry", &name, RETRY) {
+                self.failed.remove(&name);
+                let config = Some(NodeConfig { is_done: true, failure: None, ..had });
+                self.edit_node(&name, |node| (node.unschedulable, node.config) = (false, config));
+            }
+        }
     }
 
     pub(super) fn run_config_pools(&mut self) {
@@ -111,7 +132,8 @@ impl Cluster {
         for node in nodes.iter().filter(|_| !pool.paused) {
             let is_new = node.config.is_none();
             let had = node.config.clone().unwrap_or_default();
-            let may_update = is_new || had.failure.is_some() || (room > 0 && is_available(node));
+            let has_failed = had.failure.is_some() && !node.unschedulable;
+            let may_update = is_new || has_failed || (room > 0 && is_available(node));
             if (&had.desired, &had.desired_image) == (config, image) || !may_update {
                 continue;
             }

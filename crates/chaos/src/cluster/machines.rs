@@ -110,7 +110,9 @@ impl Cluster {
             let status = json!({"status": {"replicas": ready, "conditions": conditions}});
             self.patch_pool(&pool.key, &status);
         }
-        if pool.paused_until.is_some() {
+        // The in-place upgrader does not read the pause.
+        let is_in_place = matches!(pool.upgrade, Upgrade::InPlace { .. });
+        if pool.paused_until.is_some() && !(is_in_place && is_rolling) {
             return;
         }
         let size = if pool.deleting { 0 } else { self.size_of(pool) };
@@ -121,7 +123,7 @@ impl Cluster {
         staying.retain(|node| !self.leaving.contains(&node.name));
         staying.sort_by_key(|n| (!self.marked.contains(&n.name), n.ready, n.os_image == image));
         let outdated: Vec<_> = staying.iter().filter(|node| node.os_image != image).collect();
-        let replaces = !outdated.is_empty() && !matches!(pool.upgrade, Upgrade::InPlace { .. });
+        let replaces = !outdated.is_empty() && !is_in_place;
         let booting = self.booting.iter().filter(|(_, (of, _))| of == name);
         let mut booting: Vec<_> = booting.map(|(machine, _)| machine.clone()).collect();
         let machines = staying.len() + booting.len();
@@ -175,8 +177,10 @@ impl Cluster {
             self.rebooting.remove(&name);
             self.updating.remove(&name);
             let fails = self.defect == Some(Defect::NodesFail) && *stream == *NEW;
+            let stays_cordoned = fails && self.is_under_upstream(&name);
+            self.failed.extend(stays_cordoned.then(|| name.clone()));
             self.report_node(&name, |node| {
-                node.unschedulable = false;
+                node.unschedulable = stays_cordoned;
                 match &mut node.config {
                     Some(config) if fails => return config.failure = Some("it rolled back".into()),
                     Some(config) => {

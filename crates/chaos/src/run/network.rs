@@ -203,7 +203,10 @@ impl Run<'_> {
     pub(super) fn deliver(&mut self, id: usize, topic: Topic) {
         let watch = self.drivers.get_mut(&id).and_then(|process| process.watches.get_mut(&topic));
         match watch.and_then(|watch| watch.pop_front()) {
-            Some((_, WatchEvent::Changes(changes))) => {
+            Some((_, WatchEvent::Changes(mut changes))) => {
+                if let Some(bug) = self.options.planted_bug {
+                    changes.iter_mut().for_each(|change| bug.distort(change));
+                }
                 self.reach(id, |port| port.changes.extend(changes))
             }
             Some((_, WatchEvent::Record(Some(record)))) => {

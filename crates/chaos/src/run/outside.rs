@@ -159,7 +159,10 @@ impl Run<'_> {
         let (record, seen) = (&self.record, &self.cluster.state);
         let next = match command {
             _ if record.progress.phase.is_final() => return,
-            Command::Pause => Ok(record.pause(seen, timestamp(self.now()))),
+            Command::Pause => match record.obstacle_to_pause(seen) {
+                Some(refusal) => Err(refusal),
+                None => Ok(record.pause(seen, timestamp(self.now()))),
+            },
             // A rolling move that has stopped may be past the point of rollback, so migrate again.
             Command::Resume if record.is_rolling() && record.progress.stopped.is_some() => {
                 record.migrate(Goal::Migrate, &[])

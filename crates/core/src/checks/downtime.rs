@@ -35,6 +35,17 @@ pub(crate) static GOES_DOWN: Rule = Rule {
     remedy: "Give it a PodDisruptionBudget, spread its pods over more nodes, or accept the downtime.",
 };
 
+static NO_DRAIN: Rule = Rule {
+    id: "reboot-without-drain",
+    severity: Severity::Blocker,
+    title: "Nodes reboot with their pods still on them",
+    meaning: "Where the control plane's topology is `SingleReplica`, the Machine Config Operator \
+             drains no node, even if workers were added. No budget is asked, and the workload \
+             would fall below its budget or lose every ready pod. This is only a warning in the \
+             same cases as `single-replica`, if there is no budget.",
+    remedy: "Spread its pods over more nodes, or accept the disruption.",
+};
+
 static SURGE: Rule = Rule {
     id: "surge",
     severity: Severity::Info,
@@ -57,7 +68,7 @@ static NO_SURGE: Rule = Rule {
 };
 
 pub(super) fn rules() -> Vec<&'static Rule> {
-    vec![&DOWNTIME, &GOES_DOWN, &SURGE, &NO_SURGE]
+    vec![&DOWNTIME, &GOES_DOWN, &NO_DRAIN, &SURGE, &NO_SURGE]
 }
 
 /// Whether it would be an outage for the pod's workload to have no ready pod.
@@ -74,7 +85,7 @@ pub(super) fn check(
 ) {
     let (seen, in_flight) = (input.snapshot, in_flight(input));
     // A node that is rebooted without a drain interrupts its pods all the same.
-    let undrained = evicted.is_empty().then(|| by_workload(input.moving()));
+    let undrained = plan.skips_drains(seen).then(|| by_workload(input.moving()));
     let (mut surged, mut brief) = (BTreeSet::new(), Vec::new());
     let mut extra_pods: BTreeMap<_, Vec<&Pod>> = BTreeMap::new();
     for (subject, pods) in undrained.as_ref().unwrap_or(evicted) {
@@ -111,6 +122,8 @@ pub(super) fn check(
         }
         if members.surged > 0 {
             surged.insert(subject);
+        } else if undrained.is_some() && seen.nodes.len() > 1 {
+            findings.extend(rebooted(input, subject, pods));
         } else if undrained.is_some() {
             // `control-plane-outage` is the blocker for all of them.
             brief.extend(is_alone.then_some(subject));
@@ -166,6 +179,36 @@ fn allows_outage<'a>(input: &PlacementInput<'a>, pod: &Pod) -> Option<&'a Arc<Bu
         && status.disruptions_allowed > 0
         && seen.workload_members(pod.workload()?).pods().all(is_leaving))
     .then_some(budget)
+}
+
+/// The finding for a workload that cannot spare the pods on the nodes that reboot together.
+fn rebooted(input: &PlacementInput, subject: &ObjectRef, pods: &[&Arc<Pod>]) -> Option<Finding> {
+    let (seen, Turnover::InPlace { unavailable }) = (input.snapshot, input.turnover) else {
+        return None;
+    };
+    let mut by_node: BTreeMap<_, u32> = BTreeMap::new();
+    for pod in pods.iter().filter(|pod| pod.is_available()) {
+        *by_node.entry(&pod.node).or_default() += 1;
+    }
+    let mut counts: Vec<_> = by_node.into_values().collect();
+    counts.sort_by(|a, b| b.cmp(a));
+    let down: u32 = counts.iter().take(unavailable as usize).sum();
+    let (pod, ready) = (pods.first()?, seen.workload_members(subject).available);
+    let budget = seen.budgets_of(pod).first().copied();
+    let exceeded = budget.filter(|it| down > seen.computed_status(it).disruptions_allowed);
+    if exceeded.is_none() && down < ready {
+        return None;
+    }
+    let message = format!(
+        "no node of this cluster is drained, so a reboot takes down {down} of the {} of {subject}{}",
+        crate::text::count(ready as usize, "ready pod"),
+        exceeded.map_or(String::new(), |it| format!(", more than {} allows", it.object()))
+    );
+    let fix =
+        format!("spread its pods, or let that happen with --accept {}", waiver(&NO_DRAIN, subject));
+    let blocks = must_serve(seen, pod) || (exceeded.is_some() && !is_platform(&subject.namespace));
+    let severity = if blocks { Severity::Blocker } else { Severity::Warning };
+    Some(NO_DRAIN.finding(message, fix).with_severity(severity).about([subject.clone()]))
 }
 
 fn outage(subject: &ObjectRef, pod: &Arc<Pod>, why: &str) -> Finding {

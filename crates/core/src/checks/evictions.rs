@@ -10,10 +10,11 @@ use std::sync::Arc;
 use serde_json::json;
 
 pub(super) use self::budgets::NO_HEADROOM;
-use super::moving::{Pods, Workloads, kubectl, merged, patch, pod_names, with_pods};
+use super::moving::{Pods, Workloads, by_workload, kubectl, merged, patch, pod_names, with_pods};
 use crate::finding::{Finding, Rule, Severity};
 use crate::model::{Name, ObjectRef, Pod};
 use crate::placement::{PlacementInput, Turnover};
+use crate::spec::Plan;
 use crate::text::some_of;
 
 static STUCK_FINALIZER: Rule = Rule {
@@ -21,7 +22,8 @@ static STUCK_FINALIZER: Rule = Rule {
     severity: Severity::Blocker,
     title: "A finalizer holds a terminating pod",
     meaning: "The pod was deleted, but stays on its node until some controller removes its \
-              finalizer. A drain waits for that.",
+              finalizer. A drain waits for that, and so does the deletion of a machine, even if the \
+              pod has finished.",
     remedy: "Repair the controller that owns the finalizer. If that controller no longer exists, \
             remove the finalizer, which skips its clean-up.",
 };
@@ -67,11 +69,17 @@ pub(crate) fn holds_a_pod(finding: &Finding) -> bool {
     [&STUCK_FINALIZER, &UNREACHABLE, &ORDERED].iter().any(|rule| rule.id == finding.id)
 }
 
-pub(super) fn check(input: &PlacementInput, evicted: &Workloads) -> Vec<Finding> {
+pub(super) fn check(input: &PlacementInput, plan: &Plan, evicted: &Workloads) -> Vec<Finding> {
     let mut findings = budgets::check(input, evicted);
     for (subject, pods) in evicted {
         findings.extend(stuck_finalizer(subject, pods));
         findings.extend(waits_for_earlier_pod(input, subject, pods));
+    }
+    // osstream's drain leaves finished pods, but a controller's waits for them to go.
+    if plan.to().is_some() && !plan.skips_drains(input.snapshot) {
+        let pods = input.leaving.iter().flat_map(|node| input.snapshot.pods_on(node));
+        let finished = by_workload(pods.filter(|pod| pod.terminating && pod.is_finished()));
+        findings.extend(finished.iter().filter_map(|(it, pods)| stuck_finalizer(it, pods)));
     }
     let is_held =
         |pod: &&Arc<Pod>| !pod.terminating && third_party_finalizers(pod).next().is_some();

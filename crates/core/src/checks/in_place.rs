@@ -1,7 +1,7 @@
 //! The rules for MachineConfigPools, whose nodes change their OS where they stand.
 
 use crate::finding::Rule;
-use crate::finding::Severity::{Blocker, Info};
+use crate::finding::Severity::{Blocker, Info, Warning};
 
 pub(super) fn rules() -> Vec<&'static Rule> {
     vec![
@@ -10,6 +10,9 @@ pub(super) fn rules() -> Vec<&'static Rule> {
         &NODE_PASSED_OVER,
         &UNSUPPORTED_DOWNGRADE,
         &FOLLOWERS,
+        &CANNOT_PIN,
+        &BOOTS_FROM_WORKER,
+        &CANARY_TUNING,
         &BUILD,
         &SECOND_REBOOT,
     ]
@@ -38,9 +41,11 @@ pub(crate) const OUTAGE: Rule = Rule {
 pub(crate) const NODE_PASSED_OVER: Rule = Rule {
     id: "node-passed-over",
     severity: Blocker,
-    title: "A node is cordoned or not ready",
-    meaning: "The pool's controller skips such a node, and counts it against `maxUnavailable`, so \
-             the move would never finish.",
+    title: "A node would never be updated",
+    meaning: "A MachineConfigPool's controller skips a node that is cordoned or not ready, or has \
+             `DiskPressure` or `NetworkUnavailable`. HyperShift begins on a node that is not ready, \
+             and waits for it. Either way it counts against `maxUnavailable`, and the move would \
+             never finish.",
     remedy: "Repair and uncordon the node, or delete it.",
 };
 
@@ -63,6 +68,36 @@ pub(crate) const FOLLOWERS: Rule = Rule {
     meaning: "A custom pool without a stream of its own follows `worker`, and would move with it \
         unchecked. They stay pinned after the move; a rollback unpins them.",
     remedy: "Move each of them with a `migrate` of its own.",
+};
+
+pub(crate) const CANNOT_PIN: Rule = Rule {
+    id: "pool-follows",
+    severity: Warning,
+    title: "A custom pool with its own image follows `worker`",
+    meaning: "The Machine Config Operator renders no pool that has both a stream and an \
+        `osImageURL`, so osstream cannot pin it. It keeps its OS image, but takes the extensions \
+        image from the stream of `worker`, and its nodes are drained and rebooted for that.",
+    remedy: "Set `baseOSExtensionsContainerImage` beside the `osImageURL`, or pause that pool.",
+};
+
+pub(crate) const BOOTS_FROM_WORKER: Rule = Rule {
+    id: "new-machines-downgrade",
+    severity: Warning,
+    title: "A custom pool's new machines would be downgraded",
+    meaning: "A MachineSet's user data usually asks for the config of `worker`, and the node joins \
+        its custom pool afterwards. Once `worker` is on the newer stream, each new node of a pool \
+        that stayed goes back to the older one, which is unsupported.",
+    remedy: "Move that pool next, or give its MachineSets user data that asks for its own config.",
+};
+
+pub(crate) const CANARY_TUNING: Rule = Rule {
+    id: "canary-tuning",
+    severity: Warning,
+    title: "The canary pool disturbs the Node Tuning Operator",
+    meaning: "That operator needs its `machineConfigLabels` to match one pool. While the canary \
+        pool matches too, it reports Degraded and applies no change. Its MachineConfig stays, and \
+        it recovers when the canary pool is deleted.",
+    remedy: "Change no tuning during the move, or add `--no-canary`.",
 };
 
 pub(crate) const BUILD: Rule = Rule {

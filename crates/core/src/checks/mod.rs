@@ -20,7 +20,9 @@ pub(crate) use losses::volumes::strands_a_pod;
 pub(crate) use losses::{unaccepted_interruption, unaccepted_loss};
 pub(crate) use placement::{leaves_no_place, misplaces_a_pod};
 pub(crate) use policy::{HEALTH_GATE, IDLE_CANARY};
-pub(crate) use run::{IMPLICIT_BUDGET, NOT_AS_READY, REHEARSAL_STALLED, ROLLBACK_PENDING};
+pub(crate) use run::{
+    IMPLICIT_BUDGET, NOT_AS_READY, OLD_POOL_CHANGED, REHEARSAL_STALLED, ROLLBACK_PENDING,
+};
 
 use crate::finding::{Finding, Rule, Waiver};
 use crate::placement::PlacementInput;
@@ -28,10 +30,10 @@ use crate::spec::Plan;
 
 /// Checks that every pod can be evicted and rescheduled, with no downtime or data loss.
 pub fn of_plan(input: &PlacementInput, plan: &Plan) -> Vec<Finding> {
-    let evicted = moving::evicted(input);
+    let evicted = moving::evicted(input, plan);
     let (mut findings, lost_claims) = losses::volumes::check(input, &evicted);
     findings.extend(placement::check(input, &evicted, &lost_claims));
-    findings.extend(evictions::check(input, &evicted));
+    findings.extend(evictions::check(input, plan, &evicted));
     findings.extend(losses::check(input, &evicted));
     findings.extend(losses::data::check(input, plan, &evicted));
     losses::check_interruptions(plan, &evicted, &mut findings);
@@ -58,6 +60,7 @@ pub fn catalog() -> Vec<(&'static str, Vec<&'static Rule>)> {
                 &crate::finding::SOURCE_INCOMPLETE,
                 &coverage::NOT_READABLE,
                 &ROLLBACK_PENDING,
+                &OLD_POOL_CHANGED,
                 &REHEARSAL_STALLED,
                 &IMPLICIT_BUDGET,
                 &NOT_AS_READY,

@@ -8,8 +8,8 @@ use serde_json::Value;
 
 use crate::finding::{Finding, Rule};
 use crate::model::{ObjectRef, Pod};
-use crate::placement::{PlacementInput, Turnover};
-use crate::spec::InFlight;
+use crate::placement::PlacementInput;
+use crate::spec::{InFlight, Plan};
 use crate::text::{shell_word, some_of};
 
 /// A finding lists this many pods of a workload; the workload's name covers the rest.
@@ -18,11 +18,8 @@ const PODS_LISTED: usize = 10;
 pub(super) type Pods<'a> = Vec<&'a Arc<Pod>>;
 pub(super) type Workloads<'a> = BTreeMap<ObjectRef, Pods<'a>>;
 
-/// The pods that will be evicted. The Machine Config Operator reboots a cluster's only node without
-/// a drain.
-pub(super) fn evicted<'a>(input: &PlacementInput<'a>) -> Workloads<'a> {
-    let in_place = matches!(input.turnover, Turnover::InPlace { .. });
-    match in_place && input.snapshot.nodes.len() == 1 {
+pub(super) fn evicted<'a>(input: &PlacementInput<'a>, plan: &Plan) -> Workloads<'a> {
+    match plan.skips_drains(input.snapshot) {
         true => Workloads::new(),
         false => by_workload(input.moving()),
     }

@@ -42,3 +42,12 @@ pub(crate) const ROLLBACK_PENDING: Rule = Rule {
              be out of date at once.",
     remedy: "Complete it with `osstream rollback`, then plan again.",
 };
+
+pub(crate) const OLD_POOL_CHANGED: Rule = Rule {
+    id: "old-pool-changed",
+    severity: Severity::Blocker,
+    title: "The old pool was edited after it was cloned",
+    meaning: "The clone lacks that edit, which would be lost with the old pool. A side-by-side move \
+             checks this before each stage, and before it deletes the old pool.",
+    remedy: "Make the same edit to the new pool and accept this, or roll back and migrate again.",
+};

@@ -63,6 +63,11 @@ pub enum Action {
         node: Name,
         labels: BTreeMap<Name, Option<Name>>,
     },
+    /// Sets a node's desired config and image to its current ones, if it still asks for `from`.
+    Recall {
+        node: Name,
+        from: Name,
+    },
     /// Takes a pod out of its ReplicaSet, which then starts another beside it, or puts it back.
     Surge {
         pod: Key,
@@ -211,6 +216,7 @@ impl fmt::Display for Action {
                 write!(f, "remove the PreferNoSchedule taint of node {node}")
             }
             Self::Configure { pool, change } => change.describe(pool, f),
+            Self::Recall { node, .. } => write!(f, "ask node {node} for its earlier config"),
             Self::Label { node, labels } => {
                 let change = |(key, value): (&Name, &Option<Name>)| match value {
                     Some(value) => format!("{key}={value}"),

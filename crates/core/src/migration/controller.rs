@@ -8,9 +8,10 @@ use std::ops::ControlFlow::Continue;
 use std::sync::Arc;
 
 use super::drain::first_unready;
+use super::recheck::TRANSIENT_GRACE;
 use super::restore::Restore;
-use super::stepper::{Flow, Tick};
-use super::{Action, Goal, Outcome, StageProgress, Wait};
+use super::stepper::{Flow, Obstacle, Tick};
+use super::{Action, Goal, Outcome, StageProgress, Stop, Wait};
 use crate::model::{Node, Pod, Snapshot};
 use crate::text::span;
 
@@ -45,6 +46,32 @@ impl Tick<'_> {
                 self.wait_unless(false)
             }
         }
+    }
+
+    /// Fails once the update of one of these nodes has failed for a while, and quotes its daemon.
+    /// `reported` is what the pool itself says of such a failure.
+    pub(super) fn fail_for_failed_nodes(
+        &mut self,
+        nodes: &[&Arc<Node>],
+        reported: Option<String>,
+    ) -> Flow {
+        let failure = |node: &&Arc<Node>| Some((node.object(), node.update_failure()?.clone()));
+        let failed: Vec<_> = nodes.iter().filter_map(failure).collect();
+        let first =
+            failed.first().map(|(node, _)| format!("node {} could not be updated", node.name));
+        let Some(reason) = first.or(reported) else {
+            self.clear(Obstacle::FailedNode);
+            return Continue(());
+        };
+        // The daemon retries by itself.
+        if !self.has_outlasted(Obstacle::FailedNode, TRANSIENT_GRACE) {
+            return Continue(());
+        }
+        self.fail(Stop {
+            reason,
+            details: failed.iter().map(|(node, why)| format!("{node}: {why}")).collect(),
+            objects: failed.into_iter().map(|(node, _)| node).collect(),
+        })
     }
 
     /// Says which budgets hold the controller's drain, and stops when it takes too long. `done`
@@ -119,6 +146,17 @@ impl Tick<'_> {
         let (stop, _) = self.evict_failing_workloads(!restore.nodes.is_empty())?;
         self.commit(|p| (p.paused, p.halting, p.restoring) = (true, Some(stop), None))
     }
+}
+
+/// What the first of these nodes that is being updated is doing, in its daemon's words if it fails.
+pub(super) fn node_note(nodes: &[&Arc<Node>]) -> Option<String> {
+    let failed = nodes.iter().find(|node| node.update_failure().is_some());
+    let node = failed.or(nodes.iter().find(|node| node.is_updating()))?;
+    Some(match node.update_failure() {
+        Some(why) => format!("node {} reports: {why}", node.name),
+        None if node.ready => format!("node {} is updating", node.name),
+        None => format!("node {} is updating, and not ready", node.name),
+    })
 }
 
 /// The budget on which the controller's drain of this pod waits.

@@ -4,8 +4,8 @@ use std::ops::ControlFlow::Continue;
 
 use serde_json::{Value, json};
 
-use super::PoolChange;
 use super::stepper::{Flow, Tick};
+use super::{PoolChange, Wait};
 use crate::model::{Key, NodePool, ObjectRef, PoolApi};
 
 impl PoolChange {
@@ -32,13 +32,26 @@ impl Tick<'_> {
         self.api_of(pool).object(pool)
     }
 
+    /// Notes that the pool's machines have yet to go, and the pods that Cluster API's drain awaits.
+    pub(super) fn note_removal(&mut self, pool: &NodePool) {
+        let seen = self.seen;
+        let pods = seen.nodes_of(&pool.key.name).flat_map(|node| seen.pods_on(&node.name));
+        for pod in pods.filter(|pod| pod.terminating && !pod.finalizers.is_empty()) {
+            self.note(Wait::Terminating {
+                pod: pod.key.clone(),
+                finalizers: pod.finalizers.to_vec(),
+            });
+        }
+        let note = pool.removal_complaint();
+        self.note(Wait::Removal { api: pool.api, pool: pool.key.clone(), note });
+    }
+
     /// Stops if the pool's controller reports a failure that it will not retry, and quotes it.
     pub(super) fn require_valid(&self, pool: &NodePool) -> Flow {
         let Some(failed) = pool.fatal_condition() else { return Continue(()) };
-        let (object, kind) = (pool.object(), &failed.kind);
         self.stop_for_pool(
             &pool.key,
-            format!("{object} reports {kind}=False, {}: {}", failed.reason, failed.message),
+            format!("{} reports {failed}", pool.object()),
             "correct the pool's spec or its ConfigMaps",
         )
     }

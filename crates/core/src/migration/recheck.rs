@@ -8,7 +8,7 @@ use crate::checks;
 use crate::finding::{self, Finding};
 use crate::migration::Stop;
 use crate::migration::stepper::attempts::after;
-use crate::migration::stepper::{Flow, Tick};
+use crate::migration::stepper::{Flow, Obstacle, Tick};
 use crate::model::{Name, Selector, Snapshot};
 use crate::placement::{PlacementInput, Turnover};
 
@@ -64,10 +64,10 @@ impl Tick<'_> {
             _ => (self.now, check(self)),
         };
         if blockers.is_empty() {
-            self.memory.timers.obstructed_since = None;
+            self.clear(Obstacle::Blockers);
             return Continue(());
         }
-        if self.has_outlasted(grace) {
+        if self.has_outlasted(Obstacle::Blockers, grace) {
             // Pods that crash on the new nodes may be what exhausts a budget.
             if self.progress().stage.is_some() && !self.record.is_going_back() {
                 self.fail_if_failing()?;

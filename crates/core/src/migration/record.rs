@@ -244,7 +244,12 @@ impl Stop {
         Self { reason, details, objects: causes.iter().flat_map(Wait::objects).collect() }
     }
 
+    /// Also gives each line of a controller's message a detail of its own.
     pub(super) fn abridged(mut self) -> Self {
+        let all = [&self.reason].into_iter().chain(&self.details).flat_map(|text| text.lines());
+        let mut lines = all.map(|line| line.trim_start_matches(['*', ' ']).trim_end().to_owned());
+        let reason = lines.next().unwrap_or_default();
+        (self.reason, self.details) = (reason, lines.filter(|line| !line.is_empty()).collect());
         let first: Vec<_> = self.details.iter().take(CAUSES_KEPT).cloned().collect();
         self.details.retain(|detail| !first.iter().any(|it| it != detail && it.contains(detail)));
         let more = self.details.len().saturating_sub(CAUSES_KEPT);

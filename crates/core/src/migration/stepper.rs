@@ -81,8 +81,10 @@ pub struct Stepper {
 pub(super) struct Timers {
     /// The least work that was left, and when that was reached.
     pub least_left: Option<(usize, Timestamp)>,
-    /// Since when the present obstacle has lasted.
-    pub obstructed_since: Option<Timestamp>,
+    /// Since when each present obstacle has lasted.
+    pub obstructed_since: FxHashMap<Obstacle, Timestamp>,
+    /// Set once the new pools' nodes have been ready, where a second roll-out is expected.
+    pub first_rollout: Option<FirstRollout>,
     /// When the plan's checks last ran again, and the blockers that they found.
     pub rechecked: Option<(Timestamp, Vec<Finding>)>,
     /// Those checks have passed.
@@ -93,6 +95,27 @@ pub(super) struct Timers {
     pub jobs_since: Option<Timestamp>,
     /// By node. osstream's own drain has the empty name, since it empties all nodes at once.
     pub draining_since: FxHashMap<Name, Timestamp>,
+}
+
+/// What stops a move once it has lasted. Each has its own timer, since one tick may check several.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) enum Obstacle {
+    Blockers,
+    NoBaseline,
+    UnreadyWorkloads,
+    NoOldNode,
+    HeldPods,
+    UnfinishedDrain,
+    FailedRender,
+    FailedBuild,
+    FailedNode,
+}
+
+pub(super) struct FirstRollout {
+    pub ended: Timestamp,
+    /// The nodes that it made, which the second roll-out replaces.
+    pub nodes: Vec<Name>,
+    pub is_followed: bool,
 }
 
 /// Where in the migration the last step was.
@@ -235,7 +258,8 @@ impl Stepper {
     /// Extends the timeouts by the length of a watch outage.
     pub fn postpone_timeouts(&mut self, by: Duration) {
         let Timers { least_left, obstructed_since, draining_since, .. } = &mut self.timers;
-        let starts = least_left.iter_mut().map(|(_, since)| since).chain(obstructed_since);
+        let starts = least_left.iter_mut().map(|(_, since)| since);
+        let starts = starts.chain(obstructed_since.values_mut());
         let starts = starts.chain(draining_since.values_mut()).chain(self.health.onsets());
         starts.for_each(|since| *since = after(*since, by));
     }

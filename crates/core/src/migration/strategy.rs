@@ -89,6 +89,16 @@ pub(crate) trait Strategy {
         false
     }
 
+    /// The nodes that the pool's controller has yet to move, if no pause would keep it from them.
+    fn unstoppable_nodes(&self, _: &Snapshot) -> Vec<Arc<Node>> {
+        Vec::new()
+    }
+
+    /// Why `osstream pause` is refused.
+    fn obstacle_to_pause(&self, _: &Snapshot) -> Option<Refusal> {
+        None
+    }
+
     /// Why `osstream rollback` is refused, with these waivers added.
     fn obstacle_to_rollback(
         &self,

@@ -144,6 +144,7 @@ pub enum Wait {
     Removal {
         api: PoolApi,
         pool: Key,
+        note: Option<String>,
     },
     Prune {
         api: PoolApi,
@@ -252,7 +253,7 @@ impl Wait {
         let budget = |key: &Key| key.of_kind("PodDisruptionBudget");
         match self {
             Self::Nodes { api, pool, .. }
-            | Self::Removal { api, pool }
+            | Self::Removal { api, pool, .. }
             | Self::Unaccounted { api, pool, .. }
             | Self::Prune { api, pool, .. } => vec![api.object(pool)],
             Self::Budget { budget: key, next, .. }
@@ -313,7 +314,7 @@ impl Wait {
             format!("kubectl -n {} {verb} {}", shell_word(&key.namespace), shell_word(&key.name))
         };
         match self {
-            Self::Nodes { api, pool, .. } | Self::Removal { api, pool } => {
+            Self::Nodes { api, pool, .. } | Self::Removal { api, pool, .. } => {
                 format!(
                     "{} does this; see `{}`",
                     api.info().controller,
@@ -511,8 +512,9 @@ impl fmt::Display for Wait {
                  nodes that would go"
             ),
             Self::Uncordoned { node } => write!(f, "node {node} is not cordoned"),
-            Self::Removal { api, pool } => {
-                write!(f, "{} is removing its machines", api.object(pool))
+            Self::Removal { api, pool, note } => {
+                write!(f, "{} is removing its machines", api.object(pool))?;
+                note.iter().try_for_each(|note| write!(f, "; {note}"))
             }
             Self::Prune { api, pool, owner, .. } => {
                 write!(f, "{} is for {owner} to prune", api.object(pool))

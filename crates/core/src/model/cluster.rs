@@ -1,5 +1,7 @@
 //! Objects that describe a cluster as a whole.
 
+use jiff::Timestamp;
+
 use super::{Key, Labels, Name};
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -12,6 +14,30 @@ pub struct Condition {
     pub observed_generation: Option<i64>,
 }
 
+/// As `Ready=False, REASON: MESSAGE`, without the parts that it lacks.
+impl std::fmt::Display for Condition {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.kind)?;
+        if let Some(holds) = self.holds {
+            f.write_str(if holds { "=True" } else { "=False" })?;
+        }
+        if !self.reason.is_empty() && self.reason != self.kind {
+            write!(f, ", {}", self.reason)?;
+        }
+        match self.message.trim() {
+            "" => Ok(()),
+            message => write!(f, ": {message}"),
+        }
+    }
+}
+
+/// Whether a `pausedUntil`, which is a time or `true`, is in force.
+pub fn is_paused(until: Option<&str>, now: Timestamp) -> bool {
+    until.is_some_and(|until| {
+        until.eq_ignore_ascii_case("true") || until.parse().is_ok_and(|t: Timestamp| t > now)
+    })
+}
+
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct HostedCluster {
     pub key: Key,
@@ -20,6 +46,9 @@ pub struct HostedCluster {
     pub release_image: Name,
     /// `status.version.desired.version`.
     pub version: Option<Name>,
+    /// The version of the last update that completed.
+    pub completed_version: Option<Name>,
+    pub paused_until: Option<Name>,
     pub region: Option<Name>,
     pub fips: bool,
     /// `status.kubeconfig.name`.

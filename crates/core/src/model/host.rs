@@ -24,6 +24,9 @@ pub struct HostObject {
     pub stripped: bool,
     pub fips: bool,
     pub settings: Vec<Setting>,
+    /// For a NodePool's ConfigMap, a digest of each document that becomes part of the hosts'
+    /// config. `None` in a snapshot that lacks them.
+    pub digests: Option<Vec<Name>>,
     /// The boot images that it lists, or why they cannot be read.
     pub boot_images: Option<Result<BootImages, ParseError>>,
     pub layering: Option<Layering>,

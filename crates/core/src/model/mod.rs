@@ -25,7 +25,7 @@ mod workload;
 
 pub use budget::{Amount, AmountError, Budget, BudgetLimit, BudgetStatus};
 pub use cluster::{
-    ClusterVersion, Condition, HostedCluster, Namespace, StoredRecord, StreamCatalog,
+    ClusterVersion, Condition, HostedCluster, Namespace, StoredRecord, StreamCatalog, is_paused,
 };
 pub use cluster_api::{ClusterApi, ClusterApiObject};
 pub use coverage::Coverage;

@@ -108,11 +108,23 @@ impl Node {
 
     /// Whether its machine config daemon is applying an update, or has failed to.
     pub fn is_updating(&self) -> bool {
-        self.config.as_ref().is_some_and(|config| {
-            !config.is_done
-                || (&config.current, &config.current_image)
-                    != (&config.desired, &config.desired_image)
-        })
+        self.config.as_ref().is_some_and(|config| !config.is_done || !config.has_desired())
+    }
+
+    /// Why the Machine Config Operator would not begin to update it, and would count it against
+    /// `maxUnavailable`.
+    pub fn why_passed_over(&self) -> Option<&str> {
+        let mut conditions = self.pressure_conditions.iter().map(|condition| &**condition);
+        match (self.ready, self.unschedulable) {
+            (false, _) => Some("not ready"),
+            (_, true) => Some("cordoned"),
+            _ => conditions.find(|it| ["DiskPressure", "NetworkUnavailable"].contains(it)),
+        }
+    }
+
+    /// Why its daemon could not update it.
+    pub fn update_failure(&self) -> Option<&Name> {
+        self.config.as_ref()?.failure.as_ref()
     }
 
     pub fn has_taint(&self, key: &str) -> bool {
@@ -131,6 +143,15 @@ pub struct NodeConfig {
     pub is_done: bool,
     /// Why it is degraded or unreconcilable.
     pub failure: Option<Name>,
+    /// The control plane's topology is `SingleReplica`, so the daemon reboots without a drain.
+    pub skips_drain: bool,
+}
+
+impl NodeConfig {
+    /// Whether the config and image that the node last completed are those that it is asked for.
+    pub fn has_desired(&self) -> bool {
+        (&self.current, &self.current_image) == (&self.desired, &self.desired_image)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]

@@ -38,6 +38,8 @@ pub struct NodePool {
     pub available: u32,
     pub upgrade: Upgrade,
     pub paused_until: Option<Name>,
+    /// After this long, its controller gives up on a drain and deletes the machine with its pods.
+    pub drain_timeout: Option<std::time::Duration>,
     /// The ConfigMaps that configure its hosts.
     pub config: Vec<Name>,
     pub node_labels: Labels,
@@ -170,9 +172,7 @@ impl NodePool {
     }
 
     pub fn is_paused(&self, now: Timestamp) -> bool {
-        self.paused_until.as_deref().is_some_and(|until| {
-            until.eq_ignore_ascii_case("true") || until.parse().is_ok_and(|t: Timestamp| t > now)
-        })
+        super::is_paused(self.paused_until.as_deref(), now)
     }
 
     /// How many nodes it has, or is about to have.

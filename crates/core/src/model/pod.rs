@@ -20,6 +20,7 @@ pub struct Pod {
     /// The `Ready` condition alone; see [`Pod::is_available`].
     pub ready: bool,
     pub terminating: bool,
+    /// It belongs to its node, as the mirror of a static pod does.
     pub mirror: bool,
     /// The highest restart count among its containers.
     pub restarts: u16,

@@ -186,6 +186,13 @@ impl Snapshot {
         self.nodes.values().filter(move |node| node.pool().is_some_and(|name| &**name == pool))
     }
 
+    /// Whether the nodes of MachineConfigPools reboot without a drain: a cluster's only node does,
+    /// and so does every node of a cluster that was installed as a single node.
+    pub fn config_pools_skip_drains(&self) -> bool {
+        let config = self.nodes.values().find_map(|node| node.config.as_ref());
+        self.nodes.len() == 1 || config.is_some_and(|config| config.skips_drain)
+    }
+
     /// The status that the disruption controller gives a budget for the pods in this snapshot.
     pub fn computed_status(&self, budget: &Budget) -> BudgetStatus {
         let members = self.budget_members(&budget.key);

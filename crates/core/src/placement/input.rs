@@ -47,9 +47,9 @@ impl Turnover {
     pub fn of(pool: &NodePool, size: u32) -> Self {
         match pool.upgrade {
             Upgrade::InPlace { unavailable } => {
-                let at_once =
-                    pool.api.can().rolling.map(|it| it.unavailable_in_place(unavailable, size));
-                Self::InPlace { unavailable: at_once.unwrap_or(0).max(1) }
+                let size =
+                    pool.api.can().rolling.map_or(size, |it| it.size_for_percentage(pool, size));
+                Self::InPlace { unavailable: unavailable.rounded_down(size).max(1) }
             }
             Upgrade::Replace { surge, unavailable } => {
                 let (surge, unavailable) = (surge.rounded_up(size), unavailable.rounded_down(size));

@@ -7,12 +7,13 @@ use super::{Intent, UsageError, node_pool};
 use crate::distribution::{DISTRIBUTION, DISTRIBUTION_VERSION, EMULATED_VERSION};
 use crate::merge_patch::{merged, only};
 use crate::migration::{Handover, PoolChange};
-use crate::model::cluster_api::{PAUSED, digest};
+use crate::model::cluster_api::PAUSED;
 use crate::model::{
     GitOpsOwner, Key, Name, NodePool, PoolApi, PoolSize, Snapshot, is_subdomain, labels,
 };
 use crate::pool::{AnyPool, CanMoveSideBySide};
 use crate::stream::NODE_POOL_STREAMS;
+use crate::text::digest;
 
 /// The name becomes a label value on every node, which admission does not check.
 const LONGEST_NAME: usize = 63;
@@ -113,6 +114,7 @@ pub(super) fn handover(
     Ok(Handover {
         old: old.key.clone(),
         old_uid: old.uid.clone(),
+        old_spec: Some(old.spec_digest()),
         new,
         manifest: Some(sized(&manifest, replicas)),
         replicas,

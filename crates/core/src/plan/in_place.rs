@@ -10,7 +10,7 @@ use crate::checks::in_place as rules;
 use crate::finding::{Finding, SOURCE_INCOMPLETE, Severity};
 use crate::migration::{InPlace, Work};
 use crate::model::host::{HostObject, Medium};
-use crate::model::{Key, MachineConfigPool, Name, Node, Object, Snapshot};
+use crate::model::{Key, MachineConfigPool, Name, Node, Object, ObjectRef, Snapshot};
 use crate::placement::Turnover;
 use crate::pool::{AnyPool, rules as pool_rules};
 use crate::stream::machine_config_pool::{ARBITER, MASTER, WORKER, desired_stream, runs};
@@ -18,6 +18,8 @@ use crate::text::{shell_word, some_of};
 
 /// The canary pool's name is also a label's value.
 const LONGEST_NAME: usize = 63;
+/// A build is labelled `rendered-POOL-HASH`, whose hash has 32 characters.
+const LONGEST_LAYERED_NAME: usize = 21;
 const CANARY_SUFFIX: &str = "-canary";
 /// What the MachineOSConfig's schema allows.
 const LONGEST_CONTAINERFILE: usize = 4096;
@@ -102,7 +104,9 @@ fn work(seen: &Snapshot, pool: &MachineConfigPool, subject: &Subject, intent: &I
     });
     let from = if is_under_way { running } else { desired.or(running) };
     let can_leave = ![MASTER, ARBITER].contains(&&*pool.name) && subject.nodes.len() > 1;
-    let stem: String = pool.name.chars().take(LONGEST_NAME - CANARY_SUFFIX.len()).collect();
+    let longest = seen.layer_of(&pool.name).map_or(LONGEST_NAME, |_| LONGEST_LAYERED_NAME);
+    let stem: String = pool.name.chars().take(longest - CANARY_SUFFIX.len()).collect();
+    let stem = stem.trim_end_matches(['-', '.']);
     let follows = |other: &&Arc<MachineConfigPool>| {
         &*pool.name == WORKER
             && ![MASTER, WORKER, ARBITER].contains(&&*other.name)
@@ -156,17 +160,7 @@ fn state(seen: &Snapshot, pool: &MachineConfigPool, nodes: &[Arc<Node>], to: &st
     let fix = format!("oc describe mcp {name}");
     findings
         .extend(busy.map(|state| pool_rules::POOL_BUSY.finding(format!("{object} {state}."), fix)));
-    let is_idle = |node: &&Arc<Node>| (!node.ready || node.unschedulable) && !node.is_updating();
-    let idle: Vec<_> = nodes.iter().filter(is_idle).collect();
-    if let Some(first) = idle.first() {
-        let names = some_of(idle.iter().map(|node| &node.name));
-        let verb = if first.ready { "uncordon" } else { "describe node" };
-        let finding = rules::NODE_PASSED_OVER.finding(
-            format!("{object} would pass over {names}: cordoned or not ready."),
-            format!("kubectl {verb} {}", shell_word(&first.name)),
-        );
-        findings.push(finding.about(idle.iter().map(|node| node.object())));
-    }
+    findings.extend(passed_over(object.clone(), nodes.iter()));
     if seen.catalog.is_none() {
         let release = seen.cluster_version.as_ref().and_then(|cluster| cluster.version.as_ref());
         let message = format!(
@@ -187,6 +181,60 @@ fn state(seen: &Snapshot, pool: &MachineConfigPool, nodes: &[Arc<Node>], to: &st
         findings.push(pool_rules::GITOPS_OWNED.finding(message, fix));
     }
     findings
+}
+
+/// The finding for those of the nodes that the pool's controller would never get past.
+pub(super) fn passed_over<'a>(
+    pool: ObjectRef,
+    nodes: impl Iterator<Item = &'a Arc<Node>>,
+) -> Option<Finding> {
+    let idle = nodes.filter(|node| !node.is_updating());
+    let idle: Vec<_> = idle.filter_map(|node| Some((node, node.why_passed_over()?))).collect();
+    let (first, _) = idle.first()?;
+    let names = some_of(idle.iter().map(|(node, why)| format!("{} ({why})", node.name)));
+    let verb = if first.ready && first.unschedulable { "uncordon" } else { "describe node" };
+    let finding = rules::NODE_PASSED_OVER.finding(
+        format!("{pool} would never update {names}."),
+        format!("kubectl {verb} {}", shell_word(&first.name)),
+    );
+    Some(finding.about(idle.iter().map(|(node, _)| node.object())))
+}
+
+/// What moving `worker` under the Machine Config Operator does to the custom pools.
+fn beside_worker(seen: &Snapshot, work: &InPlace) -> Vec<Finding> {
+    let custom = seen.machine_config_pools.values();
+    let custom = custom.filter(|it| ![MASTER, WORKER, ARBITER].contains(&&*it.name));
+    let (to, mut findings) = (&work.to, Vec::new());
+    for pool in custom.filter(|it| it.made_by.is_none() && !it.is_managed_by_osstream) {
+        let object = pool.object();
+        let stays = pool.spec_stream.as_ref().or(work.from.as_ref()).filter(|it| is_older(it, to));
+        let finding = match (hazards::image_override(seen, pool), stays) {
+            (Some(config), _) if pool.spec_stream.is_none() => rules::CANNOT_PIN.finding(
+                format!(
+                    "{object} cannot be pinned, since {config} sets its image. It will follow \
+                     worker, and be rolled onto the extensions image of {to}."
+                ),
+                rules::CANNOT_PIN.remedy,
+            ),
+            (None, Some(stream)) => rules::BOOTS_FROM_WORKER.finding(
+                format!(
+                    "A new machine of {object} that boots with worker's user data will start on \
+                     {to}, and then be downgraded to {stream}."
+                ),
+                rules::BOOTS_FROM_WORKER.remedy,
+            ),
+            _ => continue,
+        };
+        findings.push(finding.about([object]));
+    }
+    findings
+}
+
+/// Whether the Node Tuning Operator writes a MachineConfig for the pool.
+fn is_tuned(seen: &Snapshot, pool: &MachineConfigPool) -> bool {
+    let name = format!("50-nto-{}", pool.name);
+    pool.sources.iter().any(|source| **source == *name)
+        || seen.host.contains_key(&ObjectRef::cluster_scoped("MachineConfig", name))
 }
 
 /// What the move will do besides changing the OS.
@@ -213,6 +261,9 @@ fn consequences(seen: &Snapshot, pool: &MachineConfigPool, work: &InPlace) -> Ve
         );
         findings.push(rules::FOLLOWERS.finding(message, rules::FOLLOWERS.remedy));
     }
+    if &*pool.name == WORKER {
+        findings.extend(beside_worker(seen, work));
+    }
     if let Some(layer) = layer {
         let message = format!(
             "{} needs a build on {to}, which comes before any node is touched.",
@@ -229,6 +280,14 @@ fn consequences(seen: &Snapshot, pool: &MachineConfigPool, work: &InPlace) -> Ve
     if let Some(other) = seen.machine_config_pools.get(canary) {
         let message = format!("{} exists, and the canary needs that name.", other.object());
         findings.push(pool_rules::NAME_TAKEN.finding(message, "Delete it, or add --no-canary."));
+    }
+    if is_tuned(seen, pool) {
+        let message = format!(
+            "The Node Tuning Operator will be Degraded, and stop tuning, while {canary} selects \
+             the MachineConfigs of {}.",
+            pool.name
+        );
+        findings.push(rules::CANARY_TUNING.finding(message, rules::CANARY_TUNING.remedy));
     }
     let rule = &rules::SECOND_REBOOT;
     findings.push(match layer.is_some() && !pool.is_managed_by_osstream {

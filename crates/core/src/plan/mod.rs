@@ -29,7 +29,7 @@ pub use select::{Group, PoolName, PoolNameError, Selection, find_records, group}
 use crate::checks::{self, coverage};
 use crate::finding::{self, Finding, Waiver};
 use crate::migration::{DrainNodes, Goal, Plan, Record, Timeouts, Work};
-use crate::model::{Amount, Name, Node, ObjectRef, Selector, Snapshot};
+use crate::model::{Amount, Name, Node, NodePool, ObjectRef, Selector, Snapshot};
 use crate::placement::{PlacementInput, Turnover};
 use crate::policy::Policy;
 pub use crate::pool::{Pool, UsageError};
@@ -146,6 +146,8 @@ pub struct Assessment {
     pub arriving: Vec<Arc<Node>>,
     pub rehearsal: Option<Rehearsal>,
     pub reboot_time: Option<std::time::Duration>,
+    /// A rolling pool whose controller gives up on a drain, and after how long.
+    drain_timeout: Option<(Arc<NodePool>, std::time::Duration)>,
     accept: Vec<Waiver>,
 }
 
@@ -267,6 +269,7 @@ impl Assessment {
             arriving: Vec::new(),
             rehearsal: None,
             reboot_time: None,
+            drain_timeout: None,
             accept: accept.to_vec(),
         }
     }

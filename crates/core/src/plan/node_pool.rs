@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use super::{Intent, Subject, UsageError};
 use crate::checks::hazards::{self, HostChange, HostPool};
 use crate::finding::Finding;
-use crate::model::{NodePool, PoolApi, Snapshot, labels};
+use crate::model::{NodePool, PoolApi, Snapshot, is_paused, labels};
 use crate::pool::{AnyPool, rules};
 use crate::text::{count, shell_word};
 
@@ -54,7 +54,22 @@ pub(super) fn require_possible_size(
     ))
 }
 
-pub(super) fn paused(pool: &NodePool, now: Timestamp) -> Option<Finding> {
+pub(super) fn paused(seen: &Snapshot, pool: &NodePool, now: Timestamp) -> Option<Finding> {
+    if let Some(cluster) =
+        seen.hosted_cluster.as_ref().filter(|_| pool.api.can().hosted_control_plane)
+        && is_paused(cluster.paused_until.as_deref(), now)
+    {
+        let [namespace, name] =
+            [&cluster.key.namespace, &cluster.key.name].map(|it| shell_word(it));
+        let message = format!(
+            "HostedCluster {} is paused, so its pools neither get nor lose machines.",
+            cluster.key
+        );
+        let fix = format!(
+            r#"kubectl -n {namespace} patch hostedcluster {name} --type merge -p '{{"spec":{{"pausedUntil":null}}}}'"#
+        );
+        return Some(rules::POOL_PAUSED.finding(message, fix).about([pool.object()]));
+    }
     let until = pool.paused_until.as_ref().filter(|_| pool.is_paused(now))?;
     let (message, fix) = pool.api.kind().explain_pause(pool, until);
     Some(rules::POOL_PAUSED.finding(message, fix).about([pool.object()]))

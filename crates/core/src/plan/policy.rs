@@ -7,7 +7,7 @@ use super::{Assessment, Intent, UsageError};
 use crate::checks::policy as rules;
 use crate::finding::{Finding, Severity};
 use crate::migration::carried_labels;
-use crate::migration::{Plan, Work};
+use crate::migration::{Plan, Rolling, Work};
 use crate::model::{Node, Object, Snapshot};
 use crate::placement::Turnover;
 use crate::policy::{Moment, Stage};
@@ -36,8 +36,11 @@ pub(super) fn plan(
     }
     let has_canary_pool = plan.in_place().is_some_and(|work| work.canary_pool.is_some());
     let chooses_nodes = has_canary_pool || matches!(plan.work, Work::SideBySide(_));
-    let rolls =
-        matches!(plan.work, Work::Rolling(_)) && !plan.soak().is_zero() && !intent.no_canary;
+    let can_pause =
+        |work: &Rolling| seen.node_pools.get(&work.pool).is_some_and(|it| it.can_pause());
+    let rolls = matches!(&plan.work, Work::Rolling(work) if can_pause(work))
+        && !plan.soak().is_zero()
+        && !intent.no_canary;
     put_canary_first(plan, intent, has_canary_pool || rolls);
     for stage in &plan.policy.stages {
         require_known(stage, &nodes, chooses_nodes, &some_of(&pools))?;

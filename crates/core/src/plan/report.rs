@@ -61,6 +61,8 @@ pub struct Rehearsal {
     pub windows: Option<usize>,
     /// Each workload that moved, by name.
     pub workloads: Vec<Availability>,
+    /// The node whose drain by the pool's controller took longest, and how long.
+    pub longest_drain: Option<(Name, std::time::Duration)>,
     /// Why it did not reach its goal, and what it was waiting for.
     pub stop: Option<(Stop, Vec<Wait>)>,
 }
@@ -177,6 +179,13 @@ impl Assessment {
         }
         if let Some((stop, waits)) = &rehearsal.stop {
             findings.extend(self.stalls(seen, stop, waits));
+        }
+        if let Some((pool, limit)) = &self.drain_timeout
+            && let Some(drain) = rehearsal.longest_drain.as_ref().filter(|(_, took)| took > limit)
+        {
+            let blocker = super::rolling::drain_timeout(pool, *limit, Some(drain));
+            self.findings.retain(|finding| finding.id != blocker.id);
+            findings.push(blocker);
         }
         self.findings.extend(findings);
         self.apply_waivers();

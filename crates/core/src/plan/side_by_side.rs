@@ -12,7 +12,7 @@ use crate::model::{NodePool, Selector, Snapshot, Target};
 use crate::placement::{Turnover, future_nodes};
 use crate::pool::rules::cluster_api::NOT_MOVED;
 use crate::pool::{AnyPool, rules};
-use crate::text::{count, shell_word, some_of};
+use crate::text::{count, one_line, shell_word, some_of};
 
 pub(super) fn plan(
     assessment: &mut Assessment,
@@ -31,7 +31,7 @@ pub(super) fn plan(
     for &old in pools {
         let mut subject = node_pool::subject(seen, old);
         let findings = &mut assessment.findings;
-        findings.extend(node_pool::paused(old, now).into_iter().chain(node_pool::busy(old)));
+        findings.extend(node_pool::paused(seen, old, now).into_iter().chain(node_pool::busy(old)));
         findings.extend(node_pool::unshrinkable(seen, old, intent));
         let taken: Vec<_> = handovers.iter().map(|handover| &handover.new.name).collect();
         let name = intent.new_name.clone().unwrap_or_else(|| clone::name(old, intent, &taken));
@@ -42,7 +42,9 @@ pub(super) fn plan(
                 let image = kind.required_image(seen, into, &intent.request());
                 let target = Target { name: &intent.to, image: image.as_deref() };
                 findings.extend(
-                    node_pool::paused(into, now).into_iter().chain(unsuitable(seen, into, target)),
+                    node_pool::paused(seen, into, now)
+                        .into_iter()
+                        .chain(unsuitable(seen, into, target)),
                 );
                 let (new, replicas) = (into.key.clone(), into.replicas());
                 let old_uid = old.uid.clone();
@@ -51,6 +53,7 @@ pub(super) fn plan(
                     Handover {
                         old: old.key.clone(),
                         old_uid,
+                        old_spec: None,
                         new,
                         manifest: None,
                         replicas,
@@ -173,7 +176,7 @@ fn unsuitable(seen: &Snapshot, pool: &NodePool, target: Target) -> Option<Findin
         _ if pool.deleting => "is being deleted".to_owned(),
         (Some(aim), ..) if *aim != *to => format!("is on {aim}, not {to}"),
         (_, Some(node), _) => format!("has node {}, which {}", node.name, target.miss(node)),
-        (.., Some(condition)) => format!("reports {}=False: {}", condition.kind, condition.message),
+        (.., Some(condition)) => format!("reports {}", one_line(&condition.to_string())),
         _ => return None,
     };
     let rule = &rules::UNSUITABLE_POOL;

@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::{Report, Request, TemplateCopy, UsageError};
 use crate::finding::Finding;
 use crate::model::{
-    Amount, Autoscaling, ClusterApiObject, ManifestError, Name, Node, NodePool, Snapshot, Target,
+    Autoscaling, ClusterApiObject, ManifestError, Name, Node, NodePool, Snapshot, Target,
 };
 use crate::stream::StreamError;
 
@@ -35,7 +35,7 @@ pub struct Capabilities {
     /// drains its nodes itself.
     pub(crate) side_by_side: Option<&'static dyn CanMoveSideBySide>,
     /// Set if the pool's controller drains and replaces or updates nodes when the spec names
-    /// another stream, and can be paused.
+    /// another stream.
     pub(crate) rolling: Option<&'static dyn CanRoll>,
     /// The spec names a stream. Otherwise it names only an image, through a template.
     pub names_stream: bool,
@@ -78,6 +78,8 @@ impl Capabilities {
 pub(crate) struct Conditions {
     /// While one is false, the controller creates no machines.
     pub fatal: &'static [&'static str],
+    /// The same for a type with this reason, whatever its status.
+    pub fatal_reasons: &'static [(&'static str, &'static str)],
     /// While one is false, its message says why machines are not becoming ready.
     pub explaining: &'static [&'static str],
     /// While one is true, the controller is replacing or updating nodes.
@@ -217,6 +219,11 @@ pub(crate) trait CanMoveSideBySide: Sync {
         None
     }
 
+    /// Whether a new pool like this one replaces its nodes once more, soon after they have joined.
+    fn rolls_twice(&self, _seen: &Snapshot, _pool: &NodePool) -> bool {
+        false
+    }
+
     /// The merge patch that sets a fixed size and turns autoscaling off, in one write.
     fn size_patch(&self, replicas: u32) -> Value;
 
@@ -262,8 +269,15 @@ pub(crate) trait CanRoll: Sync {
         None
     }
 
-    /// How the controller rounds `maxUnavailable` when it updates `size` nodes in place.
-    fn unavailable_in_place(&self, unavailable: Amount, size: u32) -> u32;
+    /// Whether [`Self::pause_patch`] stops a roll-out that has begun.
+    fn can_pause(&self, _pool: &NodePool) -> bool {
+        true
+    }
+
+    /// The size of which an in-place `maxUnavailable` is a percentage, for a pool of `size` nodes.
+    fn size_for_percentage(&self, _pool: &NodePool, size: u32) -> u32 {
+        size
+    }
 
     /// Whether the controller is bringing nodes to the stream in the spec.
     fn is_rolling_out(&self, pool: &NodePool) -> bool;

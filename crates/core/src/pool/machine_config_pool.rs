@@ -15,7 +15,12 @@ pub(super) static INFO: KindInfo = KindInfo {
     controller: "the Machine Config Operator",
     node_label: None,
     how_to_unpause: "set its spec.paused to false",
-    conditions: Conditions { fatal: &[], explaining: &[], updating: &["Updating"] },
+    conditions: Conditions {
+        fatal: &[],
+        fatal_reasons: &[],
+        explaining: &[],
+        updating: &["Updating"],
+    },
     can: Capabilities {
         names_stream: true,
         release_streams: true,

@@ -2,11 +2,13 @@
 
 use std::sync::Arc;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{AnyPool, KindInfo, UsageError};
+use crate::merge_patch::merged;
 use crate::model::{Condition, ManifestError, Name, Node, NodePool, ObjectRef, PoolApi, Snapshot};
 use crate::stream::StreamError;
+use crate::text::digest;
 
 impl NodePool {
     pub fn from_manifest(manifest: Value) -> Result<Self, ManifestError> {
@@ -22,16 +24,42 @@ impl NodePool {
         self.api.revision(&self.manifest).unwrap_or(self.generation)
     }
 
-    /// The false condition because of which the pool's controller creates no machines.
+    /// The condition because of which the pool's controller creates no machines.
     pub(crate) fn fatal_condition(&self) -> Option<&Condition> {
-        self.false_conditions(self.api.info().conditions.fatal).next()
+        let conditions = &self.api.info().conditions;
+        let with_reason = |(kind, reason): &(&str, &str)| {
+            self.condition(kind).filter(|it| *it.reason == **reason)
+        };
+        (self.false_conditions(conditions.fatal).next())
+            .or_else(|| conditions.fatal_reasons.iter().find_map(with_reason))
     }
 
     /// The controller's explanation for machines that are not becoming ready.
     pub(crate) fn complaint(&self) -> Option<String> {
-        let mut conditions = self.false_conditions(self.api.info().conditions.explaining);
-        let failed = conditions.find(|condition| !condition.message.is_empty())?;
-        Some(format!("{}=False: {}", failed.kind, failed.message))
+        let is_held = |it: &&Condition| &*it.kind == "ScalingUp" && it.message.contains("blocked");
+        let failed = self.false_conditions(self.api.info().conditions.explaining);
+        let mut all = self.conditions.iter().filter(is_held).chain(failed);
+        all.find(|condition| !condition.message.is_empty()).map(Condition::to_string)
+    }
+
+    /// The controller's explanation for machines that have not gone yet.
+    pub(crate) fn removal_complaint(&self) -> Option<String> {
+        let mut all = ["Deleting", "ScalingDown"].into_iter().filter_map(|it| self.condition(it));
+        all.find(|it| it.holds == Some(true) && !it.message.is_empty()).map(Condition::to_string)
+    }
+
+    /// Whether a pause stops a roll-out of its controller that has begun.
+    pub fn can_pause(&self) -> bool {
+        self.api.can().rolling.is_some_and(|rolling| rolling.can_pause(self))
+    }
+
+    /// A digest of its spec, without the size and the pause, which a move changes itself.
+    pub(crate) fn spec_digest(&self) -> Name {
+        let own =
+            json!({"replicas": null, "autoScaling": null, "pausedUntil": null, "paused": null});
+        let mut spec = merged(&self.manifest["spec"], &own);
+        spec.sort_all_objects();
+        digest(&spec.to_string()).into()
     }
 
     fn false_conditions(&self, kinds: &'static [&str]) -> impl Iterator<Item = &Condition> {

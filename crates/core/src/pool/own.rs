@@ -16,8 +16,7 @@ use super::{
 };
 use crate::finding::Finding;
 use crate::model::{
-    Amount, Autoscaling, ManifestError, Name, Node, NodePool, PoolApi, Snapshot, is_subdomain,
-    labels,
+    Autoscaling, ManifestError, Name, Node, NodePool, PoolApi, Snapshot, is_subdomain, labels,
 };
 
 pub(super) struct Own;
@@ -201,10 +200,6 @@ impl CanRoll for Own {
         let change = Change { before: stated_version(&old.manifest), after, refusal };
         // The operator resolves a distribution version itself, so the spec needs no `version`.
         unpinned.into_iter().chain(change.check(seen, old, drop)).collect()
-    }
-
-    fn unavailable_in_place(&self, unavailable: Amount, size: u32) -> u32 {
-        unavailable.rounded_down(size)
     }
 
     fn is_rolling_out(&self, pool: &NodePool) -> bool {

@@ -54,7 +54,8 @@ impl Report {
             (Some(_), None) => Source::Observed,
             (None, None) => Source::Unknown,
         };
-        let error = pool.fatal_condition().map(|condition| condition.message.to_string());
+        let error =
+            pool.fatal_condition().map(|condition| crate::text::one_line(&condition.message));
         Self {
             release: details.versions().map(Name::from),
             desired: Desired { stream, source, error },

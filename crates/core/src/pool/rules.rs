@@ -8,16 +8,21 @@ use crate::finding::Severity::{Blocker, Info, Unchecked, Warning};
 pub(crate) fn rules() -> Vec<&'static Rule> {
     vec![
         &RELEASE_TOO_OLD,
+        &RELEASE_TOO_NEW,
         &RELEASE_UNKNOWN,
         &FEATURE_GATE,
         &POOL_PAUSED,
         &POOL_BUSY,
+        &NODES_UNKNOWN,
         &NAME_TAKEN,
         &UNSUITABLE_POOL,
         &PINNED_BOOT_IMAGE,
         &ONE_WAY,
         &ROLLING_REFUSED,
         &ROLLING_NO_EFFECT,
+        &CANNOT_PAUSE,
+        &DRAIN_TIMEOUT,
+        &SECOND_ROLLOUT,
         &GITOPS_OWNED,
         &KEPT_PODS,
         &SPARE_MACHINES,
@@ -34,6 +39,16 @@ pub(crate) const RELEASE_TOO_OLD: Rule = Rule {
         set `ValidMachineConfig` to false and make no machine.",
     remedy: "Upgrade the HostedCluster to 5.0, then the NodePool, or give the new pool that \
         release with `--patch`.",
+};
+
+pub(crate) const RELEASE_TOO_NEW: Rule = Rule {
+    id: "release-too-new",
+    severity: Blocker,
+    title: "The pool's release is newer than its cluster's",
+    meaning: "HyperShift refuses a minor version above the last one that the HostedCluster \
+        completed, unless that has the annotation `skip-release-image-validation`. A rolling move \
+        would have pinned the stream by then, which cannot be undone.",
+    remedy: "Upgrade the HostedCluster first.",
 };
 
 pub(crate) const RELEASE_UNKNOWN: Rule = Rule {
@@ -60,7 +75,8 @@ pub(crate) const POOL_PAUSED: Rule = Rule {
     id: "pool-paused",
     severity: Blocker,
     title: "The pool is paused",
-    meaning: "A paused pool neither scales nor rolls, and deleting a paused NodePool can hang.",
+    meaning: "A paused pool neither scales nor rolls, and deleting a paused NodePool can hang. \
+        A paused HostedCluster pauses the machines of all its pools.",
     remedy: "Find out why it was paused, then unpause it.",
 };
 
@@ -71,6 +87,15 @@ pub(crate) const POOL_BUSY: Rule = Rule {
     meaning: "The pool's controller is draining or replacing nodes, or has failed to, so the nodes \
              that were checked are not the nodes that would move.",
     remedy: "Let the update end, or repair it, then plan again.",
+};
+
+pub(crate) const NODES_UNKNOWN: Rule = Rule {
+    id: "nodes-unknown",
+    severity: Blocker,
+    title: "The pool's nodes cannot be told from others",
+    meaning: "On the platform `None`, and with IBM Cloud's `UPI`, HyperShift makes no Machines, and \
+        so labels no node. Such a pool looks empty whatever it runs.",
+    remedy: "Boot the new hosts, and empty the old ones with `osstream drain`.",
 };
 
 pub(crate) const NAME_TAKEN: Rule = Rule {
@@ -118,7 +143,7 @@ pub(crate) const ROLLING_REFUSED: Rule = Rule {
     severity: Blocker,
     title: "The pool cannot roll to this stream",
     meaning: "Admission refuses to change `rhel-10` to `rhel-9`, and a pool with the `OnDelete` \
-        strategy replaces no machine by itself.",
+        strategy, or without Machines, replaces no machine by itself.",
     remedy: "Use `--strategy side-by-side`.",
 };
 
@@ -131,7 +156,40 @@ pub(crate) const ROLLING_NO_EFFECT: Rule = Rule {
         still runs `rhel-9`; pinning `rhel-10` leaves the hash, and so the nodes, as they are, \
         and cannot be undone.",
     remedy: "Use `--strategy side-by-side`, or change `spec.config` in the same write with \
-        `--patch`, which gives a new hash.",
+        `--patch`, which gives a new hash. Only the ConfigMaps' contents count, and a Tuned only \
+        if it needs a MachineConfig.",
+};
+
+pub(crate) const CANNOT_PAUSE: Rule = Rule {
+    id: "cannot-pause",
+    severity: Blocker,
+    title: "The pool's roll-out cannot be paused",
+    meaning: "Once HyperShift has begun to update an `InPlace` pool, it goes on to the last node \
+        whatever `pausedUntil` says. So stages, gates, windows and `osstream pause` hold nothing, \
+        and there is no canary. If none of those was asked for, this is a warning. When such a move \
+        stops, its temporary PodDisruptionBudgets stay, and keep each workload's last pod.",
+    remedy: "Use `--strategy side-by-side`, or try the stream on a small pool first.",
+};
+
+pub(crate) const DRAIN_TIMEOUT: Rule = Rule {
+    id: "drain-timeout",
+    severity: Blocker,
+    title: "The pool's controller would give up on a drain",
+    meaning: "After the pool's `nodeDrainTimeout`, a machine is deleted with the pods that are \
+        still on it, whatever their budgets. This is a warning if every drain of the rehearsal \
+        ended in time.",
+    remedy: "Remove `spec.nodeDrainTimeout` for the move, or use `--strategy side-by-side`, which \
+        deletes only empty nodes.",
+};
+
+pub(crate) const SECOND_ROLLOUT: Rule = Rule {
+    id: "second-rollout",
+    severity: Warning,
+    title: "The new pool is rolled again once it is tuned",
+    meaning: "The Node Tuning Operator makes the MachineConfig for a PerformanceProfile, or for a \
+        Tuned with kernel arguments, only after the first nodes have reported. HyperShift then \
+        updates every node. No pod moves until that has ended, or has not begun within 5 minutes.",
+    remedy: "Allow the time for it, or add the new nodes beforehand with `--provision-only`.",
 };
 
 pub(crate) const GITOPS_OWNED: Rule = Rule {

@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 
 use osstream_core::checks::hazards::SCAN_REVISION;
 use osstream_core::model::host::{HostObject, Medium, Scope, Setting};
-use osstream_core::model::{NodeSelector, NodeSelectorTerm, ObjectRef, Requirement, Selector};
+use osstream_core::model::{
+    Name, NodeSelector, NodeSelectorTerm, ObjectRef, Requirement, Selector,
+};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -22,6 +24,8 @@ pub(super) struct Facts {
     pub stripped: bool,
     pub fips: bool,
     pub settings: Vec<Setting>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub digests: Option<Vec<Name>>,
 }
 
 /// A [`Scope`], with its selector as the object wrote it.
@@ -72,6 +76,7 @@ impl Facts {
             stripped: self.stripped,
             fips: self.fips,
             settings: self.settings,
+            digests: self.digests,
             boot_images: None,
             layering: None,
         })

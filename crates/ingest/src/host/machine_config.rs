@@ -1,7 +1,9 @@
 //! MachineConfigs and ContainerRuntimeConfigs, alone or inside a NodePool's ConfigMap.
 
 use osstream_core::checks::hazards::{is_examined, scan};
+use osstream_core::model::Name;
 use osstream_core::model::host::{CRIO_DROP_INS, Medium, RUNTIME_CHOICE, Setting};
+use osstream_core::text::digest;
 use osstream_encoding::text::{searchable, without_bom};
 use osstream_machine_config::{crio, ignition};
 use serde_json::Value;
@@ -18,11 +20,12 @@ const RUNTIME_DOCUMENT: &str = "99-worker-generated-containerruntime";
 /// Any ConfigMap may have a key `config`, so one that is not YAML is no error. It is reported
 /// if a pool names it.
 pub(super) fn config_map(value: &Value) -> Option<Facts> {
+    let Some(text_of_config) = value["data"]["config"].as_str() else { return tuning(value) };
     let mut all = Facts::default();
     let mut documents = Vec::new();
     let mut damaged = false;
     // HyperShift skips a damaged document and still finds runc in the others.
-    for part in value["data"]["config"].as_str()?.split("\n---") {
+    for part in text_of_config.split("\n---") {
         match crate::read::documents(part) {
             Ok(found) => documents.extend(found),
             Err(_) => damaged = true,
@@ -45,7 +48,25 @@ pub(super) fn config_map(value: &Value) -> Option<Facts> {
         let settings = facts.settings.into_iter();
         all.settings.extend(settings.map(|s| Setting { document: name.as_str().into(), ..s }));
     }
-    Some(all)
+    Some(Facts { digests: Some(documents.iter().map(digest_of).collect()), ..all })
+}
+
+/// A ConfigMap for a NodePool's `tuningConfig`. The Node Tuning Operator makes a MachineConfig from
+/// a PerformanceProfile, or from a Tuned that asks for one. It applies any other to running hosts.
+fn tuning(value: &Value) -> Option<Facts> {
+    let documents = crate::read::documents(value["data"]["tuning"].as_str()?).ok()?;
+    let needs_reboot = |document: &&Value| {
+        document["kind"] == "PerformanceProfile"
+            || items(&document["spec"]["recommend"]).any(|it| it["machineConfigLabels"].is_object())
+    };
+    let digests = documents.iter().filter(needs_reboot).map(digest_of).collect();
+    Some(Facts { digests: Some(digests), ..Facts::default() })
+}
+
+fn digest_of(document: &Value) -> Name {
+    let mut sorted = document.clone();
+    sorted.sort_all_objects();
+    digest(&sorted.to_string()).into()
 }
 
 pub(super) fn runtime_config(value: &Value) -> Option<Facts> {

@@ -24,6 +24,7 @@ wire! {
         release: Release,
         platform: Platform,
         fips: Flag,
+        paused_until: Text,
     }
     struct Platform { aws: Region, azure: Region, gcp: Region, powervs: Region }
     struct Region { region: Text, location: Text }
@@ -75,6 +76,10 @@ impl HostedCluster {
             cluster_id: spec.cluster_id.given(),
             release_image: spec.release.image.name(),
             version: status.version.desired.version.given(),
+            completed_version: (status.version.history.iter())
+                .find(|update| update.state.is("Completed"))
+                .and_then(|update| update.version.given()),
+            paused_until: spec.paused_until.given(),
             region: [aws, azure, gcp, powervs]
                 .into_iter()
                 .find_map(|cloud| cloud.region.given().or_else(|| cloud.location.given())),

@@ -43,6 +43,8 @@ wire! {
         state: Text,
         #[serde(rename = "machineconfiguration.openshift.io/reason")]
         reason: Text,
+        #[serde(rename = "machineconfiguration.openshift.io/controlPlaneTopology")]
+        topology: Text,
         #[serde(rename = "osstream.dev/desired-stream")]
         desired_stream: Text,
         #[serde(rename = "osstream.dev/current-stream")]
@@ -130,6 +132,7 @@ impl Annotations {
             desired_image: self.desired_image.name(),
             is_done: self.state.is("Done") || self.state.is_empty(),
             failure: has_failed.then(|| self.reason.given().unwrap_or_else(|| self.state.name())),
+            skips_drain: self.topology.is("SingleReplica"),
         })
     }
 }

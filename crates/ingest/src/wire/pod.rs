@@ -71,7 +71,7 @@ impl Pod {
             uid: metadata.uid.name(),
             labels,
             node: spec.node_name.given(),
-            mirror: annotations.mirror.is_some() || is_owned_by("Node"),
+            mirror: annotations.mirror.is_some() || is_owned_by("Node") || self.is_updater(),
             owner: owner.map(Arc::new),
             shape: Arc::new(shape),
             claims: spec.claims(),
@@ -129,6 +129,15 @@ impl Pod {
             workload: deployment.unwrap_or_else(|| controller.clone()),
             controller,
         })
+    }
+
+    /// HyperShift puts such a pod on each node that it updates in place. It has no owner, but like
+    /// a static pod it belongs to its node, and the drain skips it.
+    fn is_updater(&self) -> bool {
+        let Metadata { namespace, name, owner_references, .. } = &self.metadata;
+        owner_references.is_empty()
+            && namespace.ends_with("-upgrade")
+            && name.strip_prefix("machine-config-daemon-") == Some(&*self.spec.node_name)
     }
 
     /// OpenShift keeps a guard pod beside each static control-plane pod, so that a budget protects

@@ -143,8 +143,11 @@ pub async fn pause(source: &SourceArgs, target: &PoolArgs) -> Result {
         Some(hosted) => live.pools_of(&hosted).await?,
         None => live.inventory(None).await?.pop().unwrap_or_default(),
     };
-    let record =
-        driver::update(&store, |record| Ok(record.pause(&known, jiff::Timestamp::now()))).await?;
+    let edit = |record: &Record| match record.obstacle_to_pause(&known) {
+        Some(refusal) => Err(driver::refused(record, "pause", &refusal)),
+        None => Ok(record.pause(&known, jiff::Timestamp::now())),
+    };
+    let record = driver::update(&store, edit).await?;
     live.pause_rolling_pool(&record).await?;
     report(target, &record)
 }

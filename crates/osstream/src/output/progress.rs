@@ -69,7 +69,10 @@ impl Progress {
 
     fn line(&self, now: Timestamp, text: &str) {
         let elapsed = format!("{:>6}", span(since(self.started, now)));
-        let line = format!("{}  {}", paint(Tone::Quiet, &elapsed).for_stderr(), plain(text));
+        // A controller's message may have several lines.
+        let text: Vec<_> = text.lines().map(plain).collect();
+        let line =
+            format!("{}  {}", paint(Tone::Quiet, &elapsed).for_stderr(), text.join(NEXT_LINE));
         match &self.bar {
             Some(bar) => bar.println(line),
             None => terminal::tell_styled(&line),
@@ -106,7 +109,9 @@ impl Progress {
             let fit = |text: &String| console::truncate_str(&plain(text), width, "…").into_owned();
             let waits =
                 waits.iter().flat_map(|wait| wait.splitn(2, REMEDY_MARK).zip(["  ", "    "]));
-            let waits = waits.map(|(part, indent)| fit(&format!("{indent}{part}")));
+            let waits = waits.flat_map(|(part, indent)| {
+                part.lines().map(move |line| fit(&format!("{indent}{line}")))
+            });
             bar.set_style(style(count.is_some()));
             bar.set_length(report.total as u64);
             bar.set_position(report.done as u64);
@@ -129,6 +134,9 @@ impl Progress {
         self.told = lines.into_iter().collect();
     }
 }
+
+/// Indents a further line beyond the column of times, so that it cannot pass for an entry.
+const NEXT_LINE: &str = "\n          ";
 
 /// Separates a wait from its remedy.
 const REMEDY_MARK: &str = " -> ";

@@ -17,7 +17,16 @@ fn mentions(finding: &Value, words: &str) -> bool {
 
 #[test]
 fn each_known_outage_or_loss_is_blocked_and_its_harmless_twin_is_not() {
-    let Some(cases) = shared("faults/defaults") else { return };
+    require_verdicts("faults/defaults");
+}
+
+#[test]
+fn what_the_real_controllers_would_do_is_foreseen() {
+    require_verdicts("faults/controllers");
+}
+
+fn require_verdicts(folder: &str) {
+    let Some(cases) = shared(folder) else { return };
     let expected = std::fs::read_to_string(cases.join("expected.tsv")).unwrap();
     let rows: Vec<Vec<_>> = expected.lines().skip(1).map(|row| row.split('\t').collect()).collect();
     assert!(!rows.is_empty());
@@ -25,7 +34,12 @@ fn each_known_outage_or_loss_is_blocked_and_its_harmless_twin_is_not() {
         let [case, command, expect, names, no_fix_says, ..] = row[..] else { panic!("{row:?}") };
         let file = cases.join(format!("{case}.yaml"));
         let options = ["-o", "json", "-f", file.to_str().unwrap()];
-        let run = osstream(&command.split(' ').chain(options).collect::<Vec<_>>());
+        let beside = |word: &str| match word.ends_with(".yaml") {
+            true => cases.join(word).display().to_string(),
+            false => word.to_owned(),
+        };
+        let words: Vec<_> = command.split(' ').map(beside).collect();
+        let run = osstream(&words.iter().map(String::as_str).chain(options).collect::<Vec<_>>());
         let found = findings(&run);
         let any = |severity: &str, words: &str| {
             let is_named = |finding| words == "-" || mentions(finding, words);

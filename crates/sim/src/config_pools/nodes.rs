@@ -21,7 +21,7 @@ impl Cluster {
         };
         let most = update_order::max_unavailable(pool.max_unavailable, nodes.len());
         let is_available =
-            |node: &Arc<Node>| node.ready && !node.unschedulable && !node.is_updating();
+            |node: &Arc<Node>| node.why_passed_over().is_none() && !node.is_updating();
         let room = most.saturating_sub(nodes.iter().filter(|n| !is_available(n)).count());
         let is_targeted = |had: &NodeConfig| had.desired == config && had.desired_image == image;
         let cost = |node: &Arc<Node>| match node.config.as_ref().is_some_and(is_targeted) {
@@ -34,7 +34,7 @@ impl Cluster {
             ..Rank::default()
         });
         let stream = self.config_pools.streams.get(&config).cloned().unwrap_or_default();
-        let drains = self.state.nodes.len() > 1;
+        let drains = !self.state.config_pools_skip_drains();
         for node in update_order::choose(&nodes, room, cost).starting {
             let had = node.config.clone().unwrap_or_default();
             let is_same = runs(node, &stream) && had.current_image == image;
@@ -52,7 +52,7 @@ impl Cluster {
 
     pub(super) fn drain_targeted_nodes(&mut self) {
         for node in self.config_pools.draining.clone() {
-            if self.state.nodes.len() == 1 || self.drain(&node) {
+            if self.state.config_pools_skip_drains() || self.drain(&node) {
                 self.config_pools.draining.remove(&node);
                 self.edit_node(&node, |node| node.ready = false);
                 self.later(self.timing.reboot, Event::NodeUpdated(node));

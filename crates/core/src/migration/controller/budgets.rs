@@ -14,7 +14,7 @@ use rustc_hash::FxHashMap;
 
 use crate::checks::surge;
 use crate::checks::{self, DOWNTIME, GOES_DOWN, IMPLICIT_BUDGET};
-use crate::migration::stepper::{Flow, Tick};
+use crate::migration::stepper::{Flow, Obstacle, Tick};
 use crate::migration::{Action, Record, StageProgress, Stop, Wait};
 use crate::model::{
     Budget, Change, Key, Name, Node, Object, ObjectRef, Operator, Pod, Requirement, Right,
@@ -50,7 +50,9 @@ impl TemporaryBudgets {
 impl<'a> Tick<'a> {
     /// Continues once the controller may drain these nodes without taking a workload down.
     pub(crate) fn protect_workloads(&mut self, nodes: &[Arc<Node>]) -> Flow {
-        if !(self.record.plan.watched || self.record.plan.surges()) || self.skips_drains() {
+        if !(self.record.plan.watched || self.record.plan.surges())
+            || self.record.plan.skips_drains(self.seen)
+        {
             return Continue(());
         }
         let (seen, pool) = (self.seen, self.pool_name());
@@ -106,16 +108,11 @@ impl<'a> Tick<'a> {
         self.wait_unless(done)
     }
 
-    /// A cluster's only node reboots without a drain, unless it is replaced.
-    fn skips_drains(&self) -> bool {
-        self.seen.nodes.len() == 1 && !surge::gets_new_machines(self.seen, &self.record.plan)
-    }
-
     /// Stops before a stage that would take down a workload's only pod, where neither a budget nor
     /// a surge can prevent that. The plan found none, but someone may have scaled one down since.
     pub(crate) fn require_no_outage(&self, stage: &StageProgress) -> Flow {
         let (plan, seen) = (&self.record.plan, self.seen);
-        if !plan.watched || plan.drains_itself() || self.skips_drains() {
+        if !plan.watched || plan.drains_itself() || self.record.plan.skips_drains(self.seen) {
             return Continue(());
         }
         let last_pod = |pod: &Arc<Pod>| {
@@ -253,9 +250,11 @@ impl<'a> Tick<'a> {
     }
 
     /// Ends all surges, unless the controller is still draining a node. It finishes those even
-    /// while the pool is paused, so their workloads stay protected.
+    /// while the pool is paused, so their workloads stay protected. So do those on every node that a
+    /// controller which cannot be paused has yet to reach.
     pub(crate) fn end_surges_after_drains(&mut self) -> Flow {
-        match self.unfinished_drains() {
+        let unstoppable = self.record.strategy().unstoppable_nodes(self.seen);
+        match if unstoppable.is_empty() { self.unfinished_drains() } else { unstoppable } {
             nodes if nodes.is_empty() => self.end_surges(),
             nodes => {
                 self.memory.budgets = TemporaryBudgets::default();
@@ -272,8 +271,17 @@ impl<'a> Tick<'a> {
         let held: Vec<_> =
             nodes.iter().filter_map(|node| Some((self.held_pod(node)?, node))).collect();
         let awaited = held.iter().find(|(pod, _)| !stop.objects.contains(&pod.subject()));
-        if let Some((pod, node)) = awaited.filter(|_| !self.has_outlasted(PATIENCE)) {
+        if let Some((pod, node)) =
+            awaited.filter(|_| !self.has_outlasted(Obstacle::UnfinishedDrain, PATIENCE))
+        {
             return self.wait_for(Wait::PodLeft { pod: pod.key.clone(), node: node.name.clone() });
+        }
+        if !self.record.strategy().unstoppable_nodes(self.seen).is_empty() {
+            stop.details.push(
+                "the pool cannot be paused, so its controller goes on; the PodDisruptionBudgets \
+                 named osstream-* keep each workload's last pod until you resume"
+                    .into(),
+            );
         }
         stop.details.extend(held.iter().map(|(pod, node)| {
             format!(

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 
 use super::symptoms::{Symptom, Weight};
 use super::{Health, HealthWatch};
-use crate::migration::stepper::{Flow, Tick};
+use crate::migration::stepper::{Flow, Obstacle, Tick};
 use crate::migration::{Action, Outcome, Wait, after};
 use crate::model::ObjectRef;
 use crate::policy::{Gates, Query, Reading};
@@ -63,7 +63,7 @@ impl Tick<'_> {
             };
             let symptom = format!("query {} has no baseline: {cause}", query.name);
             self.note(Wait::Health { is_refusal: false, symptom, objects: Vec::new() });
-            if self.has_outlasted(gates.grace.duration()) {
+            if self.has_outlasted(Obstacle::NoBaseline, gates.grace.duration()) {
                 return self.stop("a gate has no data, so nothing was moved".into(), self.waits());
             }
             return Break(self.end_tick());

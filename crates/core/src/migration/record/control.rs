@@ -33,6 +33,11 @@ pub enum Refusal {
         UNSUPPORTED_DOWNGRADE.id
     )]
     Unsupported,
+    #[error(
+        "its pool cannot be paused: once HyperShift has begun to update nodes in place, it goes on \
+         to the last; only a PodDisruptionBudget that allows no eviction holds a drain"
+    )]
+    CannotPause,
     #[error("no stage of it awaits approval; `osstream status` says where it is")]
     NothingToApprove,
     #[error(
@@ -59,6 +64,10 @@ impl Progress {
 }
 
 impl Record {
+    pub fn obstacle_to_pause(&self, seen: &Snapshot) -> Option<Refusal> {
+        self.strategy().obstacle_to_pause(seen)
+    }
+
     /// Pauses the migration. If the pool must be paused too, that is recorded first, so that
     /// `resume` unpauses it.
     pub fn pause(&self, seen: &Snapshot, now: Timestamp) -> Self {
@@ -90,8 +99,9 @@ impl Record {
     /// it still has something to undo in the cluster.
     pub fn abandon(&self) -> Option<Self> {
         let progress = &self.progress;
-        let is_over =
-            progress.phase == Phase::Migrated || (self.is_rolling() && progress.stopped.is_some());
+        // A watched move may have stopped with its temporary budgets in place.
+        let has_stopped = self.is_rolling() && progress.stopped.is_some() && !self.plan.watched;
+        let is_over = progress.phase == Phase::Migrated || has_stopped;
         (!self.plan.drains_itself()
             && is_over
             && !progress.pool_paused

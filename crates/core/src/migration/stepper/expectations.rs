@@ -110,6 +110,9 @@ fn shows(action: &Action, generation: Option<i64>, seen: &Snapshot) -> bool {
         Action::Label { node, labels } => on_node(node, &|node| {
             labels.iter().all(|(key, value)| node.labels.get(key) == value.as_ref())
         }),
+        Action::Recall { node, from } => {
+            on_node(node, &|node| node.config.as_ref().is_none_or(|it| it.desired != *from))
+        }
         Action::Evict { pod, uid, .. } => {
             seen.pod(pod).is_none_or(|pod| pod.uid != *uid || pod.terminating)
         }

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
+use super::Obstacle;
 use super::attempts::{Next, after};
 use crate::migration::{
     Action, Decision, End, Goal, Outcome, Phase, PoolChange, Progress, Record, Stepper, Stop, Wait,
@@ -270,10 +271,15 @@ impl<'a> Tick<'a> {
         }
     }
 
-    /// Whether the present obstacle has lasted for `grace`. The first call starts the clock.
-    pub(crate) fn has_outlasted(&mut self, grace: Duration) -> bool {
-        let deadline = after(*self.memory.timers.obstructed_since.get_or_insert(self.now), grace);
+    /// Whether the obstacle has lasted for `grace`. The first call starts its clock.
+    pub(crate) fn has_outlasted(&mut self, obstacle: Obstacle, grace: Duration) -> bool {
+        let since = *self.memory.timers.obstructed_since.entry(obstacle).or_insert(self.now);
+        let deadline = after(since, grace);
         self.wake_by(Some(deadline));
         self.now >= deadline
+    }
+
+    pub(crate) fn clear(&mut self, obstacle: Obstacle) {
+        self.memory.timers.obstructed_since.remove(&obstacle);
     }
 }

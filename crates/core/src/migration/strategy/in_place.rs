@@ -32,6 +32,9 @@ use crate::stream::machine_config_pool::{owner, runs};
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct State {
+    /// The pool's rendered config just before its stream was set, if that had changed since the plan.
+    #[serde(skip_serializing_if = "is_default")]
+    config_before: Option<Name>,
     /// The pool's rendered config when its rollback began. Another name shows that the earlier
     /// stream is rendered again.
     #[serde(skip_serializing_if = "is_default")]
@@ -178,9 +181,13 @@ impl InPlace {
 
     /// Whether any node has been told to change its OS.
     pub(super) fn has_touched_a_node(&self, seen: &Snapshot) -> bool {
-        self.nodes(seen).any(|(node, pool)| {
-            pool.name != self.pool.name || runs(node, &self.to) || node.is_updating()
-        })
+        self.nodes(seen).any(|(node, _)| runs(node, &self.to) || node.is_updating())
+    }
+
+    /// The pool's last rendered config on the old stream. Another name shows that the target is
+    /// rendered.
+    fn config_before<'a>(&'a self, tick: &Tick<'a>) -> Option<&'a Name> {
+        tick.progress().in_place.config_before.as_ref().or(self.config_before.as_ref())
     }
 
     pub(super) fn config_pool<'a>(&self, tick: &Tick<'a>) -> Flow<&'a MachineConfigPool> {

@@ -9,6 +9,7 @@ use jiff::Timestamp;
 
 use super::{Stages, Strategy};
 use crate::finding::Waiver;
+use crate::migration::controller::node_note;
 use crate::migration::nodes::serves;
 use crate::migration::restore::Restore;
 use crate::migration::stepper::{Flow, Tick};
@@ -17,6 +18,7 @@ use crate::migration::{
 };
 use crate::model::{Node, NodePool, ObjectRef, Snapshot, Target};
 use crate::placement::Turnover;
+use crate::stream::machine_config_pool::runs;
 
 impl Strategy for Rolling {
     fn first_phase(&self) -> Phase {
@@ -122,7 +124,24 @@ impl Strategy for Rolling {
 
     fn must_pause_pool(&self, record: &Record, seen: &Snapshot, now: Timestamp) -> bool {
         record.progress.phase == Phase::Rolling
-            && seen.node_pools.get(&self.pool).is_some_and(|pool| !pool.is_paused(now))
+            && seen
+                .node_pools
+                .get(&self.pool)
+                .is_some_and(|it| it.can_pause() && !it.is_paused(now))
+    }
+
+    /// HyperShift also stops short of its pause while the pool's config is invalid.
+    fn unstoppable_nodes(&self, seen: &Snapshot) -> Vec<Arc<Node>> {
+        let pool = seen.node_pools.get(&self.pool).filter(|pool| self.is_set(pool));
+        if pool.is_none_or(|pool| pool.can_pause() && pool.fatal_condition().is_none()) {
+            return Vec::new();
+        }
+        seen.nodes_of(&self.pool.name).filter(|node| !runs(node, &self.to)).cloned().collect()
+    }
+
+    fn obstacle_to_pause(&self, seen: &Snapshot) -> Option<Refusal> {
+        let pool = seen.node_pools.get(&self.pool)?;
+        (self.is_set(pool) && !pool.can_pause()).then_some(Refusal::CannotPause)
     }
 
     fn obstacle_to_rollback(&self, _: &Record, seen: &Snapshot, _: &[Waiver]) -> Option<Refusal> {
@@ -179,7 +198,9 @@ impl Rolling {
         pool.spec_stream.as_ref() == Some(&self.to)
     }
 
+    /// A pause that stops nothing is not written, since it would only freeze the pool's status.
     fn set_paused(&self, tick: &mut Tick, pool: &NodePool, hold: bool) -> Flow {
+        let hold = hold && pool.can_pause();
         let write = |hold| Action::ChangePool {
             api: pool.api,
             pool: pool.key.clone(),
@@ -210,19 +231,21 @@ impl Rolling {
     fn await_rollout(&self, tick: &mut Tick, pool: &NodePool, enough: Option<usize>) -> Flow {
         tick.require_valid(pool)?;
         let key = &pool.key;
-        let failure = (["UpdatingConfig", "UpdatingVersion"].iter())
-            .filter_map(|kind| pool.condition(kind))
-            .find(|condition| &*condition.reason == "InplaceUpgradeFailed");
-        if let Some(failure) = failure {
-            let reason =
-                format!("{} reports InplaceUpgradeFailed: {}", pool.object(), failure.message);
-            return tick.stop_for_pool(key, reason, "repair the node that it names");
-        }
         let nodes: Vec<_> = tick.seen.nodes_of(&key.name).collect();
+        let updates = ["UpdatingConfig", "UpdatingVersion"].map(|kind| pool.condition(kind));
+        let failure =
+            updates.into_iter().flatten().find(|it| &*it.reason == "InplaceUpgradeFailed");
+        tick.fail_for_failed_nodes(
+            &nodes,
+            failure.map(|it| format!("{} reports {it}", pool.object())),
+        )?;
         let ready = nodes.iter().filter(|node| serves(node, Target::stream(&self.to))).count();
         let wanted = nodes.len().max(pool.replicas() as usize);
         tick.count(ready, wanted, "nodes on the target");
         let is_updating = pool.condition("UpdatingConfig").is_some_and(|c| c.holds == Some(true));
+        // A node reports its new OS before it is uncordoned.
+        let is_updating =
+            is_updating || failure.is_some() || nodes.iter().any(|it| it.is_updating());
         if (ready == wanted && !is_updating) || enough.is_some_and(|enough| ready >= enough) {
             return Continue(());
         }
@@ -231,7 +254,7 @@ impl Rolling {
             pool: key.clone(),
             ready,
             wanted,
-            note: pool.complaint(),
+            note: node_note(&nodes).or_else(|| pool.complaint()),
         });
         tick.await_controller_drain(&nodes, ready)
     }

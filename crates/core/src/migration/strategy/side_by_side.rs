@@ -180,6 +180,7 @@ impl SideBySide {
         match phase {
             Phase::Provisioning => {
                 self.provision(tick)?;
+                self.await_second_rollout(tick)?;
                 tick.await_daemons()?;
                 tick.advance(Phase::Provisioned)
             }

@@ -9,7 +9,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 pub use self::object::{ClusterApiObject, Role, contract_version};
-pub(crate) use self::object::{DerivePools, NODE_REGISTRATION, argument, digest};
+pub(crate) use self::object::{DerivePools, NODE_REGISTRATION, argument, held_scale_up};
 pub use self::versions::{ACCEPTED, Accepted, REFUSED};
 use super::{Key, Name, Node, ObjectRef, Origin, Snapshot, labels};
 use crate::machine_template::ImageFields;
@@ -178,7 +178,12 @@ impl Snapshot {
                 false => Arc::make_mut(node).origin = None,
             }
         }
-        if matches!(new.role, Role::Cluster | Role::Deployment | Role::Template | Role::ImageFields)
+        let shapes_pools = matches!(
+            new.role,
+            Role::Cluster | Role::Deployment | Role::Template | Role::ImageFields
+        );
+        if shapes_pools
+            || before.iter().chain([new]).any(|it| held_scale_up(&it.manifest).is_some())
         {
             self.node_pools.retain(|_, pool| !pool.is_derived);
             for pool in (new.derive_pools.0)(&self.cluster_api) {

@@ -6,6 +6,7 @@ use super::{ClusterApi, TEMPLATE_REFS, topology};
 use crate::distribution::{EMULATED_VERSION, TABLES};
 use crate::machine_template::{self, ImageFields};
 use crate::merge_patch::only;
+use crate::model::json::items;
 use crate::model::{Key, ManifestError, Name, NodePool, ObjectRef, labels};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -241,6 +242,9 @@ fn trimmed(role: Role, manifest: Value) -> Value {
         Role::Distributions | Role::ImageFields => &["/data"],
     };
     let mut kept = only(&manifest, IDENTITY.into_iter().chain(VERSIONS).chain(own.iter().copied()));
+    if let Some(held) = held_scale_up(&manifest).filter(|_| role == Role::MachineSet) {
+        kept["status"]["conditions"] = json!([only(held, ["/type", "/status", "/message"])]);
+    }
     if manifest[WITHHELD] == true {
         kept[WITHHELD] = true.into();
     }
@@ -250,6 +254,14 @@ fn trimmed(role: Role, manifest: Value) -> Value {
         json_patch::merge(&mut kept, &json!({"metadata": {"annotations": annotations}}));
     }
     kept
+}
+
+/// The condition in which a MachineSet or MachineDeployment says why it creates no Machine.
+pub(crate) fn held_scale_up(manifest: &Value) -> Option<&Value> {
+    let status = &manifest["status"];
+    items(&status["conditions"]).chain(items(&status["v1beta2"]["conditions"])).find(|it| {
+        it["type"] == "ScalingUp" && it["message"].as_str().is_some_and(|it| it.contains("blocked"))
+    })
 }
 
 /// One of kubeadm's extra arguments, which are a map in `v1beta1` and a list since.
@@ -271,12 +283,6 @@ pub fn contract_version(crd_labels: &Value) -> Option<&str> {
         (stage.unwrap_or(2), numbers.collect::<Vec<_>>())
     };
     listed.split('_').filter(|version| !version.is_empty()).max_by_key(rank)
-}
-
-/// FNV-1a, since names made with it must be the same in every run and release.
-pub(crate) fn digest(text: &str) -> String {
-    let step = |hash: u32, byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193);
-    format!("{:08x}", text.bytes().fold(0x811c_9dc5, step))
 }
 
 #[cfg(test)]

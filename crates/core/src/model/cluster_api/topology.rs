@@ -3,8 +3,9 @@
 
 use serde_json::Value;
 
-use super::{ClusterApiObject, digest};
+use super::ClusterApiObject;
 use crate::model::Name;
+use crate::text::digest;
 
 /// The label on every object that a topology generates.
 pub(crate) const OWNED: &str = "topology.cluster.x-k8s.io/owned";

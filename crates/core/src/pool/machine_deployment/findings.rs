@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{MachineDeployment, read};
+use super::{MachineDeployment, preflight, read};
 use crate::finding::{Finding, SOURCE_INCOMPLETE};
 use crate::model::cluster_api::{DEPLOYMENT_NAME, Role};
 use crate::model::{ClusterApiObject, NodePool, PoolSize, Snapshot, labels};
@@ -16,7 +16,7 @@ pub(super) fn check(
     future: &NodePool,
 ) -> Vec<Finding> {
     let object = old.object();
-    let mut findings = Vec::new();
+    let mut findings = preflight::check(variant, seen, old, future);
     if variant == MachineDeployment::Topology && autoscales_apart_from_entry(old) {
         let rule = &rules::AUTOSCALER_APART;
         let message =

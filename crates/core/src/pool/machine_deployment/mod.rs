@@ -2,6 +2,7 @@
 
 mod clone;
 mod findings;
+mod preflight;
 mod read;
 pub mod topology;
 
@@ -42,6 +43,7 @@ const fn info(side_by_side: &'static dyn CanMoveSideBySide, has_aliases: bool) -
         how_to_unpause: "remove spec.paused and the annotation cluster.x-k8s.io/paused from it and its Cluster",
         conditions: Conditions {
             fatal: &[],
+            fatal_reasons: &[],
             explaining: &["TopologyReconciled", "MachinesReady", "MachineSetReady", "Available"],
             updating: &["RollingOut"],
         },

@@ -11,8 +11,8 @@ use super::{MachineDeployment, topology};
 use crate::merge_patch::{merged, only};
 use crate::model::cluster_api::topology::entry_of;
 use crate::model::cluster_api::{
-    AUTOSCALER_MAX, AUTOSCALER_MIN, DerivePools, NODE_REGISTRATION, PAUSED, Role, TEMPLATE_REFS,
-    argument,
+    AUTOSCALER_MAX, AUTOSCALER_MIN, DEPLOYMENT_NAME, DerivePools, NODE_REGISTRATION, PAUSED, Role,
+    TEMPLATE_REFS, argument,
 };
 use crate::model::json::{items, scalar, text};
 use crate::model::{
@@ -222,6 +222,10 @@ impl ClusterApi {
     fn with_templates(&self, mut pool: NodePool, made: &Arc<ClusterApiObject>) -> NodePool {
         pool.image = self.image(made);
         pool.deployment = Some(made.clone());
+        // Only a MachineSet says which preflight check holds its Machines back.
+        let sets = self.all(Role::MachineSet);
+        let sets = sets.filter(|set| set.label(DEPLOYMENT_NAME) == Some(&made.object.name));
+        pool.conditions.extend(sets.flat_map(|set| Condition::list(&set.manifest["status"])));
         let bootstrap = self.template(made, TEMPLATE_REFS[1]);
         if let Some(registration) = bootstrap.and_then(|t| t.manifest.pointer(NODE_REGISTRATION)) {
             let listed = argument(&registration["kubeletExtraArgs"], "node-labels").unwrap_or("");
@@ -262,7 +266,6 @@ fn with_deployment(mut entry: NodePool, real: NodePool, was_removed: bool) -> No
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::cluster_api::DEPLOYMENT_NAME;
 
     #[test]
     fn only_a_pool_with_one_machine_set_may_shrink() {

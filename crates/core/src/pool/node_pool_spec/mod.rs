@@ -20,13 +20,17 @@ use crate::stream::RHEL_10;
 pub(super) const HOW_TO_UNPAUSE: &str = "remove its spec.pausedUntil";
 
 pub(super) const CONDITIONS: Conditions = Conditions {
-    fatal: &["ValidMachineConfig", "ValidPlatformImage", "ValidReleaseImage"],
-    explaining: &[
+    fatal: &[
+        "ValidMachineConfig",
+        "ValidPlatformImage",
+        "ValidReleaseImage",
+        "ValidTuningConfig",
+        "ValidMachineTemplate",
         "ValidArchPlatform",
-        "SupportedVersionSkew",
-        "AllMachinesReady",
-        "AllNodesHealthy",
     ],
+    // It is false for a moment whenever the config is new, and has no status when that is invalid.
+    fatal_reasons: &[("ValidGeneratedPayload", "InvalidConfig")],
+    explaining: &["SupportedVersionSkew", "AllMachinesReady", "AllNodesHealthy", "Ready"],
     updating: &["UpdatingVersion", "UpdatingConfig", "UpdatingPlatformMachineTemplate"],
 };
 

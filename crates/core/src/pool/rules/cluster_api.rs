@@ -4,7 +4,14 @@ use crate::finding::Rule;
 use crate::finding::Severity::{Blocker, Info, Warning};
 
 pub(crate) fn rules() -> Vec<&'static Rule> {
-    vec![&VERSION_REFUSED, &AUTOSCALER_APART, &HEALTH_CHECK_LEFT, &NOT_MOVED]
+    vec![
+        &VERSION_REFUSED,
+        &VERSION_CHANGES,
+        &PREFLIGHT,
+        &AUTOSCALER_APART,
+        &HEALTH_CHECK_LEFT,
+        &NOT_MOVED,
+    ]
 }
 
 pub(crate) const VERSION_REFUSED: Rule = Rule {
@@ -16,6 +23,27 @@ pub(crate) const VERSION_REFUSED: Rule = Rule {
         the control plane allows, by the version that it emulates if it does.",
     remedy: "Correct the `--patch` file, upgrade the control plane first, or list the version in \
         ConfigMap `osstream-distributions`.",
+};
+
+pub(crate) const VERSION_CHANGES: Rule = Rule {
+    id: "version-changes",
+    severity: Blocker,
+    title: "The move would also upgrade Kubernetes",
+    meaning: "The pool is behind its topology's version, as with the annotation \
+        `topology.cluster.x-k8s.io/defer-upgrade`. A new entry gets the topology's version whatever \
+        its annotations, so every pod would land on that.",
+    remedy: "Let the pool upgrade first, or accept both changes at once.",
+};
+
+pub(crate) const PREFLIGHT: Rule = Rule {
+    id: "preflight-check",
+    severity: Blocker,
+    title: "Cluster API would create no Machine",
+    meaning: "A MachineSet creates none while the control plane is upgrading, or if its version is \
+        too far from the control plane's. With kubeadm the minor versions must be equal, and in a \
+        Cluster with a topology the whole versions.",
+    remedy: "Let the control plane's upgrade end, or give the new pool its version with `--patch`. \
+        The annotation `machineset.cluster.x-k8s.io/skip-preflight-checks` turns a check off.",
 };
 
 pub(crate) const AUTOSCALER_APART: Rule = Rule {

@@ -23,6 +23,8 @@ pub(super) enum EditRefused {
     CannotContinue(String),
     #[error("{0}; {UNDO_THE_EDIT}")]
     FieldChanged(String),
+    #[error("spec.paused is refused: {0}")]
+    NoPause(String),
     #[error("the move began with {0}, which cannot be removed; {UNDO_THE_EDIT}")]
     FieldRemoved(&'static str),
 }
@@ -56,8 +58,11 @@ pub(super) fn apply_spec(
         Ok(next) => (next, None),
         Err(refusal) => (record.clone(), Some(refusal)),
     };
+    let no_pause = record.obstacle_to_pause(seen).map(|it| EditRefused::NoPause(it.to_string()));
+    let can_pause = no_pause.is_none();
+    let refusal = refusal.or(no_pause.filter(|_| is_set(desired.spec.paused)));
     // A refused rollback pauses the move, since the user does not want it to continue either.
-    let holds = is_set(desired.spec.paused) || (rolls_back && refusal.is_some());
+    let holds = can_pause && (is_set(desired.spec.paused) || (rolls_back && refusal.is_some()));
     let is_paused_otherwise = before.paused && before.stopped.is_none() && !was_held;
     if holds && before.stopped.is_some() && next.progress.goal == before.goal {
         next.progress = before.clone();

@@ -2,13 +2,19 @@
 
 use std::ops::ControlFlow::Continue;
 use std::sync::Arc;
+use std::time::Duration;
 
+use crate::migration::controller::node_note;
 use crate::migration::recheck::TRANSIENT_GRACE;
-use crate::migration::stepper::{Flow, Tick};
-use crate::migration::{Action, InPlace, Outcome, Stop, Wait};
-use crate::model::{Build, MachineConfigPool, Name, Node, ObjectRef, Snapshot};
+use crate::migration::stepper::{Flow, Obstacle, Tick};
+use crate::migration::{Action, Goal, InPlace, Outcome, Stop, Wait};
+use crate::model::{Build, MachineConfigPool, Name, Node, NodeConfig, ObjectRef, Snapshot};
 use crate::stream::machine_config_pool::runs;
 use crate::text::{shell_word, span};
+
+/// `RenderDegraded` clears two passes of the render controller after its cause, so a rollback gives
+/// it this long.
+const STALE_RENDER: Duration = Duration::from_secs(60);
 
 /// Whether the node is Ready with the pool's config and image, and runs `stream` if one is given.
 pub(super) fn is_done(
@@ -40,32 +46,30 @@ impl InPlace {
             host.layer().is_some_and(|layer| layer.is_observed)
                 && build.is_some_and(|(_, build)| build.image.is_some())
         });
-        if is_rendered && is_built {
-            tick.memory.timers.obstructed_since = None;
-            return Continue(());
-        }
-        let unrenderable = pool.holds("RenderDegraded").filter(|_| !is_rendered);
-        let failed = build.filter(|(_, build)| build.failure.is_some());
+        // A rollback can go on with a config that was rendered before.
+        let is_back = is_rendered && tick.progress().goal == Goal::Rollback;
+        let unrenderable =
+            if is_back { None } else { self.require_renderable(tick, pool, stream)? };
+        let is_rendered = is_rendered && unrenderable.is_none();
         // The stream and the Containerfile are two writes, and a build between them may fail.
-        if unrenderable.is_none() && failed.is_none() {
-            tick.memory.timers.obstructed_since = None;
-        } else if tick.has_outlasted(TRANSIENT_GRACE) {
-            if let Some((name, build)) = failed {
+        match build.filter(|(_, build)| build.failure.is_some()) {
+            Some((name, build)) if tick.has_outlasted(Obstacle::FailedBuild, TRANSIENT_GRACE) => {
                 return self.fail_for_build(tick, pool, name, build, stream);
             }
-            return tick.fail(Stop {
-                reason: format!("{} cannot be rendered for {stream}", pool.object()),
-                details: unrenderable.map(|c| c.message.to_string()).into_iter().collect(),
-                objects: vec![pool.object()],
-            });
+            Some(_) => {}
+            None => tick.clear(Obstacle::FailedBuild),
+        }
+        if is_rendered && is_built {
+            return Continue(());
         }
         tick.note(match is_rendered {
             true => Wait::Building {
                 pool: pool.name.clone(),
                 build: build.map(|(n, _)| n.clone()),
-                note: pool.holds("ImageBuildDegraded").map(|c| c.message.clone()),
+                note: (["ImageBuildDegraded", "NodeDegraded"].into_iter())
+                    .find_map(|kind| Some(pool.holds(kind)?.to_string().into())),
             },
-            false => Wait::Rendering { pool: pool.name.clone(), note: None },
+            false => Wait::Rendering { pool: pool.name.clone(), note: unrenderable },
         });
         let limit = tick.record.plan.timeouts.node();
         if tick.is_stalled(usize::MAX, limit) {
@@ -74,6 +78,29 @@ impl InPlace {
             return tick.stop(reason, tick.waits());
         }
         tick.wait_unless(false)
+    }
+
+    /// Fails once the pool has been `RenderDegraded` for a while, and until then returns why it is.
+    fn require_renderable(
+        &self,
+        tick: &mut Tick,
+        pool: &MachineConfigPool,
+        stream: &str,
+    ) -> Flow<Option<String>> {
+        let Some(condition) = pool.holds("RenderDegraded") else {
+            tick.clear(Obstacle::FailedRender);
+            return Continue(None);
+        };
+        let grace =
+            if tick.progress().goal == Goal::Rollback { STALE_RENDER } else { TRANSIENT_GRACE };
+        if !tick.has_outlasted(Obstacle::FailedRender, grace) {
+            return Continue(Some(condition.to_string()));
+        }
+        tick.fail(Stop {
+            reason: format!("{} cannot be rendered for {stream}", pool.object()),
+            details: vec![condition.message.to_string()],
+            objects: vec![pool.object()],
+        })
     }
 
     fn fail_for_build(
@@ -126,37 +153,24 @@ impl InPlace {
         let behind: Vec<_> = behind.map(|(node, _)| *node).collect();
         let (done, wanted) = (nodes.len() - behind.len(), wanted.max(nodes.len()));
         tick.count(done, wanted, "nodes updated");
-        if done == wanted {
+        // The controller goes on with the last config that it could render.
+        let is_forward = tick.progress().goal != Goal::Rollback;
+        let unrenderable =
+            if is_forward { self.require_renderable(tick, pool, &self.to)? } else { None };
+        if done == wanted && unrenderable.is_none() {
             return Continue(());
         }
-        self.fail_for_degraded_nodes(tick, &behind)?;
-        let note = match behind.iter().find(|node| node.is_updating()) {
-            Some(node) => Some(format!("node {} is updating", node.name)),
-            None if pool.paused => Some("the pool is paused".into()),
-            None => behind.iter().find(|node| !node.ready || node.unschedulable).map(|node| {
-                format!("node {} is cordoned or not ready, so it is passed over", node.name)
-            }),
-        };
+        // A daemon goes on reporting its failure until the node is back on the config that it had.
+        let is_returning =
+            |node: &Node| !is_forward && node.config.as_ref().is_some_and(NodeConfig::has_desired);
+        let watched: Vec<_> = behind.iter().copied().filter(|node| !is_returning(node)).collect();
+        tick.fail_for_failed_nodes(&watched, None)?;
+        let passed_over = behind.iter().find_map(|node| {
+            Some(format!("node {} is passed over: {}", node.name, node.why_passed_over()?))
+        });
+        let paused = pool.paused.then(|| "the pool is paused".into());
+        let note = node_note(&behind).or(unrenderable).or(paused).or(passed_over);
         tick.note(Wait::Updating { pool: pool.name.clone(), done, wanted, note });
         tick.await_controller_drain(&behind, done)
-    }
-
-    fn fail_for_degraded_nodes(&self, tick: &mut Tick, nodes: &[&Arc<Node>]) -> Flow {
-        let failure =
-            |node: &&Arc<Node>| Some((node.object(), node.config.as_ref()?.failure.clone()?));
-        let failed: Vec<_> = nodes.iter().filter_map(failure).collect();
-        let Some((first, _)) = failed.first() else {
-            tick.memory.timers.obstructed_since = None;
-            return Continue(());
-        };
-        // The node's daemon retries by itself, and clears the failure once it has a new config.
-        if !tick.has_outlasted(TRANSIENT_GRACE) {
-            return Continue(());
-        }
-        tick.fail(Stop {
-            reason: format!("node {} could not be updated", first.name),
-            details: failed.iter().map(|(node, why)| format!("{node}: {why}")).collect(),
-            objects: failed.into_iter().map(|(node, _)| node).collect(),
-        })
     }
 }

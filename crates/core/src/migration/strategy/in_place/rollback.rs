@@ -3,7 +3,7 @@
 use std::ops::ControlFlow::Continue;
 
 use crate::migration::stepper::{Flow, Tick};
-use crate::migration::{Configure, InPlace, Phase};
+use crate::migration::{Action, Configure, InPlace, Phase};
 use crate::model::MachineConfigPool;
 use crate::stream::machine_config_pool::{desired_stream, runs};
 
@@ -30,7 +30,7 @@ impl InPlace {
         if self.is_set(pool) {
             self.set_paused(tick, pool, true)?;
             let config =
-                pool.desired_config.as_ref().filter(|_| pool.desired_config != self.config_before);
+                pool.desired_config.as_ref().filter(|it| Some(*it) != self.config_before(tick));
             if config.is_some() && config != tick.progress().in_place.config_on_target.as_ref() {
                 return tick
                     .commit(|progress| progress.in_place.config_on_target = config.cloned());
@@ -46,13 +46,40 @@ impl InPlace {
             return Continue(());
         }
         let on_target = &tick.progress().in_place.config_on_target;
-        self.await_image(tick, pool, on_target.is_none() || pool.desired_config != *on_target, from)
+        let is_rendered = on_target.is_none() || pool.desired_config != *on_target;
+        if is_rendered {
+            // Before the image, since none is built or reused while a node of the pool is degraded.
+            self.recall_failed_nodes(tick, pool)?;
+        }
+        self.await_image(tick, pool, is_rendered, from)
+    }
+
+    /// Asks each node whose update has failed for the config that it had. The Machine Config
+    /// Operator gives no new config to a node that its own drain has cordoned. The node's daemon
+    /// then undoes the update and uncordons it, so no pod lands on a broken host.
+    fn recall_failed_nodes(&self, tick: &mut Tick, pool: &MachineConfigPool) -> Flow {
+        if pool.is_managed_by_osstream {
+            return Continue(());
+        }
+        for (node, owner) in self.nodes(tick.seen) {
+            let Some(config) = node.config.as_ref().filter(|it| it.failure.is_some()) else {
+                continue;
+            };
+            let is_heading_back = pool.desired_config.as_ref() == Some(&config.desired);
+            if owner.name == pool.name && !is_heading_back && !config.has_desired() {
+                tick.request(Action::Recall {
+                    node: node.name.clone(),
+                    from: config.desired.clone(),
+                })?;
+            }
+        }
+        Continue(())
     }
 
     fn return_nodes(&self, tick: &mut Tick, pool: &MachineConfigPool) -> Flow {
         let seen = tick.seen;
         let nodes: Vec<_> = self.nodes(seen).map(|(node, _)| (node, pool)).collect();
-        if self.has_touched_a_node(seen) {
+        if self.has_touched_a_node(seen) || self.nodes(seen).any(|(_, at)| at.name != pool.name) {
             if !tick.is_window_open() {
                 tick.quiesce()?;
                 return tick.await_window_back(self);
@@ -67,6 +94,7 @@ impl InPlace {
         }
         self.unlabel_canaries(tick)?;
         self.set_paused(tick, pool, false)?;
+        self.recall_failed_nodes(tick, pool)?;
         self.await_nodes(tick, pool, &nodes, nodes.len(), self.from.as_deref())?;
         tick.end_surges()?;
         tick.verify()

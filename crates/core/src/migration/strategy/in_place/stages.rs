@@ -26,12 +26,15 @@ impl Stages for InPlace {
         if self.max_unavailable.is_some() && pool.max_unavailable != self.max_unavailable {
             return self.configure(tick, pool, Configure::MaxUnavailable(self.max_unavailable));
         }
+        let config = pool.desired_config.as_ref();
         if !self.is_set(pool) {
+            if config.is_some() && config != self.config_before(tick) {
+                return tick.commit(|progress| progress.in_place.config_before = config.cloned());
+            }
             return self.configure(tick, pool, Configure::Stream(Some(self.to.clone())));
         }
         self.switch_containerfile(tick, pool)?;
-        let is_rendered = self.config_before.is_none()
-            || pool.desired_config != self.config_before
+        let is_rendered = self.config_before(tick).is_none_or(|before| config != Some(before))
             || pool.status_stream.as_ref() == Some(&self.to);
         self.await_image(tick, pool, is_rendered, &self.to)
     }

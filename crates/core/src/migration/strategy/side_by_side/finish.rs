@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use crate::checks;
 use crate::migration::recheck::TRANSIENT_GRACE;
-use crate::migration::stepper::{Flow, Tick};
+use crate::migration::stepper::{Flow, Obstacle, Tick};
 use crate::migration::{Action, Outcome, Phase, Removal, RemovalMethod, SideBySide, Wait};
 use crate::model::{Autoscaling, Name, NodePool, Pod, PoolSize};
 
@@ -13,6 +13,7 @@ impl SideBySide {
     /// Checks the workloads again before a deletion, since days may have passed since the move.
     fn confirm_still_migrated(&self, tick: &mut Tick) -> Flow {
         self.require_new_pools(tick)?;
+        self.require_unchanged_old_pools(tick)?;
         let is_watched = tick.record.plan.watched && !tick.progress().side_by_side.removing;
         let stranded = if is_watched && !tick.memory.is_rehearsal {
             tick.record.stranded(tick.seen)
@@ -23,14 +24,14 @@ impl SideBySide {
             stranded.into_iter().map(|wait| tick.note(wait)).count() + tick.note_shortfalls();
         let reason = match (self.note_displaced_kept_pods(tick), missing) {
             (0, 0) => {
-                tick.memory.timers.obstructed_since = None;
+                tick.clear(Obstacle::UnreadyWorkloads);
                 return if is_watched { tick.await_soak() } else { Continue(()) };
             }
             (0, _) => "not every workload is as ready as before the move, so nothing was deleted",
             _ => "the kept pods may need the emptied nodes, so those were not removed",
         };
         tick.memory.timers.soak = None;
-        if tick.has_outlasted(TRANSIENT_GRACE) {
+        if tick.has_outlasted(Obstacle::UnreadyWorkloads, TRANSIENT_GRACE) {
             if is_watched {
                 tick.fail_if_failing()?;
             }
@@ -110,7 +111,7 @@ impl SideBySide {
     ) -> Flow {
         let key = &pool.key;
         if is_going(pool, method) {
-            tick.note(Wait::Removal { api: pool.api, pool: key.clone() });
+            tick.note_removal(pool);
             return Continue(());
         }
         if pool.is_paused(tick.now) {

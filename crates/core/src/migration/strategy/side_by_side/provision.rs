@@ -1,16 +1,23 @@
 //! Creates the new pools, and waits for their nodes.
 
 use std::ops::ControlFlow::Continue;
+use std::sync::Arc;
+use std::time::Duration;
 
+use crate::checks::OLD_POOL_CHANGED;
 use crate::migration::nodes::serves;
-use crate::migration::stepper::{Flow, Tick};
-use crate::migration::{Action, Handover, PoolChange, SideBySide, Wait};
-use crate::model::{NodePool, Target, labels};
+use crate::migration::stepper::{FirstRollout, Flow, Tick};
+use crate::migration::{Action, Handover, PoolChange, SideBySide, Wait, after};
+use crate::model::{Name, NodePool, Target, labels};
 use crate::text::span;
+
+/// How long the Node Tuning Operator may take to make its config once the first nodes are ready.
+const SECOND_ROLLOUT_DELAY: Duration = Duration::from_secs(5 * 60);
 
 impl SideBySide {
     /// Continues once every new pool has all its nodes, ready and on the target.
     pub(super) fn provision(&self, tick: &mut Tick) -> Flow {
+        self.require_unchanged_old_pools(tick)?;
         let (mut ready, mut wanted, mut done) = (0, 0, true);
         for handover in &self.pools {
             let (has, needs, is_complete) = self.provision_pool(tick, handover)?;
@@ -18,7 +25,11 @@ impl SideBySide {
         }
         tick.count(ready, wanted, "new nodes ready");
         let limit = tick.record.plan.timeouts.provision();
-        if !done && tick.is_stalled(0, limit) {
+        // A second roll-out replaces one node at a time, and each gets the whole timeout.
+        let first = tick.memory.timers.first_rollout.as_ref().map(|first| &first.nodes);
+        let is_left = |node: &&Name| tick.seen.nodes.contains_key(*node);
+        let left = first.map_or(usize::MAX, |nodes| nodes.iter().filter(is_left).count());
+        if !done && tick.is_stalled(left, limit) {
             let reason = format!("the new nodes were not ready within {}", span(limit));
             return tick.stop(reason, tick.waits());
         }
@@ -60,14 +71,73 @@ impl SideBySide {
         }
         let ready = nodes.iter().filter(|node| serves(node, target)).count();
         let wanted = nodes.len().max(wanted as usize);
-        if ready < wanted {
+        // Its controller would drain the very nodes that the pods are about to go to.
+        let update = pool.update_under_way().and_then(|kind| pool.condition(kind));
+        if let Some(first) = tick.memory.timers.first_rollout.as_mut() {
+            first.is_followed |= update.is_some();
+        }
+        let is_complete = ready == wanted && update.is_none();
+        if !is_complete {
+            let unready = nodes.iter().find(|node| !node.ready);
             let note = match stray {
                 Some(node) => Some(format!("node {} {}", node.name, target.miss(node))),
-                None => pool.complaint(),
+                None => {
+                    let unready = unready.map(|node| format!("node {} is not ready", node.name));
+                    let cause = pool.complaint().or(update.map(ToString::to_string));
+                    unready
+                        .into_iter()
+                        .chain(cause)
+                        .reduce(|node, cause| format!("{node}; {cause}"))
+                }
             };
             tick.note(Wait::Nodes { api: pool.api, pool: key.clone(), ready, wanted, note });
         }
-        Continue((ready, wanted, ready == wanted))
+        Continue((ready, wanted, is_complete))
+    }
+
+    /// Called while every new node is ready. Continues once a pool that is rolled again soon after
+    /// it first comes up has been, or has had time to begin.
+    pub(super) fn await_second_rollout(&self, tick: &mut Tick) -> Flow {
+        let seen = tick.seen;
+        let clones = self.pools.iter().filter(|handover| handover.manifest.is_some());
+        let mut pools = clones.filter_map(|handover| seen.node_pools.get(&handover.new));
+        let rolls_twice = |pool: &&Arc<NodePool>| {
+            pool.api.can().side_by_side.is_some_and(|kind| kind.rolls_twice(seen, pool))
+        };
+        let Some(pool) = pools.find(rolls_twice) else { return Continue(()) };
+        let nodes: Vec<_> = seen.nodes_of(&pool.key.name).map(|node| node.name.clone()).collect();
+        let (size, ended) = (nodes.len(), tick.now);
+        let first = &mut tick.memory.timers.first_rollout;
+        let first = first.get_or_insert(FirstRollout { ended, nodes, is_followed: false });
+        let until = after(first.ended, SECOND_ROLLOUT_DELAY);
+        if first.is_followed || tick.now >= until {
+            return Continue(());
+        }
+        tick.wake_by(Some(until));
+        let note = Some(format!("its tuning may roll them again, until {until:.0}"));
+        let (api, pool) = (pool.api, pool.key.clone());
+        tick.wait_for(Wait::Nodes { api, pool, ready: size, wanted: size, note })
+    }
+
+    /// Stops if someone has edited an old pool since it was cloned, since the clone lacks the edit.
+    pub(super) fn require_unchanged_old_pools(&self, tick: &Tick) -> Flow {
+        for handover in &self.pools {
+            let Some(pool) = tick.live_pool(&handover.old, &handover.old_uid) else { continue };
+            let (rule, object) = (&OLD_POOL_CHANGED, pool.object());
+            if handover.old_spec.as_ref().is_some_and(|spec| *spec != pool.spec_digest())
+                && !tick.record.plan.accepts(rule.id, std::slice::from_ref(&object))
+            {
+                let (old, new) = (&handover.old, &handover.new.name);
+                let reason =
+                    format!("the spec of {object} has changed since {new} was cloned from it");
+                let remedy = format!(
+                    "make the same change to {new} and add --accept {}, or roll back",
+                    rule.id
+                );
+                return tick.stop_for_pool(old, reason, &remedy);
+            }
+        }
+        Continue(())
     }
 
     pub(super) fn require_new_pools(&self, tick: &Tick) -> Flow {
@@ -103,7 +173,7 @@ impl SideBySide {
             pool: handover.new.clone(),
             ready: 0,
             wanted,
-            note: None,
+            note: tick.seen.node_pools.get(&handover.new).and_then(|pool| pool.complaint()),
         });
         tick.stop_if_stalled(usize::MAX)?;
         tick.wait_unless(false)

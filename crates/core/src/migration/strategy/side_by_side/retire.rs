@@ -74,7 +74,7 @@ impl SideBySide {
             let emptied: BTreeSet<_> = emptied.map(|node| node.name.clone()).collect();
             left += emptied.len();
             if !emptied.is_empty() {
-                tick.note(Wait::Removal { api: pool.api, pool: pool.key.clone() });
+                tick.note_removal(pool);
                 self.retire(tick, pool, emptied)?;
             }
         }

@@ -9,7 +9,7 @@ use std::time::Duration;
 use crate::checks;
 use crate::migration::recheck::TRANSIENT_GRACE;
 use crate::migration::restore::Restore;
-use crate::migration::stepper::{Flow, Tick};
+use crate::migration::stepper::{Flow, Obstacle, Tick};
 use crate::migration::{
     Handover, Phase, PoolChange, Record, Refusal, RemovalMethod, SideBySide, Wait,
 };
@@ -180,11 +180,11 @@ impl SideBySide {
                     pool: old.key.clone(),
                     ready,
                     wanted: wanted as usize,
-                    note: None,
+                    note: old.complaint(),
                 });
             }
             if ready == 0 {
-                if tick.has_outlasted(grace) {
+                if tick.has_outlasted(Obstacle::NoOldNode, grace) {
                     let reason =
                         format!("{} has no schedulable, ready node to go back to", old.object());
                     return tick.stop_for_pool(
@@ -213,7 +213,7 @@ impl SideBySide {
         }
         let waits = tick.waits();
         if waits.is_empty() || !waits.iter().all(Wait::needs_a_person) {
-            tick.memory.timers.obstructed_since = None;
+            tick.clear(Obstacle::HeldPods);
             return Continue(());
         }
         // A pod that has just become ready makes its budget look stuck until the status follows.
@@ -221,11 +221,10 @@ impl SideBySide {
             Wait::Budget { healthy, needed, .. } => healthy > needed,
             _ => matches!(wait, Wait::Undercounted { .. }),
         };
-        match tick.has_outlasted(if waits.iter().any(is_stale) {
-            STALE_STATUS
-        } else {
-            PATIENCE / 4
-        }) {
+        match tick.has_outlasted(
+            Obstacle::HeldPods,
+            if waits.iter().any(is_stale) { STALE_STATUS } else { PATIENCE / 4 },
+        ) {
             true => tick.stop("the way back is blocked".into(), waits),
             false => Continue(()),
         }

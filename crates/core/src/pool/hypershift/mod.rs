@@ -1,7 +1,10 @@
 //! HyperShift's NodePool. Its streams come with the OpenShift release in its spec.
 
+mod findings;
+
 use std::sync::Arc;
 
+use jiff::SignedDuration;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -11,9 +14,9 @@ use super::{
     Advice, AnyPool, CanMoveSideBySide, CanRoll, Capabilities, Desired, KindInfo, PoolKind, Report,
     Request, UsageError, rules,
 };
-use crate::finding::{Finding, Severity};
+use crate::finding::Finding;
 use crate::model::{
-    Amount, Autoscaling, ManifestError, Name, Node, NodePool, PoolApi, Snapshot, labels,
+    Autoscaling, ManifestError, Name, Node, NodePool, PoolApi, PoolSize, Snapshot, Upgrade, labels,
 };
 use crate::stream::{self, RHEL_9, RHEL_10, Source, StreamError};
 use crate::text::shell_word;
@@ -44,6 +47,7 @@ static INFO: KindInfo = KindInfo {
 struct Spec {
     release: Section<Release>,
     tuning_config: List<NameRef>,
+    node_drain_timeout: Text,
 }
 
 #[derive(Default, Deserialize)]
@@ -64,7 +68,11 @@ impl PoolKind for HyperShift {
     fn read(&self, manifest: Value) -> Result<NodePool, ManifestError> {
         let spec: Spec = parse(&manifest["spec"]);
         let release_image = spec.release.image.get().unwrap_or_default();
-        Ok(NodePool { release_image, ..node_pool_spec::read(PoolApi::HyperShift, manifest)? })
+        let timeout =
+            spec.node_drain_timeout.get().and_then(|it| it.parse::<SignedDuration>().ok());
+        let drain_timeout = timeout.filter(|it| it.is_positive()).map(SignedDuration::unsigned_abs);
+        let pool = node_pool_spec::read(PoolApi::HyperShift, manifest)?;
+        Ok(NodePool { release_image, drain_timeout, ..pool })
     }
 
     fn desired_stream(&self, seen: &Snapshot, pool: &NodePool) -> Option<Name> {
@@ -73,7 +81,8 @@ impl PoolKind for HyperShift {
     }
 
     fn is_on_target(&self, seen: &Snapshot, pool: &NodePool, to: &str) -> bool {
-        let reports_it = pool.available == 0 || pool.status_stream.as_deref() == Some(to);
+        let reports_it = (pool.available == 0 && has_machines(pool))
+            || pool.status_stream.as_deref() == Some(to);
         super::is_on_release_stream(pool.desired_stream(seen), &pool.nodes(seen), reports_it, to)
     }
 
@@ -131,7 +140,7 @@ impl PoolKind for HyperShift {
         future: &NodePool,
         to: &str,
     ) -> Vec<Finding> {
-        release_and_gate(seen, old, future, to)
+        findings::check(seen, old, future, to)
     }
 }
 
@@ -156,6 +165,10 @@ impl CanMoveSideBySide for HyperShift {
         request: &Request,
     ) -> Vec<Finding> {
         Vec::from_iter(boot_pin::drop_inherited(old, clone, request))
+    }
+
+    fn rolls_twice(&self, seen: &Snapshot, pool: &NodePool) -> bool {
+        !boot_tuning(seen, pool).is_empty()
     }
 
     fn size_patch(&self, replicas: u32) -> Value {
@@ -185,12 +198,22 @@ impl CanRoll for HyperShift {
         future: &NodePool,
         to: &str,
     ) -> Option<Finding> {
+        if !has_machines(old) {
+            let message = format!(
+                "{} has no Machines, so HyperShift updates none of its nodes.",
+                old.object()
+            );
+            return Some(rules::ROLLING_REFUSED.finding(message, "Add --strategy side-by-side."));
+        }
         let release = stream::release_of(seen, old).unwrap_or_default();
         let runc = stream::uses_runc(seen, old);
         let [before, after] = [old, future].map(|pool| {
             let term = stream::hash_term(&release, pool.spec_stream.as_deref(), runc).ok()?;
-            let tuning = parse::<Spec>(&pool.manifest["spec"]).tuning_config.names();
-            Some((term, &pool.config, tuning, &pool.release_image))
+            let names = [pool.config.clone(), tuning_config(pool)].concat();
+            let mut documents: Vec<_> =
+                names.iter().flat_map(|it| hashed(seen, pool, it)).collect();
+            documents.sort();
+            Some((term, documents, &pool.release_image))
         });
         (before? == after?).then(|| {
             let message = format!(
@@ -202,8 +225,14 @@ impl CanRoll for HyperShift {
         })
     }
 
-    fn unavailable_in_place(&self, unavailable: Amount, size: u32) -> u32 {
-        unavailable.rounded_up(size)
+    /// Its in-place upgrader never reads `pausedUntil`.
+    fn can_pause(&self, pool: &NodePool) -> bool {
+        !matches!(pool.upgrade, Upgrade::InPlace { .. })
+    }
+
+    /// It reads `spec.replicas`, which a pool that autoscales lacks.
+    fn size_for_percentage(&self, pool: &NodePool, size: u32) -> u32 {
+        if matches!(pool.size, PoolSize::Fixed(_)) { size } else { 0 }
     }
 
     fn is_rolling_out(&self, pool: &NodePool) -> bool {
@@ -211,43 +240,26 @@ impl CanRoll for HyperShift {
     }
 }
 
-/// Checks that the release has the stream, and that the feature gate for streams is on.
-fn release_and_gate(seen: &Snapshot, old: &NodePool, future: &NodePool, to: &str) -> Vec<Finding> {
-    let mut findings = Vec::new();
-    let pool = old.object();
-    // The same image is the same release, and only the old pool has a status to tell it.
-    let known = if future.release_image == old.release_image { old } else { future };
-    let release = stream::release_of(seen, known).unwrap_or_default();
-    match stream::table(&release, Some(to), false) {
-        Err(StreamError::ReleaseTooOld(version)) => findings.push(rules::RELEASE_TOO_OLD.finding(
-            format!("{pool} is on release {version}, and {to} needs 5.0 or later."),
-            "Upgrade the HostedCluster and then the NodePool to 5.0 or later.",
-        )),
-        Err(StreamError::BadVersion(_)) => findings.push(rules::RELEASE_UNKNOWN.finding(
-            format!("The release of {pool} is not known from its image {}.", future.release_image),
-            rules::RELEASE_UNKNOWN.remedy,
-        )),
-        _ => {}
-    }
-    let in_use =
-        || seen.node_pools.values().any(|p| p.spec_stream.is_some() || p.status_stream.is_some());
-    match &seen.node_pool_streams {
-        Some(streams) if streams.is_empty() => findings.push(rules::FEATURE_GATE.finding(
-            "The NodePool CRD has no spec.osImageStream: the OSStreams feature gate is off, and \
-             the API server would drop the field.",
-            rules::FEATURE_GATE.remedy,
-        )),
-        None if !in_use() => {
-            let finding = rules::FEATURE_GATE.finding(
-                "The NodePool CRD was not seen and no pool has a stream, so the OSStreams feature \
-                 gate may be off.",
-                "kubectl explain nodepool.spec.osImageStream",
-            );
-            findings.push(finding.with_severity(Severity::Unchecked));
-        }
-        _ => {}
-    }
-    findings
+/// False where people boot the hosts themselves. HyperShift then neither counts nor labels nodes.
+fn has_machines(pool: &NodePool) -> bool {
+    &*pool.platform != "None"
+        && pool.manifest["spec"]["platform"]["ibmcloud"]["providerType"] != "UPI"
+}
+
+fn tuning_config(pool: &NodePool) -> Vec<Name> {
+    parse::<Spec>(&pool.manifest["spec"]).tuning_config.names()
+}
+
+/// What one of the pool's ConfigMaps adds to the configuration hash. Its name stands for contents
+/// that were not seen.
+fn hashed(seen: &Snapshot, pool: &NodePool, name: &Name) -> Vec<Name> {
+    let config_map = seen.host.get(&pool.key.sibling(name.clone()).of_kind("ConfigMap"));
+    config_map.and_then(|it| it.digests.clone()).unwrap_or_else(|| vec![name.clone()])
+}
+
+/// The ConfigMaps of `tuningConfig` that become a MachineConfig, or that were not seen.
+fn boot_tuning(seen: &Snapshot, pool: &NodePool) -> Vec<Name> {
+    tuning_config(pool).into_iter().filter(|it| !hashed(seen, pool, it).is_empty()).collect()
 }
 
 /// HyperShift's manual and its code disagree on what release 5.0 does to an unpinned pool.
