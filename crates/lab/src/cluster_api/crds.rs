@@ -12,18 +12,26 @@ use crate::manifest::merged;
 
 const CORE: &str = "cluster.x-k8s.io";
 const INFRASTRUCTURE: &str = "infrastructure.cluster.x-k8s.io";
+const BOOTSTRAP: &str = "bootstrap.cluster.x-k8s.io";
+const CONTROL_PLANE: &str = "controlplane.cluster.x-k8s.io";
 
-const KINDS: [(&str, &str); 10] = [
+const KINDS: &[(&str, &str)] = &[
     (CORE, "Cluster"),
+    (CORE, "ClusterClass"),
     (CORE, "MachineDeployment"),
     (CORE, "MachineSet"),
     (CORE, "Machine"),
     (CORE, "MachinePool"),
     (CORE, "MachineHealthCheck"),
+    (INFRASTRUCTURE, "DockerCluster"),
+    (INFRASTRUCTURE, "DockerClusterTemplate"),
+    (INFRASTRUCTURE, "DockerMachine"),
     (INFRASTRUCTURE, "DockerMachineTemplate"),
     (INFRASTRUCTURE, "DevMachineTemplate"),
-    ("bootstrap.cluster.x-k8s.io", "KubeadmConfigTemplate"),
-    ("controlplane.cluster.x-k8s.io", "KubeadmControlPlane"),
+    (BOOTSTRAP, "KubeadmConfig"),
+    (BOOTSTRAP, "KubeadmConfigTemplate"),
+    (CONTROL_PLANE, "KubeadmControlPlane"),
+    (CONTROL_PLANE, "KubeadmControlPlaneTemplate"),
 ];
 
 impl Version {
@@ -31,7 +39,8 @@ impl Version {
     pub async fn install(self, api: &Api, upstream: Option<&Path>) -> Result<()> {
         let mut crds = Vec::new();
         for (group, kind) in KINDS {
-            let plural = format!("{}s", kind.to_lowercase());
+            let ending = if kind.ends_with('s') { "es" } else { "s" };
+            let plural = kind.to_lowercase() + ending;
             let file = upstream.map(|dir| dir.join(format!("{group}_{plural}.yaml")));
             let crd = match file.filter(|file| file.exists()) {
                 Some(file) => self.only_version_of(&file)?,

@@ -1,164 +1,221 @@
 //! One step towards a MachineDeployment's spec: scaling, rollouts and deletion.
 
-use std::hash::{DefaultHasher, Hash, Hasher};
-
 use anyhow::Result;
 use serde_json::{Value, json};
 
-use super::machine::has_node;
-use super::{AUTOSCALER_MAX, AUTOSCALER_MIN, CLUSTER_LABEL, Controller, DEPLOYMENT_LABEL, Version};
+use super::machine_set::{REFERENCES, changes_in_place, set_for, set_name};
+use super::status::{Status, is_available, new_condition, plain_condition, readiness};
+use super::topology::OWNED;
+use super::{
+    AUTOSCALER_MAX, AUTOSCALER_MIN, Controller, DEPLOYMENT_LABEL, SET_LABEL, Seen, Version,
+};
 use crate::manifest::merged;
 use crate::object::*;
 
 const FINALIZER: &str = "cluster.x-k8s.io/machinedeployment";
 const DELETE_FIRST: &str = "cluster.x-k8s.io/delete-machine";
-pub(super) const SET_LABEL: &str = "cluster.x-k8s.io/set-name";
+
+/// A MachineDeployment with its Machines.
+struct Rollout<'a> {
+    deployment: &'a Value,
+    desired: usize,
+    machines: Vec<&'a Value>,
+    /// The Machines of the MachineSet that new ones are made from.
+    up_to_date: Vec<&'a Value>,
+}
 
 impl Controller {
-    /// True while the deployment has not reached its spec.
-    pub(super) async fn reconcile(&mut self, deployment: &Value, all: &[Value]) -> Result<bool> {
-        let is_own = |object: &&Value| {
-            namespace(object) == namespace(deployment)
-                && label(object, DEPLOYMENT_LABEL) == Some(name(deployment))
-        };
-        let machines: Vec<_> = all.iter().filter(is_own).collect();
-        let is_paused = deployment["spec"]["paused"] == true
-            || annotation(deployment, "cluster.x-k8s.io/paused").is_some();
-        if is_paused {
-            return Ok(false);
-        }
-        let mut busy = false;
-        for machine in &machines {
-            if is_deleting(machine) {
-                self.retire(machine).await?;
-                busy = true;
-            } else if is_deleting(deployment) {
-                self.management.delete(self.version.machines(), &key(machine)).await?;
-            } else if !has_node(machine) {
-                self.boot(machine).await?;
-            }
-        }
-        if is_deleting(deployment) {
-            if machines.is_empty() {
-                let sets = self.management.list(self.version.machine_sets(), "").await?;
-                for set in sets.iter().filter(is_own) {
-                    self.management.delete(self.version.machine_sets(), &key(set)).await?;
-                }
-                self.patch(deployment, json!({"metadata": {"finalizers": null}})).await?;
-            }
-            return Ok(true);
-        }
-        let Some(desired) = amount(&deployment["spec"]["replicas"], 0) else {
-            let replicas = default_replicas(deployment, machines.len());
-            return self.patch(deployment, json!({"spec": {"replicas": replicas}})).await;
-        };
-        if deployment["metadata"]["finalizers"].is_null() {
-            return self.patch(deployment, json!({"metadata": {"finalizers": [FINALIZER]}})).await;
-        }
-        self.publish(deployment, &machines).await?;
-        self.resize(deployment, &machines, desired).await?;
-        Ok(busy)
-    }
-
-    /// Patches the MachineDeployment, unless it has changed since it was listed.
-    async fn patch(&self, deployment: &Value, patch: Value) -> Result<bool> {
-        let seen =
-            json!({"metadata": {"resourceVersion": deployment["metadata"]["resourceVersion"]}});
-        let kind = self.version.deployments();
-        self.management.patch(kind, &key(deployment), &merged(patch, seen)).await.map(|_| true)
-    }
-
-    async fn resize(
+    pub(super) async fn reconcile_deployment(
         &mut self,
         deployment: &Value,
-        machines: &[&Value],
-        desired: usize,
+        seen: &Seen,
     ) -> Result<()> {
-        let set = set_name(deployment);
-        let mut live: Vec<_> = machines.iter().copied().filter(|m| !is_deleting(m)).collect();
-        live.sort_by_key(|m| (annotation(m, DELETE_FIRST).is_none(), has_node(m), name(m)));
-        let spec = &deployment["spec"];
-        let strategy = spec["rollout"].get("strategy").unwrap_or(&spec["strategy"]);
-        let is_stale =
-            |m: &&Value| label(m, SET_LABEL) != Some(&set) && strategy["type"] != "OnDelete";
-        let available = live.iter().filter(|machine| has_node(machine)).count();
-        let (mut surplus, mut fresh): (Vec<_>, Vec<_>) = live.into_iter().partition(is_stale);
-        let pace = &strategy["rollingUpdate"];
-        let surge = amount(&pace["maxSurge"], desired).unwrap_or(1);
-        let unavailable = amount(&pace["maxUnavailable"], desired).unwrap_or(0);
-        let room = (desired + surge).saturating_sub(machines.len());
-        for _ in 0..desired.saturating_sub(fresh.len()).min(room) {
-            self.make_machine(deployment, &set).await?;
+        let (api, version) = (self.management.clone(), self.version);
+        let is_own = |object: &&Value| label(object, DEPLOYMENT_LABEL) == Some(name(deployment));
+        let machines: Vec<_> = seen.machines.iter().filter(is_own).collect();
+        let sets: Vec<_> = seen.sets.iter().filter(is_own).collect();
+        if is_deleting(deployment) {
+            return self.remove(deployment, &sets, &machines).await;
         }
-        let spare = (available + unavailable).saturating_sub(desired);
-        let unjoined = surplus.iter().filter(|machine| !has_node(machine)).count();
-        surplus.truncate(spare + unjoined);
-        fresh.truncate(fresh.len().saturating_sub(desired));
-        for machine in surplus.into_iter().chain(fresh) {
-            self.management.delete(self.version.machines(), &key(machine)).await?;
+        let Some(desired) = amount(&deployment["spec"]["replicas"], 0) else {
+            let replicas = json!({"replicas": default_replicas(deployment, machines.len())});
+            return api.ensure(version.deployments(), deployment, json!({"spec": replicas})).await;
+        };
+        if deployment["metadata"]["finalizers"].is_null() {
+            let patch = json!({"metadata": {"finalizers": [FINALIZER]}});
+            return api.ensure(version.deployments(), deployment, patch).await;
+        }
+        let Some(set) = self.current_set(deployment, &sets, desired).await? else { return Ok(()) };
+        let of_set = |set: &Value| -> Vec<_> {
+            machines.iter().copied().filter(|it| label(it, SET_LABEL) == Some(name(set))).collect()
+        };
+        for old in sets.iter().filter(|old| name(old) != name(&set)) {
+            let live = of_set(old).iter().filter(|machine| !is_deleting(machine)).count();
+            api.ensure(version.machine_sets(), old, json!({"spec": {"replicas": live}})).await?;
+        }
+        let up_to_date = of_set(&set);
+        let rollout = Rollout { deployment, desired, machines, up_to_date };
+        for machine in rollout.surplus() {
+            api.delete(version.machines(), &key(machine)).await?;
+        }
+        let (mut failed_checks, mut missing) = (Vec::new(), None);
+        if rollout.shortfall() > 0 {
+            failed_checks = seen.failed_preflight_checks(&set);
+            match self.templates(&set).await? {
+                Err(message) => missing = Some(message),
+                Ok(_) if !failed_checks.is_empty() => {}
+                Ok(templates) => {
+                    for _ in 0..rollout.shortfall() {
+                        self.make_machine(&set, &templates).await?;
+                    }
+                }
+            }
+        }
+        let (of_set, own) = rollout.statuses(version, &failed_checks, missing);
+        self.publish(version.machine_sets(), &set, of_set).await?;
+        self.publish(version.deployments(), deployment, own).await?;
+        for machine in &rollout.up_to_date {
+            api.ensure(version.machines(), machine, changes_in_place(&set)).await?;
         }
         Ok(())
     }
 
-    async fn make_machine(&mut self, deployment: &Value, set_name: &str) -> Result<()> {
-        let spec = &deployment["spec"];
-        let labels = json!({"labels": {
-            CLUSTER_LABEL: spec["clusterName"], DEPLOYMENT_LABEL: name(deployment), SET_LABEL: set_name,
-        }});
-        let metadata =
-            merged(spec["template"].get("metadata").cloned().unwrap_or(json!({})), labels);
-        let part = |kind: &str, name: &str, owner: &Value, spec: Value| {
-            let owner = json!({
-                "apiVersion": deployment["apiVersion"], "kind": owner["kind"],
-                "name": owner["metadata"]["name"], "uid": uid(owner), "controller": true,
-            });
-            let own = json!({"namespace": namespace(deployment), "name": name, "ownerReferences": [owner]});
-            let metadata = merged(metadata.clone(), own);
-            json!({"apiVersion": deployment["apiVersion"], "kind": kind, "metadata": metadata, "spec": spec})
-        };
-        let of_set = json!({
-            "clusterName": spec["clusterName"], "selector": spec["selector"], "template": spec["template"],
-        });
-        let set = self
-            .management
-            .apply_only("capi", &part("MachineSet", set_name, deployment, of_set))
-            .await?;
-        let machine =
-            part("Machine", &self.unique(set_name), &set, spec["template"]["spec"].clone());
-        let finalizers = json!({"metadata": {"finalizers": ["machine.cluster.x-k8s.io"]}});
-        self.management.create(&merged(machine, finalizers)).await.map(drop)
+    /// Makes or updates the MachineSet for new Machines. With `spec.paused`, a deployment still
+    /// scales its newest MachineSet, but begins no rollout.
+    async fn current_set(
+        &self,
+        deployment: &Value,
+        sets: &[&Value],
+        desired: usize,
+    ) -> Result<Option<Value>> {
+        let mut wanted = set_for(deployment, &set_name(deployment), desired);
+        let mut found = sets.iter().find(|set| name(set) == name(&wanted));
+        if found.is_none() && deployment["spec"]["paused"] == true {
+            found = sets.iter().max_by_key(|set| text(&set["metadata"]["creationTimestamp"]));
+            wanted = json!({"spec": {"replicas": desired}});
+        } else if found.is_none() {
+            return self.management.create(&wanted).await.map(Some);
+        }
+        let Some(&found) = found else { return Ok(None) };
+        self.management.ensure(self.version.machine_sets(), found, wanted.clone()).await?;
+        Ok(Some(merged(found.clone(), wanted)))
     }
 
-    async fn publish(&self, deployment: &Value, machines: &[&Value]) -> Result<()> {
-        let set = set_name(deployment);
-        let ready = machines.iter().filter(|m| has_node(m) && !is_deleting(m)).count();
-        let updated = machines.iter().filter(|m| label(m, SET_LABEL) == Some(&set)).count();
-        let updated_field = match self.version {
-            Version::V1Beta1 => "updatedReplicas",
-            Version::V1Beta2 => "upToDateReplicas",
-        };
-        let status = json!({
-            "observedGeneration": deployment["metadata"]["generation"],
-            "replicas": machines.len(), "readyReplicas": ready, "availableReplicas": ready,
-            updated_field: updated,
-        });
-        if status != deployment["status"] {
-            self.management
-                .patch_status(self.version.deployments(), &key(deployment), &status)
-                .await?;
+    /// The deployment goes last, after its Machines and the templates that a topology made for it.
+    async fn remove(&self, deployment: &Value, sets: &[&Value], machines: &[&Value]) -> Result<()> {
+        let (api, version) = (&self.management, self.version);
+        for machine in machines.iter().filter(|machine| !is_deleting(machine)) {
+            api.delete(version.machines(), &key(machine)).await?;
         }
-        Ok(())
+        if !machines.is_empty() {
+            return Ok(());
+        }
+        let holders = sets.iter().chain([&deployment]).filter(|it| label(it, OWNED).is_some());
+        for spec in holders.map(|holder| &holder["spec"]["template"]["spec"]) {
+            for reference in REFERENCES.iter().filter_map(|pointer| spec.pointer(pointer)) {
+                let key = format!("{}/{}", namespace(deployment), text(&reference["name"]));
+                api.delete(self.template_kind(reference), &key).await?;
+            }
+        }
+        for set in sets {
+            api.delete(version.machine_sets(), &key(set)).await?;
+        }
+        let patch = json!({"metadata": {"finalizers": null}});
+        api.ensure(version.deployments(), deployment, patch).await
     }
 }
 
-/// A new MachineSet is made for each change that a machine cannot take in place.
-fn set_name(deployment: &Value) -> String {
-    let machine = &deployment["spec"]["template"]["spec"];
-    let mut hasher = DefaultHasher::new();
-    ["infrastructureRef", "bootstrap", "version", "failureDomain"]
-        .map(|f| &machine[f])
-        .hash(&mut hasher);
-    format!("{}-{:04x}", name(deployment), hasher.finish() & 0xffff)
+impl Rollout<'_> {
+    fn strategy(&self) -> &Value {
+        let spec = &self.deployment["spec"];
+        spec["rollout"].get("strategy").unwrap_or(&spec["strategy"])
+    }
+
+    fn pace(&self, field: &str) -> Option<usize> {
+        amount(&self.strategy()["rollingUpdate"][field], self.desired)
+    }
+
+    /// The Machines to replace and the others, without those that are leaving, and each in the
+    /// order of deletion.
+    fn stale_and_fresh(&self) -> (Vec<&Value>, Vec<&Value>) {
+        let mut live: Vec<_> = self.machines.iter().copied().filter(|m| !is_deleting(m)).collect();
+        live.sort_by_key(|m| (annotation(m, DELETE_FIRST).is_none(), is_available(m), name(m)));
+        let rolls = self.strategy()["type"] != "OnDelete";
+        live.into_iter().partition(|machine| rolls && !self.up_to_date.contains(machine))
+    }
+
+    /// How many Machines to make now.
+    fn shortfall(&self) -> usize {
+        let limit = self.desired + self.pace("maxSurge").unwrap_or(1);
+        let lacking = self.desired.saturating_sub(self.stale_and_fresh().1.len());
+        lacking.min(limit.saturating_sub(self.machines.len()))
+    }
+
+    /// The Machines to delete now.
+    fn surplus(&self) -> Vec<&Value> {
+        let (mut stale, mut fresh) = self.stale_and_fresh();
+        let available = self.machines.iter().filter(|machine| is_available(machine)).count();
+        let unavailable = self.pace("maxUnavailable").unwrap_or(0);
+        let spare = (available + unavailable).saturating_sub(self.desired);
+        stale.truncate(spare + stale.iter().filter(|machine| !is_available(machine)).count());
+        fresh.truncate(fresh.len().saturating_sub(self.desired));
+        [stale, fresh].concat()
+    }
+
+    /// The MachineSet's and the deployment's. In v1beta2's conditions, only the MachineSet names
+    /// the preflight checks that fail.
+    fn statuses(
+        &self,
+        version: Version,
+        failed_checks: &[String],
+        missing_template: Option<String>,
+    ) -> (Status, Status) {
+        let blockers =
+            Vec::from_iter(failed_checks.iter().cloned().chain(missing_template.clone()));
+        let mut of_set = self.status(&self.up_to_date, &blockers);
+        let mut own = self.status(&self.machines, missing_template.as_slice());
+        let updated = match version {
+            Version::V1Beta1 => "updatedReplicas",
+            Version::V1Beta2 => "upToDateReplicas",
+        };
+        own.fields[updated] = self.up_to_date.len().into();
+        let is_rolling = self.up_to_date.len() < self.machines.len();
+        own.conditions.push(plain_condition("RollingOut", is_rolling, ""));
+        if !failed_checks.is_empty() {
+            let message = failed_checks.join("; ");
+            let failure = |type_| new_condition(type_, false, "PreflightCheckFailed", &message);
+            of_set.old_conditions.push(failure("MachinesCreated"));
+            own.old_conditions.push(failure("MachineSetReady"));
+        }
+        (of_set, own)
+    }
+
+    fn status(&self, machines: &[&Value], blockers: &[String]) -> Status {
+        let (count, desired) = (machines.len(), self.desired);
+        let is_scaling = count < desired || !blockers.is_empty();
+        let mut scaling = String::new();
+        if is_scaling {
+            scaling = format!("Scaling up from {count} to {desired} replicas");
+        }
+        if !blockers.is_empty() {
+            scaling += &format!(" is blocked because:\n* {}", blockers.join("\n* "));
+        }
+        let unready = machines.iter().filter(|machine| !is_available(machine));
+        let unready = Vec::from_iter(unready.map(|machine| {
+            let why = text(&readiness(machine)["message"]).replace('\n', "\n  ");
+            format!("* Machine {}:\n  {why}", name(machine))
+        }));
+        let (ready, reason) =
+            (count - unready.len(), if unready.is_empty() { "Ready" } else { "NotReady" });
+        Status {
+            fields: json!({"replicas": count, "readyReplicas": ready, "availableReplicas": ready}),
+            conditions: vec![
+                plain_condition("ScalingUp", is_scaling, &scaling),
+                new_condition("MachinesReady", unready.is_empty(), reason, &unready.join("\n")),
+            ],
+            old_conditions: Vec::new(),
+        }
+    }
 }
 
 /// As Cluster API's webhook does: keeps the present size, within the autoscaler's bounds.

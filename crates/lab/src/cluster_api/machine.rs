@@ -1,110 +1,143 @@
-//! A Machine's life: booted into a Node from its templates, drained and removed.
+//! A Machine's life: joined with its providers' objects and its Node, drained and removed.
 
-use anyhow::{Context, Result};
+use anyhow::Result;
+use jiff::{SignedDuration, Timestamp};
 use serde_json::{Map, Value, json};
 
-use super::deployment::SET_LABEL;
-use super::{Controller, Version};
-use crate::api::status_code;
-use crate::manifest::{self, RHEL_9, RHEL_10, merged};
+use super::machine_set::owned_by;
+use super::providers::UNINITIALIZED;
+use super::status::{Status, new_condition, plain_condition};
+use super::{Controller, SET_LABEL, Seen, Version, referent};
+use crate::kind;
+use crate::manifest::merged;
 use crate::object::*;
-
-pub const DEBIAN: &str = "Debian GNU/Linux 13 (trixie)";
 
 /// The domains of the labels that Cluster API copies from a Machine to its node.
 const SYNCED: [&str; 3] =
     ["node-role.kubernetes.io/", "node-restriction.kubernetes.io/", "node.cluster.x-k8s.io/"];
-
-pub(super) fn has_node(machine: &Value) -> bool {
-    machine["status"]["nodeRef"].is_object()
-}
-
-/// Not the machine's own name, so that a client has to follow the references.
-fn node_name(machine: &Value) -> String {
-    format!("node-{}", name(machine))
-}
+const SKIP_DRAIN: &str = "machine.cluster.x-k8s.io/exclude-node-draining";
 
 impl Controller {
-    async fn template(&self, machine: &Value, reference: &Value) -> Result<Value> {
-        let kind = match text(&reference["kind"]) {
-            "DevMachineTemplate" => self.version.dev_machine_templates(),
-            "KubeadmConfigTemplate" => self.version.bootstrap_templates(),
-            _ => self.version.machine_templates(),
-        };
-        let key = format!("{}/{}", namespace(machine), text(&reference["name"]));
-        let template = self.management.find(kind, &key).await?;
-        Ok(template.with_context(|| format!("{} {key} is missing", kind.plural))?["spec"]["template"]["spec"].take())
-    }
-
-    pub(super) async fn boot(&self, machine: &Value) -> Result<()> {
-        let spec = &machine["spec"];
-        let template = self.template(machine, &spec["infrastructureRef"]).await?;
-        let image = template.pointer("/backend/docker").unwrap_or(&template);
-        let image = text(&image["customImage"]);
-        if image.contains("broken") {
-            return Ok(());
-        }
-        let bootstrap = match spec["bootstrap"].get("configRef") {
-            Some(reference) => self.template(machine, reference).await?,
-            None => Value::Null,
-        };
-        let node = node_for(machine, image, &bootstrap["joinConfiguration"]["nodeRegistration"]);
-        match self.workload.create(&node).await {
-            // An earlier pass got this far.
-            Err(error) if status_code(&error) == Some(409) => {}
-            created => drop(created?),
-        }
-        let mut status = json!({"phase": "Running", "nodeRef": {"name": name(&node)}});
-        if self.version == Version::V1Beta1 {
-            status = merged(status, json!({"nodeRef": {"apiVersion": "v1", "kind": "Node"}}));
-        }
-        let unreported = ["bootID", "kernelVersion", "kubeProxyVersion", "machineID", "systemUUID"];
-        status["nodeInfo"] = merged(
-            node["status"]["nodeInfo"].clone(),
-            unreported.map(|f| (f, "")).into_iter().collect(),
-        );
-        self.management
-            .patch_status(self.version.machines(), &key(machine), &status)
-            .await
-            .map(drop)
-    }
-
-    /// Drains a deleted Machine's node, and removes both once the node is empty.
-    pub(super) async fn retire(&self, machine: &Value) -> Result<()> {
-        if self.workload.remove_node_once_drained(&node_name(machine), machine).await? {
+    pub(super) async fn reconcile_machine(&self, machine: &Value, seen: &Seen) -> Result<()> {
+        let (api, version, spec) = (&self.management, self.version, &machine["spec"]);
+        let instance = referent(&seen.instances, &spec["infrastructureRef"]);
+        let config = referent(&seen.configs, &spec["bootstrap"]["configRef"]);
+        let parts = [(version.docker_machines(), instance), (version.bootstrap_configs(), config)];
+        let parts = parts.into_iter().filter(|(_, part)| !part.is_null());
+        let id = instance["spec"].get("providerID").filter(|_| is_ready(instance));
+        let node = seen.nodes.iter().find(|node| Some(&node["spec"]["providerID"]) == id);
+        if is_deleting(machine) {
+            let left = self.drain(machine, node).await?;
+            if !left.is_empty() {
+                let status = status_of(version, machine, instance, node, &left);
+                return self.publish(version.machines(), machine, status).await;
+            }
+            for (kind, part) in parts {
+                api.delete(kind, &key(part)).await?;
+            }
+            if let Some(node) = node {
+                self.workload.remove_node(name(node)).await?;
+            }
             let patch = json!({"metadata": {"finalizers": null}});
-            self.management.patch(self.version.machines(), &key(machine), &patch).await?;
+            return api.patch(version.machines(), &key(machine), &patch).await.map(drop);
         }
-        Ok(())
+        for (kind, part) in parts {
+            api.ensure(kind, part, json!({"metadata": owned_by(machine)})).await?;
+        }
+        if let Some(secret) = config["status"].get("dataSecretName") {
+            let patch = json!({"spec": {"bootstrap": {"dataSecretName": secret}}});
+            api.ensure(version.machines(), machine, patch).await?;
+        }
+        if let Some(node) = node {
+            api.ensure(version.machines(), machine, json!({"spec": {"providerID": id}})).await?;
+            self.workload.ensure(kind::NODE, node, node_patch(machine, node)).await?;
+        }
+        let status = status_of(version, machine, instance, node, &[]);
+        self.publish(version.machines(), machine, status).await
+    }
+
+    /// The pods that the deletion still waits for.
+    async fn drain(&self, machine: &Value, node: Option<&Value>) -> Result<Vec<String>> {
+        let spec = &machine["spec"];
+        let timeout = spec["deletion"]["nodeDrainTimeoutSeconds"].as_i64();
+        let timeout = (timeout.map(SignedDuration::from_secs))
+            .or_else(|| text(&spec["nodeDrainTimeout"]).parse().ok());
+        let start: Timestamp = text(&machine["metadata"]["deletionTimestamp"]).parse()?;
+        let spent = Timestamp::now().duration_since(start);
+        let has_timed_out = timeout.is_some_and(|limit| limit.is_positive() && spent >= limit);
+        match node.filter(|_| !has_timed_out && annotation(machine, SKIP_DRAIN).is_none()) {
+            Some(node) => self.workload.drain_for_deletion(name(node)).await,
+            None => Ok(Vec::new()),
+        }
     }
 }
 
-fn node_for(machine: &Value, image: &str, registration: &Value) -> Value {
-    let os =
-        [("rhel-9", RHEL_9), ("rhel-10", RHEL_10)].into_iter().find(|(s, _)| image.contains(s));
-    let arguments = &registration["kubeletExtraArgs"];
-    let listed = items(arguments).find(|argument| argument["name"] == "node-labels");
-    let of_kubelet = text(listed.map_or(&arguments["node-labels"], |argument| &argument["value"]));
-    let of_kubelet = of_kubelet.split(',').filter_map(|pair| pair.split_once('='));
-    let of_machine = machine["metadata"]["labels"].as_object().into_iter().flatten();
-    let of_machine = of_machine.filter(|(key, _)| SYNCED.iter().any(|domain| key.contains(domain)));
-    let labels: Map<_, _> = (of_kubelet.map(|(key, value)| (key.to_owned(), json!(value))))
-        .chain(of_machine.map(|(key, value)| (key.clone(), value.clone())))
-        .chain([(POOL.to_owned(), Value::Null)])
-        .collect();
-    let spec = &machine["spec"];
-    let taints = items(&spec["taints"]).chain(items(&registration["taints"]));
-    let taints: Vec<_> = taints.map(|t| merged(t.clone(), json!({"propagation": null}))).collect();
-    let own = json!({
-        "metadata": {"labels": labels, "annotations": {
-            "cluster.x-k8s.io/machine": name(machine),
-            "cluster.x-k8s.io/cluster-namespace": namespace(machine),
-            "cluster.x-k8s.io/cluster-name": spec["clusterName"],
-            "cluster.x-k8s.io/owner-kind": "MachineSet",
-            "cluster.x-k8s.io/owner-name": label(machine, SET_LABEL),
-        }},
-        "spec": {"taints": taints, "providerID": format!("docker:////{}", name(machine))},
-        "status": {"nodeInfo": {"kubeletVersion": spec["version"].as_str().unwrap_or("v1.34.0")}},
-    });
-    merged(manifest::node(&node_name(machine), "", os.map_or(DEBIAN, |(_, os)| os)), own)
+fn node_patch(machine: &Value, node: &Value) -> Value {
+    let labels = machine["metadata"]["labels"].as_object().into_iter().flatten();
+    let labels = labels.filter(|(key, _)| SYNCED.iter().any(|domain| key.contains(domain)));
+    let labels: Map<_, _> = labels.map(|(key, value)| (key.clone(), value.clone())).collect();
+    let mut patch = json!({"metadata": {"labels": labels, "annotations": {
+        "cluster.x-k8s.io/machine": name(machine),
+        "cluster.x-k8s.io/cluster-namespace": namespace(machine),
+        "cluster.x-k8s.io/cluster-name": machine["spec"]["clusterName"],
+        "cluster.x-k8s.io/owner-kind": "MachineSet",
+        "cluster.x-k8s.io/owner-name": label(machine, SET_LABEL),
+    }}});
+    if items(&node["spec"]["taints"]).any(|taint| taint["key"] == UNINITIALIZED) {
+        let taints = items(&machine["spec"]["taints"]).chain(items(&node["spec"]["taints"]));
+        let taints = taints.filter(|taint| taint["key"] != UNINITIALIZED);
+        let taints = taints.map(|taint| merged(taint.clone(), json!({"propagation": null})));
+        patch["spec"] = json!({"taints": Vec::from_iter(taints)});
+    }
+    patch
+}
+
+fn status_of(
+    version: Version,
+    machine: &Value,
+    instance: &Value,
+    node: Option<&Value>,
+    undrained: &[String],
+) -> Status {
+    let (reason, message) = match condition(instance, "Ready") {
+        Value::Null => ("NotReady", "DockerMachine is not provisioned yet"),
+        said => (text(&said["reason"]), text(&said["message"])),
+    };
+    let infrastructure = new_condition("InfrastructureReady", is_ready(instance), reason, message);
+    let health = match node {
+        None => new_condition("NodeHealthy", false, "InspectionFailed", "No Node has joined"),
+        Some(node) if is_ready(node) => new_condition("NodeHealthy", true, "NodeHealthy", ""),
+        Some(node) => {
+            let message = text(&condition(node, "Ready")["message"]);
+            new_condition("NodeHealthy", false, "NodeNotHealthy", message)
+        }
+    };
+    let drain = format!("Drain not completed yet:\n{}", undrained.join("\n"));
+    let (deleting, drained) = match undrained {
+        [] => (plain_condition("Deleting", false, ""), None),
+        _ => (
+            new_condition("Deleting", true, "DrainingNode", &drain),
+            Some(new_condition("DrainingSucceeded", false, "Draining", &drain)),
+        ),
+    };
+    let mut conditions = vec![deleting, infrastructure.clone(), health];
+    let problems =
+        conditions.iter().filter(|it| (it["status"] == "True") == (it["type"] == "Deleting"));
+    let problems = problems.map(|it| format!("* {}: {}", text(&it["type"]), text(&it["message"])));
+    let problems = Vec::from_iter(problems).join("\n");
+    conditions.push(plain_condition("Ready", problems.is_empty(), &problems));
+    let summary = drained.clone().unwrap_or_else(|| infrastructure.clone());
+    let old_conditions = [merged(summary, json!({"type": "Ready"})), infrastructure];
+    let old_conditions = old_conditions.into_iter().chain(drained).collect();
+    Status { fields: fields_of(version, machine, node), conditions, old_conditions }
+}
+
+fn fields_of(version: Version, machine: &Value, node: Option<&Value>) -> Value {
+    let Some(node) = node else { return json!({"phase": "Provisioning"}) };
+    let mut reference = json!({"name": name(node)});
+    if version == Version::V1Beta1 {
+        reference = merged(reference, json!({"apiVersion": "v1", "kind": "Node"}));
+    }
+    let phase = if is_deleting(machine) { "Deleting" } else { "Running" };
+    json!({"phase": phase, "nodeRef": reference, "nodeInfo": node["status"]["nodeInfo"]})
 }

@@ -4,11 +4,24 @@ use serde_json::{Value, json};
 
 use super::{CLUSTER_LABEL, DEPLOYMENT_LABEL, Version};
 use crate::Kind;
-use crate::manifest::{CLUSTER_NAME, CLUSTERS};
+use crate::manifest::{CLUSTER_NAME, CLUSTERS, merged};
 
 const KUBERNETES: &str = "v1.34.0";
+const CLASS: &str = "standard";
 
-fn object(of: Kind, kind: &str, name: &str, spec: Value) -> Value {
+/// The Secret through which Cluster API and osstream reach the workload cluster.
+pub(crate) fn kubeconfig_secret(kubeconfig: &str) -> Value {
+    json!({
+        "apiVersion": "v1", "kind": "Secret", "type": "cluster.x-k8s.io/secret",
+        "metadata": {
+            "namespace": CLUSTERS, "name": format!("{CLUSTER_NAME}-kubeconfig"),
+            "labels": {CLUSTER_LABEL: CLUSTER_NAME},
+        },
+        "stringData": {"value": kubeconfig},
+    })
+}
+
+pub(super) fn object(of: Kind, kind: &str, name: &str, spec: Value) -> Value {
     let metadata = json!({"namespace": CLUSTERS, "name": name});
     json!({"apiVersion": of.api_version, "kind": kind, "metadata": metadata, "spec": spec})
 }
@@ -40,10 +53,48 @@ impl Version {
             "workers": {"machineDeployments": entries},
         });
         match self {
-            Self::V1Beta1 => topology["class"] = json!("standard"),
-            Self::V1Beta2 => topology["classRef"] = json!({"name": "standard"}),
+            Self::V1Beta1 => topology["class"] = json!(CLASS),
+            Self::V1Beta2 => topology["classRef"] = json!({"name": CLASS}),
         }
         json!({"spec": {"topology": topology}})
+    }
+
+    /// A Cluster with that topology, after the ClusterClass and the templates that it needs. The
+    /// class of its entries is `worker`.
+    pub(crate) fn cluster_with_class(self, image: &str, entries: &[Value]) -> Vec<Value> {
+        let empty = json!({"template": {"spec": {}}});
+        let mut objects = vec![
+            object(self.docker_clusters(), "DockerClusterTemplate", CLASS, empty.clone()),
+            object(self.control_planes(), "KubeadmControlPlaneTemplate", CLASS, empty),
+            self.machine_template(CLASS, "images.invalid/default"),
+            self.bootstrap_template(CLASS, "class=standard"),
+        ];
+        let field = if self == Self::V1Beta1 { "ref" } else { "templateRef" };
+        let [infrastructure, plane, machine, bootstrap] = std::array::from_fn(|index| {
+            let template = &objects[index];
+            json!({field: {"apiVersion": template["apiVersion"], "kind": template["kind"], "name": CLASS}})
+        });
+        let selector = json!({
+            "apiVersion": self.machine_templates().api_version, "kind": "DockerMachineTemplate",
+            "matchResources": {"machineDeploymentClass": {"names": ["worker"]}},
+        });
+        let patch = json!({
+            "op": "add", "path": "/spec/template/spec/customImage", "valueFrom": {"variable": "image"},
+        });
+        let mut worker = json!({"infrastructure": machine, "bootstrap": bootstrap});
+        if self == Self::V1Beta1 {
+            worker = json!({"template": worker});
+        }
+        let class = json!({
+            "infrastructure": infrastructure, "controlPlane": plane,
+            "workers": {"machineDeployments": [merged(worker, json!({"class": "worker"}))]},
+            "variables": [{"name": "image", "required": true, "schema": {"openAPIV3Schema": {"type": "string"}}}],
+            "patches": [{"name": "image", "definitions": [{"selector": selector, "jsonPatches": [patch]}]}],
+        });
+        let cluster = object(self.clusters(), "Cluster", CLUSTER_NAME, json!({}));
+        objects.push(object(self.clusters(), "ClusterClass", CLASS, class));
+        objects.push(merged(cluster, self.topology(image, entries)));
+        objects
     }
 
     pub fn machine_template(self, name: &str, image: &str) -> Value {

@@ -1,13 +1,15 @@
-//! Stands in for Cluster API's controllers and an infrastructure provider: turns topologies into
-//! MachineDeployments, and those into MachineSets, Machines and Nodes.
-//!
-//! A node's OS follows from its image: RHEL 9 or 10 where the name holds `rhel-9` or `rhel-10`,
-//! and otherwise Debian. No node joins from an image whose name holds `broken`.
+//! Stands in for Cluster API's controllers: turns topologies into MachineDeployments, and those into
+//! MachineSets and Machines. The [`providers`] turn Machines into Nodes.
 
 mod crds;
 mod deployment;
+mod drain;
 mod machine;
+mod machine_set;
 mod manifests;
+mod preflight;
+pub mod providers;
+mod status;
 mod topology;
 
 use std::collections::HashMap;
@@ -16,19 +18,25 @@ use std::time::Duration;
 
 use anyhow::Result;
 use futures::StreamExt;
-use serde_json::{Value, json};
+use serde_json::Value;
 
-pub use self::machine::DEBIAN;
+pub(crate) use self::manifests::kubeconfig_secret;
+pub use self::providers::DEBIAN;
 use crate::manifest::{CLUSTER_NAME, CLUSTERS, namespace};
+use crate::object::{annotation, is_deleting, name};
+use crate::provider::Provider;
 use crate::task::{Task, report};
-use crate::{Api, ControlPlane, Kind};
+use crate::{Api, ControlPlane, Kind, kind};
 
 pub const CLUSTER_LABEL: &str = "cluster.x-k8s.io/cluster-name";
 pub const DEPLOYMENT_LABEL: &str = "cluster.x-k8s.io/deployment-name";
+const SET_LABEL: &str = "cluster.x-k8s.io/set-name";
 pub const AUTOSCALER_MIN: &str = "cluster.x-k8s.io/cluster-api-autoscaler-node-group-min-size";
 pub const AUTOSCALER_MAX: &str = "cluster.x-k8s.io/cluster-api-autoscaler-node-group-max-size";
+/// An annotation that keeps an object's own controller away from it.
+pub const PAUSED: &str = "cluster.x-k8s.io/paused";
 
-/// The time between passes while machines come or go. A change of an object starts a pass at once.
+/// The time between passes while a node drains. A change of an object starts a pass at once.
 const BUSY_RESYNC: Duration = Duration::from_millis(250);
 const IDLE_RESYNC: Duration = Duration::from_secs(2);
 /// How many queued events one pass may answer.
@@ -61,8 +69,11 @@ kinds! {
     machine_sets: "" "machinesets",
     machines: "" "machines",
     machine_pools: "" "machinepools",
+    docker_clusters: "infrastructure." "dockerclusters",
+    docker_machines: "infrastructure." "dockermachines",
     machine_templates: "infrastructure." "dockermachinetemplates",
     dev_machine_templates: "infrastructure." "devmachinetemplates",
+    bootstrap_configs: "bootstrap." "kubeadmconfigs",
     bootstrap_templates: "bootstrap." "kubeadmconfigtemplates",
     control_planes: "controlplane." "kubeadmcontrolplanes",
 }
@@ -79,6 +90,7 @@ impl Version {
 /// Serves the Cluster `clusters/demo` until dropped.
 pub struct ClusterApi {
     _task: Task,
+    _providers: Provider,
 }
 
 impl ClusterApi {
@@ -92,21 +104,23 @@ impl ClusterApi {
     ) -> Result<Self> {
         version.install(management, upstream).await?;
         management.apply(&namespace(CLUSTERS)).await?;
-        let secret = json!({
-            "apiVersion": "v1", "kind": "Secret", "type": "cluster.x-k8s.io/secret",
-            "metadata": {"namespace": CLUSTERS, "name": format!("{CLUSTER_NAME}-kubeconfig")},
-            "stringData": {"value": std::fs::read_to_string(workload.kubeconfig())?},
-        });
-        management.create(&secret).await?;
+        let kubeconfig = std::fs::read_to_string(workload.kubeconfig())?;
+        management.create(&kubeconfig_secret(&kubeconfig)).await?;
         management.create(&version.cluster()).await?;
+        Ok(Self::serve(management, workload.api(), version))
+    }
+
+    /// For CRDs and a Cluster that exist.
+    pub(crate) fn serve(management: &Api, workload: &Api, version: Version) -> Self {
         let controller = Controller {
             management: management.clone(),
-            workload: workload.api().clone(),
+            workload: workload.clone(),
             version,
             applied: HashMap::new(),
             names_made: 0,
         };
-        Ok(Self { _task: Task::spawn(controller.run()) })
+        let _providers = providers::start(management, workload, version);
+        Self { _task: Task::spawn(controller.run()), _providers }
     }
 }
 
@@ -119,34 +133,71 @@ struct Controller {
     names_made: usize,
 }
 
+/// The objects as they were when a pass began.
+struct Seen {
+    cluster: Value,
+    /// Null if there is none.
+    control_plane: Value,
+    deployments: Vec<Value>,
+    sets: Vec<Value>,
+    machines: Vec<Value>,
+    instances: Vec<Value>,
+    configs: Vec<Value>,
+    nodes: Vec<Value>,
+}
+
 impl Controller {
     async fn run(mut self) {
-        let kinds = [self.version.clusters(), self.version.deployments(), self.version.machines()];
+        let version = self.version;
+        let kinds = [
+            version.clusters(),
+            version.control_planes(),
+            version.deployments(),
+            version.machines(),
+            version.docker_machines(),
+            version.bootstrap_configs(),
+        ];
         let changes = kinds.map(|kind| self.management.watch(kind));
+        let changes = changes.into_iter().chain([self.workload.watch(kind::NODE)]);
         let mut changes = futures::stream::select_all(changes).ready_chunks(EVENT_BATCH);
         loop {
-            let busy = self.pass().await.unwrap_or_else(|error| {
-                report("Cluster API", &error);
-                true
-            });
+            let busy = self.pass().await.unwrap_or_else(failed);
             let resync = if busy { BUSY_RESYNC } else { IDLE_RESYNC };
             let _ = tokio::time::timeout(resync, changes.next()).await;
         }
     }
 
-    /// Takes one step for every object, from uncached lists. True if more are needed.
+    async fn observe(&self) -> Result<Seen> {
+        let (version, list) = (self.version, |kind| self.management.list(kind, ""));
+        let key = format!("{CLUSTERS}/{CLUSTER_NAME}");
+        let (cluster, planes, deployments, sets, machines, instances, configs, nodes) = tokio::try_join!(
+            self.management.get(version.clusters(), &key),
+            list(version.control_planes()),
+            list(version.deployments()),
+            list(version.machine_sets()),
+            list(version.machines()),
+            list(version.docker_machines()),
+            list(version.bootstrap_configs()),
+            self.workload.list(kind::NODE, ""),
+        )?;
+        let control_plane = referent(&planes, &cluster["spec"]["controlPlaneRef"]).clone();
+        Ok(Seen { cluster, control_plane, deployments, sets, machines, instances, configs, nodes })
+    }
+
+    /// Takes one step for every object. True if more are needed, and no event may say so.
     async fn pass(&mut self) -> Result<bool> {
-        let deployments = self.management.list(self.version.deployments(), "").await?;
-        for cluster in self.management.list(self.version.clusters(), "").await? {
-            self.reconcile_topology(&cluster, &deployments).await?;
+        let seen = self.observe().await?;
+        let mut busy = self.reconcile_topology(&seen).await.map_or_else(failed, |()| false);
+        if seen.cluster["spec"]["paused"] == true {
+            return Ok(busy);
         }
-        let machines = self.management.list(self.version.machines(), "").await?;
-        let mut busy = false;
-        for deployment in &deployments {
-            busy |= self.reconcile(deployment, &machines).await.unwrap_or_else(|error| {
-                report("Cluster API", &error);
-                true
-            });
+        for machine in seen.machines.iter().filter(|machine| !has_pause(machine)) {
+            let reconciled = self.reconcile_machine(machine, &seen).await;
+            busy |= reconciled.map_or_else(failed, |()| is_deleting(machine));
+        }
+        for deployment in seen.deployments.iter().filter(|deployment| !has_pause(deployment)) {
+            let reconciled = self.reconcile_deployment(deployment, &seen).await;
+            busy |= reconciled.map_or_else(failed, |()| false);
         }
         Ok(busy)
     }
@@ -156,4 +207,18 @@ impl Controller {
         self.names_made += 1;
         format!("{prefix}-x{:03}", self.names_made)
     }
+}
+
+fn failed(error: anyhow::Error) -> bool {
+    report("Cluster API", &error);
+    true
+}
+
+fn has_pause(object: &Value) -> bool {
+    annotation(object, PAUSED).is_some()
+}
+
+/// Null if there is no such object.
+fn referent<'a>(objects: &'a [Value], reference: &Value) -> &'a Value {
+    objects.iter().find(|object| reference["name"] == name(object)).unwrap_or(&Value::Null)
 }
