@@ -1,7 +1,6 @@
 //! How the stand-ins for machine controllers empty a node and take it away.
 
 use anyhow::Result;
-use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 
 use crate::api::unless_gone;
@@ -32,13 +31,7 @@ impl Api {
         node: &str,
         machine: &Value,
     ) -> Result<bool> {
-        let Some(object) = self.find(kind::NODE, node).await? else { return Ok(true) };
-        let is_unreachable = condition(&object, "Ready")["status"] == "Unknown";
-        let skip = |pod: &Value| {
-            (is_unreachable && is_deleting(pod))
-                || label(pod, "cluster.x-k8s.io/drain") == Some("skip")
-        };
-        if !has_drain_timed_out(machine) && !self.drain_once(node, skip).await? {
+        if !self.drain_for_deletion(node, machine).await?.is_empty() {
             return Ok(false);
         }
         self.remove_node(node).await.map(|()| true)
@@ -62,16 +55,4 @@ impl Api {
         let path = format!("/api/v1/pods?fieldSelector=spec.nodeName={node}");
         Ok(items(&self.read(&path).await?["items"]).cloned().collect())
     }
-}
-
-/// Reads the Machine's timeout in either version of the API. Zero means that there is none.
-fn has_drain_timed_out(machine: &Value) -> bool {
-    let spec = &machine["spec"];
-    let seconds = spec["deletion"]["nodeDrainTimeoutSeconds"].as_i64();
-    let timeout = seconds.map(SignedDuration::from_secs);
-    let timeout = timeout.or_else(|| text(&spec["nodeDrainTimeout"]).parse().ok());
-    let start = text(&machine["metadata"]["deletionTimestamp"]).parse().ok();
-    timeout.zip(start).is_some_and(|(timeout, start)| {
-        timeout.is_positive() && Timestamp::now().duration_since(start) >= timeout
-    })
 }

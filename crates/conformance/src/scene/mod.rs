@@ -227,6 +227,16 @@ impl<'a> Scene<'a> {
         Ok(())
     }
 
+    /// An eviction whose client is killed may be counted but not carried out, and its budget then
+    /// allows no other for 2 minutes. This ends that wait.
+    pub async fn forget_cut_evictions(&self) -> Result<()> {
+        for budget in self.own(kind::BUDGET).await? {
+            let status = json!({"disruptedPods": null});
+            self.cluster.nodes.patch_status(kind::BUDGET, &key(&budget), &status).await?;
+        }
+        Ok(())
+    }
+
     fn is_named_by_osstream(&self, name: &str) -> bool {
         let pool = self.reference.as_deref().and_then(|it| it.rsplit('/').next());
         name.starts_with("osstream-")

@@ -94,6 +94,7 @@ pub(super) async fn kill(scene: &mut Scene<'_>) -> Result<Told> {
         }
         driver.stop(Signal::Kill).await?;
         scene.expire_leases().await?;
+        scene.forget_cut_evictions().await?;
         kills += 1;
     }
     ensure!(kills > 0, "the move ended before it could be killed");

@@ -1,7 +1,6 @@
 //! A Machine's life: joined with its providers' objects and its Node, drained and removed.
 
 use anyhow::Result;
-use jiff::{SignedDuration, Timestamp};
 use serde_json::{Map, Value, json};
 
 use super::machine_set::owned_by;
@@ -15,7 +14,6 @@ use crate::object::*;
 /// The domains of the labels that Cluster API copies from a Machine to its node.
 const SYNCED: [&str; 3] =
     ["node-role.kubernetes.io/", "node-restriction.kubernetes.io/", "node.cluster.x-k8s.io/"];
-const SKIP_DRAIN: &str = "machine.cluster.x-k8s.io/exclude-node-draining";
 
 impl Controller {
     pub(super) async fn reconcile_machine(&self, machine: &Value, seen: &Seen) -> Result<()> {
@@ -27,7 +25,10 @@ impl Controller {
         let id = instance["spec"].get("providerID").filter(|_| is_ready(instance));
         let node = seen.nodes.iter().find(|node| Some(&node["spec"]["providerID"]) == id);
         if is_deleting(machine) {
-            let left = self.drain(machine, node).await?;
+            let left = match node {
+                Some(node) => self.workload.drain_for_deletion(name(node), machine).await?,
+                None => Vec::new(),
+            };
             if !left.is_empty() {
                 let status = status_of(version, machine, instance, node, &left);
                 return self.publish(version.machines(), machine, status).await;
@@ -54,21 +55,6 @@ impl Controller {
         }
         let status = status_of(version, machine, instance, node, &[]);
         self.publish(version.machines(), machine, status).await
-    }
-
-    /// The pods that the deletion still waits for.
-    async fn drain(&self, machine: &Value, node: Option<&Value>) -> Result<Vec<String>> {
-        let spec = &machine["spec"];
-        let timeout = spec["deletion"]["nodeDrainTimeoutSeconds"].as_i64();
-        let timeout = (timeout.map(SignedDuration::from_secs))
-            .or_else(|| text(&spec["nodeDrainTimeout"]).parse().ok());
-        let start: Timestamp = text(&machine["metadata"]["deletionTimestamp"]).parse()?;
-        let spent = Timestamp::now().duration_since(start);
-        let has_timed_out = timeout.is_some_and(|limit| limit.is_positive() && spent >= limit);
-        match node.filter(|_| !has_timed_out && annotation(machine, SKIP_DRAIN).is_none()) {
-            Some(node) => self.workload.drain_for_deletion(name(node)).await,
-            None => Ok(Vec::new()),
-        }
     }
 }
 

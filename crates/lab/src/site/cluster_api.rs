@@ -7,9 +7,10 @@ use anyhow::Result;
 use serde_json::{Value, json};
 
 use super::Tasks;
+use crate::api::status_code;
 use crate::cluster_api::{ClusterApi, Version, kubeconfig_secret, providers};
 use crate::manifest::{CLUSTERS, namespace};
-use crate::task::Task;
+use crate::task::{Task, report};
 use crate::{Api, ControlPlane, shared};
 
 const IMAGE: &str = "images.invalid/node:rhel-9";
@@ -48,13 +49,11 @@ pub(super) async fn start(
 
 async fn supply(api: Api, version: Version, objects: Vec<Value>) {
     for object in &objects {
-        let mut said = String::new();
         while let Err(error) = api.apply_only("lab", object).await {
-            let error = format!("{error:#}");
-            if error != said {
-                eprintln!("waiting for Cluster API: {error}");
+            // A webhook that does not answer yet gives a 500.
+            if status_code(&error) != Some(500) {
+                report("Cluster API's site", &error);
             }
-            said = error;
             tokio::time::sleep(RETRY).await;
         }
     }
