@@ -30,7 +30,7 @@ pub(super) async fn pause(scene: &mut Scene<'_>) -> Result<Told> {
     driver.until(scene.has_begun()).await?;
     let paused = scene.run("pause").await?;
     if !scene.strategy.can_pause() {
-        paused.require(2, "cannot be paused")?;
+        paused.require(1, "cannot be paused")?;
         driver.end().await?.require(0, "")?;
         return finish(scene).await;
     }

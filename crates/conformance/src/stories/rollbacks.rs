@@ -80,7 +80,7 @@ async fn is_refused(scene: &mut Scene<'_>) -> Result<Told> {
     scene.set_up(2).await?;
     let mut driver = scene.spawn(&scene.migrate("")?)?;
     driver.until(scene.has_begun()).await?;
-    scene.run("rollback").await?.require(2, "one-way")?;
+    scene.run("rollback").await?.require(1, "one-way")?;
     driver.end().await?.require(0, "")?;
     finish(scene).await
 }
