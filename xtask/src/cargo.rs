@@ -27,6 +27,17 @@ pub fn target_directory() -> Result<PathBuf> {
     Ok(xtask.ancestors().nth(2).context("xtask is not in a target directory")?.into())
 }
 
+/// Builds `osstream` with this program's profile, and returns its path.
+pub fn build_osstream() -> Result<PathBuf> {
+    let profile = (!cfg!(debug_assertions)).then_some("--release");
+    run(command().args(["build", "-p", "osstream"]).args(profile))?;
+    osstream()
+}
+
+pub fn osstream() -> Result<PathBuf> {
+    Ok(env::current_exe()?.with_file_name("osstream"))
+}
+
 /// Runs a command with its output on the terminal, and fails if the command does.
 pub fn run(command: &mut Command) -> Result<()> {
     let program = Path::new(command.get_program()).display().to_string();

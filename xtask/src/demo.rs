@@ -1,7 +1,7 @@
 //! `cargo xtask demo`: on real kubelets, a move to a faulty image and one to a good image.
 
 use std::fs::{self, File};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::Stdio;
 use std::time::Instant;
 
@@ -26,8 +26,7 @@ pub async fn run() -> Result<()> {
         return show(&sandbox).await;
     }
     Sandbox::check().context("the demo cannot run here")?;
-    let profile = (!cfg!(debug_assertions)).then_some("--release");
-    cargo::run(cargo::command().args(["build", "-p", "osstream"]).args(profile))?;
+    cargo::build_osstream()?;
     // Ctrl-C ends the sandbox, and this process stays to remove what that leaves.
     let _interrupts = signal(SignalKind::interrupt())?;
     step("Building the node images");
@@ -38,12 +37,8 @@ fn step(title: &str) {
     println!("\n==> {title}");
 }
 
-fn binary() -> Result<PathBuf> {
-    Ok(std::env::current_exe()?.with_file_name("osstream"))
-}
-
 fn osstream(plane: &ControlPlane, args: &[&str]) -> Result<Command> {
-    let mut command = Command::new(binary()?);
+    let mut command = Command::new(cargo::osstream()?);
     command.env_clear().env("KUBECONFIG", plane.kubeconfig()).args(args).kill_on_drop(true);
     Ok(command)
 }

@@ -30,6 +30,8 @@ enum Task {
     RecordRelease,
     /// Move real kubelets to a faulty image, then a good one, under a client's calls; needs root
     Demo,
+    /// Tell the conformance stories on a disposable cluster, whichever controllers serve it
+    Conformance(osstream_conformance::Options),
     /// Build the release archive into target/dist, and try it outside the checkout
     Dist(dist::Options),
     /// The cluster that the live tests use
@@ -44,6 +46,8 @@ enum Task {
 enum LabTask {
     /// Start it, with a pool and workloads, and keep it running until Ctrl-C
     Up,
+    /// Start a disposable cluster for `cargo xtask conformance`, and keep it running until Ctrl-C
+    Site(lab::SiteOptions),
 }
 
 #[tokio::main]
@@ -56,8 +60,12 @@ async fn main() -> Result<()> {
         Task::Schemas => contract("schemas::write_schemas"),
         Task::RecordRelease => contract("record_release"),
         Task::Demo => demo::run().await,
+        Task::Conformance(options) => {
+            osstream_conformance::run(&cargo::build_osstream()?, &options).await
+        }
         Task::Dist(options) => dist::run(options).await,
-        Task::Lab(LabTask::Up) => lab::up().await,
+        Task::Lab(LabTask::Up) => lab::until_interrupted(lab::up()).await,
+        Task::Lab(LabTask::Site(options)) => lab::until_interrupted(lab::site(options)).await,
         Task::Bench(benchmark) => benchmark.run().await,
     }
 }

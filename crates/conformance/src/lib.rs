@@ -47,7 +47,7 @@ pub struct Options {
     pub filters: Vec<String>,
 }
 
-pub enum Verdict {
+enum Verdict {
     Passed,
     /// Why the story does not apply.
     Skipped(&'static str),
@@ -55,11 +55,11 @@ pub enum Verdict {
     Failed(String),
 }
 
-pub struct Outcome {
+struct Outcome {
     /// `VARIANT/STORY`.
-    pub name: String,
-    pub verdict: Verdict,
-    pub took: Duration,
+    name: String,
+    verdict: Verdict,
+    took: Duration,
 }
 
 impl fmt::Display for Outcome {
@@ -74,7 +74,7 @@ impl fmt::Display for Outcome {
 }
 
 /// Tells the stories in turn, and prints each outcome. Fails if one failed or none passed.
-pub async fn run(program: &Path, options: &Options) -> Result<Vec<Outcome>> {
+pub async fn run(program: &Path, options: &Options) -> Result<()> {
     let cluster = Cluster::connect(program, options).await?;
     let variants = pools::served_by(&cluster).await?;
     ensure!(
@@ -97,7 +97,7 @@ pub async fn run(program: &Path, options: &Options) -> Result<Vec<Outcome>> {
     ensure!(failed.is_empty(), "these stories failed: {}", failed.join(", "));
     let has_passed = |outcome: &Outcome| matches!(outcome.verdict, Verdict::Passed);
     ensure!(outcomes.iter().any(has_passed), "no story was told; check the filters");
-    Ok(outcomes)
+    Ok(())
 }
 
 async fn tell(

@@ -110,6 +110,15 @@ impl Tick<'_> {
         nodes
     }
 
+    /// Continues once the controller may drain the nodes of this stage and of those before. Even
+    /// one that is on the target is drained again if the config changes, or if it is a canary that
+    /// rejoins a pool with another image.
+    pub(crate) fn protect_stage(&mut self, stage: &StageProgress) -> Flow {
+        let mut nodes = self.nodes_to_move();
+        nodes.retain(|node| self.may_move(stage, node));
+        self.protect_workloads(&nodes)
+    }
+
     /// Where the controller chooses the nodes, any of them may move in any stage.
     fn may_move(&self, stage: &StageProgress, node: &Node) -> bool {
         stage.covers(&node.name) || !self.record.strategy().chooses_nodes()

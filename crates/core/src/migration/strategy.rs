@@ -89,14 +89,14 @@ pub(crate) trait Strategy {
         false
     }
 
-    /// The nodes that the pool's controller has yet to move, if no pause would keep it from them.
+    /// The pool's nodes, if its controller has some left to move and no pause would stop it.
     fn unstoppable_nodes(&self, _: &Snapshot) -> Vec<Arc<Node>> {
         Vec::new()
     }
 
-    /// Why `osstream pause` is refused.
-    fn obstacle_to_pause(&self, _: &Snapshot) -> Option<Refusal> {
-        None
+    /// Whether a pause keeps further nodes from moving.
+    fn can_pause(&self, _: &Snapshot) -> bool {
+        true
     }
 
     /// Why `osstream rollback` is refused, with these waivers added.

@@ -1,6 +1,7 @@
 //! The binary as users run it, on files.
 
 mod catalog;
+mod controllers;
 mod defaults;
 mod dump;
 mod first_steps;

@@ -188,6 +188,30 @@ fn a_deployment_is_rehearsed_to_its_end_in_either_version() {
 }
 
 #[test]
+fn a_failing_preflight_check_blocks_unless_it_is_skipped() {
+    const SKIP: &str = "machineset.cluster.x-k8s.io/skip-preflight-checks";
+    for (plane, check) in [
+        (json!({"spec": {"version": "v1.35.1"}}), "KubeadmVersionSkew"),
+        (
+            json!({"spec": {"version": "v1.34.2"}, "status": {"version": "v1.34.0"}}),
+            "ControlPlaneIsStable",
+        ),
+    ] {
+        let dump = Dump::plain(VERSION).with("KubeadmControlPlane", plane);
+        assert!(dump.finds(&plan(), 1, "preflight-check").contains(check));
+        dump.with("MachineDeployment", annotated(json!({SKIP: check}))).run(&plan(), 0);
+    }
+}
+
+#[test]
+fn an_entry_that_defers_its_upgrade_is_not_upgraded_unasked() {
+    let behind = json!({"spec": {"template": {"spec": {"version": "v1.33.4"}}}});
+    let dump = Dump::topology().with("MachineDeployment", behind);
+    let message = dump.finds(&format!("plan md-0 --image {TEN}"), 1, "version-changes");
+    assert!(message.contains("v1.33.4") && message.contains("v1.34.0"), "{message}");
+}
+
+#[test]
 fn the_example_moves_in_stages_as_any_pool_does() {
     let example = concat!(env!("CARGO_MANIFEST_DIR"), "/../../examples/cluster-api");
     let dump = Dump { folder: tempfile::tempdir().unwrap(), objects: vec![namespace(APPS)] };

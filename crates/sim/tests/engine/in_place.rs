@@ -37,7 +37,7 @@ pub fn shop_on_config_pool(name: &str, is_managed_by_osstream: bool) -> Snapshot
     seen
 }
 
-fn config_pool(name: &str, is_managed_by_osstream: bool) -> Object {
+pub fn config_pool(name: &str, is_managed_by_osstream: bool) -> Object {
     Object::MachineConfigPool(Arc::new(MachineConfigPool {
         name: name.into(),
         node_selector: Some(format!("{ROLE}/{name}").parse().unwrap()),

@@ -1,6 +1,7 @@
 //! The real engine on the embedded cluster, with an independent check of each workload's
 //! availability.
 
+mod controllers;
 mod crashes;
 mod deployments;
 mod draining;

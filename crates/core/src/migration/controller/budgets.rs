@@ -158,6 +158,8 @@ impl<'a> Tick<'a> {
             true => nodes.len() <= 2 * at_once && !nodes.is_disjoint(due),
             false => nodes.len() <= at_once && nodes.is_subset(due),
         };
+        // Without a pause, only a budget keeps a bad OS from taking a workload down node by node.
+        let is_within_reach = is_within_reach || !self.record.strategy().can_pause(seen);
         let is_exposed = is_within_reach && seen.budgets_of(pod).is_empty();
         if !is_exposed || !self.can_have_budget(workload, pod) {
             return None;

@@ -65,7 +65,8 @@ impl Progress {
 
 impl Record {
     pub fn obstacle_to_pause(&self, seen: &Snapshot) -> Option<Refusal> {
-        self.strategy().obstacle_to_pause(seen)
+        let is_moving = self.progress.phase != Phase::Migrated;
+        (is_moving && !self.strategy().can_pause(seen)).then_some(Refusal::CannotPause)
     }
 
     /// Pauses the migration. If the pool must be paused too, that is recorded first, so that

@@ -11,7 +11,7 @@ use crate::checks::{self, IDLE_CANARY};
 use crate::migration::stepper::{Flow, Tick};
 use crate::migration::strategy::Stages;
 use crate::migration::{Progress, StageProgress, StageStep, Stop, after};
-use crate::model::{Key, Name, Node, Pod, Resources, TaintEffect};
+use crate::model::{Key, Name, Node, Pod, Resources, TaintEffect, labels};
 use crate::text::some_of;
 
 impl Tick<'_> {
@@ -37,6 +37,18 @@ impl Tick<'_> {
             return self.remove_sample_taints();
         }
         if !plan.drains_itself() {
+            // These taints outlast the reboot and the cordon by a few seconds, and repel the samples.
+            let is_tainted = |node: &Arc<Node>| {
+                let lingers = [labels::UNSCHEDULABLE, "node.kubernetes.io/not-ready"];
+                node.ready && !node.unschedulable && lingers.iter().any(|it| node.has_taint(it))
+            };
+            if stage.samples.is_none()
+                && !self.memory.is_rehearsal
+                && canaries.iter().any(is_tainted)
+            {
+                self.stop_if_stalled(usize::MAX)?;
+                return self.wait_unless(false);
+            }
             let mut others = self.nodes_to_move();
             others.retain(|node| canaries.iter().all(|canary| canary.name != node.name));
             match &stage.samples {

@@ -62,7 +62,7 @@ impl Strategy for Rolling {
         let is_set = self.is_set(pool);
         self.set_paused(tick, pool, is_set && tick.record.plan.is_staged())?;
         if progress.goal == Goal::Rollback {
-            tick.end_surges()?;
+            tick.end_surges_after_drains()?;
             if !is_set {
                 return tick.advance(Phase::RolledBack);
             }
@@ -136,12 +136,12 @@ impl Strategy for Rolling {
         if pool.is_none_or(|pool| pool.can_pause() && pool.fatal_condition().is_none()) {
             return Vec::new();
         }
-        seen.nodes_of(&self.pool.name).filter(|node| !runs(node, &self.to)).cloned().collect()
+        let nodes: Vec<_> = seen.nodes_of(&self.pool.name).cloned().collect();
+        if nodes.iter().all(|node| runs(node, &self.to)) { Vec::new() } else { nodes }
     }
 
-    fn obstacle_to_pause(&self, seen: &Snapshot) -> Option<Refusal> {
-        let pool = seen.node_pools.get(&self.pool)?;
-        (self.is_set(pool) && !pool.can_pause()).then_some(Refusal::CannotPause)
+    fn can_pause(&self, seen: &Snapshot) -> bool {
+        seen.node_pools.get(&self.pool).is_none_or(|pool| pool.can_pause())
     }
 
     fn obstacle_to_rollback(&self, _: &Record, seen: &Snapshot, _: &[Waiver]) -> Option<Refusal> {
@@ -169,7 +169,7 @@ impl Stages for Rolling {
 
     /// The pool rolls until enough nodes are on the target. Quiescing then pauses it.
     fn move_stage(&self, tick: &mut Tick, stage: &StageProgress) -> Flow {
-        tick.protect_workloads(&tick.nodes_due(stage))?;
+        tick.protect_stage(stage)?;
         let Some(pool) = tick.live_pool(&self.pool, &self.uid) else {
             return tick.wait_unless(false);
         };

@@ -41,14 +41,7 @@ impl Stages for InPlace {
 
     /// Continues once the stage's nodes are on the target.
     fn move_stage(&self, tick: &mut Tick, stage: &StageProgress) -> Flow {
-        // The Machine Config Operator builds an image for each pool, so a canary of a layered pool
-        // is drained again when it rejoins.
-        let has_second_drain = stage.is_last
-            && (self.live_pool(tick.seen)).is_some_and(|pool| {
-                !pool.is_managed_by_osstream && tick.seen.layer_of(&pool.name).is_some()
-            });
-        let due = if has_second_drain { tick.nodes_to_move() } else { tick.nodes_due(stage) };
-        tick.protect_workloads(&due)?;
+        tick.protect_stage(stage)?;
         let pool = self.config_pool(tick)?;
         if self.canary_pool.is_some() && !stage.is_last {
             return self.move_canaries(tick, pool, stage);

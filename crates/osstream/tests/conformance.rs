@@ -1,0 +1,61 @@
+//! The conformance stories, against the lab's stand-in for each controller.
+
+use std::path::Path;
+
+use anyhow::Result;
+use clap::Parser;
+use futures::future::join_all;
+use osstream_conformance::Options;
+use osstream_lab::cluster_api::Version;
+use osstream_lab::object::name;
+use osstream_lab::site::{Controller, DISPOSABLE, Site};
+use osstream_lab::{ControlPlane, Parts, kind};
+
+const OSSTREAM: &str = env!("CARGO_BIN_EXE_osstream");
+
+async fn run(kubeconfig: &Path, filter: &str) -> Result<()> {
+    let line = ["conformance", "--soak", "1s", "--patience", "3m", filter, "--kubeconfig"];
+    let options = Options::parse_from(line.into_iter().chain(kubeconfig.to_str()));
+    osstream_conformance::run(OSSTREAM.as_ref(), &options).await
+}
+
+/// The stories mostly wait, so each variant is told on a cluster of its own, all at once.
+async fn tell(variants: &[(Controller, &str)]) -> Result<()> {
+    let tell = async |(controller, variant): &(Controller, &str)| {
+        let site = Site::start(*controller, true).await?;
+        run(&site.plane.kubeconfig(), &format!("{variant}/")).await
+    };
+    join_all(variants.iter().map(tell)).await.into_iter().collect()
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn node_pools_and_config_pools_pass() -> Result<()> {
+    tell(&[
+        (Controller::MachineConfig, "custom-config-pool"),
+        (Controller::MachineConfig, "worker-config-pool"),
+        (Controller::HyperShift, "node-pool-side-by-side"),
+        (Controller::HyperShift, "node-pool-rolling"),
+        (Controller::HyperShift, "node-pool-in-place"),
+    ])
+    .await
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn machine_deployments_pass() -> Result<()> {
+    tell(&[
+        (Controller::ClusterApi(Version::V1Beta2), "topology"),
+        (Controller::ClusterApi(Version::V1Beta1), "deployment"),
+    ])
+    .await
+}
+
+#[tokio::test]
+async fn a_cluster_that_is_not_marked_as_disposable_is_refused_untouched() -> Result<()> {
+    let plane = ControlPlane::start(Parts::ApiOnly).await?;
+    let refusal = run(&plane.kubeconfig(), "move").await.unwrap_err().to_string();
+    assert!(refusal.contains("not marked as disposable"), "{refusal}");
+    assert!(DISPOSABLE.split('/').all(|part| refusal.contains(part)), "{refusal}");
+    let namespaces = plane.api().list(kind::NAMESPACE, "").await?;
+    assert!(namespaces.iter().all(|namespace| !name(namespace).contains("osstream")));
+    Ok(())
+}
