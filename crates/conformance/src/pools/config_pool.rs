@@ -91,6 +91,7 @@ impl Variant for ConfigPool {
             return Ok(());
         }
         let (moved, canary) = (self.moved(pool), self.canary(pool));
+        let is_broken = api.find(RUNTIME_CONFIG, pool).await?.is_some();
         for (kind, name) in [(RUNTIME_CONFIG, pool), (CONFIG, &config_name(pool))] {
             api.delete(kind, name).await?;
         }
@@ -98,17 +99,27 @@ impl Variant for ConfigPool {
         if api.find(OS_CONFIG, moved).await?.is_some_and(|it| label(&it, STORY) == Some(pool)) {
             api.delete(OS_CONFIG, moved).await?;
         }
+        // The controller deletes what it generated a moment later.
+        if is_broken {
+            api.wait_until_gone(CONFIG, &generated_name(moved)).await?;
+        }
         let spec = json!({
             "osImageStream": before["osImageStream"], "maxUnavailable": before["maxUnavailable"],
             "paused": before["paused"],
         });
         api.patch(POOL, WORKER, &json!({"spec": spec})).await?;
+        // Its sources may name a config that is gone, until it has been rendered again.
+        let earlier = api.get(CONFIG, text(&before["configuration"]["name"])).await?;
         let probe = async || {
             let worker = api.get(POOL, WORKER).await?;
-            ensure!(worker["spec"]["configuration"] == before["configuration"], "it is another");
-            Ok(worker)
+            let config = api.get(CONFIG, rendered_name(&worker)).await?;
+            ensure!(config["spec"]["osImageURL"] == earlier["spec"]["osImageURL"], "another OS");
+            for source in items(&worker["spec"]["configuration"]["source"]) {
+                api.get(CONFIG, text(&source["name"])).await?;
+            }
+            Ok(())
         };
-        let worker = cluster.eventually("worker's earlier config", probe).await?;
+        cluster.eventually("worker to be rendered as before", probe).await?;
 
         let mut borrowed = api.list(kind::NODE, "").await?;
         borrowed.retain(|it| label(it, STORY).or(label(it, &role_label(pool))).is_some());
@@ -120,7 +131,7 @@ impl Variant for ConfigPool {
         let probe = async || {
             let mut nodes = api.list(kind::NODE, "").await?;
             nodes.retain(|node| borrowed.iter().any(|it| name(it) == name(node)));
-            check_run(&nodes, &worker)
+            check_run(&nodes, &api.get(POOL, WORKER).await?)
         };
         cluster.eventually("the nodes to return to worker", probe).await?;
         api.delete(POOL, &canary).await?;
@@ -196,7 +207,7 @@ impl Variant for ConfigPool {
         } else {
             api.delete(RUNTIME_CONFIG, pool).await?;
         }
-        let generated = format!("99-{moved}-generated-containerruntime");
+        let generated = generated_name(moved);
         let probe = async || {
             ensure!(has_source(&api.get(POOL, moved).await?, &generated) == is_broken, "not yet");
             Ok(())
@@ -247,6 +258,11 @@ impl ConfigPool {
 
 fn config_name(pool: &str) -> String {
     format!("50-{pool}")
+}
+
+/// The MachineConfig that a pool's first ContainerRuntimeConfig becomes.
+fn generated_name(pool: &str) -> String {
+    format!("99-{pool}-generated-containerruntime")
 }
 
 async fn nodes(cluster: &Cluster, pool: &str) -> Result<Vec<Value>> {
