@@ -28,7 +28,7 @@ pub struct Options {
     /// The cluster that has the nodes, if that is another. It needs the same ConfigMap
     #[arg(long, value_name = "FILE")]
     pub hosted_kubeconfig: Option<PathBuf>,
-    /// The pool that stories copy, or whose nodes they borrow [default: the first]
+    /// The NodePool or MachineDeployment that stories copy [default: the first]
     #[arg(long, value_name = "NAME")]
     pub pool: Option<String>,
     /// The machine image that a MachineDeployment moves to

@@ -183,6 +183,12 @@ impl Ran {
         self
     }
 
+    #[track_caller]
+    pub fn never_says(self, words: &str) -> Self {
+        assert!(!self.has_said(words), "`{}` says {words:?}", self.line);
+        self
+    }
+
     pub fn json(&self) -> Result<Value> {
         serde_json::from_str(&self.stdout).with_context(|| format!("stdout of `{}`", self.line))
     }

@@ -7,7 +7,6 @@ use osstream_lab::{CRASHES, Options, START_SECONDS, eventually, kind};
 use serde_json::{Value, json};
 
 pub use crate::cluster::{CLONE, Cluster, NOTHING};
-use crate::program::Ran;
 
 /// With no soak.
 pub const MIGRATE: &str = "migrate old --to rhel-10 --yes --soak 0s";
@@ -82,14 +81,5 @@ impl Cluster {
         let ours = budgets.iter().map(name).filter(|name| name.starts_with("osstream"));
         assert_eq!(ours.collect::<Vec<_>>(), NOTHING);
         Ok(())
-    }
-}
-
-impl Ran {
-    #[track_caller]
-    pub fn never_says(self, words: &str) -> Self {
-        let printed = self.stderr.split_whitespace().chain(self.stdout.split_whitespace());
-        assert!(!printed.collect::<Vec<_>>().join(" ").contains(words), "it says {words:?}");
-        self
     }
 }
