@@ -2,7 +2,7 @@
 
 use anyhow::{Result, ensure};
 use osstream_lab::fault::{NodeFault, UPDATE_ERROR};
-use osstream_lab::program::{Ran, Running};
+use osstream_lab::program::{Ran, Running, Signal};
 
 use super::{DOWNGRADE, Told, finish, roll_back};
 use crate::pools::Strategy;
@@ -104,8 +104,16 @@ pub(super) async fn config_changes(scene: &mut Scene<'_>) -> Result<Told> {
 
 pub(super) async fn config_breaks(scene: &mut Scene<'_>) -> Result<Told> {
     // Side by side, only a pool that has yet to grow needs its config.
-    let more = if scene.strategy == Strategy::SideBySide { "--grow-by-stage" } else { "" };
-    let driver = halfway(scene, more).await?;
+    let grows = scene.strategy == Strategy::SideBySide;
+    let mut driver = halfway(scene, if grows { "--grow-by-stage" } else { "" }).await?;
+    if grows {
+        // A complaint that may pass by itself stops a move only at its timeout. The first stage
+        // might have missed one this short.
+        driver.stop(Signal::Interrupt).await?;
+        let line = scene.migrate("--approval --grow-by-stage --provision-timeout 8s")?;
+        driver = scene.spawn(&line)?;
+        driver.until_it_says("approval").await?;
+    }
     let complaint = scene.variant.break_config(scene.cluster, &scene.pool, true).await?;
     go_on(scene, driver).await?.require(1, &complaint)?;
     if scene.strategy.can_roll_back() {

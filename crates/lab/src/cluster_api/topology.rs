@@ -99,10 +99,14 @@ impl Controller {
         // A template is never changed, but replaced, which starts a rollout.
         let template = format!("{name}-{}", digest(image));
         let labels = json!({OWNED: "", ENTRY: entry["name"]});
-        let metadata = merged(
+        let mut metadata = merged(
             entry.get("metadata").cloned().unwrap_or(json!({})),
             json!({"labels": labels, "annotations": {DEFER: null, HOLD: null}}),
         );
+        // Applied in place of a map with keys, an empty one becomes a null that is refused.
+        if metadata["annotations"] == json!({}) {
+            metadata = merged(metadata, json!({"annotations": null}));
+        }
         let unnamed = json!({DEPLOYMENT_LABEL: null});
         let own = json!({"metadata": metadata, "spec": {
             "replicas": entry["replicas"],
