@@ -181,6 +181,12 @@ impl Rollout<'_> {
         own.fields[updated] = self.up_to_date.len().into();
         let is_rolling = self.up_to_date.len() < self.machines.len();
         own.conditions.push(plain_condition("RollingOut", is_rolling, ""));
+        let needed = self.desired.saturating_sub(self.pace("maxUnavailable").unwrap_or(0));
+        let available = self.machines.iter().filter(|machine| is_available(machine)).count();
+        let lack = format!("{available} replicas are available, and {needed} are required");
+        let lack = if available < needed { &lack } else { "" };
+        own.conditions.push(plain_condition("Available", lack.is_empty(), lack));
+        own.old_conditions.push(plain_condition("Available", lack.is_empty(), lack));
         if !failed_checks.is_empty() {
             let message = failed_checks.join("; ");
             let failure = |type_| new_condition(type_, false, "PreflightCheckFailed", &message);

@@ -87,6 +87,7 @@ fn status_of(
 ) -> Status {
     let (reason, message) = match condition(instance, "Ready") {
         Value::Null => ("NotReady", "DockerMachine is not provisioned yet"),
+        _ if is_ready(instance) => ("Ready", ""),
         said => (text(&said["reason"]), text(&said["message"])),
     };
     let infrastructure = new_condition("InfrastructureReady", is_ready(instance), reason, message);
@@ -112,7 +113,9 @@ fn status_of(
     let problems = problems.map(|it| format!("* {}: {}", text(&it["type"]), text(&it["message"])));
     let problems = Vec::from_iter(problems).join("\n");
     conditions.push(plain_condition("Ready", problems.is_empty(), &problems));
-    let summary = drained.clone().unwrap_or_else(|| infrastructure.clone());
+    // Until the instance runs, v1beta1's summary counts steps in place of giving the cause.
+    let steps = json!({"message": (!is_ready(instance)).then_some("1 of 2 completed")});
+    let summary = drained.clone().unwrap_or_else(|| merged(infrastructure.clone(), steps));
     let old_conditions = [merged(summary, json!({"type": "Ready"})), infrastructure];
     let old_conditions = old_conditions.into_iter().chain(drained).collect();
     Status { fields: fields_of(version, machine, node), conditions, old_conditions }

@@ -53,7 +53,10 @@ impl Controller {
             ),
         };
         status["observedGeneration"] = generation.clone();
-        let status = if fields.is_null() { status } else { merged(status, fields) };
+        for (field, value) in fields.as_object().into_iter().flatten() {
+            let is_omitted = self.version == Version::V1Beta1 && *value == 0;
+            status[field] = if is_omitted { Value::Null } else { value.clone() };
+        }
         if merged(present.clone(), status.clone()) != *present {
             self.management.patch_status(kind, &key(object), &status).await?;
         }
