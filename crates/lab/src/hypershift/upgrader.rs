@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::daemon::*;
 use super::group::{Group, rounded_down};
 use super::machine::Machine;
-use crate::manifest::{self, merged};
+use crate::manifest;
 use crate::object::*;
 use crate::{Api, kind};
 
@@ -60,6 +60,10 @@ impl Group {
         let room = limit.unwrap_or(1).max(1).saturating_sub(updating);
         let stale = nodes.iter().filter(|it| annotation(it, DESIRED) != Some(&self.target.hash));
         let (mut next, waiting): (Vec<_>, Vec<_>) = stale.partition(|node| is_updating(node));
+        // Upstream slices its list of these nodes to `room`, and panics beyond that list's capacity.
+        if !waiting.is_empty() && room > waiting.len().next_power_of_two() {
+            return Vec::new();
+        }
         next.extend(waiting.into_iter().take(room));
         next
     }
@@ -108,7 +112,7 @@ async fn answer_daemon(api: &Api, node: &Value) -> Result<()> {
     let request = annotation(node, DESIRED_DRAIN).unwrap_or("");
     let mut answer = json!({"metadata": {"annotations": {LAST_DRAIN: request}}});
     if request.starts_with("uncordon") {
-        answer = merged(answer, json!({"spec": {"unschedulable": null}}));
+        answer["spec"] = json!({"unschedulable": null});
     } else if !api.drain_once(name(node), |pod| name(pod) == pod_name(node)).await? {
         return Ok(());
     }

@@ -356,7 +356,8 @@ impl Provider for ClusterApi<'_> {
 /// Cluster API's message about a Machine that is not ready, or is stuck in deletion.
 fn problem_message(status: &Value) -> Option<String> {
     // In `v1beta1`, the message of the older `Ready` condition only counts steps.
-    let conditions = status["v1beta2"]["conditions"].as_array().or(status["conditions"].as_array())?;
+    let conditions =
+        status["v1beta2"]["conditions"].as_array().or(status["conditions"].as_array())?;
     ["Deleting", "DrainingSucceeded", "Ready"].into_iter().find_map(|type_| {
         let condition = conditions.iter().find(|c| c["type"] == type_)?;
         condition["message"].as_str().filter(|message| !message.is_empty()).map(String::from)
