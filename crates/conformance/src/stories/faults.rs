@@ -136,7 +136,12 @@ pub(super) async fn no_machine(scene: &mut Scene<'_>) -> Result<Told> {
     };
     let limit = if scene.cluster.is_lab { "10s" } else { "10m" };
     let more = format!("--provision-timeout {limit} --stall-timeout {limit}");
-    scene.run(&scene.migrate_to(&target, &more)?).await?.require(1, &reason)?;
+    let line = scene.migrate_to(&target, &more)?;
+    let ran = scene.run(&line).await?.require(1, "")?;
+    // A busy controller may not have given its reason yet.
+    if !ran.has_said(&reason) {
+        scene.run(&line).await?.require(1, &reason)?;
+    }
     scene.require_undisturbed().await?;
     match scene.strategy.can_roll_back() {
         true => roll_back(scene).await,
