@@ -1,6 +1,7 @@
 //! A Machine's life: made, booted into a Node, drained and removed.
 
 use anyhow::Result;
+use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 
 use super::aws::{node_for, node_name};
@@ -16,6 +17,10 @@ use crate::provider::Boot;
 // Upstream keeps these facts in MachineSets, AWSMachines and Secrets, which osstream does not read.
 const TEMPLATE: &str = "lab.osstream.dev/template";
 const IMAGE: &str = "lab.osstream.dev/image";
+
+/// From the deletion of a replaced Machine, whose timestamp is rounded down to a second, to its
+/// cordon. As upstream, a pause in between stops nothing, and the nodes show no sign of the drain.
+const CORDON_DELAY: SignedDuration = SignedDuration::from_secs(2);
 
 #[derive(Clone, Copy)]
 pub(super) struct Machine<'a> {
@@ -46,6 +51,11 @@ impl<'a> Machine<'a> {
         }
     }
 
+    fn has_been_deleting_for(&self, time: SignedDuration) -> bool {
+        let since = text(&self.object["metadata"]["deletionTimestamp"]).parse();
+        since.is_ok_and(|since| Timestamp::now().duration_since(since) >= time)
+    }
+
     fn hash(&self) -> &'a str {
         let secret = text(&self.object["spec"]["bootstrap"]["dataSecretName"]);
         secret.rsplit('-').next().unwrap_or("")
@@ -61,7 +71,9 @@ impl Controller {
     ) -> Result<bool> {
         for machine in machines {
             if is_deleting(machine.object) {
-                self.retire(&group.pool, machine).await?;
+                if machine.runs(&group.target) || machine.has_been_deleting_for(CORDON_DELAY) {
+                    self.retire(&group.pool, machine).await?;
+                }
             } else if machine.object["status"]["nodeRef"].is_null() {
                 self.boot(group, machine).await?;
             } else {
