@@ -240,7 +240,11 @@ pub struct Stop {
 
 impl Stop {
     pub(super) fn for_waits(reason: String, causes: &[Wait]) -> Self {
-        let details = causes.iter().map(|wait| format!("{wait}: {}", wait.remedy())).collect();
+        let detail = |wait: &Wait| {
+            let text = wait.to_string();
+            format!("{text}{}{}", if text.contains('\n') { "\n" } else { ": " }, wait.remedy())
+        };
+        let details = causes.iter().map(detail).collect();
         Self { reason, details, objects: causes.iter().flat_map(Wait::objects).collect() }
     }
 

@@ -89,8 +89,8 @@ pub(crate) trait Strategy {
         false
     }
 
-    /// The pool's nodes, if its controller has some left to move and no pause would stop it.
-    fn unstoppable_nodes(&self, _: &Snapshot) -> Vec<Arc<Node>> {
+    /// The nodes that the pool's controller may begin to drain even while the move is quiesced.
+    fn exposed_nodes(&self, _: &Snapshot) -> Vec<Arc<Node>> {
         Vec::new()
     }
 

@@ -22,6 +22,14 @@ pub enum Wait {
         wanted: usize,
         note: Option<String>,
     },
+    /// The pool's controller has yet to replace or update some nodes.
+    Rolling {
+        api: PoolApi,
+        pool: Key,
+        done: usize,
+        wanted: usize,
+        note: Option<String>,
+    },
     /// A budget allows no eviction, or none that is certain to be accepted.
     Budget {
         budget: Key,
@@ -253,6 +261,7 @@ impl Wait {
         let budget = |key: &Key| key.of_kind("PodDisruptionBudget");
         match self {
             Self::Nodes { api, pool, .. }
+            | Self::Rolling { api, pool, .. }
             | Self::Removal { api, pool, .. }
             | Self::Unaccounted { api, pool, .. }
             | Self::Prune { api, pool, .. } => vec![api.object(pool)],
@@ -314,7 +323,9 @@ impl Wait {
             format!("kubectl -n {} {verb} {}", shell_word(&key.namespace), shell_word(&key.name))
         };
         match self {
-            Self::Nodes { api, pool, .. } | Self::Removal { api, pool, .. } => {
+            Self::Nodes { api, pool, .. }
+            | Self::Rolling { api, pool, .. }
+            | Self::Removal { api, pool, .. } => {
                 format!(
                     "{} does this; see `{}`",
                     api.info().controller,
@@ -439,6 +450,15 @@ impl fmt::Display for Wait {
             Self::Nodes { api, pool, ready, wanted, note } => {
                 let wanted = count(*wanted, "node");
                 write!(f, "{} has {ready} of {wanted} ready", api.object(pool))?;
+                note.iter().try_for_each(|note| write!(f, "; {note}"))
+            }
+            Self::Rolling { api, pool, done, wanted, note } => {
+                let wanted = count(*wanted, "node");
+                write!(
+                    f,
+                    "{} is rolling, with {done} of {wanted} on the target",
+                    api.object(pool)
+                )?;
                 note.iter().try_for_each(|note| write!(f, "; {note}"))
             }
             Self::Budget { budget, limit, healthy, needed, next, unready, .. } => write!(

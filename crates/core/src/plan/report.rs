@@ -198,6 +198,7 @@ impl Assessment {
             !matches!(
                 wait,
                 Wait::Nodes { .. }
+                    | Wait::Rolling { .. }
                     | Wait::Updating { .. }
                     | Wait::Canary { .. }
                     | Wait::Critical { .. }

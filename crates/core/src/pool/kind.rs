@@ -144,6 +144,11 @@ pub(crate) trait PoolKind: Sync {
     /// Gives a future node what shows its pool and stream, beyond [`KindInfo::node_label`].
     fn mark_future_node(&self, _pool: &NodePool, _node: &mut Node, _stream: &str) {}
 
+    /// The parts of the pool's manifest that its machines are made from.
+    fn settings(&self, pool: &NodePool) -> Value {
+        pool.manifest["spec"].clone()
+    }
+
     /// Adds the type fields that a manifest from a dump may lack.
     fn complete_manifest(&self, _manifest: &mut Value) {}
 

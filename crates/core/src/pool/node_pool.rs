@@ -57,7 +57,7 @@ impl NodePool {
     pub(crate) fn spec_digest(&self) -> Name {
         let own =
             json!({"replicas": null, "autoScaling": null, "pausedUntil": null, "paused": null});
-        let mut spec = merged(&self.manifest["spec"], &own);
+        let mut spec = merged(&self.api.kind().settings(self), &own);
         spec.sort_all_objects();
         digest(&spec.to_string()).into()
     }

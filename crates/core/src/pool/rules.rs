@@ -143,7 +143,8 @@ pub(crate) const ROLLING_REFUSED: Rule = Rule {
     severity: Blocker,
     title: "The pool cannot roll to this stream",
     meaning: "Admission refuses to change `rhel-10` to `rhel-9`, and a pool with the `OnDelete` \
-        strategy, or without Machines, replaces no machine by itself.",
+        strategy, or without Machines, replaces no machine by itself. \
+        HyperShift's in-place upgrader crashes if `maxUnavailable` is above the number of nodes.",
     remedy: "Use `--strategy side-by-side`.",
 };
 
@@ -166,8 +167,8 @@ pub(crate) const CANNOT_PAUSE: Rule = Rule {
     title: "The pool's roll-out cannot be paused",
     meaning: "Once HyperShift has begun to update an `InPlace` pool, it goes on to the last node \
         whatever `pausedUntil` says. So stages, gates, windows and `osstream pause` hold nothing, \
-        and there is no canary. If none of those was asked for, this is a warning. When such a move \
-        stops, its temporary PodDisruptionBudgets stay, and keep each workload's last pod.",
+        and there is no canary. If none of those was asked for, this is a warning. Temporary \
+        PodDisruptionBudgets keep each workload's last pod, even after a stop.",
     remedy: "Use `--strategy side-by-side`, or try the stream on a small pool first.",
 };
 

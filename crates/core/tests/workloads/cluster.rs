@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use osstream_core::checks;
 use osstream_core::finding::Finding;
-use osstream_core::migration::{Plan, SideBySide, Timeouts, Work};
+use osstream_core::migration::{InPlace, Plan, SideBySide, Timeouts, Work};
 use osstream_core::model::*;
 use osstream_core::placement::{PlacementInput, Turnover, future_nodes};
 use osstream_core::policy::Policy;
@@ -14,6 +14,7 @@ pub const RHEL_9: &str = "Red Hat Enterprise Linux CoreOS 9.8.20260101-0 (Plow)"
 
 pub struct Cluster {
     pub snapshot: Snapshot,
+    pub is_config_pool: bool,
     pub nodes: usize,
     pub new_nodes: usize,
     pub turnover: Turnover,
@@ -107,6 +108,7 @@ impl Cluster {
             nodes,
             new_nodes: nodes,
             turnover,
+            is_config_pool: false,
             keep: None,
             policy: Policy::default(),
             next_node: 0,
@@ -192,7 +194,10 @@ impl Cluster {
             if matches!(self.turnover, Turnover::InPlace { .. }) { 0 } else { self.new_nodes };
         let new = future_nodes(snapshot, &old, &pool("old"), &pool("new"), "rhel-10", count as u32);
         let (cluster, to) = ("shop".into(), "rhel-10".into());
-        let work = Work::SideBySide(SideBySide { cluster, to, pools: Vec::new(), keep: None });
+        let work = match self.is_config_pool {
+            true => Work::InPlace(InPlace { to, ..InPlace::default() }),
+            false => Work::SideBySide(SideBySide { cluster, to, pools: Vec::new(), keep: None }),
+        };
         let plan = Plan::new(work, Vec::new(), Timeouts::default(), self.policy.clone());
         let input = PlacementInput {
             snapshot,

@@ -57,11 +57,13 @@ fn in_place_a_sibling_can_land_beside_a_pinned_pod_and_jam_their_budget() {
 }
 
 #[test]
-fn an_only_node_is_rebooted_without_asking_budgets() {
+fn only_a_config_pool_reboots_an_only_node_without_asking_budgets() {
     let mut cluster = Cluster::new(1, 1);
     cluster.turnover = IN_PLACE;
     cluster.deploy("web", 1, cpu(100));
     cluster.budget("web", BudgetLimit::MinAvailable(Amount::Count(1)));
+    assert!(cluster.has("budget-no-headroom"));
+    cluster.is_config_pool = true;
     cluster.assert_ready();
     assert!(cluster.has("single-replica"));
 }

@@ -126,8 +126,9 @@ impl Annotations {
     fn config(&self) -> Option<model::NodeConfig> {
         let has_failed = self.state.is("Degraded") || self.state.is("Unreconcilable");
         Some(model::NodeConfig {
-            current: self.current_config.given()?,
-            desired: self.desired_config.given().unwrap_or_else(|| self.current_config.name()),
+            // HyperShift's nodes have none until their first update is done.
+            current: self.current_config.name(),
+            desired: self.desired_config.given().or(self.current_config.given())?,
             current_image: self.current_image.name(),
             desired_image: self.desired_image.name(),
             is_done: self.state.is("Done") || self.state.is_empty(),

@@ -61,6 +61,16 @@ fn a_percentage_rounds_down_and_is_of_the_fixed_size() {
 }
 
 #[test]
+fn an_in_place_pool_may_not_update_more_nodes_at_once_than_it_has() {
+    for (most, expected) in [(4, "none"), (5, "blocker")] {
+        assert_eq!(
+            severity(&dump(in_place(most.into()), []), &rolling(""), "rolling-refused"),
+            expected
+        );
+    }
+}
+
+#[test]
 fn a_drain_timeout_blocks_only_where_a_drain_outlasts_it() {
     for (timeout, expected) in [("1s", "blocker"), ("1h0m0s", "warning"), ("0s", "none")] {
         let dump = dump(json!({"nodeDrainTimeout": timeout}), []);

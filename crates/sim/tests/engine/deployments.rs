@@ -120,5 +120,6 @@ fn its_record_is_in_the_format_that_older_releases_refuse() {
     let written = json!(harness.stored);
     assert_eq!(written["formatVersion"], 3);
     fixture["plan"]["watched"] = json!(true);
+    fixture["plan"]["pools"][0]["oldSpec"] = json!(harness.stored.plan.handovers()[0].old_spec);
     assert_eq!(written["plan"], fixture["plan"]);
 }

@@ -20,6 +20,7 @@ use crate::model::{
     Budget, Change, Key, Name, Node, Object, ObjectRef, Operator, Pod, Requirement, Right,
     Selector, Workload,
 };
+use crate::text::some_of;
 
 /// How long a stop waits for a started drain that needs a surge to finish.
 const PATIENCE: Duration = Duration::from_secs(2 * 60);
@@ -252,11 +253,15 @@ impl<'a> Tick<'a> {
     }
 
     /// Ends all surges, unless the controller is still draining a node. It finishes those even
-    /// while the pool is paused, so their workloads stay protected. So do those on every node that a
-    /// controller which cannot be paused has yet to reach.
+    /// while the pool is paused, so their workloads stay protected. Where it may also begin another,
+    /// the temporary budgets stay.
     pub(crate) fn end_surges_after_drains(&mut self) -> Flow {
-        let unstoppable = self.record.strategy().unstoppable_nodes(self.seen);
-        match if unstoppable.is_empty() { self.unfinished_drains() } else { unstoppable } {
+        let (plan, exposed) = (&self.record.plan, self.record.strategy().exposed_nodes(self.seen));
+        if plan.watched && !exposed.is_empty() {
+            self.end_surges_where(|node| !node.unschedulable || node.cordoned_by.is_some())?;
+            return self.protect_workloads(&exposed);
+        }
+        match self.unfinished_drains() {
             nodes if nodes.is_empty() => self.end_surges(),
             nodes => {
                 self.memory.budgets = TemporaryBudgets::default();
@@ -278,12 +283,17 @@ impl<'a> Tick<'a> {
         {
             return self.wait_for(Wait::PodLeft { pod: pod.key.clone(), node: node.name.clone() });
         }
-        if !self.record.strategy().unstoppable_nodes(self.seen).is_empty() {
-            stop.details.push(
-                "the pool cannot be paused, so its controller goes on; the PodDisruptionBudgets \
-                 named osstream-* keep each workload's last pod until you resume"
-                    .into(),
-            );
+        if !self.record.strategy().can_pause(self.seen) {
+            stop.details.push("the pool cannot be paused, so its controller goes on".into());
+        }
+        let pool = self.pool_name();
+        let left = self.seen.budgets().filter(|it| it.made_for.as_ref() == Some(&pool));
+        let left: BTreeSet<_> = left.map(|budget| &budget.key).collect();
+        if !left.is_empty() && held.is_empty() {
+            stop.details.push(format!(
+                "the temporary PodDisruptionBudgets stay until the move ends: {}",
+                some_of(left)
+            ));
         }
         stop.details.extend(held.iter().map(|(pod, node)| {
             format!(

@@ -130,10 +130,10 @@ impl Strategy for Rolling {
                 .is_some_and(|it| it.can_pause() && !it.is_paused(now))
     }
 
-    /// HyperShift also stops short of its pause while the pool's config is invalid.
-    fn unstoppable_nodes(&self, seen: &Snapshot) -> Vec<Arc<Node>> {
-        let pool = seen.node_pools.get(&self.pool).filter(|pool| self.is_set(pool));
-        if pool.is_none_or(|pool| pool.can_pause() && pool.fatal_condition().is_none()) {
+    /// A pause does not reach a Machine that is being deleted, and nothing shows that until its node
+    /// is cordoned. HyperShift also applies no pause while the pool's config is invalid.
+    fn exposed_nodes(&self, seen: &Snapshot) -> Vec<Arc<Node>> {
+        if !seen.node_pools.get(&self.pool).is_some_and(|pool| self.is_set(pool)) {
             return Vec::new();
         }
         let nodes: Vec<_> = seen.nodes_of(&self.pool.name).cloned().collect();
@@ -249,10 +249,10 @@ impl Rolling {
         if (ready == wanted && !is_updating) || enough.is_some_and(|enough| ready >= enough) {
             return Continue(());
         }
-        tick.note(Wait::Nodes {
+        tick.note(Wait::Rolling {
             api: pool.api,
             pool: key.clone(),
-            ready,
+            done: ready,
             wanted,
             note: node_note(&nodes).or_else(|| pool.complaint()),
         });

@@ -16,10 +16,11 @@ use super::{
 };
 use crate::finding::Finding;
 use crate::model::{
-    Autoscaling, ManifestError, Name, Node, NodePool, PoolApi, PoolSize, Snapshot, Upgrade, labels,
+    Amount, Autoscaling, ManifestError, Name, Node, NodePool, PoolApi, PoolSize, Snapshot, Upgrade,
+    labels,
 };
 use crate::stream::{self, RHEL_9, RHEL_10, Source, StreamError};
-use crate::text::shell_word;
+use crate::text::{count, shell_word};
 
 pub(super) struct HyperShift;
 
@@ -204,6 +205,19 @@ impl CanRoll for HyperShift {
                 old.object()
             );
             return Some(rules::ROLLING_REFUSED.finding(message, "Add --strategy side-by-side."));
+        }
+        let size = old.replicas();
+        if let Upgrade::InPlace { unavailable: Amount::Count(most) } = future.upgrade
+            && most > size.max(1)
+        {
+            let message = format!(
+                "{} has maxUnavailable {most} but only {}, so HyperShift's upgrader would crash \
+                 before it begins.",
+                old.object(),
+                count(size as usize, "node")
+            );
+            let fix = "Lower spec.management.inPlace.maxUnavailable, for instance with --patch.";
+            return Some(rules::ROLLING_REFUSED.finding(message, fix));
         }
         let release = stream::release_of(seen, old).unwrap_or_default();
         let runc = stream::uses_runc(seen, old);

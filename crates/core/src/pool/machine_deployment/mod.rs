@@ -134,6 +134,20 @@ impl PoolKind for MachineDeployment {
         node.origin = Some(Origin { pool: Some(pool.key.name.clone()), image: pool.image.clone() });
     }
 
+    /// An entry's labels and annotations become those of its Machines.
+    fn settings(&self, pool: &NodePool) -> Value {
+        let mut settings = pool.manifest["spec"].clone();
+        if *self == Self::Topology {
+            for part in ["labels", "annotations"] {
+                let mut all =
+                    pool.manifest["metadata"][part].as_object().cloned().unwrap_or_default();
+                all.retain(|key, _| ![AUTOSCALER_MIN, AUTOSCALER_MAX].contains(&&**key));
+                settings[part] = all.into();
+            }
+        }
+        settings
+    }
+
     fn apply_patch(&self, manifest: &mut Value, patch: &Value) {
         match self {
             Self::Standalone => json_patch::merge(manifest, patch),
