@@ -135,7 +135,11 @@ pub(super) async fn no_machine(scene: &mut Scene<'_>) -> Result<Told> {
         return Ok(Told::Skipped("no image is known that fails here"));
     };
     let limit = if scene.cluster.is_lab { "10s" } else { "10m" };
-    let more = format!("--provision-timeout {limit} --stall-timeout {limit}");
+    let mut more = format!("--provision-timeout {limit}");
+    // A rollback would inherit this one, and machines may take longer to go.
+    if !scene.strategy.can_roll_back() {
+        more += &format!(" --stall-timeout {limit}");
+    }
     let line = scene.migrate_to(&target, &more)?;
     let ran = scene.run(&line).await?.require(1, "")?;
     // A busy controller may not have given its reason yet.
