@@ -60,6 +60,9 @@ fn seeds_that_once_failed_hold() {
 #[test]
 fn seeds_that_once_took_a_workload_down_hold() {
     for (seed, fault) in [
+        (596, "let a pool that cannot be paused take the last pod of a crashing workload"),
+        (1334, "deleted its temporary budgets when it was told to roll such a pool back"),
+        (1994, "rolled back in place under a StatefulSet that had been scaled to one pod"),
         (2932, "let a controller drain a StatefulSet that had been scaled to one pod"),
         (3479, "made no temporary budget on the only node, though it was being replaced"),
         (5122, "ended the very surges with which it was moving crashing pods back"),

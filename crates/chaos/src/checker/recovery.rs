@@ -28,10 +28,12 @@ impl Checker<'_> {
             && failed_node(cluster).is_some()
     }
 
-    /// Called at a stop. A rollback has no reason to stop while it has yet to take such a node back.
+    /// Called at a stop. Until a rollback has taken such a node back, it may stop only to ask whether
+    /// a workload may go down.
     pub(super) fn require_recalled(&mut self, cluster: &Cluster, record: &Record) {
-        if let Some(node) = failed_node(cluster).filter(|_| record.progress.goal == Goal::Rollback)
-        {
+        let asks = record.progress.stopped.as_ref().is_some_and(|it| it.reason.ends_with("outage"));
+        let is_back = record.progress.goal == Goal::Rollback;
+        if let Some(node) = failed_node(cluster).filter(|_| is_back && !asks) {
             self.report(Rule::Recovery, format!("the rollback stopped, and left {node} failed"));
         }
     }

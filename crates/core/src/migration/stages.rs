@@ -151,7 +151,7 @@ impl<'a> Tick<'a> {
                 strategy.prepare_stage(self, stage)?;
                 self.await_window()?;
                 self.await_jobs(stage)?;
-                self.require_no_outage(stage)?;
+                self.require_no_outage(&format!("stage {}", stage.number), &self.nodes_due(stage))?;
                 self.run_hooks(stage, Moment::BeforeStage)?;
                 self.run_hooks(stage, Moment::BeforeNode)?;
                 self.edit_stage(|stage| stage.step = StageStep::Moving)

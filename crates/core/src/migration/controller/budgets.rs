@@ -15,7 +15,7 @@ use rustc_hash::FxHashMap;
 use crate::checks::surge;
 use crate::checks::{self, DOWNTIME, GOES_DOWN, IMPLICIT_BUDGET};
 use crate::migration::stepper::{Flow, Obstacle, Tick};
-use crate::migration::{Action, Record, StageProgress, Stop, Wait};
+use crate::migration::{Action, Record, Stop, Wait};
 use crate::model::{
     Budget, Change, Key, Name, Node, Object, ObjectRef, Operator, Pod, Requirement, Right,
     Selector, Workload,
@@ -109,9 +109,10 @@ impl<'a> Tick<'a> {
         self.wait_unless(done)
     }
 
-    /// Stops before a stage that would take down a workload's only pod, where neither a budget nor
-    /// a surge can prevent that. The plan found none, but someone may have scaled one down since.
-    pub(crate) fn require_no_outage(&self, stage: &StageProgress) -> Flow {
+    /// Stops before a `step` whose drain of these nodes would take down a workload's only pod, where
+    /// neither a budget nor a surge can prevent that. The plan found none, but someone may have
+    /// scaled one down since.
+    pub(crate) fn require_no_outage(&self, step: &str, nodes: &[Arc<Node>]) -> Flow {
         let (plan, seen) = (&self.record.plan, self.seen);
         if !plan.watched || plan.drains_itself() || self.record.plan.skips_drains(self.seen) {
             return Continue(());
@@ -127,11 +128,10 @@ impl<'a> Tick<'a> {
             let why = is_exposed.then(|| surge::obstacle(seen, plan, pod))??;
             Some(Wait::LastPod { pod: pod.key.clone(), workload: workload.clone(), why })
         };
-        let nodes = self.nodes_due(stage);
         let pods = nodes.iter().flat_map(|node| seen.pods_on(&node.name));
         match pods.filter_map(last_pod).collect::<Vec<_>>() {
             waits if waits.is_empty() => Continue(()),
-            waits => self.stop(format!("stage {} would cause an outage", stage.number), waits),
+            waits => self.stop(format!("{step} would cause an outage"), waits),
         }
     }
 

@@ -79,7 +79,8 @@ impl InPlace {
     fn return_nodes(&self, tick: &mut Tick, pool: &MachineConfigPool) -> Flow {
         let seen = tick.seen;
         let nodes: Vec<_> = self.nodes(seen).map(|(node, _)| (node, pool)).collect();
-        if self.has_touched_a_node(seen) || self.nodes(seen).any(|(_, at)| at.name != pool.name) {
+        let has_canaries = self.nodes(seen).any(|(_, owner)| owner.name != pool.name);
+        if self.has_touched_a_node(seen) || has_canaries {
             if !tick.is_window_open() {
                 tick.quiesce()?;
                 return tick.await_window_back(self);
@@ -90,7 +91,12 @@ impl InPlace {
                 .iter()
                 .map(|(node, _)| *node)
                 .filter(|node| runs(node, &self.to) || node.is_updating());
-            tick.protect_workloads(&moved.cloned().collect::<Vec<_>>())?;
+            let moved: Vec<_> = moved.cloned().collect();
+            // Once the nodes are let go, a stop would no longer hold them.
+            if pool.paused || has_canaries {
+                tick.require_no_outage("the rollback", &moved)?;
+            }
+            tick.protect_workloads(&moved)?;
         }
         self.unlabel_canaries(tick)?;
         self.set_paused(tick, pool, false)?;
