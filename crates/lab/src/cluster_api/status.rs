@@ -42,9 +42,13 @@ pub(super) struct Status {
 
 impl Controller {
     pub(super) async fn publish(&self, kind: Kind, object: &Value, status: Status) -> Result<()> {
-        let Status { fields, mut conditions, old_conditions } = status;
+        let Status { fields, mut conditions, mut old_conditions } = status;
         let (present, generation) = (&object["status"], &object["metadata"]["generation"]);
         conditions.iter_mut().for_each(|it| it["observedGeneration"] = generation.clone());
+        // v1beta1's schema refuses an empty message.
+        for old in old_conditions.iter_mut().filter(|it| it["message"] == "") {
+            *old = merged(old.take(), json!({"message": null}));
+        }
         let mut status = match self.version {
             Version::V1Beta2 => dated(conditions, present),
             Version::V1Beta1 => merged(
