@@ -4,6 +4,7 @@ mod bench;
 mod cargo;
 mod demo;
 mod dist;
+mod host_test;
 mod lab;
 
 use std::ffi::OsString;
@@ -30,6 +31,8 @@ enum Task {
     RecordRelease,
     /// Move real kubelets to a faulty image, then a good one, under a client's calls; needs root
     Demo,
+    /// Update a real ostree host in a virtual machine, with good and broken images; needs root
+    HostTest(host_test::Options),
     /// Tell the conformance stories on a disposable cluster, whichever controllers serve it
     Conformance(osstream_conformance::Options),
     /// Build the release archive into target/dist, and try it outside the checkout
@@ -60,6 +63,7 @@ async fn main() -> Result<()> {
         Task::Schemas => contract("schemas::write_schemas"),
         Task::RecordRelease => contract("record_release"),
         Task::Demo => demo::run().await,
+        Task::HostTest(options) => host_test::run(options).await,
         Task::Conformance(options) => {
             osstream_conformance::run(&cargo::build_osstream()?, &options).await
         }

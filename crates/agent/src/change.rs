@@ -25,7 +25,7 @@ pub(crate) struct Change {
     /// Paths that the config names for the first time, and that already have the wanted content.
     #[serde(default)]
     pub adopted: BTreeSet<String>,
-    /// Paths that must be checked, and perhaps written again, after the new deployment has booted.
+    /// Paths that are checked after the reboot, and written again if need be.
     #[serde(default, rename = "unsettled")]
     pub post_boot_paths: BTreeSet<String>,
     pub drains: bool,
@@ -101,7 +101,7 @@ impl Change {
             }
         }
         match change.brings_software() {
-            true => change.find_post_boot_paths(host, new)?,
+            true => change.paths.extend(new.unowned.keys().cloned()),
             false => new.require_owners()?,
         }
         for unit in old.enabled.keys().chain(new.enabled.keys()).collect::<BTreeSet<_>>() {
@@ -125,6 +125,9 @@ impl Change {
             Some(refreshes) => change.refreshes = refreshes.concat().into_iter().collect(),
             None => change.reboots = true,
         }
+        if change.reboots {
+            change.find_post_boot_paths(host, new);
+        }
         change.drains = change.reboots || change.paths.contains(REGISTRIES);
         Ok(change)
     }
@@ -134,20 +137,15 @@ impl Change {
         self.os.as_ref().is_some_and(|os| os.image.is_some() || os.changes_packages())
     }
 
-    /// Finds the paths to write again after the reboot. When a file equals the old OS's default,
-    /// ostree treats it as unmodified and replaces it with the new default. A file that was edited
-    /// by hand is carried over, and is left alone.
-    fn find_post_boot_paths(&mut self, host: &Host, new: &Config) -> Result<(), Error> {
-        self.paths.extend(new.unowned.keys().cloned());
-        self.post_boot_paths.extend(new.unowned.keys().cloned());
-        for (path, entry) in &new.entries {
-            if files::os_default(host, path).is_ok_and(|default| default.satisfies(entry))
-                && (self.paths.contains(path) || host.entry(path)?.satisfies(entry))
-            {
+    /// Finds the paths that must hold the config's content after the reboot. A file that was edited
+    /// by hand is left alone.
+    fn find_post_boot_paths(&mut self, host: &Host, new: &Config) {
+        let lasts = |path: &str| !path.starts_with("/run/") && !path.starts_with("/tmp/");
+        for (path, entry) in new.entries.iter().filter(|(path, _)| lasts(path)) {
+            if self.paths.contains(path) || host.entry(path).is_ok_and(|it| it.satisfies(entry)) {
                 self.post_boot_paths.insert(path.clone());
             }
         }
-        Ok(())
     }
 
     fn alters_install_section(

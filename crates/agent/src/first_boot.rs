@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use osstream_api::machine_configuration::{MachineConfig, NodeVersion, node_annotation};
 use osstream_layering::{ARCHITECTURES, Architecture};
+use osstream_machine_config::first_boot::{JOIN_KEY, join_proof};
 use osstream_machine_config::keys::STREAM;
 
 use crate::journal::{CURRENT, load};
@@ -50,6 +51,11 @@ pub fn pending(host: &Host) -> Result<Option<RenderedConfig>, Error> {
 /// The config that the machine first booted with. Its name tells the pool.
 pub(crate) fn first_config(host: &Host) -> Result<Option<String>, Error> {
     Ok(annotations(host)?.remove(node_annotation::FIRST_CONFIG))
+}
+
+/// Shows the operator that this node booted with its pool's token.
+pub(crate) fn proof_of_pool(host: &Host, node: &str) -> Result<Option<String>, Error> {
+    Ok(host.read(JOIN_KEY)?.map(|key| join_proof(&key, node)))
 }
 
 pub(crate) fn signing_keys(host: &Host) -> Result<Option<String>, Error> {

@@ -16,6 +16,7 @@ mod config;
 mod error;
 mod files;
 pub mod first_boot;
+mod fitness;
 mod host;
 mod journal;
 mod node;
@@ -27,6 +28,7 @@ pub mod standalone;
 mod systemd;
 pub mod units;
 mod update;
+mod updaters;
 
 pub use error::Error;
 pub use host::{Host, Output, System};

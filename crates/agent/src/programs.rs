@@ -57,9 +57,11 @@ impl System for Programs {
     }
 }
 
-/// Changes root and executes a program of the host. It returns only on failure.
+/// Changes root and executes a program. It returns only on failure. A relative `program` is found
+/// from the present directory, which may be outside the root.
 pub fn enter(root: &Path, program: &str, args: &[String]) -> io::Error {
-    match std::os::unix::fs::chroot(root).and_then(|()| std::env::set_current_dir("/")) {
+    let dir = if Path::new(program).is_absolute() { "/" } else { "." };
+    match std::os::unix::fs::chroot(root).and_then(|()| std::env::set_current_dir(dir)) {
         Ok(()) => std::process::Command::new(program).args(args).exec(),
         Err(error) => error,
     }

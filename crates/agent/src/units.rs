@@ -9,6 +9,7 @@ use crate::{Error, Host};
 
 pub(crate) const UNIT_DIR: &str = "/etc/systemd/system";
 const ROLLBACK: &str = "osstream-rollback.service";
+const ROLLBACK_WANTED_BY: [&str; 2] = ["sysinit.target", "emergency.target"];
 /// Under `/var`, which every deployment shares.
 const OWN_COPY: &str = "/var/lib/osstream/osstream";
 
@@ -59,22 +60,29 @@ pub fn first_boot(arguments: &str) -> String {
     )
 }
 
-/// The rollback unit depends only on local disks. It starts through `env`, because SELinux does not
-/// let systemd execute a file under `/var/lib`.
+/// The rollback unit depends only on `/var`, so it also starts on an OS that hangs early in its boot
+/// or ends in emergency mode. It starts through `env`, because SELinux does not let systemd execute
+/// a file under `/var/lib`.
 fn rollback(health_timeout: Duration) -> String {
     format!(
         "[Unit]\n\
          Description=osstream: rolls back an update that does not come up healthy\n\
+         DefaultDependencies=no\n\
+         IgnoreOnIsolate=yes\n\
          ConditionPathExists={UPDATE}\n\
          RequiresMountsFor={STATE_DIR}\n\
+         After=ostree-remount.service systemd-sysusers.service systemd-tmpfiles-setup.service\n\
+         Conflicts=shutdown.target\n\
+         Before=shutdown.target\n\
          StartLimitIntervalSec=0\n\n\
          [Service]\n\
          ExecStart=/usr/bin/env {OWN_COPY} agent --health-timeout={} guard\n\
          Restart=on-failure\n\
          RestartSec=10\n\n\
          [Install]\n\
-         WantedBy=multi-user.target\n",
-        health_timeout.as_secs().max(1)
+         WantedBy={}\n",
+        health_timeout.as_secs().max(1),
+        ROLLBACK_WANTED_BY.join(" "),
     )
 }
 
@@ -85,13 +93,23 @@ pub(crate) fn install_rollback(
     health_timeout: Duration,
 ) -> Result<(), Error> {
     host.import(program, OWN_COPY)?;
-    host.run(&["env", OWN_COPY, "--version"]).map_err(|error| {
-        Error::Refused(format!(
-            "the rollback unit could not run on this host ({error}); run an osstream that is \
-             linked statically, or against the host's C library"
-        ))
-    })?;
+    require_runnable(host, "/", "this host")?;
     let path = format!("{UNIT_DIR}/{ROLLBACK}");
     host.put(&path, &Entry::file(rollback(health_timeout), 0o644))?;
-    host.put(&format!("{UNIT_DIR}/multi-user.target.wants/{ROLLBACK}"), &Entry::Link(path.into()))
+    ROLLBACK_WANTED_BY.into_iter().try_for_each(|target| {
+        host.put(&format!("{UNIT_DIR}/{target}.wants/{ROLLBACK}"), &Entry::Link((&path).into()))
+    })
+}
+
+/// Runs the rollback unit's program with the libraries of the OS under `root`.
+pub(crate) fn require_runnable(host: &Host, root: &str, os: &str) -> Result<(), Error> {
+    let (from, root) = (format!("--chdir={STATE_DIR}"), format!("--root={root}"));
+    let own = "./osstream";
+    let ran = host.run(&["env", &from, own, "agent", &root, "enter", "--", own, "--version"]);
+    ran.map(drop).map_err(|error| {
+        Error::Refused(format!(
+            "the rollback unit could not run on {os} ({error}); run an osstream that is linked \
+             statically, or against that OS's C library"
+        ))
+    })
 }

@@ -13,6 +13,7 @@
     reason = "it takes printer columns of one type for repeats"
 )]
 
+pub mod agent;
 pub mod crds;
 pub mod machine_configuration;
 pub mod policies;

@@ -7,12 +7,24 @@ use crate::SINGLETON;
 use crate::machine_configuration::GROUP;
 use crate::v1alpha1::{self, MOST_HOOKS};
 
+/// In CEL: the Machine Config Operator's controller has no more rights than an account that does not
+/// exist, so that operator is not installed. An expression can learn nothing else of a cluster.
+pub const WITHOUT_MCO: &str = "\
+    !authorizer.serviceAccount('openshift-machine-config-operator', 'machine-config-controller')\
+    .group('machineconfiguration.openshift.io').resource('controllerconfigs').check('list').allowed() \
+    || authorizer.serviceAccount('openshift-machine-config-operator', 'nobody')\
+    .group('machineconfiguration.openshift.io').resource('controllerconfigs').check('list').allowed()";
+
 /// Each ValidatingAdmissionPolicy, followed by its binding.
 ///
 /// With the `OSStreams` gate off there is no catalog to protect, and they admit everything. They
 /// are not left out, because `kubectl apply` would leave those of an earlier install in force.
 pub fn all(streams_on: bool) -> Vec<Value> {
     let mut both = [pool_names_available_stream(), catalog_cannot_be_deleted()];
+    for [policy, _] in &mut both {
+        policy["spec"]["matchConditions"] =
+            json!([{ "name": "no-machine-config-operator", "expression": WITHOUT_MCO }]);
+    }
     if !streams_on {
         for [policy, binding] in &mut both {
             policy["spec"]["matchConditions"] =

@@ -164,6 +164,13 @@ impl Connection {
         &self.client
     }
 
+    /// For a caller that also needs a client with other credentials. `None` for [`Live::from_client`].
+    ///
+    /// [`Live::from_client`]: crate::Live::from_client
+    pub fn config(&self) -> Option<&Config> {
+        self.config.as_deref()
+    }
+
     /// Any answer is `Ok`, whatever its status. A PATCH is a JSON merge patch.
     pub(crate) async fn send(
         &self,

@@ -27,6 +27,8 @@ pub enum Error {
     Driven { holder: String },
     #[error("ConfigMap {0}, the migration's record, was deleted or replaced")]
     RecordLost(Key),
+    #[error("someone has edited the migration's record, so that it would {0}")]
+    RecordEdited(String),
     #[error("ConfigMap {0} exists already")]
     RecordExists(Key),
     #[error("{endpoint} cannot be used: {cause}")]
@@ -53,6 +55,10 @@ impl Error {
             Self::Unreachable { .. } => {
                 "check the network and the kubeconfig's server; for a hosted cluster, \
                  --hosted-kubeconfig FILE takes another way in"
+            }
+            Self::RecordEdited(_) => {
+                "find out who may write its ConfigMap, and undo the edit or run the command again \
+                 to review the record"
             }
             Self::Unauthorized { .. } => "log in again",
             Self::Forbidden { .. } => {

@@ -28,8 +28,6 @@ use crate::sites::{OtherPools, Site};
 pub enum Depth {
     /// Pools and nodes, for `status`.
     Nodes,
-    /// What evictions need, for a pool's own controller.
-    Pods,
     /// All that a running migration or drain follows.
     Services,
     /// [`Self::Services`] and the configuration of hosts, for `plan`.

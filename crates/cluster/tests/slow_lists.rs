@@ -73,7 +73,7 @@ async fn only_what_has_aged_or_was_read_beside_another_driver_is_listed_again() 
         anyhow::Ok(gate.send(true)?)
     };
     let (view, ()) =
-        tokio::try_join!(async { Ok(live.open(None, Depth::Pods).await?) }, the_pod_fails)?;
+        tokio::try_join!(async { Ok(live.open(None, Depth::Services).await?) }, the_pod_fails)?;
     assert!(view.snapshot.pod(&pod).unwrap().ready);
     let mut world = LiveWorld::follow(view, None);
     until_it_may_decide(&mut world).await?;
@@ -82,7 +82,7 @@ async fn only_what_has_aged_or_was_read_beside_another_driver_is_listed_again() 
     let (gate, closed) = watch::channel(false);
     let (slow_pods, pod_lists) = client(api.client(), "/pods", closed);
     let live = Live::from_client(slow_pods);
-    let (view, _) = tokio::join!(live.open(None, Depth::Pods), async {
+    let (view, _) = tokio::join!(live.open(None, Depth::Services), async {
         tokio::time::sleep(DELAY).await;
         gate.send(true)
     });
@@ -91,10 +91,10 @@ async fn only_what_has_aged_or_was_read_beside_another_driver_is_listed_again() 
 
     for (sequence, lists) in [(0, 1), (1, 2)] {
         let earlier = *pod_lists.borrow();
-        let view = live.open(None, Depth::Pods).await?;
+        let view = live.open(None, Depth::Services).await?;
         let plan = Plan {
             watched: true,
-            work: Work::Drain(DrainNodes { nodes: Default::default(), selector: None }),
+            work: Work::Drain(DrainNodes::default()),
             accepted: Vec::new(),
             timeouts: Default::default(),
             policy: Default::default(),

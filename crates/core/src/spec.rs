@@ -95,10 +95,21 @@ pub struct InPlace {
 }
 
 /// `osstream drain`: the nodes named, and every node that matches, even one that joins later.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct DrainNodes {
     pub nodes: BTreeSet<Name>,
     pub selector: Option<Selector>,
+    /// Set where the operator drains for a pool. Such a drain takes no Lease, and never undoes
+    /// itself.
+    #[serde(skip)]
+    pub before: Option<NodeChange>,
+}
+
+/// What follows the operator's drain of a node.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum NodeChange {
+    Update,
+    Deletion,
 }
 
 /// One old pool and the pool that takes its pods.
@@ -145,6 +156,14 @@ impl Plan {
     /// Whether osstream evicts the pods. Otherwise the pool's controller does.
     pub fn drains_itself(&self) -> bool {
         matches!(self.work, Work::SideBySide(_) | Work::Drain(_))
+    }
+
+    /// What follows the drain, if it is the operator's.
+    pub(crate) fn node_change(&self) -> Option<NodeChange> {
+        match &self.work {
+            Work::Drain(work) => work.before,
+            _ => None,
+        }
     }
 
     /// Whether the nodes reboot with their pods still on them.

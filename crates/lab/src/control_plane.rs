@@ -34,6 +34,16 @@ pub enum Parts {
     Full,
 }
 
+/// Where the cluster's kubelets are.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Nodes {
+    StandIns,
+    /// Real ones, which reach the API server at this address.
+    Containers(Ipv4Addr),
+    /// A real one, whose pods reach the API server at its Service's address.
+    VirtualMachine,
+}
+
 /// A running control plane with RBAC on. Dropping it stops the servers and removes their data.
 pub struct ControlPlane {
     // Fields drop in order: the servers stop before their directory goes and the slot is free.
@@ -50,22 +60,27 @@ impl ControlPlane {
     /// Waits for a free slot if many control planes are running, and returns when the servers
     /// answer.
     pub async fn start(parts: Parts) -> Result<Self> {
-        Self::start_in(Arc::new(Slot::take().await?), parts, None).await
+        Self::start_in(Arc::new(Slot::take().await?), parts, Nodes::StandIns).await
     }
 
     /// Starts a control plane that real kubelets reach at this address. It listens on all
     /// addresses, so run it only in a network namespace.
     pub(crate) async fn start_for_kubelets(address: Ipv4Addr) -> Result<Self> {
-        Self::start_in(Arc::new(Slot::take().await?), Parts::Full, Some(address)).await
+        Self::start_in(Arc::new(Slot::take().await?), Parts::Full, Nodes::Containers(address)).await
+    }
+
+    /// Starts a control plane for a [`crate::vm::Machine`].
+    pub async fn start_for_machine() -> Result<Self> {
+        Self::start_in(Arc::new(Slot::take().await?), Parts::Full, Nodes::VirtualMachine).await
     }
 
     /// Starts a second control plane for the same test, without taking another slot.
     pub async fn start_beside(&self, parts: Parts) -> Result<Self> {
-        Self::start_in(self.slot.clone(), parts, None).await
+        Self::start_in(self.slot.clone(), parts, Nodes::StandIns).await
     }
 
-    async fn start_in(slot: Arc<Slot>, parts: Parts, kubelets: Option<Ipv4Addr>) -> Result<Self> {
-        let work_dir = WorkDir::new(kubelets)?;
+    async fn start_in(slot: Arc<Slot>, parts: Parts, nodes: Nodes) -> Result<Self> {
+        let work_dir = WorkDir::new(nodes)?;
         let mut etcd = work_dir.start_etcd()?;
         let mut attempt = 1;
         let (api_server, url, api) = loop {
@@ -201,6 +216,13 @@ impl ControlPlane {
         self.work_dir.write_kubeconfig(&format!("{kind}.{name}"), &self.url, &credentials)
     }
 
+    /// A kubeconfig with a kubelet's own identity, for one that reaches the API server at `url`.
+    pub fn kubelet_kubeconfig(&self, node: &str, url: &str) -> Result<PathBuf> {
+        let user = format!("system:node:{node}");
+        let identity = self.work_dir.authority.user(&user, Some("system:nodes"))?;
+        self.work_dir.write_kubeconfig(&user, url, &certificate_credentials(&identity))
+    }
+
     /// The authorizer learns of a binding a moment after it is stored.
     async fn wait_until_allowed(&self, user: &str, rule: &Value) -> Result<()> {
         let review = json!({"spec": {"user": user, "resourceAttributes": {
@@ -221,15 +243,19 @@ struct WorkDir {
     dir: TempDir,
     assets: Assets,
     authority: Authority,
-    has_kubelets: bool,
+    nodes: Nodes,
 }
 
 impl WorkDir {
-    fn new(kubelets: Option<Ipv4Addr>) -> Result<Self> {
+    fn new(nodes: Nodes) -> Result<Self> {
         let assets = Assets::find()?;
         let dir = tempfile::Builder::new().prefix("osstream-lab-").tempdir()?;
         let authority = Authority::new()?;
-        let serving = authority.server(kubelets)?;
+        let serving = authority.server(match nodes {
+            Nodes::StandIns => None,
+            Nodes::Containers(address) => Some(address),
+            Nodes::VirtualMachine => Some(Ipv4Addr::new(10, 96, 0, 1)),
+        })?;
         let token_key = rcgen::KeyPair::generate()?;
         for (file, pem) in [
             ("ca.crt", &authority.pem),
@@ -241,7 +267,7 @@ impl WorkDir {
         ] {
             fs::write(dir.path().join(file), pem)?;
         }
-        Ok(Self { dir, assets, authority, has_kubelets: kubelets.is_some() })
+        Ok(Self { dir, assets, authority, nodes })
     }
 
     fn spawn(&self, program: &str, args: &[&str]) -> Result<Server> {
@@ -294,16 +320,18 @@ impl WorkDir {
             // So that a test can alter requests without serving a webhook.
             "--feature-gates=MutatingAdmissionPolicy=true",
             "--runtime-config=admissionregistration.k8s.io/v1beta1=true",
-            // Both plugins depend on a controller that may not run: one creates each namespace's
-            // ServiceAccount, the other removes a new node's not-ready taint.
-            "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition",
         ];
-        let joins = [
-            "--bind-address=0.0.0.0",
-            "--enable-bootstrap-token-auth",
-            "--enable-admission-plugins=NodeRestriction",
-        ];
-        let joins = if self.has_kubelets { &joins[..] } else { &[] };
+        // Both plugins depend on a controller that may not run: one creates each namespace's
+        // ServiceAccount, the other removes a new node's not-ready taint.
+        let lenient = "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition";
+        let strict = "--enable-admission-plugins=NodeRestriction";
+        let joins: &[&str] = match self.nodes {
+            Nodes::StandIns => &[lenient],
+            Nodes::Containers(_) => {
+                &[lenient, strict, "--bind-address=0.0.0.0", "--enable-bootstrap-token-auth"]
+            }
+            Nodes::VirtualMachine => &[strict],
+        };
         self.spawn("kube-apiserver", &[&args[..], joins].concat())
     }
 
@@ -312,7 +340,7 @@ impl WorkDir {
     }
 
     fn start_controller_manager(&self) -> Result<Server> {
-        let own = match self.has_kubelets {
+        let own = match self.nodes != Nodes::StandIns {
             true => ["--cluster-signing-cert-file=ca.crt", "--cluster-signing-key-file=ca.key"],
             // No kubelet renews its node's lease.
             false => ["--node-monitor-grace-period=24h", "--node-startup-grace-period=24h"],

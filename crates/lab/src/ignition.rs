@@ -26,6 +26,10 @@ impl Ignition {
         found.map(|validator| Self { validator })
     }
 
+    pub(crate) fn is_missing() -> bool {
+        !Path::new(PROGRAM).is_file()
+    }
+
     /// What `ignition-validate` says, as `Ok` if it accepts the config.
     pub fn validate(&self, config: &Value) -> Result<Result<String, String>> {
         let file = tempfile::NamedTempFile::new()?;

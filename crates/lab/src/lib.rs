@@ -48,6 +48,7 @@ pub mod registry;
 pub mod site;
 mod slot;
 mod task;
+pub mod vm;
 mod wait;
 mod webhook;
 

@@ -47,6 +47,14 @@ impl Server {
         (self.log.file_stem().unwrap_or_default().to_string_lossy().into(), self.child.id())
     }
 
+    /// Whether it has ended well. Fails if it has ended otherwise.
+    pub fn has_succeeded(&mut self) -> Result<bool> {
+        match self.child.try_wait()? {
+            Some(status) if !status.success() => self.check().map(|()| false),
+            ended => Ok(ended.is_some()),
+        }
+    }
+
     /// Fails, with the end of the log, if the server has exited.
     pub fn check(&mut self) -> Result<()> {
         let Some(status) = self.child.try_wait()? else { return Ok(()) };

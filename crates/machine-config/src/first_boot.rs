@@ -3,6 +3,7 @@
 use kube::ResourceExt;
 use osstream_api::machine_configuration::{GROUP, MachineConfig, node_annotation};
 use osstream_layering::ARCHITECTURES;
+use ring::hmac;
 use serde_json::{Map, Value, json};
 
 use crate::contents::data_url_of;
@@ -14,6 +15,8 @@ const ENCAPSULATED: &str = "/etc/ignition-machine-config-encapsulated.json";
 const WHOLE_CONFIG: &str = "/etc/mcs-machine-config-content.json";
 const BOOTSTRAP_KUBECONFIG: &str = "/etc/kubernetes/kubeconfig";
 const CLUSTER_CA: &str = "/etc/kubernetes/kubelet-ca.crt";
+/// The secret with which a machine proves which pool it booted from.
+pub const JOIN_KEY: &str = "/etc/osstream/join-key";
 
 const PRIVATE: u32 = 0o600;
 const PUBLIC: u32 = 0o644;
@@ -31,6 +34,12 @@ pub struct Extras<'a> {
     pub signing_keys: Option<&'a str>,
     pub bootstrap_kubeconfig: Option<&'a [u8]>,
     pub cluster_ca: Option<&'a [u8]>,
+    pub join_key: Option<&'a [u8]>,
+}
+
+/// What a node publishes in place of its [`JOIN_KEY`]. It is of no use to a node of another name.
+pub fn join_proof(key: &[u8], node: &str) -> String {
+    hex::encode(hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, key), node.as_bytes()))
 }
 
 /// The rendered Ignition config, plus the files that tell the node's agent which OS image to boot.
@@ -59,6 +68,7 @@ pub fn config(rendered: &MachineConfig, extras: Extras) -> Result<Value, Invalid
     let credentials = [
         extras.bootstrap_kubeconfig.map(|body| inline_file(BOOTSTRAP_KUBECONFIG, PRIVATE, body)),
         extras.cluster_ca.map(|body| inline_file(CLUSTER_CA, PUBLIC, body)),
+        extras.join_key.map(|body| inline_file(JOIN_KEY, PRIVATE, body)),
     ];
     let files: Vec<_> = credentials.into_iter().flatten().filter(is_free).chain(own).collect();
     let mut merged = Merged::default();

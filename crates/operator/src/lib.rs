@@ -20,6 +20,7 @@ mod leader;
 mod membership;
 mod metrics;
 mod pool_inputs;
+mod records;
 mod requests;
 mod server;
 mod settings;

@@ -1,15 +1,17 @@
 //! Runs a migration against a live cluster, and says how it ended.
 
+mod consent;
 pub mod declared;
 
 use osstream_cluster::{Lease, LiveWorld, Notifier, Patience, Store, View};
 use osstream_core::migration::{End, Goal, Phase, Record, Refusal, SideBySide, Stepper, Work};
-use osstream_core::policy::Policy;
 use osstream_core::text::{shell_word, some_of};
 use osstream_engine::{Commit, Ending};
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use self::consent::Guarded;
+pub use self::consent::{CallArgs, Consent};
 use crate::failure::{Exit, Failure, Result};
 use crate::output::progress::Progress;
 use crate::process::stop_signal;
@@ -37,18 +39,6 @@ pub async fn acquire(store: &Store, patience: Patience) -> Result<Lease> {
 
 pub fn tell_of_last_driver(holder: &str) {
     terminal::tell(&format!("The last driver was {holder}; making sure that it has ended."))
-}
-
-/// Asks before running stored hooks and calls that this command did not give. Anyone who may write
-/// the record's ConfigMap could have added them, and they run with this user's rights.
-pub fn confirm_stored_calls(record: &Record, given: &Policy, yes: bool) -> Result<()> {
-    let (stored, given) = (record.plan.policy.uses_of_rights(), given.uses_of_rights());
-    let mut unknown = stored.difference(&given).peekable();
-    if unknown.peek().is_none() {
-        return Ok(());
-    }
-    unknown.for_each(|what| terminal::tell(&format!("The stored migration may {what}.")));
-    terminal::confirm("Allow this, using your credentials?", yes)
 }
 
 /// Edits the stored record, and retries if another process wrote it first.
@@ -94,18 +84,28 @@ pub fn refused(record: &Record, verb: &str, refusal: &Refusal) -> Failure {
 }
 
 /// Drives the record to its goal. Any other end is a failure that says how to go on.
-pub async fn drive(view: View, lease: Option<Lease>, mut record: Record) -> Result<Summary> {
+pub async fn drive(
+    view: View,
+    lease: Option<Lease>,
+    mut record: Record,
+    consent: Consent,
+) -> Result<Summary> {
     let began_as_rollback = record.progress.goal == Goal::Rollback;
     let notifier = Notifier::new(&view, |cause| terminal::tell(&format!("warning: {cause}")));
-    let mut world = LiveWorld::follow(view.for_driver_of(&record), lease);
+    let world = LiveWorld::follow(view.for_driver_of(&record), lease);
+    let mut guarded = Guarded::new(world, consent, &record);
     let (mut stepper, mut observers) = (Stepper::default(), (Progress::new(), notifier));
+    let run = async {
+        guarded.admit(&record)?;
+        osstream_engine::drive(&mut guarded, &mut stepper, &mut record, &mut observers).await
+    };
     let ending = tokio::select! {
-        ending = osstream_engine::drive(&mut world, &mut stepper, &mut record, &mut observers) => Some(ending),
+        ending = run => Some(ending),
         () = interruption() => None,
     };
     let (progress, notifier) = observers;
     drop(progress);
-    world.close().await;
+    guarded.world.close().await;
     notifier.close().await;
     conclude(ending, &record, began_as_rollback)
 }

@@ -131,7 +131,7 @@ async fn both_worlds_answer_alike() -> Result<()> {
         Access { kubeconfig: Some(lab.management_plane().kubeconfig()), ..Access::default() };
     let live = Live::connect(&access).await?;
     let view = eventually("budgets that agree with our arithmetic", async || {
-        let view = live.open(Some(&Key::new(CLUSTERS, CLUSTER_NAME)), Depth::Pods).await?;
+        let view = live.open(Some(&Key::new(CLUSTERS, CLUSTER_NAME)), Depth::Services).await?;
         let seen = &view.snapshot;
         let running =
             seen.pods().filter(|pod| pod.phase == osstream_core::model::PodPhase::Running);

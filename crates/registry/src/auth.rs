@@ -132,6 +132,7 @@ pub(crate) async fn answer(
         accept: "application/json",
         authorization: Grant::basic(secret).map(|grant| grant.header),
         form,
+        is_head: false,
         insecure: request.insecure,
         time_limit: http.timeout,
     };

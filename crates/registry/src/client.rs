@@ -142,6 +142,14 @@ impl Client {
         .await
     }
 
+    /// Fails unless the registry has the image now. It downloads nothing.
+    pub async fn probe(&self, reference: &str) -> Result<(), Error> {
+        self.try_each_endpoint(reference, &(), |repository, image, ()| {
+            Box::pin(repository.probe(image))
+        })
+        .await
+    }
+
     /// Pins a reference to its digest and reads its labels. A tag costs one request if it has
     /// not moved, and a digest that was seen before costs none.
     pub async fn inspect(&self, reference: &str) -> Result<Image, Error> {

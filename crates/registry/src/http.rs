@@ -30,6 +30,8 @@ pub(crate) struct Request {
     pub authorization: Option<HeaderValue>,
     /// A form body. With one, the request is a POST.
     pub form: Option<String>,
+    /// Asks for no body.
+    pub is_head: bool,
     pub insecure: bool,
     /// For the whole answer, body included.
     pub time_limit: Duration,
@@ -76,6 +78,7 @@ impl Http {
             let mut builder = match request.form.clone() {
                 Some(form) => (client.post(request.url.clone()).body(form))
                     .header(CONTENT_TYPE, "application/x-www-form-urlencoded"),
+                None if request.is_head => client.head(request.url.clone()),
                 None => client.get(request.url.clone()),
             };
             if let Some(authorization) = &request.authorization {

@@ -62,6 +62,15 @@ impl Repository<'_> {
         Ok((digest, manifest::parse(&what, &body)?))
     }
 
+    /// Fails unless the repository has this manifest. Docker Hub counts a GET as a pull, but not
+    /// this HEAD.
+    pub async fn probe(&self, reference: &Reference) -> Result<(), Cause> {
+        let version = reference.version();
+        let (what, path) = (format!("manifest {version}"), format!("manifests/{version}"));
+        let ask = || self.ask(true, &path, &what, manifest::MEDIA_TYPES, self.http.timeout);
+        self.http.retrying(ask).await.map(drop)
+    }
+
     /// The index of the manifests that name this one as their subject.
     pub async fn referrers(&self, subject: &Digest) -> Result<Manifest, Cause> {
         let (what, path) = (format!("the referrers of {subject}"), format!("referrers/{subject}"));
@@ -114,6 +123,17 @@ impl Repository<'_> {
         accept: &'static str,
         time_limit: Duration,
     ) -> Result<Answer, Cause> {
+        self.ask(false, path, what, accept, time_limit).await
+    }
+
+    async fn ask(
+        &self,
+        is_head: bool,
+        path: &str,
+        what: &str,
+        accept: &'static str,
+        time_limit: Duration,
+    ) -> Result<Answer, Cause> {
         let request = |plain_http: bool| {
             let Endpoint { host, path: repository, insecure } = self.endpoint;
             let scheme = if plain_http { "http" } else { "https" };
@@ -121,7 +141,15 @@ impl Repository<'_> {
             let url = Url::parse(&format!("{scheme}://{host}/v2/{repository}/{path}"))
                 .map_err(|error| Cause::Invalid(format!("{host} is not a host: {error}")))?;
             let insecure = *insecure;
-            Ok(Request { url, accept, authorization: None, form: None, insecure, time_limit })
+            Ok(Request {
+                url,
+                accept,
+                authorization: None,
+                form: None,
+                is_head,
+                insecure,
+                time_limit,
+            })
         };
         let secure = request(false)?;
         let may_be_plain = self.endpoint.insecure || is_loopback(&secure.url);

@@ -119,6 +119,7 @@ mod tests {
         let at = |millis| start + Duration::from_millis(millis);
         let log =
             [(0, 50), (51, 300), (52, 100), (53, 110), (101, 150)].map(|(from, to)| Exchange {
+                method: Default::default(),
                 path: String::new(),
                 authorization: None,
                 arrived: at(from),

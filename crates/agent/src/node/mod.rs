@@ -1,5 +1,6 @@
 //! The agent in a cluster: reads its Node, advances the host's update, and reports the result.
 
+mod api;
 mod report;
 
 use std::time::Duration;
@@ -8,14 +9,15 @@ use futures::StreamExt;
 use kube::api::{Patch, PatchParams, PostParams};
 use kube::runtime::WatchStreamExt;
 use kube::runtime::watcher::{self, watcher};
-use kube::{Api, Client};
+use kube::{Api, Client, Config};
 use osstream_api::machine_configuration::{
-    MachineConfig, MachineConfigNode, ManagedNode, NodeState, NodeVersion, node_annotation,
+    MachineConfigNode, ManagedNode, NodeState, NodeVersion, node_annotation,
 };
 use serde_json::json;
 use tokio::task::block_in_place;
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{Instant, sleep};
 
+use self::api::{RequestError, request};
 use self::report::{FailedStep, Report};
 use crate::journal::Phase;
 use crate::signatures::begin_if_signed;
@@ -23,8 +25,6 @@ use crate::standalone::{WATCH_EVERY, retry_delay};
 use crate::{Cluster, Error, Progress, Readiness, RenderedConfig, Updater, first_boot};
 
 const MANAGER: &str = "osstream-agent";
-/// Short, because an update that is under way can continue without the API server.
-const REQUEST_TIMEOUT: Duration = Duration::from_secs(15);
 /// The longest wait between two reads of the Node, in case a watch has silently died.
 const POLL_INTERVAL: Duration = Duration::from_secs(60);
 const AFTER_FAILED_REQUEST: Duration = Duration::from_secs(2);
@@ -33,13 +33,13 @@ struct Agent {
     name: String,
     nodes: Api<ManagedNode>,
     progress: Api<MachineConfigNode>,
-    configs: Api<MachineConfig>,
+    config: Config,
     updater: Updater,
     failed_step: Option<FailedStep>,
 }
 
 /// Runs for ever. It may be killed at any moment.
-pub async fn serve(client: Client, name: String, updater: Updater) {
+pub async fn serve(client: Client, config: Config, name: String, updater: Updater) {
     let own = || watcher::Config::default().fields(&format!("metadata.name={name}"));
     let (nodes, progress) = (Api::all(client.clone()), Api::all(client.clone()));
     let changes = futures::stream::select(
@@ -47,35 +47,12 @@ pub async fn serve(client: Client, name: String, updater: Updater) {
         watcher::<MachineConfigNode>(progress.clone(), own()).default_backoff().map(drop),
     );
     let mut changes = std::pin::pin!(changes.ready_chunks(usize::from(u8::MAX)));
-    let configs = Api::all(client);
-    let mut agent = Agent { name, nodes, progress, configs, updater, failed_step: None };
+    let mut agent = Agent { name, nodes, progress, config, updater, failed_step: None };
     loop {
         if let Some(pause) = agent.tick().await {
             tokio::select!(_ = changes.next() => {}, () = sleep(pause) => {});
         }
     }
-}
-
-#[derive(Debug, thiserror::Error)]
-enum RequestError {
-    #[error("{}", root_cause(.0))]
-    Failed(kube::Error),
-    #[error("the API server does not answer")]
-    TimedOut,
-}
-
-/// The API server's message, or else the innermost cause.
-fn root_cause(error: &kube::Error) -> String {
-    if let kube::Error::Api(status) = error {
-        return status.message.clone();
-    }
-    let chain = std::iter::successors(Some(error as &dyn std::error::Error), |e| e.source());
-    chain.last().map(ToString::to_string).unwrap_or_default()
-}
-
-async fn request<T>(call: impl Future<Output = kube::Result<T>>) -> Result<T, RequestError> {
-    let answer = timeout(REQUEST_TIMEOUT, call).await.map_err(|_| RequestError::TimedOut)?;
-    answer.map_err(RequestError::Failed)
 }
 
 impl Agent {
@@ -98,7 +75,11 @@ impl Agent {
             return Some(again.min(failed_step.retry_at - Instant::now()));
         }
 
-        let cluster = published.ok().map(|node| self.cluster(&node));
+        let cluster = match published {
+            Ok(node) => Some(self.cluster(&node)),
+            Err(error) if error.code().is_none() => self.cluster_without_services().await,
+            Err(_) => None,
+        };
         match self.step(cluster.as_ref(), node.annotation(node_annotation::SIGNING_KEYS)).await {
             Ok(progress) => {
                 // While staging is retried, the Node keeps showing the last error.
@@ -146,10 +127,20 @@ impl Agent {
     }
 
     async fn fetch(&self, version: &NodeVersion) -> Result<RenderedConfig, Error> {
-        let config = request(self.configs.get(&version.config)).await.map_err(|cause| {
-            Error::Refused(format!("cannot read MachineConfig {}: {cause}", version.config))
-        })?;
+        let config =
+            api::read_config(&self.config, &self.name, &version.config).await.map_err(|cause| {
+                Error::Refused(format!("cannot read MachineConfig {}: {cause}", version.config))
+            })?;
         Ok(RenderedConfig { version: version.clone(), spec: config.spec })
+    }
+
+    /// After the reboot, an API server that answers only at its own address shows that the new OS
+    /// has broken Service addresses.
+    async fn cluster_without_services(&self) -> Option<Cluster> {
+        let phase = self.updater.host_state().ok()?.update?.phase;
+        matches!(phase, Phase::OnTrial { .. }).then_some(())?;
+        let node = api::read_node_directly(&self.config, self.updater.host(), &self.name).await?;
+        Some(Cluster { readiness: Readiness::NoServices, ..self.cluster(&node) })
     }
 
     fn cluster(&self, node: &ManagedNode) -> Cluster {
@@ -173,6 +164,8 @@ impl Agent {
         let report = Report::of(host.as_ref(), self.failed_step.as_ref(), node);
         let mut annotations = report.annotations();
         annotations.extend(first_config.map(|name| (node_annotation::FIRST_CONFIG, Some(name))));
+        let proof = first_boot::proof_of_pool(self.updater.host(), &self.name).ok().flatten();
+        annotations.extend(proof.map(|proof| (node_annotation::POOL_PROOF, Some(proof))));
         annotations.retain(|key, value| node.annotation(key) != value.as_deref());
 
         // The MachineConfigNode comes first, so that it is never behind the Node.

@@ -1,8 +1,13 @@
-//! The host's deployments, through rpm-ostree where it has that, and otherwise through bootc.
-//! rpm-ostree comes first because only it can add packages and swap the kernel.
+//! The host's deployments.
+//!
+//! bootc changes the image wherever it can, since rpm-ostree ignores an image's `kargs.d` and
+//! logically bound images. rpm-ostree does the rest on a host that has it, since only it
+//! understands layered packages.
 
+pub(crate) mod boot_loader;
 mod bootc;
 mod extensions;
+mod lock;
 mod rpm_ostree;
 mod status;
 
@@ -78,7 +83,7 @@ impl Tool {
             Self::RpmOstree => {
                 Status::of_rpm_ostree(&host.run(&["rpm-ostree", "status", "--json"])?)
             }
-            Self::Bootc => Status::of_bootc(&host.run(&["bootc", "status", "--json"])?),
+            Self::Bootc => bootc::status(host),
         }
     }
 
@@ -90,7 +95,7 @@ impl Tool {
         }
     }
 
-    /// Fetches and stages a deployment that no reboot starts until [`Self::boot_staged`].
+    /// Fetches and stages a deployment that no reboot starts until [`boot_staged`].
     pub fn stage(self, host: &Host, change: &OsChange) -> Result<(), Error> {
         let link = Entry::Link(KUBELET_AUTH.into());
         // A link from an earlier attempt would hide a pull secret that the host has received since.
@@ -100,9 +105,22 @@ impl Tool {
         if host.exists(KUBELET_AUTH) && !OSTREE_AUTH.iter().any(|path| host.exists(path)) {
             host.put(OSTREE_AUTH[0], &link)?;
         }
-        match self {
-            Self::RpmOstree => rpm_ostree::stage(host, change),
-            Self::Bootc => bootc::stage(host, change),
+        lock::put_file(host)?;
+        let mut rest = change.clone();
+        if let Some(image) = &change.image
+            && (self == Self::Bootc || bootc::can_switch(host, change)?)
+        {
+            bootc::switch(host, image)?;
+            (rest.image, rest.extensions_image) = (None, None);
+        }
+        match (self, &rest.arguments) {
+            (Self::RpmOstree, _) => rpm_ostree::stage(host, &rest)?,
+            (Self::Bootc, Some(arguments)) => bootc::set_arguments(host, arguments)?,
+            (Self::Bootc, None) => {}
+        }
+        match self.status(host)?.staged {
+            Some(_) => lock::lock(host),
+            None => lock::remove_file(host),
         }
     }
 
@@ -110,16 +128,11 @@ impl Tool {
     pub fn discard_pending(self, host: &Host) -> Result<(), Error> {
         let status = self.status(host)?;
         match self {
-            Self::RpmOstree => rpm_ostree::discard_pending(host, &status),
-            Self::Bootc => bootc::discard_pending(host, &status),
+            Self::RpmOstree => rpm_ostree::discard_pending(host, &status)?,
+            Self::Bootc => bootc::discard_pending(host, &status)?,
         }
-    }
-
-    pub fn boot_staged(self, host: &Host) -> Result<(), Error> {
-        match self {
-            Self::RpmOstree => rpm_ostree::boot_staged(host),
-            Self::Bootc => bootc::unlock(host).and_then(|()| systemd::reboot(host)),
-        }
+        bootc::withdraw_reboot_request(host)?;
+        lock::remove_file(host)
     }
 
     /// Checks the status first, because a second `rollback` would undo the first.
@@ -129,4 +142,15 @@ impl Tool {
         }
         systemd::reboot(host)
     }
+}
+
+pub(crate) fn boot_staged(host: &Host) -> Result<(), Error> {
+    lock::unlock(host)?;
+    systemd::reboot(host)
+}
+
+/// Reads `9.6`, or `10` as 10.0.
+fn major_and_minor(version: &str) -> Option<(u32, u32)> {
+    let mut numbers = version.split('.').map(str::parse);
+    Some((numbers.next()?.ok()?, numbers.next().unwrap_or(Ok(0)).ok()?))
 }

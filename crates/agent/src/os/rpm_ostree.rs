@@ -50,10 +50,3 @@ pub(super) fn discard_pending(host: &Host, status: &Status) -> Result<(), Error>
     }
     extensions::withdraw(host)
 }
-
-/// Unlocks and reboots. The caller has just compared the staged deployment with the journal; the
-/// checksum that this command would compare differs between releases.
-pub(super) fn boot_staged(host: &Host) -> Result<(), Error> {
-    host.run(&["rpm-ostree", "finalize-deployment", "--allow-missing-checksum", "--allow-unlocked"])
-        .map(drop)
-}

@@ -11,8 +11,8 @@ pub struct Status {
     /// `None` on a host that was not booted from a deployment.
     pub booted: Option<Deployment>,
     pub staged: Option<Deployment>,
-    /// Whether a reboot would skip the staged deployment. `None` if the tool is too old to say.
-    pub is_locked: Option<bool>,
+    /// bootc says that the booted deployment has changes that only rpm-ostree can keep.
+    pub is_layered: bool,
     pub rollback: Option<Deployment>,
     /// The boot loader has another deployment first, as after `rollback`.
     pub is_other_queued: bool,
@@ -76,7 +76,8 @@ struct BootcStatus {
 #[serde(rename_all = "camelCase")]
 struct BootEntry {
     image: Option<ImageStatus>,
-    download_only: Option<bool>,
+    #[serde(default)]
+    incompatible: bool,
     ostree: Commit,
 }
 
@@ -121,9 +122,6 @@ struct RpmOstreeEntry {
     booted: bool,
     #[serde(default)]
     staged: bool,
-    /// Printed only when it is true.
-    #[serde(default)]
-    finalization_locked: bool,
     container_image_reference: Option<String>,
     container_image_reference_digest: Option<String>,
     #[serde(default)]
@@ -163,7 +161,7 @@ impl Status {
     pub fn of_bootc(json: &str) -> Result<Self, Error> {
         let BootcHost { status } = parse(json, "the output of `bootc status --json`")?;
         Ok(Self {
-            is_locked: status.staged.as_ref().and_then(|staged| staged.download_only),
+            is_layered: status.booted.as_ref().is_some_and(|booted| booted.incompatible),
             booted: status.booted.map(Into::into),
             staged: status.staged.map(Into::into),
             rollback: status.rollback.map(Into::into),
@@ -179,9 +177,9 @@ impl Status {
         Ok(Self {
             booted: deployments.iter().find(|entry| entry.booted).map(Into::into),
             staged: staged.map(Into::into),
-            is_locked: staged.map(|staged| staged.finalization_locked),
             rollback: bootable.clone().find(|entry| !entry.booted).map(Into::into),
             is_other_queued: bootable.next().is_some_and(|first| !first.booted),
+            ..Self::default()
         })
     }
 

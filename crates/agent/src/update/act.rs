@@ -9,8 +9,8 @@ use super::{Progress, Updater};
 use crate::config::Config;
 use crate::files::{self, Undo};
 use crate::journal::{self, CURRENT, Phase, RenderedConfig, Rollback, TARGET, UPDATE, Update};
-use crate::os::{Deployment, Tool};
-use crate::{Error, access, first_boot, systemd, units};
+use crate::os::{self, Deployment, Tool, boot_loader};
+use crate::{Error, access, first_boot, fitness, systemd, units};
 
 impl Updater {
     pub(super) fn take(
@@ -37,9 +37,10 @@ impl Updater {
                 self.enter(update, Phase::Writing)?;
             }
             UpdateStep::Write => self.write(update)?,
-            UpdateStep::PostBoot => self.post_boot(update)?,
+            UpdateStep::PostBoot => self.roll_back_unless(update, Self::post_boot)?,
+            UpdateStep::Verify => self.roll_back_unless(update, Self::verify)?,
             UpdateStep::Reboot if update.staged.is_some() => {
-                return self.reboot(|updater| tool.boot_staged(&updater.host));
+                return self.reboot(|updater| os::boot_staged(&updater.host));
             }
             UpdateStep::Reboot | UpdateStep::RebootAgain => {
                 return self.reboot(|updater| systemd::reboot(&updater.host));
@@ -100,6 +101,7 @@ impl Updater {
         tool.discard_pending(&self.host)?;
         self.write_pull_files(update)?;
         let Some(os) = &update.change.os else { return Ok(None) };
+        boot_loader::count_boots(&self.host)?;
         tool.stage(&self.host, os)?;
         self.revert_pull_files(update)?;
         let status = tool.status(&self.host)?;
@@ -109,8 +111,9 @@ impl Updater {
                 refuse(format!("{staged} was staged in place of {image}"))
             }
             (None, Some(image)) => refuse(format!("{image} was fetched, but nothing was staged")),
-            (Some(staged), _) if status.is_locked == Some(false) => {
-                refuse(format!("{staged} was staged, but its finalization is not locked"))
+            (Some(staged), Some(_)) => {
+                boot_loader::update(&self.host, &fitness::check_staged(&self.host, staged)?)?;
+                Ok(status.staged)
             }
             _ => Ok(status.staged),
         }
@@ -150,20 +153,33 @@ impl Updater {
         Config::read(&self.host, &target)
     }
 
-    fn post_boot(&self, mut update: Update) -> Result<(), Error> {
-        let host = &self.host;
-        let mut post_boot = || {
-            let config = self.new_config()?;
-            let left = PostBootChanges::of(host, &update.change, &config)?;
-            if !left.is_empty() {
-                update.post_boot_changed_in = Some(host.boot_id()?);
-                journal::store(host, UPDATE, &update)?;
-            }
-            left.apply(host, &update.change)?;
-            update.is_post_boot_done = true;
-            journal::store(host, UPDATE, &update)
-        };
-        let Err(error) = post_boot() else { return Ok(()) };
+    fn post_boot(&self, update: &mut Update) -> Result<(), Error> {
+        let (host, config) = (&self.host, self.new_config()?);
+        let left = PostBootChanges::of(host, &update.change, &config)?;
+        if left.first().is_some() {
+            update.post_boot_changed_in = Some(host.boot_id()?);
+            journal::store(host, UPDATE, update)?;
+        }
+        left.apply(host, &update.change)?;
+        update.is_post_boot_done = true;
+        journal::store(host, UPDATE, update)
+    }
+
+    fn verify(&self, update: &mut Update) -> Result<(), Error> {
+        let config = self.new_config()?;
+        if let Some(lost) = PostBootChanges::of(&self.host, &update.change, &config)?.first() {
+            return Err(Error::Refused(format!("{lost} is changed back at each boot")));
+        }
+        update.post_boot_changed_in = None;
+        journal::store(&self.host, UPDATE, update)
+    }
+
+    fn roll_back_unless(
+        &self,
+        mut update: Update,
+        step: fn(&Self, &mut Update) -> Result<(), Error>,
+    ) -> Result<(), Error> {
+        let Err(error) = step(self, &mut update) else { return Ok(()) };
         let rollback = Rollback { cause: error.to_string(), ..Rollback::default() };
         self.enter(update, Phase::RollingBack(rollback))
     }

@@ -29,6 +29,8 @@ pub(super) enum UpdateStep {
     Write,
     Reboot,
     PostBoot,
+    /// Checks that what the post-boot step changed has outlasted a reboot.
+    Verify,
     Enter(Phase),
     Finish,
     BootPrevious(Rollback),
@@ -55,6 +57,7 @@ impl UpdateStep {
             Self::Write => "write-files",
             Self::Reboot => "reboot",
             Self::PostBoot => "post-boot",
+            Self::Verify => "verify",
             Self::Enter(_) => "enter-phase",
             Self::Finish => "finish",
             Self::BootPrevious(_) => "boot-previous",
@@ -142,10 +145,11 @@ fn on_trial(
             false => format!("the host booted {}, not {expected}", observed.booted),
         });
     }
-    if update.change.brings_software() && !update.is_post_boot_done {
-        return UpdateStep::PostBoot;
-    } else if update.post_boot_changed_in.as_deref() == Some(observed.boot) {
-        return UpdateStep::RebootAgain;
+    match update.post_boot_changed_in.as_deref() {
+        _ if !update.is_post_boot_done => return UpdateStep::PostBoot,
+        Some(boot) if boot == observed.boot => return UpdateStep::RebootAgain,
+        Some(_) => return UpdateStep::Verify,
+        None => {}
     }
     // A kubelet that crashes again and again may still report Ready in between.
     if (services_run || update.services.is_empty())

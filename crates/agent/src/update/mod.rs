@@ -18,7 +18,7 @@ use crate::config::{Config, check_reconcilable};
 use crate::host::Entry;
 use crate::journal::{self, CURRENT, Phase, RenderedConfig, STATE_DIR, UPDATE, Update};
 use crate::os::Tool;
-use crate::{Error, Host, access, files, first_boot, systemd};
+use crate::{Error, Host, access, files, first_boot, fitness, systemd, updaters};
 
 /// If the host has not rebooted after this long, the request was lost and is repeated.
 const ASK_AGAIN_AFTER: Duration = Duration::from_secs(5 * 60);
@@ -44,6 +44,8 @@ pub struct Cluster {
 pub enum Readiness {
     Ready,
     NotReady,
+    /// The API server answers at its own address, but not at its Service's.
+    NoServices,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -172,6 +174,8 @@ impl Updater {
         // Checks once per boot that the host runs its config's image. A mismatch is only reported,
         // since only the pool controller may decide to take a node down.
         let current = current.filter(|_| !self.has_checked_image);
+        // An earlier release may have adopted the host.
+        current.iter().try_for_each(|_| updaters::turn_off(&self.host))?;
         if let Some((image, version)) =
             current.as_ref().and_then(|c| Some((c.image()?, &c.version)))
         {
@@ -225,7 +229,9 @@ impl Updater {
         let new = Config::read(&self.host, &target)?;
         let before = Before { config: &self.read(old.as_ref())?, is_os_applied, booted };
         check_reconcilable(&self.host, old.as_ref(), &target)?;
+        fitness::require_lasting_etc(&self.host)?;
         let change = Change::between(&self.host, &before, &new)?;
+        fitness::require_writable(&self.host, &change)?;
         change.os.iter().try_for_each(|os| tool.check(&self.host, os))?;
         let mut pull_files = BTreeMap::new();
         for path in access::for_pull(&change).paths {
@@ -249,6 +255,7 @@ impl Updater {
         if self.host.exists(UPDATE) {
             return Ok(());
         }
+        updaters::turn_off(&self.host)?;
         let Change { paths, drains, reboots, .. } = &update.change;
         tracing::info!(files = paths.len(), drains, reboots, "updating to {}", update.to.config);
         journal::begin(&self.host, &target, &update)

@@ -26,7 +26,8 @@ pub(super) enum Health {
     Unknown,
     ServicesRun,
     ServiceDown(String),
-    /// The API server was reachable throughout the timeout, and reported the Node as not Ready.
+    /// The API server was reachable throughout the timeout, and the Node was not Ready or its
+    /// Service addresses did not work.
     NotReady(String),
 }
 
@@ -50,12 +51,14 @@ impl Trial {
         now: Instant,
     ) -> Health {
         let seconds = self.health_timeout.as_secs();
-        self.not_ready_since =
-            (readiness == Some(Readiness::NotReady)).then(|| self.not_ready_since.unwrap_or(now));
+        let is_bad = readiness.is_some_and(|it| it != Readiness::Ready);
+        self.not_ready_since = is_bad.then(|| self.not_ready_since.unwrap_or(now));
         if self.not_ready_since.is_some_and(|since| now - since >= self.health_timeout) {
-            return Health::NotReady(format!(
-                "the Node was not Ready for {seconds}s after its boot"
-            ));
+            let fault = match readiness {
+                Some(Readiness::NoServices) => "Service addresses did not work on the node",
+                _ => "the Node was not Ready",
+            };
+            return Health::NotReady(format!("{fault} for {seconds}s after its boot"));
         }
 
         let restarts: Vec<u32> = services.iter().map(|(_, service)| service.restarts).collect();

@@ -79,7 +79,7 @@ impl System for Bench {
     fn run(&self, program: &str, args: &[String]) -> io::Result<Output> {
         // A crash before a read-only command equals a crash before the next change, so it is not
         // counted.
-        let asks = ["status", "show", "is-enabled", "--help", "--version"];
+        let asks = ["status", "show", "is-enabled", "--help", "--version", "get"];
         if self.was_interrupted() || !args.iter().any(|arg| asks.contains(&arg.as_str())) {
             self.operate(false)?;
         }

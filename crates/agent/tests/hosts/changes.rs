@@ -27,8 +27,8 @@ fn a_node_is_drained_and_rebooted_only_where_the_change_needs_it() -> Result<()>
         (files(&[("/etc/containers/registries.conf", "x")]), true, 0, "systemctl reload -- crio"),
         (files(&[("/etc/kubernetes/credential-providers/a", "x")]), false, 0, "restart -- kubelet"),
         (files(&[("/etc/containers/policy.json.bak", "x")]), true, 1, "systemctl reboot"),
-        (json!({"kernelArguments": ["nosmt"]}), true, 1, "finalize-deployment"),
-        (json!({"osImageURL": TEN}), true, 1, "finalize-deployment"),
+        (json!({"kernelArguments": ["nosmt"]}), true, 1, "lock-finalization --unlock"),
+        (json!({"osImageURL": TEN}), true, 1, "lock-finalization --unlock"),
     ] {
         let (bench, target) = (plain(Tooling::RpmOstree)?, config("new", patch.clone()));
         let before = bench.tree();
@@ -44,7 +44,7 @@ fn a_node_is_drained_and_rebooted_only_where_the_change_needs_it() -> Result<()>
 
 #[test]
 fn the_image_is_fetched_before_the_drain_and_a_stray_reboot_does_not_start_it() -> Result<()> {
-    for tooling in [Tooling::RpmOstree, Tooling::Bootc, Tooling::OldBootc] {
+    for tooling in [Tooling::RpmOstree, Tooling::Bootc, Tooling::OldBootc, Tooling::Both] {
         let (bench, target) = (plain(tooling)?, config("new", json!({"osImageURL": TEN})));
         let undrained = Cluster { is_drained: false, ..wanting(&target) };
         for _ in 0..2 {
@@ -216,14 +216,5 @@ fn an_error_names_kernel_arguments_without_their_values() -> Result<()> {
         assert!(said.contains("rd.iscsi.password=***"), "{said}");
         assert!(!said.contains("hunter") && !said.contains("73"), "{said}");
     }
-    Ok(())
-}
-
-#[test]
-fn a_deployment_that_was_staged_without_its_lock_is_discarded() -> Result<()> {
-    let bench = plain(Tooling::RpmOstree)?;
-    bench.machine.set_faults(Faults { lock: true, ..Faults::default() });
-    let said = refusal(bench.apply(&config("new", json!({"osImageURL": TEN}))));
-    assert!(said.contains("not locked") && bench.machine.staged().is_none(), "{said}");
     Ok(())
 }

@@ -18,15 +18,13 @@ fn unit(name: &str) -> serde_json::Value {
 
 /// From the old config to the new, one file changes, one is added and one removed, and likewise
 /// units and keys. The pull secret changes too, so it is also written for the pull.
-fn configs(tooling: Tooling) -> (RenderedConfig, RenderedConfig) {
+pub fn configs(tooling: Tooling) -> (RenderedConfig, RenderedConfig) {
     let old = json!({"config": {"systemd": {"units": [unit("old.service")]}}});
     let mut new = json!({"osImageURL": TEN, "config": {
         "systemd": {"units": [unit("new.service")]},
         "passwd": {"users": [{"name": "core", "sshAuthorizedKeys": ["ssh-ed25519 AAAA"]}]},
     }});
-    if tooling != Tooling::OldBootc {
-        new["kernelArguments"] = json!(["nosmt"]);
-    }
+    new["kernelArguments"] = json!(["nosmt"]);
     if tooling == Tooling::RpmOstree {
         new["extensions"] = json!(["usbguard"]);
     }
@@ -113,7 +111,7 @@ fn at_every_point(
     Ok(())
 }
 
-const TOOLINGS: [Tooling; 3] = [Tooling::RpmOstree, Tooling::Bootc, Tooling::OldBootc];
+const TOOLINGS: [Tooling; 3] = [Tooling::RpmOstree, Tooling::Bootc, Tooling::Both];
 
 #[test]
 fn a_killed_agent_finishes_the_update() -> Result<()> {

@@ -44,13 +44,13 @@ fn every_sample_is_understood() -> Result<()> {
     }
     assert!(read.len() >= 20);
 
-    for (name, expected, is_locked) in [
-        ("bootc_status.json", ["389c.0:6adc", "f627.4:9cb8", "f627.3:9cb8"], None),
-        ("spec-staged-download-only.yaml", ["2683.0:736b", "3c6d.0:16dc", "-"], Some(true)),
-        ("spec-rfe-ostree-deployment.yaml", ["f9fa.0", "1c24.0", "-"], Some(false)),
-        ("spec-v1-null.json", ["-", "-", "-"], None),
-        ("fcos-container-status.json", ["a465.0", "7239.0:25d3", "-"], Some(false)),
-        ("rpm-ostree-staged.json", ["01f0.0", "967b.0", "-"], Some(true)),
+    for (name, expected) in [
+        ("bootc_status.json", ["389c.0:6adc", "f627.4:9cb8", "f627.3:9cb8"]),
+        ("spec-staged-download-only.yaml", ["2683.0:736b", "3c6d.0:16dc", "-"]),
+        ("spec-rfe-ostree-deployment.yaml", ["f9fa.0", "1c24.0", "-"]),
+        ("spec-v1-null.json", ["-", "-", "-"]),
+        ("fcos-container-status.json", ["a465.0", "7239.0:25d3", "-"]),
+        ("rpm-ostree-staged.json", ["01f0.0", "967b.0", "-"]),
     ] {
         let status = &read[name];
         assert_eq!(
@@ -58,7 +58,7 @@ fn every_sample_is_understood() -> Result<()> {
             expected,
             "{name}"
         );
-        assert_eq!((status.is_locked, status.is_other_queued), (is_locked, false), "{name}");
+        assert!(!status.is_other_queued, "{name}");
     }
     let staged = read["fcos-container-status.json"].staged.as_ref().unwrap();
     assert!(staged.runs("quay.io/fedora/fedora-coreos:testing-devel"));

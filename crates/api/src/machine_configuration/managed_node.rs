@@ -27,14 +27,24 @@ pub mod node_annotation {
     pub const REASON: &str = "machineconfiguration.openshift.io/reason";
     pub const DESIRED_DRAIN: &str = "machineconfiguration.openshift.io/desiredDrain";
     pub const FIRST_CONFIG: &str = "machineconfiguration.openshift.io/firstPivotConfig";
+    /// Shows that the node booted with the token of the pool that [`FIRST_CONFIG`] names.
+    pub const POOL_PROOF: &str = "osstream.dev/pool-proof";
 
     /// The config, image and stream of a [`super::NodeVersion`].
     pub const DESIRED: [&str; 3] = [DESIRED_CONFIG, DESIRED_IMAGE, DESIRED_STREAM];
     pub const CURRENT: [&str; 3] = [CURRENT_CONFIG, CURRENT_IMAGE, CURRENT_STREAM];
 
     /// All that an agent may write.
-    pub const OF_AGENT: [&str; 7] =
-        [CURRENT_CONFIG, CURRENT_IMAGE, CURRENT_STREAM, STATE, REASON, DESIRED_DRAIN, FIRST_CONFIG];
+    pub const OF_AGENT: [&str; 8] = [
+        CURRENT_CONFIG,
+        CURRENT_IMAGE,
+        CURRENT_STREAM,
+        STATE,
+        REASON,
+        DESIRED_DRAIN,
+        FIRST_CONFIG,
+        POOL_PROOF,
+    ];
 
     /// The two requests of [`DESIRED_DRAIN`], each followed by a config's name.
     pub const DRAIN: &str = "drain-";

@@ -12,7 +12,7 @@ pub(super) const OTHER_DRAIN: usize = usize::MAX;
 
 impl Run<'_> {
     pub(super) fn start_other_drain(&mut self, node: Name) {
-        let work = Work::Drain(DrainNodes { nodes: [node].into(), selector: None });
+        let work = Work::Drain(DrainNodes { nodes: [node].into(), ..DrainNodes::default() });
         let Plan { accepted, timeouts, .. } = self.record.plan.clone();
         let plan = Plan::new(work, accepted, timeouts, Default::default());
         let record = Record::for_drain(plan, &self.cluster.state, timestamp(self.now()));

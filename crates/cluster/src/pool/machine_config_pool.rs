@@ -27,7 +27,7 @@ pub(crate) fn parts(connection: &Connection, depth: Depth) -> Vec<Part> {
     let pools = pools.map(|query| Part::followed(connection, query, None));
     match depth {
         Depth::Nodes => pools.into(),
-        Depth::Pods | Depth::Services => Vec::new(),
+        Depth::Services => Vec::new(),
         Depth::Everything => {
             pools.into_iter().chain([Part::once(connection, catalog::boot_images())]).collect()
         }

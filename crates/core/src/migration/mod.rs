@@ -46,5 +46,5 @@ pub use stepper::{Decision, End, Report, Stepper};
 pub use wait::Wait;
 
 pub use crate::spec::{
-    DrainNodes, Handover, InFlight, InPlace, Plan, Rolling, SideBySide, Timeouts, Work,
+    DrainNodes, Handover, InFlight, InPlace, NodeChange, Plan, Rolling, SideBySide, Timeouts, Work,
 };

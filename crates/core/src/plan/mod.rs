@@ -252,7 +252,7 @@ pub fn assess_drain(
     let mut assessment = Assessment::new(Strategy::Drain, None, accept);
     assessment.findings.extend(quorum::of_drain(seen, &nodes));
     assessment.subjects.push(Subject::new(None, nodes, 0));
-    let work = Work::Drain(DrainNodes { nodes: names, selector });
+    let work = Work::Drain(DrainNodes { nodes: names, selector, before: None });
     assessment.plan = Some(Plan::new(work, accept.to_vec(), timeouts, policy));
     assessment.check_pods(seen, None, Turnover::AllAtOnce);
     Ok(assessment)

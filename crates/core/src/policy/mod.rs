@@ -126,20 +126,25 @@ impl Policy {
         listed.cloned().unwrap_or_else(Stage::all)
     }
 
-    /// Describes what the policy does with the driver's permissions besides moving pools: the Jobs
-    /// that it runs and the Secrets that it sends.
-    pub fn uses_of_rights(&self) -> std::collections::BTreeSet<String> {
+    /// Describes what the policy does with the driver's permissions and network besides moving
+    /// pools. Two policies that are described alike make the same calls.
+    pub fn calls(&self) -> std::collections::BTreeSet<String> {
         let jobs = self.hooks.iter().filter_map(|hook| hook.job.as_ref()).map(|job| {
-            format!(
-                "run {} {:?} as ServiceAccount {}",
-                job.image, job.command, job.service_account_name
-            )
+            let HookJob { image, command, service_account_name: account, run_as_user } = job;
+            let user = run_as_user.map(|id| format!(" and user {id}")).unwrap_or_default();
+            format!("run {image:?} {command:?} as ServiceAccount {account:?}{user}")
         });
-        let secrets = self.endpoints().filter_map(|endpoint| {
-            let to = endpoint.url.as_deref().unwrap_or("the address in it");
-            Some(format!("send the token of Secret {} to {to}", endpoint.secret.as_ref()?))
+        let queries = self.gates.iter().flat_map(|gates| &gates.queries);
+        let queries = queries.map(|it| format!("ask Prometheus {:?}", it.query));
+        let requests = self.endpoints().map(|endpoint| {
+            let to =
+                endpoint.url.as_ref().map_or("the address in it".into(), |it| format!("{it:?}"));
+            match &endpoint.secret {
+                Some(secret) => format!("send the token of Secret {secret:?} to {to}"),
+                None => format!("call {to}"),
+            }
         });
-        jobs.chain(secrets).collect()
+        jobs.chain(queries).chain(requests).collect()
     }
 
     /// Every address that the migration may call.

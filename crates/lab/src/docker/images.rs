@@ -116,7 +116,7 @@ fn build(programs: &[PathBuf]) -> Result<Vec<u8>> {
 }
 
 /// These programs in `/bin` with their libraries, and busybox under each of its names.
-fn root_with(programs: &[PathBuf]) -> Result<Builder<Vec<u8>>> {
+pub(crate) fn root_with(programs: &[PathBuf]) -> Result<Builder<Vec<u8>>> {
     let printed = |command: &mut Command| anyhow::Ok(String::from_utf8(command.output()?.stdout)?);
     let mut files = BTreeMap::new();
     for path in programs {

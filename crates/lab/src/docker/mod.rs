@@ -1,8 +1,8 @@
 //! Real kubelets in containers: a private Docker engine, node images and a control plane that they
 //! can join, all within a [`Sandbox`].
 
-mod images;
-mod sandbox;
+pub(crate) mod images;
+pub(crate) mod sandbox;
 mod service;
 
 use std::fs;

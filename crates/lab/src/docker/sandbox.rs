@@ -109,13 +109,13 @@ fn remove_group(group: &Path) -> bool {
     fs::remove_dir(group).is_ok() || !group.exists()
 }
 
-pub(super) fn search_path() -> OsString {
+pub(crate) fn search_path() -> OsString {
     let mut path = env::var_os("PATH").unwrap_or_default();
     path.push(":/usr/sbin:/sbin");
     path
 }
 
-pub(super) fn program(name: &str) -> Result<PathBuf> {
+pub(crate) fn program(name: &str) -> Result<PathBuf> {
     let dirs: Vec<_> = env::split_paths(&search_path()).collect();
     locate(&dirs, name).with_context(|| format!("{name} is not on PATH"))
 }

@@ -22,7 +22,7 @@ impl Machine {
 }
 
 impl State {
-    fn files_of(&self, image: &str) -> impl Iterator<Item = (&String, &String)> {
+    pub(super) fn files_of(&self, image: &str) -> impl Iterator<Item = (&String, &String)> {
         self.shipped.get(image).into_iter().flatten()
     }
 

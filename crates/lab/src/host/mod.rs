@@ -20,12 +20,16 @@ use anyhow::Result;
 pub use server::Served;
 use tempfile::TempDir;
 
+const LOCK_FILE: &str = "/run/ostree/staged-deployment-locked";
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Tooling {
     /// With podman, as on CoreOS.
     RpmOstree,
     Bootc,
-    /// Before `switch --download-only` and `loader-entries`.
+    /// bootc beside rpm-ostree, as in Fedora's and RHEL's images.
+    Both,
+    /// Before `loader-entries` and ostree 2026.1.
     OldBootc,
 }
 
@@ -46,8 +50,8 @@ pub struct Faults {
     pub pull_needs: Option<(String, String)>,
     /// Every change of kernel arguments fails, with an error that quotes them.
     pub arguments: bool,
-    /// rpm-ostree stages without the lock that it is asked for.
-    pub lock: bool,
+    /// The agent's program does not run on this image.
+    pub agent_fails_on: Option<String>,
     /// The kubelet does not start on this image, or while a file of this name is in `/etc`.
     pub kubelet_fails_on: Option<String>,
     /// The next finalization fails, so the host comes back on what it ran.
@@ -71,7 +75,12 @@ struct State {
     deployments: Vec<Deployment>,
     booted: Deployment,
     staged: Option<Deployment>,
+    /// The staged deployment's own lock. [`LOCK_FILE`] locks it too.
     is_locked: bool,
+    /// Units besides the kubelet and CRI-O that are active.
+    active: BTreeSet<String>,
+    /// The settings of ostree's repository.
+    settings: BTreeMap<String, String>,
     serials: u32,
     boots: u32,
     wants_reboot: bool,
@@ -154,11 +163,13 @@ impl Machine {
         Ok(if own.uid() == 0 { (1000, 1000) } else { (own.uid(), own.gid()) })
     }
 
-    fn programs(&self) -> [&'static str; 4] {
-        match self.state().tooling {
-            Some(Tooling::RpmOstree) => ["rpm-ostree", "podman", "systemctl", "env"],
-            _ => ["bootc", "ostree", "systemctl", "env"],
-        }
+    fn programs(&self) -> Vec<&'static str> {
+        let own: &[&str] = match self.state().tooling {
+            Some(Tooling::RpmOstree) => &["rpm-ostree", "podman"],
+            Some(Tooling::Both) => &["rpm-ostree", "podman", "bootc"],
+            _ => &["bootc"],
+        };
+        [own, &["ostree", "systemctl", "env"]].concat()
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
@@ -196,7 +207,11 @@ impl Machine {
             ("bootc", _) => state.bootc(&args),
             ("ostree", _) => state.ostree(&args),
             ("systemctl", _) => state.systemctl(&args),
-            ("env", [own, "--version"]) if state.path(own).is_file() => Ok("osstream\n".into()),
+            ("bootupctl", ["update"]) => Ok(String::new()),
+            (
+                "env",
+                ["--chdir=/var/lib/osstream", "./osstream", "agent", root, .., "--version"],
+            ) => state.run_agent_under(root.trim_start_matches("--root=")),
             _ => Err(Failure::Misuse("no such program".into())),
         };
         answer.map_err(|failure| match failure {
@@ -216,7 +231,7 @@ impl Machine {
         let (etc, left) = (state.path("/etc"), state.booted.clone());
         let put_away =
             |deployment: &Deployment| self.dir.path().join(deployment.serial.to_string());
-        if let Some(mut staged) = state.staged.take().filter(|_| !state.is_locked)
+        if let Some(mut staged) = state.staged.take().filter(|_| !state.is_locked())
             && !std::mem::take(&mut state.faults.finalization)
         {
             staged.image = state.faults.swapped_image.take().unwrap_or(staged.image);
@@ -251,7 +266,7 @@ impl Machine {
     /// The staged deployment, and whether its finalization is locked.
     pub fn staged(&self) -> Option<(Deployment, bool)> {
         let state = self.state();
-        state.staged.clone().map(|staged| (staged, state.is_locked))
+        state.staged.clone().map(|staged| (staged, state.is_locked()))
     }
 
     pub fn rollback(&self) -> Option<Deployment> {
@@ -260,6 +275,22 @@ impl Machine {
 
     pub fn is_kubelet_up(&self) -> bool {
         self.state().is_kubelet_up
+    }
+
+    /// Starts a unit of the OS, unless a drop-in's condition forbids that.
+    pub fn start_unit(&self, unit: &str) {
+        let drop_ins = fs::read_dir(self.path(&format!("/etc/systemd/system/{unit}.d")));
+        let texts =
+            drop_ins.into_iter().flatten().flatten().map(|it| fs::read_to_string(it.path()));
+        let text: String = texts.flatten().collect();
+        let mut absent = text.lines().filter_map(|it| it.strip_prefix("ConditionPathExists=!"));
+        if !absent.any(|path| self.path(path).exists()) {
+            self.state().active.insert(unit.into());
+        }
+    }
+
+    pub fn is_active(&self, unit: &str) -> bool {
+        self.state().active.contains(unit)
     }
 
     /// Replaces all of the host's faults.
@@ -292,7 +323,27 @@ impl State {
         self.root.join(path.trim_start_matches('/'))
     }
 
+    fn is_locked(&self) -> bool {
+        self.is_locked || self.path(LOCK_FILE).exists()
+    }
+
+    fn unstage(&mut self) {
+        if self.staged.take().is_some() {
+            let _ = fs::remove_file(self.path(LOCK_FILE));
+        }
+    }
+
+    fn run_agent_under(&self, root: &str) -> Answer {
+        let staged = self.staged.as_ref().filter(|staged| staged.root() == root);
+        let image = &staged.unwrap_or(&self.booted).image;
+        if self.faults.agent_fails_on.as_ref() == Some(image) {
+            return fail("./osstream: version `GLIBC_2.34' not found");
+        }
+        Ok(self.path("/var/lib/osstream/osstream").metadata().map(|_| "osstream\n".into())?)
+    }
+
     fn start(&mut self) -> Result<()> {
+        self.active.clear();
         (self.boots, self.wants_reboot) = (self.boots + 1, false);
         self.is_kubelet_up = self.faults.kubelet_fails_on.as_ref().is_none_or(|cause| {
             self.booted.image != *cause && !self.path("/etc").join(cause).exists()
@@ -316,7 +367,7 @@ impl State {
         if self.rollback().is_none() {
             return fail("No rollback deployment found");
         }
-        self.staged = None;
+        self.unstage();
         self.deployments.reverse();
         Ok(String::new())
     }
@@ -332,7 +383,14 @@ impl State {
             self.sources.clone().into_iter().filter(|(key, _)| key.0 == deployment.serial);
         let serial = self.serials;
         self.sources.extend(carried.map(|((_, source), set)| ((serial, source), set)));
-        (self.staged, self.is_locked) = (Some(Deployment { serial, ..deployment }), is_locked);
+        let staged = Deployment { serial, ..deployment };
+        let root = self.path(&staged.root());
+        fs::create_dir_all(&root)?;
+        for (path, body) in self.files_of(&staged.image) {
+            write(&root.join(path.trim_start_matches('/')), body)?;
+        }
+        self.unstage();
+        (self.staged, self.is_locked) = (Some(staged), is_locked);
         Ok(String::new())
     }
 
@@ -349,6 +407,10 @@ impl State {
 impl Deployment {
     fn digest(&self) -> &str {
         self.image.split_once('@').map_or("sha256:0", |(_, digest)| digest)
+    }
+
+    fn root(&self) -> String {
+        format!("/ostree/deploy/default/deploy/{}.{}", self.checksum(), self.serial)
     }
 
     /// The same for the same image.

@@ -5,7 +5,7 @@ use std::fs;
 use serde_json::{Value, json};
 
 use super::arguments::Arguments;
-use super::{Answer, Deployment, Failure, State, fail, write};
+use super::{Answer, Deployment, Failure, LOCK_FILE, State, fail, write};
 
 const LOCK: &str = "--lock-finalization";
 const TRANSPORT: &str = "ostree-unverified-registry:";
@@ -16,35 +16,23 @@ impl State {
             ["status", "--json"] => Ok(self.rpm_ostree_status().to_string()),
             ["rollback"] => self.roll_back(),
             ["cleanup", "--pending"] => {
-                self.staged = None;
+                self.unstage();
                 if self.is_rollback_queued() {
                     self.deployments.remove(0);
                 }
                 Ok(String::new())
             }
-            ["finalize-deployment", rest @ ..] => self.finalize(rest),
             _ => self.deploy(words),
         }
-    }
-
-    fn finalize(&mut self, words: &[&str]) -> Answer {
-        let given =
-            Arguments::read(words, &["--allow-missing-checksum", "--allow-unlocked"], ..=1)?;
-        if given.operands.is_empty() != given.has("--allow-missing-checksum") {
-            return Err(Failure::Misuse("give a checksum or --allow-missing-checksum".into()));
-        } else if self.staged.is_none() {
-            return fail("No pending staged deployment found");
-        } else if !self.is_locked && !given.has("--allow-unlocked") {
-            return fail("Staged deployment already unlocked");
-        }
-        (self.is_locked, self.wants_reboot) = (false, true);
-        Ok(String::new())
     }
 
     fn deploy(&mut self, words: &[&str]) -> Answer {
         let (mut next, none) = (self.pending(), Vec::new);
         let layering = [LOCK, "--install=", "--uninstall="];
         let (given, added, dropped) = match words {
+            ["rebase", ..] if self.active.contains("zincati.service") => {
+                return fail("Updates and deployments are driven by Zincati");
+            }
             ["rebase", rest @ ..] => {
                 let given = Arguments::read(rest, &[LOCK, "--experimental"], 1..=1)?;
                 let Some(image) = given.operands[0].strip_prefix(TRANSPORT) else {
@@ -104,7 +92,7 @@ impl State {
         } else if !added.is_empty() && !self.has_repository() {
             return fail(format!("Packages not found: {}", added.join(", ")));
         }
-        self.stage(next, given.has(LOCK) && !self.faults.lock)
+        self.stage(next, given.has(LOCK))
     }
 
     fn has_repository(&self) -> bool {
@@ -125,7 +113,8 @@ impl State {
                 "requested-packages": deployment.packages,
                 "requested-base-removals": deployment.removed,
             });
-            if is_staged && self.is_locked {
+            // Since 2024.6 it locks without this file, but still reports only the file.
+            if is_staged && self.path(LOCK_FILE).exists() {
                 entry["finalization-locked"] = true.into();
             }
             entry

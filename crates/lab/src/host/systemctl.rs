@@ -42,7 +42,8 @@ impl State {
         let exists = file.is_some();
         match verb {
             "show" => {
-                let is_up = is_service && (self.is_kubelet_up || unit != SERVICES[0]);
+                let is_up = self.active.contains(unit)
+                    || (is_service && (self.is_kubelet_up || unit != SERVICES[0]));
                 let asked = given.values("--property=").join(",");
                 let line = |property| match property {
                     "LoadState" if exists => "LoadState=loaded\n",
@@ -71,6 +72,7 @@ impl State {
                 }
             }
             "disable" | "preset" => self.links_to(unit).iter().try_for_each(fs::remove_file)?,
+            "stop" => drop(self.active.remove(unit)),
             "reload" | "restart" => {}
             _ => return Err(Failure::Misuse(format!("Unknown command verb {verb}"))),
         }

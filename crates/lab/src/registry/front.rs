@@ -47,6 +47,7 @@ pub enum Fault {
 
 #[derive(Clone, Debug)]
 pub struct Exchange {
+    pub method: http::Method,
     pub path: String,
     pub authorization: Option<String>,
     pub arrived: Instant,
@@ -123,6 +124,7 @@ impl Shared {
     async fn exchange(self: Arc<Self>, request: Request<Incoming>) -> Result<Response<Body>> {
         let path = request.uri().path().to_owned();
         let entry = Arc::new(Mutex::new(Exchange {
+            method: request.method().clone(),
             path: path.clone(),
             authorization: header(request.headers(), "authorization").map(str::to_owned),
             arrived: Instant::now(),

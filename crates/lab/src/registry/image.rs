@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::io::Write;
+use std::sync::Arc;
 
 use anyhow::Result;
 use serde_json::{Value, json};
@@ -12,12 +13,15 @@ pub struct Image {
     layers: Vec<Layer>,
     architectures: Vec<String>,
     docker_format: bool,
+    command: Vec<String>,
 }
 
 #[derive(Clone, Debug, Default)]
 pub struct Layer {
     /// Each file's path, content and mode.
     files: Vec<(String, Vec<u8>, u32)>,
+    /// A whole archive, in place of the files.
+    archive: Option<Arc<[u8]>>,
     compression: Compression,
 }
 
@@ -83,6 +87,11 @@ impl Image {
         Self { architectures: names.iter().map(|name| (*name).to_owned()).collect(), ..self }
     }
 
+    /// What a container of it runs, with its programs in `/bin`.
+    pub fn command(self, words: &[&str]) -> Self {
+        Self { command: words.iter().map(|word| (*word).to_owned()).collect(), ..self }
+    }
+
     /// Uses Docker's media types in place of OCI's.
     pub fn docker_format(self) -> Self {
         Self { docker_format: true, ..self }
@@ -103,7 +112,10 @@ impl Image {
                 Compression::None => "layer.v1.tar",
             };
             layers.push(describe(&media_type(oci, "image.rootfs.diff.tar.gzip"), &blob));
-            diff_ids.push(digest_of(&layer.tar()?));
+            diff_ids.push(match layer.compression {
+                Compression::None => json!(layers.last().map(|it| &it["digest"])),
+                _ => digest_of(&layer.tar()?).into(),
+            });
             blobs.push(blob);
         }
         let (mut manifests, mut entries) = (Vec::new(), Vec::new());
@@ -111,11 +123,15 @@ impl Image {
         let default = self.architectures.is_empty().then_some("amd64");
         for architecture in self.architectures.iter().map(String::as_str).chain(default) {
             let labels = self.clone().label("architecture", architecture).labels;
-            let config = json!({
+            let mut config = json!({
                 "architecture": architecture, "os": "linux", "config": {"Labels": labels},
                 "rootfs": {"type": "layers", "diff_ids": diff_ids},
                 "history": vec![json!({"created_by": "lab"}); diff_ids.len()],
             });
+            if !self.command.is_empty() {
+                config["config"]["Cmd"] = json!(self.command);
+                config["config"]["Env"] = json!(["PATH=/bin"]);
+            }
             let config = config.to_string().into_bytes();
             let config_type = media_type("config.v1+json", "container.image.v1+json");
             let manifest = json!({
@@ -162,6 +178,11 @@ impl Layer {
         self.file("release-manifests/0000_50_installer_coreos-bootimages.yaml", config_map)
     }
 
+    /// A tar archive, left uncompressed.
+    pub fn archive(tar: Vec<u8>) -> Self {
+        Self { archive: Some(tar.into()), compression: Compression::None, ..Self::default() }
+    }
+
     pub fn file(mut self, path: &str, content: &str) -> Self {
         self.files.push((path.to_owned(), content.into(), 0o644));
         self
@@ -177,6 +198,9 @@ impl Layer {
     }
 
     fn tar(&self) -> Result<Vec<u8>> {
+        if let Some(archive) = &self.archive {
+            return Ok(archive.to_vec());
+        }
         let mut builder = tar::Builder::new(Vec::new());
         for (path, content, mode) in &self.files {
             let mut header = tar::Header::new_gnu();

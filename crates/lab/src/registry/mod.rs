@@ -233,11 +233,16 @@ impl Registry {
         let (repository, tag) = name.split_once(':').context("write repository:tag")?;
         let built = image.build()?;
         for blob in built.blobs {
+            let digest = digest_of(&blob);
+            let path = format!("blobs/{digest}");
+            if self.send(http::Method::HEAD, repository, &path, "", vec![]).await.is_ok() {
+                continue;
+            }
             let started = self.send(http::Method::POST, repository, "blobs/uploads/", "", vec![]);
             let started = started.await?;
             let location = started.headers().get("location").context("no upload location")?;
             let (_, upload) = location.to_str()?.split_once("/blobs/").context("odd location")?;
-            let path = format!("blobs/{upload}&digest={}", digest_of(&blob));
+            let path = format!("blobs/{upload}&digest={digest}");
             self.send(http::Method::PUT, repository, &path, "application/octet-stream", blob)
                 .await?;
         }

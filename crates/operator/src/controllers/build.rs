@@ -78,13 +78,16 @@ const RECHECK: Duration = Duration::from_secs(60);
 /// The shortest interval, for a new object whose fault someone is likely to be fixing.
 const RECHECK_SOON: Duration = Duration::from_secs(2);
 
+/// Whether the registry has an image, or why that is unknown.
+type Check = Result<bool, String>;
+
 struct Shared {
     context: Arc<Context>,
     nodes: Store<PartialObjectMeta<Node>>,
     pools: Store<MachineConfigPool>,
     configs: Store<MachineOSConfig>,
-    /// By build UID: when the registry was last asked for its image, and the error if that failed.
-    checked: Mutex<HashMap<String, (Instant, Option<String>)>>,
+    /// By build UID: when the registry was last asked for its image, and its answer.
+    checked: Mutex<HashMap<String, (Instant, Check)>>,
     /// By image: held while deciding to build it, so that two pools do not build the same image.
     image_locks: Mutex<HashMap<String, Weak<tokio::sync::Mutex<()>>>>,
 }

@@ -7,7 +7,7 @@ mod distribution_version;
 mod hosted_cluster;
 pub(crate) mod migration;
 mod node_census;
-mod node_pool;
+pub(crate) mod node_pool;
 mod pointer_config;
 mod pool;
 mod pool_image;

@@ -8,7 +8,7 @@
 //! Once anything in a pass fails, no machine is touched.
 
 mod cluster_api;
-mod docker;
+pub(crate) mod docker;
 mod inputs;
 mod nodes;
 mod provider;

@@ -16,7 +16,8 @@ use crate::ignition::secrets::{Secrets, Unusable};
 use crate::install::{Permission, Where};
 use crate::kinds;
 
-/// The operator may not watch Secrets, so it looks for a changed or deleted one this often.
+/// The operator may not watch Secrets, so it looks for a changed or deleted one, and for a new
+/// token, this often.
 const RECHECK: Duration = Duration::from_secs(60);
 
 pub(super) const ENTRY: Entry = Entry {

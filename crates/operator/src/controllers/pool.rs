@@ -1,6 +1,8 @@
 //! Rolls each pool's rendered config out to its nodes, and drains them when their agents ask.
 
 mod drain;
+mod facts;
+mod grants;
 mod metrics;
 mod nodes;
 mod rollout;
@@ -24,11 +26,15 @@ use osstream_api::machine_configuration::{
     DesiredConfig, DesiredImage, MachineConfigNode, MachineConfigNodeSpec, MachineConfigPool,
     MachineOSBuild, MachineOSConfig, ManagedNode,
 };
+use osstream_core::stream::machine_config_pool::WORKER;
+use osstream_machine_config::pool_images::named_stream;
 use serde_json::Value;
 use tokio::sync::{Mutex, watch};
 
-use self::nodes::Nodes;
-use self::rollout::{Edit, Rollout, is_failing};
+use self::facts::Facts;
+use self::grants::{Grants, RBAC};
+use self::nodes::{Nodes, is_voter};
+use self::rollout::{AWAITING_CONTROL_PLANE, Edit, Rollout, is_failing};
 use self::target::DesiredVersion;
 use super::Entry;
 use crate::catalog::inputs::Reader;
@@ -39,9 +45,12 @@ use crate::membership::Membership;
 use crate::requests::{MANAGER, patch_params, post_params};
 
 const READ: &[&str] = &["get", "list", "watch"];
+const APPLY: &[&str] = &["create", "patch"];
 /// The requeue interval, which restores a deleted MachineConfigNode and finds a config that was
 /// missing.
 const RECHECK: Duration = Duration::from_secs(60);
+/// The requeue interval while static pods are awaited, since pods are not watched.
+const RECHECK_PODS: Duration = Duration::from_secs(5);
 /// The delay when the cached pool is stale, for the watch to catch up.
 const AFTER_STALE_POOL: Duration = Duration::from_millis(250);
 
@@ -59,6 +68,11 @@ pub(super) const ENTRY: Entry = Entry {
         Permission::on(kinds::CONFIG_NODE, &["get", "list", "watch", "create", "patch"]),
         Permission::status_of(kinds::CONFIG_NODE),
         Permission::new(Where::Cluster, "", "nodes", &["get", "list", "watch", "patch"]),
+        Permission::new(Where::KubeSystem, "", "configmaps", &["list"]),
+        // RBAC lets it grant only rights that it has itself.
+        Permission::new(Where::Cluster, RBAC, "clusterroles", APPLY),
+        Permission::new(Where::Cluster, RBAC, "clusterrolebindings", APPLY),
+        Permission::new(Where::Agents, "", "serviceaccounts", APPLY),
     ],
     may_run: |survey| {
         survey.needs_standalone()?;
@@ -75,6 +89,7 @@ struct Shared {
     nodes: watch::Receiver<Nodes>,
     /// Held from reading the nodes to choosing among them, since two pools may depend on each other.
     selection_lock: Mutex<()>,
+    grants: Grants,
 }
 
 async fn run(context: Arc<Context>) {
@@ -96,9 +111,15 @@ async fn run(context: Arc<Context>) {
             [ObjectRef::new(&build.spec.machine_os_config.name)]
         });
 
-    let selection_lock = Mutex::new(());
-    let shared =
-        Arc::new(Shared { context: context.clone(), pools, progress, nodes, selection_lock });
+    let (selection_lock, grants) = Default::default();
+    let shared = Arc::new(Shared {
+        context: context.clone(),
+        pools,
+        progress,
+        nodes,
+        selection_lock,
+        grants,
+    });
     let work = async {
         let mut nodes = shared.nodes.clone();
         // Until the lists are in, every pool would look empty, and so updated.
@@ -126,13 +147,28 @@ async fn reconcile(pool: Arc<MachineConfigPool>, shared: Arc<Shared>) -> kube::R
     let pools = Api::<MachineConfigPool>::all(context.client.clone());
     let (mut goal, built_for) = target::of(context, &pool).await?;
     let membership = Membership::of(&shared.pools.state());
-    let plan = |goal: &DesiredVersion, nodes: &Nodes| {
+    let plan = |goal: &DesiredVersion, nodes: &Nodes, facts: &Facts| {
         let members = nodes.values().filter(|node| membership.owner(&***node) == Some(&name));
         let goal = target::for_members(goal, built_for.as_deref(), members.map(|node| &**node));
-        Rollout::plan(&pool, &goal, &membership, nodes, context.settings.node_name.as_deref())
+        Rollout::plan(&pool, &goal, &membership, nodes, facts)
     };
 
-    let mut rollout = plan(&goal, &shared.nodes.borrow());
+    let worker = shared.pools.get(&ObjectRef::new(WORKER)).map(|worker| (*worker).clone());
+    let mut facts = Facts {
+        own_node: context.settings.node_name.as_deref(),
+        follows_default: named_stream(&pool, worker.as_slice()).is_none(),
+        ..Facts::default()
+    };
+    let cached = shared.nodes.borrow().clone();
+    facts.check_proofs(context, &membership, &cached).await?;
+    let mut rollout = plan(&goal, &cached, &facts);
+    if !rollout.is_complete {
+        facts.read_window(context, &name).await?;
+        if rollout.members.iter().any(|node| is_voter(&membership, node)) {
+            facts.read_static_pods(context, &membership, &cached).await?;
+        }
+        rollout = plan(&goal, &cached, &facts);
+    }
     let api = Api::<ManagedNode>::all(context.client.clone());
     let (mut keys, has_failure) = (None, rollout.members.iter().any(|node| is_failing(node)));
     // The cache lags behind this controller's writes, and acting on it could take down one node too
@@ -152,10 +188,14 @@ async fn reconcile(pool: Arc<MachineConfigPool>, shared: Arc<Shared>) -> kube::R
     };
     if acts {
         let _lock = shared.selection_lock.lock().await;
-        rollout = plan(&goal, &nodes::by_name(api.list(&ListParams::default()).await?));
+        let listed = nodes::by_name(api.list(&ListParams::default()).await?);
+        // A node that has just joined may have a proof that the cache lacked.
+        facts.check_proofs(context, &membership, &listed).await?;
+        rollout = plan(&goal, &listed, &facts);
         if pools.get(&name).await?.metadata.generation != pool.metadata.generation {
             return Ok(Action::requeue(AFTER_STALE_POOL));
         }
+        shared.grants.ensure(&context.client, &pool, &goal, &rollout).await?;
         for Edit { node, patch, starts } in &rollout.edits {
             match starts {
                 Some(version) => {
@@ -165,9 +205,10 @@ async fn reconcile(pool: Arc<MachineConfigPool>, shared: Arc<Shared>) -> kube::R
                 None => patch_node(&api, node, patch.clone()).await?,
             }
         }
-    } else if goal.is_ok() && membership.selector_error(&name).is_none() {
+    } else if membership.selector_error(&name).is_none() {
+        shared.grants.ensure(&context.client, &pool, &goal, &rollout).await?;
         // A failing node gets the current keys, since old keys may be the cause.
-        for node in rollout.members.iter().filter(|node| is_failing(node)) {
+        for node in rollout.members.iter().filter(|node| goal.is_ok() && is_failing(node)) {
             if node.annotation(SIGNING_KEYS) != keys.as_deref() {
                 patch_node(&api, node, with_keys(Value::Null)).await?;
             }
@@ -181,7 +222,8 @@ async fn reconcile(pool: Arc<MachineConfigPool>, shared: Arc<Shared>) -> kube::R
         let next = MachineConfigPool { status, ..(*pool).clone() };
         pools.replace_status(&name, &post_params(), &next).await?;
     }
-    Ok(Action::requeue(RECHECK))
+    let awaits_pods = rollout.hold.is_some_and(|hold| hold.reason == AWAITING_CONTROL_PLANE);
+    Ok(Action::requeue(if awaits_pods { RECHECK_PODS } else { RECHECK }))
 }
 
 /// Fails with a conflict if the node has changed since it was read from the API server.

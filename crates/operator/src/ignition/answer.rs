@@ -50,7 +50,7 @@ impl Server {
         peer: SocketAddr,
     ) -> Response<String> {
         let outcome = match authorize(keys, &request) {
-            Ok(pool) => self.config(pool, &request).await,
+            Ok(pool) => self.config(keys, pool, &request).await,
             Err(refusal) => Err(refusal),
         };
         let (status, media_type, body) = match outcome {
@@ -78,7 +78,12 @@ impl Server {
     }
 
     /// The rendered config's name, and the body.
-    async fn config(&self, pool: &str, request: &Parts) -> Result<(String, String), Refusal> {
+    async fn config(
+        &self,
+        keys: &Keys,
+        pool: &str,
+        request: &Parts,
+    ) -> Result<(String, String), Refusal> {
         let accept = request.headers.get_all(header::ACCEPT).iter().filter_map(|v| v.to_str().ok());
         let version = Version::accepted(&accept.collect::<Vec<_>>().join(","))?;
         let internal_error = |why: String| Refusal(StatusCode::INTERNAL_SERVER_ERROR, why);
@@ -104,7 +109,9 @@ impl Server {
         };
         let config_maps = Api::<ConfigMap>::namespaced(self.client.clone(), &self.namespace);
         let ca = config_maps.get_opt(CLUSTER_CA).await?.and_then(|map| map.data?.remove("ca.crt"));
+        let join_key = keys.join_key(pool);
         let extras = Extras {
+            join_key: Some(join_key.as_bytes()),
             layered_image: built.as_ref().map(|built| &*built.image),
             architectures: built.as_ref().and_then(|built| built.architectures.as_deref()),
             signing_keys: signing_keys.as_deref(),
@@ -127,7 +134,7 @@ fn authorize<'a>(keys: &Keys, request: &'a Parts) -> Result<&'a str, Refusal> {
     let credentials = request.headers.get(header::AUTHORIZATION).and_then(|v| v.to_str().ok());
     let (scheme, token) = credentials.and_then(|text| text.split_once(' ')).unwrap_or_default();
     if !scheme.eq_ignore_ascii_case("Bearer") || !keys.admits(pool, token.trim()) {
-        let why = "send the pool's token, from Secret POOL-user-data-managed, as a Bearer token";
+        let why = "send the pool's present token, from Secret POOL-user-data-managed, as a Bearer token; it expires within a day";
         return Err(Refusal(StatusCode::UNAUTHORIZED, why.into()));
     }
     Ok(pool)

@@ -5,10 +5,12 @@ use std::sync::Arc;
 
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use jiff::Timestamp;
 use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::Secret;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::{Api, Client};
+use osstream_machine_config::first_boot::join_proof;
 use rcgen::{
     BasicConstraints, CertificateParams, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair,
     KeyUsagePurpose,
@@ -31,6 +33,11 @@ const HOSTS: &str = "hosts";
 const TOKEN_KEY: &str = "token.key";
 /// As long as the output of the HMAC.
 const TOKEN_KEY_BYTES: usize = 32;
+/// Each pool gets a new token this often. The one before stays valid for as long again, so user
+/// data is good for about half a day at least.
+const TOKEN_SECONDS: i64 = 12 * 3600;
+/// A new token is handed out this late, so that a replica whose clock is behind accepts it.
+const CLOCK_SKEW_SECONDS: i64 = 5 * 60;
 
 type Data = BTreeMap<String, ByteString>;
 
@@ -54,14 +61,46 @@ pub(crate) struct Keys {
 impl Keys {
     /// Each pool has its own, so that a worker's user data does not open the control plane's config.
     pub fn token(&self, pool: &str) -> String {
-        URL_SAFE_NO_PAD.encode(hmac::sign(&self.tokens, pool.as_bytes()))
+        let period = (Timestamp::now().as_second() - CLOCK_SKEW_SECONDS) / TOKEN_SECONDS;
+        URL_SAFE_NO_PAD.encode(self.sign("token", pool, period))
     }
 
     /// The comparison takes the same time wherever the token is wrong.
     pub fn admits(&self, pool: &str, token: &str) -> bool {
         let tag = URL_SAFE_NO_PAD.decode(token).unwrap_or_default();
-        hmac::verify(&self.tokens, pool.as_bytes(), &tag).is_ok()
+        let is_of =
+            |period| hmac::verify(&self.tokens, &message("token", pool, period), &tag).is_ok();
+        valid_periods().into_iter().any(is_of)
     }
+
+    /// What a machine gets with its config, to prove later which pool it booted from.
+    pub fn join_key(&self, pool: &str) -> String {
+        let [period, _] = valid_periods();
+        self.join_key_in(pool, period)
+    }
+
+    pub fn proves(&self, pool: &str, node: &str, proof: &str) -> bool {
+        let is_of = |period| join_proof(self.join_key_in(pool, period).as_bytes(), node) == proof;
+        valid_periods().into_iter().any(is_of)
+    }
+
+    fn join_key_in(&self, pool: &str, period: i64) -> String {
+        hex::encode(self.sign("join", pool, period))
+    }
+
+    fn sign(&self, purpose: &str, pool: &str, period: i64) -> hmac::Tag {
+        hmac::sign(&self.tokens, &message(purpose, pool, period))
+    }
+}
+
+fn message(purpose: &str, pool: &str, period: i64) -> Vec<u8> {
+    format!("{purpose}/{pool}/{period}").into()
+}
+
+/// The present period, and the one before.
+fn valid_periods() -> [i64; 2] {
+    let now = Timestamp::now().as_second() / TOKEN_SECONDS;
+    [now, now - 1]
 }
 
 pub(crate) struct Secrets<'a> {
@@ -180,8 +219,8 @@ fn server_config(data: &Data) -> Option<ServerConfig> {
     builder.ok()?.with_no_client_auth().with_single_cert(chain.ok()?, key).ok()
 }
 
-/// The certificates do not expire: user data lives for years, and a new machine's clock may be
-/// wrong. New hosts get a new certificate from the same authority.
+/// The certificates do not expire: a new machine's clock may be wrong.
+/// New hosts get a new certificate from the same authority.
 fn certify(data: &mut Data, hosts: Vec<String>) -> Result<(), rcgen::Error> {
     let listed = hosts.join(",");
     let is_whole = [CA, CA_KEY, CERTIFICATE, PRIVATE_KEY].iter().all(|key| data.contains_key(*key));

@@ -1,23 +1,25 @@
-//! The agent's namespace, DaemonSet and rights.
+//! The agent's namespace, DaemonSet and rights. The agent is privileged, so it stays out of the
+//! operator's namespace, which admits no such pod and holds the pull secrets.
 
+use osstream_api::agent::{NAME, account_of};
 use osstream_api::machine_configuration::{GROUP, node_annotation};
 use osstream_api::policies;
 use serde_json::{Value, json};
 
 use super::Installation;
 
-/// The name of the namespace and of all that is in it. The agent is privileged, so it stays out of
-/// the operator's namespace, which admits no such pod and holds the pull secrets.
-const NAME: &str = "osstream-agent";
 /// A Node with this label gets no pod: its agent is a systemd unit, or it is to have none.
 const OPT_OUT: &str = "osstream.dev/no-agent-pod";
 const HOST_ROOT: &str = "/rootfs";
+/// In CEL, the list of the one node that the caller's token names.
+const OWN_NODE: &str =
+    "request.userInfo.?extra[?'authentication.kubernetes.io/node-name'].orValue([])";
 
 pub(super) fn all(installation: &Installation) -> Vec<Value> {
     let rbac = "rbac.authorization.k8s.io";
     let rule = |group: &str, resource: &str, verbs: &[&str]| json!({ "apiGroups": [group], "resources": [resource], "verbs": verbs });
-    // The policy comes first, so that the role never holds without it.
-    let mut objects = Vec::from(own_node_policy());
+    // The policies come first, so that the roles never hold without them.
+    let mut objects = [own_node_policy(), own_account_policy()].concat();
     objects.extend([
         json!({
             "apiVersion": "v1",
@@ -30,7 +32,6 @@ pub(super) fn all(installation: &Installation) -> Vec<Value> {
             "metadata": { "name": NAME },
             "rules": [
                 rule("", "nodes", &["get", "list", "watch", "patch"]),
-                rule(GROUP, "machineconfigs", &["get"]),
                 rule(GROUP, "machineconfignodes", &["get", "list", "watch"]),
                 rule(GROUP, "machineconfignodes/status", &["update"]),
             ],
@@ -40,6 +41,19 @@ pub(super) fn all(installation: &Installation) -> Vec<Value> {
             "kind": "ClusterRoleBinding",
             "metadata": { "name": NAME },
             "roleRef": { "apiGroup": rbac, "kind": "ClusterRole", "name": NAME },
+            "subjects": [{ "kind": "ServiceAccount", "namespace": NAME, "name": NAME }],
+        }),
+        json!({
+            "apiVersion": format!("{rbac}/v1"),
+            "kind": "Role",
+            "metadata": { "namespace": NAME, "name": NAME },
+            "rules": [rule("", "serviceaccounts/token", &["create"])],
+        }),
+        json!({
+            "apiVersion": format!("{rbac}/v1"),
+            "kind": "RoleBinding",
+            "metadata": { "namespace": NAME, "name": NAME },
+            "roleRef": { "apiGroup": rbac, "kind": "Role", "name": NAME },
             "subjects": [{ "kind": "ServiceAccount", "namespace": NAME, "name": NAME }],
         }),
         daemon_set(installation),
@@ -73,10 +87,7 @@ fn own_node_policy() -> [Value; 2] {
         "matchConstraints": {
             "resourceRules": [resources("", "nodes"), resources(GROUP, "machineconfignodes/status")],
         },
-        "matchConditions": [{
-            "name": "is-an-agent",
-            "expression": format!("request.userInfo.username == 'system:serviceaccount:{NAME}:{NAME}'"),
-        }],
+        "matchConditions": [is_an_agent()],
         "variables": [
             { "name": "own", "expression": json!(node_annotation::OF_AGENT).to_string() },
             { "name": "before", "expression": "oldObject.metadata.?annotations.orValue({})" },
@@ -84,8 +95,7 @@ fn own_node_policy() -> [Value; 2] {
         ],
         "validations": [
             {
-                "expression": "request.name in request.userInfo.?extra\
-                    [?'authentication.kubernetes.io/node-name'].orValue([])",
+                "expression": format!("request.name in {OWN_NODE}"),
                 "message": "an agent may write only its own Node and MachineConfigNode, with a \
                     token that is bound to its pod or its Node",
                 "reason": "Forbidden",
@@ -103,6 +113,30 @@ fn own_node_policy() -> [Value; 2] {
         ],
     });
     policies::bound("osstream-agent-keeps-to-its-node", policy, json!({}))
+}
+
+/// Limits each agent to the token of its own node's ServiceAccount, which reads its pool's configs.
+fn own_account_policy() -> [Value; 2] {
+    let policy = json!({
+        "matchConstraints": { "resourceRules": [{
+            "apiGroups": [""], "apiVersions": ["*"], "resources": ["serviceaccounts/token"],
+            "operations": ["CREATE"],
+        }] },
+        "matchConditions": [is_an_agent()],
+        "validations": [{
+            "expression": format!("{OWN_NODE}.exists(node, request.name == '{}' + node)", account_of("")),
+            "message": "an agent may ask only for the token of its own node's ServiceAccount",
+            "reason": "Forbidden",
+        }],
+    });
+    policies::bound("osstream-agent-keeps-to-its-account", policy, json!({}))
+}
+
+fn is_an_agent() -> Value {
+    json!({
+        "name": "is-an-agent",
+        "expression": format!("request.userInfo.username == 'system:serviceaccount:{NAME}:{NAME}'"),
+    })
 }
 
 fn daemon_set(installation: &Installation) -> Value {

@@ -4,8 +4,9 @@ use serde_json::{Value, json};
 
 use super::Installation;
 
-/// The buildah project's own.
-pub const BUILDER_IMAGE: &str = "quay.io/buildah/stable:v1";
+/// The buildah project's own, by digest, since builders are privileged. It keeps the images of its
+/// `-immutable` tags.
+pub const BUILDER_IMAGE: &str = "quay.io/buildah/stable:v1.43.5-immutable@sha256:7c2b605262748ace2c5c57c5550942d0adad57aec82ede3070927722306c0ffb";
 
 /// Builders are privileged, so they stay out of the operator's namespace.
 pub(crate) fn build_namespace(own: &str) -> String {

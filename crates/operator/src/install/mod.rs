@@ -3,6 +3,7 @@
 mod agent;
 mod builds;
 mod distribution_versions;
+mod guard;
 mod ignition;
 mod node_pools;
 mod rbac;
@@ -23,6 +24,7 @@ pub const PORT: u16 = 8080;
 
 /// The name of the Deployment, its ServiceAccount and its roles.
 const NAME: &str = "osstream-operator";
+const PART_OF: &str = "app.kubernetes.io/part-of";
 
 #[derive(Clone, Debug)]
 pub struct Installation {
@@ -57,18 +59,28 @@ impl Installation {
         namespaces.extend(self.standalone.then(agent::namespace));
         // The policies come before the CRDs, so that no Migration is ever stored unchecked.
         let admission = policies::for_migrations().into_iter().map(labelled).collect();
-        [admission, self.crds(), namespaces, self.removable()].concat()
+        [admission, self.crds(), namespaces, self.running()].concat()
     }
 
+    /// The CRDs, after what keeps OpenShift's own from being replaced.
     pub fn crds(&self) -> Vec<Value> {
         let upstream = self.standalone.then(crds::machine_configuration).unwrap_or_default();
-        crds::own().iter().chain(&upstream).map(|crd| labelled(json!(crd))).collect()
+        let crds = crds::own().into_iter().chain(upstream).map(|crd| labelled(json!(crd)));
+        self.guard().into_iter().chain(crds).collect()
+    }
+
+    fn guard(&self) -> Option<Value> {
+        self.standalone.then(|| labelled(guard::webhook(self)))
     }
 
     /// What uninstalling deletes. The CRDs stay, since their objects would be deleted with them. So
     /// do the namespace, which holds the user's pull secrets, and the admission policies for
     /// Migrations.
     pub fn removable(&self) -> Vec<Value> {
+        self.running().into_iter().chain(self.guard()).collect()
+    }
+
+    fn running(&self) -> Vec<Value> {
         let mut objects = rbac::all(self);
         if self.node_pools {
             objects.extend(node_pools::roles(self));
@@ -87,6 +99,6 @@ impl Installation {
 }
 
 fn labelled(mut object: Value) -> Value {
-    object["metadata"]["labels"]["app.kubernetes.io/part-of"] = json!("osstream");
+    object["metadata"]["labels"][PART_OF] = json!("osstream");
     object
 }

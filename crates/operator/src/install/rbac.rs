@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use osstream_api::agent;
 use serde_json::{Value, json};
 
 use super::{Installation, NAME, build_namespace};
@@ -21,6 +22,10 @@ pub(crate) enum Where {
     OwnNamespace,
     /// The namespace of the build Jobs.
     Builds,
+    /// The namespace of the agents.
+    Agents,
+    /// Where the migrations of MachineConfigPools keep their records.
+    KubeSystem,
     /// The operator's namespace, and each namespace in which an administrator lets it read Secrets
     /// and ConfigMaps.
     OpenedNamespaces,
@@ -90,8 +95,15 @@ pub(super) fn all(installation: &Installation) -> Vec<Value> {
         binding(own, "Role", NAME),
     ];
     if installation.standalone {
-        objects.push(role("Role", Some(&builds), NAME, Where::Builds));
-        objects.push(binding(Some(&builds), "Role", NAME));
+        let places = [
+            (&*builds, Where::Builds),
+            (agent::NAME, Where::Agents),
+            ("kube-system", Where::KubeSystem),
+        ];
+        for (namespace, place) in places {
+            objects.push(role("Role", Some(namespace), NAME, place));
+            objects.push(binding(Some(namespace), "Role", NAME));
+        }
     }
     let opened = installation.catalog_namespaces.iter().chain([&installation.namespace]);
     let opened: BTreeSet<&String> = opened.collect();

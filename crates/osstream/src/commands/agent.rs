@@ -77,11 +77,13 @@ async fn serve(source: &SourceArgs, options: &Options) -> Result<()> {
     let node = options.node.clone().filter(|name| !name.is_empty()).ok_or_else(|| {
         Failure::usage("the agent does not know its Node", "give --node NAME, or set NODE_NAME")
     })?;
-    let client = Connection::open(&source.access()).await?.client().clone();
+    let connection = Connection::open(&source.access()).await?;
+    let config = connection.config().cloned().ok_or_else(|| failed("there is no kubeconfig"))?;
+    let client = connection.client().clone();
     // As a container's PID 1, the process would otherwise ignore SIGTERM.
     let mut terminate = signal(SignalKind::terminate()).map_err(failed)?;
     // On a task of its own, so that a long pull does not hold up the exit.
-    let work = tokio::spawn(osstream_agent::serve(client, node, options.updater()?));
+    let work = tokio::spawn(osstream_agent::serve(client, config, node, options.updater()?));
     tokio::select! {
         ended = work => ended.map_err(failed),
         _ = terminate.recv() => Ok(()),

@@ -11,7 +11,7 @@ use osstream_core::text::some_of;
 
 use super::migrate::Log;
 use crate::args::{Format, RunArgs, SourceArgs};
-use crate::driver::{self, declared};
+use crate::driver::{self, CallArgs, Consent, declared};
 use crate::failure::{Exit, Failure, Result};
 use crate::{source, terminal};
 
@@ -33,6 +33,8 @@ pub struct Options {
     target: PoolArgs,
     #[command(flatten)]
     run: RunArgs,
+    #[command(flatten)]
+    calls: CallArgs,
 }
 
 struct Migration {
@@ -96,11 +98,12 @@ impl Migration {
     }
 
     /// Reads the cluster, for a command that may have to drive the migration itself.
-    async fn view(&self, target: &PoolArgs) -> Result<View> {
-        if self.record.owner.is_none() {
-            driver::confirm_stored_calls(&self.record, &Default::default(), target.yes)?;
-        }
-        Ok(self.live.open_for(&self.record.plan).await?)
+    async fn view(&self, options: &Options) -> Result<(View, Consent)> {
+        let consent = match self.record.owner {
+            None => Consent::ask(&self.record.plan.policy, &Default::default(), &options.calls)?,
+            Some(_) => Consent::default(),
+        };
+        Ok((self.live.open_for(&self.record.plan).await?, consent))
     }
 }
 
@@ -123,9 +126,15 @@ fn with_options(mut record: Record, options: &Options) -> Result<Record> {
     Ok(record)
 }
 
-async fn drive(target: &PoolArgs, view: View, lease: Lease, record: Record) -> Result {
+async fn drive(
+    target: &PoolArgs,
+    view: View,
+    lease: Lease,
+    record: Record,
+    consent: Consent,
+) -> Result {
     let mut log = Log::new(target.output);
-    let result = driver::drive(view, Some(lease), record).await;
+    let result = driver::drive(view, Some(lease), record, consent).await;
     let result = result.and_then(|summary| log.reached(summary)).map(|()| Exit::Done);
     log.close(result)
 }
@@ -176,14 +185,16 @@ async fn edit_and_drive(
         terminal::tell(&format!("The operator continues Migration {key}."));
         return report(&options.target, &record);
     }
-    let view = migration.view(&options.target).await?;
+    let (view, consent) = migration.view(options).await?;
     view.preflight(&edit(&migration.record)?).await?;
     let record = driver::update(&migration.store, edit).await?;
     if record.progress.paused {
         return report(&options.target, &record);
     }
     match Lease::acquire(&migration.store, Patience::Refuse, driver::tell_of_last_driver).await {
-        Ok(lease) => drive(&options.target, view, lease, migration.store.read().await?).await,
+        Ok(lease) => {
+            drive(&options.target, view, lease, migration.store.read().await?, consent).await
+        }
         // Another driver was waiting for this edit, and has continued or even finished since.
         Err(Error::Driven { .. } | Error::RecordLost(_)) => {
             terminal::tell(
@@ -201,7 +212,7 @@ pub async fn rollback(source: &SourceArgs, options: &Options) -> Result {
         let seen = migration.live.pools_for(&migration.record.plan).await?;
         return migration.direct(options, ("roll back", &seen), Record::rollback).await;
     }
-    let view = migration.view(&options.target).await?;
+    let (view, consent) = migration.view(options).await?;
     let edit = |record: &Record| {
         let next = record.rollback(&view.snapshot, &options.run.accept);
         with_options(
@@ -219,7 +230,7 @@ pub async fn rollback(source: &SourceArgs, options: &Options) -> Result {
     driver::update(&migration.store, edit).await?;
     let lease = driver::acquire(&migration.store, patience).await?;
     let record = migration.store.read().await?;
-    drive(&options.target, view, lease, record).await
+    drive(&options.target, view, lease, record, consent).await
 }
 
 pub async fn finish(source: &SourceArgs, options: &Options) -> Result {
@@ -241,7 +252,7 @@ pub async fn finish(source: &SourceArgs, options: &Options) -> Result {
         );
         return Log::new(options.target.output).close(Ok(Exit::Done));
     }
-    let view = migration.view(&options.target).await?;
+    let (view, consent) = migration.view(options).await?;
     let edit = |record: &Record| {
         let next = record.finish(&view.snapshot, &options.run.accept);
         with_options(next.map_err(|refusal| driver::refused(record, "finish", &refusal))?, options)
@@ -265,5 +276,5 @@ pub async fn finish(source: &SourceArgs, options: &Options) -> Result {
         return migration.direct(options, ("finish", &view.snapshot), Record::finish).await;
     }
     let (lease, record) = driver::take_over(&migration.store, edit).await?;
-    drive(&options.target, view, lease, record).await
+    drive(&options.target, view, lease, record, consent).await
 }

@@ -113,7 +113,7 @@ pub async fn run(source: &SourceArgs, options: &Options) -> Result {
         let nodes =
             count(assessment.subjects.iter().map(|subject| subject.nodes.len()).sum(), "node");
         terminal::confirm(&format!("Cordon and drain {nodes}?"), options.yes)?;
-        log.reached(driver::drive(view, None, record).await?)?;
+        log.reached(driver::drive(view, None, record, Default::default()).await?)?;
         Ok(Exit::Done)
     };
     let result = result.await;

@@ -14,7 +14,7 @@ use serde::Serialize;
 
 use super::plan;
 use crate::args::{Format, MoveArgs, SourceArgs};
-use crate::driver::{self, Summary, declared};
+use crate::driver::{self, CallArgs, Consent, Summary, declared};
 use crate::failure::{Exit, Failure, Result};
 use crate::output::plan::Detail;
 use crate::{source, terminal};
@@ -44,6 +44,8 @@ pub struct Options {
     output: Format,
     #[command(flatten)]
     movement: MoveArgs,
+    #[command(flatten)]
+    calls: CallArgs,
 }
 
 /// The result of a command that changes a cluster. Text is printed as the command runs; JSON and
@@ -307,7 +309,8 @@ impl Run<'_> {
         };
         let store = self.live.begin(&record).await?;
         let lease = driver::acquire(&store, Patience::Refuse).await?;
-        self.log.reached(driver::drive(view, Some(lease), record).await?)
+        let consent = Consent::to(&record.plan.policy);
+        self.log.reached(driver::drive(view, Some(lease), record, consent).await?)
     }
 
     /// Plans a rolling or in-place move again just before it starts, since an earlier move may have
@@ -358,7 +361,7 @@ impl Run<'_> {
             return Err(Failure::usage(cause, "leave out --detach to resume it"));
         }
         let next = edit(stored)?;
-        driver::confirm_stored_calls(&next, &self.intent.policy, self.options.yes)?;
+        let consent = Consent::ask(&next.plan.policy, &self.intent.policy, &self.options.calls)?;
         let view = self.live.open_for(&stored.plan).await?;
         view.preflight(&next).await?;
         let pools = some_of(stored.plan.pools());
@@ -373,7 +376,7 @@ impl Run<'_> {
             "Resuming the migration of {pools}, which is {}.",
             stored.progress.phase
         ));
-        self.log.reached(driver::drive(view, Some(lease), record).await?)?;
+        self.log.reached(driver::drive(view, Some(lease), record, consent).await?)?;
         Ok(true)
     }
 }

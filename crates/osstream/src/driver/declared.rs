@@ -127,7 +127,7 @@ pub async fn follow(live: &Live, store: &Store, mut record: Record) -> Result<Su
         let view = live.open_for(&record.plan).await?;
         view.preflight(&record).await?;
         let lease = driver::acquire(store, Patience::Refuse).await?;
-        return driver::drive(view, Some(lease), store.read().await?).await;
+        return driver::drive(view, Some(lease), store.read().await?, Default::default()).await;
     }
     let progress = &record.progress;
     let ending = match &progress.stopped {

@@ -144,10 +144,8 @@ async fn the_chart_renders_what_install_prints() -> Result<()> {
         let rendered = by_id(&helm("template any chart", Some(&values), None).await?)?;
         assert!(printed.keys().eq(rendered.keys()), "{values}: {:#?}", rendered.keys());
 
-        let removable = match values["crdsOnly"] == true {
-            true => BTreeMap::new(),
-            false => by_id(&manifests(&[&flags[..], &["--uninstall"]].concat()).await?)?,
-        };
+        let whole = flags.iter().copied().filter(|flag| *flag != "--crds-only");
+        let removable = by_id(&manifests(&Vec::from_iter(whole.chain(["--uninstall"]))).await?)?;
         for (id, object) in &rendered {
             let mut wanted = printed[id].clone();
             if !removable.contains_key(id) {
@@ -179,6 +177,10 @@ async fn wrong_values_render_nothing() -> Result<()> {
         let refusal = helm("template any chart", Some(&values), None).await.unwrap_err();
         assert!(refusal.to_string().contains(named), "{values}: {refusal}");
     }
+    let line =
+        "template any chart --api-versions machineconfiguration.openshift.io/v1/ControllerConfig";
+    let refusal = helm(line, Some(&json!({"standalone": true})), None).await.unwrap_err();
+    assert!(refusal.to_string().contains("has the Machine Config Operator"), "{refusal}");
     Ok(())
 }
 

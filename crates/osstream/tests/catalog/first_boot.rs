@@ -3,13 +3,16 @@
 use std::net::TcpListener;
 
 use anyhow::{Context, Result, ensure};
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use k8s_openapi::ByteString;
 use kube::client::Body;
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use osstream_lab::manifest::namespace;
-use osstream_lab::object::{items, name, text};
-use osstream_lab::{Ignition, Kind, eventually};
+use osstream_lab::object::{items, label, name, text};
+use osstream_lab::{Ignition, Kind, eventually, kind};
+use osstream_machine_config::first_boot::{JOIN_KEY, join_proof};
 use osstream_machine_config::ignition::{self, MEDIA_TYPE};
+use ring::hmac;
 use serde_json::{Value, json};
 
 use crate::harness::*;
@@ -175,6 +178,44 @@ async fn a_new_machine_gets_its_pools_config_and_nobody_else_does() -> Result<()
         );
     }
 
+    // A token lasts through the next period of 12 hours, and no longer.
+    let secret_key = serde_json::from_value::<ByteString>(keys["data"]["token.key"].clone())?.0;
+    let sign = |message: String| {
+        let tag = hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, &secret_key), message.as_bytes());
+        BASE64_URL_SAFE_NO_PAD.encode(tag)
+    };
+    let of_age = |periods: i64| {
+        sign(format!("token/worker/{}", jiff::Timestamp::now().as_second() / (12 * 3600) - periods))
+    };
+    assert_eq!(machine.ask("GET", "/config/worker", &of_age(1), "").await?.0, 200);
+    for expired in [of_age(2), sign("worker".into())] {
+        assert_eq!(machine.ask("GET", "/config/worker", &expired, "").await?.0, 401);
+    }
+
+    // Only the node that made a proof joins a custom pool with it.
+    let mut infra = pool("infra", None);
+    infra["spec"]["machineConfigSelector"] =
+        pool("worker", None)["spec"]["machineConfigSelector"].take();
+    infra["spec"]["nodeSelector"] = json!({"matchLabels": {"infra": ""}});
+    admit(&cluster, &infra).await?;
+    let first_config = rendered(&cluster, "infra", |_| true).await?;
+    let infras = decoded(&user_data("infra").await?, "token")?;
+    let infras =
+        serde_json::from_str(&machine.ask("GET", "/config/infra", &infras, "3.5.0").await?.1)?;
+    let proof = |config, node| anyhow::Ok(join_proof(body(config, JOIN_KEY)?.as_bytes(), node));
+    let claims = [
+        ("copy", proof(&infras, "new")?),
+        ("worker", proof(&served, "worker")?),
+        ("new", proof(&infras, "new")?),
+    ];
+    for (node, proof) in &claims {
+        let annotations = json!({format!("{GROUP}/firstPivotConfig"): name(&first_config), "osstream.dev/pool-proof": proof});
+        let metadata = json!({"name": node, "annotations": annotations});
+        api.create(&json!({"apiVersion": "v1", "kind": "Node", "metadata": metadata})).await?;
+    }
+    api.wait_for(kind::NODE, "new", |node| label(node, "infra").is_some()).await?;
+    assert_eq!(api.list(kind::NODE, "infra").await?.len(), 1);
+
     let in_query = format!("/config/worker?token={token}");
     for (method, path, token, version, status, said) in [
         ("GET", "/config/worker", &*token, "", 200, r#""version":"2.2.0""#),
@@ -206,7 +247,7 @@ async fn a_new_machine_gets_its_pools_config_and_nobody_else_does() -> Result<()
     let mut log = leader.log();
     cluster.finish(leader).await?;
     let held = json!({"spec": {"holderIdentity": "other", "leaseDurationSeconds": 3600}});
-    api.patch(osstream_lab::kind::LEASE, &key(OPERATOR), &held).await?;
+    api.patch(kind::LEASE, &key(OPERATOR), &held).await?;
     let standby = cluster.start_operator(&["--listen-ignition", &address]).await?;
     let boots = async || {
         anyhow::Ok(
@@ -269,7 +310,7 @@ async fn a_new_machine_gets_its_pools_config_and_nobody_else_does() -> Result<()
     log += &standby.log();
     cluster.finish(standby).await?;
     api.delete(OS_CONFIG, "worker").await?;
-    api.delete(osstream_lab::kind::LEASE, &key(OPERATOR)).await?;
+    api.delete(kind::LEASE, &key(OPERATOR)).await?;
 
     // A given certificate is used as it is, and new keys make the old tokens worthless.
     let [certificate, private, ca] = ["tls.crt", "tls.key", "ca.crt"].map(|key| &keys["data"][key]);

@@ -2,9 +2,10 @@
 
 use anyhow::Result;
 use osstream_lab::object::{items, name, text};
-use serde_json::Value;
+use osstream_lab::{ControlPlane, Parts, kind};
+use serde_json::{Value, json};
 
-use crate::harness::{manifests, osstream};
+use crate::harness::{Cluster, POOL, manifests, open_crd, osstream};
 
 async fn objects(flags: &[&str]) -> Result<Vec<Value>> {
     Ok(serde_saphyr::from_multiple(&manifests(flags).await?)?)
@@ -33,7 +34,8 @@ async fn a_plain_install_cannot_touch_what_openshift_owns() -> Result<()> {
 
 #[tokio::test]
 async fn crds_only_leaves_out_everything_else() -> Result<()> {
-    let objects = objects(&["--standalone", "--crds-only"]).await?;
+    let mut objects = objects(&["--standalone", "--crds-only"]).await?;
+    assert_eq!(objects.remove(0)["kind"], "ValidatingWebhookConfiguration");
     assert_eq!(of_kind(&objects, "CustomResourceDefinition").count(), objects.len());
     assert!(objects.iter().any(|crd| name(crd).starts_with("osimagestreams.")));
     Ok(())
@@ -62,6 +64,36 @@ async fn wrong_flags_print_nothing_to_apply() -> Result<()> {
         assert_eq!((output.status.code(), output.stdout.len()), (Some(2), 0), "{flags:?}");
         let said = String::from_utf8(output.stderr)?;
         assert!(said.contains(advice), "{said}");
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn standalone_fails_beside_the_machine_config_operator_and_replaces_nothing() -> Result<()> {
+    let plane = ControlPlane::start(Parts::ApiOnly).await?;
+    let cluster = Cluster { api: plane.api().clone(), plane };
+    let theirs = cluster.api.apply(&open_crd(POOL, "MachineConfigPool", "Cluster")).await?;
+    let group = "machineconfiguration.openshift.io";
+    let rules =
+        json!([{"apiGroups": [group], "resources": ["controllerconfigs"], "verbs": ["list"]}]);
+    let account =
+        "system:serviceaccount:openshift-machine-config-operator:machine-config-controller";
+    cluster.plane.user_kubeconfig(account, &rules).await?;
+
+    let refusal = cluster.install("apply", &["--standalone"]).await.unwrap_err().to_string();
+    assert!(refusal.contains("not-for-clusters-with-the-machine-config-operator"), "{refusal}");
+    let mut crds = cluster.api.list(kind::CRD, "").await?;
+    crds.retain(|crd| crd["spec"]["group"] == group);
+    assert_eq!(Vec::from_iter(crds.iter().map(|crd| &crd["spec"])), [&theirs["spec"]]);
+    for kind in [kind::DAEMON_SET, kind::DEPLOYMENT] {
+        assert!(cluster.api.list(kind, "").await?.is_empty());
+    }
+    // Admission policies are exempt from webhooks, so these must stand aside by themselves.
+    let pool = json!({"apiVersion": POOL.api_version, "kind": "MachineConfigPool", "metadata": {"name": "a"}});
+    for _ in 0..15 {
+        cluster.api.create(&pool).await?;
+        cluster.api.delete(POOL, "a").await?;
+        tokio::time::sleep(std::time::Duration::from_millis(200)).await;
     }
     Ok(())
 }

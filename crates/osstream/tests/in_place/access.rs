@@ -1,11 +1,12 @@
-//! What an agent may write, as the real API server decides it.
+//! What root on a node may read and write, as the real API server decides it.
 
 use anyhow::{Result, ensure};
 use osstream_lab::manifest::{self, RHEL_9, merged};
+use osstream_lab::object::{label, text};
 use osstream_lab::{Api, eventually, kind};
 use serde_json::{Value, json};
 
-use crate::fleet::{AGENT, CONFIG_NODE, STATE};
+use crate::fleet::{AGENT, CONFIG_NODE, Fleet, STATE, role};
 use crate::installed::*;
 
 fn refused<T>(answer: Result<T>, words: &str) -> Result<()> {
@@ -73,4 +74,46 @@ async fn an_agent_writes_only_its_own_annotations_and_progress() -> Result<()> {
         refused(agent.list(MACHINE_CONFIG, "").await, "cannot list")?;
     }
     Ok(())
+}
+
+#[tokio::test]
+async fn root_on_a_node_reads_no_other_pools_config_and_joins_no_other_pool() -> Result<()> {
+    const GROUP: &str = "machineconfiguration.openshift.io";
+    let mut fleet = Fleet::start().await?;
+    let api = fleet.api.clone();
+    let mut configs = Vec::new();
+    for (pool, node) in [("worker", "own"), ("master", "other"), ("infra", "third")] {
+        fleet.add_pool(pool, "rhel-9", &[node]).await?;
+        configs.push(api.get(POOL, pool).await?["spec"]["configuration"]["name"].take());
+    }
+    let [own, masters, infras] = [0, 1, 2].map(|at| text(&configs[at]));
+    let plane = &fleet.cluster.plane;
+    let agent = Api::connect(&plane.bound_kubeconfig(AGENT, "Node", "own").await?).await?;
+    refused(agent.get(MACHINE_CONFIG, own).await, "cannot get")?;
+    let token = async |account: &str| {
+        let path = kind::SERVICE_ACCOUNT.path(&format!("osstream-agent/{account}"));
+        agent.post(&format!("{path}/token"), &json!({"spec": {}})).await
+    };
+    token("node.own").await?;
+    for account in ["node.other", "osstream-agent", "default"] {
+        refused(token(account).await, "its own node's ServiceAccount")?;
+    }
+
+    // The kubelet may write any annotation of its Node.
+    let kubelet = Api::connect(&plane.kubelet_kubeconfig("own", plane.url())?).await?;
+    let forged = json!({"metadata": {"annotations": {
+        format!("{GROUP}/desiredConfig"): masters, format!("{GROUP}/firstPivotConfig"): infras,
+        "osstream.dev/pool-proof": "0".repeat(64),
+    }}});
+    kubelet.patch(kind::NODE, "own", &forged).await?;
+    let is_corrected =
+        |node: &Value| node["metadata"]["annotations"][format!("{GROUP}/desiredConfig")] == own;
+    assert_eq!(label(&api.wait_for(kind::NODE, "own", is_corrected).await?, &role("infra")), None);
+    let reader = plane.service_account_kubeconfig("osstream-agent", "node.own").await?;
+    let reader = Api::connect(&reader).await?;
+    reader.get(MACHINE_CONFIG, own).await?;
+    for name in [masters, infras, "00-master", "00-worker"] {
+        refused(reader.get(MACHINE_CONFIG, name).await, "cannot get")?;
+    }
+    refused(reader.list(MACHINE_CONFIG, "").await, "cannot list")
 }

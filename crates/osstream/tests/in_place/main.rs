@@ -3,6 +3,7 @@
 
 mod access;
 mod command_line;
+mod defaults;
 mod failures;
 mod fleet;
 mod guides;

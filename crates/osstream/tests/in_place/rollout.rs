@@ -27,7 +27,9 @@ async fn one_of_two_pools_moves_to_another_stream_and_back() -> Result<()> {
     fleet.add_pool("infra", "rhel-10", &["x"]).await?;
     assert!(fleet.hosts.values().all(|host| host.machine.reboots() == 0));
 
-    // Neither a bare pod nor emptyDir data holds a drain up, but a budget does.
+    // A waiver lets a bare pod go, but not one that a budget holds.
+    let accept = json!({"metadata": {"annotations": {"osstream.dev/accept": "bare-pod"}}});
+    api.patch(POOL, "worker", &accept).await?;
     let scratch = json!({"spec": {"volumes": [{"name": "scratch", "emptyDir": {}}]}});
     api.create(&merged(manifest::bare_pod("bare", "b"), scratch)).await?;
     api.create(&manifest::bare_pod("held", "a")).await?;

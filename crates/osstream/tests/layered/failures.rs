@@ -3,7 +3,7 @@
 use anyhow::Result;
 use osstream_lab::kind;
 use osstream_lab::object::{condition, key, name, text, uid};
-use osstream_lab::registry::{Fault, PASSWORD};
+use osstream_lab::registry::{Fault, Image, PASSWORD};
 use serde_json::{Value, json};
 
 use crate::harness::{NAMESPACE, Operator, message};
@@ -73,8 +73,13 @@ pub async fn a_full_registry(site: &Site) -> Result<()> {
     assert!(cause.contains("507 Insufficient Storage"), "{cause}");
     assert!(offered(site, "full").await?.is_null());
 
+    // Whoever may push puts an image of their own at the build's tag.
     site.front.heal();
-    site.rebuild("full").await?;
+    let failed = site.build("full", "Failed").await?;
+    let (_, tag) = text(&failed["spec"]["renderedImagePushSpec"]).split_once('/').unwrap();
+    let planted = site.registry.push(tag, &Image::bootc()).await?;
+    site.api.delete(OS_BUILD, name(&failed)).await?;
+    assert_ne!(site.image("full").await?, planted);
     assert_eq!(site.built(&site.image("full").await?).await?, "full on rhel-9");
     Ok(())
 }
@@ -150,6 +155,13 @@ pub async fn a_restart_builds_only_what_is_missing(
     site.finish(before).await?;
     site.registry.delete(&lost).await?;
     let operator = site.cluster.start_operator(&[]).await?;
+    // A new image would reboot the pool, so it takes a request.
+    assert!(site.degraded("own", "ImageNotFound").await?.contains(&lost));
+    assert_eq!(site.builders.started(""), started);
+    let digest = lost.rsplit('@').next().unwrap();
+    let asked = site.front.take_log().into_iter().rfind(|it| it.path.ends_with(digest));
+    assert_eq!(asked.unwrap().method, http::Method::HEAD);
+    site.rebuild("own").await?;
     let replaced = |config: &Value| text(&config["status"]["currentImagePullSpec"]) != lost;
     site.api.wait_for(OS_CONFIG, "own", replaced).await?;
     assert_eq!(site.built(&site.image("own").await?).await?, "app on home-made");

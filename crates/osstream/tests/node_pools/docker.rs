@@ -198,6 +198,10 @@ impl Site {
         pool.says("Ready", "Deleting", &format!("{APPS}/{SERVICE}")).await?;
         assert_eq!(recorder.recording().await?.budgets_exceeded, [""; 0]);
         api.delete(kind::BUDGET, &format!("{APPS}/{SERVICE}")).await?;
+        // The service has nowhere to go, so its implicit budget holds the drain.
+        pool.says("Ready", "Deleting", "--accept implicit-budget").await?;
+        let waivers = json!({"osstream.dev/accept": "implicit-budget"});
+        api.patch(NODE_POOL, &pool.key, &json!({"metadata": {"annotations": waivers}})).await?;
         pool.delete().await?;
 
         assert_eq!(self.containers().await?, "");

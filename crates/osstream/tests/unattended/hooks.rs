@@ -3,7 +3,7 @@
 use anyhow::{Context, Result};
 use osstream_lab::manifest::*;
 use osstream_lab::object::*;
-use osstream_lab::{Kind, eventually, kind};
+use osstream_lab::{Api, Kind, eventually, kind};
 use serde_json::{Value, json};
 
 use crate::cluster::*;
@@ -135,19 +135,64 @@ async fn http_hooks_keep_their_key_and_their_secrets_and_webhooks_hear_it_all() 
     assert_eq!(asked[0].body, context);
 
     server.answer("/tell", "204 No Content", "");
-    cluster.run("resume old").await?.exits(2).says("may send the token of Secret gate");
-    let mut driver = cluster.spawn("resume old --yes")?;
+    let asked = cluster.run("resume old --yes").await?.exits(2);
+    let asked = asked.says(r#"may send the token of Secret "gate""#);
+    let allow = format!("--allow-calls {}", asked.stderr.split_whitespace().last().unwrap());
+    let mut driver = cluster.spawn(&format!("resume old {allow}"))?;
     driver.until(cluster.reaches_step(1, "awaiting-approval")).await?;
     let told = server.requests("/tell");
     assert_ne!(told[0].headers["idempotency-key"], told[1].headers["idempotency-key"]);
     cluster.run("pause old").await?.exits(0);
     driver.until_it_says("is paused").await?;
-    cluster.run("resume old --yes").await?.exits(0);
-    cluster.run("approve old --yes").await?.exits(0);
+    cluster.run(&format!("resume old {allow}")).await?.exits(0);
+    cluster.run(&format!("approve old {allow}")).await?.exits(0);
     driver.end().await?.exits(0);
     cluster.assert_only(CLONE, RHEL_10).await?;
     let heard = "Started Resumed StageStarted Stopped Resumed ApprovalWanted Paused Resumed \
                  StageStarted StagePassed Migrated Finished";
     assert_eq!(server.events("/chat").join(" "), heard);
+    Ok(())
+}
+
+#[tokio::test]
+async fn whoever_may_write_the_record_cannot_make_a_driver_call_anything() -> Result<()> {
+    let cluster = Cluster::small(2).await?;
+    let (api, server) = (cluster.management(), Webhook::start().await?);
+    let rules =
+        json!([{"apiGroups": [""], "resources": ["configmaps"], "verbs": ["get", "patch"]}]);
+    let writer =
+        Api::connect(&cluster.management_plane().user_kubeconfig("writer", &rules).await?).await?;
+    let key = format!("{CLUSTERS}/osstream-old");
+    let store = async |mut record: Value| {
+        record["sequence"] = json!(cluster.record().await?["sequence"].as_u64().unwrap() + 1);
+        let mut data = writer.get(kind::CONFIG_MAP, &key).await?["data"].take();
+        data.as_object_mut().unwrap().values_mut().for_each(|it| *it = record.to_string().into());
+        writer.patch(kind::CONFIG_MAP, &key, &json!({"data": data})).await
+    };
+    let command = format!("{MIGRATE} --stages 1 --approval");
+    let job = json!({"image": "images.invalid/theirs:1", "serviceAccountName": "default"});
+    let hooks = json!([
+        {"name": "job", "when": "BeforeStage", "job": job},
+        {"name": "http", "when": "BeforeStage", "http": {"url": server.at("/theirs")}},
+    ]);
+    let mut driver = cluster.spawn(&command)?;
+    driver.until(cluster.reaches_step(1, "awaiting-approval")).await?;
+    let honest = cluster.record().await?;
+    let passed = json!({"progress": {"stage": {"step": "passed"}}});
+    let forged = merged(honest.clone(), json!({"plan": {"policy": {"hooks": hooks}}}));
+    store(merged(forged, passed)).await?;
+    driver.end().await?.exits(1).says("someone has edited the migration's record");
+    for line in ["resume old --yes", "rollback old --yes", "resume old --allow-calls 0"] {
+        cluster.run(line).await?.exits(2).says("images.invalid/theirs:1");
+    }
+
+    store(honest.clone()).await?;
+    let mut driver = cluster.spawn("resume old")?;
+    driver.until_it_says("approv").await?;
+    let mut forged = honest;
+    forged["plan"]["pools"][0]["manifest"]["spec"]["replicas"] = json!(100);
+    store(forged).await?;
+    driver.end().await?.exits(1).says("move or create other pools");
+    assert!(api.list(JOB, "").await?.is_empty() && server.requests("/theirs").is_empty());
     Ok(())
 }

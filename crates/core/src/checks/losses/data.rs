@@ -173,7 +173,8 @@ fn pod_data(pod: &Pod) -> impl Iterator<Item = &Name> {
 pub(crate) fn unaccepted_data(plan: &Plan, pod: &Pod) -> Option<Loss> {
     let is_accepted =
         |rule: &Rule| !plan.watched || plan.accepts(rule.id, &[pod.subject(), pod.object()]);
-    let deletes_machines = matches!(plan.work, Work::SideBySide(_));
+    let deletes_machines = matches!(plan.work, Work::SideBySide(_))
+        || plan.node_change() == Some(crate::spec::NodeChange::Deletion);
     if deletes_machines && host_data(pod).next().is_some() && !is_accepted(&HOST_PATH) {
         return Some((HOST_PATH.id, "its data under a hostPath would be deleted with the machine"));
     }

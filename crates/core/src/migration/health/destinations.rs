@@ -29,7 +29,8 @@ impl Tick<'_> {
         self.await_no_failure()?;
         self.await_stranded_pods()?;
         let has_new_nodes = plan.to().is_some() && !self.record.is_going_back();
-        let Some(gates) = plan.gates().filter(|_| plan.watched && !has_new_nodes) else {
+        let is_examined = plan.watched && !has_new_nodes && plan.node_change().is_none();
+        let Some(gates) = plan.gates().filter(|_| is_examined) else {
             return Continue(());
         };
         let due =

@@ -58,7 +58,9 @@ impl EvictionLease {
 impl Plan {
     /// The move's `holderIdentity` in the Lease, if it needs the Lease.
     pub fn eviction_lease_holder(&self) -> Option<String> {
-        (self.watched && self.drains_itself()).then(|| match &self.work {
+        (self.watched && self.drains_itself() && self.node_change().is_none()).then(|| match &self
+            .work
+        {
             Work::Drain(DrainNodes { selector: Some(selector), .. }) => {
                 format!("the drain of {selector}")
             }

@@ -24,6 +24,12 @@ impl Strategy for DrainNodes {
     }
 
     fn step(&self, tick: &mut Tick) -> Flow {
+        if self.before.is_some() {
+            tick.cordon_all()?;
+            tick.evacuate_and_verify()?;
+            tick.end_surges()?;
+            return tick.advance(Phase::Finished);
+        }
         tick.await_eviction_lease()?;
         if tick.progress().phase == Phase::Cordoning {
             if tick.record.plan.watched && !tick.memory.timers.has_rechecked {

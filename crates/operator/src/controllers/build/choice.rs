@@ -14,7 +14,7 @@ use serde_json::json;
 
 use super::progress::Obstacle;
 use super::record::{self, Phase, Transition};
-use super::{Pass, RECHECK, cleanup, lock, report};
+use super::{Check, Pass, RECHECK, cleanup, lock, report};
 use crate::conditions::Cause;
 use crate::requests::{patch_params, post_params};
 
@@ -101,9 +101,9 @@ impl Pass<'_> {
             Phase::Succeeded(image) if self.is_outdated(build, image).await? => {
                 Some("another pool has a newer image of the same inputs")
             }
-            Phase::Succeeded(image) => {
-                self.is_gone(build, image).await.then_some("its image has left the registry")
-            }
+            // A new image reboots the pool, so the image that it has now is only reported missing.
+            Phase::Succeeded(image) => (self.is_gone(build, image).await && !self.is_current())
+                .then_some("its image has left the registry"),
             _ if !self.is_current() => Some("it is wanted again"),
             Phase::Failed if !record::holds(build, record::PREPARED) => self
                 .obstacle_has_changed(build)
@@ -131,7 +131,7 @@ impl Pass<'_> {
         Ok(newest.is_some_and(|phase| phase != Phase::Succeeded(image)))
     }
 
-    /// Only the registry's plain "not found" counts, since a rebuild reboots the pool.
+    /// Only the registry's plain "not found" counts.
     async fn is_gone(&self, build: &MachineOSBuild, image: &str) -> bool {
         let uid = build.uid().unwrap_or_default();
         let last = lock(&self.shared.checked).get(&uid).map(|(at, _)| at.elapsed());
@@ -139,17 +139,17 @@ impl Pass<'_> {
             return false;
         }
         let found = match self.registries().await {
-            Ok(registries) => registries.find(image).await.map_err(|error| error.to_string()),
+            Ok(registries) => registries.has(image).await.map_err(|error| error.to_string()),
             Err(cause) => Err(cause.message),
         };
-        self.record_check(build, found.clone().err());
-        found == Ok(None)
+        self.record_check(build, found.clone());
+        found == Ok(false)
     }
 
-    pub(super) fn record_check(&self, build: &MachineOSBuild, obstacle: Option<String>) {
+    pub(super) fn record_check(&self, build: &MachineOSBuild, found: Check) {
         let mut checked = lock(&self.shared.checked);
         checked.retain(|_, (at, _)| at.elapsed() < RECHECK * 2);
-        checked.insert(build.uid().unwrap_or_default(), (Instant::now(), obstacle));
+        checked.insert(build.uid().unwrap_or_default(), (Instant::now(), found));
     }
 
     async fn obstacle_has_changed(&self, build: &MachineOSBuild) -> kube::Result<bool> {

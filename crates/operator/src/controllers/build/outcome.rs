@@ -44,7 +44,10 @@ impl Pass<'_> {
             let mut digests = ended.filter(|end| end.exit_code == 0).flat_map(|end| &end.message);
             return Ok(match digests.find_map(|digest| target.pinned_to(digest)) {
                 Some(image) => Outcome::Pushed(image),
-                None => self.pushed_by_tag(&title, target).await,
+                None => {
+                    let message = format!("the pod of {title} was deleted with the image's digest");
+                    Outcome::Deleted(Cause::new("JobDeleted", message))
+                }
             });
         }
         let Some(failure) = condition(&job, "Failed") else {
@@ -56,20 +59,6 @@ impl Pass<'_> {
             None => format!("{title}: {}", failure.message.as_deref().unwrap_or("it failed")),
         };
         Ok(Outcome::Failed(Cause::new("BuildFailed", message)))
-    }
-
-    /// Finds the image by its tag, for a Job whose pod was deleted before its digest was read.
-    async fn pushed_by_tag(&self, title: &str, target: &ImageName) -> Outcome {
-        let found = match self.registries().await {
-            Ok(registries) => registries.find(target.as_str()).await,
-            Err(cause) => return Outcome::Unfinished(cause),
-        };
-        let digest = match found {
-            Ok(found) => found.and_then(|image| target.pinned_to(image.rsplit('@').next()?)),
-            Err(error) => return Outcome::Unfinished(Cause::new(error.cause.reason(), error)),
-        };
-        let message = format!("{title} succeeded, but the registry has no {target}");
-        digest.map_or(Outcome::Failed(Cause::new("ImageNotFound", message)), Outcome::Pushed)
     }
 
     /// Removes the Job's credentials from its log. They are read from the Job's own Secret, since

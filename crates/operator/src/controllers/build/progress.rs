@@ -5,7 +5,7 @@ use std::sync::{Arc, Weak};
 use kube::ResourceExt;
 use osstream_api::machine_configuration::MachineOSBuild;
 use osstream_layering::{Architecture, ImageName};
-use osstream_registry::{self as registry, Cause::Denied, Cause::NotFound};
+use osstream_registry::{self as registry, Cause::NotFound};
 
 use super::access::Registries;
 use super::choice::REBUILD;
@@ -44,11 +44,11 @@ impl From<registry::Error> for Obstacle {
 }
 
 impl Registries {
-    /// A pushed image by digest, or `None` if the registry says that it has no such image.
-    pub async fn find(&self, image: &str) -> Result<Option<String>, registry::Error> {
-        match self.push.locate(image).await {
-            Err(registry::Error { cause: NotFound(_), .. }) => Ok(None),
-            found => found.map(Some),
+    /// Whether the registry still has a pushed image.
+    pub async fn has(&self, image: &str) -> Result<bool, registry::Error> {
+        match self.push.probe(image).await {
+            Err(registry::Error { cause: NotFound(_), .. }) => Ok(false),
+            found => found.map(|()| true),
         }
     }
 }
@@ -64,7 +64,7 @@ impl Pass<'_> {
             (_, Ok(plan)) => self.follow(&build, plan).await?,
         };
         if matches!(transition, Transition::Succeed { .. }) {
-            self.record_check(&build, None);
+            self.record_check(&build, Ok(true));
         }
         record::write(self.shared, build, transition).await
     }
@@ -114,7 +114,7 @@ impl Pass<'_> {
         let registries = self.registries().await?;
         let existing = match build.annotations().contains_key(REBUILD) {
             true => None,
-            false => self.existing_image(registries, plan, same_image).await?,
+            false => self.existing_image(registries, same_image).await?,
         };
         // An existing image is usable even if its base is gone, unless the base's signature must be
         // checked.
@@ -127,10 +127,10 @@ impl Pass<'_> {
         Ok((registries, existing))
     }
 
+    /// Only a digest that the cluster has recorded counts, since whoever can push can set the tag.
     async fn existing_image(
         &self,
         registries: &Registries,
-        plan: &Plan,
         same_image: &[MachineOSBuild],
     ) -> Result<Option<String>, registry::Error> {
         let mut known = Vec::new();
@@ -145,21 +145,11 @@ impl Pass<'_> {
             }
         }
         for image in known {
-            if let Some(image) = registries.find(image).await? {
-                return Ok(Some(image));
+            if registries.has(image).await? {
+                return Ok(Some(image.into()));
             }
         }
-        let tagged = match registries.find(plan.target.as_str()).await {
-            // Some registries answer "denied" for a repository that the first push would create.
-            Err(registry::Error { cause: Denied { .. }, .. }) => None,
-            found => found?,
-        };
-        // Whoever can push can set the tag, so where keys are in force it needs a signature.
-        let Some(image) = tagged else { return Ok(None) };
-        match registries.push.admit(&image).await {
-            Err(error) if error.cause.is_distrust() => Ok(None),
-            verdict => verdict.map(|()| Some(image)),
-        }
+        Ok(None)
     }
 
     async fn follow(&self, build: &MachineOSBuild, plan: &Plan) -> kube::Result<Transition> {

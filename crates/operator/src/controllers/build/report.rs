@@ -10,6 +10,7 @@ use osstream_api::machine_configuration::{
 };
 use osstream_api::v1alpha1::condition::READY;
 
+use super::choice::REBUILD;
 use super::progress::{AWAITING_OTHER_BUILD, RUNNING};
 use super::record::{self, BUILDING, Phase};
 use super::{Shared, lock};
@@ -44,12 +45,21 @@ pub(super) async fn progress(
 ) -> kube::Result<()> {
     let (name, phase) = (build.name_any(), record::phase(build));
     let title = format!("MachineOSBuild {name}");
-    let (reason, message) =
+    let (mut reason, mut message) =
         record::explanation(build).map_or(("", ""), |c| (&c.reason, &c.message));
+    let lost;
+    let check = lock(&shared.checked).get(&build.uid().unwrap_or_default()).map(|it| it.1.clone());
     let (ready, failure) = match phase {
+        Phase::Succeeded(image) if check == Some(Ok(false)) => {
+            lost = format!(
+                "the registry no longer has {image}; restore it, or annotate the MachineOSConfig \
+                 with {REBUILD}, which reboots the pool"
+            );
+            (reason, message) = ("ImageNotFound", &lost);
+            (Cause::new("ImageNotFound", image), Some("has lost its image"))
+        }
         Phase::Succeeded(image) => {
-            let unchecked = lock(&shared.checked).get(&build.uid().unwrap_or_default()).cloned();
-            let caveat = unchecked.and_then(|(_, obstacle)| obstacle);
+            let caveat = check.and_then(Result::err);
             let caveat = caveat.map(|why| format!("; whether it still exists is unknown: {why}"));
             (Cause::new("Built", format!("{image}{}", caveat.unwrap_or_default())), None)
         }
@@ -66,7 +76,7 @@ pub(super) async fn progress(
     let problem =
         failure.map(|verb| Cause::new(summary_reason, format!("{title} {verb}: {last_line}")));
     let conditions = Conditions::after(config.conditions(), config.metadata.generation)
-        .with(READY, matches!(phase, Phase::Succeeded(_)), ready)
+        .with(READY, matches!(phase, Phase::Succeeded(_)) && failure.is_none(), ready)
         .degraded_by(problem.as_slice());
     let mut status = config.status_with(conditions.build());
     if let Phase::Succeeded(image) = phase {

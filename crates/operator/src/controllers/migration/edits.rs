@@ -165,7 +165,7 @@ mod tests {
             (json!({"stages": stages}), json!({"stages": [{"nodes": 5}]}), Err("more stages")),
             (json!({"windows": window}), json!({}), Err("a window, hook or deadline")),
         ] {
-            let work = Work::Drain(DrainNodes { nodes: Default::default(), selector: None });
+            let work = Work::Drain(DrainNodes::default());
             let (accepted, timeouts) = Default::default();
             let mut plan =
                 Plan { work, accepted, timeouts, policy: policy(&before), watched: false };

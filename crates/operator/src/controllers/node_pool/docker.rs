@@ -21,6 +21,7 @@ use osstream_core::node_image::{self, NodeImage};
 
 pub use self::container::{DockerSettings, Privileges};
 pub(super) use self::drains::Drains;
+pub(crate) use self::drains::{DRAINING, FOR_REMOVAL};
 use self::engine::Engine;
 use self::join::JoinInfo;
 use self::member::Member;
@@ -34,7 +35,7 @@ use crate::context::Context;
 
 /// Label on a pool's containers, volumes, tokens and Nodes. Unlike the pool's name, it differs
 /// between two clusters that share an engine.
-pub(super) const POOL_UID: &str = "osstream.dev/nodePoolUID";
+pub(crate) const POOL_UID: &str = "osstream.dev/nodePoolUID";
 
 /// The most that are started in one pass, so that a large pool still reports as it grows.
 const CREATE_AT_ONCE: usize = 5;

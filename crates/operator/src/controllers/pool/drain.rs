@@ -18,7 +18,7 @@ use tokio::time::sleep;
 use super::nodes::Nodes;
 use super::patch_node;
 use crate::conditions::printable;
-use crate::drain::{DrainState, DrainStates, Drainer};
+use crate::drain::{DrainState, DrainStates, Drainer, Pools};
 use crate::requests::{error_message, post_params};
 
 /// Marks the cordons that the pool controller set. It lifts no other cordon.
@@ -61,7 +61,7 @@ fn has_managed_cordon(node: &ManagedNode) -> bool {
 
 pub(super) async fn serve(client: Client, mut nodes: watch::Receiver<Nodes>) {
     let (mut drainer, responder) =
-        (Drainer::new(client.clone(), CORDON_OWNER), Responder::new(client));
+        (Drainer::new(client.clone(), Pools::MachineConfig, CORDON_OWNER), Responder::new(client));
     loop {
         let requests = Requests::of(&nodes.borrow_and_update());
         let to_empty = requests.drain.keys().filter(|_| !requests.is_only_node).cloned().collect();

@@ -11,12 +11,10 @@ use kube::runtime::watcher::{self, Event, watcher};
 use kube::{Api, Client, ResourceExt};
 use osstream_api::machine_configuration::{ManagedNode, node_annotation};
 use osstream_core::model::labels::VOTING_ROLES;
-use osstream_core::stream::machine_config_pool::{MASTER, WORKER};
+use osstream_core::stream::machine_config_pool::{ARBITER, MASTER, WORKER};
 use tokio::sync::watch;
 
 use crate::membership::{Membership, rendered_for};
-
-pub(super) const ARBITER: &str = "arbiter";
 
 pub(super) type Nodes = BTreeMap<String, Arc<ManagedNode>>;
 
@@ -72,10 +70,15 @@ pub(super) fn follow(
     (receiver, changes, work.boxed())
 }
 
-/// The custom pool that a new machine was booted into, until the Node has that pool's labels. The
-/// machine writes this annotation itself, so it is never trusted to name a control plane pool.
-pub(super) fn booted_into<'a>(pools: &Membership, node: &'a ManagedNode) -> Option<&'a str> {
-    if VOTING_ROLES.iter().any(|role| node.labels().contains_key(*role))
+/// Whether the node may run a member of etcd.
+pub(super) fn is_voter(pools: &Membership, node: &ManagedNode) -> bool {
+    VOTING_ROLES.iter().any(|role| node.labels().contains_key(*role))
+        || matches!(pools.owner(node), Some(MASTER | ARBITER))
+}
+
+/// The custom pool that a new machine says it booted from, until the Node has that pool's labels.
+pub(super) fn claimed_pool<'a>(pools: &Membership, node: &'a ManagedNode) -> Option<&'a str> {
+    if is_voter(pools, node)
         || node.annotations().contains_key(node_annotation::POOL_LABELS_APPLIED)
     {
         return None;

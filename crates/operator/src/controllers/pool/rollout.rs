@@ -1,5 +1,6 @@
 //! Decides which of a pool's nodes go next. It changes nothing.
 
+use std::cell::Cell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
@@ -16,10 +17,11 @@ use osstream_core::text::some_of;
 use osstream_core::update_order::{self, Cost, Rank};
 use serde_json::{Value, json};
 
-use super::nodes::{ARBITER, Nodes, booted_into};
+use super::facts::Facts;
+use super::nodes::{Nodes, claimed_pool, is_voter};
 use super::target::DesiredVersion;
 use crate::conditions::Cause;
-use crate::membership::Membership;
+use crate::membership::{CONFIG_ANNOTATIONS, Membership};
 
 /// A `PreferNoSchedule` taint, which keeps evicted pods off nodes that have yet to be drained.
 pub(super) const AWAITING_TAINT: &str = "UpdateInProgress";
@@ -28,6 +30,9 @@ pub(super) const PAUSED: &str = "Paused";
 pub(super) const NODE_DEGRADED: &str = "NodeDegraded";
 pub(super) const INVALID_LIMIT: &str = "InvalidMaxUnavailable";
 pub(super) const INVALID_SELECTOR: &str = "InvalidNodeSelector";
+pub(super) const NO_STREAM: &str = "NoStream";
+pub(super) const OUTSIDE_WINDOW: &str = "OutsideWindow";
+pub(super) const AWAITING_CONTROL_PLANE: &str = "AwaitingControlPlane";
 
 pub(super) struct Rollout {
     pub members: Vec<Arc<ManagedNode>>,
@@ -56,7 +61,7 @@ pub(super) fn is_failing(node: &ManagedNode) -> bool {
 }
 
 /// Whether no update is under way. That includes a node that was never given a config.
-fn is_idle(node: &ManagedNode) -> bool {
+pub(super) fn is_idle(node: &ManagedNode) -> bool {
     match node.desired() {
         Some(desired) => has(node, &desired),
         None => matches!(node.state(), None | Some(NodeState::Done)),
@@ -83,35 +88,35 @@ fn has_agent(node: &ManagedNode) -> bool {
     node.state().is_some() || node.desired().is_some()
 }
 
+/// Whether the node has never had a config, from a pool or from its first boot.
+fn is_unadopted(node: &ManagedNode) -> bool {
+    CONFIG_ANNOTATIONS.iter().all(|key| node.annotation(key).is_none())
+}
+
 impl Rollout {
-    /// `own_node` is the Node that this operator runs on.
     pub fn plan(
         pool: &MachineConfigPool,
         goal: &DesiredVersion,
         membership: &Membership,
         nodes: &Nodes,
-        own_node: Option<&str>,
+        facts: &Facts,
     ) -> Self {
         let name = pool.name_any();
-        // A master and an arbiter must not be down together, or etcd would lose its quorum.
-        let partner = [(MASTER, ARBITER), (ARBITER, MASTER)].into_iter().find(|(p, _)| *p == name);
-        let (mut members, mut edits, mut partners_down) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut members, mut edits) = (Vec::new(), Vec::new());
         for node in nodes.values() {
-            match (booted_into(membership, node), membership.owner(&**node)) {
+            let first =
+                claimed_pool(membership, node).filter(|_| facts.proven.contains(node.name()));
+            match (first, membership.owner(&**node)) {
                 (Some(first), _) if first == name => edits.push(label_new_node(pool, node)),
                 (Some(_), _) => {}
                 (None, None) => edits.extend(edit(node, None, false)),
                 (None, Some(owner)) if owner == name => members.push(node.clone()),
-                (None, owner) => {
-                    if owner == partner.map(|(_, other)| other) && is_unavailable(node) {
-                        partners_down.push(node.name());
-                    }
-                }
+                (None, Some(_)) => {}
             }
         }
         update_order::sort(&mut members, |node| Rank {
             has_failed: is_failing(node),
-            goes_last: name == MASTER && Some(node.name()) == own_node,
+            goes_last: name == MASTER && Some(node.name()) == facts.own_node,
             zone: node.labels().get(ZONE).map(String::as_str),
             created: node.creation_timestamp().map(|time| time.0),
         });
@@ -125,9 +130,10 @@ impl Rollout {
         }
         let (chosen, hold) = match goal {
             Err(missing) => (BTreeSet::new(), Some(missing.clone())),
-            Ok(version) => choose(pool, version, &members, &partners_down),
+            Ok(version) => choose(pool, version, &members, (membership, nodes), facts),
         };
-        let is_moving = !hold.as_ref().is_some_and(|h| [PAUSED, NODE_DEGRADED].contains(&h.reason));
+        let still = [PAUSED, NODE_DEGRADED, NO_STREAM, OUTSIDE_WINDOW];
+        let is_moving = !hold.as_ref().is_some_and(|hold| still.contains(&hold.reason));
         for node in &members {
             let version = goal.as_ref().ok();
             let starts = version.filter(|_| chosen.contains(node.name()));
@@ -147,7 +153,8 @@ fn choose(
     pool: &MachineConfigPool,
     version: &NodeVersion,
     members: &[Arc<ManagedNode>],
-    partners_down: &[&str],
+    (membership, nodes): (&Membership, &Nodes),
+    facts: &Facts,
 ) -> (BTreeSet<String>, Option<Cause>) {
     let named = |is: &dyn Fn(&ManagedNode) -> bool| -> Vec<&str> {
         members.iter().filter(|node| is(node)).map(|node| node.name()).collect()
@@ -155,6 +162,9 @@ fn choose(
     let held = |reason, message: String| (BTreeSet::new(), Some(Cause::new(reason, message)));
     if pool.spec.paused == Some(true) {
         return held(PAUSED, "the pool is paused".into());
+    }
+    if let Some(why) = &facts.closed_window {
+        return held(OUTSIDE_WINDOW, why.clone());
     }
     let limit = match max_unavailable(pool, members.len()) {
         Ok(limit) => limit,
@@ -167,13 +177,39 @@ fn choose(
     }
 
     let down = named(&is_unavailable);
-    let room = if partners_down.is_empty() { limit.saturating_sub(down.len()) } else { 0 };
-    let choice = update_order::choose(members, room, |node| cost(node, version));
+    let voters = nodes.values().filter(|node| is_voter(membership, node) && is_unavailable(node));
+    let voters_down = Vec::from_iter(voters.map(|node| node.name().to_owned()));
+    // etcd keeps its quorum only if its members go one at a time, in whichever pools they are.
+    let may_take_voter = Cell::new(voters_down.is_empty() && facts.unready_static_pods.is_empty());
+    let awaits_voter = Cell::new(false);
+    let default_stream = version.stream.as_ref().filter(|_| facts.follows_default);
+    let awaits_stream = |node: &ManagedNode| default_stream.is_some() && is_unadopted(node);
+    let room = limit.saturating_sub(down.len());
+    let choice = update_order::choose(members, room, |node| match cost(node, version) {
+        _ if awaits_stream(node) => Cost::NotNeeded,
+        Cost::OneNode if is_voter(membership, node) && !may_take_voter.take() => {
+            awaits_voter.set(true);
+            Cost::NotReady
+        }
+        cost => cost,
+    });
     let chosen: BTreeSet<_> = choice.starting.iter().map(|node| node.name().to_owned()).collect();
     let without_agent = named(&|node| !has_agent(node));
-    let hold = if choice.has_waiting && chosen.is_empty() {
-        let down = some_of(down.iter().chain(partners_down));
+    let without_stream = named(&|node| has_agent(node) && awaits_stream(node));
+    let hold = if awaits_voter.get() && chosen.is_empty() {
+        let down = some_of(voters_down.iter().chain(&facts.unready_static_pods));
+        let message = format!("control plane nodes update one at a time; waiting for {down}");
+        Some(Cause::new(AWAITING_CONTROL_PLANE, message))
+    } else if choice.has_waiting && chosen.is_empty() {
+        let down = some_of(down);
         Some(Cause::new("Updating", format!("maxUnavailable is {limit}; waiting for {down}")))
+    } else if let Some(stream) = default_stream.filter(|_| !without_stream.is_empty()) {
+        let message = format!(
+            "the pool names no stream, so {} will not be changed to the default, {stream}; set \
+             spec.osImageStream.name to the stream that the pool is to run",
+            some_of(without_stream)
+        );
+        Some(Cause::new(NO_STREAM, message))
     } else if !without_agent.is_empty() {
         Some(Cause::new("NoAgent", format!("no agent has run on {}", some_of(without_agent))))
     } else {
@@ -208,7 +244,7 @@ fn max_unavailable(pool: &MachineConfigPool, size: usize) -> Result<usize, Inval
         };
         amount.ok_or_else(|| InvalidMaxUnavailable(json!(given)))
     };
-    let given = pool.spec.max_unavailable.as_ref().filter(|_| pool.name_any() != ARBITER);
+    let given = pool.spec.max_unavailable.as_ref();
     Ok(update_order::max_unavailable(given.map(read).transpose()?, size))
 }
 

@@ -6,8 +6,8 @@ use osstream_api::machine_configuration::{
 };
 
 use super::rollout::{
-    INVALID_LIMIT, INVALID_SELECTOR, NODE_DEGRADED, PAUSED, Rollout, is_failing, is_ready,
-    is_unavailable, is_updated,
+    INVALID_LIMIT, INVALID_SELECTOR, NO_STREAM, NODE_DEGRADED, PAUSED, Rollout, is_failing,
+    is_ready, is_unavailable, is_updated,
 };
 use super::target::{AWAITING_RENDER, DesiredVersion};
 use crate::conditions::{Cause, loose_condition, put};
@@ -59,7 +59,7 @@ pub(super) fn of(
     let invalid = rollout
         .hold
         .clone()
-        .filter(|hold| [INVALID_LIMIT, INVALID_SELECTOR].contains(&hold.reason));
+        .filter(|hold| [INVALID_LIMIT, INVALID_SELECTOR, NO_STREAM].contains(&hold.reason));
     let problems: Vec<_> =
         of_others.into_iter().chain([node_degraded.clone(), invalid]).flatten().collect();
 
@@ -72,7 +72,9 @@ pub(super) fn of(
     let stands_still = match progress.reason {
         AWAITING_RENDER => holds(pool, RENDER_DEGRADED),
         AWAITING_BUILD => holds(pool, BUILD_DEGRADED),
-        reason => [PAUSED, NODE_DEGRADED, INVALID_LIMIT, INVALID_SELECTOR].contains(&reason),
+        reason => {
+            [PAUSED, NODE_DEGRADED, INVALID_LIMIT, INVALID_SELECTOR, NO_STREAM].contains(&reason)
+        }
     };
     let is_updating = !rollout.is_complete && !stands_still && pool.spec.paused != Some(true);
 

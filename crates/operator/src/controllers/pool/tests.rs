@@ -4,6 +4,7 @@ use osstream_api::machine_configuration::node_annotation::*;
 use osstream_api::machine_configuration::*;
 use serde_json::{Value, json};
 
+use super::facts::Facts;
 use super::nodes::by_name;
 use super::rollout::{AWAITING_TAINT, Rollout};
 use super::status;
@@ -58,10 +59,20 @@ fn goal() -> DesiredVersion {
 
 /// The nodes are named a, b, c and so on, and the operator runs on a.
 fn plan(subject: &MachineConfigPool, nodes: &[&str]) -> Rollout {
+    plan_with(subject, nodes, Facts::default())
+}
+
+fn plan_with(subject: &MachineConfigPool, nodes: &[&str], facts: Facts) -> Rollout {
     let pools =
         ["master", "arbiter", "worker", "infra"].map(|name| Arc::new(pool(name, json!({}))));
     let nodes = by_name(('a'..).zip(nodes).map(|(name, traits)| node(&name.to_string(), traits)));
-    Rollout::plan(subject, &goal(), &Membership::of(&pools), &nodes, Some("a"))
+    Rollout::plan(
+        subject,
+        &goal(),
+        &Membership::of(&pools),
+        &nodes,
+        &Facts { own_node: Some("a"), ..facts },
+    )
 }
 
 fn started(rollout: &Rollout) -> String {
@@ -107,6 +118,18 @@ fn the_control_plane_keeps_its_quorum_and_its_operator_longest() {
     let arbiter = pool("arbiter", json!({"maxUnavailable": 2}));
     assert_eq!(started(&plan(&arbiter, &["pool:arbiter", "pool:arbiter"])), "a");
     assert_eq!(started(&plan(&arbiter, &["pool:arbiter", "pool:master cordoned"])), "");
+
+    // In a pool of any name and any limit, while its other nodes go on.
+    let (worker, voter) = (
+        pool("worker", json!({"maxUnavailable": 9})),
+        "pool:node-role.kubernetes.io/control-plane",
+    );
+    assert_eq!(started(&plan(&worker, &[voter, voter, ""])), "ac");
+    assert_eq!(started(&plan(&worker, &[voter, "pool:master to:new state:Working", ""])), "c");
+    let facts = Facts { unready_static_pods: vec!["pod etcd-b".into()], ..Facts::default() };
+    let held = plan_with(&worker, &[voter, &format!("{voter} to:new has:new")], facts);
+    assert!(held.edits.iter().all(|edit| edit.starts.is_none()));
+    assert!(held.hold.unwrap().message.ends_with("waiting for pod etcd-b"));
 }
 
 #[test]
@@ -120,6 +143,14 @@ fn nodes_that_wait_for_their_update_get_a_soft_taint() {
 #[test]
 fn a_new_machine_joins_the_custom_pool_that_it_booted_into_but_never_the_control_plane() {
     let nodes = ["first:rendered-infra-0a", "first:rendered-master-0a"];
+    assert!(plan(&pool("infra", json!({})), &nodes).edits.is_empty(), "without a proof");
+    let plan = |pool: &MachineConfigPool, nodes: &[&str]| {
+        plan_with(
+            pool,
+            nodes,
+            Facts { proven: ["a".into(), "b".into()].into(), ..Facts::default() },
+        )
+    };
     assert_eq!(started(&plan(&pool("worker", json!({"maxUnavailable": 2})), &nodes)), "b");
     let infra = plan(&pool("infra", json!({})), &nodes);
     assert_eq!(infra.edits[0].patch["metadata"]["labels"], json!({"infra": ""}));

@@ -12,11 +12,11 @@ use kube::{Api, ResourceExt};
 use tokio::sync::watch;
 
 use crate::context::Context;
-use crate::drain::{DrainState, DrainStates, Drainer};
+use crate::drain::{DrainState, DrainStates, Drainer, Pools};
 
 /// Its value says what follows the drain: [`FOR_REMOVAL`] or [`FOR_UPDATE`].
-pub(super) const DRAINING: &str = "osstream.dev/draining";
-pub(super) const FOR_REMOVAL: &str = "removal";
+pub(crate) const DRAINING: &str = "osstream.dev/draining";
+pub(crate) const FOR_REMOVAL: &str = "removal";
 pub(super) const FOR_UPDATE: &str = "update";
 /// Marks the cordons that this controller set. It lifts no other cordon.
 pub(super) const CORDON_OWNER: &str = "node-pool";
@@ -40,7 +40,7 @@ impl Drains {
             request.send_if_modified(|known| std::mem::replace(known, now.clone()) != now);
             std::future::ready(())
         });
-        let mut drainer = Drainer::new(context.client.clone(), CORDON_OWNER);
+        let mut drainer = Drainer::new(context.client.clone(), Pools::Docker, CORDON_OWNER);
         let drain = async move {
             loop {
                 let nodes = requested.borrow_and_update().clone();
