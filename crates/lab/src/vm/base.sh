@@ -5,9 +5,9 @@ set -eu
 root=$1/root
 
 # bootc needs podman and skopeo, and its stand-in needs curl and jq.
-INITRD=No mmdebstrap --variant=essential --aptopt='Acquire::Check-Valid-Until "false"' \
+INITRD=No unshare --mount mmdebstrap --variant=essential --aptopt='Acquire::Check-Valid-Until "false"' \
   --dpkgopt='path-exclude=/usr/share/doc/*' --dpkgopt='path-exclude=/usr/share/man/*' \
-  --dpkgopt='path-exclude=/usr/share/locale/*' --skip=chroot/mount \
+  --dpkgopt='path-exclude=/usr/share/locale/*' --skip=chroot/mount/dev,chroot/mount/sys \
   --include=linux-image-cloud-amd64,dracut,systemd,systemd-sysv,udev,dbus,kmod,mount,iproute2 \
   --include=ostree,ostree-boot,containerd,runc,podman,skopeo,curl,jq \
   forky "$root"
