@@ -21,21 +21,16 @@ pub const WITHOUT_MCO: &str = "\
 /// are not left out, because `kubectl apply` would leave those of an earlier install in force.
 pub fn all(streams_on: bool) -> Vec<Value> {
     let mut both = [pool_names_available_stream(), catalog_cannot_be_deleted()];
+    let (name, expression) = match streams_on {
+        true => ("no-machine-config-operator", WITHOUT_MCO),
+        false => ("os-streams-gate-is-on", "false"),
+    };
     for [policy, _] in &mut both {
-        policy["spec"]["matchConditions"] =
-            json!([{ "name": "no-machine-config-operator", "expression": WITHOUT_MCO }]);
+        policy["spec"]["matchConditions"] = json!([{ "name": name, "expression": expression }]);
     }
-    if !streams_on {
-        for [policy, binding] in &mut both {
-            policy["spec"]["matchConditions"] =
-                json!([{ "name": "os-streams-gate-is-on", "expression": "false" }]);
-            // The API server resolves the parameter before it evaluates `matchConditions`, so a
-            // missing catalog must be allowed too.
-            if let Some(action) = binding.pointer_mut("/spec/paramRef/parameterNotFoundAction") {
-                *action = json!("Allow");
-            }
-        }
-    }
+    // The API server looks for the catalog and its CRD before it evaluates `matchConditions`.
+    // Where either is missing, failing closed would refuse every pool, even OpenShift's.
+    both[0][0]["spec"]["failurePolicy"] = json!("Ignore");
     both.into_iter().flatten().collect()
 }
 
@@ -64,7 +59,7 @@ fn pool_names_available_stream() -> [Value; 2] {
             "reason": "Invalid",
         }],
     });
-    let binding = json!({ "paramRef": { "name": SINGLETON, "parameterNotFoundAction": "Deny" } });
+    let binding = json!({ "paramRef": { "name": SINGLETON, "parameterNotFoundAction": "Allow" } });
     bound("osstream-pool-names-available-stream", policy, binding)
 }
 

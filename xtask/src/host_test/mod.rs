@@ -38,13 +38,22 @@ pub async fn run(options: Options) -> Result<()> {
     print!("{}", images.versions);
     lab::until_interrupted(async {
         let mut failed = Vec::new();
+        // Joining takes minutes, so a story that passes leaves its machine to the next.
+        let mut used = None;
         for (name, story) in stories {
             println!("\n==> {name}");
-            let (began, site) = (Instant::now(), Site::start(&osstream, &images).await?);
+            let began = Instant::now();
+            let site = match used.take().filter(|_| story.needs_a_node()) {
+                Some(site) => site,
+                None => Site::start(&osstream, &images).await?,
+            };
             let outcome = story.tell(&site).await;
-            let (seconds, boots) = (began.elapsed().as_secs(), site.machine.boots());
+            let seconds = began.elapsed().as_secs();
             match outcome {
-                Ok(()) => println!("passed   {name} ({seconds} s, {boots} boots)"),
+                Ok(()) => {
+                    println!("passed   {name} ({seconds} s)");
+                    used = Some(site);
+                }
                 Err(error) => {
                     println!("{}\nFAILED   {name} ({seconds} s): {error:#}", site.logs().await);
                     failed.push(name);

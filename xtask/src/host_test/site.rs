@@ -162,7 +162,6 @@ impl<'a> Site<'a> {
 
     /// Prepares the new machine to join, and starts nothing.
     pub async fn configure(&self) -> Result<()> {
-        self.wait_for_boot(1).await?;
         self.machine.trust(self.images).await?;
         self.machine.configure_kubelet(self.images, &self.plane).await
     }

@@ -11,6 +11,8 @@ use serde_json::{Value, json};
 
 use super::site::{CONFIG_NODE, GROUP, HEALTH_TIMEOUT, NAMESPACE, POOL, Site};
 
+const UPDATER: &str = "systemctl show --value -p ActiveState bootc-fetch-apply-updates.timer";
+
 #[derive(Clone, Copy)]
 pub enum Story {
     Move,
@@ -21,18 +23,29 @@ pub enum Story {
     Migrate,
 }
 
+/// Each but the last two leaves the node as it found it.
 pub const STORIES: [(&str, Story); 7] = [
     ("files-units-and-arguments", Story::Move),
     ("no-kubelet", Story::RollsBack(Stream::NoKubelet, "kubelet.service did not stay up")),
     ("emergency-mode", Story::RollsBack(Stream::Emergency, "did not stay up")),
     ("no-services", Story::RollsBack(Stream::NoServices, "Service addresses did not work")),
+    ("migrate-and-rollback", Story::Migrate),
     ("reboot-while-staged", Story::Staged),
     ("first-boot", Story::FirstBoot),
-    ("migrate-and-rollback", Story::Migrate),
 ];
 
 impl Story {
+    pub fn needs_a_node(self) -> bool {
+        !matches!(self, Self::FirstBoot)
+    }
+
     pub async fn tell(self, site: &Site<'_>) -> Result<()> {
+        if self.needs_a_node() && site.api.find(kind::NODE, NODE).await?.is_none() {
+            site.wait_for_boot(1).await?;
+            require(site, UPDATER, "active").await?;
+            site.join().await?;
+            require(site, UPDATER, "inactive").await?;
+        }
         match self {
             Self::Move => moves(site).await,
             Self::RollsBack(stream, cause) => rolls_back(site, stream, cause).await,
@@ -66,30 +79,25 @@ fn require_boots(site: &Site<'_>, expected: u32) -> Result<()> {
 }
 
 async fn moves(site: &Site<'_>) -> Result<()> {
-    const UPDATER: &str = "systemctl show --value -p ActiveState bootc-fetch-apply-updates.timer";
     const ARGUMENTS: &str = "grep -o 'site[.a-z=0-9]*' /proc/cmdline | xargs";
-    site.wait_for_boot(1).await?;
-    require(site, UPDATER, "active").await?;
-    site.join().await?;
-    require(site, UPDATER, "inactive").await?;
-
+    let boots = site.machine.boots();
     let arguments = json!({"kernelArguments": ["site.a=1", "site.b=2"]});
     site.move_to(Stream::Second, merged(file_and_unit(), arguments)).await?;
     site.wait_for_update("worker", Stream::Second).await?;
     require(site, "cat /run/site", "new").await?;
     require(site, ARGUMENTS, "site.a=1 site.b=2").await?;
     require(site, UPDATER, "inactive").await?;
-    require_boots(site, 2)?;
+    require_boots(site, boots + 1)?;
 
-    site.move_to(Stream::First, json!({"kernelArguments": ["site.b=3"]})).await?;
+    site.move_to(Stream::First, json!({})).await?;
     site.wait_for_update("worker", Stream::First).await?;
     site.machine.sh("test ! -e /etc/site -a ! -e /run/site").await?;
-    require(site, ARGUMENTS, "site.b=3").await?;
-    require_boots(site, 3)
+    require(site, ARGUMENTS, "").await?;
+    require_boots(site, boots + 2)
 }
 
 async fn rolls_back(site: &Site<'_>, broken: Stream, cause: &str) -> Result<()> {
-    site.join().await?;
+    let boots = site.machine.boots();
     site.machine.write("/etc/site", b"old").await?;
     site.move_to(broken, file_and_unit()).await?;
     let reason = site.wait("the host to roll itself back", async || {
@@ -108,7 +116,18 @@ async fn rolls_back(site: &Site<'_>, broken: Stream, cause: &str) -> Result<()> 
     )
     .await?;
     // The last boot is for the services to start with the old files.
-    require_boots(site, 4)
+    require_boots(site, boots + 3)?;
+
+    site.move_to(Stream::First, json!({})).await?;
+    site.wait("the failure to be cleared", async || {
+        let node = site.api.get(kind::NODE, NODE).await?;
+        ensure!(annotation(&node, &format!("{GROUP}/reason")).is_none());
+        Ok(())
+    })
+    .await?;
+    site.wait_for_update("worker", Stream::First).await?;
+    site.machine.sh("rm /etc/site").await?;
+    require_boots(site, boots + 3)
 }
 
 /// A pod of busybox, on the host's network.
@@ -118,7 +137,7 @@ fn pod_spec(site: &Site<'_>) -> Value {
 }
 
 async fn reboots_while_staged(site: &Site<'_>) -> Result<()> {
-    site.join().await?;
+    let boots = site.machine.boots();
     // A cluster's only node is not drained. A pod without a controller holds the drain.
     let no_pool = json!({"metadata": {"labels": null}});
     site.api.create(&merged(manifest::node("other", "", ""), no_pool)).await?;
@@ -126,7 +145,7 @@ async fn reboots_while_staged(site: &Site<'_>) -> Result<()> {
     let pod = merged(manifest::bare_pod("bare", NODE), merged(pod_spec(site), tolerations));
     site.api.create(&pod).await?;
     site.move_to(Stream::Second, file_and_unit()).await?;
-    for boot in [2, 3] {
+    for boot in [boots + 1, boots + 2] {
         site.wait("the second stream to be staged", async || {
             let progress = site.api.get(CONFIG_NODE, NODE).await?;
             ensure!(text(&condition(&progress, "Drained")["message"]).contains("apps/bare"));
@@ -135,8 +154,8 @@ async fn reboots_while_staged(site: &Site<'_>) -> Result<()> {
         })
         .await?;
         site.machine.sh("test ! -e /run/reboot-required").await?;
-        match boot {
-            2 => drop(site.machine.sh("systemctl reboot").await),
+        match boot - boots {
+            1 => drop(site.machine.sh("systemctl reboot").await),
             _ => site.machine.cut_power(),
         }
         site.wait_for_boot(boot).await?;
@@ -148,7 +167,7 @@ async fn reboots_while_staged(site: &Site<'_>) -> Result<()> {
     site.api.patch(POOL, "worker", &accept).await?;
     site.wait_for_update("worker", Stream::Second).await?;
     ensure!(site.api.find(kind::POD, "apps/bare").await?.is_none(), "the node was not drained");
-    require_boots(site, 4)
+    require_boots(site, boots + 3)
 }
 
 /// The real Ignition fetches the config outside the machine, and its files are then copied in.
@@ -159,6 +178,7 @@ async fn first_boot(site: &Site<'_>) -> Result<()> {
     let user_data = BASE64_STANDARD.decode(text(&secret["data"]["userData"]))?;
     let ignition = Ignition::find().context("Ignition is not installed")?;
     let config = ignition.fetch(&serde_json::from_slice(&user_data)?)?;
+    site.wait_for_boot(1).await?;
     site.configure().await?;
     for file in osstream_machine_config::ignition::read(&config)?.files {
         site.machine.write(&file.path, &file.body?).await?;
@@ -183,7 +203,7 @@ async fn first_boot(site: &Site<'_>) -> Result<()> {
 }
 
 async fn migrates(site: &Site<'_>) -> Result<()> {
-    site.join().await?;
+    let boots = site.machine.boots();
     let template = json!({"spec": {"template": pod_spec(site)}});
     site.api.apply(&merged(manifest::deployment("batch", 1), template)).await?;
     let runs = async || {
@@ -199,5 +219,6 @@ async fn migrates(site: &Site<'_>) -> Result<()> {
         site.require_booted(stream).await?;
         runs().await?;
     }
-    require_boots(site, 3)
+    site.api.delete(kind::DEPLOYMENT, "apps/batch").await?;
+    require_boots(site, boots + 2)
 }

@@ -11,13 +11,13 @@ use std::time::{Duration, Instant};
 
 use osstream_api::machine_configuration::NodeVersion;
 
-use self::decide::Observed;
+use self::decide::{Observed, UpdateStep};
 use self::trial::{Health, Trial};
 use crate::change::{Before, Change};
 use crate::config::{Config, check_reconcilable};
 use crate::host::Entry;
 use crate::journal::{self, CURRENT, Phase, RenderedConfig, STATE_DIR, UPDATE, Update};
-use crate::os::Tool;
+use crate::os::{Status, Tool};
 use crate::{Error, Host, access, files, first_boot, fitness, systemd, updaters};
 
 /// If the host has not rebooted after this long, the request was lost and is repeated.
@@ -96,7 +96,10 @@ pub struct Updater {
     host: Host,
     settings: Settings,
     trial: Option<Trial>,
+    /// The deployments, kept while only the host's health is checked, which is every second.
+    watched: Option<Status>,
     has_checked_image: bool,
+    are_updaters_off: bool,
     asked_to_reboot: Option<Instant>,
 }
 
@@ -111,7 +114,15 @@ pub(crate) fn start_step(step: &'static str, to: &NodeVersion) -> tracing::Span 
 impl Updater {
     pub fn new(host: Host, settings: Settings) -> Result<Self, Error> {
         host.boot_id()?;
-        Ok(Self { host, settings, trial: None, has_checked_image: false, asked_to_reboot: None })
+        Ok(Self {
+            host,
+            settings,
+            trial: None,
+            watched: None,
+            has_checked_image: false,
+            are_updaters_off: false,
+            asked_to_reboot: None,
+        })
     }
 
     pub fn host(&self) -> &Host {
@@ -144,13 +155,20 @@ impl Updater {
         if self.asked_to_reboot.is_some_and(|then| then.elapsed() < ASK_AGAIN_AFTER) {
             return Ok(Progress::Rebooting);
         }
-        let _lock = self.host.exists(STATE_DIR).then(|| self.host.lock(STATE_DIR)).transpose()?;
+        let lock = self.host.exists(STATE_DIR).then(|| self.host.lock(STATE_DIR)).transpose()?;
+        // An earlier release may have adopted the host, and even staged a deployment.
+        if lock.is_some() && cluster.is_some() && !self.are_updaters_off {
+            updaters::turn_off(&self.host)?;
+            self.are_updaters_off = true;
+        }
         let Some(update) = journal::load::<Update>(&self.host, UPDATE)? else {
             return cluster
                 .map_or(Ok(Progress::Idle), |cluster| self.advance_without_update(cluster));
         };
         let tool = Tool::of(&self.host)?;
-        let (boot, status) = (self.host.boot_id()?, tool.status(&self.host)?);
+        let boot = self.host.boot_id()?;
+        let watched = self.watched.take().filter(|_| matches!(update.phase, Phase::OnTrial { .. }));
+        let status = watched.map_or_else(|| tool.status(&self.host), Ok)?;
         let observed = Observed {
             boot: &boot,
             booted: status.require_booted()?,
@@ -160,6 +178,7 @@ impl Updater {
             cluster,
         };
         let step = decide::next(&update, &observed);
+        self.watched = Some(status).filter(|_| step == UpdateStep::Watch);
         let _span = step.name().map(|name| start_step(name, &update.to).entered());
         self.take(step, update, tool)
     }
@@ -174,8 +193,6 @@ impl Updater {
         // Checks once per boot that the host runs its config's image. A mismatch is only reported,
         // since only the pool controller may decide to take a node down.
         let current = current.filter(|_| !self.has_checked_image);
-        // An earlier release may have adopted the host.
-        current.iter().try_for_each(|_| updaters::turn_off(&self.host))?;
         if let Some((image, version)) =
             current.as_ref().and_then(|c| Some((c.image()?, &c.version)))
         {

@@ -117,7 +117,7 @@ fn files_units_and_keys_come_and_go_without_a_trace() -> Result<()> {
 
     bench.apply(&config("plain", json!({})))?;
     let mut after = bench.tree();
-    after.retain(|path, _| !path.ends_with(".ssh") && !path.ends_with("service.d"));
+    after.retain(|path, _| !path.ends_with(".ssh") && !path.ends_with("crio.service.d"));
     assert_eq!(after, before);
     Ok(())
 }

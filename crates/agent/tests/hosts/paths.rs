@@ -41,14 +41,17 @@ fn links_are_followed_as_the_host_sees_them() -> Result<()> {
     fs::create_dir(&outside)?;
     fs::write(outside.join("file"), "untouched")?;
     symlink(&outside, machine.path("/etc/absolute"))?;
-    symlink("../../outside", machine.path("/etc/relative"))?;
+    // Only a mount of its own makes a path outside `/etc` and `/var` writable.
+    machine.write("/proc/1/mounts", &format!("none {} tmpfs rw 0 0\n", outside.display()))?;
+    symlink("../../var/outside", machine.path("/etc/relative"))?;
     symlink(outside.join("file"), machine.path("/etc/last"))?;
     let written = [("/etc/absolute/file", "1"), ("/etc/relative/file", "2"), ("/etc/last", "3")];
     bench.apply(&config("new", files(&written)))?;
 
     assert_eq!(fs::read_dir(&outside)?.count(), 1);
+    assert!(!outside.with_file_name("var").exists());
     assert_eq!(fs::read_to_string(outside.join("file"))?, "untouched");
-    let inside = [&format!("{}/file", outside.display()), "/outside/file", "/etc/last"];
+    let inside = [&format!("{}/file", outside.display()), "/var/outside/file", "/etc/last"];
     assert_eq!(inside.map(|path| machine.read(path).unwrap()), ["1", "2", "3"]);
 
     symlink("circle", machine.path("/etc/circle"))?;

@@ -54,12 +54,26 @@ impl Event {
                 fs::remove_dir(machine.path(path))?
             }
             Self::Remove(path) => fs::remove_file(machine.path(path))?,
-            Self::Run(line) => drop(machine.run(&line[0], &line[1..]).map_err(|it| anyhow!(it))?),
+            Self::Run(line) => run(machine, &line.join(" "))?,
             Self::Reboot => machine.reboot()?,
             Self::Update => {}
         }
         Ok(())
     }
+}
+
+/// The stand-in knows only the commands that today's agent sends, so two others are spelt out.
+fn run(machine: &Machine, line: &str) -> Result<()> {
+    const LOCK: &str = "ostree admin lock-finalization";
+    if line.contains("finalize-deployment") {
+        run(machine, &format!("{LOCK} --unlock"))?;
+        return run(machine, "systemctl reboot");
+    } else if line.contains(" --download-only") {
+        run(machine, &line.replace(" --download-only", ""))?;
+        return run(machine, LOCK);
+    }
+    let words = Vec::from_iter(line.split(' ').map(String::from));
+    machine.run(&words[0], &words[1..]).map(drop).map_err(|error| anyhow!("{line}: {error}"))
 }
 
 /// Stops the released agent after each event of its update, and lets this one go on.

@@ -23,7 +23,7 @@ within ostree admin init-fs --modern /sysroot
 within ostree config --repo=/sysroot/ostree/repo set sysroot.bootloader none
 within ostree admin stateroot-init --sysroot=/sysroot default
 within bootc internals ostree-container image deploy --sysroot=/sysroot --stateroot=default \
-  --karg=root=/dev/vda --karg=rw --karg=console=ttyS0 --karg=net.ifnames=0 --karg=mitigations=off \
-  --karg=loglevel=3 --imgref="ostree-unverified-registry:$4"
+  --karg=root=/dev/vda --karg=rw --karg=console=ttyS0 --karg=net.ifnames=0 --karg=loglevel=3 \
+  --imgref="ostree-unverified-registry:$4"
 mke2fs -q -t ext4 -d "$tree" "$5" 6G
 rm -r "${tree:?}"/*

@@ -27,6 +27,9 @@ pub const NODE: &str = "vm";
 /// QEMU accepts a connection even while the guest is down.
 const GREETING_TIMEOUT: Duration = Duration::from_secs(10);
 const COMMAND_TIMEOUT: Duration = Duration::from_secs(5 * 60);
+/// Kernel arguments that turn off what is slow to emulate.
+const QUICKER: &str =
+    "mitigations=off norandmaps init_on_alloc=0 audit=0 apparmor=0 cryptomgr.notests";
 const POLL: Duration = Duration::from_millis(200);
 
 /// It runs, through any reboots, until it is dropped.
@@ -144,6 +147,7 @@ impl Machine {
         let kubeconfig = plane.kubelet_kubeconfig(NODE, "https://127.0.0.1:6443")?;
         for (path, text) in [
             ("/etc/containerd/config.toml", containerd),
+            ("/etc/resolv.conf", String::new()),
             ("/etc/cni/net.d/10-none.conflist", network.to_string()),
             ("/etc/kubernetes/kubelet.json", kubelet.to_string()),
             ("/etc/kubernetes/kubelet.conf", fs::read_to_string(kubeconfig)?),
@@ -169,7 +173,7 @@ async fn boot(dir: &Path, network: &str, power_cut: &Notify) -> Result<()> {
         found.with_context(|| format!("the boot entry has no {key}"))
     };
     for file in ["linux", "initrd"] {
-        read(&format!("dump /boot/{} {file}", value(file)?.trim_start_matches("/boot/")))?;
+        read(&format!("dump /boot{} {file}", value(file)?.trim_start_matches("/boot")))?;
     }
 
     let cpu = fs::read_to_string("/proc/cpuinfo")?;
@@ -180,7 +184,8 @@ async fn boot(dir: &Path, network: &str, power_cut: &Notify) -> Result<()> {
                  -drive file=disk,format=raw,if=virtio,cache=unsafe -device virtio-rng-pci \
                  -chardev file,id=console,path=console,append=on -serial chardev:console";
     let mut args = Vec::from_iter(accelerator.split(' ').chain(fixed.split(' ')));
-    args.extend(["-append", value("options")?, "-nic", network]);
+    let options = format!("{} {QUICKER}", value("options")?);
+    args.extend(["-append", &options, "-nic", network]);
     let mut qemu = Server::spawn(&program("qemu-system-x86_64")?, &args, dir)?;
     while !qemu.has_succeeded()? {
         tokio::select! {

@@ -104,13 +104,15 @@ async fn control_plane_nodes_go_one_at_a_time_and_wait_for_static_pods() -> Resu
     let edit = json!({"maxUnavailable": "100%", "osImageStream": {"name": "rhel-10"}});
     fleet.edit_pool("master", edit).await?;
     fleet.wait_for_message((CONFIG_NODE, "a"), "Drained", "apps/held").await?;
-    let ready = |status| json!({"conditions": [{"type": "Ready", "status": status}]});
-    api.patch_status(kind::POD, "apps/etcd-a", &ready("False")).await?;
+    let unready =
+        |value: Option<&str>| json!({"metadata": {"annotations": {osstream_lab::UNREADY: value}}});
+    api.patch(kind::POD, "apps/etcd-a", &unready(Some("always"))).await?;
+    api.wait_for(kind::POD, "apps/etcd-a", |pod| !osstream_lab::object::is_ready(pod)).await?;
     api.delete(kind::POD, "apps/held").await?;
     fleet.wait_for_message((POOL, "master"), "Updating", "waiting for pod etcd-a").await?;
     assert_eq!(annotation(&api.get(kind::NODE, "b").await?, DESIRED), Some("rhel-9"));
 
-    api.patch_status(kind::POD, "apps/etcd-a", &ready("True")).await?;
+    api.patch(kind::POD, "apps/etcd-a", &unready(None)).await?;
     fleet.wait_for_pool("master", "rhel-10").await?;
     assert_eq!(fleet.most_down(&["a", "b", "c"]), 1);
     fleet.finish().await

@@ -29,6 +29,7 @@ async fn a_failure_stops_the_pool_and_says_why() -> Result<()> {
     rebooted(&fleet, "a", 1).await?;
     fleet.wait_for_pool("worker", "rhel-9").await?;
     assert!(api.find(kind::POD, "apps/alone").await?.is_some());
+    api.delete(kind::POD, "apps/alone").await?;
 
     // A machine that was installed with another image is brought to the pool's.
     fleet

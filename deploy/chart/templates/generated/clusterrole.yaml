@@ -25,6 +25,13 @@ rules:
 {{- end }}
   resources:
 {{- if $.Values.standalone }}
+  - events
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - ""
+  resources:
   - namespaces
   verbs:
   - get
@@ -35,13 +42,17 @@ rules:
   resources:
 {{- end }}
   - nodes
-{{- if $.Values.standalone }}
   verbs:
+{{- if $.Values.standalone }}
   - get
+{{- end }}
   - list
+{{- if $.Values.standalone }}
   - patch
+{{- end }}
   - watch
 - apiGroups:
+{{- if $.Values.standalone }}
   - ""
   resources:
   - persistentvolumeclaims
@@ -60,7 +71,9 @@ rules:
   resources:
   - pods
   verbs:
+  - get
   - list
+  - patch
   - watch
 - apiGroups:
   - ""
@@ -72,13 +85,36 @@ rules:
   - ""
   resources:
   - replicationcontrollers
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - ""
+  resources:
+  - resourcequotas
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - ""
+  resources:
+  - services
+  verbs:
+  - list
+  - watch
+- apiGroups:
 {{- end }}
+  - admissionregistration.k8s.io
+  resources:
+{{- if $.Values.standalone }}
+  - mutatingwebhookconfigurations
   verbs:
   - list
   - watch
 - apiGroups:
   - admissionregistration.k8s.io
   resources:
+{{- end }}
   - validatingadmissionpolicies
   verbs:
   - get
@@ -88,9 +124,23 @@ rules:
   - validatingadmissionpolicybindings
   verbs:
   - get
+{{- if $.Values.standalone }}
+- apiGroups:
+  - admissionregistration.k8s.io
+  resources:
+  - validatingwebhookconfigurations
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - apiregistration.k8s.io
+  resources:
+  - apiservices
+  verbs:
+  - list
+  - watch
 - apiGroups:
   - apps
-{{- if $.Values.standalone }}
   resources:
   - daemonsets
   verbs:
@@ -103,9 +153,9 @@ rules:
   verbs:
   - list
   - watch
+{{- end }}
 - apiGroups:
   - apps
-{{- end }}
   resourceNames:
   - machine-config-operator
   resources:
@@ -127,15 +177,17 @@ rules:
   verbs:
   - list
   - watch
+{{- end }}
 - apiGroups:
+{{- if $.Values.standalone }}
   - batch
   resources:
   - jobs
   verbs:
   - list
   - watch
-{{- end }}
 - apiGroups:
+{{- end }}
   - config.openshift.io
   resourceNames:
   - machine-config
@@ -178,13 +230,13 @@ rules:
   - hypershift.openshift.io
   resources:
   - hostedclusters
+{{- if $.Values.standalone }}
   verbs:
   - list
   - watch
 - apiGroups:
   - machineconfiguration.openshift.io
   resources:
-{{- if $.Values.standalone }}
   - containerruntimeconfigs
   verbs:
   - list
@@ -193,7 +245,9 @@ rules:
   - machineconfiguration.openshift.io
   resources:
   - containerruntimeconfigs/status
+{{- end }}
   verbs:
+{{- if $.Values.standalone }}
   - update
 - apiGroups:
   - machineconfiguration.openshift.io
@@ -202,19 +256,23 @@ rules:
   verbs:
   - create
   - get
+{{- end }}
   - list
+{{- if $.Values.standalone }}
   - patch
+{{- end }}
   - watch
+{{- if $.Values.standalone }}
 - apiGroups:
   - machineconfiguration.openshift.io
   resources:
   - machineconfignodes/status
   verbs:
   - update
+{{- end }}
 - apiGroups:
   - machineconfiguration.openshift.io
   resources:
-{{- end }}
   - machineconfigpools
 {{- if $.Values.standalone }}
   verbs:
@@ -226,9 +284,7 @@ rules:
   - machineconfiguration.openshift.io
   resources:
   - machineconfigpools/status
-{{- end }}
   verbs:
-{{- if $.Values.standalone }}
   - update
 - apiGroups:
   - machineconfiguration.openshift.io
@@ -238,14 +294,10 @@ rules:
   - create
   - delete
   - get
-{{- end }}
   - list
-{{- if $.Values.standalone }}
   - update
-{{- end }}
   - watch
 - apiGroups:
-{{- if $.Values.standalone }}
   - machineconfiguration.openshift.io
   resources:
   - machineosbuilds
@@ -280,12 +332,16 @@ rules:
   - machineconfiguration.openshift.io
   resources:
   - osimagestreams
+{{- end }}
   verbs:
+{{- if $.Values.standalone }}
   - create
   - get
+{{- end }}
   - list
   - watch
 - apiGroups:
+{{- if $.Values.standalone }}
   - machineconfiguration.openshift.io
   resources:
   - osimagestreams/status
@@ -401,6 +457,20 @@ rules:
   - list
   - watch
 - apiGroups:
+  - rbac.authorization.k8s.io
+  resources:
+  - clusterrolebindings
+  verbs:
+  - create
+  - patch
+- apiGroups:
+  - rbac.authorization.k8s.io
+  resources:
+  - clusterroles
+  verbs:
+  - create
+  - patch
+- apiGroups:
   - storage.k8s.io
   resources:
   - csinodes
@@ -469,6 +539,14 @@ rules:
   - configmaps
   verbs:
   - get
+  - list
+- apiGroups:
+  - ""
+  resources:
+  - events
+  verbs:
+  - list
+  - watch
 - apiGroups:
   - ""
   resources:
@@ -506,7 +584,9 @@ rules:
   resources:
   - pods
   verbs:
+  - get
   - list
+  - patch
   - watch
 - apiGroups:
   - ""
@@ -522,11 +602,46 @@ rules:
   - list
   - watch
 - apiGroups:
+  - ""
+  resources:
+  - resourcequotas
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - ""
+  resources:
+  - services
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - admissionregistration.k8s.io
+  resources:
+  - mutatingwebhookconfigurations
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - admissionregistration.k8s.io
+  resources:
+  - validatingwebhookconfigurations
+  verbs:
+  - list
+  - watch
+- apiGroups:
   - apiextensions.k8s.io
   resources:
   - customresourcedefinitions
   verbs:
   - get
+- apiGroups:
+  - apiregistration.k8s.io
+  resources:
+  - apiservices
+  verbs:
+  - list
+  - watch
 - apiGroups:
   - apps
   resources:
@@ -647,12 +762,6 @@ rules:
   - list
   - watch
   - patch
-- apiGroups:
-  - machineconfiguration.openshift.io
-  resources:
-  - machineconfigs
-  verbs:
-  - get
 - apiGroups:
   - machineconfiguration.openshift.io
   resources:

@@ -71,6 +71,41 @@ rules:
   - list
   - watch
 {{- end }}
+{{- if and (not $.Values.crdsOnly) $.Values.standalone }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  labels:
+    app.kubernetes.io/part-of: osstream
+  name: osstream-operator
+  namespace: osstream-agent
+rules:
+- apiGroups:
+  - ""
+  resources:
+  - serviceaccounts
+  verbs:
+  - create
+  - patch
+{{- end }}
+{{- if and (not $.Values.crdsOnly) $.Values.standalone }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  labels:
+    app.kubernetes.io/part-of: osstream
+  name: osstream-operator
+  namespace: kube-system
+rules:
+- apiGroups:
+  - ""
+  resources:
+  - configmaps
+  verbs:
+  - list
+{{- end }}
 {{- if and (not $.Values.crdsOnly) $.Values.nodePools }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -88,4 +123,21 @@ rules:
   verbs:
   - create
   - delete
+{{- end }}
+{{- if and (not $.Values.crdsOnly) $.Values.standalone }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  labels:
+    app.kubernetes.io/part-of: osstream
+  name: osstream-agent
+  namespace: osstream-agent
+rules:
+- apiGroups:
+  - ""
+  resources:
+  - serviceaccounts/token
+  verbs:
+  - create
 {{- end }}

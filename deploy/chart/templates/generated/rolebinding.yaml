@@ -36,6 +36,42 @@ subjects:
   name: osstream-operator
   namespace: {{ $namespace | quote }}
 {{- end }}
+{{- if and (not $.Values.crdsOnly) $.Values.standalone }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  labels:
+    app.kubernetes.io/part-of: osstream
+  name: osstream-operator
+  namespace: osstream-agent
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: osstream-operator
+subjects:
+- kind: ServiceAccount
+  name: osstream-operator
+  namespace: {{ $namespace | quote }}
+{{- end }}
+{{- if and (not $.Values.crdsOnly) $.Values.standalone }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  labels:
+    app.kubernetes.io/part-of: osstream
+  name: osstream-operator
+  namespace: kube-system
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: osstream-operator
+subjects:
+- kind: ServiceAccount
+  name: osstream-operator
+  namespace: {{ $namespace | quote }}
+{{- end }}
 {{- if not $.Values.crdsOnly }}
 {{- range without (uniq $.Values.catalogNamespaces) $namespace }}
 ---
@@ -111,4 +147,22 @@ subjects:
 - kind: ServiceAccount
   name: osstream-operator
   namespace: {{ $namespace | quote }}
+{{- end }}
+{{- if and (not $.Values.crdsOnly) $.Values.standalone }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  labels:
+    app.kubernetes.io/part-of: osstream
+  name: osstream-agent
+  namespace: osstream-agent
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: osstream-agent
+subjects:
+- kind: ServiceAccount
+  name: osstream-agent
+  namespace: osstream-agent
 {{- end }}

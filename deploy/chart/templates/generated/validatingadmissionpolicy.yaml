@@ -124,8 +124,12 @@ metadata:
   name: osstream-pool-names-available-stream
 spec:
   failurePolicy: Fail
-{{- if not $.Values.featureGates.OSStreams }}
   matchConditions:
+{{- if $.Values.featureGates.OSStreams }}
+  - expression: "!authorizer.serviceAccount('openshift-machine-config-operator', 'machine-config-controller').group('machineconfiguration.openshift.io').resource('controllerconfigs').check('list').allowed() || authorizer.serviceAccount('openshift-machine-config-operator', 'nobody').group('machineconfiguration.openshift.io').resource('controllerconfigs').check('list').allowed()"
+    name: no-machine-config-operator
+{{- end }}
+{{- if not $.Values.featureGates.OSStreams }}
   - expression: "false"
     name: os-streams-gate-is-on
 {{- end }}
@@ -165,8 +169,12 @@ metadata:
   name: osstream-catalog-stays
 spec:
   failurePolicy: Fail
-{{- if not $.Values.featureGates.OSStreams }}
   matchConditions:
+{{- if $.Values.featureGates.OSStreams }}
+  - expression: "!authorizer.serviceAccount('openshift-machine-config-operator', 'machine-config-controller').group('machineconfiguration.openshift.io').resource('controllerconfigs').check('list').allowed() || authorizer.serviceAccount('openshift-machine-config-operator', 'nobody').group('machineconfiguration.openshift.io').resource('controllerconfigs').check('list').allowed()"
+    name: no-machine-config-operator
+{{- end }}
+{{- if not $.Values.featureGates.OSStreams }}
   - expression: "false"
     name: os-streams-gate-is-on
 {{- end }}
@@ -224,10 +232,38 @@ spec:
     message: of its Node, an agent may change only its own annotations
     reason: Forbidden
   variables:
-  - expression: "[\"machineconfiguration.openshift.io/currentConfig\",\"machineconfiguration.openshift.io/currentImage\",\"osstream.dev/current-stream\",\"machineconfiguration.openshift.io/state\",\"machineconfiguration.openshift.io/reason\",\"machineconfiguration.openshift.io/desiredDrain\",\"machineconfiguration.openshift.io/firstPivotConfig\"]"
+  - expression: "[\"machineconfiguration.openshift.io/currentConfig\",\"machineconfiguration.openshift.io/currentImage\",\"osstream.dev/current-stream\",\"machineconfiguration.openshift.io/state\",\"machineconfiguration.openshift.io/reason\",\"machineconfiguration.openshift.io/desiredDrain\",\"machineconfiguration.openshift.io/firstPivotConfig\",\"osstream.dev/pool-proof\"]"
     name: own
   - expression: oldObject.metadata.?annotations.orValue({})
     name: before
   - expression: object.metadata.?annotations.orValue({})
     name: after
+{{- end }}
+{{- if and (not $.Values.crdsOnly) $.Values.standalone }}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  labels:
+    app.kubernetes.io/part-of: osstream
+  name: osstream-agent-keeps-to-its-account
+spec:
+  failurePolicy: Fail
+  matchConditions:
+  - expression: request.userInfo.username == 'system:serviceaccount:osstream-agent:osstream-agent'
+    name: is-an-agent
+  matchConstraints:
+    resourceRules:
+    - apiGroups:
+      - ""
+      apiVersions:
+      - "*"
+      operations:
+      - CREATE
+      resources:
+      - serviceaccounts/token
+  validations:
+  - expression: request.userInfo.?extra[?'authentication.kubernetes.io/node-name'].orValue([]).exists(node, request.name == 'node.' + node)
+    message: an agent may ask only for the token of its own node's ServiceAccount
+    reason: Forbidden
 {{- end }}

@@ -77,3 +77,16 @@ spec:
   validationActions:
   - Deny
 {{- end }}
+{{- if and (not $.Values.crdsOnly) $.Values.standalone }}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  labels:
+    app.kubernetes.io/part-of: osstream
+  name: osstream-agent-keeps-to-its-account
+spec:
+  policyName: osstream-agent-keeps-to-its-account
+  validationActions:
+  - Deny
+{{- end }}

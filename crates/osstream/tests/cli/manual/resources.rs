@@ -20,7 +20,8 @@ fn the_reference_of_resources_is_current() -> Result<()> {
          | Kind | API | Scope | Short name |\n|---|---|---|---|\n",
     );
     let (mut sections, mut known) = (String::new(), Vec::new());
-    for spec in crds.iter().map(|crd| &crd["spec"]) {
+    let crds = crds.iter().filter(|object| object["kind"] == "CustomResourceDefinition");
+    for spec in crds.map(|crd| &crd["spec"]) {
         let kind = text(&spec["names"]["kind"]);
         let version = items(&spec["versions"]).find(|version| version["storage"] == true).unwrap();
         page += &format!(
