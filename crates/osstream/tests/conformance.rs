@@ -13,17 +13,23 @@ use osstream_lab::{ControlPlane, Parts, kind};
 
 const OSSTREAM: &str = env!("CARGO_BIN_EXE_osstream");
 
-async fn run(kubeconfig: &Path, filter: &str) -> Result<()> {
-    let line = ["conformance", "--soak", "1s", "--patience", "3m", filter, "--kubeconfig"];
-    let options = Options::parse_from(line.into_iter().chain(kubeconfig.to_str()));
+const ALL: &[&str] = &[""];
+/// For a variant that shares most of its code with one that is told in full.
+const SOME: &[&str] = &["move", "rollback-when-migrated", "node-fails-after", "keep"];
+
+async fn run(kubeconfig: &Path, filters: &[String]) -> Result<()> {
+    let line = ["conformance", "--soak", "1s", "--patience", "3m", "--kubeconfig"];
+    let line = line.into_iter().chain(kubeconfig.to_str()).chain(filters.iter().map(|it| &**it));
+    let options = Options::parse_from(line);
     osstream_conformance::run(OSSTREAM.as_ref(), &options).await
 }
 
 /// The stories mostly wait, so each variant is told on a cluster of its own, all at once.
-async fn tell(variants: &[(Controller, &str)]) -> Result<()> {
-    let tell = async |(controller, variant): &(Controller, &str)| {
+async fn tell(variants: &[(Controller, &str, &[&str])]) -> Result<()> {
+    let tell = async |(controller, variant, stories): &(Controller, &str, &[&str])| {
         let site = Site::start(*controller, true).await?;
-        run(&site.plane.kubeconfig(), &format!("{variant}/")).await
+        let filters = Vec::from_iter(stories.iter().map(|story| format!("{variant}/{story}")));
+        run(&site.plane.kubeconfig(), &filters).await
     };
     join_all(variants.iter().map(tell)).await.into_iter().collect()
 }
@@ -31,11 +37,11 @@ async fn tell(variants: &[(Controller, &str)]) -> Result<()> {
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 async fn node_pools_and_config_pools_pass() -> Result<()> {
     tell(&[
-        (Controller::MachineConfig, "custom-config-pool"),
-        (Controller::MachineConfig, "worker-config-pool"),
-        (Controller::HyperShift, "node-pool-side-by-side"),
-        (Controller::HyperShift, "node-pool-rolling"),
-        (Controller::HyperShift, "node-pool-in-place"),
+        (Controller::MachineConfig, "custom-config-pool", ALL),
+        (Controller::MachineConfig, "worker-config-pool", SOME),
+        (Controller::HyperShift, "node-pool-side-by-side", ALL),
+        (Controller::HyperShift, "node-pool-rolling", ALL),
+        (Controller::HyperShift, "node-pool-in-place", ALL),
     ])
     .await
 }
@@ -43,8 +49,8 @@ async fn node_pools_and_config_pools_pass() -> Result<()> {
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 async fn machine_deployments_pass() -> Result<()> {
     tell(&[
-        (Controller::ClusterApi(Version::V1Beta2), "topology"),
-        (Controller::ClusterApi(Version::V1Beta1), "deployment"),
+        (Controller::ClusterApi(Version::V1Beta2), "topology", SOME),
+        (Controller::ClusterApi(Version::V1Beta1), "deployment", ALL),
     ])
     .await
 }
@@ -52,7 +58,7 @@ async fn machine_deployments_pass() -> Result<()> {
 #[tokio::test]
 async fn a_cluster_that_is_not_marked_as_disposable_is_refused_untouched() -> Result<()> {
     let plane = ControlPlane::start(Parts::ApiOnly).await?;
-    let refusal = run(&plane.kubeconfig(), "move").await.unwrap_err().to_string();
+    let refusal = run(&plane.kubeconfig(), &[]).await.unwrap_err().to_string();
     assert!(refusal.contains("not marked as disposable"), "{refusal}");
     assert!(DISPOSABLE.split('/').all(|part| refusal.contains(part)), "{refusal}");
     let namespaces = plane.api().list(kind::NAMESPACE, "").await?;

@@ -5,7 +5,7 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use osstream_lab::manifest::{self, merged};
 use osstream_lab::object::{annotation, condition, is_cordoned, is_ready, label, text};
-use osstream_lab::vm::{NODE, Stream};
+use osstream_lab::vm::{NODE, OSSTREAM, Stream};
 use osstream_lab::{Ignition, kind};
 use serde_json::{Value, json};
 
@@ -183,9 +183,8 @@ async fn first_boot(site: &Site<'_>) -> Result<()> {
     for file in osstream_machine_config::ignition::read(&config)?.files {
         site.machine.write(&file.path, &file.body?).await?;
     }
-    site.machine.write("/usr/local/bin/osstream", &site.images.osstream).await?;
     let install = format!(
-        "chmod +x /usr/local/bin/osstream; cd /etc/systemd/system; \
+        "cp {OSSTREAM} /usr/local/bin; cd /etc/systemd/system; \
          osstream agent {HEALTH_TIMEOUT} unit first-boot >osstream-first-boot.service; \
          systemctl enable osstream-first-boot; systemctl start --no-block osstream-first-boot kubelet"
     );

@@ -140,7 +140,7 @@ pub(crate) fn root_with(programs: &[PathBuf]) -> Result<Builder<Vec<u8>>> {
     Ok(root)
 }
 
-fn header(kind: EntryType, size: usize) -> Header {
+pub(crate) fn header(kind: EntryType, size: usize) -> Header {
     let mut header = Header::new_gnu();
     header.set_entry_type(kind);
     header.set_mode(0o755);

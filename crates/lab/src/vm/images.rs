@@ -9,10 +9,10 @@ use std::process::Command;
 
 use anyhow::Result;
 
-use super::run;
+use super::{OSSTREAM, run};
 use crate::Assets;
 use crate::assets::cache_dir;
-use crate::docker::images::root_with;
+use crate::docker::images::{header, root_with};
 use crate::docker::sandbox::program;
 use crate::registry::{Auth, Compression, Image, Layer, Registry, digest_of};
 
@@ -111,12 +111,10 @@ impl Stream {
 pub struct Images {
     pub registry: Registry,
     pub streams: BTreeMap<Stream, String>,
-    /// It has osstream.
     pub agent: String,
     /// It has busybox, and sleeps.
     pub pause: String,
-    /// osstream without its symbols.
-    pub osstream: Vec<u8>,
+    pub(super) osstream: PathBuf,
     /// The versions of what is real.
     pub versions: String,
     /// It boots the first stream.
@@ -167,18 +165,20 @@ impl Images {
             run(command.args(["bootc", "ca.crt", first, "disk"]).current_dir(dir))
         })?;
 
-        let dir = tempfile::tempdir()?;
-        let stripped = dir.path().join("osstream");
-        run(Command::new("strip").arg("-o").arg(&stripped).arg(osstream))?;
-        let push = async |name: &str, programs: &[PathBuf]| {
-            let layer = Layer::archive(root_with(programs)?.into_inner()?);
-            let image = Image::default().layer(layer).command(&["/bin/sleep", "2147483647"]);
-            registry.push(name, &image).await
-        };
-        let agent = push("osstream:1", &[program("busybox")?, stripped.clone()]).await?;
-        let pause = push("pause:1", &[program("busybox")?]).await?;
+        let busybox = Layer::archive(root_with(&[program("busybox")?])?.into_inner()?);
+        let pause = Image::default().layer(busybox).command(&["/bin/sleep", "2147483647"]);
+        let mut links = tar::Builder::new(Vec::new());
+        for (path, on_host) in
+            [("bin/osstream", OSSTREAM), ("lib", "/usr/lib"), ("lib64", "/usr/lib64")]
+        {
+            let mut header = header(tar::EntryType::Symlink, 0);
+            links.append_link(&mut header, path, format!("/rootfs{on_host}"))?;
+        }
+        let links = Layer::archive(links.into_inner()?);
+        let agent = registry.push("osstream:1", &Image::default().layer(links)).await?;
+        let pause = registry.push("pause:1", &pause).await?;
         let versions = fs::read_to_string(base.join("versions"))?;
-        let (osstream, disk) = (fs::read(stripped)?, installed.join("disk"));
+        let (osstream, disk) = (osstream.into(), installed.join("disk"));
         Ok(Self { registry, streams, agent, pause, osstream, versions, disk })
     }
 }

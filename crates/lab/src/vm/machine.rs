@@ -16,7 +16,7 @@ use tokio::net::TcpStream;
 use tokio::sync::Notify;
 use tokio::time::{sleep, timeout};
 
-use super::{Images, run};
+use super::{Images, OSSTREAM, run};
 use crate::ControlPlane;
 use crate::docker::sandbox::program;
 use crate::process::Server;
@@ -28,8 +28,7 @@ pub const NODE: &str = "vm";
 const GREETING_TIMEOUT: Duration = Duration::from_secs(10);
 const COMMAND_TIMEOUT: Duration = Duration::from_secs(5 * 60);
 /// Kernel arguments that turn off what is slow to emulate.
-const QUICKER: &str =
-    "mitigations=off norandmaps init_on_alloc=0 audit=0 apparmor=0 cryptomgr.notests";
+const QUICKER: &str = "mitigations=off norandmaps init_on_alloc=0 audit=0 cryptomgr.notests";
 const POLL: Duration = Duration::from_millis(200);
 
 /// It runs, through any reboots, until it is dropped.
@@ -50,6 +49,8 @@ impl Machine {
     pub fn start(images: &Images, plane: &ControlPlane) -> Result<Self> {
         let dir = tempfile::Builder::new().prefix("osstream-vm-").tempdir()?;
         run(Command::new("cp").arg("--sparse=always").arg(&images.disk).arg(dir.path()))?;
+        let copy = format!("write {} /ostree/deploy/default{OSSTREAM}", images.osstream.display());
+        run(Command::new("debugfs").args(["-w", "-R", &copy, "disk"]).current_dir(dir.path()))?;
         let shell_port = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?.port();
         let busybox = program("busybox")?;
         let forward = |port: u16, to: &str| {

@@ -12,13 +12,15 @@ pub use self::images::{Images, Stream};
 pub use self::machine::{Machine, NODE};
 use crate::docker::sandbox::program;
 
+/// Where a machine has the program under test. An emulated pull of it would take minutes, so the
+/// agent's image only links to it.
+pub const OSSTREAM: &str = "/var/osstream";
 /// Each program that is needed, and its package in Debian.
-const PROGRAMS: [(&str, &str); 5] = [
+const PROGRAMS: [(&str, &str); 4] = [
     ("qemu-system-x86_64", "qemu-system-x86"),
     ("mmdebstrap", "mmdebstrap"),
     ("debugfs", "e2fsprogs"),
     ("busybox", "busybox-static"),
-    ("strip", "binutils"),
 ];
 
 /// Installs the programs that are missing.

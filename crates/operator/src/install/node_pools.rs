@@ -18,7 +18,7 @@ const fn on(
 }
 
 const EVERYWHERE: &[Permission] = &[
-    on("", "configmaps", &["get", "list"]),
+    on("", "configmaps", &["get", "list", "watch"]),
     on("", "nodes", &["get", "patch", "delete"]),
     on("apiextensions.k8s.io", "customresourcedefinitions", &["get"]),
     on("cluster.x-k8s.io", "clusters", &["get"]),
