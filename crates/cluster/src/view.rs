@@ -18,7 +18,7 @@ use crate::hosted::{self, KubeconfigSecret};
 use crate::pool::hypershift;
 use crate::preflight;
 use crate::query::{
-    ADMISSION_RESOURCES, BUILDS, CLUSTER_VERSIONS, CONFIG_MAPS, EVENTS, LAYERS,
+    ADMISSION_RESOURCES, BUILDS, CATALOGS, CLUSTER_VERSIONS, CONFIG_MAPS, EVENTS, LAYERS,
     MACHINE_CONFIG_POOLS, NODE_POOLS, NODES, POD_RESOURCES, Query, SERVICES, resource,
 };
 use crate::sites::{OtherPools, Site};
@@ -130,8 +130,8 @@ impl Live {
         &self.connection
     }
 
-    /// The pools and migration records alone: one snapshot for each hosted cluster, then one for
-    /// the cluster itself if it has pools or hosts none. Enough to know which to [`Live::open`].
+    /// The pools, their streams and the migration records: one snapshot for each hosted cluster, then
+    /// one for the cluster itself if it has pools or hosts none. Enough to know which to [`Live::open`].
     pub async fn inventory(&self, namespace: Option<&str>) -> Result<Vec<Snapshot>, Error> {
         let mut pools =
             Feed::new(&self.connection, Query::within(NODE_POOLS, namespace.unwrap_or("")));
@@ -177,17 +177,20 @@ impl Live {
             snapshot.extend(beside.flat_map(|feed| feed.objects.values().cloned()));
         }
         let mut own_records = Feed::new(&self.connection, config_pool_records());
+        let mut catalog = Feed::new(&self.connection, Query::all(CATALOGS));
         if own_coverage == Coverage::Complete {
-            own_records.list().await?;
+            futures::try_join!(own_records.list(), catalog.list())?;
         }
         let beside = records.iter().filter(|feed| local.contains(&feed.query.namespace));
         let local =
             others.local.into_iter().chain(beside.flat_map(|feed| feed.objects.values().cloned()));
+        let has_config_pools = !own.objects.is_empty();
         let own: Vec<_> = own
             .objects
             .into_values()
             .chain(local)
             .chain(own_records.objects.into_values())
+            .chain(catalog.objects.into_values().filter(|_| has_config_pools))
             .collect();
         let own = (hosted.is_empty() || !own.is_empty()).then(|| own.into_iter().collect());
         Ok(hosted.into_values().chain(own).collect())

@@ -210,9 +210,10 @@ async fn migrates(site: &Site<'_>) -> Result<()> {
         Ok(())
     };
     site.wait("a pod", runs).await?;
-    for (line, stream) in
-        [("migrate worker --to lab-2 --yes", Stream::Second), ("rollback worker", Stream::First)]
-    {
+    for (line, stream) in [
+        ("migrate worker --to lab-2 --yes --accept control-plane-outage", Stream::Second),
+        ("rollback worker --accept unsupported-downgrade", Stream::First),
+    ] {
         println!("         waiting for `osstream {line}`");
         site.osstream.start(line)?.end().await?.require(0, "")?;
         site.require_booted(stream).await?;

@@ -93,13 +93,20 @@ async fn a_stream_without_an_extensions_image_refuses_extensions() -> Result<()>
 
 #[tokio::test]
 async fn with_the_gate_off_every_pool_gets_the_legacy_image() -> Result<()> {
-    // The gate was on at first, and with no catalog its policy refused every pool.
+    // The gate was on at first, and its policy refused a stream that the catalog lacks.
     let cluster = Cluster::installed(&["--standalone"]).await?;
     let api = &cluster.api;
     let wait_for_refusal = async || {
+        api.apply(&object(
+            UPSTREAM,
+            "OSImageStream",
+            "cluster",
+            json!({"defaultStream": "rhel-9"}),
+        ))
+        .await?;
         eventually("a refusal", async || {
             let path = format!("/apis/{UPSTREAM}/machineconfigpools?dryRun=All");
-            let answer = api.post(&path, &pool("other", None)).await;
+            let answer = api.post(&path, &pool("other", Some("rhel-10"))).await;
             ensure!(answer.is_err_and(|e| format!("{e:#}").contains("pool-names-available")));
             Ok(())
         })
@@ -109,6 +116,8 @@ async fn with_the_gate_off_every_pool_gets_the_legacy_image() -> Result<()> {
     cluster.install("apply", GATE_OFF).await?;
     admit(&cluster, &pool("worker", None)).await?;
     admit(&cluster, &pool("infra", Some("rhel-10"))).await?;
+    eventually("the catalog's deletion", async || api.delete(OS_IMAGE_STREAM, "cluster").await)
+        .await?;
     let operator = cluster.start_operator(&[]).await?;
     cluster.wait(POOL_IMAGE, "worker", "Ready", "NoLegacyImage").await?;
 

@@ -137,6 +137,16 @@ async fn a_new_pool_changes_no_os_until_it_names_a_stream() -> Result<()> {
     fleet.set_stream("worker", "rhel-10").await?;
     fleet.wait_for_pool("worker", "rhel-10").await?;
     assert_eq!(fleet.machine("a").reboots(), 0);
+
+    // `migrate` takes the streams from the catalog, whatever they are called.
+    let spec = fleet.api.get(BOOTC_STREAM, "rhel-10").await?["spec"].take();
+    fleet.api.apply(&object(OWN, "BootcStream", "debian-14", spec)).await?;
+    eventually("the stream to be offered", async || {
+        let said = String::from_utf8(fleet.run("migrate worker --to nothing").await?.stderr)?;
+        ensure!(said.contains("give --to one of") && said.contains("debian-14"), "{said}");
+        Ok(())
+    })
+    .await?;
     fleet.finish().await
 }
 

@@ -123,7 +123,7 @@ metadata:
     app.kubernetes.io/part-of: osstream
   name: osstream-pool-names-available-stream
 spec:
-  failurePolicy: Fail
+  failurePolicy: Ignore
   matchConditions:
 {{- if $.Values.featureGates.OSStreams }}
   - expression: "!authorizer.serviceAccount('openshift-machine-config-operator', 'machine-config-controller').group('machineconfiguration.openshift.io').resource('controllerconfigs').check('list').allowed() || authorizer.serviceAccount('openshift-machine-config-operator', 'nobody').group('machineconfiguration.openshift.io').resource('controllerconfigs').check('list').allowed()"

@@ -41,12 +41,7 @@ metadata:
 spec:
   paramRef:
     name: cluster
-{{- if $.Values.featureGates.OSStreams }}
-    parameterNotFoundAction: Deny
-{{- end }}
-{{- if not $.Values.featureGates.OSStreams }}
     parameterNotFoundAction: Allow
-{{- end }}
   policyName: osstream-pool-names-available-stream
   validationActions:
   - Deny
