@@ -16,7 +16,8 @@ pull() {
   for layer in $layers; do
     if ! ostree rev-parse $repo "layer/${layer#*:}" &>/dev/null; then
       get "blobs/$layer" |
-        ostree commit $repo --branch="layer/${layer#*:}" --tar-autocreate-parents --tree=tar=- >&2 || exit
+        ostree commit $repo --branch="layer/${layer#*:}" --tar-autocreate-parents \
+          --tar-pathname-filter='^etc\b,usr/etc' --tree=tar=- >&2 || exit
     fi
     trees+=("--tree=ref=layer/${layer#*:}")
   done

@@ -198,9 +198,9 @@ impl Site {
         pool.says("Ready", "Deleting", &format!("{APPS}/{SERVICE}")).await?;
         assert_eq!(recorder.recording().await?.budgets_exceeded, [""; 0]);
         api.delete(kind::BUDGET, &format!("{APPS}/{SERVICE}")).await?;
-        // The service has nowhere to go, so its implicit budget holds the drain.
-        pool.says("Ready", "Deleting", "--accept implicit-budget").await?;
-        let waivers = json!({"osstream.dev/accept": "implicit-budget"});
+        // The service has nowhere to go, so its last pod holds the drain.
+        pool.says("Ready", "Deleting", "--accept single-replica").await?;
+        let waivers = json!({"osstream.dev/accept": "implicit-budget,single-replica"});
         api.patch(NODE_POOL, &pool.key, &json!({"metadata": {"annotations": waivers}})).await?;
         pool.delete().await?;
 
