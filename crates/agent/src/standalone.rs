@@ -20,6 +20,12 @@ pub(crate) fn retry_delay(failures: u32) -> Duration {
 
 /// The rollback unit's job. Returns once the host has proved healthy or has been rolled back.
 pub async fn guard(mut updater: Updater) -> Result<(), Error> {
+    // Starting any service can start this unit too, even before the reboot. The shutdown then
+    // finalizes the staged deployment, which would look like someone else's change.
+    let boot = updater.host().boot_id()?;
+    if updater.host_state()?.update.is_some_and(|update| update.boot == boot) {
+        return Ok(());
+    }
     loop {
         match block_in_place(|| updater.advance(None))? {
             Progress::Stepped => {}

@@ -80,11 +80,12 @@ impl Kubelets {
 }
 
 /// A dead node gets the condition that the node controller writes when its grace period is over,
-/// and a deleted one loses its pods.
+/// and a deleted one loses its pods, unless the kubelets are held.
 async fn follow_faults(api: Api, switches: watch::Sender<Switches>) {
     let mut events = api.watch(kind::NODE);
     while let Some(event) = events.next().await {
         if let Event::Delete(node) = &event
+            && !switches.borrow().held
             && let Err(error) = api.collect_pods_of(name(node)).await
         {
             report("kubelet", &error);

@@ -137,3 +137,16 @@ fn one_report_of_ready_does_not_save_a_kubelet_that_then_stops() -> Result<()> {
     assert!(guard(&bench)?.unwrap().contains("kubelet.service did not stay up"));
     Ok(())
 }
+
+#[test]
+fn the_rollback_unit_does_nothing_in_the_boot_that_began_the_update() -> Result<()> {
+    let bench = Bench::with(Tooling::Bootc, &config("old", json!({})))?;
+    let (new, mut updater) = (config("new", json!({"osImageURL": TEN})), bench.start()?);
+    updater.begin(updater.prepare(new.clone())?)?;
+    while updater.advance(Some(&wanting(&new)))? == Progress::Stepped {}
+    let commands = bench.machine.commands();
+
+    tokio::runtime::Runtime::new()?.block_on(osstream_agent::standalone::guard(bench.start()?))?;
+    assert_eq!(bench.machine.commands(), commands);
+    Ok(())
+}

@@ -81,7 +81,8 @@ async fn a_rolling_move_stops_at_its_first_node_and_the_pods_go_back() -> Result
     let pods = cluster.hosted().list(kind::POD, "").await?;
     assert_eq!(pods.iter().filter(|pod| is_ready(pod)).count(), 5);
     assert_eq!(cluster.cordoned().await?, NOTHING);
-    cluster.assert_no_surge_left().await
+    // The pool may yet drain its other node.
+    cluster.assert_no_surge_left_but_budgets(&["osstream-admin", "osstream-web"]).await
 }
 
 #[tokio::test]

@@ -67,6 +67,7 @@ async fn finish_keeps_the_old_pool_while_a_pod_is_bound_to_a_missing_node() -> R
     let cluster = Cluster::running(&[deployment("admin", 1)]).await?;
     cluster.run(MIGRATE).await?.exits(0);
     let pod = cluster.pods_of("admin").await?.remove(0);
+    cluster.kubelets.hold();
     cluster.hosted().delete(kind::NODE, node_of(&pod)).await?;
 
     cluster.run("finish old").await?.exits(1).says(name(&pod)).says("gone or unreachable");

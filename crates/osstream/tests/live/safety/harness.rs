@@ -73,13 +73,17 @@ impl Cluster {
 
     /// No pod is out of its ReplicaSet, and no temporary PodDisruptionBudget is left.
     pub async fn assert_no_surge_left(&self) -> Result<()> {
+        self.assert_no_surge_left_but_budgets(&NOTHING).await
+    }
+
+    pub async fn assert_no_surge_left_but_budgets(&self, kept: &[&str]) -> Result<()> {
         for pod in self.hosted().list(kind::POD, "").await? {
             let is_surged = annotation(&pod, SURGED).is_some() || controller_of(&pod).is_none();
             assert!(!is_surged || is_deleting(&pod), "{}", pod["metadata"]);
         }
         let budgets = self.hosted().list(kind::BUDGET, "").await?;
         let ours = budgets.iter().map(name).filter(|name| name.starts_with("osstream"));
-        assert_eq!(ours.collect::<Vec<_>>(), NOTHING);
+        assert_eq!(ours.collect::<Vec<_>>(), kept);
         Ok(())
     }
 }
