@@ -27,7 +27,10 @@ async fn orphan(cluster: &Cluster, workload: &str, evicted: usize) -> Result<Ran
 async fn the_orphans_of_a_stateful_set_are_held_as_bare_pods() -> Result<()> {
     let cluster = Cluster::running(&[stateful_set("db", 4)]).await?;
     let stop = orphan(&cluster, "statefulset/db", 1).await?;
-    assert_eq!(cluster.recording().await?.removed.len(), 1);
+    // The garbage collector may take the replacement, which has the evicted pod's name.
+    let mut removed = cluster.recording().await?.removed;
+    removed.dedup();
+    assert_eq!(removed.len(), 1, "{removed:?}");
     stop.exits(1).says("bare-pod");
     assert!(!is_deleting(&cluster.pool("old").await?));
     Ok(())
