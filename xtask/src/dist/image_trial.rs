@@ -76,6 +76,7 @@ async fn update_a_host(plane: &ControlPlane, kubelet: &Kubelet<'_>) -> Result<()
     let pool = json!({
         "apiVersion": UPSTREAM, "kind": "MachineConfigPool", "metadata": {"name": "worker"},
         "spec": {
+            "osImageStream": {"name": "rhel-9"},
             "machineConfigSelector": {"matchLabels": role},
             "nodeSelector": {"matchLabels": {"node-role.kubernetes.io/worker": ""}},
         },
