@@ -2,13 +2,14 @@
 
 use http::{Method, StatusCode};
 use osstream_core::migration::{Action, Outcome};
-use osstream_core::model::{Key, Name, labels};
+use osstream_core::model::{Key, Name, field_at, labels};
+use osstream_core::policy::ObjectGate;
 use serde_json::{Value, json};
 
 use crate::cluster_api::Workload;
 use crate::connection::{Connection, Reply, is_authorization};
 use crate::error::Error;
-use crate::query::{NODES, PODS, Resource};
+use crate::query::{NODES, PODS, Resource, escape};
 
 /// Strict validation, because the API server would otherwise silently drop a field that a CRD
 /// lacks.
@@ -40,6 +41,7 @@ impl Executor {
             Action::Evict { pod, uid, .. } => self.evict(pod, uid).await,
             Action::Remove(removal) => self.remove(removal).await,
             Action::Configure { pool, change } => self.configure(pool, change).await,
+            Action::ReadStatus(gate) => self.read_status(gate).await,
             Action::ReadLog { job } => self.read_build_log(job).await,
             Action::Surge { pod, uid, start } => self.surge(pod, uid, *start).await,
             Action::TemporaryBudget { budget, pool, selector } => {
@@ -100,15 +102,47 @@ impl Executor {
     }
 
     async fn evict(&self, pod: &Key, uid: &Name) -> Result<Outcome, Error> {
-        let eviction = json!({
-            "apiVersion": "policy/v1",
-            "kind": "Eviction",
-            "metadata": {"name": pod.name, "namespace": pod.namespace},
-            "deleteOptions": {"preconditions": {"uid": uid}},
-        });
         let path = format!("{}/eviction", PODS.object_path(pod));
-        Ok(eviction_outcome(&self.guest.send(Method::POST, &path, Some(&eviction)).await?))
+        Ok(eviction_outcome(
+            &self.guest.send(Method::POST, &path, Some(&eviction(pod, uid))).await?,
+        ))
     }
+
+    /// Finds the resource of the gate's kind by discovery, and reads the object.
+    async fn read_status(&self, gate: &ObjectGate) -> Result<Outcome, Error> {
+        let root = if gate.api_version.contains('/') { "apis" } else { "api" };
+        let group = format!("/{root}/{}", gate.api_version);
+        let served = self.guest.get(&group, &format!("discover {}", gate.api_version)).await?;
+        let Some(plural) = served.as_ref().and_then(|served| plural_of(served, &gate.kind)) else {
+            return Ok(Outcome::Rejected(format!(
+                "the cluster has no kind {} in {}",
+                gate.kind, gate.api_version
+            )));
+        };
+        let scope = match &*gate.namespace {
+            "" => String::new(),
+            namespace => format!("namespaces/{}/", escape(namespace)),
+        };
+        let path = format!("{group}/{scope}{plural}/{}", escape(&gate.name));
+        let object = self.guest.get(&path, &format!("get {}", gate.object())).await?;
+        Ok(object.map_or(Outcome::Gone, |it| {
+            Outcome::Lines(Vec::from_iter(field_at(&it, &gate.path())))
+        }))
+    }
+}
+
+fn plural_of<'a>(discovered: &'a Value, kind: &str) -> Option<&'a str> {
+    let of_kind = discovered["resources"].as_array()?.iter().filter(|it| it["kind"] == kind);
+    of_kind.filter_map(|it| it["name"].as_str()).find(|name| !name.contains('/'))
+}
+
+pub(crate) fn eviction(pod: &Key, uid: &Name) -> Value {
+    json!({
+        "apiVersion": "policy/v1",
+        "kind": "Eviction",
+        "metadata": {"name": pod.name, "namespace": pod.namespace},
+        "deleteOptions": {"preconditions": {"uid": uid}},
+    })
 }
 
 fn cordon(node: &Value, mark: &str) -> Option<Value> {
@@ -154,7 +188,7 @@ pub(crate) fn outcome(reply: &Reply) -> Outcome {
     }
 }
 
-fn eviction_outcome(reply: &Reply) -> Outcome {
+pub(crate) fn eviction_outcome(reply: &Reply) -> Outcome {
     let status = reply.json();
     let mut causes = status["details"]["causes"].as_array().into_iter().flatten();
     match outcome(reply) {

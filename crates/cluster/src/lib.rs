@@ -10,6 +10,7 @@ mod calls;
 mod catalog;
 mod cluster_api;
 mod connection;
+mod dry_run;
 mod error;
 mod eviction_lease;
 mod feed;

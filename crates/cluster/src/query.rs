@@ -78,11 +78,24 @@ pub(crate) const POD_RESOURCES: [(Resource, Kind); 13] = [
 ];
 
 /// What decides which pods go first, and whether one more is admitted.
-pub(crate) const ADMISSION_RESOURCES: [Resource; 4] = [
-    resource("v1", "ResourceQuota", "resourcequotas"),
-    resource(ADMISSION, "ValidatingWebhookConfiguration", "validatingwebhookconfigurations"),
-    resource(ADMISSION, "MutatingWebhookConfiguration", "mutatingwebhookconfigurations"),
-    resource("apiregistration.k8s.io/v1", "APIService", "apiservices"),
+pub(crate) const ADMISSION_RESOURCES: [(Resource, Option<Kind>); 8] = [
+    (resource("v1", "ResourceQuota", "resourcequotas"), Some(Kind::Quota)),
+    (resource("v1", "LimitRange", "limitranges"), Some(Kind::LimitRange)),
+    (resource("v1", "ServiceAccount", "serviceaccounts"), Some(Kind::ServiceAccount)),
+    (
+        resource("scheduling.k8s.io/v1", "PriorityClass", "priorityclasses"),
+        Some(Kind::PriorityClass),
+    ),
+    (
+        resource(ADMISSION, "ValidatingWebhookConfiguration", "validatingwebhookconfigurations"),
+        Some(Kind::Hook),
+    ),
+    (
+        resource(ADMISSION, "MutatingWebhookConfiguration", "mutatingwebhookconfigurations"),
+        Some(Kind::Hook),
+    ),
+    (resource(ADMISSION, "ValidatingAdmissionPolicy", "validatingadmissionpolicies"), None),
+    (resource("apiregistration.k8s.io/v1", "APIService", "apiservices"), None),
 ];
 
 impl Resource {

@@ -4,7 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use futures::future::try_join_all;
 use osstream_core::migration::{ClusterIds, Plan, Record};
-use osstream_core::model::{Coverage, Key, Kind, Object, Snapshot, labels};
+use osstream_core::model::{
+    AppOperator, Coverage, ExcerptKind, Key, Kind, Object, Snapshot, labels,
+};
+use osstream_core::plan::Pool;
 use osstream_ingest::SnapshotWriter;
 
 use crate::actions::Executor;
@@ -209,6 +212,12 @@ impl Live {
         )?;
         hosted::require_right_cluster(&guest, &site, &snapshot)?;
         if depth >= Depth::Services {
+            let mut of_operators =
+                operator_parts(&guest, snapshot.pods().filter_map(|pod| pod.operator));
+            let theirs = read(&mut of_operators).await?;
+            snapshot.excerpts.extend(theirs.excerpts);
+            snapshot.forbidden.extend(theirs.forbidden);
+            parts.extend(of_operators);
             snapshot.denied = preflight::denied_to_surge(&guest, &snapshot).await?;
         }
         Ok(View {
@@ -223,6 +232,16 @@ impl Live {
                 .map(|part| part.feed)
                 .collect(),
         })
+    }
+
+    /// Reads all that a plan for these pools needs, and makes its dry runs.
+    pub async fn open_to_plan(&self, hosted: Option<&Key>, pools: &[Key]) -> Result<View, Error> {
+        let mut view = self.open(hosted, Depth::Everything).await?;
+        let pools = pools.iter().filter_map(|key| Pool::find(&view.snapshot, key));
+        let nodes =
+            pools.flat_map(|pool| pool.nodes(&view.snapshot)).map(|it| it.name.clone()).collect();
+        view.try_admission(&nodes).await?;
+        Ok(view)
     }
 
     /// Reads everything that the engine watches while it runs this plan.
@@ -261,15 +280,21 @@ impl Live {
         let mut parts = self.parts_of(&site, Depth::Everything).await?;
         parts.extend(guest_parts(&guest, Depth::Everything));
         writer.begin_cluster(hosted.cloned());
-        let mut coverage = BTreeMap::new();
-        for Part { mut feed, covers, .. } in parts {
-            let (connection, query) = (feed.connection.clone(), feed.query.clone());
-            let add = |json: &[u8]| match feed.decode(json)? {
-                Some(_) => Ok(writer.add(query.resource.api_version, query.resource.kind, json)?),
-                None => Ok(()),
-            };
-            let listing = query.list(&connection, add).await?;
-            note_coverage(&mut coverage, covers, listing.coverage);
+        let (mut coverage, mut operators) = (BTreeMap::new(), Vec::new());
+        while !parts.is_empty() {
+            for Part { mut feed, covers, .. } in parts {
+                let (connection, query) = (feed.connection.clone(), feed.query.clone());
+                let add = |json: &[u8]| {
+                    let Some(object) = feed.decode(json)? else { return Ok(()) };
+                    if let Object::Pod(pod) = object {
+                        operators.extend(pod.operator);
+                    }
+                    Ok(writer.add(query.resource.api_version, query.resource.kind, json)?)
+                };
+                let listing = query.list(&connection, add).await?;
+                note_coverage(&mut coverage, covers, listing.coverage);
+            }
+            parts = operator_parts(&guest, operators.drain(..));
         }
         coverage.into_iter().for_each(|(kind, coverage)| writer.coverage(kind, coverage));
         Ok(())
@@ -319,8 +344,10 @@ fn guest_parts(guest: &Connection, depth: Depth) -> Vec<Part> {
     if depth >= Depth::Services {
         parts.push(Part::followed(guest, Query::all(SERVICES), Some(Kind::Service)));
         let refusals = Query::all(EVENTS).with_field("reason=FailedCreate");
-        let queries = ADMISSION_RESOURCES.map(Query::all).into_iter().chain([refusals]);
-        parts.extend(queries.map(|query| Part::followed(guest, query, None)));
+        parts.push(Part::followed(guest, refusals, None));
+        parts.extend(
+            ADMISSION_RESOURCES.map(|(it, kind)| Part::followed(guest, Query::all(it), kind)),
+        );
     }
     if depth == Depth::Everything {
         let kinds = osstream_ingest::host::KINDS
@@ -332,6 +359,20 @@ fn guest_parts(guest: &Connection, depth: Depth) -> Vec<Part> {
         }));
     }
     parts
+}
+
+/// The custom resources of these operators, each once. Those of operators that run no pod are not
+/// asked for, since a cluster without them would answer 403 to most users.
+fn operator_parts(
+    guest: &Connection,
+    operators: impl Iterator<Item = &'static AppOperator>,
+) -> Vec<Part> {
+    let kinds: BTreeMap<_, _> = operators.flat_map(|it| it.kinds).map(|it| (it.kind, it)).collect();
+    let part = |kind: &ExcerptKind| {
+        let all = Query::all(resource(kind.api_version, kind.kind, kind.plural));
+        Part::followed(guest, kind.only.into_iter().fold(all, Query::named), None)
+    };
+    kinds.into_values().map(part).collect()
 }
 
 /// Lists all parts at once, and stops following those that could not be listed.

@@ -94,6 +94,7 @@ async fn only_what_has_aged_or_was_read_beside_another_driver_is_listed_again() 
         let view = live.open(None, Depth::Services).await?;
         let plan = Plan {
             watched: true,
+            moves_first: Default::default(),
             work: Work::Drain(DrainNodes::default()),
             accepted: Vec::new(),
             timeouts: Default::default(),

@@ -107,7 +107,10 @@ impl Default for ImageFields {
             let key = (INFRASTRUCTURE_GROUP.into(), format!("{provider}MachineTemplate"));
             (key, Row { form, clear, platform: platform.map(Into::into) })
         });
-        Self(rows.into())
+        // vSphere's supervisor mode has a kind of the same name, in a group of its own.
+        let key = (format!("vmware.{INFRASTRUCTURE_GROUP}"), "VSphereMachineTemplate".into());
+        let supervisor = (key, Row { form: text("imageName"), clear: Vec::new(), platform: None });
+        Self(rows.into_iter().chain([supervisor]).collect())
     }
 }
 

@@ -35,6 +35,9 @@ pub struct Plan {
     /// 2 lack this, and so keep the rules that they began with.
     #[serde(default, skip_serializing_if = "is_default")]
     pub watched: bool,
+    /// The workloads that move before the others, so that those cannot take the room they need.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub moves_first: BTreeSet<ObjectRef>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -140,7 +143,7 @@ pub struct Handover {
 
 impl Plan {
     pub fn new(work: Work, accepted: Vec<Waiver>, timeouts: Timeouts, policy: Policy) -> Self {
-        Self { work, accepted, timeouts, policy, watched: true }
+        Self { work, accepted, timeouts, policy, watched: true, moves_first: BTreeSet::new() }
     }
 
     /// Whether it runs stage by stage, if only in one.
@@ -156,6 +159,11 @@ impl Plan {
     /// Whether osstream evicts the pods. Otherwise the pool's controller does.
     pub fn drains_itself(&self) -> bool {
         matches!(self.work, Work::SideBySide(_) | Work::Drain(_))
+    }
+
+    /// Whether osstream decides the order of all the evictions.
+    pub(crate) fn orders_evictions(&self) -> bool {
+        self.watched && self.drains_itself() && self.policy.stages.is_empty()
     }
 
     /// What follows the drain, if it is the operator's.

@@ -98,6 +98,9 @@ pub struct NodeStatus {
     pub ready: bool,
     /// It is unschedulable.
     pub cordoned: bool,
+    /// Its machine config daemon is applying an update, or has failed to.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub updating: bool,
     /// Its pool's place in [`Status::pools`]. Names alone repeat across a fleet.
     #[serde(skip)]
     pub pool_index: Option<usize>,
@@ -196,6 +199,7 @@ impl Status {
             {
                 self.warnings.push(warnings::unmanaged(node, &why));
             }
+            self.warnings.extend(warnings::degraded(node));
             self.nodes.push(NodeStatus {
                 context: None,
                 name: node.name.clone(),
@@ -209,6 +213,7 @@ impl Status {
                 current_stream: node.current_stream.clone(),
                 ready: node.ready,
                 cordoned: node.unschedulable,
+                updating: node.is_updating(),
                 pool_index,
             });
         }

@@ -81,6 +81,11 @@ pub fn excerpt(message: &str) -> String {
     words.collect::<Vec<_>>().join(" ").chars().take(LONGEST).collect()
 }
 
+/// The start of a controller's message, which can fill pages.
+pub fn brief(message: &str) -> String {
+    excerpt(&one_line(message))
+}
+
 /// A message of several lines, for a place that has room for one.
 pub fn one_line(text: &str) -> String {
     text.split_whitespace().collect::<Vec<_>>().join(" ")

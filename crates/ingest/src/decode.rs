@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use osstream_core::model::cluster_api::Role;
-use osstream_core::model::{ClusterApiObject, NodePool, Object};
+use osstream_core::model::{ClusterApiObject, Excerpt, ExcerptKind, NodePool, Object};
 use osstream_encoding::text::without_bom;
 use serde_json::Value;
 
@@ -50,7 +50,10 @@ impl Decoder {
         kind: &str,
         json: &[u8],
     ) -> Result<Option<Decoded>, Fault> {
-        if kinds::find(api_version, kind).is_none() && Role::of(api_version, kind).is_none() {
+        if kinds::find(api_version, kind).is_none()
+            && Role::of(api_version, kind).is_none()
+            && ExcerptKind::find(kinds::group(api_version), kind).is_none()
+        {
             return wire::validate(json).map(|()| None);
         }
         self.read_known(api_version, kind, json).map_err(|fault| wire::naming(kind, json, fault))
@@ -79,12 +82,15 @@ impl Decoder {
             }
             _ if wire::API_EXTENSIONS.contains(&kind) => {
                 convert(json, |extension: wire::ApiExtension| {
-                    Ok(Object::ApiExtension(extension.model(kind).into()))
+                    Ok(Object::ApiExtension(extension.model(kind)?.into()))
                 })
             }
             "ResourceQuota" => {
                 convert(json, |quota: wire::Quota| Ok(Object::Quota(quota.model().into())))
             }
+            "LimitRange" => convert(json, |range: wire::LimitRange| {
+                Ok(Object::LimitRange(range.model().into()))
+            }),
             "PersistentVolumeClaim" => {
                 convert(json, |claim: wire::Claim| Ok(Object::Claim(claim.model().into())))
             }
@@ -175,7 +181,10 @@ pub(crate) fn cluster_api_object(mut value: Value) -> Result<Option<ClusterApiOb
 /// Kinds that a cluster has few of, and that are read from their whole manifest.
 fn untyped(kind: &str, value: Value) -> Result<Option<Decoded>, Fault> {
     let revision = value["metadata"]["resourceVersion"].as_str().and_then(|text| text.parse().ok());
-    let object = if kind == "NodePool" {
+    let group = kinds::group(value["apiVersion"].as_str().unwrap_or_default());
+    let object = if let Some(kind) = ExcerptKind::find(group, kind) {
+        Excerpt::of(kind, &value).map(|excerpt| Object::Excerpt(excerpt.into()))
+    } else if kind == "NodePool" {
         Some(Object::NodePool(NodePool::from_manifest(value).map_err(Fault::invalid)?.into()))
     } else if Role::of_manifest(&value).is_some() {
         cluster_api_object(value)?.map(|part| Object::ClusterApi(part.into()))

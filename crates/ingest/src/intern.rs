@@ -3,7 +3,7 @@
 use std::hash::Hash;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use osstream_core::model::{Labels, Name, Node, Owner, Pod, PodShape, Workload};
+use osstream_core::model::{Labels, Launch, Name, Node, Owner, Pod, PodShape, Workload};
 use rustc_hash::FxHashSet;
 
 /// A watch that runs for months must not keep every label that it ever saw. A table is cleared at
@@ -19,6 +19,7 @@ struct Tables {
     labels: FxHashSet<Labels>,
     owners: FxHashSet<Arc<Owner>>,
     shapes: FxHashSet<Arc<PodShape>>,
+    launches: FxHashSet<Arc<Launch>>,
 }
 
 impl Interner {
@@ -32,6 +33,7 @@ impl Interner {
                 share(&mut tables.owners, owner);
             }
             share(&mut tables.shapes, &mut pod.shape);
+            share(&mut tables.launches, &mut pod.launch);
             tables.labels(&mut pod.labels);
         });
         Arc::new(pod)
@@ -53,6 +55,7 @@ impl Interner {
             share(&mut tables.names, &mut workload.object.namespace);
             if let Some(template) = &mut workload.template {
                 share(&mut tables.shapes, &mut template.shape);
+                share(&mut tables.launches, &mut template.launch);
                 tables.labels(&mut template.labels);
             }
         });

@@ -50,9 +50,13 @@ const RESOURCES: &[Resource] = &[
     namespaced("policy/v1", "PodDisruptionBudget", &["poddisruptionbudgets", "pod-disruption-budgets", "pdbs"], Some(Kind::Budget)),
     namespaced("v1", "PersistentVolumeClaim", &["persistentvolumeclaims", "pvcs"], Some(Kind::Claim)),
     namespaced("v1", "Service", &["services"], Some(Kind::Service)),
-    namespaced("v1", "ResourceQuota", &["resourcequotas", "resource-quota"], None),
-    cluster(ADMISSION, "ValidatingWebhookConfiguration", &["validatingwebhookconfigurations"], None),
-    cluster(ADMISSION, "MutatingWebhookConfiguration", &["mutatingwebhookconfigurations"], None),
+    namespaced("v1", "ResourceQuota", &["resourcequotas", "resource-quota"], Some(Kind::Quota)),
+    namespaced("v1", "LimitRange", &["limitranges"], Some(Kind::LimitRange)),
+    namespaced("v1", "ServiceAccount", &["serviceaccounts"], Some(Kind::ServiceAccount)),
+    cluster("scheduling.k8s.io/v1", "PriorityClass", &["priorityclasses"], Some(Kind::PriorityClass)),
+    cluster(ADMISSION, "ValidatingAdmissionPolicy", &["validatingadmissionpolicies"], None),
+    cluster(ADMISSION, "ValidatingWebhookConfiguration", &["validatingwebhookconfigurations"], Some(Kind::Hook)),
+    cluster(ADMISSION, "MutatingWebhookConfiguration", &["mutatingwebhookconfigurations"], Some(Kind::Hook)),
     cluster("apiregistration.k8s.io/v1", "APIService", &["apiservices"], None),
     namespaced("v1", "ConfigMap", &["configmaps"], None),
     namespaced(HYPERSHIFT, "NodePool", &["nodepools"], None),
@@ -97,7 +101,7 @@ pub fn group(api_version: &str) -> &str {
 }
 
 /// The kinds whose coverage is tracked, under the names that snapshot files give them.
-pub const COVERED: [(Kind, &str); 12] = [
+pub const COVERED: [(Kind, &str); 17] = [
     (Kind::Node, "nodes"),
     (Kind::Pod, "pods"),
     (Kind::Budget, "budgets"),
@@ -110,6 +114,11 @@ pub const COVERED: [(Kind, &str); 12] = [
     (Kind::DaemonSet, "daemonSets"),
     (Kind::Job, "jobs"),
     (Kind::Service, "services"),
+    (Kind::Quota, "quotas"),
+    (Kind::LimitRange, "limitRanges"),
+    (Kind::ServiceAccount, "serviceAccounts"),
+    (Kind::PriorityClass, "priorityClasses"),
+    (Kind::Hook, "webhooks"),
 ];
 
 pub fn is_namespaced(kind: Kind) -> bool {

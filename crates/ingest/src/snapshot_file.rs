@@ -12,7 +12,7 @@ use flate2::Compression;
 use flate2::write::GzEncoder;
 use osstream_core::machine_template::ImageFields;
 use osstream_core::model::cluster_api::Role;
-use osstream_core::model::{Coverage, Key, Kind, Name, StoredRecord};
+use osstream_core::model::{Coverage, Excerpt, ExcerptKind, Key, Kind, Name, StoredRecord};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -195,16 +195,28 @@ fn trimmed(
         wire::parse::<W>(json).map(|wire| Some(json!(wire)))
     }
     match kind {
+        _ if let Some(kind) = ExcerptKind::find(kinds::group(api_version), kind) => {
+            Ok(Excerpt::of(kind, &wire::parse(json)?).as_ref().map(as_manifest))
+        }
         _ if kinds::find(api_version, kind).is_none() && Role::of(api_version, kind).is_none() => {
             Ok(None)
         }
-        "Pod" => through::<wire::Pod>(json),
+        "Pod" => {
+            let mut pod: wire::Pod = wire::parse(json)?;
+            pod.spec.forget_commands();
+            Ok(Some(json!(pod)))
+        }
         "Node" if kinds::group(api_version).is_empty() => through::<wire::Node>(json),
-        _ if wire::WORKLOADS.contains(&kind) => through::<wire::Workload>(json),
+        _ if wire::WORKLOADS.contains(&kind) => {
+            let mut workload: wire::Workload = wire::parse(json)?;
+            workload.spec.template.iter_mut().for_each(|it| it.spec.forget_commands());
+            Ok(Some(json!(workload)))
+        }
         "PodDisruptionBudget" => through::<wire::Budget>(json),
         "Service" => through::<wire::Service>(json),
         _ if wire::API_EXTENSIONS.contains(&kind) => through::<wire::ApiExtension>(json),
         "ResourceQuota" => through::<wire::Quota>(json),
+        "LimitRange" => through::<wire::LimitRange>(json),
         "PersistentVolumeClaim" => through::<wire::Claim>(json),
         "PersistentVolume" => through::<wire::Volume>(json),
         "StorageClass" => through::<wire::StorageClass>(json),
@@ -232,6 +244,15 @@ fn trimmed(
             })
         }
     }
+}
+
+/// An object with nothing but the excerpt's fields, from which the same excerpt is read.
+fn as_manifest(Excerpt { object, fields, .. }: &Excerpt) -> Value {
+    let mut manifest = json!({"metadata": {"namespace": object.namespace, "name": object.name}});
+    for (path, value) in fields.iter() {
+        *path.split('.').fold(&mut manifest, |parent, step| &mut parent[step]) = json!(value);
+    }
+    manifest
 }
 
 /// Drops unknown annotations, the only part of these manifests that may hold arbitrary data.

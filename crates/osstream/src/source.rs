@@ -3,9 +3,9 @@
 pub mod catalog;
 pub mod config_pool;
 
-use osstream_cluster::{Access, Depth, Live};
-use osstream_core::model::Snapshot;
-use osstream_core::plan::Selection;
+use osstream_cluster::{Access, Live};
+use osstream_core::model::{Key, Snapshot};
+use osstream_core::plan::{Pool, Selection};
 use osstream_ingest::Source;
 
 use crate::args::SourceArgs;
@@ -58,8 +58,9 @@ impl SourceArgs {
         let live = Live::connect(&self.access()).await?;
         let known = inventory(&live, selection).await?;
         let mut clusters = Vec::new();
-        for (seen, _) in selection.by_cluster(&known)? {
-            clusters.push(live.open(seen.hosted_key().as_ref(), Depth::Everything).await?.snapshot);
+        for (seen, pools) in selection.by_cluster(&known)? {
+            clusters
+                .push(live.open_to_plan(seen.hosted_key().as_ref(), &keys(&pools)).await?.snapshot);
         }
         Ok(Source { clusters, notes: Vec::new() })
     }
@@ -72,8 +73,16 @@ pub async fn inventory(live: &Live, selection: &Selection) -> Result<Vec<Snapsho
     let within = live.inventory(selection.namespace.as_deref().or(shared)).await?;
     // If the namespace was mistyped, read all of them, so that the error can list the pools that
     // exist.
-    if shared.is_some() && within.iter().all(|seen| seen.node_pools.is_empty()) {
+    if (shared.is_some() || selection.namespace.is_some())
+        && within
+            .iter()
+            .all(|seen| seen.node_pools.is_empty() && seen.machine_config_pools.is_empty())
+    {
         return Ok(live.inventory(None).await.unwrap_or(within));
     }
     Ok(within)
+}
+
+pub fn keys(pools: &[Pool]) -> Vec<Key> {
+    pools.iter().map(|pool| pool.object().key()).collect()
 }

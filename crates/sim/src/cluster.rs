@@ -12,6 +12,7 @@ use osstream_core::plan::Availability;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::config_pools::ConfigPools;
+use crate::operators::Operators;
 use crate::rollout::Rollout;
 use crate::store::Store;
 
@@ -28,7 +29,7 @@ pub struct Timing {
     pub teardown: Duration,
     /// For a pod whose conditions do not show how long it took to start.
     pub pod_start: Duration,
-    /// For a pod to stop, unless its grace period is shorter.
+    /// For a pod to stop, unless its spec tells otherwise.
     pub pod_stop: Duration,
 }
 
@@ -84,9 +85,11 @@ pub struct Cluster {
     /// The longest drain of those roll-outs, and its node.
     pub(crate) longest_drain: Option<(Name, Duration)>,
     pub(crate) config_pools: ConfigPools,
+    pub(crate) operators: Operators,
     /// Pods without a node, tried again when room may have appeared.
     pub(crate) pending: BTreeSet<Key>,
     pub(crate) room_changed: bool,
+    pub(crate) has_new_nodes: bool,
     /// Deleted pods that their StatefulSet has yet to recreate.
     pub(crate) to_recreate: BTreeMap<ObjectRef, Vec<Arc<Pod>>>,
     /// Replacements of pods that were not ready. Moving a broken pod does not fix it.
@@ -127,6 +130,7 @@ impl Cluster {
     ) -> Self {
         let mut cluster = Self {
             scheduler: Scheduler::new(&state),
+            operators: Operators::of(&state),
             most_nodes: state.nodes.len(),
             state,
             timing,
@@ -140,6 +144,7 @@ impl Cluster {
             config_pools: ConfigPools::default(),
             pending: BTreeSet::new(),
             room_changed: false,
+            has_new_nodes: false,
             to_recreate: BTreeMap::new(),
             never_ready: FxHashSet::default(),
             stale_budgets: FxHashSet::default(),
@@ -169,7 +174,14 @@ impl Cluster {
         match change.after.as_ref().or(change.before.as_ref()) {
             Some(Object::Pod(pod)) => {
                 self.room_changed |= pod.node.is_some();
-                if is_available(&change.before) != is_available(&change.after) {
+                let was = if let Some(Object::Pod(was)) = &change.before { was } else { pod };
+                if was.labels != pod.labels {
+                    let budgets = self.state.budgets_of(was);
+                    self.stale_budgets.extend(budgets.into_iter().map(|budget| budget.key.clone()));
+                }
+                if is_available(&change.before) != is_available(&change.after)
+                    || was.labels != pod.labels
+                {
                     let budgets = self.state.budgets_of(pod);
                     self.stale_budgets.extend(budgets.into_iter().map(|budget| budget.key.clone()));
                     self.note_availability(pod);
@@ -235,6 +247,7 @@ impl Cluster {
         self.reconcile_config_pools();
         self.recreate_stateful_pods();
         self.schedule_pending();
+        self.operate();
         self.sync_budgets();
     }
 

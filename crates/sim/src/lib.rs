@@ -2,11 +2,12 @@
 //!
 //! It starts as a copy of a snapshot and simulates the controllers that a move depends on: the
 //! eviction API, the disruption and workload controllers, the scheduler's filters, kubelets,
-//! HyperShift and the Machine Config Operator. This crate is internal: its items may change in any
+//! HyperShift, the Machine Config Operator and the operators that move their own pods. This crate is internal: its items may change in any
 //! release.
 
 mod cluster;
 mod config_pools;
+mod operators;
 mod pods;
 mod pools;
 mod rollout;

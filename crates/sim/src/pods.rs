@@ -23,6 +23,9 @@ impl Cluster {
         if pod.terminating {
             return Outcome::Done;
         }
+        if let Some(refusal) = pod.operator.and_then(|_| self.intercept_eviction(&pod)) {
+            return refusal;
+        }
         let budgets = self.state.budgets_of(&pod);
         match budgets.as_slice() {
             _ if pod.phase == PodPhase::Pending || pod.is_finished() => {}
@@ -43,16 +46,20 @@ impl Cluster {
                 return Outcome::Busy { cause, retry_after: None };
             }
         }
-        self.note_eviction(&pod);
-        self.put(Object::Pod(Arc::new(Pod { terminating: true, ..(*pod).clone() })));
-        self.stop_pod(&pod);
-        if !is_stateful(&pod) && !pod.surged {
-            self.replace(&pod);
-        }
+        self.delete_pod(&pod);
         Outcome::Done
     }
 
-    fn note_eviction(&mut self, pod: &Pod) {
+    pub(crate) fn delete_pod(&mut self, pod: &Pod) {
+        self.note_eviction(pod);
+        self.put(Object::Pod(Arc::new(Pod { terminating: true, ..pod.clone() })));
+        self.stop_pod(pod);
+        if !is_stateful(pod) && !pod.surged {
+            self.replace(pod);
+        }
+    }
+
+    pub(crate) fn note_eviction(&mut self, pod: &Pod) {
         let elapsed = self.elapsed();
         let Some(noted) = self.availability_of(pod) else { return };
         if noted.evictions == 0 {
@@ -64,7 +71,7 @@ impl Cluster {
 
     /// The availability of the pod's workload, which is tracked from the first call on.
     pub(crate) fn availability_of(&mut self, pod: &Pod) -> Option<&mut Availability> {
-        let workload = pod.workload()?;
+        let workload = pod.workload().filter(|_| pod.is_replaced())?;
         let members = self.state.workload_members(workload);
         let ready = members.available.saturating_sub(members.surged).max(members.available.min(1));
         Some(self.availability.entry(workload.clone()).or_insert_with(|| Availability {
@@ -78,7 +85,8 @@ impl Cluster {
     }
 
     pub(crate) fn stop_pod(&mut self, pod: &Pod) {
-        let delay = self.timing.pod_stop.min(Duration::from_secs(pod.shape.grace_seconds.into()));
+        let grace = Duration::from_secs(pod.shape.grace_seconds.into());
+        let delay = (pod.stop_time().unwrap_or_default() + self.timing.pod_stop).min(grace);
         self.later(delay, Event::PodGone { pod: pod.key.clone(), uid: pod.uid.clone() });
     }
 
@@ -144,8 +152,12 @@ impl Cluster {
         }
     }
 
-    pub(crate) fn replace(&mut self, old: &Pod) {
-        let Some(owner) = &old.owner else { return };
+    /// Returns the new pod. That of a Deployment which is tied to a node waits for the node.
+    pub(crate) fn replace(&mut self, old: &Pod) -> Option<Key> {
+        let owner = old
+            .owner
+            .as_ref()
+            .filter(|it| old.is_replaced() || (old.is_of_node() && it.is_built_in()))?;
         self.pods_made += 1;
         let uid: Name = format!("new{}", self.pods_made).into();
         let key = match is_stateful(old) {
@@ -162,7 +174,7 @@ impl Cluster {
             self.never_ready.insert(key.clone());
         }
         let pod = Pod {
-            key,
+            key: key.clone(),
             uid,
             node,
             phase: PodPhase::Pending,
@@ -174,6 +186,7 @@ impl Cluster {
             ..old.clone()
         };
         self.launch(pod);
+        Some(key)
     }
 
     /// Stores a pod that is not running yet, bound if there is a node for it.
@@ -182,6 +195,12 @@ impl Cluster {
             Some(node) => Ok(node),
             None => self.scheduler.place(&self.state, &pod),
         };
+        if placed.is_err() {
+            let victims = self.scheduler.victims(&self.state, &pod);
+            if !victims.is_empty() {
+                return self.preempt(pod, &victims);
+            }
+        }
         match placed {
             Ok(node) => {
                 let is_job = pod.workload().is_some_and(|workload| &*workload.kind == "Job");
@@ -200,6 +219,26 @@ impl Cluster {
             }
         }
         self.put(Object::Pod(Arc::new(pod)));
+    }
+
+    /// The victims are gone at once, so that no other pod takes the room meanwhile.
+    fn preempt(&mut self, pod: Pod, victims: &[Arc<Pod>]) {
+        for victim in victims {
+            self.note_eviction(victim);
+            self.delete(&Object::Pod(victim.clone()));
+        }
+        self.launch(pod);
+        for victim in victims.iter().filter(|victim| !victim.surged) {
+            self.replace(victim);
+        }
+    }
+
+    /// Pods that found no room before the move are tried again once there are new nodes.
+    pub(crate) fn retry_crowded_pods(&mut self) {
+        if !std::mem::replace(&mut self.has_new_nodes, true) {
+            let crowded = self.state.pods().filter(|pod| pod.lacks_room() && pod.is_movable());
+            self.pending.extend(crowded.map(|pod| pod.key.clone()));
+        }
     }
 
     pub(crate) fn schedule_pending(&mut self) {
@@ -227,6 +266,7 @@ impl Cluster {
             trouble,
             ..(**pod).clone()
         })));
+        self.end_migration(key);
     }
 }
 

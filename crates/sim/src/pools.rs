@@ -122,6 +122,7 @@ impl Cluster {
             self.put(Object::Node(node));
         }
         daemons.into_iter().for_each(|pod| self.put(Object::Pod(Arc::new(pod))));
+        self.retry_crowded_pods();
     }
 
     /// A pool that Git manages is assumed to be pruned at once.

@@ -22,7 +22,7 @@ impl Cluster {
         self.put(Object::Pod(Arc::new(Pod { surged: start, ..(*pod).clone() })));
         match self.state.workload_of(&pod).filter(|_| !start) {
             Some(workload) => self.set_replicas(&pod.subject(), workload.replicas),
-            None => self.replace(&pod),
+            None => _ = self.replace(&pod),
         }
         Outcome::Done
     }

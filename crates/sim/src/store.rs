@@ -105,6 +105,7 @@ pub trait Store {
             always_allows_unhealthy: true,
             status: None,
             made_for: Some(pool.clone()),
+            owner: None,
         })));
         Outcome::Done
     }

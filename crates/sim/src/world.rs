@@ -83,7 +83,7 @@ impl Cluster {
             // Nothing outside the cluster is modelled.
             Action::Call(_) => Outcome::Done,
             Action::Query { .. } => Outcome::Measured(Vec::new()),
-            Action::ReadLog { .. } => Outcome::Lines(Vec::new()),
+            Action::ReadLog { .. } | Action::ReadStatus(_) => Outcome::Lines(Vec::new()),
             Action::Label { node, labels } => self.label(node, labels),
             Action::Recall { node, from } => self.recall(node, from),
             Action::Cordon { node, mark } => self.cordon(node, mark),

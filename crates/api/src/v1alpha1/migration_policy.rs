@@ -83,6 +83,29 @@ pub struct MigrationGates {
     pub max_restarts: Option<i64>,
     /// Instant PromQL queries, each of whose series must keep within its bounds.
     pub queries: Option<Vec<MigrationQuery>>,
+    /// Objects that must be healthy before and after each stage.
+    pub objects: Option<Vec<MigrationObjectGate>>,
+}
+
+/// Give either a condition, or a field and its values.
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct MigrationObjectGate {
+    /// Such as ceph.rook.io/v1.
+    pub api_version: String,
+    /// Such as CephCluster.
+    pub kind: String,
+    /// Its namespace, in the cluster that has the nodes.
+    pub namespace: Option<String>,
+    /// Its name.
+    pub name: String,
+    /// The type of a condition that must be true.
+    pub condition: Option<String>,
+    /// A path such as status.ceph.health.
+    pub field: Option<String>,
+    /// The values of that field that pass.
+    pub values: Option<Vec<String>>,
 }
 
 #[skip_serializing_none]

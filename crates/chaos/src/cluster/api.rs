@@ -49,7 +49,7 @@ impl Cluster {
                 let suffers = has_begun && self.defect == Some(Defect::ErrorsRise);
                 Outcome::Measured(vec![if suffers { 9.0 } else { 1.0 }])
             }
-            Action::ReadLog { .. } => Outcome::Lines(Vec::new()),
+            Action::ReadLog { .. } | Action::ReadStatus(_) => Outcome::Lines(Vec::new()),
             Action::Label { node, labels } => self.label(node, labels),
             Action::Recall { node, from } => self.recall(node, from),
             Action::Cordon { node, mark } => self.cordon(node, mark),

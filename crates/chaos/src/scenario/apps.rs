@@ -135,7 +135,7 @@ pub(super) fn add(cluster: &mut Cluster, app: App) {
     let workload = Workload {
         object: object.clone(),
         replicas: app.replicas,
-        template: Some(PodTemplate { labels, shape, node_name: None }),
+        template: Some(PodTemplate { labels, shape, ..PodTemplate::default() }),
         selector: (app.kind != AppKind::DaemonSet).then(|| app.selector()),
         ..Workload::default()
     };

@@ -18,8 +18,9 @@ pub(crate) const NOT_READABLE: Rule = Rule {
 
 const COLLECT: &str = "osstream snapshot cluster.json.gz, or in the cluster that runs the pods: \
     kubectl get nodes,namespaces,pods,pdb,pvc,pv,storageclasses,csinodes,deployments,replicasets,\
-    statefulsets,daemonsets,jobs,services,quota,apiservices,validatingwebhookconfigurations,\
-    mutatingwebhookconfigurations -A -o json > cluster.json";
+    statefulsets,daemonsets,jobs,services,quota,limitranges,priorityclasses,serviceaccounts,\
+    apiservices,validatingwebhookconfigurations,mutatingwebhookconfigurations,\
+    validatingadmissionpolicies -A -o json > cluster.json";
 
 /// `expected` lists each pool with the nodes seen and the nodes that it reports.
 pub(crate) fn check(
@@ -34,6 +35,14 @@ pub(crate) fn check(
             count(*reported, "node")
         );
         findings.push(SOURCE_INCOMPLETE.finding(message, COLLECT).about([pool.clone()]));
+    }
+    let bare = input
+        .leaving
+        .iter()
+        .filter(|name| seen.nodes.get(*name).is_some_and(|it| it.lacks_status()));
+    if bare.clone().next().is_some() {
+        let message = format!("The source has no status for {}.", some_of(bare));
+        findings.push(SOURCE_INCOMPLETE.finding(message, COLLECT));
     }
     let has_nodes = !findings.is_empty() || !input.leaving.is_empty();
     let kinds =

@@ -7,9 +7,9 @@ use std::sync::Arc;
 use super::evictions::NO_HEADROOM;
 use super::moving::{Workloads, by_workload, in_flight, kubectl, merged, waiver, with_pods};
 use super::platform::is_platform;
-use crate::checks::surge;
+use crate::checks::{admission, surge};
 use crate::finding::{Finding, Rule, Severity};
-use crate::model::{Budget, ObjectRef, Pod, Snapshot};
+use crate::model::{Budget, Eviction, ObjectRef, Pod, PodRole, Snapshot};
 use crate::placement::{PlacementInput, Turnover};
 use crate::spec::Plan;
 
@@ -73,7 +73,15 @@ pub(super) fn rules() -> Vec<&'static Rule> {
 
 /// Whether it would be an outage for the pod's workload to have no ready pod.
 pub(crate) fn must_serve(seen: &Snapshot, pod: &Pod) -> bool {
-    !is_platform(&pod.key.namespace) && seen.is_called(pod)
+    let is_covered = pod.operator.is_some_and(|it| it.role != PodRole::Server);
+    !is_platform(&pod.key.namespace) && !is_covered && may_restart(seen, pod) && seen.is_called(pod)
+}
+
+/// Whether the pod's eviction means no more and no less than a restart elsewhere.
+fn may_restart(seen: &Snapshot, pod: &Pod) -> bool {
+    let eviction = seen.eviction_of(pod);
+    !matches!(eviction, Eviction::StartsMigration | Eviction::Refused(_) | Eviction::EndsWork(_))
+        && !seen.is_placeholder(pod)
 }
 
 /// Adds findings for workloads that go down, and removes the budget findings that a surge resolves.
@@ -90,7 +98,7 @@ pub(super) fn check(
     let mut extra_pods: BTreeMap<_, Vec<&Pod>> = BTreeMap::new();
     for (subject, pods) in undrained.as_ref().unwrap_or(evicted) {
         let serves = |pod: &&&Arc<Pod>| {
-            pod.is_available() && pod.owner.is_some() && !pod.runs_to_completion()
+            pod.is_available() && pod.owner.is_some() && pod.is_replica() && may_restart(seen, pod)
         };
         let Some(pod) = pods.iter().find(serves) else { continue };
         let members = seen.workload_members(subject);
@@ -117,6 +125,7 @@ pub(super) fn check(
                         .with_severity(severity)
                         .about([subject.clone()]),
                 );
+                findings.extend(admission::deadlock(seen, pod));
                 continue;
             }
         }
@@ -143,8 +152,9 @@ pub(super) fn check(
                     NO_SURGE.finding(format!("{subject} is not surged: {why}"), NO_SURGE.remedy);
                 findings.push(finding.about([subject.clone()]));
             }
+            findings.extend(is_alone.then(|| admission::deadlock(seen, pod)).flatten());
             match is_alone && plan.watched && must_serve(seen, pod) {
-                true => findings.push(outage(subject, pod, &why)),
+                true => findings.push(outage(seen, subject, pod, &why)),
                 false => brief.extend(is_alone.then_some(subject)),
             }
         }
@@ -211,18 +221,23 @@ fn rebooted(input: &PlacementInput, subject: &ObjectRef, pods: &[&Arc<Pod>]) -> 
     Some(NO_DRAIN.finding(message, fix).with_severity(severity).about([subject.clone()]))
 }
 
-fn outage(subject: &ObjectRef, pod: &Arc<Pod>, why: &str) -> Finding {
+fn outage(seen: &Snapshot, subject: &ObjectRef, pod: &Arc<Pod>, why: &str) -> Finding {
     let message = format!("{subject} would be down while its one ready pod moves, and {why}");
+    let through = seen.owner_of_workload(subject).map(|owner| format!(" through {owner}"));
     let fix = format!(
-        "run a second replica, or let it go down with --accept {}",
+        "run a second replica{}, or let it go down with --accept {}",
+        through.unwrap_or_default(),
         waiver(&DOWNTIME, subject)
     );
     DOWNTIME.finding(message, fix).about(with_pods(subject, &[pod]))
 }
 
-/// The finding for a workload that had no ready pod at some point of the rehearsal.
-pub(crate) fn went_down(seen: &Snapshot, workload: &ObjectRef, before: u32) -> Option<Finding> {
-    let pod = seen.workload_members(workload).pods().find(|pod| !pod.runs_to_completion())?;
+/// The findings for a workload that had no ready pod at some point of the rehearsal.
+pub(crate) fn went_down(seen: &Snapshot, workload: &ObjectRef, before: u32) -> Vec<Finding> {
+    let mut pods = seen.workload_members(workload).pods();
+    let Some(pod) = pods.find(|pod| pod.is_replica() && may_restart(seen, pod)) else {
+        return Vec::new();
+    };
     let message = format!(
         "{workload} would go from {} to none",
         crate::text::count(before as usize, "ready pod")
@@ -232,5 +247,6 @@ pub(crate) fn went_down(seen: &Snapshot, workload: &ObjectRef, before: u32) -> O
         waiver(&GOES_DOWN, workload)
     );
     let severity = if must_serve(seen, pod) { Severity::Blocker } else { Severity::Warning };
-    Some(GOES_DOWN.finding(message, fix).with_severity(severity).about([workload.clone()]))
+    let down = GOES_DOWN.finding(message, fix).with_severity(severity).about([workload.clone()]);
+    [down].into_iter().chain(admission::deadlock(seen, pod)).collect()
 }

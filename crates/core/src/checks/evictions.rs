@@ -12,7 +12,7 @@ use serde_json::json;
 pub(super) use self::budgets::NO_HEADROOM;
 use super::moving::{Pods, Workloads, by_workload, kubectl, merged, patch, pod_names, with_pods};
 use crate::finding::{Finding, Rule, Severity};
-use crate::model::{Name, ObjectRef, Pod};
+use crate::model::{Key, Name, ObjectRef, Pod};
 use crate::placement::{PlacementInput, Turnover};
 use crate::spec::Plan;
 use crate::text::some_of;
@@ -66,14 +66,22 @@ pub(super) fn rules() -> Vec<&'static Rule> {
 
 /// Whether the finding is about a pod that cannot terminate, or that would not be recreated.
 pub(crate) fn holds_a_pod(finding: &Finding) -> bool {
-    [&STUCK_FINALIZER, &UNREACHABLE, &ORDERED].iter().any(|rule| rule.id == finding.id)
+    [&STUCK_FINALIZER, &UNREACHABLE, &ORDERED, &super::operators::REFUSES]
+        .iter()
+        .any(|rule| rule.id == finding.id)
 }
 
-pub(super) fn check(input: &PlacementInput, plan: &Plan, evicted: &Workloads) -> Vec<Finding> {
-    let mut findings = budgets::check(input, evicted);
+/// `scheduled` are the Pending pods that find room on the new nodes.
+pub(super) fn check(
+    input: &PlacementInput,
+    plan: &Plan,
+    evicted: &Workloads,
+    scheduled: &BTreeSet<Key>,
+) -> Vec<Finding> {
+    let mut findings = budgets::check(input, evicted, scheduled);
     for (subject, pods) in evicted {
         findings.extend(stuck_finalizer(subject, pods));
-        findings.extend(waits_for_earlier_pod(input, subject, pods));
+        findings.extend(waits_for_earlier_pod(input, subject, pods, scheduled));
     }
     // osstream's drain leaves finished pods, but a controller's waits for them to go.
     if plan.to().is_some() && !plan.skips_drains(input.snapshot) {
@@ -121,12 +129,13 @@ fn waits_for_earlier_pod(
     input: &PlacementInput,
     subject: &ObjectRef,
     pods: &Pods,
+    scheduled: &BTreeSet<Key>,
 ) -> Option<Finding> {
     let snapshot = input.snapshot;
     snapshot.workloads.get(subject).filter(|workload| workload.ordered)?;
     let ordinal = |pod: &Pod| pod.key.name.rsplit_once('-')?.1.parse::<u32>().ok();
     let unready = (snapshot.workload_members(subject).pods())
-        .filter(|pod| !pod.ready && !pod.terminating)
+        .filter(|pod| !pod.ready && !pod.terminating && !scheduled.contains(&pod.key))
         .min_by_key(|pod| ordinal(pod))?;
     let is_later = |pod: &&Arc<Pod>| pod.is_available() && ordinal(pod) > ordinal(unready);
     let later: Pods = pods.iter().copied().filter(is_later).collect();

@@ -11,7 +11,7 @@ use super::moving::{
     Pods, Workloads, kubectl, merged, patch, pod_names, wait_for_job, waiver, with_pods,
 };
 use crate::finding::{Finding, Rule, Severity};
-use crate::model::{JobPolicy, ObjectRef, Pod, Snapshot};
+use crate::model::{Eviction, JobPolicy, ObjectRef, Pod, Snapshot};
 use crate::placement::PlacementInput;
 use crate::spec::Plan;
 use crate::text::count;
@@ -34,6 +34,15 @@ static JOB_FAILS: Rule = Rule {
     meaning: "An evicted pod counts as a failure unless the Job's podFailurePolicy ignores the \
               condition DisruptionTarget, and this Job has too few retries left.",
     remedy: "Let it finish, or raise its backoffLimit.",
+};
+
+static WORK_ENDS: Rule = Rule {
+    id: "work-ends",
+    severity: Severity::Blocker,
+    title: "An eviction would end a pod's work",
+    meaning: "The pod is a pipeline's step, a Spark driver, a virtual machine that cannot migrate, \
+              or any other that does not restart and whose controller is not known to retry.",
+    remedy: "Let it finish with --wait-for-jobs, or accept the loss.",
 };
 
 static JOB_RESTARTS: Rule = Rule {
@@ -62,7 +71,7 @@ static UNKNOWN_OWNER: Rule = Rule {
 };
 
 pub(super) fn rules() -> Vec<&'static Rule> {
-    let own = [&BARE_POD, &JOB_FAILS, &JOB_RESTARTS, &DO_NOT_DISRUPT, &UNKNOWN_OWNER];
+    let own = [&BARE_POD, &JOB_FAILS, &WORK_ENDS, &JOB_RESTARTS, &DO_NOT_DISRUPT, &UNKNOWN_OWNER];
     volumes::rules().into_iter().chain(data::rules()).chain(own).collect()
 }
 
@@ -79,6 +88,21 @@ pub(super) fn check(input: &PlacementInput, evicted: &Workloads) -> Vec<Finding>
             match failed_job(snapshot, subject, &live) {
                 Some(finding) => findings.push(finding),
                 None => retried.push(subject),
+            }
+        } else {
+            match snapshot.eviction_of(first) {
+                Eviction::EndsWork(advice) => {
+                    let message = format!(
+                        "evicting {} would end the work of {subject}: {}",
+                        pod_names(&live),
+                        advice.why
+                    );
+                    findings.push(
+                        WORK_ENDS.finding(message, advice.fix).about(with_pods(subject, &live)),
+                    );
+                }
+                Eviction::Retried => retried.push(subject),
+                _ => {}
             }
         }
     }
@@ -128,8 +152,9 @@ pub(super) fn check_interruptions(plan: &Plan, evicted: &Workloads, findings: &m
         evicted.get(subject).is_some_and(|pods| pods.iter().all(|pod| pod.runs_to_completion()))
     };
     for finding in findings {
-        let is_interruption =
-            [&BARE_POD, &JOB_FAILS, &DO_NOT_DISRUPT].iter().any(|rule| rule.id == finding.id);
+        let is_interruption = [&BARE_POD, &JOB_FAILS, &WORK_ENDS, &DO_NOT_DISRUPT]
+            .iter()
+            .any(|rule| rule.id == finding.id);
         if is_interruption && finding.objects.first().is_some_and(ends) {
             finding.severity = Severity::Warning;
             finding.fix =
@@ -150,13 +175,9 @@ fn is_job(workload: &ObjectRef) -> bool {
 }
 
 fn has_unknown_owner(pod: &Pod) -> bool {
-    pod.owner.as_ref().is_some_and(|owner| {
-        !matches!(
-            (&*owner.group, &*owner.controller.kind),
-            ("apps" | "", "ReplicaSet" | "StatefulSet" | "ReplicationController")
-                | ("batch" | "", "Job")
-        )
-    })
+    pod.operator.is_none()
+        && pod.is_replica()
+        && pod.owner.as_ref().is_some_and(|it| !it.is_built_in())
 }
 
 fn bare(pod: &ObjectRef) -> Finding {
@@ -219,6 +240,11 @@ pub(crate) fn unaccepted_interruption(seen: &Snapshot, plan: &Plan, pod: &Pod) -
             "its Job would fail permanently",
         ),
         (
+            plan.watched && matches!(seen.eviction_of(pod), Eviction::EndsWork(_)),
+            WORK_ENDS.id,
+            "that would end its work",
+        ),
+        (
             plan.watched && no_evict_annotation(pod).is_some(),
             DO_NOT_DISRUPT.id,
             "it asks not to be disrupted",
@@ -243,7 +269,7 @@ pub(crate) fn unaccepted_loss(
         return Some((BARE_POD.id, "its controller was deleted, so nothing would recreate it"));
     }
     (unaccepted_interruption(seen, plan, pod))
-        .or_else(|| data::unaccepted_data(plan, pod))
+        .or_else(|| data::unaccepted_data(seen, plan, pod))
         .or_else(|| unaccepted_volume(seen, plan, pod))
 }
 

@@ -1,5 +1,6 @@
 //! Everything that `plan` checks. Each module states its rules beside the code that raises them.
 
+pub(crate) mod admission;
 pub(crate) mod coverage;
 mod downtime;
 mod evictions;
@@ -7,10 +8,12 @@ pub mod hazards;
 pub(crate) mod in_place;
 mod losses;
 mod moving;
+pub(crate) mod operators;
 mod placement;
 mod platform;
 pub(crate) mod policy;
 mod run;
+mod starts;
 pub(crate) mod surge;
 
 pub(crate) use downtime::{DOWNTIME, GOES_DOWN, must_serve, went_down};
@@ -18,7 +21,7 @@ pub(crate) use evictions::{holds_a_pod, undercount};
 pub(crate) use losses::data::unaccepted_data;
 pub(crate) use losses::volumes::strands_a_pod;
 pub(crate) use losses::{unaccepted_interruption, unaccepted_loss};
-pub(crate) use placement::{leaves_no_place, misplaces_a_pod};
+pub(crate) use placement::{MOVES_FIRST, leaves_no_place, misplaces_a_pod};
 pub(crate) use policy::{HEALTH_GATE, IDLE_CANARY};
 pub(crate) use run::{
     IMPLICIT_BUDGET, NOT_AS_READY, OLD_POOL_CHANGED, REHEARSAL_STALLED, ROLLBACK_PENDING,
@@ -32,12 +35,17 @@ use crate::spec::Plan;
 pub fn of_plan(input: &PlacementInput, plan: &Plan) -> Vec<Finding> {
     let evicted = moving::evicted(input, plan);
     let (mut findings, lost_claims) = losses::volumes::check(input, &evicted);
-    findings.extend(placement::check(input, &evicted, &lost_claims));
-    findings.extend(evictions::check(input, plan, &evicted));
+    let (of_placement, scheduled) = placement::check(input, plan, &evicted, &lost_claims);
+    findings.extend(of_placement);
+    findings.extend(evictions::check(input, plan, &evicted, &scheduled));
+    findings.extend(operators::check(input, plan, &evicted));
+    findings.extend(admission::check(input.snapshot, &evicted));
+    findings.extend(starts::check(input, plan, &evicted));
     findings.extend(losses::check(input, &evicted));
     findings.extend(losses::data::check(input, plan, &evicted));
     losses::check_interruptions(plan, &evicted, &mut findings);
     downtime::check(input, plan, &evicted, &mut findings);
+    findings.iter_mut().for_each(|finding| operators::defer_to_owner(input.snapshot, finding));
     findings.sort_by_key(|finding| finding.severity);
     findings
 }
@@ -50,6 +58,9 @@ pub fn catalog() -> Vec<(&'static str, Vec<&'static Rule>)> {
         ("Moves in place", in_place::rules()),
         ("Placement", placement::rules()),
         ("Evictions", evictions::rules()),
+        ("Operators", operators::rules()),
+        ("Admission", admission::rules()),
+        ("Starting and stopping", starts::rules()),
         ("Downtime", downtime::rules()),
         ("Losses", losses::rules()),
         ("Hosts", hazards::rules()),

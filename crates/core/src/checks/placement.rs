@@ -12,6 +12,7 @@ use super::moving::{Workloads, kubectl, merged, patch_template, pod_names, with_
 use crate::finding::{Finding, Rule, Severity};
 use crate::model::{Coverage, Key, Kind, Name, Node, ObjectRef, Pod, PodShape, Taint, TaintEffect};
 use crate::placement::{Certainty, Obstacle, PlacementInput, Proof, Stranded, Turnover, prove};
+use crate::spec::Plan;
 use crate::text::count;
 
 static NO_NODE: Rule = Rule {
@@ -55,9 +56,19 @@ static ORDER: Rule = Rule {
     title: "Pods fit only in some scheduling orders",
     meaning: "The simulated move finished in one order and stalled in another. The scheduler \
              places one pod at a time and never rearranges them, so small pods can take the room \
-             that a large or constrained one needs.",
+             that a large or constrained one needs. Moving that one first does not help here, or \
+             is not up to osstream.",
     remedy: "Add the nodes that the finding names, or give the workload a higher priority, so \
-             that it preempts others, and accept the finding.",
+             that it preempts others.",
+};
+
+pub(crate) static MOVES_FIRST: Rule = Rule {
+    id: "moves-first",
+    severity: Severity::Info,
+    title: "Some workloads move before the others",
+    meaning: "Smaller pods could otherwise take the room that these need. With them moved first, \
+             every order that was tried fits. This needs a move in which osstream evicts, in one stage.",
+    remedy: "Nothing.",
 };
 
 static NODE_NAME: Rule = Rule {
@@ -91,19 +102,20 @@ pub(crate) fn misplaces_a_pod(finding: &Finding) -> bool {
 }
 
 pub(super) fn rules() -> Vec<&'static Rule> {
-    let own = [&NO_NODE, &CAPACITY, &CONFLICT, &ORDER, &NODE_NAME, &RETURNS];
+    let own = [&NO_NODE, &CAPACITY, &CONFLICT, &ORDER, &MOVES_FIRST, &NODE_NAME, &RETURNS];
     own.into_iter().chain(unchecked::rules()).collect()
 }
 
 /// `lost_claims` are the claims whose volumes are lost with the leaving nodes. Another check
-/// reports their pods.
+/// reports their pods. Also returns the Pending pods that find room on the new nodes.
 pub(super) fn check(
     input: &PlacementInput,
+    plan: &Plan,
     evicted: &Workloads,
     lost_claims: &BTreeSet<Key>,
-) -> Vec<Finding> {
+) -> (Vec<Finding>, BTreeSet<Key>) {
     if evicted.is_empty() {
-        return Vec::new();
+        return Default::default();
     }
     let mut findings = Vec::new();
     let mut staying_put = BTreeSet::new();
@@ -121,18 +133,25 @@ pub(super) fn check(
         !pod.workload().is_some_and(|workload| staying_put.contains(workload))
             && !pod.claims.iter().any(|claim| lost_claims.contains(&pod.key.sibling(claim.clone())))
     };
-    let mut proof = prove(input, goes_elsewhere);
+    let mut proof =
+        prove(input, goes_elsewhere, plan.orders_evictions().then_some(&plan.moves_first));
     if *input.snapshot.coverage(Kind::Pod) != Coverage::Complete {
         // The pods that a workload has affinity to may be among those that were not collected.
         proof.stranded.retain(|s| !s.why.0.iter().any(|o| matches!(o, Obstacle::Affinity(_))));
     }
     findings.extend(stranded(input, &proof));
     findings.extend(unchecked::check(input, evicted, &proof));
-    findings
+    findings.extend(merged(
+        &MOVES_FIRST,
+        &proof.first,
+        "to be sure of room, these move first: ",
+        "",
+    ));
+    (findings, proof.scheduled)
 }
 
 fn comes_back(input: &PlacementInput, subject: &ObjectRef, pod: &Pod) -> Option<Finding> {
-    let owner = pod.owner.as_ref().filter(|_| !pod.terminating)?;
+    let owner = pod.owner.as_ref().filter(|_| !pod.terminating && pod.is_replaced())?;
     let workloads = &input.snapshot.workloads;
     let workload = workloads.get(&owner.controller).or_else(|| workloads.get(&owner.workload));
     let named = workload.and_then(|workload| workload.template.as_ref()?.node_name.as_ref());

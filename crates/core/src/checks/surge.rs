@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use crate::checks::DOWNTIME;
 use crate::model::{
-    Budget, Key, Node, Pod, Quota, Right, Snapshot, Taint, TaintEffect, Upgrade, labels,
+    Budget, Node, Pod, Quota, Right, Snapshot, Taint, TaintEffect, Upgrade, labels,
 };
 use crate::spec::{Plan, Rolling, Work};
 
@@ -59,6 +59,7 @@ fn by_design(seen: &Snapshot, plan: &Plan, pod: &Pod) -> Option<&'static str> {
     let by_service = || seen.services_of(pod).any(|service| service.selector.get(HASH).is_some());
     Some(match seen.workloads.get(&subject) {
         _ if &*subject.kind != "Deployment" => "only a Deployment can have an extra pod",
+        _ if pod.operator.is_some() => "its operator allows no extra pod",
         _ if !plan.surges() => "surging is turned off",
         None => "the source lacks its Deployment",
         Some(workload) if workload.never_surges => "its strategy allows no extra pod",
@@ -112,10 +113,9 @@ pub(crate) fn gets_new_machines(seen: &Snapshot, plan: &Plan) -> bool {
 /// Which quota has no room for an extra pod like each of these, all of one namespace.
 pub(crate) fn over_quota(seen: &Snapshot, pods: &[&Pod]) -> Option<String> {
     let namespace = &pods.first()?.key.namespace;
-    let from = seen.quotas.range(Key::new(namespace.clone(), "")..);
-    let exceeded = |(_, quota): (_, &Arc<Quota>)| {
+    let exceeded = |quota: &Arc<Quota>| {
         let limit = quota.exceeded_by(pods.iter().map(|pod| &*pod.shape))?;
         Some(format!("{} has no room in {limit} for an extra pod", quota.object()))
     };
-    from.take_while(|(key, _)| key.namespace == *namespace).find_map(exceeded)
+    seen.quotas_in(namespace).find_map(exceeded)
 }

@@ -11,7 +11,7 @@ use serde_json::Value;
 
 use super::{Call, Configure, TemplateCopy, Wait};
 use crate::model::{Autoscaling, Key, Name, ObjectRef, PoolApi, Selector};
-use crate::policy::{Endpoint, Moment};
+use crate::policy::{Endpoint, Moment, ObjectGate};
 use crate::text::{count, some_of};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -101,6 +101,8 @@ pub enum Action {
         server: Endpoint,
         query: String,
     },
+    /// Reads a field of an object's status, and answers with it as the one of [`Outcome::Lines`].
+    ReadStatus(Box<ObjectGate>),
     /// Reads the end of a build's log, and answers with [`Outcome::Lines`].
     ReadLog {
         job: Key,
@@ -115,6 +117,7 @@ impl Action {
             Self::TakeEvictionLease { .. }
                 | Self::Call(_)
                 | Self::Query { .. }
+                | Self::ReadStatus(_)
                 | Self::ReadLog { .. }
         )
     }
@@ -248,6 +251,7 @@ impl fmt::Display for Action {
                 write!(f, "run hook {} {} {subject}", hook.name, hook.when)
             }
             Self::Query { name, .. } => write!(f, "ask query {name}"),
+            Self::ReadStatus(gate) => write!(f, "read the status of {}", gate.object()),
             Self::ReadLog { job } => write!(f, "read the log of Job {job}"),
             Self::Evict { pod, .. } => write!(f, "evict pod {pod}"),
             Self::Remove(Removal { api, pool, by_git: true, .. }) => {

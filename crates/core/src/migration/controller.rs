@@ -94,7 +94,10 @@ impl Tick<'_> {
         for node in draining.iter().filter(|_| policy.drain_deadline.is_some()) {
             self.stop_at_deadline(&node.name)?;
         }
-        let limit = self.record.plan.timeouts.node();
+        let pods = draining.iter().flat_map(|node| seen.pods_on(&node.name));
+        let grace = pods.filter(|pod| pod.terminating).map(|pod| pod.extra_grace()).max();
+        let limit =
+            self.record.plan.timeouts.node() + self.longest_grace(grace.unwrap_or_default());
         if self.is_stalled(usize::MAX - 1 - done, limit) {
             let to = self.record.plan.to().filter(|_| self.progress().goal != Goal::Rollback);
             let to = to.map_or("its earlier stream", |to| &**to);
@@ -183,6 +186,8 @@ fn exhausted_budget(seen: &Snapshot, pod: &Pod) -> Option<Wait> {
         needed: status.desired_healthy,
         next: pod.key.clone(),
         unready: first_unready(seen.budget_members(&budget.key)),
-        stuck: status.current_healthy >= status.expected_pods,
+        stuck: status.current_healthy >= status.expected_pods
+            && !seen.eviction_of(pod).frees_itself(),
+        advice: seen.advice_for_budget(budget),
     })
 }

@@ -111,7 +111,7 @@ impl<'a> Tick<'a> {
         self.evict()
     }
 
-    /// Neither a soak nor the time that Jobs were given counts as a stall.
+    /// A soak, the time that Jobs were given and a long grace period do not count as a stall.
     fn stop_if_drain_stalled(&mut self, departed: usize) -> Flow {
         let plan = &self.record.plan;
         match self.memory.drain.awaits_jobs(self.record, self.seen, self.now) {
@@ -127,7 +127,10 @@ impl<'a> Tick<'a> {
         let soak = if self.memory.drain.has_soaked() { plan.soak() } else { Duration::ZERO };
         self.stop_if_stalled_for(
             Self::left_after(departed),
-            plan.timeouts.stall().saturating_add(soak),
+            plan.timeouts
+                .stall()
+                .saturating_add(soak)
+                .saturating_add(self.memory.drain.extra_grace()),
         )
     }
 
@@ -146,7 +149,8 @@ impl<'a> Tick<'a> {
         self.wait_unless(missing == 0)
     }
 
-    /// Notes each workload that is less ready than before, and returns the pods that they lack.
+    /// Notes each workload that is less ready than before, and each application that is less
+    /// healthy. Returns how much is missing.
     pub(super) fn note_shortfalls(&mut self) -> usize {
         let mut missing = 0;
         for (workload, needed) in self.progress().baseline.shortfalls(self.seen) {
@@ -161,6 +165,11 @@ impl<'a> Tick<'a> {
                 missing += (needed - members.available) as usize;
                 self.note(Wait::shortfall(self.seen, workload, members.available, needed));
             }
+        }
+        // After a drain, an application may need its node back in order to recover.
+        if self.record.plan.to().is_some() && !self.record.is_going_back() {
+            let ailments = self.record.ailments(self.seen);
+            missing += ailments.into_iter().map(|wait| self.note(wait)).count();
         }
         missing
     }

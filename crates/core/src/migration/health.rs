@@ -1,6 +1,7 @@
 //! Watches the health of what has moved, and stops or rolls back when it fails.
 
 mod destinations;
+mod objects;
 mod queries;
 mod soak;
 mod symptoms;
@@ -19,7 +20,8 @@ use self::symptoms::{Examination, Symptom, Weight};
 use super::stepper::{Flow, Tick};
 use super::{Baseline, Goal, Phase, Record, StageProgress, StageStep, Stop, Wait, after};
 use crate::checks::HEALTH_GATE;
-use crate::model::{Pod, Snapshot};
+use crate::checks::operators::UNHEALTHY;
+use crate::model::{ObjectRef, Pod, Snapshot};
 use crate::policy::{Gates, OnFailure};
 use crate::text::shell_word;
 
@@ -38,6 +40,7 @@ pub(crate) struct HealthWatch {
     symptoms: Vec<(Symptom, Timestamp)>,
     answers: BTreeMap<String, Answer>,
     destinations: Destinations,
+    pub statuses: objects::Statuses,
 }
 
 impl HealthWatch {
@@ -51,6 +54,20 @@ impl HealthWatch {
 }
 
 impl Record {
+    /// The wait for an operator's application that was healthy before the move, and is not now.
+    pub(super) fn ailment(&self, seen: &Snapshot, application: &ObjectRef) -> Option<Wait> {
+        let predicate = seen.excerpts.get(application)?.ailment.as_ref()?.predicate.clone();
+        let is_awaited = self.plan.watched
+            && self.progress.health.as_ref()?.applications.contains(application)
+            && !self.plan.accepts(UNHEALTHY.id, std::slice::from_ref(application));
+        is_awaited.then(|| Wait::Application { application: application.clone(), predicate })
+    }
+
+    pub(super) fn ailments(&self, seen: &Snapshot) -> Vec<Wait> {
+        let applications = self.progress.health.iter().flat_map(|health| &health.applications);
+        applications.filter_map(|application| self.ailment(seen, application)).collect()
+    }
+
     /// What fails on the new OS right now, beyond pods that are only starting.
     pub(super) fn failures(&self, seen: &Snapshot) -> Vec<Wait> {
         let (Some(gates), Some(health)) = (self.plan.gates(), &self.progress.health) else {
@@ -225,6 +242,7 @@ impl Tick<'_> {
     /// Continues once there is no symptom, and every query has an answer from `since` or later.
     pub(crate) fn pass_gates(&mut self, stage: &StageProgress, since: Timestamp) -> Flow {
         let Some(gates) = self.record.plan.gates() else { return Continue(()) };
+        self.await_objects(since)?;
         self.ask(gates, since);
         self.examine(gates);
         let symptoms = self.memory.health.symptoms().map(Symptom::wait);

@@ -45,6 +45,14 @@ impl Tick<'_> {
         };
         let plan = &self.record.plan;
         let mut findings = checks::of_plan(&input, plan);
+        // A dry run may have overruled Pod Security in the plan, and none is made here.
+        findings.retain(|finding| finding.id != checks::admission::POD_SECURITY.id);
+        for finding in findings.iter_mut().filter(|it| it.id == checks::MOVES_FIRST.id) {
+            if finding.objects.iter().any(|workload| !plan.moves_first.contains(workload)) {
+                finding.severity = finding::Severity::Blocker;
+                finding.fix = "that was not planned: roll back, and migrate again".into();
+            }
+        }
         finding::apply_waivers(&mut findings, &plan.accepted);
         findings.retain(Finding::blocks);
         findings

@@ -27,8 +27,7 @@ pub struct Restore {
 impl Restore {
     /// Whether a pod on one of the nodes goes back.
     pub(super) fn includes(&self, moved: &Baseline, pod: &Pod) -> bool {
-        let workload =
-            pod.workload().filter(|w| !pod.runs_to_completion() && moved.get(w).is_some());
+        let workload = pod.workload().filter(|w| pod.is_replica() && moved.get(w).is_some());
         workload.is_some_and(|workload| !pod.ready || self.workloads.contains(workload))
     }
 }

@@ -150,6 +150,7 @@ impl<'a> Tick<'a> {
                 self.quiesce()?;
                 strategy.prepare_stage(self, stage)?;
                 self.await_window()?;
+                self.await_objects(Timestamp::MIN)?;
                 self.await_jobs(stage)?;
                 self.require_no_outage(&format!("stage {}", stage.number), &self.nodes_due(stage))?;
                 self.run_hooks(stage, Moment::BeforeStage)?;

@@ -91,6 +91,7 @@ pub(super) struct Timers {
     pub has_rechecked: bool,
     /// When the last soak began, and when to look at the moved pods again.
     pub soak: Option<(Timestamp, Timestamp)>,
+    pub longest_grace: Duration,
     /// Since when Jobs have kept the pool's controller from draining.
     pub jobs_since: Option<Timestamp>,
     /// By node. osstream's own drain has the empty name, since it empties all nodes at once.
@@ -102,6 +103,7 @@ pub(super) struct Timers {
 pub(crate) enum Obstacle {
     Blockers,
     NoBaseline,
+    ObjectGate,
     UnreadyWorkloads,
     NoOldNode,
     HeldPods,
@@ -157,6 +159,7 @@ impl Stepper {
                 Action::Evict { pod, uid, .. } => self.drain.answered(seen, pod, uid, outcome, now),
                 Action::TakeEvictionLease { .. } => self.lease.answered(outcome, now),
                 Action::Query { name, .. } => self.health.answered(name, outcome),
+                Action::ReadStatus(gate) => self.health.statuses.answered(gate, outcome),
                 _ => self.attempts.answered(action, outcome, now),
             }
         }
@@ -199,7 +202,7 @@ impl Stepper {
             match action {
                 Action::TakeEvictionLease { .. } => self.lease.sent(now),
                 // The drain and the health checks retry these themselves.
-                Action::Evict { .. } | Action::Query { .. } => {}
+                Action::Evict { .. } | Action::Query { .. } | Action::ReadStatus(_) => {}
                 _ => self.attempts.sent(action.clone()),
             }
         }

@@ -41,6 +41,13 @@ pub enum Wait {
         unready: Option<(Key, Option<Name>)>,
         /// No replacement is on its way, so only a person can free it.
         stuck: bool,
+        /// What frees it, if a controller owns or guards it.
+        advice: Option<String>,
+    },
+    /// An operator's application has yet to recover.
+    Application {
+        application: ObjectRef,
+        predicate: String,
     },
     /// A budget allows no eviction only because its status has missed pods that are ready.
     Undercounted {
@@ -85,7 +92,7 @@ pub enum Wait {
         workload: ObjectRef,
         why: String,
     },
-    /// Other pods wait for a workload that they need in order to start.
+    /// Other pods wait for a workload that moves first.
     Critical {
         workload: ObjectRef,
     },
@@ -273,6 +280,7 @@ impl Wait {
                 budgets.iter().map(budget).chain([pod.of_kind("Pod")]).collect()
             }
             Self::Workload { workload, .. }
+            | Self::Application { application: workload, .. }
             | Self::Surge { workload, .. }
             | Self::NotCreated { workload, .. }
             | Self::Critical { workload }
@@ -337,6 +345,11 @@ impl Wait {
             | Self::Workload { unready: Some((pod, _)), .. } => {
                 format!("it goes on when that pod is ready; see `{}`", kubectl("describe pod", pod))
             }
+            Self::Budget { advice: Some(advice), .. } => advice.clone(),
+            Self::Application { application, .. } => format!(
+                "it goes on when that has recovered, or with --accept {}",
+                waiver(checks::operators::UNHEALTHY.id, application)
+            ),
             Self::Budget { budget, unready: Some(_), .. } => format!(
                 "repair the unready pods, or set unhealthyPodEvictionPolicy: AlwaysAllow with `{}`",
                 kubectl("edit pdb", budget)
@@ -468,6 +481,7 @@ impl fmt::Display for Wait {
                 limit.map(|limit| format!("{limit}: ")).unwrap_or_default(),
                 not_ready(unready)
             ),
+            Self::Application { application, predicate } => write!(f, "{application} {predicate}"),
             Self::Undercounted { message, .. } => f.write_str(message),
             Self::Overlap { pod, budgets } => {
                 write!(f, "pod {pod} cannot be evicted under several budgets: {}", some_of(budgets))
@@ -500,7 +514,10 @@ impl fmt::Display for Wait {
                 write!(f, "pod {pod} is the only ready pod of {workload}, and {why}")
             }
             Self::Critical { workload } => {
-                write!(f, "{workload} moves first, since other pods need it in order to start")
+                write!(
+                    f,
+                    "{workload} moves first, since other pods need it, or could take its room"
+                )
             }
             Self::Canary { workload, until: Some(until) } => {
                 write!(f, "the first pod of {workload} on the new OS soaks until {until:.0}")

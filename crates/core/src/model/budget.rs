@@ -21,6 +21,7 @@ pub struct Budget {
     pub status: Option<BudgetStatus>,
     /// For a temporary budget that osstream created: the pool whose move it serves.
     pub made_for: Option<Name>,
+    pub owner: Option<ObjectRef>,
 }
 
 impl Budget {

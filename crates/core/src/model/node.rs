@@ -127,6 +127,14 @@ impl Node {
         self.config.as_ref()?.failure.as_ref()
     }
 
+    /// Whether no kubelet has ever reported on it, as for a manifest in Git.
+    pub fn lacks_status(&self) -> bool {
+        !self.ready
+            && self.uid.is_empty()
+            && self.allocatable.0.is_empty()
+            && self.os_image.is_empty()
+    }
+
     pub fn has_taint(&self, key: &str) -> bool {
         self.taints.iter().any(|taint| &*taint.key == key)
     }

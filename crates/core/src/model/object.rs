@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use super::host::HostObject;
 use super::{
-    ApiExtension, Budget, Claim, ClusterApiObject, ClusterVersion, CsiNode, FailedCreate,
-    HostedCluster, Key, MachineConfigPool, Name, Namespace, Node, NodePool, Pod, Quota, Service,
-    StorageClass, StoredRecord, StreamCatalog, Volume, Workload,
+    ApiExtension, Budget, Claim, ClusterApiObject, ClusterVersion, CsiNode, Excerpt, FailedCreate,
+    HostedCluster, Key, LimitRange, MachineConfigPool, Name, Namespace, Node, NodePool, Pod, Quota,
+    Service, StorageClass, StoredRecord, StreamCatalog, Volume, Workload,
 };
 
 /// The kinds whose [`super::Coverage`] is tracked.
@@ -25,6 +25,12 @@ pub enum Kind {
     DaemonSet,
     Job,
     Service,
+    Quota,
+    LimitRange,
+    ServiceAccount,
+    PriorityClass,
+    /// Webhook configurations and admission policies.
+    Hook,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -37,6 +43,8 @@ pub enum Object {
     Service(Arc<Service>),
     ApiExtension(Arc<ApiExtension>),
     Quota(Arc<Quota>),
+    LimitRange(Arc<LimitRange>),
+    Excerpt(Arc<Excerpt>),
     Claim(Arc<Claim>),
     Volume(Arc<Volume>),
     StorageClass(Arc<StorageClass>),
@@ -67,6 +75,8 @@ impl Object {
             Self::Service(service) => service.key.clone(),
             Self::ApiExtension(extension) => extension.object.key(),
             Self::Quota(quota) => quota.key.clone(),
+            Self::LimitRange(range) => range.key.clone(),
+            Self::Excerpt(excerpt) => excerpt.object.key(),
             Self::Claim(claim) => claim.key.clone(),
             Self::Volume(volume) => named(&volume.name),
             Self::StorageClass(class) => named(&class.name),

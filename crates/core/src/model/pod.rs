@@ -2,7 +2,10 @@
 
 use std::sync::Arc;
 
-use super::{Key, Labels, Name, NodeSelector, ObjectRef, Resources, Selector, Taint, Toleration};
+use super::{
+    AppOperator, Key, Labels, Launch, Name, NodeSelector, ObjectRef, PodRole, Resources, Selector,
+    Taint, Toleration,
+};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Pod {
@@ -13,6 +16,9 @@ pub struct Pod {
     /// Its controller; `None` for a bare pod.
     pub owner: Option<Arc<Owner>>,
     pub shape: Arc<PodShape>,
+    pub launch: Arc<Launch>,
+    /// The known operator that runs it.
+    pub operator: Option<&'static AppOperator>,
     /// The PersistentVolumeClaims that it mounts, those of generic ephemeral volumes aside.
     pub claims: Box<[Name]>,
     pub finalizers: Box<[Name]>,
@@ -70,7 +76,38 @@ impl Pod {
 
     /// Whether the pod exits by itself, so that a drain can wait for it.
     pub fn runs_to_completion(&self) -> bool {
-        self.shape.ends || self.workload().is_some_and(|workload| &*workload.kind == "Job")
+        match self.operator {
+            Some(operator) => operator.role == PodRole::Task,
+            None => self.shape.ends || self.is_of_job(),
+        }
+    }
+
+    fn is_of_job(&self) -> bool {
+        self.workload().is_some_and(|workload| &*workload.kind == "Job")
+    }
+
+    /// Whether it is meant to keep running, on whichever node.
+    pub fn is_replica(&self) -> bool {
+        !self.runs_to_completion() && !self.is_of_node()
+    }
+
+    /// Whether its operator runs it for this one node.
+    pub fn is_of_node(&self) -> bool {
+        self.operator.is_some_and(|operator| operator.role == PodRole::OfNode)
+    }
+
+    /// Whether its controller starts another elsewhere after an eviction.
+    pub fn is_replaced(&self) -> bool {
+        self.owner.is_some() && (self.is_replica() || self.is_of_job())
+    }
+
+    /// Whether the scheduler has found no node for it, for a cause that more nodes can remove.
+    pub fn lacks_room(&self) -> bool {
+        let is_crowded = |why: &str| {
+            (why == "Unschedulable" || why.contains("nodes are available"))
+                && !why.contains("PersistentVolumeClaim")
+        };
+        self.node.is_none() && !self.terminating && self.trouble.as_deref().is_some_and(is_crowded)
     }
 
     /// Whether its status shows only a normal start, with no scheduling or container error.
@@ -123,6 +160,16 @@ pub struct Owner {
     pub workload: ObjectRef,
 }
 
+impl Owner {
+    pub fn is_built_in(&self) -> bool {
+        matches!(
+            (&*self.group, &*self.controller.kind),
+            ("apps" | "", "ReplicaSet" | "StatefulSet" | "DaemonSet" | "ReplicationController")
+                | ("batch" | "", "Job")
+        )
+    }
+}
+
 /// What decides where a pod can run, and what an eviction costs it.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct PodShape {
@@ -155,6 +202,8 @@ pub struct PodShape {
     pub runtime_class: Option<Name>,
     pub priority: i32,
     pub priority_class: Option<Name>,
+    /// `preemptionPolicy: Never`.
+    pub never_preempts: bool,
     /// Its containers' limits, as a quota sums them.
     pub cpu_limit: i64,
     pub memory_limit: i64,

@@ -17,7 +17,7 @@ impl Quota {
     }
 
     /// Whether the quota's scopes cover a Deployment's pod, which has no `activeDeadlineSeconds`.
-    fn applies_to(&self, pod: &PodShape) -> bool {
+    pub(crate) fn applies_to(&self, pod: &PodShape) -> bool {
         let asks = [Resources::CPU, Resources::MEMORY].iter().any(|r| pod.requests.get(r) > 0);
         let class = if asks { "NotBestEffort" } else { "BestEffort" };
         let priority = pod.priority_class.iter().map(|name| ("PriorityClass", &**name));
@@ -25,10 +25,9 @@ impl Quota {
         self.scopes.matches(&scopes)
     }
 
-    /// The first limit that these pods together would exceed.
-    pub fn exceeded_by<'a>(&self, pods: impl Iterator<Item = &'a PodShape>) -> Option<&Name> {
-        let pods: Vec<_> = pods.filter(|pod| self.applies_to(pod)).collect();
-        let charge = |limit: &str, pod: &PodShape| match limit {
+    /// How much of the limit of this name a pod takes.
+    pub(crate) fn charge(limit: &str, pod: &PodShape) -> i64 {
+        match limit {
             "pods" | "count/pods" => 1,
             "limits.cpu" => pod.cpu_limit,
             "limits.memory" => pod.memory_limit,
@@ -36,9 +35,15 @@ impl Quota {
             _ => pod
                 .requests
                 .get(limit.trim_start_matches("requests.").trim_start_matches("limits.")),
-        };
+        }
+    }
+
+    /// The first limit that these pods together would exceed.
+    pub fn exceeded_by<'a>(&self, pods: impl Iterator<Item = &'a PodShape>) -> Option<&Name> {
+        let pods: Vec<_> = pods.filter(|pod| self.applies_to(pod)).collect();
         let is_exceeded = |(limit, room): &(&Name, &i64)| {
-            let total = pods.iter().fold(0, |sum, pod| charge(limit, pod).saturating_add(sum));
+            let total =
+                pods.iter().fold(0, |sum, pod| Self::charge(limit, pod).saturating_add(sum));
             total > 0 && total > **room
         };
         self.room.0.iter().find(is_exceeded).map(|(limit, _)| limit)

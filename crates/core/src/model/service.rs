@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use super::{Key, Kind, Labels, ObjectRef, Pod, Snapshot};
+use super::snapshot::in_namespace;
+use super::{Key, Kind, Labels, Name, ObjectRef, Pod, Selector, Snapshot};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Service {
@@ -21,20 +22,45 @@ impl Service {
     }
 }
 
-/// A webhook configuration or an APIService.
+/// A webhook configuration, an admission policy or an APIService.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct ApiExtension {
     pub object: ObjectRef,
     /// The Services without which the API server fails requests.
     pub services: Vec<Key>,
+    pub hooks: Vec<Hook>,
+}
+
+/// A webhook or an admission policy that sees pods being created or evicted.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Hook {
+    pub name: Name,
+    pub service: Option<Key>,
+    pub fails_closed: bool,
+    pub sees_creations: bool,
+    pub sees_evictions: bool,
+    pub namespaces: Selector,
+    pub objects: Selector,
+    /// It has `matchConditions`, which are not evaluated, and may exempt any pod.
+    pub has_conditions: bool,
+}
+
+impl Hook {
+    /// Whether its selectors match the pod. A namespace that was not read has no label but its name.
+    pub fn matches(&self, seen: &Snapshot, pod: &Pod) -> bool {
+        let namespace = &pod.key.namespace;
+        let labels = || {
+            let known = seen.namespaces.get(namespace).map(|it| it.labels.clone());
+            known.unwrap_or_default().with("kubernetes.io/metadata.name", namespace.clone())
+        };
+        self.objects.matches(&pod.labels)
+            && (self.namespaces.0.is_empty() || self.namespaces.matches(&labels()))
+    }
 }
 
 impl Snapshot {
     pub fn services_of<'a>(&'a self, pod: &'a Pod) -> impl Iterator<Item = &'a Arc<Service>> {
-        let namespace = &pod.key.namespace;
-        let from = self.services.range(Key::new(namespace.clone(), "")..);
-        let nearby = from.take_while(move |(key, _)| key.namespace == *namespace);
-        nearby.map(|(_, service)| service).filter(|service| service.selects(pod))
+        in_namespace(&self.services, &pod.key.namespace).filter(|service| service.selects(pod))
     }
 
     /// Whether a Service selects the pod. Also true if the Services of its namespace were not read.

@@ -14,9 +14,9 @@ use self::by_key::ByKey;
 use super::host::HostObject;
 use super::{
     ApiExtension, Budget, BudgetStatus, Change, Claim, ClusterApi, ClusterVersion, Coverage,
-    CsiNode, FailedCreate, HostedCluster, Key, Kind, MachineConfigPool, Name, Namespace, Node,
-    NodePool, Object, ObjectRef, Pod, Quota, Service, StorageClass, StoredRecord, StreamCatalog,
-    Volume, Workload,
+    CsiNode, DryRun, Excerpt, FailedCreate, HostedCluster, Key, Kind, LimitRange,
+    MachineConfigPool, Name, Namespace, Node, NodePool, Object, ObjectRef, Pod, Quota, Service,
+    StorageClass, StoredRecord, StreamCatalog, Volume, Workload,
 };
 
 /// The nodes and workloads of one cluster, with the pools that supply those nodes. For a hosted
@@ -42,6 +42,10 @@ pub struct Snapshot {
     pub services: BTreeMap<Key, Arc<Service>>,
     pub api_extensions: BTreeMap<ObjectRef, Arc<ApiExtension>>,
     pub quotas: BTreeMap<Key, Arc<Quota>>,
+    pub limit_ranges: BTreeMap<Key, Arc<LimitRange>>,
+    pub excerpts: BTreeMap<ObjectRef, Arc<Excerpt>>,
+    /// By workload. Only a live cluster is asked.
+    pub dry_runs: FxHashMap<ObjectRef, DryRun>,
     pub claims: FxHashMap<Key, Arc<Claim>>,
     pub volumes: FxHashMap<Name, Arc<Volume>>,
     pub storage_classes: BTreeMap<Name, Arc<StorageClass>>,
@@ -138,12 +142,21 @@ impl Snapshot {
         &'a self,
         workload: &'a ObjectRef,
     ) -> impl Iterator<Item = &'a Arc<FailedCreate>> {
-        let from = self.failed_creates.range(Key::new(workload.namespace.clone(), "")..);
-        let nearby = from.take_while(|(key, _)| key.namespace == workload.namespace);
-        nearby.map(|(_, event)| event).filter(move |event| {
+        in_namespace(&self.failed_creates, &workload.namespace).filter(move |event| {
             let owner = self.workloads.get(&event.controller).and_then(|it| it.owner.as_ref());
             event.controller == *workload || owner == Some(workload)
         })
+    }
+
+    pub fn quotas_in<'a>(&'a self, namespace: &'a Name) -> impl Iterator<Item = &'a Arc<Quota>> {
+        in_namespace(&self.quotas, namespace)
+    }
+
+    pub fn limit_ranges_in<'a>(
+        &'a self,
+        namespace: &'a Name,
+    ) -> impl Iterator<Item = &'a Arc<LimitRange>> {
+        in_namespace(&self.limit_ranges, namespace)
     }
 
     pub fn workload_members(&self, workload: &ObjectRef) -> &Members {
@@ -276,6 +289,8 @@ impl Snapshot {
             O::Service(o) => keyed!(services, o.key, o).map(O::Service),
             O::ApiExtension(o) => keyed!(api_extensions, o.object, o).map(O::ApiExtension),
             O::Quota(o) => keyed!(quotas, o.key, o).map(O::Quota),
+            O::LimitRange(o) => keyed!(limit_ranges, o.key, o).map(O::LimitRange),
+            O::Excerpt(o) => keyed!(excerpts, o.object, o).map(O::Excerpt),
             O::Claim(o) => keyed!(claims, o.key, o).map(O::Claim),
             O::Volume(o) => keyed!(volumes, o.name, o).map(O::Volume),
             O::StorageClass(o) => keyed!(storage_classes, o.name, o).map(O::StorageClass),
@@ -348,6 +363,14 @@ impl Snapshot {
         }
         before
     }
+}
+
+pub(super) fn in_namespace<'a, T>(
+    all: &'a BTreeMap<Key, T>,
+    namespace: &'a Name,
+) -> impl Iterator<Item = &'a T> {
+    let from = all.range(Key::new(namespace.clone(), "")..);
+    from.take_while(move |(key, _)| key.namespace == *namespace).map(|(_, object)| object)
 }
 
 fn set_member<K: Hash + Eq + Clone>(

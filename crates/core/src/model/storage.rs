@@ -24,6 +24,8 @@ pub struct Volume {
     pub node_affinity: Option<NodeSelector>,
     /// The CSI driver that attaches it, or the one that its in-tree plugin migrated to.
     pub driver: Option<Name>,
+    /// What that driver calls it.
+    pub handle: Option<Name>,
     /// The path of a `local` or `hostPath` volume.
     pub local_path: Option<Name>,
 }

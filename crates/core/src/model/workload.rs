@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::{Key, Labels, Name, ObjectRef, PodShape, Selector};
+use super::{Key, Labels, Launch, Name, ObjectRef, PodShape, Selector};
 
 /// A Deployment, ReplicaSet, ReplicationController, StatefulSet, DaemonSet or Job.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -24,6 +24,9 @@ pub struct Workload {
     pub never_surges: bool,
     /// A Deployment's or a StatefulSet's; `None` for other kinds.
     pub selector: Option<Selector>,
+    /// A StatefulSet's `updateRevision`, which its pods from ordinal `partition` on are made with.
+    pub next_revision: Option<Name>,
+    pub partition: u32,
     pub job: Option<JobPolicy>,
 }
 
@@ -41,6 +44,7 @@ pub struct FailedCreate {
 pub struct PodTemplate {
     pub labels: Labels,
     pub shape: Arc<PodShape>,
+    pub launch: Arc<Launch>,
     /// `spec.nodeName`, which goes around the scheduler.
     pub node_name: Option<Name>,
 }

@@ -26,6 +26,8 @@ pub(super) struct Class {
     pub needs: Vec<TallyId>,
     pub spreads: Vec<Skew>,
     pub tolerates_cordon: bool,
+    pub priority: i32,
+    pub never_preempts: bool,
     pub preferred_nodes: Vec<(u32, NodeSelector)>,
     pub prefers_company: bool,
     /// Shared by the replicas of a workload, whatever their volumes.
@@ -169,6 +171,8 @@ impl Classifier {
             filter: state.filter_id(own.clone()),
             demand: requested.map(|(name, amount)| (state.column(name), *amount)).collect(),
             tolerates_cordon: shape.tolerates(&Taint::cordon()),
+            priority: shape.priority,
+            never_preempts: shape.never_preempts,
             preferred_nodes: shape.preferred_nodes.clone(),
             prefers_company: shape.prefers_company,
             family: self.families.len(),

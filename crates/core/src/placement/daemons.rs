@@ -5,13 +5,23 @@ use std::sync::Arc;
 
 use crate::model::labels::CONTROL_PLANE_ROLES;
 use crate::model::{
-    Key, Labels, Name, Node, ObjectRef, Owner, Pod, PodShape, Snapshot, TaintEffect,
+    Key, Labels, Launch, Name, Node, ObjectRef, Owner, Pod, PodShape, Snapshot, TaintEffect,
 };
 
 /// What DaemonSets, and the static pods of similar nodes, will run on these new nodes.
 pub fn daemon_pods(snapshot: &Snapshot, nodes: &[Arc<Node>]) -> Vec<Pod> {
     let daemons = Daemons::of(snapshot);
     nodes.iter().flat_map(|node| daemons.on(node).map(|(_, pod)| bound_copy(pod, node))).collect()
+}
+
+/// The DaemonSets that would run on at least one of these nodes.
+pub(crate) fn daemons_on(
+    snapshot: &Snapshot,
+    nodes: &[Arc<Node>],
+) -> BTreeMap<ObjectRef, Arc<Launch>> {
+    let all = Daemons::of(snapshot).0.into_iter();
+    let running = all.filter(|daemon| nodes.iter().any(|node| daemon.runs_on(node)));
+    running.map(|daemon| (daemon.model.subject(), daemon.model.launch)).collect()
 }
 
 fn bound_copy(model: &Pod, node: &Node) -> Pod {
@@ -41,6 +51,14 @@ impl Daemons {
         for pod in snapshot.pods().filter(|pod| !pod.is_finished()) {
             if pod.is_daemon() {
                 running.entry(pod.subject()).or_default().push(pod);
+            } else if let Some(owner) = pod
+                .owner
+                .as_ref()
+                .filter(|it| pod.is_of_node() && !it.is_built_in() && &*it.controller.kind != "Pod")
+            {
+                // Its operator starts one on each node, as a DaemonSet would.
+                let set = pod.key.sibling(owner.controller.kind.to_ascii_lowercase());
+                running.entry(set.of_kind("DaemonSet")).or_default().push(pod);
             } else if let Some(node) = pod.node.as_ref().filter(|_| pod.mirror) {
                 let stem = pod.key.name.strip_suffix(&**node).unwrap_or(&pod.key.name);
                 let stem = pod.key.sibling(stem.trim_end_matches('-'));
@@ -60,24 +78,25 @@ impl Daemons {
     /// The sample pods of the daemons that would run on a node, with their indexes in
     /// [`Daemons::models`].
     pub(super) fn on<'a>(&'a self, node: &'a Node) -> impl Iterator<Item = (usize, &'a Pod)> {
-        let runs_here = move |daemon: &Daemon| {
-            (!daemon.control_plane_only || is_control_plane(node))
-                && daemon.only_node.as_ref().is_none_or(|only| *only == node.name)
-                && admits(node, &daemon.model.shape)
-        };
-        let here = self.0.iter().enumerate().filter(move |(_, daemon)| runs_here(daemon));
+        let here = self.0.iter().enumerate().filter(move |(_, daemon)| daemon.runs_on(node));
         here.map(|(at, daemon)| (at, &daemon.model))
     }
 }
 
 impl Daemon {
+    fn runs_on(&self, node: &Node) -> bool {
+        (!self.control_plane_only || is_control_plane(node))
+            && self.only_node.as_ref().is_none_or(|only| *only == node.name)
+            && admits(node, &self.model.shape)
+    }
+
     fn of(snapshot: &Snapshot, set: &ObjectRef, pods: &[&Arc<Pod>]) -> Option<Self> {
         let workload = snapshot.workloads.get(set);
         if workload.is_some_and(|workload| workload.deleting) {
             return None;
         }
         let example = pods.iter().min_by_key(|pod| &pod.key);
-        let model = |labels: &Labels, shape| {
+        let model = |labels: &Labels, shape, launch: &Arc<Launch>| {
             let owner =
                 Owner { controller: set.clone(), group: "apps".into(), workload: set.clone() };
             let mirror = example.is_some_and(|pod| pod.mirror);
@@ -86,6 +105,7 @@ impl Daemon {
                 labels: labels.clone(),
                 owner: (!mirror).then(|| Arc::new(owner)),
                 shape,
+                launch: launch.clone(),
                 ready: true,
                 mirror,
                 ..Pod::default()
@@ -95,7 +115,7 @@ impl Daemon {
             // Admission adds sidecars and default requests that the template does not show.
             let mut shape = PodShape::clone(&template.shape);
             example.inspect(|pod| shape.requests.raise_to(&pod.shape.requests));
-            let model = model(&template.labels, Arc::new(shape));
+            let model = model(&template.labels, Arc::new(shape), &template.launch);
             return Some(Self {
                 model,
                 control_plane_only: false,
@@ -104,7 +124,7 @@ impl Daemon {
         }
         let mut hosts = pods.iter().filter_map(|pod| snapshot.nodes.get(pod.node.as_ref()?));
         let control_plane_only = hosts.all(|node| is_control_plane(node));
-        let model = example.map(|pod| model(&pod.labels, pod.shape.clone()))?;
+        let model = example.map(|pod| model(&pod.labels, pod.shape.clone(), &pod.launch))?;
         Some(Self { model, control_plane_only, only_node: None })
     }
 }

@@ -9,6 +9,7 @@ use std::sync::Arc;
 
 pub(crate) use self::os::is_os_label;
 pub use self::os::on_stream;
+pub(crate) use self::supplied::is_platforms_label;
 use super::state::with_attach_limits;
 use crate::model::{Labels, Name, Node, NodePool, Snapshot, labels};
 

@@ -11,6 +11,7 @@ mod replacement;
 mod search;
 mod trial;
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use rustc_hash::FxHashSet;
@@ -20,9 +21,9 @@ pub(crate) use self::replacement::Replacements;
 use self::search::{Search, Stalls};
 use self::trial::Stuck;
 use super::Unschedulable;
-use super::state::Obstacle;
-use crate::model::{ObjectRef, Pod};
-use crate::placement::PlacementInput;
+use super::state::{Obstacle, Resident};
+use crate::model::{Key, ObjectRef, Pod};
+use crate::placement::{PlacementInput, Turnover};
 
 /// If `PLENTY_TIMES` times the nodes plus `PLENTY_MORE` do not make a pod fit, the cause is taken
 /// to be a conflict of rules and not a lack of capacity.
@@ -41,6 +42,10 @@ pub(crate) struct Proof<'a> {
     /// Workloads that fitted in every order tried, but whose fit depends on how nodes are scored.
     pub searched: Vec<ObjectRef>,
     pub orders: usize,
+    /// The workloads that must move before the others.
+    pub first: BTreeSet<ObjectRef>,
+    /// The Pending pods that find room once the new nodes are there.
+    pub scheduled: BTreeSet<Key>,
 }
 
 /// A workload with pods that would stay Pending.
@@ -61,13 +66,29 @@ pub(crate) enum Certainty {
 }
 
 /// Pods for which `goes_elsewhere` is false are reported by another check, and need no new node.
+/// `first` are the workloads that are moved first, and `None` where the order cannot be chosen.
 pub(crate) fn prove<'a>(
     input: &PlacementInput<'a>,
     goes_elsewhere: impl Fn(&Pod) -> bool,
+    first: Option<&BTreeSet<ObjectRef>>,
 ) -> Proof<'a> {
-    let problem = Problem::new(input, goes_elsewhere);
-    let mut proof = Proof::default();
+    let mut problem = Problem::new(input, goes_elsewhere);
+    let mut proof = Proof { scheduled: scheduled(input, &problem), ..Proof::default() };
     let mut skipped = vec![false; problem.subjects.len()];
+    let nowhere = admitted_nowhere(&problem);
+    nowhere.keys().for_each(|subject| skipped[*subject] = true);
+    proof.first = first.cloned().unwrap_or_default();
+    put_first(&mut problem, input, &proof.first);
+    let mut stalls = Search::new(&problem, 0).all_stalls(&skipped);
+    if first.is_some() && !stalls.is_empty() {
+        let stalled = stalls.keys().map(|subject| problem.subjects[*subject].clone());
+        let more = stalled.chain(proof.first.clone()).collect();
+        put_first(&mut problem, input, &more);
+        match Search::new(&problem, 0).first_stall(&skipped) {
+            None => (proof.first, stalls) = (more, Stalls::new()),
+            Some(_) => put_first(&mut problem, input, &proof.first),
+        }
+    }
     let mut record = |subject: usize, stuck: Stuck, certainty, wants_nodes| {
         proof.stranded.push(Stranded {
             subject: problem.subjects[subject].clone(),
@@ -77,13 +98,11 @@ pub(crate) fn prove<'a>(
             wants_nodes,
         });
     };
-    for (subject, stuck) in admitted_nowhere(&problem) {
-        skipped[subject] = true;
+    for (subject, stuck) in nowhere {
         record(subject, stuck, Certainty::NoNodeAdmitsIt, false);
     }
 
     let search = Search::new(&problem, 0);
-    let mut stalls = search.all_stalls(&skipped);
     for follower in followers(&problem, &stalls, &skipped) {
         skipped[follower] = true;
         stalls.remove(&follower);
@@ -117,6 +136,33 @@ pub(crate) fn prove<'a>(
         proof.missing_nodes = missing_nodes(&problem, &skipped, plenty);
     }
     proof
+}
+
+/// The drain moves these workloads together with those that other pods need in order to start.
+fn put_first(problem: &mut Problem, input: &PlacementInput, first: &BTreeSet<ObjectRef>) {
+    problem.goes_first.clear();
+    if first.is_empty() {
+        return;
+    }
+    problem.goes_first.extend(problem.subjects.iter().map(|subject| first.contains(subject)));
+    let critical: Vec<_> = input.snapshot.critical_services().collect();
+    for mover in &problem.movers {
+        problem.goes_first[mover.subject] |= critical.iter().any(|it| it.selects(mover.pod));
+    }
+}
+
+fn scheduled(input: &PlacementInput, problem: &Problem) -> BTreeSet<Key> {
+    let waiting: Vec<_> = problem.movers.iter().take_while(|mover| mover.from.is_none()).collect();
+    if waiting.is_empty() || input.arriving.is_empty() || input.turnover != Turnover::AllAtOnce {
+        return BTreeSet::new();
+    }
+    let (mut state, mut found) = (problem.state.clone(), Vec::new());
+    let placed = waiting.into_iter().filter(|mover| {
+        state.candidates(mover.before, NODES_PER_STEP, &mut found);
+        let node = state.best(mover.before, &found);
+        node.inspect(|node| state.add(*node, Resident::running(mover.before))).is_some()
+    });
+    placed.filter(|mover| mover.pod.lacks_room()).map(|mover| mover.pod.key.clone()).collect()
 }
 
 fn admitted_nowhere(problem: &Problem) -> Stalls {

@@ -97,6 +97,18 @@ impl Scheduler {
         }
     }
 
+    /// The pods that would be preempted for one that [`Self::place`] has just refused.
+    pub fn victims(&mut self, snapshot: &Snapshot, pod: &Pod) -> Vec<Arc<Pod>> {
+        let Self { state, classifier, .. } = self;
+        let class = classifier.classify(state, snapshot, pod);
+        let found = state.preemption(class, |state, node| {
+            let name = state.nodes.node(node).map(|node| node.name.clone()).unwrap_or_default();
+            let pods = snapshot.pods_on(&name).filter(|pod| pod.is_movable() && !pod.terminating);
+            pods.map(|pod| (pod.clone(), classifier.classify(state, snapshot, pod))).collect()
+        });
+        found.into_iter().flat_map(|(_, victims)| victims).map(|(pod, _)| pod).collect()
+    }
+
     fn refresh(&mut self, snapshot: &Snapshot, name: &Name) {
         let id = self.state.node_id(name);
         let node = snapshot.nodes.get(name).map(|node| with_attach_limits(snapshot, node));

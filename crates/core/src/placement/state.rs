@@ -2,6 +2,7 @@
 //! is updated incrementally as pods come and go.
 
 mod fit;
+mod preemption;
 
 use std::sync::Arc;
 
@@ -79,6 +80,8 @@ pub(super) struct SchedulerState {
     filters: Vec<Filtered>,
     filter_ids: Arc<FxHashMap<Arc<NodeFilter>, FilterId>>,
     node_changes: u64,
+    /// The lowest priority of any class, or 0 if that is less.
+    lowest_priority: i32,
     /// How many pods have left uncordoned nodes, and cordoned ones.
     departures: [u64; 2],
     /// For each class, the [`SchedulerState::generation`] at which no node accepted it. The search
@@ -206,6 +209,7 @@ impl SchedulerState {
     }
 
     pub(crate) fn add_class(&mut self, class: Class) -> ClassId {
+        self.lowest_priority = self.lowest_priority.min(class.priority);
         self.classes.push(Arc::new(class));
         self.refused_at.push(None);
         self.classes.len() as ClassId - 1

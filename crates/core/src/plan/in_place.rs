@@ -14,7 +14,7 @@ use crate::model::{Key, MachineConfigPool, Name, Node, Object, ObjectRef, Snapsh
 use crate::placement::Turnover;
 use crate::pool::{AnyPool, rules as pool_rules};
 use crate::stream::machine_config_pool::{ARBITER, MASTER, WORKER, desired_stream, runs};
-use crate::text::{shell_word, some_of};
+use crate::text::{brief, shell_word, some_of};
 
 /// The canary pool's name is also a label's value.
 const LONGEST_NAME: usize = 63;
@@ -157,9 +157,18 @@ fn state(seen: &Snapshot, pool: &MachineConfigPool, nodes: &[Arc<Node>], to: &st
         _ if pool.made_by.is_some() => Some("is the canary pool of a migration"),
         _ => pool.holds("Updating").filter(|_| !is_under_way).map(|_| "is updating"),
     };
-    let fix = format!("oc describe mcp {name}");
-    findings
-        .extend(busy.map(|state| pool_rules::POOL_BUSY.finding(format!("{object} {state}."), fix)));
+    let failed: Vec<_> = nodes.iter().filter(|node| node.update_failure().is_some()).collect();
+    findings.extend(busy.map(|state| {
+        let reasons = failed.iter().filter_map(|node| {
+            Some(format!("{} reports: {}", node.name, brief(node.update_failure()?)))
+        });
+        let reasons =
+            if failed.is_empty() { ".".into() } else { format!(": node {}", some_of(reasons)) };
+        let finding = pool_rules::POOL_BUSY
+            .finding(format!("{object} {state}{reasons}"), format!("oc describe mcp {name}"));
+        finding.about(failed.iter().map(|node| node.object()))
+    }));
+    findings.extend(too_old(seen, pool, nodes, to));
     findings.extend(passed_over(object.clone(), nodes.iter()));
     if seen.catalog.is_none() {
         let release = seen.cluster_version.as_ref().and_then(|cluster| cluster.version.as_ref());
@@ -183,12 +192,33 @@ fn state(seen: &Snapshot, pool: &MachineConfigPool, nodes: &[Arc<Node>], to: &st
     findings
 }
 
+/// The Machine Config Operator has had streams since 4.21, and skips no major version of the OS.
+fn too_old(
+    seen: &Snapshot,
+    pool: &MachineConfigPool,
+    nodes: &[Arc<Node>],
+    to: &str,
+) -> Option<Finding> {
+    let release = seen.cluster_version.as_ref().and_then(|cluster| cluster.version.as_deref());
+    let is_old =
+        |text: &&str| semver::Version::parse(text).is_ok_and(|it| (it.major, it.minor) < (4, 21));
+    let release = release.filter(is_old).filter(|_| seen.catalog.is_none());
+    let from = nodes.iter().filter_map(|node| node.running()).find(|it| is_older(it, "rhel-9"));
+    let cause = match (release, from) {
+        _ if pool.is_managed_by_osstream || !is_older("rhel-9", to) => return None,
+        (Some(release), _) => format!("is on release {release}, which does not have {to}"),
+        (None, from) => format!("has nodes on {}, which cannot go to {to} in one step", from?),
+    };
+    let fix = "Upgrade the cluster first, to a release whose OSImageStream offers the stream.";
+    Some(pool_rules::RELEASE_TOO_OLD.finding(format!("{} {cause}.", pool.object()), fix))
+}
+
 /// The finding for those of the nodes that the pool's controller would never get past.
 pub(super) fn passed_over<'a>(
     pool: ObjectRef,
     nodes: impl Iterator<Item = &'a Arc<Node>>,
 ) -> Option<Finding> {
-    let idle = nodes.filter(|node| !node.is_updating());
+    let idle = nodes.filter(|node| !node.is_updating() && !node.lacks_status());
     let idle: Vec<_> = idle.filter_map(|node| Some((node, node.why_passed_over()?))).collect();
     let (first, _) = idle.first()?;
     let names = some_of(idle.iter().map(|(node, why)| format!("{} ({why})", node.name)));

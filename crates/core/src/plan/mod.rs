@@ -309,8 +309,13 @@ impl Assessment {
             .filter_map(|s| Some((s.pool.clone()?, s.nodes.len(), s.reported_nodes)))
             .collect();
         self.findings.extend(coverage::check(&input, &expected));
-        if let Some(plan) = self.plan.as_ref().filter(|_| !input.leaving.is_empty()) {
-            self.findings.extend(checks::of_plan(&input, plan));
+        let has_nodes =
+            self.subjects.iter().flat_map(|it| &it.nodes).any(|node| !node.lacks_status());
+        if let Some(plan) = self.plan.as_mut().filter(|_| has_nodes) {
+            let findings = checks::of_plan(&input, plan);
+            let first = findings.iter().filter(|finding| finding.id == checks::MOVES_FIRST.id);
+            plan.moves_first = first.flat_map(|finding| finding.objects.clone()).collect();
+            self.findings.extend(findings);
         }
         self.apply_waivers();
     }

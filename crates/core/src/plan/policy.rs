@@ -55,6 +55,7 @@ pub(super) fn plan(
     let calls = [
         ("Hooks", !policy.hooks.is_empty()),
         ("Queries", policy.gates.as_ref().is_some_and(|gates| !gates.queries.is_empty())),
+        ("Gates on objects", policy.gates.as_ref().is_some_and(|gates| !gates.objects.is_empty())),
         ("Approvals", policy.stages.iter().any(|stage| stage.approval)),
     ];
     findings.extend(calls.into_iter().filter(|(_, is_used)| *is_used).map(|(what, _)| {

@@ -14,11 +14,13 @@ fn votes(node: &Node) -> bool {
 
 /// Checks a move that reboots `nodes`, `at_once` at a time.
 pub(super) fn check(seen: &Snapshot, nodes: &[Arc<Node>], at_once: u32) -> Option<Finding> {
-    let voters: Vec<_> = seen.nodes.values().filter(|node| votes(node)).collect();
+    let voters: Vec<_> =
+        seen.nodes.values().filter(|node| votes(node) && !node.lacks_status()).collect();
     let rebooting =
         nodes.iter().filter(|node| votes(node) && node.ready).count().min(at_once as usize);
     if let [only] = nodes
         && seen.nodes.len() == 1
+        && !only.lacks_status()
     {
         let message =
             format!("{} is the only node, so everything is down while it reboots.", only.name);

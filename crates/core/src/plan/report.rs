@@ -170,12 +170,14 @@ impl Assessment {
             .filter(|it| it.lowest == 0 && it.before > 0 && !told.contains(&it.workload));
         let mut findings = Vec::new();
         for it in down {
-            findings.extend(checks::went_down(seen, &it.workload, it.before).map(|mut finding| {
-                if is_waived(it) {
-                    finding.accept();
-                }
-                finding
-            }));
+            findings.extend(checks::went_down(seen, &it.workload, it.before).into_iter().map(
+                |mut finding| {
+                    if is_waived(it) && finding.id == checks::GOES_DOWN.id {
+                        finding.accept();
+                    }
+                    finding
+                },
+            ));
         }
         if let Some((stop, waits)) = &rehearsal.stop {
             findings.extend(self.stalls(seen, stop, waits));

@@ -132,6 +132,20 @@ impl Selection {
             false => format!("it has {}", some_of(all.iter().map(|(_, pool)| pool.qualified_name()))),
         }
         };
+        let hidden = |(_, pool): &&(usize, Pool)| {
+            self.names.is_empty() || self.names.iter().any(|it| pool.is_called(it))
+        };
+        if let Some(namespace) = &self.namespace
+            && self.cluster.is_none()
+            && !in_scope.iter().any(hidden)
+            && let Some((_, pool)) = all.iter().find(hidden)
+        {
+            let cause = format!("-n {namespace} hides {}", pool.object());
+            return Err(UsageError::new(
+                cause,
+                "leave out -n, which names the pools' namespace and not the workloads'",
+            ));
+        }
         if self.names.is_empty() {
             let clusters: std::collections::BTreeSet<_> = in_scope.iter().map(|(i, _)| i).collect();
             return match &self.cluster {

@@ -57,6 +57,12 @@ pub enum Error {
     UnboundedQuery,
     #[error("min is above max, so it could never pass")]
     MinAboveMax,
+    #[error("give its apiVersion, kind and name")]
+    UnnamedObject,
+    #[error("give either a condition, or a field and its values")]
+    AmbiguousObjectGate,
+    #[error("field must be a path below status, such as status.ceph.health")]
+    NotInStatus,
 }
 
 impl Error {

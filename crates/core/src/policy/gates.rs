@@ -1,4 +1,4 @@
-//! Health gates: the thresholds and Prometheus queries that a move must keep to.
+//! Health gates: the thresholds, Prometheus queries and objects' statuses that a move must keep to.
 
 use std::fmt;
 
@@ -6,6 +6,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value;
 
 use super::{Endpoint, Error, Seconds, is_default};
+use crate::model::ObjectRef;
 use crate::text::unquoted;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -27,13 +28,73 @@ pub struct Gates {
     pub max_restarts: u32,
     #[serde(skip_serializing_if = "is_default")]
     pub queries: Vec<Query>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub objects: Vec<ObjectGate>,
 }
 
 /// A new node pulls every image, which takes minutes. A reboot restarts each DaemonSet's
 /// containers once, and some once more while the network comes up.
 impl Default for Gates {
     fn default() -> Self {
-        Self { grace: Seconds(5 * 60), max_restarts: 3, queries: Vec::new() }
+        Self { grace: Seconds(5 * 60), max_restarts: 3, queries: Vec::new(), objects: Vec::new() }
+    }
+}
+
+/// An object whose status must show that it is healthy, before and after each stage.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default, deny_unknown_fields)]
+pub struct ObjectGate {
+    pub api_version: String,
+    pub kind: String,
+    #[serde(skip_serializing_if = "is_default")]
+    pub namespace: String,
+    pub name: String,
+    /// The type of a condition that must be true.
+    #[serde(skip_serializing_if = "is_default")]
+    pub condition: Option<String>,
+    /// A path below `status`, which must have one of `values`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub field: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub values: Vec<Value>,
+}
+
+impl ObjectGate {
+    pub fn object(&self) -> ObjectRef {
+        ObjectRef::new(&*self.kind, &*self.namespace, &*self.name)
+    }
+
+    /// As [`crate::model::field_at`] takes it.
+    pub fn path(&self) -> String {
+        match &self.condition {
+            Some(condition) => format!("status.conditions.{condition}.status"),
+            None => self.field.as_deref().unwrap_or_default().trim_start_matches('.').into(),
+        }
+    }
+
+    pub(crate) fn wanted(&self) -> Vec<String> {
+        match self.values.is_empty() {
+            true => vec!["True".into()],
+            false => self.values.iter().map(unquoted).collect(),
+        }
+    }
+
+    /// Letter case is ignored, since YAML reads an unquoted `True` as a boolean.
+    pub(crate) fn passes(&self, value: &str) -> bool {
+        self.wanted().iter().any(|wanted| wanted.eq_ignore_ascii_case(value))
+    }
+
+    pub(super) fn validate(&self) -> Result<(), Error> {
+        let is_version = self.api_version.split('/').all(crate::model::is_subdomain);
+        if !is_version || self.kind.is_empty() || self.name.is_empty() {
+            return Err(Error::UnnamedObject);
+        }
+        match (&self.condition, &self.field) {
+            (Some(_), None) => Ok(()),
+            (None, Some(_)) if !self.path().starts_with("status.") => Err(Error::NotInStatus),
+            (None, Some(_)) if !self.values.is_empty() => Ok(()),
+            _ => Err(Error::AmbiguousObjectGate),
+        }
     }
 }
 

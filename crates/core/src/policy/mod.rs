@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 pub use calls::{Endpoint, Hook, HookJob, Moment};
 pub use error::Error;
-pub use gates::{Gates, Margin, OnFailure, Query, Reading};
+pub use gates::{Gates, Margin, ObjectGate, OnFailure, Query, Reading};
 pub use seconds::Seconds;
 pub use stage::Stage;
 pub use window::{Window, Windows};
@@ -87,6 +87,8 @@ impl Policy {
         each("hooks", &self.hooks, Hook::validate)?;
         each("notify", &self.notify, Endpoint::validate)?;
         each("gates.queries", queries, Query::validate)?;
+        let objects = self.gates.as_ref().map_or(&[][..], |gates| &gates.objects);
+        each("gates.objects", objects, ObjectGate::validate)?;
         require_unique("hooks", self.hooks.iter().map(|hook| &*hook.name))?;
         require_unique("gates.queries", queries.iter().map(|query| &*query.name))?;
         if self.drain_deadline == Some(Seconds(0)) {
@@ -108,12 +110,16 @@ impl Policy {
         !is_default(&Self { surge: None, soak: None, wait_for_jobs: None, ..self.clone() })
     }
 
-    /// The policy without approvals, hooks and queries, which a rehearsal cannot perform.
+    /// The policy without approvals, hooks, queries and gates on objects, which a rehearsal cannot perform.
     pub fn for_rehearsal(&self) -> Self {
         let stages = self.stages.iter().map(|stage| Stage { approval: false, ..stage.clone() });
         Self {
             stages: stages.collect(),
-            gates: self.gates.clone().map(|gates| Gates { queries: Vec::new(), ..gates }),
+            gates: self.gates.clone().map(|gates| Gates {
+                queries: Vec::new(),
+                objects: Vec::new(),
+                ..gates
+            }),
             on_failure: OnFailure::Pause,
             hooks: Vec::new(),
             ..self.clone()

@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use super::kind::Conditions;
-use super::{AnyPool, Capabilities, Desired, KindInfo, Report, UsageError};
+use super::{AnyPool, Capabilities, Desired, Details, KindInfo, Report, UsageError};
 use crate::model::{MachineConfigPool, Name, Node, ObjectRef, Snapshot};
 use crate::stream::machine_config_pool::{desired_stream, members};
 
@@ -56,6 +56,10 @@ impl AnyPool for MachineConfigPool {
     }
 
     fn require_stream(&self, seen: &Snapshot, stream: &str) -> Result<(), UsageError> {
+        // OKD's streams are CentOS Stream's, and without a catalog nothing tells OKD from OpenShift.
+        if offered_streams(seen).is_empty() && ["centos-9", "centos-10"].contains(&stream) {
+            return Ok(());
+        }
         super::require_listed(self.object(), offered_streams(seen), stream)
     }
 }
@@ -80,6 +84,13 @@ impl MachineConfigPool {
             machine_count: self.machine_count,
             reported_stream: self.status_stream.clone(),
             paused: self.paused,
+            details: Details {
+                conditions: ["Degraded", "Updating"]
+                    .into_iter()
+                    .filter(|it| self.holds(it).is_some())
+                    .collect(),
+                ..Details::default()
+            },
             ..Report::default()
         }
     }

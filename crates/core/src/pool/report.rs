@@ -96,6 +96,9 @@ pub struct Details {
     /// The MachineDeployment that a topology has made for the pool.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub machine_deployment: Option<Name>,
+    /// Which of a MachineConfigPool's conditions Degraded and Updating are true.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub conditions: Vec<&'static str>,
     /// osstream reports its machines, but does not move them.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub not_moved: bool,

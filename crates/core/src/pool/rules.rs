@@ -36,7 +36,8 @@ pub(crate) const RELEASE_TOO_OLD: Rule = Rule {
     severity: Blocker,
     title: "The pool's release does not have the stream",
     meaning: "`rhel-10` needs OpenShift 5.0 or later; 4.23 does not have it. HyperShift would \
-        set `ValidMachineConfig` to false and make no machine.",
+        set `ValidMachineConfig` to false and make no machine. A MachineConfigPool has no streams \
+        before 4.21, and cannot skip a major version of its OS.",
     remedy: "Upgrade the HostedCluster to 5.0, then the NodePool, or give the new pool that \
         release with `--patch`.",
 };

@@ -54,6 +54,12 @@ pub(super) fn unmanaged(node: &Node, why: &Unmanaged) -> Warning {
         .fixed_by("Remove the labels of all but one of those pools from the node.")
 }
 
+pub(super) fn degraded(node: &Node) -> Option<Warning> {
+    let predicate = format!("could not be updated: {}", crate::text::brief(node.update_failure()?));
+    let fix = format!("kubectl describe node {}", shell_word(&node.name));
+    Some(Warning::about(node.object(), "node-degraded", predicate).fixed_by(fix))
+}
+
 pub(super) fn unreadable_record(stored: &StoredRecord, error: &RecordError) -> Warning {
     let object = Some(stored.key.of_kind("ConfigMap"));
     Warning { object, ..Warning::new("record-unreadable", format!("{error}.")) }

@@ -134,7 +134,7 @@ impl Cluster {
             template: Some(PodTemplate {
                 shape,
                 labels: [("app", name)].into_iter().collect(),
-                node_name: None,
+                ..PodTemplate::default()
             }),
             ..Workload::default()
         })));

@@ -37,6 +37,7 @@ fn a_budget_is_judged_as_the_eviction_api_would() {
             always_allows_unhealthy,
             status: None,
             made_for: None,
+            owner: None,
         });
         match expected {
             Some(id) => {

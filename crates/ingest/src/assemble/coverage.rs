@@ -155,6 +155,10 @@ fn kind_of(object: &Object) -> Option<Kind> {
         Object::StorageClass(_) => Kind::StorageClass,
         Object::CsiNode(_) => Kind::CsiNode,
         Object::Namespace(_) => Kind::Namespace,
+        Object::Quota(_) => Kind::Quota,
+        Object::LimitRange(_) => Kind::LimitRange,
+        Object::ApiExtension(extension) => kinds::find("", &extension.object.kind)?.covers?,
+        Object::Excerpt(excerpt) => kinds::find("", &excerpt.object.kind)?.covers?,
         Object::Workload(workload) => kinds::find("", &workload.object.kind)?.covers?,
         _ => return None,
     })

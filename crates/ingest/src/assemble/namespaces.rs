@@ -64,6 +64,8 @@ pub fn of(object: &Object) -> Option<&Name> {
         Object::Workload(workload) => &workload.object.namespace,
         Object::Service(service) => &service.key.namespace,
         Object::Quota(quota) => &quota.key.namespace,
+        Object::LimitRange(range) => &range.key.namespace,
+        Object::Excerpt(it) if &*it.object.kind != "PriorityClass" => &it.object.namespace,
         Object::Claim(claim) => &claim.key.namespace,
         Object::NodePool(pool) => &pool.key.namespace,
         Object::HostedCluster(cluster) => &cluster.key.namespace,
@@ -101,6 +103,8 @@ fn set(object: &mut Object, namespace: Name) {
         }
         Object::Service(service) => Arc::make_mut(service).key.namespace = namespace,
         Object::Quota(quota) => Arc::make_mut(quota).key.namespace = namespace,
+        Object::LimitRange(range) => Arc::make_mut(range).key.namespace = namespace,
+        Object::Excerpt(excerpt) => Arc::make_mut(excerpt).object.namespace = namespace,
         Object::Budget(budget) => Arc::make_mut(budget).key.namespace = namespace,
         Object::Claim(claim) => Arc::make_mut(claim).key.namespace = namespace,
         Object::HostedCluster(cluster) => Arc::make_mut(cluster).key.namespace = namespace,

@@ -80,11 +80,15 @@ impl<T> Collector<T> {
         let rest: Value = wire::parse(json).map_err(|fault| fault.counted_from(line))?;
         let by_place = typed_by_place(file);
         let has_version = !own.api_version.is_empty();
+        let is_object =
+            rest.get("metadata").is_some_and(|it| it.get("uid").or(rest.get("spec")).is_some());
         match items {
             None if is_list && rest.get("spec").is_some() => {
                 self.object(file, line, &own, json, decode)
             }
             None if is_list && kinds::group(&own.api_version).contains('.') => Ok(()),
+            // Discovery's lists, such as `APIResourceList`, have no items.
+            None if is_list && own.kind.starts_with("API") => Ok(()),
             None if is_list => cut_short("the list has no `items`"),
             None if rest["architectures"].is_object() => {
                 let plain = Type { api_version: "v1".into(), kind: PLAIN_METADATA.into() };
@@ -95,7 +99,8 @@ impl<T> Collector<T> {
             {
                 self.object(file, line, known, json, decode)
             }
-            None if has_version && (file.is_named || rest.get("metadata").is_some()) => {
+            // Other tools' files, such as OpenShift's install-config.yaml, have a version and a name.
+            None if has_version && (file.is_named || is_object) => {
                 cut_short("the object has no `kind`")
             }
             None => Ok(()),
@@ -133,7 +138,7 @@ impl<T> Collector<T> {
     ) -> Result<(), Fault> {
         let is_openshift_template =
             of_type.kind == "Template" && of_type.api_version.starts_with("template.openshift.io/");
-        if is_openshift_template || (!file.is_named && is_placeholder(json)) {
+        if is_openshift_template || is_placeholder(json, file.is_named) {
             self.notes.push((file.index, template_note(file)));
             return Ok(());
         }

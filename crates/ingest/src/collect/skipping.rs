@@ -29,8 +29,12 @@ pub fn is_template(text: &[u8], line_at_fault: Option<u64>) -> bool {
 }
 
 /// A template that parses, because its placeholders are quoted.
-pub fn is_placeholder(json: &[u8]) -> bool {
-    !is_stored(json) && wire::key(json).is_ok_and(|key| key.to_string().contains('{'))
+/// In a file that the user named, which may be huge, only a shell's variables are looked for.
+pub fn is_placeholder(json: &[u8], is_named: bool) -> bool {
+    let mark = if is_named { "${" } else { "{" };
+    contains(json, mark)
+        && !is_stored(json)
+        && wire::key(json).is_ok_and(|key| key.to_string().contains(mark))
 }
 
 pub fn template_note(file: &File) -> String {

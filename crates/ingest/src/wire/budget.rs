@@ -54,6 +54,7 @@ impl Budget {
             always_allows_unhealthy: spec.unhealthy_pod_eviction_policy.is("AlwaysAllow"),
             status: self.status(),
             made_for: self.metadata.annotations.made_for.given(),
+            owner: self.metadata.owner_references.first().map(|it| it.object(&self.metadata)),
         })
     }
 

@@ -19,6 +19,7 @@ macro_rules! wire {
 
 mod budget;
 pub mod cluster;
+mod launch;
 mod machine_config_pool;
 mod meta;
 mod node;
@@ -39,6 +40,7 @@ use serde_json::Value;
 use serde_json::error::Category;
 
 pub use self::budget::Budget;
+pub use self::launch::LimitRange;
 pub use self::machine_config_pool::MachineConfigPool;
 use self::meta::{Metadata, Named};
 pub use self::node::Node;
@@ -93,7 +95,7 @@ objects!(Budget {
         self.status.current_healthy.0 > Some(0)
     }
 });
-objects!(Service, ApiExtension, Quota, Event);
+objects!(Service, ApiExtension, Quota, LimitRange, Event);
 objects!(Pod, Node, Claim, Volume, StorageClass, CsiNode, MachineConfigPool);
 objects!(cluster::Namespace, cluster::HostedCluster, cluster::ClusterVersion);
 objects!(cluster::Catalog, cluster::Crd);

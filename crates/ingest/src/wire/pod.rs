@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use osstream_core::model::{
-    self, Name, NodeSelector, NodeSelectorTerm, ObjectRef, Owner, PodPhase, PodShape, Requirement,
-    Toleration,
+    self, AppOperator, Name, NodeSelector, NodeSelectorTerm, ObjectRef, Owner, PodPhase, PodShape,
+    Requirement, Toleration,
 };
 
 use osstream_core::text::excerpt;
@@ -66,7 +66,7 @@ impl Pod {
         } else if is_owned_by(GUARD) {
             tie_to_node(&mut shape, spec.node_name.name());
         }
-        Ok(model::Pod {
+        let pod = model::Pod {
             key: metadata.key(),
             uid: metadata.uid.name(),
             labels,
@@ -74,6 +74,8 @@ impl Pod {
             mirror: annotations.mirror.is_some() || is_owned_by("Node") || self.is_updater(),
             owner: owner.map(Arc::new),
             shape: Arc::new(shape),
+            launch: Arc::new(spec.launch(status)),
+            operator: None,
             claims: spec.claims(),
             finalizers: names(&metadata.finalizers).into(),
             phase: self.phase()?,
@@ -92,7 +94,8 @@ impl Pod {
                 .given()
                 .is_some_and(|value| !value.eq_ignore_ascii_case("false")),
             safe_to_evict: annotations.safe_to_evict.to_ascii_lowercase().parse().ok(),
-        })
+        };
+        Ok(model::Pod { operator: AppOperator::of(&pod), ..pod })
     }
 
     fn phase(&self) -> Result<PodPhase, FieldError> {
@@ -115,7 +118,11 @@ impl Pod {
     }
 
     fn owner(&self) -> Option<Owner> {
-        let Some(reference) = self.metadata.controller().or(self.surged_from()) else {
+        // Older releases of OLM do not mark a catalog as its pod's controller.
+        let catalog =
+            || self.metadata.owner_references.iter().find(|it| it.kind.is("CatalogSource"));
+        let Some(reference) = self.metadata.controller().or(self.surged_from()).or_else(catalog)
+        else {
             return self.guard();
         };
         let controller = reference.object(&self.metadata);

@@ -4,6 +4,8 @@ use osstream_core::model::{
     self, HostPort, Labels, Name, Operator, PodShape, Requirement, Resources, Selector, TaintEffect,
 };
 
+use super::launch::{Lifecycle, Security};
+use super::meta::NameOnly;
 use super::pod::PodStatus;
 use super::requests::{self, Amounts, Requirements};
 use super::scalar::{Flag, Int, Map, Present, Text, names};
@@ -32,9 +34,20 @@ wire! {
         resource_claims: Vec<Present>,
         termination_grace_period_seconds: Int,
         restart_policy: Text,
+        preemption_policy: Text,
+        service_account_name: Text,
+        security_context: Security,
+        #[serde(rename = "hostPID")]
+        host_pid: Flag,
+        #[serde(rename = "hostIPC")]
+        host_ipc: Flag,
+        os: NameOnly,
     }
     struct Container {
         name: Text,
+        image: Text,
+        security_context: Security,
+        lifecycle: Lifecycle,
         resources: Requirements,
         restart_policy: Text,
         ports: Vec<Port>,
@@ -52,6 +65,7 @@ wire! {
         name: Text,
         empty_dir: Option<Present>,
         ephemeral: Option<Present>,
+        nfs: Option<Present>,
         host_path: Option<Path>,
         persistent_volume_claim: Option<ClaimSource>,
     }
@@ -149,6 +163,7 @@ impl PodSpec {
             runtime_class: self.runtime_class_name.given(),
             priority: self.priority(),
             priority_class: self.priority_class_name.given(),
+            never_preempts: self.preemption_policy.is("Never"),
             cpu_limit: limits.get(Resources::CPU),
             memory_limit: limits.get(Resources::MEMORY),
             ends: self.restart_policy.is("Never") || self.restart_policy.is("OnFailure"),

@@ -29,7 +29,7 @@ wire! {
         vsphere_volume: Option<Present>,
     }
     struct VolumeAffinity { required: Option<NodeSelector> }
-    struct Csi { driver: Text }
+    struct Csi { driver: Text, volume_handle: Text }
     struct VolumeStatus { phase: Text }
 
     struct StorageClass { metadata: Metadata, provisioner: Text, allowed_topologies: Vec<Topology> }
@@ -67,6 +67,7 @@ impl Volume {
                 .map(|claim| Key::new(claim.namespace.name(), claim.name.name())),
             node_affinity: affinity.map(NodeSelector::model).transpose()?,
             driver: spec.csi.driver.given().or_else(|| spec.migrated_driver()),
+            handle: spec.csi.volume_handle.given(),
             local_path: spec.local.as_ref().or(spec.host_path.as_ref()).map(|at| at.path.name()),
         })
     }

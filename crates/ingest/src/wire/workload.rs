@@ -29,6 +29,7 @@ wire! {
         template: Option<Template>,
         pod_management_policy: Text,
         strategy: Strategy,
+        update_strategy: Strategy,
         selector: Value,
         parallelism: Int,
         completions: Int,
@@ -38,7 +39,7 @@ wire! {
         pod_failure_policy: FailurePolicy,
     }
     struct Strategy { r#type: Text, rolling_update: RollingUpdate }
-    struct RollingUpdate { max_surge: Value }
+    struct RollingUpdate { max_surge: Value, partition: Int }
     struct Template { metadata: TemplateMetadata, spec: PodSpec }
     struct TemplateMetadata { labels: Map<Text> }
     struct Status {
@@ -46,6 +47,7 @@ wire! {
         number_ready: Int,
         succeeded: Int,
         failed: Int,
+        update_revision: Text,
         conditions: Vec<Condition>,
     }
     struct FailurePolicy { rules: Vec<FailureRule> }
@@ -79,6 +81,8 @@ impl Workload {
             selector: matches!(kind, "Deployment" | "StatefulSet")
                 .then(|| spec.selector())
                 .flatten(),
+            next_revision: self.status.update_revision.given(),
+            partition: spec.update_strategy.rolling_update.partition.count().unwrap_or(0),
             job: (kind == "Job").then(|| self.job_policy()),
         })
     }
@@ -143,7 +147,13 @@ impl Template {
         if kind == "DaemonSet" {
             add_daemon_tolerations(&mut shape, self.spec.host_network.0);
         }
-        Ok(PodTemplate { labels, shape: Arc::new(shape), node_name: self.spec.node_name.given() })
+        let launch = Arc::new(self.spec.launch(&PodStatus::default()));
+        Ok(PodTemplate {
+            labels,
+            shape: Arc::new(shape),
+            launch,
+            node_name: self.spec.node_name.given(),
+        })
     }
 }
 

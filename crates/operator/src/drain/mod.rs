@@ -39,6 +39,10 @@ pub(crate) const PERMISSIONS: &[Permission] = &[
     follow("admissionregistration.k8s.io", "validatingwebhookconfigurations"),
     follow("admissionregistration.k8s.io", "mutatingwebhookconfigurations"),
     follow("apiregistration.k8s.io", "apiservices"),
+    // To know what an eviction does to a virtual machine or a task, and where Longhorn's data is.
+    follow("kubevirt.io", "virtualmachineinstances"),
+    follow("tekton.dev", "taskruns"),
+    follow("longhorn.io", "replicas"),
     follow("", "replicationcontrollers"),
     follow("", "persistentvolumeclaims"),
     follow("", "persistentvolumes"),

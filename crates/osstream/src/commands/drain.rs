@@ -6,7 +6,7 @@ use clap::Args;
 use jiff::Timestamp;
 use osstream_cluster::Depth;
 use osstream_core::migration::{Goal, Record, Timeouts};
-use osstream_core::model::{Name, Selector, Snapshot};
+use osstream_core::model::{Name, Node, Selector, Snapshot};
 use osstream_core::plan::{Assessment, Verdict, assess_drain};
 use osstream_core::text::count;
 
@@ -43,6 +43,11 @@ impl Options {
         self.nodes.iter().map(|name| name.strip_prefix("node/").unwrap_or(name).into()).collect()
     }
 
+    fn selects(&self, node: &Node) -> bool {
+        self.nodes.iter().any(|name| *name.trim_start_matches("node/") == *node.name)
+            || self.selector.as_ref().is_some_and(|selector| selector.matches(&node.labels))
+    }
+
     fn assess(&self, seen: &Snapshot) -> Result<Assessment> {
         let timeouts = self.run.timeouts(Timeouts::default());
         let mut assessment = assess_drain(
@@ -65,14 +70,8 @@ impl Options {
 
     /// The one cluster of a dump that has the nodes.
     fn cluster_among<'a>(&self, clusters: &'a [Snapshot]) -> Result<Option<&'a Snapshot>> {
-        let names = self.names();
-        let mut found = clusters.iter().filter(|seen| {
-            let mut nodes = seen.nodes.values();
-            nodes.any(|node| {
-                names.contains(&node.name)
-                    || self.selector.as_ref().is_some_and(|s| s.matches(&node.labels))
-            })
-        });
+        let mut found =
+            clusters.iter().filter(|seen| seen.nodes.values().any(|it| self.selects(it)));
         match (found.next(), found.next()) {
             (Some(_), Some(_)) => Err(Failure::usage(
                 "nodes of several clusters in the source match",
@@ -96,8 +95,10 @@ pub async fn run(source: &SourceArgs, options: &Options) -> Result {
         }
         None => source,
     };
-    let view =
+    let mut view =
         source.connect("add --dry-run, or leave out -f").await?.open(None, Depth::Services).await?;
+    let nodes = view.snapshot.nodes.values().filter(|node| options.selects(node));
+    view.try_admission(&nodes.map(|node| node.name.clone()).collect()).await?;
     if options.dry_run {
         return options.print_plan(&view.snapshot);
     }

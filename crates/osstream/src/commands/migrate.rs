@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use clap::Args;
 use jiff::Timestamp;
-use osstream_cluster::{Depth, Live, Patience, Store, View};
+use osstream_cluster::{Live, Patience, Store, View};
 use osstream_core::migration::{Goal, Plan, Record};
 use osstream_core::model::{Key, ObjectRef};
 use osstream_core::plan::{Intent, PlanReport, Pool, PoolName, Selection, Verdict, find_records};
@@ -194,7 +194,10 @@ impl Run<'_> {
         let (mut reports, mut pending) = (Vec::new(), Vec::new());
         for (cluster, pools) in selection.by_cluster(&known)? {
             pools.iter().try_for_each(|pool| pool.require_stream(cluster, &self.intent.to))?;
-            let mut view = self.live.open(cluster.hosted_key().as_ref(), Depth::Everything).await?;
+            let mut view = self
+                .live
+                .open_to_plan(cluster.hosted_key().as_ref(), &source::keys(&pools))
+                .await?;
             self.options.movement.release.add_to(std::slice::from_mut(&mut view.snapshot)).await?;
             // With --detach, the ServiceAccount's rights decide whether a surge is possible, not
             // this user's.
@@ -316,7 +319,8 @@ impl Run<'_> {
     /// Plans a rolling or in-place move again just before it starts, since an earlier move may have
     /// changed its pool. A side-by-side move is checked again anyway, once its new nodes are ready.
     async fn plan_again(&mut self, record: &mut Record) -> Result<View> {
-        let mut view = self.live.open(record.plan.cluster().as_ref(), Depth::Everything).await?;
+        let keys: Vec<_> = record.plan.pools().into_iter().cloned().collect();
+        let mut view = self.live.open_to_plan(record.plan.cluster().as_ref(), &keys).await?;
         self.options.movement.release.add_to(std::slice::from_mut(&mut view.snapshot)).await?;
         let seen = &view.snapshot;
         let pools =

@@ -1,5 +1,6 @@
 //! A plan: its findings, its rehearsal and its verdict.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use osstream_core::finding::{Finding, Severity};
@@ -20,7 +21,7 @@ pub enum Detail {
 }
 
 pub fn plans(reports: &[PlanReport], detail: Detail) -> String {
-    let mut sections = Vec::new();
+    let (mut sections, mut told) = (Vec::new(), BTreeSet::new());
     for (index, report) in reports.iter().enumerate() {
         // Pools that move together share a rehearsal, told once, with the last of them.
         let shares_with_next = reports
@@ -28,7 +29,7 @@ pub fn plans(reports: &[PlanReport], detail: Detail) -> String {
             .and_then(|next| next.pool.as_ref())
             .is_some_and(|next| report.moves_with.contains(next));
         sections.push(heading(report));
-        sections.push(report.findings.iter().map(finding).collect());
+        sections.push(report.findings.iter().map(|it| finding(it, &mut told)).collect());
         if !shares_with_next {
             sections.push(timeline(report));
             sections.push(availability(&report.workloads, detail));
@@ -59,7 +60,8 @@ fn heading(report: &PlanReport) -> String {
     format!("{}: {}\n", paint(Tone::Strong, &format!("{kind} {namespace}{pool}")), plain(&how))
 }
 
-fn finding(finding: &Finding) -> String {
+/// `told` has the commands for completing the source that were printed already. They are long.
+fn finding<'a>(finding: &'a Finding, told: &mut BTreeSet<&'a str>) -> String {
     let tone = match finding.severity {
         Severity::Blocker => Tone::Bad,
         Severity::Warning => Tone::Caution,
@@ -76,7 +78,8 @@ fn finding(finding: &Finding) -> String {
         plain(&finding.message)
     );
     // `explain` has the advice for what merely could not be checked.
-    let needs_action = finding.severity <= Severity::Warning || finding.leaves_verdict_open();
+    let needs_action = finding.severity <= Severity::Warning
+        || (finding.leaves_verdict_open() && told.insert(&finding.fix));
     if needs_action && !finding.accepted && !finding.fix.is_empty() {
         text += &format!("  {:9}  {} {}\n", "", paint(Tone::Quiet, "fix:"), plain(&finding.fix));
     }

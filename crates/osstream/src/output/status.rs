@@ -101,6 +101,7 @@ fn pool_row(pool: &PoolStatus, nodes: &[&NodeStatus]) -> Row {
     };
     let state = (pool.migration.iter().map(|migration| format!("migration {migration}")))
         .chain(pool.paused.then(|| "pool paused".into()))
+        .chain(pool.details.conditions.iter().map(|condition| condition.to_string()))
         .chain(pool.details.not_moved.then(|| "not moved by osstream".into()))
         .chain(troubles(nodes));
     [

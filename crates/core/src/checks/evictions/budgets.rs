@@ -1,6 +1,6 @@
 //! The eviction API's rules, applied to every budget that covers a moving pod.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use serde_json::json;
@@ -9,7 +9,7 @@ use crate::checks::moving::{
     Pods, Workloads, by_workload, in_flight, kubectl, patch, pod_names, with_pods,
 };
 use crate::finding::{Finding, Rule, Severity};
-use crate::model::{Budget, BudgetStatus, Key, ObjectRef, Pod, PodPhase, Snapshot};
+use crate::model::{Budget, BudgetStatus, Eviction, Key, ObjectRef, Pod, PodPhase, Snapshot};
 use crate::placement::PlacementInput;
 use crate::text::{count, some_of};
 
@@ -66,10 +66,19 @@ pub(super) fn rules() -> [&'static Rule; 5] {
     [&NO_HEADROOM, &UNHEALTHY, &OVERLAP, &UNCOUNTABLE, &UNDERCOUNTED]
 }
 
-pub(super) fn check(input: &PlacementInput, evicted: &Workloads) -> Vec<Finding> {
+pub(super) fn check(
+    input: &PlacementInput,
+    evicted: &Workloads,
+    scheduled: &BTreeSet<Key>,
+) -> Vec<Finding> {
     let mut covered: BTreeMap<Vec<&Key>, Pods> = BTreeMap::new();
     // The eviction API ignores budgets for pods that are Pending or already terminating.
-    let asks = |pod: &&Arc<Pod>| pod.phase != PodPhase::Pending && !pod.terminating;
+    // An operator that opens its own budget, or refuses to, has findings of its own.
+    let asks = |pod: &&Arc<Pod>| {
+        let eviction = input.snapshot.eviction_of(pod);
+        let is_operators = eviction.frees_itself() || matches!(eviction, Eviction::Refused(_));
+        pod.phase != PodPhase::Pending && !pod.terminating && !is_operators
+    };
     for pod in evicted.values().flatten().copied().filter(asks) {
         let budgets = input.snapshot.budgets_of(pod).into_iter().map(|budget| &budget.key);
         covered.entry(budgets.collect()).or_default().push(pod);
@@ -81,7 +90,7 @@ pub(super) fn check(input: &PlacementInput, evicted: &Workloads) -> Vec<Finding>
             [only] => {
                 let budget = input.snapshot.budget(only)?;
                 let is_recovering = in_flight.includes(input.snapshot.budget_members(only));
-                refusal(input.snapshot, budget, &pods)
+                refusal(input.snapshot, budget, &pods, scheduled)
                     .filter(|finding| !(is_recovering && finding.id == UNHEALTHY.id))
                     .or_else(|| undercounted(input.snapshot, budget, &pods))
             }
@@ -125,9 +134,19 @@ fn undercounted(snapshot: &Snapshot, budget: &Budget, pods: &Pods) -> Option<Fin
     Some(UNDERCOUNTED.finding(message, fix).about([budget.object()]))
 }
 
-fn refusal(snapshot: &Snapshot, budget: &Budget, pods: &Pods) -> Option<Finding> {
+fn refusal(
+    snapshot: &Snapshot,
+    budget: &Budget,
+    pods: &Pods,
+    scheduled: &BTreeSet<Key>,
+) -> Option<Finding> {
     let mut status = snapshot.computed_status(budget);
     let members = || snapshot.budget_members(&budget.key).pods();
+    if !scheduled.is_empty() && !status.sync_failed && status.expected_pods > 0 {
+        status.current_healthy +=
+            members().filter(|pod| scheduled.contains(&pod.key)).count() as u32;
+        status.disruptions_allowed = status.current_healthy.saturating_sub(status.desired_healthy);
+    }
     let needs_scale = budget.limit.is_none_or(|limit| limit.needs_scale());
     let has_no_scale =
         |pod: &Arc<Pod>| pod.workload().is_some_and(|w| ["Job", "DaemonSet"].contains(&&*w.kind));

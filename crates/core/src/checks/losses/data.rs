@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use super::Loss;
 use crate::checks::moving::{Pods, Workloads, by_workload, merged, waiver, with_pods};
+use crate::checks::operators::LAST_REPLICA;
 use crate::checks::platform::is_platform;
 use crate::finding::{Finding, Rule, Severity};
-use crate::model::{Name, ObjectRef, Pod};
+use crate::model::{Data, Name, ObjectRef, Pod, Snapshot};
 use crate::placement::{PlacementInput, Turnover};
 use crate::spec::{Plan, Work};
 use crate::text::some_of;
@@ -22,7 +23,7 @@ static EMPTY_DIR: Rule = Rule {
     remedy: "Give it a volumeClaimTemplate, or copy the data out and accept the loss.",
 };
 
-static HOST_PATH: Rule = Rule {
+pub(in crate::checks) static HOST_PATH: Rule = Rule {
     id: "host-path",
     severity: Severity::Blocker,
     title: "Data under a hostPath is lost with its machine",
@@ -100,9 +101,10 @@ const AGENTS: [&str; 29] = [
     "sysdig",
 ];
 /// A directory of such a name holds no data, wherever it is.
-const SCRATCH: [&str; 11] = [
+const SCRATCH: [&str; 12] = [
     "bin",
     "cni",
+    "crash",
     "device-plugins",
     "engine-binaries",
     "log",
@@ -153,11 +155,39 @@ fn may_lose_data(pod: &Pod) -> bool {
     !(is_safe || pod.terminating || pod.mirror || pod.is_finished())
 }
 
-fn host_data(pod: &Pod) -> impl Iterator<Item = &Name> {
-    pod.shape
-        .host_paths
-        .iter()
-        .filter(|path| may_lose_data(pod) && holds_data(path, pod.is_daemon()))
+/// The host paths that hold the pod's data. An operator that replicates it is judged by its replicas.
+pub(in crate::checks) fn host_data(pod: &Pod) -> impl Iterator<Item = &Name> {
+    let may_lose = match pod.operator.map_or(Data::AsDeclared, |operator| operator.data) {
+        Data::AsDeclared => may_lose_data(pod),
+        Data::OnHost(_) => !pod.terminating,
+        Data::InClaims | Data::Replicated(_) => false,
+    };
+    pod.shape.host_paths.iter().filter(move |path| may_lose && holds_data(path, pod.is_daemon()))
+}
+
+/// Whether the node of this storage agent has a volume's last replica, or may have.
+fn has_last_replica(seen: &Snapshot, plan: &Plan, pod: &Pod) -> bool {
+    let Some((Data::Replicated(read), node)) =
+        pod.operator.map(|it| it.data).zip(pod.node.as_ref())
+    else {
+        return false;
+    };
+    let is_accepted = |volume: &Name| {
+        let claim = seen.volumes.get(volume).and_then(|it| it.claim.as_ref());
+        let claim = claim.map(|claim| claim.of_kind("PersistentVolumeClaim"));
+        let objects =
+            [pod.subject(), ObjectRef::cluster_scoped("PersistentVolume", volume.clone())];
+        plan.accepts(LAST_REPLICA.id, &Vec::from_iter(objects.into_iter().chain(claim)))
+    };
+    let is_safe = |node: &Name| seen.nodes.get(node).is_some_and(|it| !it.unschedulable);
+    let replication = read(seen);
+    let last =
+        replication.nodes.iter().filter(|(_, all)| all.contains(node) && !all.iter().any(is_safe));
+    last.map(|(volume, _)| volume).chain(&replication.unread).any(|volume| !is_accepted(volume))
+}
+
+pub(in crate::checks) fn deletes_machines(input: &PlacementInput, plan: &Plan) -> bool {
+    !matches!(input.turnover, Turnover::InPlace { .. }) && !matches!(plan.work, Work::Drain(_))
 }
 
 fn pod_data(pod: &Pod) -> impl Iterator<Item = &Name> {
@@ -170,7 +200,7 @@ fn pod_data(pod: &Pod) -> impl Iterator<Item = &Name> {
 }
 
 /// The pod's data that a side-by-side move or a drain would lose, unless a waiver accepts that.
-pub(crate) fn unaccepted_data(plan: &Plan, pod: &Pod) -> Option<Loss> {
+pub(crate) fn unaccepted_data(seen: &Snapshot, plan: &Plan, pod: &Pod) -> Option<Loss> {
     let is_accepted =
         |rule: &Rule| !plan.watched || plan.accepts(rule.id, &[pod.subject(), pod.object()]);
     let deletes_machines = matches!(plan.work, Work::SideBySide(_))
@@ -178,13 +208,19 @@ pub(crate) fn unaccepted_data(plan: &Plan, pod: &Pod) -> Option<Loss> {
     if deletes_machines && host_data(pod).next().is_some() && !is_accepted(&HOST_PATH) {
         return Some((HOST_PATH.id, "its data under a hostPath would be deleted with the machine"));
     }
+    if deletes_machines && plan.watched && pod.is_daemon() && has_last_replica(seen, plan, pod) {
+        return Some((
+            LAST_REPLICA.id,
+            "a volume's last replica would be deleted with the machine",
+        ));
+    }
     (pod_data(pod).next().is_some() && !is_accepted(&EMPTY_DIR))
         .then_some((EMPTY_DIR.id, "its state is in an emptyDir"))
 }
 
 pub(crate) fn check(input: &PlacementInput, plan: &Plan, evicted: &Workloads) -> Vec<Finding> {
     let is_in_place = matches!(input.turnover, Turnover::InPlace { .. });
-    let deletes_machines = !is_in_place && !matches!(plan.work, Work::Drain(_));
+    let deletes_machines = deletes_machines(input, plan);
     let mut findings = Vec::new();
     let (mut scratch, mut left_behind) = (Vec::new(), Vec::new());
     let on_leaving = input.leaving.iter().flat_map(|node| input.snapshot.pods_on(node));
@@ -205,7 +241,8 @@ pub(crate) fn check(input: &PlacementInput, plan: &Plan, evicted: &Workloads) ->
         let lost = (plan.watched && deletes_machines)
             .then(|| loss(&HOST_PATH, subject, pods, |pod| host_data(pod).collect()))
             .flatten();
-        let writes = !is_in_place && has(|pod| !pod.shape.host_paths.is_empty());
+        let writes =
+            !is_in_place && has(|pod| !pod.shape.host_paths.is_empty() && !pod.is_of_node());
         left_behind.extend((lost.is_none() && writes).then_some(subject));
         findings.extend(lost);
     }

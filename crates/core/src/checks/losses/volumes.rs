@@ -11,7 +11,7 @@ use crate::model::{Key, Name, ObjectRef, Pod, Volume, labels};
 use crate::placement::{PlacementInput, confined_volumes};
 use crate::text::some_of;
 
-pub(super) static LOCAL: Rule = Rule {
+pub(in crate::checks) static LOCAL: Rule = Rule {
     id: "local-volume",
     severity: Severity::Blocker,
     title: "A volume's data is on a leaving node",

@@ -9,7 +9,8 @@ use serde_json::{Value, json};
 use crate::checks::moving::{kubectl, patch_template};
 use crate::model::{Name, Node, Pod, PodShape, Requirement, TaintEffect, labels};
 use crate::placement::{
-    Obstacle, PlacementInput, Replacements, Stranded, Turnover, is_os_label, taints_in_effect,
+    Obstacle, PlacementInput, Replacements, Stranded, Turnover, is_os_label, is_platforms_label,
+    taints_in_effect,
 };
 use crate::text::{count, shell_word};
 
@@ -110,12 +111,22 @@ impl<'a> Advisor<'a> {
                 format!("{}, and take {key} out of its node affinity", kubectl("edit", subject))
             }
         };
+        // Without its tie to the node, the pod would start elsewhere with an empty directory.
+        let drop_it = match crate::checks::losses::data::host_data(pod).next() {
+            Some(path) => format!(
+                "copy its data under hostPath {path} to another node, and only then have it select that one"
+            ),
+            None => drop_it,
+        };
         let home = pod.node.as_ref().and_then(|node| self.input.snapshot.nodes.get(node));
         let had = home.filter(|node| wanted.matches(&node.labels)).and_then(|n| n.labels.get(key));
         let (cause, fix) = match (key, had) {
             (labels::NODE_POOL | labels::OWN_POOL, _) => ("the new pool has another name", drop_it),
             (labels::HOSTNAME, _) => ("that node is leaving", drop_it),
             _ if is_os_label(key) => ("that label changes with the OS", drop_it),
+            (_, Some(_)) if is_platforms_label(key) => {
+                ("only the platform may give a node that label", drop_it)
+            }
             (_, Some(value)) if self.input.arriving.is_empty() => {
                 let label = shell_word(&format!("{key}={value}"));
                 ("only leaving nodes have it", format!("kubectl label node NODE {label}"))

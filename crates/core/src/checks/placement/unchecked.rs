@@ -61,18 +61,8 @@ static NEW_SIZE: Rule = Rule {
     remedy: "Create the pool with --provision-only, then plan again with the real nodes.",
 };
 
-static ADMISSION: Rule = Rule {
-    id: "admission",
-    severity: Severity::Unchecked,
-    title: "Admission may refuse evictions or replacements",
-    meaning: "Webhooks, admission policies and resource quotas are not evaluated, and nor is \
-             whether images can still be pulled. A replacement is assumed to be admitted and to \
-             start as its predecessor did.",
-    remedy: "Look for webhooks on pods/eviction, and for quotas that are nearly used up.",
-};
-
-pub(super) fn rules() -> [&'static Rule; 7] {
-    [&SCORING, &OTHER_SCHEDULER, &DEVICES, &NAMESPACES, &NEW_ZONES, &NEW_SIZE, &ADMISSION]
+pub(super) fn rules() -> [&'static Rule; 6] {
+    [&SCORING, &OTHER_SCHEDULER, &DEVICES, &NAMESPACES, &NEW_ZONES, &NEW_SIZE]
 }
 
 pub(super) fn check(input: &PlacementInput, evicted: &Workloads, proof: &Proof) -> Vec<Finding> {
@@ -96,7 +86,6 @@ pub(super) fn check(input: &PlacementInput, evicted: &Workloads, proof: &Proof) 
         count(proof.searched.len(), "workload"),
         proof.orders
     );
-    let admission = "admission webhooks, quotas and image pulls were not tried";
     [
         merged(&SCORING, &proof.searched, "", SCORING.remedy).map(|finding| Finding {
             message: scoring,
@@ -112,7 +101,6 @@ pub(super) fn check(input: &PlacementInput, evicted: &Workloads, proof: &Proof) 
         of(&NAMESPACES, &selects_namespaces, "namespace labels are needed, but missing"),
         guessed(&NEW_ZONES, labels::ZONE, "new nodes are assumed to be in the old nodes' zones"),
         guessed(&NEW_SIZE, INSTANCE_TYPE, "no node shows the size of the new pool's machines"),
-        Some(ADMISSION.finding(admission, ADMISSION.remedy)),
     ]
     .into_iter()
     .flatten()

@@ -118,7 +118,7 @@ impl<'a> Tick<'a> {
             return Continue(());
         }
         let last_pod = |pod: &Arc<Pod>| {
-            let serves = pod.is_movable() && pod.is_available() && !pod.runs_to_completion();
+            let serves = pod.is_movable() && pod.is_available() && pod.is_replica();
             let workload = pod.workload().filter(|_| serves)?;
             let is_exposed = seen.workload_members(workload).available == 1
                 && self.progress().baseline.needed(seen, workload) == 1

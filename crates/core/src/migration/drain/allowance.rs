@@ -70,7 +70,8 @@ impl Queue {
     ) -> Allowance {
         let waived =
             record.plan.accepts(crate::checks::IMPLICIT_BUDGET.id, std::slice::from_ref(workload));
-        if &*workload.kind == "Pod" || waived {
+        let mut pods = seen.workload_members(workload).pods();
+        if waived || pods.next().is_none_or(|pod| !seen.must_come_back(pod)) {
             return Allowance { available: usize::MAX, unready: true, ..Allowance::default() };
         }
         let best = self.peak.max(record.progress.baseline.get(workload).unwrap_or(0));

@@ -4,16 +4,19 @@
 //! only the queues that it touches, so a tick's cost follows the changes, not the cluster's size.
 
 mod allowance;
+mod operators;
 mod order;
 mod step;
 mod waits;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::ControlFlow::{Break, Continue};
+use std::time::Duration;
 
 use jiff::Timestamp;
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use self::operators::Turns;
 use self::order::{DrainState, Order};
 use self::step::Treatment;
 use crate::checks::surge;
@@ -89,10 +92,13 @@ pub(crate) struct Drain {
     surging: BTreeMap<Key, Name>,
     /// By workload, the pods that are being evicted or surged.
     requested: FxHashMap<ObjectRef, BTreeSet<Key>>,
-    /// The queues to look at again when a Service or a quota changes.
+    /// The queues to look at again when a Service, a quota or an operator's object changes.
     undecided: BTreeSet<Limit>,
     /// Controllers whose deletion was observed. Their pods may still name them as owner.
     deleted: FxHashSet<ObjectRef>,
+    turns: Turns,
+    /// The terminating pods whose grace period is longer than the default, and by how much.
+    slow_to_stop: FxHashMap<Key, Duration>,
 }
 
 impl Drain {
@@ -116,6 +122,11 @@ impl Drain {
     /// Whether this run has asked a pod of the workload to leave.
     pub(super) fn has_moved(&self, workload: &ObjectRef) -> bool {
         self.requested.contains_key(workload)
+    }
+
+    /// How much longer than usual the pods that are terminating may take.
+    pub(super) fn extra_grace(&self) -> Duration {
+        self.slow_to_stop.values().max().copied().unwrap_or_default()
     }
 
     pub(super) fn holds(&self, pod: &Key) -> bool {
@@ -149,7 +160,7 @@ impl Drain {
         self.newcomers.retain(|workload| {
             progress.baseline.get(workload).is_none_or(|noted| {
                 let members = seen.workload_members(workload);
-                noted < members.available
+                noted < Baseline::ready(seen, workload)
                     && members.surged == 0
                     && Baseline::wanted(seen, workload).is_some_and(|wanted| noted < wanted)
                     && progress.surges.iter().all(|surge| surge.workload != *workload)
@@ -200,8 +211,13 @@ impl Drain {
                         let pod = seen.workload_members(subject).pods().next();
                         pod.into_iter().for_each(|pod| self.wake(limit_of(seen, pod)));
                     }
-                    Object::Quota(_) | Object::Service(_) => self.awake.append(&mut self.undecided),
+                    Object::Quota(_) | Object::Service(_) | Object::Excerpt(_) => {
+                        self.awake.append(&mut self.undecided)
+                    }
                     Object::Pod(pod) => {
+                        if pod.operator.is_some() {
+                            self.awake.append(&mut self.undecided);
+                        }
                         let limit = limit_of(seen, pod);
                         if let (Limit::Workload(workload), Some(queue)) =
                             (&limit, self.queues.get_mut(&limit))
@@ -341,6 +357,12 @@ impl Drain {
         let pods: Vec<_> =
             queue.unavailable.iter().chain(available).filter_map(|key| seen.pod(key)).collect();
         let (mut room, mut alarms) = (allowance.available, Vec::from_iter(allowance.grows_at));
+        // Where the refused request is what starts the move, one pod at a time is asked in spite of
+        // its closed budget. The API server still enforces that.
+        let is_idle = lacks_headroom && queue.asked.is_empty();
+        if is_idle && pods.first().is_some_and(|pod| awaits_request(seen, pod)) {
+            room = 1;
+        }
         // If the order holds back one available pod of a workload, it holds back all of them.
         let mut held = FxHashSet::default();
         for pod in pods {
@@ -373,14 +395,16 @@ impl Drain {
             }
             match self.step(input, pod, lacks_headroom) {
                 Treatment::Hold(Wait::Job { until, .. }) => alarms.push(until),
-                Treatment::Hold(Wait::LastPod { .. }) => _ = self.undecided.insert(limit.clone()),
+                Treatment::Hold(Wait::LastPod { .. } | Wait::Application { .. }) => {
+                    _ = self.undecided.insert(limit.clone())
+                }
                 Treatment::Hold(_) => {}
                 Treatment::Evict if is_available && room == 0 => {
                     _ = self.undecided.insert(limit.clone())
                 }
                 Treatment::Evict => {
                     room -= usize::from(is_available);
-                    self.request(pod);
+                    self.request(seen, pod);
                     self.queues.entry(limit.clone()).or_default().ask(&pod.key);
                     actions.push(Action::Evict {
                         pod: pod.key.clone(),
@@ -389,7 +413,7 @@ impl Drain {
                     });
                 }
                 Treatment::Surge => {
-                    self.request(pod);
+                    self.request(seen, pod);
                     self.surging.insert(pod.key.clone(), pod.uid.clone());
                 }
             }
@@ -399,7 +423,8 @@ impl Drain {
         }
     }
 
-    fn request(&mut self, pod: &Pod) {
+    fn request(&mut self, seen: &Snapshot, pod: &Pod) {
+        self.turns.sent(seen, pod);
         self.order.sent(pod);
         self.requested.entry(pod.subject()).or_default().insert(pod.key.clone());
     }
@@ -453,7 +478,11 @@ impl Drain {
         if !is_known || current.is_none_or(|pod| pod.surged || pod.terminating) {
             self.surging.remove(key);
         }
+        self.slow_to_stop.remove(key);
         let Some(pod) = current else { return };
+        if pod.terminating && !pod.extra_grace().is_zero() {
+            self.slow_to_stop.insert(key.clone(), pod.extra_grace());
+        }
         if pod.terminating
             && let Some(requested) = self.requested.get_mut(&pod.subject())
         {
@@ -515,6 +544,12 @@ impl Queue {
     fn is_returning(&self) -> bool {
         self.returns > 2 * self.originals.max(1)
     }
+}
+
+fn awaits_request(seen: &Snapshot, pod: &Pod) -> bool {
+    let mut siblings = seen.workload_members(&pod.subject()).pods();
+    seen.eviction_of(pod).is_started_by_asking()
+        && siblings.all(|it| it.is_available() || it.is_finished())
 }
 
 fn limit_of(seen: &Snapshot, pod: &Pod) -> Limit {

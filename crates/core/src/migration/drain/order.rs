@@ -1,5 +1,5 @@
-//! The order of evictions. Critical pods, which others need in order to start, move first, and then
-//! the rest. Where the OS changes, each of the two groups begins with one canary pod of every
+//! The order of evictions. Critical pods, which others need in order to start, move first, with
+//! those that the plan found to need room, and then the rest. Where the OS changes, each of the two groups begins with one canary pod of every
 //! workload, which must soak.
 
 use std::collections::BTreeSet;
@@ -62,7 +62,9 @@ impl Order {
         if !input.record.plan.watched || (input.record.is_going_back() && !pod.is_available()) {
             return true;
         }
-        let is_critical = !self.critical.is_empty() && self.critical.contains(&pod.subject());
+        let is_critical =
+            pod.workload().is_some_and(|it| input.record.plan.moves_first.contains(it))
+                || (!self.critical.is_empty() && self.critical.contains(&pod.subject()));
         let (canaries, rest) = match is_critical {
             true => (Wave::CriticalCanaries, Wave::Critical),
             false => (Wave::Canaries, Wave::Rest),
@@ -76,7 +78,7 @@ impl Order {
 
     /// A pod that is not ready, or that ends by itself, cannot show that the new OS is good.
     fn canary_of(&self, input: Input, pod: &Pod, is_leaving: bool) -> Canary {
-        let workload = pod.workload().filter(|_| pod.is_available() && !pod.runs_to_completion());
+        let workload = pod.workload().filter(|_| pod.is_available() && pod.is_replica());
         workload.map_or(Canary::Passed, |workload| self.canary(input, workload, is_leaving))
     }
 
@@ -87,6 +89,11 @@ impl Order {
         if soak.is_zero()
             || record.is_going_back()
             || self.proven.contains(workload)
+            || seen
+                .workload_members(workload)
+                .pods()
+                .next()
+                .is_some_and(|it| seen.is_placeholder(it))
             || [HEALTH_GATE.id, NOT_AS_READY.id].into_iter().any(is_waived)
         {
             return Canary::Passed;
@@ -113,7 +120,7 @@ impl Order {
 
     /// Updates the state of the canary of the pod's workload, and returns when its soak ends.
     pub(crate) fn track(&mut self, input: Input, pod: &Pod, is_leaving: bool) -> Option<Timestamp> {
-        let workload = pod.workload().filter(|_| !pod.runs_to_completion())?;
+        let workload = pod.workload().filter(|_| pod.is_replica())?;
         match self.canary(input, workload, is_leaving) {
             Canary::Unsent => None,
             Canary::Passed => {
@@ -129,7 +136,7 @@ impl Order {
 
     /// Records that the pod is being evicted or surged.
     pub(super) fn sent(&mut self, pod: &Pod) {
-        let workload = pod.workload().filter(|_| pod.is_available() && !pod.runs_to_completion());
+        let workload = pod.workload().filter(|_| pod.is_available() && pod.is_replica());
         if let Some(workload) = workload.filter(|workload| !self.proven.contains(*workload)) {
             self.tries
                 .entry(workload.clone())
@@ -180,8 +187,10 @@ impl Order {
         };
         match self.wave {
             _ if !record.plan.watched => None,
-            Wave::Critical => (self.critical.iter().find(is_unfinished))
-                .map(|workload| Wait::Critical { workload: workload.clone() }),
+            Wave::Critical => {
+                (self.critical.iter().chain(&record.plan.moves_first).find(is_unfinished))
+                    .map(|workload| Wait::Critical { workload: workload.clone() })
+            }
             _ => self.awaited.iter().find_map(soaking),
         }
     }

@@ -17,10 +17,12 @@ impl Drain {
     /// `lacks_headroom` says that the pod's budget needs every one of its pods.
     pub(super) fn step(&self, input: Input, pod: &Pod, lacks_headroom: bool) -> Treatment {
         let Input { record, seen, .. } = input;
-        if let Some(objection) = self.objection(input, pod) {
+        if let Some(objection) =
+            self.objection(input, pod).or_else(|| self.operator_objection(input, pod))
+        {
             return Treatment::Hold(objection);
         }
-        let serves = pod.is_available() && !pod.runs_to_completion();
+        let serves = pod.is_available() && pod.is_replica();
         let Some(workload) = pod.workload().filter(|_| serves) else { return Treatment::Evict };
         let (plan, members) = (&record.plan, seen.workload_members(workload));
         let (evicted, surging) = self.leaving(seen, workload);

@@ -100,7 +100,9 @@ impl Drain {
                 let replacement = members.pods().find(|pod| is_replacement(pod));
                 let is_in_flux =
                     |pod: &Pod| pod.terminating || (is_replacement(pod) && pod.is_starting());
-                let stuck = queue.asked.is_empty() && !members.pods().any(|pod| is_in_flux(pod));
+                let stuck = queue.asked.is_empty()
+                    && !seen.eviction_of(next).frees_itself()
+                    && !members.pods().any(|pod| is_in_flux(pod));
                 if stuck && let Some(wait) = Wait::undercounted(seen, budget, &next.key) {
                     return Some(wait);
                 }
@@ -110,6 +112,7 @@ impl Drain {
                     healthy: members.available,
                     needed: floor,
                     next: next.key.clone(),
+                    advice: seen.advice_for_budget(budget),
                     unready: (replacement.map(|pod| (pod.key.clone(), pod.trouble.clone())))
                         .or_else(|| first_unready(members)),
                     stuck,

@@ -26,6 +26,9 @@ pub(super) struct Answer {
 impl HealthWatch {
     pub(crate) fn retract(&mut self, unsent: &[Action]) {
         for action in unsent {
+            if let Action::ReadStatus(gate) = action {
+                self.statuses.retract(gate);
+            }
             if let Action::Query { name, .. } = action
                 && let Some(answer) = self.answers.get_mut(name)
             {

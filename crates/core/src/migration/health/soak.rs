@@ -19,7 +19,7 @@ impl Tick<'_> {
                     pod.workload().is_some_and(|it| record.progress.baseline.get(it).is_some());
                 is_noted
                     && pod.is_available()
-                    && !pod.runs_to_completion()
+                    && pod.is_replica()
                     && pod.created.is_none_or(|at| at <= began)
             };
             let nodes = self.nodes_on_target();

@@ -37,6 +37,9 @@ pub struct Health {
     daemons: BTreeSet<ObjectRef>,
     #[serde(skip_serializing_if = "is_default")]
     node_conditions: BTreeSet<Name>,
+    /// The operators' applications that had pods on the nodes, and were healthy.
+    #[serde(skip_serializing_if = "is_default")]
+    pub(super) applications: BTreeSet<ObjectRef>,
     /// By the name of the query.
     #[serde(skip_serializing_if = "is_default")]
     pub(crate) readings: BTreeMap<String, Reading>,
@@ -98,6 +101,9 @@ impl Health {
         let is_slow = |seconds: &u32| 2 * u64::from(*seconds) > Gates::default().grace.0;
         for node in nodes {
             health.node_conditions.extend(node.pressure_conditions.iter().cloned());
+            let applications = seen.pods_on(&node.name).flat_map(|pod| seen.applications_of(pod));
+            let healthy = applications.filter(|it| it.ailment.is_none());
+            health.applications.extend(healthy.map(|it| it.object.clone()));
             for pod in seen.pods_on(&node.name).filter(|pod| is_lasting(pod)) {
                 let Some(workload) = pod.workload() else { continue };
                 if pod.is_daemon() {
@@ -286,7 +292,7 @@ fn runs(node: &Node) -> String {
 
 /// A pod that is meant to be ready. Those of Jobs come and go, and often have no probe to pass.
 fn is_lasting(pod: &Pod) -> bool {
-    !pod.terminating && !pod.is_finished() && pod.owner.is_some() && !pod.runs_to_completion()
+    !pod.terminating && !pod.is_finished() && pod.owner.is_some() && pod.is_replica()
 }
 
 fn belongs_on(seen: &Snapshot, daemon: &ObjectRef, node: &Node) -> bool {

@@ -26,10 +26,13 @@ impl Baseline {
         names.entry(workload.name.clone()).or_insert(Self::ready(seen, workload))
     }
 
-    /// Its ready pods, less any extra one of a surge.
+    /// Its ready pods, less any extra one of a surge. None count if they need not come back.
     pub(crate) fn ready(seen: &Snapshot, workload: &ObjectRef) -> u32 {
         let members = seen.workload_members(workload);
-        members.available.saturating_sub(members.surged).max(members.available.min(1))
+        match members.pods().next().is_some_and(|pod| seen.must_come_back(pod)) {
+            true => members.available.saturating_sub(members.surged).max(members.available.min(1)),
+            false => 0,
+        }
     }
 
     /// How many ready pods it must get back to. Someone may have scaled it down since, or its Job

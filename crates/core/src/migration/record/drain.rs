@@ -17,7 +17,8 @@ impl Record {
             InFlight::on(seen.nodes.values().filter(|it| record.empties(it) && is_drained(it)));
         record.id = format!("{DRAIN_MARK}{}", earlier.began.unwrap_or(now.as_second())).into();
         let baseline = &mut record.progress.baseline;
-        for pod in seen.pods().filter(|pod| earlier.is_replacement(pod)) {
+        for pod in seen.pods().filter(|pod| earlier.is_replacement(pod) && seen.must_come_back(pod))
+        {
             if let Some(workload) = pod.workload().filter(|w| seen.workload_members(w).surged == 0)
             {
                 *baseline.note(seen, workload) += 1;

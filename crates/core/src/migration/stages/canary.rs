@@ -147,7 +147,7 @@ impl Tick<'_> {
                     && taints.all(|taint| pod.shape.tolerates(taint))
             };
             if let Some((_, room)) = rooms.iter_mut().find(has_room)
-                && !pod.runs_to_completion()
+                && pod.is_replica()
                 && (self.can_be_evicted(pod) || self.can_be_surged(pod))
                 && checks::unaccepted_loss(seen, plan, pod, false).is_none()
             {

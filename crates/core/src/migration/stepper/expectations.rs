@@ -127,6 +127,7 @@ fn shows(action: &Action, generation: Option<i64>, seen: &Snapshot) -> bool {
         | Action::TakeEvictionLease { .. }
         | Action::Call(_)
         | Action::Query { .. }
+        | Action::ReadStatus(_)
         | Action::ReadLog { .. } => true,
     }
 }

@@ -259,6 +259,14 @@ impl<'a> Tick<'a> {
         self.now >= deadline
     }
 
+    /// The longest of this grace period and those that were given since the step began. The time
+    /// that a pod took to stop must not count as a stall once it is gone.
+    pub(crate) fn longest_grace(&mut self, grace: Duration) -> Duration {
+        let longest = &mut self.memory.timers.longest_grace;
+        *longest = grace.max(*longest);
+        *longest
+    }
+
     /// Stops with what it waits for once `left` has not fallen for the stall timeout.
     pub(crate) fn stop_if_stalled(&mut self, left: usize) -> Flow {
         self.stop_if_stalled_for(left, self.record.plan.timeouts.stall())

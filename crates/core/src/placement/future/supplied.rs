@@ -68,6 +68,12 @@ pub(super) fn labels(
         .collect()
 }
 
+/// Whether the label states a fact about the node, such as its role or zone, that no person should fake.
+pub(crate) fn is_platforms_label(key: &str) -> bool {
+    labels::VOTING_ROLES.contains(&key)
+        || (is_well_known(key) && key != "node-role.kubernetes.io/worker")
+}
+
 fn is_person(manager: &str) -> bool {
     manager == "oc" || PEOPLE.iter().any(|name| manager.starts_with(name))
 }

@@ -39,6 +39,10 @@ pub(super) struct Problem<'a> {
     /// For each budget, and each workload without one, how many of its pods may be down at once.
     pub limits: Vec<u32>,
     pub subjects: Vec<ObjectRef>,
+    /// For each subject, whether it has moved before any other begins. Empty if none has to.
+    pub goes_first: Vec<bool>,
+    /// The placeholder pods on each node that stays, which may be preempted.
+    pub placeholders: FxHashMap<NodeId, Vec<ClassId>>,
     pub leaving: Vec<(NodeId, Arc<Node>)>,
     /// The new nodes that are not in `state` yet.
     pub arriving: Vec<Arc<Node>>,
@@ -74,12 +78,16 @@ impl<'a> Problem<'a> {
             classifier.learn(&mut state, &pod.key.namespace, &replacements.shape(snapshot, pod));
         }
 
+        let mut placeholders: FxHashMap<NodeId, Vec<ClassId>> = FxHashMap::default();
         for node in snapshot.nodes.keys() {
             let (id, leaves) = (state.node_id(node), input.leaving.contains(node));
             let stays = |pod: &&Arc<Pod>| !leaves || !pod.is_movable() || input.is_kept(pod);
             for pod in snapshot.pods_on(node).filter(stays).filter(|pod| lasts(pod)) {
                 let class = classifier.classify(&mut state, snapshot, pod);
                 state.add(id, Resident { class, terminating: pod.terminating });
+                if !pod.terminating && snapshot.is_placeholder(pod) {
+                    placeholders.entry(id).or_default().push(class);
+                }
             }
         }
         let mut groups = Groups::default();
@@ -97,7 +105,8 @@ impl<'a> Problem<'a> {
                 }
             });
             let (subject, limit) = groups.of(input, pod);
-            let required = after.is_some() && from.is_some() && pod.ready;
+            let required =
+                after.is_some() && from.is_some() && pod.ready && !snapshot.is_placeholder(pod);
             let limit = limit.filter(|_| from.is_none() || required && !pod.terminating);
             movers.push(Mover { pod, from, before, after, required, limit, subject });
         }
@@ -111,6 +120,8 @@ impl<'a> Problem<'a> {
             movers,
             limits: groups.allowances,
             subjects: groups.subjects,
+            goes_first: Vec::new(),
+            placeholders,
             arriving: input.arriving.clone(),
             models: match &input.arriving[..] {
                 [] => leaving.iter().map(|(_, node)| node.clone()).collect(),
@@ -184,7 +195,8 @@ fn lasts(pod: &Pod) -> bool {
 /// Whether a replacement is still to be created. For a terminating pod only a StatefulSet's is:
 /// other controllers do not wait for the old pod to disappear.
 fn is_replaced(pod: &Pod) -> bool {
-    pod.owner.as_ref().is_some_and(|o| !pod.terminating || &*o.controller.kind == "StatefulSet")
+    let is_stateful = pod.workload().is_some_and(|it| &*it.kind == "StatefulSet");
+    pod.is_replaced() && (!pod.terminating || is_stateful)
 }
 
 #[derive(Default)]

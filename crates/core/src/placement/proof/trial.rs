@@ -3,6 +3,8 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap, VecDeque};
 
+use rustc_hash::FxHashMap;
+
 use super::order::Order;
 use super::problem::{Problem, cordoned};
 use crate::placement::Turnover;
@@ -16,6 +18,8 @@ pub(super) struct Stuck {
     pub movers: Vec<u32>,
     pub obstacles: Vec<Obstacle>,
 }
+
+type Preemptible = FxHashMap<NodeId, Vec<(Option<u32>, ClassId)>>;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Event {
@@ -40,6 +44,9 @@ pub(super) struct Trial<'a> {
     unplaced: Vec<u32>,
     /// The movers on each leaving node. Only used where nodes are drained a few at a time.
     pods_on_node: BTreeMap<NodeId, Vec<u32>>,
+    /// The pods that may be preempted on each node: movers, and with `None` placeholders that stay.
+    /// It is made when a pod first needs it. An entry is stale once its mover has left that node.
+    preemptible: Option<Preemptible>,
     found: Vec<NodeId>,
 }
 
@@ -65,6 +72,7 @@ impl<'a> Trial<'a> {
             refused: vec![VecDeque::new(); problem.limits.len()],
             unplaced: Vec::new(),
             pods_on_node: BTreeMap::new(),
+            preemptible: None,
             found: Vec::new(),
         };
         let everyone = 0..problem.movers.len() as u32;
@@ -74,10 +82,16 @@ impl<'a> Trial<'a> {
             Turnover::AllAtOnce => {
                 // Pods that are already Pending are scheduled as soon as the new nodes exist.
                 trial.settle();
-                everyone
-                    .filter(|at| problem.movers[*at as usize].from.is_some())
-                    .for_each(|mover| trial.plan_eviction(mover));
-                trial.settle();
+                let mover = |at: &u32| &problem.movers[*at as usize];
+                let (first, rest): (Vec<_>, Vec<_>) = (everyone
+                    .filter(|at| mover(at).from.is_some()))
+                .partition(|at| problem.goes_first.get(mover(at).subject) == Some(&true));
+                for wave in [first, rest] {
+                    if trial.unplaced.iter().all(|at| !mover(at).required) {
+                        wave.into_iter().for_each(|mover| trial.plan_eviction(mover));
+                        trial.settle();
+                    }
+                }
             }
             Turnover::Replace { surge, unavailable } => {
                 trial.drain_in_turn(surge as usize, surge.saturating_add(unavailable) as usize);
@@ -190,9 +204,13 @@ impl<'a> Trial<'a> {
     fn place(&mut self, at: u32) -> bool {
         let Some(class) = self.next_class(at) else { return false };
         self.state.candidates(class, self.nodes_compared, &mut self.found);
-        let Some(node) = self.order.choose(&mut self.state, class, &self.found) else {
-            return false;
-        };
+        let chosen = self.order.choose(&mut self.state, class, &self.found);
+        let Some(node) = chosen.or_else(|| self.preempt(class)) else { return false };
+        if let Some(all) =
+            self.preemptible.as_mut().filter(|_| self.problem.movers[at as usize].pod.is_replica())
+        {
+            all.entry(node).or_default().push((Some(at), class));
+        }
         self.state.add(node, Resident::running(class));
         self.places[at as usize] = Some((node, class));
         self.pods_on_node.entry(node).and_modify(|pods_on_node| pods_on_node.push(at));
@@ -201,6 +219,48 @@ impl<'a> Trial<'a> {
             self.refused[limit].pop_front().inspect(|next| self.plan_eviction(*next));
         }
         true
+    }
+
+    /// Makes room for the class, and returns where. The victims then need nodes again. A pod that
+    /// stays, or whose work would be lost, is not counted on to give way.
+    fn preempt(&mut self, class: ClassId) -> Option<NodeId> {
+        let Self { problem, places, preemptible, .. } = self;
+        let (node, victims) = self.state.preemption(class, |_, node| {
+            let all = preemptible.get_or_insert_with(|| Self::preemptible(problem, places));
+            let here = all.entry(node).or_default();
+            here.retain(|(mover, class)| {
+                mover.is_none_or(|at| places[at as usize] == Some((node, *class)))
+            });
+            here.clone()
+        })?;
+        for victim @ (mover, class) in victims {
+            self.state.remove(node, Resident::running(class));
+            let here = self.preemptible.as_mut()?.get_mut(&node)?;
+            here.swap_remove(here.iter().position(|it| *it == victim)?);
+            let Some(at) = mover else { continue };
+            self.places[at as usize] = None;
+            self.pods_on_node.entry(node).and_modify(|pods| pods.retain(|it| *it != at));
+            if let Some(limit) = self.problem.movers[at as usize].limit {
+                self.allowances[limit] = self.allowances[limit].saturating_sub(1);
+            }
+            self.plan(0, Event::Place, at);
+        }
+        Some(node)
+    }
+
+    fn preemptible(problem: &Problem, places: &[Option<(NodeId, ClassId)>]) -> Preemptible {
+        let staying = |(node, classes): (&NodeId, &Vec<ClassId>)| {
+            (*node, classes.iter().map(|class| (None, *class)).collect())
+        };
+        let mut all: FxHashMap<_, Vec<_>> = problem.placeholders.iter().map(staying).collect();
+        for ((at, place), mover) in (0..).zip(places).zip(&problem.movers) {
+            if let Some((node, class)) =
+                place.filter(|_| mover.pod.is_replica() && mover.after.is_some())
+            {
+                all.entry(node).or_default().push((Some(at), class));
+            }
+        }
+        all
     }
 
     fn stuck(mut self) -> BTreeMap<usize, Stuck> {

@@ -195,6 +195,12 @@ impl SchedulerState {
             })
     }
 
+    pub(super) fn accepts(&mut self, id: ClassId, node: NodeId) -> bool {
+        let class = self.class(id).clone();
+        let constraints = self.constraints(&class);
+        self.breach(&constraints, node).is_none()
+    }
+
     /// Every node that takes the pod.
     pub(crate) fn accepting(&mut self, id: ClassId) -> NodeSet {
         let class = self.class(id).clone();

@@ -168,7 +168,7 @@ mod tests {
             let work = Work::Drain(DrainNodes::default());
             let (accepted, timeouts) = Default::default();
             let mut plan =
-                Plan { work, accepted, timeouts, policy: policy(&before), watched: false };
+                Plan { watched: false, ..Plan::new(work, accepted, timeouts, policy(&before)) };
             let intent = Intent { policy: policy(&after), ..Intent::default() };
             assert_eq!(apply_removals(&mut plan, &intent), expected);
             assert!(expected.is_err() || plan.policy == intent.policy);

@@ -5,7 +5,7 @@ use std::collections::btree_map::Entry;
 
 use jiff::Timestamp;
 use osstream_api::v1alpha1::{MigrationPhase, Move};
-use osstream_cluster::{Depth, Live};
+use osstream_cluster::Live;
 use osstream_core::migration::{Goal, Owner, Record};
 use osstream_core::model::{Key, Snapshot};
 use osstream_core::plan::{Intent, Pool, Selection, Verdict, find_records};
@@ -33,9 +33,9 @@ pub(super) async fn next_record(
         let (cluster, key) = locate(&known, &selection, namespace)?;
         let view = match views.entry(cluster.clone()) {
             Entry::Occupied(known) => known.into_mut(),
-            Entry::Vacant(new) => {
-                new.insert(live.open(cluster.as_ref(), Depth::Everything).await?.frozen())
-            }
+            Entry::Vacant(new) => new.insert(
+                live.open_to_plan(cluster.as_ref(), std::slice::from_ref(&key)).await?.frozen(),
+            ),
         };
         let (seen, now) = (&view.snapshot, Timestamp::now());
         let pools = Pool::find(seen, &key).into_iter().collect();

@@ -48,9 +48,13 @@ impl SideBySide {
         nodes: impl Iterator<Item = &'n Name>,
     ) -> Flow {
         let (plan, seen) = (&tick.record.plan, tick.seen);
-        let pods = nodes.flat_map(|node| seen.pods_on(node)).filter(|pod| pod.is_daemon());
+        // The rehearsal moves no operator's replicas. The plan has judged those.
+        let is_modelled = |pod: &Pod| !tick.memory.is_rehearsal || pod.operator.is_none();
+        let pods = nodes
+            .flat_map(|node| seen.pods_on(node))
+            .filter(|pod| pod.is_daemon() && is_modelled(pod));
         let mut losses: Vec<_> = pods
-            .filter_map(|pod| Some((pod.subject(), pod, checks::unaccepted_data(plan, pod)?)))
+            .filter_map(|pod| Some((pod.subject(), pod, checks::unaccepted_data(seen, plan, pod)?)))
             .collect();
         losses.sort_by(|a, b| a.0.cmp(&b.0));
         losses.dedup_by(|a, b| a.0 == b.0);
