@@ -87,7 +87,12 @@ fn test(args: &[OsString]) -> Result<()> {
     eprintln!("Registry tests use {}", osstream_lab::registry::program()?.display());
     let picks_packages = args.iter().any(|arg| arg == "-p" || arg == "--package");
     let scope = (!picks_packages).then_some("--workspace");
-    cargo::run(cargo::command().arg("test").args(scope).args(args))
+    // Most of a live test's time is spent waiting for controllers.
+    let threads = std::env::var("RUST_TEST_THREADS")
+        .unwrap_or((std::thread::available_parallelism()?.get() * 2).to_string());
+    cargo::run(
+        cargo::command().arg("test").args(scope).args(args).env("RUST_TEST_THREADS", threads),
+    )
 }
 
 /// The tests that compare the reference pages with the code can also write them.

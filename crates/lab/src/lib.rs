@@ -70,4 +70,4 @@ pub use osstream_skip::shared;
 pub use prometheus::Prometheus;
 pub use recorder::{Availability, Recorder, Recording};
 pub use wait::{PATIENCE, eventually, eventually_within};
-pub use webhook::PodWebhook;
+pub use webhook::Webhook;

@@ -140,6 +140,32 @@ pub fn job(name: &str) -> Value {
     })
 }
 
+/// A namespaced kind that takes any fields, its status included.
+pub fn crd(api_version: &str, kind: &str, plural: &str) -> Value {
+    let (group, version) = api_version.split_once('/').unwrap_or_default();
+    let schema = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
+    json!({
+        "apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition",
+        "metadata": {"name": format!("{plural}.{group}")},
+        "spec": {
+            "group": group, "scope": "Namespaced", "names": {"kind": kind, "plural": plural},
+            "versions": [{
+                "name": version, "served": true, "storage": true,
+                "schema": {"openAPIV3Schema": schema},
+            }],
+        },
+    })
+}
+
+/// A pod that this object controls, on the node if one is named.
+pub fn pod_of(owner: &Value, name: &str, node: &str) -> Value {
+    let reference = json!({
+        "apiVersion": owner["apiVersion"], "kind": owner["kind"], "controller": true,
+        "name": owner["metadata"]["name"], "uid": owner["metadata"]["uid"],
+    });
+    merged(bare_pod(name, node), json!({"metadata": {"ownerReferences": [reference]}}))
+}
+
 /// The workload with these annotations on its pods, such as [`CRASHES`](crate::CRASHES).
 pub fn with_pod_annotations(workload: Value, annotations: Value) -> Value {
     merged(workload, json!({"spec": {"template": {"metadata": {"annotations": annotations}}}}))

@@ -25,6 +25,11 @@ fn what_the_real_controllers_would_do_is_foreseen() {
     require_verdicts("faults/controllers");
 }
 
+#[test]
+fn operators_admission_images_and_node_agents_get_their_verdicts_and_no_harmful_fix() {
+    require_verdicts("faults/workloads");
+}
+
 fn require_verdicts(folder: &str) {
     let Some(cases) = shared(folder) else { return };
     let expected = std::fs::read_to_string(cases.join("expected.tsv")).unwrap();
@@ -78,12 +83,8 @@ fn a_real_clusters_dns_network_ingress_and_csi_pods_block_nothing() {
             .filter(|it| it["severity"] == "blocker" && ids.contains(&text(&it["id"])))
             .map(|it| (text(&it["id"]), text(&it["objects"][0]["name"])))
             .collect();
-        // The replicas would be lost, and the two Deployments may have no second pod.
-        let expected = [
-            ("host-path", "longhorn-manager"),
-            ("single-replica", "ekc-operator"),
-            ("single-replica", "minio"),
-        ];
+        // Neither Deployment may have a second pod.
+        let expected = [("single-replica", "ekc-operator"), ("single-replica", "minio")];
         assert_eq!(blocked, expected.into(), "{strategy}");
     }
 }

@@ -41,6 +41,25 @@ impl Dump {
     pub fn findings(&self, line: &str) -> Vec<Value> {
         findings(&self.run(&format!("{line} -o json")))
     }
+
+    /// The blockers of a plan with these options, a line each: `ID: MESSAGE; fix: FIX`.
+    pub fn blockers(&self, options: &str) -> String {
+        let found = self.findings(&format!("{PLAN} {options}"));
+        let line = |it: &Value| {
+            format!("{}: {}; fix: {}\n", text(&it["id"]), text(&it["message"]), text(&it["fix"]))
+        };
+        found.iter().filter(|it| it["severity"] == "blocker").map(line).collect()
+    }
+
+    /// The plan has a blocker with these words. With none, it must be ready.
+    #[track_caller]
+    pub fn assert_blocked_by(&self, words: &str) {
+        let blockers = self.blockers("");
+        assert!(blockers.contains(words), "no {words:?} in {blockers:?}");
+        if words.is_empty() {
+            self.run(PLAN).exits(0);
+        }
+    }
 }
 
 pub fn findings(run: &Run) -> Vec<Value> {
@@ -72,4 +91,16 @@ pub fn running(workload: Value, nodes: &[&str]) -> Vec<Value> {
 
 pub fn with_pod_spec(workload: Value, spec: Value) -> Value {
     merged(workload, json!({"spec": {"template": {"spec": spec}}}))
+}
+
+/// An object in `apps`.
+pub fn object(api_version: &str, kind: &str, name: &str, fields: Value) -> Value {
+    let metadata = json!({"namespace": APPS, "name": name});
+    merged(json!({"apiVersion": api_version, "kind": kind, "metadata": metadata}), fields)
+}
+
+/// A ready pod that this object controls.
+pub fn ready_pod_of(owner: &Value, name: &str, node: &str, labels: Value) -> Value {
+    let status = json!({"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]});
+    merged(pod_of(owner, name, node), json!({"metadata": {"labels": labels}, "status": status}))
 }

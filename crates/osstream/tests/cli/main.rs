@@ -1,18 +1,23 @@
 //! The binary as users run it, on files.
 
+mod admission;
 mod catalog;
 mod controllers;
 mod defaults;
 mod dump;
 mod first_steps;
+mod fixes;
 mod fleet;
 mod manual;
 mod messages;
+mod operators;
 mod outputs;
 mod pacing;
 mod planning;
+mod real_files;
 mod render;
 mod sources;
+mod starts;
 mod status;
 mod waivers;
 

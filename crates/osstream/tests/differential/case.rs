@@ -3,6 +3,7 @@
 use osstream_lab::manifest::merged;
 use serde_json::{Value, json};
 
+use crate::admission::Rule;
 use crate::constraint::Constraint;
 use crate::rng::Rng;
 
@@ -18,6 +19,8 @@ pub struct Case {
     pub old_nodes: usize,
     pub new_nodes: usize,
     pub zones: usize,
+    /// The pool's own controller replaces its nodes, one at a time.
+    pub is_rolling: bool,
     /// The zone of a node that belongs to another pool and stays.
     pub other_node: Option<usize>,
     pub max_pods: usize,
@@ -59,6 +62,9 @@ pub struct Workload {
     pub sick_replica: Option<usize>,
     /// One pod is deleted before the move, with this finalizer on it.
     pub deleted_with: Option<&'static str>,
+    /// It only holds room, so the move need not keep it ready.
+    pub is_placeholder: bool,
+    pub rule: Option<Rule>,
     pub constraints: Vec<Constraint>,
 }
 
@@ -118,6 +124,8 @@ impl Case {
                 workload.tolerate(json!({"key": "example.com/dedicated", "operator": "Exists"}));
             }
         }
+        // A NodePool has one zone, and a rolling update keeps its size.
+        case.is_rolling = case.zones == 1 && case.new_nodes == case.old_nodes && rng.chance(60);
         case
     }
 

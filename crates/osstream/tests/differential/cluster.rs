@@ -23,12 +23,16 @@ const FRESH_ATTEMPTS: usize = 2;
 const JOB: Kind = Kind::new("batch/v1", "jobs");
 
 /// What `plan` is given, as the API server lists it.
-const DUMPED: [&str; 12] = [
+const DUMPED: [&str; 16] = [
     "api/v1/namespaces",
     "api/v1/nodes",
     "api/v1/pods",
     "api/v1/persistentvolumes",
     "api/v1/persistentvolumeclaims",
+    "api/v1/services",
+    "api/v1/resourcequotas",
+    "api/v1/limitranges",
+    "apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations",
     "apis/storage.k8s.io/v1/csinodes",
     "apis/policy/v1/poddisruptionbudgets",
     "apis/apps/v1/deployments",
@@ -158,6 +162,7 @@ impl Cluster<'_> {
             let live: Vec<_> = pods_of(app, pods).filter(|pod| !is_deleting(pod)).collect();
             let is_short = match app.owner {
                 _ if live.len() >= app.replicas => false,
+                _ if self.refusal(app, pods).await?.is_some() => false,
                 Owner::Nobody => false,
                 Owner::StatefulSet { ordered: true } => (0..app.replicas)
                     .map(|n| live.iter().find(|pod| name(pod) == format!("{}-{n}", app.name)))
@@ -239,7 +244,8 @@ fn has_settled(pod: &Value) -> bool {
     } else if node_of(pod).is_empty() {
         let awaits_storage =
             ["unbound", "not found"].iter().any(|m| text(&scheduled["message"]).contains(m));
-        scheduled["reason"] == "Unschedulable" && !awaits_storage
+        let is_preempting = !pod["status"]["nominatedNodeName"].is_null();
+        scheduled["reason"] == "Unschedulable" && !awaits_storage && !is_preempting
     } else {
         pod["status"]["phase"] == "Running" && is_ready(pod) == annotation(pod, UNREADY).is_none()
     }

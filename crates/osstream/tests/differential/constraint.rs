@@ -66,6 +66,10 @@ constraints! {
     OrderedStart => "not recreated",
     BarePod => "not recreated",
     JobRetries => "not recreated",
+    Priority => "Insufficient cpu",
+    Quota => "quota",
+    PodSecurity => "violates PodSecurity",
+    Webhook => "failed calling webhook",
 }
 
 impl Constraint {
@@ -82,6 +86,8 @@ impl Constraint {
         self.mount(case, app, harsh, rng);
         self.protect(case, app, harsh, rng);
         self.linger(case, app, harsh, rng);
+        self.preempt(case, app, harsh, rng);
+        crate::admission::apply(self, case, app, harsh, rng);
         if app.owner == Owner::Nobody {
             app.replicas = 1;
         }
@@ -411,6 +417,27 @@ impl Constraint {
             _ => return,
         };
         case.cover(&[app], spec);
+    }
+
+    fn preempt(self, case: &mut Case, app: &mut Workload, harsh: bool, rng: &mut Rng) {
+        if self != Self::Priority {
+            return;
+        }
+        app.replicas = case.old_nodes;
+        app.request(json!({"cpu": millicores(rng.between(15, 21) * 100)}));
+        let mut lower = case.workload(rng);
+        lower.request(json!({"cpu": millicores(rng.between(8, 12) * 100)}));
+        lower.constraints.push(self);
+        lower.is_placeholder = !harsh;
+        if harsh {
+            lower.replicas = case.old_nodes;
+            app.set(json!({"priorityClassName": "high"}));
+            case.shrink();
+        } else {
+            lower.replicas = case.old_nodes * 2;
+            lower.set(json!({"priorityClassName": "placeholder"}));
+        }
+        case.workloads.push(lower);
     }
 
     fn linger(self, case: &mut Case, app: &mut Workload, harsh: bool, rng: &mut Rng) {

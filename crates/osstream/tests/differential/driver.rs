@@ -12,8 +12,8 @@ use crate::cluster::{Cluster, StallCount, pods_of};
 use crate::objects;
 use crate::rng::Rng;
 
-/// A workload that comes back to the old nodes this often is taken to do so for ever.
-const RETURNS_ALLOWED: usize = 3;
+/// A workload that comes back this often, and once more for each old node, is taken to do so for ever.
+const RETURNS_ALLOWED: usize = 1;
 
 /// For each workload that stalled the move, what the control plane says of it. Empty if the move
 /// finished: the old nodes hold nothing movable, and each workload is as ready as before.
@@ -27,56 +27,125 @@ struct Progress<'a> {
     refusal: Option<String>,
 }
 
-/// `last` names workloads that stay until no other can move, as a long grace period would have it.
-pub async fn drive(cluster: &Cluster<'_>, rng: &mut Rng, last: &[String]) -> Result<Stalls> {
+/// The workloads in `first` move before any other begins, as the plan says. Those in `last` stay
+/// until no other can move, as a long grace period would have it.
+pub async fn drive(
+    cluster: &Cluster<'_>,
+    rng: &mut Rng,
+    first: &[String],
+    last: &[String],
+) -> Result<Stalls> {
     let case = cluster.case;
     let before = cluster.list(kind::POD).await?;
     let start = |app| Progress {
         app,
-        ready_before: pods_of(app, &before).filter(|pod| is_ready(pod)).count(),
+        ready_before: pods_of(app, &before).filter(|p| is_ready(p) && !app.is_placeholder).count(),
         first_pods: pods_of(app, &before).map(|pod| uid(pod).to_owned()).collect(),
         returned: BTreeSet::new(),
         refusal: None,
     };
-    let mut workloads: Vec<Progress> = case.workloads.iter().map(start).collect();
-    cluster.create(objects::new_nodes(case)).await?;
-    cluster.wait_for_daemons().await?;
-    cordon(cluster).await?;
+    let mut mover = Mover { cluster, workloads: case.workloads.iter().map(start).collect(), rng };
+    let mut old_nodes: Vec<_> = (0..case.old_nodes).map(|n| case.old_node(n)).collect();
+    if case.is_rolling {
+        mover.rng.shuffle(&mut old_nodes);
+        // Cluster API marks the nodes that it is going to replace.
+        let taint =
+            json!({"key": "node.cluster.x-k8s.io/outdated-revision", "effect": "PreferNoSchedule"});
+        for node in &old_nodes {
+            cluster.api.patch(kind::NODE, node, &json!({"spec": {"taints": [taint]}})).await?;
+        }
+        for (number, node) in old_nodes.iter().enumerate() {
+            cluster.create(objects::new_node(case, number)).await?;
+            cluster.wait_for_daemons().await?;
+            cordon(cluster, std::slice::from_ref(node)).await?;
+            let stalls = mover.empty(Some(node), &[], last).await?;
+            if !stalls.is_empty() {
+                return Ok(stalls);
+            }
+            delete(cluster, node).await?;
+        }
+    } else {
+        let new_nodes = (0..case.new_nodes).flat_map(|number| objects::new_node(case, number));
+        cluster.create(new_nodes.collect()).await?;
+        cluster.wait_for_daemons().await?;
+        cordon(cluster, &old_nodes).await?;
+    }
+    mover.empty(None, first, last).await
+}
 
-    let (mut stall_count, mut holding) = (StallCount::new(), !last.is_empty());
-    loop {
-        let pods = cluster.next_poll(&stall_count).await?;
-        if workloads.iter().all(|workload| workload.trouble(&pods).is_none()) {
-            return Ok(Stalls::new());
-        }
-        // Read before evicting, so that a refusal is known to come from a budget that is current.
-        let is_quiet = cluster.is_quiet(&pods).await?;
-        let mut evicted = false;
-        rng.shuffle(&mut workloads);
-        for workload in workloads.iter_mut().filter(|w| !(holding && last.contains(&w.app.name))) {
-            evicted |= workload.evict(cluster, &pods).await?;
-        }
-        if is_quiet
-            && !evicted
-            && !std::mem::take(&mut holding)
-            && cluster.stays_unchanged(&pods, &mut stall_count).await?
-        {
-            let stall = |w: &Progress| Some((w.app.name.clone(), w.trouble(&pods)?));
-            return Ok(workloads.iter().filter_map(stall).collect());
+struct Mover<'a> {
+    cluster: &'a Cluster<'a>,
+    workloads: Vec<Progress<'a>>,
+    rng: &'a mut Rng,
+}
+
+impl Mover<'_> {
+    /// Empties all the old nodes, and waits for the replacements. With `only`, it drains that node
+    /// as a controller does, which heeds nothing but budgets and waits for no replacement.
+    async fn empty(
+        &mut self,
+        only: Option<&str>,
+        first: &[String],
+        last: &[String],
+    ) -> Result<Stalls> {
+        let Self { cluster, workloads, rng } = self;
+        let (mut stall_count, mut holding) = (StallCount::new(), !last.is_empty());
+        loop {
+            let pods = cluster.next_poll(&stall_count).await?;
+            let is_done = |workload: &Progress| match only {
+                Some(node) => pods_of(workload.app, &pods).all(|pod| node_of(pod) != node),
+                None => workload.trouble(&pods).is_none(),
+            };
+            if workloads.iter().all(is_done) {
+                return Ok(Stalls::new());
+            }
+            let is_early = workloads.iter().any(|w| first.contains(&w.app.name) && !is_done(w));
+            let is_due = |name: &String| match is_early {
+                true => first.contains(name),
+                false => !(holding && last.contains(name)),
+            };
+            // Read before evicting, so that a refusal is known to come from a current budget.
+            let is_quiet = cluster.is_quiet(&pods).await?;
+            let mut evicted = false;
+            rng.shuffle(workloads);
+            for workload in workloads.iter_mut().filter(|w| is_due(&w.app.name)) {
+                evicted |= workload.evict(cluster, &pods, only).await?;
+            }
+            if is_quiet
+                && !evicted
+                && !std::mem::take(&mut holding)
+                && cluster.stays_unchanged(&pods, &mut stall_count).await?
+            {
+                let mut stalls = Stalls::new();
+                for workload in workloads.iter().filter(|workload| !is_done(workload)) {
+                    let why = cluster.refusal(workload.app, &pods).await?;
+                    let why = why.or_else(|| workload.trouble(&pods)).unwrap_or_default();
+                    stalls.insert(workload.app.name.clone(), why);
+                }
+                return Ok(stalls);
+            }
         }
     }
 }
 
-async fn cordon(cluster: &Cluster<'_>) -> Result<()> {
-    let nodes: Vec<_> = (0..cluster.case.old_nodes).map(|n| cluster.case.old_node(n)).collect();
-    for node in &nodes {
+async fn cordon(cluster: &Cluster<'_>, nodes: &[String]) -> Result<()> {
+    for node in nodes {
         cluster.api.patch(kind::NODE, node, &json!({"spec": {"unschedulable": true}})).await?;
     }
     let is_tainted = |node: &Value| {
         items(&node["spec"]["taints"]).any(|t| t["key"] == "node.kubernetes.io/unschedulable")
     };
-    for node in &nodes {
+    for node in nodes {
         cluster.api.wait_for(kind::NODE, node, is_tainted).await?;
+    }
+    Ok(())
+}
+
+/// The garbage collector would take a minute over the pods that are left on the node.
+async fn delete(cluster: &Cluster<'_>, node: &str) -> Result<()> {
+    cluster.api.delete(kind::NODE, node).await?;
+    for pod in cluster.list(kind::POD).await?.iter().filter(|pod| node_of(pod) == node) {
+        drop(cluster.api.delete(kind::POD, &key(pod)).await);
     }
     Ok(())
 }
@@ -86,14 +155,20 @@ fn is_on_old_node(pod: &Value) -> bool {
 }
 
 impl Progress<'_> {
-    async fn evict(&mut self, cluster: &Cluster<'_>, pods: &[Value]) -> Result<bool> {
+    async fn evict(
+        &mut self,
+        cluster: &Cluster<'_>,
+        pods: &[Value],
+        only: Option<&str>,
+    ) -> Result<bool> {
         let app = self.app;
+        let is_leaving = |pod| only.map_or(is_on_old_node(pod), |node| node_of(pod) == node);
         let mut left: Vec<_> =
-            pods_of(app, pods).filter(|p| is_on_old_node(p) && !is_deleting(p)).collect();
+            pods_of(app, pods).filter(|p| is_leaving(p) && !is_deleting(p)).collect();
         let came_back =
             left.iter().map(|pod| uid(pod)).filter(|uid| !self.first_pods.contains(*uid));
         self.returned.extend(came_back.map(str::to_owned));
-        if self.returned.len() >= RETURNS_ALLOWED * app.replicas {
+        if self.returned.len() >= (RETURNS_ALLOWED + cluster.case.old_nodes) * app.replicas {
             return Ok(false);
         }
         left.sort_by_key(|pod| is_ready(pod));
@@ -102,7 +177,12 @@ impl Progress<'_> {
         let mut ready = pods_of(app, pods).filter(|pod| is_ready(pod)).count();
         let mut evicted = false;
         for pod in left {
-            if !has_budget && is_ready(pod) && ready <= floor {
+            if only.is_none()
+                && !has_budget
+                && !app.is_placeholder
+                && is_ready(pod)
+                && ready <= floor
+            {
                 break;
             }
             // A StatefulSet's next pod has the same name.

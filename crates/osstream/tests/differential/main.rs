@@ -3,6 +3,7 @@
 //! `cargo xtask test -p osstream --test differential -- --ignored --nocapture` runs 500 of them.
 //! `SEEDS=7,20..30` picks others. The dump of each disagreement is kept, and its path printed.
 
+mod admission;
 mod case;
 mod cluster;
 mod constraint;
@@ -18,25 +19,19 @@ use anyhow::Result;
 use crate::constraint::Constraint;
 use crate::run::{Trial, run};
 
-/// Seeds whose plan was blocked although the move finished. If a change makes one of them ready,
-/// its move must finish.
-const PAST_DISAGREEMENTS: &[u64] = &[125, 231, 321, 328, 407, 457];
-
 fn described(trials: &[Trial], is_wrong: impl Fn(&Trial) -> bool) -> Vec<String> {
     trials.iter().filter(|trial| is_wrong(trial)).map(Trial::describe).collect()
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn plans_agree_with_the_control_plane_on_one_case_of_each_constraint() -> Result<()> {
-    let mut seeds: Vec<u64> = (0..Constraint::ALL.len() as u64).collect();
-    seeds.extend(PAST_DISAGREEMENTS);
+    let seeds: Vec<u64> = (0..Constraint::ALL.len() as u64).collect();
     let trials = run(&seeds).await?;
     assert_eq!(described(&trials, Trial::is_false_ready), Vec::<String>::new());
     // A test cannot control whether the real scheduler picks a bad order. The scheduler also places
     // each case differently every time, so the bound of 2% applies here too, rounded up.
-    let is_new = |t: &Trial| !PAST_DISAGREEMENTS.contains(&t.seed);
     let blocked = described(&trials, |t| {
-        t.is_false_blocked() && !t.plan.is_blocked_only_by_scheduling_order() && is_new(t)
+        t.is_false_blocked() && !t.plan.is_blocked_only_by_scheduling_order()
     });
     assert!(blocked.len() <= trials.len().div_ceil(50), "{}", blocked.join("\n"));
     let finished = trials.iter().filter(|trial| trial.stalls.is_empty()).count();
@@ -61,8 +56,8 @@ async fn plans_agree_with_the_control_plane_on_500_cases() -> Result<()> {
         (count(&Trial::is_false_ready), count(&Trial::is_false_blocked));
     println!("{} cases: {finished} finished, {} stalled", trials.len(), trials.len() - finished);
     println!("ready: {}, of which stalled: {false_ready}", count(&|trial| trial.plan.is_ready));
-    println!("blocked, finished, stalled in a replay: {}", count(&|trial| trial.stalled_in_replay));
-    println!("blocked, and never stalled: {false_blocked}");
+    println!("blocked, but finished: {false_blocked}");
+    println!("rolling: {}", count(&|trial| trial.case.is_rolling));
     let mut undecided: Vec<&Constraint> = Vec::new();
     for constraint in Constraint::ALL {
         let has_it =

@@ -15,11 +15,19 @@ pub const GPU: &str = "example.com/gpu";
 pub const RUNTIME_CLASS: &str = "sandboxed";
 const DRIVER: &str = "disk.csi.example.com";
 
-pub fn runtime_class() -> Value {
-    json!({
+/// What all the cases of a control plane share.
+pub fn classes() -> [Value; 3] {
+    let priority = |name: &str, value: i32| {
+        json!({
+            "apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass",
+            "metadata": {"name": name}, "value": value,
+        })
+    };
+    let runtime = json!({
         "apiVersion": "node.k8s.io/v1", "kind": "RuntimeClass", "metadata": {"name": RUNTIME_CLASS},
         "handler": "sandbox", "overhead": {"podFixed": {"cpu": "400m"}},
-    })
+    });
+    [runtime, priority("placeholder", -10), priority("high", 1000)]
 }
 
 /// What the management cluster holds.
@@ -51,6 +59,8 @@ pub fn before(case: &Case) -> Vec<Value> {
         merged(manifest::namespace(name), json!({"metadata": {"labels": {CASE: case.name}}}))
     };
     let mut objects = vec![namespace(&case.name), namespace(&case.second_namespace())];
+    let ruled = case.workloads.iter().filter(|app| app.rule.is_some());
+    objects.extend(ruled.map(|app| namespace(&app.namespace)));
     let (volumes, claims): (Vec<_>, Vec<_>) =
         case.workloads.iter().flat_map(|w| storage(case, w)).unzip();
     objects.extend(volumes);
@@ -84,18 +94,17 @@ pub fn workloads(case: &Case) -> Vec<Value> {
     apps.into_iter().map(|app| workload(case, app)).chain(budgets).collect()
 }
 
-pub fn new_nodes(case: &Case) -> Vec<Value> {
-    let pool = format!("{}-new", case.name);
+pub fn new_node(case: &Case, number: usize) -> Vec<Value> {
+    let pool = if case.is_rolling { case.old_pool() } else { format!("{}-new", case.name) };
     let own = json!({
         "metadata": {"labels": {DECLARED: "7", OS_MAJOR: "10"}},
         "spec": {"taints": new_taints(case)},
         "status": {"nodeInfo": {"osImage": RHEL_10}},
     });
-    let make = |n| node(case, &format!("{pool}-{n}"), &pool, n % case.zones, own.clone());
-    (0..case.new_nodes).flat_map(make).collect()
+    node(case, &format!("{}-new-{number}", case.name), &pool, number % case.zones, own).into()
 }
 
-fn metadata(case: &Case, namespace: &str, name: &str) -> Value {
+pub fn metadata(case: &Case, namespace: &str, name: &str) -> Value {
     json!({"namespace": namespace, "name": name, "labels": {CASE: case.name}})
 }
 

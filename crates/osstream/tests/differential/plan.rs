@@ -4,13 +4,15 @@ use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
-use osstream_lab::object::items;
+use osstream_lab::object::{items, text};
 use serde_json::Value;
 
 #[derive(Debug)]
 pub struct Plan {
     pub is_ready: bool,
     pub blockers: Vec<Value>,
+    /// The workloads that it says to move before the others.
+    pub first: Vec<String>,
 }
 
 impl Plan {
@@ -26,7 +28,10 @@ impl Plan {
         let is_ready = plan["verdict"] == "ready";
         ensure!(output.status.code() == Some(i32::from(!is_ready)), "{}: {plan:#}", output.status);
         let blockers = items(&plan["findings"]).filter(|finding| finding["severity"] == "blocker");
-        Ok(Self { is_ready, blockers: blockers.cloned().collect() })
+        let first = items(&plan["findings"]).filter(|finding| finding["id"] == "moves-first");
+        let first = first.flat_map(|finding| items(&finding["objects"]));
+        let first = first.map(|object| text(&object["name"]).to_owned()).collect();
+        Ok(Self { is_ready, blockers: blockers.cloned().collect(), first })
     }
 
     /// Whether the plan is blocked only because some order of scheduling could stall the move.
@@ -35,10 +40,5 @@ impl Plan {
             finding["id"] == "fit-depends-on-order" || finding["id"] == "pod-tolerates-cordon"
         };
         !self.is_ready && self.blockers.iter().all(is_luck)
-    }
-
-    pub fn culprits(&self) -> Vec<String> {
-        let objects = self.blockers.iter().flat_map(|finding| items(&finding["objects"]));
-        objects.filter_map(|object| object["name"].as_str().map(str::to_owned)).collect()
     }
 }

@@ -21,16 +21,11 @@ const CASES_PER_CONTROL_PLANE: usize = 100;
 /// A case mostly waits, so this many keep two cores busy.
 const SIDE_BY_SIDE: usize = 32;
 
-/// A move that finished, although the plan found an order that stalls, is run this many more times.
-const REPLAYS: u64 = 4;
-
 pub struct Trial {
     pub seed: u64,
     pub case: Case,
     pub plan: Plan,
     pub stalls: Stalls,
-    /// The move finished, but stalled when the same seed was run in another order.
-    pub stalled_in_replay: bool,
     pub dump: PathBuf,
 }
 
@@ -40,7 +35,7 @@ impl Trial {
     }
 
     pub fn is_false_blocked(&self) -> bool {
-        !self.plan.is_ready && self.stalls.is_empty() && !self.stalled_in_replay
+        !self.plan.is_ready && self.stalls.is_empty()
     }
 
     /// A workload with this constraint alone stalled, and the control plane blames that.
@@ -57,9 +52,9 @@ impl Trial {
         let blockers: Vec<_> =
             plan.blockers.iter().map(|b| format!("{}: {}", b["id"], b["message"])).collect();
         format!(
-            "seed {seed} ({}, --replicas {})\n  workloads: {constraints:?}\n  plan: {blockers:?}\n  stalls: {stalls:?}",
+            "seed {seed} ({}, {})\n  workloads: {constraints:?}\n  plan: {blockers:?}\n  stalls: {stalls:?}",
             dump.display(),
-            self.case.new_nodes
+            options(&self.case)
         )
     }
 }
@@ -73,8 +68,12 @@ pub async fn run(seeds: &[u64]) -> Result<Vec<Trial>> {
     for batch in seeds.chunks(CASES_PER_CONTROL_PLANE) {
         let plane = ControlPlane::start(Parts::Full).await?;
         let _kubelets = Kubelets::start(plane.api(), Duration::ZERO);
-        plane.api().create(&objects::runtime_class()).await?;
-        let runs = stream::iter(batch).map(|seed| with_replays(plane.api(), *seed, &dumps));
+        for class in objects::classes() {
+            plane.api().create(&class).await?;
+        }
+        let runs = stream::iter(batch).map(async |seed| {
+            once(plane.api(), *seed, &dumps).await.with_context(|| format!("seed {seed}"))
+        });
         trials
             .extend(runs.buffer_unordered(SIDE_BY_SIDE).inspect(report).collect::<Vec<_>>().await);
     }
@@ -97,49 +96,31 @@ fn report(outcome: &Result<Trial>) {
     }
 }
 
-async fn with_replays(api: &Api, seed: u64, dumps: &Path) -> Result<Trial> {
-    let mut trial = once(api, seed, 0, dumps).await.with_context(|| format!("seed {seed}"))?;
-    for replay in 1..=REPLAYS {
-        if trial.is_false_blocked() && trial.plan.is_blocked_only_by_scheduling_order() {
-            let again =
-                once(api, seed, replay, dumps).await.with_context(|| format!("seed {seed}"))?;
-            if again.is_false_ready() {
-                return Ok(again);
-            }
-            trial.stalled_in_replay = !again.stalls.is_empty();
-        }
-    }
-    if !trial.is_false_ready() && !trial.is_false_blocked() {
-        std::fs::remove_file(&trial.dump)?;
-    }
-    Ok(trial)
+/// The driver only evicts, and asks whether the move ends, not whether a workload stays up.
+fn options(case: &Case) -> String {
+    let strategy = match case.is_rolling {
+        true => "--strategy rolling --accept one-way --accept workload-down".to_owned(),
+        false => format!("--replicas {}", case.new_nodes),
+    };
+    format!("{strategy} --no-surge --accept single-replica")
 }
 
-async fn once(api: &Api, seed: u64, replay: u64, dumps: &Path) -> Result<Trial> {
-    let case = Case::generate(seed, format!("case{seed}r{replay}"));
+async fn once(api: &Api, seed: u64, dumps: &Path) -> Result<Trial> {
+    let case = Case::generate(seed, format!("case{seed}"));
     let cluster = Cluster { api, case: &case };
     cluster.set_up().await?;
+    let _webhooks = cluster.impose_rules().await?;
     let dump = dumps.join(format!("{}.json", case.name));
     std::fs::write(&dump, cluster.dump().await?)?;
-    let (pool, file, replicas) = (case.old_pool(), dump.clone(), case.new_nodes.to_string());
-    // The driver only evicts, and asks whether the move ends, not whether a workload stays up.
-    let plan = tokio::task::spawn_blocking(move || {
-        let options = ["--replicas", &replicas, "--no-surge", "--accept", "single-replica"];
-        Plan::of(&pool, &file, &options)
-    });
-    let plan = plan.await??;
+    let (pool, file, options) = (case.old_pool(), dump.clone(), options(&case));
+    let plan = move || Plan::of(&pool, &file, &Vec::from_iter(options.split(' ')));
+    let plan = tokio::task::spawn_blocking(plan).await??;
 
-    // The first run's order is independent of the plan. A replay tries the order that the plan
-    // warned of.
-    let rng = &mut Rng(!seed ^ replay << 32);
-    let last = match replay % 2 {
-        0 if rng.chance(50) => vec![rng.pick(&case.workloads).name],
-        0 => Vec::new(),
-        _ => plan.culprits(),
-    };
-    let stalls = drive(&cluster, rng, &last).await?;
-    if replay > 0 && plan.is_ready == stalls.is_empty() {
+    let rng = &mut Rng(!seed);
+    let last = Vec::from_iter(rng.chance(50).then(|| rng.pick(&case.workloads).name));
+    let stalls = drive(&cluster, rng, &plan.first, &last).await?;
+    if plan.is_ready == stalls.is_empty() {
         std::fs::remove_file(&dump)?;
     }
-    Ok(Trial { seed, case, plan, stalls, stalled_in_replay: false, dump })
+    Ok(Trial { seed, case, plan, stalls, dump })
 }

@@ -1,7 +1,7 @@
 //! Workloads that other pods need in order to start.
 
 use anyhow::Result;
-use osstream_lab::PodWebhook;
+use osstream_lab::Webhook;
 use osstream_lab::manifest::*;
 use osstream_lab::object::{condition, text};
 use serde_json::json;
@@ -19,7 +19,7 @@ async fn a_webhook_and_dns_move_first_and_alone() -> Result<()> {
         deployment("api", 4),
     ];
     let cluster = Cluster::running(&workloads).await?;
-    let webhook = PodWebhook::start(cluster.hosted(), &gate).await?;
+    let webhook = Webhook::of_pods(cluster.hosted(), &gate, APPS).await?;
 
     cluster.run(&cluster.migrate_with_soak(1)?).await?.exits(0);
     let recording = cluster.recording().await?;
@@ -39,14 +39,15 @@ async fn a_webhook_and_dns_move_first_and_alone() -> Result<()> {
 async fn a_webhook_that_admits_its_own_pods_deadlocks_only_if_it_is_let_go_down() -> Result<()> {
     let gate = slow(deployment("gate", 1));
     let cluster = Cluster::running(&[gate.clone(), deployment("web", 4), budget("web", 1)]).await?;
-    let webhook = PodWebhook::start(cluster.hosted(), &gate).await?;
+    let webhook = Webhook::of_pods(cluster.hosted(), &gate, APPS).await?;
 
     cluster.run(MIGRATE).await?.exits(0);
     cluster.run("rollback old").await?.exits(0);
     assert_eq!((cluster.lowest("gate").await?, webhook.failed_calls()), (1, 0));
 
     let reckless = format!("{MIGRATE} --accept single-replica:apps/gate --stall-timeout 5s");
-    (cluster.run(&reckless).await?.exits(1))
+    cluster.run(&reckless).await?.exits(1).says("webhook-deadlock");
+    (cluster.run(&format!("{reckless} --accept webhook-deadlock")).await?.exits(1))
         .says("Deployment apps/gate is down")
         .says("FailedCreate")
         .says("failed calling webhook")
