@@ -26,6 +26,7 @@ enum Pools {
     ClusterApi,
     ClusterApiV1beta1,
     MachineConfig,
+    Karpenter,
 }
 
 /// One handler from the start, so that an early Ctrl-C also removes the lab's files.
@@ -42,6 +43,7 @@ pub async fn site(options: SiteOptions) -> Result<()> {
         Pools::ClusterApi => Controller::ClusterApi(Version::V1Beta2),
         Pools::ClusterApiV1beta1 => Controller::ClusterApi(Version::V1Beta1),
         Pools::MachineConfig => Controller::MachineConfig,
+        Pools::Karpenter => Controller::Karpenter,
     };
     let site = Site::start(controller, !options.no_controller).await?;
     println!(

@@ -237,6 +237,9 @@ impl<'a> Checker<'a> {
                 let text = format!("at {now} ms, node {node} went with {pods} pods: {action}");
                 self.report(Rule::Deletion, text);
             }
+            (Disruption::Drift { claim }, _) => {
+                self.report(Rule::Deletion, format!("at {now} ms, {claim} drifted without a hold"));
+            }
             // A driver that is down or has a stale watch cannot surge before the pool's controller
             // evicts, so an outage soon after a fault is excused.
             (Disruption::Outage { app }, _)

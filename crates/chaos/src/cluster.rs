@@ -5,6 +5,8 @@
 
 mod api;
 mod config_pools;
+mod groups;
+mod karpenter;
 mod machines;
 mod pods;
 
@@ -25,6 +27,8 @@ pub(crate) enum Disruption {
     Removal { node: Name, pods: usize },
     /// The node is drained to get another OS.
     Update { node: Name },
+    /// Karpenter replaces the claim by itself.
+    Drift { claim: Name },
     /// The controller's drain has evicted the last ready pod of a workload.
     Outage { app: ObjectRef },
 }
@@ -45,6 +49,8 @@ pub(crate) struct Cluster {
     made: u32,
     /// Machines without a node yet, each with its pool and stream.
     booting: BTreeMap<Name, (Name, Name)>,
+    /// The stream and the size of each group that people have made.
+    groups: BTreeMap<Name, (Name, u32)>,
     /// The size that the autoscaler wants for each pool.
     autoscaled: BTreeMap<Name, u32>,
     /// Nodes whose Machine is marked as the next to go.
@@ -124,6 +130,8 @@ impl Cluster {
     pub fn reconcile(&mut self) {
         loop {
             let known = self.changes.len();
+            self.run_groups();
+            self.run_karpenter();
             self.run_node_pools();
             self.run_config_pools();
             self.update_nodes();

@@ -58,12 +58,24 @@ pub struct Options {
     pub is_unwatched: bool,
 }
 
+/// Seeds from this one on move a group of nodes or a NodePool of Karpenter.
+pub const FIRST_LABELLED_SEED: u64 = 1_000_000;
+
+/// So many seeds of every kind of pool.
+pub fn seeds(count: u64) -> impl Iterator<Item = u64> {
+    let labelled = count / 4;
+    (0..count - labelled).chain(FIRST_LABELLED_SEED..FIRST_LABELLED_SEED + labelled)
+}
+
 /// One run. The seed decides the cluster, the policy and every fault.
 pub fn simulate(seed: u64, options: Options) -> RunReport {
     let mut rng = faults::Rng(seed);
     // A second generator, so that `is_unwatched` does not change a seed's cluster and policy.
     let mut extra_rng = faults::Rng(!seed);
-    let is_watched = !options.is_unwatched && !extra_rng.percent(10);
-    let scenario = scenario::Scenario::generate(&mut rng, is_watched.then_some(&mut extra_rng));
+    let is_labelled = seed >= FIRST_LABELLED_SEED;
+    let is_watched = is_labelled || !options.is_unwatched && !extra_rng.percent(10);
+    let strategy = MoveKind::any(&mut rng, is_labelled);
+    let extra_rng = is_watched.then_some(&mut extra_rng);
+    let scenario = scenario::Scenario::generate(strategy, &mut rng, extra_rng);
     run::play(&scenario, &mut faults::Seeded::new(rng), options)
 }

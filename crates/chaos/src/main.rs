@@ -2,7 +2,7 @@
 
 use std::process::ExitCode;
 
-use osstream_chaos::{MoveKind, Options, Tally, explore, simulate};
+use osstream_chaos::{MoveKind, Options, Tally, explore, seeds, simulate};
 
 const USAGE: &str = "usage: osstream-chaos runs COUNT | list COUNT | seed SEED | explore FAULTS";
 
@@ -24,7 +24,7 @@ fn main() -> ExitCode {
 
 fn runs(count: u64, lists_each: bool) -> bool {
     let mut tally = Tally::default();
-    for seed in 0..count {
+    for seed in seeds(count) {
         let report = simulate(seed, Options::default());
         if lists_each {
             println!("{seed} {report:?}");

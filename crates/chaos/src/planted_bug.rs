@@ -93,6 +93,7 @@ impl PlantedBug {
                     pool: pool.key.clone(),
                     uid: pool.uid.clone(),
                     together: Vec::new(),
+                    groups: None,
                     kept_nodes: Default::default(),
                     excluded_from_scale_down: Default::default(),
                     method: RemovalMethod::Delete,

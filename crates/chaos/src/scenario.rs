@@ -25,11 +25,34 @@ pub enum MoveKind {
     CanaryPool,
     ControlPlane,
     Layered,
+    Group,
+    Karpenter,
 }
 
 impl MoveKind {
-    pub const ALL: [Self; 5] =
-        [Self::SideBySide, Self::Rolling, Self::CanaryPool, Self::ControlPlane, Self::Layered];
+    pub const ALL: [Self; 7] = [
+        Self::SideBySide,
+        Self::Rolling,
+        Self::CanaryPool,
+        Self::ControlPlane,
+        Self::Layered,
+        Self::Group,
+        Self::Karpenter,
+    ];
+
+    pub(crate) fn any(rng: &mut Rng, is_labelled: bool) -> Self {
+        use MoveKind::{CanaryPool, ControlPlane, Group, Karpenter, Layered, Rolling, SideBySide};
+        rng.one_of(match is_labelled {
+            true => &[Group, Karpenter],
+            false => {
+                &[SideBySide, SideBySide, SideBySide, Rolling, CanaryPool, ControlPlane, Layered]
+            }
+        })
+    }
+
+    fn has_new_nodes(self) -> bool {
+        matches!(self, Self::SideBySide | Self::Group | Self::Karpenter)
+    }
 }
 
 /// A permanent defect of the new stream, which no retry cures.
@@ -79,17 +102,8 @@ pub(crate) struct Scenario {
 
 impl Scenario {
     /// Without `extra_rng`, the move is one that an earlier release began.
-    pub fn generate(rng: &mut Rng, extra_rng: Option<&mut Rng>) -> Self {
-        use MoveKind::{CanaryPool, ControlPlane, Layered, Rolling, SideBySide};
-        let strategy = rng.one_of(&[
-            SideBySide,
-            SideBySide,
-            SideBySide,
-            Rolling,
-            CanaryPool,
-            ControlPlane,
-            Layered,
-        ]);
+    pub fn generate(strategy: MoveKind, rng: &mut Rng, extra_rng: Option<&mut Rng>) -> Self {
+        use MoveKind::{Layered, Rolling};
         let mut window = rng.percent(30).then(|| rng.one_of(&[5, 10, 40]) * MINUTE);
         let mut intent = policy::intent(rng, strategy, window);
         let mut cluster = Cluster::default();
@@ -146,14 +160,16 @@ impl Scenario {
         if cluster.defect.is_none() && rng.percent(8) {
             cluster.defect = Some(Defect::CrashesLater { app });
         }
-        if self.strategy != MoveKind::SideBySide {
+        if !self.strategy.has_new_nodes() {
             return;
         }
         let other = cluster.state.nodes_of("others").next().map(|node| node.name.clone());
         self.other_drain = other.filter(|_| rng.percent(60));
         let is_movable = cluster.apps[app].kind != AppKind::DaemonSet;
         match rng.below(10) {
-            0 | 1 if is_movable => intent.keep = Some(cluster.apps[app].selector()),
+            0 | 1 if is_movable && self.strategy == MoveKind::SideBySide => {
+                intent.keep = Some(cluster.apps[app].selector())
+            }
             2 if is_movable => self.orphaned = Some(app),
             _ => {}
         }
@@ -168,7 +184,7 @@ impl Scenario {
         cluster.settle(0);
         let mut intent = Intent { to: NEW.into(), ..Intent::default() };
         match strategy {
-            MoveKind::SideBySide => intent.replicas = Some(1),
+            _ if strategy.has_new_nodes() => intent.replicas = Some(1),
             MoveKind::Rolling => intent.strategy = Some(plan::Strategy::Rolling),
             _ => {}
         }
@@ -210,7 +226,10 @@ fn planned(
         return planned(cluster, pool, intent, goal);
     }
     match (assessment.verdict(), assessment.plan) {
-        (Verdict::Ready, Some(plan)) => Ok(Record::new("chaos", ClusterIds::default(), plan, goal)),
+        (Verdict::Ready, Some(plan)) => {
+            cluster.serve_groups(&plan);
+            Ok(Record::new("chaos", ClusterIds::default(), plan, goal))
+        }
         _ => Err(NoPlan::Blocked(assessment.findings)),
     }
 }

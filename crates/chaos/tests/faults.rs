@@ -2,10 +2,10 @@
 
 use osstream_chaos::{
     Artifact, Fault, MoveKind, Options, PlantedBug, Rule, RunEnding, RunReport, Tally, explore,
-    simulate,
+    seeds, simulate,
 };
 
-const SEEDS: u64 = 300;
+const SEEDS: u64 = 400;
 
 #[track_caller]
 fn sound(seed: u64, options: Options) -> RunReport {
@@ -17,7 +17,7 @@ fn sound(seed: u64, options: Options) -> RunReport {
 #[test]
 fn the_first_seeds_break_no_rule_and_mostly_finish() {
     let (mut tally, mut was_caught) = (Tally::default(), false);
-    for seed in 0..SEEDS {
+    for seed in seeds(SEEDS) {
         let report = sound(seed, Options::default());
         was_caught |=
             matches!(&report.ending, RunEnding::TurnedBack(why) if why.contains("CrashLoop"));

@@ -2,7 +2,7 @@
 
 use http::{Method, StatusCode};
 use osstream_core::migration::{Action, Outcome};
-use osstream_core::model::{Key, Name, field_at, labels};
+use osstream_core::model::{Key, Name, NodeMark, field_at, labels};
 use osstream_core::policy::ObjectGate;
 use serde_json::{Value, json};
 
@@ -39,6 +39,10 @@ impl Executor {
                 self.edit_node(node, |node| soft_taint(node, mark, *away)).await
             }
             Action::Evict { pod, uid, .. } => self.evict(pod, uid).await,
+            Action::Write(write) => self.write(write).await,
+            Action::Mark { node, mark, what, is_wanted } => {
+                self.edit_node(node, |node| set_mark(node, mark, *what, *is_wanted)).await
+            }
             Action::Remove(removal) => self.remove(removal).await,
             Action::Configure { pool, change } => self.configure(pool, change).await,
             Action::ReadStatus(gate) => self.read_status(gate).await,
@@ -153,6 +157,15 @@ fn cordon(node: &Value, mark: &str) -> Option<Value> {
 fn uncordon(node: &Value, mark: &str) -> Option<Value> {
     (node["metadata"]["annotations"][labels::CORDONED_BY] == mark)
         .then(|| json!({"metadata": {"annotations": {labels::CORDONED_BY: null}}, "spec": {"unschedulable": null}}))
+}
+
+fn set_mark(node: &Value, mark: &str, what: NodeMark, is_wanted: bool) -> Option<Value> {
+    let ([field, key, owner], metadata) = (what.keys(), &node["metadata"]);
+    let is_set =
+        metadata[field][key] == "true" || (field == "labels" && metadata[field][key].is_string());
+    let mut patch = json!({"metadata": {"annotations": {owner: is_wanted.then_some(mark)}}});
+    patch["metadata"][field][key] = json!(is_wanted.then_some("true"));
+    (if is_wanted { !is_set } else { metadata["annotations"][owner] == mark }).then_some(patch)
 }
 
 fn recall(node: &Value, from: &str) -> Option<Value> {

@@ -5,6 +5,8 @@ use osstream_core::model::{Key, Name};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
+    #[error("the record asks to clone or resize a {0} that cannot be; it has been edited")]
+    NotWritten(&'static str),
     #[error("{origin} cannot be used: {cause}")]
     Kubeconfig { origin: String, cause: String, fix: &'static str },
     #[error("{cluster} cannot be reached: {cause}")]
@@ -85,7 +87,9 @@ impl Error {
             Self::OutOfReach(_) => "an administrator can allow it with the operator's --allow-url",
             Self::NoAccount { .. } => "create it, or name another",
             Self::NoOperator => "apply the output of `osstream install`, or leave out --detach",
-            Self::NotImpersonating(_) | Self::Record(_) | Self::Decode(_) => return None,
+            Self::NotWritten(_) | Self::NotImpersonating(_) | Self::Record(_) | Self::Decode(_) => {
+                return None;
+            }
         })
     }
 

@@ -27,8 +27,7 @@ impl Live {
 
     /// Stores a new migration under the name of its first pool.
     pub async fn begin(&self, record: &Record) -> Result<Store, Error> {
-        let pool = record.plan.pools().first().map(|pool| (*pool).clone()).unwrap_or_default();
-        let store = self.store(Record::home_of(&pool));
+        let store = self.store(record.home());
         let mut config_map = json!({
             "apiVersion": "v1",
             "kind": "ConfigMap",

@@ -18,11 +18,11 @@ use crate::connection::{Access, Connection};
 use crate::error::Error;
 use crate::feed::Feed;
 use crate::hosted::{self, KubeconfigSecret};
-use crate::pool::hypershift;
+use crate::pool::{hypershift, karpenter};
 use crate::preflight;
 use crate::query::{
     ADMISSION_RESOURCES, BUILDS, CATALOGS, CLUSTER_VERSIONS, CONFIG_MAPS, EVENTS, LAYERS,
-    MACHINE_CONFIG_POOLS, NODE_POOLS, NODES, POD_RESOURCES, Query, SERVICES, resource,
+    MACHINE_CONFIG_POOLS, NODE_POOLS, NODES, POD_RESOURCES, Query, SECRETS, SERVICES, resource,
 };
 use crate::sites::{OtherPools, Site};
 
@@ -63,10 +63,20 @@ impl View {
     /// Marks the lists as stale if the record has had a driver before, since that driver may still
     /// have been writing while they were read. They are then listed again.
     pub fn for_driver_of(mut self, record: &Record) -> Self {
+        record.plan.follow_groups(&mut self.snapshot);
         if record.sequence > 0 {
             self.feeds.iter_mut().for_each(Feed::expire);
         }
         self
+    }
+
+    /// The Docker config in a pull secret. `None` if it is missing, or may not be read.
+    pub async fn pull_secret(&self, key: &Key) -> Option<Vec<u8>> {
+        let request = format!("get Secret {key}");
+        let secret = self.guest.get(&SECRETS.object_path(key), &request).await.ok()??;
+        let data =
+            [".dockerconfigjson", ".dockercfg"].iter().find_map(|it| secret["data"][it].as_str());
+        base64::Engine::decode(&base64::prelude::BASE64_STANDARD, data?).ok()
     }
 
     /// Frees the memory that only watching needs, to make room for a rehearsal.
@@ -150,17 +160,33 @@ impl Live {
         }
         // Authorization comes before routing, so a 403 may be for a kind that does not exist.
         let denied = [(&pools, coverage), (&own, own_coverage.clone())].into_iter();
-        let denied: Vec<_> = denied
-            .filter(|(_, c)| *c == Coverage::Forbidden)
-            .map(|(f, _)| f.query.describe("list"))
-            .collect();
-        if pools.objects.is_empty()
-            && own.objects.is_empty()
-            && others.is_empty()
-            && !denied.is_empty()
-        {
-            return Err(Error::Forbidden { cluster: self.connection.label.clone(), denied });
+        let denied: Vec<_> =
+            denied.filter(|(_, c)| *c == Coverage::Forbidden).map(|(f, _)| &f.query).collect();
+        // Groups are known only by their nodes. OpenShift's own nodes are in MachineConfigPools.
+        let mut nodes = Feed::new(&self.connection, Query::all(NODES));
+        if own.objects.is_empty() {
+            nodes.list().await?;
         }
+        let nodes: Snapshot = nodes.objects.into_values().collect();
+        let has_pools = !pools.objects.is_empty() || !own.objects.is_empty() || !others.is_empty();
+        if !has_pools && nodes.node_pools.is_empty() {
+            let mut served = Vec::new();
+            for query in denied {
+                let path = format!("/apis/{}", query.resource.api_version);
+                if nodes.nodes.is_empty()
+                    || self.connection.get(&path, "discover kinds").await?.is_some()
+                {
+                    served.push(query.describe("list"));
+                }
+            }
+            if !served.is_empty() {
+                return Err(Error::Forbidden {
+                    cluster: self.connection.label.clone(),
+                    denied: served,
+                });
+            }
+        }
+        let has_groups = !nodes.node_pools.is_empty() || (!has_pools && !nodes.nodes.is_empty());
 
         let local = others.local_namespaces();
         let mut hosted = others.workloads;
@@ -183,6 +209,8 @@ impl Live {
         let mut catalog = Feed::new(&self.connection, Query::all(CATALOGS));
         if own_coverage == Coverage::Complete {
             futures::try_join!(own_records.list(), catalog.list())?;
+        } else if has_groups {
+            own_records.list().await?;
         }
         let beside = records.iter().filter(|feed| local.contains(&feed.query.namespace));
         let local =
@@ -193,9 +221,11 @@ impl Live {
             .into_values()
             .chain(local)
             .chain(own_records.objects.into_values())
+            .chain(nodes.nodes.into_values().filter(|_| has_groups).map(Object::Node))
             .chain(catalog.objects.into_values().filter(|_| has_config_pools))
             .collect();
-        let own = (hosted.is_empty() || !own.is_empty()).then(|| own.into_iter().collect());
+        let mut own = (hosted.is_empty() || !own.is_empty()).then(|| own.into_iter().collect());
+        own.iter_mut().for_each(Record::follow_stored_groups);
         Ok(hosted.into_values().chain(own).collect())
     }
 
@@ -211,13 +241,16 @@ impl Live {
             hosted::identity(&guest)
         )?;
         hosted::require_right_cluster(&guest, &site, &snapshot)?;
+        let mut more = operator_parts(&guest, snapshot.pods().filter_map(|pod| pod.operator));
+        if site.key().is_none() && depth != Depth::Services {
+            more.extend(karpenter::parts(&guest, &snapshot));
+        }
+        let theirs = read(&mut more).await?;
+        snapshot.extend(more.iter().flat_map(|part| part.feed.objects.values().cloned()));
+        snapshot.forbidden.extend(theirs.forbidden);
+        parts.extend(more);
+        Record::follow_stored_groups(&mut snapshot);
         if depth >= Depth::Services {
-            let mut of_operators =
-                operator_parts(&guest, snapshot.pods().filter_map(|pod| pod.operator));
-            let theirs = read(&mut of_operators).await?;
-            snapshot.excerpts.extend(theirs.excerpts);
-            snapshot.forbidden.extend(theirs.forbidden);
-            parts.extend(of_operators);
             snapshot.denied = preflight::denied_to_surge(&guest, &snapshot).await?;
         }
         Ok(View {
@@ -235,18 +268,15 @@ impl Live {
     }
 
     /// Reads all that a plan for these pools needs, and makes its dry runs.
-    pub async fn open_to_plan(&self, hosted: Option<&Key>, pools: &[Key]) -> Result<View, Error> {
+    pub async fn open_to_plan(&self, hosted: Option<&Key>, pools: &[Pool]) -> Result<View, Error> {
         let mut view = self.open(hosted, Depth::Everything).await?;
-        let pools = pools.iter().filter_map(|key| Pool::find(&view.snapshot, key));
-        let nodes =
-            pools.flat_map(|pool| pool.nodes(&view.snapshot)).map(|it| it.name.clone()).collect();
-        view.try_admission(&nodes).await?;
+        view.try_admission(&Pool::node_names(pools, &view.snapshot)).await?;
         Ok(view)
     }
 
     /// Reads everything that the engine watches while it runs this plan.
     pub async fn open_for(&self, plan: &Plan) -> Result<View, Error> {
-        let needs_more = plan.in_place().is_some();
+        let needs_more = plan.in_place().is_some() || plan.has_groups();
         self.open(
             plan.cluster().as_ref(),
             if needs_more { Depth::Everything } else { Depth::Services },
@@ -279,6 +309,7 @@ impl Live {
         let guest = self.guest(&site).await?;
         let mut parts = self.parts_of(&site, Depth::Everything).await?;
         parts.extend(guest_parts(&guest, Depth::Everything));
+        parts.extend(karpenter::parts(&guest, &seen).into_iter().filter(|_| hosted.is_none()));
         writer.begin_cluster(hosted.cloned());
         let (mut coverage, mut operators) = (BTreeMap::new(), Vec::new());
         while !parts.is_empty() {

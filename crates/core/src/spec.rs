@@ -14,9 +14,11 @@ use serde_json::Value;
 pub use self::in_flight::InFlight;
 pub(crate) use self::in_flight::{DRAIN_MARK, ID_TIME};
 use crate::finding::Waiver;
-use crate::model::{Amount, Autoscaling, Key, Name, ObjectRef, PoolApi, Selector, Snapshot};
+use crate::model::{
+    Amount, Autoscaling, GroupMove, Key, Name, ObjectRef, PoolApi, Selector, Snapshot,
+};
 use crate::policy::{Gates, Policy, Seconds, is_default};
-use crate::pool::TemplateCopy;
+use crate::pool::{Machines, TemplateCopy};
 
 /// Long enough for a pod that starts well to crash at its first requests or probes.
 const DEFAULT_SOAK: Duration = Duration::from_secs(2 * 60);
@@ -102,6 +104,10 @@ pub struct InPlace {
 pub struct DrainNodes {
     pub nodes: BTreeSet<Name>,
     pub selector: Option<Selector>,
+    /// If there are any, a node that matches is drained only if it runs one of these. Others are
+    /// taken for the replacements.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub os_images: BTreeSet<Name>,
     /// Set where the operator drains for a pool. Such a drain takes no Lease, and never undoes
     /// itself.
     #[serde(skip)]
@@ -116,7 +122,7 @@ pub enum NodeChange {
 }
 
 /// One old pool and the pool that takes its pods.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Handover {
     pub old: Key,
@@ -137,8 +143,15 @@ pub struct Handover {
     /// For a MachineDeployment, the image that the template of each new Machine must have.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub image: Option<Name>,
+    /// A MachineDeployment's templates, or Karpenter's node class.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub templates: Vec<TemplateCopy>,
+    /// Set where the old and the new nodes are told by their labels, and no pool is cloned.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub groups: Option<GroupMove>,
+    /// What Karpenter is to launch.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub machines: Vec<Machines>,
 }
 
 impl Plan {
@@ -213,12 +226,12 @@ impl Plan {
         }
     }
 
-    /// The pools' cluster, which is in their namespace.
+    /// The pools' cluster, which is in their namespace. `None` for the cluster that holds them.
     pub fn cluster(&self) -> Option<Key> {
         match &self.work {
             Work::SideBySide(SideBySide { cluster, .. })
             | Work::Rolling(Rolling { cluster, .. }) => {
-                Some(self.pools().first()?.sibling(cluster.clone()))
+                Some(self.pools().first()?.sibling(cluster.clone())).filter(|_| !self.has_groups())
             }
             Work::InPlace(_) | Work::Drain(_) => None,
         }

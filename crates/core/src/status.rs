@@ -60,6 +60,9 @@ pub struct PoolStatus {
     pub reported_stream: Option<Name>,
     /// The stream that HyperShift's majority vote gives these nodes.
     pub upstream_vote: Option<&'static str>,
+    /// The earliest day, or month, on which the OS of one of its nodes loses support.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub support_ends: Option<&'static str>,
     /// Its own controller is paused.
     pub paused: bool,
     /// The migration under way that it has a part in.
@@ -88,6 +91,9 @@ pub struct NodeStatus {
     pub os_image: Name,
     /// The stream that it runs; null if its OS has none.
     pub stream: Option<String>,
+    /// The day, or month, on which its OS loses support, if that is known.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub support_ends: Option<&'static str>,
     /// What our pool controller has asked of it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub desired_stream: Option<Name>,
@@ -209,6 +215,7 @@ impl Status {
                 pool: pool.map(|pool| &pool.name).or(node.pool()).cloned(),
                 os_image: node.os_image.clone(),
                 stream: node.running(),
+                support_ends: node.support_ends(),
                 desired_stream: node.desired_stream.clone(),
                 current_stream: node.current_stream.clone(),
                 ready: node.ready,
@@ -242,6 +249,7 @@ impl PoolStatus {
             name: object.name,
             observed,
             node_count: nodes.len(),
+            support_ends: nodes.iter().filter_map(|node| node.support_ends()).min(),
             ready_count: nodes.iter().filter(|node| node.ready).count(),
             ..Self::default()
         }

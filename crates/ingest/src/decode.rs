@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use osstream_core::model::cluster_api::Role;
-use osstream_core::model::{ClusterApiObject, Excerpt, ExcerptKind, NodePool, Object};
+use osstream_core::model::{
+    ClusterApiObject, Excerpt, ExcerptKind, KarpenterObject, NodePool, Object,
+};
 use osstream_encoding::text::without_bom;
 use serde_json::Value;
 
@@ -186,6 +188,8 @@ fn untyped(kind: &str, value: Value) -> Result<Option<Decoded>, Fault> {
         Excerpt::of(kind, &value).map(|excerpt| Object::Excerpt(excerpt.into()))
     } else if kind == "NodePool" {
         Some(Object::NodePool(NodePool::from_manifest(value).map_err(Fault::invalid)?.into()))
+    } else if let Some(part) = KarpenterObject::of(&value) {
+        Some(Object::Karpenter(part.into()))
     } else if Role::of_manifest(&value).is_some() {
         cluster_api_object(value)?.map(|part| Object::ClusterApi(part.into()))
     } else if let Some(record) = cluster::record(kind, &value) {

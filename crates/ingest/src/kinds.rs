@@ -1,7 +1,7 @@
 //! The kinds that osstream reads, and what dumps call them.
 
 use osstream_core::boot_image::PLAIN_METADATA;
-use osstream_core::model::Kind;
+use osstream_core::model::{Kind, karpenter};
 
 use crate::host;
 
@@ -77,11 +77,21 @@ const RESOURCES: &[Resource] = &[
     cluster("v1", PLAIN_METADATA, &[], None),
 ];
 
+static KARPENTER: [karpenter::Resource; 5] = {
+    let [ec2, aks, kwok] = karpenter::CLASSES;
+    [karpenter::NODE_POOLS, karpenter::CLAIMS, ec2, aks, kwok]
+};
+
 fn all() -> impl Iterator<Item = Resource> {
     let host = host::KINDS.iter().map(|(api_version, kind, plural)| {
         cluster(api_version, kind, std::slice::from_ref(plural), None)
     });
-    RESOURCES.iter().copied().chain(host)
+    let karpenter = KARPENTER.iter().map(|(api_version, kind, plural)| {
+        // By its name alone, a file of NodePools is taken for HyperShift's.
+        let names = if *kind == "NodePool" { &[] } else { std::slice::from_ref(plural) };
+        cluster(api_version, kind, names, None)
+    });
+    RESOURCES.iter().copied().chain(host).chain(karpenter)
 }
 
 /// Kinds repeat across groups: OpenShift has a `Node` of its own, Karpenter a `NodePool`.

@@ -12,7 +12,9 @@ use flate2::Compression;
 use flate2::write::GzEncoder;
 use osstream_core::machine_template::ImageFields;
 use osstream_core::model::cluster_api::Role;
-use osstream_core::model::{Coverage, Excerpt, ExcerptKind, Key, Kind, Name, StoredRecord};
+use osstream_core::model::{
+    Coverage, Excerpt, ExcerptKind, KarpenterObject, Key, Kind, Name, StoredRecord,
+};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -231,7 +233,9 @@ fn trimmed(
         "NodePool" | "OSImageStream" => Ok(Some(without_secrets(wire::parse(json)?))),
         _ => {
             let value = wire::typed_value(api_version, kind, json)?;
-            if Role::of_manifest(&value).is_some() {
+            if let Some(part) = KarpenterObject::of(&value) {
+                return Ok(Some(without_secrets(part.without_secrets())));
+            } else if Role::of_manifest(&value).is_some() {
                 let part = decode::cluster_api_object(value)?;
                 return Ok(part.map(|part| without_secrets(part.without_secrets(fields))));
             }

@@ -29,6 +29,7 @@ mod gitops;
 pub mod host;
 mod hypershift;
 mod ignition;
+pub mod karpenter;
 pub mod kind;
 mod kubelet;
 mod lab;

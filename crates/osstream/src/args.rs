@@ -148,9 +148,12 @@ enum StrategyName {
 /// What `plan` and `migrate` share.
 #[derive(Args)]
 pub struct MoveArgs {
-    /// The stream to move to, such as rhel-10; for a MachineDeployment, --image can take its place
-    #[arg(long, value_name = "STREAM", required_unless_present = "image")]
+    /// The OS to move to, such as rhel-10, al2023 or ubuntu-24.04; --image or --into can imply it
+    #[arg(long, value_name = "STREAM", required_unless_present_any = ["image", "into"])]
     to: Option<String>,
+    /// Move the nodes with these labels, as a group
+    #[arg(short = 'l', long, conflicts_with = "cluster")]
+    selector: Option<Selector>,
     /// Only pools of this hosted or workload cluster; without POOL, all of them
     #[arg(long, value_name = "NAME")]
     pub cluster: Option<String>,
@@ -175,8 +178,8 @@ pub struct MoveArgs {
     /// A merge patch to the new pool's manifest, in YAML or JSON
     #[arg(long, value_name = "FILE", help_heading = NEW_POOL)]
     patch: Option<PathBuf>,
-    /// Move the pods to this existing pool, instead of a clone
-    #[arg(long, value_name = "POOL", help_heading = NEW_POOL, conflicts_with_all = ["new_name", "replicas", "patch"])]
+    /// Move the pods to this pool or group, which you create, instead of a clone
+    #[arg(long, value_name = "POOL", help_heading = NEW_POOL, conflicts_with = "new_name")]
     into: Option<PoolName>,
     /// Stop once the new nodes are ready, with nothing cordoned
     #[arg(long, help_heading = NEW_POOL)]
@@ -251,6 +254,16 @@ impl RunArgs {
 }
 
 impl MoveArgs {
+    pub fn selection(&self, source: &SourceArgs, pools: &[PoolName]) -> Selection {
+        let mut selection = source.select(pools, self.cluster.as_ref());
+        selection.names.extend(self.selector.clone().map(PoolName::from));
+        selection
+    }
+
+    pub fn has_patch(&self) -> bool {
+        self.patch.is_some()
+    }
+
     pub fn timeouts(&self, base: Timeouts) -> Timeouts {
         let provision_seconds = self.provision_timeout.unwrap_or(base.provision_seconds);
         Timeouts { provision_seconds, ..self.run.timeouts(base) }

@@ -215,6 +215,9 @@ pub fn summary(record: &Record) -> Summary {
         0 => None,
         nodes => Some(osstream_core::text::count(nodes, "node")),
     };
+    let deletions =
+        plan.handovers().iter().filter_map(|it| it.groups.as_ref()?.deletion.as_deref());
+    let deletions = deletions.collect::<Vec<_>>().join("; ");
     let message = match (&plan.work, record.progress.phase) {
         _ if record.progress.paused => {
             format!("The migration of {old} is paused. `osstream resume {pool}` continues.")
@@ -222,6 +225,9 @@ pub fn summary(record: &Record) -> Summary {
         (Work::Drain(_), _) => {
             "The nodes are cordoned and empty, and every workload is as ready as before.".into()
         }
+        (_, Phase::RolledBack) if !deletions.is_empty() => format!(
+            "The migration of {old} is rolled back. If {new} is empty, it stays cordoned until you delete it or migrate again."
+        ),
         (_, Phase::RolledBack) => format!("The migration of {old} is rolled back."),
         (Work::InPlace(_), Phase::Migrated) => format!(
             "Every node of {old} runs {stream}. `osstream finish {pool}` clears the record; until then `osstream rollback {pool}` goes back."
@@ -237,6 +243,18 @@ pub fn summary(record: &Record) -> Summary {
         (_, Phase::Provisioned) => format!(
             "{new} is ready on {stream}, and nothing is cordoned. Run `migrate` without --provision-only to move the pods."
         ),
+        (_, Phase::Migrated) if !deletions.is_empty() => format!(
+            "The pods have left {old} for {new}. `osstream finish {pool}` checks again, and says how to delete {old}; \
+             until then `osstream rollback {pool}` goes back."
+        ),
+        (_, Phase::Finished) if !deletions.is_empty() => match kept {
+            None => format!(
+                "{new} has replaced {old}, whose nodes are empty and cordoned. Delete them with: {deletions}"
+            ),
+            Some(kept) => format!(
+                "{old} still has {kept} in use, so do not delete it. Remove only its cordoned nodes."
+            ),
+        },
         (_, Phase::Migrated) => format!(
             "The pods have left {old} for {new}, on {stream}. `osstream finish {pool}` deletes the emptied nodes; \
              until then `osstream rollback {pool}` goes back."

@@ -2,13 +2,15 @@
 
 pub mod catalog;
 pub mod config_pool;
+pub mod images;
 
-use osstream_cluster::{Access, Live};
-use osstream_core::model::{Key, Snapshot};
-use osstream_core::plan::{Pool, Selection};
+use osstream_cluster::{Access, Live, View};
+use osstream_core::migration::Record;
+use osstream_core::model::Snapshot;
+use osstream_core::plan::{Intent, Pool, Selection};
 use osstream_ingest::Source;
 
-use crate::args::SourceArgs;
+use crate::args::{MoveArgs, SourceArgs};
 use crate::failure::{Failure, Result};
 use crate::terminal;
 
@@ -32,7 +34,8 @@ impl SourceArgs {
     /// Prints the source's notes, and also returns them, since an HTML page is read without the
     /// terminal's output.
     pub fn read_files(&self) -> Result<Source> {
-        let source = osstream_ingest::load(&self.files)?;
+        let mut source = osstream_ingest::load(&self.files)?;
+        source.clusters.iter_mut().for_each(Record::follow_stored_groups);
         source.notes.iter().for_each(|note| terminal::tell(&format!("note: {note}")));
         Ok(source)
     }
@@ -47,23 +50,50 @@ impl SourceArgs {
     }
 
     /// Whole snapshots: all in the files, or those live clusters that have a selected pool.
-    pub async fn clusters(&self, selection: &Selection) -> Result<Vec<Snapshot>> {
-        Ok(self.read(selection).await?.clusters)
-    }
-
-    pub async fn read(&self, selection: &Selection) -> Result<Source> {
+    pub async fn read_to_plan(
+        &self,
+        selection: &Selection,
+        options: &MoveArgs,
+        intent: &mut Intent,
+    ) -> Result<Source> {
         if !self.is_live() {
-            return self.read_files();
+            let mut source = self.read_files()?;
+            intent.settle_target(&source.clusters, selection)?;
+            let chosen = selection.pools(&source.clusters)?;
+            for (at, seen) in source.clusters.iter_mut().enumerate() {
+                let pools = chosen.iter().filter(|(of, _)| *of == at).map(|(_, pool)| pool.clone());
+                let nodes = Pool::node_names(&Vec::from_iter(pools), seen);
+                options.release.add_to(seen).await?;
+                let images = options.release.images.ask((seen, None), &nodes, options.has_patch());
+                let images = images.await?;
+                seen.images.extend(images);
+            }
+            return Ok(source);
         }
         let live = Live::connect(&self.access()).await?;
         let known = inventory(&live, selection).await?;
+        intent.settle_target(&known, selection)?;
         let mut clusters = Vec::new();
         for (seen, pools) in selection.by_cluster(&known)? {
-            clusters
-                .push(live.open_to_plan(seen.hosted_key().as_ref(), &keys(&pools)).await?.snapshot);
+            clusters.push(open_to_plan(&live, seen, &pools, options).await?.snapshot);
         }
         Ok(Source { clusters, notes: Vec::new() })
     }
+}
+
+/// Reads the cluster of these pools, and what the options ask of registries.
+pub async fn open_to_plan(
+    live: &Live,
+    known: &Snapshot,
+    pools: &[Pool],
+    options: &MoveArgs,
+) -> Result<View> {
+    let mut view = live.open_to_plan(known.hosted_key().as_ref(), pools).await?;
+    options.release.add_to(&mut view.snapshot).await?;
+    let (cluster, nodes) = ((&view.snapshot, Some(&view)), Pool::node_names(pools, &view.snapshot));
+    let images = options.release.images.ask(cluster, &nodes, options.has_patch()).await?;
+    view.snapshot.images.extend(images);
+    Ok(view)
 }
 
 /// The pools and records in the one namespace that the selection names, or else in all.
@@ -81,8 +111,4 @@ pub async fn inventory(live: &Live, selection: &Selection) -> Result<Vec<Snapsho
         return Ok(live.inventory(None).await.unwrap_or(within));
     }
     Ok(within)
-}
-
-pub fn keys(pools: &[Pool]) -> Vec<Key> {
-    pools.iter().map(|pool| pool.object().key()).collect()
 }

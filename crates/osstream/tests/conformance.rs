@@ -47,10 +47,11 @@ async fn node_pools_and_config_pools_pass() -> Result<()> {
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
-async fn machine_deployments_pass() -> Result<()> {
+async fn machine_deployments_and_karpenter_pass() -> Result<()> {
     tell(&[
         (Controller::ClusterApi(Version::V1Beta2), "topology", SOME),
         (Controller::ClusterApi(Version::V1Beta1), "deployment", ALL),
+        (Controller::Karpenter, "karpenter", ALL),
     ])
     .await
 }

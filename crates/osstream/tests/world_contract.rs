@@ -72,6 +72,7 @@ fn script(seen: &Snapshot) -> Vec<(Action, &'static str)> {
         excluded_from_scale_down: Default::default(),
         method: RemovalMethod::Delete,
         by_git: false,
+        groups: None,
     };
     vec![
         (Action::Evict { pod: Key::new(APPS, "nobody"), uid: "1".into(), budget: None }, "Gone"),

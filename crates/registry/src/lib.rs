@@ -32,6 +32,7 @@ mod release;
 mod repository;
 mod settings;
 pub mod signature;
+mod survey;
 mod tls;
 
 pub use client::{Client, Image};
@@ -44,4 +45,5 @@ pub use mirrors::Mirrors;
 pub use reference::{Reference, check_catalog_image, check_stream_name};
 pub use release::Release;
 pub use settings::{Proxy, Settings};
+pub use survey::{Needs, Survey};
 pub use tls::verifying as tls_trusting;

@@ -16,9 +16,17 @@ pub(crate) const MEDIA_TYPES: &str = "application/vnd.oci.image.index.v1+json, \
 /// An image's manifest or an index, in OCI's form or Docker's.
 #[derive(Clone, Deserialize)]
 pub(crate) struct Manifest {
+    #[serde(rename = "schemaVersion")]
+    schema_version: Option<u32>,
     pub config: Option<Descriptor>,
     pub layers: Option<Vec<Descriptor>>,
     pub manifests: Option<Vec<Descriptor>>,
+}
+
+impl Manifest {
+    pub fn is_schema_1(&self) -> bool {
+        self.schema_version == Some(1)
+    }
 }
 
 #[derive(Clone, Deserialize)]
@@ -48,6 +56,8 @@ pub(crate) struct Config {
 pub(crate) struct RuntimeConfig {
     #[serde(rename = "Labels")]
     pub labels: Option<BTreeMap<String, String>>,
+    #[serde(rename = "Env")]
+    pub environment: Option<Vec<String>>,
 }
 
 /// Parser messages may quote the body, so only the position is passed on.

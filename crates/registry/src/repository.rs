@@ -55,6 +55,15 @@ impl Repository<'_> {
             Ok((claimed, answer.body(&what, MAX_DOCUMENT_BYTES).await?))
         };
         let (claimed, body) = self.http.retrying(fetch).await?;
+        // The digest of schema 1 leaves its signature out. Nothing is taken from such a manifest.
+        if let Ok(old) = manifest::parse::<Manifest>(&what, &body)
+            && old.is_schema_1()
+            && let Some(digest) = claimed
+                .clone()
+                .filter(|_| old.config.is_none() && old.manifests.is_none() && old.layers.is_none())
+        {
+            return Ok((digest, old));
+        }
         if let Some(promised) = reference.digest.as_ref().or(claimed.as_ref()) {
             promised.check(&body)?;
         }

@@ -2,11 +2,12 @@
 //!
 //! It starts as a copy of a snapshot and simulates the controllers that a move depends on: the
 //! eviction API, the disruption and workload controllers, the scheduler's filters, kubelets,
-//! HyperShift, the Machine Config Operator and the operators that move their own pods. This crate is internal: its items may change in any
-//! release.
+//! HyperShift, Karpenter, the Machine Config Operator and the operators that move their own pods.
+//! This crate is internal: its items may change in any release.
 
 mod cluster;
 mod config_pools;
+mod groups;
 mod operators;
 mod pods;
 mod pools;
@@ -71,6 +72,7 @@ pub fn rehearse(seen: &Snapshot, assessment: &mut Assessment, goal: Goal, now: T
 
     let mut cluster = Cluster::new(seen.clone(), assessment.arriving.clone(), timing, now);
     record.plan.in_place().inspect(|work| cluster.serve_config_pool(work));
+    cluster.serve_groups(&record.plan);
     record.plan.policy.wait_for_jobs.inspect(|_| cluster.finish_jobs());
     let mut stepper = Stepper::for_rehearsal();
     let mut timeline = timeline::Timeline::new(seen, now);

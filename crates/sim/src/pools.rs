@@ -114,7 +114,8 @@ impl Cluster {
     pub(crate) fn nodes_join(&mut self, mut nodes: Vec<Arc<Node>>) {
         let pools = &self.state.node_pools;
         nodes.retain(|node| {
-            pools.values().any(|pool| Some(&pool.key.name) == node.pool() && !pool.deleting)
+            node.group.is_some()
+                || pools.values().any(|pool| Some(&pool.key.name) == node.pool() && !pool.deleting)
         });
         let daemons = daemon_pods(&self.state, &nodes);
         for node in nodes {

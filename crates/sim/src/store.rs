@@ -6,12 +6,16 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use osstream_core::merge_patch::merged;
 use osstream_core::migration::{Configure, Outcome};
 use osstream_core::model::host::{HostObject, Scope};
 use osstream_core::model::{
-    Amount, Budget, BudgetLimit, Key, Layer, Layering, MachineConfigPool, Name, Node, Object,
-    ObjectRef, Operator, Requirement, Selector, Snapshot, Taint, TaintEffect, labels,
+    Amount, Budget, BudgetLimit, KarpenterObject, Key, Layer, Layering, MachineConfigPool, Name,
+    Node, NodeMark, NodePool, Object, ObjectRef, Operator, Requirement, Selector, Snapshot, Taint,
+    TaintEffect, labels,
 };
+use osstream_core::pool::{Edit, Write};
+use serde_json::{Value, json};
 
 /// A cluster's objects. The provided methods have the preconditions and outcomes of the live writes.
 pub trait Store {
@@ -62,6 +66,47 @@ pub trait Store {
                 (node.unschedulable, node.cordoned_by) = (false, None);
             }
         })
+    }
+
+    fn mark(&mut self, node: &str, mark: &Name, what: NodeMark, is_wanted: bool) -> Outcome {
+        self.edit_node(node, |node| match &mut node.marks[what as usize] {
+            by @ None if is_wanted => *by = Some(mark.clone()),
+            by => drop(by.take_if(|by| !is_wanted && by == mark)),
+        })
+    }
+
+    /// Stores one of Karpenter's objects, at its next `resourceVersion`.
+    fn put_manifest(&mut self, mut manifest: Value) {
+        let version = &mut manifest["metadata"]["resourceVersion"];
+        let number: u64 = version.as_str().and_then(|it| it.parse().ok()).unwrap_or(0);
+        *version = (number + 1).to_string().into();
+        match KarpenterObject::of(&manifest) {
+            Some(part) => self.put(Object::Karpenter(part.into())),
+            None => NodePool::from_manifest(manifest)
+                .into_iter()
+                .for_each(|it| self.put(Object::NodePool(it.into()))),
+        }
+    }
+
+    /// A deleted object stays until its controller has removed its finalizer.
+    fn write(&mut self, write: &Write) -> Outcome {
+        let version = |it: &Value| it["metadata"].get("resourceVersion").cloned();
+        let next = match (&write.edit, self.objects().manifest_of(&write.object())) {
+            (Edit::Create(_), Some(_)) => return Outcome::Done,
+            (Edit::Create(manifest), None) => manifest.clone(),
+            (_, None) => return Outcome::Gone,
+            (Edit::Patch(patch), Some(found))
+                if version(patch).is_some_and(|it| Some(it) != version(found)) =>
+            {
+                return Outcome::Conflict;
+            }
+            (Edit::Patch(patch), Some(found)) => merged(found, patch),
+            (Edit::Delete(_), Some(found)) => {
+                merged(found, &json!({"metadata": {"deletionTimestamp": "2027-01-01T00:00:00Z"}}))
+            }
+        };
+        self.put_manifest(next);
+        Outcome::Done
     }
 
     fn recall(&mut self, node: &str, from: &Name) -> Outcome {

@@ -67,6 +67,13 @@ impl Cluster {
             Action::CreatePool { pool, manifest, .. } => self.create_pool(pool, manifest),
             Action::ChangePool { pool, uid, change, .. } => self.change_pool(pool, uid, change),
             Action::Evict { pod, uid, .. } => self.evict(pod, uid),
+            Action::Remove(removal) if let Some((_, writes)) = removal.groups.as_deref() => {
+                self.remove_group(removal, writes)
+            }
+            Action::Write(write) => self.write_for_karpenter(write),
+            Action::Mark { node, mark, what, is_wanted } => {
+                self.mark(node, mark, *what, *is_wanted)
+            }
             Action::Remove(removal) => self.remove(removal),
             Action::Configure { pool, change } => self.configure(pool, change),
             Action::Surge { pod, uid, start } => self.surge(pod, uid, *start),

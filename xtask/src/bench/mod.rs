@@ -5,6 +5,7 @@ mod discovery;
 mod drain;
 mod faults;
 mod generated;
+mod images;
 mod live;
 mod plan;
 mod render;
@@ -29,6 +30,8 @@ pub enum Benchmark {
     Faults(faults::Options),
     /// `osstream plan` with ten times the nodes, pods or budgets
     Growth(plan::Size),
+    /// `osstream plan --check-images` of 500 images on a slow registry, beside asking one by one
+    Images,
     /// `osstream plan` and the operator on a real API server that holds 30,000 pods
     Live(live::Options),
     /// `osstream plan` of 5,000 nodes beside Python parsing the same source
@@ -67,6 +70,7 @@ impl Benchmark {
             Self::Render => render::run(),
             Self::Drain(options) => drain::run(&osstream, &options).await,
             Self::Growth(size) => plan::growth(&osstream, &size),
+            Self::Images => images::run(&osstream).await,
             Self::Live(options) => live::run(&osstream, &options).await,
             Self::Plan(options) => plan::beside_python(&osstream, &options),
         }

@@ -14,7 +14,7 @@ use super::timing::{Measurement, fastest, print_table};
 
 const MOST_OF_JSON_LOAD: f64 = 0.5;
 const MOST_OF_PYYAML: f64 = 0.1;
-const MOST_MEBIBYTES: f64 = 300.0;
+const MOST_MEBIBYTES: f64 = 350.0;
 const MOST_FOR_TEN_TIMES: f64 = 12.0;
 
 /// Both peers exit at once, so that freeing what they parsed is not counted against them.

@@ -1,7 +1,8 @@
 //! What the cluster must look like once the record is gone.
 
 use osstream_core::migration::{Action, Configure, PoolChange};
-use osstream_core::model::{Name, PoolSize, labels};
+use osstream_core::model::{Name, NodePool, PoolSize, labels};
+use serde_json::Map;
 
 use super::{Checker, Rule};
 use crate::NEW;
@@ -27,7 +28,7 @@ pub(crate) fn written_by(cluster: &Cluster, action: &Action) -> Option<(Artifact
     let (artifact, name) = match action {
         Action::Cordon { node, .. } | Action::Uncordon { node, .. } => (Artifact::Cordon, node),
         Action::SoftTaint { node, .. } => (Artifact::Taint, node),
-        Action::Label { node, .. } => (Artifact::Label, node),
+        Action::Label { node, .. } | Action::Mark { node, .. } => (Artifact::Label, node),
         Action::Surge { pod, .. } => {
             (Artifact::Surge, &cluster.app_of(cluster.state.pod(pod)?)?.object.name)
         }
@@ -51,6 +52,7 @@ pub(crate) fn written_by(cluster: &Cluster, action: &Action) -> Option<(Artifact
 impl Checker<'_> {
     /// `has_moved` tells a finished migration from one that was rolled back.
     pub fn ended(&mut self, cluster: &Cluster, has_moved: bool) {
+        let cluster = &self.without_unused_group(cluster, has_moved);
         let mut left = Vec::new();
         let mut note = |is_left: bool, artifact, name: &Name| {
             left.extend(is_left.then(|| (artifact, name.clone())))
@@ -61,7 +63,8 @@ impl Checker<'_> {
             let is_cordoned = node.unschedulable && !cluster.is_busy(name);
             note(is_cordoned || node.cordoned_by.is_some(), Artifact::Cordon, name);
             note(!node.taints.is_empty(), Artifact::Taint, name);
-            note(node.labels.get(labels::CANARY).is_some(), Artifact::Label, name);
+            let is_marked = node.marks.iter().any(Option::is_some);
+            note(is_marked || node.labels.get(labels::CANARY).is_some(), Artifact::Label, name);
         }
         for app in &cluster.apps {
             let is_surged =
@@ -73,6 +76,16 @@ impl Checker<'_> {
         let range = |size| if let PoolSize::Autoscaled(range) = size { Some(range) } else { None };
         for (key, pool) in &after.node_pools {
             let was = before.node_pools.get(key);
+            if pool.api.can().is_found_by_label() {
+                let settings = |pool: &NodePool| {
+                    let spec = &pool.manifest["spec"];
+                    let annotations = pool.manifest["metadata"]["annotations"].as_object();
+                    (spec["disruption"].clone(), spec["limits"].clone(), annotations.map(Map::len))
+                };
+                let is_changed = was.is_some_and(|was| settings(was) != settings(pool));
+                note(is_changed, Artifact::Setting, &key.name);
+                continue;
+            }
             let is_replaced = has_moved && has_clone && key.name == *moved;
             if is_replaced && self.has_kept() {
                 note(pool.paused_until.is_some(), Artifact::Pause, &key.name);
@@ -89,6 +102,10 @@ impl Checker<'_> {
                 Artifact::Setting,
                 &key.name,
             );
+        }
+        for part in after.karpenter.values().filter(|_| !has_moved) {
+            let is_copy = !part.manifest["metadata"]["annotations"][labels::MIGRATION].is_null();
+            note(is_copy && !part.is_deleting(), Artifact::Pool, &part.object.name);
         }
         for (name, pool) in &after.machine_config_pools {
             note(pool.paused, Artifact::Pause, name);
@@ -115,6 +132,20 @@ impl Checker<'_> {
         if self.violations.is_empty() && self.unfenced.is_empty() {
             self.require_streams(cluster, has_moved);
         }
+    }
+
+    /// A person deletes the group that the move has left empty.
+    fn without_unused_group(&mut self, cluster: &Cluster, has_moved: bool) -> Cluster {
+        let mut cluster = cluster.clone();
+        let handovers = self.scenario.record.iter().flat_map(|record| record.plan.handovers());
+        for handover in handovers.filter(|it| it.api.can().is_made_by_hand()) {
+            let group = if has_moved { &handover.old } else { &handover.new };
+            let pods = cluster.delete_group(&group.name);
+            if pods > 0 {
+                self.report(Rule::Deletion, format!("{} is left with {pods} pods", group.name));
+            }
+        }
+        cluster
     }
 
     fn has_kept(&self) -> bool {

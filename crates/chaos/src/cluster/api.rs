@@ -31,6 +31,10 @@ impl Cluster {
                 obstacles if obstacles.is_empty() => self.remove(removal),
                 obstacles => Outcome::Obstructed(obstacles),
             },
+            Action::Write(write) => self.write(write),
+            Action::Mark { node, mark, what, is_wanted } => {
+                self.mark(node, mark, *what, *is_wanted)
+            }
             Action::Configure { pool, change } => self.configure(pool, change),
             Action::Surge { pod, uid, start } => self.surge(pod, uid, *start),
             Action::TemporaryBudget { budget, pool, selector } => {
@@ -71,6 +75,10 @@ impl Cluster {
 
     /// Removes the nodes or the pool without checking for obstacles.
     pub fn remove(&mut self, removal: &Removal) -> Outcome {
+        if let Some((_, deletions)) = removal.groups.as_deref() {
+            deletions.iter().for_each(|write| drop(self.write(write)));
+            return Outcome::Done;
+        }
         match removal.method {
             RemovalMethod::Shrink(size) => {
                 self.marked.extend(removal.nodes(&self.state).map(|node| node.name.clone()));

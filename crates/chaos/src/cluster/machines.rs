@@ -11,7 +11,7 @@ use super::{Cluster, Disruption, os_image};
 use crate::scenario::Defect;
 use crate::{MINUTE, Millis, NEW, SECOND};
 
-const BOOT: Millis = 4 * MINUTE;
+pub(super) const BOOT: Millis = 4 * MINUTE;
 const REBOOT: Millis = 3 * MINUTE;
 const TEARDOWN: Millis = MINUTE;
 
@@ -35,6 +35,10 @@ impl Cluster {
         })));
     }
 
+    pub(super) fn can_boot(&self, stream: &str) -> bool {
+        self.defect != Some(Defect::NodesFail) || stream != NEW
+    }
+
     /// Applies a merge patch, and returns the generation that holds it.
     pub fn patch_pool(&mut self, key: &Key, patch: &Value) -> Option<i64> {
         let pool = self.state.node_pools.get(key)?;
@@ -56,6 +60,11 @@ impl Cluster {
 
     /// Scales the pool as its owner or its autoscaler would, but never to zero.
     pub fn resize(&mut self, pool: &NodePool, by: i32) {
+        if let Some((_, size)) = self.groups.get_mut(&pool.key.name) {
+            return *size += by.max(0) as u32;
+        } else if !pool.api.can().is_cloned() {
+            return;
+        }
         let size = self.size_of(pool).saturating_add_signed(by).max(1);
         self.autoscaled.insert(pool.key.name.clone(), size);
         if let PoolSize::Fixed(_) = pool.size {
@@ -74,13 +83,16 @@ impl Cluster {
 
     pub(super) fn run_node_pools(&mut self) {
         for pool in self.state.node_pools.values().cloned().collect::<Vec<_>>() {
-            self.run_node_pool(&pool);
+            if pool.api.can().is_cloned() {
+                self.run_node_pool(&pool);
+            }
         }
         for (name, (pool, stream)) in self.booting.clone() {
-            let never_boots = self.defect == Some(Defect::NodesFail) && *stream == *NEW;
             // Machines of one batch do not come at the same moment.
             let delay = BOOT + 7 * SECOND * self.booting.len() as Millis;
-            if !never_boots && self.has_waited("boot", &name, delay + name.len() as Millis) {
+            if self.can_boot(&stream)
+                && self.has_waited("boot", &name, delay + name.len() as Millis)
+            {
                 self.booting.remove(&name);
                 self.join(&name, &stream, &[(labels::NODE_POOL, &pool)]);
             }

@@ -21,7 +21,7 @@ pub(super) fn intent(rng: &mut Rng, strategy: MoveKind, window: Option<Millis>) 
     match strategy {
         MoveKind::SideBySide => intent.strategy = Some(plan::Strategy::SideBySide),
         MoveKind::Rolling => intent.strategy = Some(plan::Strategy::Rolling),
-        MoveKind::ControlPlane => {}
+        MoveKind::ControlPlane | MoveKind::Group | MoveKind::Karpenter => {}
         MoveKind::CanaryPool | MoveKind::Layered => {
             intent.no_canary = rng.percent(15);
             intent.max_unavailable = rng.percent(25).then_some(Amount::Count(2));
@@ -38,7 +38,7 @@ pub(super) fn intent(rng: &mut Rng, strategy: MoveKind, window: Option<Millis>) 
 }
 
 fn policy(rng: &mut Rng, strategy: MoveKind, window: Option<Millis>) -> Policy {
-    let has_new_pool = strategy == MoveKind::SideBySide;
+    let has_new_pool = strategy.has_new_nodes();
     // Nothing is called: the cluster answers hooks and queries itself.
     let server = Endpoint { url: None, secret: Some("endpoint".into()) };
     let sizes: &[&str] =
@@ -80,9 +80,9 @@ fn policy(rng: &mut Rng, strategy: MoveKind, window: Option<Millis>) -> Policy {
         surge: rng.percent(40).then_some(true),
         soak: None,
         wait_for_jobs: None,
-        grow_by_stage: has_new_pool && rng.percent(30),
+        grow_by_stage: has_new_pool && strategy != MoveKind::Group && rng.percent(30),
         carry_labels: has_new_pool && rng.percent(30),
-        retire_early: has_new_pool && rng.percent(30),
+        retire_early: strategy == MoveKind::SideBySide && rng.percent(30),
     }
     .with_implied_gates()
 }

@@ -18,6 +18,12 @@ const RELEASE: &str = "registry.example/ocp-release:5.0.2-x86_64";
 /// Returns the name of the pool that is to move.
 pub(super) fn generate(cluster: &mut Cluster, rng: &mut Rng, strategy: MoveKind) -> Name {
     let size = rng.between(2, 5);
+    if matches!(strategy, MoveKind::Group | MoveKind::Karpenter) {
+        if rng.percent(30) {
+            cluster.add_group("others", OLD, 1);
+        }
+        return labelled(cluster, strategy, size);
+    }
     if matches!(strategy, MoveKind::SideBySide | MoveKind::Rolling) {
         let mut spec = match rng.percent(30) {
             true => json!({"autoScaling": {"min": size, "max": size + 3}}),
@@ -62,6 +68,7 @@ pub(super) fn smallest(cluster: &mut Cluster, strategy: MoveKind) -> Name {
     let pool = match strategy {
         MoveKind::SideBySide => node_pool(cluster, "workers", json!({"replicas": 2})),
         MoveKind::Rolling => node_pool(cluster, "workers", json!({"replicas": 3})),
+        MoveKind::Group | MoveKind::Karpenter => labelled(cluster, strategy, 2),
         MoveKind::ControlPlane => config_pool(cluster, "master", 3, own_operator),
         MoveKind::CanaryPool | MoveKind::Layered => config_pool(cluster, "worker", 3, own_operator),
     };
@@ -69,6 +76,14 @@ pub(super) fn smallest(cluster: &mut Cluster, strategy: MoveKind) -> Name {
         cluster.add_layer(&pool, None);
     }
     pool
+}
+
+fn labelled(cluster: &mut Cluster, strategy: MoveKind, size: u32) -> Name {
+    match strategy {
+        MoveKind::Group => cluster.add_group("workers", OLD, size),
+        _ => cluster.add_karpenter_pool("workers", size),
+    }
+    "workers".into()
 }
 
 fn node_pool(cluster: &mut Cluster, name: &str, mut spec: Value) -> Name {

@@ -3,6 +3,7 @@
 //! [`osstream_core::pool`].
 
 pub(crate) mod hypershift;
+pub(crate) mod karpenter;
 pub(crate) mod machine_config_pool;
 pub(crate) mod machine_deployment;
 pub(crate) mod own;
@@ -26,13 +27,17 @@ use crate::feed::Feed;
 use crate::query::{NODES, PODS, Query, VOLUMES};
 use crate::view::Live;
 
-fn writer(api: PoolApi) -> &'static dyn PoolWriter {
-    match api {
+/// Fails for a kind that is not cloned, resized or rolled.
+fn writer(api: PoolApi) -> Result<&'static dyn PoolWriter, Error> {
+    Ok(match api {
         PoolApi::HyperShift => &hypershift::HyperShift,
         PoolApi::Own => &own::Own,
         PoolApi::Deployment => &machine_deployment::Standalone,
         PoolApi::Topology => &machine_deployment::Topology,
-    }
+        PoolApi::Group | PoolApi::Karpenter => {
+            return Err(Error::NotWritten(api.info().object_kind));
+        }
+    })
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -58,7 +63,7 @@ impl Executor {
         manifest: &Value,
         templates: &[TemplateCopy],
     ) -> Result<Outcome, Error> {
-        let writer = writer(PoolApi::of(manifest));
+        let writer = writer(PoolApi::of(manifest))?;
         if let Some(failed) = self.copy_templates(manifest, templates, Mode::Real).await? {
             return Ok(failed);
         }
@@ -83,7 +88,7 @@ impl Executor {
         change: &PoolChange,
     ) -> Result<Outcome, Error> {
         let patch = change.patch_for(api);
-        let reply = writer(api).patch(self, pool, uid, &patch, Mode::Real).await?;
+        let reply = writer(api)?.patch(self, pool, uid, &patch, Mode::Real).await?;
         let stored = reply.json();
         let revision = api.revision(&stored).or(stored["metadata"]["generation"].as_i64());
         Ok(match outcome(&reply) {
@@ -97,10 +102,20 @@ impl Executor {
 
     pub async fn remove(&self, removal: &Removal) -> Result<Outcome, Error> {
         let Removal { api, pool, uid, .. } = removal;
-        let fresh = self.read_uncached().await?;
+        let mut fresh = self.read_uncached().await?;
+        removal.groups.iter().for_each(|it| fresh.follow_groups(&it.0));
         let obstacles = obstacles(&fresh, removal);
         if !obstacles.is_empty() {
             return Ok(Outcome::Obstructed(obstacles));
+        }
+        if let Some((_, writes)) = removal.groups.as_deref() {
+            for write in writes {
+                match self.write(write).await? {
+                    Outcome::Done | Outcome::Gone => {}
+                    other => return Ok(other),
+                }
+            }
+            return Ok(Outcome::Done);
         }
         if matches!(removal.method, RemovalMethod::Shrink(_)) {
             if let Some(cause) = fresh.cluster_api.why_not_shrink(&pool.name) {
@@ -112,7 +127,7 @@ impl Executor {
             let marks = (excluded.map(|node| (node, ScaleDown::Exclude)))
                 .chain(removal.nodes(&fresh).map(|node| (node, ScaleDown::First)));
             for (node, mark) in marks.collect::<Vec<_>>() {
-                match self.mark_for_scale_down(writer(*api), node, mark).await? {
+                match self.mark_for_scale_down(writer(*api)?, node, mark).await? {
                     Outcome::Done => {}
                     other => return Ok(other),
                 }
@@ -123,7 +138,7 @@ impl Executor {
             RemovalMethod::Shrink(size) => {
                 self.change_pool(*api, pool, uid, &PoolChange::Size(size)).await
             }
-            RemovalMethod::Delete => writer(*api).delete(self, pool, uid).await,
+            RemovalMethod::Delete => writer(*api)?.delete(self, pool, uid).await,
         }
     }
 
@@ -170,10 +185,16 @@ impl Executor {
             }
         }
         if let Work::Rolling(Rolling { api, pool, .. }) = &plan.work {
-            need("patch", writer(*api).resource(self)?, &pool.namespace);
+            need("patch", writer(*api)?.resource(self)?, &pool.namespace);
         }
         for handover in plan.handovers() {
-            let (writer, namespace) = (writer(handover.api), &handover.old.namespace);
+            if handover.groups.is_some() {
+                for (verb, resource) in handover.templates.iter().flat_map(karpenter::needs) {
+                    need(verb, resource, &Name::default());
+                }
+                continue;
+            }
+            let (writer, namespace) = (writer(handover.api)?, &handover.old.namespace);
             let resource = writer.resource(self)?;
             need("patch", resource, namespace);
             for verb in writer.verbs_beside_patch(handover.manifest.is_some(), deletes) {
@@ -199,7 +220,7 @@ impl Executor {
             (&record.plan.work, record.progress.phase)
             && seen.node_pools.get(pool).is_some_and(|live| live.uid == *uid)
         {
-            let reply = writer(*api).patch(self, pool, uid, patch, Mode::DryRun).await?;
+            let reply = writer(*api)?.patch(self, pool, uid, patch, Mode::DryRun).await?;
             self.require_stored(*api, pool, patch, &reply)?;
         }
         for handover in record.plan.handovers().iter().filter(|_| record.sequence == 0) {
@@ -214,7 +235,7 @@ impl Executor {
                     is_transient: false,
                 });
             }
-            let reply = writer(api).create(self, pool, manifest, Mode::DryRun).await?;
+            let reply = writer(api)?.create(self, pool, manifest, Mode::DryRun).await?;
             self.require_stored(api, pool, manifest, &reply)?;
         }
         Ok(())
@@ -253,7 +274,7 @@ impl Live {
         let management = self.connection.clone();
         let executor = Executor { guest: management.clone(), management, workload: None };
         let patch = PoolChange::Pause(true).patch_for(*api);
-        let reply = writer(*api).patch(&executor, pool, uid, &patch, Mode::Real).await?;
+        let reply = writer(*api)?.patch(&executor, pool, uid, &patch, Mode::Real).await?;
         match reply.status.is_success() {
             true => Ok(()),
             false => Err(self.connection.refusal(&reply, &format!("pause {}", api.object(pool)))),

@@ -1,6 +1,7 @@
 //! What stories need of each kind of pool: how to make one, and how to make it go wrong.
 
 mod config_pool;
+mod karpenter;
 mod machine_deployment;
 mod node_pool;
 
@@ -22,6 +23,7 @@ pub(crate) async fn served_by(cluster: &Cluster) -> Result<Vec<Box<dyn Variant>>
         variants.extend(machine_deployment::variants(cluster).await?);
     }
     variants.extend(config_pool::variants(cluster).await?);
+    variants.extend(karpenter::variants(cluster).await?);
     Ok(variants)
 }
 
@@ -58,6 +60,11 @@ pub(crate) trait Variant {
     fn name(&self) -> &'static str;
 
     fn strategy(&self) -> Strategy;
+
+    /// Whether a move can remove some of the old nodes and leave the others.
+    fn can_shrink(&self) -> bool {
+        self.strategy() == Strategy::SideBySide
+    }
 
     /// Makes a pool on the old OS whose nodes have the label [`STORY`], and returns what commands
     /// call it. The caller waits for the nodes to be Ready, and for [`Self::check_settled`].

@@ -8,12 +8,12 @@ use super::{Told, finish};
 use crate::pools::Strategy;
 use crate::scene::Scene;
 
-const ONLY_SIDE_BY_SIDE: Told = Told::Skipped("only a side-by-side move has that option");
+const CANNOT_SHRINK: Told = Told::Skipped("only a pool that is cloned has that option");
 
 /// The old pool shrinks to the one node that has the kept pod.
 pub(super) async fn keep(scene: &mut Scene<'_>) -> Result<Told> {
-    if scene.strategy != Strategy::SideBySide {
-        return Ok(ONLY_SIDE_BY_SIDE);
+    if !scene.variant.can_shrink() {
+        return Ok(CANNOT_SHRINK);
     }
     scene.set_up(3).await?;
     scene.deploy([deployment("legacy", 1)]).await?;
@@ -36,8 +36,8 @@ pub(super) async fn keep(scene: &mut Scene<'_>) -> Result<Told> {
 }
 
 pub(super) async fn retire_early(scene: &mut Scene<'_>) -> Result<Told> {
-    if scene.strategy != Strategy::SideBySide {
-        return Ok(ONLY_SIDE_BY_SIDE);
+    if !scene.variant.can_shrink() {
+        return Ok(CANNOT_SHRINK);
     }
     scene.set_up(3).await?;
     let more = "--stages 1,1,100% --approval --grow-by-stage --retire-early --accept retire-early";

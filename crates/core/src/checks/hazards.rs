@@ -24,7 +24,7 @@ use std::sync::Arc;
 use regex_lite::Regex;
 
 use self::effective::{Applied, Effective};
-pub(super) use self::rules::rules;
+pub(super) use self::rules::{STREAM_UNKNOWN, rules};
 pub use self::signs::{SCAN_REVISION, is_examined, scan};
 use self::table::Hazard;
 use crate::finding::Finding;

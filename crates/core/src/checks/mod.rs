@@ -5,6 +5,7 @@ pub(crate) mod coverage;
 mod downtime;
 mod evictions;
 pub mod hazards;
+pub mod images;
 pub(crate) mod in_place;
 mod losses;
 mod moving;
@@ -12,6 +13,7 @@ pub(crate) mod operators;
 mod placement;
 mod platform;
 pub(crate) mod policy;
+mod profiles;
 mod run;
 mod starts;
 pub(crate) mod surge;
@@ -41,6 +43,8 @@ pub fn of_plan(input: &PlacementInput, plan: &Plan) -> Vec<Finding> {
     findings.extend(operators::check(input, plan, &evicted));
     findings.extend(admission::check(input.snapshot, &evicted));
     findings.extend(starts::check(input, plan, &evicted));
+    findings.extend(profiles::check(input, plan, &evicted));
+    findings.extend(images::check(input, &evicted));
     findings.extend(losses::check(input, &evicted));
     findings.extend(losses::data::check(input, plan, &evicted));
     losses::check_interruptions(plan, &evicted, &mut findings);
@@ -55,6 +59,7 @@ pub fn catalog() -> Vec<(&'static str, Vec<&'static Rule>)> {
     vec![
         ("Pools", crate::pool::rules::rules()),
         ("Cluster API and versions", crate::pool::rules::cluster_api::rules()),
+        ("Groups and Karpenter", crate::pool::rules::groups::rules()),
         ("Moves in place", in_place::rules()),
         ("Placement", placement::rules()),
         ("Evictions", evictions::rules()),
@@ -64,6 +69,8 @@ pub fn catalog() -> Vec<(&'static str, Vec<&'static Rule>)> {
         ("Downtime", downtime::rules()),
         ("Losses", losses::rules()),
         ("Hosts", hazards::rules()),
+        ("Workloads on another OS", profiles::rules()),
+        ("Images", images::rules()),
         ("Stages, gates and remedies", policy::rules()),
         (
             "The source and the run",

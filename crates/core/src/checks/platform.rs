@@ -1,5 +1,5 @@
-//! The workloads that come with OpenShift. Its own upgrades restart them and replace their nodes,
-//! so their downtime and their local data only warn.
+//! The workloads that come with OpenShift or GKE. Its own upgrades restart them and replace their
+//! nodes, so their downtime and their local data only warn.
 
 /// What follows `openshift-` in the namespaces of a default installation. Add-ons such as
 /// `openshift-storage` and `openshift-logging` hold users' data, and are not among them.
@@ -32,10 +32,13 @@ const STOCK: [&str; 26] = [
     "service-ca",
 ];
 
-/// Whether the namespace is one of OpenShift's own. A name in [`STOCK`] also covers longer ones, as
+/// Whether the namespace is one of the platform's own. A name in [`STOCK`] also covers longer ones, as
 /// `dns` covers `openshift-dns-operator`.
 pub(super) fn is_platform(namespace: &str) -> bool {
-    let Some(name) = namespace.strip_prefix("openshift-") else { return false };
+    let Some(name) = namespace.strip_prefix("openshift-") else {
+        return namespace.starts_with("gke-managed-")
+            || ["gmp-system", "gke-gmp-system"].contains(&namespace);
+    };
     let is_of = |family: &&str| {
         name.strip_prefix(*family).is_some_and(|rest| rest.is_empty() || rest.starts_with('-'))
     };

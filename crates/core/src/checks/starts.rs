@@ -40,7 +40,8 @@ static DAEMON: Rule = Rule {
     title: "A DaemonSet would not run on the new nodes",
     meaning: "Its node selector, affinity or tolerations match the old nodes only. That blocks if \
               its host paths show a CSI driver, a device plugin or the network that moving pods \
-              need, and no other DaemonSet takes its place. Otherwise it warns.",
+              need, and no other DaemonSet takes its place, or if a Service would lose all its \
+              pods. Otherwise it warns.",
     remedy: "Make it select the new nodes as well as the old.",
 };
 
@@ -154,7 +155,7 @@ fn broken_revision(seen: &Snapshot, subject: &ObjectRef, moving: &Pods) -> Optio
 }
 
 /// The nodes that are to take the pods, as they will be.
-fn destinations(input: &PlacementInput, plan: &Plan) -> Vec<Arc<Node>> {
+pub(super) fn destinations(input: &PlacementInput, plan: &Plan) -> Vec<Arc<Node>> {
     let seen = input.snapshot;
     match (input.turnover, plan.to()) {
         (Turnover::InPlace { .. }, Some(to)) => {
@@ -204,6 +205,20 @@ fn left_behind(input: &PlacementInput, plan: &Plan, evicted: &Workloads) -> Vec<
                 let users: Vec<_> = users.map(|(subject, _)| subject).collect();
                 (!users.is_empty()).then_some((supply, users))
             });
+        let is_elsewhere = |pod: &Arc<Pod>| {
+            pod.is_available() && pod.node.as_ref().is_some_and(|it| !input.leaving.contains(it))
+        };
+        if let Some(service) = seen.services_of(pods[0]).next().filter(|_| plan.to().is_some())
+            && !seen.workload_members(set).pods().any(is_elsewhere)
+        {
+            let message = format!(
+                "{set} serves Service {}, and would run on no node after the move",
+                service.key
+            );
+            let fix = format!("make it select the new nodes too: {}", kubectl("edit", set));
+            findings.push(DAEMON.finding(message, fix).about([set.clone()]));
+            continue;
+        }
         let Some((supply, users)) = needed else {
             harmless.extend(plan.to().map(|_| set));
             continue;

@@ -10,8 +10,9 @@ use std::time::Duration;
 use serde_json::Value;
 
 use super::{Call, Configure, TemplateCopy, Wait};
-use crate::model::{Autoscaling, Key, Name, ObjectRef, PoolApi, Selector};
+use crate::model::{Autoscaling, GroupMove, Key, Name, NodeMark, ObjectRef, PoolApi, Selector};
 use crate::policy::{Endpoint, Moment, ObjectGate};
+use crate::pool::Write;
 use crate::text::{count, some_of};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -46,6 +47,14 @@ pub enum Action {
         mark: Name,
         away: bool,
     },
+    /// Sets what a node lacks, in the name of the migration `mark`, or removes what that has set.
+    Mark {
+        node: Name,
+        mark: Name,
+        what: NodeMark,
+        is_wanted: bool,
+    },
+    Write(Box<Write>),
     /// Evictions under one budget are sent one after another, since they would conflict on its
     /// status.
     Evict {
@@ -150,6 +159,9 @@ pub struct Removal {
     /// A GitOps tool manages the pool, so osstream checks and prepares the removal but does not
     /// send it.
     pub by_git: bool,
+    /// For nodes that are told by their labels: how, and the writes that delete their machines in
+    /// place of [`Self::method`].
+    pub groups: Option<Box<(GroupMove, Vec<Write>)>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -217,6 +229,19 @@ impl fmt::Display for Action {
             }
             Self::SoftTaint { node, .. } => {
                 write!(f, "remove the PreferNoSchedule taint of node {node}")
+            }
+            Self::Mark { node, what, is_wanted, .. } => match (what, is_wanted) {
+                (NodeMark::NoScaleDown, true) => {
+                    write!(f, "keep node {node} from being scaled down")
+                }
+                (NodeMark::NoScaleDown, false) => write!(f, "let node {node} be scaled down"),
+                (_, true) => write!(f, "take node {node} out of load balancers"),
+                (_, false) => write!(f, "put node {node} back into load balancers"),
+            },
+            Self::Write(write) => write.fmt(f),
+            Self::Remove(Removal { api, pool, groups: Some(_), .. }) => {
+                let verb = if api.can().is_made_by_hand() { "check" } else { "delete" };
+                write!(f, "{verb} the emptied nodes of {}", api.object(pool))
             }
             Self::Configure { pool, change } => change.describe(pool, f),
             Self::Recall { node, .. } => write!(f, "ask node {node} for its earlier config"),

@@ -18,6 +18,7 @@ const STARTUP_TAINTS: [&str; 5] = [
 pub(super) fn serves(node: &Node, target: Target) -> bool {
     node.ready
         && !node.deleting
+        && node.is_initialized()
         && target.is_met_by(node) == Some(true)
         && !STARTUP_TAINTS.iter().any(|taint| node.has_taint(taint))
 }

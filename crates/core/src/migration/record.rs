@@ -17,7 +17,7 @@ use super::restore::Restore;
 use super::strategy::{in_place, side_by_side};
 use super::surge::scaled::Scaled;
 use super::{Baseline, Owner, Plan, StageProgress, Wait};
-use crate::model::{Key, Name, ObjectRef, StoredRecord};
+use crate::model::{Key, Name, ObjectRef, Snapshot, StoredRecord, is_subdomain};
 use crate::policy::{OnFailure, is_default};
 
 const FORMAT_VERSION: u32 = 3;
@@ -98,6 +98,25 @@ impl Record {
             "" => Key::new("kube-system", format!("osstream-mcp-{}", pool.name)),
             _ => pool.sibling(format!("osstream-{}", pool.name)),
         }
+    }
+
+    /// The ConfigMap that holds it. A group's name can be any label's value.
+    pub fn home(&self) -> Key {
+        let pool = self.plan.pools().first().map(|pool| (*pool).clone()).unwrap_or_default();
+        let home = Self::home_of(&pool);
+        match self.plan.has_groups() {
+            true if is_subdomain(&pool.name) => {
+                home.sibling(format!("osstream-group-{}", pool.name))
+            }
+            true => home.sibling(format!("osstream-group-{}", crate::text::digest(&pool.name))),
+            false => home,
+        }
+    }
+
+    /// Has the snapshot sort its nodes into the groups of the migrations that it holds.
+    pub fn follow_stored_groups(seen: &mut Snapshot) {
+        let records: Vec<_> = seen.records.values().flat_map(|it| Self::parse(it)).collect();
+        records.iter().for_each(|record| record.plan.follow_groups(seen));
     }
 
     /// Whether it may delete machines with no further command.

@@ -331,6 +331,17 @@ impl Wait {
             format!("kubectl -n {} {verb} {}", shell_word(&key.namespace), shell_word(&key.name))
         };
         match self {
+            Self::Nodes { api, .. } if api.can().is_made_by_hand() => {
+                "create or grow that group with your own tools, and see `kubectl get nodes`".into()
+            }
+            Self::Nodes { api, .. } | Self::Removal { api, .. }
+                if api.can().replacement.is_some() =>
+            {
+                format!(
+                    "{} does this; see `kubectl get nodeclaims` and its log",
+                    api.info().controller
+                )
+            }
             Self::Nodes { api, pool, .. }
             | Self::Rolling { api, pool, .. }
             | Self::Removal { api, pool, .. } => {

@@ -15,11 +15,99 @@ pub struct Launch {
     /// What a DaemonSet's pod does for the other pods of its node, going by its host paths.
     pub supplies: Vec<Supply>,
     pub pre_stop: PreStop,
+    pub pull_secrets: Vec<Name>,
+    pub host: HostAccess,
+}
+
+/// What a pod takes from its node's OS.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct HostAccess {
+    /// Each hostPath volume's path and type.
+    pub paths: Vec<(Name, Name)>,
+    pub is_privileged: bool,
+    pub has_host_network: bool,
+    pub has_net_admin: bool,
+    /// It sets `hostUsers: false`.
+    pub has_user_namespace: bool,
+    /// It asks for an AppArmor profile other than `Unconfined`.
+    pub needs_app_armor: bool,
+}
+
+/// Which of [`Words::ALL`] a container's command, arguments and environment have. Those may hold
+/// secrets, so nothing else of them is kept.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Words(pub u32);
+
+impl Words {
+    /// One in quotes matches only a whole argument.
+    pub const ALL: [&str; 28] = [
+        "\"java\"",
+        "-Xmx",
+        "-XX:MaxRAM=",
+        "max-old-space-size",
+        "GCHeapHardLimit",
+        "/sys/fs/cgroup/memory/",
+        "/sys/fs/cgroup/cpu/",
+        "memory.limit_in_bytes",
+        "cpu.cfs_quota_us",
+        "io.containerd.grpc.v1.cri",
+        "eth0",
+        "iptables-legacy",
+        "nsenter",
+        "chroot",
+        "bash",
+        "\"sh\"",
+        "yum ",
+        "dnf ",
+        "apt-get ",
+        "apt ",
+        "jammy",
+        "mariner",
+        "amd64",
+        "x86_64",
+        "aws-vpc-id",
+        "AWS_REGION",
+        "AWS_ROLE_ARN",
+        "AWS_CONTAINER_CREDENTIALS",
+    ];
+
+    pub fn iter(self) -> impl Iterator<Item = &'static str> {
+        (0..).zip(Self::ALL).filter(move |(at, _)| self.0 >> at & 1 == 1).map(|(_, word)| word)
+    }
+
+    /// The first of these that it has.
+    pub(crate) fn any_of(self, words: &[&str]) -> Option<&'static str> {
+        debug_assert!(words.iter().all(|word| Self::ALL.contains(word)));
+        self.iter().find(|word| words.contains(word))
+    }
+}
+
+/// What a registry said of an image.
+#[derive(Clone, Debug, PartialEq)]
+pub enum ImageAnswer {
+    Found(ImageFacts),
+    Gone,
+    /// Why it could not be asked.
+    Unknown(String),
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct ImageFacts {
+    /// Empty where they were not asked for.
+    pub architectures: Vec<String>,
+    pub is_schema_1: bool,
+    /// Its tag now names another image than the one that runs.
+    pub has_moved: bool,
+    /// The variables of its configuration that end in `_VERSION`, with their values.
+    pub versions: Vec<(String, String)>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Container {
     pub image: Name,
+    /// The digest that it runs, where its status tells.
+    pub digest: Option<Name>,
+    pub words: Words,
     /// Its status says that the image cannot be pulled.
     pub cannot_pull: bool,
     /// An init container that ends before the others start.

@@ -71,6 +71,13 @@ pub struct Node {
     pub os_image: Name,
     pub architecture: Name,
     pub kernel_version: Name,
+    pub kubelet_version: Name,
+    /// Such as `containerd://1.7.27`.
+    pub runtime_version: Name,
+    /// The group or Karpenter NodePool that its labels put it in. The snapshot keeps this current.
+    pub group: Option<Name>,
+    /// For each of [`NodeMark::ALL`] that it has, the migration that set it. Empty if another did.
+    pub marks: [Option<Name>; 2],
     /// The Cluster API Machine behind it, from the node's annotations.
     pub machine: Option<Key>,
     /// The name of that Machine's Cluster.
@@ -81,6 +88,35 @@ pub struct Node {
     pub stream: Option<Name>,
     /// Label key to the field manager that set it, where `managedFields` tell.
     pub label_managers: Labels,
+}
+
+/// What a move puts on a group's nodes for other controllers to read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum NodeMark {
+    /// The cluster autoscaler keeps the node, even if it is empty.
+    NoScaleDown,
+    NoLoadBalancer,
+}
+
+impl NodeMark {
+    pub const ALL: [Self; 2] = [Self::NoScaleDown, Self::NoLoadBalancer];
+
+    /// The field of `metadata` and the key in it that is set to `true`, and the annotation that
+    /// names the migration.
+    pub fn keys(self) -> [&'static str; 3] {
+        match self {
+            Self::NoScaleDown => [
+                "annotations",
+                "cluster-autoscaler.kubernetes.io/scale-down-disabled",
+                "osstream.dev/scale-down-disabled-by",
+            ],
+            Self::NoLoadBalancer => [
+                "labels",
+                "node.kubernetes.io/exclude-from-external-load-balancers",
+                "osstream.dev/excluded-by",
+            ],
+        }
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -95,8 +131,12 @@ impl Node {
         ObjectRef::cluster_scoped("Node", self.name.clone())
     }
 
-    /// The NodePool or MachineDeployment that it belongs to.
+    /// The NodePool, MachineDeployment or group that it belongs to.
     pub fn pool(&self) -> Option<&Name> {
+        self.controlled_pool().or(self.group.as_ref())
+    }
+
+    pub(super) fn controlled_pool(&self) -> Option<&Name> {
         (self.labels.get(labels::NODE_POOL))
             .or_else(|| self.labels.get(labels::OWN_POOL))
             .or_else(|| self.origin.as_ref()?.pool.as_ref())

@@ -8,7 +8,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::json::{items, text};
-use super::{Amount, ClusterApiObject, Condition, Key, Labels, Name, PoolApi, Taint, labels};
+use super::{
+    Amount, ClusterApiObject, Condition, Key, Labels, Name, PoolApi, Selector, Taint, labels,
+};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct NodePool {
@@ -43,6 +45,8 @@ pub struct NodePool {
     /// The ConfigMaps that configure its hosts.
     pub config: Vec<Name>,
     pub node_labels: Labels,
+    /// The keys of labels that each of its nodes gets, with one of several values.
+    pub required_labels: Vec<Name>,
     pub taints: Vec<Taint>,
     pub conditions: Vec<Condition>,
     pub gitops: Option<GitOpsOwner>,
@@ -52,6 +56,9 @@ pub struct NodePool {
     pub image: Option<Name>,
     /// The MachineDeployment itself, which a topology entry may not have yet.
     pub deployment: Option<Arc<ClusterApiObject>>,
+    /// For a group that was named with `-l`.
+    pub selector: Option<Selector>,
+    /// Null for a pool that is only derived from its nodes' labels.
     pub manifest: Value,
 }
 

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use super::host::HostObject;
 use super::{
     ApiExtension, Budget, Claim, ClusterApiObject, ClusterVersion, CsiNode, Excerpt, FailedCreate,
-    HostedCluster, Key, LimitRange, MachineConfigPool, Name, Namespace, Node, NodePool, Pod, Quota,
-    Service, StorageClass, StoredRecord, StreamCatalog, Volume, Workload,
+    HostedCluster, KarpenterObject, Key, LimitRange, MachineConfigPool, Name, Namespace, Node,
+    NodePool, Pod, Quota, Service, StorageClass, StoredRecord, StreamCatalog, Volume, Workload,
 };
 
 /// The kinds whose [`super::Coverage`] is tracked.
@@ -56,6 +56,7 @@ pub enum Object {
     ClusterVersion(Arc<ClusterVersion>),
     StreamCatalog(Arc<StreamCatalog>),
     ClusterApi(Arc<ClusterApiObject>),
+    Karpenter(Arc<KarpenterObject>),
     Host(Arc<HostObject>),
     Record(Arc<StoredRecord>),
     /// The NodePool CRD: the streams that its schema admits, and none without the feature gate.
@@ -86,6 +87,7 @@ impl Object {
             Self::MachineConfigPool(pool) => named(&pool.name),
             Self::HostedCluster(cluster) => cluster.key.clone(),
             Self::ClusterApi(part) => part.object.key(),
+            Self::Karpenter(part) => part.object.key(),
             Self::Host(host) => host.object.key(),
             Self::Record(record) => record.key.clone(),
             Self::ClusterVersion(_) | Self::StreamCatalog(_) | Self::NodePoolStreams(_) => {

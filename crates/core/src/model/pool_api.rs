@@ -1,4 +1,4 @@
-//! The kinds of pool that create machines.
+//! The kinds of pool whose machines can be replaced.
 
 use serde::{Deserialize, Serialize};
 
@@ -14,4 +14,8 @@ pub enum PoolApi {
     Deployment,
     /// An entry in a Cluster's topology, from which Cluster API makes a MachineDeployment.
     Topology,
+    /// The nodes with a label, which someone else creates and deletes.
+    Group,
+    /// Karpenter's NodePool.
+    Karpenter,
 }

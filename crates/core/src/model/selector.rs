@@ -73,6 +73,16 @@ impl Selector {
     pub fn matches(&self, labels: &Labels) -> bool {
         self.0.iter().all(|requirement| requirement.matches(labels))
     }
+
+    /// The key and the value, if it is `KEY=VALUE` and no more.
+    pub(crate) fn only_label(&self) -> Option<(&str, &str)> {
+        match &self.0[..] {
+            [Requirement { key, operator: Operator::In, values }] if values.len() == 1 => {
+                Some((&**key, &*values[0])).filter(|(_, value)| !value.is_empty())
+            }
+            _ => None,
+        }
+    }
 }
 
 impl fmt::Display for Selector {

@@ -11,10 +11,12 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use self::budget_index::BudgetIndex;
 use self::by_key::ByKey;
+use super::group::Groups;
 use super::host::HostObject;
+use super::launch::ImageAnswer;
 use super::{
     ApiExtension, Budget, BudgetStatus, Change, Claim, ClusterApi, ClusterVersion, Coverage,
-    CsiNode, DryRun, Excerpt, FailedCreate, HostedCluster, Key, Kind, LimitRange,
+    CsiNode, DryRun, Excerpt, FailedCreate, HostedCluster, KarpenterObject, Key, Kind, LimitRange,
     MachineConfigPool, Name, Namespace, Node, NodePool, Object, ObjectRef, Pod, Quota, Service,
     StorageClass, StoredRecord, StreamCatalog, Volume, Workload,
 };
@@ -29,9 +31,13 @@ pub struct Snapshot {
     /// See [`Object::NodePoolStreams`]; `None` where the CRD was not seen.
     pub node_pool_streams: Option<Arc<[Name]>>,
     pub cluster_api: ClusterApi,
-    /// Includes the pools that are derived from [`Self::cluster_api`].
+    /// Includes the pools that are derived from [`Self::cluster_api`], and from nodes' labels.
     pub node_pools: BTreeMap<Key, Arc<NodePool>>,
     pub machine_config_pools: BTreeMap<Name, Arc<MachineConfigPool>>,
+    pub karpenter: BTreeMap<ObjectRef, Arc<KarpenterObject>>,
+    /// What the registries said of each image, with `--check-images`.
+    pub images: FxHashMap<Name, ImageAnswer>,
+    pub(super) groups: Groups,
     pub host: BTreeMap<ObjectRef, Arc<HostObject>>,
     pub records: BTreeMap<Key, Arc<StoredRecord>>,
     pub nodes: BTreeMap<Name, Arc<Node>>,
@@ -194,7 +200,7 @@ impl Snapshot {
         })
     }
 
-    /// The nodes of a NodePool or MachineDeployment, by name.
+    /// The nodes of a NodePool, MachineDeployment or group, by name.
     pub fn nodes_of<'a>(&'a self, pool: &'a str) -> impl Iterator<Item = &'a Arc<Node>> {
         self.nodes.values().filter(move |node| node.pool().is_some_and(|name| &**name == pool))
     }
@@ -252,7 +258,12 @@ impl Snapshot {
 
     /// Adds an object or replaces the one of its name.
     pub fn insert(&mut self, object: Object) -> Change {
-        Change { before: self.store(&object, true), after: Some(object) }
+        let before = self.store(&object, true);
+        let after = match object {
+            Object::Node(node) => self.nodes.get(&node.name).cloned().map(Object::Node),
+            object => Some(object),
+        };
+        Change { before, after }
     }
 
     /// Removes the object of this one's kind and name.
@@ -279,10 +290,8 @@ impl Snapshot {
         match object {
             O::Pod(pod) => self.store_pod(pod, present).map(O::Pod),
             O::Budget(budget) => self.store_budget(budget, present).map(O::Budget),
-            O::Node(o) => {
-                let o = self.cluster_api.linked(o);
-                keyed!(nodes, o.name, o).map(O::Node)
-            }
+            O::Node(o) => self.store_node(o, present).map(O::Node),
+            O::Karpenter(o) => keyed!(karpenter, o.object, o).map(O::Karpenter),
             O::ClusterApi(o) => self.store_cluster_api(o, present).map(O::ClusterApi),
             O::Workload(o) => keyed!(workloads, o.object, o).map(O::Workload),
             O::FailedCreate(o) => keyed!(failed_creates, o.key, o).map(O::FailedCreate),

@@ -1,7 +1,7 @@
 //! Decides whether a node runs the stream or image that a move aims at.
 
 use super::Node;
-use crate::profile::{counts_as, is_shown_by_os_image, stream_of};
+use crate::profile::{CloudOs, counts_as, is_shown_by_os_image, stream_of};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Target<'a> {
@@ -18,7 +18,11 @@ impl<'a> Target<'a> {
 
     /// Whether the node is on the target. `None` if neither its OS nor its Machine tells.
     pub fn is_met_by(self, node: &Node) -> Option<bool> {
-        let by_os = stream_of(&node.os_image).map(|running| counts_as(&running, self.name));
+        // A stream that someone named may well be built on Ubuntu or its like.
+        let tells = |running: &String| {
+            is_shown_by_os_image(self.name) || CloudOs::of_stream(running).is_none()
+        };
+        let by_os = stream_of(&node.os_image).filter(tells).map(|it| counts_as(&it, self.name));
         let by_making = match self.image {
             Some(image) => Some(node.image()? == image),
             None => node.stream.as_deref().map(|stream| stream == self.name),

@@ -65,6 +65,7 @@ pub fn future_nodes(
             }
             .clone(),
             kernel_version: model.kernel_version.clone(),
+            runtime_version: model.runtime_version.clone(),
             name,
             ..Node::default()
         };

@@ -114,7 +114,7 @@ pub(super) fn handover(
     Ok(Handover {
         old: old.key.clone(),
         old_uid: old.uid.clone(),
-        old_spec: Some(old.spec_digest()),
+        old_spec: Some(old.spec_digest(seen)),
         new,
         manifest: Some(sized(&manifest, replicas)),
         replicas,
@@ -122,6 +122,7 @@ pub(super) fn handover(
         api: old.api,
         image,
         templates: templates.unwrap_or_default(),
+        ..Handover::default()
     })
 }
 

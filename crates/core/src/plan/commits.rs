@@ -30,6 +30,10 @@ impl Commit {
 
 pub fn commits(seen: &Snapshot, plan: &Plan) -> Result<Vec<Commit>, UsageError> {
     match &plan.work {
+        _ if plan.has_groups() => Err(UsageError::new(
+            "a move between groups or node classes cannot be written as commits",
+            "leave out --write-manifests",
+        )),
         Work::SideBySide(SideBySide { keep, pools, .. }) => {
             side_by_side(seen, pools, keep.as_ref())
         }

@@ -2,6 +2,7 @@
 
 mod clone;
 mod commits;
+mod groups;
 mod in_place;
 mod node_pool;
 mod policy;
@@ -34,6 +35,7 @@ use crate::placement::{PlacementInput, Turnover};
 use crate::policy::Policy;
 pub use crate::pool::{Pool, UsageError};
 use crate::pool::{Request, rules};
+use crate::spec::DRAIN_MARK;
 use crate::text::{shell_word, some_of};
 
 /// How a pool's nodes move.
@@ -197,6 +199,12 @@ pub fn assess(
             assessment.subjects.extend(pools.iter().map(subject));
             return Ok(assessment);
         }
+        ([pool, ..], _) if pool.info().can.replacement.is_some() => {
+            let sorted = groups::plan(&mut assessment, seen, &node_pools, intent, now)?;
+            policy::plan(&mut assessment, &sorted, intent)?;
+            policy::check_pods(&mut assessment, &sorted, intent, Turnover::AllAtOnce);
+            return Ok(assessment);
+        }
         // Only a group that moves side by side has several pools.
         ([Pool::MachineConfig(pool), ..], _) => {
             in_place::plan(&mut assessment, seen, pool, intent)?
@@ -244,7 +252,14 @@ pub fn assess_drain(
     let is_chosen = |node: &&Arc<Node>| {
         names.contains(&node.name) || selector.as_ref().is_some_and(|s| s.matches(&node.labels))
     };
-    let nodes: Vec<_> = seen.nodes.values().filter(is_chosen).cloned().collect();
+    let mut nodes: Vec<_> = seen.nodes.values().filter(is_chosen).cloned().collect();
+    // A run that was interrupted shows by its cordons which OS it was draining.
+    let is_drained =
+        |node: &&Arc<Node>| node.cordoned_by.as_ref().is_some_and(|it| it.starts_with(DRAIN_MARK));
+    let is_resumed = selector.is_some() && nodes.iter().any(|node| is_drained(&node));
+    let outdated = nodes.iter().filter(|node| !is_resumed || is_drained(node));
+    let os_images: BTreeSet<_> = outdated.map(|node| node.os_image.clone()).collect();
+    nodes.retain(|node| os_images.contains(&node.os_image));
     if nodes.is_empty() {
         let cause = format!("no node matches {}", selector.unwrap_or_default());
         return Err(UsageError::new(cause, wrong_cluster()));
@@ -252,7 +267,7 @@ pub fn assess_drain(
     let mut assessment = Assessment::new(Strategy::Drain, None, accept);
     assessment.findings.extend(quorum::of_drain(seen, &nodes));
     assessment.subjects.push(Subject::new(None, nodes, 0));
-    let work = Work::Drain(DrainNodes { nodes: names, selector, before: None });
+    let work = Work::Drain(DrainNodes { nodes: names, selector, os_images, before: None });
     assessment.plan = Some(Plan::new(work, accept.to_vec(), timeouts, policy));
     assessment.check_pods(seen, None, Turnover::AllAtOnce);
     Ok(assessment)

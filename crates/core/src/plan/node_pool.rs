@@ -111,7 +111,7 @@ pub(super) fn target(
 ) -> Vec<Finding> {
     let pool = old.object();
     let mut findings = old.api.kind().findings(seen, old, future, to);
-    if let Some(owner) = &old.gitops {
+    if let Some(owner) = old.gitops.as_ref().filter(|_| old.api.can().replacement.is_none()) {
         let option = if future.annotation(labels::IMAGE) == Some(to) { "--image" } else { "--to" };
         findings.push(rules::GITOPS_OWNED.finding(
             format!("{owner} applies {pool} from Git, so its changes belong there."),

@@ -45,7 +45,7 @@ pub(super) fn plan(
     for stage in &plan.policy.stages {
         require_known(stage, &nodes, chooses_nodes, &some_of(&pools))?;
     }
-    if plan.policy.grow_by_stage && plan.handovers().iter().any(|h| h.manifest.is_none()) {
+    if plan.policy.grow_by_stage && plan.handovers().iter().any(|h| !h.creates_nodes()) {
         let cause = "--grow-by-stage sizes a clone, but the new pool exists already";
         return Err(UsageError::new(cause, "leave it out"));
     }

@@ -23,6 +23,14 @@ impl Plan {
     /// record was lost, its id is reused, so that a rollback still recognizes the cordons.
     pub fn new_id(&self, seen: &Snapshot, now: Timestamp) -> Name {
         let of_clones = self.handovers().iter().filter_map(|handover| {
+            if handover.groups.is_some() {
+                let mut nodes =
+                    seen.nodes.values().filter(|it| handover.groups.iter().any(|g| g.old.has(it)));
+                let of_nodes =
+                    nodes.find_map(|it| it.marks[0].as_deref().filter(|id| !id.is_empty()));
+                return of_nodes
+                    .or(seen.node_pools.get(&handover.old)?.annotation(labels::MIGRATION));
+            }
             let pool = seen.node_pools.get(&handover.new)?;
             pool.annotation(labels::MIGRATION)
                 .filter(|_| pool.replaces().last() == Some(&handover.old.name))
@@ -49,7 +57,8 @@ impl Plan {
                 ),
             )),
         };
-        require(self.to() == Some(&intent.to), "--to", with(self.to()))?;
+        let is_implied = self.has_groups() && self.to() == intent.other_target().as_ref();
+        require(self.to() == Some(&intent.to) || is_implied, "--to", with(self.to()))?;
         self.adopt_policy(&intent.policy)
             .or_else(|FixedOption { option, began }| require(false, option, began))?;
         let first_node = self.policy.stages.first().and_then(|stage| stage.node.as_ref());
@@ -100,9 +109,26 @@ impl Plan {
             )?;
             // The record does not hold the aliases that `--into` may have given.
             let is_into = intent.into.as_ref().is_none_or(|into| {
-                into.matches(&handover.api.object(new)) || handover.api.can().has_aliases
+                let is_renamed =
+                    handover.groups.is_some() && into.nodes().name == handover.old.name;
+                into.matches(&handover.api.object(new))
+                    || handover.api.can().has_aliases
+                    || is_renamed
             });
             require(is_into, "--into", with(Some(&new.name)))?;
+            if let Some(class) = handover.templates.first().filter(|_| handover.groups.is_some()) {
+                let image = class.patch["metadata"]["annotations"][labels::IMAGE].as_str();
+                require(
+                    intent.image.is_none() || intent.image.as_deref() == image,
+                    "--image",
+                    with(image),
+                )?;
+                let spec =
+                    intent.patch.iter().filter_map(|patch| patch["spec"].as_object()).flatten();
+                let is_same =
+                    spec.into_iter().all(|(key, value)| class.patch["spec"][key] == *value);
+                require(is_same, "--patch", "with other fields".into())?;
+            }
             let planned = handover.manifest.clone().unwrap_or_default();
             let mut again = planned.clone();
             if !planned.is_null() || handover.api.can().names_stream {
@@ -120,7 +146,8 @@ impl Plan {
             )?;
             if let Some(replicas) = intent.replicas {
                 require(
-                    handover.manifest.is_some() && replicas >= handover.replicas,
+                    handover.api.can().is_made_by_hand()
+                        || (handover.creates_nodes() && replicas >= handover.replicas),
                     "--replicas",
                     with(Some(handover.replicas)),
                 )?;

@@ -5,25 +5,39 @@ use std::str::FromStr;
 
 use super::{Intent, Strategy, UsageError};
 use crate::migration::Record;
-use crate::model::{Key, ObjectRef, Snapshot, Upgrade};
+use crate::model::{Key, NodeSet, ObjectRef, Selector, Snapshot, Upgrade};
 use crate::pool::{self, AnyPool, Pool};
-use crate::text::some_of;
+use crate::text::{digest, some_of};
 
-/// `NAME`, `NAMESPACE/NAME`, `KIND/NAME` or `KIND/NAMESPACE/NAME`.
+/// How a name starts that is a selector with no `=` in it.
+const SELECTOR: &str = "selector:";
+
+/// `NAME`, `NAMESPACE/NAME`, `KIND/NAME` or `KIND/NAMESPACE/NAME`, or a selector of nodes.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct PoolName(Vec<String>);
+pub struct PoolName(Vec<String>, Option<Selector>);
+
+/// The group is called by the label's value, if it has just one.
+impl From<Selector> for PoolName {
+    fn from(selector: Selector) -> Self {
+        let made_up = format!("nodes-{}", digest(&selector.to_string()));
+        Self(vec![selector.only_label().map_or(made_up, |(_, value)| value.into())], Some(selector))
+    }
+}
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
-#[error("write NAME, NAMESPACE/NAME or KIND/NAME")]
+#[error("write NAME, NAMESPACE/NAME, KIND/NAME or LABEL=VALUE")]
 pub struct PoolNameError;
 
 impl FromStr for PoolName {
     type Err = PoolNameError;
 
     fn from_str(text: &str) -> Result<Self, PoolNameError> {
+        if let Some(selector) = text.strip_prefix(SELECTOR).or(text.contains('=').then_some(text)) {
+            return selector.parse::<Selector>().map(Self::from).map_err(|_| PoolNameError);
+        }
         let parts: Vec<String> = text.split('/').map(str::to_owned).collect();
         match parts.len() <= 3 && parts.iter().all(|part| !part.is_empty()) {
-            true => Ok(Self(parts)),
+            true => Ok(Self(parts, None)),
             false => Err(PoolNameError),
         }
     }
@@ -31,11 +45,25 @@ impl FromStr for PoolName {
 
 impl fmt::Display for PoolName {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0.join("/"))
+        match self.1.as_ref().map(Selector::to_string) {
+            Some(selector) if selector.contains('=') => f.write_str(&selector),
+            Some(selector) => write!(f, "{SELECTOR}{selector}"),
+            None => f.write_str(&self.0.join("/")),
+        }
     }
 }
 
 impl PoolName {
+    pub fn is_selector(&self) -> bool {
+        self.1.is_some()
+    }
+
+    /// The nodes that it means, if it names a group.
+    pub(super) fn nodes(&self) -> NodeSet {
+        let name = self.0.last().map_or("", |name| name).into();
+        NodeSet { name, selector: self.1.clone() }
+    }
+
     /// The namespace, where the name gives one.
     pub fn namespace(&self) -> Option<&str> {
         let is_kind = |text: &str| pool::kinds().any(|kind| names_kind(text, kind.object_kind));
@@ -51,7 +79,7 @@ impl PoolName {
         let in_scope = match self.0.as_slice() {
             [scope, _] => in_namespace(scope) || names_kind(scope, &pool.kind),
             [kind, namespace, _] => in_namespace(namespace) && names_kind(kind, &pool.kind),
-            _ => true,
+            _ => self.1.is_none() || pool.namespace.is_empty(),
         };
         in_scope && self.0.last().is_some_and(|name| **name == *pool.name)
     }
@@ -126,8 +154,8 @@ impl Selection {
             .collect();
         let known = || {
             match all.is_empty() {
-            true => "it has no NodePool or MachineConfigPool, and no MachineDeployment: NodePools and \
-                     MachineDeployments are in the management cluster, so check --kubeconfig, --context or -f"
+            true => "it has no NodePool, MachineConfigPool, MachineDeployment or node group: choose nodes with \
+                     -l SELECTOR, or check that --kubeconfig, --context or -f is the management cluster's"
                 .to_owned(),
             false => format!("it has {}", some_of(all.iter().map(|(_, pool)| pool.qualified_name()))),
         }
@@ -165,6 +193,15 @@ impl Selection {
         }
         let mut chosen: Vec<(usize, Pool)> = Vec::new();
         for name in &self.names {
+            if let Some(selector) = &name.1 {
+                let pool = Pool::selected(&name.nodes().name, selector);
+                let at = clusters.iter().position(|seen| !pool.nodes(seen).is_empty());
+                let fix = "see the labels with `kubectl get nodes --show-labels`";
+                let at =
+                    at.ok_or_else(|| UsageError::new(format!("no node matches {selector}"), fix))?;
+                chosen.push((at, pool));
+                continue;
+            }
             let mut found: Vec<_> =
                 in_scope.iter().filter(|(_, p)| name.matches(&p.object())).collect();
             if found.is_empty() {
@@ -205,6 +242,10 @@ impl Selection {
         let is_all = self.names.is_empty() && self.cluster.is_none();
         if is_all && pools.iter().any(|(_, pool)| pool.info().can.release_streams) {
             pools.retain(|(_, pool)| pool.info().can.names_stream);
+        }
+        // The groups beside other pools are the management cluster's own.
+        if is_all && pools.iter().any(|(_, pool)| pool.info().can.replacement.is_none()) {
+            pools.retain(|(_, pool)| pool.info().can.replacement.is_none());
         }
         for (index, pool) in pools {
             chosen[index].1.push(pool);
@@ -267,9 +308,11 @@ pub fn group(seen: &Snapshot, pools: Vec<Pool>, intent: &Intent) -> Vec<Group> {
     let (together, alone): (Vec<_>, Vec<_>) = pools.into_iter().partition(|pool| {
         pool.strategy(intent) == Strategy::SideBySide && !pool.is_on_target(seen, &intent.to)
     });
-    let together =
-        (!together.is_empty()).then_some(Group { strategy: Strategy::SideBySide, pools: together });
+    let (cloned, replaced): (Vec<_>, Vec<_>) =
+        together.into_iter().partition(|pool| pool.info().can.is_cloned());
+    let together = [cloned, replaced].into_iter().filter(|pools| !pools.is_empty());
+    let together = together.map(|pools| Group { strategy: Strategy::SideBySide, pools });
     let alone =
         alone.into_iter().map(|pool| Group { strategy: pool.strategy(intent), pools: vec![pool] });
-    together.into_iter().chain(alone).collect()
+    together.chain(alone).collect()
 }

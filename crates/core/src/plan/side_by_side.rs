@@ -27,6 +27,10 @@ pub(super) fn plan(
             "move them one by one",
         ));
     }
+    if intent.into.is_some() && (intent.replicas.is_some() || intent.patch.is_some()) {
+        let cause = "--replicas and --patch shape a clone, and --into names a pool that exists";
+        return Err(UsageError::new(cause, "edit that pool, and leave them out"));
+    }
     let mut handovers: Vec<Handover> = Vec::new();
     for &old in pools {
         let mut subject = node_pool::subject(seen, old);
@@ -53,14 +57,11 @@ pub(super) fn plan(
                     Handover {
                         old: old.key.clone(),
                         old_uid,
-                        old_spec: None,
                         new,
-                        manifest: None,
                         replicas,
-                        autoscaling: None,
                         api: old.api,
                         image,
-                        templates: Vec::new(),
+                        ..Handover::default()
                     },
                 )
             }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::{Report, Request, TemplateCopy, UsageError};
+use super::{CanReplaceNodes, Report, Request, TemplateCopy, UsageError};
 use crate::finding::Finding;
 use crate::model::{
     Autoscaling, ClusterApiObject, ManifestError, Name, Node, NodePool, Snapshot, Target,
@@ -34,6 +34,9 @@ pub struct Capabilities {
     /// Set if a pool can be created, resized, shrunk by chosen nodes and deleted. osstream then
     /// drains its nodes itself.
     pub(crate) side_by_side: Option<&'static dyn CanMoveSideBySide>,
+    /// Set if the pods move between two sets of nodes, with no pool to clone. osstream drains these
+    /// itself too.
+    pub(crate) replacement: Option<&'static dyn CanReplaceNodes>,
     /// Set if the pool's controller drains and replaces or updates nodes when the spec names
     /// another stream.
     pub(crate) rolling: Option<&'static dyn CanRoll>,
@@ -56,6 +59,7 @@ impl Capabilities {
     /// For a kind to list only what it has.
     pub(super) const NONE: Self = Self {
         side_by_side: None,
+        replacement: None,
         rolling: None,
         names_stream: false,
         release_streams: false,
@@ -66,7 +70,21 @@ impl Capabilities {
     };
 
     pub fn moves_side_by_side(&self) -> bool {
+        self.is_cloned() || self.is_found_by_label()
+    }
+
+    /// Whether its nodes are told by a label alone, in the cluster that they belong to.
+    pub fn is_found_by_label(&self) -> bool {
+        self.replacement.is_some()
+    }
+
+    pub fn is_cloned(&self) -> bool {
         self.side_by_side.is_some()
+    }
+
+    /// Whether people create and delete its machines, with tools of their own.
+    pub fn is_made_by_hand(&self) -> bool {
+        self.replacement.is_some_and(|kind| !kind.creates_nodes())
     }
 
     pub fn rolls(&self) -> bool {
@@ -86,13 +104,23 @@ pub(crate) struct Conditions {
     pub updating: &'static [&'static str],
 }
 
-/// A kind of pool that creates machines, and is read into a [`NodePool`].
+impl Conditions {
+    pub(super) const NONE: Self =
+        Self { fatal: &[], fatal_reasons: &[], explaining: &[], updating: &[] };
+}
+
+/// A kind of pool whose machines can be replaced. It is read into a [`NodePool`].
 pub(crate) trait PoolKind: Sync {
     fn info(&self) -> &'static KindInfo;
 
-    fn recognizes(&self, manifest: &Value) -> bool;
+    fn recognizes(&self, _manifest: &Value) -> bool {
+        false
+    }
 
-    fn read(&self, manifest: Value) -> Result<NodePool, ManifestError>;
+    /// Called only for a manifest that it recognizes.
+    fn read(&self, _manifest: Value) -> Result<NodePool, ManifestError> {
+        Err(ManifestError::Missing("kind"))
+    }
 
     /// See [`super::AnyPool::aliases`]. A clone's name derives from the first.
     fn aliases<'a>(&self, _pool: &'a NodePool) -> Vec<&'a str> {
@@ -123,7 +151,9 @@ pub(crate) trait PoolKind: Sync {
     }
 
     /// See [`super::AnyPool::require_stream`].
-    fn require_stream(&self, seen: &Snapshot, pool: &NodePool, to: &str) -> Result<(), UsageError>;
+    fn require_stream(&self, _: &Snapshot, _: &NodePool, _to: &str) -> Result<(), UsageError> {
+        Ok(())
+    }
 
     /// Why the pool's controller would refuse the stream in its spec. The rehearsal asks this.
     fn stream_error(&self, _seen: &Snapshot, _pool: &NodePool) -> Option<StreamError> {
@@ -136,7 +166,9 @@ pub(crate) trait PoolKind: Sync {
     }
 
     /// The message and the fix of the finding for a pool that is paused until `until`.
-    fn explain_pause(&self, pool: &NodePool, until: &str) -> (String, String);
+    fn explain_pause(&self, pool: &NodePool, _until: &str) -> (String, String) {
+        (format!("{} is paused.", pool.object()), self.info().how_to_unpause.into())
+    }
 
     /// The pool's row in `status`.
     fn report(&self, seen: &Snapshot, pool: &NodePool, nodes: &[Arc<Node>]) -> Report;
@@ -145,7 +177,7 @@ pub(crate) trait PoolKind: Sync {
     fn mark_future_node(&self, _pool: &NodePool, _node: &mut Node, _stream: &str) {}
 
     /// The parts of the pool's manifest that its machines are made from.
-    fn settings(&self, pool: &NodePool) -> Value {
+    fn settings(&self, _: &Snapshot, pool: &NodePool) -> Value {
         pool.manifest["spec"].clone()
     }
 
@@ -158,7 +190,9 @@ pub(crate) trait PoolKind: Sync {
     }
 
     /// Applies `--image` to the manifest that a move will write.
-    fn set_image(&self, manifest: &mut Value, image: &str, to: &str) -> Result<(), UsageError>;
+    fn set_image(&self, _manifest: &mut Value, _image: &str, _to: &str) -> Result<(), UsageError> {
+        Ok(())
+    }
 
     /// Fails if `future`, the clone or the patched `old`, cannot take over on stream `to` at all.
     fn require_movable(

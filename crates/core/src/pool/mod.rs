@@ -5,13 +5,17 @@
 //! | HyperShift's NodePool | `hypershift` |
 //! | The NodePool of `osstream.dev` | `own` |
 //! | Cluster API's MachineDeployment, standalone or from a topology | [`machine_deployment`] |
+//! | Karpenter's NodePool | `karpenter` |
+//! | Any nodes with a label, such as an EKS node group | `group` |
 //! | OpenShift's MachineConfigPool | `machine_config_pool` |
 //!
 //! [`AnyPool`] is what every pool answers. The kinds that create machines share the model's
 //! [`NodePool`] and implement `PoolKind`, and their [`Capabilities`] say how they can be moved.
 //! The requests for each kind are in the module `pool` of the crate `osstream-cluster`.
 
+mod group;
 mod hypershift;
+mod karpenter;
 mod kind;
 mod machine_config_pool;
 pub mod machine_deployment;
@@ -19,6 +23,7 @@ mod manifest;
 mod node_pool;
 mod node_pool_spec;
 mod own;
+mod replace;
 mod report;
 mod request;
 pub(crate) mod rules;
@@ -32,15 +37,26 @@ use serde_json::Value;
 pub(crate) use self::kind::{CanMoveSideBySide, CanRoll, PoolKind};
 pub use self::kind::{Capabilities, KindInfo};
 use self::machine_deployment::MachineDeployment;
+pub(crate) use self::replace::{CanReplaceNodes, Destination, Next, Replacement, Step, Successor};
+pub use self::replace::{Edit, Machines, Write};
 pub(crate) use self::report::{Advice, Report};
 pub use self::report::{Desired, Details};
 pub(crate) use self::request::Request;
 pub use self::request::{TemplateCopy, UsageError};
-use crate::model::{Key, MachineConfigPool, Name, Node, NodePool, ObjectRef, PoolApi, Snapshot};
+use crate::model::{
+    Key, MachineConfigPool, Name, Node, NodePool, ObjectRef, PoolApi, Selector, Snapshot,
+};
 
 impl PoolApi {
     /// Every variant. The contract tests fail for one that is missing.
-    pub const ALL: [Self; 4] = [Self::HyperShift, Self::Own, Self::Deployment, Self::Topology];
+    pub const ALL: [Self; 6] = [
+        Self::HyperShift,
+        Self::Own,
+        Self::Deployment,
+        Self::Topology,
+        Self::Group,
+        Self::Karpenter,
+    ];
 
     pub(crate) fn kind(self) -> &'static dyn PoolKind {
         match self {
@@ -48,6 +64,8 @@ impl PoolApi {
             Self::Own => &own::Own,
             Self::Deployment => &MachineDeployment::Standalone,
             Self::Topology => &MachineDeployment::Topology,
+            Self::Group => &group::Group,
+            Self::Karpenter => &karpenter::Karpenter,
         }
     }
 
@@ -72,7 +90,9 @@ impl PoolApi {
     /// MachineDeployment of a topology's pool.
     pub(crate) fn kubectl(self, verb: &str, pool: &Key) -> String {
         let [namespace, name] = [&pool.namespace, &pool.name].map(|s| crate::text::shell_word(s));
-        format!("kubectl -n {namespace} {verb} {} {name}", self.info().kubectl_resource)
+        let scope =
+            if pool.namespace.is_empty() { String::new() } else { format!("-n {namespace} ") };
+        format!("kubectl {scope}{verb} {} {name}", self.info().kubectl_resource)
     }
 }
 
@@ -106,11 +126,31 @@ impl Pool {
         seen.node_pools.values().cloned().map(Self::Node).chain(config_pools)
     }
 
+    /// The group of the nodes that match.
+    pub(crate) fn selected(name: &str, selector: &Selector) -> Self {
+        let pool = NodePool::without_object(PoolApi::Group, name.into());
+        Self::Node(Arc::new(NodePool { selector: Some(selector.clone()), ..pool }))
+    }
+
     /// The pool that a record means by this key.
     pub fn find(seen: &Snapshot, key: &Key) -> Option<Self> {
         let config_pool =
             || seen.machine_config_pools.get(&key.name).cloned().map(Self::MachineConfig);
         seen.node_pools.get(key).cloned().map(Self::Node).or_else(config_pool)
+    }
+
+    /// The same pool, in another snapshot of its cluster.
+    pub fn again_in(&self, seen: &Snapshot) -> Option<Self> {
+        match self {
+            Self::Node(pool) if pool.selector.is_some() => Some(self.clone()),
+            _ => Self::find(seen, &self.object().key()),
+        }
+    }
+
+    /// The nodes that these pools have in this snapshot of their cluster.
+    pub fn node_names(pools: &[Self], seen: &Snapshot) -> std::collections::BTreeSet<Name> {
+        let pools = pools.iter().filter_map(|pool| pool.again_in(seen));
+        pools.flat_map(|pool| pool.nodes(seen)).map(|node| node.name.clone()).collect()
     }
 
     pub fn as_node_pool(&self) -> Option<&Arc<NodePool>> {

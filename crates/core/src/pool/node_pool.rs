@@ -54,10 +54,10 @@ impl NodePool {
     }
 
     /// A digest of its spec, without the size and the pause, which a move changes itself.
-    pub(crate) fn spec_digest(&self) -> Name {
+    pub(crate) fn spec_digest(&self, seen: &Snapshot) -> Name {
         let own =
             json!({"replicas": null, "autoScaling": null, "pausedUntil": null, "paused": null});
-        let mut spec = merged(&self.api.kind().settings(self), &own);
+        let mut spec = merged(&self.api.kind().settings(seen, self), &own);
         spec.sort_all_objects();
         digest(&spec.to_string()).into()
     }
@@ -102,7 +102,10 @@ impl AnyPool for NodePool {
     }
 
     fn qualified_name(&self) -> String {
-        self.key.to_string()
+        match self.key.namespace.is_empty() {
+            true => format!("{}/{}", self.info().short_names[0], self.key.name),
+            false => self.key.to_string(),
+        }
     }
 
     fn aliases(&self) -> Vec<&str> {
@@ -115,7 +118,12 @@ impl AnyPool for NodePool {
     }
 
     fn nodes(&self, seen: &Snapshot) -> Vec<Arc<Node>> {
-        seen.nodes_of(&self.key.name).cloned().collect()
+        match &self.selector {
+            Some(it) => {
+                seen.nodes.values().filter(|node| it.matches(&node.labels)).cloned().collect()
+            }
+            None => seen.nodes_of(&self.key.name).cloned().collect(),
+        }
     }
 
     fn desired_stream(&self, seen: &Snapshot) -> Option<Name> {

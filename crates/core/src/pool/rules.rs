@@ -1,6 +1,7 @@
 //! The rules about pools themselves. `plan` raises them while it works out the move.
 
 pub(crate) mod cluster_api;
+pub(crate) mod groups;
 
 use crate::finding::Rule;
 use crate::finding::Severity::{Blocker, Info, Unchecked, Warning};

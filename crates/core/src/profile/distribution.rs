@@ -1,6 +1,6 @@
 //! Distributions, and how stream names and `status.nodeInfo.osImage` refer to them.
 
-use super::{DISTRIBUTIONS, Os};
+use super::{CloudOs, DISTRIBUTIONS, Os};
 
 pub(crate) struct Distribution {
     /// Its streams are named `ID-VERSION`.
@@ -24,7 +24,11 @@ impl Distribution {
 
 /// The stream that a node with this `osImage` runs, or `None` for an unknown OS.
 pub fn stream_of(os_image: &str) -> Option<String> {
-    DISTRIBUTIONS.iter().find_map(|it| Some(format!("{}-{}", it.id, (it.version_in)(os_image)?)))
+    let numbered = |it: &&Distribution| Some(format!("{}-{}", it.id, (it.version_in)(os_image)?));
+    DISTRIBUTIONS
+        .iter()
+        .find_map(numbered)
+        .or_else(|| Some(CloudOs::of_node(os_image)?.stream.into()))
 }
 
 /// Whether a node with this `osImage` is on `stream`.
@@ -43,4 +47,5 @@ pub(crate) fn counts_as(running: &str, wanted: &str) -> bool {
 /// Whether a node's `osImage` is enough to tell if the node runs this stream.
 pub(crate) fn is_shown_by_os_image(stream: &str) -> bool {
     Distribution::of_stream(stream).is_some_and(|(it, version)| version <= it.highest_version)
+        || CloudOs::of_stream(stream).is_some()
 }

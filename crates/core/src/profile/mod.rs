@@ -4,16 +4,18 @@
 //! [`DISTRIBUTIONS`], and checks then ask what differs between the old and the new [`Profile`].
 
 mod change;
+mod cloud;
 mod distribution;
 mod rhel;
 
 pub(crate) use self::change::ProfileChange;
+pub(crate) use self::cloud::CloudOs;
 use self::distribution::Distribution;
 pub(crate) use self::distribution::{counts_as, is_shown_by_os_image};
 pub use self::distribution::{satisfies, stream_of};
 pub(crate) use self::rhel::{RHCOS, RHEL, rhel_of_release};
 
-/// Every operating system that osstream knows.
+/// The distributions that number their versions. [`CloudOs`] lists the others.
 static DISTRIBUTIONS: &[&Distribution] = &[&rhel::RHEL, &rhel::CENTOS];
 
 #[derive(Clone, Copy)]
@@ -56,6 +58,7 @@ pub(crate) struct KernelBuild {
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Cgroup {
+    V1,
     /// It boots with v2, unless a kernel argument selects v1.
     V2ByDefault,
     V2Only,
@@ -64,6 +67,7 @@ pub(crate) enum Cgroup {
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Runtime {
     CriO { ships_runc: bool },
+    Containerd { major: u32 },
 }
 
 /// A yes-or-no property of an OS that some hazard depends on.
@@ -73,6 +77,23 @@ pub(crate) enum Trait {
     NoIfcfg,
     /// There is no daemon or driver for team interfaces.
     NoTeamd,
+    /// Its iptables writes nftables rules.
+    Nftables,
+    NoDocker,
+    NoAppArmor,
+    /// Its first network interface is not `eth0`.
+    PredictableInterfaces,
+    /// Its nodes join with `nodeadm`, and not with `bootstrap.sh`.
+    Nodeadm,
+    /// It has no package manager, and programs cannot be added to its root file system.
+    ReadOnlyRoot,
+    /// `/var`, `/home` and `/tmp` are mounted `noexec`.
+    NoExecVar,
+    /// AppArmor keeps unprivileged programs from making user namespaces.
+    RestrictsUserNamespaces,
+    /// No shell, no user namespaces, SELinux enforcing, and settings in TOML.
+    Bottlerocket,
+    AzureLinux3,
 }
 
 /// An x86-64 microarchitecture level.
@@ -104,6 +125,9 @@ impl Os {
 
     /// The entry for exactly the version that the stream names.
     pub(crate) fn listed(stream: &str) -> Option<&'static Self> {
+        if let Some(named) = CloudOs::of_stream(stream) {
+            return named.os.as_ref();
+        }
         let (distribution, version) = Distribution::of_stream(stream)?;
         distribution.versions.iter().find(|os| os.version == version)
     }
@@ -113,6 +137,7 @@ impl Os {
     pub(crate) fn of_stream(stream: &str) -> &'static Self {
         Distribution::of_stream(stream)
             .and_then(|(it, version)| it.versions.iter().rfind(|os| os.version <= version))
+            .or_else(|| Self::listed(stream))
             .unwrap_or(&Self::UNKNOWN)
     }
 

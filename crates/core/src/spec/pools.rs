@@ -1,11 +1,16 @@
 //! The kinds of a plan's pools, and the OS that their new nodes must report.
 
 use super::{Handover, Plan, Rolling, Work};
-use crate::model::{Key, ObjectRef, PoolApi, Target};
+use crate::model::{Key, ObjectRef, PoolApi, Snapshot, Target};
 
 impl Handover {
     pub fn target<'a>(&'a self, to: &'a str) -> Target<'a> {
         Target { name: to, image: self.image.as_deref() }
+    }
+
+    /// Whether the move creates the new nodes, so that a rollback empties and deletes them.
+    pub fn creates_nodes(&self) -> bool {
+        self.manifest.is_some() || (self.groups.is_some() && !self.api.can().is_made_by_hand())
     }
 }
 
@@ -16,6 +21,16 @@ impl Plan {
             Work::Rolling(Rolling { api, .. }) => *api,
             _ => self.handovers().first().map(|handover| handover.api).unwrap_or_default(),
         }
+    }
+
+    pub fn has_groups(&self) -> bool {
+        self.handovers().iter().any(|handover| handover.groups.is_some())
+    }
+
+    /// Has the snapshot sort its nodes into this plan's old and new groups.
+    pub fn follow_groups(&self, seen: &mut Snapshot) {
+        let all = self.handovers().iter().filter_map(|handover| handover.groups.as_ref());
+        all.for_each(|groups| seen.follow_groups(groups));
     }
 
     /// The API of one of its pools, which need not exist.

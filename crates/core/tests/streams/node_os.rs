@@ -10,7 +10,14 @@ fn reads_every_os_name_seen_in_public_dumps() {
     let rows: Vec<_> = table.lines().skip(1).map(|row| row.split_once('\t').unwrap()).collect();
     assert!(!rows.is_empty());
     for (os_image, stream) in rows {
-        assert_eq!(stream_of(os_image).as_deref().unwrap_or("-"), stream, "{os_image}");
+        // The table names streams only for the systems of OpenShift and bootc.
+        let is_of_clouds = |it: &String| {
+            ["ubuntu-", "al2", "bottlerocket", "cos", "azurelinux-"]
+                .iter()
+                .any(|name| it.starts_with(name))
+        };
+        let found = stream_of(os_image).filter(|it| stream != "-" || !is_of_clouds(it));
+        assert_eq!(found.as_deref().unwrap_or("-"), stream, "{os_image}");
     }
 }
 
@@ -52,4 +59,19 @@ fn upstream_needs_over_half_of_the_votes_and_takes_8_for_9() {
     assert_eq!(upstream_majority([NINE, TEN]), None);
     assert_eq!(upstream_majority([NINE, TEN, TEN, "Ubuntu", "Ubuntu"]), Some("rhel-10"));
     assert_eq!(upstream_vote("Red Hat Enterprise Linux CoreOS 411.86.2022-0"), Some("rhel-9"));
+}
+
+#[test]
+fn reads_the_systems_of_clouds() {
+    for (os_image, stream) in [
+        ("Ubuntu 22.04.5 LTS", "ubuntu-22.04"),
+        ("Amazon Linux 2", "al2"),
+        ("Amazon Linux 2023.9.20251110", "al2023"),
+        ("Bottlerocket OS 1.50.0 (aws-k8s-1.33)", "bottlerocket"),
+        ("Container-Optimized OS from Google", "cos"),
+        ("CBL-Mariner/Linux", "azurelinux-2"),
+        ("Microsoft Azure Linux 3.0", "azurelinux-3"),
+    ] {
+        assert_eq!(stream_of(os_image).as_deref(), Some(stream));
+    }
 }

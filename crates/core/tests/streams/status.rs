@@ -54,7 +54,7 @@ fn the_json_has_the_promised_fields() {
     let of =
         |at: usize| ["name", "pool", "osImage", "stream"].map(|f| json["nodes"][at][f].clone());
     assert_eq!(of(0), [json!("a"), json!("workers"), json!(NINE), json!("rhel-9")]);
-    assert_eq!(of(3), [json!("d"), Value::Null, json!("Ubuntu 24.04 LTS"), Value::Null]);
+    assert_eq!(of(3), [json!("d"), Value::Null, json!("Ubuntu 24.04 LTS"), json!("ubuntu-24.04")]);
     assert_eq!(ids(&status), ["status-differs"]);
     assert!(status.warnings[0].message.ends_with("but has 1 node on rhel-9."));
 }

@@ -219,6 +219,16 @@ impl Cluster {
         assert!(!findings.iter().any(Finding::blocks), "{findings:#?}");
     }
 
+    /// It is ready because this workload moves first, and blocked where stages decide the order.
+    #[track_caller]
+    pub fn assert_needs_to_be_first(&mut self, name: &str) {
+        self.assert_ready();
+        let first = self.findings().into_iter().find(|finding| finding.id == "moves-first");
+        assert_eq!(&*first.unwrap().objects[0].name, name);
+        self.policy.stages = vec!["100%".parse().unwrap()];
+        self.assert_blocked("fit-depends-on-order", name);
+    }
+
     /// The one blocker, which has this id, says this, and leaves the workload `neighbour` out.
     #[track_caller]
     pub fn assert_blocked(&self, id: &str, words: &str) -> Finding {

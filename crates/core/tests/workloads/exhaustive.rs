@@ -15,6 +15,8 @@ struct App {
     millicores: i64,
     one_per_node: bool,
     first_node_only: bool,
+    /// The plan moves it before the others.
+    goes_first: bool,
 }
 
 /// How many replicas of each app each node holds.
@@ -28,8 +30,11 @@ fn can_stall(apps: &[App], state: State, any_node: bool, seen: &mut HashSet<Stat
     let used = |node: usize| -> i64 {
         apps.iter().zip(&state[node]).map(|(app, count)| app.millicores * *count as i64).sum()
     };
+    let has_moved =
+        |at: usize| state.iter().map(|node| node[at]).sum::<usize>() == apps[at].replicas;
+    let is_early = (0..apps.len()).any(|at| apps[at].goes_first && !has_moved(at));
     apps.iter().enumerate().any(|(at, app)| {
-        if state.iter().map(|node| node[at]).sum::<usize>() == app.replicas {
+        if has_moved(at) || (is_early && !app.goes_first) {
             return false;
         }
         let fitting: Vec<_> = (0..if app.first_node_only { 1 } else { state.len() })
@@ -53,6 +58,7 @@ fn any_app() -> impl Strategy<Value = App> {
             millicores: tenths * 100,
             one_per_node,
             first_node_only,
+            goes_first: false,
         },
     )
 }
@@ -63,7 +69,7 @@ proptest! {
     #[test]
     fn no_order_stalls_a_move_that_is_ready(
         nodes in 2..=3usize,
-        apps in prop::collection::vec(any_app(), 2..=4),
+        mut apps in prop::collection::vec(any_app(), 2..=4),
     ) {
         let mut cluster = Cluster::new(nodes, nodes);
         for (at, app) in apps.iter().enumerate() {
@@ -75,6 +81,8 @@ proptest! {
             });
         }
         let findings = cluster.findings();
+        let first = findings.iter().filter(|it| it.id == "moves-first").flat_map(|it| &it.objects);
+        first.for_each(|app| apps[app.name[3..].parse::<usize>().unwrap()].goes_first = true);
         let stalls = |any_node| {
             can_stall(&apps, vec![vec![0; apps.len()]; nodes], any_node, &mut HashSet::new())
         };

@@ -44,11 +44,11 @@ fn daemon_sets_take_their_share_of_new_nodes_first() {
 }
 
 #[test]
-fn a_fit_that_needs_the_large_pod_first_is_not_ready() {
+fn a_fit_that_needs_the_large_pod_first_is_ready_only_if_it_moves_first() {
     let mut cluster = Cluster::new(2, 1);
     cluster.deploy("large", 1, cpu(3500));
     cluster.deploy("small", 2, cpu(1000));
-    cluster.assert_blocked("fit-depends-on-order", "large");
+    cluster.assert_needs_to_be_first("large");
 }
 
 #[test]
@@ -56,7 +56,7 @@ fn a_stall_is_found_that_neither_rising_nor_falling_sizes_show() {
     let mut cluster = Cluster::new(2, 1);
     cluster.deploy("large", 2, cpu(3000));
     cluster.deploy("small", 2, cpu(1000));
-    cluster.assert_blocked("fit-depends-on-order", "large");
+    cluster.assert_needs_to_be_first("large");
 }
 
 #[test]
@@ -67,7 +67,7 @@ fn pods_that_only_prefer_a_zone_can_crowd_out_one_that_needs_it() {
     cluster.assert_ready();
     let preferred_nodes = vec![(1, on_label(ZONE, "zone-0").unwrap())];
     cluster.deploy("rival", 3, PodShape { preferred_nodes, ..cpu(1000) });
-    cluster.assert_blocked("fit-depends-on-order", "needy");
+    cluster.assert_needs_to_be_first("needy");
 }
 
 #[test]

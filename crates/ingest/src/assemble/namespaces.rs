@@ -67,7 +67,7 @@ pub fn of(object: &Object) -> Option<&Name> {
         Object::LimitRange(range) => &range.key.namespace,
         Object::Excerpt(it) if &*it.object.kind != "PriorityClass" => &it.object.namespace,
         Object::Claim(claim) => &claim.key.namespace,
-        Object::NodePool(pool) => &pool.key.namespace,
+        Object::NodePool(pool) if !pool.api.can().is_found_by_label() => &pool.key.namespace,
         Object::HostedCluster(cluster) => &cluster.key.namespace,
         Object::ClusterApi(part) => &part.object.namespace,
         Object::Record(record) => &record.key.namespace,

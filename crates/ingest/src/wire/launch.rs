@@ -1,7 +1,14 @@
 //! A pod's spec, as far as it decides whether the pod is admitted and starts.
 
-use osstream_core::model::launch::{self, AMOUNT_NAMES, PreStop, SecurityLevel, Supply};
+use std::sync::LazyLock;
+
+use memchr::memmem::Finder;
+use osstream_core::model::launch::{
+    self, AMOUNT_NAMES, HostAccess, PreStop, SecurityLevel, Supply,
+};
 use osstream_core::model::{self, Launch};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde_json::value::RawValue;
 
 use super::Metadata;
 use super::pod::PodStatus;
@@ -56,6 +63,26 @@ wire! {
     }
 }
 
+/// Any JSON, searched for [`launch::Words::ALL`]. It is written as the list of those that it has.
+#[derive(Default, PartialEq)]
+pub struct Words(launch::Words);
+
+impl<'de> Deserialize<'de> for Words {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        static FINDERS: LazyLock<Vec<Finder>> =
+            LazyLock::new(|| launch::Words::ALL.into_iter().map(Finder::new).collect());
+        let json = Box::<RawValue>::deserialize(deserializer)?;
+        let has = |finder: &Finder| u32::from(finder.find(json.get().as_bytes()).is_some());
+        Ok(Self(launch::Words(FINDERS.iter().rev().fold(0, |bits, it| bits << 1 | has(it)))))
+    }
+}
+
+impl Serialize for Words {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_seq(self.0.iter().map(|word| word.trim_matches('"')))
+    }
+}
+
 impl PodSpec {
     pub fn launch(&self, status: &PodStatus) -> Launch {
         let pre_stop = self.all_containers().map(Container::pre_stop).max().unwrap_or_default();
@@ -64,6 +91,9 @@ impl PodSpec {
         }
         let model = |container: &Container, is_init: bool| launch::Container {
             image: container.image.name(),
+            digest: (status.containers().find(|it| it.name == container.name))
+                .and_then(|it| Some(it.image_id.split_once('@')?.1.into())),
+            words: launch::Words(container.command.0.0 | container.args.0.0 | container.env.0.0),
             cannot_pull: status.containers().any(|it| {
                 it.name == container.name
                     && matches!(&*it.state.waiting.reason, "ErrImagePull" | "ImagePullBackOff")
@@ -85,6 +115,22 @@ impl PodSpec {
                 .filter_map(|it| supply(&it.host_path.as_ref()?.path))
                 .collect(),
             pre_stop,
+            pull_secrets: self.image_pull_secrets.iter().filter_map(|it| it.name.given()).collect(),
+            host: self.host_access(),
+        }
+    }
+
+    fn host_access(&self) -> HostAccess {
+        let paths = self.volumes.iter().filter_map(|volume| volume.host_path.as_ref());
+        let is_confined = |it: &Profile| !it.r#type.is_empty() && !it.r#type.is("Unconfined");
+        HostAccess {
+            paths: paths.map(|it| (it.path.name(), it.r#type.name())).collect(),
+            is_privileged: self.any_context(|it| it.privileged.0),
+            has_host_network: self.host_network.0,
+            has_net_admin: self
+                .any_context(|it| it.capabilities.add.iter().any(|it| it.is("NET_ADMIN"))),
+            has_user_namespace: self.host_users == Some(Flag(false)),
+            needs_app_armor: self.any_context(|it| is_confined(&it.app_armor_profile)),
         }
     }
 

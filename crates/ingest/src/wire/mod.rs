@@ -1,7 +1,7 @@
 //! The fields that osstream reads of each kind, and their meaning.
 //!
-//! These structs also say what a snapshot file keeps: a field that is not named here, such as a
-//! container's environment, is never stored.
+//! These structs also say what a snapshot file keeps: a field that is not named here is never
+//! stored. Of a container's command and environment, it keeps only which known words they have.
 
 /// Declares structs in which every field may be absent or null.
 macro_rules! wire {

@@ -1,6 +1,6 @@
 //! Nodes.
 
-use osstream_core::model::{self, Key, Labels};
+use osstream_core::model::{self, Key, Labels, NodeMark};
 
 use super::meta::Condition;
 use super::requests::Amounts;
@@ -23,6 +23,12 @@ wire! {
     struct Annotations {
         #[serde(rename = "osstream.dev/cordoned-by")]
         cordoned_by: Text,
+        #[serde(rename = "cluster-autoscaler.kubernetes.io/scale-down-disabled")]
+        scale_down_disabled: Text,
+        #[serde(rename = "osstream.dev/scale-down-disabled-by")]
+        scale_down_disabled_by: Text,
+        #[serde(rename = "osstream.dev/excluded-by")]
+        excluded_by: Text,
         #[serde(rename = "cluster.x-k8s.io/machine")]
         machine: Text,
         #[serde(rename = "cluster.x-k8s.io/cluster-namespace")]
@@ -67,7 +73,7 @@ wire! {
         conditions: Vec<Condition>,
         node_info: Info,
     }
-    struct Info { os_image: Text, architecture: Text, kernel_version: Text }
+    struct Info { os_image: Text, architecture: Text, kernel_version: Text, kubelet_version: Text, container_runtime_version: Text }
 }
 
 impl Node {
@@ -100,6 +106,19 @@ impl Node {
             os_image: status.node_info.os_image.name(),
             architecture: status.node_info.architecture.name(),
             kernel_version: status.node_info.kernel_version.name(),
+            kubelet_version: status.node_info.kubelet_version.name(),
+            runtime_version: status.node_info.container_runtime_version.name(),
+            group: None,
+            marks: [
+                annotations
+                    .scale_down_disabled
+                    .is("true")
+                    .then(|| annotations.scale_down_disabled_by.name()),
+                metadata
+                    .labels
+                    .get(NodeMark::NoLoadBalancer.keys()[1])
+                    .map(|_| annotations.excluded_by.name()),
+            ],
             machine: (!annotations.machine.is_empty() || !annotations.cluster_namespace.is_empty())
                 .then(|| {
                     Key::new(annotations.cluster_namespace.name(), annotations.machine.name())

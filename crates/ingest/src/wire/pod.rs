@@ -37,6 +37,8 @@ wire! {
     }
     struct ContainerStatus {
         name: Text,
+        #[serde(rename = "imageID")]
+        image_id: Text,
         restart_count: Int,
         state: ContainerState,
         last_state: ContainerState,

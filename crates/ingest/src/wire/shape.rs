@@ -4,7 +4,7 @@ use osstream_core::model::{
     self, HostPort, Labels, Name, Operator, PodShape, Requirement, Resources, Selector, TaintEffect,
 };
 
-use super::launch::{Lifecycle, Security};
+use super::launch::{Lifecycle, Security, Words};
 use super::meta::NameOnly;
 use super::pod::PodStatus;
 use super::requests::{self, Amounts, Requirements};
@@ -42,10 +42,15 @@ wire! {
         #[serde(rename = "hostIPC")]
         host_ipc: Flag,
         os: NameOnly,
+        host_users: Option<Flag>,
+        image_pull_secrets: Vec<NameOnly>,
     }
     struct Container {
         name: Text,
         image: Text,
+        command: Words,
+        args: Words,
+        env: Words,
         security_context: Security,
         lifecycle: Lifecycle,
         resources: Requirements,

@@ -221,8 +221,8 @@ fn a_gitops_folder_is_read_without_its_templates() {
             "apiVersion: batch/v1\nkind: Job\nmetadata: {generateName: once-}\n".into(),
         ),
         (
-            "karpenter.yaml",
-            "apiVersion: karpenter.sh/v1\nkind: NodePool\nmetadata: {name: spot}\n".into(),
+            "other.yaml",
+            "apiVersion: example.com/v1\nkind: NodePool\nmetadata: {name: spot}\n".into(),
         ),
     ]);
     let notes = source.as_ref().unwrap().notes.clone();

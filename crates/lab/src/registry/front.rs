@@ -27,6 +27,8 @@ pub enum Fault {
     RateLimit(u64),
     /// Closes the connection without an answer.
     Disconnect,
+    /// Answers this much later.
+    Latency(Duration),
     /// Never answers.
     Hang,
     /// Answers a byte at a time, for ever.
@@ -174,6 +176,7 @@ impl Shared {
                 *request.uri_mut() = request.uri().to_string().replace(from, to).parse()?;
             }
             Some(Fault::Disconnect) => bail!("disconnecting"),
+            Some(Fault::Latency(time)) => tokio::time::sleep(*time).await,
             Some(Fault::Hang) => std::future::pending().await,
             Some(Fault::Gather(barrier)) => _ = barrier.wait().await,
             _ => {}

@@ -14,6 +14,7 @@ pub struct Image {
     architectures: Vec<String>,
     docker_format: bool,
     command: Vec<String>,
+    variables: Vec<String>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -92,6 +93,12 @@ impl Image {
         Self { command: words.iter().map(|word| (*word).to_owned()).collect(), ..self }
     }
 
+    /// Adds `NAME=VALUE` to its environment.
+    pub fn variable(mut self, variable: &str) -> Self {
+        self.variables.push(variable.into());
+        self
+    }
+
     /// Uses Docker's media types in place of OCI's.
     pub fn docker_format(self) -> Self {
         Self { docker_format: true, ..self }
@@ -131,6 +138,8 @@ impl Image {
             if !self.command.is_empty() {
                 config["config"]["Cmd"] = json!(self.command);
                 config["config"]["Env"] = json!(["PATH=/bin"]);
+            } else if !self.variables.is_empty() {
+                config["config"]["Env"] = json!(self.variables);
             }
             let config = config.to_string().into_bytes();
             let config_type = media_type("config.v1+json", "container.image.v1+json");

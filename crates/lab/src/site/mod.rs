@@ -15,7 +15,8 @@ use anyhow::Result;
 use serde_json::json;
 
 use crate::cluster_api::Version;
-use crate::{ControlPlane, Kubelets, Parts};
+use crate::karpenter::Karpenter;
+use crate::{ControlPlane, Kubelets, Parts, shared};
 
 /// The ConfigMap that marks a cluster as disposable. In a lab's, the key `lab` is `true`: its nodes
 /// obey [`crate::fault`].
@@ -29,6 +30,7 @@ pub enum Controller {
     HyperShift,
     ClusterApi(Version),
     MachineConfig,
+    Karpenter,
 }
 
 /// Whatever a site keeps running, until it is dropped.
@@ -59,6 +61,11 @@ impl Site {
                 cluster_api::start(&plane, version, has_stand_in).await?
             }
             Controller::MachineConfig => machine_config::start(&plane, has_stand_in).await?,
+            Controller::Karpenter if has_stand_in => {
+                let crds = shared("upstream/karpenter-crds");
+                vec![Box::new(Karpenter::start(plane.api(), crds.as_deref()).await?) as _]
+            }
+            Controller::Karpenter => vec![Box::new(Karpenter::machines(plane.api())) as _],
         };
         Ok(Self { _tasks: tasks, _kubelets: kubelets, plane })
     }

@@ -1,12 +1,15 @@
 //! The options with which commands reach image registries.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
 use clap::Args;
+use osstream_cluster::View;
 use osstream_core::boot_image::BootImages;
 use osstream_core::model::host::HostObject;
-use osstream_core::model::{Object, ObjectRef, Snapshot};
+use osstream_core::model::launch::ImageAnswer;
+use osstream_core::model::{Name, Object, ObjectRef, Snapshot};
 use osstream_registry::{Client, Mirrors, Proxy, Settings};
 use serde_json::Value;
 
@@ -57,7 +60,32 @@ pub struct ReleaseArgs {
     #[arg(long, value_name = "IMAGE", help_heading = HEADING)]
     release: Option<String>,
     #[command(flatten)]
+    pub images: ImageArgs,
+}
+
+#[derive(Args, Default)]
+pub struct ImageArgs {
+    /// Ask the registries whether each moving image is still there, and fits the new nodes
+    #[arg(long, help_heading = HEADING)]
+    check_images: bool,
+    #[command(flatten)]
     registry: RegistryArgs,
+}
+
+impl ImageArgs {
+    /// Nothing, without `--check-images`. The rest is as for [`crate::source::images::ask`].
+    pub async fn ask(
+        &self,
+        cluster: (&Snapshot, Option<&View>),
+        nodes: &BTreeSet<Name>,
+        may_change_architecture: bool,
+    ) -> Result<Vec<(Name, ImageAnswer)>> {
+        if !self.check_images {
+            return Ok(Vec::new());
+        }
+        let client = self.registry.client(&[])?;
+        crate::source::images::ask(&client, cluster, nodes, may_change_architecture).await
+    }
 }
 
 impl ReleaseArgs {
@@ -65,13 +93,12 @@ impl ReleaseArgs {
         self.release.is_some()
     }
 
-    pub async fn add_to(&self, clusters: &mut [Snapshot]) -> Result<()> {
+    pub async fn add_to(&self, seen: &mut Snapshot) -> Result<()> {
         let Some(image) = &self.release else { return Ok(()) };
-        let images = self.registry.boot_images(image, &[]).await?;
+        let images = self.images.registry.boot_images(image, &[]).await?;
         let list =
             HostObject::of_boot_images(ObjectRef::cluster_scoped("release", &**image), Ok(images));
-        let list = Object::Host(list.into());
-        clusters.iter_mut().for_each(|cluster| cluster.extend([list.clone()]));
+        seen.insert(Object::Host(list.into()));
         Ok(())
     }
 }

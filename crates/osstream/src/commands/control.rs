@@ -267,8 +267,10 @@ pub async fn finish(source: &SourceArgs, options: &Options) -> Result {
     {
         let pools = some_of(record.plan.pools());
         let question = match record.plan.handovers() {
-            [] => format!("End the migration of {pools}? It cannot be rolled back after that."),
-            _ => format!("Delete the emptied nodes of {pools}? There is no rollback after that."),
+            [first, ..] if !first.api.can().is_made_by_hand() => {
+                format!("Delete the emptied nodes of {pools}? There is no rollback after that.")
+            }
+            _ => format!("End the migration of {pools}? It cannot be rolled back after that."),
         };
         terminal::confirm(&question, false)?;
     }

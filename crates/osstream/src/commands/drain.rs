@@ -12,6 +12,7 @@ use osstream_core::text::count;
 
 use super::migrate::Log;
 use super::plan;
+use crate::args::registry::ImageArgs;
 use crate::args::{Format, RunArgs, SourceArgs};
 use crate::failure::{Exit, Failure, Result};
 use crate::output::plan::Detail;
@@ -22,7 +23,7 @@ pub struct Options {
     /// The nodes to drain, by name
     #[arg(value_name = "NODE", required_unless_present = "selector", conflicts_with = "selector")]
     nodes: Vec<String>,
-    /// Drain every node with these labels, including nodes that join meanwhile
+    /// Drain every node with these labels, including nodes that join meanwhile on the same OS
     #[arg(short = 'l', long)]
     selector: Option<Selector>,
     /// Only plan; works with -f too
@@ -36,6 +37,8 @@ pub struct Options {
     /// How to print the result
     #[arg(short, long, value_enum, default_value_t)]
     output: Format,
+    #[command(flatten)]
+    images: ImageArgs,
 }
 
 impl Options {
@@ -68,25 +71,36 @@ impl Options {
         Ok(plan::worst(&reports).into())
     }
 
-    /// The one cluster of a dump that has the nodes.
-    fn cluster_among<'a>(&self, clusters: &'a [Snapshot]) -> Result<Option<&'a Snapshot>> {
-        let mut found =
-            clusters.iter().filter(|seen| seen.nodes.values().any(|it| self.selects(it)));
-        match (found.next(), found.next()) {
-            (Some(_), Some(_)) => Err(Failure::usage(
+    fn nodes_in(&self, seen: &Snapshot) -> BTreeSet<Name> {
+        seen.nodes
+            .values()
+            .filter(|node| self.selects(node))
+            .map(|node| node.name.clone())
+            .collect()
+    }
+
+    /// The one cluster of a dump that has the nodes, or else the largest.
+    fn cluster_among(&self, clusters: Vec<Snapshot>) -> Result<Snapshot> {
+        let has_them = |seen: &Snapshot| !self.nodes_in(seen).is_empty();
+        if clusters.iter().filter(|seen| has_them(seen)).count() > 1 {
+            return Err(Failure::usage(
                 "nodes of several clusters in the source match",
                 "narrow the selector, or give -f one cluster",
-            )),
-            (only, _) => Ok(only.or_else(|| clusters.iter().max_by_key(|seen| seen.nodes.len()))),
+            ));
         }
+        Ok(clusters
+            .into_iter()
+            .max_by_key(|seen| (has_them(seen), seen.nodes.len()))
+            .unwrap_or_default())
     }
 }
 
 pub async fn run(source: &SourceArgs, options: &Options) -> Result {
     if options.dry_run && !source.is_live() {
-        let clusters = source.load_files()?;
-        return options
-            .print_plan(options.cluster_among(&clusters)?.unwrap_or(&Snapshot::default()));
+        let mut seen = options.cluster_among(source.load_files()?)?;
+        let images = options.images.ask((&seen, None), &options.nodes_in(&seen), false).await?;
+        seen.images.extend(images);
+        return options.print_plan(&seen);
     }
     // Nodes live in the hosted cluster, so its kubeconfig is the one that is meant.
     let source = match &source.hosted_kubeconfig {
@@ -97,8 +111,10 @@ pub async fn run(source: &SourceArgs, options: &Options) -> Result {
     };
     let mut view =
         source.connect("add --dry-run, or leave out -f").await?.open(None, Depth::Services).await?;
-    let nodes = view.snapshot.nodes.values().filter(|node| options.selects(node));
-    view.try_admission(&nodes.map(|node| node.name.clone()).collect()).await?;
+    let nodes = options.nodes_in(&view.snapshot);
+    view.try_admission(&nodes).await?;
+    let images = options.images.ask((&view.snapshot, Some(&view)), &nodes, false).await?;
+    view.snapshot.images.extend(images);
     if options.dry_run {
         return options.print_plan(&view.snapshot);
     }

@@ -22,7 +22,7 @@ use crate::{source, terminal};
 #[derive(Args)]
 pub struct Options {
     /// NAME, NAMESPACE/NAME or KIND/NAME
-    #[arg(value_name = "POOL", required_unless_present = "cluster")]
+    #[arg(value_name = "POOL", required_unless_present_any = ["cluster", "selector"])]
     pools: Vec<PoolName>,
     /// Do not ask for confirmation
     #[arg(short, long)]
@@ -108,12 +108,12 @@ impl Log {
 }
 
 pub async fn run(source: &SourceArgs, options: &Options) -> Result {
-    let intent = options.movement.intent()?;
+    let mut intent = options.movement.intent()?;
     let goal = intent.goal(options.finish);
-    let selection = source.select(&options.pools, options.movement.cluster.as_ref());
+    let selection = options.movement.selection(source, &options.pools);
     if options.simulate {
-        let mut clusters = source.clusters(&selection).await?;
-        options.movement.release.add_to(&mut clusters).await?;
+        let clusters =
+            source.read_to_plan(&selection, &options.movement, &mut intent).await?.clusters;
         let reports = plan::reports(&plan::assess_all(&clusters, &selection, &intent, goal)?);
         plan::print(&reports, options.output, Detail::Availability)?;
         return Ok(plan::worst(&reports).into());
@@ -144,6 +144,7 @@ struct Run<'a> {
 impl Run<'_> {
     async fn all(&mut self, mut selection: Selection) -> Result {
         let known = source::inventory(&self.live, &selection).await?;
+        self.intent.settle_target(&known, &selection)?;
         let was_named = !selection.names.is_empty();
         let records = find_records(&known, &selection)?;
         let covers = |record: &Record, name: &PoolName| {
@@ -194,20 +195,30 @@ impl Run<'_> {
         let (mut reports, mut pending) = (Vec::new(), Vec::new());
         for (cluster, pools) in selection.by_cluster(&known)? {
             pools.iter().try_for_each(|pool| pool.require_stream(cluster, &self.intent.to))?;
-            let mut view = self
-                .live
-                .open_to_plan(cluster.hosted_key().as_ref(), &source::keys(&pools))
-                .await?;
-            self.options.movement.release.add_to(std::slice::from_mut(&mut view.snapshot)).await?;
+            if let Some(pool) = pools.iter().find(|pool| pool.info().can.is_made_by_hand())
+                && self.intent.into.is_none()
+            {
+                let cause = format!(
+                    "osstream calls no cloud, so it cannot create the group after {}",
+                    pool.object()
+                );
+                return Err(Failure::usage(
+                    cause,
+                    "create it as `osstream plan` says, and add --into GROUP",
+                ));
+            }
+            let mut view =
+                source::open_to_plan(&self.live, cluster, &pools, &self.options.movement).await?;
             // With --detach, the ServiceAccount's rights decide whether a surge is possible, not
             // this user's.
             view.snapshot.denied.retain(|_| !self.options.detach);
-            let keys = pools
-                .iter()
-                .map(|pool| pool.object().key())
-                .filter(|key| !claimed.values().flatten().any(|pool| pool.key() == *key))
-                .filter(|key| !resumed.iter().any(|plan| plan.involves(key)));
-            let pools = keys.filter_map(|key| Pool::find(&view.snapshot, &key)).collect();
+            let is_free = |pool: &&Pool| {
+                let key = pool.object().key();
+                !claimed.values().flatten().any(|pool| pool.key() == key)
+                    && !resumed.iter().any(|plan| plan.involves(&key))
+            };
+            let pools =
+                pools.iter().filter(is_free).filter_map(|it| it.again_in(&view.snapshot)).collect();
             let assessments =
                 plan::assess(&view.snapshot, pools, &selection, &self.intent, self.goal)?;
             reports.extend(
@@ -239,7 +250,8 @@ impl Run<'_> {
         let pools =
             pending.iter().flat_map(|(_, records)| records).flat_map(|record| record.plan.pools());
         let mut plans = pending.iter().flat_map(|(_, records)| records).map(|record| &record.plan);
-        let makes_pools = plans.any(|plan| plan.in_place().is_none());
+        let makes_pools =
+            plans.any(|plan| plan.in_place().is_none() && !plan.pool_api().can().is_made_by_hand());
         terminal::confirm(&self.question(&some_of(pools), makes_pools), self.options.yes)?;
         if self.options.detach {
             let records = pending.into_iter().flat_map(|(_, records)| records).collect();
@@ -259,7 +271,14 @@ impl Run<'_> {
         let mut pools: Vec<_> = records.iter().flat_map(|r| r.plan.pool_objects()).collect();
         pools.sort_by_key(|pool| selection.names.iter().position(|name| name.matches(pool)));
         let (account, finish) = (&self.options.service_account, self.options.finish);
-        let key = declared::declare(&self.live, &pools, account, &self.intent, finish).await?;
+        let key = declared::declare(
+            &self.live,
+            (&pools, &selection.names),
+            account,
+            &self.intent,
+            finish,
+        )
+        .await?;
         records.iter().try_for_each(|record| self.log.reached(left_to(&key, record)))
     }
 
@@ -319,9 +338,15 @@ impl Run<'_> {
     /// Plans a rolling or in-place move again just before it starts, since an earlier move may have
     /// changed its pool. A side-by-side move is checked again anyway, once its new nodes are ready.
     async fn plan_again(&mut self, record: &mut Record) -> Result<View> {
-        let keys: Vec<_> = record.plan.pools().into_iter().cloned().collect();
-        let mut view = self.live.open_to_plan(record.plan.cluster().as_ref(), &keys).await?;
-        self.options.movement.release.add_to(std::slice::from_mut(&mut view.snapshot)).await?;
+        let known = self.live.pools_for(&record.plan).await?;
+        let pools = record.plan.pools().into_iter().filter_map(|key| Pool::find(&known, key));
+        let view = source::open_to_plan(
+            &self.live,
+            &known,
+            &Vec::from_iter(pools),
+            &self.options.movement,
+        )
+        .await?;
         let seen = &view.snapshot;
         let pools =
             record.plan.pools().into_iter().filter_map(|key| Pool::find(seen, key)).collect();

@@ -37,10 +37,10 @@ pub struct Options {
 }
 
 pub async fn run(source: &SourceArgs, options: &Options) -> Result {
-    let intent = options.movement.intent()?;
-    let selection = source.select(&options.pools, options.movement.cluster.as_ref());
-    let Source { mut clusters, notes } = source.read(&selection).await?;
-    options.movement.release.add_to(&mut clusters).await?;
+    let mut intent = options.movement.intent()?;
+    let selection = options.movement.selection(source, &options.pools);
+    let Source { clusters, notes } =
+        source.read_to_plan(&selection, &options.movement, &mut intent).await?;
     let assessments = assess_all(&clusters, &selection, &intent, intent.goal(false))?;
     let reports = reports(&assessments);
     let verdict = worst(&reports);

@@ -25,7 +25,7 @@ const OPERATOR_MISSING: Duration = Duration::from_secs(75);
 /// Creates a Migration for these pools, unless an identical one exists.
 pub async fn declare(
     live: &Live,
-    pools: &[ObjectRef],
+    (pools, given): (&[ObjectRef], &[PoolName]),
     account: &str,
     intent: &Intent,
     finish: bool,
@@ -36,7 +36,12 @@ pub async fn declare(
         let cause = "a Migration moves the pools of one namespace";
         return Err(Failure::usage(cause, "run the command once for each"));
     };
-    let names = pools.iter().map(|pool| format!("{}/{}", pool.kind.to_lowercase(), pool.name));
+    let name_of =
+        |pool: &ObjectRef| match given.iter().find(|it| it.is_selector() && it.matches(pool)) {
+            Some(selector) => selector.to_string(),
+            None => format!("{}/{}", pool.kind.to_lowercase(), pool.name),
+        };
+    let names = pools.iter().map(name_of);
     let spec = osstream_operator::spec_of(names.collect(), account, intent, finish)
         .map_err(|error| Failure::new(Exit::Usage, error.to_string()))?;
     let name = format!("{:.180}-{:.60}", first.name, intent.to).to_ascii_lowercase();

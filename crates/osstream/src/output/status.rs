@@ -9,8 +9,18 @@ use osstream_core::text::some_of;
 use crate::terminal::{self, Tone, paint, plain};
 
 /// A column that is empty in every row is left out.
-const HEADER: [&str; 9] =
-    ["CONTEXT", "POOL", "KIND", "CLUSTER", "RELEASE", "STREAM", "NODES", "RUNNING", "STATE"];
+const HEADER: [&str; 10] = [
+    "CONTEXT",
+    "POOL",
+    "KIND",
+    "CLUSTER",
+    "RELEASE",
+    "STREAM",
+    "NODES",
+    "RUNNING",
+    "SUPPORT ENDS",
+    "STATE",
+];
 
 type Row = [String; HEADER.len()];
 
@@ -82,6 +92,7 @@ fn rows(status: &Status) -> Vec<Row> {
             String::new(),
             nodes.len().to_string(),
             running(&nodes),
+            nodes.iter().filter_map(|node| node.support_ends).min().unwrap_or_default().into(),
             troubles(&nodes).collect::<Vec<_>>().join("; "),
         ]
     });
@@ -113,6 +124,7 @@ fn pool_row(pool: &PoolStatus, nodes: &[&NodeStatus]) -> Row {
         stream,
         size,
         running(nodes),
+        pool.support_ends.unwrap_or_default().into(),
         state.collect::<Vec<_>>().join("; "),
     ]
 }

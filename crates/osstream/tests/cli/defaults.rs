@@ -30,6 +30,11 @@ fn operators_admission_images_and_node_agents_get_their_verdicts_and_no_harmful_
     require_verdicts("faults/workloads");
 }
 
+#[test]
+fn groups_and_karpenter_pools_get_their_verdicts() {
+    require_verdicts("faults/groups");
+}
+
 fn require_verdicts(folder: &str) {
     let Some(cases) = shared(folder) else { return };
     let expected = std::fs::read_to_string(cases.join("expected.tsv")).unwrap();

@@ -1,7 +1,7 @@
 //! A file of a small hosted cluster, with the pool `old`, for `plan` and `drain --dry-run`.
 
 use osstream_lab::manifest::*;
-use osstream_lab::object::{items, name, text};
+use osstream_lab::object::{POOL, items, name, text};
 use serde_json::{Value, json};
 use tempfile::NamedTempFile;
 
@@ -25,8 +25,22 @@ impl Dump {
             "metadata": {"namespace": CLUSTERS, "name": CLUSTER_NAME},
             "status": {"version": {"desired": {"version": "5.0.0"}}},
         });
+        Self::of([hosted, pool].into_iter().chain(objects))
+    }
+
+    /// The nodes `old-1` and `old-2` with this OS and these labels, and no pool's object.
+    pub fn of_group(os: &str, labels: &Value, objects: impl IntoIterator<Item = Value>) -> Self {
+        let member = |name| {
+            let node = merged(node(name, "", os), json!({"metadata": {"labels": {POOL: null}}}));
+            let info = json!({"containerRuntimeVersion": "containerd://1.7.27"});
+            merged(node, json!({"metadata": {"labels": labels}, "status": {"nodeInfo": info}}))
+        };
+        Self::of(["old-1", "old-2"].map(member).into_iter().chain(objects))
+    }
+
+    fn of(objects: impl IntoIterator<Item = Value>) -> Self {
         // A source with no PodDisruptionBudget at all counts as incomplete.
-        let base = [hosted, pool, budget("nobody", 1)];
+        let base = [budget("nobody", 1)];
         let documents = base.into_iter().chain(objects).map(|object| format!("---\n{object}\n"));
         let file = NamedTempFile::new().unwrap();
         std::fs::write(&file, documents.collect::<String>()).unwrap();
@@ -103,4 +117,12 @@ pub fn object(api_version: &str, kind: &str, name: &str, fields: Value) -> Value
 pub fn ready_pod_of(owner: &Value, name: &str, node: &str, labels: Value) -> Value {
     let status = json!({"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]});
     merged(pod_of(owner, name, node), json!({"metadata": {"labels": labels}, "status": status}))
+}
+
+/// A file with this text, and its path.
+pub fn file(text: impl ToString) -> (NamedTempFile, String) {
+    let file = NamedTempFile::new().unwrap();
+    std::fs::write(&file, text.to_string()).unwrap();
+    let path = file.path().display().to_string();
+    (file, path)
 }

@@ -79,9 +79,12 @@ fn a_pending_pod_that_finds_room_on_the_new_nodes_opens_its_budget() {
     let unschedulable =
         json!({"type": "PodScheduled", "status": "False", "reason": "Unschedulable"});
     web[2]["status"] = json!({"phase": "Pending", "conditions": [unschedulable]});
-    let dump = Dump::new(2, web.into_iter().chain([budget("web", 1)]));
-    assert_eq!(dump.blockers("--replicas 3 --no-surge"), "");
-    assert_ne!(dump.blockers("--no-surge"), "");
+    let blockers = |web: &[Value]| {
+        Dump::new(2, web.iter().cloned().chain([budget("web", 1)])).blockers("--no-surge")
+    };
+    assert_eq!(blockers(&web), "");
+    web[2]["spec"]["containers"][0]["resources"]["requests"]["cpu"] = json!("9");
+    assert!(blockers(&web).contains("PodDisruptionBudget apps/web"));
 }
 
 #[test]

@@ -42,9 +42,9 @@ fn standalone(pool: &str, more: &[&str]) -> Run {
 fn the_table_shows_both_counts_and_nodes_without_a_pool() {
     let table = standalone("worker", &[]).stdout;
     let expected = "\
-POOL        KIND                STREAM             NODES             RUNNING                     STATE
-worker      MachineConfigPool   rhel-10 (pinned)   2 (pool says 3)   1 on rhel-9, 1 on rhel-10   pool paused
-(no pool)   -                   -                  1                 1 on Ubuntu 24.04 LTS       -
+POOL        KIND                STREAM             NODES             RUNNING                     SUPPORT ENDS   STATE
+worker      MachineConfigPool   rhel-10 (pinned)   2 (pool says 3)   1 on rhel-9, 1 on rhel-10   -              pool paused
+(no pool)   -                   -                  1                 1 on ubuntu-24.04           2029-05        -
 
 warning: MachineConfigPool worker reports 3 machines, but the labels of the nodes give it 2.";
     assert!(table.starts_with(expected), "{table}");

@@ -184,7 +184,7 @@ impl Cluster<'_> {
             condition(budget, "DisruptionAllowed")["reason"] == "SyncFailed"
                 || status["observedGeneration"] == 1
                     && status["currentHealthy"] == healthy
-                    && status["expectedPods"] != 0
+                    && (status["expectedPods"] != 0 || !pods.iter().any(|pod| selects(budget, pod)))
                     && status["disruptedPods"].is_null()
         };
         let budgets = self.list(kind::BUDGET).await?;

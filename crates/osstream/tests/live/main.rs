@@ -10,6 +10,7 @@ mod control;
 mod drain;
 mod finish;
 mod gitops;
+mod groups;
 mod guides;
 mod interruption;
 mod new_pool;

@@ -142,6 +142,7 @@ impl Harness {
         let plan = assessment.plan.unwrap();
         let mut cluster = Cluster::new(seen.clone(), assessment.arriving, Timing::default(), START);
         plan.in_place().inspect(|work| cluster.serve_config_pool(work));
+        cluster.serve_groups(&plan);
         Self {
             cluster,
             stored: Record::new("test", ClusterIds::default(), plan, goal),

@@ -5,8 +5,9 @@ use std::sync::Arc;
 use osstream_core::merge_patch::merged;
 use osstream_core::migration::{Goal, Phase, PoolChange};
 use osstream_core::model::cluster_api::Role;
+use osstream_core::model::karpenter::POOL;
 use osstream_core::model::{
-    Autoscaling, Node, NodePool, Object, PoolApi, PoolSize, Snapshot, labels,
+    Autoscaling, KarpenterObject, Node, NodePool, Object, PoolApi, PoolSize, Snapshot, labels,
 };
 use osstream_core::plan::{Assessment, Intent, Selection, Strategy, assess, commits, group};
 use osstream_core::pool::Pool;
@@ -62,6 +63,8 @@ kinds! {
     own: (Pool::Node(_), PoolApi::Own),
     machine_deployment: (Pool::Node(_), PoolApi::Deployment),
     topology: (Pool::Node(_), PoolApi::Topology),
+    node_group: (Pool::Node(_), PoolApi::Group),
+    karpenter: (Pool::Node(_), PoolApi::Karpenter),
     machine_config_pool: (Pool::MachineConfig(_), _),
 }
 
@@ -111,6 +114,54 @@ fn topology() -> Sample {
     Sample { seen, name: "blog-md", intent }
 }
 
+/// The shop on Amazon Linux 2, with these labels in place of HyperShift's.
+fn shop_labelled(given: &[(&str, &str)]) -> Sample {
+    let mut seen = shop();
+    (seen.hosted_cluster, seen.node_pool_streams) = (None, None);
+    seen.node_pools.clear();
+    for node in seen.nodes.values().cloned().collect::<Vec<_>>() {
+        let kept = node.labels.iter().filter(|(key, _)| !key.contains("openshift"));
+        let labels = kept.map(|(key, value)| (&**key, &**value)).chain(given.iter().copied());
+        let (labels, os_image) = (labels.collect(), "Amazon Linux 2".into());
+        let node = Node { labels, os_image, machine: None, ..Node::clone(&node) };
+        seen.insert(Object::Node(Arc::new(node)));
+    }
+    Sample { seen, name: "workers", intent: Intent { to: "al2023".into(), ..Intent::default() } }
+}
+
+fn node_group() -> Sample {
+    shop_labelled(&[("eks.amazonaws.com/nodegroup", "workers")])
+}
+
+fn karpenter() -> Sample {
+    let mut sample = shop_labelled(&[
+        (POOL, "workers"),
+        ("karpenter.k8s.aws/ec2nodeclass", "default"),
+        ("karpenter.sh/initialized", "true"),
+    ]);
+    let class = json!({"kind": "EC2NodeClass", "name": "default"});
+    let pool = json!({
+        "apiVersion": "karpenter.sh/v1", "kind": "NodePool",
+        "metadata": {"name": "workers", "uid": "workers"},
+        "spec": {"template": {
+            "metadata": {"labels": {"shop.example.com/disk": "ssd"}}, "spec": {"nodeClassRef": class},
+        }},
+    });
+    let claims = sample.seen.nodes.keys().map(|node| {
+        json!({
+            "kind": "NodeClaim", "metadata": {"name": node, "labels": {POOL: "workers"}},
+            "spec": {"nodeClassRef": class}, "status": {"nodeName": node},
+        })
+    });
+    let spec = json!({"amiSelectorTerms": [{"alias": "al2@latest"}]});
+    let class = json!({"kind": "EC2NodeClass", "metadata": {"name": "default"}, "spec": spec});
+    let parts = claims.chain([class]).map(|it| KarpenterObject::of(&it).unwrap());
+    let parts: Vec<_> = parts.map(|it| Object::Karpenter(it.into())).collect();
+    sample.seen.extend(parts);
+    sample.seen.insert(Object::NodePool(NodePool::from_manifest(pool).unwrap().into()));
+    sample
+}
+
 fn machine_config_pool() -> Sample {
     Sample {
         seen: shop_on_config_pool("infra", true),
@@ -148,13 +199,34 @@ impl Sample {
         assert!(!self.pool().is_on_target(&self.seen, &self.intent.to));
         let mut harness = self.harness(assessment, Goal::Finish);
         harness.reaches(Phase::Finished);
-        let (seen, pool) = (harness.snapshot(), select(harness.snapshot(), self.name));
+        let seen = &self.afterwards(&harness, true);
+        let handover = harness.stored.plan.handovers().first();
+        let by_hand = handover.filter(|it| it.api.can().is_made_by_hand());
+        let pool = select(seen, by_hand.map_or(self.name, |it| &it.new.name));
         assert_eq!(pool.nodes(seen).len(), 6);
         let target = harness.stored.plan.target().unwrap();
         assert!(pool.nodes(seen).iter().all(|node| target.is_met_by(node) == Some(true)));
         // The embedded cluster creates no templates, so it does not know a new pool's own image.
         assert!(pool.is_on_target(seen, &self.intent.to) || !pool.info().can.names_stream);
-        assert!(harness.cordoned().is_empty());
+        assert!(seen.nodes.values().all(|node| !node.unschedulable));
+    }
+
+    /// The cluster as the next command sees it, once a person has deleted any group left empty.
+    fn afterwards(&self, harness: &Harness, has_moved: bool) -> Snapshot {
+        let (seen, handovers) = (harness.snapshot(), harness.stored.plan.handovers());
+        let Some(handover) = handovers.first().filter(|it| it.api.can().is_found_by_label()) else {
+            return seen.clone();
+        };
+        let unused = if has_moved { &handover.old } else { &handover.new };
+        let is_deleted = |node: &Node| node.pool() == Some(&unused.name);
+        let is_by_hand = handover.api.can().is_made_by_hand();
+        let mut next = Snapshot::default();
+        let nodes = seen.nodes.values().filter(|node| !(is_by_hand && is_deleted(node)));
+        next.extend(nodes.cloned().map(Object::Node));
+        next.extend(seen.karpenter.values().cloned().map(Object::Karpenter));
+        let pools = seen.node_pools.values().filter(|pool| pool.manifest.is_object());
+        next.extend(pools.cloned().map(Object::NodePool));
+        next
     }
 }
 
@@ -184,6 +256,9 @@ fn reads_back_its_own_patches(sample: &Sample) {
         return assert!(!can.moves_side_by_side() && !can.rolls());
     };
     assert!(PoolApi::ALL.contains(&pool.api));
+    if can.is_found_by_label() {
+        return assert!(!can.is_cloned() && !can.rolls());
+    }
     let changed = |pool: &NodePool, change: PoolChange| {
         let changed =
             NodePool::from_manifest(merged(&pool.manifest, &change.patch_for(pool.api))).unwrap();
@@ -214,12 +289,14 @@ fn moves_side_by_side_if_it_can(sample: &Sample) {
     assert_eq!(assessment.is_some(), sample.pool().info().can.moves_side_by_side());
     let Some(assessment) = assessment else { return };
     let handover = &assessment.plan.as_ref().unwrap().handovers()[0];
-    let clone = NodePool::from_manifest(handover.manifest.clone().unwrap()).unwrap();
+    assert_eq!(assessment.arriving.len(), 6);
+    assert!(assessment.arriving.iter().all(|node| node.pool() == Some(&handover.new.name)));
+    assert_eq!(handover.manifest.is_some(), handover.api.can().is_cloned());
+    let Some(manifest) = handover.manifest.clone() else { return };
+    let clone = NodePool::from_manifest(manifest).unwrap();
     assert_eq!((clone.api, &clone.key), (handover.api, &handover.new));
     assert_eq!(clone.replaces().last(), Some(sample.name));
     assert!(clone.uid.is_empty() && clone.manifest["status"].is_null());
-    assert_eq!(assessment.arriving.len(), 6);
-    assert!(assessment.arriving.iter().all(|node| node.pool() == Some(&clone.key.name)));
 }
 
 fn rolls_if_it_can(sample: &Sample) {
@@ -235,16 +312,18 @@ fn rolls_back(sample: &Sample) {
     harness.roll_back();
     harness.reaches(Phase::RolledBack);
     let pools = |seen: &Snapshot| Pool::all(seen).map(|pool| pool.object()).collect::<Vec<_>>();
-    let seen = harness.snapshot();
+    let seen = &sample.afterwards(&harness, false);
     assert_eq!(pools(seen), pools(&sample.seen));
     assert!(seen.nodes.keys().eq(sample.seen.nodes.keys()));
     assert!(!select(seen, sample.name).is_on_target(seen, &sample.intent.to));
-    assert!(harness.cordoned().is_empty());
+    assert!(seen.nodes.values().all(|node| !node.unschedulable));
 }
 
 /// Each file must be a manifest without server-set fields, and one must name the target.
 fn can_be_moved_through_git(sample: &Sample) {
-    let commits = commits(&sample.seen, &sample.plan(None).unwrap().plan.unwrap()).unwrap();
+    let commits = commits(&sample.seen, &sample.plan(None).unwrap().plan.unwrap());
+    assert_eq!(commits.is_err(), sample.pool().info().can.is_found_by_label());
+    let Ok(commits) = commits else { return };
     let files: Vec<&Value> =
         commits.iter().flat_map(|it| &it.write).map(|(_, file)| file).collect();
     for file in &files {

@@ -303,7 +303,7 @@ pub(super) static CONFIG_UNSEEN: Rule = Rule {
     remedy: "Add the objects to the source, or read the files yourself.",
 };
 
-pub(super) static STREAM_UNKNOWN: Rule = Rule {
+pub(in crate::checks) static STREAM_UNKNOWN: Rule = Rule {
     id: "stream-hazards-unknown",
     severity: Severity::Unchecked,
     title: "No hazards are known for this stream",

@@ -69,8 +69,18 @@ const HOST_ROOTS: [&str; 6] = ["/home", "/opt", "/usr", "/usr/local", "/var", "/
 /// What the kubelet and the runtimes keep in `/var/lib`.
 const RUNTIMES: [&str; 6] = ["cni", "containerd", "containers", "crio", "docker", "kubelet"];
 /// Prefixes of the directory names of network plugins, drivers and log shippers.
-const AGENTS: [&str; 29] = [
+const AGENTS: [&str; 38] = [
     "alloy",
+    "ama-",
+    "amazon",
+    "aws-",
+    "azure",
+    "eks",
+    "gke",
+    "google",
+    "microsoft",
+    "retina",
+    "waagent",
     "antrea",
     "calico",
     "cilium",
@@ -79,7 +89,6 @@ const AGENTS: [&str; 29] = [
     "elastic-agent",
     "filebeat",
     "fluent",
-    "google-fluent",
     "istio",
     "kube-",
     "kubelet",

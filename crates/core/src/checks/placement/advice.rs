@@ -122,6 +122,9 @@ impl<'a> Advisor<'a> {
         let had = home.filter(|node| wanted.matches(&node.labels)).and_then(|n| n.labels.get(key));
         let (cause, fix) = match (key, had) {
             (labels::NODE_POOL | labels::OWN_POOL, _) => ("the new pool has another name", drop_it),
+            _ if had.is_some() && had == home.and_then(|node| node.group.as_ref()) => {
+                ("the new group has another name", drop_it)
+            }
             (labels::HOSTNAME, _) => ("that node is leaving", drop_it),
             _ if is_os_label(key) => ("that label changes with the OS", drop_it),
             (_, Some(_)) if is_platforms_label(key) => {
@@ -131,6 +134,10 @@ impl<'a> Advisor<'a> {
                 let label = shell_word(&format!("{key}={value}"));
                 ("only leaving nodes have it", format!("kubectl label node NODE {label}"))
             }
+            (_, Some(value)) if home.is_some_and(|node| node.group.is_some()) => (
+                "the new nodes do not get that label",
+                format!("give the new nodes the label {key}={value}, or add --carry-labels"),
+            ),
             (_, Some(value)) if home.is_some_and(|node| node.image().is_some()) => (
                 "the new machines do not get that label",
                 format!(

@@ -15,7 +15,7 @@ use rustc_hash::FxHashMap;
 use crate::checks::surge;
 use crate::checks::{self, DOWNTIME, GOES_DOWN, IMPLICIT_BUDGET};
 use crate::migration::stepper::{Flow, Obstacle, Tick};
-use crate::migration::{Action, Record, Stop, Wait};
+use crate::migration::{Action, Stop, Wait};
 use crate::model::{
     Budget, Change, Key, Name, Node, Object, ObjectRef, Operator, Pod, Requirement, Right,
     Selector, Workload,
@@ -154,8 +154,8 @@ impl<'a> Tick<'a> {
             available().filter_map(|pod| pod.node.as_ref()).collect::<BTreeSet<_>>(),
         );
         // Another pool's controller may be draining the nodes of the other pods.
-        let home = self.record.plan.pools().first().map(|pool| Record::home_of(pool));
-        let is_within_reach = match seen.records.keys().any(|key| Some(key) != home.as_ref()) {
+        let home = self.record.home();
+        let is_within_reach = match seen.records.keys().any(|key| *key != home) {
             true => nodes.len() <= 2 * at_once && !nodes.is_disjoint(due),
             false => nodes.len() <= at_once && nodes.is_subset(due),
         };

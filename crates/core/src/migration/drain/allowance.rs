@@ -9,8 +9,11 @@ use crate::migration::{Baseline, Record, after};
 use crate::model::{Budget, ObjectRef, Pod, PodPhase, Snapshot};
 
 /// A workload that starts with a quarter already down may only be starting up. It gets this long
-/// to recover; after that it moves one pod at a time, or it would never move.
+/// to recover, beyond what its pods took to start. After that it moves one pod at a time, or it
+/// would never move.
 const RECOVERY_TIME: Duration = Duration::from_secs(30);
+/// A longer one more likely shows a pod that failed for a while.
+const LONGEST_START: Duration = Duration::from_secs(5 * 60);
 
 #[derive(Default)]
 pub(super) struct Allowance {
@@ -80,7 +83,9 @@ impl Queue {
         let mut floor = wanted.saturating_sub((wanted / 4).max(1));
         let mut grows_at = None;
         if best <= floor {
-            let recovered_by = after(self.opened, RECOVERY_TIME);
+            let starts = seen.workload_members(workload).pods().filter_map(|pod| pod.start_seconds);
+            let start = Duration::from_secs(starts.max().unwrap_or(0).into()).min(LONGEST_START);
+            let recovered_by = after(self.opened, RECOVERY_TIME + start);
             match now < recovered_by {
                 true => grows_at = Some(recovered_by),
                 false => floor = best.saturating_sub(1),

@@ -92,6 +92,14 @@ fn shows(action: &Action, generation: Option<i64>, seen: &Snapshot) -> bool {
             PoolChange::Pause(paused) => pool.paused_until.is_some() == *paused,
             PoolChange::Spec(patch) => merged(&pool.manifest, patch) == pool.manifest,
         }),
+        Action::Write(write) => write.is_shown_by(seen),
+        Action::Mark { node, mark, what, is_wanted } => on_node(node, &|node| {
+            let by = node.marks[*what as usize].as_ref();
+            if *is_wanted { by.is_some() } else { by != Some(mark) }
+        }),
+        Action::Remove(removal) if let Some((_, writes)) = removal.groups.as_deref() => {
+            writes.iter().all(|write| write.is_shown_by(seen))
+        }
         Action::Remove(removal) => {
             removal.by_git
                 || on_pool(&removal.pool, &|pool| match removal.method {

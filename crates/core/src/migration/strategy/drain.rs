@@ -13,8 +13,9 @@ use crate::model::{Node, ObjectRef, Pod, Snapshot};
 
 impl DrainNodes {
     fn selects(&self, node: &Node) -> bool {
+        let is_outdated = self.os_images.is_empty() || self.os_images.contains(&node.os_image);
         self.nodes.contains(&node.name)
-            || self.selector.as_ref().is_some_and(|selector| selector.matches(&node.labels))
+            || (is_outdated && self.selector.as_ref().is_some_and(|it| it.matches(&node.labels)))
     }
 }
 

@@ -1,6 +1,7 @@
 //! New pools beside the old ones: provision, check again, cordon, drain, verify, finish.
 
 mod finish;
+mod groups;
 mod kept;
 mod labels;
 mod provision;
@@ -70,6 +71,7 @@ impl Strategy for SideBySide {
     }
 
     fn step(&self, tick: &mut Tick) -> Flow {
+        self.hold_groups(tick)?;
         match tick.progress().goal {
             Goal::Rollback => self.roll_back(tick),
             _ => self.move_forward(tick),
@@ -99,10 +101,8 @@ impl Strategy for SideBySide {
         let progress = &record.progress;
         if progress.goal == Goal::Rollback {
             // A pool that the user made is emptied only if pods were moved onto it.
-            let mut pools = self
-                .pools
-                .iter()
-                .filter(|it| it.manifest.is_some() || !progress.baseline.is_empty());
+            let mut pools =
+                self.pools.iter().filter(|it| it.creates_nodes() || !progress.baseline.is_empty());
             return pools.any(|handover| node.pool() == Some(&handover.new.name));
         }
         // Until the move is over, a node with kept pods has other pods to evict.
@@ -116,7 +116,7 @@ impl Strategy for SideBySide {
             return !record.keeps(pod);
         }
         let pool = pod.node.as_ref().and_then(|node| seen.nodes.get(node)?.pool());
-        self.pools.iter().any(|it| it.manifest.is_some() && pool == Some(&it.new.name))
+        self.pools.iter().any(|it| it.creates_nodes() && pool == Some(&it.new.name))
             || pod.workload().is_some_and(|it| record.progress.baseline.get(it).is_some())
     }
 
@@ -237,6 +237,7 @@ impl SideBySide {
             }
             Phase::Finishing => {
                 self.remove_old_pools(tick)?;
+                self.remove_groups(tick, false)?;
                 tick.advance(Phase::Finished)
             }
             _ => tick.stop(format!("a side-by-side move has no phase {phase}"), Vec::new()),

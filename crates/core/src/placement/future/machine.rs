@@ -10,6 +10,7 @@ use crate::placement::state::with_attach_limits;
 
 /// The fields under `spec.platform` that set a machine's size, and those that set its zone.
 const SIZE_FIELDS: &[&str] = &[
+    "/instanceType",
     "/aws/instanceType",
     "/azure/vmSize",
     "/gcp/machineType",
@@ -51,6 +52,12 @@ impl Changes {
                 example: (snapshot.node_pools.values())
                     .filter(|pool| pool.cluster == new.cluster && values(pool, fields) == to)
                     .find_map(|pool| snapshot.nodes_of(&pool.key.name).find(|node| node.ready))
+                    .or_else(|| {
+                        let is_alike = |node: &&Arc<Node>| {
+                            node.labels.get(INSTANCE_TYPE) == text(&to).as_ref()
+                        };
+                        snapshot.nodes.values().filter(|node| node.group.is_some()).find(is_alike)
+                    })
                     .map(|node| with_attach_limits(snapshot, node)),
             })
         };

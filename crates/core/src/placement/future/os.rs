@@ -1,20 +1,53 @@
 //! What a node reports differently on another stream.
 
 use crate::model::{Name, Node};
-use crate::profile::{Os, satisfies};
+use crate::profile::{CloudOs, Os, Runtime, satisfies};
 
 const OS_ID: &str = "node.openshift.io/os_id";
 const RELEASE: &str = "feature.node.kubernetes.io/system-os_release.";
 const KERNEL: &str = "feature.node.kubernetes.io/kernel-version.";
 
 pub(crate) fn is_os_label(key: &str) -> bool {
-    key == OS_ID || key.starts_with(RELEASE) || key.starts_with(KERNEL)
+    [OS_ID, "cloud.google.com/gke-os-distribution"].contains(&key)
+        || [RELEASE, KERNEL, "kubernetes.azure.com/os-sku"].iter().any(|it| key.starts_with(it))
+}
+
+fn on_cloud_os(node: &Node, named: &CloudOs) -> Node {
+    let os = named.os.as_ref().unwrap_or(&Os::UNKNOWN);
+    let ([id, version], kernel) = (named.release, os.kernel.map(|part| part.to_string()));
+    let (major, minor) = version.split_once('.').unwrap_or((version, ""));
+    let relabelled = |key: &str, value: &Name| -> Name {
+        match (key.strip_prefix(RELEASE), key.strip_prefix(KERNEL)) {
+            (Some("ID"), _) => id.into(),
+            (Some("VERSION_ID"), _) => version.into(),
+            (Some("VERSION_ID.major"), _) => major.into(),
+            (Some("VERSION_ID.minor"), _) => minor.into(),
+            (_, Some("full")) => kernel.join(".").into(),
+            (_, Some("major")) => kernel[0].as_str().into(),
+            (_, Some("minor")) => kernel[1].as_str().into(),
+            _ => value.clone(),
+        }
+    };
+    Node {
+        labels: node.labels.iter().map(|(key, v)| (key.clone(), relabelled(key, v))).collect(),
+        os_image: named.os_image.into(),
+        kernel_version: kernel.join(".").into(),
+        // A runtime that is newer than the OS's own does not go back.
+        runtime_version: match os.runtime {
+            Some(Runtime::Containerd { major: 2 }) => "containerd://2".into(),
+            _ => node.runtime_version.clone(),
+        },
+        current_stream: node.current_stream.as_ref().map(|_| named.stream.into()),
+        ..node.clone()
+    }
 }
 
 /// The node after it has booted `stream`: its OS name, its kernel and the labels that tell them.
 pub fn on_stream(node: &Node, stream: &str) -> Node {
     if satisfies(&node.os_image, stream) {
         return node.clone();
+    } else if let Some(named) = CloudOs::of_stream(stream) {
+        return on_cloud_os(node, named);
     }
     let (family, major) = stream.rsplit_once('-').unwrap_or(("rhel", stream));
     let centos = family == "centos" || node.os_image.contains("CentOS");

@@ -30,6 +30,14 @@ const SUPPLIED_PREFIXES: &[&str] = &[
     "intel.feature.node.kubernetes.io/",
     "gpu.intel.com/",
     "kubevirt.io/schedulable",
+    "karpenter.",
+    "eks.amazonaws.com/",
+    "alpha.eksctl.io/",
+    "cloud.google.com/",
+    "kubernetes.azure.com/",
+    "agentpool",
+    "kops.k8s.io/",
+    "worker.garden",
 ];
 
 /// Parts of the names of field managers that label every node like this one.
@@ -50,6 +58,7 @@ pub(super) fn labels(
     let registrar = model.label_managers.get(labels::HOSTNAME);
     let is_supplied = |key: &Name| match model.label_managers.get(key) {
         _ if **key == *labels::OWN_POOL => false,
+        _ if old_pool.required_labels.contains(key) => true,
         _ if old_pool.node_labels.get(key).is_some() => SUPPLIED_KEYS.contains(&&**key),
         Some(manager) if SUPPLIERS.iter().any(|name| manager.contains(name)) => true,
         // A manager that also set the hostname label registered the node, as a kubelet does.

@@ -135,7 +135,7 @@ impl PoolKind for MachineDeployment {
     }
 
     /// An entry's labels and annotations become those of its Machines.
-    fn settings(&self, pool: &NodePool) -> Value {
+    fn settings(&self, _: &Snapshot, pool: &NodePool) -> Value {
         let mut settings = pool.manifest["spec"].clone();
         if *self == Self::Topology {
             for part in ["labels", "annotations"] {

@@ -228,10 +228,15 @@ impl Sorter {
         if let Some(home) = &entry.stated_home {
             return self.position(home).into_iter().collect();
         }
-        if let Some(homes) = self.homes_beside_pools(&entry.object) {
-            return homes;
-        }
         let dump = &self.dumps[self.dump_of_file[entry.file]];
+        match &entry.object {
+            Object::Karpenter(_) => return [dump.is_of.unwrap_or(OWN)].into(),
+            Object::NodePool(pool) if pool.api.can().is_found_by_label() => {
+                return [dump.is_of.unwrap_or(OWN)].into();
+            }
+            object if let Some(homes) = self.homes_beside_pools(object) => return homes,
+            _ => {}
+        }
         let hosted = |key: Key| self.position(&Home::Hosted(key)).into_iter().collect();
         let namespace = namespaces::of(&entry.object);
         let beside = || self.with_pools_in(namespace);

@@ -85,7 +85,10 @@ pub(super) fn mirror(each: &mut Move, key: &Key, record: &Record, activity: Acti
         }
         _ => MigrationPhase::Running,
     };
-    each.to = record.plan.to().map(ToString::to_string).unwrap_or_default();
+    // Where a group keeps its OS, the record's target is the new group or image.
+    if !record.plan.has_groups() {
+        each.to = record.plan.to().map(ToString::to_string).unwrap_or_default();
+    }
     each.generation = record.owner.as_ref().map_or(0, |owner| owner.generation);
     each.record = (!progress.phase.is_final()).then(|| MoveRecord {
         config_map: key.name.to_string(),

@@ -30,16 +30,19 @@ pub(super) async fn next_record(
             namespace: Some(namespace.into()),
             cluster: None,
         };
-        let (cluster, key) = locate(&known, &selection, namespace)?;
+        let (cluster, pool) = locate(&known, &selection, namespace)?;
+        let mut intent = intent.clone();
+        intent.settle_target(&known, &selection)?;
+        let key = pool.object().key();
         let view = match views.entry(cluster.clone()) {
             Entry::Occupied(known) => known.into_mut(),
             Entry::Vacant(new) => new.insert(
-                live.open_to_plan(cluster.as_ref(), std::slice::from_ref(&key)).await?.frozen(),
+                live.open_to_plan(cluster.as_ref(), std::slice::from_ref(&pool)).await?.frozen(),
             ),
         };
         let (seen, now) = (&view.snapshot, Timestamp::now());
-        let pools = Pool::find(seen, &key).into_iter().collect();
-        let assessment = osstream_sim::assess(seen, pools, intent, goal, now)?.pop();
+        let pools = pool.again_in(seen).into_iter().collect();
+        let assessment = osstream_sim::assess(seen, pools, &intent, goal, now)?.pop();
         let assessment = assessment.ok_or_else(|| unusable(format!("{key} was just deleted")))?;
         each.plan = assessment.reports(seen).first().map(moves::plan);
         each.phase = MigrationPhase::Pending;
@@ -71,7 +74,7 @@ fn locate(
     known: &[Snapshot],
     selection: &Selection,
     namespace: &str,
-) -> Result<(Option<Key>, Key), Problem> {
+) -> Result<(Option<Key>, Pool), Problem> {
     if let Some((key, _)) = find_records(known, selection)?.first() {
         let message = format!(
             "ConfigMap {key} holds a move of this pool that this Migration did not begin; end it \
@@ -80,11 +83,13 @@ fn locate(
         return Err(Problem::new(MigrationPhase::Blocked, "AnotherMigration", message));
     }
     let found = selection.by_cluster(known)?.pop();
-    let (seen, pool) = (found.and_then(|(seen, mut pools)| Some((seen, pools.pop()?.object()))))
+    let (seen, pool) = (found.and_then(|(seen, mut pools)| Some((seen, pools.pop()?))))
         .ok_or_else(|| unusable("there is no such pool".into()))?;
-    match Record::home_of(&pool.key()).namespace {
-        home if *home == *namespace => Ok((seen.hosted_key(), pool.key())),
-        home => Err(unusable(format!("a Migration of {pool} belongs in namespace {home}"))),
+    match Record::home_of(&pool.object().key()).namespace {
+        home if *home == *namespace => Ok((seen.hosted_key(), pool)),
+        home => {
+            Err(unusable(format!("a Migration of {} belongs in namespace {home}", pool.object())))
+        }
     }
 }
 

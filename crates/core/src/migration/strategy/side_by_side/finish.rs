@@ -11,7 +11,7 @@ use crate::model::{Autoscaling, Name, NodePool, Pod, PoolSize};
 
 impl SideBySide {
     /// Checks the workloads again before a deletion, since days may have passed since the move.
-    fn confirm_still_migrated(&self, tick: &mut Tick) -> Flow {
+    pub(super) fn confirm_still_migrated(&self, tick: &mut Tick) -> Flow {
         self.require_new_pools(tick)?;
         self.require_unchanged_old_pools(tick)?;
         let is_watched = tick.record.plan.watched && !tick.progress().side_by_side.removing;
@@ -77,7 +77,7 @@ impl SideBySide {
         let handovers = &self.pools;
         let kept_nodes = &tick.progress().side_by_side.kept_nodes;
         let mut left = 0;
-        for handover in handovers {
+        for handover in handovers.iter().filter(|it| it.groups.is_none()) {
             let Some(pool) = tick.live_pool(&handover.old, &handover.old_uid) else { continue };
             let (kept, emptied): (Vec<_>, Vec<_>) = tick
                 .seen
@@ -154,6 +154,7 @@ impl SideBySide {
             kept_nodes,
             method,
             by_git: pool.gitops.is_some(),
+            groups: None,
         });
         match &pool.gitops {
             Some(owner) if tick.memory.attempts.outcome(&action) == Some(&Outcome::Done) => {

@@ -44,7 +44,7 @@ impl SideBySide {
         let Some(carried) = &tick.progress().side_by_side.carried else { return Continue(()) };
         let stays = |node: &Arc<Node>| {
             let mut handovers = self.pools.iter();
-            handovers.any(|h| h.manifest.is_none() && node.pool() == Some(&h.new.name))
+            handovers.any(|h| !h.creates_nodes() && node.pool() == Some(&h.new.name))
         };
         let nodes: Vec<_> = tick.nodes_on_target().into_iter().filter(stays).collect();
         self.relabel(tick, &nodes, |node| {

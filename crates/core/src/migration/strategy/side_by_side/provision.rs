@@ -9,10 +9,18 @@ use crate::migration::nodes::serves;
 use crate::migration::stepper::{FirstRollout, Flow, Tick};
 use crate::migration::{Action, Handover, PoolChange, SideBySide, Wait, after};
 use crate::model::{Name, NodePool, Target, labels};
+use crate::pool::Step;
 use crate::text::span;
 
 /// How long the Node Tuning Operator may take to make its config once the first nodes are ready.
 const SECOND_ROLLOUT_DELAY: Duration = Duration::from_secs(5 * 60);
+
+/// What a pool's controller reports.
+enum Trouble {
+    /// The pool is not complete, even if its nodes are ready.
+    Blocks(String),
+    Explains(String),
+}
 
 impl SideBySide {
     /// Continues once every new pool has all its nodes, ready and on the target.
@@ -39,6 +47,10 @@ impl SideBySide {
     fn provision_pool(&self, tick: &mut Tick, handover: &Handover) -> Flow<(usize, usize, bool)> {
         let (key, target, size) =
             (&handover.new, handover.target(&self.to), self.size_by_now(tick, handover));
+        if handover.groups.is_some() {
+            let next = handover.take_step(tick, Step::Provide(size))?;
+            return self.await_nodes(tick, handover, size, next.map(Trouble::Blocks));
+        }
         let Some(pool) = tick.seen.node_pools.get(key) else {
             let Some(manifest) = &handover.manifest else {
                 let reason = format!("{} no longer exists", tick.named(key));
@@ -62,6 +74,29 @@ impl SideBySide {
             }
         }
         tick.require_valid(pool)?;
+        // Its controller would drain the very nodes that the pods are about to go to.
+        let update = pool.update_under_way().and_then(|kind| pool.condition(kind));
+        if let Some(first) = tick.memory.timers.first_rollout.as_mut() {
+            first.is_followed |= update.is_some();
+        }
+        let trouble = match (update, pool.complaint()) {
+            (Some(update), complaint) => {
+                Some(Trouble::Blocks(complaint.unwrap_or(update.to_string())))
+            }
+            (None, complaint) => complaint.map(Trouble::Explains),
+        };
+        self.await_nodes(tick, handover, wanted, trouble)
+    }
+
+    /// How many of the new nodes are ready, how many must be, and whether the pool is complete.
+    fn await_nodes(
+        &self,
+        tick: &mut Tick,
+        handover: &Handover,
+        wanted: u32,
+        trouble: Option<Trouble>,
+    ) -> Flow<(usize, usize, bool)> {
+        let (key, target) = (&handover.new, handover.target(&self.to));
         let nodes: Vec<_> = tick.seen.nodes_of(&key.name).filter(|node| !node.deleting).collect();
         let stray = nodes.iter().find(|node| node.ready && target.is_met_by(node) != Some(true));
         if let Some(node) = stray.filter(|node| target.is_met_by(node).is_some()) {
@@ -71,26 +106,27 @@ impl SideBySide {
         }
         let ready = nodes.iter().filter(|node| serves(node, target)).count();
         let wanted = nodes.len().max(wanted as usize);
-        // Its controller would drain the very nodes that the pods are about to go to.
-        let update = pool.update_under_way().and_then(|kind| pool.condition(kind));
-        if let Some(first) = tick.memory.timers.first_rollout.as_mut() {
-            first.is_followed |= update.is_some();
-        }
-        let is_complete = ready == wanted && update.is_none();
+        let is_complete = ready == wanted && !matches!(trouble, Some(Trouble::Blocks(_)));
         if !is_complete {
             let unready = nodes.iter().find(|node| !node.ready);
             let note = match stray {
                 Some(node) => Some(format!("node {} {}", node.name, target.miss(node))),
                 None => {
                     let unready = unready.map(|node| format!("node {} is not ready", node.name));
-                    let cause = pool.complaint().or(update.map(ToString::to_string));
+                    let cause = trouble.map(|(Trouble::Blocks(it) | Trouble::Explains(it))| it);
                     unready
                         .into_iter()
                         .chain(cause)
                         .reduce(|node, cause| format!("{node}; {cause}"))
                 }
             };
-            tick.note(Wait::Nodes { api: pool.api, pool: key.clone(), ready, wanted, note });
+            tick.note(Wait::Nodes {
+                api: tick.api_of(key),
+                pool: key.clone(),
+                ready,
+                wanted,
+                note,
+            });
         }
         Continue((ready, wanted, is_complete))
     }
@@ -124,7 +160,7 @@ impl SideBySide {
         for handover in &self.pools {
             let Some(pool) = tick.live_pool(&handover.old, &handover.old_uid) else { continue };
             let (rule, object) = (&OLD_POOL_CHANGED, pool.object());
-            if handover.old_spec.as_ref().is_some_and(|spec| *spec != pool.spec_digest())
+            if handover.old_spec.as_ref().is_some_and(|spec| *spec != pool.spec_digest(tick.seen))
                 && !tick.record.plan.accepts(rule.id, std::slice::from_ref(&object))
             {
                 let (old, new) = (&handover.old, &handover.new.name);
@@ -142,7 +178,9 @@ impl SideBySide {
 
     pub(super) fn require_new_pools(&self, tick: &Tick) -> Flow {
         let is_gone = |key| tick.seen.node_pools.get(key).is_none_or(|pool| pool.deleting);
-        match self.pools.iter().find(|handover| is_gone(&handover.new)) {
+        // A group is known only by its nodes.
+        let is_expected = |handover: &&Handover| handover.groups.is_none() || handover.replicas > 0;
+        match self.pools.iter().filter(is_expected).find(|handover| is_gone(&handover.new)) {
             Some(Handover { new, .. }) => {
                 let reason = format!("{}, which takes the pods, was deleted", tick.named(new));
                 tick.stop_for_pool(new, reason, "roll back to uncordon the old nodes")

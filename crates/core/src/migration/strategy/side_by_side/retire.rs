@@ -114,6 +114,7 @@ impl SideBySide {
             excluded_from_scale_down: tick.progress().side_by_side.kept_nodes.clone(),
             method: RemovalMethod::Shrink(retirement.to),
             by_git: false,
+            groups: None,
         });
         tick.request_once(pool, action)
     }

@@ -32,7 +32,8 @@ impl SideBySide {
             && (record.progress.side_by_side.removing || !record.plan.watched)
             && record.progress.stopped.is_none()
             && self.pools.iter().any(is_deleted_by_us);
-        (may_be_deleting || !self.has_old_pool(seen)).then_some(Refusal::TooLate)
+        (may_be_deleting || !self.has_old_pool(seen) || self.has_deleted_nodes(record, seen))
+            .then_some(Refusal::TooLate)
     }
 
     /// Limits a rollback to what the migration with this id may still undo.
@@ -110,6 +111,7 @@ impl SideBySide {
                 );
             }
         }
+        self.revert_groups(tick)?;
         if tick.memory.nodes_changed {
             let seen = tick.seen;
             tick.uncordon(|node| !record.empties(node) && !record.is_retiring(seen, node))?;
@@ -198,7 +200,7 @@ impl SideBySide {
         }
         // The checks assume that all pods leave a node, which is not so for a pool that the user
         // made.
-        let all_clones = self.pools.iter().all(|handover| handover.manifest.is_some());
+        let all_clones = self.pools.iter().all(Handover::creates_nodes);
         if all_clones && !has_begun {
             self.recheck_way_back(tick, grace)?;
         }
@@ -250,8 +252,10 @@ impl SideBySide {
             tick.stop_if_stalled(left)?;
         }
         tick.wait_unless(left == 0)?;
+        self.remove_groups(tick, true)?;
         self.soft_taint_other_pools(tick, |_| false)?;
-        tick.uncordon(|_| true)
+        let unused = self.unused_groups(tick.seen);
+        tick.uncordon(|node| node.pool().is_none_or(|pool| !unused.contains(&pool)))
     }
 
     /// Checks that the pods fit on the old nodes. `grace` is how long room may take to appear.
