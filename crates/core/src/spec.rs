@@ -152,6 +152,9 @@ pub struct Handover {
     /// What Karpenter is to launch.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub machines: Vec<Machines>,
+    /// The new group had no movable pod when the move was planned.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub starts_empty: bool,
 }
 
 impl Plan {

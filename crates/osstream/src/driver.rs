@@ -225,8 +225,8 @@ pub fn summary(record: &Record) -> Summary {
         (Work::Drain(_), _) => {
             "The nodes are cordoned and empty, and every workload is as ready as before.".into()
         }
-        (_, Phase::RolledBack) if !deletions.is_empty() => format!(
-            "The migration of {old} is rolled back. If {new} is empty, it stays cordoned until you delete it or migrate again."
+        (_, Phase::RolledBack) if plan.handovers().iter().any(|it| it.starts_empty) => format!(
+            "The migration of {old} is rolled back. {new} is empty, and stays cordoned until you delete it or migrate again."
         ),
         (_, Phase::RolledBack) => format!("The migration of {old} is rolled back."),
         (Work::InPlace(_), Phase::Migrated) => format!(

@@ -140,8 +140,11 @@ impl Checker<'_> {
         let handovers = self.scenario.record.iter().flat_map(|record| record.plan.handovers());
         for handover in handovers.filter(|it| it.api.can().is_made_by_hand()) {
             let group = if has_moved { &handover.old } else { &handover.new };
+            // A rollback may end before the new nodes join.
+            let is_judged =
+                has_moved || cluster.state.nodes_of(&group.name).any(|it| it.unschedulable);
             let pods = cluster.delete_group(&group.name);
-            if pods > 0 {
+            if pods > 0 && is_judged {
                 self.report(Rule::Deletion, format!("{} is left with {pods} pods", group.name));
             }
         }

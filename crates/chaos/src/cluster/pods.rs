@@ -194,6 +194,7 @@ impl Cluster {
             _ if self.has_waited("start", &pod.uid, app.start) => Some(Pod {
                 phase: PodPhase::Running,
                 ready: true,
+                start_seconds: Some((app.start / SECOND) as u32),
                 ready_since: timestamp(self.now).as_second() as u32,
                 trouble: None,
                 ..Pod::clone(pod)

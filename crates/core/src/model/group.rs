@@ -160,11 +160,10 @@ impl Snapshot {
         }
     }
 
-    /// The id of the migration that has ended, and left this node of a group cordoned.
-    pub(crate) fn ended_cordon<'a>(&self, node: &'a Node) -> Option<&'a Name> {
-        let is_migration = |id: &&Name| id.starts_with(|first: char| first.is_ascii_digit());
-        let has_ended = |id: &&Name| self.records.values().all(|it| !it.document.contains(&***id));
-        node.cordoned_by.as_ref().filter(is_migration).filter(has_ended)
+    /// Whether this mark on a node is the id of a migration that has ended. A drain's is not.
+    pub(crate) fn has_ended(&self, mark: &str) -> bool {
+        mark.starts_with(|first: char| first.is_ascii_digit())
+            && self.records.values().all(|record| !record.document.contains(mark))
     }
 
     /// A group is among the pools for as long as it has a node.

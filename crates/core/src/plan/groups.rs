@@ -134,11 +134,14 @@ pub(super) fn plan(
             sorted.follow_groups(&groups);
         }
         let new_nodes = sorted.nodes_of(&groups.new.name).filter(|_| !kind.creates_nodes());
-        let reopened = new_nodes.filter(|node| seen.ended_cordon(node).is_some()).map(|node| {
-            let mut node = Node { unschedulable: false, cordoned_by: None, ..Node::clone(node) };
-            node.taints.retain(|taint| &*taint.key != "node.kubernetes.io/unschedulable");
-            Object::Node(node.into())
-        });
+        let reopened = new_nodes
+            .filter(|node| node.cordoned_by.as_ref().is_some_and(|by| seen.has_ended(by)))
+            .map(|node| {
+                let mut node =
+                    Node { unschedulable: false, cordoned_by: None, ..Node::clone(node) };
+                node.taints.retain(|taint| &*taint.key != "node.kubernetes.io/unschedulable");
+                Object::Node(node.into())
+            });
         sorted.extend(reopened.collect::<Vec<_>>());
         moves.push((NodePool { selector: None, ..NodePool::clone(old) }, kind, successor, groups));
     }
@@ -185,6 +188,11 @@ pub(super) fn plan(
             templates: Vec::from_iter(successor.class.clone()),
             groups: Some(groups.clone()),
             machines: machines(*kind, old, &nodes),
+            starts_empty: !kind.creates_nodes()
+                && !existing
+                    .iter()
+                    .flat_map(|it| sorted.pods_on(&it.name))
+                    .any(|it| it.is_movable()),
             ..Handover::default()
         });
     }

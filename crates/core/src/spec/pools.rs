@@ -12,6 +12,11 @@ impl Handover {
     pub fn creates_nodes(&self) -> bool {
         self.manifest.is_some() || (self.groups.is_some() && !self.api.can().is_made_by_hand())
     }
+
+    /// Whether the new nodes are there only for this move, so that a rollback empties them.
+    pub(crate) fn is_dedicated(&self) -> bool {
+        self.creates_nodes() || self.starts_empty
+    }
 }
 
 impl Plan {

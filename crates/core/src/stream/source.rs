@@ -50,7 +50,7 @@ impl fmt::Display for Source {
             Self::Explicit => "pinned",
             Self::Inherited => "from worker",
             Self::ClusterDefault => "cluster default",
-            Self::Observed => "kept as observed",
+            Self::Observed => "observed",
             Self::ReleaseDefault => "release default",
             Self::RuncFallback => "held by runc",
             Self::GateOff => "feature gate off",

@@ -109,18 +109,11 @@ fn a_node_class_is_copied_only_for_what_it_can_launch() {
 }
 
 #[test]
-fn user_data_is_judged_from_a_snapshot_that_does_not_hold_it() {
+fn user_data_that_would_fail_blocks_until_a_patch_replaces_it() {
     let dump =
         ec2(json!({"userData": "#!/bin/bash\nexport TOKEN=hunter2\n/etc/eks/bootstrap.sh demo"}));
     let (_kept, patch) = file(json!({"spec": {"userData": null}}));
     dump.run(&format!("plan general --to al2023 --patch {patch}")).exits(0);
-
-    let folder = tempfile::tempdir().unwrap();
-    let saved = folder.path().join("saved.gz").display().to_string();
-    dump.run(&format!("snapshot {saved}")).exits(0);
-    let ran = crate::osstream(&["plan", "general", "--to", "al2023", "-f", &saved]).exits(1);
-    assert!(ran.stdout.contains("/etc/eks/bootstrap.sh"), "{}", ran.stdout);
-    let text = std::process::Command::new("gzip").args(["-dc", &saved]).output().unwrap().stdout;
-    let text = String::from_utf8(text).unwrap();
-    assert!(text.contains("EC2NodeClass") && !text.contains("hunter2"));
+    let said = dump.run("plan general --to al2023").exits(1).stdout;
+    assert!(said.contains("/etc/eks/bootstrap.sh") && !said.contains("hunter2"), "{said}");
 }

@@ -82,7 +82,7 @@ fn a_drain_onto_another_os_has_its_hazards() {
     }
 }
 
-/// The agents' host paths are those of each provider's published manifests.
+/// The agents are imitations, with the host paths that each provider's are known for.
 #[test]
 fn a_platforms_own_agents_block_nothing() {
     const CREATED: &str = "DirectoryOrCreate";
@@ -110,7 +110,9 @@ fn a_platforms_own_agents_block_nothing() {
         ]),
     ];
     let in_system = |workload: Value| {
-        let metadata = json!({"metadata": {"namespace": "kube-system"}});
+        let is_aks = workload.to_string().contains("azure");
+        let labels = json!({"kubernetes.azure.com/managedby": is_aks.then_some("aks")});
+        let metadata = json!({"metadata": {"namespace": "kube-system", "labels": labels}});
         running(workload, &NODES).into_iter().map(move |it| merged(it, metadata.clone()))
     };
     for (label, os, targets, own) in platforms {

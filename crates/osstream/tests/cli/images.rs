@@ -14,12 +14,14 @@ async fn registries_tell_what_is_gone_too_old_or_for_another_architecture() -> R
     let both = || Image::default().architectures(&["amd64", "arm64"]);
     registry.push("fine:1", &both().variable("JAVA_VERSION=25")).await?;
     registry.push("intel:1", &Image::default()).await?;
-    registry.push("java:1", &both().variable("JAVA_VERSION=8u312").variable("KEY=hunter2")).await?;
+    registry
+        .push("ledger:1", &both().variable("JAVA_VERSION=8u312").variable("KEY=hunter2"))
+        .await?;
     let earlier = registry.push("moved:1", &both().variable("NODE_VERSION=18.20.0")).await?;
     registry.push("moved:1", &both()).await?;
     registry.push("pruned:2", &both()).await?;
     let apps =
-        ["fine", "intel", "java", "moved", "pruned", "deleted"].into_iter().flat_map(|name| {
+        ["fine", "intel", "ledger", "moved", "pruned", "deleted"].into_iter().flat_map(|name| {
             let container = json!({
                 "name": "main", "image": format!("{}/{name}:1", registry.host()),
                 "resources": {"requests": {"memory": "64Mi"}, "limits": {"memory": "1Gi"}},
@@ -61,7 +63,7 @@ async fn registries_tell_what_is_gone_too_old_or_for_another_architecture() -> R
         "image-gone deleted",
         "image-gone pruned",
         "image-moved moved",
-        "runtime-ignores-limits java",
+        "runtime-ignores-limits ledger",
         "runtime-ignores-limits moved",
     ];
     let found = plan(&format!("--check-images --authfile {auth} --patch {patch}"));

@@ -1,7 +1,7 @@
 //! Groups of nodes and Karpenter's NodePools, with their guides played from their own text.
 
 use anyhow::Result;
-use osstream_lab::karpenter::{CLASSES, POOLS, pool_with_class};
+use osstream_lab::karpenter::{CLASSES, POOL_LABEL, POOLS, pool_with_class};
 use osstream_lab::manifest::*;
 use osstream_lab::manual::Guide;
 use osstream_lab::object::*;
@@ -97,8 +97,12 @@ async fn the_guide_for_groups_moves_one_there_back_and_there_again() -> Result<(
     guide.play("Move").await?;
     guide.play("Finish").await?;
     groups.assert("new", "old-1 old-2").await?;
-    assert_eq!(groups.marked().await?, ["", ""]);
+    assert_eq!(groups.marked().await?, ["", "old-1 old-2"]);
     guide.play("Only drain").await?;
+
+    groups.run("migrate general-2023 --into general --soak 0s --finish --yes").await?.exits(0);
+    groups.assert("old", "new-1 new-2").await?;
+    assert_eq!(groups.marked().await?, ["", "new-1 new-2"]);
     guide.close()
 }
 
@@ -124,7 +128,7 @@ async fn nodes_that_join_a_selector_on_the_target_are_never_cordoned() -> Result
     driver.until_it_says("0 of 2").await?;
     groups.add_new("general").await?;
     driver.end().await?.exits(0);
-    groups.run("finish -l tier=front").await?.exits(0).says("do not delete it");
+    groups.run("finish tier=front").await?.exits(0).says("do not delete it");
     groups.assert("new", "old-1 old-2").await?;
     assert!(groups.recorder.recording().await?.cordoned.iter().all(|it| it.starts_with("old")));
     Ok(())
@@ -160,4 +164,39 @@ async fn the_karpenter_guide_changes_a_pools_os_and_then_its_image() -> Result<(
     assert!(nodes.len() == 2 && nodes.iter().all(is_new), "{nodes:?}");
     assert_eq!(recorder.recording().await?.budgets_exceeded, NOTHING);
     guide.close()
+}
+
+#[tokio::test]
+async fn a_snapshot_keeps_what_user_data_would_break_but_not_its_secrets() -> Result<()> {
+    let site = Site::start(Controller::Karpenter, true).await?;
+    let api = site.plane.api();
+    let scope = json!({"spec": {"scope": "Cluster"}});
+    api.apply(&merged(crd("karpenter.k8s.aws/v1", "EC2NodeClass", "ec2nodeclasses"), scope))
+        .await?;
+    let [class, mut pool] = pool_with_class("general", &json!({}), 8);
+    let spec = json!({
+        "amiSelectorTerms": [{"alias": "al2@latest"}],
+        "userData": "export TOKEN=hunter2\n/etc/eks/bootstrap.sh demo",
+    });
+    let of_aws =
+        json!({"apiVersion": "karpenter.k8s.aws/v1", "kind": "EC2NodeClass", "spec": spec});
+    api.create(&merged(class, of_aws)).await?;
+    pool["spec"]["template"]["spec"]["nodeClassRef"] =
+        json!({"group": "karpenter.k8s.aws", "kind": "EC2NodeClass", "name": "general"});
+    api.create(&pool).await?;
+    let labels =
+        json!({POOL: null, POOL_LABEL: "general", "karpenter.k8s.aws/ec2nodeclass": "general"});
+    api.create(&merged(
+        node("old-1", "", "Amazon Linux 2"),
+        json!({"metadata": {"labels": labels}}),
+    ))
+    .await?;
+
+    program::start(&site.plane, "snapshot saved.gz")?.end().await?.exits(0);
+    let plan = program::start(&site.plane, "plan general --to al2023 -f saved.gz")?;
+    plan.end().await?.exits(1).says("/etc/eks/bootstrap.sh");
+    let saved = osstream_ingest::load_raw(&[site.plane.dir().join("saved.gz")], &|_| true)?;
+    let saved = json!(saved).to_string();
+    assert!(saved.contains("bootstrap.sh") && !saved.contains("hunter2"), "{saved}");
+    Ok(())
 }

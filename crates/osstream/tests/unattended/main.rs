@@ -12,6 +12,7 @@ mod webhook;
 
 mod control;
 mod faults;
+mod groups;
 mod hooks;
 mod queries;
 mod remedies;

@@ -160,7 +160,11 @@ fn holds_data(path: &str, is_daemon: bool) -> bool {
 }
 
 fn may_lose_data(pod: &Pod) -> bool {
-    let is_safe = pod.safe_to_evict == Some(true) || is_platform(&pod.key.namespace);
+    let is_of_aks =
+        || pod.labels.get("kubernetes.azure.com/managedby").is_some_and(|it| &**it == "aks");
+    let is_safe = pod.safe_to_evict == Some(true)
+        || is_platform(&pod.key.namespace)
+        || (pod.is_daemon() && &*pod.key.namespace == "kube-system" && is_of_aks());
     !(is_safe || pod.terminating || pod.mirror || pod.is_finished())
 }
 

@@ -102,7 +102,7 @@ impl Strategy for SideBySide {
         if progress.goal == Goal::Rollback {
             // A pool that the user made is emptied only if pods were moved onto it.
             let mut pools =
-                self.pools.iter().filter(|it| it.creates_nodes() || !progress.baseline.is_empty());
+                self.pools.iter().filter(|it| it.is_dedicated() || !progress.baseline.is_empty());
             return pools.any(|handover| node.pool() == Some(&handover.new.name));
         }
         // Until the move is over, a node with kept pods has other pods to evict.
@@ -116,7 +116,7 @@ impl Strategy for SideBySide {
             return !record.keeps(pod);
         }
         let pool = pod.node.as_ref().and_then(|node| seen.nodes.get(node)?.pool());
-        self.pools.iter().any(|it| it.creates_nodes() && pool == Some(&it.new.name))
+        self.pools.iter().any(|it| it.is_dedicated() && pool == Some(&it.new.name))
             || pod.workload().is_some_and(|it| record.progress.baseline.get(it).is_some())
     }
 

@@ -52,7 +52,7 @@ async fn a_drain_fails_for_as_long_as_a_quota_refuses_a_replacement() -> Result<
     api.apply(&pod_quota(0)).await?;
     api.wait_for(kind::QUOTA, "apps/pods", |quota| quota["status"]["used"]["pods"] == "1").await?;
 
-    cluster.run(DRAIN).await?.exits(2).says("pod-not-admitted");
+    cluster.run(DRAIN).await?.exits(1).says("pod-not-admitted");
 
     let drain = format!("{DRAIN} --stall-timeout 3s --accept pod-not-admitted");
     let first = cluster.run(&drain).await?.exits(1);

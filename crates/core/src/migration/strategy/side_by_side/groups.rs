@@ -1,7 +1,6 @@
 //! A move between sets of nodes that are told by their labels: groups, and Karpenter's classes.
 
 use std::ops::ControlFlow::Continue;
-use std::sync::Arc;
 
 use crate::migration::stepper::{Flow, Tick};
 use crate::migration::{
@@ -68,11 +67,26 @@ impl SideBySide {
         let mut done = true;
         for node in tick.seen.nodes.values() {
             let is_in = |name: &Name| node.pool() == Some(name);
-            if progress.phase == Phase::Provisioning
-                && by_hand().any(|it| is_in(&it.new.name))
-                && let Some(mark) = tick.seen.ended_cordon(node).filter(|it| **it != record.id)
-            {
-                tick.request(Action::Uncordon { node: node.name.clone(), mark: mark.clone() })?;
+            // An earlier move leaves the group that it emptied cordoned, and out of load balancers.
+            let is_left_over = |mark: &&Name| {
+                progress.phase == Phase::Provisioning
+                    && by_hand().any(|it| is_in(&it.new.name))
+                    && **mark != record.id
+                    && tick.seen.has_ended(mark)
+            };
+            let cordon = node.cordoned_by.as_ref().filter(is_left_over);
+            let what = NodeMark::NoLoadBalancer;
+            let exclusion = node.marks[what as usize].as_ref().filter(is_left_over);
+            done &= exclusion.or(cordon).is_none();
+            if let Some(mark) = exclusion.cloned() {
+                tick.request(Action::Mark {
+                    node: node.name.clone(),
+                    mark,
+                    what,
+                    is_wanted: false,
+                })?;
+            } else if let Some(mark) = cordon.cloned() {
+                tick.request(Action::Uncordon { node: node.name.clone(), mark })?;
             }
             let is_ours = by_hand().any(|it| is_in(&it.old.name) || is_in(&it.new.name));
             let wanted = [is_ours && !is_ending, is_ours && has_moved && record.empties(node)];
@@ -85,14 +99,6 @@ impl SideBySide {
             }
         }
         tick.wait_unless(done)
-    }
-
-    /// The new groups that hold no pod. A rollback leaves them cordoned, since the scheduler would
-    /// prefer their empty nodes, and their OS may be why it was needed.
-    pub(super) fn unused_groups(&self, seen: &Snapshot) -> Vec<&Name> {
-        let by_hand = self.pools.iter().filter(|it| it.api.can().is_made_by_hand());
-        let is_empty = |node: &Arc<Node>| seen.pods_on(&node.name).all(|pod| !pod.is_movable());
-        by_hand.map(|it| &it.new.name).filter(|name| seen.nodes_of(name).all(is_empty)).collect()
     }
 
     /// Whether `finish` has asked for the deletion of every old machine of a pool that stays.

@@ -200,7 +200,7 @@ impl SideBySide {
         }
         // The checks assume that all pods leave a node, which is not so for a pool that the user
         // made.
-        let all_clones = self.pools.iter().all(Handover::creates_nodes);
+        let all_clones = self.pools.iter().all(Handover::is_dedicated);
         if all_clones && !has_begun {
             self.recheck_way_back(tick, grace)?;
         }
@@ -254,8 +254,9 @@ impl SideBySide {
         tick.wait_unless(left == 0)?;
         self.remove_groups(tick, true)?;
         self.soft_taint_other_pools(tick, |_| false)?;
-        let unused = self.unused_groups(tick.seen);
-        tick.uncordon(|node| node.pool().is_none_or(|pool| !unused.contains(&pool)))
+        // The scheduler would prefer an emptied group, whose OS may be why the move is undone.
+        let emptied = || handovers.iter().filter(|it| it.starts_empty);
+        tick.uncordon(|node| emptied().all(|it| node.pool() != Some(&it.new.name)))
     }
 
     /// Checks that the pods fit on the old nodes. `grace` is how long room may take to appear.
