@@ -117,6 +117,12 @@ pub(crate) fn int_or_string(_: &mut schemars::SchemaGenerator) -> Schema {
     schemars::json_schema!({ "x-kubernetes-int-or-string": true })
 }
 
+/// A structural schema cannot say "text or a mapping", so the operator checks the items.
+pub(crate) fn list_of_any(_: &mut schemars::SchemaGenerator) -> Schema {
+    let items = json!({"x-kubernetes-preserve-unknown-fields": true});
+    schemars::json_schema!({"type": "array", "nullable": true, "items": items})
+}
+
 /// An amount such as `10Gi`, or a bare number.
 pub(crate) fn quantity(generator: &mut schemars::SchemaGenerator) -> Schema {
     let number = r"(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))";

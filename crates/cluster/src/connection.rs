@@ -34,6 +34,10 @@ impl Access {
         Ok(self.read()?.contexts.into_iter().map(|context| context.name).collect())
     }
 
+    pub fn current_context(&self) -> Option<String> {
+        self.read().ok()?.current_context
+    }
+
     fn origin(&self) -> String {
         match &self.kubeconfig {
             Some(path) => format!("kubeconfig {}", path.display()),

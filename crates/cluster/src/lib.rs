@@ -6,6 +6,7 @@
 //! items may change in any release.
 
 mod actions;
+mod audit;
 mod calls;
 mod catalog;
 mod cluster_api;
@@ -27,6 +28,7 @@ mod surge;
 mod view;
 mod world;
 
+pub use audit::Auditor;
 pub use calls::{AllowedUrl, Notifier, Reach};
 pub use connection::{Access, Connection};
 pub use error::Error;

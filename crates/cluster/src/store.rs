@@ -1,11 +1,15 @@
 //! A migration's record, in a ConfigMap beside its pools, so that nothing needs installing.
 
+use std::sync::Arc;
+
 use http::{Method, StatusCode};
 use osstream_core::migration::Record;
 use osstream_core::model::{Key, StoredRecord, labels};
+use osstream_core::plan::Rehearsal;
 use osstream_engine::Commit;
 use serde_json::{Value, json};
 
+use crate::audit::{Audit, put_trail};
 use crate::connection::Connection;
 use crate::error::Error;
 use crate::owned::Seal;
@@ -18,15 +22,20 @@ pub struct Store {
     pub(crate) key: Key,
     /// Set by the operator. A record without this seal counts as lost.
     pub(crate) seal: Option<Seal>,
+    pub(crate) audit: Arc<Audit>,
 }
 
 impl Live {
     pub fn store(&self, key: Key) -> Store {
-        Store { connection: self.connection.clone(), key, seal: None }
+        Store { connection: self.connection.clone(), key, seal: None, audit: Arc::default() }
     }
 
     /// Stores a new migration under the name of its first pool.
-    pub async fn begin(&self, record: &Record) -> Result<Store, Error> {
+    pub async fn begin(
+        &self,
+        record: &Record,
+        rehearsal: Option<&Rehearsal>,
+    ) -> Result<Store, Error> {
         let store = self.store(record.home());
         let mut config_map = json!({
             "apiVersion": "v1",
@@ -34,12 +43,16 @@ impl Live {
             "metadata": {"name": store.key.name, "labels": {labels::MIGRATION: record.id}},
         });
         put_record(&mut config_map, record);
+        put_trail(&mut config_map, &store.first_trail(record, rehearsal).await);
         let reply = self
             .connection
             .send(Method::POST, &CONFIG_MAPS.path(&store.key.namespace), Some(&config_map))
             .await?;
         match reply.status {
-            status if status.is_success() => Ok(store),
+            status if status.is_success() => {
+                store.announce(record).await;
+                Ok(store)
+            }
             StatusCode::CONFLICT => Err(Error::RecordExists(store.key)),
             _ => Err(self.connection.refusal(&reply, &format!("create ConfigMap {}", store.key))),
         }
@@ -86,11 +99,16 @@ impl Store {
             if stored.sequence + 1 != next.sequence {
                 return Ok(Commit::Superseded(Box::new(stored)));
             }
+            let trail = self.next_trail(&config_map, &stored, next).await;
+            if next.progress.phase.is_final() && !stored.progress.phase.is_final() {
+                self.archive(&trail).await?;
+            }
             let (method, body) = if is_final {
                 let seen = &config_map["metadata"]["resourceVersion"];
                 (Method::DELETE, json!({"preconditions": {"resourceVersion": seen}}))
             } else {
                 put_record(&mut config_map, next);
+                put_trail(&mut config_map, &trail);
                 (Method::PUT, config_map)
             };
             let reply = self
@@ -98,7 +116,12 @@ impl Store {
                 .send(method, &CONFIG_MAPS.object_path(&self.key), Some(&body))
                 .await?;
             match reply.status {
-                status if status.is_success() => return Ok(Commit::Stored),
+                status if status.is_success() => {
+                    if next.progress.phase != stored.progress.phase {
+                        self.announce(next).await;
+                    }
+                    return Ok(Commit::Stored);
+                }
                 StatusCode::CONFLICT | StatusCode::NOT_FOUND => {}
                 _ => {
                     return Err(self

@@ -1,5 +1,6 @@
 //! What a check reports, and how a person waives it.
 
+use std::collections::BTreeMap;
 use std::fmt;
 
 use schemars::JsonSchema;
@@ -67,6 +68,7 @@ impl Rule {
             fix: fix.into(),
             objects: Vec::new(),
             accepted: false,
+            reason: None,
             lead: None,
         }
     }
@@ -87,6 +89,9 @@ pub struct Finding {
     pub objects: Vec<ObjectRef>,
     /// `--accept` waived it; a blocker is then a warning.
     pub accepted: bool,
+    /// Why it was waived, where the waiver says.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
     /// Set on a finding that says the same of several objects: the message without their names. A
     /// waiver for some of the objects splits such a finding.
     #[serde(skip)]
@@ -103,6 +108,18 @@ impl Finding {
     pub(crate) fn for_each(self, objects: Vec<ObjectRef>) -> Self {
         let lead = self.lead.unwrap_or(self.message);
         Self { message: format!("{lead}{}", some_of(&objects)), lead: Some(lead), objects, ..self }
+    }
+
+    /// One finding for each of the parts that its objects fall into. A finding that does not say the
+    /// same of each object stays whole, in its culprit's part.
+    pub(crate) fn split<K: Ord + Default>(&self, part: impl Fn(&ObjectRef) -> K) -> Vec<(K, Self)> {
+        if self.lead.is_none() || self.objects.is_empty() {
+            return vec![(self.objects.first().map(part).unwrap_or_default(), self.clone())];
+        }
+        let mut parts: BTreeMap<K, Vec<_>> = BTreeMap::new();
+        self.objects.iter().for_each(|it| parts.entry(part(it)).or_default().push(it.clone()));
+        let bare = Self { objects: Vec::new(), ..self.clone() };
+        parts.into_iter().map(|(key, objects)| (key, bare.clone().for_each(objects))).collect()
     }
 
     pub fn with_severity(self, severity: Severity) -> Self {
@@ -144,20 +161,35 @@ pub(crate) fn apply_waivers(findings: &mut Vec<Finding>, waivers: &[Waiver]) {
             *finding = finding.clone().for_each(named);
         }
         finding.accept();
+        let covering = waivers.iter().filter(|it| it.covers(finding.id, &finding.objects));
+        finding.reason = covering.filter_map(|it| it.reason.clone()).next();
     }
     findings.extend(rest);
 }
 
 /// `--accept ID[:OBJECT]`, where OBJECT is `NAME`, `NAMESPACE/NAME`, `KIND/NAME` or
 /// `KIND/NAMESPACE/NAME`.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Waiver {
+    /// The id of the findings that it accepts.
     pub id: String,
+    /// The one object that it covers; without it, every object.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub object: Option<String>,
+    /// Why its author accepts them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+    /// Its last day, in UTC.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>")]
+    pub until: Option<jiff::civil::Date>,
 }
 
 impl Waiver {
+    pub fn has_expired(&self, now: jiff::Timestamp) -> bool {
+        self.until.is_some_and(|last| last < jiff::tz::TimeZone::UTC.to_datetime(now).date())
+    }
+
     pub fn covers(&self, id: &str, objects: &[ObjectRef]) -> bool {
         let names = |wanted: &str, object: &ObjectRef| {
             let is_kind = |text: &str| text.eq_ignore_ascii_case(&object.kind);

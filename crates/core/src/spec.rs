@@ -271,6 +271,14 @@ impl Plan {
             || canary.is_some_and(|name| Key::new("", name) == *pool)
     }
 
+    /// The UID of each of [`Self::pools`]. A group's is empty.
+    pub fn pool_uids(&self) -> Vec<&Name> {
+        match &self.work {
+            Work::Rolling(Rolling { uid, .. }) | Work::InPlace(InPlace { uid, .. }) => vec![uid],
+            _ => self.handovers().iter().map(|handover| &handover.old_uid).collect(),
+        }
+    }
+
     pub fn accepts(&self, id: &str, objects: &[ObjectRef]) -> bool {
         self.accepted.iter().any(|waiver| waiver.covers(id, objects))
     }

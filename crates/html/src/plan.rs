@@ -6,8 +6,9 @@ use std::time::Duration;
 use askama::Template;
 use osstream_core::finding::{Finding, Severity};
 use osstream_core::plan::{Availability, PlanReport, Verdict};
-use osstream_core::text::{count, span};
+use osstream_core::text::{count, some_of, span};
 
+use crate::Origin;
 use crate::map::Map;
 
 /// About two screens of findings. The rest of a severity is folded away.
@@ -23,6 +24,7 @@ pub struct PlanPage<'a> {
     sections: Vec<Section<'a>>,
     map: Map<'a>,
     notes: &'a [String],
+    origin: &'a Origin,
 }
 
 struct Section<'a> {
@@ -50,7 +52,12 @@ struct Timeline<'a> {
 }
 
 impl<'a> PlanPage<'a> {
-    pub fn new(plans: &'a [PlanReport], map: Map<'a>, notes: &'a [String]) -> Self {
+    pub fn new(
+        plans: &'a [PlanReport],
+        map: Map<'a>,
+        notes: &'a [String],
+        origin: &'a Origin,
+    ) -> Self {
         let section = |(at, plan): (usize, &'a PlanReport)| {
             // Pools that move together share one rehearsal, drawn after the last of them.
             let next = plans.get(at + 1).filter(|next| next.steps == plan.steps);
@@ -66,6 +73,7 @@ impl<'a> PlanPage<'a> {
             sections: plans.iter().enumerate().map(section).collect(),
             map,
             notes,
+            origin,
         }
     }
 
@@ -80,6 +88,11 @@ impl<'a> PlanPage<'a> {
 }
 
 impl Section<'_> {
+    fn dips(&self) -> String {
+        let dips = self.plan.dips().into_iter();
+        some_of(dips.map(|it| format!("{} to {} of {}", it.workload.key(), it.lowest, it.before)))
+    }
+
     fn name(&self) -> String {
         match &self.plan.pool {
             Some(pool) => pool.to_string(),
@@ -123,10 +136,10 @@ impl<'a> Timeline<'a> {
     }
 }
 
-fn clock(seconds: &u64) -> String {
+pub fn clock(seconds: &u64) -> String {
     span(Duration::from_secs(*seconds))
 }
 
-fn title_of(finding: &Finding) -> &'static str {
+pub fn title_of(finding: &Finding) -> &'static str {
     osstream_core::checks::rule(finding.id).map_or(finding.id, |rule| rule.title)
 }

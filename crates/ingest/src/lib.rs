@@ -23,6 +23,7 @@ mod wire;
 use std::path::{Path, PathBuf};
 
 use osstream_core::model::Snapshot;
+use osstream_core::plan::Manifest;
 use osstream_core::quantity;
 use serde::Serialize;
 use serde_json::Value;
@@ -47,6 +48,21 @@ pub struct Source {
 /// Reads files, directories and archives; `-` is standard input.
 pub fn load(paths: &[PathBuf]) -> Result<Source, Error> {
     assemble::source(Sources::Paths(paths))
+}
+
+/// Reads manifests that are not applied yet, and returns them with the notes for the user.
+pub fn load_manifests(paths: &[PathBuf]) -> Result<(Vec<Manifest>, Vec<String>), Error> {
+    assemble::manifests::read(Sources::Paths(paths))
+}
+
+/// The line of an item in a file's list `accept`, where the file is plain enough to tell.
+pub fn line_of_waiver(path: &Path, index: usize) -> Option<u64> {
+    #[derive(serde::Deserialize)]
+    struct Lines {
+        accept: Vec<serde_saphyr::Spanned<serde::de::IgnoredAny>>,
+    }
+    let lines: Lines = serde_saphyr::from_str(&read_text(path).ok()?).ok()?;
+    Some(lines.accept.get(index)?.referenced.line())
 }
 
 /// Reads files given as name and text.

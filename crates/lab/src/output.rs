@@ -11,7 +11,11 @@ use serde_json::Value;
 pub fn schema_name(args: &[&str]) -> Option<&'static str> {
     let has = |flag| args.contains(&flag);
     args.iter().find_map(|word| match *word {
+        "status" if has("--watch") => Some("watch"),
         "status" => Some("status"),
+        "plan" if has("--all-contexts") => Some("fleet"),
+        "check" => Some("check"),
+        "report" => Some("report"),
         "plan" => Some("plan"),
         "migrate" | "drain" if has("--simulate") || has("--dry-run") => Some("plan"),
         "migrate" | "drain" | "pause" | "resume" | "approve" | "rollback" | "finish" => {
@@ -33,7 +37,8 @@ pub fn check(args: &[&str], stdout: &str) -> Result<()> {
     }
     let checked = || {
         let name = schema_name(args).context("it has no schema")?;
-        validate(closed(published(name)?), &serde_json::from_str(stdout)?)
+        let mut documents = serde_json::Deserializer::from_str(stdout).into_iter();
+        documents.try_for_each(|document| validate(closed(published(name)?), &document?))
     };
     checked().with_context(|| format!("the output of `osstream {}`", args.join(" ")))
 }

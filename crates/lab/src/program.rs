@@ -131,7 +131,15 @@ impl Running {
     }
 
     pub async fn until_it_says(&mut self, words: &str) -> Result<()> {
-        let (log, patience) = (self.log("stderr"), self.program.patience);
+        self.until_in("stderr", words).await
+    }
+
+    pub async fn until_it_prints(&mut self, words: &str) -> Result<()> {
+        self.until_in("stdout", words).await
+    }
+
+    async fn until_in(&mut self, stream: &str, words: &str) -> Result<()> {
+        let (log, patience) = (self.log(stream), self.program.patience);
         self.until(eventually_within(patience, words, async || {
             ensure!(read(&log).contains(words), "it has not said so");
             Ok(())

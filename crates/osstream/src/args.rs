@@ -3,6 +3,7 @@
 mod policy;
 pub mod registry;
 pub mod values;
+mod waivers;
 
 use std::path::PathBuf;
 
@@ -37,6 +38,8 @@ pub enum Command {
     Status(commands::status::Options),
     /// Check whether a move will finish and how long it takes, without changing the cluster
     Plan(commands::plan::Options),
+    /// Judge whether the workloads in manifests would survive a drain, with no cluster
+    Check(commands::check::Options),
     /// Plan, confirm, then move pools to a stream; run it again to resume
     Migrate(commands::migrate::Options),
     /// Start no more evictions or node updates until `resume`
@@ -49,6 +52,8 @@ pub enum Command {
     Rollback(commands::control::Options),
     /// End a migration, and delete the emptied old pool if it has one
     Finish(commands::control::Options),
+    /// Show what a move did: who decided what, its stages and stops, and each workload's availability
+    Report(commands::report::Options),
     /// Check, cordon and drain any nodes, as fast as PodDisruptionBudgets allow
     Drain(commands::drain::Options),
     /// Save what `plan` needs from a live cluster, without secrets, for use with -f
@@ -137,6 +142,18 @@ impl PageFormat {
     }
 }
 
+/// The output formats of `plan`.
+#[derive(Clone, Copy, Default, PartialEq, Eq, ValueEnum)]
+pub enum PlanFormat {
+    #[default]
+    Table,
+    Json,
+    Yaml,
+    Html,
+    Markdown,
+    Sarif,
+}
+
 #[derive(Clone, Copy, ValueEnum)]
 enum StrategyName {
     /// A new pool beside the old one; reversible until `finish`
@@ -222,6 +239,12 @@ pub struct RunArgs {
     /// Waive a finding, for every object or for one; repeatable
     #[arg(long, value_name = "ID[:OBJECT]", value_delimiter = ',', value_parser = parse_waiver)]
     pub accept: Vec<Waiver>,
+    /// A file of waivers, each with a reason and an optional last day; repeatable
+    #[arg(long, value_name = "FILE")]
+    accept_file: Vec<PathBuf>,
+    /// The files' waivers that are past their last day.
+    #[arg(skip)]
+    pub expired: Vec<Waiver>,
     /// Stop when the drain or its verification has not advanced for this long [default: 30m]
     #[arg(long, value_name = "DURATION", value_parser = seconds)]
     stall_timeout: Option<u64>,
@@ -270,13 +293,16 @@ impl MoveArgs {
     }
 
     pub fn intent(&self) -> Result<Intent> {
+        let (policy, waivers) = self.policy.policy(&self.run)?;
+        let (expired, accept) = waivers::by_expiry(waivers);
         Ok(Intent {
             to: self.to.as_deref().or(self.image.as_deref()).unwrap_or_default().into(),
             strategy: self.strategy.map(|name| match name {
                 StrategyName::SideBySide => Strategy::SideBySide,
                 StrategyName::Rolling => Strategy::Rolling,
             }),
-            accept: self.run.accept.clone(),
+            accept: [&self.run.accept[..], &accept].concat(),
+            expired: [&self.run.expired[..], &expired].concat(),
             keep: self.keep.clone(),
             new_name: self.new_name.as_deref().map(Into::into),
             replicas: self.replicas,
@@ -285,7 +311,7 @@ impl MoveArgs {
             into: self.into.clone(),
             provision_only: self.provision_only,
             timeouts: self.timeouts(Timeouts::default()),
-            policy: self.policy.policy(&self.run)?,
+            policy,
             canary: self.canary.as_deref().map(Into::into),
             no_canary: self.no_canary,
             max_unavailable: self.max_unavailable,

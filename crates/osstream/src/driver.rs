@@ -3,7 +3,7 @@
 mod consent;
 pub mod declared;
 
-use osstream_cluster::{Lease, LiveWorld, Notifier, Patience, Store, View};
+use osstream_cluster::{Auditor, Lease, LiveWorld, Notifier, Patience, Store, View};
 use osstream_core::migration::{End, Goal, Phase, Record, Refusal, SideBySide, Stepper, Work};
 use osstream_core::text::{shell_word, some_of};
 use osstream_engine::{Commit, Ending};
@@ -92,9 +92,10 @@ pub async fn drive(
 ) -> Result<Summary> {
     let began_as_rollback = record.progress.goal == Goal::Rollback;
     let notifier = Notifier::new(&view, |cause| terminal::tell(&format!("warning: {cause}")));
+    let auditor = Auditor::start(lease.as_ref(), &record).await;
     let world = LiveWorld::follow(view.for_driver_of(&record), lease);
     let mut guarded = Guarded::new(world, consent, &record);
-    let (mut stepper, mut observers) = (Stepper::default(), (Progress::new(), notifier));
+    let (mut stepper, mut observers) = (Stepper::default(), (Progress::new(), (notifier, auditor)));
     let run = async {
         guarded.admit(&record)?;
         osstream_engine::drive(&mut guarded, &mut stepper, &mut record, &mut observers).await
@@ -103,8 +104,9 @@ pub async fn drive(
         ending = run => Some(ending),
         () = interruption() => None,
     };
-    let (progress, notifier) = observers;
+    let (progress, (notifier, mut auditor)) = observers;
     drop(progress);
+    auditor.close().await;
     guarded.world.close().await;
     notifier.close().await;
     conclude(ending, &record, began_as_rollback)

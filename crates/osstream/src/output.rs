@@ -1,7 +1,10 @@
 //! Results and progress as text for people.
 
+pub mod fleet;
+pub mod markdown;
 pub mod plan;
 pub mod progress;
+pub mod sarif;
 pub mod status;
 
 use comfy_table::{Table, presets};

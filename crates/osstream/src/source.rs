@@ -27,6 +27,16 @@ impl SourceArgs {
         }
     }
 
+    /// What a page says that it was made from.
+    pub fn describe(&self) -> String {
+        let files = self.files.iter().map(|path| path.display());
+        match self.context.clone().or_else(|| self.access().current_context()) {
+            _ if !self.is_live() => osstream_core::text::some_of(files),
+            Some(context) => format!("context {context}"),
+            None => "the live cluster".into(),
+        }
+    }
+
     pub fn load_files(&self) -> Result<Vec<Snapshot>> {
         Ok(self.read_files()?.clusters)
     }

@@ -4,6 +4,7 @@
 mod discovery;
 mod drain;
 mod faults;
+mod fleet;
 mod generated;
 mod images;
 mod live;
@@ -28,6 +29,8 @@ pub enum Benchmark {
     Drain(drain::Options),
     /// 10,000 seeded migrations under crashes, stale watches and other faults
     Faults(faults::Options),
+    /// `osstream plan --all-contexts` of 30 slow contexts, beside planning them one by one
+    Fleet,
     /// `osstream plan` with ten times the nodes, pods or budgets
     Growth(plan::Size),
     /// `osstream plan --check-images` of 500 images on a slow registry, beside asking one by one
@@ -69,6 +72,7 @@ impl Benchmark {
             Self::Discovery | Self::Faults(_) => Ok(()),
             Self::Render => render::run(),
             Self::Drain(options) => drain::run(&osstream, &options).await,
+            Self::Fleet => fleet::run(&osstream).await,
             Self::Growth(size) => plan::growth(&osstream, &size),
             Self::Images => images::run(&osstream).await,
             Self::Live(options) => live::run(&osstream, &options).await,

@@ -65,8 +65,10 @@ pub struct MigrationSpec {
     /// If unset, side-by-side, or rolling for an InPlace pool.
     #[schemars(extend("enum" = ["side-by-side", "rolling"]))]
     pub strategy: Option<String>,
-    /// Findings to waive, each as ID or ID:OBJECT.
-    pub accept: Option<Vec<String>>,
+    /// Findings to waive, each as ID or ID:OBJECT, or as `{id, object, reason, until}`.
+    #[serde(default)]
+    #[schemars(schema_with = "schema::list_of_any")]
+    pub accept: Option<Vec<Value>>,
     /// Pods with these labels stay where they are, on a shrunken old pool.
     pub keep: Option<String>,
     /// The new pool's name.

@@ -17,6 +17,7 @@ mod profiles;
 mod run;
 mod starts;
 pub(crate) mod surge;
+mod waivers;
 
 pub(crate) use downtime::{DOWNTIME, GOES_DOWN, must_serve, went_down};
 pub(crate) use evictions::{holds_a_pod, undercount};
@@ -29,7 +30,8 @@ pub(crate) use run::{
     IMPLICIT_BUDGET, NOT_AS_READY, OLD_POOL_CHANGED, REHEARSAL_STALLED, ROLLBACK_PENDING,
 };
 
-use crate::finding::{Finding, Rule, Waiver};
+pub use self::waivers::{WaiverError, idle_waivers, parse_waiver, read_waiver};
+use crate::finding::{Finding, Rule};
 use crate::placement::PlacementInput;
 use crate::spec::Plan;
 
@@ -82,6 +84,8 @@ pub fn catalog() -> Vec<(&'static str, Vec<&'static Rule>)> {
                 &REHEARSAL_STALLED,
                 &IMPLICIT_BUDGET,
                 &NOT_AS_READY,
+                &waivers::EXPIRED,
+                &waivers::UNUSED,
             ],
         ),
     ]
@@ -89,24 +93,4 @@ pub fn catalog() -> Vec<(&'static str, Vec<&'static Rule>)> {
 
 pub fn rule(id: &str) -> Option<&'static Rule> {
     catalog().into_iter().flat_map(|(_, rules)| rules).find(|rule| rule.id == id)
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum WaiverError {
-    #[error("no finding has the id {0:?}; `osstream explain` lists them")]
-    UnknownId(String),
-    #[error("name an object after the colon, or write {0} alone")]
-    EmptyObject(String),
-}
-
-/// Reads the `ID[:OBJECT]` of `--accept`. The id must be in the [`catalog`].
-pub fn parse_waiver(text: &str) -> Result<Waiver, WaiverError> {
-    let (id, object) = text.split_once(':').map_or((text, None), |(id, o)| (id, Some(o)));
-    if rule(id).is_none() {
-        return Err(WaiverError::UnknownId(id.into()));
-    }
-    if object == Some("") {
-        return Err(WaiverError::EmptyObject(id.into()));
-    }
-    Ok(Waiver { id: id.to_owned(), object: object.map(str::to_owned) })
 }

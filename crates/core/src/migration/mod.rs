@@ -13,6 +13,7 @@
 //! [`Wait`] lists every reason for which a migration waits.
 
 mod action;
+mod audit;
 pub(crate) mod carried_labels;
 mod controller;
 mod drain;
@@ -33,6 +34,7 @@ pub use crate::pool::TemplateCopy;
 pub use action::configure::Configure;
 pub use action::removal::obstacles;
 pub use action::{Action, Outcome, PoolChange, Removal, RemovalMethod};
+pub use audit::{Activity, Entry, Figures, Happening, Tally, Trail};
 pub use record::baseline::Baseline;
 pub use record::control::Refusal;
 pub use record::outage::Outage;

@@ -10,6 +10,8 @@ use super::{Key, Labels, Launch, Name, ObjectRef, PodShape, Selector};
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Workload {
     pub object: ObjectRef,
+    /// Empty for a ReplicaSet, whose labels are its pods'.
+    pub labels: Labels,
     /// Its own controller, such as a ReplicaSet's Deployment or a Job's CronJob.
     pub owner: Option<ObjectRef>,
     /// How many pods it wants now. For a Job, what its parallelism and remaining completions

@@ -2,8 +2,10 @@
 
 mod clone;
 mod commits;
+mod fleet;
 mod groups;
 mod in_place;
+mod manifests;
 mod node_pool;
 mod policy;
 mod quorum;
@@ -12,6 +14,8 @@ mod resume;
 mod rolling;
 mod select;
 mod side_by_side;
+mod summary;
+mod teams;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
@@ -23,9 +27,12 @@ use serde::Serialize;
 use serde_json::Value;
 
 pub use commits::{Commit, commits};
+pub use fleet::{Fleet, Recurring, Row};
+pub use manifests::{Checked, Located, Manifest, apply, check};
 pub use report::{Availability, PlanReport, Rehearsal, Step, Verdict};
 pub use resume::FixedOption;
 pub use select::{Group, PoolName, PoolNameError, Selection, find_records, group};
+pub use teams::{GroupBy, Team, TeamFinding};
 
 use crate::checks::{self, coverage};
 use crate::finding::{self, Finding, Waiver};
@@ -71,6 +78,8 @@ pub struct Intent {
     /// `None` for the pool's default.
     pub strategy: Option<Strategy>,
     pub accept: Vec<Waiver>,
+    /// The waivers that are past their last day. They are only reported.
+    pub expired: Vec<Waiver>,
     pub keep: Option<Selector>,
     pub new_name: Option<Name>,
     pub replicas: Option<u32>,
@@ -92,6 +101,16 @@ pub struct Intent {
 }
 
 impl Intent {
+    /// Tells the first report of the waivers that accept nothing in any.
+    pub fn report_idle_waivers(&self, reports: &mut [PlanReport]) {
+        let findings = reports.iter().flat_map(|report| &report.findings);
+        let idle = crate::checks::idle_waivers((&self.accept, &self.expired), findings);
+        if let Some(first) = reports.first_mut() {
+            first.findings.extend(idle);
+            first.findings.sort_by_key(|finding| finding.severity);
+        }
+    }
+
     /// Where `migrate` ends, with or without `--finish`.
     pub fn goal(&self, finish: bool) -> Goal {
         match (self.provision_only, finish) {

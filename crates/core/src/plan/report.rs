@@ -29,7 +29,7 @@ pub enum Verdict {
 }
 
 impl Verdict {
-    fn of(findings: &[Finding]) -> Self {
+    pub(super) fn of(findings: &[Finding]) -> Self {
         if findings.iter().any(Finding::blocks) {
             Self::Blocked
         } else if findings.iter().any(Finding::leaves_verdict_open) {

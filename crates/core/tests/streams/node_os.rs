@@ -12,9 +12,19 @@ fn reads_every_os_name_seen_in_public_dumps() {
     for (os_image, stream) in rows {
         // The table names streams only for the systems of OpenShift and bootc.
         let is_of_clouds = |it: &String| {
-            ["ubuntu-", "al2", "bottlerocket", "cos", "azurelinux-"]
-                .iter()
-                .any(|name| it.starts_with(name))
+            [
+                "ubuntu-",
+                "al2",
+                "bottlerocket",
+                "cos",
+                "azurelinux-",
+                "flatcar",
+                "talos",
+                "gardenlinux",
+                "windows-",
+            ]
+            .iter()
+            .any(|name| it.starts_with(name))
         };
         let found = stream_of(os_image).filter(|it| stream != "-" || !is_of_clouds(it));
         assert_eq!(found.as_deref().unwrap_or("-"), stream, "{os_image}");

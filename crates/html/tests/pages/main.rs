@@ -7,9 +7,9 @@ use std::sync::Arc;
 
 use osstream_core::finding::{Finding, Severity};
 use osstream_core::model::{Node, NodePool, Object, ObjectRef, Snapshot, labels};
-use osstream_core::plan::{Availability, PlanReport, Step, Strategy, Verdict};
+use osstream_core::plan::{Availability, Fleet, PlanReport, Row, Step, Strategy, Verdict};
 use osstream_core::status::{MigrationSummary, Status, status};
-use osstream_html::{plan_page, status_page};
+use osstream_html::{Origin, fleet_page, plan_page, report_page, status_page};
 use serde_json::{Value, json};
 
 use crate::browser::Browser;
@@ -83,11 +83,15 @@ fn pages_work_in_a_browser() {
     hostile_names_stay_text(&mut browser);
     five_thousand_nodes_fit_a_few_screens(&mut browser);
     text_is_legible_in_light_and_dark(&mut browser);
+    a_fleet_shows_what_needs_work_first(&mut browser);
+    a_report_keeps_names_and_reasons_as_text(&mut browser);
 }
 
 fn a_plan_shows_its_verdict_findings_and_timeline(browser: &mut Browser) {
     browser.view(1200, "light");
-    browser.open(&plan_page(&[plan("web", 4, 2)], &cluster(&[("web", 3)]), &[]).unwrap());
+    browser.open(
+        &plan_page(&[plan("web", 4, 2)], &cluster(&[("web", 3)]), &[], &Origin::default()).unwrap(),
+    );
     assert_eq!(browser.each("h1", "e.innerText"), ["Blocked"]);
     let groups = browser.each(".group", "e.firstChild.data.trim()");
     assert_eq!(groups, ["2 blockers", "1 warning", "Rehearsal", "1 unchecked"]);
@@ -110,7 +114,10 @@ fn hostile_names_stay_text(browser: &mut Browser) {
     });
     let notes = [name.clone()];
     browser.view(390, "light");
-    for page in [plan_page(&[plan(&name, 3, 1)], &fleet, &notes), status_page(&fleet, &notes)] {
+    for page in [
+        plan_page(&[plan(&name, 3, 1)], &fleet, &notes, &Origin::default()),
+        status_page(&fleet, &notes),
+    ] {
         browser.open(&page.unwrap());
         assert!(browser.each("img, script, [onerror]", "e.outerHTML").is_empty());
         let shown = format!("{HOSTILE}\u{fffd}\u{fffd}[2J{}", "w".repeat(253));
@@ -123,7 +130,7 @@ fn hostile_names_stay_text(browser: &mut Browser) {
 fn five_thousand_nodes_fit_a_few_screens(browser: &mut Browser) {
     let status = cluster(&[("batch", 4000), ("gpu", 8), ("infra", 92), ("web", 900)]);
     browser.view(1200, "light");
-    let plan_page = plan_page(&[plan("batch", 900, 5000)], &status, &[]);
+    let plan_page = plan_page(&[plan("batch", 900, 5000)], &status, &[], &Origin::default());
     for (name, page, screens) in
         [("status", status_page(&status, &[]), 3.0), ("plan", plan_page, 9.0)]
     {
@@ -139,7 +146,10 @@ fn five_thousand_nodes_fit_a_few_screens(browser: &mut Browser) {
 }
 
 fn text_is_legible_in_light_and_dark(browser: &mut Browser) {
-    browser.open(&plan_page(&[plan("web", 3, 4)], &cluster(&[("web", 12)]), &[]).unwrap());
+    browser.open(
+        &plan_page(&[plan("web", 3, 4)], &cluster(&[("web", 12)]), &[], &Origin::default())
+            .unwrap(),
+    );
     for scheme in ["light", "dark"] {
         browser.view(1200, scheme);
         browser.photograph(scheme);
@@ -151,6 +161,35 @@ fn text_is_legible_in_light_and_dark(browser: &mut Browser) {
             assert!(ratio.max(1.0 / ratio) >= 4.5, "{ink} on {ground} is below WCAG's AA level");
         }
     }
+}
+
+fn a_fleet_shows_what_needs_work_first(browser: &mut Browser) {
+    browser.view(1200, "light");
+    let row = |at: usize| match (format!("prod-{at:02}"), at % 10) {
+        (name, 0) => Row::of(&name, plan(if at == 50 { HOSTILE } else { "web" }, 1, 0)),
+        (name, 7) => Row::failed(&name, None, format!("{name} cannot be reached")),
+        (name, _) => Row::of(&name, PlanReport { verdict: Verdict::Ready, ..plan("web", 0, 0) }),
+    };
+    for (size, heading) in [(1, "0 of 1 cluster ready"), (100, "80 of 100 clusters ready")] {
+        let fleet = Fleet::new((0..size).map(row).collect(), Vec::new(), Vec::new());
+        browser.open(&fleet_page(&fleet, &Origin::default()).unwrap());
+        browser.photograph(&format!("fleet-{size}"));
+        assert_eq!(browser.each("h1", "e.innerText"), [heading]);
+        let verdicts = browser.each("td > .pill", "e.innerText");
+        assert!(verdicts.len() == size && verdicts[0] == "blocked", "{verdicts:?}");
+        assert!(browser.each("img, script, [onerror]", "e.outerHTML").is_empty());
+        assert_no_sideways_scrolling(browser);
+    }
+}
+
+fn a_report_keeps_names_and_reasons_as_text(browser: &mut Browser) {
+    let event =
+        json!({"at": "2027-01-15T08:00:00Z", "by": HOSTILE, "what": "stopped", "detail": HOSTILE});
+    let trail =
+        json!({"to": HOSTILE, "events": [event], "waivers": [{"id": "runc", "reason": HOSTILE}]});
+    browser.open(&report_page(&[serde_json::from_value(trail).unwrap()]).unwrap());
+    assert!(browser.each("img, script, [onerror]", "e.outerHTML").is_empty());
+    assert_eq!(browser.each("td", "e.innerText").iter().filter(|it| *it == HOSTILE).count(), 3);
 }
 
 fn assert_no_sideways_scrolling(browser: &mut Browser) {
@@ -178,12 +217,19 @@ fn pools_that_move_together_share_one_timeline() {
         moves_with: vec![other.into()],
         ..plan("web", 0, 1)
     };
-    let page = plan_page(&[pool("a", "b"), pool("b", "a"), pool("c", "")], &Status::default(), &[]);
+    let page = plan_page(
+        &[pool("a", "b"), pool("b", "a"), pool("c", "")],
+        &Status::default(),
+        &[],
+        &Origin::default(),
+    );
     assert_eq!(page.unwrap().matches(r#"<ol class="steps">"#).count(), 2);
 }
 
 #[test]
 fn markup_in_a_name_is_escaped() {
-    let page = plan_page(&[plan(HOSTILE, 1, 1)], &cluster(&[(HOSTILE, 1)]), &[]).unwrap();
+    let page =
+        plan_page(&[plan(HOSTILE, 1, 1)], &cluster(&[(HOSTILE, 1)]), &[], &Origin::default())
+            .unwrap();
     assert!(page.contains("onerror") && !page.contains("<img") && !page.contains("<script"));
 }

@@ -1,6 +1,7 @@
 //! From the objects of all files to one snapshot for each cluster.
 
 mod coverage;
+pub mod manifests;
 mod namespaces;
 mod sorter;
 
@@ -8,6 +9,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use osstream_core::model::{Coverage, Key, Kind, Object, Snapshot};
+use osstream_core::text::some_of;
 use rustc_hash::FxHashMap;
 
 use self::coverage::Evidence;
@@ -70,6 +72,11 @@ pub fn source(sources: Sources) -> Result<Source, Error> {
         members.insert(&Home::Own, Vec::new());
     }
 
+    if stated.iter().filter(|(home, _)| *home == Home::Own).count() > 1 {
+        notes.push(
+            "Several snapshots were read as one cluster. For a fleet, add --all-contexts".into(),
+        );
+    }
     let mut clusters = Vec::new();
     for (home, members) in members {
         let mut evidence = Evidence::default();
@@ -83,6 +90,7 @@ pub fn source(sources: Sources) -> Result<Source, Error> {
             evidence.list(&list.value, &files[list.file], formats[list.file]);
         }
         notes.extend(mixed_clusters_note(&members));
+        notes.extend(dropped_copies_note(&members, &files));
         let mut cluster = snapshot_of(members);
         cluster.coverage = evidence.coverage(&cluster);
         notes.extend(one_namespace_note(&cluster));
@@ -117,6 +125,49 @@ fn snapshot_of(members: Vec<&Entry>) -> Snapshot {
     drop(positions);
     others.sort_by_key(|entry| entry.revision);
     others.into_iter().chain(pods).map(|entry| entry.object.clone()).collect()
+}
+
+/// A note if two files differ on what an object is to be, since only one of them counts.
+fn dropped_copies_note(members: &[&Entry], files: &[Arc<File>]) -> Option<String> {
+    let mut others: Vec<_> =
+        members.iter().filter(|it| !matches!(it.object, Object::Pod(_))).collect();
+    others.sort_by_key(|entry| std::cmp::Reverse((entry.revision, entry.file)));
+    let (mut kept, mut dropped) = (FxHashMap::default(), BTreeSet::new());
+    for entry in others {
+        let kind = match &entry.object {
+            Object::Workload(it) => Some(&it.object.kind),
+            Object::Host(it) => Some(&it.object.kind),
+            Object::Excerpt(it) => Some(&it.object.kind),
+            Object::ClusterApi(it) => Some(&it.object.kind),
+            Object::ApiExtension(it) => Some(&it.object.kind),
+            Object::Karpenter(it) => Some(&it.object.kind),
+            _ => None,
+        };
+        let identity = (std::mem::discriminant(&entry.object), kind, entry.object.key());
+        let winner = *kept.entry(identity).or_insert(entry);
+        let differs = match (&winner.object, &entry.object) {
+            _ if winner.file == entry.file => false,
+            (Object::Budget(a), Object::Budget(b)) => {
+                (&a.selector, a.limit) != (&b.selector, b.limit)
+            }
+            (Object::Workload(a), Object::Workload(b)) => {
+                (a.replicas, a.never_surges, &a.template)
+                    != (b.replicas, b.never_surges, &b.template)
+            }
+            // Two reads of a cluster differ in status, and the newer is right.
+            (a, b) => entry.revision == 0 && a != b,
+        };
+        dropped.extend(
+            differs.then(|| format!("{} in {}", entry.object.key(), files[entry.file].name)),
+        );
+    }
+    (!dropped.is_empty()).then(|| {
+        printable(&format!(
+            "Another file has a different copy, which counts instead, of {}. To plan as if \
+             manifests were applied, give them with --with",
+            some_of(dropped)
+        ))
+    })
 }
 
 fn mixed_clusters_note(members: &[&Entry]) -> Option<String> {

@@ -71,6 +71,7 @@ impl Workload {
         let max_surge = amount(&spec.strategy.rolling_update.max_surge, "maxSurge")?;
         Ok(model::Workload {
             object: metadata.key().of_kind(kind),
+            labels: if kind == "ReplicaSet" { <_>::default() } else { metadata.labels.labels() },
             owner: metadata.controller().map(|owner| owner.object(metadata)),
             replicas,
             deleting: metadata.is_deleting(),

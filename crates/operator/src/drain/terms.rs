@@ -113,7 +113,7 @@ fn plan(owner: &Owner, migration: Option<&Record>) -> Result<Plan, String> {
         format!("the annotation {ACCEPT} of pool {} is invalid: {error}", owner.pool)
     })?;
     accepted.extend(migration.iter().flat_map(|record| record.plan.accepted.clone()));
-    let mut waive = |id: &str| accepted.push(Waiver { id: id.into(), object: None });
+    let mut waive = |id: &str| accepted.push(Waiver { id: id.into(), ..Waiver::default() });
     // Such a pod waits for its node, which comes back.
     if owner.change == NodeChange::Update {
         waive("local-volume");

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use clap::{Args, ValueEnum};
+use osstream_core::finding::Waiver;
 use osstream_core::model::Amount;
 use osstream_core::policy::{OnFailure, Policy, Seconds, Stage, Window};
 
@@ -38,7 +39,7 @@ pub struct PolicyArgs {
     /// Pause when a drain takes longer than this
     #[arg(long, value_name = "DURATION", value_parser = seconds, help_heading = PACE)]
     drain_deadline: Option<u64>,
-    /// A file of stages, gates, queries, hooks and notifications, in YAML or JSON; options override
+    /// A file of stages, gates, hooks, notifications and waivers, in YAML or JSON; options override
     /// it
     #[arg(long, value_name = "FILE", help_heading = PACE)]
     policy: Option<PathBuf>,
@@ -58,8 +59,8 @@ const PACE: &str = "Stages and gates";
 const REMEDIES: &str = "Remedies";
 
 impl PolicyArgs {
-    pub fn policy(&self, run: &RunArgs) -> Result<Policy> {
-        let mut policy = self.read_file()?;
+    pub fn policy(&self, run: &RunArgs) -> Result<(Policy, Vec<Waiver>)> {
+        let (mut policy, waivers) = self.read_file()?;
         if !self.stages.is_empty() {
             policy.stages.clone_from(&self.stages);
         }
@@ -91,12 +92,15 @@ impl PolicyArgs {
         policy.carry_labels |= self.carry_labels;
         policy.retire_early |= self.retire_early;
         policy.grow_by_stage |= self.grow_by_stage;
-        Ok(policy.with_implied_gates())
+        Ok((policy.with_implied_gates(), waivers))
     }
 
-    fn read_file(&self) -> Result<Policy> {
-        let Some(path) = &self.policy else { return Ok(Policy::default()) };
-        Policy::from_document(osstream_ingest::read_document(path)?).map_err(|cause| {
+    fn read_file(&self) -> Result<(Policy, Vec<Waiver>)> {
+        let Some(path) = &self.policy else { return Ok(<_>::default()) };
+        let mut document = osstream_ingest::read_document(path)?;
+        let accept = document.as_object_mut().and_then(|fields| fields.remove("accept"));
+        let waivers = super::waivers::read(path, &accept.unwrap_or_default())?;
+        Policy::from_document(document).map(|policy| (policy, waivers)).map_err(|cause| {
             Failure::usage(
                 format!("{}: {cause}", path.display()),
                 "correct it; the manual's page on unattended moves lists the fields",

@@ -32,7 +32,7 @@ pub struct Options {
     #[command(flatten)]
     target: PoolArgs,
     #[command(flatten)]
-    run: RunArgs,
+    pub run: RunArgs,
     #[command(flatten)]
     calls: CallArgs,
 }

@@ -33,7 +33,7 @@ pub struct Options {
     #[arg(short, long)]
     yes: bool,
     #[command(flatten)]
-    run: RunArgs,
+    pub run: RunArgs,
     /// How to print the result
     #[arg(short, long, value_enum, default_value_t)]
     output: Format,
@@ -62,6 +62,9 @@ impl Options {
             self.run.policy(),
         )?;
         osstream_sim::rehearse(seen, &mut assessment, Goal::Migrate, Timestamp::now());
+        let waivers = (&self.run.accept[..], &self.run.expired[..]);
+        let idle = osstream_core::checks::idle_waivers(waivers, assessment.findings.iter());
+        assessment.findings.extend(idle);
         Ok(assessment)
     }
 

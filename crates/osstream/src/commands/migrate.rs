@@ -43,7 +43,7 @@ pub struct Options {
     #[arg(short, long, value_enum, default_value_t)]
     output: Format,
     #[command(flatten)]
-    movement: MoveArgs,
+    pub movement: MoveArgs,
     #[command(flatten)]
     calls: CallArgs,
 }
@@ -114,7 +114,8 @@ pub async fn run(source: &SourceArgs, options: &Options) -> Result {
     if options.simulate {
         let clusters =
             source.read_to_plan(&selection, &options.movement, &mut intent).await?.clusters;
-        let reports = plan::reports(&plan::assess_all(&clusters, &selection, &intent, goal)?);
+        let mut reports = plan::reports(&plan::assess_all(&clusters, &selection, &intent, goal)?);
+        intent.report_idle_waivers(&mut reports);
         plan::print(&reports, options.output, Detail::Availability)?;
         return Ok(plan::worst(&reports).into());
     }
@@ -192,7 +193,7 @@ impl Run<'_> {
             return Ok(Exit::Done);
         }
 
-        let (mut reports, mut pending) = (Vec::new(), Vec::new());
+        let (mut reports, mut pending, mut rehearsals) = (Vec::new(), Vec::new(), BTreeMap::new());
         for (cluster, pools) in selection.by_cluster(&known)? {
             pools.iter().try_for_each(|pool| pool.require_stream(cluster, &self.intent.to))?;
             if let Some(pool) = pools.iter().find(|pool| pool.info().can.is_made_by_hand())
@@ -224,19 +225,18 @@ impl Run<'_> {
             reports.extend(
                 assessments.iter().flat_map(|assessment| assessment.reports(&view.snapshot)),
             );
-            let plans = assessments.into_iter().filter_map(|assessment| assessment.plan);
-            let records: Vec<_> = plans
-                .map(|plan| {
-                    Record::new(
-                        plan.new_id(&view.snapshot, Timestamp::now()),
-                        view.ids.clone(),
-                        plan,
-                        self.goal,
-                    )
-                })
-                .collect();
+            let mut records = Vec::new();
+            for (plan, rehearsal) in
+                assessments.into_iter().filter_map(|it| Some((it.plan?, it.rehearsal)))
+            {
+                let id = plan.new_id(&view.snapshot, Timestamp::now());
+                let record = Record::new(id, view.ids.clone(), plan, self.goal);
+                rehearsals.extend(rehearsal.map(|rehearsal| (record.home(), rehearsal)));
+                records.push(record);
+            }
             pending.push((view, records));
         }
+        self.intent.report_idle_waivers(&mut reports);
         let verdict = self.log.planned(reports)?;
         if verdict != Verdict::Ready || pending.iter().all(|(_, records)| records.is_empty()) {
             return Ok(verdict.into());
@@ -261,7 +261,8 @@ impl Run<'_> {
             let mut view =
                 Some(view).filter(|_| self.options.yes && self.log.migrations.is_empty());
             for record in records {
-                self.begin(view.take(), record).await?;
+                let rehearsal = rehearsals.remove(&record.home());
+                self.begin(view.take(), record, rehearsal).await?;
             }
         }
         Ok(Exit::Done)
@@ -323,13 +324,18 @@ impl Run<'_> {
 
     /// `view` is the one that the plan was made from, unless a prompt or another move has made it
     /// stale.
-    async fn begin(&mut self, view: Option<View>, mut record: Record) -> Result<()> {
+    async fn begin(
+        &mut self,
+        view: Option<View>,
+        mut record: Record,
+        rehearsal: Option<osstream_core::plan::Rehearsal>,
+    ) -> Result<()> {
         let view = match view {
             Some(view) => view,
             None if record.plan.handovers().is_empty() => self.plan_again(&mut record).await?,
             None => self.live.open_for(&record.plan).await?,
         };
-        let store = self.live.begin(&record).await?;
+        let store = self.live.begin(&record, rehearsal.as_ref()).await?;
         let lease = driver::acquire(&store, Patience::Refuse).await?;
         let consent = Consent::to(&record.plan.policy);
         self.log.reached(driver::drive(view, Some(lease), record, consent).await?)

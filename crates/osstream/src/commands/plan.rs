@@ -4,19 +4,21 @@ use std::path::{Path, PathBuf};
 
 use clap::Args;
 use jiff::Timestamp;
+use osstream_core::checks::idle_waivers;
 use osstream_core::merge_patch::merged;
 use osstream_core::migration::Goal;
 use osstream_core::model::Snapshot;
 use osstream_core::plan::{
-    self, Assessment, Commit, Intent, PlanReport, Pool, PoolName, Selection, Verdict,
+    self, Assessment, Commit, Fleet, GroupBy, Intent, PlanReport, Pool, PoolName, Row, Selection,
+    Team, Verdict,
 };
 use osstream_core::status::Status;
-use osstream_ingest::Source;
+use osstream_html::Origin;
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::json;
 
-use crate::args::{Format, MoveArgs, PageFormat, SourceArgs};
+use crate::args::{Format, MoveArgs, PlanFormat, SourceArgs};
 use crate::failure::{Failure, Result};
 use crate::output::plan::Detail;
 use crate::{output, terminal};
@@ -26,23 +28,52 @@ pub struct Options {
     /// NAME, NAMESPACE/NAME or KIND/NAME [default: every pool not yet on the stream]
     #[arg(value_name = "POOL")]
     pools: Vec<PoolName>,
+    /// Plan every context of the kubeconfig, or with -f each snapshot in a folder
+    #[arg(long, conflicts_with_all = ["write_manifests", "release"])]
+    all_contexts: bool,
+    /// Plan as if these manifests had been applied; repeatable
+    #[arg(long, value_name = "PATH")]
+    with: Vec<PathBuf>,
+    /// List the findings by their owner: namespace, or label=KEY
+    #[arg(long, value_name = "OWNER")]
+    pub group_by: Option<GroupBy>,
     /// Write the move as commits, for pools that Argo CD or Flux applies
     #[arg(long, value_name = "DIR")]
     write_manifests: Option<PathBuf>,
     /// How to print the result
     #[arg(short, long, value_enum, default_value_t)]
-    output: PageFormat,
+    pub output: PlanFormat,
     #[command(flatten)]
-    movement: MoveArgs,
+    pub movement: MoveArgs,
 }
 
 pub async fn run(source: &SourceArgs, options: &Options) -> Result {
     let mut intent = options.movement.intent()?;
     let selection = options.movement.selection(source, &options.pools);
-    let Source { clusters, notes } =
-        source.read_to_plan(&selection, &options.movement, &mut intent).await?;
+    let (manifests, mut notes) = match options.with.is_empty() {
+        true => <_>::default(),
+        false => osstream_ingest::load_manifests(&options.with)?,
+    };
+    notes.iter().for_each(|note| terminal::tell(&format!("note: {note}")));
+    let mut origin =
+        Origin { made_at: format!("{:.0}", Timestamp::now()), source: source.describe() };
+    origin.source.extend(options.with.iter().map(|path| format!(", with {}", path.display())));
+    if options.all_contexts {
+        let fleet = super::fleet::plan(source, options, (selection, intent, manifests)).await?;
+        return print_fleet(&fleet, options.output, &origin);
+    }
+    let mut read = source.read_to_plan(&selection, &options.movement, &mut intent).await?;
+    notes.append(&mut read.notes);
+    let mut clusters = read.clusters;
+    let chosen = selection.pools(&clusters)?;
+    for (at, seen) in clusters.iter_mut().enumerate().filter(|_| !manifests.is_empty()) {
+        let pools = chosen.iter().filter(|(of, _)| *of == at).map(|(_, pool)| pool.clone());
+        let moving = Pool::node_names(&Vec::from_iter(pools), seen);
+        plan::apply(seen, &manifests, &moving)?;
+    }
     let assessments = assess_all(&clusters, &selection, &intent, intent.goal(false))?;
-    let reports = reports(&assessments);
+    let mut reports = reports(&assessments);
+    intent.report_idle_waivers(&mut reports);
     let verdict = worst(&reports);
     if let Some(directory) = &options.write_manifests {
         match verdict {
@@ -55,15 +86,48 @@ pub async fn run(source: &SourceArgs, options: &Options) -> Result {
     if reports.is_empty() {
         terminal::tell(&format!("Every pool is on {} already.", intent.to));
     }
-    match options.output.text() {
-        Some(format) => print(&reports, format, Detail::Steps)?,
-        None => {
+    let teams = options.group_by.iter().flat_map(|by| {
+        assessments.iter().flat_map(move |(seen, assessment)| assessment.by_team(seen, by))
+    });
+    let groups = Team::all(teams);
+    let plans = Plans { plans: &reports, groups: &groups };
+    match options.output {
+        PlanFormat::Json => terminal::print_json(&plans)?,
+        PlanFormat::Yaml => terminal::print_yaml(&plans)?,
+        PlanFormat::Sarif => {
+            let findings = reports.iter().flat_map(|report| &report.findings);
+            terminal::print_json(&output::sarif::log(findings.map(|it| (it, None))))?
+        }
+        format if options.group_by.is_some() => {
+            let findings = reports.iter().flat_map(|report| &report.findings);
+            let idle = idle_waivers((&intent.accept, &intent.expired), findings);
+            let rows = reports.into_iter().map(|report| Row::of(&source.describe(), report));
+            print_fleet(&Fleet::new(rows.collect(), groups, idle), format, &origin)?;
+        }
+        PlanFormat::Table => print(&reports, Format::Table, Detail::Steps)?,
+        PlanFormat::Markdown => terminal::print(&output::markdown::plans(&reports))?,
+        PlanFormat::Html => {
             let mut status = Status::default();
             selection.by_cluster(&clusters)?.iter().for_each(|(seen, _)| status.add_cluster(seen));
-            terminal::print(&osstream_html::plan_page(&reports, &status, &notes)?)?;
+            terminal::print(&osstream_html::plan_page(&reports, &status, &notes, &origin)?)?;
         }
     }
     Ok(verdict.into())
+}
+
+fn print_fleet(fleet: &Fleet, format: PlanFormat, origin: &Origin) -> Result {
+    match format {
+        PlanFormat::Table => terminal::print(&output::fleet::fleet(fleet))?,
+        PlanFormat::Json => terminal::print_json(fleet)?,
+        PlanFormat::Yaml => terminal::print_yaml(fleet)?,
+        PlanFormat::Html => terminal::print(&osstream_html::fleet_page(fleet, origin)?)?,
+        PlanFormat::Markdown => terminal::print(&output::markdown::fleet(fleet))?,
+        PlanFormat::Sarif => {
+            let findings = fleet.rows.iter().flat_map(|row| &row.blockers);
+            terminal::print_json(&output::sarif::log(findings.map(|it| (it, None))))?
+        }
+    }
+    Ok(fleet.verdict.into())
 }
 
 /// Checks and rehearses every selected pool.
@@ -112,13 +176,16 @@ pub fn worst(reports: &[PlanReport]) -> Verdict {
 pub struct Plans<'a> {
     /// One for each pool; empty if none has to move.
     plans: &'a [PlanReport],
+    /// With `--group-by`, the same findings by team.
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    groups: &'a [Team],
 }
 
 pub fn print(reports: &[PlanReport], format: Format, detail: Detail) -> Result<()> {
     match format {
         Format::Table => terminal::print(&output::plan::plans(reports, detail)),
-        Format::Json => terminal::print_json(&Plans { plans: reports }),
-        Format::Yaml => terminal::print_yaml(&Plans { plans: reports }),
+        Format::Json => terminal::print_json(&Plans { plans: reports, groups: &[] }),
+        Format::Yaml => terminal::print_yaml(&Plans { plans: reports, groups: &[] }),
     }
 }
 

@@ -19,12 +19,20 @@ pub struct Options {
     /// Read every context of the kubeconfig; one that does not answer is reported and skipped
     #[arg(long)]
     all_contexts: bool,
+    /// Follow the moves that are under way, until each ends or waits for `finish`
+    #[arg(short, long, conflicts_with = "all_contexts")]
+    watch: bool,
     /// How to print the result
     #[arg(short, long, value_enum, default_value_t)]
     output: PageFormat,
 }
 
 pub async fn run(source: &SourceArgs, options: &Options) -> Result {
+    if options.watch {
+        let page =
+            || Failure::usage("a page cannot follow a move", "leave out -o html, or --watch");
+        return super::watch::run(source, options.output.text().ok_or_else(page)?).await;
+    }
     let namespace = source.namespace.as_deref();
     let (status, notes) = if options.all_contexts {
         (read_fleet(source).await?, Vec::new())

@@ -5,6 +5,7 @@ use std::fs;
 use clap::CommandFactory;
 use osstream_api::machine_configuration::{MachineConfigSpec, OSImageStreamStatus};
 use osstream_core::boot_image::BootImage;
+use osstream_core::plan::{Checked, Fleet};
 use osstream_core::status::Status;
 use osstream_lab::output;
 use schemars::generate::SchemaSettings;
@@ -14,9 +15,9 @@ use serde_json::{Value, json};
 
 use super::in_checkout;
 use crate::args::Cli;
-use crate::commands::{migrate, node_image, plan, render};
+use crate::commands::{migrate, node_image, plan, render, report, watch};
 
-pub fn all() -> [(&'static str, Value); 8] {
+pub fn all() -> [(&'static str, Value); 12] {
     let catalog =
         "The OS streams that pools can run. One that a cluster holds is printed as it is.";
     let choices = json!({
@@ -32,6 +33,10 @@ pub fn all() -> [(&'static str, Value); 8] {
     [
         ("status", derived::<Status>()),
         ("plan", derived::<plan::Plans>()),
+        ("fleet", derived::<Fleet>()),
+        ("check", derived::<Checked>()),
+        ("report", derived::<report::Reports>()),
+        ("watch", derived::<watch::Frame>()),
         ("migrate", derived::<migrate::Log>()),
         ("streams", streams),
         ("boot-image", derived::<BootImage>()),
@@ -40,9 +45,18 @@ pub fn all() -> [(&'static str, Value); 8] {
         ("render-diff", derived::<render::Diff>()),
     ]
     .map(|(name, mut schema)| {
-        schema["title"] = format!("osstream {}", name.replace("-diff", " --diff")).into();
+        schema["title"] = format!("osstream {}", command_of(name)).into();
         (name, schema)
     })
+}
+
+fn command_of(schema: &str) -> &str {
+    match schema {
+        "render-diff" => "render --diff",
+        "fleet" => "plan --all-contexts",
+        "watch" => "status --watch",
+        command => command,
+    }
 }
 
 fn derived<T: JsonSchema>() -> Value {

@@ -61,7 +61,7 @@ fn heading(report: &PlanReport) -> String {
 }
 
 /// `told` has the commands for completing the source that were printed already. They are long.
-fn finding<'a>(finding: &'a Finding, told: &mut BTreeSet<&'a str>) -> String {
+pub fn finding<'a>(finding: &'a Finding, told: &mut BTreeSet<&'a str>) -> String {
     let tone = match finding.severity {
         Severity::Blocker => Tone::Bad,
         Severity::Warning => Tone::Caution,
@@ -77,6 +77,9 @@ fn finding<'a>(finding: &'a Finding, told: &mut BTreeSet<&'a str>) -> String {
         paint(Tone::Strong, finding.id),
         plain(&finding.message)
     );
+    if let Some(reason) = &finding.reason {
+        text += &format!("  {:9}  {} {}\n", "", paint(Tone::Quiet, "reason:"), plain(reason));
+    }
     // `explain` has the advice for what merely could not be checked.
     let needs_action = finding.severity <= Severity::Warning
         || (finding.leaves_verdict_open() && told.insert(&finding.fix));
@@ -86,7 +89,7 @@ fn finding<'a>(finding: &'a Finding, told: &mut BTreeSet<&'a str>) -> String {
     text
 }
 
-fn time(seconds: u64) -> String {
+pub fn time(seconds: u64) -> String {
     span(Duration::from_secs(seconds))
 }
 

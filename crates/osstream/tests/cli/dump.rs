@@ -47,6 +47,10 @@ impl Dump {
         Self(file)
     }
 
+    pub fn path(&self) -> &std::path::Path {
+        self.0.path()
+    }
+
     pub fn run(&self, line: &str) -> Run {
         let source = ["-f", self.0.path().to_str().unwrap()];
         osstream(&line.split_whitespace().chain(source).collect::<Vec<_>>())

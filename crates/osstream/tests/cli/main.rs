@@ -2,6 +2,7 @@
 
 mod admission;
 mod catalog;
+mod check;
 mod controllers;
 mod defaults;
 mod dump;
@@ -22,6 +23,8 @@ mod render;
 mod sources;
 mod starts;
 mod status;
+mod teams;
+mod waiver_files;
 mod waivers;
 
 use std::path::{Path, PathBuf};

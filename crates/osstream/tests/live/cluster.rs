@@ -170,7 +170,7 @@ impl Cluster {
         for kind in [kind::CONFIG_MAP, kind::LEASE] {
             let mut left: Vec<_> =
                 self.management().list(kind, "").await?.iter().map(key).collect();
-            left.retain(|key| key.contains("osstream"));
+            left.retain(|key| key.contains("osstream") && !key.contains("osstream-report-"));
             assert_eq!(left, NOTHING, "{}", kind.plural);
         }
         for node in self.hosted().list(kind::NODE, "").await? {

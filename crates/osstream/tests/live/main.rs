@@ -5,6 +5,7 @@
 mod cluster;
 mod program;
 
+mod audit;
 mod bad_input;
 mod control;
 mod drain;

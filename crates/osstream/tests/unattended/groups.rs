@@ -26,12 +26,17 @@ async fn a_group_moves_into_another_of_the_same_os() -> Result<()> {
     cluster.kubectl(&format!("create clusterrolebinding migrator {role}")).await?;
     let _operator = cluster.operator(&line).await?;
 
-    let wanted = migration("move", json!({"to": "ubuntu-24.04", "into": "new"}));
+    let wanted = migration(
+        "move",
+        json!({"to": "ubuntu-24.04", "into": "new", "accept": ["runc", {"id": "bare-pod", "reason": "scratch", "until": "2020-01-01"}]}),
+    );
     api.create(&merged(wanted, json!({"metadata": {"namespace": "kube-system"}}))).await?;
     cluster.becomes("kube-system/move", "Migrated").await?;
     cluster.edit("kube-system/move", json!({"finish": true})).await?;
     let ended = cluster.ends("kube-system/move", "Finished").await?;
     assert_eq!(ended["status"]["moves"][0]["to"], "ubuntu-24.04");
+    assert!(ended["status"].to_string().contains("waiver-expired"), "{ended:#}");
+    cluster.run("report old").await?.exits(0).says(ACCOUNT).says("runc").never_says("scratch");
     assert!(api.list(kind::POD, "").await?.iter().all(|pod| node_of(pod) == "new"));
     Ok(())
 }

@@ -6,7 +6,7 @@ use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
-use osstream_cluster::{Error, Lease, Live, LiveWorld, Notifier, Patience, Store};
+use osstream_cluster::{Auditor, Error, Lease, Live, LiveWorld, Notifier, Patience, Store};
 use osstream_core::migration::{End, Record, Report, Stepper};
 use osstream_core::model::Key;
 use osstream_engine::{Ending, Observer};
@@ -129,8 +129,9 @@ async fn drive(
     let notifier = Notifier::new(&view, move |cause| {
         warnings.lock().iter_mut().for_each(|all| all.push(cause.into()));
     });
+    let auditor = Auditor::start(Some(&lease), &record).await;
     let mut world = LiveWorld::follow(view.for_driver_of(&record), Some(lease));
-    let (mut stepper, mut observers) = (Stepper::default(), (reporter, notifier));
+    let (mut stepper, mut observers) = (Stepper::default(), ((reporter, auditor), notifier));
     let run = osstream_engine::drive(&mut world, &mut stepper, &mut record, &mut observers);
     let result = match stop.run_until_cancelled(run).await {
         Some(Ok(Ending::Ended(End::Reached(_)))) if !record.needs_no_driver() => {
@@ -139,6 +140,7 @@ async fn drive(
         Some(Err(error)) => Err(error),
         _ => Ok(()),
     };
+    observers.0.1.close().await;
     world.close().await;
     observers.1.close().await;
     result

@@ -8,7 +8,7 @@ use osstream_api::v1alpha1::{MigrationPhase, Move};
 use osstream_cluster::Live;
 use osstream_core::migration::{Goal, Owner, Record};
 use osstream_core::model::{Key, Snapshot};
-use osstream_core::plan::{Intent, Pool, Selection, Verdict, find_records};
+use osstream_core::plan::{Intent, Pool, Rehearsal, Selection, Verdict, find_records};
 
 use super::moves;
 use super::status::Problem;
@@ -21,7 +21,7 @@ pub(super) async fn next_record(
     owner: Owner,
     (intent, goal): (&Intent, Goal),
     moves: &mut [Move],
-) -> Result<Option<Record>, Problem> {
+) -> Result<Option<(Record, Option<Rehearsal>)>, Problem> {
     let known = live.inventory(Some(namespace)).await?;
     let (mut views, mut next, mut blocker) = (BTreeMap::new(), None, None);
     for each in moves.iter_mut().filter(|each| moves::is_unstarted(each)) {
@@ -44,7 +44,9 @@ pub(super) async fn next_record(
         let pools = pool.again_in(seen).into_iter().collect();
         let assessment = osstream_sim::assess(seen, pools, &intent, goal, now)?.pop();
         let assessment = assessment.ok_or_else(|| unusable(format!("{key} was just deleted")))?;
-        each.plan = assessment.reports(seen).first().map(moves::plan);
+        let mut reports = assessment.reports(seen);
+        intent.report_idle_waivers(&mut reports);
+        each.plan = reports.first().map(moves::plan);
         each.phase = MigrationPhase::Pending;
         match (assessment.verdict(), assessment.plan) {
             (Verdict::Ready, None) => each.phase = MigrationPhase::Finished,
@@ -52,7 +54,7 @@ pub(super) async fn next_record(
                 let owner = Owner { pool: each.pool.clone(), ..owner.clone() };
                 let record = Record::new(plan.new_id(seen, now), view.ids.clone(), plan, goal);
                 view.preflight(&record).await?;
-                next.get_or_insert(record.owned_by(owner));
+                next.get_or_insert((record.owned_by(owner), assessment.rehearsal));
             }
             _ => {
                 each.phase = MigrationPhase::Blocked;

@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::str::FromStr;
 
 use osstream_api::v1alpha1::MigrationSpec;
-use osstream_core::checks::parse_waiver;
+use osstream_core::checks::read_waiver;
 use osstream_core::migration::{Goal, Timeouts};
 use osstream_core::model::Amount;
 use osstream_core::plan::{Intent, PoolName, Strategy};
@@ -55,9 +55,11 @@ pub(super) fn intent(spec: &MigrationSpec, namespace: &str) -> Result<Intent, Sp
         return Err(SpecError::MaxUnavailable);
     }
     let accept = spec.accept.iter().flatten().map(|waiver| {
-        parse_waiver(waiver)
+        read_waiver(waiver)
             .map_err(|cause| SpecError::Unparsable { field: "accept", cause: cause.to_string() })
     });
+    let (expired, accept) = (accept.collect::<Result<Vec<_>, _>>()?.into_iter())
+        .partition(|waiver| waiver.has_expired(jiff::Timestamp::now()));
     let patch = spec.patch.as_deref().map(|text| {
         (serde_saphyr::from_str(text).ok().filter(Value::is_object)).ok_or(SpecError::Patch)
     });
@@ -71,7 +73,8 @@ pub(super) fn intent(spec: &MigrationSpec, namespace: &str) -> Result<Intent, Sp
             "rolling" => Strategy::Rolling,
             _ => Strategy::SideBySide,
         }),
-        accept: accept.collect::<Result<_, _>>()?,
+        accept,
+        expired,
         keep: spec.keep.as_deref().map(|text| parse("keep", text)).transpose()?,
         new_name: spec.new_name.as_deref().map(Into::into),
         replicas: spec.replicas.map(i32::unsigned_abs),
@@ -141,7 +144,11 @@ pub fn spec_of(
 ) -> Result<MigrationSpec, serde_json::Error> {
     let usual = Timeouts::default();
     let unusual = |seconds, usual| (seconds != usual).then(|| json!(Seconds(seconds)));
-    let accept: Vec<_> = intent.accept.iter().map(ToString::to_string).collect();
+    let entry = |it: &osstream_core::finding::Waiver| match it.reason {
+        Some(_) => json!(it),
+        None => json!(it.to_string()),
+    };
+    let accept: Vec<_> = intent.accept.iter().map(entry).collect();
     Ok(MigrationSpec {
         pools,
         to: intent.to.to_string(),

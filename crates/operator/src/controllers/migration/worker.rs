@@ -219,10 +219,11 @@ impl Worker {
         let mut has_records = !(ended.is_empty() && open.is_empty());
         if problem.is_none() && ended.is_empty() {
             match self.plan(&desired, &mut moves).await {
-                Ok(Some(record)) => {
+                Ok(Some((record, rehearsal))) => {
                     has_records = true;
                     self.ensure_finalizer(&mut migration, true).await?;
-                    problem = self.live.begin(&record).await.err().map(Problem::from);
+                    problem =
+                        self.live.begin(&record, rehearsal.as_ref()).await.err().map(Problem::from);
                     self.last_plan = problem.is_some().then(|| LastPlan {
                         generation,
                         at: Instant::now(),
@@ -354,7 +355,7 @@ impl Worker {
         &mut self,
         desired: &DesiredSpec<'_>,
         moves: &mut [Move],
-    ) -> Result<Option<Record>, Problem> {
+    ) -> Result<Option<(Record, Option<osstream_core::plan::Rehearsal>)>, Problem> {
         let mut waiting = moves.iter().filter(|each| !moves::is_complete(each)).peekable();
         if is_set(desired.spec.rollback)
             || waiting.peek().is_none()
