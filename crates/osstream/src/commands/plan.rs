@@ -57,6 +57,9 @@ pub async fn run(source: &SourceArgs, options: &Options) -> Result {
     notes.iter().for_each(|note| terminal::tell(&format!("note: {note}")));
     let mut origin =
         Origin { made_at: format!("{:.0}", Timestamp::now()), source: source.describe() };
+    if options.all_contexts && source.is_live() {
+        origin.source = "every context of the kubeconfig".into();
+    }
     origin.source.extend(options.with.iter().map(|path| format!(", with {}", path.display())));
     if options.all_contexts {
         let fleet = super::fleet::plan(source, options, (selection, intent, manifests)).await?;

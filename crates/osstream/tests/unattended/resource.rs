@@ -18,6 +18,8 @@ const A_WHILE: Duration = Duration::from_secs(6);
 async fn assert_stays_as_it_is(cluster: &Cluster) -> Result<()> {
     let state = async || {
         let records = cluster.management().list(kind::CONFIG_MAP, "osstream.dev/migration").await?;
+        // The trail beside a record catches up for a few seconds.
+        let records = Vec::from_iter(records.iter().map(|it| &it["data"]["migration.json"]));
         let migration = cluster.management().get(MIGRATION, MOVE).await?;
         anyhow::Ok(json!([migration, records, cluster.pool_specs().await?]))
     };
