@@ -42,17 +42,13 @@ rules:
   resources:
 {{- end }}
   - nodes
+{{- if $.Values.standalone }}
   verbs:
-{{- if $.Values.standalone }}
   - get
-{{- end }}
   - list
-{{- if $.Values.standalone }}
   - patch
-{{- end }}
   - watch
 - apiGroups:
-{{- if $.Values.standalone }}
   - ""
   resources:
   - persistentvolumeclaims
@@ -63,9 +59,11 @@ rules:
   - ""
   resources:
   - persistentvolumes
+{{- end }}
   verbs:
   - list
   - watch
+{{- if $.Values.standalone }}
 - apiGroups:
   - ""
   resources:
@@ -81,7 +79,9 @@ rules:
   - pods/eviction
   verbs:
   - create
+{{- end }}
 - apiGroups:
+{{- if $.Values.standalone }}
   - ""
   resources:
   - replicationcontrollers
@@ -103,18 +103,16 @@ rules:
   - list
   - watch
 - apiGroups:
-{{- end }}
   - admissionregistration.k8s.io
   resources:
-{{- if $.Values.standalone }}
   - mutatingwebhookconfigurations
   verbs:
   - list
   - watch
 - apiGroups:
+{{- end }}
   - admissionregistration.k8s.io
   resources:
-{{- end }}
   - validatingadmissionpolicies
   verbs:
   - get
@@ -124,8 +122,8 @@ rules:
   - validatingadmissionpolicybindings
   verbs:
   - get
-{{- if $.Values.standalone }}
 - apiGroups:
+{{- if $.Values.standalone }}
   - admissionregistration.k8s.io
   resources:
   - validatingwebhookconfigurations
@@ -147,15 +145,17 @@ rules:
   - list
   - watch
 - apiGroups:
+{{- end }}
   - apps
+{{- if $.Values.standalone }}
   resources:
   - deployments
   verbs:
   - list
   - watch
-{{- end }}
 - apiGroups:
   - apps
+{{- end }}
   resourceNames:
   - machine-config-operator
   resources:
@@ -177,39 +177,35 @@ rules:
   verbs:
   - list
   - watch
-{{- end }}
 - apiGroups:
-{{- if $.Values.standalone }}
   - batch
   resources:
   - jobs
   verbs:
   - list
   - watch
-- apiGroups:
 {{- end }}
+- apiGroups:
   - config.openshift.io
   resourceNames:
   - machine-config
   resources:
   - clusteroperators
+{{- if $.Values.standalone }}
   verbs:
   - get
 - apiGroups:
   - config.openshift.io
-{{- if $.Values.standalone }}
   resourceNames:
   - version
-{{- end }}
   resources:
-{{- if $.Values.standalone }}
   - clusterversions
+{{- end }}
   verbs:
   - get
 - apiGroups:
   - config.openshift.io
   resources:
-{{- end }}
   - imagedigestmirrorsets
   verbs:
   - list
@@ -235,6 +231,22 @@ rules:
   - list
   - watch
 - apiGroups:
+  - kubevirt.io
+  resources:
+  - virtualmachineinstances
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - longhorn.io
+  resources:
+  - replicas
+{{- end }}
+  verbs:
+  - list
+  - watch
+{{- if $.Values.standalone }}
+- apiGroups:
   - machineconfiguration.openshift.io
   resources:
   - containerruntimeconfigs
@@ -245,9 +257,7 @@ rules:
   - machineconfiguration.openshift.io
   resources:
   - containerruntimeconfigs/status
-{{- end }}
   verbs:
-{{- if $.Values.standalone }}
   - update
 - apiGroups:
   - machineconfiguration.openshift.io
@@ -256,13 +266,9 @@ rules:
   verbs:
   - create
   - get
-{{- end }}
   - list
-{{- if $.Values.standalone }}
   - patch
-{{- end }}
   - watch
-{{- if $.Values.standalone }}
 - apiGroups:
   - machineconfiguration.openshift.io
   resources:
@@ -274,10 +280,12 @@ rules:
   - machineconfiguration.openshift.io
   resources:
   - machineconfigpools
-{{- if $.Values.standalone }}
   verbs:
+{{- if $.Values.standalone }}
   - get
+{{- end }}
   - list
+{{- if $.Values.standalone }}
   - patch
   - watch
 - apiGroups:
@@ -296,8 +304,10 @@ rules:
   - get
   - list
   - update
+{{- end }}
   - watch
 - apiGroups:
+{{- if $.Values.standalone }}
   - machineconfiguration.openshift.io
   resources:
   - machineosbuilds
@@ -332,16 +342,12 @@ rules:
   - machineconfiguration.openshift.io
   resources:
   - osimagestreams
-{{- end }}
   verbs:
-{{- if $.Values.standalone }}
   - create
   - get
-{{- end }}
   - list
   - watch
 - apiGroups:
-{{- if $.Values.standalone }}
   - machineconfiguration.openshift.io
   resources:
   - osimagestreams/status
@@ -481,6 +487,13 @@ rules:
   - storage.k8s.io
   resources:
   - storageclasses
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - tekton.dev
+  resources:
+  - taskruns
   verbs:
   - list
   - watch
@@ -724,6 +737,20 @@ rules:
   - list
   - patch
 - apiGroups:
+  - kubevirt.io
+  resources:
+  - virtualmachineinstances
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - longhorn.io
+  resources:
+  - replicas
+  verbs:
+  - list
+  - watch
+- apiGroups:
   - policy
   resources:
   - poddisruptionbudgets
@@ -741,6 +768,13 @@ rules:
   - storage.k8s.io
   resources:
   - storageclasses
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - tekton.dev
+  resources:
+  - taskruns
   verbs:
   - list
   - watch

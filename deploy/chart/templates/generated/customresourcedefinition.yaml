@@ -574,9 +574,9 @@ spec:
             description: What to move, and how. Each option of `osstream migrate` is a field of the same name.
             properties:
               accept:
-                description: Findings to waive, each as ID or ID:OBJECT.
+                description: Findings to waive, each as ID or ID:OBJECT, or as `{id, object, reason, until}`.
                 items:
-                  type: string
+                  x-kubernetes-preserve-unknown-fields: true
                 type: array
               approved:
                 additionalProperties:
@@ -614,6 +614,40 @@ spec:
                     format: int64
                     minimum: 0.0
                     type: integer
+                  objects:
+                    description: Objects that must be healthy before and after each stage.
+                    items:
+                      description: Give either a condition, or a field and its values.
+                      properties:
+                        apiVersion:
+                          description: Such as ceph.rook.io/v1.
+                          type: string
+                        condition:
+                          description: The type of a condition that must be true.
+                          type: string
+                        field:
+                          description: A path such as status.ceph.health.
+                          type: string
+                        kind:
+                          description: Such as CephCluster.
+                          type: string
+                        name:
+                          description: Its name.
+                          type: string
+                        namespace:
+                          description: Its namespace, in the cluster that has the nodes.
+                          type: string
+                        values:
+                          description: The values of that field that pass.
+                          items:
+                            type: string
+                          type: array
+                      required:
+                      - apiVersion
+                      - kind
+                      - name
+                      type: object
+                    type: array
                   queries:
                     description: Instant PromQL queries, each of whose series must keep within its bounds.
                     items:
