@@ -25,7 +25,7 @@ pub async fn run() -> Result<()> {
     if let Some(sandbox) = Sandbox::entered() {
         return show(&sandbox).await;
     }
-    Sandbox::check().context("the demo cannot run here")?;
+    Sandbox::check().context("this machine lacks what the demo needs")?;
     cargo::build_osstream()?;
     // Ctrl-C ends the sandbox, and this process stays to remove what that leaves.
     let _interrupts = signal(SignalKind::interrupt())?;

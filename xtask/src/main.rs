@@ -6,12 +6,12 @@ mod demo;
 mod dist;
 mod host_test;
 mod lab;
+mod test;
 
 use std::ffi::OsString;
 
 use anyhow::Result;
 use clap::{Parser, Subcommand};
-use osstream_lab::Assets;
 
 /// Tests, benchmarks and a lab cluster for osstream.
 #[derive(Parser)]
@@ -19,6 +19,9 @@ use osstream_lab::Assets;
 enum Task {
     /// Run every test, after finding or installing etcd and the Kubernetes servers
     Test {
+        /// Only the tests that start no server
+        #[arg(long)]
+        quick: bool,
         /// Passed on to `cargo test`
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
         args: Vec<OsString>,
@@ -58,7 +61,7 @@ async fn main() -> Result<()> {
     match Task::parse() {
         // Pass the arguments as typed, because clap swallows a leading `--`, which `cargo test`
         // needs.
-        Task::Test { .. } => test(&std::env::args_os().skip(2).collect::<Vec<_>>()),
+        Task::Test { .. } => test::run(std::env::args_os().skip(2).collect()),
         Task::Docs => docs(),
         Task::Schemas => contract("schemas::write_schemas"),
         Task::RecordRelease => contract("record_release"),
@@ -78,21 +81,6 @@ async fn main() -> Result<()> {
 fn contract(job: &str) -> Result<()> {
     let test = ["test", "--quiet", "--package", "osstream", "--bin", "osstream", "--", "--ignored"];
     cargo::run(cargo::command().args(test).args(["--exact", &format!("contract::{job}")]))
-}
-
-fn test(args: &[OsString]) -> Result<()> {
-    // Before the long build, so that a machine which cannot run the live tests hears at once.
-    let api_server = Assets::find()?.program("kube-apiserver")?;
-    eprintln!("Live tests use {}", api_server.display());
-    eprintln!("Registry tests use {}", osstream_lab::registry::program()?.display());
-    let picks_packages = args.iter().any(|arg| arg == "-p" || arg == "--package");
-    let scope = (!picks_packages).then_some("--workspace");
-    // Most of a live test's time is spent waiting for controllers.
-    let threads = std::env::var("RUST_TEST_THREADS")
-        .unwrap_or((std::thread::available_parallelism()?.get() * 2).to_string());
-    cargo::run(
-        cargo::command().arg("test").args(scope).args(args).env("RUST_TEST_THREADS", threads),
-    )
 }
 
 /// The tests that compare the reference pages with the code can also write them.

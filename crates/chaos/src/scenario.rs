@@ -157,6 +157,7 @@ impl Scenario {
         policy.surge = policy.surge.map_or_else(|| rng.percent(15).then_some(false), |_| None);
         policy.soak = rng.percent(25).then(|| Seconds(rng.one_of(&[0, 600])));
         let app = rng.below(cluster.apps.len() as u64) as usize;
+        policy.surge_all = app % 3 == 1;
         if cluster.defect.is_none() && rng.percent(8) {
             cluster.defect = Some(Defect::CrashesLater { app });
         }

@@ -199,6 +199,10 @@ impl Plan {
         self.policy.surge.unwrap_or(self.watched)
     }
 
+    pub fn surges_all(&self) -> bool {
+        self.policy.surge_all && self.watched && self.surges()
+    }
+
     /// How long a pod must be ready on the new OS before more depends on it.
     pub fn soak(&self) -> Duration {
         match self.watched && self.to().is_some() {

@@ -4,6 +4,9 @@ const MIB: usize = 1 << 20;
 
 /// One object, or one YAML document that cannot be cut into its items. etcd stores 1.5 MiB.
 pub const DOCUMENT_BYTES: usize = 256 * MIB;
+/// Fields and list items of one object, each of which may take some hundred bytes once it is parsed.
+/// The largest CRDs have about 40,000.
+pub const VALUES: usize = 250_000;
 /// Mappings and sequences within one another. The deepest CRD schemas reach about 40.
 pub const NESTING: usize = 120;
 /// What the aliases of one YAML document may add to it, beyond [`ALIAS_GROWTH`] times its size.

@@ -51,6 +51,17 @@ struct Shared {
 }
 
 impl Builders {
+    /// Whether this machine can run builds. If not, the test says that it is skipped.
+    pub fn can_run() -> bool {
+        let mut trial = std::process::Command::new("unshare");
+        let trial = trial.args(["--mount", "buildah", "--version"]).output();
+        let can_run = trial.is_ok_and(|ran| ran.status.success());
+        if !can_run {
+            osstream_skip::missing("buildah, and root");
+        }
+        can_run
+    }
+
     pub fn start(api: &Api) -> Self {
         let held = watch::Sender::default();
         let shared = Arc::new(Shared { api: api.clone(), held, pods: Mutex::default() });

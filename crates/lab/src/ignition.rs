@@ -21,7 +21,7 @@ impl Ignition {
     pub fn find() -> Option<Self> {
         let found = on_path("ignition-validate").filter(|_| Path::new(PROGRAM).is_file());
         if found.is_none() {
-            osstream_skip::missing_package("ignition");
+            osstream_skip::missing("ignition");
         }
         found.map(|validator| Self { validator })
     }

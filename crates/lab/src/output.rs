@@ -1,4 +1,4 @@
-//! Validates what `osstream -o json` prints against the schemas in `schemas/`.
+//! What `osstream` prints. Its JSON is validated against the schemas in `schemas/`.
 
 use std::fs;
 use std::path::Path;
@@ -41,6 +41,12 @@ pub fn check(args: &[&str], stdout: &str) -> Result<()> {
         documents.try_for_each(|document| validate(closed(published(name)?), &document?))
     };
     checked().with_context(|| format!("the output of `osstream {}`", args.join(" ")))
+}
+
+/// What a command printed on stderr, less the lines that only a slow machine causes.
+pub fn without_heartbeats(stderr: &str) -> String {
+    let is_heartbeat = |line: &&str| line.starts_with("still ") && line.contains(", after ");
+    stderr.split_inclusive('\n').filter(|line| !is_heartbeat(line)).collect()
 }
 
 /// A schema as users get it.

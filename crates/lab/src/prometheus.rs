@@ -23,7 +23,7 @@ impl Prometheus {
     pub fn is_installed() -> bool {
         let is_installed = on_path(PROGRAM).is_some();
         if !is_installed {
-            osstream_skip::missing_package(PROGRAM);
+            osstream_skip::missing(PROGRAM);
         }
         is_installed
     }

@@ -255,6 +255,9 @@ pub struct RunArgs {
     /// disruption [default]
     #[arg(long, conflicts_with = "no_surge")]
     surge: bool,
+    /// Start new pods first for every Deployment, as many at once as its maxSurge allows
+    #[arg(long, conflicts_with = "no_surge")]
+    surge_all: bool,
     /// Wait this long for pods that run to completion, such as a Job's, before evicting them
     #[arg(long, value_name = "DURATION", value_parser = seconds)]
     wait_for_jobs: Option<u64>,
@@ -264,7 +267,8 @@ impl RunArgs {
     /// The part of a policy that these options set.
     pub fn policy(&self) -> Policy {
         Policy {
-            surge: (self.surge || self.no_surge).then_some(self.surge),
+            surge: (self.surge || self.surge_all || self.no_surge).then_some(!self.no_surge),
+            surge_all: self.surge_all,
             wait_for_jobs: self.wait_for_jobs.map(Seconds),
             ..Policy::default()
         }

@@ -1,6 +1,7 @@
 //! Results and progress as text for people.
 
 pub mod fleet;
+pub mod heartbeat;
 pub mod markdown;
 pub mod plan;
 pub mod progress;

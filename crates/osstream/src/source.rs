@@ -12,6 +12,7 @@ use osstream_ingest::Source;
 
 use crate::args::{MoveArgs, SourceArgs};
 use crate::failure::{Failure, Result};
+use crate::output::heartbeat::Heartbeat;
 use crate::terminal;
 
 impl SourceArgs {
@@ -44,6 +45,7 @@ impl SourceArgs {
     /// Prints the source's notes, and also returns them, since an HTML page is read without the
     /// terminal's output.
     pub fn read_files(&self) -> Result<Source> {
+        let _heartbeat = Heartbeat::start("reading the files");
         let mut source = osstream_ingest::load(&self.files)?;
         source.clusters.iter_mut().for_each(Record::follow_stored_groups);
         source.notes.iter().for_each(|note| terminal::tell(&format!("note: {note}")));
@@ -98,6 +100,7 @@ pub async fn open_to_plan(
     pools: &[Pool],
     options: &MoveArgs,
 ) -> Result<View> {
+    let _heartbeat = Heartbeat::start("reading the cluster");
     let mut view = live.open_to_plan(known.hosted_key().as_ref(), pools).await?;
     options.release.add_to(&mut view.snapshot).await?;
     let (cluster, nodes) = ((&view.snapshot, Some(&view)), Pool::node_names(pools, &view.snapshot));

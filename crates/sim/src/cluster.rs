@@ -7,7 +7,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use osstream_core::migration::{Action, Outcome};
 use osstream_core::model::{Budget, Change, Key, Name, Node, Object, ObjectRef, Pod, Snapshot};
-use osstream_core::placement::Scheduler;
+use osstream_core::placement::{Daemons, Scheduler};
 use osstream_core::plan::Availability;
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -81,6 +81,8 @@ pub struct Cluster {
     pub(crate) outcomes: Vec<(Action, Outcome)>,
     /// Nodes that will join when their pool asks for them.
     pub(crate) future_nodes: Vec<Arc<Node>>,
+    /// What runs on each of them, once the first has joined.
+    pub(crate) daemons: Option<Daemons>,
     pub(crate) rollouts: Vec<Rollout>,
     /// The longest drain of those roll-outs, and its node.
     pub(crate) longest_drain: Option<(Name, Duration)>,
@@ -100,6 +102,8 @@ pub struct Cluster {
     pub(crate) availability: FxHashMap<ObjectRef, Availability>,
     pub(crate) started: Timestamp,
     pub(crate) most_nodes: usize,
+    /// How many pods are starting, and for how long some have been.
+    pub(crate) starting: (usize, Duration),
     /// The time of the last observation, and how many there have been at that time.
     pub(crate) observed: (Timestamp, u32),
 }
@@ -139,6 +143,7 @@ impl Cluster {
             changes: Vec::new(),
             outcomes: Vec::new(),
             future_nodes,
+            daemons: None,
             rollouts: Vec::new(),
             longest_drain: None,
             config_pools: ConfigPools::default(),
@@ -151,6 +156,7 @@ impl Cluster {
             pods_made: 0,
             availability: FxHashMap::default(),
             started: now,
+            starting: (0, Duration::ZERO),
             observed: (now, 0),
         };
         // A dump's budgets may have no status, or one from another moment than its pods.
@@ -189,7 +195,7 @@ impl Cluster {
             }
             Some(Object::Node(_)) => {
                 self.room_changed = true;
-                self.config_pools.is_outdated = true;
+                self.config_pools.is_outdated |= !self.config_pools.is_editing;
                 self.most_nodes = self.most_nodes.max(self.state.nodes.len());
             }
             Some(Object::MachineConfigPool(_) | Object::Host(_)) => {
@@ -222,6 +228,9 @@ impl Cluster {
     pub(crate) fn advance(&mut self, until: Option<Timestamp>) -> bool {
         let next = self.events.keys().next().copied();
         let Some(time) = next.into_iter().chain(until).min() else { return false };
+        if self.starting.0 > 0 && time > self.now {
+            self.starting.1 += time.duration_since(self.now).unsigned_abs();
+        }
         self.now = self.now.max(time);
         for event in self.events.remove(&time).unwrap_or_default() {
             match event {

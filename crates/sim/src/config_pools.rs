@@ -10,6 +10,7 @@ use osstream_core::model::host::HostObject;
 use osstream_core::model::{Build, Layering, Name, NodeConfig, Object, ObjectRef};
 use osstream_core::stream::machine_config_pool::{desired_stream, members, runs};
 
+use self::nodes::Queue;
 use crate::cluster::{Cluster, Event};
 use crate::store::Store;
 
@@ -20,8 +21,10 @@ pub(crate) struct ConfigPools {
     /// The stream of each rendered config.
     streams: BTreeMap<Name, Name>,
     draining: BTreeSet<Name>,
-    /// A node, a pool or a build has changed since the last pass.
+    queues: BTreeMap<Name, Queue>,
+    /// A node, a pool or a build was changed by someone else, so the queues must be made again.
     pub is_outdated: bool,
+    pub is_editing: bool,
 }
 
 impl Cluster {
@@ -63,15 +66,22 @@ impl Cluster {
 
     pub(crate) fn reconcile_config_pools(&mut self) {
         self.drain_targeted_nodes();
-        while !self.config_pools.served.is_empty()
-            && std::mem::take(&mut self.config_pools.is_outdated)
-        {
-            let mut members = members(&self.state);
-            for name in self.config_pools.served.clone() {
-                self.render(&name);
-                self.target_nodes(&name, members.remove(&name).unwrap_or_default());
+        while !self.config_pools.served.is_empty() {
+            if std::mem::take(&mut self.config_pools.is_outdated) {
+                let mut members = members(&self.state);
+                for name in self.config_pools.served.clone() {
+                    self.render(&name);
+                    let queue = self.queue_of(&name, members.remove(&name).unwrap_or_default());
+                    self.config_pools.queues.insert(name, queue.unwrap_or_default());
+                }
             }
+            let mut queues = std::mem::take(&mut self.config_pools.queues);
+            queues.values_mut().for_each(|queue| self.start_updates(queue));
+            self.config_pools.queues = queues;
             self.drain_targeted_nodes();
+            if !self.config_pools.is_outdated {
+                return;
+            }
         }
     }
 

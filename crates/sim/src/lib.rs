@@ -5,6 +5,7 @@
 //! HyperShift, Karpenter, the Machine Config Operator and the operators that move their own pods.
 //! This crate is internal: its items may change in any release.
 
+mod batches;
 mod cluster;
 mod config_pools;
 mod groups;
@@ -18,7 +19,7 @@ mod timeline;
 mod world;
 
 use jiff::Timestamp;
-use osstream_core::migration::{ClusterIds, End, Goal, Record, Stepper};
+use osstream_core::migration::{ClusterIds, End, Goal, Plan, Record, Stepper};
 use osstream_core::model::Snapshot;
 use osstream_core::plan::{self, Assessment, Intent, Pool, Rehearsal, UsageError, Verdict};
 use osstream_core::policy::Seconds;
@@ -30,6 +31,9 @@ pub use world::Standstill;
 
 /// A pod's start time is often only assumed, so a rehearsal must not fail a user's gate over it.
 const LEAST_GATE_GRACE: Seconds = Seconds(30 * 60);
+
+/// Seconds. A shorter move needs no advice on speed.
+const SHORT_MOVE: u64 = 60;
 
 /// Checks and rehearses the move of some pools of one cluster.
 pub fn assess(
@@ -49,10 +53,32 @@ pub fn assess(
 
 /// Runs a plan that nothing blocks, and adds what happened to its assessment.
 pub fn rehearse(seen: &Snapshot, assessment: &mut Assessment, goal: Goal, now: Timestamp) {
-    let Some(plan) = assessment.plan.clone().filter(|_| assessment.verdict() == Verdict::Ready)
+    let Some(mut plan) = assessment.plan.clone().filter(|_| assessment.verdict() == Verdict::Ready)
     else {
         return;
     };
+    let may_be_faster = plan.surges() && !plan.surges_all();
+    let (mut rehearsal, starting) = play(seen, assessment, plan.clone(), goal, now);
+    // Surges save only time in which pods are starting.
+    let is_worth_trying = 2 * starting >= rehearsal.seconds && rehearsal.seconds >= SHORT_MOVE;
+    if may_be_faster && is_worth_trying && rehearsal.stop.is_none() {
+        plan.policy.surge_all = true;
+        let (surged, _) = play(seen, assessment, plan, goal, now);
+        rehearsal.seconds_with_surge_all = surged.stop.is_none().then_some(surged.seconds);
+    }
+    assessment.add_rehearsal(seen, rehearsal);
+}
+
+/// What happens, and for how many seconds of it some pod is starting.
+fn play(
+    seen: &Snapshot,
+    assessment: &Assessment,
+    mut plan: Plan,
+    goal: Goal,
+    now: Timestamp,
+) -> (Rehearsal, u64) {
+    let nodes = assessment.subjects.iter().map(|subject| subject.nodes.len()).sum();
+    let batches = batches::Batches::apply(&mut plan, nodes);
     let mut record = Record::new("rehearsal", ClusterIds::default(), plan, goal);
     // The boot time is only assumed, so it must not trip a short timeout that the user has set.
     let assumed = Timing::default();
@@ -75,7 +101,7 @@ pub fn rehearse(seen: &Snapshot, assessment: &mut Assessment, goal: Goal, now: T
     cluster.serve_groups(&record.plan);
     record.plan.policy.wait_for_jobs.inspect(|_| cluster.finish_jobs());
     let mut stepper = Stepper::for_rehearsal();
-    let mut timeline = timeline::Timeline::new(seen, now);
+    let mut timeline = timeline::Timeline::new(seen, now, batches);
     let ending =
         futures::executor::block_on(drive(&mut cluster, &mut stepper, &mut record, &mut timeline));
     let waits = || stepper.report(&record, cluster.snapshot(), cluster.now()).waits;
@@ -84,6 +110,5 @@ pub fn rehearse(seen: &Snapshot, assessment: &mut Assessment, goal: Goal, now: T
         Ok(_) => None,
         Err(standstill) => Some((standstill.into(), waits())),
     };
-    let rehearsal = Rehearsal { stop, ..timeline.finish(&cluster) };
-    assessment.add_rehearsal(seen, rehearsal);
+    (Rehearsal { stop, ..timeline.finish(&cluster) }, cluster.starting.1.as_secs())
 }

@@ -208,6 +208,7 @@ impl Cluster {
                     .start_seconds
                     .map_or(self.timing.pod_start, |s| Duration::from_secs(s.max(1).into()));
                 let delay = if is_job { start + JOB_BACKOFF } else { start };
+                self.starting.0 += 1;
                 self.later(delay, Event::PodReady { pod: pod.key.clone(), uid: pod.uid.clone() });
                 self.pending.remove(&pod.key);
                 pod.node = Some(node);
@@ -252,6 +253,7 @@ impl Cluster {
     }
 
     pub(crate) fn pod_ready(&mut self, key: &Key, uid: &Name) {
+        self.starting.0 = self.starting.0.saturating_sub(1);
         let Some(pod) = self.state.pod(key).filter(|pod| pod.uid == *uid && !pod.terminating)
         else {
             return;

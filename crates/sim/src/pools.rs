@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use osstream_core::migration::{Outcome, PoolChange, Removal, RemovalMethod, obstacles};
 use osstream_core::model::{Condition, Key, Name, Node, NodePool, Object};
-use osstream_core::placement::daemon_pods;
+use osstream_core::placement::Daemons;
 use osstream_core::stream;
 use serde_json::Value;
 
@@ -99,6 +99,9 @@ impl Cluster {
 
     /// Starts up to `count` machines of the pool, and returns how many there were to start.
     pub(crate) fn boot(&mut self, pool: &Name, count: usize) -> usize {
+        if count == 0 {
+            return 0;
+        }
         let nodes: Vec<_> = self
             .future_nodes
             .extract_if(.., |node| node.pool() == Some(pool))
@@ -117,7 +120,8 @@ impl Cluster {
             node.group.is_some()
                 || pools.values().any(|pool| Some(&pool.key.name) == node.pool() && !pool.deleting)
         });
-        let daemons = daemon_pods(&self.state, &nodes);
+        let daemons = self.daemons.get_or_insert_with(|| Daemons::of(&self.state));
+        let daemons: Vec<_> = nodes.iter().flat_map(|node| daemons.pods_for(node)).collect();
         for node in nodes {
             self.machine_joined(&node);
             self.put(Object::Node(node));
@@ -156,7 +160,8 @@ impl Cluster {
         // A pool that shrinks must report fewer nodes, or the engine would think that some are
         // missing from its view.
         for shrunk in self.state.node_pools.values().cloned().collect::<Vec<_>>() {
-            let lost = self.state.nodes_of(&shrunk.key.name).filter(|n| nodes.contains(&n.name));
+            let lost = nodes.iter().filter_map(|name| self.state.nodes.get(name));
+            let lost = lost.filter(|node| node.pool() == Some(&shrunk.key.name));
             let available = shrunk.available.saturating_sub(lost.count() as u32);
             if available != shrunk.available {
                 self.put(Object::NodePool(Arc::new(NodePool { available, ..(*shrunk).clone() })));

@@ -11,6 +11,7 @@ use osstream_core::policy::Windows;
 use osstream_core::text::{count, some_of, span};
 use osstream_engine::Observer;
 
+use crate::batches::{Batches, Began};
 use crate::cluster::Cluster;
 
 /// The last workloads to arrive set the duration, and get a step each.
@@ -32,6 +33,8 @@ pub(crate) struct Timeline {
     tainted: usize,
     arrived: usize,
     stage: Option<(u32, StageStep)>,
+    batches: Option<Batches>,
+    stages: Vec<Began>,
     windows: Windows,
     /// When each window opened in which a node or a pod was disturbed.
     windows_used: BTreeSet<Timestamp>,
@@ -40,7 +43,7 @@ pub(crate) struct Timeline {
 }
 
 impl Timeline {
-    pub fn new(seen: &Snapshot, started: Timestamp) -> Self {
+    pub fn new(seen: &Snapshot, started: Timestamp, batches: Option<Batches>) -> Self {
         Self {
             started,
             nodes_at_start: seen.nodes.len(),
@@ -53,6 +56,8 @@ impl Timeline {
             tainted: 0,
             arrived: 0,
             stage: None,
+            batches,
+            stages: Vec::new(),
             windows: Windows::default(),
             windows_used: BTreeSet::new(),
             closing: Vec::new(),
@@ -70,8 +75,18 @@ impl Timeline {
     fn add_stage_step(&mut self, record: &Record, now: Timestamp) {
         let Some(stage) = &record.progress.stage else { return };
         let has_changed = self.stage.replace((stage.number, stage.step)) != self.stage;
+        let (number, has_ended) =
+            (stage.number as usize, stage.is_last && stage.step == StageStep::Passed);
+        if self.stages.len() < number + usize::from(has_ended) {
+            let seconds = now.duration_since(self.started).unsigned_abs().as_secs();
+            self.stages.push((seconds, stage.nodes.len()));
+        }
         // A roll-out of single nodes would fill pages.
-        if !has_changed || (stage.number as usize > STAGES_LISTED && !stage.is_last) {
+        let is_listed = match &self.batches {
+            Some(batches) => number <= batches.listed,
+            None => number <= STAGES_LISTED || stage.is_last,
+        };
+        if !has_changed || !is_listed {
             return;
         }
         let soak = record.plan.soak_of(stage);
@@ -113,15 +128,17 @@ impl Timeline {
         self.steps.append(&mut self.closing);
         self.steps.sort_by_key(|step| step.at_seconds);
         workloads.sort_by(|a, b| a.workload.cmp(&b.workload));
-        Rehearsal {
+        let mut rehearsal = Rehearsal {
             steps: self.steps,
             seconds: cluster.elapsed(),
             extra_nodes: cluster.most_nodes.saturating_sub(self.nodes_at_start),
             windows: (!self.windows.0.is_empty()).then_some(self.windows_used.len()),
             workloads,
             longest_drain: cluster.longest_drain.clone(),
-            stop: None,
-        }
+            ..Rehearsal::default()
+        };
+        self.batches.inspect(|batches| batches.stretch(&mut rehearsal, &self.stages));
+        rehearsal
     }
 }
 

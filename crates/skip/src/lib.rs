@@ -15,14 +15,14 @@ pub fn announce(reason: impl Display) {
     let _ = writeln!(std::io::stderr(), "skipped {test}: {reason}");
 }
 
-/// Announces a skip because a Debian package is not installed.
+/// Announces a skip because this machine lacks something, such as `chromium`.
 ///
 /// # Panics
 ///
-/// If `CI` is set, since CI must run every test that a package can enable.
-pub fn missing_package(package: &str) {
-    assert!(std::env::var_os("CI").is_none(), "CI needs Debian's package {package}");
-    announce(format_args!("{package} is not installed"));
+/// If `CI` is set, since CI skips nothing.
+pub fn missing(need: impl Display) {
+    assert!(std::env::var_os("CI").is_none(), "CI needs {need}");
+    announce(format_args!("it needs {need}"));
 }
 
 /// A path in `../shared`, the folder of other projects' data beside the checkout.

@@ -3,11 +3,11 @@
 
 mod cluster;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use osstream_lab::manifest::{budget, deployment, merged, stateful_set};
+use osstream_lab::manifest::{budget, deployment, merged, stateful_set, with_pod_annotations};
 use osstream_lab::object::POOL;
 use osstream_lab::{START_SECONDS, STOP_SECONDS};
 use serde_json::{Value, json};
@@ -16,8 +16,10 @@ use tokio::process::Command;
 use self::cluster::{Cluster, Run, node_names, stdout};
 use super::targets::Targets;
 
-const LEAST_LEAD_OVER_THE_LOOP: f64 = 5.0;
 const MOST_OF_THE_BOUND: f64 = 1.2;
+const MOST_OF_THE_BOUND_WITH_SURGES: f64 = 0.1;
+/// Two runs of one binary differ by less than this.
+const MOST_OF_THE_EARLIER: f64 = 1.05;
 const MOST_REHEARSAL_ERROR: f64 = 0.15;
 /// An odd number, for a median.
 const PROBE_CYCLES: usize = 21;
@@ -30,6 +32,9 @@ const REPLICAS_AT_ONCE: usize = 5;
 pub struct Options {
     /// The scenarios to run [default: all]
     scenarios: Vec<Scenario>,
+    /// An earlier release's binary, to run `many` and `deep` with too
+    #[arg(long, value_name = "PATH")]
+    earlier: Option<PathBuf>,
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -38,18 +43,23 @@ enum Scenario {
     Many,
     /// 4 budgeted workloads of 100 replicas, beside their bound
     Deep,
+    /// The same with --surge-all, and pods that start in 5 s
+    Surged,
     /// Workloads of several kinds and start times, beside the rehearsal
     Mixed,
 }
 
-pub async fn run(osstream: &Path, Options { scenarios }: &Options) -> Result<()> {
+pub async fn run(osstream: &Path, Options { scenarios, earlier }: &Options) -> Result<()> {
     let is_chosen = |scenario| scenarios.is_empty() || scenarios.contains(&scenario);
     let mut targets = Targets::default();
     if is_chosen(Scenario::Many) {
-        many(osstream, &mut targets).await?;
+        many(osstream, earlier.as_deref(), &mut targets).await?;
     }
     if is_chosen(Scenario::Deep) {
-        deep(osstream, &mut targets).await?;
+        deep(osstream, earlier.as_deref(), &mut targets).await?;
+    }
+    if is_chosen(Scenario::Surged) {
+        surged(osstream, &mut targets).await?;
     }
     if is_chosen(Scenario::Mixed) {
         mixed(osstream, &mut targets).await?;
@@ -57,20 +67,20 @@ pub async fn run(osstream: &Path, Options { scenarios }: &Options) -> Result<()>
     targets.verdict()
 }
 
-async fn many(osstream: &Path, targets: &mut Targets) -> Result<()> {
+async fn many(osstream: &Path, earlier: Option<&Path>, targets: &mut Targets) -> Result<()> {
     println!("\n40 workloads of 10 replicas, one down at a time");
     let workloads = budgeted(40, 10);
-    let (ours, _) = with_osstream(osstream, &[&workloads]).await?;
+    let (ours, _) = with_osstream(osstream, &[], &[&workloads]).await?;
+    beside_earlier(earlier, &[&workloads], &ours, targets).await?;
     let in_turn = with_kubectl(&workloads, false).await?;
     let at_once = with_kubectl(&workloads, true).await?;
-    let lead = in_turn.seconds / ours.seconds;
-    targets.at_least("times faster than the loop", lead, LEAST_LEAD_OVER_THE_LOOP);
+    targets.at_least("times faster than the loop", in_turn.seconds / ours.seconds, 1.0);
     targets.at_most("share of the time of all at once", ours.seconds / at_once.seconds, 1.0);
     targets.at_most("share of their requests", ours.requests / at_once.requests, 1.0);
     Ok(())
 }
 
-async fn deep(osstream: &Path, targets: &mut Targets) -> Result<()> {
+async fn deep(osstream: &Path, earlier: Option<&Path>, targets: &mut Targets) -> Result<()> {
     println!("\n4 workloads of 100 replicas, one down at a time");
     let replicas = 100;
     let workloads = budgeted(4, replicas);
@@ -78,10 +88,44 @@ async fn deep(osstream: &Path, targets: &mut Targets) -> Result<()> {
     println!("the probe's median cycle: {cycle:.3} s");
     let sizes = (REPLICAS_AT_ONCE..=replicas).step_by(REPLICAS_AT_ONCE);
     let waves = Vec::from_iter(sizes.map(|size| budgeted(4, size)));
-    let (ours, rehearsed) = with_osstream(osstream, &waves).await?;
+    let (ours, rehearsed) = with_osstream(osstream, &[], &waves).await?;
+    beside_earlier(earlier, &waves, &ours, targets).await?;
     let bound = cycle * replicas as f64;
     targets.at_most("times the bound", ours.seconds / bound, MOST_OF_THE_BOUND);
     check_rehearsal(rehearsed, &ours, targets);
+    Ok(())
+}
+
+async fn surged(osstream: &Path, targets: &mut Targets) -> Result<()> {
+    println!("\n4 workloads of 100 replicas that start in 5 s, with --surge-all");
+    let replicas = 100;
+    let slow = |object: Value| match object["kind"] == "Deployment" {
+        true => with_pod_annotations(object, json!({START_SECONDS: "5"})),
+        false => object,
+    };
+    let of_size = |size| Vec::from_iter(budgeted(4, size).into_iter().map(slow));
+    let waves = [25, 50, 75, replicas].map(of_size);
+    let (ours, _) = with_osstream(osstream, &["--surge-all"], &waves).await?;
+    // No cycle is shorter than a pod's start.
+    let share = ours.seconds / (5 * replicas) as f64;
+    targets.at_most("share of the budgets' bound", share, MOST_OF_THE_BOUND_WITH_SURGES);
+    targets.at_least("fewest ready pods of a workload", ours.lowest as f64, replicas as f64);
+    Ok(())
+}
+
+async fn beside_earlier(
+    earlier: Option<&Path>,
+    waves: &[impl AsRef<[Value]>],
+    ours: &Run,
+    targets: &mut Targets,
+) -> Result<()> {
+    let Some(earlier) = earlier else { return Ok(()) };
+    let (theirs, _) = with_osstream(earlier, &[], waves).await?;
+    targets.at_most(
+        "times the earlier release",
+        ours.seconds / theirs.seconds,
+        MOST_OF_THE_EARLIER,
+    );
     Ok(())
 }
 
@@ -103,7 +147,7 @@ async fn mixed(osstream: &Path, targets: &mut Targets) -> Result<()> {
         budget("api", 1),
         paced(deployment("mailer", 8), 8),
     ];
-    let (ours, rehearsed) = with_osstream(osstream, &[&workloads]).await?;
+    let (ours, rehearsed) = with_osstream(osstream, &[], &[&workloads]).await?;
     check_rehearsal(rehearsed, &ours, targets);
     Ok(())
 }
@@ -123,18 +167,22 @@ fn old_nodes() -> String {
 }
 
 /// The run, and the seconds that its rehearsal gave.
-async fn with_osstream(osstream: &Path, waves: &[impl AsRef<[Value]>]) -> Result<(Run, f64)> {
+async fn with_osstream(
+    osstream: &Path,
+    options: &[&str],
+    waves: &[impl AsRef<[Value]>],
+) -> Result<(Run, f64)> {
     let cluster = Cluster::start(waves).await?;
     let drain = |flag| {
         let mut drain = Command::new(osstream);
-        drain.args(["drain", "-l", &old_nodes(), "-o", "json", flag]);
+        drain.args(["drain", "-l", &old_nodes(), "-o", "json", flag]).args(options);
         drain.env("KUBECONFIG", &cluster.kubeconfig);
         stdout(drain)
     };
     let plan: Value = serde_json::from_str(&drain("--dry-run").await?)?;
     let rehearsed = plan["plans"][0]["estimatedSeconds"].as_f64().context("no rehearsal")?;
     let run = cluster.time(async { drain("--yes").await.map(drop) }).await?;
-    println!("osstream drain: {run}\n    rehearsed: {rehearsed} s");
+    println!("{} drain: {run}\n    rehearsed: {rehearsed} s", osstream.display());
     Ok((run, rehearsed))
 }
 

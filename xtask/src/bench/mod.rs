@@ -7,6 +7,7 @@ mod faults;
 mod fleet;
 mod generated;
 mod images;
+mod install;
 mod live;
 mod plan;
 mod render;
@@ -31,10 +32,12 @@ pub enum Benchmark {
     Faults(faults::Options),
     /// `osstream plan --all-contexts` of 30 slow contexts, beside planning them one by one
     Fleet,
-    /// `osstream plan` with ten times the nodes, pods or budgets
+    /// `osstream plan` of each strategy, beside a tenth of the nodes and pods
     Growth(plan::Size),
     /// `osstream plan --check-images` of 500 images on a slow registry, beside asking one by one
     Images,
+    /// A cold `cargo install` and its binary, beside an earlier commit's
+    Install(install::Options),
     /// `osstream plan` and the operator on a real API server that holds 30,000 pods
     Live(live::Options),
     /// `osstream plan` of 5,000 nodes beside Python parsing the same source
@@ -51,6 +54,9 @@ impl Benchmark {
         }
         if let Self::Faults(options) = &self {
             return faults::run(options);
+        }
+        if let Self::Install(options) = &self {
+            return install::run(options);
         }
         let release = cargo::target_directory()?.join("release");
         // The stand-ins run in this process. Unoptimised, they would set the pace.
@@ -69,7 +75,7 @@ impl Benchmark {
         let osstream = release.join("osstream");
         ensure!(osstream.exists(), "start this with `cargo xtask`, which builds osstream first");
         match self {
-            Self::Discovery | Self::Faults(_) => Ok(()),
+            Self::Discovery | Self::Faults(_) | Self::Install(_) => Ok(()),
             Self::Render => render::run(),
             Self::Drain(options) => drain::run(&osstream, &options).await,
             Self::Fleet => fleet::run(&osstream).await,

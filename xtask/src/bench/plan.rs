@@ -1,5 +1,5 @@
 //! Plans the move of every node of a cluster at Kubernetes' size limit. Compares that with Python
-//! merely parsing the same source, and with clusters of a tenth of the nodes, pods or budgets.
+//! merely parsing the same source, and with the other strategies and a tenth of the size.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -12,10 +12,11 @@ use super::generated::{Cluster, POOL};
 use super::targets::Targets;
 use super::timing::{Measurement, fastest, print_table};
 
-const MOST_OF_JSON_LOAD: f64 = 0.5;
+const MOST_OF_JSON_LOAD: f64 = 0.25;
 const MOST_OF_PYYAML: f64 = 0.1;
 const MOST_MEBIBYTES: f64 = 350.0;
-const MOST_FOR_TEN_TIMES: f64 = 12.0;
+const MOST_FOR_TEN_TIMES: f64 = 15.0;
+const MOST_OF_SIDE_BY_SIDE: f64 = 3.0;
 
 /// Both peers exit at once, so that freeing what they parsed is not counted against them.
 const JSON_PEER: &str = "import json, os, sys; kept = json.load(open(sys.argv[1])); os._exit(0)";
@@ -51,7 +52,8 @@ pub struct Options {
 pub fn beside_python(osstream: &Path, Options { size, yaml }: &Options) -> Result<()> {
     let bench = Bench::new(osstream, size)?;
     let cluster = Cluster::usual(size.nodes as usize, size.constrained);
-    let (source, ours) = bench.plan(cluster, *yaml)?;
+    let source = bench.write(cluster, *yaml)?;
+    let ours = bench.plan(&source, &[])?;
     let (peer_name, script, runs, most) = match yaml {
         true => ("PyYAML CSafeLoader", YAML_PEER, 1, MOST_OF_PYYAML),
         false => ("Python json.load", JSON_PEER, size.runs, MOST_OF_JSON_LOAD),
@@ -68,33 +70,30 @@ pub fn beside_python(osstream: &Path, Options { size, yaml }: &Options) -> Resul
     targets.verdict()
 }
 
-/// All workloads share one namespace, where every budget could select every pod.
 pub fn growth(osstream: &Path, size: &Size) -> Result<()> {
     let bench = Bench::new(osstream, size)?;
-    let usual = Cluster::usual(size.nodes as usize, size.constrained);
-    let deployments = usual.pods() / Cluster::REPLICAS;
-    let largest = Cluster {
-        daemon_sets: 0,
-        deployments,
-        budgets: deployments,
-        per_namespace: deployments,
-        ..usual
+    let sources = |is_in_place| {
+        let write = |nodes| {
+            let cluster = Cluster::usual(nodes as usize, size.constrained);
+            bench.write(Cluster { is_in_place, ..cluster }, false)
+        };
+        anyhow::Ok([write(size.nodes / 10)?, write(size.nodes)?])
     };
-    let few_budgets = Cluster { budgets: deployments / 10, ..largest };
-    let few_pods = Cluster { deployments: deployments / 10, ..few_budgets };
-    let smallest = Cluster { nodes: largest.nodes / 10, ..few_pods };
-
-    let mut runs = Vec::new();
-    for cluster in [smallest, few_pods, few_budgets, largest] {
-        runs.push((cluster.to_string(), bench.plan(cluster, false)?.1));
-    }
-    print_table(&runs.iter().map(|(name, run)| (&**name, run)).collect::<Vec<_>>());
-    let mut targets = Targets::default();
-    for (what, from, to) in [("nodes", 0, 1), ("pods", 1, 2), ("budgets", 2, 3), ("of all", 0, 3)] {
-        let (small, large) = (&runs[from].1, &runs[to].1);
-        let (time, memory) = (large.seconds / small.seconds, large.mebibytes / small.mebibytes);
-        targets.at_most(&format!("ten times {what}, time"), time, MOST_FOR_TEN_TIMES);
-        targets.at_most(&format!("ten times {what}, memory"), memory, MOST_FOR_TEN_TIMES);
+    let (hosted, in_place) = (sources(false)?, sources(true)?);
+    let (mut targets, mut side_by_side) = (Targets::default(), None);
+    for (name, [small, large], options) in [
+        ("side by side", &hosted, &[][..]),
+        ("in place", &in_place, &[]),
+        ("rolling", &hosted, &["--strategy=rolling", "--accept=one-way"]),
+        ("--stages 1", &hosted, &["--stages=1"]),
+        ("in place, --stages 1", &in_place, &["--stages=1"]),
+    ] {
+        let (small, large) = (bench.plan(small, options)?, bench.plan(large, options)?);
+        print_table(&[(&format!("{name}, a tenth"), &small), (name, &large)]);
+        let (growth, peer) =
+            (large.cpu_seconds / small.cpu_seconds, side_by_side.get_or_insert(large.seconds));
+        targets.at_most("CPU for ten times the size", growth, MOST_FOR_TEN_TIMES);
+        targets.at_most("times the side-by-side plan", large.seconds / *peer, MOST_OF_SIDE_BY_SIDE);
     }
     targets.verdict()
 }
@@ -114,8 +113,8 @@ impl<'a> Bench<'a> {
         self.scratch.path().join("output")
     }
 
-    fn plan(&self, cluster: Cluster, as_yaml: bool) -> Result<(PathBuf, Measurement)> {
-        eprintln!("Generating and planning {cluster}");
+    fn write(&self, cluster: Cluster, as_yaml: bool) -> Result<PathBuf> {
+        eprintln!("Generating {cluster}");
         let folder = self.size.keep.as_deref().unwrap_or(self.scratch.path());
         std::fs::create_dir_all(folder)?;
         let mut source = folder.join(cluster.to_string().replace(", ", "-").replace(' ', "-"));
@@ -125,10 +124,14 @@ impl<'a> Bench<'a> {
             source.set_extension("json");
             cluster.write_json(&source)?;
         }
+        Ok(source)
+    }
+
+    fn plan(&self, source: &Path, options: &[&str]) -> Result<Measurement> {
         let mut plan = command(self.osstream);
-        let measured = fastest(plan.arg("-f").arg(&source), &self.output(), self.size.runs)?;
-        require_rehearsed(&self.output())?;
-        Ok((source, measured))
+        plan.args(options).arg("-f").arg(source);
+        let measured = fastest(&plan, &self.output(), self.size.runs)?;
+        require_rehearsed(&self.output()).map(|()| measured)
     }
 }
 

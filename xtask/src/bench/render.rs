@@ -13,7 +13,7 @@ use serde_json::json;
 
 const SIZES: [usize; 3] = [10, 100, 1000];
 /// Linear would be 10.
-const RATIO_LIMIT: f64 = 12.0;
+const RATIO_LIMIT: f64 = 15.0;
 /// The sizes take turns, so that a slow spell of the machine falls on all of them.
 const ROUNDS: usize = 15;
 

@@ -36,6 +36,8 @@ pub struct MigrationPolicy {
     pub grow_by_stage: Option<bool>,
     /// Start a lone or fully budgeted Deployment's new pod before its old one stops. True if unset.
     pub surge: Option<bool>,
+    /// Surge every Deployment, as many pods at once as its maxSurge allows.
+    pub surge_all: Option<bool>,
     /// How long each workload's first pod on the new OS is watched before the rest follow. 2m if unset.
     #[serde(default)]
     #[schemars(schema_with = "schema::int_or_string")]

@@ -78,6 +78,7 @@ fn policy(rng: &mut Rng, strategy: MoveKind, window: Option<Millis>) -> Policy {
         notify: Vec::new(),
         drain_deadline: rng.percent(25).then_some(Seconds(15 * 60)),
         surge: rng.percent(40).then_some(true),
+        surge_all: false,
         soak: None,
         wait_for_jobs: None,
         grow_by_stage: has_new_pool && strategy != MoveKind::Group && rng.percent(30),

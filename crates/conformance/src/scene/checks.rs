@@ -6,6 +6,10 @@ use osstream_lab::{Recording, kind};
 
 use super::{NAMESPACE, Scene};
 
+/// Where a DaemonSet's pod names its node.
+const DAEMON_NODE: &str = "/spec/affinity/nodeAffinity/requiredDuringSchedulingIgnoredDuringExecution\
+                           /nodeSelectorTerms/0/matchFields/0/values/0";
+
 impl Scene<'_> {
     /// What has happened to the story's workloads since they were deployed.
     pub async fn recording(&self) -> Result<Recording> {
@@ -89,16 +93,22 @@ impl Scene<'_> {
 
     /// Fails unless every workload has just its pods, all ready, and the budget has counted them.
     pub(super) async fn check_whole(&self) -> Result<()> {
-        let (pods, nodes) = (self.own(kind::POD).await?, self.nodes().await?.len());
+        let (mut pods, nodes) = (self.own(kind::POD).await?, self.nodes().await?);
+        // A DaemonSet may make a pod for a node that has just been deleted. It learns of that only
+        // at its next change.
+        pods.retain(|pod| {
+            let node = pod.pointer(DAEMON_NODE);
+            node.is_none_or(|wanted| nodes.iter().any(|node| wanted == name(node)))
+        });
         for pod in &pods {
-            ensure!(is_ready(pod), "pod {} is not ready", name(pod));
+            ensure!(is_ready(pod), "pod {} is not ready: {}", name(pod), pod["status"]);
         }
         for kind in [kind::DEPLOYMENT, kind::DAEMON_SET, kind::BUDGET] {
             for object in self.own(kind).await? {
                 let wanted = match kind {
                     kind::DEPLOYMENT => object["spec"]["replicas"].clone(),
                     kind::BUDGET => object["status"]["currentHealthy"].clone(),
-                    _ => nodes.into(),
+                    _ => nodes.len().into(),
                 };
                 let count = pods.iter().filter(|pod| selects(&object, pod)).count();
                 ensure!(wanted == count, "{} {}: {count} of {wanted}", kind.plural, name(&object));

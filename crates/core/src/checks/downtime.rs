@@ -57,6 +57,16 @@ static SURGE: Rule = Rule {
     remedy: "Nothing. `--no-surge` turns it off.",
 };
 
+pub(crate) static SURGE_ALL: Rule = Rule {
+    id: "surge-all",
+    severity: Severity::Info,
+    title: "The move would take at most half as long with --surge-all",
+    meaning: "A budget limits only how many pods may be missing. With `--surge-all`, a Deployment's \
+              new pods start first, as many at once as its `maxSurge` allows, so none is missing. \
+              The move was rehearsed both ways.",
+    remedy: "Add `--surge-all`, if the workloads can bear as many extra pods as in a roll-out.",
+};
+
 static NO_SURGE: Rule = Rule {
     id: "cannot-surge",
     severity: Severity::Warning,
@@ -68,7 +78,7 @@ static NO_SURGE: Rule = Rule {
 };
 
 pub(super) fn rules() -> Vec<&'static Rule> {
-    vec![&DOWNTIME, &GOES_DOWN, &NO_DRAIN, &SURGE, &NO_SURGE]
+    vec![&DOWNTIME, &GOES_DOWN, &NO_DRAIN, &SURGE, &SURGE_ALL, &NO_SURGE]
 }
 
 /// Whether it would be an outage for the pod's workload to have no ready pod.

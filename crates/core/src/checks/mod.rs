@@ -19,7 +19,7 @@ mod starts;
 pub(crate) mod surge;
 mod waivers;
 
-pub(crate) use downtime::{DOWNTIME, GOES_DOWN, must_serve, went_down};
+pub(crate) use downtime::{DOWNTIME, GOES_DOWN, SURGE_ALL, must_serve, went_down};
 pub(crate) use evictions::{holds_a_pod, undercount};
 pub(crate) use losses::data::unaccepted_data;
 pub(crate) use losses::volumes::strands_a_pod;

@@ -6,9 +6,9 @@
 
 use std::sync::Arc;
 
-use crate::checks::DOWNTIME;
+use crate::checks::{DOWNTIME, NOT_AS_READY};
 use crate::model::{
-    Budget, Node, Pod, Quota, Right, Snapshot, Taint, TaintEffect, Upgrade, labels,
+    Budget, BudgetLimit, Node, Pod, Quota, Right, Snapshot, Taint, TaintEffect, Upgrade, labels,
 };
 use crate::spec::{Plan, Rolling, Work};
 
@@ -17,6 +17,9 @@ const HASH: &str = "pod-template-hash";
 /// Whether the budget needs every one of its pods, and no more than that.
 pub(crate) fn lacks_headroom(seen: &Snapshot, budget: &Budget) -> bool {
     let Some(limit) = budget.limit else { return false };
+    if matches!(limit, BudgetLimit::MaxUnavailable(most) if most.rounded_up(1) > 0) {
+        return false;
+    }
     let pods = if limit.needs_scale() {
         seen.computed_status(budget).expected_pods
     } else {
@@ -28,6 +31,42 @@ pub(crate) fn lacks_headroom(seen: &Snapshot, budget: &Budget) -> bool {
 
 /// Why no replacement can run beside this pod. It completes "..., and".
 pub(crate) fn obstacle(seen: &Snapshot, plan: &Plan, pod: &Pod) -> Option<String> {
+    refusal(seen, plan, pod).or_else(|| over_quota(seen, &[pod]))
+}
+
+/// With `--surge-all`, how many pods of this one's Deployment may be surged at once.
+///
+/// The old pods wait on cordoned nodes, so the new ones need no more room than the placement proof
+/// has found. That is not so where the old pods steer the new ones to other zones.
+pub(crate) fn wave(seen: &Snapshot, plan: &Plan, pod: &Pod) -> Option<u32> {
+    let (workload, shape) = (pod.workload().filter(|_| plan.surges_all())?, &pod.shape);
+    let is_steered = !shape.spread.is_empty()
+        || !shape.affinity.is_empty()
+        || shape.anti_affinity.iter().any(|term| &*term.topology_key != labels::HOSTNAME);
+    // Its old pods would wait for new ones that need never be ready.
+    let may_fail = plan.accepts(NOT_AS_READY.id, std::slice::from_ref(workload));
+    let can_surge = !is_steered && !may_fail && refusal(seen, plan, pod).is_none();
+    Some(seen.workloads.get(workload).filter(|_| can_surge)?.extra_pods())
+}
+
+/// Whether the quotas have room for a replacement of `pod`, beside those of the namespace's surged
+/// pods and of `requested`. A quota's status may not count those yet. Room for one more stays free,
+/// for the pods that are evicted first.
+pub(crate) fn fits_quotas<'a>(
+    seen: &'a Snapshot,
+    pod: &'a Pod,
+    requested: impl Iterator<Item = &'a Pod>,
+) -> bool {
+    let namespace = &pod.key.namespace;
+    seen.quotas_in(namespace).next().is_none() || {
+        let surged = seen.surged_pods_in(namespace).map(|pod| &**pod);
+        let others = surged.chain(requested.filter(|it| it.key.namespace == *namespace));
+        over_quota(seen, &Vec::from_iter(others.chain([pod, pod]))).is_none()
+    }
+}
+
+/// An obstacle other than a quota.
+fn refusal(seen: &Snapshot, plan: &Plan, pod: &Pod) -> Option<String> {
     by_design(seen, plan, pod).map(str::to_owned).or_else(|| {
         let needs = |right: &&Right| **right != Right::WriteBudgets || !plan.drains_itself();
         let denied = seen.denied.iter().find(needs).map(|right| match right {
@@ -37,8 +76,7 @@ pub(crate) fn obstacle(seen: &Snapshot, plan: &Plan, pod: &Pod) -> Option<String
             }
             Right::WriteBudgets => "create and delete poddisruptionbudgets.policy",
         });
-        let denied = denied.map(|what| format!("a surge needs the right to {what}"));
-        denied.or_else(|| over_quota(seen, &[pod]))
+        denied.map(|what| format!("a surge needs the right to {what}"))
     })
 }
 
@@ -62,7 +100,7 @@ fn by_design(seen: &Snapshot, plan: &Plan, pod: &Pod) -> Option<&'static str> {
         _ if pod.operator.is_some() => "its operator allows no extra pod",
         _ if !plan.surges() => "surging is turned off",
         None => "the source lacks its Deployment",
-        Some(workload) if workload.never_surges => "its strategy allows no extra pod",
+        Some(workload) if workload.extra_pods() == 0 => "its strategy allows no extra pod",
         _ if pod.claims.iter().any(is_exclusive) => "its volume attaches to one node at a time",
         _ if plan.accepted.iter().any(names_it) => "its downtime was accepted by name",
         _ if by_budget() || by_service() => "a Service or budget selects it by pod-template-hash",

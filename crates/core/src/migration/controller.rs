@@ -2,6 +2,7 @@
 //! updates the nodes, and osstream paces it by pausing the pool.
 
 pub(super) mod budgets;
+pub(super) mod coast;
 mod jobs;
 
 use std::ops::ControlFlow::Continue;
@@ -98,11 +99,13 @@ impl Tick<'_> {
         let grace = pods.filter(|pod| pod.terminating).map(|pod| pod.extra_grace()).max();
         let limit =
             self.record.plan.timeouts.node() + self.longest_grace(grace.unwrap_or_default());
+        let next_tick = self.wake_at;
         if self.is_stalled(usize::MAX - 1 - done, limit) {
             let to = self.record.plan.to().filter(|_| self.progress().goal != Goal::Rollback);
             let to = to.map_or("its earlier stream", |to| &**to);
             return self.give_up(format!("no node has reached {to} for {}", span(limit)));
         }
+        self.start_coasting(nodes, done, next_tick);
         self.wait_unless(false)
     }
 
@@ -129,15 +132,19 @@ impl Tick<'_> {
 
     /// Whether the controller has yet to begin on a node that the stage needs.
     pub(crate) fn has_nodes_to_start(&self, stage: &StageProgress) -> bool {
+        self.nodes_to_start(stage) > 0
+    }
+
+    fn nodes_to_start(&self, stage: &StageProgress) -> usize {
         let has_started = |node: &Arc<Node>| self.runs_target(node) || node.is_updating();
         let (started, waiting): (Vec<_>, Vec<_>) =
             self.nodes_to_move().into_iter().partition(has_started);
         match stage.is_last {
-            true => !waiting.is_empty(),
+            true => waiting.len(),
             false if self.record.strategy().chooses_nodes() => {
-                waiting.iter().any(|node| stage.covers(&node.name))
+                waiting.iter().filter(|node| stage.covers(&node.name)).count()
             }
-            false => started.len() < stage.covered(),
+            false => stage.covered().saturating_sub(started.len()),
         }
     }
 

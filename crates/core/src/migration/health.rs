@@ -152,9 +152,7 @@ impl Tick<'_> {
         let watch = &self.memory.health;
         // Nothing starts to fail in a rehearsal, so it skips the check, which would run every
         // simulated second.
-        let is_quiet = self.memory.is_rehearsal
-            && self.record.plan.policy.gates.is_none()
-            && watch.symptoms.is_empty();
+        let is_quiet = self.memory.is_rehearsal && watch.symptoms().all(|it| !it.holds);
         match watch.examined_at.map(|at| after(at, EXAMINATION_INTERVAL)) {
             Some(_) if !watch.is_outdated || is_quiet => {}
             Some(due) if self.now < due => self.wake_by(Some(due)),

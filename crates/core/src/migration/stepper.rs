@@ -5,6 +5,7 @@ mod eviction_lease;
 pub(super) mod expectations;
 mod tick;
 
+use std::ops::ControlFlow::Continue;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -15,6 +16,7 @@ use self::eviction_lease::EvictionLease;
 use self::expectations::Expectations;
 pub(super) use self::tick::{Flow, Tick};
 use super::controller::budgets::TemporaryBudgets;
+use super::controller::coast::Coast;
 use super::health::HealthWatch;
 use super::{Action, Goal, Outage, Outcome, Phase, Progress, Record, StageStep, Stop, Wait};
 use crate::finding::Finding;
@@ -96,6 +98,7 @@ pub(super) struct Timers {
     pub jobs_since: Option<Timestamp>,
     /// By node. osstream's own drain has the empty name, since it empties all nodes at once.
     pub draining_since: FxHashMap<Name, Timestamp>,
+    pub coast: Option<Coast>,
 }
 
 /// What stops a move once it has lasted. Each has its own timer, since one tick may check several.
@@ -153,6 +156,7 @@ impl Stepper {
         self.expectations.observe(seen, outcomes, now);
         self.health.is_outdated |= !changes.is_empty();
         self.budgets.observe(changes);
+        self.timers.coast.iter_mut().for_each(|coast| coast.observe(record, changes));
         self.drain.observe(seen, changes, &|pod| record.must_move(seen, pod), now);
         for (action, outcome) in outcomes {
             match action {
@@ -190,7 +194,10 @@ impl Stepper {
             _ if progress.paused => record.strategy().step_paused(&mut tick),
             (Some(restore), _) => record.strategy().restore(&mut tick, restore),
             (None, Some(_)) => tick.halt(),
-            (None, None) => record.strategy().step(&mut tick),
+            (None, None) => match tick.coast() {
+                Continue(()) => record.strategy().step(&mut tick),
+                ended => ended,
+            },
         };
         let decision = flow.break_value().unwrap_or_else(|| tick.end_tick());
         // A commit drops the actions of its tick, so those queries must be asked again.

@@ -54,6 +54,7 @@ pub use selector::{
     NodeSelector, NodeSelectorTerm, Operator, Requirement, Selector, SelectorError,
 };
 pub use service::{ApiExtension, Hook, Service};
+pub(crate) use snapshot::in_namespace;
 pub use snapshot::{Members, Right, Snapshot};
 pub use storage::{Claim, CsiNode, StorageClass, Volume};
 pub use target::Target;

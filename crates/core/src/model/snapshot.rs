@@ -62,7 +62,8 @@ pub struct Snapshot {
     pub forbidden: BTreeSet<String>,
     /// The permissions for a surge that the user lacks. Empty if they may not evict pods either.
     pub denied: BTreeSet<Right>,
-    pods: FxHashSet<ByKey>,
+    /// By namespace.
+    pods: FxHashMap<Name, FxHashSet<ByKey>>,
     surged: BTreeSet<ByKey>,
     budgets: BudgetIndex,
     by_node: FxHashMap<Name, Members>,
@@ -119,12 +120,17 @@ impl Snapshot {
     }
 
     pub fn pod(&self, key: &Key) -> Option<&Arc<Pod>> {
-        self.pods.get(key).map(|pod| &pod.0)
+        self.pods.get(&key.namespace)?.get(key).map(|pod| &pod.0)
     }
 
     /// Every pod, in no particular order.
-    pub fn pods(&self) -> impl ExactSizeIterator<Item = &Arc<Pod>> {
-        self.pods.iter().map(|pod| &pod.0)
+    pub fn pods(&self) -> impl Iterator<Item = &Arc<Pod>> {
+        self.pods.values().flatten().map(|pod| &pod.0)
+    }
+
+    /// The pods of a namespace, in no particular order.
+    pub(crate) fn pods_in(&self, namespace: &str) -> impl Iterator<Item = &Arc<Pod>> {
+        self.pods.get(namespace).into_iter().flatten().map(|pod| &pod.0)
     }
 
     pub fn pods_on<'a>(&'a self, node: &str) -> impl Iterator<Item = &'a Arc<Pod>> + use<'a> {
@@ -134,6 +140,14 @@ impl Snapshot {
     /// The pods that osstream took out of their ReplicaSets and that are not terminating.
     pub fn surged_pods(&self) -> impl Iterator<Item = &Arc<Pod>> {
         self.surged.iter().map(|pod| &pod.0)
+    }
+
+    pub(crate) fn surged_pods_in<'a>(
+        &'a self,
+        namespace: &'a Name,
+    ) -> impl Iterator<Item = &'a Arc<Pod>> {
+        let from = self.surged.range::<Key, _>(Key::new(namespace.clone(), "")..);
+        from.map(|pod| &pod.0).take_while(move |pod| pod.key.namespace == *namespace)
     }
 
     /// The pods that still report ready, although their node is gone or not ready.
@@ -325,27 +339,32 @@ impl Snapshot {
     }
 
     fn store_pod(&mut self, pod: &Arc<Pod>, present: bool) -> Option<Arc<Pod>> {
+        let namespace = self.pods.entry(pod.key.namespace.clone()).or_default();
         let before = match present {
-            true => self.pods.replace(ByKey(pod.clone())),
-            false => self.pods.take(&pod.key),
+            true => namespace.replace(ByKey(pod.clone())),
+            false => namespace.take(&pod.key),
         };
+        if namespace.is_empty() {
+            self.pods.remove(&pod.key.namespace);
+        }
         let before = before.map(|pod| pod.0);
-        if let Some(before) = &before {
-            self.index(before, false);
+        let stays = |was: &Pod| {
+            present && (&was.node, &was.owner, &was.labels) == (&pod.node, &pod.owner, &pod.labels)
+        };
+        if let Some(was) = before.as_ref().filter(|was| !stays(was)) {
+            self.index(was, false);
+        }
+        if before.as_ref().is_some_and(|was| was.surged) {
+            self.surged.remove(&pod.key);
         }
         if present {
             self.index(pod, true);
+            self.surged.extend((pod.surged && !pod.terminating).then(|| ByKey(pod.clone())));
         }
         before
     }
 
     fn index(&mut self, pod: &Arc<Pod>, present: bool) {
-        if pod.surged && !pod.terminating {
-            match present {
-                true => self.surged.insert(ByKey(pod.clone())),
-                false => self.surged.remove(&pod.key),
-            };
-        }
         if let Some(node) = &pod.node {
             set_member(&mut self.by_node, node, pod, present);
         }
@@ -364,8 +383,8 @@ impl Snapshot {
         }
         self.by_budget.remove(&budget.key);
         if let Some(selector) = budget.selector.as_ref().filter(|_| present) {
-            for ByKey(pod) in &self.pods {
-                if pod.key.namespace == budget.key.namespace && selector.matches(&pod.labels) {
+            for ByKey(pod) in self.pods.get(&budget.key.namespace).into_iter().flatten() {
+                if selector.matches(&pod.labels) {
                     set_member(&mut self.by_budget, &budget.key, pod, true);
                 }
             }
@@ -374,7 +393,7 @@ impl Snapshot {
     }
 }
 
-pub(super) fn in_namespace<'a, T>(
+pub(crate) fn in_namespace<'a, T>(
     all: &'a BTreeMap<Key, T>,
     namespace: &'a Name,
 ) -> impl Iterator<Item = &'a T> {
@@ -382,42 +401,38 @@ pub(super) fn in_namespace<'a, T>(
     from.take_while(move |(key, _)| key.namespace == *namespace).map(|(_, object)| object)
 }
 
+/// Adds or replaces the pod in a group, or removes it.
 fn set_member<K: Hash + Eq + Clone>(
     groups: &mut FxHashMap<K, Members>,
     group: &K,
     pod: &Arc<Pod>,
     present: bool,
 ) {
-    let (available, surged) =
-        (u32::from(pod.is_available()), u32::from(pod.surged && !pod.terminating));
-    match groups.get_mut(group) {
-        Some(members) if present => {
-            members.pods.insert(ByKey(pod.clone()));
-            members.available += available;
-            members.surged += surged;
-        }
-        Some(members) if members.pods.len() > 1 => {
-            members.pods.remove(&pod.key);
-            members.available -= available;
-            members.surged -= surged;
-        }
-        Some(_) => drop(groups.remove(group)),
-        None if present => {
-            groups.insert(
-                group.clone(),
-                Members { pods: [ByKey(pod.clone())].into(), available, surged },
-            );
-        }
-        None => {}
+    let members = match groups.get_mut(group) {
+        Some(members) => members,
+        None if present => groups.entry(group.clone()).or_default(),
+        None => return,
+    };
+    let counts =
+        |pod: &Pod| (u32::from(pod.is_available()), u32::from(pod.surged && !pod.terminating));
+    let (before, after) = match present {
+        true => (members.pods.replace(ByKey(pod.clone())), counts(pod)),
+        false => (members.pods.take(&pod.key), (0, 0)),
+    };
+    let before = before.map_or((0, 0), |ByKey(was)| counts(&was));
+    members.available = members.available + after.0 - before.0;
+    members.surged = members.surged + after.1 - before.1;
+    if members.is_empty() {
+        groups.remove(group);
     }
 }
 
-/// Inserts pods last, because each budget that is inserted after them costs a pass over all pods.
+/// Inserts pods last, because each budget that is inserted after them costs a pass over the pods
+/// of its namespace.
 impl Extend<Object> for Snapshot {
     fn extend<I: IntoIterator<Item = Object>>(&mut self, objects: I) {
         let (pods, others): (Vec<_>, Vec<_>) =
             objects.into_iter().partition(|object| matches!(object, Object::Pod(_)));
-        self.pods.reserve(pods.len());
         for object in others.into_iter().chain(pods) {
             self.store(&object, true);
         }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::{Key, Labels, Launch, Name, ObjectRef, PodShape, Selector};
+use super::{Amount, Key, Labels, Launch, Name, ObjectRef, PodShape, Selector};
 
 /// A Deployment, ReplicaSet, ReplicationController, StatefulSet, DaemonSet or Job.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -22,14 +22,21 @@ pub struct Workload {
     pub template: Option<PodTemplate>,
     /// A StatefulSet with `OrderedReady`: it makes a pod only while all before it are ready.
     pub ordered: bool,
-    /// A Deployment whose strategy allows no extra pod: `Recreate`, or a `maxSurge` of 0.
-    pub never_surges: bool,
+    /// A Deployment's `maxSurge`, if it sets one. 0 for the strategy `Recreate`.
+    pub max_surge: Option<Amount>,
     /// A Deployment's or a StatefulSet's; `None` for other kinds.
     pub selector: Option<Selector>,
     /// A StatefulSet's `updateRevision`, which its pods from ordinal `partition` on are made with.
     pub next_revision: Option<Name>,
     pub partition: u32,
     pub job: Option<JobPolicy>,
+}
+
+impl Workload {
+    /// How many pods beyond its replicas a Deployment's strategy allows.
+    pub fn extra_pods(&self) -> u32 {
+        self.max_surge.unwrap_or(Amount::Percent(25)).rounded_up(self.replicas.max(1))
+    }
 }
 
 /// An Event in which a controller says why it could not create a pod.

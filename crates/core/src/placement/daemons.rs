@@ -8,10 +8,10 @@ use crate::model::{
     Key, Labels, Launch, Name, Node, ObjectRef, Owner, Pod, PodShape, Snapshot, TaintEffect,
 };
 
-/// What DaemonSets, and the static pods of similar nodes, will run on these new nodes.
+/// What [`Daemons`] run on these nodes.
 pub fn daemon_pods(snapshot: &Snapshot, nodes: &[Arc<Node>]) -> Vec<Pod> {
     let daemons = Daemons::of(snapshot);
-    nodes.iter().flat_map(|node| daemons.on(node).map(|(_, pod)| bound_copy(pod, node))).collect()
+    nodes.iter().flat_map(|node| daemons.pods_for(node)).collect()
 }
 
 /// The DaemonSets that would run on at least one of these nodes.
@@ -43,10 +43,15 @@ struct Daemon {
     only_node: Option<Name>,
 }
 
-pub(super) struct Daemons(Vec<Daemon>);
+pub struct Daemons(Vec<Daemon>);
 
 impl Daemons {
-    pub(super) fn of(snapshot: &Snapshot) -> Self {
+    /// What DaemonSets, and the static pods of similar nodes, will run on this new node.
+    pub fn pods_for<'a>(&'a self, node: &'a Node) -> impl Iterator<Item = Pod> {
+        self.on(node).map(|(_, pod)| bound_copy(pod, node))
+    }
+
+    pub fn of(snapshot: &Snapshot) -> Self {
         let mut running: BTreeMap<ObjectRef, Vec<&Arc<Pod>>> = BTreeMap::new();
         for pod in snapshot.pods().filter(|pod| !pod.is_finished()) {
             if pod.is_daemon() {

@@ -14,8 +14,8 @@ mod state;
 mod tally;
 
 pub(crate) use confined::confined_volumes;
-pub use daemons::daemon_pods;
 pub(crate) use daemons::daemons_on;
+pub use daemons::{Daemons, daemon_pods};
 pub(crate) use future::{INSTANCE_TYPE, hand_labels, is_guessed, is_os_label, is_platforms_label};
 pub use future::{future_nodes, on_stream};
 pub use input::{PlacementInput, Turnover};

@@ -7,11 +7,11 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::{Assessment, Strategy, Subject};
-use crate::checks::{self, REHEARSAL_STALLED};
+use crate::checks::{self, REHEARSAL_STALLED, SURGE_ALL};
 use crate::finding::{Finding, Severity};
 use crate::migration::{Stop, Wait};
 use crate::model::{Name, ObjectRef, Snapshot};
-use crate::text::shell_word;
+use crate::text::{shell_word, span};
 
 /// A finding about many workloads lists this many, which keeps a large cluster's report small.
 const WORKLOADS_LISTED: usize = 200;
@@ -55,6 +55,8 @@ impl fmt::Display for Verdict {
 pub struct Rehearsal {
     pub steps: Vec<Step>,
     pub seconds: u64,
+    /// How long it takes with `--surge-all`, where that was rehearsed too.
+    pub seconds_with_surge_all: Option<u64>,
     /// The most nodes that existed beyond those at the start.
     pub extra_nodes: usize,
     /// The maintenance windows in which nodes moved; `None` where there are no windows.
@@ -188,6 +190,14 @@ impl Assessment {
             let blocker = super::rolling::drain_timeout(pool, *limit, Some(drain));
             self.findings.retain(|finding| finding.id != blocker.id);
             findings.push(blocker);
+        }
+        if let Some(faster) = rehearsal.seconds_with_surge_all
+            && 2 * faster <= rehearsal.seconds
+        {
+            let [faster, now] =
+                [faster, rehearsal.seconds].map(|it| span(std::time::Duration::from_secs(it)));
+            let message = format!("With --surge-all it would take about {faster}, not {now}.");
+            findings.push(SURGE_ALL.finding(message, SURGE_ALL.remedy));
         }
         self.findings.extend(findings);
         self.apply_waivers();

@@ -157,7 +157,7 @@ impl Plan {
         Ok(())
     }
 
-    /// Takes `--surge`, `--no-surge`, `--soak` and `--wait-for-jobs`. The error is one of them that
+    /// Takes the options for surges, `--soak` and `--wait-for-jobs`. The error is one of them that
     /// a move of format 1 or 2 cannot take.
     pub fn adopt_safeguards(&mut self, given: &Policy) -> Result<(), FixedOption> {
         let fixed =
@@ -165,10 +165,13 @@ impl Plan {
         let stored = &mut self.policy;
         if self.watched {
             stored.surge = given.surge.or(stored.surge);
+            stored.surge_all = given.surge_all || (stored.surge_all && given.surge.is_none());
             stored.soak = given.soak.or(stored.soak);
             stored.wait_for_jobs = given.wait_for_jobs.or(stored.wait_for_jobs);
         } else if given.surge.is_some_and(|surge| surge != stored.surge.unwrap_or(false)) {
             return Err(fixed("--surge"));
+        } else if given.surge_all {
+            return Err(fixed("--surge-all"));
         } else if given.wait_for_jobs.is_some() {
             return Err(fixed("--wait-for-jobs"));
         }

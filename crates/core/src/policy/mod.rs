@@ -43,6 +43,9 @@ pub struct Policy {
     /// Whether a Deployment's new pod may start before its old one stops.
     #[serde(skip_serializing_if = "is_default")]
     pub surge: Option<bool>,
+    /// Every Deployment is surged, as many pods at once as its `maxSurge` allows.
+    #[serde(skip_serializing_if = "is_default")]
+    pub surge_all: bool,
     /// How long a workload's first pod on the new OS must be ready before the rest follow.
     #[serde(skip_serializing_if = "is_default")]
     pub soak: Option<Seconds>,
@@ -107,7 +110,8 @@ impl Policy {
 
     /// Whether the policy has a setting that only a move in stages can follow.
     pub(crate) fn needs_stages(&self) -> bool {
-        !is_default(&Self { surge: None, soak: None, wait_for_jobs: None, ..self.clone() })
+        let Self { surge, surge_all, soak, wait_for_jobs, .. } = *self;
+        *self != Self { surge, surge_all, soak, wait_for_jobs, ..Self::default() }
     }
 
     /// The policy without approvals, hooks, queries and gates on objects, which a rehearsal cannot perform.

@@ -44,7 +44,7 @@ impl Browser {
     /// `None` where there is no browser, which in CI is a failure.
     pub fn start() -> Option<Self> {
         let Some(executable) = executable() else {
-            osstream_skip::missing_package("chromium");
+            osstream_skip::missing("chromium");
             return None;
         };
         let folder = tempfile::tempdir().unwrap();

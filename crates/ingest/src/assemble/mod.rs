@@ -151,8 +151,8 @@ fn dropped_copies_note(members: &[&Entry], files: &[Arc<File>]) -> Option<String
                 (&a.selector, a.limit) != (&b.selector, b.limit)
             }
             (Object::Workload(a), Object::Workload(b)) => {
-                (a.replicas, a.never_surges, &a.template)
-                    != (b.replicas, b.never_surges, &b.template)
+                (a.replicas, a.extra_pods(), &a.template)
+                    != (b.replicas, b.extra_pods(), &b.template)
             }
             // Two reads of a cluster differ in status, and the newer is right.
             (a, b) => entry.revision == 0 && a != b,

@@ -77,9 +77,13 @@ impl<T> Collector<T> {
             }
             return self.object(file, line, &own, json, decode);
         }
-        let rest: Value = wire::parse(json).map_err(|fault| fault.counted_from(line))?;
         let by_place = typed_by_place(file);
         let has_version = !own.api_version.is_empty();
+        // A dump also holds other programs' data, such as metrics, of any size.
+        if !file.is_named && !has_version && by_place.is_none() && wire::has_too_many_values(json) {
+            return Ok(());
+        }
+        let rest: Value = wire::parse(json).map_err(|fault| fault.counted_from(line))?;
         let is_object =
             rest.get("metadata").is_some_and(|it| it.get("uid").or(rest.get("spec")).is_some());
         match items {
@@ -155,11 +159,12 @@ impl<T> Collector<T> {
         if let Some(item_type) = item.items.get().filter(|known| !known.kind.is_empty()) {
             return self.object(&item.file, item.line, item_type, &item.text, decode);
         }
-        let value: Value =
-            wire::parse(&item.text).map_err(|fault| fault.counted_from(item.line))?;
-        if item.file.is_named
-            && (value.get("apiVersion").is_some() || value.get("metadata").is_some())
-        {
+        let counted = |fault: Fault| fault.counted_from(item.line);
+        if !item.file.is_named {
+            return wire::validate(&item.text).map_err(counted);
+        }
+        let value: Value = wire::parse(&item.text).map_err(counted)?;
+        if value.get("apiVersion").is_some() || value.get("metadata").is_some() {
             let fix =
                 "save it with `kubectl get -o yaml`, and check that the command ran to its end";
             return Err(Fault::new("an item has no `kind`", fix).on_line(item.line));

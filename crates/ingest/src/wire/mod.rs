@@ -50,6 +50,7 @@ pub use self::service::{API_EXTENSIONS, ApiExtension, Service};
 pub use self::storage::{Claim, CsiNode, StorageClass, Volume};
 pub use self::workload::{WORKLOADS, Workload};
 use crate::error::{Fault, SAVE_AGAIN};
+use crate::limits::VALUES;
 
 /// A whole object.
 pub trait Wire: DeserializeOwned + Serialize {
@@ -101,12 +102,31 @@ objects!(cluster::Namespace, cluster::HostedCluster, cluster::ClusterVersion);
 objects!(cluster::Catalog, cluster::Crd);
 
 pub fn parse<T: DeserializeOwned>(json: &[u8]) -> Result<T, Fault> {
+    if has_too_many_values(json) {
+        let cause = format!("it has more than the limit of {VALUES} fields and list items");
+        return Err(Fault::refusal(cause, "check that this is a file of Kubernetes objects"));
+    }
+    parse_any_size(json)
+}
+
+/// Counts the commas and opening brackets outside strings, since one comes before each value.
+pub fn has_too_many_values(json: &[u8]) -> bool {
+    let (mut in_string, mut is_escaped) = (false, false);
+    let mut starts = json.iter().filter(|&&byte| {
+        in_string ^= byte == b'"' && !is_escaped;
+        is_escaped = byte == b'\\' && !is_escaped;
+        !in_string && matches!(byte, b',' | b'{' | b'[')
+    });
+    json.len() > VALUES && starts.nth(VALUES).is_some()
+}
+
+fn parse_any_size<T: DeserializeOwned>(json: &[u8]) -> Result<T, Fault> {
     let text = osstream_encoding::text::check(json)?;
-    serde_json::from_str(text).map_err(|error| explain::<T>(text, &error))
+    serde_json::from_str(text).map_err(|error| explain(text, &error))
 }
 
 pub fn validate(json: &[u8]) -> Result<(), Fault> {
-    parse(json).map(|IgnoredAny| ())
+    parse_any_size(json).map(|IgnoredAny| ())
 }
 
 /// The whole object, with the type that an item of a list leaves out.
@@ -118,7 +138,7 @@ pub fn typed_value(api_version: &str, kind: &str, json: &[u8]) -> Result<Value, 
 }
 
 pub fn key(json: &[u8]) -> Result<Key, Fault> {
-    let Named { metadata } = parse(json)?;
+    let Named { metadata } = parse_any_size(json)?;
     Ok(Key::new(metadata.namespace.name(), metadata.name.name()))
 }
 
@@ -136,18 +156,14 @@ pub fn naming(kind: &str, json: &[u8], fault: Fault) -> Fault {
 }
 
 /// serde's own message quotes the value that it did not like.
-fn explain<T: DeserializeOwned>(text: &str, error: &serde_json::Error) -> Fault {
+fn explain(text: &str, error: &serde_json::Error) -> Fault {
     let message = error.to_string();
     let message = message.rsplit_once(" at line ").map_or(&*message, |(message, _)| message);
     let fault = match error.classify() {
         Category::Eof => Fault::new("the JSON is cut short", SAVE_AGAIN),
         Category::Syntax | Category::Io => Fault::invalid(format!("not valid JSON: {message}")),
         Category::Data => {
-            let again = &mut serde_json::Deserializer::from_str(text);
-            let field = match serde_path_to_error::deserialize::<_, T>(again) {
-                Err(error) if error.path().iter().len() > 0 => error.path().to_string(),
-                _ => "it".into(),
-            };
+            let field = field_at(text, error.line(), error.column());
             Fault::invalid(match message.rsplit_once(", expected ") {
                 Some((_, expected)) => format!("{field} must be {expected}"),
                 None if message.starts_with("duplicate field") => {
@@ -158,4 +174,39 @@ fn explain<T: DeserializeOwned>(text: &str, error: &serde_json::Error) -> Fault 
         }
     };
     fault.on_line(error.line() as u64)
+}
+
+/// The path of the field that the parser was reading at this line and column, or else `it`.
+/// `serde_path_to_error` would compile every struct's parser a second time.
+fn field_at(json: &str, line: usize, column: usize) -> String {
+    enum Step<'a> {
+        Field(Option<&'a str>),
+        Item(usize),
+    }
+    let before: usize = json.split_inclusive('\n').take(line.saturating_sub(1)).map(str::len).sum();
+    let (mut path, mut string, mut opened, mut is_escaped) = (Vec::new(), "", None, false);
+    for (at, byte) in json.bytes().enumerate().take(before + column) {
+        match (byte, opened, path.last_mut()) {
+            _ if std::mem::take(&mut is_escaped) => {}
+            (b'\\', ..) => is_escaped = true,
+            (b'"', Some(start), _) => (string, opened) = (&json[start..at], None),
+            (b'"', None, _) => opened = Some(at + 1),
+            (_, Some(_), _) => {}
+            (b'{', ..) => path.push(Step::Field(None)),
+            (b'[', ..) => path.push(Step::Item(0)),
+            (b'}' | b']', ..) => drop(path.pop()),
+            (b':', _, Some(Step::Field(name))) => *name = Some(string),
+            (b',', _, Some(Step::Field(name))) => *name = None,
+            (b',', _, Some(Step::Item(index))) => *index += 1,
+            _ => {}
+        }
+    }
+    let step = |step: &Step| match step {
+        Step::Field(name) => name.map(|name| format!(".{name}")).unwrap_or_default(),
+        Step::Item(index) => format!("[{index}]"),
+    };
+    match path.iter().map(step).collect::<String>().trim_start_matches('.') {
+        "" => "it".into(),
+        field => field.into(),
+    }
 }

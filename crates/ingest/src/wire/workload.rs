@@ -77,8 +77,10 @@ impl Workload {
             deleting: metadata.is_deleting(),
             template: template.map(|template| template.model(kind)).transpose()?,
             ordered: kind == "StatefulSet" && !spec.pod_management_policy.is("Parallel"),
-            never_surges: spec.strategy.r#type.is("Recreate")
-                || max_surge.is_some_and(|amount| amount.rounded_up(1) == 0),
+            max_surge: match spec.strategy.r#type.is("Recreate") {
+                true => Some(model::Amount::Count(0)),
+                false => max_surge,
+            },
             selector: matches!(kind, "Deployment" | "StatefulSet")
                 .then(|| spec.selector())
                 .flatten(),

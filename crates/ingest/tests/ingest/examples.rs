@@ -14,7 +14,7 @@ fn cluster(name: &str) -> Snapshot {
 fn the_examples_agree_with_themselves() {
     for (name, pods) in [("shop", 32), ("blocked", 33)] {
         let cluster = cluster(name);
-        assert_eq!((cluster.nodes_of("workers").count(), cluster.pods().len()), (6, pods));
+        assert_eq!((cluster.nodes_of("workers").count(), cluster.pods().count()), (6, pods));
         for budget in cluster.budgets() {
             assert_eq!(budget.status, Some(cluster.computed_status(budget)), "{}", budget.key);
         }

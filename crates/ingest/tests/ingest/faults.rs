@@ -95,11 +95,19 @@ fn limits_are_named() {
     header.set_size(1 << 32);
     header.set_cksum();
     let bomb = [zstd::encode_all(&header.as_bytes()[..], 1).unwrap(), blank.repeat(256)].concat();
+    let tiny_items = |kind: &str, version: &str| {
+        let head = format!(
+            r#""apiVersion": "{version}", "kind": "{kind}", "metadata": {{"name": "big"}}"#
+        );
+        format!(r#"{{{head}, "spec": {{"containers": [{}{{}}]}}}}"#, "{},".repeat(200_000)).into()
+    };
     for (bytes, limit) in [
         (aliases.into_bytes(), "aliases expand beyond the limit of 16 MiB"),
         (format!("{{\"kind\": \"Node\", \"a\": {deep}").into(), "limit of 120 levels"),
         (format!("kind: Node\na: {deep}").into(), "limit of 120 levels"),
         (format!("kind: Node\na:\n{}", "- ".repeat(100_000)).into(), "limit of 120 levels"),
+        (tiny_items("NodePool", "hypershift.openshift.io/v1beta1"), "limit of 250000 fields"),
+        (tiny_items("Pod", "v1"), "Pod big: it has more than the limit of 250000 fields"),
         (bomb, "limit of 800 times its size"),
         ((0..7).fold(b"kind: Node".to_vec(), |bytes, _| gzip(bytes)), "limit of 6 times"),
     ] {

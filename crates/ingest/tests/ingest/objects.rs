@@ -66,17 +66,17 @@ fn controllers_add_their_defaults() {
 }
 
 #[test]
-fn a_deployments_strategy_says_whether_it_may_have_an_extra_pod() {
-    for (strategy, never_surges) in [
-        ("", false),
-        ("type: Recreate", true),
-        ("rollingUpdate: {maxSurge: 0}", true),
-        ("rollingUpdate: {maxSurge: 0%}", true),
-        ("rollingUpdate: {maxSurge: 1%}", false),
-        ("rollingUpdate: {maxSurge: 1, maxUnavailable: 0}", false),
+fn a_deployments_strategy_says_how_many_extra_pods_it_may_have() {
+    for (strategy, extra_pods) in [
+        ("", 3),
+        ("type: Recreate", 0),
+        ("rollingUpdate: {maxSurge: 0}", 0),
+        ("rollingUpdate: {maxSurge: 0%}", 0),
+        ("rollingUpdate: {maxSurge: 1%}", 1),
+        ("rollingUpdate: {maxSurge: 4, maxUnavailable: 0}", 4),
     ] {
-        let deployment = workload("Deployment", &format!("spec: {{strategy: {{{strategy}}}}}"));
-        assert_eq!(deployment.never_surges, never_surges, "{strategy}");
+        let spec = format!("spec: {{replicas: 10, strategy: {{{strategy}}}}}");
+        assert_eq!(workload("Deployment", &spec).extra_pods(), extra_pods, "{strategy}");
     }
     let selector = workload("Deployment", "spec: {selector: {matchLabels: {app: web}}}").selector;
     assert_eq!(selector.unwrap().to_string(), "app=web");

@@ -34,24 +34,24 @@ impl Sandbox {
         env::var_os(INSIDE).map(|dir| Self(dir.into()))
     }
 
-    /// Fails, saying why, on a machine that cannot run nodes in containers.
+    /// Fails with what this machine lacks to run nodes in containers.
     pub fn check() -> Result<()> {
         let missing = TOOLS.iter().chain(&images::PROGRAMS).filter(|name| program(name).is_err());
         let missing: Vec<_> = missing.copied().collect();
         ensure!(
             missing.is_empty(),
-            "it needs Linux with {} (on Debian: docker.io, busybox-static and iproute2)",
+            "Linux with {} (on Debian: docker.io, busybox-static and iproute2)",
             missing.join(", ")
         );
         images::kubelet()?;
         let trial = confined(Path::new("true"))?.output()?;
         let refusal = String::from_utf8_lossy(&trial.stderr);
-        ensure!(trial.status.success(), "it needs root, to make namespaces: {}", refusal.trim());
+        ensure!(trial.status.success(), "root, to make namespaces: {}", refusal.trim());
         let probe = |hierarchy: &PathBuf| {
             let group = hierarchy.join(format!("osstream-probe-{}", std::process::id()));
             fs::create_dir(&group).and_then(|()| fs::remove_dir(&group)).is_ok()
         };
-        ensure!(hierarchies().iter().any(probe), "it needs to write to {CGROUPS}");
+        ensure!(hierarchies().iter().any(probe), "write access to {CGROUPS}");
         Ok(())
     }
 

@@ -88,6 +88,7 @@ impl PolicyArgs {
         let given = run.policy();
         policy.soak = self.soak.or(policy.soak);
         policy.surge = given.surge.or(policy.surge);
+        policy.surge_all |= given.surge_all;
         policy.wait_for_jobs = given.wait_for_jobs.or(policy.wait_for_jobs);
         policy.carry_labels |= self.carry_labels;
         policy.retire_early |= self.retire_early;

@@ -15,6 +15,7 @@ use super::plan;
 use crate::args::registry::ImageArgs;
 use crate::args::{Format, RunArgs, SourceArgs};
 use crate::failure::{Exit, Failure, Result};
+use crate::output::heartbeat::Heartbeat;
 use crate::output::plan::Detail;
 use crate::{driver, terminal};
 
@@ -53,6 +54,7 @@ impl Options {
 
     fn assess(&self, seen: &Snapshot) -> Result<Assessment> {
         let timeouts = self.run.timeouts(Timeouts::default());
+        let _heartbeat = Heartbeat::start("checking and rehearsing");
         let mut assessment = assess_drain(
             seen,
             self.names(),

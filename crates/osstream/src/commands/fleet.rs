@@ -14,6 +14,7 @@ use osstream_core::plan::{
 use super::plan::{Options, assess};
 use crate::args::SourceArgs;
 use crate::failure::{Failure, Result, bad_input, unusable};
+use crate::output::heartbeat::Heartbeat;
 use crate::{source, terminal};
 
 /// Reading a cluster is mostly waiting for it. This many are in memory at once.
@@ -51,6 +52,7 @@ pub async fn plan(
     // One file already keeps every core busy.
     let at_once = if source.is_live() { CONTEXTS_AT_ONCE } else { 1 };
     let mut parts = stream::iter(&members).map(plan).buffer_unordered(at_once).enumerate();
+    let _heartbeat = Heartbeat::start("planning");
     let mut all = Part::default();
     while let Some((done, Part { rows, teams })) = parts.next().await {
         let verdict = rows.iter().map(|row| row.verdict).max().unwrap_or(Verdict::Ready);

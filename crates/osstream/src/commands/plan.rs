@@ -20,6 +20,7 @@ use serde_json::json;
 
 use crate::args::{Format, MoveArgs, PlanFormat, SourceArgs};
 use crate::failure::{Failure, Result};
+use crate::output::heartbeat::Heartbeat;
 use crate::output::plan::Detail;
 use crate::{output, terminal};
 
@@ -163,6 +164,7 @@ pub fn assess(
     if selection.names.is_empty() {
         pools.retain(|pool| !pool.is_on_target(seen, &intent.to));
     }
+    let _heartbeat = Heartbeat::start("checking and rehearsing");
     Ok(osstream_sim::assess(seen, pools, intent, goal, Timestamp::now())?)
 }
 

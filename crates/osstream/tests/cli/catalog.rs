@@ -60,7 +60,7 @@ fn config_map(name: &str, data: Value) -> Value {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn a_release_gives_a_catalog_and_boot_images() -> Result<()> {
+async fn live_a_release_gives_a_catalog_and_boot_images() -> Result<()> {
     let (registry, front) = Registry::start_with_front(Auth::Basic).await?;
     let (work_dir, release) =
         (WorkDir::of(&registry), registry.push_release("5.0.0", BOTH, &[]).await?);
@@ -91,7 +91,7 @@ async fn a_release_gives_a_catalog_and_boot_images() -> Result<()> {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn each_failure_names_the_file_or_option_at_fault() -> Result<()> {
+async fn live_each_failure_names_the_file_or_option_at_fault() -> Result<()> {
     let registry = Registry::start(Auth::Basic).await?;
     let (work_dir, release) =
         (WorkDir::of(&registry), registry.push_release("5.0.0", BOTH, &[]).await?);
@@ -112,7 +112,7 @@ async fn each_failure_names_the_file_or_option_at_fault() -> Result<()> {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn an_image_stream_and_the_legacy_pair_are_found_through_mirrors() -> Result<()> {
+async fn live_an_image_stream_and_the_legacy_pair_are_found_through_mirrors() -> Result<()> {
     let (source, front) = Registry::start_with_front(Auth::Basic).await?;
     let mirror = Registry::start(Auth::Basic).await?;
     let work_dir = WorkDir::of(&mirror);
@@ -190,7 +190,7 @@ fn a_catalog_that_is_missing_or_unused_says_why() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn a_plan_takes_its_boot_images_from_the_release() -> Result<()> {
+async fn live_a_plan_takes_its_boot_images_from_the_release() -> Result<()> {
     let registry = Registry::start(Auth::Basic).await?;
     let (work_dir, release) =
         (WorkDir::of(&registry), registry.push_release("5.0.0", BOTH, &[]).await?);
@@ -227,7 +227,7 @@ async fn a_plan_takes_its_boot_images_from_the_release() -> Result<()> {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn a_live_cluster_answers_for_itself_and_for_its_hosted_clusters() -> Result<()> {
+async fn live_cluster_answers_for_itself_and_for_its_hosted_clusters() -> Result<()> {
     let plane = ControlPlane::start(Parts::ApiOnly).await?;
     let kubeconfig = plane.kubeconfig().display().to_string();
     let live = |words: &str| run(words, &["--kubeconfig", &kubeconfig]);
@@ -271,7 +271,7 @@ async fn a_live_cluster_answers_for_itself_and_for_its_hosted_clusters() -> Resu
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn a_live_plan_and_its_snapshot_use_the_hosted_clusters_catalog() -> Result<()> {
+async fn live_plan_and_its_snapshot_use_the_hosted_clusters_catalog() -> Result<()> {
     let lab = Lab::start(Options::default()).await?;
     lab.add_pool(&manifest::node_pool("workers", 1)).await?;
     let api = lab.management();

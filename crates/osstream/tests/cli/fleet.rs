@@ -18,7 +18,7 @@ async fn fleet(kubeconfig: &Value, file: &Path, format: &'static str) -> Result<
 }
 
 #[tokio::test]
-async fn what_does_not_answer_is_reported_and_the_rest_is_shown() -> Result<()> {
+async fn live_what_does_not_answer_is_reported_and_the_rest_is_shown() -> Result<()> {
     let lab = Lab::start(Options::default()).await?;
     lab.add_pool(&node_pool("old", 2)).await?;
     let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await?;

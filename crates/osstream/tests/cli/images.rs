@@ -9,7 +9,7 @@ use serde_json::json;
 use crate::dump::{Dump, file, findings, running, with_pod_spec};
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
-async fn registries_tell_what_is_gone_too_old_or_for_another_architecture() -> Result<()> {
+async fn live_registries_tell_what_is_gone_too_old_or_for_another_architecture() -> Result<()> {
     let (registry, front) = Registry::start_with_front(Auth::Token).await?;
     let both = || Image::default().architectures(&["amd64", "arm64"]);
     registry.push("fine:1", &both().variable("JAVA_VERSION=25")).await?;

@@ -70,6 +70,6 @@ pub fn osstream(args: &[&str]) -> Run {
     Run {
         code: output.status.code().unwrap(),
         stdout,
-        stderr: String::from_utf8(output.stderr).unwrap(),
+        stderr: osstream_lab::output::without_heartbeats(str::from_utf8(&output.stderr).unwrap()),
     }
 }

@@ -138,6 +138,9 @@ async fn a_single_node_that_rolls_itself_back_stops_the_move_and_a_sound_one_fin
 
 #[tokio::test]
 async fn a_layered_pool_is_built_on_the_target_before_a_node_is_touched() -> Result<()> {
+    if !Builders::can_run() {
+        return Ok(());
+    }
     const NODES: [&str; 2] = ["a", "b"];
     let mut fleet = Fleet::start().await?;
     let api = fleet.api.clone();

@@ -77,6 +77,9 @@ pub async fn builds_from_the_live_cluster(site: &Site) -> Result<()> {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_build_runs_from_files_on_any_stream() -> Result<()> {
+    if !osstream_lab::Builders::can_run() {
+        return Ok(());
+    }
     let (registry, signer) = tokio::try_join!(Registry::start(Auth::Basic), Signer::new())?;
     let (work_dir, host) = (WorkDir::new(&registry)?, registry.host());
     let mut streams = Vec::new();

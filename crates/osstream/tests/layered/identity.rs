@@ -28,6 +28,8 @@ pub async fn only_what_goes_into_the_image_builds_one(site: &Site) -> Result<()>
 
     // None of these causes a build: the legacy ConfigMap, a file, an SSH key and a kernel argument.
     let first = site.build("web", "Succeeded").await?;
+    // Its Job may have needed a second pod.
+    let pods = site.builders.started("web");
     let legacy = "openshift-machine-config-operator";
     api.apply(&manifest::namespace(legacy)).await?;
     let pair = json!({"baseOSContainerImage": site.ten});
@@ -46,12 +48,12 @@ pub async fn only_what_goes_into_the_image_builds_one(site: &Site) -> Result<()>
     assert_eq!(site.image("web").await?, ten);
     site.move_to("web", "rhel-9").await?;
     assert_eq!(site.image("web").await?, nine);
-    assert_eq!(site.builders.started("web"), 1);
+    assert_eq!(site.builders.started("web"), pods);
 
     // A canary without nodes asks for an image while its source is building the same.
     site.builders.hold("web");
     site.request("web", &containerfile("newer"), json!({})).await?;
-    site.started("web", 2).await?;
+    site.started("web", pods + 1).await?;
     api.apply(&pool("canary", Some("rhel-9"))).await?;
     site.request("canary", &containerfile("newer"), json!({})).await?;
     let config =
@@ -68,7 +70,7 @@ pub async fn only_what_goes_into_the_image_builds_one(site: &Site) -> Result<()>
     site.rebuild("web").await?;
     assert_ne!(site.image("web").await?, newer);
     assert_eq!(name(&site.build("web", "Succeeded").await?), name(&before));
-    assert_eq!((site.image("canary").await?, site.builders.started("web")), (newer, 3));
+    assert_eq!((site.image("canary").await?, site.builders.started("web")), (newer, pods + 2));
 
     api.delete(OS_CONFIG, "canary").await?;
     api.wait_for(POOL, "canary", |pool| condition(pool, "ImageBuildDegraded").is_null()).await?;

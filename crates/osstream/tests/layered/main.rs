@@ -17,6 +17,9 @@ use self::site::Site;
 /// The scenarios share a control plane, each with pools of its own.
 #[tokio::test(flavor = "multi_thread")]
 async fn the_operator_builds_each_pools_image() -> Result<()> {
+    if !osstream_lab::Builders::can_run() {
+        return Ok(());
+    }
     let site = Site::start().await?;
     let operator = site.cluster.start_operator(&[]).await?;
     let scenarios = async {

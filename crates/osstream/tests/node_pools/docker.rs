@@ -21,7 +21,7 @@ async fn real_kubelets_change_streams_while_a_service_answers() -> Result<()> {
     let Some(sandbox) = Sandbox::entered() else {
         let test = "docker::real_kubelets_change_streams_while_a_service_answers";
         if let Err(why) = Sandbox::check() {
-            osstream_skip::announce(format_args!("{why:#}"));
+            osstream_skip::missing(format_args!("{why:#}"));
             return Ok(());
         }
         return Sandbox::run(&[test, "--exact"]);

@@ -134,9 +134,7 @@ async fn a_drain_outlasts_an_expired_watch_a_restart_an_outage_and_a_leader() ->
     };
     let before = pods().await?;
     cluster.hosted_plane().stop_api_server().await;
-    let outage = tokio::time::sleep(Duration::from_secs(60));
     cluster.says(MOVE, "nothing is decided until it answers").await?;
-    outage.await;
     cluster.hosted_plane().restart_api_server().await?;
     is_draining().await?;
 

@@ -9,6 +9,7 @@ mod gates;
 mod harness;
 mod in_place;
 mod kept;
+mod large;
 mod planning;
 mod pool_contract;
 mod record_format;

@@ -100,8 +100,8 @@ fn what_forbids_a_surge_is_named_and_blocks() {
         (&|seen| _ = seen.denied.insert(Right::PatchPods), "the right to patch pods"),
         (
             &|seen| {
-                Arc::make_mut(seen.workloads.get_mut(&deployment("mailer")).unwrap()).never_surges =
-                    true
+                Arc::make_mut(seen.workloads.get_mut(&deployment("mailer")).unwrap()).max_surge =
+                    Some(Amount::Count(0))
             },
             "its strategy allows no extra pod",
         ),

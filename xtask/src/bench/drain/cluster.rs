@@ -9,7 +9,7 @@ use futures::StreamExt;
 use kube::runtime::watcher::Event;
 use osstream_lab::manifest::{self, APPS, RHEL_9, RHEL_10};
 use osstream_lab::object::{key, name, node_of};
-use osstream_lab::{ControlPlane, Kubelets, PATIENCE, Parts, Recorder, kind};
+use osstream_lab::{ControlPlane, Kubelets, PATIENCE, Parts, Recorder, Recording, kind};
 use serde_json::{Value, json};
 use tokio::process::Command;
 
@@ -32,6 +32,8 @@ pub struct Cluster {
 pub struct Run {
     pub seconds: f64,
     pub requests: f64,
+    /// The fewest ready pods that any workload had.
+    pub lowest: usize,
     evictions: f64,
     refused: f64,
     cpu_seconds: Vec<(String, f64)>,
@@ -100,13 +102,15 @@ impl Cluster {
 
         let pods = api.list(kind::POD, "").await?;
         ensure!(pods.iter().all(|pod| node_of(pod).starts_with("new-")), "pods were left behind");
-        let exceeded = recorder.recording().await?.budgets_exceeded;
+        let Recording { budgets_exceeded: exceeded, availability, .. } =
+            recorder.recording().await?;
         ensure!(exceeded.is_empty(), "budgets were exceeded: {exceeded:#?}");
         let metrics = api.metrics().await?;
         let evictions =
             |code| metrics.sum("apiserver_request_total", &[r#"subresource="eviction""#, code]);
         Ok(Run {
             seconds,
+            lowest: availability.values().map(|it| it.lowest).min().unwrap_or(0),
             requests: metrics.sum(TOOLS_REQUESTS, &[TOOLS_FLOW]) - earlier,
             evictions: evictions(""),
             refused: evictions(r#"code="429""#),

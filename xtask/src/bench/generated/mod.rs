@@ -29,11 +29,14 @@ pub struct Cluster {
     pub per_namespace: usize,
     /// Every Deployment has anti-affinity and zone spread, not one in ten.
     pub is_constrained: bool,
+    /// The pool is a MachineConfigPool, not a NodePool.
+    pub is_in_place: bool,
 }
 
 impl fmt::Display for Cluster {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} nodes, {} pods, {} budgets", self.nodes, self.pods(), self.budgets)
+        write!(f, "{} nodes, {} pods, {} budgets", self.nodes, self.pods(), self.budgets)?;
+        f.write_str(if self.is_in_place { ", in place" } else { "" })
     }
 }
 
@@ -45,7 +48,15 @@ impl Cluster {
         let daemon_sets = 2;
         let deployments = nodes * (PODS_PER_NODE - daemon_sets) / Self::REPLICAS;
         let (budgets, per_namespace) = (deployments, 20);
-        Self { nodes, daemon_sets, deployments, budgets, per_namespace, is_constrained }
+        Self {
+            nodes,
+            daemon_sets,
+            deployments,
+            budgets,
+            per_namespace,
+            is_constrained,
+            is_in_place: false,
+        }
     }
 
     pub fn pods(self) -> usize {
@@ -57,11 +68,15 @@ impl Cluster {
     }
 
     fn management(self) -> [Value; 2] {
-        [objects::hosted_cluster(), self.pool()]
+        match self.is_in_place {
+            true => [objects::streams(), objects::config_pool(POOL, self.nodes)],
+            false => [objects::hosted_cluster(), self.pool()],
+        }
     }
 
     pub fn node_objects(self) -> impl Iterator<Item = Value> {
-        (0..self.nodes).map(|index| objects::node(POOL, index))
+        let pool = (!self.is_in_place).then_some(POOL);
+        (0..self.nodes).map(move |index| objects::node(pool, index))
     }
 
     /// The workloads' objects, one workload after another.

@@ -81,17 +81,35 @@ pub fn node_pool(name: &str, nodes: usize) -> Value {
     object("hypershift.openshift.io/v1beta1", "NodePool", "clusters", name, rest)
 }
 
+pub fn streams() -> Value {
+    let available = ["rhel-9", "rhel-10"].map(|name| json!({"name": name}));
+    let rest = json!({"status": {"defaultStream": "rhel-9", "availableStreams": available}});
+    object("machineconfiguration.openshift.io/v1", "OSImageStream", "", "cluster", rest)
+}
+
+pub fn config_pool(name: &str, nodes: usize) -> Value {
+    let rest = json!({
+        "spec": {
+            "nodeSelector": {"matchLabels": {"node-role.kubernetes.io/worker": ""}},
+            "machineConfigSelector": {"matchLabels": {"machineconfiguration.openshift.io/role": "worker"}},
+            "osImageStream": {"name": "rhel-9"},
+        },
+        "status": {"machineCount": nodes, "osImageStream": {"name": "rhel-9"}},
+    });
+    object("machineconfiguration.openshift.io/v1", "MachineConfigPool", "", name, rest)
+}
+
 fn node_name(index: usize) -> String {
     format!("node-{index:05}")
 }
 
-pub fn node(pool: &str, index: usize) -> Value {
+pub fn node(pool: Option<&str>, index: usize) -> Value {
     let name = node_name(index);
-    let labels = json!({
+    let mut labels = json!({
         HOSTNAME: name, ZONE: format!("zone-{}", index % 3), "kubernetes.io/arch": "amd64",
         "kubernetes.io/os": "linux", "node-role.kubernetes.io/worker": "",
-        "hypershift.openshift.io/nodePool": pool,
     });
+    pool.inspect(|pool| labels["hypershift.openshift.io/nodePool"] = json!(pool));
     let amounts =
         json!({"cpu": "31500m", "memory": "126Gi", "ephemeral-storage": "200Gi", "pods": "250"});
     let image = |number| {

@@ -4,21 +4,17 @@
 //! A workload that one round of drains could take down gets a temporary budget that keeps one pod.
 //! When a drain then waits on a budget without headroom, the pod is surged.
 
-use std::cell::LazyCell;
 use std::collections::BTreeSet;
 use std::ops::ControlFlow::Continue;
 use std::sync::Arc;
 use std::time::Duration;
-
-use rustc_hash::FxHashMap;
 
 use crate::checks::surge;
 use crate::checks::{self, DOWNTIME, GOES_DOWN, IMPLICIT_BUDGET};
 use crate::migration::stepper::{Flow, Obstacle, Tick};
 use crate::migration::{Action, Stop, Wait};
 use crate::model::{
-    Budget, Change, Key, Name, Node, Object, ObjectRef, Operator, Pod, Requirement, Right,
-    Selector, Workload,
+    Budget, Change, Key, Name, Node, Object, ObjectRef, Operator, Pod, Requirement, Right, Selector,
 };
 use crate::text::some_of;
 
@@ -32,6 +28,10 @@ const LONGEST_NAME: usize = 253;
 pub(crate) struct TemporaryBudgets(Option<BTreeSet<ObjectRef>>);
 
 impl TemporaryBudgets {
+    pub(super) fn must_check_all(&self) -> bool {
+        self.0.is_none()
+    }
+
     pub(crate) fn observe(&mut self, changes: &[Change]) {
         for change in changes {
             let Some(changed) = &mut self.0 else { return };
@@ -51,31 +51,34 @@ impl TemporaryBudgets {
 impl<'a> Tick<'a> {
     /// Continues once the controller may drain these nodes without taking a workload down.
     pub(crate) fn protect_workloads(&mut self, nodes: &[Arc<Node>]) -> Flow {
-        if !(self.record.plan.watched || self.record.plan.surges())
-            || self.record.plan.skips_drains(self.seen)
-        {
-            return Continue(());
-        }
-        let (seen, pool) = (self.seen, self.pool_name());
         let due: BTreeSet<&Name> = nodes.iter().map(|node| &node.name).collect();
-        let mut workloads = self.memory.budgets.0.take().unwrap_or_else(|| {
-            let pods = due.iter().flat_map(|node| seen.pods_on(node));
+        self.memory.budgets.0.get_or_insert_with(|| {
+            let pods = due.iter().flat_map(|node| self.seen.pods_on(node));
             pods.filter_map(|pod| pod.workload()).cloned().collect()
         });
-        let (at_once, mut writes) = (self.record.strategy().nodes_at_once(self).max(1), Vec::new());
-        let by_namespace = LazyCell::new(|| {
-            let mut all: FxHashMap<&Name, Vec<&Workload>> = FxHashMap::default();
-            seen.workloads
-                .values()
-                .for_each(|it| all.entry(&it.object.namespace).or_default().push(it));
-            all
-        });
+        let at_once = self.record.strategy().nodes_at_once(self);
+        self.protect_changed_workloads(&|node| due.contains(node), at_once, nodes)
+    }
+
+    /// The same, for the workloads that have changed. `busy` includes every node that is being
+    /// drained, and the controller takes `at_once` nodes at a time.
+    pub(super) fn protect_changed_workloads(
+        &mut self,
+        is_due: &dyn Fn(&Name) -> bool,
+        at_once: usize,
+        busy: &[Arc<Node>],
+    ) -> Flow {
+        let (seen, plan, pool) = (self.seen, &self.record.plan, self.pool_name());
+        let mut workloads = self.memory.budgets.0.replace(BTreeSet::new()).unwrap_or_default();
+        if !(plan.watched || plan.surges()) || plan.skips_drains(seen) {
+            return Continue(());
+        }
+        let mut writes = Vec::new();
         let covers_others = |workload: &ObjectRef, selector: &Selector| {
-            by_namespace.get(&workload.namespace).into_iter().flatten().any(|other| {
-                other.object != *workload
-                    && other.job.is_none()
-                    && other.template.as_ref().is_some_and(|it| selector.matches(&it.labels))
-                    && !seen.workload_members(&other.object).is_empty()
+            let others = seen.pods_in(&workload.namespace).filter_map(|pod| pod.workload());
+            others.filter(|it| *it != workload).filter_map(|it| seen.workloads.get(it)).any(|it| {
+                it.job.is_none()
+                    && it.template.as_ref().is_some_and(|it| selector.matches(&it.labels))
             })
         };
         workloads.retain(|workload| {
@@ -83,7 +86,7 @@ impl<'a> Tick<'a> {
                 // A budget that matched another workload's pods would count them too, and could
                 // become their second budget, which blocks every eviction.
                 let selector = seen.workloads.get(workload)?.selector.as_ref()?;
-                self.missing_budget(workload, &pool, &due, at_once)
+                self.missing_budget(workload, &pool, is_due, at_once.max(1))
                     .filter(|_| !covers_others(workload, selector))
             });
             write.map(|write| writes.push(write)).is_some()
@@ -91,22 +94,34 @@ impl<'a> Tick<'a> {
         self.memory.budgets.0 = Some(workloads);
         let done = writes.is_empty();
         writes.into_iter().try_for_each(|write| self.request(write))?;
-        let mut surging = BTreeSet::new();
-        let drained = nodes.iter().filter(|node| self.is_being_drained(node));
-        let pods = drained.flat_map(|node| seen.pods_on(&node.name));
-        for pod in pods.filter(|pod| self.needs_surge(pod)).collect::<Vec<_>>() {
+        self.surge_on(busy.iter().filter(|node| self.is_being_drained(node)).collect())?;
+        self.wait_unless(done)
+    }
+
+    /// Surges the pods of these nodes that need it. With `--surge-all` that is any under a budget,
+    /// since the controller evicts the others at once.
+    fn surge_on(&mut self, drained: Vec<&Arc<Node>>) -> Flow {
+        let (seen, plan) = (self.seen, &self.record.plan);
+        let mut requested: Vec<&Pod> = Vec::new();
+        let pods = drained.iter().flat_map(|node| seen.pods_on(&node.name));
+        for pod in pods.filter(|pod| pod.is_available() && !pod.surged) {
             let Some(workload) = pod.workload() else { continue };
-            let (members, needed) =
-                (seen.workload_members(workload), self.progress().baseline.needed(seen, workload));
-            if members.surged == 0 && members.available >= needed && surging.insert(workload) {
-                self.request(Action::Surge {
-                    pod: pod.key.clone(),
-                    uid: pod.uid.clone(),
-                    start: true,
-                })?;
+            let wave = surge::wave(seen, plan, pod).filter(|_| {
+                !seen.budgets_of(pod).is_empty()
+                    && surge::fits_quotas(seen, pod, requested.iter().copied())
+            });
+            let Some(most) = wave.or_else(|| self.needs_surge(pod).then_some(1)) else { continue };
+            let members = seen.workload_members(workload);
+            let siblings = requested.iter().filter(|it| it.workload() == Some(workload)).count();
+            if members.surged + (siblings as u32) < most
+                && members.available >= self.progress().baseline.needed(seen, workload)
+            {
+                requested.push(pod);
+                let (pod, uid) = (pod.key.clone(), pod.uid.clone());
+                self.request(Action::Surge { pod, uid, start: true })?;
             }
         }
-        self.wait_unless(done)
+        Continue(())
     }
 
     /// Stops before a `step` whose drain of these nodes would take down a workload's only pod, where
@@ -143,26 +158,23 @@ impl<'a> Tick<'a> {
         &self,
         workload: &ObjectRef,
         pool: &Name,
-        due: &BTreeSet<&Name>,
+        is_due: &dyn Fn(&Name) -> bool,
         at_once: usize,
     ) -> Option<Action> {
         let seen = self.seen;
         let selector = seen.workloads.get(workload)?.selector.as_ref()?;
         let available = || seen.workload_members(workload).pods().filter(|pod| pod.is_available());
-        let (pod, nodes) = (
-            available().next()?,
-            available().filter_map(|pod| pod.node.as_ref()).collect::<BTreeSet<_>>(),
-        );
+        let pod = available().next().filter(|pod| seen.budgets_of(pod).is_empty())?;
+        let nodes: BTreeSet<_> = available().filter_map(|pod| pod.node.as_ref()).collect();
         // Another pool's controller may be draining the nodes of the other pods.
         let home = self.record.home();
         let is_within_reach = match seen.records.keys().any(|key| *key != home) {
-            true => nodes.len() <= 2 * at_once && !nodes.is_disjoint(due),
-            false => nodes.len() <= at_once && nodes.is_subset(due),
+            true => nodes.len() <= 2 * at_once && nodes.iter().any(|node| is_due(node)),
+            false => nodes.len() <= at_once && nodes.iter().all(|node| is_due(node)),
         };
         // Without a pause, only a budget keeps a bad OS from taking a workload down node by node.
         let is_within_reach = is_within_reach || !self.record.strategy().can_pause(seen);
-        let is_exposed = is_within_reach && seen.budgets_of(pod).is_empty();
-        if !is_exposed || !self.can_have_budget(workload, pod) {
+        if !is_within_reach || !self.can_have_budget(workload, pod) {
             return None;
         }
         // Helm's hooks and CronJobs often have the labels of the workload that they serve.

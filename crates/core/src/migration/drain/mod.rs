@@ -11,6 +11,7 @@ mod waits;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::ControlFlow::{Break, Continue};
+use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -88,8 +89,8 @@ pub(crate) struct Drain {
     soaked_at: Option<usize>,
     /// When its first node was added.
     began: Option<Timestamp>,
-    /// Pods, with their UIDs, that are to be surged and do not show it yet.
-    surging: BTreeMap<Key, Name>,
+    /// Pods that are to be surged and do not show it yet.
+    surging: BTreeMap<Key, Arc<Pod>>,
     /// By workload, the pods that are being evicted or surged.
     requested: FxHashMap<ObjectRef, BTreeSet<Key>>,
     /// The queues to look at again when a Service, a quota or an operator's object changes.
@@ -215,7 +216,7 @@ impl Drain {
                         self.awake.append(&mut self.undecided)
                     }
                     Object::Pod(pod) => {
-                        if pod.operator.is_some() {
+                        if pod.operator.is_some() || pod.surged {
                             self.awake.append(&mut self.undecided);
                         }
                         let limit = limit_of(seen, pod);
@@ -329,12 +330,12 @@ impl Drain {
     }
 
     pub(super) fn surges(&self) -> Vec<Action> {
-        let surge = |(pod, uid): (&Key, &Name)| Action::Surge {
-            pod: pod.clone(),
-            uid: uid.clone(),
+        let surge = |pod: &Arc<Pod>| Action::Surge {
+            pod: pod.key.clone(),
+            uid: pod.uid.clone(),
             start: true,
         };
-        self.surging.iter().map(surge).collect()
+        self.surging.values().map(surge).collect()
     }
 
     /// Evicts or surges as many pods of one queue as its limit, the order and their workloads
@@ -351,23 +352,27 @@ impl Drain {
             Limit::Workload(_) => None,
         };
         let lacks_headroom = allowance.available == 0 && limit.lacks_headroom(seen);
-        let reach = if allowance.available > 0 || lacks_headroom { most } else { 0 };
+        let may_surge = lacks_headroom || record.plan.surges_all();
+        let reach = if allowance.available > 0 || may_surge { most } else { 0 };
+        let is_idle = lacks_headroom && queue.asked.is_empty();
+        // Taken out for the loop, which seldom reads more than their first pods.
+        let sets = [&mut queue.unavailable, &mut queue.surged, &mut queue.available];
+        let sets = sets.map(std::mem::take);
         // From the last name down: a StatefulSet's highest ordinal goes first.
-        let available = queue.surged.iter().chain(queue.available.iter().rev()).take(reach);
-        let pods: Vec<_> =
-            queue.unavailable.iter().chain(available).filter_map(|key| seen.pod(key)).collect();
+        let available = sets[1].iter().chain(sets[2].iter().rev()).take(reach);
+        let mut pods = sets[0].iter().chain(available).filter_map(|key| seen.pod(key)).peekable();
+        let mut asked = Vec::new();
         let (mut room, mut alarms) = (allowance.available, Vec::from_iter(allowance.grows_at));
         // Where the refused request is what starts the move, one pod at a time is asked in spite of
         // its closed budget. The API server still enforces that.
-        let is_idle = lacks_headroom && queue.asked.is_empty();
-        if is_idle && pods.first().is_some_and(|pod| awaits_request(seen, pod)) {
+        if is_idle && pods.peek().is_some_and(|pod| awaits_request(seen, pod)) {
             room = 1;
         }
         // If the order holds back one available pod of a workload, it holds back all of them.
         let mut held = FxHashSet::default();
         for pod in pods {
             let is_available = pod.is_available();
-            if is_available && room == 0 && !lacks_headroom {
+            if is_available && room == 0 && !may_surge {
                 break;
             }
             if !is_available && !allowance.admits_unavailable(pod) {
@@ -377,11 +382,13 @@ impl Drain {
                     && !pod.surged
                     && surge::obstacle(seen, &record.plan, pod).is_none()
                 {
-                    self.surging.insert(pod.key.clone(), pod.uid.clone());
+                    self.surging.insert(pod.key.clone(), pod.clone());
                 }
                 continue;
             }
-            if is_available && held.contains(&pod.workload()) {
+            if is_available
+                && (held.contains(&pod.workload()) || self.surging.contains_key(&pod.key))
+            {
                 continue;
             }
             let is_leaving = pod.workload().is_some_and(|workload| self.is_leaving(seen, workload));
@@ -398,6 +405,12 @@ impl Drain {
                 Treatment::Hold(Wait::LastPod { .. } | Wait::Application { .. }) => {
                     _ = self.undecided.insert(limit.clone())
                 }
+                Treatment::Hold(Wait::Surge { .. }) if !pod.surged => {
+                    held.insert(pod.workload());
+                    if seen.quotas_in(&pod.key.namespace).next().is_some() {
+                        self.undecided.insert(limit.clone());
+                    }
+                }
                 Treatment::Hold(_) => {}
                 Treatment::Evict if is_available && room == 0 => {
                     _ = self.undecided.insert(limit.clone())
@@ -405,7 +418,8 @@ impl Drain {
                 Treatment::Evict => {
                     room -= usize::from(is_available);
                     self.request(seen, pod);
-                    self.queues.entry(limit.clone()).or_default().ask(&pod.key);
+                    self.queues.entry(limit.clone()).or_default().asked.insert(pod.key.clone());
+                    asked.push(&pod.key);
                     actions.push(Action::Evict {
                         pod: pod.key.clone(),
                         uid: pod.uid.clone(),
@@ -414,9 +428,14 @@ impl Drain {
                 }
                 Treatment::Surge => {
                     self.request(seen, pod);
-                    self.surging.insert(pod.key.clone(), pod.uid.clone());
+                    self.surging.insert(pod.key.clone(), pod.clone());
                 }
             }
+        }
+        if let Some(queue) = self.queues.get_mut(limit) {
+            [queue.unavailable, queue.surged, queue.available] = sets;
+            queue.has_evicted |= !asked.is_empty();
+            asked.into_iter().for_each(|pod| queue.dequeue(pod));
         }
         for time in alarms {
             self.alarms.entry(time).or_default().insert(limit.clone());
@@ -429,20 +448,21 @@ impl Drain {
         self.requested.entry(pod.subject()).or_default().insert(pod.key.clone());
     }
 
-    /// How many of a workload's available pods have been asked to leave, and whether one is about
+    /// How many of a workload's available pods have been asked to leave, and how many are about
     /// to be surged.
-    fn leaving(&self, seen: &Snapshot, workload: &ObjectRef) -> (u32, bool) {
+    fn leaving(&self, seen: &Snapshot, workload: &ObjectRef) -> (u32, u32) {
         let pods = || self.requested.get(workload).into_iter().flatten();
         let is_asked = |key: &&Key| {
             let queue = self.pods.get(*key).and_then(|tracked| self.queues.get(&tracked.limit));
             queue.is_some_and(|queue| queue.asked.contains(*key))
                 && seen.pod(key).is_some_and(|pod| pod.is_available())
         };
-        (pods().filter(is_asked).count() as u32, pods().any(|key| self.surging.contains_key(key)))
+        let surging = pods().filter(|key| self.surging.contains_key(key)).count();
+        (pods().filter(is_asked).count() as u32, surging as u32)
     }
 
     fn is_leaving(&self, seen: &Snapshot, workload: &ObjectRef) -> bool {
-        self.leaving(seen, workload) != (0, false)
+        self.leaving(seen, workload) != (0, 0)
     }
 
     fn with_state<T>(&self, seen: &Snapshot, read: impl FnOnce(&DrainState) -> T) -> T {
@@ -521,12 +541,6 @@ impl Queue {
         for set in [&mut self.surged, &mut self.available, &mut self.unavailable] {
             set.remove(pod);
         }
-    }
-
-    fn ask(&mut self, pod: &Key) {
-        self.dequeue(pod);
-        self.asked.insert(pod.clone());
-        self.has_evicted = true;
     }
 
     fn enqueue(&mut self, pod: &Pod) {

@@ -4,7 +4,7 @@ use super::{Drain, Input, first_unready};
 use crate::checks::surge;
 use crate::checks::{self, DOWNTIME, IMPLICIT_BUDGET};
 use crate::migration::{Wait, after};
-use crate::model::{ObjectRef, Pod, PodPhase};
+use crate::model::{ObjectRef, Pod, PodPhase, in_namespace};
 
 pub(super) enum Treatment {
     Evict,
@@ -37,7 +37,19 @@ impl Drain {
         let unready = || first_unready(members);
         let unless_refused =
             |wait| Treatment::Hold(Wait::not_created(seen, workload).unwrap_or(wait));
-        if members.surged > 0 || surging {
+        let mut waits_for_surge = members.surged + surging > 0;
+        let wave = surge::wave(seen, plan, pod).filter(|_| !pod.surged);
+        if wave.is_some_and(|wave| members.surged + surging < wave) {
+            let namespace = &pod.key.namespace;
+            let requested = || in_namespace(&self.surging, namespace).map(|pod| &**pod);
+            if surge::fits_quotas(seen, pod, requested()) {
+                return Treatment::Surge;
+            }
+            // The quota has room again once these have been evicted.
+            waits_for_surge |=
+                requested().next().is_some() || seen.surged_pods_in(namespace).next().is_some();
+        }
+        if waits_for_surge {
             let (workload, needed) = (workload.clone(), needed + 1);
             return unless_refused(Wait::Surge { workload, ready, needed, unready: unready() });
         }

@@ -129,6 +129,7 @@ fn apply_removals(plan: &mut Plan, intent: &Intent) -> Result<(), &'static str> 
     if is_watched {
         (planned.surge, planned.soak, planned.wait_for_jobs) =
             (given.surge, given.soak, given.wait_for_jobs);
+        planned.surge_all = given.surge_all;
     }
     planned.gates.clone_from(&given.gates);
     for (planned, given) in planned.stages.iter_mut().rev().zip(given.stages.iter().rev()) {

@@ -63,7 +63,7 @@ fn commands_that_work_on_files_succeed_and_print_what_is_shown() -> Result<()> {
 }
 
 #[tokio::test]
-async fn a_real_api_server_takes_every_manifest() -> Result<()> {
+async fn live_a_real_api_server_takes_every_manifest() -> Result<()> {
     let plane = ControlPlane::start(Parts::ApiOnly).await?;
     let api = plane.api();
     let crds = installed(&["--standalone", "--crds-only"])?;

@@ -1,9 +1,9 @@
 //! Pods that run on the old OS and crash on the new one.
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use osstream_lab::manifest::*;
-use osstream_lab::object::{is_deleting, is_ready, key, uid};
-use osstream_lab::{CRASH_AFTER_SECONDS, CRASHES, TERMINATION_MESSAGE, kind};
+use osstream_lab::object::{is_cordoned, is_deleting, is_ready, key, os_of, uid};
+use osstream_lab::{CRASH_AFTER_SECONDS, CRASHES, TERMINATION_MESSAGE, eventually, kind};
 use serde_json::{Value, json};
 
 use super::harness::*;
@@ -78,10 +78,17 @@ async fn a_rolling_move_stops_at_its_first_node_and_the_pods_go_back() -> Result
     let rolling = format!("{} --strategy rolling --accept one-way", cluster.migrate_with_soak(5)?);
     cluster.run(&rolling).await?.exits(1).says("exited with 1").says("cannot go back");
     assert_eq!(cluster.lowest("admin").await?, 1);
-    let pods = cluster.hosted().list(kind::POD, "").await?;
-    assert_eq!(pods.iter().filter(|pod| is_ready(pod)).count(), 5);
-    assert_eq!(cluster.cordoned().await?, NOTHING);
-    // The pool may yet drain its other node.
+    // The pool may drain an old node even now: a pause does not reach a Machine that is being deleted.
+    let are_back = async || {
+        let pods = cluster.hosted().list(kind::POD, "").await?;
+        ensure!(pods.iter().filter(|pod| is_ready(pod)).count() == 5, "not all are ready");
+        Ok(())
+    };
+    eventually("the pods", are_back).await?;
+    for node in cluster.hosted().list(kind::NODE, "").await? {
+        assert!(os_of(&node) == RHEL_9 || !is_cordoned(&node), "{}", key(&node));
+        assert!(!node["metadata"]["annotations"].to_string().contains("osstream.dev/cordon"));
+    }
     cluster.assert_no_surge_left_but_budgets(&["osstream-admin", "osstream-web"]).await
 }
 

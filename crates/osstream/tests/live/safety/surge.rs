@@ -98,3 +98,17 @@ async fn one_replica_stays_up_while_the_pools_controller_drains() -> Result<()> 
     cluster.assert_running_on("old", RHEL_10).await?;
     cluster.assert_no_surge_left().await
 }
+
+#[tokio::test]
+async fn surging_all_moves_and_rolls_back_in_waves_with_no_pod_missing() -> Result<()> {
+    let cluster = Cluster::running(&[slow(deployment("web", 12)), budget("web", 1)]).await?;
+    let before = generations(&cluster).await?;
+
+    cluster.run(&format!("{MIGRATE} --surge-all")).await?.exits(0);
+    cluster.assert_running_on(CLONE, RHEL_10).await?;
+    cluster.run("rollback old").await?.exits(0);
+    assert_eq!(cluster.lowest("web").await?, 12);
+    assert_eq!(generations(&cluster).await?, before);
+    cluster.has_pods("web", 12).await?;
+    cluster.assert_no_surge_left().await
+}
