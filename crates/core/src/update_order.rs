@@ -1,5 +1,5 @@
 //! Which nodes of a MachineConfigPool update next. The operator's pool controller and the
-//! simulated one both call this, so a rehearsal picks nodes by the rule of the real update.
+//! simulated one share the order and the limit, so a rehearsal picks the nodes of the real update.
 
 use jiff::Timestamp;
 

@@ -78,7 +78,7 @@ fn play(
     now: Timestamp,
 ) -> (Rehearsal, u64) {
     let nodes = assessment.subjects.iter().map(|subject| subject.nodes.len()).sum();
-    let batches = batches::Batches::apply(&mut plan, nodes);
+    let batches = batches::Batches::apply(&mut plan, seen, nodes);
     let mut record = Record::new("rehearsal", ClusterIds::default(), plan, goal);
     // The boot time is only assumed, so it must not trip a short timeout that the user has set.
     let assumed = Timing::default();

@@ -11,7 +11,7 @@ use osstream_core::policy::Windows;
 use osstream_core::text::{count, some_of, span};
 use osstream_engine::Observer;
 
-use crate::batches::{Batches, Began};
+use crate::batches::{Batches, Played};
 use crate::cluster::Cluster;
 
 /// The last workloads to arrive set the duration, and get a step each.
@@ -34,7 +34,7 @@ pub(crate) struct Timeline {
     arrived: usize,
     stage: Option<(u32, StageStep)>,
     batches: Option<Batches>,
-    stages: Vec<Began>,
+    stages: Vec<Played>,
     windows: Windows,
     /// When each window opened in which a node or a pod was disturbed.
     windows_used: BTreeSet<Timestamp>,
@@ -79,7 +79,8 @@ impl Timeline {
             (stage.number as usize, stage.is_last && stage.step == StageStep::Passed);
         if self.stages.len() < number + usize::from(has_ended) {
             let seconds = now.duration_since(self.started).unsigned_abs().as_secs();
-            self.stages.push((seconds, stage.nodes.len()));
+            self.stages
+                .push(Played { began: seconds, nodes: stage.nodes.keys().cloned().collect() });
         }
         // A roll-out of single nodes would fill pages.
         let is_listed = match &self.batches {

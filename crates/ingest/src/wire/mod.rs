@@ -19,6 +19,7 @@ macro_rules! wire {
 
 mod budget;
 pub mod cluster;
+mod explain;
 mod launch;
 mod machine_config_pool;
 mod meta;
@@ -37,9 +38,9 @@ use osstream_core::model::Key;
 use serde::Serialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::Value;
-use serde_json::error::Category;
 
 pub use self::budget::Budget;
+use self::explain::explain;
 pub use self::launch::LimitRange;
 pub use self::machine_config_pool::MachineConfigPool;
 use self::meta::{Metadata, Named};
@@ -49,7 +50,7 @@ pub use self::quota::{Event, Quota};
 pub use self::service::{API_EXTENSIONS, ApiExtension, Service};
 pub use self::storage::{Claim, CsiNode, StorageClass, Volume};
 pub use self::workload::{WORKLOADS, Workload};
-use crate::error::{Fault, SAVE_AGAIN};
+use crate::error::Fault;
 use crate::limits::VALUES;
 
 /// A whole object.
@@ -153,60 +154,4 @@ pub fn naming(kind: &str, json: &[u8], fault: Fault) -> Fault {
         _ => format!("a {kind}: {}", fault.cause),
     };
     Fault { cause, ..fault }
-}
-
-/// serde's own message quotes the value that it did not like.
-fn explain(text: &str, error: &serde_json::Error) -> Fault {
-    let message = error.to_string();
-    let message = message.rsplit_once(" at line ").map_or(&*message, |(message, _)| message);
-    let fault = match error.classify() {
-        Category::Eof => Fault::new("the JSON is cut short", SAVE_AGAIN),
-        Category::Syntax | Category::Io => Fault::invalid(format!("not valid JSON: {message}")),
-        Category::Data => {
-            let field = field_at(text, error.line(), error.column());
-            Fault::invalid(match message.rsplit_once(", expected ") {
-                Some((_, expected)) => format!("{field} must be {expected}"),
-                None if message.starts_with("duplicate field") => {
-                    format!("{field} has a {message}")
-                }
-                None => format!("{field} is not valid"),
-            })
-        }
-    };
-    fault.on_line(error.line() as u64)
-}
-
-/// The path of the field that the parser was reading at this line and column, or else `it`.
-/// `serde_path_to_error` would compile every struct's parser a second time.
-fn field_at(json: &str, line: usize, column: usize) -> String {
-    enum Step<'a> {
-        Field(Option<&'a str>),
-        Item(usize),
-    }
-    let before: usize = json.split_inclusive('\n').take(line.saturating_sub(1)).map(str::len).sum();
-    let (mut path, mut string, mut opened, mut is_escaped) = (Vec::new(), "", None, false);
-    for (at, byte) in json.bytes().enumerate().take(before + column) {
-        match (byte, opened, path.last_mut()) {
-            _ if std::mem::take(&mut is_escaped) => {}
-            (b'\\', ..) => is_escaped = true,
-            (b'"', Some(start), _) => (string, opened) = (&json[start..at], None),
-            (b'"', None, _) => opened = Some(at + 1),
-            (_, Some(_), _) => {}
-            (b'{', ..) => path.push(Step::Field(None)),
-            (b'[', ..) => path.push(Step::Item(0)),
-            (b'}' | b']', ..) => drop(path.pop()),
-            (b':', _, Some(Step::Field(name))) => *name = Some(string),
-            (b',', _, Some(Step::Field(name))) => *name = None,
-            (b',', _, Some(Step::Item(index))) => *index += 1,
-            _ => {}
-        }
-    }
-    let step = |step: &Step| match step {
-        Step::Field(name) => name.map(|name| format!(".{name}")).unwrap_or_default(),
-        Step::Item(index) => format!("[{index}]"),
-    };
-    match path.iter().map(step).collect::<String>().trim_start_matches('.') {
-        "" => "it".into(),
-        field => field.into(),
-    }
 }

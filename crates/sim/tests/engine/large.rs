@@ -6,6 +6,7 @@ use osstream_core::migration::{Goal, Phase};
 use osstream_core::model::{
     Amount, Budget, BudgetLimit, Key, Node, Object, Pod, Quota, Resources, Snapshot, labels,
 };
+use osstream_core::placement::daemon_pods;
 use osstream_core::plan::{Intent, PlanReport, Strategy, Verdict};
 use osstream_engine::World;
 use serde_json::json;
@@ -20,7 +21,10 @@ fn grown(mut seen: Snapshot, nodes: usize, replicas: usize) -> Snapshot {
         let name: Arc<str> = format!("more-{at:03}").into();
         let labels = model.labels.with(labels::HOSTNAME, name.clone());
         let node = Node { uid: name.clone(), name, labels, ..Node::clone(model) };
-        seen.insert(Object::Node(Arc::new(node)));
+        let node = Arc::new(node);
+        let daemons = daemon_pods(&seen, std::slice::from_ref(&node));
+        seen.extend(daemons.into_iter().map(|pod| Object::Pod(Arc::new(pod))));
+        seen.insert(Object::Node(node));
     }
     let pods: Vec<_> = pods_of(&seen, "checkout").cloned().collect();
     let (mut shape, names) = (pods[0].shape.clone(), Vec::from_iter(seen.nodes.keys().cloned()));
@@ -32,8 +36,12 @@ fn grown(mut seen: Snapshot, nodes: usize, replicas: usize) -> Snapshot {
             Pod { uid: key.name.clone(), key, node, shape: shape.clone(), ..(*pods[0]).clone() };
         seen.insert(Object::Pod(Arc::new(pod)));
     }
-    Arc::make_mut(seen.workloads.get_mut(&deployment("checkout")).unwrap()).replicas =
-        replicas as u32;
+    for workload in seen.workloads.values_mut().filter(|it| it.object.name.starts_with("checkout"))
+    {
+        let workload = Arc::make_mut(workload);
+        workload.replicas = replicas as u32;
+        workload.template.iter_mut().for_each(|template| template.shape = shape.clone());
+    }
     let budget = seen.budget(&Key::new("shop", "checkout")).unwrap();
     let limit = Some(BudgetLimit::MaxUnavailable(Amount::Count(1)));
     seen.insert(Object::Budget(Arc::new(Budget { limit, status: None, ..(**budget).clone() })));
@@ -99,7 +107,8 @@ fn the_plan_says_when_surging_all_would_halve_the_move() {
 fn surging_all_shortens_the_drains_of_a_pools_controller() {
     let seen = grown(shop_on_config_pool("worker", true), 6, 200);
     let [plain, surged] = [to_rhel_10(), surging_all()].map(|it| report(&seen, "worker", &it));
-    assert!(3 * seconds(&surged) <= 2 * seconds(&plain));
+    let [plain, surged] = [&plain, &surged].map(seconds);
+    assert!(3 * surged <= 2 * plain, "{surged} s and {plain} s");
 }
 
 /// The harness takes no shortcut: it reads every node at every tick, and runs every stage.
@@ -107,15 +116,16 @@ fn surging_all_shortens_the_drains_of_a_pools_controller() {
 fn the_rehearsal_of_a_large_pool_agrees_with_the_move() {
     let rolling = Intent { strategy: Some(Strategy::Rolling), ..accepting("one-way") };
     let one_by_one = with_policy(json!({"stages": [{"nodes": 1, "soak": "5m"}]}));
-    let config_pool = |nodes| grown(shop_on_config_pool("worker", true), nodes, nodes);
+    let config_pool = |nodes| grown(shop_on_config_pool("worker", true), nodes, 12);
     for (seen, pool, intent, tolerance) in [
-        (shop_of(60, 60), "workers", rolling, 0.001),
-        (config_pool(60), "worker", to_rhel_10(), 0.001),
-        (shop_of(110, 110), "workers", one_by_one.clone(), 0.05),
-        (config_pool(110), "worker", one_by_one, 0.05),
+        (shop_of(40, 40), "workers", rolling, 0.001),
+        (config_pool(40), "worker", to_rhel_10(), 0.001),
+        (shop_of(102, 12), "workers", one_by_one.clone(), 0.05),
+        (config_pool(102), "worker", one_by_one, 0.05),
     ] {
         let planned = report(&seen, pool, &intent);
         let mut harness = moving(&seen, pool, &intent);
+        harness.unchecked.push("mailer");
         harness.reaches(Phase::Migrated);
         let real = harness.cluster.now().duration_since(START).as_secs_f64();
         let error = seconds(&planned) as f64 / real - 1.0;

@@ -877,6 +877,9 @@ spec:
               surge:
                 description: Start a lone or fully budgeted Deployment's new pod before its old one stops. True if unset.
                 type: boolean
+              surgeAll:
+                description: Surge every Deployment, as many pods at once as its maxSurge allows.
+                type: boolean
               targetContainerfile:
                 description: The text of a layered pool's Containerfile on the target.
                 type: string

@@ -113,9 +113,9 @@ impl<'a> Tick<'a> {
             let Some(most) = wave.or_else(|| self.needs_surge(pod).then_some(1)) else { continue };
             let members = seen.workload_members(workload);
             let siblings = requested.iter().filter(|it| it.workload() == Some(workload)).count();
-            if members.surged + (siblings as u32) < most
-                && members.available >= self.progress().baseline.needed(seen, workload)
-            {
+            // In a wave, the controller has always just evicted what the budget allows.
+            let is_whole = members.available >= self.progress().baseline.needed(seen, workload);
+            if members.surged + (siblings as u32) < most && (is_whole || wave.is_some()) {
                 requested.push(pod);
                 let (pod, uid) = (pod.key.clone(), pod.uid.clone());
                 self.request(Action::Surge { pod, uid, start: true })?;

@@ -1,7 +1,7 @@
 //! Keeps the rehearsal of a large pool from reading every node at every tick.
 //!
-//! While a stage has many nodes left to start, it cannot end. Until half of them could have
-//! started, a tick does only what concerns the busy nodes, with the same outcome as a whole tick.
+//! A stage cannot end while only pods change, nor while it has nodes left to start. Until half of
+//! those could have started, a tick reads only the busy nodes, and decides as a whole tick would.
 
 use std::collections::BTreeMap;
 use std::ops::ControlFlow::Continue;
@@ -14,11 +14,11 @@ use crate::migration::{Goal, Record, StageStep};
 use crate::model::{Change, Name, Node, Object};
 use crate::stream::machine_config_pool::runs;
 
-/// With fewer nodes left to start, whole ticks are cheap enough.
-const FEWEST_NODES: usize = 16;
+/// With fewer nodes, whole ticks are cheap enough.
+const FEWEST_NODES: usize = 32;
 
 pub(crate) struct Coast {
-    /// How many more changes to nodes it lasts. Each start of a node is at least one.
+    /// How many more changes to nodes and pools it lasts. Each start of a node is at least one.
     changes_left: usize,
     /// When the last whole tick wanted the next, such as at the end of a window.
     until: Option<Timestamp>,
@@ -35,8 +35,11 @@ impl Coast {
                 if node.ready && !node.is_updating() && runs(node, to))
         };
         for Change { before, after } in changes {
-            let Some(Object::Node(node)) = after.as_ref().or(before.as_ref()) else { continue };
-            self.changes_left = self.changes_left.saturating_sub(1);
+            let object = after.as_ref().or(before.as_ref());
+            if !matches!(object, Some(Object::Pod(_) | Object::Budget(_))) {
+                self.changes_left = self.changes_left.saturating_sub(1);
+            }
+            let Some(Object::Node(node)) = object else { continue };
             self.done += usize::from(is_done(after) && !is_done(before));
             match after.is_some() && node.unschedulable {
                 true => self.busy.insert(node.name.clone(), node.clone()),
@@ -60,11 +63,10 @@ impl Tick<'_> {
             && progress.goal != Goal::Rollback
             && self.actions.is_empty();
         let stage = progress.stage.as_ref().filter(|it| is_due && it.step == StageStep::Moving);
-        let left = stage.map_or(0, |stage| self.nodes_to_start(stage));
-        if left >= FEWEST_NODES {
+        if let Some(stage) = stage.filter(|_| self.seen.nodes.len() >= FEWEST_NODES) {
             let busy = nodes.iter().filter(|node| node.unschedulable);
             self.memory.timers.coast = Some(Coast {
-                changes_left: left / 2,
+                changes_left: (self.nodes_to_start(stage) / 2).max(1),
                 until,
                 nodes_at_once: self.record.strategy().nodes_at_once(self),
                 done,
