@@ -12,7 +12,7 @@ use base64::prelude::BASE64_STANDARD;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::pki::{Authority, Identity};
+use crate::pki::{Authority, Identity, new_key};
 use crate::process::Server;
 use crate::slot::Slot;
 use crate::{Api, Assets, eventually, kind};
@@ -256,7 +256,7 @@ impl WorkDir {
             Nodes::Containers(address) => Some(address),
             Nodes::VirtualMachine => Some(Ipv4Addr::new(10, 96, 0, 1)),
         })?;
-        let token_key = rcgen::KeyPair::generate()?;
+        let token_key = new_key()?;
         for (file, pem) in [
             ("ca.crt", &authority.pem),
             ("ca.key", &authority.key()),

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use rcgen::{
     BasicConstraints, CertificateParams, DistinguishedName, DnType, ExtendedKeyUsagePurpose, IsCa,
-    Issuer, KeyPair, KeyUsagePurpose,
+    Issuer, KeyPair, KeyUsagePurpose, PKCS_ECDSA_P256_SHA256,
 };
 
 pub(crate) struct Authority {
@@ -19,7 +19,7 @@ pub(crate) struct Identity {
 
 impl Authority {
     pub fn new() -> Result<Self> {
-        let key = KeyPair::generate()?;
+        let key = new_key()?;
         let mut params = subject("osstream-lab");
         params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
         params.key_usages = vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::DigitalSignature];
@@ -58,10 +58,15 @@ impl Authority {
     }
 
     fn issue(&self, params: &CertificateParams) -> Result<Identity> {
-        let key = KeyPair::generate()?;
+        let key = new_key()?;
         let certificate = params.signed_by(&key, &self.issuer)?.pem();
         Ok(Identity { certificate, key: key.serialize_pem() })
     }
+}
+
+/// The API server verifies a signature for every request, and is slow at rcgen's default, P-384.
+pub(crate) fn new_key() -> Result<KeyPair> {
+    Ok(KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256)?)
 }
 
 fn subject(common_name: &str) -> CertificateParams {

@@ -152,7 +152,7 @@ impl Running {
     }
 
     fn printed(&self, stream: &str) -> String {
-        read(&self.log(stream))
+        crate::output::without_heartbeats(&read(&self.log(stream)))
     }
 }
 

@@ -17,6 +17,18 @@ const ALL: &[&str] = &[""];
 /// For a variant that shares most of its code with one that is told in full.
 const SOME: &[&str] = &["move", "rollback-when-migrated", "node-fails-after", "keep"];
 
+/// The longest come first, since only so many labs run at once.
+const VARIANTS: [(Controller, &str, &[&str]); 8] = [
+    (Controller::HyperShift, "node-pool-side-by-side", ALL),
+    (Controller::Karpenter, "karpenter", ALL),
+    (Controller::MachineConfig, "custom-config-pool", ALL),
+    (Controller::HyperShift, "node-pool-rolling", ALL),
+    (Controller::ClusterApi(Version::V1Beta2), "topology", SOME),
+    (Controller::ClusterApi(Version::V1Beta1), "deployment", SOME),
+    (Controller::MachineConfig, "worker-config-pool", SOME),
+    (Controller::HyperShift, "node-pool-in-place", &["move", "pause", "node-fails-after"]),
+];
+
 async fn run(kubeconfig: &Path, filters: &[String]) -> Result<()> {
     let line = ["conformance", "--soak", "1s", "--patience", "3m", "--kubeconfig"];
     let line = line.into_iter().chain(kubeconfig.to_str()).chain(filters.iter().map(|it| &**it));
@@ -24,7 +36,7 @@ async fn run(kubeconfig: &Path, filters: &[String]) -> Result<()> {
     osstream_conformance::run(OSSTREAM.as_ref(), &options).await
 }
 
-/// The stories mostly wait, so each variant is told on a cluster of its own, all at once.
+/// Each variant is told on a cluster of its own, all at once.
 async fn tell(variants: &[(Controller, &str, &[&str])]) -> Result<()> {
     let tell = async |(controller, variant, stories): &(Controller, &str, &[&str])| {
         let site = Site::start(*controller, true).await?;
@@ -35,25 +47,14 @@ async fn tell(variants: &[(Controller, &str, &[&str])]) -> Result<()> {
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
-async fn node_pools_and_config_pools_pass() -> Result<()> {
-    tell(&[
-        (Controller::MachineConfig, "custom-config-pool", ALL),
-        (Controller::MachineConfig, "worker-config-pool", SOME),
-        (Controller::HyperShift, "node-pool-side-by-side", ALL),
-        (Controller::HyperShift, "node-pool-rolling", ALL),
-        (Controller::HyperShift, "node-pool-in-place", ALL),
-    ])
-    .await
+async fn every_kind_of_pool_passes() -> Result<()> {
+    tell(&VARIANTS).await
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
-async fn machine_deployments_and_karpenter_pass() -> Result<()> {
-    tell(&[
-        (Controller::ClusterApi(Version::V1Beta2), "topology", SOME),
-        (Controller::ClusterApi(Version::V1Beta1), "deployment", ALL),
-        (Controller::Karpenter, "karpenter", ALL),
-    ])
-    .await
+#[ignore = "too long for CI"]
+async fn every_kind_of_pool_passes_every_story() -> Result<()> {
+    tell(&VARIANTS.map(|(controller, variant, _)| (controller, variant, ALL))).await
 }
 
 #[tokio::test]

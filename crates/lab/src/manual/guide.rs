@@ -11,6 +11,7 @@ use anyhow::{Context, Result, ensure};
 use tokio::process::Command;
 
 use super::{Page, Shown};
+use crate::output::without_heartbeats;
 use crate::{Assets, ControlPlane, PATIENCE};
 
 /// The soak is set by a policy file, because `--soak` would also move the pool in stages.
@@ -72,7 +73,7 @@ impl Guide {
             let ended = shell.stdin(Stdio::null()).kill_on_drop(true).output();
             let output = tokio::time::timeout(PATIENCE, ended).await;
             let output = output.with_context(|| format!("`{}` does not end", command.script))??;
-            let printed = String::from_utf8_lossy(&output.stdout);
+            let printed = without_heartbeats(&String::from_utf8_lossy(&output.stdout));
             // The harness shows this if the test fails.
             println!("$ {}\n{printed}", command.script);
             ensure!(output.status.success(), "`{}` failed:\n{printed}", command.script);

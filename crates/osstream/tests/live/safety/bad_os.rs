@@ -76,7 +76,8 @@ async fn a_rolling_move_stops_at_its_first_node_and_the_pods_go_back() -> Result
     let cluster = Cluster::running(&workloads).await?;
 
     let rolling = format!("{} --strategy rolling --accept one-way", cluster.migrate_with_soak(5)?);
-    cluster.run(&rolling).await?.exits(1).says("exited with 1").says("cannot go back");
+    let stopped =
+        cluster.run(&rolling).await?.exits(1).says("exited with 1").says("cannot go back");
     assert_eq!(cluster.lowest("admin").await?, 1);
     // The pool may drain an old node even now: a pause does not reach a Machine that is being deleted.
     let are_back = async || {
@@ -89,7 +90,10 @@ async fn a_rolling_move_stops_at_its_first_node_and_the_pods_go_back() -> Result
         assert!(os_of(&node) == RHEL_9 || !is_cordoned(&node), "{}", key(&node));
         assert!(!node["metadata"]["annotations"].to_string().contains("osstream.dev/cordon"));
     }
-    cluster.assert_no_surge_left_but_budgets(&["osstream-admin", "osstream-web"]).await
+    // `web` gets a budget only if the scheduler left all its ready pods on one node.
+    let mut budgets = vec!["osstream-admin"];
+    budgets.extend(stopped.has_said("apps/osstream-web").then_some("osstream-web"));
+    cluster.assert_no_surge_left_but_budgets(&budgets).await
 }
 
 #[tokio::test]
