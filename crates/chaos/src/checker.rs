@@ -71,6 +71,9 @@ pub(crate) struct Checker<'a> {
     /// When a node last failed, or someone last scaled something.
     last_outside_change_at: Option<Millis>,
     stale_at: Option<Millis>,
+    scaled_at: Option<Millis>,
+    /// The record's sequence at the last stop.
+    stopped_at: Option<u64>,
     quiesced_since: Option<Millis>,
     paused_since: Option<Millis>,
     /// Since when a stage has been moving with a node whose update has failed.
@@ -90,6 +93,8 @@ impl<'a> Checker<'a> {
             last_fault_at: 0,
             last_outside_change_at: None,
             stale_at: None,
+            scaled_at: None,
+            stopped_at: None,
             quiesced_since: None,
             paused_since: None,
             failing_since: None,
@@ -189,10 +194,13 @@ impl<'a> Checker<'a> {
         let is_already_unhealthy =
             self.scenario.other_drain.is_some() && cluster.defect.is_some() && app.budget.is_none();
         // No API server enforces the implicit budget, so it is only as good as the watch. A lagging
-        // one hides the other move's evictions, or shows a pod as unready that has become ready.
+        // one hides the other move's evictions or a new size, or shows a pod as unready that has
+        // become ready.
         let is_misled = app.budget.is_none()
             && self.may_lag(now)
-            && (self.scenario.other_drain.is_some() || record.progress.restoring.is_some());
+            && (self.scenario.other_drain.is_some()
+                || record.progress.restoring.is_some()
+                || self.may_miss_scaling(now));
         if is_exceeded && !is_already_unhealthy && !is_misled {
             let text = format!("at {now} ms, the move left {object} {ready} of {replicas} ready");
             self.report(Rule::Budget, text);
@@ -331,7 +339,10 @@ impl<'a> Checker<'a> {
         if record.progress.stopped.as_ref().is_none_or(|stop| stop.reason.trim().is_empty()) {
             self.report(Rule::Ends, "the move stopped without a reason".into());
         }
-        self.require_restored(cluster, record);
+        // A driver that only finds the move stopped restores nothing.
+        if self.stopped_at.replace(record.sequence) != Some(record.sequence) {
+            self.require_restored(cluster, record);
+        }
         self.require_recalled(cluster, record);
         if self.should_be_quiesced(cluster, record) {
             self.require_uncordoned(cluster, record);

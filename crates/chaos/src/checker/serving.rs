@@ -19,6 +19,7 @@ const STALENESS: Millis = 45 * SECOND;
 impl Checker<'_> {
     pub fn fault_injected(&mut self, fault: Fault, now: Millis) {
         self.last_fault_at = now;
+        self.scaled_at = (fault == Fault::WorkloadScaled).then_some(now).or(self.scaled_at);
         match fault {
             Fault::NodeOutage | Fault::NodeDeath | Fault::WorkloadScaled | Fault::PoolScaled => {
                 self.last_outside_change_at = Some(now)
@@ -30,6 +31,10 @@ impl Checker<'_> {
 
     pub(super) fn may_lag(&self, now: Millis) -> bool {
         self.stale_at.is_some_and(|stale| now <= stale + STALENESS)
+    }
+
+    pub(super) fn may_miss_scaling(&self, now: Millis) -> bool {
+        self.scaled_at.is_some_and(|scaled| now <= scaled + STALENESS)
     }
 
     fn follows_outside_change(&self, now: Millis) -> bool {
