@@ -11,7 +11,7 @@ use http::{Request, Response};
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
 use ring::rand::SystemRandom;
-use ring::signature::{ECDSA_P384_SHA384_FIXED_SIGNING, EcdsaKeyPair};
+use ring::signature::{ECDSA_P256_SHA256_FIXED_SIGNING, EcdsaKeyPair};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use serde_json::json;
@@ -41,7 +41,7 @@ impl TokenService {
     pub async fn start(authority: &Authority, tls: &Identity) -> Result<Self> {
         let identity = authority.user(SERVICE, None)?;
         let key = PrivateKeyDer::from_pem_slice(identity.key.as_bytes())?;
-        let algorithm = &ECDSA_P384_SHA384_FIXED_SIGNING;
+        let algorithm = &ECDSA_P256_SHA256_FIXED_SIGNING;
         let signer = Arc::new(Signer {
             key: EcdsaKeyPair::from_pkcs8(algorithm, key.secret_der(), &SystemRandom::new())
                 .map_err(|error| anyhow!("the signing key: {error}"))?,
@@ -91,7 +91,7 @@ impl Signer {
 
     fn mint(&self, repository: &str, actions: &[&str]) -> Result<String> {
         let now = jiff::Timestamp::now().as_second();
-        let header = json!({"typ": "JWT", "alg": "ES384", "x5c": [self.certificate]});
+        let header = json!({"typ": "JWT", "alg": "ES256", "x5c": [self.certificate]});
         let claims = json!({
             "iss": SERVICE, "aud": SERVICE, "sub": USER,
             "nbf": now, "iat": now, "exp": now + LIFETIME_SECONDS,
