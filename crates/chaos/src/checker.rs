@@ -73,7 +73,7 @@ pub(crate) struct Checker<'a> {
     stale_at: Option<Millis>,
     scaled_at: Option<Millis>,
     /// The record's sequence at the last stop.
-    stopped_at: Option<u64>,
+    stop_sequence: Option<u64>,
     quiesced_since: Option<Millis>,
     paused_since: Option<Millis>,
     /// Since when a stage has been moving with a node whose update has failed.
@@ -94,7 +94,7 @@ impl<'a> Checker<'a> {
             last_outside_change_at: None,
             stale_at: None,
             scaled_at: None,
-            stopped_at: None,
+            stop_sequence: None,
             quiesced_since: None,
             paused_since: None,
             failing_since: None,
@@ -340,7 +340,7 @@ impl<'a> Checker<'a> {
             self.report(Rule::Ends, "the move stopped without a reason".into());
         }
         // A driver that only finds the move stopped restores nothing.
-        if self.stopped_at.replace(record.sequence) != Some(record.sequence) {
+        if self.stop_sequence.replace(record.sequence) != Some(record.sequence) {
             self.require_restored(cluster, record);
         }
         self.require_recalled(cluster, record);

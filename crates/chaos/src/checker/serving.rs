@@ -19,10 +19,13 @@ const STALENESS: Millis = 45 * SECOND;
 impl Checker<'_> {
     pub fn fault_injected(&mut self, fault: Fault, now: Millis) {
         self.last_fault_at = now;
-        self.scaled_at = (fault == Fault::WorkloadScaled).then_some(now).or(self.scaled_at);
         match fault {
-            Fault::NodeOutage | Fault::NodeDeath | Fault::WorkloadScaled | Fault::PoolScaled => {
+            Fault::NodeOutage | Fault::NodeDeath | Fault::PoolScaled => {
                 self.last_outside_change_at = Some(now)
+            }
+            Fault::WorkloadScaled => {
+                self.last_outside_change_at = Some(now);
+                self.scaled_at = Some(now);
             }
             Fault::StaleWatch => self.stale_at = Some(now),
             _ => {}
