@@ -18,6 +18,9 @@ pub enum NodeFault {
     FailsBeforeDrain,
     /// An update to another OS fails once the node is drained, and before it reboots.
     FailsAfterDrain,
+    /// The stand-in for the Machine Config Operator chooses it, and writes that some seconds later,
+    /// as a busy controller does. This happens once.
+    ChosenLate,
 }
 
 impl NodeFault {
@@ -26,6 +29,7 @@ impl NodeFault {
             Self::Dead => "dead",
             Self::FailsBeforeDrain => "fails-before-drain",
             Self::FailsAfterDrain => "fails-after-drain",
+            Self::ChosenLate => "chosen-late",
         }
     }
 

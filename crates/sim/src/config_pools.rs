@@ -38,7 +38,8 @@ impl Cluster {
         let config = pool.desired_config.clone().unwrap_or_else(|| rendered(name, &stream));
         self.config_pools.streams.insert(config.clone(), stream.clone());
         self.edit_config_pool(name, |pool| {
-            (pool.desired_config, pool.paused) = (Some(config.clone()), false)
+            pool.desired_config = Some(config.clone());
+            (pool.paused, pool.is_unobserved) = (false, false);
         });
         let build = self.start_build(name, &config);
         build.iter().for_each(|build| self.image_built(build));

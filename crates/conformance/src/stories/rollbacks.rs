@@ -1,6 +1,7 @@
 //! `osstream rollback`, from each phase.
 
 use anyhow::Result;
+use osstream_lab::fault::NodeFault;
 
 use super::{Told, finish, roll_back};
 use crate::pools::Strategy;
@@ -33,6 +34,13 @@ pub(super) async fn from(scene: &mut Scene<'_>, point: Point) -> Result<Told> {
     scene.set_up(2).await?;
     let plain = scene.migrate("")?;
     let driver = match point {
+        // The rollback comes when the controller has chosen a node, and nothing shows that yet.
+        Point::Start if scene.strategy == Strategy::InPlace && scene.cluster.is_lab => {
+            scene.set_fault(&scene.nodes().await?, Some(NodeFault::ChosenLate)).await?;
+            let mut driver = scene.spawn(&plain)?;
+            driver.until(scene.reaches("moving")).await?;
+            Some(driver)
+        }
         Point::Start => {
             let mut driver = scene.spawn(&plain)?;
             driver.until(scene.reaches("")).await?;

@@ -111,6 +111,7 @@ pub(crate) enum Obstacle {
     NoOldNode,
     HeldPods,
     UnfinishedDrain,
+    UnobservedPool,
     FailedRender,
     FailedBuild,
     FailedNode,

@@ -168,6 +168,10 @@ pub enum Wait {
         method: RemovalMethod,
     },
     Paused,
+    /// A MachineConfigPool's controller has yet to observe that it is paused.
+    Pausing {
+        pool: Name,
+    },
     /// A MachineConfigPool's controller has yet to render it.
     Rendering {
         pool: Name,
@@ -287,7 +291,8 @@ impl Wait {
             | Self::Canary { workload, .. } => {
                 vec![workload.clone()]
             }
-            Self::Rendering { pool, .. }
+            Self::Pausing { pool }
+            | Self::Rendering { pool, .. }
             | Self::Building { pool, .. }
             | Self::Updating { pool, .. } => {
                 vec![ObjectRef::cluster_scoped("MachineConfigPool", pool.clone())]
@@ -443,7 +448,8 @@ impl Wait {
             Self::Building { build: Some(build), .. } => {
                 format!("see `kubectl describe machineosbuild {}`", shell_word(build))
             }
-            Self::Rendering { pool, .. }
+            Self::Pausing { pool }
+            | Self::Rendering { pool, .. }
             | Self::Building { pool, .. }
             | Self::Updating { pool, .. } => {
                 format!("its controller does this; see `kubectl describe mcp {}`", shell_word(pool))
@@ -568,6 +574,9 @@ impl fmt::Display for Wait {
                 write!(f, "{} is for {owner} to prune", api.object(pool))
             }
             Self::Paused => f.write_str("the migration is paused"),
+            Self::Pausing { pool } => {
+                write!(f, "the pause of MachineConfigPool {pool} is not observed yet")
+            }
             Self::Rendering { pool, note } => {
                 write!(f, "MachineConfigPool {pool} is not rendered as it should be yet")?;
                 note.iter().try_for_each(|note| write!(f, "; {note}"))

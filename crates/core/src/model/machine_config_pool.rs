@@ -7,6 +7,8 @@ pub struct MachineConfigPool {
     pub name: Name,
     pub uid: Name,
     pub generation: i64,
+    /// `status.observedGeneration` is behind, so its controller may still act on an earlier spec.
+    pub is_unobserved: bool,
     pub labels: Labels,
     /// The osstream operator manages it, and not the Machine Config Operator.
     pub is_managed_by_osstream: bool,

@@ -39,6 +39,7 @@ wire! {
         configuration: Configuration,
     }
     struct Status {
+        observed_generation: Int,
         os_image_stream: Value,
         configuration: Configuration,
         machine_count: Int,
@@ -54,6 +55,7 @@ impl MachineConfigPool {
             name: metadata.name.name(),
             uid: metadata.uid.name(),
             generation: metadata.generation.0.unwrap_or(0),
+            is_unobserved: status.observed_generation.0 < metadata.generation.0,
             labels: metadata.labels.labels(),
             is_managed_by_osstream: metadata.annotations.rendered_by.is("osstream"),
             made_by: metadata.annotations.migration.given(),

@@ -7,10 +7,13 @@ use super::build::built_image;
 use super::node::*;
 use super::status::report_nodes;
 use super::*;
+use crate::fault::{self, NodeFault};
 use crate::object::{annotation, items, label};
 
 /// On each node of an unpaused pool that has yet to be given the pool's config.
 const WAITING_TAINT: &str = "UpdateInProgress";
+/// Longer than a rollback takes to begin.
+const LATE_WRITE: Duration = Duration::from_secs(6);
 
 /// A pool rolls to the config in its spec even while it is `RenderDegraded`.
 pub(super) async fn pass(api: Api) -> Result<IsBusy> {
@@ -37,6 +40,10 @@ pub(super) async fn pass(api: Api) -> Result<IsBusy> {
             let (config, image) = (Some(&*wanted.config), wanted.image.as_deref());
             let desired = [(DESIRED_CONFIG, config), (DESIRED_IMAGE, image)];
             for node in candidates(pool, &members, wanted) {
+                if NodeFault::ChosenLate.is_on(node) {
+                    annotate(&api, name(node), &[(fault::ANNOTATION, None)]).await?;
+                    tokio::time::sleep(LATE_WRITE).await;
+                }
                 annotate(&api, name(node), &desired).await?;
             }
         }

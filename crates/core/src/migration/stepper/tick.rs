@@ -283,7 +283,7 @@ impl<'a> Tick<'a> {
     pub(crate) fn has_outlasted(&mut self, obstacle: Obstacle, grace: Duration) -> bool {
         let since = *self.memory.timers.obstructed_since.entry(obstacle).or_insert(self.now);
         let deadline = after(since, grace);
-        self.wake_by(Some(deadline));
+        self.wake_by(Some(deadline).filter(|deadline| self.now < *deadline));
         self.now >= deadline
     }
 

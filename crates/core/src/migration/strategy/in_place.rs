@@ -76,20 +76,11 @@ impl Strategy for InPlace {
     fn quiesce(&self, tick: &mut Tick) -> Flow {
         let Some(pool) = self.live_pool(tick.seen) else { return Continue(()) };
         let is_rolling_back = tick.progress().goal == Goal::Rollback;
-        let is_behind = |(node, pool): (&Arc<Node>, &MachineConfigPool)| {
-            let stream = (!is_rolling_back).then_some(&*self.to);
-            (!readiness::is_done(tick.seen, node, pool, stream)).then(|| pool.name.clone())
-        };
-        let busy: Vec<_> = self.nodes(tick.seen).filter_map(is_behind).collect();
-        if let Some(canary) =
-            self.live_canary_pool(tick).filter(|c| !c.paused && busy.contains(&c.name))
-        {
-            return self.configure(tick, canary, Configure::Pause(true));
-        }
-        if (self.is_set(pool) || is_rolling_back) && busy.contains(&pool.name) {
+        self.pause_canary_pool(tick)?;
+        if (self.is_set(pool) || is_rolling_back) && self.has_nodes_behind(tick, pool) {
             self.set_paused(tick, pool, true)?;
         }
-        Continue(())
+        self.await_pause(tick, pool)
     }
 
     fn nodes_to_move(&self, _: &Record, seen: &Snapshot) -> Vec<Arc<Node>> {
@@ -182,6 +173,14 @@ impl InPlace {
     /// Whether any node has been told to change its OS.
     pub(super) fn has_touched_a_node(&self, seen: &Snapshot) -> bool {
         self.nodes(seen).any(|(node, _)| runs(node, &self.to) || node.is_updating())
+    }
+
+    /// Whether the controller has a node of this pool left to update.
+    fn has_nodes_behind(&self, tick: &Tick, pool: &MachineConfigPool) -> bool {
+        let stream = (tick.progress().goal != Goal::Rollback).then_some(&*self.to);
+        self.nodes(tick.seen).any(|(node, owner)| {
+            owner.name == pool.name && !readiness::is_done(tick.seen, node, pool, stream)
+        })
     }
 
     /// The pool's last rendered config on the old stream. Another name shows that the target is

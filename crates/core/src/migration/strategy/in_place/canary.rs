@@ -104,6 +104,15 @@ impl InPlace {
         self.await_nodes(tick, canary, &nodes, nodes.len(), Some(&self.to))
     }
 
+    pub(super) fn pause_canary_pool(&self, tick: &mut Tick) -> Flow {
+        match self.live_canary_pool(tick) {
+            Some(canary) if !canary.paused && self.has_nodes_behind(tick, canary) => {
+                self.configure(tick, canary, Configure::Pause(true))
+            }
+            _ => Continue(()),
+        }
+    }
+
     /// Continues once no node is labelled for the canary pool.
     pub(super) fn unlabel_canaries(&self, tick: &mut Tick) -> Flow {
         let mut done = true;

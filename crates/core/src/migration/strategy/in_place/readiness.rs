@@ -15,6 +15,8 @@ use crate::text::{shell_word, span};
 /// `RenderDegraded` clears two passes of the render controller after its cause, so a rollback gives
 /// it this long.
 const STALE_RENDER: Duration = Duration::from_secs(60);
+/// A controller that takes longer to notice a change is down, and reads the pool anew when it starts.
+const SLOWEST_SYNC: Duration = Duration::from_secs(60);
 
 /// Whether the node is Ready with the pool's config and image, and runs `stream` if one is given.
 pub(super) fn is_done(
@@ -32,6 +34,20 @@ pub(super) fn is_done(
 }
 
 impl InPlace {
+    /// Continues once the controller has observed that the pool or its canary pool is paused. Until
+    /// then it may start a node on what it read before, so the temporary budgets must stay.
+    pub(super) fn await_pause(&self, tick: &mut Tick, pool: &MachineConfigPool) -> Flow {
+        let mut pools = self.live_canary_pool(tick).into_iter().chain([pool]);
+        let Some(pool) = pools.find(|pool| pool.paused && pool.is_unobserved) else {
+            tick.clear(Obstacle::UnobservedPool);
+            return Continue(());
+        };
+        if tick.has_outlasted(Obstacle::UnobservedPool, SLOWEST_SYNC) {
+            return Continue(());
+        }
+        tick.wait_for(Wait::Pausing { pool: pool.name.clone() })
+    }
+
     /// Continues once the pool is rendered for `stream` and, if it is layered, its image is built.
     pub(super) fn await_image(
         &self,

@@ -98,7 +98,10 @@ impl InPlace {
             }
             tick.protect_workloads(&moved)?;
         }
+        // The controller reports when it has observed a pause, but not that a label is gone.
+        self.pause_canary_pool(tick)?;
         self.unlabel_canaries(tick)?;
+        self.await_pause(tick, pool)?;
         self.set_paused(tick, pool, false)?;
         self.recall_failed_nodes(tick, pool)?;
         self.await_nodes(tick, pool, &nodes, nodes.len(), self.from.as_deref())?;
