@@ -71,7 +71,8 @@ pub(crate) struct Checker<'a> {
     /// When a node last failed, or someone last scaled something.
     last_outside_change_at: Option<Millis>,
     stale_at: Option<Millis>,
-    scaled_at: Option<Millis>,
+    /// When each workload last grew.
+    grown_at: BTreeMap<ObjectRef, Millis>,
     /// The record's sequence at the last stop.
     stop_sequence: Option<u64>,
     quiesced_since: Option<Millis>,
@@ -93,7 +94,7 @@ impl<'a> Checker<'a> {
             last_fault_at: 0,
             last_outside_change_at: None,
             stale_at: None,
-            scaled_at: None,
+            grown_at: BTreeMap::new(),
             stop_sequence: None,
             quiesced_since: None,
             paused_since: None,
@@ -194,13 +195,13 @@ impl<'a> Checker<'a> {
         let is_already_unhealthy =
             self.scenario.other_drain.is_some() && cluster.defect.is_some() && app.budget.is_none();
         // No API server enforces the implicit budget, so it is only as good as the watch. A lagging
-        // one hides the other move's evictions or a new size, or shows a pod as unready that has
+        // one hides the other move's evictions or a larger size, or shows a pod as unready that has
         // become ready.
         let is_misled = app.budget.is_none()
             && self.may_lag(now)
             && (self.scenario.other_drain.is_some()
                 || record.progress.restoring.is_some()
-                || self.may_miss_scaling(now));
+                || self.may_miss_growth(object, now));
         if is_exceeded && !is_already_unhealthy && !is_misled {
             let text = format!("at {now} ms, the move left {object} {ready} of {replicas} ready");
             self.report(Rule::Budget, text);

@@ -73,6 +73,16 @@ fn seeds_that_once_took_a_workload_down_hold() {
     }
 }
 
+#[test]
+fn seeds_that_the_checker_once_misjudged_hold() {
+    for (seed, mistake) in [
+        (4235, "judged an old stop a second time"),
+        (1_001_247, "blamed the move for a growth that a lagging watch hid"),
+    ] {
+        assert_eq!(simulate(seed, Options::default()).violations, [], "it again {mistake}");
+    }
+}
+
 #[track_caller]
 fn check_model(strategy: MoveKind, drivers: usize, bound: u32, at_least: u64) {
     let exploration = explore(strategy, drivers, bound, None);

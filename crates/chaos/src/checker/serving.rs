@@ -20,12 +20,8 @@ impl Checker<'_> {
     pub fn fault_injected(&mut self, fault: Fault, now: Millis) {
         self.last_fault_at = now;
         match fault {
-            Fault::NodeOutage | Fault::NodeDeath | Fault::PoolScaled => {
+            Fault::NodeOutage | Fault::NodeDeath | Fault::PoolScaled | Fault::WorkloadScaled => {
                 self.last_outside_change_at = Some(now)
-            }
-            Fault::WorkloadScaled => {
-                self.last_outside_change_at = Some(now);
-                self.scaled_at = Some(now);
             }
             Fault::StaleWatch => self.stale_at = Some(now),
             _ => {}
@@ -36,8 +32,12 @@ impl Checker<'_> {
         self.stale_at.is_some_and(|stale| now <= stale + STALENESS)
     }
 
-    pub(super) fn may_miss_scaling(&self, now: Millis) -> bool {
-        self.scaled_at.is_some_and(|scaled| now <= scaled + STALENESS)
+    pub fn grew(&mut self, workload: ObjectRef, now: Millis) {
+        self.grown_at.insert(workload, now);
+    }
+
+    pub(super) fn may_miss_growth(&self, workload: &ObjectRef, now: Millis) -> bool {
+        self.grown_at.get(workload).is_some_and(|grown| now <= grown + STALENESS)
     }
 
     fn follows_outside_change(&self, now: Millis) -> bool {

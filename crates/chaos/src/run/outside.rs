@@ -103,6 +103,9 @@ impl Run<'_> {
         app.replicas =
             Some(replicas).filter(|n| app.budget.is_none_or(|b| b.must_stay(*n) < *n))?;
         let (app, is_fixed) = (app.clone(), app.autoscaling.is_none());
+        if by > 0 {
+            self.checker.grew(app.object.clone(), self.now());
+        }
         is_fixed.then(|| self.cluster.set_replicas(&app, replicas))
     }
 
