@@ -7,19 +7,16 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use anyhow::Result;
-use futures::StreamExt;
 use serde_json::{Value, json};
 
 use crate::api::status_code;
 use crate::manifest::merged;
 use crate::object::*;
-use crate::task::{Task, report};
+use crate::task::{Changes, Task, report};
 use crate::{Api, Kind, kind};
 
 /// The time between passes while no watched object changes, and after a pass that failed.
 const RESYNC: Duration = Duration::from_secs(2);
-/// How many queued events one pass may answer.
-const EVENT_BATCH: usize = 256;
 
 /// What becomes of a machine that is switched on.
 pub enum Boot {
@@ -87,13 +84,12 @@ impl<I: Infrastructure> Controller<I> {
     async fn run(mut self) {
         let mut kinds = self.infrastructure.also_watches();
         kinds.extend([self.infrastructure.machines(), self.infrastructure.instances()]);
-        let changes: Vec<_> = kinds.into_iter().map(|kind| self.management.watch(kind)).collect();
-        let mut changes = futures::stream::select_all(changes).ready_chunks(EVENT_BATCH);
+        let mut changes = Changes::of(kinds.into_iter().map(|kind| self.management.watch(kind)));
         loop {
             if let Err(error) = self.pass().await {
                 report("provider", &error);
             }
-            let _ = tokio::time::timeout(RESYNC, changes.next()).await;
+            changes.wait(RESYNC).await;
         }
     }
 

@@ -17,7 +17,6 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::Result;
-use futures::StreamExt;
 use serde_json::Value;
 
 pub(crate) use self::manifests::kubeconfig_secret;
@@ -25,7 +24,7 @@ pub use self::providers::DEBIAN;
 use crate::manifest::{CLUSTER_NAME, CLUSTERS, namespace};
 use crate::object::{annotation, is_deleting, name};
 use crate::provider::Provider;
-use crate::task::{Task, report};
+use crate::task::{Changes, Task, report};
 use crate::{Api, ControlPlane, Kind, kind};
 
 pub const CLUSTER_LABEL: &str = "cluster.x-k8s.io/cluster-name";
@@ -36,11 +35,9 @@ pub const AUTOSCALER_MAX: &str = "cluster.x-k8s.io/cluster-api-autoscaler-node-g
 /// An annotation that keeps an object's own controller away from it.
 pub const PAUSED: &str = "cluster.x-k8s.io/paused";
 
-/// The time between passes while a node drains. A change of an object starts a pass at once.
+/// The time between passes while a node drains. A change starts one sooner.
 const BUSY_RESYNC: Duration = Duration::from_millis(250);
 const IDLE_RESYNC: Duration = Duration::from_secs(2);
-/// How many queued events one pass may answer.
-const EVENT_BATCH: usize = 256;
 
 /// The one version that a management cluster serves. Serving both needs a conversion webhook.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -158,12 +155,11 @@ impl Controller {
             version.bootstrap_configs(),
         ];
         let changes = kinds.map(|kind| self.management.watch(kind));
-        let changes = changes.into_iter().chain([self.workload.watch(kind::NODE)]);
-        let mut changes = futures::stream::select_all(changes).ready_chunks(EVENT_BATCH);
+        let mut changes = Changes::of(changes.into_iter().chain([self.workload.watch(kind::NODE)]));
         loop {
             let busy = self.pass().await.unwrap_or_else(failed);
             let resync = if busy { BUSY_RESYNC } else { IDLE_RESYNC };
-            let _ = tokio::time::timeout(resync, changes.next()).await;
+            changes.wait(resync).await;
         }
     }
 

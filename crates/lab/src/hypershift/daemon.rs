@@ -9,11 +9,11 @@ use futures::StreamExt;
 use kube::runtime::watcher::Event;
 use serde_json::{Value, json};
 
+use super::BUSY_RESYNC;
 use super::aws::{BOOTED_CONFIG, os_image};
-use super::{BUSY_RESYNC, EVENT_BATCH};
 use crate::fault::{NodeFault, UPDATE_ERROR};
 use crate::object::*;
-use crate::task::{Task, report};
+use crate::task::{Changes, Task, report};
 use crate::{Api, kind};
 
 pub(super) const CURRENT: &str = "machineconfiguration.openshift.io/currentConfig";
@@ -43,16 +43,13 @@ async fn run(api: Api) {
     let updating = api.watch(kind::NODE).filter(|event| {
         ready(matches!(event, Event::InitApply(node) | Event::Apply(node) if is_updating(node)))
     });
-    let mut changes = updating.ready_chunks(EVENT_BATCH);
-    while changes.next().await.is_some() {
-        loop {
-            match pass(&api).await {
-                Ok(false) => break,
-                Ok(true) => {}
-                Err(error) => report("daemon", &error),
-            }
-            let _ = tokio::time::timeout(BUSY_RESYNC, changes.next()).await;
-        }
+    let (mut changes, mut is_busy) = (Changes::of([updating.boxed()]), false);
+    loop {
+        changes.wait(if is_busy { BUSY_RESYNC } else { Duration::MAX }).await;
+        is_busy = pass(&api).await.unwrap_or_else(|error| {
+            report("daemon", &error);
+            true
+        });
     }
 }
 

@@ -19,7 +19,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
-use futures::StreamExt;
 use tokio::sync::Mutex;
 
 pub(crate) use self::aws::Aws;
@@ -29,15 +28,13 @@ use self::group::Group;
 use self::machine::Machine;
 use crate::manifest::{CLUSTER_NAME, CLUSTERS};
 use crate::object::{POOL, annotation, key};
-use crate::task::{Task, report};
+use crate::task::{Changes, Task, report};
 use crate::{Api, ControlPlane, kind};
 
 /// The time between passes while a drain is under way. A change of a pool, Machine or Node starts a
 /// pass at once.
 const BUSY_RESYNC: Duration = Duration::from_millis(250);
 const IDLE_RESYNC: Duration = Duration::from_secs(1);
-/// How many queued events one pass may answer.
-const EVENT_BATCH: usize = 256;
 
 /// What can go wrong with a pool, beyond what its spec and ConfigMaps can cause.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -114,19 +111,18 @@ struct Controller {
 }
 
 async fn run(management: Api, hosted: Api, controller: Arc<Mutex<Controller>>) {
-    let changes = [
+    let mut changes = Changes::of([
         management.watch(kind::NODE_POOL),
         management.watch(kind::MACHINE),
         hosted.watch(kind::NODE),
-    ];
-    let mut changes = futures::stream::select_all(changes).ready_chunks(EVENT_BATCH);
+    ]);
     loop {
         let busy = controller.lock().await.pass().await.unwrap_or_else(|error| {
             report("HyperShift", &error);
             true
         });
         let resync = if busy { BUSY_RESYNC } else { IDLE_RESYNC };
-        let _ = tokio::time::timeout(resync, changes.next()).await;
+        changes.wait(resync).await;
     }
 }
 

@@ -6,12 +6,11 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::Result;
-use futures::StreamExt;
 use serde_json::{Value, json};
 
 use crate::manifest::{self, merged};
 use crate::object::*;
-use crate::task::{Task, report};
+use crate::task::{Changes, Task, report};
 use crate::{Api, Kind, kind};
 
 pub const POOLS: Kind = Kind::new("karpenter.sh/v1", "nodepools");
@@ -24,8 +23,6 @@ const HASH_VERSION: &str = "karpenter.sh/nodepool-hash-version";
 const CLASS_LABEL: &str = "karpenter.kwok.sh/kwoknodeclass";
 
 const RESYNC: Duration = Duration::from_millis(500);
-/// How many queued events one pass may answer.
-const EVENT_BATCH: usize = 256;
 
 /// Runs until dropped.
 pub struct Karpenter {
@@ -58,8 +55,7 @@ impl Karpenter {
 
 async fn run(api: Api, has_controller: bool) {
     let kinds = [POOLS, CLAIMS, CLASSES].into_iter().filter(|_| has_controller);
-    let changes: Vec<_> = kinds.chain([kind::NODE]).map(|kind| api.watch(kind)).collect();
-    let mut changes = futures::stream::select_all(changes).ready_chunks(EVENT_BATCH);
+    let mut changes = Changes::of(kinds.chain([kind::NODE]).map(|kind| api.watch(kind)));
     loop {
         if has_controller && let Err(error) = controller::pass(&api).await {
             report("Karpenter", &error);
@@ -67,7 +63,7 @@ async fn run(api: Api, has_controller: bool) {
         if let Err(error) = boot(&api).await {
             report("Karpenter's machines", &error);
         }
-        let _ = tokio::time::timeout(RESYNC, changes.next()).await;
+        changes.wait(RESYNC).await;
     }
 }
 

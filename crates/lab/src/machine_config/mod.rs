@@ -17,14 +17,13 @@ mod status;
 use std::time::Duration;
 
 use anyhow::Result;
-use futures::StreamExt;
 use ring::digest::{SHA256, digest};
 use serde_json::{Value, json};
 
 pub use self::build_pod::BuildPods;
 pub use self::daemon::Daemons;
 use crate::object::{name, selects, text, uid};
-use crate::task::{Task, report};
+use crate::task::{Changes, Task, report};
 use crate::{Api, Kind, kind};
 
 pub const API_VERSION: &str = "machineconfiguration.openshift.io/v1";
@@ -44,10 +43,8 @@ pub const ROLE: &str = "machineconfiguration.openshift.io/role";
 pub const WORKER: &str = "worker";
 const MASTER: &str = "master";
 
-/// The time to the next pass after a failure, or while a drain lasts. A change starts one at once.
+/// The time to the next pass after a failure, or while a drain lasts. A change starts one sooner.
 const RETRY: Duration = Duration::from_millis(250);
-/// How many queued events one pass may answer.
-const EVENT_BATCH: usize = 256;
 
 /// Runs until dropped. The controllers do not wait for one another, as upstream's do not.
 pub struct Controllers {
@@ -76,8 +73,8 @@ fn controller<F>(api: &Api, kinds: &[Kind], pass: fn(Api) -> F) -> Task
 where
     F: Future<Output = Result<IsBusy>> + Send + 'static,
 {
-    let changes = futures::stream::select_all(kinds.iter().map(|kind| api.watch(*kind)));
-    let (api, mut changes) = (api.clone(), changes.ready_chunks(EVENT_BATCH));
+    let mut changes = Changes::of(kinds.iter().map(|kind| api.watch(*kind)));
+    let api = api.clone();
     Task::spawn(async move {
         loop {
             let is_busy = pass(api.clone()).await.unwrap_or_else(|error| {
@@ -85,7 +82,7 @@ where
                 true
             });
             let resync = if is_busy { RETRY } else { Duration::MAX };
-            let _ = tokio::time::timeout(resync, changes.next()).await;
+            changes.wait(resync).await;
         }
     })
 }
