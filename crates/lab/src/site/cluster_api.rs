@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 
 use super::Tasks;
@@ -11,7 +11,7 @@ use crate::api::status_code;
 use crate::cluster_api::{ClusterApi, Version, kubeconfig_secret, providers};
 use crate::manifest::{CLUSTERS, namespace};
 use crate::task::{Task, report};
-use crate::{Api, ControlPlane, shared};
+use crate::{Api, ControlPlane, eventually, shared};
 
 const IMAGE: &str = "images.invalid/node:rhel-9";
 /// The time between attempts, until a real Cluster API's CRDs and webhooks answer.
@@ -44,7 +44,13 @@ pub(super) async fn start(
     for object in &objects {
         api.apply(object).await?;
     }
-    Ok(vec![Box::new(ClusterApi::serve(&api, &api, version))])
+    let stand_in = ClusterApi::serve(&api, &api, version);
+    eventually("the topology's deployment", async || {
+        ensure!(api.list(version.deployments(), "").await?.len() == 2, "it is not made yet");
+        Ok(())
+    })
+    .await?;
+    Ok(vec![Box::new(stand_in)])
 }
 
 async fn supply(api: Api, version: Version, objects: Vec<Value>) {
