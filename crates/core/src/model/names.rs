@@ -1,5 +1,8 @@
 //! How objects are named and labelled.
 
+#![expect(clippy::derived_hash_with_manual_eq, reason = "the comparisons only take a shortcut")]
+
+use std::cmp::Ordering;
 use std::fmt;
 use std::sync::Arc;
 
@@ -9,8 +12,39 @@ use serde::{Deserialize, Serialize};
 /// A shared string: thousands of pods name the same namespace, node and labels.
 pub type Name = Arc<str>;
 
+/// Compares and orders a struct by its fields, as `derive` does, but does not read two that are one
+/// allocation. Most equal names are, and a large plan compares little else.
+macro_rules! compare_shared {
+    ($type:ty: $($field:tt),+) => {
+        impl PartialEq for $type {
+            fn eq(&self, other: &Self) -> bool {
+                $((Arc::ptr_eq(&self.$field, &other.$field) || self.$field == other.$field))&&+
+            }
+        }
+
+        impl Ord for $type {
+            fn cmp(&self, other: &Self) -> Ordering {
+                Ordering::Equal$(.then_with(|| match Arc::ptr_eq(&self.$field, &other.$field) {
+                    true => Ordering::Equal,
+                    false => self.$field.cmp(&other.$field),
+                }))+
+            }
+        }
+
+        impl PartialOrd for $type {
+            fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+                Some(self.cmp(other))
+            }
+        }
+    };
+}
+
+compare_shared!(Key: namespace, name);
+compare_shared!(ObjectRef: kind, namespace, name);
+compare_shared!(Labels: 0);
+
 /// An object among its kind. The namespace is empty for cluster-scoped objects.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Eq, Hash, Serialize, Deserialize)]
 pub struct Key {
     pub namespace: Name,
     pub name: Name,
@@ -41,9 +75,7 @@ impl fmt::Display for Key {
 }
 
 /// An object of any kind. The namespace is empty for cluster-scoped objects.
-#[derive(
-    Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
-)]
+#[derive(Clone, Debug, Default, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 pub struct ObjectRef {
     /// Such as Pod or Deployment.
     pub kind: Name,
@@ -75,7 +107,7 @@ impl fmt::Display for ObjectRef {
 }
 
 /// Labels, sorted by key and cheap to clone.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Debug, Default, Eq, Hash)]
 pub struct Labels(Arc<[(Name, Name)]>);
 
 impl Labels {

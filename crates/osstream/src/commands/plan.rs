@@ -116,6 +116,9 @@ pub async fn run(source: &SourceArgs, options: &Options) -> Result {
             terminal::print(&osstream_html::plan_page(&reports, &status, &notes, &origin)?)?;
         }
     }
+    // The process ends now, and freeing a large cluster takes a while.
+    drop(assessments);
+    std::mem::forget(clusters);
     Ok(verdict.into())
 }
 

@@ -74,11 +74,10 @@ pub(crate) type Scope<'a> = &'a dyn Fn(&Pod) -> bool;
 
 #[derive(Default)]
 pub(crate) struct Drain {
-    nodes: FxHashSet<Name>,
     /// Every pod that must leave and is still there, terminating ones included.
     pods: FxHashMap<Key, Tracked>,
     queues: FxHashMap<Limit, Queue>,
-    awake: BTreeSet<Limit>,
+    awake: FxHashSet<Limit>,
     alarms: BTreeMap<Timestamp, BTreeSet<Limit>>,
     /// Workloads seen here that the baseline may not have yet.
     newcomers: BTreeSet<ObjectRef>,
@@ -172,7 +171,7 @@ impl Drain {
 
     pub(super) fn add_node(&mut self, seen: &Snapshot, node: &Name, scope: Scope, now: Timestamp) {
         self.began.get_or_insert(now);
-        if self.nodes.insert(node.clone()) {
+        if self.order.nodes.insert(node.clone()) {
             for pod in seen.pods_on(node) {
                 self.refile(seen, &pod.key, scope, now, false);
             }
@@ -202,7 +201,7 @@ impl Drain {
                 (_, Some(object)) | (Some(object), None) => match object {
                     Object::Budget(_) => budgets_reshaped = true,
                     Object::Workload(workload) => {
-                        if change.after.is_none() && !self.nodes.is_empty() {
+                        if change.after.is_none() && self.began.is_some() {
                             self.deleted.insert(workload.object.clone());
                         }
                         let subject =
@@ -213,11 +212,11 @@ impl Drain {
                         pod.into_iter().for_each(|pod| self.wake(limit_of(seen, pod)));
                     }
                     Object::Quota(_) | Object::Service(_) | Object::Excerpt(_) => {
-                        self.awake.append(&mut self.undecided)
+                        self.awake.extend(std::mem::take(&mut self.undecided))
                     }
                     Object::Pod(pod) => {
                         if pod.operator.is_some() || pod.surged {
-                            self.awake.append(&mut self.undecided);
+                            self.awake.extend(std::mem::take(&mut self.undecided));
                         }
                         let limit = limit_of(seen, pod);
                         if let (Limit::Workload(workload), Some(queue)) =
@@ -228,7 +227,10 @@ impl Drain {
                             self.newcomers.extend(pod.workload().cloned());
                         }
                         self.wake(limit);
-                        self.refile(seen, &pod.key, scope, now, true);
+                        let is_here = |it: &Object| matches!(it, Object::Pod(it) if self.order.is_drained(it));
+                        if change.versions().any(is_here) {
+                            self.refile(seen, &pod.key, scope, now, true);
+                        }
                     }
                     _ => {}
                 },
@@ -296,7 +298,9 @@ impl Drain {
         }
         let (input, mut actions) = (Input { record, seen, now }, Vec::new());
         loop {
-            for limit in std::mem::take(&mut self.awake) {
+            let mut awake = Vec::from_iter(std::mem::take(&mut self.awake));
+            awake.sort_unstable();
+            for limit in awake {
                 self.serve(input, &limit, usize::MAX, &mut actions);
             }
             let mut order = std::mem::take(&mut self.order);
@@ -425,6 +429,9 @@ impl Drain {
                         uid: pod.uid.clone(),
                         budget: budget.clone(),
                     });
+                    if is_available && room == 0 && !may_surge {
+                        break;
+                    }
                 }
                 Treatment::Surge => {
                     self.request(seen, pod);
@@ -480,11 +487,9 @@ impl Drain {
 
     /// Moves a pod to the queue and set that match its present state, or forgets it if it has left.
     fn refile(&mut self, seen: &Snapshot, key: &Key, scope: Scope, now: Timestamp, is_news: bool) {
-        let current = seen.pod(key).filter(|pod| {
-            pod.node.as_ref().is_some_and(|node| self.nodes.contains(node))
-                && pod.is_movable()
-                && scope(pod)
-        });
+        let current = seen
+            .pod(key)
+            .filter(|pod| self.order.is_drained(pod) && pod.is_movable() && scope(pod));
         let (mut is_known, mut was_asked) = (false, false);
         if let Some(Tracked { uid, limit }) = self.pods.remove(key) {
             is_known = current.is_some_and(|pod| pod.uid == uid);

@@ -1,6 +1,6 @@
 //! The order of evictions. Critical pods, which others need in order to start, move first, with
-//! those that the plan found to need room, and then the rest. Where the OS changes, each of the two groups begins with one canary pod of every
-//! workload, which must soak.
+//! those that the plan found to need room, and then the rest. Where the OS changes, each of the two
+//! groups begins with one canary pod of every workload, which must soak.
 
 use std::collections::BTreeSet;
 use std::ops::ControlFlow::{self, Break, Continue};
@@ -29,6 +29,8 @@ enum Wave {
 
 #[derive(Default)]
 pub(super) struct Order {
+    /// The nodes that are being emptied.
+    pub nodes: FxHashSet<Name>,
     wave: Wave,
     /// The Services of DNS, fail-closed webhooks and APIServices, read once.
     services: Option<Vec<Arc<Service>>>,
@@ -49,6 +51,10 @@ pub(super) enum Canary {
 }
 
 impl Order {
+    pub(super) fn is_drained(&self, pod: &Pod) -> bool {
+        pod.node.as_ref().is_some_and(|node| self.nodes.contains(node))
+    }
+
     pub(super) fn file(&mut self, seen: &Snapshot, pod: &Pod) {
         let services =
             self.services.get_or_insert_with(|| seen.critical_services().cloned().collect());
@@ -99,8 +105,8 @@ impl Order {
             return Canary::Passed;
         }
         let members = seen.workload_members(workload);
-        let arrived =
-            members.pods().filter(|pod| pod.is_available() && record.has_arrived(seen, pod));
+        let arrived = members.pods().filter(|pod| pod.is_available() && !self.is_drained(pod));
+        let arrived = arrived.filter(|pod| record.has_arrived(seen, pod));
         let needed = record.progress.baseline.needed(seen, workload) + members.surged;
         match arrived.map(|pod| pod.ready_for(soak)).min() {
             Some(until) if until <= now => Canary::Passed,

@@ -33,9 +33,14 @@ impl BudgetIndex {
         let Some(index) = self.namespaces.get(&pod.key.namespace) else { return Vec::new() };
         let filed =
             pod.labels.iter().filter_map(|(key, value)| index.by_label.get(key)?.get(value));
-        let mut covering: Vec<_> = (filed.flatten().chain(&index.unindexed))
-            .filter_map(|key| self.budgets.get(key))
-            .filter(|budget| budget.selector.as_ref().is_some_and(|s| s.matches(&pod.labels)))
+        let mut covering: Vec<_> = (filed.flatten().map(|key| (key, 1)))
+            .chain(index.unindexed.iter().map(|key| (key, 0)))
+            .filter_map(|(key, known_to_match)| {
+                let budget = self.budgets.get(key)?;
+                let selector = budget.selector.as_ref()?;
+                (selector.0.len() == known_to_match || selector.matches(&pod.labels))
+                    .then_some(budget)
+            })
             .collect();
         covering.sort_by(|a, b| a.key.cmp(&b.key));
         covering
