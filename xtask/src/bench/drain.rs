@@ -18,8 +18,10 @@ use super::targets::Targets;
 
 const MOST_OF_THE_BOUND: f64 = 1.2;
 const MOST_OF_THE_BOUND_WITH_SURGES: f64 = 0.1;
-/// Two runs of one binary differ by less than this.
+/// No slower, but for the spread between the runs of one binary.
 const MOST_OF_THE_EARLIER: f64 = 1.05;
+/// `many` is CPU-bound, so its time varies with the machine. An odd number, for a median.
+const RUNS_OF_MANY: usize = 3;
 const MOST_REHEARSAL_ERROR: f64 = 0.15;
 /// An odd number, for a median.
 const PROBE_CYCLES: usize = 21;
@@ -70,8 +72,17 @@ pub async fn run(osstream: &Path, Options { scenarios, earlier }: &Options) -> R
 async fn many(osstream: &Path, earlier: Option<&Path>, targets: &mut Targets) -> Result<()> {
     println!("\n40 workloads of 10 replicas, one down at a time");
     let workloads = budgeted(40, 10);
-    let (ours, _) = with_osstream(osstream, &[], &[&workloads]).await?;
-    beside_earlier(earlier, &[&workloads], &ours, targets).await?;
+    let (mut ours, mut theirs) = (Vec::new(), Vec::new());
+    for _ in 0..RUNS_OF_MANY {
+        ours.push(with_osstream(osstream, &[], &[&workloads]).await?.0);
+        theirs.extend(with_earlier(earlier, &[&workloads]).await?);
+    }
+    let median = |mut runs: Vec<Run>| {
+        runs.sort_by(|a, b| a.seconds.total_cmp(&b.seconds));
+        runs.into_iter().nth(RUNS_OF_MANY / 2)
+    };
+    let ours = median(ours).context("no run")?;
+    check_earlier(median(theirs), &ours, targets);
     let in_turn = with_kubectl(&workloads, false).await?;
     let at_once = with_kubectl(&workloads, true).await?;
     targets.at_least("times faster than the loop", in_turn.seconds / ours.seconds, 1.0);
@@ -89,7 +100,7 @@ async fn deep(osstream: &Path, earlier: Option<&Path>, targets: &mut Targets) ->
     let sizes = (REPLICAS_AT_ONCE..=replicas).step_by(REPLICAS_AT_ONCE);
     let waves = Vec::from_iter(sizes.map(|size| budgeted(4, size)));
     let (ours, rehearsed) = with_osstream(osstream, &[], &waves).await?;
-    beside_earlier(earlier, &waves, &ours, targets).await?;
+    check_earlier(with_earlier(earlier, &waves).await?, &ours, targets);
     let bound = cycle * replicas as f64;
     targets.at_most("times the bound", ours.seconds / bound, MOST_OF_THE_BOUND);
     check_rehearsal(rehearsed, &ours, targets);
@@ -113,20 +124,19 @@ async fn surged(osstream: &Path, targets: &mut Targets) -> Result<()> {
     Ok(())
 }
 
-async fn beside_earlier(
+async fn with_earlier(
     earlier: Option<&Path>,
     waves: &[impl AsRef<[Value]>],
-    ours: &Run,
-    targets: &mut Targets,
-) -> Result<()> {
-    let Some(earlier) = earlier else { return Ok(()) };
-    let (theirs, _) = with_osstream(earlier, &[], waves).await?;
-    targets.at_most(
-        "times the earlier release",
-        ours.seconds / theirs.seconds,
-        MOST_OF_THE_EARLIER,
-    );
-    Ok(())
+) -> Result<Option<Run>> {
+    let Some(earlier) = earlier else { return Ok(None) };
+    Ok(Some(with_osstream(earlier, &[], waves).await?.0))
+}
+
+fn check_earlier(theirs: Option<Run>, ours: &Run, targets: &mut Targets) {
+    if let Some(theirs) = theirs {
+        let share = ours.seconds / theirs.seconds;
+        targets.at_most("times the earlier release", share, MOST_OF_THE_EARLIER);
+    }
 }
 
 /// The StatefulSet takes longest, since each of its pods must stop before the next can start.
