@@ -89,6 +89,7 @@ fn compile(profile: &str, target: Option<&str>, is_static: bool) -> Result<PathB
     let mut command = cargo::command();
     command.args(["rustc", "--locked", "--package=osstream", "--bin=osstream"]);
     command.args(["--message-format=json-render-diagnostics", "--profile", profile]);
+    command.args((profile == "dev").then_some("--features=as-tested"));
     command.args(target.map(|triple| format!("--target={triple}")));
     command.args(["--", "-Cstrip=symbols"]);
     command.args(is_static.then_some("-Ctarget-feature=+crt-static"));
