@@ -135,7 +135,8 @@ fn the_checker_catches_each_planted_fault() {
         (PlantedBug::BlankReason, Rule::Ends),
         (PlantedBug::WrongOs, Rule::Result),
     ]) {
-        let is_caught = (0..SEEDS).any(|seed| {
+        // Some bugs show in only one seed of several hundred.
+        let is_caught = (0..10 * SEEDS).any(|seed| {
             let report =
                 simulate(seed, Options { planted_bug: Some(planted_bug), ..Options::default() });
             report.violations.iter().any(|violation| violation.rule == rule)

@@ -5,7 +5,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
-use futures::StreamExt;
 use http::Method;
 use serde_json::{Value, json};
 use tokio::sync::Mutex;
@@ -13,12 +12,12 @@ use tokio::sync::Mutex;
 use crate::api::{JSON, documents, unless_gone};
 use crate::manifest::merged;
 use crate::object::{is_deleting, key, text};
-use crate::task::{Task, report};
+use crate::task::{Changes, Task, report};
 use crate::{Api, kind};
 
 const MANAGER: &str = "argocd-controller";
 const APPLICATION: &str = "node-pools";
-/// The time between syncs. A change of a NodePool starts one at once.
+/// The time between syncs. A change of a NodePool starts one sooner.
 const RESYNC: Duration = Duration::from_secs(1);
 
 /// Keeps the `spec` of objects as they were committed, until dropped.
@@ -64,9 +63,9 @@ impl GitOps {
 }
 
 async fn heal(api: Api, repository: Arc<Mutex<BTreeMap<String, Value>>>) {
-    let mut changes = api.watch(kind::NODE_POOL);
+    let mut changes = Changes::of([api.watch(kind::NODE_POOL)]);
     loop {
-        let _ = tokio::time::timeout(RESYNC, changes.next()).await;
+        changes.wait(RESYNC).await;
         for (path, object) in repository.lock().await.iter() {
             if let Err(error) = sync(&api, path, object).await {
                 report("GitOps", &error);

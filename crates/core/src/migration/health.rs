@@ -162,8 +162,7 @@ impl Tick<'_> {
         let Some(first) = self.memory.health.symptoms.iter().map(fails_at).min() else {
             return Continue(());
         };
-        if self.now < first {
-            self.wake_by(Some(first));
+        if !self.has_come(first) {
             return Continue(());
         }
         self.examine(gates);

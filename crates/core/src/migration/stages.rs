@@ -261,8 +261,7 @@ impl<'a> Tick<'a> {
             None if time.is_zero() && self.record.plan.policy.gates.is_none() => self.now,
             None => return self.edit_stage(|stage| stage.soaking_since = Some(self.now)),
         };
-        if self.now < ends {
-            self.wake_by(Some(ends));
+        if !self.has_come(ends) {
             return self.wait_for(Wait::Soak { stage: stage.number, until: ends });
         }
         self.pass_gates(stage, ends)

@@ -31,8 +31,8 @@ use crate::object::{POOL, annotation, key};
 use crate::task::{Changes, Task, report};
 use crate::{Api, ControlPlane, kind};
 
-/// The time between passes while a drain is under way. A change of a pool, Machine or Node starts a
-/// pass at once.
+/// The time between passes while a drain is under way. A change of a pool, Machine or Node starts
+/// one sooner.
 const BUSY_RESYNC: Duration = Duration::from_millis(250);
 const IDLE_RESYNC: Duration = Duration::from_secs(1);
 

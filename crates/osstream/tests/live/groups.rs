@@ -115,7 +115,7 @@ async fn a_move_waits_for_its_group_and_stops_for_a_bad_os() -> Result<()> {
         program::start(&groups.plane, "migrate general --into next --to al2023 --yes")?;
     driver.until_it_says("0 of 2").await?;
     groups.add_new("next").await?;
-    driver.end().await?.exits(1).says("frail").says("CrashLoopBackOff");
+    driver.end().await?.exits(1).says("frail").says("exited with 1");
     groups.run("rollback general").await?.exits(0);
     groups.assert("old", "new-1 new-2").await
 }

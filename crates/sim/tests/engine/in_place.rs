@@ -346,6 +346,24 @@ fn a_pod_with_a_local_volume_waits_out_the_reboot() {
 }
 
 #[test]
+fn between_stages_a_new_config_can_drain_no_node() {
+    let seen = shop_on_config_pool("infra", true);
+    let stage = |nodes| json!({"nodes": nodes, "approval": true});
+    let policy = json!({"stages": [stage(1), stage(2), {"nodes": "100%"}]});
+    let mut harness = moving(&seen, "infra", &with_policy(policy));
+    harness.unchecked.push("mailer");
+    for _ in 0..2 {
+        harness.waits_for_a_person();
+        let pools = harness.snapshot().machine_config_pools.values();
+        let paused = Vec::from_iter(pools.filter(|pool| pool.paused).map(|pool| &*pool.name));
+        assert_eq!(paused, ["infra", "infra-canary"]);
+        harness.stored = harness.stored.approve().unwrap();
+    }
+    harness.reaches(Phase::Migrated);
+    assert_tidy(&harness, &seen, "infra", Some("rhel-10"));
+}
+
+#[test]
 fn an_idle_canary_is_sent_pods_before_it_soaks() {
     let seen = shop_on_config_pool("worker", true);
     let policy =

@@ -171,7 +171,7 @@ impl Drain {
 
     pub(super) fn add_node(&mut self, seen: &Snapshot, node: &Name, scope: Scope, now: Timestamp) {
         self.began.get_or_insert(now);
-        if self.order.nodes.insert(node.clone()) {
+        if self.order.add_node(node) {
             for pod in seen.pods_on(node) {
                 self.refile(seen, &pod.key, scope, now, false);
             }
@@ -227,7 +227,7 @@ impl Drain {
                             self.newcomers.extend(pod.workload().cloned());
                         }
                         self.wake(limit);
-                        let is_here = |it: &Object| matches!(it, Object::Pod(it) if self.order.is_drained(it));
+                        let is_here = |it: &Object| matches!(it, Object::Pod(it) if self.order.has_node_of(it));
                         if change.versions().any(is_here) {
                             self.refile(seen, &pod.key, scope, now, true);
                         }
@@ -489,7 +489,7 @@ impl Drain {
     fn refile(&mut self, seen: &Snapshot, key: &Key, scope: Scope, now: Timestamp, is_news: bool) {
         let current = seen
             .pod(key)
-            .filter(|pod| self.order.is_drained(pod) && pod.is_movable() && scope(pod));
+            .filter(|pod| self.order.has_node_of(pod) && pod.is_movable() && scope(pod));
         let (mut is_known, mut was_asked) = (false, false);
         if let Some(Tracked { uid, limit }) = self.pods.remove(key) {
             is_known = current.is_some_and(|pod| pod.uid == uid);

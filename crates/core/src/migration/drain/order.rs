@@ -30,7 +30,7 @@ enum Wave {
 #[derive(Default)]
 pub(super) struct Order {
     /// The nodes that are being emptied.
-    pub nodes: FxHashSet<Name>,
+    nodes: FxHashSet<Name>,
     wave: Wave,
     /// The Services of DNS, fail-closed webhooks and APIServices, read once.
     services: Option<Vec<Arc<Service>>>,
@@ -51,7 +51,12 @@ pub(super) enum Canary {
 }
 
 impl Order {
-    pub(super) fn is_drained(&self, pod: &Pod) -> bool {
+    /// Returns whether the node is new.
+    pub(super) fn add_node(&mut self, node: &Name) -> bool {
+        self.nodes.insert(node.clone())
+    }
+
+    pub(super) fn has_node_of(&self, pod: &Pod) -> bool {
         pod.node.as_ref().is_some_and(|node| self.nodes.contains(node))
     }
 
@@ -105,7 +110,7 @@ impl Order {
             return Canary::Passed;
         }
         let members = seen.workload_members(workload);
-        let arrived = members.pods().filter(|pod| pod.is_available() && !self.is_drained(pod));
+        let arrived = members.pods().filter(|pod| pod.is_available() && !self.has_node_of(pod));
         let arrived = arrived.filter(|pod| record.has_arrived(seen, pod));
         let needed = record.progress.baseline.needed(seen, workload) + members.surged;
         match arrived.map(|pod| pod.ready_for(soak)).min() {

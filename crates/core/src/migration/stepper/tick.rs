@@ -217,8 +217,14 @@ impl<'a> Tick<'a> {
 
     /// Continues at `time`. `None` is a time that is not known yet.
     pub(crate) fn wait_until(&mut self, time: Option<Timestamp>) -> Flow {
-        self.wake_by(time.filter(|time| self.now < *time));
-        self.wait_unless(time.is_some_and(|time| time <= self.now))
+        let has_come = time.is_some_and(|time| self.has_come(time));
+        self.wait_unless(has_come)
+    }
+
+    /// Whether it is `time` or later. If not, the next tick comes by then.
+    pub(crate) fn has_come(&mut self, time: Timestamp) -> bool {
+        self.wake_by(Some(time).filter(|time| self.now < *time));
+        self.now >= time
     }
 
     pub(crate) fn stop_for_revert(
@@ -254,9 +260,7 @@ impl<'a> Tick<'a> {
             Some((least, since)) if least <= left => since,
             _ => self.memory.timers.least_left.insert((left, self.now)).1,
         };
-        let deadline = after(since, limit);
-        self.wake_by(Some(deadline).filter(|deadline| self.now < *deadline));
-        self.now >= deadline
+        self.has_come(after(since, limit))
     }
 
     /// The longest of this grace period and those that were given since the step began. The time
@@ -282,9 +286,7 @@ impl<'a> Tick<'a> {
     /// Whether the obstacle has lasted for `grace`. The first call starts its clock.
     pub(crate) fn has_outlasted(&mut self, obstacle: Obstacle, grace: Duration) -> bool {
         let since = *self.memory.timers.obstructed_since.entry(obstacle).or_insert(self.now);
-        let deadline = after(since, grace);
-        self.wake_by(Some(deadline).filter(|deadline| self.now < *deadline));
-        self.now >= deadline
+        self.has_come(after(since, grace))
     }
 
     pub(crate) fn clear(&mut self, obstacle: Obstacle) {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use crate::model::{Budget, Key, Name, Operator, Pod};
+use crate::model::{Budget, Key, Name, Operator, Pod, Selector};
 
 /// Indexes each budget by one label that its selector requires.
 #[derive(Clone, Debug, Default)]
@@ -33,15 +33,15 @@ impl BudgetIndex {
         let Some(index) = self.namespaces.get(&pod.key.namespace) else { return Vec::new() };
         let filed =
             pod.labels.iter().filter_map(|(key, value)| index.by_label.get(key)?.get(value));
-        let mut covering: Vec<_> = (filed.flatten().map(|key| (key, 1)))
-            .chain(index.unindexed.iter().map(|key| (key, 0)))
-            .filter_map(|(key, known_to_match)| {
-                let budget = self.budgets.get(key)?;
-                let selector = budget.selector.as_ref()?;
-                (selector.0.len() == known_to_match || selector.matches(&pod.labels))
-                    .then_some(budget)
-            })
-            .collect();
+        let get_if = |key, selects: &dyn Fn(&Selector) -> bool| {
+            self.get(key).filter(|budget| budget.selector.as_ref().is_some_and(selects))
+        };
+        // The label under which a budget is filed may be all that it requires.
+        let filed = (filed.flatten())
+            .filter_map(|key| get_if(key, &|it| it.0.len() == 1 || it.matches(&pod.labels)));
+        let others =
+            index.unindexed.iter().filter_map(|key| get_if(key, &|it| it.matches(&pod.labels)));
+        let mut covering: Vec<_> = filed.chain(others).collect();
         covering.sort_by(|a, b| a.key.cmp(&b.key));
         covering
     }

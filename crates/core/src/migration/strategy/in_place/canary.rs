@@ -5,7 +5,7 @@ use std::ops::ControlFlow::Continue;
 
 use crate::migration::stepper::{Flow, Tick};
 use crate::migration::{Action, Configure, InPlace, StageProgress, Stop, Wait};
-use crate::model::{MachineConfigPool, Name, Node, labels};
+use crate::model::{MachineConfigPool, Name, Node, Snapshot, labels};
 use crate::stream::machine_config_pool::WORKER;
 use crate::text::some_of;
 
@@ -13,6 +13,10 @@ impl InPlace {
     pub(super) fn live_canary_pool<'a>(&self, tick: &Tick<'a>) -> Option<&'a MachineConfigPool> {
         let pool = tick.seen.machine_config_pools.get(self.canary_pool.as_ref()?)?;
         (pool.made_by.as_ref() == Some(&tick.record.id)).then_some(&**pool)
+    }
+
+    pub(super) fn has_canaries(&self, seen: &Snapshot) -> bool {
+        self.nodes(seen).any(|(_, owner)| owner.name != self.pool.name)
     }
 
     pub(super) fn prepare_canary_pool(&self, tick: &mut Tick, source: &MachineConfigPool) -> Flow {
@@ -104,9 +108,11 @@ impl InPlace {
         self.await_nodes(tick, canary, &nodes, nodes.len(), Some(&self.to))
     }
 
+    /// Even if its nodes are done: a new MachineConfig would have it drain them with no temporary
+    /// budget.
     pub(super) fn pause_canary_pool(&self, tick: &mut Tick) -> Flow {
         match self.live_canary_pool(tick) {
-            Some(canary) if !canary.paused && self.has_nodes_behind(tick, canary) => {
+            Some(canary) if !canary.paused && self.has_canaries(tick.seen) => {
                 self.configure(tick, canary, Configure::Pause(true))
             }
             _ => Continue(()),

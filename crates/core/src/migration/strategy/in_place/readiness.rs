@@ -25,12 +25,18 @@ pub(super) fn is_done(
     pool: &MachineConfigPool,
     stream: Option<&str>,
 ) -> bool {
-    let has_config = node.config.as_ref().is_none_or(|config| {
+    node.ready
+        && has_config(seen, node, pool)
+        && !node.is_updating()
+        && stream.is_none_or(|s| runs(node, s))
+}
+
+pub(super) fn has_config(seen: &Snapshot, node: &Node, pool: &MachineConfigPool) -> bool {
+    node.config.as_ref().is_none_or(|config| {
         let image = seen.build_of(pool).and_then(|(_, build)| build.image.as_ref());
         pool.desired_config.as_ref().is_none_or(|wanted| config.current == *wanted)
             && image.is_none_or(|image| config.current_image == *image)
-    });
-    node.ready && has_config && !node.is_updating() && stream.is_none_or(|s| runs(node, s))
+    })
 }
 
 impl InPlace {

@@ -1,10 +1,12 @@
 //! The way back of an in-place move: the same roll-out, to the stream before.
 
 use std::ops::ControlFlow::Continue;
+use std::sync::Arc;
 
+use super::readiness::has_config;
 use crate::migration::stepper::{Flow, Tick};
 use crate::migration::{Action, Configure, InPlace, Phase};
-use crate::model::MachineConfigPool;
+use crate::model::{MachineConfigPool, Node};
 use crate::stream::machine_config_pool::{desired_stream, runs};
 
 impl InPlace {
@@ -79,7 +81,7 @@ impl InPlace {
     fn return_nodes(&self, tick: &mut Tick, pool: &MachineConfigPool) -> Flow {
         let seen = tick.seen;
         let nodes: Vec<_> = self.nodes(seen).map(|(node, _)| (node, pool)).collect();
-        let has_canaries = self.nodes(seen).any(|(_, owner)| owner.name != pool.name);
+        let has_canaries = self.has_canaries(seen);
         if self.has_touched_a_node(seen) || has_canaries {
             if !tick.is_window_open() {
                 tick.quiesce()?;
@@ -87,16 +89,16 @@ impl InPlace {
             }
             tick.set_quiesced(false)?;
             tick.soft_taint_where(|_| false)?;
-            let moved = nodes
-                .iter()
-                .map(|(node, _)| *node)
-                .filter(|node| runs(node, &self.to) || node.is_updating());
-            let moved: Vec<_> = moved.cloned().collect();
+            // The pause may also have held back a new MachineConfig.
+            let is_due = |node: &&Arc<Node>| {
+                runs(node, &self.to) || node.is_updating() || !has_config(seen, node, pool)
+            };
+            let due: Vec<_> = nodes.iter().map(|(node, _)| *node).filter(is_due).cloned().collect();
             // Once the nodes are let go, a stop would no longer hold them.
             if pool.paused || has_canaries {
-                tick.require_no_outage("the rollback", &moved)?;
+                tick.require_no_outage("the rollback", &due)?;
             }
-            tick.protect_workloads(&moved)?;
+            tick.protect_workloads(&due)?;
         }
         // The controller reports when it has observed a pause, but not that a label is gone.
         self.pause_canary_pool(tick)?;

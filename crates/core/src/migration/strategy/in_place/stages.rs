@@ -11,6 +11,9 @@ impl Stages for InPlace {
     /// Has the stage's pool rendered and built for the target, without updating a node.
     fn prepare_stage(&self, tick: &mut Tick, stage: &StageProgress) -> Flow {
         let pool = self.config_pool(tick)?;
+        // Paused, so that no node starts before the build, the hooks and the window allow it, and
+        // so that a new MachineConfig drains none beside the canaries.
+        self.set_paused(tick, pool, true)?;
         if self.canary_pool.is_some() && !stage.is_last {
             return self.prepare_canary_pool(tick, pool);
         }
@@ -21,8 +24,6 @@ impl Stages for InPlace {
                 return self.configure(tick, follower, Configure::Stream(self.from.clone()));
             }
         }
-        // Paused, so that no node starts before the build, the hooks and the window allow it.
-        self.set_paused(tick, pool, true)?;
         if self.max_unavailable.is_some() && pool.max_unavailable != self.max_unavailable {
             return self.configure(tick, pool, Configure::MaxUnavailable(self.max_unavailable));
         }

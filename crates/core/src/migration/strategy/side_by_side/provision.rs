@@ -146,10 +146,9 @@ impl SideBySide {
         let first = &mut tick.memory.timers.first_rollout;
         let first = first.get_or_insert(FirstRollout { ended, nodes, is_followed: false });
         let until = after(first.ended, SECOND_ROLLOUT_DELAY);
-        if first.is_followed || tick.now >= until {
+        if first.is_followed || tick.has_come(until) {
             return Continue(());
         }
-        tick.wake_by(Some(until));
         let note = Some(format!("its tuning may roll them again, until {until:.0}"));
         let (api, pool) = (pool.api, pool.key.clone());
         tick.wait_for(Wait::Nodes { api, pool, ready: size, wanted: size, note })
