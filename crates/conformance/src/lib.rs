@@ -111,7 +111,7 @@ async fn tell(
     let verdict = match story.tell(&mut scene).await {
         Ok(Told::Whole) => Verdict::Passed,
         Ok(Told::Skipped(why)) => Verdict::Skipped(why),
-        Err(error) => Verdict::Failed(format!("{}{error:#}", scene.transcript())),
+        Err(error) => Verdict::Failed(format!("{error:#}\n\n{}", scene.transcript())),
     };
     let outcome = Outcome { name, verdict, took: start.elapsed() };
     println!("{outcome}");

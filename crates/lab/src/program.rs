@@ -94,6 +94,14 @@ impl Program {
     }
 }
 
+/// A test that fails beside a running command shows that command's output too.
+impl Drop for Running {
+    fn drop(&mut self) {
+        let (stdout, stderr) = (self.printed("stdout"), self.printed("stderr"));
+        let _ = self.program.transcribe(&format!("$ osstream {}\n{stderr}{stdout}", self.line));
+    }
+}
+
 impl Running {
     pub async fn end(mut self) -> Result<Ran> {
         let Ok(status) = tokio::time::timeout(self.program.patience, self.child.wait()).await
@@ -101,9 +109,8 @@ impl Running {
             bail!("`{}` does not end:\n{}", self.line, self.printed("stderr"));
         };
         let (stdout, stderr) = (self.printed("stdout"), self.printed("stderr"));
-        self.program.transcribe(&format!("$ osstream {}\n{stderr}{stdout}", self.line))?;
         crate::output::check(&Vec::from_iter(self.line.split_whitespace()), &stdout)?;
-        Ok(Ran { line: self.line, code: status?.code(), stdout, stderr })
+        Ok(Ran { line: self.line.clone(), code: status?.code(), stdout, stderr })
     }
 
     pub fn has_ended(&mut self) -> Result<bool> {

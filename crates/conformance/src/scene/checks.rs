@@ -82,7 +82,9 @@ impl Scene<'_> {
             let nodes = self.nodes().await?;
             ensure!(nodes.len() == self.size, "there are {}, not {}", nodes.len(), self.size);
             for node in &nodes {
-                ensure!(is_ready(node) && !is_cordoned(node), "{} takes no pods", name(node));
+                let annotations = &node["metadata"]["annotations"];
+                ensure!(is_ready(node), "{} is not ready", name(node));
+                ensure!(!is_cordoned(node), "{} is cordoned, and has {annotations}", name(node));
                 let is_there = self.variant.is_on_target(node) == are_on_target;
                 ensure!(is_there, "{} runs the other OS", name(node));
             }

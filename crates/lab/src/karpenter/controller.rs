@@ -12,10 +12,12 @@ use crate::object::*;
 use crate::{Api, kind};
 
 pub(super) async fn pass(api: &Api) -> Result<()> {
-    let pools = api.list(POOLS, "").await?;
-    for pool in pools.iter().filter(|pool| annotation(pool, HASH) != Some(&hash(pool))) {
+    let mut pools = api.list(POOLS, "").await?;
+    // Upstream judges drift again as soon as the hash changes, so this pass must use the new one.
+    for pool in pools.iter_mut().filter(|pool| annotation(pool, HASH) != Some(&hash(pool))) {
         let annotations = json!({HASH: hash(pool), HASH_VERSION: "v3"});
-        api.patch(POOLS, name(pool), &json!({"metadata": {"annotations": annotations}})).await?;
+        let patch = json!({"metadata": {"annotations": annotations}});
+        *pool = api.patch(POOLS, name(pool), &patch).await?;
     }
     let classes = api.list(CLASSES, "").await?;
     for class in classes.iter().filter(|class| condition(class, "Ready").is_null()) {
