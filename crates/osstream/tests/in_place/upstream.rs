@@ -67,11 +67,14 @@ async fn upstreams_schemas_take_the_canary_and_its_failed_build_stops_the_move()
         ))
         .await?;
     }
-    let before = api.get(POOL, "worker").await?;
+    let before = api.get(POOL, "worker").await?["spec"].take();
     let run =
         async |args: &[&str]| osstream(args).env("KUBECONFIG", plane.kubeconfig()).output().await;
 
     let as_the_operator = async {
+        let pool = api.wait_for(POOL, "worker", |pool| pool["spec"]["paused"] == true).await?;
+        let observed = json!({"observedGeneration": pool["metadata"]["generation"]});
+        api.patch_status(POOL, "worker", &observed).await?;
         let copy = api.wait_for(OS_CONFIG, "worker-canary", |_| true).await?;
         assert_eq!(copy["spec"]["containerFile"][0]["content"], "FROM configs");
         let rendered = json!({"name": "rendered-worker-canary-0123456789"});
@@ -103,10 +106,12 @@ async fn upstreams_schemas_take_the_canary_and_its_failed_build_stops_the_move()
     for words in ["second reboot", "Build Failed", "the builder's log could not be read"] {
         assert!(said.contains(words), "{said}");
     }
-    assert_eq!(api.get(POOL, "worker").await?, before, "the pool itself was never written");
+    let paused = merged(before, json!({"paused": true}));
+    assert_eq!(api.get(POOL, "worker").await?["spec"], paused);
 
     // No node has begun, so nothing needs accepting.
     stdout(run(&["rollback", "worker"]).await?)?;
     assert_eq!((api.list(POOL, "").await?.len(), api.list(OS_CONFIG, "").await?.len()), (1, 1));
+    assert_eq!(api.get(POOL, "worker").await?["spec"]["paused"], false);
     Ok(())
 }

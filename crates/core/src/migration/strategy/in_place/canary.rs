@@ -15,6 +15,11 @@ impl InPlace {
         (pool.made_by.as_ref() == Some(&tick.record.id)).then_some(&**pool)
     }
 
+    /// Whether the stage moves its nodes through the canary pool, and leaves the pool's own stream.
+    pub(super) fn is_for_canaries(&self, stage: &StageProgress) -> bool {
+        self.canary_pool.is_some() && !stage.is_last
+    }
+
     pub(super) fn has_canaries(&self, seen: &Snapshot) -> bool {
         self.nodes(seen).any(|(_, owner)| owner.name != self.pool.name)
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::readiness::has_config;
 use crate::migration::stepper::{Flow, Tick};
-use crate::migration::{Action, Configure, InPlace, Phase};
+use crate::migration::{Action, Configure, InPlace, Phase, Progress};
 use crate::model::{MachineConfigPool, Node};
 use crate::stream::machine_config_pool::{desired_stream, runs};
 
@@ -43,8 +43,9 @@ impl InPlace {
             return self.configure(tick, pool, Configure::Stream(stream));
         }
         self.release_containerfile(tick, pool, true)?;
-        // The pool is paused before any other write, so if it never was, its image has not changed.
-        if !tick.progress().pool_paused {
+        // Only a stage of the pool's own changes its image, and that pauses it first.
+        let Progress { pool_paused, stage, .. } = tick.progress();
+        if !pool_paused || stage.as_ref().is_some_and(|stage| self.is_for_canaries(stage)) {
             return Continue(());
         }
         let on_target = &tick.progress().in_place.config_on_target;

@@ -14,7 +14,7 @@ impl Stages for InPlace {
         // Paused, so that no node starts before the build, the hooks and the window allow it, and
         // so that a new MachineConfig drains none beside the canaries.
         self.set_paused(tick, pool, true)?;
-        if self.canary_pool.is_some() && !stage.is_last {
+        if self.is_for_canaries(stage) {
             return self.prepare_canary_pool(tick, pool);
         }
         for follower in &self.followers {
@@ -44,7 +44,7 @@ impl Stages for InPlace {
     fn move_stage(&self, tick: &mut Tick, stage: &StageProgress) -> Flow {
         tick.protect_stage(stage)?;
         let pool = self.config_pool(tick)?;
-        if self.canary_pool.is_some() && !stage.is_last {
+        if self.is_for_canaries(stage) {
             return self.move_canaries(tick, pool, stage);
         }
         if !self.is_set(pool) {
