@@ -40,15 +40,7 @@ impl Pass<'_> {
         pods.sort_by_key(|pod| std::cmp::Reverse(pod.creation_timestamp()));
 
         if condition(&job, "Complete").is_some() {
-            let ended = pods.iter().flat_map(states).filter_map(|state| state.terminated.as_ref());
-            let mut digests = ended.filter(|end| end.exit_code == 0).flat_map(|end| &end.message);
-            return Ok(match digests.find_map(|digest| target.pinned_to(digest)) {
-                Some(image) => Outcome::Pushed(image),
-                None => {
-                    let message = format!("the pod of {title} was deleted with the image's digest");
-                    Outcome::Deleted(Cause::new("JobDeleted", message))
-                }
-            });
+            return Ok(outcome_of_complete(&title, &pods, target));
         }
         let Some(failure) = condition(&job, "Failed") else {
             return Ok(Outcome::Unfinished(waiting_cause(&title, pods.first())));
@@ -74,6 +66,26 @@ impl Pass<'_> {
             }
         }
         Ok(credentials.redact(&log))
+    }
+}
+
+fn outcome_of_complete(title: &str, pods: &[Pod], target: &ImageName) -> Outcome {
+    let has_succeeded =
+        |pod: &&Pod| pod.status.as_ref().is_some_and(|it| it.phase.as_deref() == Some("Succeeded"));
+    let Some(pod) = pods.iter().find(has_succeeded) else {
+        let message = format!("the pod of {title} was deleted with the image's digest");
+        return Outcome::Deleted(Cause::new("JobDeleted", message));
+    };
+    let mut digests = states(pod).filter_map(|state| state.terminated.as_ref()?.message.as_ref());
+    match digests.find_map(|digest| target.pinned_to(digest)) {
+        Some(image) => Outcome::Pushed(image),
+        // buildah 1.28 exits with 0 when the push of an index fails.
+        None => Outcome::Failed(Cause::new(
+            "BuildFailed",
+            format!(
+                "{title} could not push {target}, and buildah gave no cause: see the registry's log"
+            ),
+        )),
     }
 }
 
@@ -138,6 +150,19 @@ mod tests {
             "state": state,
         });
         serde_json::from_value(json!({"status": {"initContainerStatuses": [step]}})).unwrap()
+    }
+
+    #[test]
+    fn a_complete_job_without_a_digest_has_failed_unless_its_pod_is_gone() {
+        let target = ImageName::parse("target", "images.invalid/os:latest").unwrap();
+        let outcome = |message: &str| {
+            let mut pod = pod(json!({"terminated": {"exitCode": 0, "message": message}}));
+            pod.status.as_mut().unwrap().phase = Some("Succeeded".into());
+            outcome_of_complete("Job j", &[pod], &target)
+        };
+        assert!(matches!(outcome(&format!("sha256:{:064}", 0)), Outcome::Pushed(_)));
+        assert!(matches!(outcome(""), Outcome::Failed(_)));
+        assert!(matches!(outcome_of_complete("Job j", &[], &target), Outcome::Deleted(_)));
     }
 
     #[test]
