@@ -131,6 +131,16 @@ pub fn login() -> String {
 
 impl Registry {
     pub async fn start(auth: Auth) -> Result<Self> {
+        Self::start_on(auth, |dir| json!({"filesystem": {"rootdirectory": dir.join("data")}})).await
+    }
+
+    /// For small images that are pushed in parallel. On disk, the registry rewrites a blob's link in
+    /// place, and meanwhile answers others with 500.
+    pub async fn start_in_memory(auth: Auth) -> Result<Self> {
+        Self::start_on(auth, |_| json!({"inmemory": {}})).await
+    }
+
+    async fn start_on(auth: Auth, storage: fn(&Path) -> serde_json::Value) -> Result<Self> {
         let dir = tempfile::tempdir()?;
         let authority = Authority::new()?;
         let identity = authority.loopback_server()?;
@@ -140,9 +150,10 @@ impl Registry {
         };
         let mut config = json!({
             "version": "0.1",
-            "storage": {"filesystem": {"rootdirectory": dir.path().join("data")}, "delete": {"enabled": true}},
+            "storage": storage(dir.path()),
             "http": {"addr": "127.0.0.1:0", "tls": {"certificate": "tls.crt", "key": "tls.key"}},
         });
+        config["storage"]["delete"] = json!({"enabled": true});
         if let Some(tokens) = &tokens {
             config["auth"]["token"] = json!({
                 "realm": format!("https://{}/token", tokens.host),
@@ -177,10 +188,13 @@ impl Registry {
 
     /// A registry whose references all lead through a front that can record, delay and fail.
     pub async fn start_with_front(auth: Auth) -> Result<(Self, Front)> {
-        let mut registry = Self::start(auth).await?;
-        let front = Front::start(registry.upstream.clone(), &registry.identity, false).await?;
-        registry.host = front.host().to_owned();
-        Ok((registry, front))
+        Self::start(auth).await?.with_front().await
+    }
+
+    pub async fn with_front(mut self) -> Result<(Self, Front)> {
+        let front = Front::start(self.upstream.clone(), &self.identity, false).await?;
+        self.host = front.host().to_owned();
+        Ok((self, front))
     }
 
     /// Another host with the same content that asks for no credentials, as a CDN does.

@@ -116,10 +116,7 @@ pub async fn each_architecture_gets_its_own_containerfile(site: &Site) -> Result
         {"containerfileArch": "ARM64", "content": containerfile("arm")},
     ]);
     site.builders.hold("mixed");
-    // Its own repository: buildah does not retry the push of an index, which others' may disturb.
-    let target = format!("{}/me/mixed:latest", site.registry.host());
-    let more = json!({"containerFile": entries, "renderedImagePushSpec": target});
-    site.request("mixed", "", more).await?;
+    site.request("mixed", "", json!({"containerFile": entries})).await?;
     for job in site.owns("mixed", JOB, 2).await? {
         let nodes = &job["spec"]["template"]["spec"]["nodeSelector"];
         assert_eq!(nodes["kubernetes.io/arch"].as_str(), name(&job).rsplit('-').next());

@@ -90,7 +90,7 @@ impl Site {
             api.create(&merged(node, json!({"metadata": {"labels": labels}}))).await?;
         }
 
-        let (registry, front) = Registry::start_with_front(Auth::Basic).await?;
+        let (registry, front) = Registry::start_in_memory(Auth::Basic).await?.with_front().await?;
         let access = cluster.access(NAMESPACE, &registry).await?;
         let mut images = Vec::new();
         for stream in ["rhel-9", "rhel-10"] {
